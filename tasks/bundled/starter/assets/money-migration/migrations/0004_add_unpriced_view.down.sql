@@ -1,0 +1,2 @@
+DROP VIEW unpriced;
+DELETE FROM schema_log WHERE version = 4;
