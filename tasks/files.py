@@ -1,0 +1,107 @@
+"""Files by content hash. A tree names them, and a blob store holds their bytes."""
+
+import io
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import IO, Literal, Protocol
+
+from pydantic import TypeAdapter
+
+from .errors import InputError
+from .frozen import Frozen
+
+
+class Blobs(Protocol):
+    """Bytes stored once, under their SHA-256. Both methods block, so call them from a thread."""
+
+    def put(self, content: IO[bytes]) -> str: ...
+
+    def open(self, digest: str) -> IO[bytes]: ...
+
+
+class Entry(Frozen):
+    kind: Literal["file", "folder", "link"] = "file"
+    mode: int = 0o644
+    size: int = 0
+    digest: str = ""
+    target: str = ""
+
+
+Tree = dict[str, Entry]
+"""Entries by relative POSIX path. A folder needs an entry only to be empty or to have a mode."""
+
+FOLDER = Entry(kind="folder", mode=0o755)
+
+_TREE = TypeAdapter(Tree, config={"defer_build": True})
+
+
+def put_bytes(blobs: Blobs, content: bytes) -> str:
+    return blobs.put(io.BytesIO(content))
+
+
+def read_bytes(blobs: Blobs, digest: str, most: int = -1) -> bytes:
+    with blobs.open(digest) as blob:
+        return blob.read(most)
+
+
+def file_entry(blobs: Blobs, content: bytes, *, executable: bool = False) -> Entry:
+    return Entry(digest=put_bytes(blobs, content), size=len(content), mode=0o755 if executable else 0o644)
+
+
+def save_tree(blobs: Blobs, tree: Tree) -> str:
+    return put_bytes(blobs, _TREE.dump_json(dict(sorted(tree.items())), exclude_defaults=True))
+
+
+def load_tree(blobs: Blobs, digest: str) -> Tree:
+    return _TREE.validate_json(read_bytes(blobs, digest))
+
+
+def relative_path(path: str) -> str:
+    """`path` in its plain form. Raises InputError unless it stays inside the folder that it is joined to."""
+    pure = PurePosixPath(path.replace("\\", "/"))
+    if pure.is_absolute() or ".." in pure.parts or not pure.parts or "\0" in path or path[1:3] == ":\\":
+        raise InputError(f"The path {path!r} leaves its folder. Use a relative path without '..'.")
+    return str(pure)
+
+
+def parents(path: str) -> list[str]:
+    """`a/b/c` has the parents `a` and `a/b`."""
+    parts = path.split("/")
+    return ["/".join(parts[:depth]) for depth in range(1, len(parts))]
+
+
+def subtree(tree: Tree, folder: str) -> Tree:
+    prefix = f"{folder}/"
+    return {path.removeprefix(prefix): entry for path, entry in tree.items() if path.startswith(prefix)}
+
+
+def without(tree: Tree, unwanted: Callable[[str], bool]) -> Tree:
+    """`tree` less each path that is `unwanted`, and less everything below such a path."""
+    return {path: entry for path, entry in tree.items() if not any(map(unwanted, [*parents(path), path]))}
+
+
+def overlay(below: Tree, above: Tree) -> Tree:
+    """`above` copied over `below`. What stands in its way is dropped, so nothing is written through a link."""
+    folders = {parent for path in above for parent in parents(path)}
+    blocked = {path for path in folders if below.get(path, FOLDER).kind != "folder"}
+    replaced = {path for path, entry in above.items() if entry.kind != "folder"}
+    return without(below, (blocked | replaced).__contains__) | above
+
+
+Change = Literal["added", "changed", "deleted", "unchanged"]
+
+
+def changes(before: Tree, after: Tree) -> dict[str, Change]:
+    """What became of each file and link, by path in order."""
+    found: dict[str, Change] = {}
+    for path in sorted(before.keys() | after.keys()):
+        old, new = before.get(path, FOLDER), after.get(path, FOLDER)
+        if old.kind == "folder" and new.kind == "folder":
+            continue
+        if old.kind == "folder":
+            found[path] = "added"
+        elif new.kind == "folder":
+            found[path] = "deleted"
+        else:
+            found[path] = "unchanged" if old == new else "changed"
+    return found

@@ -1,0 +1,55 @@
+"""Task formats. A new one is a module with the two functions of `TaskFormat`, and a line in `FORMATS`."""
+
+from pathlib import Path
+from typing import Protocol
+
+from ..errors import InputError
+from ..files import Blobs
+from ..model import Problem, Task
+from . import pawbench
+from .broken import BrokenTaskError
+
+
+class TaskFormat(Protocol):
+    def find(self, root: Path) -> list[Path]:
+        """The tasks of this format under `root`, in order; none if it is in another format."""
+        ...
+
+    def read(self, path: Path, blobs: Blobs) -> Task:
+        """One task, with its files put in `blobs`. Raises InputError if it cannot be run as written."""
+        ...
+
+
+FORMATS: dict[str, TaskFormat] = {"pawbench": pawbench}
+
+
+def read_tasks(root: Path, blobs: Blobs) -> tuple[list[Task], list[Problem]]:
+    """Every task under `root` that can be read, and a problem for each that cannot."""
+    for task_format in FORMATS.values():
+        if paths := task_format.find(root):
+            return _read_each(task_format, paths, blobs)
+
+    raise InputError(
+        "No tasks were found there. Give a folder that holds Markdown tasks, "
+        "either directly, in tasks/, or in data/NAME/tasks/."
+    )
+
+
+def _read_each(task_format: TaskFormat, paths: list[Path], blobs: Blobs) -> tuple[list[Task], list[Problem]]:
+    tasks: dict[str, Task] = {}
+    problems: list[Problem] = []
+
+    for path in paths:
+        try:
+            task = task_format.read(path, blobs)
+        except (InputError, PermissionError, FileNotFoundError) as error:
+            line = error.line if isinstance(error, BrokenTaskError) else None
+            problems.append(Problem(file=path.name, line=line, message=str(error)))
+            continue
+
+        first = tasks.setdefault(task.id.casefold(), task)
+        if first is not task:
+            message = f"The id {task.id} already belongs to {first.stem}. Rename one of the two."
+            problems.append(Problem(file=path.name, kind="duplicate_id", message=message))
+
+    return list(tasks.values()), problems

@@ -1,0 +1,173 @@
+"""PawBench's format: one Markdown file per task in `tasks/`, with `assets/` beside that folder."""
+
+import ast
+import re
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+from ..errors import InputError
+from ..files import FOLDER, Blobs, Entry, Tree, file_entry, overlay, parents, relative_path
+from ..folders import read_file
+from ..limits import TASK_FILE_BYTES, check_size
+from ..model import GradingType, Labels, Task, Weights
+from .broken import BrokenTaskError
+from .front_matter import FrontMatter, read_front_matter
+from .sections import Section, read_sections
+
+SECTIONS = (
+    "prompt",
+    "expected behavior",
+    "grading criteria",
+    "automated checks",
+    "llm judge rubric",
+    "reference solution",
+    "additional notes",
+)
+ANSWER_KEY_FOLDERS = ("gt", "groundtruth", "ground_truth")
+EMPTY_WORKSPACE = {"output": FOLDER, "sessions": FOLDER}
+
+_FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_NUMBERED_STEM = re.compile(r"(T\d+)_(?:([^_]+)_)?")
+
+
+def find(root: Path) -> list[Path]:
+    for folder in [root / "tasks", *sorted(root.glob("data/*/tasks"), reverse=True), root]:
+        files = [
+            file
+            for file in sorted(folder.glob("*.[mM][dD]"))
+            if file.stem.lower() != "readme" and not file.name.startswith(".") and not file.is_dir()
+        ]
+        if files:
+            return files
+    return []
+
+
+def read(path: Path, blobs: Blobs) -> Task:
+    front, sections = _parse(path)
+    prompt = sections["prompt"].text.strip()
+    if not prompt:
+        raise BrokenTaskError("There is no prompt. Add a '## Prompt' section.", sections["prompt"].line)
+
+    checks = sections["automated checks"].code("python", "py", "python3", "")
+    grading = _grading_type(front, sections, checks)
+    staged, missing = _stage(front, path, blobs)
+    answer_keys = {name: entry for name, entry in staged.items() if _is_answer_key(name, prompt)}
+    numbered = _NUMBERED_STEM.match(path.stem)
+
+    return Task(
+        id=numbered[1] if numbered else path.stem,
+        name=front.name or path.stem,
+        stem=path.stem,
+        declared_id=front.id or path.stem,
+        labels=Labels(
+            scenario=front.labels.scenario,
+            capabilities=front.labels.capabilities,
+            complexity=front.labels.complexity,
+            modality=front.labels.modality.type,
+            channels=front.labels.modality.channels,
+            environment=front.labels.environment,
+            source=front.labels.source or (numbered[2] or "" if numbered else ""),
+            grading=grading,
+            category=front.category,
+            subcategory=front.subcategory,
+        ),
+        prompt=prompt,
+        timeout_seconds=front.timeout_seconds,
+        runtime=front.runtime,
+        files={name: entry for name, entry in staged.items() if name not in answer_keys},
+        missing_files=tuple(missing),
+        answer_keys=answer_keys,
+        expected_behavior=sections["expected behavior"].text.strip(),
+        criteria=sections["grading criteria"].text.strip(),
+        rubric=sections["llm judge rubric"].text.strip(),
+        checks="" if grading == "llm_judge" else checks.text,
+        solution=sections["reference solution"].code("bash", "sh", "").text,
+        weights=Weights(**front.grading_weights.model_dump()),
+    )
+
+
+def _parse(path: Path) -> tuple[FrontMatter, dict[str, Section]]:
+    check_size(path, TASK_FILE_BYTES)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BrokenTaskError("The file is not UTF-8 text. Save it as UTF-8.", line) from error
+
+    block = _FRONT_MATTER.match(text)
+    if not block:
+        raise BrokenTaskError(
+            "There is no front matter. Start the file with YAML between two '---' lines.", 1
+        )
+
+    sections = read_sections(text[block.end() :], SECTIONS, first_line=block[0].count("\n") + 1)
+    return read_front_matter(block[1]), defaultdict(Section, sections)
+
+
+def _grading_type(front: FrontMatter, sections: dict[str, Section], checks: Section) -> GradingType:
+    """The declared type, else the one that the sections imply. Refuses a task that could not be graded."""
+    rubric = sections["llm judge rubric"].text.strip()
+    implied = "automated" if not rubric else "hybrid" if checks.text else "llm_judge"
+    grading = front.grading_type or implied
+
+    if grading != "llm_judge":
+        _check_syntax(checks)
+    if grading != "automated" and not (rubric or sections["grading criteria"].text.strip()):
+        raise BrokenTaskError("The judge has nothing to go by. Add an '## LLM Judge Rubric' section.", 1)
+    return grading
+
+
+def _check_syntax(checks: Section) -> None:
+    if not re.search(r"\bgrade\b", checks.text):
+        message = "There are no checks. Define grade() in a python block under '## Automated Checks'."
+        raise BrokenTaskError(message, checks.line)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(checks.text)
+    except SyntaxError as error:
+        line = checks.line + (error.lineno or 1) - 1
+        raise BrokenTaskError(f"The checks are not valid Python: {error.msg}.", line) from error
+
+
+def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str]]:
+    """The starting workspace, and the declared files that the suite lacks."""
+    beside = path.parent.parent if path.parent.name == "tasks" else path.parent
+    assets = (beside / "assets").resolve()
+    files: Tree = {}
+    missing: list[str] = []
+
+    for declared in front.workspace_files:
+        destination = relative_path(declared.dest or declared.path)
+        if not declared.source:
+            files[destination] = file_entry(blobs, declared.content.encode(errors="replace"))
+            continue
+
+        source = relative_path(declared.source).removeprefix("assets/")
+        places = [assets / front.id / source, assets / source, assets / path.stem / source]
+        if found := next((place for place in places if place.exists()), None):
+            for file in [found] if found.is_file() else sorted(filter(Path.is_file, found.rglob("*"))):
+                name = Path(destination, file.relative_to(found)).as_posix()
+                files[name] = _asset_entry(file, beside.resolve(), blobs)
+        else:
+            missing.append(destination)
+
+    if clash := next((parent for name in files for parent in parents(name) if parent in files), None):
+        raise InputError(f"workspace_files makes {clash!r} both a file and a folder. Rename one of them.")
+    return overlay(EMPTY_WORKSPACE, files), missing
+
+
+def _asset_entry(file: Path, suite: Path, blobs: Blobs) -> Entry:
+    if not file.resolve().is_relative_to(suite):
+        raise InputError(
+            f"The asset {file.name} leads out of the suite's folder. Copy the file into assets/."
+        )
+    return read_file(file, blobs)
+
+
+def _is_answer_key(path: str, prompt: str) -> bool:
+    """Whether the file is in a folder named like an answer key, which the prompt does not send the agent to."""
+    return any(
+        folder.lower() in ANSWER_KEY_FOLDERS and not re.search(rf"(?<![\w&]){folder}(?![\w-])", prompt)
+        for folder in path.split("/")[:-1]
+    )

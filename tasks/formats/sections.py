@@ -1,0 +1,38 @@
+"""The `##` sections of a Markdown task."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import pairwise
+
+from markdown_it import MarkdownIt
+
+_MARKDOWN = MarkdownIt().disable(["html_block", "inline"])
+
+
+@dataclass(frozen=True)
+class Section:
+    text: str = ""
+    line: int = 1
+
+    def code(self, *languages: str) -> "Section":
+        """The first fenced block in one of `languages`, or an empty section."""
+        for token in _MARKDOWN.parse(self.text):
+            if token.type == "fence" and token.map and token.info.strip().lower() in languages:
+                return Section(token.content, self.line + token.map[0] + 1)
+        return Section(line=self.line)
+
+
+def read_sections(body: str, titles: Collection[str], first_line: int) -> dict[str, Section]:
+    """The sections with these lower-case titles. Any other heading, and any in a code fence, is just text."""
+    starts: dict[str, int] = {}
+    for opening, heading in pairwise(_MARKDOWN.parse(body)):
+        title = heading.content.lower().rstrip(":").replace("behaviour", "behavior")
+        if opening.type == "heading_open" and opening.markup == "##" and opening.map and title in titles:
+            starts.setdefault(title, opening.map[0])
+
+    lines = body.split("\n")
+    ends = [*list(starts.values())[1:], len(lines)]
+    return {
+        title: Section("\n".join(lines[start + 1 : end]), first_line + start + 1)
+        for (title, start), end in zip(starts.items(), ends, strict=False)
+    }

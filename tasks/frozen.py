@@ -1,0 +1,9 @@
+"""The base of every model that crosses a seam."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Frozen(BaseModel):
+    """Immutable, strict about unknown fields, and compiled on first use so that the server starts quickly."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

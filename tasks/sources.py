@@ -1,0 +1,95 @@
+"""Where suites come from: a folder, an archive, a git URL, or a name that stands for one of those."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Generator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .archives import unpack
+from .errors import InputError
+
+KNOWN_SOURCES = {
+    "pawbench": "https://github.com/agentscope-ai/PawBench.git#0f794a8bb6c27aa9ee4091b2691fa30e4ed9cc8f",
+}
+
+BUNDLED = {folder.name: folder for folder in sorted((Path(__file__).parent / "bundled").iterdir())}
+
+CLONE_SECONDS = 1800
+
+
+def is_git_url(source: str) -> bool:
+    return re.match(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:", source) is not None
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(https?://)[^/@\s]+@", r"\1", text)
+
+
+def default_name(source: str) -> str:
+    """The last part of a path or URL, made fit to name a suite."""
+    location = source.partition("#")[0] if is_git_url(source) else str(Path(source).expanduser().resolve())
+    last = re.split(r"[/:]", location.rstrip("/").removesuffix("/tasks"))[-1]
+    stem = re.sub(r"(\.git|\.zip|\.tgz|\.tar(\.\w+)?)$", "", last.lower())
+    return re.sub(r"[^\w.-]+", "-", stem).strip("-.") or "suite"
+
+
+@contextmanager
+def fetched(source: str) -> Generator[tuple[Path, str]]:
+    """A folder with the source's files for the length of the block, and its commit if it has one."""
+    path = Path(source).expanduser()
+    if not is_git_url(source) and path.is_dir():
+        yield path.resolve(), ""
+        return
+
+    with tempfile.TemporaryDirectory(prefix="pawbench-suite-") as temporary:
+        folder = Path(temporary).resolve()
+        if is_git_url(source):
+            yield folder, _clone(source, folder)
+        elif path.is_file():
+            unpack(path, folder)
+            yield _below_wrapper(folder), ""
+        else:
+            raise InputError(
+                f"There is nothing at {path.absolute()}. Give a folder, a zip or tar archive, a git URL, "
+                f"or one of these names: {', '.join(KNOWN_SOURCES)}."
+            )
+
+
+def _below_wrapper(folder: Path) -> Path:
+    """Archives usually wrap everything in one folder."""
+    inside = list(folder.iterdir())
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+
+
+def _clone(source: str, folder: Path) -> str:
+    """Fetch the one commit that `URL` or `URL#revision` names, and return its hash."""
+    if not shutil.which("git"):
+        raise InputError("git is not installed. Install it, or download the suite and add its folder.")
+
+    def git(*arguments: str) -> str:
+        return subprocess.run(
+            ["git", "-C", str(folder), "-c", "core.autocrlf=false", *arguments],
+            env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=CLONE_SECONDS,
+            check=True,
+        ).stdout
+
+    url, _, revision = source.partition("#")
+    try:
+        git("init")
+        git("fetch", "--depth=1", "--", url, revision or "HEAD")
+        git("checkout", "FETCH_HEAD")
+        return git("rev-parse", "HEAD").strip()
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        said = str(error.stderr or "it took too long").strip()[-500:]
+        message = (
+            f"git could not fetch {source}: {said}\nCheck the URL, or clone it yourself and add the folder."
+        )
+        raise InputError(without_password(message)) from None
