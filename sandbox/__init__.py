@@ -1,0 +1,1 @@
+"""How it is done: sandbox backends, harnesses, the model gateway and the trace."""

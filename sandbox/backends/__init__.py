@@ -1,0 +1,17 @@
+"""Sandbox backends. A new one is a module with a `Backend` class and a `FIX`, and a line in `BACKENDS`."""
+
+from importlib import import_module
+
+from .base import Backend, SandboxSettings
+
+# Each module's class. A module is imported on use, since the Docker SDK is slow to load.
+BACKENDS = {"docker": "Docker", "bubblewrap": "Bubblewrap", "local": "Local"}
+
+
+def load_backend(name: str, settings: SandboxSettings) -> Backend:
+    return getattr(import_module(f".{name}", __name__), BACKENDS[name])(settings)
+
+
+def fix_for(name: str) -> str:
+    """What to do when the backend does not work."""
+    return import_module(f".{name}", __name__).FIX

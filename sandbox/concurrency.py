@@ -1,0 +1,26 @@
+"""Task groups that fail with the first real exception, not with a group of them."""
+
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+
+import anyio
+from anyio.abc import TaskGroup
+
+
+@asynccontextmanager
+async def together() -> AsyncGenerator[TaskGroup]:
+    """Tasks that the block waits for."""
+    try:
+        async with anyio.create_task_group() as group:
+            yield group
+    except BaseExceptionGroup as errors:
+        first = errors.exceptions[0]
+        raise first from first.__cause__
+
+
+@asynccontextmanager
+async def background() -> AsyncGenerator[TaskGroup]:
+    """Tasks that serve the block, and are cancelled when it ends."""
+    async with together() as group:
+        yield group
+        group.cancel_scope.cancel()

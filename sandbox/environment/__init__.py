@@ -1,0 +1,39 @@
+"""The task environment: what PawBench's agents and graders expect to find."""
+
+import os
+from pathlib import Path
+
+from ..toolkit import Toolkit
+
+DOCKERFILE = (Path(__file__).parent / "Dockerfile").read_text()
+REQUIREMENTS = (Path(__file__).parent / "requirements.txt").read_text()
+
+# The same environment for a backend that has no images, less Chromium and Xvfb, which conda-forge lacks.
+TASK_TOOLKIT = Toolkit(
+    name="task-environment",
+    version="1",
+    conda=(
+        "python=3.11",
+        "pip",
+        "uv",
+        "nodejs=22",
+        "git",
+        "curl",
+        "jq",
+        "sqlite",
+        "poppler",
+        "font-ttf-noto-cjk",
+    ),
+    texts={"requirements.txt": REQUIREMENTS},
+    steps=('uv pip install --python "$PREFIX" --compile-bytecode --requirement requirements.txt',),
+)
+
+_DOWNLOAD_VARIABLES = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "NPM_CONFIG_REGISTRY"),
+)
+
+
+def download_settings() -> dict[str, str]:
+    """The user's proxies and mirrors. Builds and installs get them; cells never do."""
+    return {name: os.environ[name] for name in _DOWNLOAD_VARIABLES if name in os.environ}

@@ -1,0 +1,206 @@
+"""The first half of a cell: the agent works on the task, and what it did and left is recorded."""
+
+import os
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import anyio
+from anyio import to_thread
+
+from ..tasks.files import Blobs, Tree, file_entry, save_tree
+from ..tasks.frozen import Frozen
+from ..tasks.model import Task
+from .errors import CellError, Failure
+from .gateway import provider
+from .gateway.endpoint import serve_gateway
+from .gateway.gateway import Gateway
+from .gateway.models import Model
+from .gateway.spending import Budget, BudgetSpentError, Ledger, Usage
+from .harnesses.base import Assignment, Ending, Harness, Line
+from .harnesses.choice import HarnessChoice
+from .limits import Limits
+from .retries import Retries
+from .sandbox import Sandbox
+from .sandboxes import Sandboxes
+from .trace.recorder import Recorder
+
+# A sandbox outlives its agent's clock by this much before it ends by itself, since waits stop that clock.
+GRACE_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Means:
+    """What the machine that runs a cell provides."""
+
+    sandboxes: Sandboxes
+    ledger: Ledger
+    retries: Retries
+
+    @property
+    def blobs(self) -> Blobs:
+        return self.sandboxes.blobs
+
+
+class Casting(Frozen):
+    """Who does which task, and with how much time and money."""
+
+    task: Task
+    harness: HarnessChoice
+    model: Model | None = None
+    seconds: float
+    budget: Budget = Budget()
+
+
+class Setting(Frozen):
+    """The conditions under which the agent worked."""
+
+    task_hash: str
+    sandbox: str = ""
+    image: str = ""
+    network: bool = False
+    harness_version: str = ""
+    model: str = ""
+    timeout_seconds: float | None = None
+    limits: Limits | None = None
+
+
+class Episode(Frozen):
+    """All that grading needs, so that a cell can be graded again without its agent. Files are named by blob."""
+
+    ended_by: Ending | None
+    staged: str
+    workspace: str
+    trace: str
+    logs: str = ""
+    setting: Setting
+    seconds: float = 0
+    usage: Usage = Usage()
+    warnings: tuple[str, ...] = ()
+    failure: Failure | None = None
+    """What cut the agent short through no fault of its own. Such an episode is never graded."""
+    is_cut_by_run_budget: bool = False
+    saw_grading: bool = False
+    """The agent had the reference solution, or had asked to see how the task is graded."""
+
+    @property
+    def is_gradable(self) -> bool:
+        return not (self.failure or self.is_cut_by_run_budget)
+
+
+@dataclass
+class _Course:
+    ended_by: Ending | None = "timeout"
+    failure: Failure | None = None
+    is_cut_by_run_budget: bool = False
+    seconds: float = 0
+    usage: Usage | None = None
+    warning: str = ""
+
+
+async def play(casting: Casting, means: Means, harness: Harness | None = None) -> Episode:
+    """Raises SandboxError. `harness` stands in for the chosen one, for an agent that is driven from outside."""
+    task, sandboxes = casting.task, means.sandboxes
+    toolkit = None if harness else await to_thread.run_sync(casting.harness.toolkit, means.blobs)
+    harness = harness or await to_thread.run_sync(casting.harness.harness, means.blobs)
+    environment = await sandboxes.environment(task.runtime)
+    installed = [await sandboxes.installed(toolkit)] if toolkit else []
+    if casting.model:
+        await provider.warm_up()
+
+    network = task.labels.environment == "open"
+    lifetime = casting.seconds + GRACE_SECONDS
+    async with sandboxes.open(environment, seconds=lifetime, network=network, toolkits=installed) as sandbox:
+        await sandbox.put(task.files)
+        assignment = Assignment(
+            task,
+            sandbox,
+            Recorder(task.prompt),
+            variants=casting.harness.variants,
+            prefix=installed[0].prefix if installed else "",
+            env={name: os.environ[name] for name in casting.harness.settings.pass_env if name in os.environ},
+        )
+        course = await _against_the_clock(harness, assignment, casting, means)
+
+        await sandbox.stop_processes()
+        snapshot = await sandbox.snapshot()
+        logs = (await sandbox.snapshot(sandbox.home, only=harness.logs)).tree if harness.logs else {}
+
+    def record() -> Episode:
+        output: Tree = (
+            {"output.log": file_entry(means.blobs, bytes(assignment.log))} if assignment.log else {}
+        )
+        return Episode(
+            ended_by=course.ended_by,
+            staged=save_tree(means.blobs, task.files),
+            workspace=save_tree(means.blobs, snapshot.tree),
+            trace=assignment.recorder.finish(means.blobs).save(means.blobs),
+            logs=save_tree(means.blobs, logs | output),
+            setting=Setting(
+                task_hash=task.hash,
+                sandbox=sandboxes.name,
+                image=str(environment),
+                network=network,
+                harness_version=casting.harness.version,
+                model=casting.model.model if casting.model else "",
+                timeout_seconds=casting.seconds,
+                limits=sandboxes.settings.limits,
+            ),
+            seconds=round(course.seconds, 3),
+            usage=course.usage or Usage(),
+            warnings=tuple(filter(None, [*task.warnings, *snapshot.warnings, course.warning])),
+            failure=course.failure,
+            is_cut_by_run_budget=course.is_cut_by_run_budget,
+            saw_grading=harness.uses_solution,
+        )
+
+    return await to_thread.run_sync(record)
+
+
+async def _against_the_clock(
+    harness: Harness, assignment: Assignment, casting: Casting, means: Means
+) -> _Course:
+    course = _Course()
+    clock = anyio.move_on_after(casting.seconds)
+
+    def stop_the_clock_for(seconds: float) -> None:
+        clock.deadline += seconds
+
+    gateway = None
+    if casting.model:
+        gateway = Gateway(
+            casting.model,
+            means.retries,
+            means.ledger,
+            casting.budget,
+            assignment.recorder,
+            stop_the_clock_for,
+        )
+
+    try:
+        with clock:
+            async with _line(gateway, assignment.sandbox) as assignment.line:
+                course.ended_by = await harness.play(assignment)
+        if gateway:
+            gateway.check_provider()
+    except BudgetSpentError as spent:
+        course.ended_by, course.is_cut_by_run_budget = "budget", spent.whose == "run"
+    except CellError as error:
+        if error.kind == "sandbox":
+            raise
+        course.ended_by, course.failure = None, error.failure
+
+    course.seconds = max(0, casting.seconds - (clock.deadline - anyio.current_time()))
+    if gateway:
+        course.usage = gateway.usage
+        course.warning = "" if gateway.calls else "The harness never called the model. Its log may say why."
+    return course
+
+
+@asynccontextmanager
+async def _line(gateway: Gateway | None, sandbox: Sandbox) -> AsyncGenerator[Line | None]:
+    if not gateway:
+        yield None
+        return
+    async with serve_gateway(gateway, sandbox) as endpoint:
+        yield Line(gateway, endpoint)

@@ -1,0 +1,136 @@
+"""Anthropic's messages protocol, served from any provider."""
+
+import json
+import secrets
+from collections.abc import Iterator
+
+from .anthropic_request import chat_request
+from .chat import Json, arguments_of, mapping, objects
+from .provider import CallError, Reply
+
+
+class AnthropicMessages:
+    """Text and reasoning stream as they come. Tool calls are sent whole at the end, because a chat stream may
+    interleave parallel calls and this protocol has one block open at a time."""
+
+    def __init__(self, body: Json) -> None:
+        self._body = body
+        self._envelope = {
+            "id": f"msg_{secrets.token_hex(12)}",
+            "type": "message",
+            "role": "assistant",
+            "model": body.get("model"),
+            "stop_sequence": None,
+        }
+        self._has_begun = False
+        self._index = -1
+        self._open_block = ""
+
+    def request(self) -> Json:
+        return chat_request(self._body)
+
+    def reply(self, reply: Reply) -> Json:
+        thoughts = objects(reply.message.get("thinking_blocks"))
+        if not thoughts and (reasoning := reply.message.get("reasoning_content")):
+            thoughts = [{"type": "thinking", "thinking": reasoning, "signature": ""}]
+
+        text = [{"type": "text", "text": reply.message["content"]}] if reply.message.get("content") else []
+        content = thoughts + text + _tool_uses(reply)
+        return self._envelope | {
+            "content": content,
+            "stop_reason": _stop_reason(reply),
+            "usage": _usage(reply),
+        }
+
+    def events(self, event: Json | Reply) -> Iterator[bytes]:
+        if not self._has_begun:
+            self._has_begun = True
+            empty: Json = {
+                "content": [],
+                "stop_reason": None,
+                "usage": {"input_tokens": 0, "output_tokens": 0},
+            }
+            yield _event("message_start", message=self._envelope | empty)
+
+        if isinstance(event, Reply):
+            yield from self._end(event)
+        else:
+            for choice in objects(event.get("choices"))[:1]:
+                yield from self._delta(mapping(choice.get("delta")))
+
+    def error(self, error: CallError) -> Json:
+        message = f"prompt is too long: {error}" if error.fault == "too_long" else str(error)
+        kind = "api_error" if error.fault == "passing" else "invalid_request_error"
+        return {"type": "error", "error": {"type": kind, "message": message}}
+
+    def _delta(self, delta: Json) -> Iterator[bytes]:
+        thinking = {"type": "thinking", "thinking": "", "signature": ""}
+        if reasoning := delta.get("reasoning_content"):
+            yield from self._add(thinking, type="thinking_delta", thinking=reasoning)
+
+        for thought in objects(delta.get("thinking_blocks")):
+            if thought.get("signature"):
+                yield from self._add(thinking, type="signature_delta", signature=thought["signature"])
+                yield from self._close()
+            elif thought.get("type") == "redacted_thinking":
+                yield from self._open(thought)
+                yield from self._close()
+
+        if text := delta.get("content"):
+            yield from self._add({"type": "text", "text": ""}, type="text_delta", text=text)
+        if delta.get("tool_calls"):
+            yield _event("ping")
+
+    def _end(self, reply: Reply) -> Iterator[bytes]:
+        for use in _tool_uses(reply):
+            yield from self._close()
+            yield from self._add(
+                use | {"input": {}}, type="input_json_delta", partial_json=json.dumps(use["input"])
+            )
+        yield from self._close()
+
+        ending = {"stop_reason": _stop_reason(reply), "stop_sequence": None}
+        yield _event("message_delta", delta=ending, usage=_usage(reply))
+        yield _event("message_stop")
+
+    def _add(self, block: Json, **delta: object) -> Iterator[bytes]:
+        if self._open_block != block["type"]:
+            yield from self._open(block)
+        yield _event("content_block_delta", index=self._index, delta=delta)
+
+    def _open(self, block: Json) -> Iterator[bytes]:
+        yield from self._close()
+        self._index += 1
+        self._open_block = block["type"]
+        yield _event("content_block_start", index=self._index, content_block=block)
+
+    def _close(self) -> Iterator[bytes]:
+        if self._open_block:
+            self._open_block = ""
+            yield _event("content_block_stop", index=self._index)
+
+
+def _event(kind: str, **fields: object) -> bytes:
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+
+
+def _tool_uses(reply: Reply) -> list[Json]:
+    return [
+        {
+            "type": "tool_use",
+            "id": call["id"],
+            "name": call["function"].get("name"),
+            "input": arguments_of(call),
+        }
+        for call in objects(reply.message.get("tool_calls"))
+    ]
+
+
+def _stop_reason(reply: Reply) -> str:
+    if reply.completion["choices"][0].get("finish_reason") == "length":
+        return "max_tokens"
+    return "tool_use" if reply.message.get("tool_calls") else "end_turn"
+
+
+def _usage(reply: Reply) -> Json:
+    return {"input_tokens": reply.usage.input_tokens, "output_tokens": reply.usage.output_tokens}

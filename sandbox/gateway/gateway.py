@@ -1,0 +1,100 @@
+"""One cell's line to one model."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+import anyio
+
+from ..errors import ProviderError
+from ..retries import Retries
+from ..trace.recorder import Recorder
+from . import provider
+from .chat import Json, forwardable
+from .models import Model
+from .provider import CallError, Reply
+from .spending import Budget, BudgetSpentError, Ledger, Usage
+
+
+@dataclass
+class Gateway:
+    """Calls raise ProviderError or BudgetSpentError, which end the cell, or CallError, which the caller may survive."""
+
+    model: Model
+    retries: Retries
+    ledger: Ledger
+    budget: Budget = field(default_factory=Budget)
+    recorder: Recorder | None = None
+    on_delay: Callable[[float], None] = lambda _: None
+    """Told of each stretch of time that the provider's failures cost."""
+
+    usage: Usage = field(default_factory=Usage)
+    calls: int = 0
+    _last_failure: CallError | None = None
+
+    async def complete(self, request: Json, *, agent: str = "") -> Reply:
+        [reply] = [event async for event in self.exchange(request, stream=False, agent=agent)]
+        assert isinstance(reply, Reply)
+        return reply
+
+    async def exchange(self, request: Json, *, stream: bool, agent: str = "") -> AsyncGenerator[Json | Reply]:
+        """The chunks, if streaming, and then the reply. `agent` is the harness's mark for a sub-agent."""
+        self.calls += 1
+        request = forwardable(request)
+        thread = self.recorder.request(request, agent) if self.recorder else None
+        failures = 0
+
+        while True:
+            await self._check_budget()
+            started, has_spoken = anyio.current_time(), False
+            try:
+                async with aclosing(provider.call(self.model, request, stream=stream)) as events:
+                    async for event in events:
+                        if isinstance(event, Reply):
+                            await self._settle(event)
+                            if thread:
+                                thread.answer(event.message, event.usage)
+                        has_spoken = True
+                        yield event
+                return
+            except CallError as error:
+                failures += 1
+                self._last_failure = error
+                if thread:
+                    thread.failures += 1
+                self.on_delay(anyio.current_time() - started)
+                await self._wait_or_give_up(error, failures, has_spoken)
+
+    def check_provider(self) -> None:
+        """Raise ProviderError if the last call failed. No harness's exit code tells that reliably."""
+        if self._last_failure and self._last_failure.fault != "too_long":
+            raise ProviderError(f"The last call to {self.model.model} failed: {self._last_failure}")
+
+    async def _check_budget(self) -> None:
+        if self.budget.is_spent(self.usage):
+            raise BudgetSpentError("cell")
+        if await self.ledger.is_spent():
+            raise BudgetSpentError("run")
+
+    async def _settle(self, reply: Reply) -> None:
+        self._last_failure = None
+        self.usage += reply.usage
+        with anyio.CancelScope(shield=True):
+            await self.ledger.charge(reply.usage)
+
+    async def _wait_or_give_up(self, error: CallError, failures: int, has_spoken: bool) -> None:
+        if error.fault == "setup":
+            message = (
+                f"The provider turned away {self.model.model}. Check the key and the model's name. {error}"
+            )
+            raise ProviderError(message, stops_run=True)
+        if (
+            error.fault != "passing" or has_spoken
+        ):  # Half a stream cannot be taken back; the caller must ask again.
+            raise error
+        if failures > self.retries.count:
+            raise ProviderError(f"{self.model.model} failed {failures} times in a row: {error}")
+
+        seconds = self.retries.wait(failures, error.retry_after)
+        self.on_delay(seconds)
+        await anyio.sleep(seconds)

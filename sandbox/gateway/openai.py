@@ -1,0 +1,32 @@
+"""OpenAI's chat completions protocol."""
+
+import json
+from collections.abc import Iterator
+
+from .chat import Json, mapping
+from .provider import CallError, Reply
+
+
+class OpenAIChat:
+    def __init__(self, body: Json) -> None:
+        self._body = body
+
+    def request(self) -> Json:
+        return self._body
+
+    def reply(self, reply: Reply) -> Json:
+        return reply.completion
+
+    def events(self, event: Json | Reply) -> Iterator[bytes]:
+        if isinstance(event, Reply):
+            yield b"data: [DONE]\n\n"
+            return
+
+        if not mapping(self._body.get("stream_options")).get("include_usage"):
+            event = {key: value for key, value in event.items() if key != "usage"}
+        yield f"data: {json.dumps(event)}\n\n".encode()
+
+    def error(self, error: CallError) -> Json:
+        code = "context_length_exceeded" if error.fault == "too_long" else None
+        kind = "server_error" if error.fault == "passing" else "invalid_request_error"
+        return {"error": {"type": kind, "code": code, "message": str(error)}}

@@ -1,0 +1,388 @@
+"""The first process in every sandbox. The host speaks to it, and only to it, over standard input and output.
+
+The stream carries numbered channels. The host opens one for each request: run a command, unpack or pack a folder,
+stop everything, or listen on loopback. The supervisor opens one for each connection that it accepts, which is how
+a sandbox with no network reaches the gateway. When the stream ends, as it does when the host dies, so does the
+sandbox.
+
+This is one file because it is sent down that stream. It needs only the standard library of Python 3.8, and it
+imports late what few sandboxes use.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import json
+import os
+import queue
+import resource
+import select
+import signal
+import struct
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import socket
+    from typing import Any, Callable, Iterator
+
+HEADER = struct.Struct(">IBI")  # channel, kind, length
+OPEN, DATA, STDERR, EOF, DONE, CLOSE = range(6)
+CHUNK = 256 * 1024
+
+PR_SET_DUMPABLE = 4
+PR_SET_CHILD_SUBREAPER = 36
+
+channels: dict[int, Channel] = {}
+sending = threading.Lock()
+
+
+def in_thread(function: Callable[..., object], *arguments: object) -> None:
+    threading.Thread(target=function, args=arguments, daemon=True).start()
+
+
+class Channel:
+    """One conversation with the host, as a file that can be read and written."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.incoming: queue.Queue[bytes] = queue.Queue(64)
+        self.on_close: Callable[[], object] = lambda: None
+        self.closed = False
+        channels[number] = self
+
+    def send(self, kind: int, payload: bytes = b"") -> None:
+        with sending:
+            sys.stdout.buffer.write(HEADER.pack(self.number, kind, len(payload)) + payload)
+            sys.stdout.buffer.flush()
+
+    def write(self, data: bytes, kind: int = DATA) -> None:
+        for start in range(0, len(data), CHUNK):
+            self.send(kind, data[start : start + CHUNK])
+
+    def read(self, _size: int = -1) -> bytes:
+        """The next chunk, whatever its size; empty at the end."""
+        return self.incoming.get()
+
+    def finish(self, **result: object) -> None:
+        channels.pop(self.number, None)
+        with suppress(queue.Empty):  # The main thread may be waiting for room.
+            while True:
+                self.incoming.get_nowait()
+        self.send(DONE, json.dumps(result).encode())
+
+
+class Children:
+    """Starts processes and collects every exit, since orphans are handed to the first process."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.waiting: dict[int, tuple[subprocess.Popen[bytes], int]] = {}
+        self.groups: list[int] = []
+        self.some = threading.Event()
+        in_thread(self.collect)
+
+    def start(self, request: dict[str, Any]) -> tuple[subprocess.Popen[bytes], int]:
+        """The process, and a descriptor that becomes readable when it has exited."""
+        with self.lock:
+            process = subprocess.Popen(
+                request["command"],
+                cwd=request["cwd"],
+                env={**os.environ, **request["env"]},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT if request["merge"] else subprocess.PIPE,
+                start_new_session=True,
+            )
+            exited, notify = os.pipe()
+            self.waiting[process.pid] = process, notify
+            self.groups.append(process.pid)
+            self.some.set()
+        return process, exited
+
+    def collect(self) -> None:
+        while self.some.wait():
+            try:
+                pid, status = os.wait()
+            except ChildProcessError:
+                with self.lock:
+                    if not self.waiting:
+                        self.some.clear()
+                continue
+
+            with self.lock:
+                if pid in self.waiting:
+                    process, notify = self.waiting.pop(pid)
+                    killed = os.WIFSIGNALED(status)
+                    process.returncode = 128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status)
+                    os.close(notify)
+
+    def stop_all(self) -> None:
+        """Return when no process is left, however it detached itself."""
+        while self.some.is_set():
+            for target in self.targets():
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(target, signal.SIGKILL)
+            time.sleep(0.001)
+
+    def targets(self) -> Iterator[int]:
+        if os.getpid() == 1:
+            yield -1  # Everything else in this sandbox's own process table.
+        elif sys.platform != "linux":
+            yield from (-group for group in self.groups)
+        else:
+            for pid in filter(str.isdigit, os.listdir("/proc")):
+                with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
+                    if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                        yield int(pid)
+
+
+class Output:
+    """Passes on the start of a stream, and holds back the end, so that a flood costs the host nothing."""
+
+    def __init__(self, channel: Channel, kind: int, most: int) -> None:
+        self.channel, self.kind = channel, kind
+        self.head_room = most - most // 4
+        self.tail_size = most // 4
+        self.tail = b""
+        self.held = 0
+
+    def add(self, data: bytes) -> None:
+        head, rest = data[: self.head_room], data[self.head_room :]
+        self.head_room -= len(head)
+        self.channel.write(head, self.kind)
+        self.held += len(rest)
+        self.tail = (self.tail + rest)[-self.tail_size :]
+
+    def end(self) -> None:
+        cut = self.held - len(self.tail)
+        mark = f"\n[cut: {cut} bytes of output]\n".encode() if cut else b""
+        self.channel.write(mark + self.tail, self.kind)
+
+
+def run(channel: Channel, request: dict[str, Any]) -> None:
+    try:
+        process, exited = children.start(request)
+    except (OSError, ValueError) as error:
+        channel.write(f"{error}\n".encode(errors="replace"), DATA if request["merge"] else STDERR)
+        return channel.finish(exit_code=127)
+
+    def kill() -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    channel.on_close = kill
+    if channel.closed:
+        kill()
+    with suppress(
+        RuntimeError
+    ):  # At the process limit the command gets no input, but its exit is still reported.
+        in_thread(feed, channel, process.stdin)
+
+    pipes = [(process.stdout, DATA), (process.stderr, STDERR)]
+    outputs = {pipe.fileno(): Output(channel, kind, request["most"]) for pipe, kind in pipes if pipe}
+    still_open = list(outputs)
+
+    def pump(*also: int, seconds: float | None = None, keep: bool = True) -> list[int]:
+        ready = select.select([*still_open, *also], [], [], seconds)[0]
+        for descriptor in set(ready) & set(still_open):
+            data = os.read(descriptor, 4 * CHUNK)
+            if not data:
+                still_open.remove(descriptor)
+            elif keep:
+                outputs[descriptor].add(data)
+        return ready
+
+    while exited not in pump(exited):
+        pass
+    pump(seconds=0)
+    os.close(exited)
+    for output in outputs.values():
+        output.end()
+    channel.finish(exit_code=process.returncode)
+    channel.incoming.put(b"")
+
+    while still_open:  # A child left in the background must neither block nor die on a closed pipe.
+        pump(keep=False)
+    return None
+
+
+def feed(channel: Channel, pipe: Any) -> None:
+    with suppress(OSError), pipe:
+        for data in iter(channel.read, b""):
+            pipe.write(data)
+            pipe.flush()
+
+
+def unpack(channel: Channel, request: dict[str, Any]) -> None:
+    import tarfile
+
+    os.makedirs(request["folder"], exist_ok=True)
+    stream: Any = channel
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        archive.extraction_filter = lambda member, _folder: (
+            member
+        )  # The host made it, links and modes included.
+        archive.extractall(request["folder"])
+    channel.finish()
+
+
+def pack(channel: Channel, request: dict[str, Any]) -> None:
+    """Send a folder as a tar stream, shallow files first, and name what had to be left out."""
+    import tarfile
+
+    root = request["folder"]
+    room_bytes, room_files = request["most_bytes"], request["most_files"]
+    left_out: list[str] = []
+    pending = [""] if os.path.isdir(root) and not os.path.islink(root) else []
+
+    stream: Any = channel
+    with tarfile.open(fileobj=stream, mode="w|", bufsize=CHUNK) as archive:
+        for name in pending:
+            path = os.path.join(root, name)
+            if not is_wanted(name, request["only"]):
+                continue
+            try:
+                info: Any = archive.gettarinfo(path, name or ".")
+                vars(archive)["inodes"].clear()  # Else a second hard link would be sent without its content.
+                if not info or not (info.isfile() or info.isdir() or info.issym()):
+                    raise OSError("not a file, folder or link")
+                if info.size > room_bytes or room_files < 0:
+                    raise OSError("past the snapshot's limit")
+                if info.isdir():
+                    pending.extend(os.path.join(name, child) for child in sorted(os.listdir(path)))
+                content = open(path, "rb") if info.isfile() else None  # noqa: SIM115
+            except OSError as error:
+                left_out.append(f"{name} ({error.strerror or error})")
+                continue
+
+            archive.addfile(info, content)
+            if content:
+                content.close()
+            room_bytes -= info.size
+            room_files -= 1
+
+    channel.finish(left_out=left_out[:20], left_out_count=len(left_out))
+
+
+def is_wanted(name: str, only: list[str]) -> bool:
+    """Whether `name` is on the way to one of the paths in `only`, or below one."""
+    related = (f"{name}/".startswith(f"{path}/") or path.startswith(f"{name}/") for path in only)
+    return not only or not name or any(related)
+
+
+def listen(channel: Channel, _request: dict[str, Any]) -> None:
+    import socket
+
+    server = socket.socket()
+    server.bind(("127.0.0.1", 0))
+    server.listen(64)
+    channel.send(DATA, str(server.getsockname()[1]).encode())
+
+    while True:
+        connection = server.accept()[0]
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        tunnel = Channel(next(even_numbers))
+        tunnel.send(OPEN, str(channel.number).encode())
+        with suppress(RuntimeError):
+            in_thread(to_client, tunnel, connection)
+            in_thread(to_host, tunnel, connection)
+
+
+def to_host(tunnel: Channel, connection: socket.socket) -> None:
+    with suppress(OSError):
+        for data in iter(lambda: connection.recv(CHUNK), b""):
+            tunnel.write(data)
+    tunnel.send(EOF)
+
+
+def to_client(tunnel: Channel, connection: socket.socket) -> None:
+    with suppress(OSError), connection:
+        for data in iter(tunnel.read, b""):
+            connection.sendall(data)
+        connection.shutdown(2)
+    tunnel.finish()
+
+
+def configure(channel: Channel, request: dict[str, Any]) -> None:
+    """Set the limits that every later process inherits, and the time at which the sandbox ends by itself."""
+    for name, most in request["limits"].items():
+        limit = getattr(resource, name)
+        allowed = resource.getrlimit(limit)[1]
+        most = most if allowed == resource.RLIM_INFINITY else min(most, allowed)
+        resource.setrlimit(limit, (most, most))
+
+    for folder in request["folders"]:
+        os.makedirs(folder, exist_ok=True)
+    os.environ.update(request["env"], PATH=request["path"] + os.environ["PATH"])
+    temporary_folders.extend(request["remove_at_exit"])
+    signal.alarm(request["lifetime"])
+    channel.finish()
+
+
+def stop(channel: Channel, _request: dict[str, Any]) -> None:
+    children.stop_all()
+    channel.finish()
+
+
+def answer(channel: Channel, request: dict[str, Any]) -> None:
+    try:
+        OPERATIONS[request["do"]](channel, request)
+    except Exception as error:  # noqa: BLE001 - whatever it was, the host must hear of it
+        channel.finish(error=f"{type(error).__name__}: {error}")
+
+
+def shut_down(*_signal: object) -> None:
+    children.stop_all()
+    for folder in temporary_folders:
+        subprocess.call(["sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', folder])
+    os._exit(0)
+
+
+def serve() -> None:
+    while len(header := sys.stdin.buffer.read(HEADER.size)) == HEADER.size:
+        number, kind, length = HEADER.unpack(header)
+        payload = sys.stdin.buffer.read(length)
+
+        if kind == OPEN:
+            channel, request = Channel(number), json.loads(payload)
+            if request["do"] in ("stop", "configure"):  # These must work when no thread can be started.
+                answer(channel, request)
+                continue
+            try:
+                in_thread(answer, channel, request)
+            except RuntimeError:
+                channel.finish(exit_code=126, error="the sandbox has reached its limit of processes")
+        elif channel := channels.get(number):
+            if kind == CLOSE:
+                channel.closed = True
+                channel.on_close()
+            channel.incoming.put(payload)
+
+
+OPERATIONS = {operation.__name__: operation for operation in (configure, run, unpack, pack, listen, stop)}
+
+even_numbers = itertools.count(2, 2)
+temporary_folders: list[str] = []
+children = Children()
+
+if __name__ == "__main__":
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.prctl(
+            PR_SET_DUMPABLE, 0, 0, 0, 0
+        )  # Keeps the agent away from this process's memory and streams.
+        libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signal.signal(
+        signal.SIGINT, signal.SIG_DFL
+    )  # A first process is deaf to signals that it does not handle.
+    signal.signal(signal.SIGALRM, shut_down)
+    try:
+        serve()
+    finally:
+        shut_down()

@@ -1,0 +1,87 @@
+"""Drives an agent that speaks the Agent Client Protocol on its standard streams."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..gateway.chat import Json, mapping, objects
+from ..link import Channel
+from ..sandbox import Command
+from .base import Assignment, Ending
+
+_MOST_STREAM_BYTES = 256 * 1024 * 1024
+_METHOD_NOT_FOUND = {"code": -32601, "message": "This client offers no such method."}
+
+
+class AgentFailedError(Exception):
+    pass
+
+
+async def converse(assignment: Assignment, command: Command, env: Mapping[str, str]) -> Ending:
+    """Start the agent, give it the prompt, and allow whatever it asks permission for."""
+    sandbox = assignment.sandbox
+    async with sandbox.spawn(
+        command, env={**assignment.env, **env}, most_bytes=_MOST_STREAM_BYTES
+    ) as process:
+        agent = Peer(process)
+        try:
+            await agent.call("initialize", protocolVersion=1, clientCapabilities={})
+            opened = await agent.call("session/new", cwd=sandbox.workspace, mcpServers=[])
+            prompt = [{"type": "text", "text": assignment.task.prompt}]
+            turn = await agent.call("session/prompt", sessionId=opened.get("sessionId"), prompt=prompt)
+        except AgentFailedError as error:
+            process.stderr += f"\n{error}\n".encode(errors="replace")
+            return "harness_crash"
+        finally:
+            assignment.log += process.stderr
+
+    return "step_limit" if turn.get("stopReason") == "max_turn_requests" else "finished"
+
+
+class Peer:
+    """JSON-RPC, one message a line, one call at a time."""
+
+    def __init__(self, process: Channel) -> None:
+        self._process = process
+        self._unread = bytearray()
+        self._calls = 0
+
+    async def call(self, method: str, **params: Any) -> Json:
+        self._calls += 1
+        await self._send(id=self._calls, method=method, params=params)
+
+        while True:
+            message = await self._receive()
+            if "method" in message and "id" in message:
+                await self._answer(message)
+            elif message.get("id") == self._calls:
+                if "error" in message:
+                    raise AgentFailedError(f"{method} failed: {message['error']}")
+                return mapping(message.get("result"))
+
+    async def _answer(self, request: Json) -> None:
+        if request["method"] != "session/request_permission":
+            return await self._send(id=request["id"], error=_METHOD_NOT_FOUND)
+
+        options = objects(mapping(request.get("params")).get("options"))
+        allowing = [
+            option.get("optionId") for option in options if str(option.get("kind")).startswith("allow")
+        ]
+        outcome = {"outcome": "selected", "optionId": allowing[0]} if allowing else {"outcome": "cancelled"}
+        return await self._send(id=request["id"], result={"outcome": outcome})
+
+    async def _send(self, **message: Any) -> None:
+        await self._process.send(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+
+    async def _receive(self) -> Json:
+        while True:
+            while (end := self._unread.find(b"\n")) < 0:
+                if not (chunk := await self._process.receive()):
+                    raise AgentFailedError("The agent exited before it had answered.")
+                self._unread += chunk
+
+            line = self._unread[:end]
+            del self._unread[: end + 1]
+            with suppress(ValueError, RecursionError):  # Agents print banners too.
+                return mapping(json.loads(line))

@@ -1,0 +1,104 @@
+"""What a harness is, and what it is handed."""
+
+import json
+import re
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...tasks.model import Task
+from ..concurrency import background
+from ..errors import SandboxError
+from ..gateway.endpoint import Endpoint
+from ..gateway.gateway import Gateway
+from ..link import Channel
+from ..sandbox import Command, Sandbox, exit_code
+from ..trace.recorder import Recorder
+from .packages import Package
+
+Ending = Literal["finished", "timeout", "step_limit", "budget", "harness_crash"]
+
+MOST_OUTPUT_TOKENS = 16_000
+"""For harnesses that must be told how long a reply may be."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """The two ways to the model: in this process, and over HTTP from the sandbox."""
+
+    gateway: Gateway
+    endpoint: Endpoint
+
+
+@dataclass
+class Assignment:
+    """One task in its staged sandbox. The clock is running, and cancels the harness when it is up."""
+
+    task: Task
+    sandbox: Sandbox
+    recorder: Recorder
+    line: Line | None = None
+    variants: tuple[str, ...] = ()
+    prefix: str = ""
+    """Where the harness is installed."""
+    env: Mapping[str, str] = field(default_factory=dict[str, str])
+    """The variables that the user has chosen to pass on."""
+    log: bytearray = field(default_factory=bytearray)
+
+    @property
+    def gateway(self) -> Gateway:
+        assert self.line
+        return self.line.gateway
+
+    @property
+    def endpoint(self) -> Endpoint:
+        assert self.line
+        return self.line.endpoint
+
+    async def configure(self, path: str, settings: object) -> None:
+        """Write a JSON file, which is also YAML, into the sandbox's home folder."""
+        written = await self.sandbox.write(
+            f"{self.sandbox.home}/{path}", json.dumps(settings, indent=1, ensure_ascii=False)
+        )
+        if written.exit_code:
+            raise SandboxError(f"The harness could not be configured: {written.text}")
+
+    async def launch(self, command: Command, env: Mapping[str, str], stdin: str = "") -> Ending:
+        """Run the harness's program in the workspace. Its output is logged as it comes, in case time runs out."""
+        async with self.sandbox.spawn(command, env={**self.env, **env}, merge=True) as process:
+            await process.send(stdin.encode())
+            await process.send_eof()
+            await self._log_all(process)
+        return "harness_crash" if exit_code(process) else "finished"
+
+    @asynccontextmanager
+    async def service(self, command: Command, env: Mapping[str, str], ready: bytes) -> AsyncGenerator[bool]:
+        """Keep a program running for the block. Yields whether its output matched `ready` before it exited."""
+        async with self.sandbox.spawn(command, env={**self.env, **env}, merge=True) as process:
+            await process.send_eof()
+            while not re.search(ready, self.log) and (chunk := await process.receive()):
+                self.log += chunk
+
+            async with background() as tasks:
+                tasks.start_soon(self._log_all, process)
+                yield bool(re.search(ready, self.log))
+
+    async def _log_all(self, process: Channel) -> None:
+        while chunk := await process.receive():
+            self.log += chunk
+
+
+@dataclass(frozen=True)
+class Harness:
+    play: Callable[[Assignment], Awaitable[Ending]]
+    summary: str
+    needs_model: bool = True
+    uses_solution: bool = False
+    package: Package | None = None
+    variants: Mapping[str, str] = field(default_factory=dict[str, str])
+    """Each named switch, and what it does. All are off by default."""
+    logs: tuple[str, ...] = ()
+    """Its own logs: files and folders under the sandbox's home."""
+    memory_mb: int = 300
+    """What a cell typically needs, which sets the default concurrency."""

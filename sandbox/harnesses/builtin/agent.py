@@ -1,0 +1,120 @@
+"""The agent's loop. It runs in the worker; only its tools run in the sandbox."""
+
+from ....tasks.text import shorten
+from ...gateway.chat import Json, arguments_of, image_part, objects, text_of
+from ...gateway.provider import CallError
+from ...promises import absent_files, promised_files
+from ..base import Assignment, Ending
+from .briefing import briefing
+from .spare_tools import SPARE_TOOLS
+from .tools import TOOLS, BadCallError, Result, Tool
+
+MOST_STEPS = 200
+MOST_RECOVERIES = 5
+
+
+class OutOfChancesError(Exception):
+    pass
+
+
+async def play(assignment: Assignment) -> Ending:
+    try:
+        return await Agent(assignment).work()
+    except (OutOfChancesError, CallError) as error:
+        assignment.log += f"{error}\n".encode()
+        return "harness_crash"
+
+
+class Agent:
+    def __init__(self, assignment: Assignment) -> None:
+        self.assignment = assignment
+        offered = TOOLS + SPARE_TOOLS if "many-tools" in assignment.variants else TOOLS
+        self.tools: dict[str, Tool] = {tool.name: tool for tool in offered}
+        self.chances = 0 if "no-recovery" in assignment.variants else MOST_RECOVERIES
+        self.must_verify = "no-verify" not in assignment.variants
+        self.messages: list[Json] = []
+
+    async def work(self) -> Ending:
+        self.messages = [
+            {"role": "system", "content": await briefing(self.assignment)},
+            {"role": "user", "content": self.assignment.task.prompt},
+        ]
+
+        for _ in range(MOST_STEPS):
+            message = await self.ask()
+            answer = text_of(message.get("content"))
+
+            if calls := objects(message.get("tool_calls")):
+                self.messages.append(message)
+                await self.act(calls)
+            elif not answer.strip():
+                self.recover("Your reply was empty.")
+                self.tell("Your reply was empty. Go on with the task, or give your final answer.")
+            elif absent := await self.broken_promises(answer):
+                self.messages.append(message)
+                self.tell(
+                    f"Not found in the workspace: {', '.join(absent)}. Make any that the task needs, then answer."
+                )
+            else:
+                return "finished"
+        return "step_limit"
+
+    async def ask(self) -> Json:
+        schemas = [tool.schema for tool in self.tools.values()]
+        while True:
+            try:
+                return (
+                    await self.assignment.gateway.complete({"messages": self.messages, "tools": schemas})
+                ).message
+            except CallError as error:
+                if error.fault != "too_long":
+                    raise
+                self.recover(str(error))
+                self.shorten_results()
+
+    async def act(self, calls: list[Json]) -> None:
+        images: list[Json] = []
+        for call in calls:
+            result = await self.use_tool(call)
+            self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": result.text})
+            if result.image:
+                images.append(image_part(result.image))
+
+        if images:  # Providers take images only from the user.
+            self.messages.append({"role": "user", "content": images})
+
+    async def use_tool(self, call: Json) -> Result:
+        name = call["function"].get("name")
+        try:
+            if name not in self.tools:
+                raise BadCallError(f"There is no tool {name!r}. The tools are: {', '.join(self.tools)}.")
+            return await self.tools[name].use(self.assignment, arguments_of(call))
+        except BadCallError as error:
+            self.recover(str(error))
+            call["function"]["arguments"] = "{}"  # Some providers refuse a history that holds broken JSON.
+            return Result(str(error))
+
+    async def broken_promises(self, answer: str) -> list[str]:
+        """Files that the task or the answer speaks of making and that are not there. Asked once only."""
+        sandbox = self.assignment.sandbox
+        promised = promised_files(f"{self.assignment.task.prompt}\n\n{answer}", sandbox.workspace)
+        if not (self.must_verify and promised):
+            return []
+
+        self.must_verify = False
+        names = [part for path in promised for part in ("-o", "-name", path.rpartition("/")[2])]
+        found = await sandbox.run(["find", ".", *names[1:]])
+        return absent_files(promised, found.text.splitlines())
+
+    def shorten_results(self) -> None:
+        for message in self.messages:
+            if message["role"] == "tool":
+                message["content"] = shorten(message["content"], max(200, len(message["content"]) // 4))
+
+    def recover(self, fault: str) -> None:
+        if not self.chances:
+            raise OutOfChancesError(fault)
+        self.chances -= 1
+
+    def tell(self, text: str) -> None:
+        self.messages.append({"role": "user", "content": text})

@@ -1,0 +1,100 @@
+"""The agent's five tools. Each acts inside the sandbox."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from anyio import to_thread
+
+from ....tasks.limits import MEGABYTE
+from ....tasks.text import shorten
+from ...gateway.chat import Json
+from ...guest_files import guest_source
+from ...images import data_url, for_a_model
+from ...sandbox import Command
+from ..base import Assignment
+
+COMMAND_SECONDS = 300
+RESULT_CHARACTERS = 30_000
+
+_FETCH = guest_source("fetch.py")
+
+
+class BadCallError(Exception):
+    """The model called a tool in a way that cannot be carried out."""
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    image: str = ""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: tuple[str, ...]
+    """All are required strings."""
+    function: Callable[..., Awaitable[Result]]
+
+    @property
+    def schema(self) -> Json:
+        properties = {name: {"type": "string"} for name in self.parameters}
+        parameters = {"type": "object", "properties": properties, "required": list(self.parameters)}
+        function = {"name": self.name, "description": self.description, "parameters": parameters}
+        return {"type": "function", "function": function}
+
+    async def use(self, assignment: Assignment, arguments: Json) -> Result:
+        values = [arguments.get(name) for name in self.parameters]
+        if not all(isinstance(value, str) for value in values):
+            raise BadCallError(
+                f"{self.name} takes a JSON object with these strings: {', '.join(self.parameters)}."
+            )
+        return await self.function(assignment, *values)
+
+
+async def run(assignment: Assignment, command: Command) -> Result:
+    result = await assignment.sandbox.run(command, env=assignment.env, merge=True, seconds=COMMAND_SECONDS)
+    text = shorten(result.text, RESULT_CHARACTERS)
+
+    if result.timed_out:
+        return Result(f"{text}\n[stopped after {COMMAND_SECONDS} s]")
+    return Result(f"{text}\n[exit code {result.exit_code}]" if result.exit_code else text or "[no output]")
+
+
+async def read(assignment: Assignment, path: str) -> Result:
+    return await run(assignment, ["cat", "--", path])
+
+
+async def write(assignment: Assignment, path: str, content: str) -> Result:
+    written = await assignment.sandbox.write(path, content)
+    return Result(written.text if written.exit_code else f"Wrote {len(content)} characters to {path}.")
+
+
+async def view_image(assignment: Assignment, path: str) -> Result:
+    if not assignment.gateway.model.sees_images:
+        return Result("You cannot see images. Examine the file with the shell.")
+
+    file = await assignment.sandbox.run(
+        ["cat", "--", path], most_bytes=32 * MEGABYTE, seconds=COMMAND_SECONDS
+    )
+    if image := await to_thread.run_sync(for_a_model, file.stdout):
+        return Result(f"The image {path} follows.", data_url(*image))
+    return Result(
+        file.stderr.decode(errors="replace") or f"{path} is not a PNG, JPEG, GIF, WebP or BMP image."
+    )
+
+
+async def fetch(assignment: Assignment, url: str) -> Result:
+    return await run(assignment, ["python3", "-I", "-c", _FETCH, url])
+
+
+TOOLS = (
+    Tool(
+        "shell", "Run a bash command. Each call is a new shell in the working directory.", ("command",), run
+    ),
+    Tool("read", "Read a text file.", ("path",), read),
+    Tool("write", "Write a text file, making the folders above it.", ("path", "content"), write),
+    Tool("view_image", "Look at an image file.", ("path",), view_image),
+    Tool("fetch", "Get the text of a web page.", ("url",), fetch),
+)

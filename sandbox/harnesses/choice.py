@@ -1,0 +1,115 @@
+"""A harness as a run names it, `name@version+variant`, pinned down so that any worker gets the same one."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from importlib.metadata import version as installed_version
+
+from ...tasks.errors import InputError, unknown
+from ...tasks.files import Blobs, load_tree, save_tree
+from ...tasks.folders import read_checkout
+from ...tasks.frozen import Frozen
+from ..toolkit import Toolkit
+from . import HARNESSES
+from .base import Harness
+from .own import HarnessSettings, own_harness
+
+
+class HarnessChoice(Frozen):
+    label: str
+    name: str
+    version: str
+    """The package's exact version, or a hash of the user's own files."""
+    variants: tuple[str, ...] = ()
+    settings: HarnessSettings = HarnessSettings()
+    source: str = ""
+    """The tree of `settings.source`."""
+    files: str = ""
+    """The tree of `settings.files`."""
+
+    def harness(self, blobs: Blobs) -> Harness:
+        if self.settings.command:
+            return own_harness(self.settings, load_tree(blobs, self.files) if self.files else {})
+        return HARNESSES[self.settings.base or self.name]
+
+    def toolkit(self, blobs: Blobs) -> Toolkit | None:
+        package = self.harness(blobs).package
+        source = load_tree(blobs, self.source) if self.source else {}
+        return package and package.toolkit(
+            self.settings.base or self.name, self.version.partition(" ")[0], source
+        )
+
+
+def choose_harness(text: str, configured: Mapping[str, HarnessSettings], blobs: Blobs) -> HarnessChoice:
+    """Raises InputError. Blocks, since it copies the user's own files into `blobs`."""
+    named, *written_variants = (part.strip() for part in text.split("+"))
+    written_name, _, asked_version = named.partition("@")
+    names = {_plain(name): name for name in [*HARNESSES, *configured]}
+    if _plain(written_name) not in names:
+        raise unknown("harness", written_name, names.values())
+
+    name = names[_plain(written_name)]
+    settings = configured.get(name, HarnessSettings())
+    harness = described(name, settings)
+
+    variants = tuple(sorted({variant.lower().replace("_", "-") for variant in written_variants}))
+    for variant in variants:
+        if variant not in harness.variants:
+            raise unknown(f"variant of {name}", variant, harness.variants)
+
+    source = save_tree(blobs, read_checkout(settings.source, blobs)) if settings.source else ""
+    files = save_tree(blobs, read_checkout(settings.files, blobs)) if settings.files else ""
+    version = _version(name, harness, asked_version or settings.version, source)
+    if settings.command:
+        recipe = hashlib.sha256(f"{settings.protocol} {settings.command} {files}".encode()).hexdigest()[:12]
+        version = f"{version} own-{recipe}" if harness.package else f"own-{recipe}"
+
+    label = "+".join([f"{name}@{asked_version}" if asked_version else name, *variants])
+    return HarnessChoice(
+        label=label,
+        name=name,
+        version=version,
+        variants=variants,
+        settings=settings,
+        source=source,
+        files=files,
+    )
+
+
+def described(name: str, settings: HarnessSettings) -> Harness:
+    """The harness that a name and its table in `config.toml` stand for, without its files."""
+    if settings.command and (name in HARNESSES or settings.base):
+        raise InputError(f"[harnesses.{name}] has a command, so it needs a name of its own and no base.")
+    if settings.command:
+        return own_harness(settings, {})
+
+    if settings.base and name in HARNESSES:
+        raise InputError(
+            f"[harnesses.{name}] is a bundled harness, so it takes no base. Give the table a new name."
+        )
+    if (settings.base or name) not in HARNESSES:
+        raise InputError(
+            f"[harnesses.{name}] needs a command, or as its base one of: {', '.join(HARNESSES)}."
+        )
+    return HARNESSES[settings.base or name]
+
+
+def _version(name: str, harness: Harness, asked: str, source: str) -> str:
+    if not harness.package:
+        if asked or source:
+            raise InputError(f"{name} is not installed from a package, so it takes no version and no source.")
+        return installed_version("pawbench-mcp")
+
+    if source and asked:
+        raise InputError(f"{name} is installed from its source in config.toml, so it takes no version.")
+    if source:
+        return f"local-{source[:12]}"
+
+    version = asked or harness.package.version
+    if not re.fullmatch(r"\d+\.\d+[\w.-]*", version, re.ASCII):
+        raise InputError(f"{name} needs an exact version, as in {name}@{harness.package.version or '1.2.3'}.")
+    return version
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())

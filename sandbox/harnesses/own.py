@@ -1,0 +1,69 @@
+"""The user's own harness: a command, or an agent that speaks ACP, described in `config.toml`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from ...tasks.files import Tree
+from ...tasks.frozen import Frozen
+from .acp import converse
+from .base import Assignment, Ending, Harness
+from .packages import Package
+
+
+class HarnessSettings(Frozen):
+    """A `[harnesses.NAME]` table."""
+
+    base: str = ""
+    """The bundled harness that this one is, with other settings."""
+    command: str = ""
+    protocol: Literal["command", "acp"] = "command"
+    files: Path | None = None
+    """A folder that each cell gets a copy of, at `$HARNESS_FILES`."""
+    pypi: str = ""
+    npm: str = ""
+    version: str = ""
+    source: Path | None = None
+    """A checkout, wheel or npm tarball to install in place of the published package."""
+    pass_env: tuple[str, ...] = ()
+    logs: tuple[str, ...] = ()
+    memory_mb: PositiveInt = 500
+
+
+def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
+    package = None
+    if settings.pypi or settings.npm:
+        package = Package("pypi" if settings.pypi else "npm", settings.pypi or settings.npm, settings.version)
+
+    summary = f"Your own, from config.toml ({settings.protocol})."
+    return Harness(
+        partial(_play, settings, files),
+        summary,
+        package=package,
+        logs=settings.logs,
+        memory_mb=settings.memory_mb,
+    )
+
+
+async def _play(settings: HarnessSettings, files: Tree, assignment: Assignment) -> Ending:
+    sandbox, endpoint, prompt = assignment.sandbox, assignment.endpoint, assignment.task.prompt
+    env = {
+        "OPENAI_BASE_URL": endpoint.url,
+        "OPENAI_API_KEY": endpoint.token,
+        "ANTHROPIC_BASE_URL": endpoint.origin,
+        "ANTHROPIC_API_KEY": endpoint.token,
+        "MODEL": endpoint.model,
+        "PROMPT_FILE": f"{sandbox.home}/prompt.md",
+        "HARNESS_FILES": f"{sandbox.home}/harness",
+        "PREFIX": assignment.prefix,
+    }
+    await sandbox.write(env["PROMPT_FILE"], prompt)
+    await sandbox.put(files, env["HARNESS_FILES"])
+
+    # A Node program finds its runtime through PATH. A Python one does not, and must not hide the task's Python.
+    path = 'PATH="$PREFIX/bin:$PATH"; ' if settings.npm else 'PATH="$PATH:$PREFIX/bin"; '
+    if settings.protocol == "acp":
+        return await converse(assignment, path + settings.command, env)
+    return await assignment.launch(path + settings.command, env, stdin=prompt)

@@ -1,0 +1,110 @@
+"""Installing a toolkit. The host fetches the runtime; the package's own code runs only in the sandbox."""
+
+import tarfile
+import tempfile
+from collections import deque
+from pathlib import Path
+from typing import IO, Any
+
+from anyio import to_thread
+
+from .backends.base import Progress, SandboxSettings
+from .environment import download_settings
+from .errors import SandboxError
+from .sandbox import Sandbox, exit_code
+from .toolkit import Toolkit
+
+# What a sandbox's system is taken to offer: the glibc of Debian 10 and RHEL 8, or macOS 13.
+_VIRTUAL_PACKAGES = {
+    "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
+    "osx": {"__unix": "0", "__osx": "13.5"},
+}
+
+
+async def install(
+    toolkit: Toolkit,
+    sandbox: Sandbox,
+    prefix: str,
+    platform: str,
+    settings: SandboxSettings,
+    progress: Progress,
+) -> None:
+    progress(f"Installing {toolkit}: fetching {', '.join(toolkit.conda)}")
+    with tempfile.TemporaryFile(dir=settings.cache) as runtime:
+        await _fetch_runtime(toolkit, prefix, platform, settings.cache, runtime)
+        await sandbox.unpack(runtime, prefix)
+
+    await sandbox.put(toolkit.files)
+    for name, text in toolkit.texts.items():
+        await sandbox.write(name, text)
+
+    env = {"PREFIX": prefix, "UV_NO_CACHE": "1", "UV_LINK_MODE": "copy", **download_settings()}
+    if settings.ca_bundle:
+        bundle = f"{sandbox.scratch}/ca-bundle.crt"
+        await sandbox.write(bundle, settings.ca_bundle.read_bytes())
+        env |= {"SSL_CERT_FILE": bundle, "NODE_EXTRA_CA_CERTS": bundle}
+
+    for step in toolkit.steps:
+        progress(f"Installing {toolkit}: {step}")
+        log = deque[str](maxlen=20)
+        async with sandbox.spawn(f'PATH="$PREFIX/bin:$PATH"; {step}', env=env, merge=True) as process:
+            await process.send_eof()
+            while chunk := await process.receive():
+                log.extend(chunk.decode(errors="replace").splitlines())
+                progress(f"Installing {toolkit}: {log[-1]}")
+
+        if exit_code(process):
+            raise SandboxError(
+                f"{toolkit} could not be installed. Check the version; behind a mirror or proxy, set "
+                "PAWBENCH_BUILD_NETWORK and PAWBENCH_CA_BUNDLE. The log ends:\n" + "\n".join(log)[-2000:]
+            )
+
+
+async def _fetch_runtime(
+    toolkit: Toolkit, prefix: str, platform: str, cache: Path, tarball: IO[bytes]
+) -> None:
+    """Write a tar of the conda packages, linked as if they lay at `prefix`."""
+    import rattler
+
+    conda: Any = rattler
+    system = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in _VIRTUAL_PACKAGES[platform.partition("-")[0]].items()
+    ]
+
+    with tempfile.TemporaryDirectory(dir=cache) as folder:
+        try:
+            packages = await conda.solve(
+                ["conda-forge"],
+                toolkit.conda,
+                gateway=rattler.Gateway(cache_dir=cache / "conda"),
+                platforms=[platform, "noarch"],
+                virtual_packages=system,
+            )
+            await conda.install(
+                packages,
+                folder,
+                cache_dir=cache / "conda" / "packages",
+                platform=conda.Subdir(platform),
+                alternative_target_prefix=prefix,
+                show_progress=False,
+            )
+        except Exception as error:  # rattler's errors have no common base.
+            message = (
+                f"The runtime of {toolkit} could not be fetched from conda-forge. Check the network. {error}"
+            )
+            raise SandboxError(message) from error
+
+        await to_thread.run_sync(_archive, folder, tarball)
+
+
+def _archive(folder: str, tarball: IO[bytes]) -> None:
+    def owned_by_root(info: tarfile.TarInfo) -> tarfile.TarInfo:
+        info.uid, info.gid, info.uname, info.gname = 0, 0, "", ""
+        return info
+
+    with tarfile.open(fileobj=tarball, mode="w") as archive:
+        for entry in Path(folder).iterdir():
+            archive.add(entry, entry.name, filter=owned_by_root)
