@@ -1,0 +1,1 @@
+"""How well, and why: checks, the judge, the hybrid rule, statistics and diagnosis."""

@@ -1,0 +1,108 @@
+"""A task's automated checks, run in a fresh sandbox with no network on a copy of the snapshot."""
+
+import json
+import re
+import shlex
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from anyio import to_thread
+
+from ..sandbox.gateway.chat import Json, mapping, well_formed
+from ..sandbox.gateway.endpoint import serve_gateway
+from ..sandbox.gateway.gateway import Gateway
+from ..sandbox.sandbox import Completed, Sandbox
+from ..sandbox.sandboxes import Sandboxes
+from ..sandbox.trace.model import Trace
+from ..tasks.files import Tree
+from ..tasks.model import Task
+from .errors import GraderError
+from .transcript import transcript
+from .workspace import for_checks
+
+# What the task environment provides for graders. One may be imported inside a string that is run later.
+PACKAGES = ("pytest", "numpy", "pandas", "cvxpy", "openpyxl", "yaml", "PIL", "unified_planning", "openai")
+MOST_CHECKS = 500
+
+_GUEST = Path(__file__).parent / "guest"
+_RUNNER = (_GUEST / "run_checks.py").read_text()
+_IMPORT_GUARD = (_GUEST / "sitecustomize.py").read_text()
+
+
+async def run_checks(
+    task: Task, snapshot: Tree, trace: Trace, sandboxes: Sandboxes, judge: Gateway | None
+) -> Completed:
+    """The finished runner, for `values_of`. Checks that call a model reach `judge` through the gateway."""
+    seconds = sandboxes.settings.limits.check_seconds
+    tree = await to_thread.run_sync(for_checks, snapshot, task)
+
+    async with sandboxes.open(await sandboxes.environment(task.runtime), seconds=seconds + 600) as sandbox:
+        guard = f"{sandbox.scratch}/guard"
+        await sandbox.put(tree)
+        await sandbox.write(f"{guard}/sitecustomize.py", _IMPORT_GUARD)
+
+        pytest_settings = f"{sandbox.workspace}/pytest.ini" if "pytest.ini" in task.files else "/dev/null"
+        env = {
+            "PYTHONPATH": guard,
+            "PAWBENCH_WORKSPACE": sandbox.workspace,
+            "PYTEST_ADDOPTS": shlex.join(["-c", pytest_settings, "--rootdir", sandbox.workspace]),
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        }
+        job = {"code": task.checks, "transcript": transcript(trace), "workspace": sandbox.workspace}
+        stdin = json.dumps(job | {"packages": imported_packages(task.checks)}).encode()
+
+        async with _judge_variables(judge if task.checks_call_a_model else None, sandbox) as variables:
+            command = ["python3", "-c", _RUNNER]
+            return await sandbox.run(
+                command, stdin=stdin, env=env | variables, cwd=sandbox.home, seconds=seconds
+            )
+
+
+def values_of(runner: Completed) -> dict[str, float]:
+    """Each check's value. Raises GraderError unless there is at least one and all lie between 0 and 1."""
+    if runner.timed_out:
+        raise GraderError("The checks did not end in time. Mend them, or raise check_seconds under [limits].")
+    try:
+        outcome: Json = well_formed(mapping(json.loads(runner.stdout)))
+    except ValueError:
+        raise GraderError(
+            f"The checks ended with code {runner.exit_code} and no result: {runner.text[-500:]}"
+        ) from None
+
+    if "missing" in outcome:
+        raise GraderError(
+            f"The checks import {', '.join(outcome['missing'])}, which this sandbox lacks. "
+            "Use the task environment that is built for you, or add them to your own."
+        )
+    if "raised" in outcome:
+        raise GraderError(f"The checks raised {outcome['raised']}")
+
+    values = mapping(outcome.get("values"))
+    if not 0 < len(values) <= MOST_CHECKS:
+        raise GraderError(
+            f"grade() returned {len(values)} numbers. It must return a dict of 1 to {MOST_CHECKS}."
+        )
+    for name, value in values.items():
+        if not (isinstance(value, float) and -1e-9 <= value <= 1 + 1e-9):
+            raise GraderError(f"The check {name[:100]!r} returned {value}. A value must be from 0 to 1.")
+    return {name: min(1, max(0, value)) for name, value in values.items()}
+
+
+def imported_packages(code: str) -> list[str]:
+    return [
+        name
+        for name in PACKAGES
+        if re.search(rf"(?:^\s*|\\n\s*)(?:import|from) {name}\b", code, re.MULTILINE)
+    ]
+
+
+@asynccontextmanager
+async def _judge_variables(judge: Gateway | None, sandbox: Sandbox) -> AsyncGenerator[dict[str, str]]:
+    if not judge:
+        yield {}
+        return
+
+    async with serve_gateway(judge, sandbox) as endpoint:
+        yield {"JUDGE_BASE_URL": endpoint.url, "JUDGE_API_KEY": endpoint.token, "JUDGE_MODEL": endpoint.model}
+    judge.check_provider()

@@ -1,0 +1,11 @@
+"""Failures of grading. Neither is ever a zero."""
+
+from ..sandbox.errors import CellError
+
+
+class GraderError(CellError):
+    kind = "grader"
+
+
+class JudgeError(CellError):
+    kind = "judge"

@@ -1,0 +1,118 @@
+"""The second half of a cell: from an episode to a grade."""
+
+import json
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import fmean
+from typing import Literal
+
+from anyio import to_thread
+
+from ..sandbox.episode import Episode, Means
+from ..sandbox.errors import Failure, ProviderError
+from ..sandbox.gateway import provider
+from ..sandbox.gateway.gateway import Gateway
+from ..sandbox.gateway.models import Model
+from ..sandbox.gateway.spending import Usage
+from ..sandbox.trace.model import Trace
+from ..tasks.files import Blobs, Tree, file_entry, load_tree, save_tree
+from ..tasks.frozen import Frozen
+from ..tasks.model import Task
+from .checks import run_checks, values_of
+from .errors import GraderError, JudgeError
+from .evidence import gather
+from .judge import PROMPT_VERSION, Hearing
+from .scoring import combine
+from .verdict import Verdict
+
+
+class Grade(Frozen):
+    status: Literal["scored", "needs_judge", "error"]
+    task_hash: str
+    score: float | None = None
+    ungated_score: float | None = None
+    automated: float | None = None
+    checks: dict[str, float] = {}
+    verdict: Verdict | None = None
+    judge_model: str | None = None
+    judge_prompt_version: str | None = None
+    error: Failure | None = None
+    usage: Usage = Usage()
+    records: str = ""
+    """The tree that holds the checks' output, the judge's input and its raw replies."""
+
+
+@dataclass
+class _Findings:
+    checks: dict[str, float] = field(default_factory=dict[str, float])
+    checks_output: bytes = b""
+    verdict: Verdict | None = None
+    error: Failure | None = None
+
+
+async def grade(task: Task, episode: Episode, judge: Model | None, means: Means) -> Grade:
+    """Raises SandboxError, which is worth another try, and BudgetSpentError. Other failures are in the grade."""
+    hearing = None
+    if judge and task.needs_judge:
+        await provider.warm_up()
+        hearing = Hearing(Gateway(judge, means.retries, means.ledger))
+
+    findings = _Findings()
+    try:
+        await _examine(task, episode, hearing, means, findings)
+    except (GraderError, JudgeError) as error:
+        findings.error = error.failure
+    except ProviderError as error:
+        findings.error = error.failure.model_copy(update={"kind": "judge"})
+    return await to_thread.run_sync(_conclude, task, findings, hearing, means.blobs)
+
+
+async def _examine(
+    task: Task, episode: Episode, hearing: Hearing | None, means: Means, findings: _Findings
+) -> None:
+    snapshot = await to_thread.run_sync(load_tree, means.blobs, episode.workspace)
+    trace = await to_thread.run_sync(Trace.load, means.blobs, episode.trace)
+
+    if task.checks:
+        runner = await run_checks(task, snapshot, trace, means.sandboxes, hearing and hearing.gateway)
+        findings.checks_output = runner.stderr
+        findings.checks = values_of(runner)
+
+    if hearing and task.labels.grading != "automated":
+        staged = await to_thread.run_sync(load_tree, means.blobs, episode.staged)
+        look = partial(
+            gather, trace, staged, snapshot, means.blobs, with_images=hearing.gateway.model.sees_images
+        )
+        findings.verdict = await hearing.judge(task, await to_thread.run_sync(look))
+
+
+def _conclude(task: Task, findings: _Findings, hearing: Hearing | None, blobs: Blobs) -> Grade:
+    automated = fmean(findings.checks.values()) if findings.checks else None
+    status = "error" if findings.error else "needs_judge" if task.needs_judge and not hearing else "scored"
+    judged = findings.verdict.total if findings.verdict else 0
+    score = combine(task.labels.grading, task.weights, automated or 0, judged) if status == "scored" else None
+
+    return Grade(
+        status=status,
+        task_hash=task.hash,
+        score=score.value if score else None,
+        ungated_score=score.ungated if score else None,
+        automated=automated,
+        checks=findings.checks,
+        verdict=findings.verdict,
+        judge_model=hearing.gateway.model.model if hearing else None,
+        judge_prompt_version=PROMPT_VERSION if hearing else None,
+        error=findings.error,
+        usage=hearing.gateway.usage if hearing else Usage(),
+        records=save_tree(blobs, _records(findings, hearing, blobs)),
+    )
+
+
+def _records(findings: _Findings, hearing: Hearing | None, blobs: Blobs) -> Tree:
+    contents = {"checks.log": findings.checks_output} if findings.checks_output else {}
+    if hearing and hearing.messages:
+        contents["judge-input.json"] = json.dumps(hearing.messages, indent=1, ensure_ascii=False).encode()
+        contents |= {
+            f"judge-reply-{number}.txt": reply.encode() for number, reply in enumerate(hearing.replies, 1)
+        }
+    return {name: file_entry(blobs, content) for name, content in contents.items()}

@@ -1,0 +1,29 @@
+"""PawBench's rule for one cell's score."""
+
+from dataclasses import dataclass
+
+from ..tasks.model import GradingType, Weights
+
+GATE = 0.75
+"""Below this automated score the judge's part counts as 0, so that fine prose cannot rescue failed work."""
+
+PASS = 1 - 1e-9
+"""A pass is a score of 1, less what floating point may have lost."""
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float
+    ungated: float
+
+
+def combine(grading: GradingType, weights: Weights, automated: float, judge: float) -> Score:
+    if grading != "hybrid":
+        only = automated if grading == "automated" else judge
+        return Score(only, only)
+
+    def weighted(judge_part: float) -> float:
+        total = weights.automated * automated + weights.llm_judge * judge_part
+        return round(total / (weights.automated + weights.llm_judge), 12)
+
+    return Score(weighted(judge if round(automated, 12) >= GATE else 0), weighted(judge))
