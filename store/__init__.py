@@ -1,0 +1,1 @@
+"""What happened: SQLite, migrations and content-addressed blobs. All SQL lives here."""

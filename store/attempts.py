@@ -1,0 +1,81 @@
+"""The mailbox between a self-evaluating caller and the worker that holds its sandbox."""
+
+import time
+from typing import Literal
+
+from ..tasks.frozen import Frozen
+from .database import Store
+
+RequestKind = Literal["command", "look", "submit"]
+
+
+class Request(Frozen):
+    number: int
+    cell_id: str
+    kind: RequestKind
+    text: str
+    """The command, or the answer."""
+    stdin: str
+    state: Literal["asked", "running", "done"]
+    output: bytes
+    read_to: int | None
+    """How much of the output the caller has had. None until it has had any, or heard of the end."""
+    exit_code: int | None
+    done_at: float | None
+    workspace: str
+    """The tree of the workspace when the request was done."""
+
+
+async def ask(store: Store, cell_id: str, kind: RequestKind, text: str = "", stdin: str = "") -> int:
+    [[number]] = await store.execute(
+        "INSERT INTO requests (cell_id, kind, text, stdin) VALUES (?, ?, ?, ?) RETURNING number",
+        [cell_id, kind, text, stdin],
+    )
+    return number
+
+
+async def load_request(store: Store, number: int) -> Request:
+    [row] = await store.rows("SELECT * FROM requests WHERE number = ?", [number])
+    return Request(**row)
+
+
+async def load_requests(store: Store, cell_id: str, *, only_asked: bool = False) -> list[Request]:
+    rows = await store.rows(
+        "SELECT * FROM requests WHERE cell_id = ? AND (state = 'asked' OR NOT ?) ORDER BY number",
+        [cell_id, only_asked],
+    )
+    return [Request(**row) for row in rows]
+
+
+async def report(store: Store, number: int, output: bytes = b"") -> None:
+    """The request is being carried out, and this is its output so far."""
+    await store.execute(
+        "UPDATE requests SET state = 'running', output = ? WHERE number = ?", [output, number]
+    )
+
+
+async def conclude(store: Store, number: int, output: bytes, exit_code: int | None, workspace: str) -> None:
+    await store.execute(
+        "UPDATE requests SET state = 'done', output = ?, exit_code = ?, workspace = ?, done_at = ? WHERE number = ?",
+        [output, exit_code, workspace, time.time(), number],
+    )
+
+
+async def latest_workspace(store: Store, cell_id: str) -> str:
+    found = await store.rows(
+        "SELECT workspace FROM requests WHERE cell_id = ? AND workspace != '' ORDER BY done_at DESC LIMIT 1",
+        [cell_id],
+    )
+    return found[0][0] if found else ""
+
+
+async def mark_read(store: Store, number: int, read_to: int) -> None:
+    await store.execute("UPDATE requests SET read_to = ? WHERE number = ?", [read_to, number])
+
+
+async def note_reveal(store: Store, suite: str, task: str) -> None:
+    await store.execute("INSERT OR IGNORE INTO reveals VALUES (?, ?)", [suite, task])
+
+
+async def was_revealed(store: Store, suite: str, task: str) -> bool:
+    return bool(await store.rows("SELECT 1 FROM reveals WHERE suite = ? AND task = ?", [suite, task]))

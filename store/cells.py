@@ -1,0 +1,70 @@
+"""Reading cells, with their episodes and grades."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ..grading.grade import Grade
+from ..sandbox.episode import Episode
+from ..sandbox.errors import Failure
+from ..tasks.errors import InputError
+from .database import Row, Store
+from .records import Cell
+
+CELL_COLUMNS = """id AS cell_id, run_id, task, task_hash, model, harness, repeat, status, ended_by, score, automated,
+    judge, judge_model, error, sandbox, seconds, input_tokens, output_tokens, agent_cost_usd,
+    agent_cost_usd + judge_cost_usd AS cost_usd"""
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """What earlier cells of one task, model and harness took on average."""
+
+    task: str
+    model: str
+    harness: str
+    seconds: float
+    cost_usd: float | None
+
+
+def cell_from(row: Row) -> Cell:
+    return Cell.model_validate(
+        dict(row) | {"error": row["error"] and Failure.model_validate_json(row["error"])}
+    )
+
+
+async def load_cell(store: Store, cell_id: str) -> Cell:
+    """Raises InputError if there is none."""
+    if found := await store.rows(f"SELECT {CELL_COLUMNS} FROM cells WHERE id = ?", [cell_id.strip()]):
+        return cell_from(found[0])
+    raise InputError(
+        f"Unknown cell {cell_id[:200]!r}. Ids look like run-3.T053.1, and list_cells gives a run's."
+    )
+
+
+async def load_cells(store: Store, run_id: str) -> list[Cell]:
+    rows = await store.rows(f"SELECT {CELL_COLUMNS} FROM cells WHERE run_id = ? ORDER BY number", [run_id])
+    return [cell_from(row) for row in rows]
+
+
+async def load_episode(store: Store, cell_id: str) -> Episode | None:
+    found = await store.rows("SELECT episode FROM episodes WHERE cell_id = ?", [cell_id])
+    return Episode.model_validate_json(found[0][0]) if found else None
+
+
+async def load_grades(store: Store, cell_id: str) -> list[tuple[datetime, Grade]]:
+    """Oldest first."""
+    rows = await store.rows(
+        "SELECT graded_at, grade FROM grades WHERE cell_id = ? ORDER BY number", [cell_id]
+    )
+    return [(datetime.fromtimestamp(round(row[0]), UTC), Grade.model_validate_json(row[1])) for row in rows]
+
+
+async def load_precedents(store: Store, suite: str) -> list[Precedent]:
+    rows = await store.rows(
+        """SELECT task, model, harness, avg(seconds), avg(agent_cost_usd + judge_cost_usd)
+           FROM cells JOIN runs ON runs.id = run_id
+           WHERE suite = ? AND seconds IS NOT NULL AND cells.status IN ('scored', 'needs_judge')
+           GROUP BY task, model, harness""",
+        [suite],
+    )
+    return [Precedent(*row) for row in rows]

@@ -1,0 +1,124 @@
+"""A worker's hold on a run. It must be renewed, and every write of a result first checks that it still stands.
+
+So a worker that was taken for dead, or whose run was cancelled, can neither double a result nor undo one.
+"""
+
+import json
+import os
+import time
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from ..grading.grade import Grade
+from ..sandbox.episode import Episode
+from ..sandbox.errors import Failure
+from ..sandbox.gateway.spending import Usage
+from .cells import CELL_COLUMNS, cell_from
+from .database import Store, Transaction, rows
+from .lifecycle import end_run
+from .records import Cell, RunStatus
+from .results import append_grade, write_episode, write_failure
+
+
+class LeaseLostError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Room:
+    """Limits that hold across all the runs of a home."""
+
+    machine: str
+    cells: int
+    memory_mb: int
+    cells_by_model: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Lease:
+    store: Store
+    run_id: str
+    token: str
+    seconds: float
+
+    async def renew(self, message: str = "") -> None:
+        async with self._held() as transaction:
+            await transaction.execute(
+                "UPDATE runs SET status = 'running', leased_until = ?, worker_pid = ?, message = ? WHERE id = ?",
+                [time.time() + self.seconds, os.getpid(), message, self.run_id],
+            )
+
+    async def claim(self, room: Room) -> Cell | None:
+        """The next queued cell for which there is room now."""
+        async with self._held() as transaction:
+            running = await rows(
+                transaction,
+                """SELECT model, memory_mb, machine FROM cells INDEXED BY running_cells JOIN runs ON runs.id = run_id
+                   WHERE cells.status = 'running' AND leased_until > ?""",
+                [time.time()],
+            )
+            here = [
+                row["memory_mb"] for row in running if row["machine"] == room.machine and row["memory_mb"]
+            ]
+            busy = [row["model"] for row in running]
+            full_models = [model for model, most in room.cells_by_model.items() if busy.count(model) >= most]
+
+            # A cell that needs no memory to speak of is an attempt or a submitted output, and never waits.
+            # Any other may start on an idle machine, however small that is.
+            free_mb = (
+                0 if len(here) >= room.cells else max(0, room.memory_mb - sum(here)) if here else 1 << 40
+            )
+            claimed = await rows(
+                transaction,
+                f"""UPDATE cells SET status = 'running' WHERE number = (
+                        SELECT number FROM cells WHERE run_id = ? AND status = 'queued'
+                        AND model NOT IN (SELECT value FROM json_each(?)) ORDER BY number LIMIT 1
+                    ) AND memory_mb <= ? RETURNING {CELL_COLUMNS}""",
+                [self.run_id, json.dumps(full_models), free_mb],
+            )
+            await transaction.execute("UPDATE runs SET machine = ? WHERE id = ?", [room.machine, self.run_id])
+        return cell_from(claimed[0]) if claimed else None
+
+    async def has_queued_cells(self) -> bool:
+        return bool(
+            await self.store.rows(
+                "SELECT 1 FROM cells WHERE run_id = ? AND status = 'queued' LIMIT 1", [self.run_id]
+            )
+        )
+
+    async def save_episode(self, cell_id: str, episode: Episode) -> None:
+        async with self._held() as transaction:
+            await write_episode(transaction, cell_id, episode)
+
+    async def save_grade(self, cell_id: str, grade: Grade) -> None:
+        async with self._held() as transaction:
+            await append_grade(transaction, cell_id, grade)
+
+    async def save_failure(self, cell_id: str, failure: Failure) -> None:
+        async with self._held() as transaction:
+            await write_failure(transaction, cell_id, failure)
+
+    async def charge(self, usage: Usage) -> None:
+        """Money spent is recorded whether or not the lease still stands."""
+        additions = ", ".join(f"{name} = {name} + :{name}" for name in Usage.model_fields)
+        await self.store.execute(
+            f"UPDATE runs SET {additions} WHERE id = :id", {**usage.model_dump(), "id": self.run_id}
+        )
+
+    async def release(self, status: RunStatus, message: str = "") -> None:
+        async with self._held() as transaction:
+            await end_run(transaction, self.run_id, status, message)
+
+    @asynccontextmanager
+    async def _held(self) -> AsyncGenerator[Transaction]:
+        async with self.store.transaction() as transaction:
+            if not await rows(transaction, "SELECT 1 FROM runs WHERE lease = ?", [self.token]):
+                raise LeaseLostError
+            yield transaction
+
+
+async def is_live(store: Store, token: str) -> bool:
+    return bool(
+        await store.rows("SELECT 1 FROM runs WHERE lease = ? AND leased_until > ?", [token, time.time()])
+    )

@@ -1,0 +1,80 @@
+"""How a run is handed to a worker, and how it ends."""
+
+import secrets
+import time
+from collections.abc import Mapping
+
+from ..grading.grade import Grade
+from ..tasks.errors import InputError
+from ..tasks.model import Task
+from .database import Store, Transaction, rows
+from .records import Plan, RunStatus
+from .results import NO_RESULT, show_grade
+from .suites import save_tasks
+
+START_SECONDS = 25
+"""How long a new worker has for its first heartbeat."""
+
+
+async def hand_over(store: Store, run_id: str, plan: Plan, regrade: Mapping[str, Task] | None = None) -> str:
+    """Queue a run's unfinished cells, and return a lease for its next worker. Raises InputError if it has one.
+
+    `regrade` gives cells to be graded again, each with the version of its task to grade by.
+    """
+    token = secrets.token_hex(8)
+    async with store.transaction() as transaction:
+        taken = await rows(
+            transaction,
+            """UPDATE runs SET status = 'queued', message = '', plan = ?, lease = ?, leased_until = ?, worker_pid = NULL
+               WHERE id = ? AND coalesce(leased_until, 0) < ? RETURNING id""",
+            [
+                plan.model_dump_json(exclude_defaults=True),
+                token,
+                time.time() + START_SECONDS,
+                run_id,
+                time.time(),
+            ],
+        )
+        if not taken:
+            raise InputError(f"{run_id} is under way. Wait for it with get_run, or stop it with cancel_run.")
+
+        await transaction.execute(
+            f"""UPDATE cells SET status = 'queued', {NO_RESULT} WHERE run_id = ?
+                AND (status IN ('running', 'cancelled') OR json_extract(error, '$.stops_run'))""",
+            [run_id],
+        )
+        await save_tasks(transaction, {task.hash: task for task in (regrade or {}).values()}.values())
+        await transaction.executemany(
+            f"UPDATE cells SET status = 'queued', task_hash = ?, {NO_RESULT} WHERE id = ?",
+            [(task.hash, cell_id) for cell_id, task in (regrade or {}).items()],
+        )
+    return token
+
+
+async def cancel(store: Store, run_id: str) -> None:
+    """Takes the lease away, which the worker notices at its next heartbeat. A run that has ended stays as it is."""
+    async with store.transaction() as transaction:
+        unfinished = "SELECT 1 FROM runs WHERE id = ? AND status IN ('queued', 'running', 'interrupted')"
+        if await rows(transaction, unfinished, [run_id]):
+            await end_run(transaction, run_id, "cancelled", "")
+
+
+async def end_run(transaction: Transaction, run_id: str, status: RunStatus, message: str) -> None:
+    await transaction.execute(
+        "UPDATE runs SET status = ?, message = ?, lease = NULL, leased_until = NULL, worker_pid = NULL WHERE id = ?",
+        [status, message, run_id],
+    )
+    await transaction.execute(
+        "UPDATE cells SET status = ? WHERE run_id = ? AND status IN ('queued', 'running')",
+        ["queued" if status == "interrupted" else "cancelled", run_id],
+    )
+
+    # A cell that was only waiting to be graded again keeps the grade that it had.
+    given_up = await rows(
+        transaction,
+        """SELECT cell_id, grade, max(grades.number) FROM grades JOIN cells ON cells.id = cell_id
+           WHERE run_id = ? AND status = 'cancelled' GROUP BY cell_id""",
+        [run_id],
+    )
+    for cell_id, grade, _ in given_up:
+        await show_grade(transaction, cell_id, Grade.model_validate_json(grade))
