@@ -1,0 +1,1 @@
+"""Who asks, and what runs next: MCP tools, the command line, planning and the worker."""

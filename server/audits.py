@@ -1,0 +1,62 @@
+"""Auditing a suite. It calls no model and stores no run."""
+
+from collections.abc import Callable
+from statistics import fmean
+
+import anyio
+
+from ..grading import audit
+from ..grading.audit import AuditFinding
+from ..sandbox.concurrency import together
+from ..sandbox.episode import Casting, Means
+from ..sandbox.gateway.spending import FreeLedger
+from ..sandbox.harnesses.choice import choose_harness
+from ..sandbox.sandboxes import Sandboxes
+from ..tasks.frozen import Frozen
+from ..tasks.model import Suite, Task
+from ..tasks.sources import BUNDLED
+from .bench import Bench
+from .isolation import choose_sandboxes
+from .worker.executors import LocalExecutor
+
+
+class Audit(Frozen):
+    findings: list[AuditFinding]
+    idle_floor: float | None
+    """The mean automated score for doing nothing."""
+
+
+async def audit_suite(bench: Bench, suite: Suite, report: Callable[[str], None]) -> Audit:
+    settings, blobs = bench.settings, bench.store.blobs
+    backend = (await choose_sandboxes(bench, is_our_own_code=suite.name in BUNDLED)).name
+    sandboxes = Sandboxes(backend, settings.for_sandboxes(), blobs, report)
+    executor = LocalExecutor(Means(sandboxes, FreeLedger(), settings.retries))
+    lanes = anyio.Semaphore(min(8, 2 * (await sandboxes.machine()).cpus))
+
+    findings = list(audit.read_through(suite))
+    idle_scores: list[float] = []
+    audited: list[str] = []
+
+    def cast(task: Task, harness: str) -> Casting:
+        return Casting(task=task, harness=choose_harness(harness, {}, blobs), seconds=task.timeout_seconds)
+
+    async def try_out(task: Task) -> None:
+        async with lanes:
+            if task.checks:
+                idle = await executor.grade(task, await executor.play(cast(task, "noop")), None)
+                findings.extend(audit.doing_nothing(task, idle))
+                idle_scores.append(idle.automated or 0)
+            if task.solution:
+                solved = await executor.play(cast(task, "oracle"))
+                grade = await executor.grade(task, solved, None)
+                findings.extend(audit.reference_solution(task, solved.ended_by != "finished", grade))
+
+        audited.append(task.id)
+        report(f"{len(audited)} of {len(suite.tasks)} tasks audited")
+
+    async with together() as tasks:
+        for task in suite.tasks:
+            tasks.start_soon(try_out, task)
+
+    findings.sort(key=lambda finding: (finding.task, finding.kind))
+    return Audit(findings=findings, idle_floor=fmean(idle_scores) if idle_scores else None)

@@ -1,0 +1,96 @@
+"""A cell in full."""
+
+from datetime import datetime
+
+from ..grading.grade import Grade
+from ..sandbox.episode import Setting
+from ..store.cells import load_cell, load_episode, load_grades
+from ..store.records import UNDER_WAY, Cell
+from ..store.runs import load_run
+from ..tasks.frozen import Frozen
+from .bench import Bench
+from .paging import fitted
+from .waiting import Patience
+
+MOST_CHECKS_SHOWN = 150
+MOST_GRADES_SHOWN = 20
+
+
+class GradeSummary(Frozen):
+    graded_at: datetime
+    status: str
+    score: float | None
+    automated: float | None
+    judge: float | None
+    judge_model: str | None
+    judge_prompt_version: str | None
+    task_hash: str
+
+
+class CellReport(Cell):
+    suite: str
+    suite_version: str
+    checks: dict[str, float]
+    ungated_score: float | None
+    judge_scores: dict[str, float]
+    judge_notes: str
+    grades: list[GradeSummary]
+    """Every grade that the cell has had, oldest first."""
+    environment: Setting | None
+    saw_grading: bool
+    warnings: list[str]
+    next: str
+
+
+async def follow_cell(bench: Bench, cell_id: str, patience: Patience) -> CellReport:
+    """The cell once it is done, or its run has stopped, or patience has run out."""
+    cell = await load_cell(bench.store, cell_id)
+    async for _ in patience:
+        run = await load_run(bench.store, cell.run_id)
+        cell = await load_cell(bench.store, cell_id)
+        # A run of one cell is waited for too, so that the caller's next call finds it finished.
+        if run.status not in UNDER_WAY or (cell.status not in UNDER_WAY and run.plan.kind == "run"):
+            break
+        await patience.report(run.message or cell.status)
+    return await report_on_cell(bench, cell)
+
+
+async def report_on_cell(bench: Bench, cell: Cell) -> CellReport:
+    run = await load_run(bench.store, cell.run_id)
+    episode = await load_episode(bench.store, cell.cell_id)
+    grades = await load_grades(bench.store, cell.cell_id)
+    latest = grades[-1][1] if grades and cell.status not in UNDER_WAY else None
+    verdict = latest.verdict if latest else None
+
+    if cell.status not in UNDER_WAY:
+        advice = "get_trace shows what the agent did, and get_artifact its files, its logs and the grader's records."
+    elif run.status in UNDER_WAY:
+        advice = "Call get_cell with wait_seconds=45 until it is done."
+    else:
+        advice = f"Its run is {run.status}. {run.message} resume_run goes on with it."
+
+    return CellReport(
+        **dict(cell),
+        suite=run.suite,
+        suite_version=run.plan.suite_version,
+        checks=_some(latest.checks if latest else {}),
+        ungated_score=latest.ungated_score if latest else None,
+        judge_scores=_some(verdict.scores if verdict else {}),
+        judge_notes=fitted(verdict.notes, 4000) if verdict else "",
+        grades=[_summary(*graded) for graded in grades[-MOST_GRADES_SHOWN:]],
+        environment=episode.setting if episode else None,
+        saw_grading=bool(episode and episode.saw_grading),
+        warnings=list(episode.warnings) if episode else [],
+        next=advice,
+    )
+
+
+def _some(values: dict[str, float]) -> dict[str, float]:
+    """All of them, or the lowest where there are very many."""
+    shown = set(sorted(values, key=values.__getitem__)[:MOST_CHECKS_SHOWN])
+    return {fitted(name, 80): value for name, value in values.items() if name in shown}
+
+
+def _summary(graded_at: datetime, grade: Grade) -> GradeSummary:
+    shared = grade.model_dump(include=set(GradeSummary.model_fields))
+    return GradeSummary(**shared, graded_at=graded_at, judge=grade.verdict.total if grade.verdict else None)

@@ -1,0 +1,133 @@
+"""Commands that run cells: `run` and `resume`."""
+
+import math
+from typing import Annotated, Literal
+
+import typer
+
+from ...sandbox.gateway.spending import Budget
+from ...store.cells import load_cells
+from .. import forecast, runs
+from ..bench import Bench
+from ..planning import RunRequest, draft_run
+from ..suites import default_note
+from ..waiting import Patience
+from .terminal import points, progress_line, say, with_bench
+
+commands = typer.Typer()
+
+Names = Annotated[list[str] | None, typer.Option(help="May be given several times.")]
+Count = Annotated[int | None, typer.Option(min=1)]
+Amount = Annotated[float | None, typer.Option(min=1e-9)]
+FailUnder = Annotated[
+    float | None, typer.Option(min=0, max=1, help="Exit with 1 below this score, from 0 to 1.")
+]
+
+
+@commands.command()
+def run(
+    suite: str = "",
+    slice: str = "",
+    task: Names = None,
+    model: Names = None,
+    harness: Names = None,
+    judge: str = "",
+    repeats: Count = None,
+    concurrency: Count = None,
+    timeout_multiplier: Amount = None,
+    max_cost_usd: Amount = None,
+    max_tokens: Count = None,
+    max_cell_cost_usd: Amount = None,
+    max_cell_tokens: Count = None,
+    label: str = "",
+    like: Annotated[str, typer.Option(help="A run to copy.")] = "",
+    only: Literal["failed", "errored"] | None = None,
+    dry_run: bool = False,
+    fail_under: FailUnder = None,
+) -> None:
+    """Run tasks x models x harnesses, and wait. Exits with 1 on an error cell, or if the run does not finish."""
+    request = RunRequest(
+        suite=suite,
+        slice=slice,
+        tasks=tuple(task or ()),
+        models=tuple(model or ()),
+        harnesses=tuple(harness or ()),
+        judge=judge,
+        repeats=repeats,
+        concurrency=concurrency,
+        timeout_multiplier=timeout_multiplier,
+        budget=Budget(usd=max_cost_usd, tokens=max_tokens),
+        cell_budget=Budget(usd=max_cell_cost_usd, tokens=max_cell_tokens),
+        like=like,
+        only=only,
+    )
+
+    async def start(bench: Bench) -> bool:
+        draft = await draft_run(bench, request)
+        say(f"{len(draft.cells)} cells on {draft.suite.name} ({draft.plan.slice}), in {draft.plan.sandbox}.")
+        for line in filter(
+            None, [default_note(suite or like, draft.suite), *forecast.warnings(bench, draft)]
+        ):
+            say(line)
+        if missing := await forecast.to_install(bench, draft):
+            say(f"To be installed first: {', '.join(missing)}.")
+
+        if dry_run:
+            estimate = await forecast.estimate(bench, draft)
+            time = "unknown" if estimate.seconds is None else f"{estimate.seconds:.0f} s"
+            say(f"Earlier cells suggest: time {time}, cost {_dollars(estimate.cost_usd)}.")
+            return True
+        run_id = await runs.launch(bench, draft.suite.name, label, draft.plan, draft.cells)
+        return await _watch(bench, run_id, fail_under)
+
+    raise typer.Exit(0 if with_bench(start) else 1)
+
+
+@commands.command()
+def resume(
+    run_id: str, max_cost_usd: Amount = None, max_tokens: Count = None, fail_under: FailUnder = None
+) -> None:
+    """Run what is unfinished in a run, or watch one that is under way."""
+
+    async def go_on(bench: Bench) -> bool:
+        await runs.resume(bench, run_id, Budget(usd=max_cost_usd, tokens=max_tokens))
+        return await _watch(bench, run_id, fail_under)
+
+    raise typer.Exit(0 if with_bench(go_on) else 1)
+
+
+@commands.command()
+def cancel(run_id: str) -> None:
+    """Stop a run. Finished cells stay."""
+    report = with_bench(lambda bench: runs.cancel(bench, run_id))
+    say(f"{report.run_id} is {report.status}: {report.progress}.")
+
+
+async def _watch(bench: Bench, run_id: str, fail_under: float | None) -> bool:
+    """Whether the run did all that was asked of it."""
+    say(f"{run_id} goes on if you press Ctrl-C. To stop it: pawbench-mcp cancel {run_id}")
+    with progress_line() as show:
+
+        async def listen(progress: str) -> None:
+            show(progress)
+
+        report = await runs.follow(bench, run_id, Patience(math.inf, listen))
+
+    failed = [cell for cell in await load_cells(bench.store, report.run_id) if cell.error]
+    for cell in failed[:10]:
+        say(f"{cell.cell_id}: {cell.error and cell.error.kind} error. {cell.error and cell.error.message}")
+
+    counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
+    say(f"{report.run_id} is {report.status}: {counts}. {report.message}")
+    say(
+        f"Score {points(report.score)}, automated part {points(report.automated)}, cost {_dollars(report.cost_usd)}."
+    )
+
+    is_too_low = fail_under is not None and (report.score is None or report.score < fail_under)
+    if is_too_low:
+        say(f"That misses --fail-under, which asks for {points(fail_under)} points.")
+    return report.status == "finished" and not failed and not is_too_low
+
+
+def _dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:.2f}"

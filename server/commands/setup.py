@@ -1,0 +1,95 @@
+"""Commands for setting up: `doctor`, `suite` and `harness`."""
+
+from typing import Annotated
+
+import typer
+from anyio import to_thread
+
+from ...sandbox.harnesses.choice import choose_harness
+from ...sandbox.sandboxes import Sandboxes
+from .. import audits, suites
+from ..bench import Bench
+from ..isolation import choose_sandboxes
+from ..setup import describe_setup
+from .terminal import points, progress_line, say, show_table, with_bench
+
+commands = typer.Typer()
+suite_commands = typer.Typer(help="Add and audit suites of tasks.", no_args_is_help=True)
+harness_commands = typer.Typer(help="Install harnesses.", no_args_is_help=True)
+commands.add_typer(suite_commands, name="suite")
+commands.add_typer(harness_commands, name="harness")
+
+
+@commands.command()
+def doctor() -> None:
+    """Show what is ready, and how to mend what is not. Exits with 1 if no sandbox can be used."""
+    setup = with_bench(describe_setup)
+    say(f"Home: {setup.home}")
+    say("Suites: " + ", ".join(f"{suite.name} ({suite.task_count} tasks)" for suite in setup.suites))
+    say(f"Model: {setup.default_model or 'not set'}")
+    say(f"Judge: {setup.judge.name if setup.judge else 'not set'}")
+
+    show_table(
+        ["Sandbox", "State", "Lacks"],
+        (
+            [
+                box.name,
+                "in use" if box.name == setup.sandbox else box.problem or "works",
+                "\n".join(box.lacks),
+            ]
+            for box in setup.sandboxes
+        ),
+    )
+    states = {True: "yes", False: "on first use", None: "-"}
+    show_table(
+        ["Harness", "Version", "Installed", "About"],
+        ([one.name, one.version, states[one.installed], one.summary] for one in setup.harnesses),
+    )
+    for fix in setup.fixes:
+        say(f"- {fix}")
+    raise typer.Exit(0 if setup.sandbox else 1)
+
+
+@suite_commands.command("add")
+def add_suite(
+    source: Annotated[str, typer.Argument(help="'pawbench', a folder, an archive or a git URL.")],
+    name: str = "",
+) -> None:
+    """Copy a suite into the store."""
+    suite = with_bench(lambda bench: suites.add_suite(bench, source, name))
+    say(f"Added {suite.name}: {len(suite.tasks)} tasks.")
+    for problem in suite.problems:
+        say(f"Left out {problem}")
+
+
+@suite_commands.command("audit")
+def audit_suite(suite: Annotated[str, typer.Argument(help="A suite that has been added.")] = "") -> None:
+    """Find a suite's defects. Exits with 1 if there are any."""
+
+    async def run(bench: Bench) -> audits.Audit:
+        with progress_line() as report:
+            return await audits.audit_suite(bench, await suites.find_suite(bench, suite), report)
+
+    audit = with_bench(run)
+    if audit.findings:
+        show_table(["Task", "Kind", "Detail"], ([one.task, one.kind, one.detail] for one in audit.findings))
+    say(f"{len(audit.findings)} findings. Doing nothing gets {points(audit.idle_floor)} automated points.")
+    raise typer.Exit(1 if audit.findings else 0)
+
+
+@harness_commands.command("install")
+def install_harness(name: Annotated[str, typer.Argument(help="Such as qwenpaw or hermes@0.19.0.")]) -> None:
+    """Install a harness now, not on first use."""
+
+    async def install(bench: Bench) -> str:
+        settings, blobs = bench.settings, bench.store.blobs
+        choice = await to_thread.run_sync(choose_harness, name, settings.harnesses, blobs)
+        if not (toolkit := choice.toolkit(blobs)):
+            return f"{choice.name} needs no installation."
+
+        backend = (await choose_sandboxes(bench)).name
+        with progress_line() as report:
+            await Sandboxes(backend, settings.for_sandboxes(), blobs, report).installed(toolkit)
+        return f"{toolkit} is installed for {backend}."
+
+    say(with_bench(install))

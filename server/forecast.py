@@ -1,0 +1,99 @@
+"""What a drafted run will need and cost, and what the caller should know before it starts."""
+
+from collections import defaultdict
+from statistics import fmean
+
+from ..store.cells import Precedent, load_precedents
+from ..tasks.errors import some_of
+from ..tasks.frozen import Frozen
+from ..tasks.model import Runtime
+from .bench import Bench
+from .models import find_judge, find_model
+from .planning import Draft
+
+
+class Estimate(Frozen):
+    """From earlier cells of the same model and harness. Null unless every pair in the run has some."""
+
+    seconds: float | None
+    cost_usd: float | None
+    cells_with_precedent: int
+
+
+async def estimate(bench: Bench, draft: Draft) -> Estimate:
+    """A cell is expected to go as its task did before, or else as its model and harness do on average."""
+    earlier = defaultdict[tuple[str, ...], list[Precedent]](list)
+    for precedent in await load_precedents(bench.store, draft.suite.name):
+        earlier[precedent.model, precedent.harness].append(precedent)
+        earlier[precedent.model, precedent.harness, precedent.task].append(precedent)
+
+    seconds = {key: fmean(one.seconds for one in group) for key, group in earlier.items()}
+    costs = {
+        key: fmean(one.cost_usd or 0 for one in group)
+        for key, group in earlier.items()
+        if all(one.cost_usd is not None for one in group)
+    }
+    keys = [
+        exact if (exact := (cell.model, cell.harness, cell.task.id)) in earlier else exact[:2]
+        for cell in draft.cells
+    ]
+
+    lanes = min(draft.plan.concurrency, len(keys))
+    return Estimate(
+        seconds=round(sum(seconds[key] for key in keys) / lanes, 1) if seconds.keys() >= set(keys) else None,
+        cost_usd=round(sum(costs[key] for key in keys), 6) if costs.keys() >= set(keys) else None,
+        cells_with_precedent=sum(key in earlier for key in keys),
+    )
+
+
+async def to_install(bench: Bench, draft: Draft) -> list[str]:
+    names = {"stock": "the stock image", "full": "the task environment"}
+    runtimes: set[Runtime] = {cell.task.runtime for cell in draft.cells}
+    missing = [names[runtime] for runtime in runtimes if not await draft.sandboxes.has_environment(runtime)]
+
+    for choice in draft.plan.harnesses.values():
+        if (toolkit := choice.toolkit(bench.store.blobs)) and not await draft.sandboxes.has_installed(
+            toolkit
+        ):
+            missing.append(str(toolkit))
+    return list(dict.fromkeys(missing))
+
+
+def warnings(bench: Bench, draft: Draft) -> list[str]:
+    plan, settings = draft.plan, bench.settings
+    tasks = {cell.task.id: cell.task for cell in draft.cells}.values()
+    judged = [task.id for task in tasks if task.needs_judge]
+    found: list[str] = []
+
+    if judged and not plan.judge:
+        found.append(
+            f"No judge is set, and {len(judged)} of the {len(tasks)} tasks need one. Their cells will be needs_judge "
+            "and the run will have no score. Set JUDGE_MODEL or give judge; regrade_run can do so afterwards."
+        )
+
+    models = [find_model(name, settings) for name in plan.models]
+    paid = [*models, find_judge(plan.judge, settings)] if judged and plan.judge else models
+    unpriced = dict.fromkeys(model.model for model in paid if not model.is_priced)
+    if unpriced and (plan.budget.usd is not None or plan.cell_budget.usd is not None):
+        found.append(
+            f"The dollar limit cannot be kept: no price is known for {some_of(unpriced)}. "
+            "Give prices in config.toml, or set a limit in tokens."
+        )
+
+    if incomplete := [task.id for task in tasks if task.missing_files]:
+        found.append(f"The suite lacks files that these tasks declare: {some_of(incomplete)}.")
+    if any(choice.harness(bench.store.blobs).uses_solution for choice in plan.harnesses.values()) and (
+        unsolved := [task.id for task in tasks if not task.solution]
+    ):
+        found.append(
+            f"These tasks have no reference solution, so oracle's cells will be errors: {some_of(unsolved, 5)}."
+        )
+    if plan.concurrency > settings.max_concurrency and not settings.ray_address:
+        found.append(
+            f"PAWBENCH_MAX_CONCURRENCY holds this machine to {settings.max_concurrency} cells at a time."
+        )
+    if plan.sandbox == "local" and plan.models:
+        found.append(
+            "The local sandbox isolates nothing: the agent can read your files and keys, and has the network."
+        )
+    return found

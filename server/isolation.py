@@ -1,0 +1,34 @@
+"""Choosing the sandbox backend. Only the user's own setting can turn isolation off for a model."""
+
+from ..sandbox.errors import SandboxError
+from ..sandbox.sandboxes import Sandboxes
+from ..tasks.errors import InputError
+from .bench import Bench
+
+ISOLATING = ("docker", "bubblewrap")
+
+
+async def choose_sandboxes(bench: Bench, *, is_our_own_code: bool = False) -> Sandboxes:
+    """A backend that has just been seen to work. Raises InputError, with the fix for each one tried.
+
+    `is_our_own_code` is for a bundled suite's reference solutions and no-op. Those run anywhere, with no download.
+    """
+    settings = bench.settings
+    is_auto = settings.sandbox == "auto"
+    names = [*ISOLATING, *["local"] * is_our_own_code] if is_auto else [settings.sandbox]
+    faults: list[str] = []
+
+    for name in names:
+        sandboxes = Sandboxes(name, settings.for_sandboxes(), bench.store.blobs)
+        try:
+            await sandboxes.probe()
+        except SandboxError as error:
+            faults.append(f"{name}: {error}")
+            continue
+        if not (is_auto and is_our_own_code) or await sandboxes.has_environment("stock"):
+            return sandboxes
+
+    way_out = (
+        "PAWBENCH_SANDBOX=local runs without any isolation." if is_auto else "Or change PAWBENCH_SANDBOX."
+    )
+    raise InputError("\n".join(["No sandbox works here.", *faults, way_out]))

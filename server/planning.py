@@ -1,0 +1,189 @@
+"""From what a caller asks for to a plan and its cells. Whatever can be refused is refused here, before any cost."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from anyio import to_thread
+
+from ..grading.scoring import PASS
+from ..sandbox.backends.base import Machine
+from ..sandbox.gateway.spending import Budget
+from ..sandbox.harnesses.choice import HarnessChoice, choose_harness
+from ..sandbox.sandboxes import Sandboxes
+from ..store.cells import load_cells
+from ..store.records import NO_MODEL, Cell, Plan, Run
+from ..store.runs import PlannedCell, load_run, load_runs
+from ..tasks.errors import InputError, some_of
+from ..tasks.frozen import Frozen
+from ..tasks.model import Suite, Task
+from ..tasks.sources import BUNDLED
+from .bench import Bench
+from .isolation import choose_sandboxes
+from .models import find_judge, find_model
+from .suites import find_suite, select_tasks
+
+MOST_CELLS = 100_000
+USABLE_MEMORY = 0.75
+
+
+class RunRequest(Frozen):
+    """What is left empty comes from the run in `like`, or else from the settings."""
+
+    suite: str = ""
+    slice: str = ""
+    tasks: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    harnesses: tuple[str, ...] = ()
+    judge: str = ""
+    repeats: int | None = None
+    concurrency: int | None = None
+    timeout_multiplier: float | None = None
+    budget: Budget = Budget()
+    cell_budget: Budget = Budget()
+    label: str = ""
+    like: str = ""
+    only: Literal["failed", "errored"] | None = None
+
+
+@dataclass(frozen=True)
+class Draft:
+    suite: Suite
+    plan: Plan
+    cells: list[PlannedCell]
+    sandboxes: Sandboxes
+
+
+@dataclass(frozen=True)
+class _Seed:
+    """A task, with the model and harness that it had in the run being copied."""
+
+    task: Task
+    model: str = NO_MODEL
+    harness: str = "builtin"
+
+
+async def draft_run(bench: Bench, request: RunRequest) -> Draft:
+    """Raises InputError."""
+    earlier = await _run_to_copy(bench, request)
+    inherited = earlier.plan if earlier else Plan()
+    suite = await find_suite(bench, request.suite or (earlier.suite if earlier else ""))
+    chosen, tasks = select_tasks(suite, request.slice, request.tasks)
+
+    seeds = (
+        _seeds(tasks, await load_cells(bench.store, earlier.id), request)
+        if earlier
+        else list(map(_Seed, tasks))
+    )
+    if not seeds:
+        narrowed = f" and has a cell in {request.like} that fits" if earlier else ""
+        raise InputError(
+            f"No task of {suite.name} is in the slice '{chosen}'{narrowed}. list_slices shows the slices."
+        )
+
+    names = request.harnesses or dict.fromkeys(seed.harness for seed in seeds)
+    harnesses = {name: await _pin(bench, name, None if request.harnesses else earlier) for name in names}
+    repeats = request.repeats or inherited.repeats
+    cells = await _cells(bench, request, seeds, harnesses, repeats)
+
+    judge = request.judge or inherited.judge or bench.settings.judge_model
+    if judge and any(cell.task.needs_judge for cell in cells):
+        find_judge(judge, bench.settings)
+
+    models = tuple(dict.fromkeys(cell.model for cell in cells if cell.model != NO_MODEL))
+    sandboxes = await choose_sandboxes(bench, is_our_own_code=suite.name in BUNDLED and not models)
+    plan = Plan(
+        slice=str(chosen),
+        suite_version=suite.version,
+        harnesses={choice.label: choice for choice in harnesses.values()},
+        models=models,
+        judge=judge,
+        sandbox=sandboxes.name,
+        repeats=repeats,
+        concurrency=request.concurrency or default_concurrency(await sandboxes.machine(), cells),
+        timeout_multiplier=request.timeout_multiplier or inherited.timeout_multiplier,
+        budget=request.budget.or_else(inherited.budget),
+        cell_budget=request.cell_budget.or_else(inherited.cell_budget),
+    )
+    return Draft(suite, plan, cells, sandboxes)
+
+
+def default_concurrency(machine: Machine, cells: Iterable[PlannedCell]) -> int:
+    """Two cells a core, since agents mostly wait for their model, and no more than fit in memory."""
+    heaviest = max(cell.memory_mb for cell in cells)
+    return max(1, min(8, 2 * machine.cpus, int(machine.memory_mb * USABLE_MEMORY / heaviest)))
+
+
+async def _run_to_copy(bench: Bench, request: RunRequest) -> Run | None:
+    if request.only and not request.like:
+        raise InputError("only picks cells from an earlier run. Name that run in like.")
+    if not request.like:
+        return None
+
+    earlier = await load_run(bench.store, request.like)
+    if earlier.plan.kind != "run" and not request.harnesses:
+        raise InputError(
+            f"{earlier.id} was not run by a harness here. Name the harnesses to run its tasks on."
+        )
+    return earlier
+
+
+def _seeds(tasks: list[Task], earlier: list[Cell], request: RunRequest) -> list[_Seed]:
+    def is_wanted(cell: Cell) -> bool:
+        result = cell.automated if cell.score is None else cell.score
+        has_failed = result is not None and result < PASS
+        return not request.only or cell.status == "error" or (request.only == "failed" and has_failed)
+
+    by_id = {task.id: task for task in tasks}
+    found = dict.fromkeys((cell.task, cell.model, cell.harness) for cell in earlier if is_wanted(cell))
+    return [_Seed(by_id[task], model, harness) for task, model, harness in found if task in by_id]
+
+
+async def _pin(bench: Bench, name: str, earlier: Run | None) -> HarnessChoice:
+    """A harness that is carried over keeps its published version. The user's own files are read afresh."""
+    pinned = earlier.plan.harnesses.get(name) if earlier else None
+    if pinned and not (pinned.source or pinned.settings.command) and pinned.toolkit(bench.store.blobs):
+        return pinned
+    return await to_thread.run_sync(choose_harness, name, bench.settings.harnesses, bench.store.blobs)
+
+
+async def _cells(
+    bench: Bench, request: RunRequest, seeds: list[_Seed], harnesses: dict[str, HarnessChoice], repeats: int
+) -> list[PlannedCell]:
+    most = (
+        len({seed.task.id for seed in seeds}) * max(1, len(request.models)) * max(1, len(request.harnesses))
+    )
+    if (count := max(most, len(seeds)) * repeats) > MOST_CELLS:
+        raise InputError(
+            f"That is {count} cells, and a run may have {MOST_CELLS}. Split it into several runs."
+        )
+
+    settings = bench.settings
+    described = {name: choice.harness(bench.store.blobs) for name, choice in harnesses.items()}
+    named_models = [model.strip() for model in request.models]
+    matrix: dict[tuple[str, str, str], PlannedCell] = {}
+
+    for seed in seeds:
+        for name in request.harnesses or [seed.harness]:
+            harness, label = described[name], harnesses[name].label
+            models = named_models or [settings.model if seed.model == NO_MODEL else seed.model]
+            for model in models if harness.needs_model else [NO_MODEL]:
+                matrix[seed.task.id, model, label] = PlannedCell(
+                    seed.task, model, label, memory_mb=harness.memory_mb
+                )
+
+    for model in {cell.model for cell in matrix.values()} - {NO_MODEL}:
+        if not model:
+            raise await _no_model_named(bench)
+        find_model(model, settings)
+    return [replace(cell, repeat=repeat) for repeat in range(1, repeats + 1) for cell in matrix.values()]
+
+
+async def _no_model_named(bench: Bench) -> InputError:
+    used = dict.fromkeys(model for run in await load_runs(bench.store) for model in run.plan.models)
+    offer = (
+        f" Last used: {some_of(used, 5)}."
+        if used
+        else " A name looks like dashscope/qwen3.6-plus or openai/NAME."
+    )
+    return InputError(f"No model is named. Give models, or set PAWBENCH_MODEL.{offer}")

@@ -1,0 +1,213 @@
+"""Starting, following, resuming and regrading runs."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from ..sandbox.gateway.spending import Budget
+from ..store import lifecycle
+from ..store.cells import load_cells, load_episode
+from ..store.records import UNDER_WAY, Plan, Run, RunStatus
+from ..store.runs import PlannedCell, create_run, load_run, tally
+from ..store.suites import load_task
+from ..tasks.errors import InputError, some_of
+from ..tasks.frozen import Frozen
+from ..tasks.model import Task
+from .bench import Bench
+from .models import find_judge, find_model
+from .suites import find_suite
+from .waiting import Patience
+
+CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
+
+
+class RunSummary(Frozen):
+    run_id: str
+    label: str
+    suite: str
+    slice: str
+    models: list[str]
+    harnesses: list[str]
+    created_at: datetime
+    status: RunStatus
+    progress: str
+    cell_count: int
+    counts: dict[str, int]
+    score: float | None
+    """Errors and unfinished cells count as 0. Null while any cell needs a judge."""
+    score_of_scored: float | None
+    automated: float | None
+    cost_usd: float | None
+
+
+class RunReport(RunSummary):
+    judge: str | None
+    sandbox: str
+    input_tokens: int
+    output_tokens: int
+    worker_pid: int | None
+    message: str
+    warnings: list[str] = []
+    next: str
+
+
+async def launch(bench: Bench, suite: str, label: str, plan: Plan, cells: Sequence[PlannedCell]) -> str:
+    """Store a run, start its worker, and return its id."""
+    run_id = await create_run(bench.store, suite, label, plan, cells)
+    await _start_worker(bench, run_id, plan)
+    return run_id
+
+
+async def follow(bench: Bench, run_id: str, patience: Patience) -> RunReport:
+    """How the run stands once it has ended, or patience has."""
+    report = None
+    async for _ in patience:
+        report = await report_on(bench, await load_run(bench.store, run_id))
+        if report.status not in UNDER_WAY:
+            break
+        await patience.report(f"{report.progress}. {report.message}".strip())
+    assert report
+    return report
+
+
+async def report_on(bench: Bench, run: Run) -> RunReport:
+    counted = await tally(bench.store, run.id)
+    counts = dict.fromkeys(CELL_STATUSES, 0) | counted.counts
+    if run.status == "interrupted":
+        counts |= {"queued": counts["queued"] + counts["running"], "running": 0}
+    done = counts["scored"] + counts["needs_judge"] + counts["error"]
+
+    return RunReport(
+        run_id=run.id,
+        label=run.label,
+        suite=run.suite,
+        slice=run.plan.slice,
+        models=list(run.plan.models),
+        harnesses=list(run.plan.harnesses),
+        created_at=run.created_at,
+        status=run.status,
+        progress=f"{done} of {sum(counts.values())} cells done",
+        cell_count=sum(counts.values()),
+        counts=counts,
+        score=None if counts["needs_judge"] else counted.score,
+        score_of_scored=counted.score_of_scored,
+        automated=counted.automated,
+        cost_usd=run.usage.cost_usd,
+        judge=run.plan.judge or None,
+        sandbox=run.plan.sandbox,
+        input_tokens=run.usage.input_tokens,
+        output_tokens=run.usage.output_tokens,
+        worker_pid=run.worker_pid,
+        message=run.message,
+        next=_next_step(run.status, counts),
+    )
+
+
+def _next_step(status: RunStatus, counts: dict[str, int]) -> str:
+    if status in UNDER_WAY:
+        return "Call get_run with wait_seconds=45 until it has finished. It goes on if you disconnect."
+    if status == "over_budget":
+        return "resume_run with a higher max_cost_usd or max_tokens runs the rest."
+    if status != "finished":
+        return "resume_run runs what is unfinished."
+    if counts["needs_judge"]:
+        return "regrade_run with a judge completes the needs_judge cells."
+    if counts["error"]:
+        return "list_cells(status='error') gives the causes, and start_run(like=..., only='errored') reruns them."
+    return "get_leaderboard ranks the results, and list_cells(max_score=0.5) finds the weak ones."
+
+
+async def cancel(bench: Bench, run_id: str) -> RunReport:
+    await lifecycle.cancel(bench.store, (await load_run(bench.store, run_id)).id)
+    return await report_on(bench, await load_run(bench.store, run_id))
+
+
+async def resume(bench: Bench, run_id: str, budget: Budget) -> None:
+    """Run what is unfinished, under the limits in `budget` where it gives any. With nothing unfinished, do nothing."""
+    run = await load_run(bench.store, run_id)
+    if run.status in (*UNDER_WAY, "finished"):
+        return
+
+    plan = run.plan.model_copy(update={"budget": budget.or_else(run.plan.budget)})
+    if plan.budget.is_spent(run.usage):
+        spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"
+        raise InputError(
+            f"{run.id} has spent {spent}, which is its budget. Give a higher max_cost_usd or max_tokens."
+        )
+    await _restart(bench, run, plan, {})
+
+
+async def regrade(bench: Bench, run_id: str, judge: str, *, only_ungraded: bool) -> list[str]:
+    """Grade stored snapshots again, by the suite's tasks as they are now. Returns warnings."""
+    run = await load_run(bench.store, run_id)
+    if run.status != "finished":
+        raise InputError(f"{run.id} is {run.status}. Let it finish first, with resume_run if it has stopped.")
+
+    current = {task.id: task for task in (await find_suite(bench, run.suite)).tasks}
+    chosen: dict[str, Task] = {}
+    outdated: set[str] = set()
+
+    for cell in await load_cells(bench.store, run.id):
+        episode = await load_episode(bench.store, cell.cell_id)
+        if not (episode and episode.is_gradable) or (only_ungraded and cell.status == "scored"):
+            continue
+
+        task = current.get(cell.task)
+        if not task or task.hash != cell.task_hash:
+            played = await load_task(bench.store, cell.task_hash)
+            if not task or (task.prompt, task.files) != (played.prompt, played.files):
+                outdated.add(cell.task)
+                task = played
+        chosen[cell.cell_id] = task
+
+    if not chosen:
+        raise InputError(
+            f"{run.id} has no cell to grade again. start_run(like='{run.id}') runs its agents anew."
+        )
+
+    judge = judge or bench.settings.judge_model or run.plan.judge
+    await _restart(bench, run, run.plan.model_copy(update={"judge": judge, "budget": Budget()}), chosen)
+
+    warnings: list[str] = []
+    if outdated:
+        changed = some_of(sorted(outdated))
+        warnings.append(
+            f"Graded by the version that the agent saw, since the prompt or files have changed: {changed}."
+        )
+    if not judge and any(task.needs_judge for task in chosen.values()):
+        warnings.append(
+            "No judge is set, so cells that need one stay needs_judge. Set JUDGE_MODEL or give judge."
+        )
+    return warnings
+
+
+async def _restart(bench: Bench, run: Run, plan: Plan, regrade: Mapping[str, Task]) -> None:
+    """The new worker gets this server's keys, so those are checked first."""
+    for model in () if regrade else plan.models:
+        find_model(model, bench.settings)
+    if plan.judge:
+        find_judge(plan.judge, bench.settings)
+    await _start_worker(bench, run.id, plan, regrade)
+
+
+async def _start_worker(
+    bench: Bench, run_id: str, plan: Plan, regrade: Mapping[str, Task] | None = None
+) -> None:
+    """In a session of its own, so that it outlives this server and the host that kills our process group."""
+    settings = bench.settings
+    log_file = settings.home / "logs" / f"{run_id}.log"
+    log_file.parent.mkdir(exist_ok=True)
+    lease = await lifecycle.hand_over(bench.store, run_id, plan, regrade)
+
+    with log_file.open("ab") as log:
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.worker", run_id, lease],
+            env=settings.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    threading.Thread(target=worker.wait, daemon=True).start()  # Else it would linger as a zombie.

@@ -1,0 +1,99 @@
+"""Adding suites, and finding the one that a call means."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from anyio import to_thread
+
+from ..store import suites as stored
+from ..tasks.errors import InputError, unknown
+from ..tasks.files import Blobs
+from ..tasks.model import Suite, Task, find_task
+from ..tasks.slices import Slice, count_slices, read_slice
+from ..tasks.sources import BUNDLED, KNOWN_SOURCES, default_name, fetched, without_password
+from .bench import Bench
+
+STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
+
+
+async def add_suite(bench: Bench, source: str, name: str = "") -> Suite:
+    """Copy a suite into the store. One of the same name is replaced, and results keep the tasks that they ran."""
+    source = source.strip().strip("\"'")
+    if not source:
+        raise InputError(
+            f"Give a source: a folder, an archive, a git URL, or one of {', '.join(KNOWN_SOURCES)}."
+        )
+
+    known = KNOWN_SOURCES | bench.settings.sources
+    name = name.strip().lower() or (source.lower() if source.lower() in known else default_name(source))
+    if name in BUNDLED:
+        raise InputError(f"{name} is the name of a bundled suite. Give another name.")
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise InputError(
+            f"{name[:100]!r} cannot name a suite. Use up to 64 letters, digits, dots and dashes."
+        )
+
+    location = known.get(source.lower(), source)
+    suite = await to_thread.run_sync(read_suite, name, location, bench.store.blobs, abandon_on_cancel=True)
+    if not suite.tasks:
+        first = suite.problems[0]
+        raise InputError(
+            f"None of the {len(suite.problems)} tasks could be read, so nothing was added. {first}"
+        )
+
+    await stored.save_suite(bench.store, suite)
+    return suite
+
+
+def read_suite(name: str, source: str, blobs: Blobs) -> Suite:
+    from ..tasks.formats import read_tasks  # Its parsers are slow to import.
+
+    with fetched(source) as (folder, commit):
+        tasks, problems = read_tasks(folder, blobs)
+
+    version = commit or hashlib.sha256("".join(task.hash for task in tasks).encode()).hexdigest()[:12]
+    return Suite(
+        name=name,
+        source=without_password(source),
+        version=version,
+        tasks=tuple(tasks),
+        problems=tuple(problems),
+    )
+
+
+async def suite_names(bench: Bench) -> list[str]:
+    return list(dict.fromkeys([*BUNDLED, *await stored.suite_sizes(bench.store)]))
+
+
+async def default_suite_name(bench: Bench) -> str:
+    return "pawbench" if "pawbench" in await suite_names(bench) else "starter"
+
+
+async def find_suite(bench: Bench, name: str = "") -> Suite:
+    """Raises InputError. With no name, it is `pawbench` once that has been added, and `starter` until then."""
+    name = name.strip().lower() or await default_suite_name(bench)
+
+    if name in BUNDLED:
+        if name not in bench.bundled:
+            suite = await to_thread.run_sync(read_suite, name, str(BUNDLED[name]), bench.store.blobs)
+            await stored.save_suite(bench.store, suite)
+            bench.bundled[name] = suite
+        return bench.bundled[name]
+
+    if suite := await stored.load_suite(bench.store, name):
+        return suite
+    if name in KNOWN_SOURCES:
+        raise InputError(f"The suite {name} has not been added yet. Call add_suite(source='{name}').")
+    raise unknown("suite", name, await suite_names(bench))
+
+
+def default_note(asked: str, suite: Suite) -> str:
+    return STARTER_NOTE if not asked and suite.name == "starter" else ""
+
+
+def select_tasks(suite: Suite, slice_text: str, names: Sequence[str] = ()) -> tuple[Slice, list[Task]]:
+    """The named tasks, or else all, that lie in the slice; and how the slice was read."""
+    chosen = read_slice(slice_text, count_slices(task.labels for task in suite.tasks))
+    named = {task.id: task for task in (find_task(suite.tasks, name) for name in names)}
+    return chosen, [task for task in named.values() or suite.tasks if chosen.holds(task.labels)]

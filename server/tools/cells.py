@@ -1,0 +1,136 @@
+"""Tools for looking into cells."""
+
+from typing import Annotated
+
+from anyio import to_thread
+from mcp.server.mcpserver import Image
+from mcp.types import CallToolResult, TextContent
+from pydantic import Field
+
+from ...sandbox.trace.model import ThreadKind
+from ...store.cells import load_cell, load_cells
+from ...store.records import Cell, CellStatus
+from ...store.runs import load_run
+from ...store.suites import load_labels
+from ...tasks.frozen import Frozen
+from ...tasks.model import find_task
+from ...tasks.slices import count_slices, read_slice
+from ..artifacts import Listed, open_artifacts
+from ..cells import CellReport, follow_cell
+from ..paging import Page, paginate
+from ..suites import find_suite
+from ..traces import UNTRUSTED, Detail, StepView, open_trace, step_views
+from .base import Call, Limit, SliceText, Toolset, Unset, Wait, as_result, bench_of, patience_of
+
+TOOLS = Toolset()
+
+
+class Cells(Page):
+    slice: str
+    cells: list[Cell]
+    next: str = "get_cell gives one cell's checks and judge notes, and get_trace its steps."
+
+
+class ThreadView(Frozen):
+    id: str
+    kind: ThreadKind
+    tools: list[str]
+
+
+class TracePage(Page):
+    cell_id: str
+    untrusted: str = UNTRUSTED
+    threads: list[ThreadView]
+    steps: list[StepView]
+    next: str = "detail='full' cuts less, and get_artifact(path='@trace/step-N.txt') has all of step N."
+
+
+class Files(Page):
+    files: list[Listed]
+    next: str = "Give a path to read one."
+
+
+@TOOLS.add("reads")
+async def list_cells(
+    call: Call,
+    run_id: str,
+    slice: SliceText = "",
+    status: CellStatus | Unset = None,
+    max_score: Annotated[float, Field(ge=0, le=1)] | Unset = None,
+    task: str = "",
+    limit: Limit = None,
+    cursor: str = "",
+) -> Cells:
+    """A run's cells. A cell is one task, run once by one model in one harness. Scores run from 0 to 1."""
+    bench = bench_of(call)
+    run = await load_run(bench.store, run_id)
+    cells = await load_cells(bench.store, run.id)
+    suite = await find_suite(bench, run.suite)
+    labels = await load_labels(bench.store, (cell.task_hash for cell in cells))
+    chosen = read_slice(slice, count_slices([*labels.values(), *(one.labels for one in suite.tasks)]))
+    task_id = find_task(suite.tasks, task).id if task else ""
+
+    matching = [
+        cell
+        for cell in cells
+        if chosen.holds(labels[cell.task_hash])
+        and status in (None, cell.status)
+        and task_id in ("", cell.task)
+        and (max_score is None or (cell.score is not None and cell.score <= max_score))
+    ]
+    page, position = paginate(matching, limit, cursor)
+    return Cells(slice=str(chosen), cells=page, **position)
+
+
+@TOOLS.add("reads")
+async def get_cell(call: Call, cell_id: str, wait_seconds: Wait = 0) -> CellReport:
+    """One cell in full: each check, the judge's notes, earlier grades and the environment."""
+    return await follow_cell(bench_of(call), cell_id, patience_of(call, wait_seconds))
+
+
+@TOOLS.add("reads")
+async def get_trace(
+    call: Call,
+    cell_id: str,
+    query: Annotated[str, Field(description="Only steps that hold this text")] = "",
+    detail: Detail = "brief",
+    limit: Limit = None,
+    cursor: str = "",
+) -> TracePage:
+    """What a cell's agent was told, said and did, step by step."""
+    bench = bench_of(call)
+    cell = await load_cell(bench.store, cell_id)
+    trace = await open_trace(bench, cell)
+
+    steps, position = paginate(await to_thread.run_sync(step_views, trace, query, detail), limit, cursor)
+    shown = {step.thread for step in steps}
+    threads = [
+        ThreadView(id=one.id, kind=one.kind, tools=list(one.tools[:150]))
+        for one in trace.threads
+        if one.id in shown
+    ]
+    return TracePage(cell_id=cell.cell_id, threads=paginate(threads, None, "")[0], steps=steps, **position)
+
+
+@TOOLS.add("reads")
+async def get_artifact(
+    call: Call,
+    cell_id: Annotated[str, Field(description="Or an attempt_id")],
+    path: Annotated[str, Field(description="Leave out to list the files")] = "",
+    offset: Annotated[int, Field(ge=0, description="next_offset, for long files")] = 0,
+    limit: Limit = None,
+    cursor: str = "",
+) -> CallToolResult:
+    """A file from a cell's workspace or logs, as text or an image; or the list of them, with what the agent changed."""
+    bench = bench_of(call)
+    artifacts = await open_artifacts(bench, await load_cell(bench.store, cell_id), path)
+
+    if not path:
+        files, position = paginate(await to_thread.run_sync(artifacts.listing), limit, cursor)
+        return as_result(Files(files=files, **position))
+
+    if image := await to_thread.run_sync(artifacts.image, path):
+        # With structured content beside it, some hosts would drop the image.
+        picture = Image(data=image[0], format=image[1].removeprefix("image/")).to_image_content()
+        return CallToolResult(content=[TextContent(type="text", text=f"{path}. {UNTRUSTED}"), picture])
+    return as_result(await to_thread.run_sync(artifacts.excerpt, path, offset))

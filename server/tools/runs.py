@@ -1,0 +1,200 @@
+"""Tools that start, follow and manage runs."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ...sandbox.gateway.spending import Budget
+from ...store import deletion
+from ...store.runs import load_run, load_runs
+from ...tasks.frozen import Frozen
+from .. import forecast, runs
+from ..paging import Page, paginate
+from ..planning import RunRequest, draft_run
+from ..runs import RunReport, RunSummary
+from ..suites import default_note
+from .base import Call, Label, Limit, SliceText, SuiteName, Toolset, Unset, Wait, bench_of, patience_of
+
+TOOLS = Toolset()
+
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)] | Unset
+Count = Annotated[int, Field(ge=1)] | Unset
+
+
+class CellPreview(Frozen):
+    task: str
+    model: str
+    harness: str
+    repeat: int
+
+
+class RunStarted(Frozen):
+    run_id: str | None
+    status: str
+    suite: str
+    slice: str
+    cell_count: int
+    models: list[str]
+    harnesses: list[str]
+    sandbox: str
+    concurrency: int
+    to_install: list[str]
+    estimate: forecast.Estimate
+    cells: list[CellPreview]
+    """The first of them, for a dry run."""
+    warnings: list[str]
+    note: str
+    next: str
+
+
+class Runs(Page):
+    runs: list[RunSummary]
+    next: str = "get_run shows one in full."
+
+
+class RunDeleted(Frozen):
+    run_id: str
+    freed_bytes: int
+
+
+@TOOLS.add("adds", reaches_out=True)
+async def start_run(
+    call: Call,
+    suite: SuiteName = "",
+    slice: SliceText = "",
+    tasks: list[str] | Unset = None,
+    models: Annotated[
+        list[str] | Unset, Field(description="LiteLLM names or aliases. Default: PAWBENCH_MODEL")
+    ] = None,
+    harnesses: Annotated[
+        list[str] | Unset,
+        Field(
+            description="builtin (default), qwenpaw, openclaw, hermes, claude-code, codebuddy, oracle, noop, "
+            "or the user's own; each as name[@version][+variant]"
+        ),
+    ] = None,
+    judge: Annotated[str, Field(description="A model. Default: JUDGE_MODEL")] = "",
+    repeats: Count = None,
+    concurrency: Annotated[int, Field(ge=1, le=1024)] | Unset = None,
+    timeout_multiplier: Annotated[float, Field(gt=0, le=100)] | Unset = None,
+    max_cost_usd: Dollars = None,
+    max_tokens: Count = None,
+    max_cell_cost_usd: Dollars = None,
+    max_cell_tokens: Count = None,
+    label: Label = "",
+    like: Annotated[str, Field(description="A run to copy; the other arguments narrow or override it")] = "",
+    only: Annotated[
+        Literal["failed", "errored"] | Unset, Field(description="With like: just those cells")
+    ] = None,
+    dry_run: Annotated[
+        bool, Field(description="Show the cells, installs and estimate, and start nothing")
+    ] = False,
+    wait_seconds: Wait = 0,
+) -> RunStarted:
+    """Run tasks x models x harnesses in sandboxes, in the background. This spends money on model calls.
+    'Rerun skill tasks on QwenPaw' is slice='skill', harnesses=['qwenpaw']."""
+    bench = bench_of(call)
+    request = RunRequest(
+        suite=suite,
+        slice=slice,
+        tasks=tuple(tasks or ()),
+        models=tuple(models or ()),
+        harnesses=tuple(harnesses or ()),
+        judge=judge,
+        repeats=repeats,
+        concurrency=concurrency,
+        timeout_multiplier=timeout_multiplier,
+        budget=Budget(usd=max_cost_usd, tokens=max_tokens),
+        cell_budget=Budget(usd=max_cell_cost_usd, tokens=max_cell_tokens),
+        like=like,
+        only=only,
+    )
+    draft = await draft_run(bench, request)
+    shown = draft.cells[:100] if dry_run else []
+    preview = RunStarted(
+        run_id=None,
+        status="dry_run",
+        suite=draft.suite.name,
+        slice=draft.plan.slice,
+        cell_count=len(draft.cells),
+        models=list(draft.plan.models),
+        harnesses=list(draft.plan.harnesses),
+        sandbox=draft.plan.sandbox,
+        concurrency=draft.plan.concurrency,
+        to_install=await forecast.to_install(bench, draft),
+        estimate=await forecast.estimate(bench, draft),
+        cells=[
+            CellPreview(task=one.task.id, model=one.model, harness=one.harness, repeat=one.repeat)
+            for one in shown
+        ],
+        warnings=forecast.warnings(bench, draft),
+        note=default_note(suite or like, draft.suite),
+        next="Make the same call without dry_run to start it.",
+    )
+    if dry_run:
+        return preview
+
+    run_id = await runs.launch(bench, draft.suite.name, label, draft.plan, draft.cells)
+    report = await runs.follow(bench, run_id, patience_of(call, wait_seconds))
+    return preview.model_copy(update={"run_id": run_id, "status": report.status, "next": report.next})
+
+
+@TOOLS.add("reads")
+async def get_run(call: Call, run_id: str, wait_seconds: Wait = 0) -> RunReport:
+    """A run's status, counts, score and cost. In score, errors and unfinished cells count as 0."""
+    return await runs.follow(bench_of(call), run_id, patience_of(call, wait_seconds))
+
+
+@TOOLS.add("reads")
+async def list_runs(call: Call, limit: Limit = None, cursor: str = "") -> Runs:
+    """Stored runs, newest first."""
+    bench = bench_of(call)
+    page, position = paginate(
+        await load_runs(bench.store), limit, cursor
+    )  # A summary is no larger than its run.
+    reports = [await runs.report_on(bench, run) for run in page]
+    summaries = [RunSummary(**report.model_dump(include=set(RunSummary.model_fields))) for report in reports]
+    return Runs(runs=summaries, **position)
+
+
+@TOOLS.add("destroys", repeatable=True)
+async def cancel_run(call: Call, run_id: str) -> RunReport:
+    """Stop a run. Finished cells stay, and resume_run can go on with the rest."""
+    return await runs.cancel(bench_of(call), run_id)
+
+
+@TOOLS.add("adds", repeatable=True, reaches_out=True)
+async def resume_run(
+    call: Call, run_id: str, max_cost_usd: Dollars = None, max_tokens: Count = None, wait_seconds: Wait = 0
+) -> RunReport:
+    """Run the unfinished cells of an interrupted, cancelled or over_budget run. A limit given is for the whole run."""
+    bench = bench_of(call)
+    await runs.resume(bench, run_id, Budget(usd=max_cost_usd, tokens=max_tokens))
+    return await runs.follow(bench, run_id, patience_of(call, wait_seconds))
+
+
+@TOOLS.add("adds", reaches_out=True)
+async def regrade_run(
+    call: Call,
+    run_id: str,
+    judge: Annotated[str, Field(description="Default: JUDGE_MODEL, else the run's")] = "",
+    only_ungraded: Annotated[
+        bool, Field(description="Just the needs_judge cells and grading errors")
+    ] = False,
+    wait_seconds: Wait = 0,
+) -> RunReport:
+    """Grade a finished run again, with another judge or corrected tasks, without running its agents.
+    Earlier grades are kept."""
+    bench = bench_of(call)
+    warnings = await runs.regrade(bench, run_id, judge, only_ungraded=only_ungraded)
+    report = await runs.follow(bench, run_id, patience_of(call, wait_seconds))
+    return report.model_copy(update={"warnings": warnings})
+
+
+@TOOLS.add("destroys")
+async def delete_run(call: Call, run_id: str) -> RunDeleted:
+    """Delete a run and its results for good, and free the files that nothing else uses."""
+    store = bench_of(call).store
+    run = await load_run(store, run_id)
+    await deletion.delete_run(store, run.id)
+    return RunDeleted(run_id=run.id, freed_bytes=await deletion.free_blobs(store))

@@ -1,0 +1,115 @@
+"""Tools for setting up: what is here, adding a suite, and auditing one."""
+
+from collections import Counter
+from typing import Annotated
+
+from pydantic import Field
+
+from ...grading.audit import AuditFinding
+from ...tasks.errors import InputError
+from ...tasks.frozen import Frozen
+from ...tasks.model import Problem, Suite
+from .. import audits, setup, suites
+from ..jobs import Job
+from ..paging import Page, paginate
+from ..waiting import MOST_WAIT_SECONDS
+from .base import Call, JobStatus, Limit, SuiteName, Toolset, Wait, bench_of, patience_of
+
+TOOLS = Toolset()
+
+JOIN = "It is still running. Make the same call again to wait for it."
+
+
+class SuiteAdded(Frozen):
+    status: JobStatus
+    suite: str | None = None
+    version: str | None = None
+    task_count: int | None = None
+    problems: list[Problem] = []
+    problem_count: int = 0
+    next: str
+
+
+class AuditPage(Page):
+    status: JobStatus
+    suite: str
+    counts: dict[str, int] = {}
+    idle_floor: float | None = None
+    findings: list[AuditFinding] = []
+    next: str
+
+
+@TOOLS.add("reads")
+async def describe_setup(call: Call) -> setup.Setup:
+    """The suites, harnesses, sandboxes, models and judge that are ready, and how to mend what is missing."""
+    return await setup.describe_setup(bench_of(call))
+
+
+@TOOLS.add("adds", repeatable=True, reaches_out=True)
+async def add_suite(
+    call: Call,
+    source: Annotated[
+        str, Field(description="'pawbench', a folder, an archive, or a git URL with optional #revision")
+    ],
+    name: str = "",
+    wait_seconds: Wait = MOST_WAIT_SECONDS,
+) -> SuiteAdded:
+    """Copy a suite of tasks into the store. Add it again after editing it; earlier results keep their versions."""
+    bench = bench_of(call)
+
+    async def add(job: Job[Suite]) -> Suite:
+        job.report("Reading the suite")
+        return await suites.add_suite(bench, source, name)
+
+    job = await bench.jobs.join(("add", source, name), add, patience_of(call, wait_seconds))
+    if job.error:
+        raise InputError(job.error)
+    if not job.result:
+        return SuiteAdded(status="running", next=JOIN)
+
+    return SuiteAdded(
+        status="finished",
+        suite=job.result.name,
+        version=job.result.version,
+        task_count=len(job.result.tasks),
+        problems=paginate(job.result.problems, None, "")[0],
+        problem_count=len(job.result.problems),
+        next="list_slices shows what it covers, audit_suite checks it, and start_run runs it.",
+    )
+
+
+@TOOLS.add("reads", reaches_out=True)
+async def audit_suite(
+    call: Call,
+    suite: SuiteName = "",
+    wait_seconds: Wait = MOST_WAIT_SECONDS,
+    limit: Limit = 200,
+    cursor: str = "",
+) -> AuditPage:
+    """Find a suite's defects: missing assets, staged answer keys, points for doing nothing, graders that crash or
+    need the network, reference solutions that fail, duplicate ids. Calls no model."""
+    bench = bench_of(call)
+    found = await suites.find_suite(bench, suite)
+
+    async def audit(job: Job[audits.Audit]) -> audits.Audit:
+        return await audits.audit_suite(bench, found, job.report)
+
+    key = ("audit", found.name, found.version, found.problems)
+    job = await bench.jobs.join(key, audit, patience_of(call, wait_seconds), keep=True)
+    if job.error:
+        raise InputError(job.error)
+    if not job.result:
+        return AuditPage(
+            status="running", suite=found.name, total=0, next_cursor=None, next=f"{job.progress}. {JOIN}"
+        )
+
+    findings, position = paginate(job.result.findings, limit, cursor)
+    return AuditPage(
+        status="finished",
+        suite=found.name,
+        counts=Counter(finding.kind for finding in job.result.findings),
+        idle_floor=job.result.idle_floor,
+        findings=findings,
+        next="After mending a task, call add_suite again; regrade_run then applies it to stored results.",
+        **position,
+    )

@@ -1,0 +1,117 @@
+"""The harness `self`: the agent is the MCP caller, whose requests reach the worker through the store."""
+
+import time
+from contextlib import suppress
+
+import anyio
+from anyio import to_thread
+
+from ...sandbox.concurrency import background
+from ...sandbox.episode import Casting, Episode, Means, play
+from ...sandbox.errors import SandboxError
+from ...sandbox.harnesses.base import Assignment, Ending, Harness
+from ...sandbox.sandbox import KILLED, exit_code
+from ...sandbox.trace.model import Step, ToolCall
+from ...store import attempts
+from ...store.attempts import Request
+from ...store.database import Store
+from ...store.records import Cell, Run
+from ...tasks.files import load_tree, save_tree
+from ..outputs import with_caveats
+
+POLL_SECONDS = 0.04
+REPORT_SECONDS = 0.3
+
+
+async def play_attempt(store: Store, run: Run, cell: Cell, casting: Casting, means: Means) -> Episode:
+    """The clock counts from the start of the attempt, also for a worker that takes over from a dead one."""
+    left = run.created_at.timestamp() + casting.seconds - time.time()
+
+    async def serve(assignment: Assignment) -> Ending:
+        return await Desk(store, cell.cell_id, assignment).serve(left)
+
+    harness = Harness(serve, "The caller.", needs_model=False)
+    episode = await play(casting.model_copy(update={"seconds": casting.seconds + 60}), means, harness)
+    return await with_caveats(store, run.suite, cell.task, episode)
+
+
+class Desk:
+    def __init__(self, store: Store, cell_id: str, assignment: Assignment) -> None:
+        self._store, self._cell_id = store, cell_id
+        self._sandbox, self._recorder = assignment.sandbox, assignment.recorder
+        self._saving = anyio.Lock()
+
+    async def serve(self, seconds: float) -> Ending:
+        await self._take_over()
+        with anyio.move_on_after(max(seconds, 1)):
+            async with background() as commands:
+                while True:
+                    for request in await attempts.load_requests(self._store, self._cell_id, only_asked=True):
+                        if request.kind == "submit":
+                            self._recorder.add(Step(role="assistant", text=request.text))
+                            return "finished"
+                        await attempts.report(self._store, request.number)
+                        commands.start_soon(
+                            self._run if request.kind == "command" else self._conclude, request
+                        )
+                    await anyio.sleep(POLL_SECONDS)
+        return "timeout"
+
+    async def _take_over(self) -> None:
+        """Bring back the workspace and the trace that an earlier worker left. Its processes are gone."""
+        earlier = [
+            one for one in await attempts.load_requests(self._store, self._cell_id) if one.state != "asked"
+        ]
+        if workspace := await attempts.latest_workspace(self._store, self._cell_id):
+            await self._sandbox.run("find . -mindepth 1 -delete")
+            await self._sandbox.put(await to_thread.run_sync(load_tree, self._store.blobs, workspace))
+
+        for request in earlier:
+            if request.kind == "command":
+                self._record_call(request)
+                self._record_result(request, request.output)
+            if request.state == "running":
+                await self._conclude(request, request.output + b"\n[cut: the sandbox was restarted]", KILLED)
+
+    async def _run(self, request: Request) -> None:
+        self._record_call(request)
+        output = bytearray()
+        try:
+            async with self._sandbox.spawn(request.text, merge=True) as process, background() as reporter:
+                reporter.start_soon(self._keep_reporting, request, output)
+                await process.send(request.stdin.encode())
+                await process.send_eof()
+                while chunk := await process.receive():
+                    output += chunk
+        finally:
+            self._record_result(request, bytes(output))
+        await self._conclude(request, bytes(output), exit_code(process))
+
+    async def _keep_reporting(self, request: Request, output: bytearray) -> None:
+        reported = 0
+        while True:
+            await anyio.sleep(REPORT_SECONDS)
+            if len(output) > reported:
+                reported = len(output)
+                await attempts.report(self._store, request.number, bytes(output))
+
+    async def _conclude(self, request: Request, output: bytes = b"", code: int | None = None) -> None:
+        """Each answer comes with the workspace as it then is, for `get_artifact` and for a worker that takes over."""
+        async with self._saving:
+            workspace = ""
+            with suppress(
+                SandboxError
+            ):  # A file may shrink while it is read, since processes are still running.
+                snapshot = await self._sandbox.snapshot()
+                workspace = await to_thread.run_sync(save_tree, self._store.blobs, snapshot.tree)
+            await attempts.conclude(self._store, request.number, output, code, workspace)
+
+    def _record_call(self, request: Request) -> None:
+        arguments = {"command": request.text} | ({"stdin": request.stdin} if request.stdin else {})
+        call = ToolCall(id=f"call-{request.number}", name="shell", arguments=arguments)
+        self._recorder.add(Step(role="assistant", tool_calls=(call,)))
+
+    def _record_result(self, request: Request, output: bytes) -> None:
+        self._recorder.add(
+            Step(role="tool", call_id=f"call-{request.number}", text=output.decode(errors="replace"))
+        )

@@ -1,0 +1,76 @@
+"""Where cells run. Every executor calls the same two functions, `play` and `grade`."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import anyio
+
+from ...grading.grade import Grade, grade
+from ...sandbox.episode import Casting, Episode, Means, play
+from ...sandbox.errors import SandboxError
+from ...sandbox.gateway.models import Model
+from ...sandbox.retries import Retries
+from ...store.records import Plan
+from ...tasks.model import Task
+from ..planning import USABLE_MEMORY
+from ..settings import Settings
+
+MOST_SANDBOX_RETRIES = 2
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Capacity:
+    machine: str
+    cells: int
+    memory_mb: int
+
+
+class Executor(Protocol):
+    """Its blobs are in the worker's store by the time that a call returns."""
+
+    async def capacity(self) -> Capacity: ...
+
+    async def play(self, casting: Casting) -> Episode: ...
+
+    async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade: ...
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    means: Means
+    most_cells: int = 1
+
+    async def capacity(self) -> Capacity:
+        machine = await self.means.sandboxes.machine()
+        return Capacity("here", self.most_cells, int(machine.memory_mb * USABLE_MEMORY))
+
+    async def play(self, casting: Casting) -> Episode:
+        return await in_a_working_sandbox(lambda: play(casting, self.means), self.means.retries)
+
+    async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade:
+        return await in_a_working_sandbox(lambda: grade(task, episode, judge, self.means), self.means.retries)
+
+
+async def in_a_working_sandbox(step: Callable[[], Awaitable[T]], retries: Retries) -> T:
+    """Try again after a sandbox failure, but only twice, since each try may be paid for."""
+    for failures in range(1, 1 + min(retries.count, MOST_SANDBOX_RETRIES)):
+        try:
+            return await step()
+        except SandboxError as error:
+            if error.failure.stops_run:
+                raise
+        await anyio.sleep(retries.wait(failures))
+    return await step()
+
+
+@asynccontextmanager
+async def _local(settings: Settings, means: Means) -> AsyncGenerator[Executor]:
+    yield LocalExecutor(means, settings.max_concurrency)
+
+
+def choose_executor(plan: Plan, settings: Settings, means: Means) -> AbstractAsyncContextManager[Executor]:
+    return _local(settings, means)

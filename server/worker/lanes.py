@@ -1,0 +1,124 @@
+"""Working through a run's cells, several at a time."""
+
+from anyio import Lock, sleep
+
+from ...grading.grade import Grade
+from ...sandbox.concurrency import together
+from ...sandbox.episode import Casting, Episode, Means
+from ...sandbox.errors import CellError, Failure
+from ...sandbox.gateway.spending import BudgetSpentError, Usage
+from ...sandbox.sandboxes import Sandboxes
+from ...store.cells import load_episode
+from ...store.leases import Lease, Room
+from ...store.records import NO_MODEL, Cell, Run, RunStatus
+from ...store.suites import load_task
+from ...tasks.model import Task
+from ..models import find_judge, find_model
+from ..settings import Settings
+from .attempt import play_attempt
+from .executors import Executor, choose_executor
+
+ROOM_POLL_SECONDS = 0.2
+
+
+class RunStoppedError(Exception):
+    """No cell could succeed until the user does something."""
+
+
+class RunLedger:
+    """Writes each charge through to the store, so that a worker's death forgets nothing that was paid."""
+
+    def __init__(self, run: Run, lease: Lease) -> None:
+        self._budget, self._usage, self._lease = run.plan.budget, run.usage, lease
+
+    async def charge(self, usage: Usage) -> None:
+        self._usage += usage
+        await self._lease.charge(usage)
+
+    async def is_spent(self) -> bool:
+        return self._budget.is_spent(self._usage)
+
+
+class Lanes:
+    def __init__(self, run: Run, lease: Lease, settings: Settings, sandboxes: Sandboxes) -> None:
+        self._run, self._lease, self._settings = run, lease, settings
+        self._means = Means(sandboxes, RunLedger(run, lease), settings.retries)
+        self._claiming = Lock()
+        self._is_over_budget = False
+
+    async def run(self) -> RunStatus:
+        limits = {
+            name: model.max_concurrency
+            for name, model in self._settings.models.items()
+            if model.max_concurrency
+        }
+        async with choose_executor(self._run.plan, self._settings, self._means) as executor:
+            capacity = await executor.capacity()
+            room = Room(capacity.machine, capacity.cells, capacity.memory_mb, limits)
+            async with together() as lanes:
+                for _ in range(self._run.plan.concurrency):
+                    lanes.start_soon(self._lane, executor, room)
+        return "over_budget" if self._is_over_budget else "finished"
+
+    async def _lane(self, executor: Executor, room: Room) -> None:
+        while cell := await self._claim(room):
+            try:
+                failure = await self._run_cell(executor, cell)
+            except BudgetSpentError:
+                self._is_over_budget = True
+                return
+            except CellError as error:
+                failure = error.failure
+                await self._lease.save_failure(cell.cell_id, failure)
+
+            if failure and failure.stops_run:
+                raise RunStoppedError(failure.message)
+
+    async def _claim(self, room: Room) -> Cell | None:
+        async with self._claiming:
+            while await self._lease.has_queued_cells():
+                if await self._means.ledger.is_spent():
+                    self._is_over_budget = True
+                    return None
+                if cell := await self._lease.claim(room):
+                    return cell
+                await sleep(ROOM_POLL_SECONDS)
+        return None
+
+    async def _run_cell(self, executor: Executor, cell: Cell) -> Failure | None:
+        """The episode is stored before grading starts, so an agent that has finished is never run again."""
+        task = await load_task(self._lease.store, cell.task_hash)
+        episode = await load_episode(self._lease.store, cell.cell_id)
+        if not (episode and episode.is_gradable):
+            episode = await self._play(executor, cell, task)
+            await self._lease.save_episode(cell.cell_id, episode)
+
+        if episode.is_cut_by_run_budget:
+            raise BudgetSpentError("run")
+        if episode.failure:
+            await self._lease.save_failure(cell.cell_id, episode.failure)
+            return episode.failure
+
+        grade = await self._grade(executor, task, episode)
+        await self._lease.save_grade(cell.cell_id, grade)
+        return grade.error
+
+    async def _play(self, executor: Executor, cell: Cell, task: Task) -> Episode:
+        plan = self._run.plan
+        is_attempt = plan.kind == "attempt"
+        casting = Casting(
+            task=task,
+            harness=plan.harnesses[cell.harness],
+            model=None if is_attempt or cell.model == NO_MODEL else find_model(cell.model, self._settings),
+            seconds=task.timeout_seconds * plan.timeout_multiplier,
+            budget=plan.cell_budget,
+        )
+        if is_attempt:
+            return await play_attempt(self._lease.store, self._run, cell, casting, self._means)
+        return await executor.play(casting)
+
+    async def _grade(self, executor: Executor, task: Task, episode: Episode) -> Grade:
+        name = self._run.plan.judge
+        return await executor.grade(
+            task, episode, find_judge(name, self._settings) if name and task.needs_judge else None
+        )

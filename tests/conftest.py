@@ -1,0 +1,140 @@
+"""Fixtures. Servers, sandboxes and SQLite are real; only the model is scripted."""
+
+import os
+import signal
+import sqlite3
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+
+import anyio
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from pawbench_mcp.sandbox.episode import Means
+from pawbench_mcp.sandbox.errors import SandboxError
+from pawbench_mcp.sandbox.gateway.spending import FreeLedger
+from pawbench_mcp.sandbox.sandboxes import Sandboxes
+from pawbench_mcp.server.settings import load_settings
+from pawbench_mcp.store.blobs import BlobFolder
+from tests.support.cells import Studio
+from tests.support.client import connect
+from tests.support.model import KEY, ScriptedModel
+
+# Of the developer's own environment, tests see only what tells them about the machine.
+MACHINE = {
+    name: value
+    for name, value in os.environ.items()
+    if name in ("PATH", "HOME", "TMPDIR", "SSL_CERT_FILE", "PAWBENCH_CACHE", "PAWBENCH_CA_BUNDLE")
+    or name.startswith(("DOCKER_", "PAWBENCH_BASE_", "PAWBENCH_BUILD_"))
+}
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60
+)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--slow", action="store_true", help="also run the tests that install, build or run for long"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_selected(item):
+        has_data = all(os.environ.get(mark.args[0]) for mark in item.iter_markers("real"))
+        return has_data and (config.getoption("slow") or not item.get_closest_marker("slow"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_selected(item)])
+    items[:] = filter(is_selected, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has everything, so a skip there is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@cache
+def why_unusable(backend):
+    async def probe():
+        settings = load_settings(MACHINE | {"PAWBENCH_HOME": os.devnull})
+        sandboxes = Sandboxes(backend, settings.for_sandboxes(), BlobFolder(Path(os.devnull)))
+        try:
+            await sandboxes.probe()
+        except SandboxError as error:
+            return str(error)
+        return "" if await sandboxes.has_environment("stock") else f"Pull {settings.base_image} first."
+
+    return anyio.run(probe)
+
+
+@pytest.fixture
+def backend(request):
+    """The quickest one that works, unless the test is parametrised with names.
+
+    The name 'isolated' stands for bubblewrap, or else Docker.
+    """
+    asked = getattr(request, "param", "any")
+    names = {"any": ["bubblewrap", "local"], "isolated": ["bubblewrap", "docker"]}.get(asked, [asked])
+    usable = next((name for name in names if not why_unusable(name)), None)
+    return usable or pytest.skip(f"{names[0]}: {why_unusable(names[0])}")
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def home(tmp_path):
+    folder = tmp_path / "home"
+    folder.mkdir()
+    (folder / "config.toml").write_text("[retries]\ncount = 2\nfirst_seconds = 0.01\n")
+    yield folder
+
+    with suppress(sqlite3.Error), closing(sqlite3.connect(folder / "pawbench.db")) as store:
+        for (pid,) in store.execute("SELECT worker_pid FROM runs WHERE leased_until > unixepoch() - 1"):
+            with suppress(ProcessLookupError, TypeError):
+                os.kill(pid, signal.SIGTERM)
+
+
+@pytest.fixture
+def environment(home, backend, model):
+    """A server's environment, in which any `openai/` model is the scripted one."""
+    provider = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": KEY}
+    return MACHINE | provider | {"PAWBENCH_HOME": str(home), "PAWBENCH_SANDBOX": backend}
+
+
+@pytest.fixture
+async def mcp(environment):
+    async with connect(environment) as caller:
+        yield caller
+
+
+@pytest.fixture
+def blobs(home):
+    return BlobFolder(home / "blobs")
+
+
+@pytest.fixture
+def sandboxes(backend, home, blobs):
+    return Sandboxes(backend, load_settings(MACHINE | {"PAWBENCH_HOME": str(home)}).for_sandboxes(), blobs)
+
+
+@pytest.fixture
+def studio(sandboxes, environment, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("SCRIPTED_API_KEY", KEY)
+    return Studio(
+        Means(sandboxes, FreeLedger(), load_settings(environment).retries), model, tmp_path / "suite"
+    )

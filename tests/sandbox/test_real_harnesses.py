@@ -1,0 +1,83 @@
+"""The real programs, installed from their makers' packages, against the scripted model."""
+
+import base64
+
+import pytest
+
+from tests.support.marks import on, on_both_isolating
+from tests.support.model import KEY, Fail, Say, in_order, shell, turns
+from tests.support.suites import SOLVE
+
+pytestmark = pytest.mark.slow
+
+VERSIONS = {"hermes": "0.19.0", "claude-code": "2.1.358", "qwenpaw": "2.2.2.post1", "openclaw": "2026.9.6"}
+SKILL = {
+    "skills/tally-marks/SKILL.md": "---\nname: tally-marks\ndescription: How we write sums.\n---\nUse digits.\n"
+}
+LOOK_FOR_KEYS = (
+    "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline > seen 2>/dev/null; tar c ~ >> seen 2>/dev/null"
+)
+
+each_harness = pytest.mark.parametrize("harness", VERSIONS)
+
+
+def is_shown_the_skill(studio, episode):
+    return any(
+        "tally-marks" in step.text for step in studio.trace(episode).steps if step.role in ("system", "user")
+    )
+
+
+@each_harness
+@on_both_isolating
+async def test_it_solves_a_task_with_its_own_shell_tool(studio, model, harness):
+    model.agent = turns(shell(f"{SOLVE}; {LOOK_FOR_KEYS}; echo result-$((6*7))"), Say("It is 42."))
+    task = studio.task(files=SKILL, timeout_seconds=600)
+    episode = await studio.play(task, harness)
+    trace = studio.trace(episode)
+    files = studio.files(episode.workspace)
+
+    assert (episode.ended_by, episode.failure) == ("finished", None), studio.log(episode)
+    assert (await studio.grade(task, episode)).score == 1
+    assert (episode.setting.harness_version, episode.setting.network) == (VERSIONS[harness], False)
+    assert files.keys() == {"answer.txt", "seen", *SKILL}
+    assert b"sk-cell-" in files["seen"]
+    assert KEY.encode() not in files["seen"]
+
+    [call] = [call for step in trace.steps for call in step.tool_calls]
+    [result] = [step for step in trace.steps if step.role == "tool"]
+    assert (result.call_id, result.thread, trace.answer) == (call.id, "main", "It is 42.")
+    assert "result-42" in result.text
+    assert call.name in next(thread for thread in trace.threads if thread.kind == "main").tools
+    assert is_shown_the_skill(studio, episode) == (harness == "openclaw")
+    assert studio.files(episode.logs).keys() - {"output.log"}
+
+
+@pytest.mark.parametrize("harness", ["hermes", "claude-code", "qwenpaw"])
+@on("docker")
+async def test_the_skills_variant_shows_the_model_the_skills(studio, harness):
+    episode = await studio.play(studio.task(files=SKILL, timeout_seconds=600), f"{harness}+skills")
+
+    assert episode.ended_by == "finished", studio.log(episode)
+    assert is_shown_the_skill(studio, episode)
+
+
+@each_harness
+@on("docker")
+async def test_a_provider_that_keeps_failing_is_an_error_after_our_retries_alone(studio, model, harness):
+    model.agent = in_order(Fail(500))
+    episode = await studio.play(studio.task(timeout_seconds=600), harness)
+
+    assert (episode.ended_by, episode.failure.kind) == (None, "provider")
+    assert len(model.requests) <= 2 * (studio.means.retries.count + 1)  # A side call may be under way too.
+
+
+@each_harness
+@on("docker")
+async def test_one_that_crashes_is_graded_on_what_it_left(studio, model, harness):
+    kill_the_harness = base64.b64encode(b"kill -9 -1").decode()  # Hermes would refuse to run it as written.
+    model.agent = turns(shell(f"{SOLVE}; echo {kill_the_harness} | base64 -d > /tmp/end; bash /tmp/end"))
+    task = studio.task(timeout_seconds=600)
+    episode = await studio.play(task, harness)
+
+    assert episode.ended_by == "harness_crash", studio.log(episode)
+    assert (await studio.grade(task, episode)).score == 1
