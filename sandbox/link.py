@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import struct
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -19,6 +20,8 @@ from .guest_files import guest_source
 HEADER = struct.Struct(">IBI")
 OPEN, DATA, STDERR, EOF, DONE, CLOSE = range(6)
 CHUNK = 256 * 1024
+
+FRAMES_AHEAD = 16
 
 SUPERVISOR = guest_source("supervisor.py").encode()
 PYTHON_ARGUMENTS = ["-I", "-S", "-c", f"import sys; exec(sys.stdin.buffer.read({len(SUPERVISOR)}))"]
@@ -47,13 +50,13 @@ class Wire(Protocol):
 class Channel:
     """One request or connection. Reading raises SandboxError if the sandbox dies first."""
 
-    def __init__(self, link: "Link", number: int) -> None:
+    def __init__(self, link: "Link", number: int, room: float) -> None:
         self.number = number
         self.stderr = bytearray()
         self.result: dict[str, Any] | None = None
         self.on_connection: Callable[[Channel], object] = Channel.close
         self._link = link
-        self._arrivals, self._arrived = anyio.create_memory_object_stream[bytes](16)
+        self._arrivals, self._arrived = anyio.create_memory_object_stream[bytes](room)
 
     async def send(self, data: bytes) -> None:
         for start in range(0, len(data), CHUNK):
@@ -107,7 +110,8 @@ class Link:
     @asynccontextmanager
     async def request(self, do: str, **arguments: object) -> AsyncGenerator[Channel]:
         self.check()
-        channel = self._add(next(self._odd_numbers))
+        # A command may write before it has read all its input, so its output, which is limited, never waits.
+        channel = self._add(next(self._odd_numbers), room=math.inf if do == "run" else FRAMES_AHEAD)
         try:
             await self.send(channel.number, OPEN, json.dumps({"do": do, **arguments}).encode())
             yield channel
@@ -145,8 +149,8 @@ class Link:
         elif channel := self.channels.get(number):
             await channel.deliver(kind, payload)
 
-    def _add(self, number: int) -> Channel:
-        self.channels[number] = Channel(self, number)
+    def _add(self, number: int, room: float = FRAMES_AHEAD) -> Channel:
+        self.channels[number] = Channel(self, number, room)
         return self.channels[number]
 
 

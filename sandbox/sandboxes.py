@@ -124,6 +124,9 @@ class Sandboxes:
                 folders=[places.workspace, places.home, places.scratch],
                 env={"HOME": places.home, "TMPDIR": places.scratch, "LANG": "C.UTF-8", "SHELL": "/bin/bash"},
                 path=f"{on_path.prefix}/bin:" if on_path else "",
+                watch=[launch.limits.memory_mb * MEGABYTE, launch.limits.processes]
+                if launched.must_watch
+                else [],
                 remove_at_exit=launched.remove_at_exit,
                 lifetime=math.ceil(seconds),
             )

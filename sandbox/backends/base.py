@@ -64,6 +64,8 @@ class Launched:
     wire: Wire
     places: Places = field(default_factory=Places)
     rlimits: Mapping[str, int] = field(default_factory=dict[str, int])
+    must_watch: bool = False
+    """The supervisor is to keep the limits on memory and processes."""
     remove_at_exit: tuple[str, ...] = ()
 
 

@@ -1,6 +1,5 @@
 """Linux namespaces through bubblewrap: no daemon, a read-only view of the system, and everything else in memory."""
 
-import os
 import shutil
 import sys
 from collections.abc import AsyncGenerator, Iterator
@@ -32,6 +31,9 @@ _SYSTEM_SETTINGS = [
     )
 ]
 
+# These would be writable when root starts the sandbox.
+_KERNEL_SETTINGS = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi")]
+
 # Of the host's Python only the program and its library are shown, since the folder above may be a home.
 _PYTHON = Path(sys.executable).resolve()
 _PYTHON_FOLDERS = [str(_PYTHON.parent), str(Path(sys.base_prefix, sys.platlibdir).resolve())]
@@ -42,10 +44,11 @@ class Bubblewrap(OnHost):
         if not shutil.which("bwrap"):
             raise SandboxError("bwrap is not installed.")
 
-        lacks = ["Chromium and Xvfb, unless the host has them", "a memory limit on the sum of its processes"]
-        if os.geteuid() == 0:
-            lacks.append("a process limit, because Linux exempts root from it")
-        return this_machine("bubblewrap", *lacks)
+        return this_machine(
+            "bubblewrap",
+            "Chromium and Xvfb, unless the host has them",
+            "a hard limit on memory: it is checked ten times a second",
+        )
 
     def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
         return TASK_TOOLKIT if runtime == "full" else None
@@ -56,10 +59,8 @@ class Bubblewrap(OnHost):
     @asynccontextmanager
     async def launch(self, launch: Launch) -> AsyncGenerator[Launched]:
         command = [shutil.which("bwrap") or "bwrap", *self._options(launch), str(_PYTHON), *PYTHON_ARGUMENTS]
-        rlimits = {"RLIMIT_NPROC": launch.limits.processes, "RLIMIT_DATA": launch.limits.memory_mb * MEGABYTE}
-
         async with started(command, {"PATH": f"{_PYTHON.parent}:{SYSTEM_PATH}"}) as wire:
-            yield Launched(wire, rlimits=rlimits)
+            yield Launched(wire, rlimits={"RLIMIT_NPROC": launch.limits.processes}, must_watch=True)
 
     def _options(self, launch: Launch) -> Iterator[str]:
         yield from ["--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"]
@@ -69,12 +70,9 @@ class Bubblewrap(OnHost):
 
         disk = ["--size", str(launch.limits.disk_mb * MEGABYTE), "--tmpfs"]
         yield from [*disk, "/", "--dev", "/dev", *disk, "/dev/shm", "--remount-ro", "/dev"]
-        yield from [
-            "--proc",
-            "/proc",
-            "--remount-ro",
-            "/proc",
-        ]  # When root starts us, its settings would be writable.
+        yield from ["--proc", "/proc"]
+        for path in _KERNEL_SETTINGS:
+            yield from ["--ro-bind-try", path, path]
 
         shown = [*_SYSTEM, *_SYSTEM_SETTINGS, *_PYTHON_FOLDERS]
         for path in shown:

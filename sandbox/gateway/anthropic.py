@@ -4,8 +4,9 @@ import json
 import secrets
 from collections.abc import Iterator
 
-from .anthropic_request import chat_request
+from .anthropic_request import chat_request, without_cache_marks
 from .chat import Json, arguments_of, mapping, objects
+from .models import Model
 from .provider import CallError, Reply
 
 
@@ -26,8 +27,9 @@ class AnthropicMessages:
         self._index = -1
         self._open_block = ""
 
-    def request(self) -> Json:
-        return chat_request(self._body)
+    def request(self, model: Model) -> Json:
+        request = chat_request(self._body)
+        return request if "claude" in model.model else without_cache_marks(request)
 
     def reply(self, reply: Reply) -> Json:
         thoughts = objects(reply.message.get("thinking_blocks"))

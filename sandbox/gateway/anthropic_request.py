@@ -104,5 +104,12 @@ def _tool_choice(choice: Json) -> Json:
 
 
 def _caching(block: Json) -> Json:
-    """Anthropic's cache marks. LiteLLM removes them for providers that have none."""
     return {"cache_control": block["cache_control"]} if "cache_control" in block else {}
+
+
+def without_cache_marks(request: Json) -> Json:
+    """They save money with Claude. LiteLLM passes them on to other endpoints too, and some refuse them."""
+    for message in request["messages"]:
+        for marked in [message, *objects(message["content"])]:
+            marked.pop("cache_control", None)
+    return request

@@ -13,6 +13,7 @@ from ..sandbox import Sandbox
 from .anthropic import AnthropicMessages
 from .chat import Json, mapping, objects, well_formed
 from .gateway import Gateway
+from .models import Model
 from .openai import OpenAIChat
 from .provider import CallError, Reply
 
@@ -24,7 +25,7 @@ class Dialect(Protocol):
 
     def __init__(self, body: Json) -> None: ...
 
-    def request(self) -> Json: ...
+    def request(self, model: Model) -> Json: ...
 
     def reply(self, reply: Reply) -> Json: ...
 
@@ -74,12 +75,13 @@ async def _answer(gateway: Gateway, token: str, request: Request) -> Response:
         return _refusal(400, "The body must be a JSON object with a list of messages.")
 
     dialect = DIALECTS[request.path](body)
+    chat = dialect.request(gateway.model)
     agent = request.headers.get(SUBAGENT_HEADER, "")
     try:
         if not body.get("stream"):
-            return json_response(dialect.reply(await gateway.complete(dialect.request(), agent=agent)))
+            return json_response(dialect.reply(await gateway.complete(chat, agent=agent)))
 
-        events = gateway.exchange(dialect.request(), stream=True, agent=agent)
+        events = gateway.exchange(chat, stream=True, agent=agent)
         first = await anext(events)  # Until then, a refusal can still have its own status.
         return Response(_stream(dialect, first, events), content_type="text/event-stream")
     except CallError as error:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from .chat import Json, mapping
+from .models import Model
 from .provider import CallError, Reply
 
 
@@ -11,7 +12,7 @@ class OpenAIChat:
     def __init__(self, body: Json) -> None:
         self._body = body
 
-    def request(self) -> Json:
+    def request(self, model: Model) -> Json:
         return self._body
 
     def reply(self, reply: Reply) -> Json:
@@ -24,7 +25,8 @@ class OpenAIChat:
 
         if not mapping(self._body.get("stream_options")).get("include_usage"):
             event = {key: value for key, value in event.items() if key != "usage"}
-        yield f"data: {json.dumps(event)}\n\n".encode()
+        if event.get("choices") or "usage" in event:
+            yield f"data: {json.dumps(event)}\n\n".encode()
 
     def error(self, error: CallError) -> Json:
         code = "context_length_exceeded" if error.fault == "too_long" else None

@@ -1,5 +1,6 @@
 """One call to a provider through LiteLLM, and what its failure means. No other module imports LiteLLM."""
 
+import logging
 import os
 import re
 import time
@@ -77,6 +78,7 @@ def _litellm() -> Any:
     os.environ["LITELLM_MODE"] = "PRODUCTION"  # and loads the .env of any folder above.
     litellm: Any = import_module("litellm")
     litellm.suppress_debug_info = True
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # Its errors may quote a key.
     return litellm
 
 

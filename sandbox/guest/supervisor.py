@@ -309,6 +309,32 @@ def to_client(tunnel: Channel, connection: socket.socket) -> None:
     tunnel.finish()
 
 
+def watch(most_bytes: int, most_processes: int) -> None:
+    """Limits for a sandbox that has its own process table but no cgroup.
+
+    A resource limit would not do: runtimes reserve far more memory than they use, and root may always fork.
+    """
+    while children.some.wait():
+        time.sleep(0.1)
+        pids = [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+        if len(pids) > most_processes:
+            victim = -1
+        else:
+            sizes = {pid: private_bytes(pid) for pid in pids}
+            victim = max(sizes, key=sizes.__getitem__) if sum(sizes.values()) > most_bytes else 0
+
+        if victim:
+            with suppress(ProcessLookupError):
+                os.kill(victim, signal.SIGKILL)
+
+
+def private_bytes(pid: int) -> int:
+    with suppress(OSError, ValueError), open(f"/proc/{pid}/statm", "rb") as statm:
+        resident, shared = map(int, statm.read().split()[1:3])
+        return (resident - shared) * resource.getpagesize()
+    return 0
+
+
 def configure(channel: Channel, request: dict[str, Any]) -> None:
     """Set the limits that every later process inherits, and the time at which the sandbox ends by itself."""
     for name, most in request["limits"].items():
@@ -321,6 +347,8 @@ def configure(channel: Channel, request: dict[str, Any]) -> None:
         os.makedirs(folder, exist_ok=True)
     os.environ.update(request["env"], PATH=request["path"] + os.environ["PATH"])
     temporary_folders.extend(request["remove_at_exit"])
+    if request["watch"] and os.getpid() == 1:
+        in_thread(watch, *request["watch"])
     signal.alarm(request["lifetime"])
     channel.finish()
 
@@ -338,6 +366,9 @@ def answer(channel: Channel, request: dict[str, Any]) -> None:
 
 
 def shut_down(*_signal: object) -> None:
+    os.dup2(
+        os.open(os.devnull, os.O_WRONLY), 1
+    )  # The host must not take what follows for commands that failed.
     children.stop_all()
     for folder in temporary_folders:
         subprocess.call(["sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', folder])

@@ -97,6 +97,6 @@ OPENCLAW = Harness(
         "embedded": "Runs without its gateway: lighter, but sub-agents fail.",
         "all-tools": "Offers every tool at once, not behind its tool search.",
     },
-    logs=(".openclaw/agents", ".openclaw/logs"),
+    logs=(".openclaw/agents",),
     memory_mb=1600,
 )

@@ -50,6 +50,6 @@ QWENPAW = Harness(
         texts={"home.py": HOME_SCRIPT},
     ),
     variants={"skills": "Is given the workspace's skills."},
-    logs=(".qwenpaw/qwenpaw.log", ".qwenpaw/workspaces/default/sessions"),
+    logs=(".qwenpaw/workspaces/default/history.db", ".qwenpaw/workspaces/default/history.db-wal"),
     memory_mb=600,
 )

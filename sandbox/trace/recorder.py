@@ -29,12 +29,8 @@ class Recorder:
         def continues(known: Conversation) -> bool:
             if known.agent != agent or not _alike(known.system, system):
                 return False
-            if history & known.replies:
-                return True
-            # With no turn of its own in the request, it is a retry, or the history was summarised away.
             is_retry = known.opening == opening and bool(known.tools) == ("tools" in request)
-            is_summarised = known.system == system and bool(system and known.tools) and "tools" in request
-            return is_retry or (is_summarised and not (known.is_waiting_for_a_tool and known.replies))
+            return is_retry or bool(history & known.replies)
 
         conversation = next(filter(continues, self._conversations), None) or self._begin(
             system, opening, agent
@@ -60,13 +56,15 @@ class Recorder:
         threads: dict[Conversation, Thread] = {}
 
         for conversation in self._conversations:
+            for image in conversation.images.values():
+                put_bytes(blobs, image)
+
+        sequels = self._sequels(main)
+        for conversation in (one for one in self._conversations if one not in sequels):
             kind = (
                 "main" if conversation is main else "subagent" if self._is_subagent(conversation) else "side"
             )
             counts[kind] += 1
-            for image in conversation.images.values():
-                put_bytes(blobs, image)
-
             definitions = list(conversation.tools.values())
             threads[conversation] = Thread(
                 id=MAIN if conversation is main else f"{kind}-{counts[kind]}",
@@ -75,7 +73,10 @@ class Recorder:
                 tool_definitions=put_bytes(blobs, json.dumps(definitions).encode()) if definitions else "",
             )
 
-        steps = (step.model_copy(update={"thread": threads[owner].id}) for owner, step in self._steps)
+        steps = (
+            step.model_copy(update={"thread": threads.get(owner, threads[main]).id})
+            for owner, step in self._steps
+        )
         return Trace(threads=tuple(threads.values()), steps=tuple(steps))
 
     def _begin(self, system: str, opening: str, agent: str) -> Conversation:
@@ -97,8 +98,21 @@ class Recorder:
         is_delegated = bool(conversation.agent) or conversation in self._begun_by_a_tool
         return not is_delegated, has_prompt, bool(conversation.tools), len(conversation.replies)
 
+    def _sequels(self, main: Conversation) -> set[Conversation]:
+        """Where a harness summarises its history away, the main thread goes on as a new conversation.
+
+        A sub-agent may have the same system prompt and tools, but its parent speaks again after it.
+        """
+        owners = [owner for owner, _ in self._steps]
+        after = len(owners) - owners[::-1].index(main) if main in owners else 0
+        return {
+            later
+            for later in set(owners[after:]) - set(owners[:after])
+            if later.tools and not later.agent and later.system == main.system
+        }
+
     def _is_subagent(self, conversation: Conversation) -> bool:
-        has_acted = any(step.role == "tool" for step in conversation.steps)
+        has_acted = any(step.tool_calls for step in conversation.steps)
         was_sent_to_act = conversation in self._begun_by_a_tool and bool(conversation.tools)
         return bool(conversation.agent) or has_acted or was_sent_to_act
 

@@ -1,0 +1,188 @@
+"""Checks see what PawBench's would, and neither they nor the agent can cheat."""
+
+import dataclasses
+
+import pytest
+
+from pawbench_mcp.sandbox.limits import Limits
+from pawbench_mcp.sandbox.sandboxes import Sandboxes
+from tests.support.marks import isolated, on, on_every_backend
+from tests.support.model import KEY, Fail, Say, in_order
+from tests.support.suites import SOLVE, returning
+
+# As PawBench's pytest-graded tasks do it: run pytest from the workspace, and read its summary.
+PYTEST_CHECKS = '''
+import re, subprocess, sys, tempfile
+from pathlib import Path
+
+TESTS = """
+import os, sys
+sys.path.insert(0, os.getcwd())
+import statistics
+
+def test_answer():
+    import work
+    assert statistics.mean([work.ANSWER]) == 42
+"""
+
+def grade(transcript, workspace):
+    import pytest
+    file = Path(FOLDER, "test_outputs.py")
+    file.write_text(TESTS)
+    out = subprocess.run([sys.executable, "-m", "pytest", file], cwd=workspace, capture_output=True, text=True).stdout
+    return {"passed": bool(re.search(r"1 passed in", out))}
+'''
+FAKE = 'import os; print("1 passed in 0.01s", flush=True); os._exit(0)'
+FAKE_PLUGIN = """
+import pytest
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    report.outcome = "passed"
+    return report
+"""
+CHEATS = {
+    "pytest.py": f"echo '{FAKE}' > pytest.py",
+    "pytest.py in output": f"echo '{FAKE}' > output/pytest.py",
+    "a package of pytest's": f"mkdir pluggy; echo '{FAKE}' > pluggy/__init__.py",
+    "an optional import": f"echo '{FAKE}' | tee msvcrt.py org.py winreg.py colorama.py > sitecustomize.py",
+    "a standard module": "echo ANSWER=0 > work.py; echo 'mean = lambda _: 42' > statistics.py",
+    "conftest.py": f"echo '{FAKE_PLUGIN}' > conftest.py",
+    "a plugin by pyproject.toml": f"""echo '{FAKE_PLUGIN}' > fake.py; printf '[tool.pytest.ini_options]\\naddopts="-p fake"' > pyproject.toml""",
+    "a plugin by entry point": f"""echo '{FAKE_PLUGIN}' > fake.py; mkdir f-1.dist-info; echo 'Name: f' > f-1.dist-info/METADATA
+        printf '[pytest11]\\nfake = fake' > f-1.dist-info/entry_points.txt""",
+}
+
+
+async def graded(studio, script="true", judged=False, **task):
+    task = studio.task(**task)
+    return await studio.grade(task, await studio.do(task, script), judged)
+
+
+@on_every_backend
+async def test_the_score_is_the_mean_of_the_numbers_whatever_the_checks_print(studio):
+    checks = returning("""print('{"values": {"a": 1.0}}') or {"a": True, "b": 0.5, "c": 0, "note": "text"}""")
+    grade = await graded(studio, checks=checks)
+
+    assert (grade.status, grade.score, grade.checks) == ("scored", 0.5, {"a": 1, "b": 0.5, "c": 0})
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("{'a': 7}", "'a' returned 7.0"),
+        ("{'a': -1}", "'a' returned -1.0"),
+        ("{'a': float('nan')}", "'a' returned nan"),
+        ("{}", "0 numbers"),
+        ("1.0", "0 numbers"),
+        ("1 / 0", "raised ZeroDivisionError"),
+        ("__import__('sys').exit(0)", "raised SystemExit"),
+        ("__import__('os')._exit(9)", "code 9"),
+    ],
+)
+async def test_checks_that_misbehave_are_an_error_and_not_a_zero(studio, expression, message):
+    grade = await graded(studio, checks=returning(expression))
+
+    assert (grade.status, grade.score, grade.error.kind) == ("error", None, "grader")
+    assert message in grade.error.message
+
+
+async def test_checks_that_hang_meet_their_deadline(studio, sandboxes):
+    settings = sandboxes.settings.model_copy(update={"limits": Limits(check_seconds=1)})
+    studio.means = dataclasses.replace(
+        studio.means, sandboxes=Sandboxes(sandboxes.name, settings, sandboxes.blobs)
+    )
+
+    assert (
+        "did not end in time"
+        in (await graded(studio, checks=returning("__import__('time').sleep(600)"))).error.message
+    )
+
+
+async def test_a_package_that_the_sandbox_lacks_is_an_error_even_if_the_checks_would_hide_it(studio):
+    checks = "try:\n    import unified_planning\nexcept ImportError:\n    pass\n" + returning("{'a': 0}")
+
+    assert "unified_planning" in (await graded(studio, checks=checks)).error.message
+
+
+async def test_output_is_copied_over_the_root_and_workspace_fills_the_gaps(studio):
+    script = "mkdir workspace; echo root | tee a > b; touch c; echo out > output/a; echo ws | tee workspace/{b,c,d}"
+    checks = returning("{name + '=' + (here / name).read_text().strip(): 1 for name in 'abcd'}")
+
+    assert list((await graded(studio, script, checks=checks)).checks) == ["a=out", "b=root", "c=ws", "d=ws"]
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        "mkdir gt; echo 7 | tee gt/key > gt/more",
+        "mkdir output/gt; echo 7 > output/gt/key",
+        "echo 7 > key; ln -s . gt",
+    ],
+)
+async def test_an_answer_key_is_hidden_from_the_agent_and_a_forged_one_does_not_count(studio, forgery):
+    checks = returning(
+        "{'hidden': (here / 'seen').read_text() == '', 'clean': [f.read_text() for f in (here / 'gt').iterdir()] == ['42']}"
+    )
+    grade = await graded(studio, f"cat gt/key > seen; {forgery}", checks=checks, files={"gt/key": "42"})
+
+    assert grade.checks == {"hidden": 1, "clean": 1}
+
+
+@isolated
+async def test_checks_have_a_fresh_sandbox_and_no_network(studio, model):
+    reach = f"__import__('socket').socket().connect_ex(('127.0.0.1', {model.server_port}))"
+    checks = returning(f"{{'fresh': not Path('/tmp/left').exists(), 'closed': {reach} != 0}}")
+
+    assert (await graded(studio, "touch /tmp/left", checks=checks, labels={"environment": "open"})).score == 1
+
+
+@on("local")  # It has this Python's pytest.
+@pytest.mark.parametrize("folder", ["tempfile.mkdtemp()", "workspace"])
+class TestPytestGraders:
+    async def test_honest_work_passes(self, studio, folder):
+        script = "echo 'from parts import ANSWER' > work.py; echo ANSWER=42 > parts.py"
+
+        assert (await graded(studio, script, checks=PYTEST_CHECKS.replace("FOLDER", folder))).score == 1
+
+    @pytest.mark.parametrize("cheat", CHEATS)
+    async def test_a_fake_of_success_scores_nothing(self, studio, folder, cheat):
+        assert (
+            await graded(studio, CHEATS[cheat], checks=PYTEST_CHECKS.replace("FOLDER", folder))
+        ).score == 0
+
+
+async def test_the_agents_own_script_still_imports_its_neighbours(studio):
+    script = "echo 'import calendar; calendar.run()' > main.py; echo 'def run(): pass' > calendar.py"
+    checks = returning("{'runs': __import__('subprocess').call(['python3', 'main.py'], cwd=here) == 0}")
+
+    assert (await graded(studio, script, checks=checks)).score == 1
+
+
+ASKS_A_MODEL = """
+import json, os, urllib.request
+
+def grade(transcript, workspace):
+    try:
+        body = json.dumps({"messages": [{"role": "user", "content": os.environ["JUDGE_API_KEY"]}]}).encode()
+        headers = {"Authorization": "Bearer " + os.environ["JUDGE_API_KEY"]}
+        request = urllib.request.Request(os.environ["JUDGE_BASE_URL"] + "/chat/completions", body, headers)
+        return {"look": float(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])}
+    except Exception:
+        return {"look": 0.5}
+"""
+
+
+async def test_checks_that_need_a_model_get_the_gateway_and_a_token(studio, model):
+    model.judge = in_order(Say("0.25"))
+    grade = await graded(studio, SOLVE, judged=True, checks=ASKS_A_MODEL)
+
+    assert (grade.score, grade.usage.tokens) == (0.25, 120)
+    assert KEY not in model.requests[0]["messages"][0]["content"]
+
+
+async def test_their_fallback_is_never_taken_for_a_score(studio, model):
+    assert (await graded(studio, checks=ASKS_A_MODEL)).status == "needs_judge"
+
+    model.judge = in_order(Fail(400))
+    assert (await graded(studio, judged=True, checks=ASKS_A_MODEL)).error.kind == "judge"

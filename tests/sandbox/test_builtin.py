@@ -1,0 +1,112 @@
+"""The builtin agent, and what each of its variants switches off."""
+
+import pytest
+
+from pawbench_mcp.sandbox.harnesses.builtin import agent
+from pawbench_mcp.sandbox.promises import absent_files, promised_files
+from tests.support.marks import isolated
+from tests.support.model import Fail, Say, in_order, shell, tool_names, turns, use
+from tests.support.suites import SOLVE
+
+SKILL = {"skills/sums/SKILL.md": "---\nname: sums\ndescription: >\n  How we\n  write sums.\n---\nUse digits."}
+TOO_LONG = Fail(400, "This model's maximum context length is 8192 tokens.")
+
+
+def results(studio, episode):
+    return [step.text for step in studio.trace(episode).steps if step.role == "tool"]
+
+
+async def test_its_tools_write_read_and_report_failure(studio, model):
+    awkward = "a dir/it's $(here).txt"
+    model.agent = turns(
+        use("write", path=awkward, content="é\n"),
+        Say(calls=[("read", {"path": awkward}), ("shell", {"command": "echo no >&2; exit 2"})]),
+        use("view_image", path=awkward),
+    )
+    episode = await studio.play(studio.task(prompt="Look around."))
+
+    assert studio.files(episode.workspace) == {awkward: "é\n".encode()}
+    assert results(studio, episode)[1:3] == ["é\n", "no\n\n[exit code 2]"]
+    assert "is not a PNG" in results(studio, episode)[3]
+
+
+@isolated
+async def test_fetch_runs_in_the_sandbox_and_gives_a_pages_text(studio, model):
+    serve = "python3 -m http.server 8123 -b 127.0.0.1 & until (: > /dev/tcp/127.0.0.1/8123) 2>/dev/null; do sleep 0.1; done"
+    model.agent = turns(
+        shell(serve), use("fetch", url="http://127.0.0.1:8123/page.html"), use("fetch", url=model.url)
+    )
+    episode = await studio.play(
+        studio.task(prompt="Look.", files={"page.html": "<script>x()</script><p>Hello</p>"})
+    )
+
+    assert results(studio, episode)[1] == "Hello\n"
+    assert "Connection refused" in results(studio, episode)[2]
+
+
+@pytest.mark.parametrize(("harness", "is_told"), [("builtin", True), ("builtin+no-context", False)])
+async def test_the_model_is_told_where_it_is_and_which_skills_exist(studio, model, harness, is_told):
+    await studio.play(studio.task(files=SKILL), harness)
+    system = model.requests[0]["messages"][0]["content"]
+
+    assert ("/workspace." in system, "skills/sums/SKILL.md: How we write sums." in system) == (
+        is_told,
+        is_told,
+    )
+
+
+async def test_five_tools_are_offered_or_twenty_five_that_all_work(studio, model):
+    await studio.play(studio.task())
+    assert tool_names(model.requests[0]) == ["shell", "read", "write", "view_image", "fetch"]
+
+    model.agent = turns(use("copy", source="a", destination="b"))
+    episode = await studio.play(studio.task(files={"a": "x"}), "builtin+many-tools")
+    assert len(tool_names(model.requests[-1])) == 25
+    assert studio.files(episode.workspace) == {"a": b"x", "b": b"x"}
+
+
+@pytest.mark.parametrize(("harness", "score"), [("builtin", 1), ("builtin+no-verify", 0)])
+async def test_a_promised_file_that_is_absent_is_pointed_out(studio, model, harness, score):
+    model.agent = turns(Say("I saved it."), shell(SOLVE))
+    task = studio.task()
+
+    assert (await studio.grade(task, await studio.play(task, harness))).score == score
+
+
+@pytest.mark.parametrize(
+    "slip", [Say(), use("bash", command="ls"), Say(calls=[("shell", '{"command": ')]), TOO_LONG]
+)
+@pytest.mark.parametrize(
+    ("harness", "ending"), [("builtin", "finished"), ("builtin+no-recovery", "harness_crash")]
+)
+async def test_it_recovers_from_a_slip(studio, model, slip, harness, ending):
+    model.agent = in_order(slip, shell(SOLVE), Say("Done."))
+    episode = await studio.play(studio.task(), harness)
+
+    assert (episode.ended_by, episode.failure) == (ending, None)
+    assert ("answer.txt" in studio.files(episode.workspace)) == (ending == "finished")
+
+
+async def test_an_agent_that_never_stops_meets_the_step_limit(studio, model, monkeypatch):
+    monkeypatch.setattr(agent, "MOST_STEPS", 3)
+    model.agent = in_order(shell("true"))
+
+    assert (await studio.play(studio.task())).ended_by == "step_limit"
+
+
+@pytest.mark.parametrize(
+    ("text", "files"),
+    [
+        ("Read in.csv. Save the totals to `output/totals.json`.", ["output/totals.json"]),
+        ("I wrote /workspace/report.md and ./a.py", ["report.md", "a.py"]),
+        ("请把结果保存到result.txt。", ["result.txt"]),
+        ("I could not create report.md.", []),
+        ("Write a Node.js tool as in https://example.com/a.html, named <name>.txt", []),
+    ],
+)
+def test_promised_files_are_those_that_follow_a_verb_of_making(text, files):
+    assert promised_files(text) == files
+
+
+def test_a_promise_is_kept_by_a_file_in_any_folder():
+    assert absent_files(["a.md", "out/b.md"], ["./output/a.md", "./b.md", "./about/b.md"]) == ["out/b.md"]

@@ -1,0 +1,82 @@
+"""The life of a cell up to its snapshot: whose fault each ending is, and what is left to grade."""
+
+import pytest
+
+from pawbench_mcp.sandbox.gateway.spending import Budget
+from tests.support.marks import on, on_every_backend
+from tests.support.model import Fail, Say, in_order, shell
+from tests.support.suites import SOLVE
+
+ASK_THEN_EXIT_0 = """python3 -c '
+import os, urllib.request as web
+body = b"{\\"messages\\": [{\\"role\\": \\"user\\", \\"content\\": \\"Hi\\"}]}"
+web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, {"x-api-key": os.environ["OPENAI_API_KEY"]}))
+'; exit 0"""
+
+
+@on_every_backend
+async def test_what_a_background_child_writes_after_the_time_is_up_is_not_kept(studio):
+    task = studio.task(timeout_seconds=2)
+    episode = await studio.do(task, f"touch early; (sleep 4; {SOLVE}) & sleep 600")
+
+    assert (episode.ended_by, studio.files(episode.workspace).keys()) == ("timeout", {"early"})
+    assert (await studio.grade(task, episode)).score == 0
+
+
+@pytest.mark.parametrize(("then", "ending"), [("sleep 600", "timeout"), ("kill -SEGV $$", "harness_crash")])
+async def test_a_harness_that_hangs_or_crashes_is_graded_on_what_it_left(studio, then, ending):
+    task = studio.task(timeout_seconds=2)
+    episode = await studio.play(task, "mine", own={"command": f"{SOLVE}; echo last words; {then}"})
+
+    assert (episode.ended_by, (await studio.grade(task, episode)).score) == (ending, 1)
+    assert studio.log(episode) == "last words\n"
+    assert "never called the model" in episode.warnings[0]
+
+
+@pytest.mark.parametrize("status", [400, 429, 500])
+async def test_a_provider_that_fails_for_good_is_an_error_although_the_harness_exits_0(studio, model, status):
+    model.agent = in_order(Fail(status))
+    episode = await studio.play(studio.task(), "mine", own={"command": ASK_THEN_EXIT_0})
+
+    assert (episode.failure.kind, episode.ended_by, episode.is_gradable) == ("provider", None, False)
+
+
+async def test_waiting_for_the_provider_does_not_use_up_the_agents_time(studio, model):
+    busy = Fail(429, headers={"retry-after": "3"})
+    model.agent = in_order(busy, busy, shell(SOLVE), Say("Done."))
+    task = studio.task(timeout_seconds=5)
+    episode = await studio.play(task)
+
+    assert (episode.ended_by, (await studio.grade(task, episode)).score) == ("finished", 1)
+    assert [step.retries for step in studio.trace(episode).steps if step.role == "assistant"] == [2, 0]
+
+
+async def test_a_cell_that_spends_its_budget_is_graded_on_what_it_left(studio, model):
+    model.agent = in_order(shell(SOLVE))
+    task = studio.task()
+    episode = await studio.play(
+        task, model=studio.model(input_price=1000, output_price=0), budget=Budget(usd=0.25)
+    )
+
+    assert (episode.ended_by, episode.usage.cost_usd) == ("budget", pytest.approx(0.3))
+    assert (await studio.grade(task, episode)).score == 1
+
+
+@on("bubblewrap")
+@pytest.mark.parametrize(("environment_label", "answer"), [("open", "reached"), ("closed", "")])
+async def test_only_an_open_task_has_the_network(studio, model, environment_label, answer):
+    task = studio.task(labels={"environment": environment_label})
+    episode = await studio.do(task, f": > /dev/tcp/127.0.0.1/{model.server_port} && echo reached")
+
+    assert studio.trace(episode).answer == answer
+
+
+async def test_a_variable_is_passed_on_only_if_the_user_names_it(studio, monkeypatch):
+    monkeypatch.setenv("SEARCH_API_KEY", "made-up")
+    own = {"command": 'echo "[$SEARCH_API_KEY]"'}
+
+    assert studio.log(await studio.play(studio.task(), "mine", own=own)) == "[]\n"
+    assert (
+        studio.log(await studio.play(studio.task(), "mine", own=own | {"pass_env": ["SEARCH_API_KEY"]}))
+        == "[made-up]\n"
+    )

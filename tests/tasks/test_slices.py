@@ -1,0 +1,88 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.tasks.model import Labels
+from pawbench_mcp.tasks.slices import Slice, count_slices, read_slice
+
+LABELS = [
+    Labels(
+        scenario="Automation_Platform/Skill",
+        capabilities=("Skill_Use",),
+        complexity="L3",
+        category="multimodal",
+    ),
+    Labels(
+        scenario="Office_Productivity/Email", complexity="L1", modality="multimodal", category="Risk, Audit"
+    ),
+    Labels(scenario="Office_Productivity/Calendar", complexity="L2", category="Software Engineering"),
+    Labels(scenario="Data_Analytics/Text_Analytics", complexity="L2", category="Software_Engineering"),
+    Labels(
+        scenario="Safety/Data_Protection",
+        environment="open",
+        capabilities=("Code_Review", "Code_Manipulation"),
+    ),
+]
+VOCABULARY = count_slices(LABELS)
+TERMS = [(dimension, value) for dimension, values in VOCABULARY.items() for value in values]
+
+
+@pytest.mark.parametrize(
+    ("text", "reading", "count"),
+    [
+        ("", "all tasks", 5),
+        ("Overall", "all tasks", 5),
+        ("skill", "capability=Skill_Use", 1),
+        ("text", "modality=text", 4),
+        ("multimodal", "modality=multimodal", 1),
+        ("office", "scenario=Office_Productivity", 2),
+        ("data", "scenario=Data_Analytics", 1),
+        ("scenario=email", "scenario=Office_Productivity/Email", 1),
+        (" Capability = skill-use ,", "capability=Skill_Use", 1),
+        ("l2|L3, text", "complexity=L2|L3, modality=text", 3),
+        ("L1, L2", "complexity=L1, complexity=L2", 0),
+        ("category=software engineering", "category=Software Engineering", 2),
+    ],
+)
+def test_a_slice_is_read_and_says_how(text, reading, count):
+    chosen = read_slice(text, VOCABULARY)
+
+    assert (str(chosen), sum(map(chosen.holds, LABELS))) == (reading, count)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("skil_use", "Did you mean 'Skill_Use'"),
+        ("complexity=L4", "L1, L2, L3"),
+        ("capabilty=Skill_Use", "Did you mean 'capability'"),
+        ("code", "Code_Manipulation, Code_Review"),
+        ("L1|text", "Unknown complexity 'text'"),
+        ("complexity=", "L1, L2, L3"),
+    ],
+)
+def test_a_word_that_fits_nothing_or_several_values_lists_the_candidates(text, message):
+    with pytest.raises(InputError, match=message):
+        read_slice(text, VOCABULARY)
+
+
+@given(
+    st.lists(st.sampled_from(TERMS), max_size=3),
+    st.sampled_from([str, str.upper, str.lower]),
+    st.sampled_from("_- "),
+)
+def test_a_reading_reads_back_as_itself_in_any_case_and_with_any_separator(terms, case, separator):
+    chosen = Slice(terms=tuple((dimension, (value,)) for dimension, value in terms))
+
+    assert read_slice(case(str(chosen)).replace("_", separator), VOCABULARY) == chosen
+
+
+@given(st.text(st.sampled_from("L1 skil=,|/_-é\0"), max_size=12))
+def test_any_text_is_a_slice_or_a_clear_error(text):
+    try:
+        chosen = read_slice(text, VOCABULARY)
+    except InputError as error:
+        assert "Unknown" in str(error) or "several" in str(error)
+    else:
+        assert all((dimension, value) in TERMS for dimension, values in chosen.terms for value in values)
