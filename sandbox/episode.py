@@ -75,6 +75,8 @@ class Episode(Frozen):
     logs: str = ""
     setting: Setting
     seconds: float = 0
+    steps: int = 0
+    """How many tool calls the agent made."""
     usage: Usage = Usage()
     warnings: tuple[str, ...] = ()
     failure: Failure | None = None
@@ -130,11 +132,13 @@ async def play(casting: Casting, means: Means, harness: Harness | None = None) -
         output: Tree = (
             {"output.log": file_entry(means.blobs, bytes(assignment.log))} if assignment.log else {}
         )
+        trace = assignment.recorder.finish(means.blobs)
         return Episode(
             ended_by=course.ended_by,
             staged=save_tree(means.blobs, task.files),
             workspace=save_tree(means.blobs, snapshot.tree),
-            trace=assignment.recorder.finish(means.blobs).save(means.blobs),
+            trace=trace.save(means.blobs),
+            steps=sum(len(step.tool_calls) for step in trace.steps),
             logs=save_tree(means.blobs, logs | output),
             setting=Setting(
                 task_hash=task.hash,

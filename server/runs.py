@@ -43,6 +43,9 @@ class RunSummary(Frozen):
 
 
 class RunReport(RunSummary):
+    success_rate: float | None
+    """The share of cells that score 1. Null whenever the score is."""
+    mean_steps: float | None
     judge: str | None
     sandbox: str
     input_tokens: int
@@ -94,6 +97,8 @@ async def report_on(bench: Bench, run: Run) -> RunReport:
         score=None if counts["needs_judge"] else counted.score,
         score_of_scored=counted.score_of_scored,
         automated=counted.automated,
+        success_rate=None if counts["needs_judge"] else counted.success_rate,
+        mean_steps=counted.mean_steps,
         cost_usd=run.usage.cost_usd,
         judge=run.plan.judge or None,
         sandbox=run.plan.sandbox,

@@ -11,7 +11,7 @@ from .database import Row, Store
 from .records import Cell
 
 CELL_COLUMNS = """id AS cell_id, run_id, task, task_hash, model, harness, repeat, status, ended_by, score, automated,
-    judge, judge_model, error, sandbox, seconds, input_tokens, output_tokens, agent_cost_usd,
+    judge, judge_model, error, sandbox, seconds, steps, input_tokens, output_tokens, agent_cost_usd,
     agent_cost_usd + judge_cost_usd AS cost_usd"""
 
 

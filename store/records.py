@@ -65,6 +65,7 @@ class Cell(Frozen):
     error: Failure | None = None
     sandbox: str | None = None
     seconds: float | None = None
+    steps: int | None = None
     input_tokens: int = 0
     output_tokens: int = 0
     agent_cost_usd: float | None = None

@@ -16,10 +16,10 @@ async def write_episode(transaction: Transaction, cell_id: str, episode: Episode
         [cell_id, episode.model_dump_json(exclude_defaults=True)],
     )
     await transaction.execute(
-        """UPDATE cells SET ended_by = ?, sandbox = ?, seconds = ?,
+        """UPDATE cells SET ended_by = ?, sandbox = ?, seconds = ?, steps = ?,
            input_tokens = ?, output_tokens = ?, agent_cost_usd = ? WHERE id = ?""",
         [
-            *(episode.ended_by, episode.setting.sandbox, episode.seconds),
+            *(episode.ended_by, episode.setting.sandbox, episode.seconds, episode.steps),
             *(episode.usage.input_tokens, episode.usage.output_tokens, episode.usage.cost_usd, cell_id),
         ],
     )

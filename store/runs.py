@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..grading.scoring import PASS
 from ..sandbox.episode import Episode
 from ..sandbox.gateway.spending import Usage
 from ..tasks.errors import unknown
@@ -36,6 +37,8 @@ class Tally:
     """Errors and missing cells count as 0."""
     score_of_scored: float | None
     automated: float | None
+    success_rate: float | None
+    mean_steps: float | None
 
 
 async def create_run(store: Store, suite: str, label: str, plan: Plan, cells: Sequence[PlannedCell]) -> str:
@@ -120,9 +123,10 @@ async def tally(store: Store, run_id: str) -> Tally:
     """Repeats are averaged first, so that each task weighs the same."""
     counts = await store.rows("SELECT status, count(*) FROM cells WHERE run_id = ? GROUP BY status", [run_id])
     [means] = await store.rows(
-        """SELECT avg(score), avg(score_of_scored), avg(automated) FROM (
-               SELECT avg(coalesce(score, 0)) AS score, avg(score) AS score_of_scored, avg(automated) AS automated
+        """SELECT avg(score), avg(score_of_scored), avg(automated), avg(passed), avg(steps) FROM (
+               SELECT avg(coalesce(score, 0)) AS score, avg(score) AS score_of_scored, avg(automated) AS automated,
+                      avg(coalesce(score, 0) >= ?) AS passed, avg(steps) AS steps
                FROM cells WHERE run_id = ? GROUP BY task, model, harness)""",
-        [run_id],
+        [PASS, run_id],
     )
     return Tally({row[0]: row[1] for row in counts}, *means)

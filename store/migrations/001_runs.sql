@@ -55,6 +55,7 @@ CREATE TABLE cells (
     ended_by       TEXT,
     sandbox        TEXT,
     seconds        REAL,
+    steps          INTEGER,
     input_tokens   INTEGER NOT NULL DEFAULT 0,
     output_tokens  INTEGER NOT NULL DEFAULT 0,
     agent_cost_usd REAL,
