@@ -2,12 +2,17 @@
 
 from datetime import datetime
 
+from anyio import to_thread
+
+from ..grading.diagnosis.findings import CellFinding
 from ..grading.grade import Grade
 from ..sandbox.episode import Setting
 from ..store.cells import load_cell, load_episode, load_grades
+from ..store.marks import load_dossiers
 from ..store.records import UNDER_WAY, Cell
 from ..store.runs import load_run
 from ..tasks.frozen import Frozen
+from .analysis.diagnosis import examine_all
 from .bench import Bench
 from .paging import fitted
 from .waiting import Patience
@@ -38,6 +43,8 @@ class CellReport(Cell):
     """Every grade that the cell has had, oldest first."""
     environment: Setting | None
     saw_grading: bool
+    findings: list[CellFinding]
+    """What the heuristics of diagnose saw in this cell."""
     warnings: list[str]
     next: str
 
@@ -61,6 +68,8 @@ async def report_on_cell(bench: Bench, cell: Cell) -> CellReport:
     grades = await load_grades(bench.store, cell.cell_id)
     latest = grades[-1][1] if grades and cell.status not in UNDER_WAY else None
     verdict = latest.verdict if latest else None
+    dossiers = await load_dossiers(bench.store, [cell.cell_id])
+    examined = await to_thread.run_sync(examine_all, dossiers, bench.store.blobs)
 
     if cell.status not in UNDER_WAY:
         advice = "get_trace shows what the agent did, and get_artifact its files, its logs and the grader's records."
@@ -80,6 +89,7 @@ async def report_on_cell(bench: Bench, cell: Cell) -> CellReport:
         grades=[_summary(*graded) for graded in grades[-MOST_GRADES_SHOWN:]],
         environment=episode.setting if episode else None,
         saw_grading=bool(episode and episode.saw_grading),
+        findings=[finding for one in examined for finding in one.findings],
         warnings=list(episode.warnings) if episode else [],
         next=advice,
     )

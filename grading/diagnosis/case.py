@@ -1,0 +1,130 @@
+"""What a rule looks at, and what it answers with."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from ...sandbox.errors import Failure
+from ...sandbox.harnesses.base import Ending
+from ...sandbox.trace.model import MAIN, Step, ToolCall, Trace
+from ...tasks.files import Tree
+from ...tasks.model import Task
+from ..scoring import PASS
+
+Owner = Literal["model", "harness", "task", "infrastructure"]
+
+
+@dataclass(frozen=True)
+class Action:
+    """A tool call, and its result if one came."""
+
+    step: int
+    thread: str
+    call: ToolCall
+    result_step: int | None
+    result: str
+
+    @cached_property
+    def arguments(self) -> str:
+        return json.dumps(self.call.arguments, ensure_ascii=False, sort_keys=True)
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return (self.step, self.result_step) if self.result_step else (self.step,)
+
+
+@dataclass(frozen=True)
+class Case:
+    task: Task
+    score: float | None
+    """The automated part, where the judge is still to come."""
+    ended_by: Ending | None = None
+    error: Failure | None = None
+    trace: Trace = field(default_factory=Trace)
+    snapshot: Tree | None = None
+    """None where there is no agent's work to examine, as for a baseline or an imported cell."""
+    workspace: str = "/workspace"
+    skills: Mapping[str, str] = field(default_factory=dict[str, str])
+    """The text of each SKILL.md that was staged, by path."""
+    tool_definitions: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        return self.score is None or self.score < PASS
+
+    @cached_property
+    def numbered(self) -> list[tuple[int, Step]]:
+        return list(enumerate(self.trace.steps, start=1))
+
+    @cached_property
+    def tools(self) -> tuple[str, ...]:
+        """Those offered in the main thread. Empty if the agent did not work through our gateway."""
+        return next((thread.tools for thread in self.trace.threads if thread.id == MAIN), ())
+
+    @cached_property
+    def actions(self) -> list[Action]:
+        # Some providers use a call's id again in later turns, so a result answers the latest call with its id.
+        results: dict[tuple[str, str], tuple[int | None, str]] = {}
+        actions: list[Action] = []
+        for number, step in reversed(self.numbered):
+            if step.role == "tool":
+                results[step.thread, step.call_id] = number, step.text
+            actions += [
+                Action(number, step.thread, call, *results.pop((step.thread, call.id), (None, "")))
+                for call in reversed(step.tool_calls)
+            ]
+        return actions[::-1]
+
+    @cached_property
+    def briefing(self) -> list[tuple[int, str]]:
+        """What the harness told the model of its own accord, by step: the task's prompt is taken out."""
+        prompt = one_line(self.task.prompt)
+        return [
+            (number, one_line(step.text).replace(prompt, ""))
+            for number, step in self.numbered
+            if step.thread == MAIN and step.role in ("system", "user")
+        ]
+
+    @property
+    def first_step(self) -> tuple[int, ...]:
+        return tuple(number for number, _ in self.briefing[:1])
+
+    @property
+    def last_turn(self) -> tuple[int, ...]:
+        turns = [number for number, step in self.numbered if step.thread == MAIN and step.role == "assistant"]
+        return tuple(turns[-1:])
+
+
+@dataclass(frozen=True)
+class Sign:
+    detail: str
+    steps: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: str
+    owner: Owner
+    meaning: str
+    fix: str
+    look: Callable[[Case], Sign | None]
+
+
+@dataclass
+class RuleSet:
+    """One module's rules. A rule's kind is its function's name, and its meaning is the docstring."""
+
+    rules: list[Rule] = field(default_factory=list[Rule])
+
+    def add(self, owner: Owner, fix: str) -> Callable[[Callable[[Case], Sign | None]], Rule]:
+        def register(look: Callable[[Case], Sign | None]) -> Rule:
+            self.rules.append(Rule(look.__name__, owner, one_line(look.__doc__ or ""), fix, look))
+            return self.rules[-1]
+
+        return register
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())

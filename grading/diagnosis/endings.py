@@ -1,0 +1,73 @@
+"""Rules on how a cell ended. They need no trace, so they serve baselines and imported cells too."""
+
+from ...sandbox.errors import FailureKind
+from ...tasks.errors import some_of
+from .case import Case, RuleSet, Sign
+
+RULES = RuleSet()
+
+
+@RULES.add(
+    "model",
+    "Look at the last steps for a loop or a slow command. If it was on course, raise timeout_multiplier.",
+)
+def timed_out(case: Case) -> Sign | None:
+    """The time ran out, and the cell was graded on what it had left by then."""
+    if case.ended_by != "timeout":
+        return None
+    latest = f" Its last call was to {case.actions[-1].call.name}." if case.actions else ""
+    return Sign(f"The time ran out.{latest}", case.last_turn)
+
+
+@RULES.add(
+    "model", "Look for a loop. If it was on course, raise the cell's budget or the harness's step limit."
+)
+def hit_limit(case: Case) -> Sign | None:
+    """The agent used up its steps or its budget."""
+    return (
+        Sign(f"Ended by: {case.ended_by}.", case.last_turn)
+        if case.ended_by in ("step_limit", "budget")
+        else None
+    )
+
+
+@RULES.add(
+    "harness", "Read @logs/output.log with get_artifact, and have the harness recover from that fault."
+)
+def harness_crashed(case: Case) -> Sign | None:
+    """The harness failed, and the cell was graded on what it had left by then."""
+    return (
+        Sign("The harness ended with a failure.", case.last_turn)
+        if case.ended_by == "harness_crash"
+        else None
+    )
+
+
+@RULES.add(
+    "infrastructure", "Mend the cause, then start_run(like=..., only='errored'), or regrade_run for a judge."
+)
+def infrastructure_error(case: Case) -> Sign | None:
+    """The provider, the sandbox or the judge failed, so the cell has no score and counts as 0."""
+    return _error(case, "provider", "sandbox", "judge")
+
+
+@RULES.add(
+    "task", "Mend the task, add the suite again, and use regrade_run. audit_suite finds more such faults."
+)
+def task_error(case: Case) -> Sign | None:
+    """The task or its checks failed, so the cell has no score and counts as 0."""
+    return _error(case, "grader", "task")
+
+
+@RULES.add("task", "Add the files to the suite, or leave the task out.")
+def task_files_missing(case: Case) -> Sign | None:
+    """The suite lacks files that the task declares."""
+    if case.task.missing_files and case.has_failed:
+        return Sign(f"Never staged: {some_of(case.task.missing_files, 5)}.")
+    return None
+
+
+def _error(case: Case, *kinds: FailureKind) -> Sign | None:
+    return (
+        Sign(f"{case.error.kind}: {case.error.message}") if case.error and case.error.kind in kinds else None
+    )

@@ -1,0 +1,65 @@
+"""Rules on where the agent's files went."""
+
+import posixpath
+import re
+
+from ...sandbox.promises import absent_files, promised_files
+from ...tasks.errors import some_of
+from .case import Action, Case, RuleSet, Sign
+from .conduct import admits_defeat
+
+RULES = RuleSet()
+
+_WRITING_TOOL = re.compile(r"write|create|save", re.IGNORECASE)
+_PATH_ARGUMENTS = ("path", "file_path", "filename", "file")
+_REDIRECTION = re.compile(r"""(?:(?:^|\s)>>?|\btee(?: -a)?\s)\s*["']?((?:/|~/|\$HOME/|\.\./)[\w./-]+)""")
+_SCRATCH = re.compile(r"/(dev|proc|etc|usr)/|(.*/)?tmp/|(.*/)?\.[\w.]+$")
+"""Writing there is housekeeping, unless the file is one that the task asks for."""
+
+
+@RULES.add("model", "Have the harness check that promised files exist before it accepts a final answer.")
+def claimed_file_absent(case: Case) -> Sign | None:
+    """The agent ended as if done, but a file that it claimed or was asked to make is not in the workspace."""
+    answer = case.trace.answer
+    if case.ended_by != "finished" or not case.has_failed or not answer.strip():
+        return None
+
+    asked = [] if admits_defeat(answer) else promised_files(case.task.prompt, case.workspace)
+    promised = dict.fromkeys([*promised_files(answer, case.workspace), *asked])
+    if absent := absent_files(promised, [*(case.snapshot or {}), *case.task.files]):
+        return Sign(f"Not in the workspace: {some_of(absent, 5)}.", case.last_turn)
+    return None
+
+
+@RULES.add("model", "State the working directory in the system prompt, and resolve tools' paths against it.")
+def wrote_outside_workspace(case: Case) -> Sign | None:
+    """A file was written outside the workspace, where it is neither kept nor graded."""
+    wanted = {posixpath.basename(path) for path in promised_files(case.task.prompt, case.workspace)}
+    kept = {posixpath.basename(path) for path in case.snapshot or {}}
+
+    def is_astray(path: str) -> bool:
+        name = posixpath.basename(path)
+        whole = posixpath.normpath(posixpath.join(case.workspace, re.sub(r"^(~|\$HOME)/", "/~/", path)))
+        is_outside = not whole.startswith(f"{case.workspace}/")
+        return is_outside and name not in kept and (name in wanted or not _SCRATCH.match(path))
+
+    astray = {path: action.step for action in case.actions for path in _written(action) if is_astray(path)}
+    return Sign(f"Written to {some_of(astray, 5)}.", tuple(astray.values())) if astray else None
+
+
+@RULES.add("harness", "Say in the system prompt where the model is, and that its files belong there.")
+def working_directory_unstated(case: Case) -> Sign | None:
+    """Neither the harness nor the task told the model its working directory."""
+    told = [case.task.prompt, case.tool_definitions, *(text for _, text in case.briefing)]
+    if case.tools and not any(case.workspace in text for text in told):
+        return Sign(f"No instruction names {case.workspace}.", case.first_step)
+    return None
+
+
+def _written(action: Action) -> list[str]:
+    arguments = action.call.arguments
+    if isinstance(command := arguments.get("command"), str):
+        return _REDIRECTION.findall(command)
+    if _WRITING_TOOL.search(action.call.name):
+        return [path for name in _PATH_ARGUMENTS if isinstance(path := arguments.get(name), str)]
+    return []

@@ -1,0 +1,116 @@
+"""Rules on what the harness offered: how many tools, the web, and a way to see images."""
+
+import re
+
+from ...sandbox.images import IMAGE_SUFFIXES
+from ...tasks.errors import some_of
+from .case import Action, Case, RuleSet, Sign
+
+RULES = RuleSet()
+
+MOST_TOOLS = 20
+
+_SEARCH_TOOL = re.compile(
+    r"web.?search|search.?web|internet.?search|tavily|brave.?search|google.?search", re.I
+)
+_WEB_TOOL = re.compile(rf"{_SEARCH_TOOL.pattern}|web.?(fetch|extract)|^fetch$|browser", re.I)
+_ASKS_TO_SEARCH = re.compile(
+    r"\b(search|research|look up|find out|latest|current)|搜索|检索|查找|查询|调研|最新", re.I
+)
+_FAILURE = re.compile(
+    r"\berror\b|\bfailed\b|timed out|could not|unable to|unreachable|forbidden|rate limit|\[exit code", re.I
+)
+_UNCONFIGURED = re.compile(r"api[ _-]?key|not (configured|enabled|installed)|no provider|disabled", re.I)
+_IMAGE_TOOL = re.compile(r"image|vision|^read$", re.I)
+_RESULT_START = 300
+
+
+@RULES.add("harness", "Offer fewer tools, or load rare ones on demand, then compare the two runs.")
+def too_many_tools(case: Case) -> Sign | None:
+    """The model had more than 20 tools to choose from."""
+    if len(case.tools) <= MOST_TOOLS:
+        return None
+    used = {action.call.name for action in case.actions} & set(case.tools)
+    return Sign(f"{len(case.tools)} tools were offered, and {len(used)} used.", case.first_step)
+
+
+@RULES.add("harness", "Give the harness a web search tool that works without further set-up.")
+def web_search_absent(case: Case) -> Sign | None:
+    """The task calls for a search of the web, and the model had no search tool, or one that is not set up."""
+    if case.task.labels.environment != "open" or not case.tools:
+        return None
+
+    searches = [action for action in _web_actions(case) if _SEARCH_TOOL.search(_tool(action))]
+    if searches and all(map(_is_unconfigured, searches)):
+        return Sign(f"The search tool answered: {searches[0].result[:150]}", searches[0].steps)
+
+    # Some harnesses name their tools in the prompt, and load them on demand.
+    is_offered = any(map(_SEARCH_TOOL.search, [*case.tools, *(text for _, text in case.briefing)]))
+    if not is_offered and _ASKS_TO_SEARCH.search(case.task.prompt):
+        return Sign(f"No search among: {some_of(case.tools, 10)}.", case.first_step)
+    return None
+
+
+@RULES.add(
+    "infrastructure", "Check the sandbox's network and the search provider's quota, then rerun the task."
+)
+def web_failing(case: Case) -> Sign | None:
+    """In a task that needs the network, most calls to web tools failed."""
+    calls = [action for action in _web_actions(case) if not _is_unconfigured(action)]
+    failed = [action for action in calls if _FAILURE.search(action.result[:_RESULT_START])]
+    if case.task.labels.environment == "open" and 2 * len(failed) > len(calls):
+        detail = f"{len(failed)} of {len(calls)} failed. The first: {failed[0].result[:150]}"
+        return Sign(detail, tuple(step for action in failed for step in action.steps))
+    return None
+
+
+@RULES.add(
+    "harness", "Pass images to the model as images, and check that the model is set up as one that sees."
+)
+def image_not_delivered(case: Case) -> Sign | None:
+    """The task has images, and none reached the model: it had no tool to see one, or asked and got none."""
+    if not (images := _unseen_images(case)):
+        return None
+    if asked := _requests_for_images(case):
+        return Sign(f"It asked with {asked[0].call.name}, and got: {asked[0].result[:150]}", asked[0].steps)
+    if not any(map(_IMAGE_TOOL.search, case.tools)):
+        return Sign(f"No tool shows {some_of(images, 3)}.", case.first_step)
+    return None
+
+
+@RULES.add("model", "Attach the task's images to the prompt, or name the tool that shows them.")
+def image_not_viewed(case: Case) -> Sign | None:
+    """The task has images and the harness has a tool to see them, which the model never used on one."""
+    images = _unseen_images(case)
+    if images and any(map(_IMAGE_TOOL.search, case.tools)) and not _requests_for_images(case):
+        return Sign(f"Never looked at: {some_of(images, 3)}.", case.last_turn)
+    return None
+
+
+def _tool(action: Action) -> str:
+    """A harness that loads tools on demand has one tool that calls the others by id."""
+    return str(action.call.arguments.get("id", "")) if action.call.name == "tool_call" else action.call.name
+
+
+def _web_actions(case: Case) -> list[Action]:
+    return [action for action in case.actions if action.result_step and _WEB_TOOL.search(_tool(action))]
+
+
+def _is_unconfigured(action: Action) -> bool:
+    """A long result is a page that happens to speak of keys."""
+    return len(action.result) < 2 * _RESULT_START and bool(_UNCONFIGURED.search(action.result))
+
+
+def _unseen_images(case: Case) -> list[str]:
+    if case.task.labels.modality == "text" or not case.tools or any(step.images for step in case.trace.steps):
+        return []
+    return [path for path in case.task.files if path.lower().endswith(IMAGE_SUFFIXES)]
+
+
+def _requests_for_images(case: Case) -> list[Action]:
+    return [
+        action
+        for action in case.actions
+        if re.search(r"image|vision|read", _tool(action), re.I)
+        and any(suffix in action.arguments.lower() for suffix in IMAGE_SUFFIXES)
+    ]

@@ -1,0 +1,1 @@
+"""Conclusions from stored results: leaderboards, comparisons and diagnoses."""

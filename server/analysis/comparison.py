@@ -1,0 +1,156 @@
+"""Whether a candidate does better than a baseline: overall, by slice and by task."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from anyio import to_thread
+
+from ...store.records import UNDER_WAY
+from ...tasks.errors import InputError, some_of
+from ...tasks.frozen import Frozen
+from ...tasks.slices import Slice, read_slice
+from ..bench import Bench
+from .changes import Change, change_in_means, change_on, corrected
+from .entrants import Entrant, name_of
+from .pairing import Matches, Pairing, pair_up
+from .results import Results
+from .rows import PUBLISHED_NOTE, Figure
+from .sides import match, read_side
+from .wording import Needs, in_words, needs_of
+
+MOST_TASKS_SHOWN = 8
+
+
+class Moved(Frozen):
+    task: str
+    baseline_score: Figure
+    candidate_score: Figure
+    difference: Figure
+    baseline_cell: str
+    candidate_cell: str
+
+
+class Comparison(Change):
+    suite: str
+    baseline: str
+    candidate: str
+    summary: str
+    needed: Needs | None
+    is_complete: bool
+    """False while a run is under way, or if the candidate failed to get a score where the baseline has one."""
+    slices_tested: int
+    by_slice: list[Change]
+    """The clearest changes first."""
+    moved_most: list[Moved]
+    warnings: list[str]
+    next: str = (
+        "get_trace on a moved task's two cells shows what changed, and diagnose looks for known faults."
+    )
+
+
+async def compare(bench: Bench, baseline: str, candidate: str, slice_text: str, suite: str) -> Comparison:
+    """Raises InputError."""
+    # A side that names a run settles the suite, so it is read first.
+    names_a_run = "run-" in candidate.lower() or "label=" in candidate.lower()
+    first = await read_side(bench, candidate if names_a_run else baseline, suite)
+    second = await read_side(bench, baseline if names_a_run else candidate, first.suite)
+    before, after = (second, first) if names_a_run else (first, second)
+    chosen = read_slice(slice_text, after.vocabulary if after.labels else before.vocabulary)
+    return await to_thread.run_sync(_compare, before, after, chosen)
+
+
+def _compare(before: Results, after: Results, chosen: Slice) -> Comparison:
+    matches = match(before.entrants, after.entrants)
+    tasks = list(dict.fromkeys([*before.tasks_in(chosen), *after.tasks_in(chosen)]))
+
+    if any(entrant.submission for pair in matches for entrant in pair):
+        pairing = Pairing(warnings=[PUBLISHED_NOTE])
+        overall, slices = _by_means(max(before, after, key=lambda side: len(side.labels)), matches, chosen)
+    else:
+        pairing = pair_up(matches, tasks)
+        overall, slices = _by_tasks(after, pairing, chosen)
+
+    runs = before.runs | after.runs
+    used = _run_ids([entrant for pair in matches for entrant in pair])
+    going = [run_id for run_id in used if runs[run_id].status in UNDER_WAY]
+    slices.sort(key=lambda change: (1 if change.p_value is None else change.p_value, -abs(change.difference)))
+    needed = needs_of(list(pairing.tasks.values())) if overall.verdict == "inconclusive" else None
+    return Comparison(
+        **dict(overall),
+        suite=after.suite,
+        baseline=_describe([pair[0] for pair in matches]),
+        candidate=_describe([pair[1] for pair in matches]),
+        summary=in_words(overall, needed),
+        needed=needed,
+        is_complete=pairing.is_candidate_complete and not going,
+        slices_tested=sum(change.p_value is not None for change in slices),
+        by_slice=slices,
+        moved_most=_moved(pairing),
+        warnings=[
+            *([f"Still under way, so this may change: {some_of(going, 5)}."] if going else []),
+            *_unmatched([*before.entrants, *after.entrants], matches),
+            *pairing.warnings,
+        ],
+    )
+
+
+def _by_tasks(results: Results, pairing: Pairing, chosen: Slice) -> tuple[Change, list[Change]]:
+    if not pairing.tasks:
+        raise InputError(
+            f"No task in '{chosen}' has a score on both sides. {' '.join(pairing.warnings)} "
+            "start_run(like=...) runs the same tasks again."
+        )
+    results.require_one_subset(pairing.tasks)
+
+    # Slices that hold the same tasks are one test, and one that holds them all is the overall test.
+    distinct: dict[tuple[str, ...], Slice] = {}
+    for part in results.standard_slices(chosen):
+        tasks = tuple(task for task in results.tasks_in(part) if task in pairing.tasks)
+        if 1 < len(tasks) < len(pairing.tasks):
+            distinct.setdefault(tasks, part)
+
+    slices = [change_on(part, [pairing.tasks[task] for task in tasks]) for tasks, part in distinct.items()]
+    return change_on(chosen, list(pairing.tasks.values())), corrected(slices)
+
+
+def _by_means(results: Results, matches: Matches, chosen: Slice) -> tuple[Change, list[Change]]:
+    overall = change_in_means(matches, chosen, results.tasks_in(chosen))
+    if not overall:
+        raise InputError(
+            f"A side has no figure for '{chosen}'. A submission holds only one mean for each value of a label, "
+            "and cells that need a judge have no score. get_leaderboard shows which it is."
+        )
+    parts = [part for part in results.standard_slices(chosen) if part != chosen]
+    changes = (change_in_means(matches, part, results.tasks_in(part)) for part in parts)
+    return overall, [change for change in changes if change]
+
+
+def _moved(pairing: Pairing) -> list[Moved]:
+    moved = sorted(pairing.tasks.items(), key=lambda item: -abs(item[1].difference))
+    return [
+        Moved(
+            task=task,
+            baseline_score=fmean(paired.baseline),
+            candidate_score=fmean(paired.candidate),
+            difference=paired.difference,
+            baseline_cell=pairing.examples[task][0],
+            candidate_cell=pairing.examples[task][1],
+        )
+        for task, paired in moved[:MOST_TASKS_SHOWN]
+        if paired.difference
+    ]
+
+
+def _run_ids(entrants: Sequence[Entrant]) -> list[str]:
+    from_cells = [mark.run_id for one in entrants for repeats in one.cells.values() for mark in repeats]
+    return list(dict.fromkeys([*from_cells, *(one.submission_run for one in entrants if one.submission)]))
+
+
+def _describe(side: Sequence[Entrant]) -> str:
+    return f"{some_of((name_of(one.pair) for one in side), 3)} ({some_of(_run_ids(side), 5)})"
+
+
+def _unmatched(entrants: Sequence[Entrant], matches: Matches) -> list[str]:
+    matched = {one.pair for pair in matches for one in pair}
+    alone = [name_of(one.pair) for one in entrants if one.pair not in matched]
+    return [f"Left out, as the other side has no counterpart: {some_of(alone, 5)}."] if alone else []

@@ -1,0 +1,117 @@
+"""Loading what the rules of diagnosis look at, and applying them to a run."""
+
+from collections.abc import Sequence
+
+from anyio import to_thread
+
+from ...grading.diagnosis.case import Case
+from ...grading.diagnosis.findings import CAVEAT, RULES, Examined, Finding, examine, points_lost, summarise
+from ...sandbox.trace.model import MAIN, Trace
+from ...store.cells import load_cells
+from ...store.marks import Dossier, load_dossiers
+from ...store.records import NO_MODEL
+from ...store.runs import load_run
+from ...store.suites import load_labels
+from ...tasks.errors import InputError, some_of, unknown
+from ...tasks.files import Blobs, load_tree, read_bytes
+from ...tasks.frozen import Frozen
+from ...tasks.slices import count_slices, read_slice
+from ..bench import Bench
+
+MOST_SKILL_BYTES = 20_000
+DONE = ("scored", "needs_judge", "error")
+
+
+class Diagnosis(Frozen):
+    run_id: str
+    slice: str
+    cell_count: int
+    points_lost: float
+    points_unexplained: float
+    """Lost in cells where no rule fired. Often the answer was simply wrong."""
+    unexplained_cells: list[str]
+    findings: list[Finding]
+    notes: list[str]
+
+
+async def diagnose(
+    bench: Bench, run_id: str, slice_text: str, kind: str = ""
+) -> tuple[Diagnosis, list[Examined]]:
+    """The sum of it, and each cell. Raises InputError."""
+    if kind and kind not in RULES:
+        raise unknown("kind of finding", kind, RULES)
+
+    run = await load_run(bench.store, run_id)
+    cells = await load_cells(bench.store, run.id)
+    if not cells:
+        raise InputError(
+            f"{run.id} is a submission, which has no cells to diagnose. get_leaderboard shows its means."
+        )
+
+    labels = await load_labels(bench.store, (cell.task_hash for cell in cells))
+    chosen = read_slice(slice_text, count_slices(labels.values()))
+    versions = {version for version, labelled in labels.items() if chosen.holds(labelled)}
+    planned = [cell for cell in cells if cell.task_hash in versions]
+    dossiers = await load_dossiers(bench.store, (cell.cell_id for cell in planned if cell.status in DONE))
+    examined = await to_thread.run_sync(examine_all, dossiers, bench.store.blobs, abandon_on_cancel=True)
+
+    notes = [CAVEAT]
+    if len(dossiers) < len(planned) or not planned:
+        notes.append(f"{len(dossiers)} of {len(planned)} cells are done, and only those were examined.")
+    if run.plan.kind == "import":
+        notes.append("Imported cells have no traces, so only how they ended was examined.")
+    if any(cell.status == "needs_judge" for cell in planned):
+        notes.append("Cells that need a judge count by their automated part.")
+    if len(subsets := {labels[version].subset for version in versions} - {""}) > 1:
+        notes.append(f"Points are pooled over the subsets {some_of(sorted(subsets))}. A slice picks one.")
+
+    unexplained = sorted(
+        (cell for cell in examined if cell.loss and not cell.findings), key=lambda cell: -cell.loss
+    )
+    diagnosis = Diagnosis(
+        run_id=run.id,
+        slice=str(chosen),
+        cell_count=len(examined),
+        points_lost=points_lost(examined, len(examined)),
+        points_unexplained=points_lost(unexplained, len(examined)),
+        unexplained_cells=[cell.cell_id for cell in unexplained[:5]],
+        findings=[finding for finding in summarise(examined) if kind in ("", finding.kind)],
+        notes=notes,
+    )
+    return diagnosis, examined
+
+
+def examine_all(dossiers: Sequence[Dossier], blobs: Blobs) -> list[Examined]:
+    """Blocks."""
+    examined: list[Examined] = []
+    for dossier in dossiers:
+        cell = dossier.cell
+        case = _case(dossier, blobs)
+        findings = examine(case) if cell.status in DONE else []
+        examined.append(Examined(cell.cell_id, cell.harness, case.score, findings))
+    return examined
+
+
+def _case(dossier: Dossier, blobs: Blobs) -> Case:
+    cell, task, episode, _ = dossier
+    score = 0 if cell.status == "error" else cell.automated if cell.score is None else cell.score
+    is_baseline = cell.model == NO_MODEL and cell.harness != "submitted"
+    if not episode or not episode.is_gradable or is_baseline:
+        return Case(task, score, cell.ended_by, cell.error)
+
+    trace = Trace.load(blobs, episode.trace)
+    definitions = next((thread.tool_definitions for thread in trace.threads if thread.id == MAIN), "")
+    return Case(
+        task,
+        score,
+        cell.ended_by,
+        cell.error,
+        trace=trace,
+        snapshot=load_tree(blobs, episode.workspace),
+        skills={
+            path: read_bytes(blobs, entry.digest, MOST_SKILL_BYTES).decode("utf-8-sig", "replace")
+            for path, entry in task.files.items()
+            if path.endswith("/SKILL.md") and entry.kind == "file"
+        },
+        tool_definitions=read_bytes(blobs, definitions).decode() if definitions else "",
+    )

@@ -1,0 +1,114 @@
+"""Writing results to files, in one of four formats."""
+
+import re
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from anyio import to_thread
+
+from ...store.exchange.atif import write_atif
+from ...store.exchange.table import write_csv
+from ...store.marks import Dossier, load_dossiers, load_marks
+from ...tasks.errors import InputError
+from ...tasks.files import Blobs
+from ..bench import Bench
+from ..reports.page import write_report
+from .results import Results, gather
+from .submissions import submission_of
+
+Format = Literal["pawbench", "atif", "csv", "html"]
+
+
+@dataclass(frozen=True)
+class Export:
+    paths: list[Path]
+    notes: list[str]
+
+
+async def export(
+    bench: Bench, form: Format, run_ids: Sequence[str], suite: str = "", target: Path | None = None
+) -> Export:
+    """The named runs, or else all of a suite's. Raises InputError.
+
+    `target` is the file for csv and html, and the folder for the others. The default is under the home folder.
+    """
+    results = await gather(bench, suite, run_ids, over_whole_suite=form == "pawbench")
+    if not results.entrants:
+        raise InputError(f"{results.suite} has no results to export. start_run or import_results makes some.")
+
+    name = _file_name("+".join(results.runs) if run_ids else results.suite)
+    is_one_file = form in ("csv", "html")
+    target = (target or bench.settings.home / "exports" / f"{name}.{form}").expanduser().absolute()
+    if is_one_file and target.is_dir():
+        target /= f"{name}.{form}"
+
+    if form == "pawbench":
+        return await to_thread.run_sync(_submissions, results, target)
+
+    cell_ids = [mark.cell_id for mark in await load_marks(bench.store, results.runs)]
+    dossiers = await load_dossiers(bench.store, cell_ids)
+    if form == "atif":
+        return await to_thread.run_sync(_traces, dossiers, bench.store.blobs, target)
+    if form == "csv" and not dossiers:
+        raise InputError("Submissions have no cells to list. Export them as pawbench or html.")
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if form == "csv":
+        await to_thread.run_sync(write_csv, dossiers, target)
+    else:
+        await to_thread.run_sync(write_report, results, dossiers, bench.store.blobs, target)
+    return Export([target], [])
+
+
+def _submissions(results: Results, folder: Path) -> Export:
+    submissions = [submission_of(results, entrant) for entrant in results.entrants]
+    folder.mkdir(parents=True, exist_ok=True)
+
+    paths: list[Path] = []
+    for one in submissions:
+        name = "__".join(map(_file_name, [one.run or results.suite, one.model, one.harness]))
+        paths.append(_unused(folder, name, paths))
+        paths[-1].write_text(one.as_json(indent=2), encoding="utf-8")
+
+    gaps = sum(bool(one.tasks_missing) for one in submissions)
+    notes = (
+        [f"{gaps} of these lack some of the suite's tasks, which a submission counts as 0."] if gaps else []
+    )
+    marks = (mark for one in results.entrants for repeats in one.cells.values() for mark in repeats)
+    if seen := sum(mark.saw_grading for mark in marks):
+        notes.append(
+            f"In {seen} cells the agent saw the solution or the grading, and a submission cannot say so."
+        )
+    return Export(paths, notes)
+
+
+def _traces(dossiers: Sequence[Dossier], blobs: Blobs, folder: Path) -> Export:
+    traced = [(dossier.cell, dossier.episode) for dossier in dossiers if dossier.episode]
+    if not traced:
+        raise InputError("These results have no traces: they were imported, or no agent has finished yet.")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    paths: dict[Path, None] = {}
+    for cell, episode in traced:
+        path = _unused(folder, _file_name(cell.cell_id), paths)
+        write_atif(cell, episode, blobs, path)
+        paths[path] = None
+
+    untraced = len(dossiers) - len(traced)
+    return Export(list(paths), [f"{untraced} cells have no trace."] if untraced else [])
+
+
+def _file_name(text: str) -> str:
+    """Short enough that three fit in the 255 bytes of a name."""
+    return re.sub(r"[^\w.+@-]+", "-", text).strip(".").encode()[:78].decode(errors="ignore")
+
+
+def _unused(folder: Path, name: str, taken: Container[Path]) -> Path:
+    """Two names may be alike once they are fit for a file."""
+    path, copies = folder / f"{name}.json", 1
+    while path in taken:
+        copies += 1
+        path = folder / f"{name}-{copies}.json"
+    return path

@@ -1,0 +1,27 @@
+"""Whether a comparison should fail a build."""
+
+from .comparison import Comparison
+
+
+def objections(comparison: Comparison, *, on_regression: bool, max_drop: float | None) -> list[str]:
+    """Empty if it passes. A gate that could not see a regression does not pass."""
+    if not on_regression and max_drop is None:
+        return []
+
+    found: list[str] = []
+    if not comparison.is_complete:
+        found.append("a run is under way, or the candidate lacks scores that the baseline has.")
+    if max_drop is not None and -comparison.difference > max_drop:
+        found.append(
+            f"the score fell by {-100 * comparison.difference:.1f} points, and {100 * max_drop:.1f} are allowed."
+        )
+
+    if on_regression and comparison.verdict == "untested" and max_drop is None:
+        found.append("these results cannot be tested for a regression. --max-drop needs no test.")
+    if on_regression:
+        found += [
+            f"a regression of {-100 * change.difference:.1f} points on {change.slice} (p = {change.p_value:.2g})."
+            for change in [comparison, *comparison.by_slice]
+            if change.verdict == "worse"
+        ]
+    return found

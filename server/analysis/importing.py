@@ -1,0 +1,94 @@
+"""Importing PawBench's submissions and run files."""
+
+from pathlib import Path
+
+from anyio import to_thread
+
+from ...sandbox.harnesses import HARNESSES
+from ...store.exchange.imports import Import, save_imports
+from ...store.exchange.reading import read_results, refusal
+from ...store.exchange.run_file import RunFile, cells_of
+from ...store.exchange.submission import Submission
+from ...tasks.errors import InputError, some_of, unknown
+from ...tasks.frozen import Frozen
+from ...tasks.model import Suite
+from ...tasks.sources import KNOWN_SOURCES
+from ..bench import Bench
+from ..suites import find_suite, suite_names
+
+DEFAULT_SUITE = "pawbench"
+MOST_RUNS_SHOWN = 500
+_FORMER_NAMES = {"copaw": "qwenpaw"}
+
+
+class Imported(Frozen):
+    suite: str
+    run_count: int
+    run_ids: list[str]
+    cell_count: int
+    problems: list[str]
+    next: str
+
+
+async def import_results(bench: Bench, path: str, suite_name: str = "", harness: str = "") -> Imported:
+    """Everything under the path, or nothing. Raises InputError."""
+    path = path.strip().strip("\"'")
+    if not path or "\0" in path:
+        raise InputError("Give the path of a JSON file, or of a folder of them.")
+    found = await to_thread.run_sync(read_results, Path(path).expanduser().absolute())
+
+    stated = {result.suite for _, result in found.results if isinstance(result, Submission) and result.suite}
+    if len(stated) > 1 and not suite_name:
+        raise InputError(
+            f"These files are for the suites {some_of(sorted(stated))}. Import each suite's apart."
+        )
+    name = (suite_name.strip() or next(iter(stated), DEFAULT_SUITE)).lower()
+    if name not in (known := [*await suite_names(bench), *KNOWN_SOURCES]):
+        raise InputError(f"{unknown('suite', name, known)} add_suite adds another.")
+
+    # Only run files need the tasks, so published submissions can be read before the suite is downloaded.
+    has_tasks = any(isinstance(result, RunFile) for _, result in found.results)
+    suite = await find_suite(bench, name) if has_tasks else Suite(name=name, source="", tasks=())
+    imports = await to_thread.run_sync(
+        lambda: [_prepare(file, result, suite, harness.strip().lower()) for file, result in found.results]
+    )
+    saved = await save_imports(bench.store, imports)
+
+    problems: list[str] = []
+    if found.others:
+        problems.append(
+            f"Passed over, as they hold no results: {some_of((one.name for one in found.others), 10)}."
+        )
+    if repeated := [run_id for run_id, is_new in saved if not is_new]:
+        problems.append(f"Imported before, and not again: {some_of(repeated, 10)}.")
+
+    run_ids = list(dict.fromkeys(run_id for run_id, _ in saved))
+    return Imported(
+        suite=name,
+        run_count=len(run_ids),
+        run_ids=run_ids[:MOST_RUNS_SHOWN],
+        cell_count=sum(len(one.cells) for one, (_, is_new) in zip(imports, saved, strict=True) if is_new),
+        problems=problems,
+        next=f"get_leaderboard(suite='{name}') ranks them.",
+    )
+
+
+def _prepare(file: Path, result: Submission | RunFile, suite: Suite, harness: str) -> Import:
+    if isinstance(result, Submission):
+        label = (result.run or file.stem)[:100]
+        return Import(suite.name, label, result.model, result.harness, result.as_json(), submission=result)
+
+    # A run file does not name its harness, but PawBench's runner saves it in a folder of that name.
+    folder = _FORMER_NAMES.get(file.parent.name.lower(), file.parent.name.lower())
+    if not harness and folder not in HARNESSES:
+        raise refusal(
+            file, "A run file does not name its harness, and nor does this one's folder. Give harness"
+        )
+
+    try:
+        cells = cells_of(result, suite.tasks)
+    except InputError as error:
+        raise refusal(file, f"{error} If the file is not for {suite.name}, give its suite") from None
+    return Import(
+        suite.name, file.stem[:100], result.model, harness or folder, result.model_dump_json(), cells=cells
+    )

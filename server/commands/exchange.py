@@ -1,0 +1,61 @@
+"""Commands that bring results in and write them out: `import`, `export` and `report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...tasks.errors import some_of
+from ..analysis import exporting, importing
+from .analysis import Runs
+from .terminal import say, with_bench
+
+commands = typer.Typer()
+
+MOST_PATHS_SHOWN = 30
+
+
+@commands.command("import")
+def import_results(
+    path: Annotated[str, typer.Argument(help="A JSON file, or a folder of them.")],
+    suite: Annotated[str, typer.Option(help="Default: pawbench.")] = "",
+    harness: Annotated[str, typer.Option(help="For run files. Default: the name of the file's folder.")] = "",
+) -> None:
+    """Import PawBench's submissions or run files: all of them, or none if one is malformed."""
+    imported = with_bench(lambda bench: importing.import_results(bench, path, suite, harness))
+    say(f"{imported.run_count} runs of {imported.suite}, with {imported.cell_count} new cells.")
+    say(some_of(imported.run_ids))
+    for problem in imported.problems:
+        say(problem)
+
+
+@commands.command()
+def export(
+    format: Annotated[exporting.Format, typer.Option()],
+    run_ids: Runs = None,
+    suite: str = "",
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="A file for csv and html, else a folder. Default: in the home folder."
+        ),
+    ] = None,
+) -> None:
+    """Write results as PawBench submissions, ATIF traces, CSV or an HTML report, and print the paths."""
+    written = with_bench(lambda bench: exporting.export(bench, format, run_ids or [], suite, output))
+    for path in written.paths[:MOST_PATHS_SHOWN]:
+        say(path)
+    if len(written.paths) > MOST_PATHS_SHOWN:
+        say(f"and {len(written.paths) - MOST_PATHS_SHOWN} more in that folder")
+    for note in written.notes:
+        typer.echo(note, err=True)
+
+
+@commands.command()
+def report(
+    run_ids: Runs = None,
+    suite: str = "",
+    output: Annotated[Path, typer.Option("--output", "-o")] = Path("report.html"),
+) -> None:
+    """Write one HTML file that works offline: the matrix, comparisons, findings and every cell."""
+    export("html", run_ids, suite, output)

@@ -1,0 +1,60 @@
+"""Completions for the arguments of resources and prompts, which share their names."""
+
+from collections.abc import Mapping
+
+from anyio import to_thread
+from mcp.server.context import ServerRequestContext
+from mcp.types import CompleteRequestParams, CompleteResult, Completion
+
+from ..store.cells import load_cell
+from ..store.marks import cell_ids_starting, load_pairs
+from ..store.runs import load_run, load_runs
+from ..tasks.errors import InputError
+from ..tasks.slices import count_slices
+from .artifacts import open_artifacts
+from .bench import Bench
+from .suites import find_suite, suite_names
+
+MOST_VALUES = 100
+
+
+async def complete(context: ServerRequestContext[Bench], request: CompleteRequestParams) -> CompleteResult:
+    typed = request.argument.value
+    given = (request.context and request.context.arguments) or {}
+    try:
+        candidates = await _candidates(context.lifespan_context, request.argument.name, typed, given)
+    except InputError:
+        candidates = []  # An earlier argument is wrong, which the request itself will explain.
+
+    fitting = [value for value in candidates if typed.casefold() in value.casefold()]
+    fitting.sort(key=lambda value: not value.casefold().startswith(typed.casefold()))
+    return CompleteResult(
+        completion=Completion(values=fitting[:MOST_VALUES], has_more=len(fitting) > MOST_VALUES)
+    )
+
+
+async def _candidates(bench: Bench, name: str, typed: str, given: Mapping[str, str]) -> list[str]:
+    match name:
+        case "suite":
+            return await suite_names(bench)
+        case "task":
+            return [task.id for task in (await find_suite(bench, given.get("suite", ""))).tasks]
+        case "slice":
+            run = await load_run(bench.store, given["run_id"]) if given.get("run_id") else None
+            suite = await find_suite(bench, run.suite if run else given.get("suite", ""))
+            counts = count_slices(task.labels for task in suite.tasks)
+            return [f"{dimension}={value}" for dimension, values in counts.items() for value in values]
+        case "run_id":
+            return [run.id for run in await load_runs(bench.store)]
+        case "baseline" | "candidate":
+            pairs = [f"model={model}, harness={harness}" for model, harness in await load_pairs(bench.store)]
+            return [*(run.id for run in await load_runs(bench.store)), *pairs]
+        case "cell_id":
+            return await cell_ids_starting(bench.store, typed, MOST_VALUES + 1)
+        case "path":
+            artifacts = await open_artifacts(bench, await load_cell(bench.store, given.get("cell_id", "")))
+            return [
+                file.path for file in await to_thread.run_sync(artifacts.listing) if file.change != "deleted"
+            ]
+        case _:
+            return []

@@ -1,0 +1,151 @@
+"""Leaderboards and comparisons as PNG images. All of it blocks."""
+
+# matplotlib types the keyword arguments of most methods as unknown.
+# pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
+
+import io
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..analysis.comparison import Comparison
+from ..analysis.leaderboard import Leaderboard
+from ..analysis.rows import Row
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_LINES = 30
+MOST_COLUMNS = 14
+BLUE, GREY, GREEN, RED = "#2563a8", "#7b8494", "#1a7f4b", "#c2372e"
+
+_drawing = threading.Lock()
+"""matplotlib's settings are global."""
+
+
+@dataclass(frozen=True)
+class _Line:
+    name: str
+    value: float | None
+    low: float | None
+    high: float | None
+    colour: str
+
+
+def leaderboard_chart(board: Leaderboard) -> bytes:
+    """A heat map where the rows form a matrix, and else each row's interval."""
+    title = f"{board.suite}: {_short(board.slice, 60)}"
+    if board.split_by:
+        cells = {(row.name, (row.slice or "").rpartition("=")[2]): row for row in board.rows}
+        return _heat_map(f"{title}, by {board.split_by}", cells)
+
+    cells = {(row.model or "", row.harness or ""): row for row in board.rows}
+    models, harnesses = ({key[side] for key in cells} for side in (0, 1))
+    if min(len(models), len(harnesses)) > 1 and len(cells) > max(len(models), len(harnesses)):
+        return _heat_map(title, cells)
+
+    lines = [
+        _Line(row.name + _flag(row), row.score, row.ci_low, row.ci_high, BLUE if row.rank else GREY)
+        for row in board.rows
+    ]
+    return _intervals(title, lines, "Points, with 95% interval. * has errors, or missing or unfinished cells")
+
+
+def comparison_chart(comparison: Comparison) -> bytes:
+    colours = {"better": GREEN, "worse": RED}
+    lines = [
+        _Line(
+            change.slice, change.difference, change.ci_low, change.ci_high, colours.get(change.verdict, GREY)
+        )
+        for change in [comparison, *comparison.by_slice]
+    ]
+    title = f"{_short(comparison.candidate, 60)}\nagainst {_short(comparison.baseline, 60)}"
+    return _intervals(
+        title, lines, "Difference in points, with 95% interval. Grey may be chance", around_zero=True
+    )
+
+
+def _heat_map(title: str, cells: dict[tuple[str, str], Row]) -> bytes:
+    names, columns = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
+    if len(names) > MOST_LINES or len(columns) > MOST_COLUMNS:
+        title += f"\n(cut from {len(names)} rows and {len(columns)} columns)"
+    names, columns = names[:MOST_LINES], columns[:MOST_COLUMNS]
+    grid = [[cells.get((name, column), Row()) for column in columns] for name in names]
+
+    def draw(axes: "Axes") -> None:
+        shades = [
+            [row.score if row.rank and row.score is not None else float("nan") for row in line]
+            for line in grid
+        ]
+        lowest, highest = axes.imshow(shades, cmap="Blues", aspect="auto").get_clim()
+        for y, line in enumerate(grid):
+            for x, row in enumerate(line):
+                is_dark = shades[y][x] > lowest + 0.6 * (highest - lowest)
+                text = "-" if row.score is None else f"{100 * row.score:.1f}{_flag(row)}"
+                axes.text(x, y, text, ha="center", va="center", color="white" if is_dark else "black")
+
+        axes.set_xticks(range(len(columns)), map(_short, columns), rotation=25, ha="right")
+        axes.set_yticks(range(len(names)), map(_short, names))
+        axes.set_xlabel("Points. * has errors, or missing or unfinished cells")
+
+    if not cells:
+        return _intervals(title, [], "Points")
+    return _png(title, (4.5 + 0.75 * len(columns), 2 + 0.38 * len(names)), draw)
+
+
+def _intervals(title: str, lines: Sequence[_Line], legend: str, *, around_zero: bool = False) -> bytes:
+    if len(lines) > MOST_LINES:
+        title += f"\n(the first {MOST_LINES} of {len(lines)})"
+    shown = lines[:MOST_LINES]
+
+    def draw(axes: "Axes") -> None:
+        for y, line in enumerate(shown):
+            if line.low is not None and line.high is not None:
+                axes.plot([100 * line.low, 100 * line.high], [y, y], color=line.colour, linewidth=2)
+            if line.value is not None:
+                axes.plot([100 * line.value], [y], "o", color=line.colour, clip_on=False)
+
+        labels = [
+            f"{_short(line.name)}   {'-' if line.value is None else f'{100 * line.value:.1f}'}"
+            for line in shown
+        ]
+        axes.set_yticks(range(len(shown)), labels)
+        axes.set_ylim(max(1, len(shown)) - 0.5, -0.5)
+        axes.set_xlabel(legend)
+        axes.grid(axis="x", color="#e3e6eb")
+        if around_zero:
+            axes.axvline(0, color="black", linewidth=0.8)
+        else:
+            axes.set_xlim(0, 100)
+
+    return _png(title, (9.5, 1.8 + 0.3 * len(shown)), draw)
+
+
+def _png(title: str, inches: tuple[float, float], draw: Callable[["Axes"], None]) -> bytes:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    content = io.BytesIO()
+    with (
+        _drawing,
+        rc_context({"text.parse_math": False}),
+        warnings.catch_warnings(),
+    ):  # A `$` in a name is text.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(figsize=inches, dpi=100, layout="constrained")
+        axes = figure.add_subplot(frame_on=False)
+        axes.tick_params(length=0)
+        figure.suptitle(title)
+        draw(axes)
+        figure.savefig(content, format="png")
+    return content.getvalue()
+
+
+def _flag(row: Row) -> str:
+    return "*" if any(count for status, count in row.counts.items() if status != "scored") else ""
+
+
+def _short(name: str, most: int = 40) -> str:
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-most // 2 + 1 :]}"

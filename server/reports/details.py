@@ -1,0 +1,117 @@
+"""One cell's trace, checks and files for a report, cut to a budget and packed until the reader opens it."""
+
+import base64
+import gzip
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ...grading.diagnosis.findings import CellFinding
+from ...sandbox.episode import Episode
+from ...sandbox.images import IMAGE_SUFFIXES, data_url, for_a_model
+from ...sandbox.trace.model import Trace
+from ...store.marks import Dossier
+from ...tasks.files import Blobs, Entry, changes, load_tree, read_bytes
+from ...tasks.limits import MEGABYTE
+from ...tasks.text import shorten
+from ..traces import full_text
+
+Json = dict[str, Any]
+
+MOST_FILES = 100
+SHORTEST_TEXT = 200
+LARGEST_IMAGE_BYTES = 8 * MEGABYTE
+
+
+def packed_detail(dossier: Dossier, findings: Sequence[CellFinding], blobs: Blobs, budget: int) -> str:
+    """Gzipped JSON in base64. The trace gets two thirds of about `budget` characters. Blocks."""
+    cell, task, episode, grade = dossier
+    verdict = grade.verdict if grade else None
+    detail: Json = {
+        "cell": cell.model_dump(mode="json"),
+        "name": task.name,
+        "checks": grade.checks if grade else {},
+        "criteria": verdict.scores if verdict else {},
+        "notes": shorten(verdict.notes, 4000) if verdict else "",
+        "findings": [finding.model_dump() for finding in findings],
+        "warnings": episode.warnings if episode else [],
+        "steps": [],
+        "files": [],
+    }
+    if episode:
+        cited = {step for finding in findings for step in finding.steps}
+        detail["steps"] = _steps(Trace.load(blobs, episode.trace), cited, 2 * budget // 3)
+        detail["files"] = _files(episode, blobs, budget // 3)
+
+    written = json.dumps(detail, ensure_ascii=False).encode(errors="replace")
+    return base64.b64encode(gzip.compress(written, compresslevel=6, mtime=0)).decode()
+
+
+def _steps(trace: Trace, cited: set[int], budget: int) -> list[Json]:
+    """A trace with too many steps keeps its start, its end, and the steps that findings cite."""
+    each_end = budget // SHORTEST_TEXT // 2
+    kept = [
+        (number, step, full_text(step))
+        for number, step in enumerate(trace.steps, start=1)
+        if number <= each_end or number > len(trace.steps) - each_end or number in cited
+    ]
+    most = _share([len(text) for _, _, text in kept], budget)
+    return [
+        {
+            "step": number,
+            "role": step.role,
+            "thread": step.thread,
+            "text": shorten(text, most),
+            "images": len(step.images),
+        }
+        for number, step, text in kept
+    ]
+
+
+def _files(episode: Episode, blobs: Blobs, budget: int) -> list[Json]:
+    workspace = load_tree(blobs, episode.workspace)
+    changed = [
+        item
+        for item in changes(load_tree(blobs, episode.staged), workspace).items()
+        if item[1] != "unchanged"
+    ]
+    changed.sort(key=lambda item: item[0].count("/"))
+    shown = changed[: min(MOST_FILES, budget // SHORTEST_TEXT)]
+
+    entries = {path: workspace.get(path, Entry()) for path, _ in shown}
+    most = _share([entry.size for entry in entries.values()], budget)
+    files = [
+        {"path": path, "change": change, "size": entries[path].size}
+        | _content(path, entries[path], blobs, most)
+        for path, change in shown
+    ]
+    rest = {"path": f"{len(changed) - len(shown)} more files", "change": "cut", "size": 0}
+    return [*files, rest] if len(shown) < len(changed) else files
+
+
+def _content(path: str, entry: Entry, blobs: Blobs, most: int) -> Json:
+    if entry.kind == "link":
+        return {"text": f"[a link to {entry.target}]"}
+    if not entry.digest:
+        return {}
+
+    if path.lower().endswith(IMAGE_SUFFIXES) and entry.size <= most:
+        image = for_a_model(read_bytes(blobs, entry.digest, LARGEST_IMAGE_BYTES))
+        if image:
+            return {"image": data_url(*image)}
+
+    start = read_bytes(blobs, entry.digest, most)
+    if b"\0" in start:
+        return {"text": "[a binary file, or an image too large for this report]"}
+    cut = f"\n[cut: {entry.size - len(start)} bytes]" if len(start) < entry.size else ""
+    return {"text": start.decode(errors="replace") + cut}
+
+
+def _share(sizes: Sequence[int], budget: int) -> int:
+    """The most that one item may take, where what the small ones leave goes to the large ones."""
+    for done, size in enumerate(sorted(sizes)):
+        share = budget // (len(sizes) - done)
+        if size > share:
+            return max(share, SHORTEST_TEXT)
+        budget -= size
+    return max(sizes, default=0)

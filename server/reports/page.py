@@ -1,0 +1,66 @@
+"""The report: one HTML file that needs nothing else."""
+
+import base64
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ...grading.diagnosis.findings import Examined
+from ...store.marks import Dossier
+from ...tasks.files import Blobs
+from ...tasks.limits import MEGABYTE
+from ..analysis.diagnosis import DONE, examine_all
+from ..analysis.results import Results
+from .details import packed_detail
+from .views import views_of
+
+ASSETS = Path(__file__).parent / "assets"
+
+TEXT_BUDGET = 60 * MEGABYTE
+"""For all cells' traces and files, before compression."""
+CELL_BUDGETS = (3000, 2 * MEGABYTE)
+
+
+def write_report(results: Results, dossiers: Sequence[Dossier], blobs: Blobs, file: Path) -> None:
+    """It holds the cells that count in the leaderboard. Blocks."""
+    from jinja2 import Environment, FileSystemLoader
+
+    counted = {mark.cell_id for one in results.entrants for repeats in one.cells.values() for mark in repeats}
+    dossiers = [dossier for dossier in dossiers if dossier.cell.cell_id in counted]
+    cells = list(zip(dossiers, examine_all(dossiers, blobs), strict=True))
+
+    by_task = defaultdict[str, list[Examined]](list)
+    for dossier, examined in cells:
+        if dossier.cell.status in DONE:
+            by_task[dossier.cell.task].append(examined)
+
+    listed = {"cell_id", "task", "model", "harness", "status", "score"}
+    data = {
+        "views": [view.model_dump(mode="json") for view in views_of(results, by_task)],
+        "names": {dossier.task.id: dossier.task.name for dossier in dossiers},
+        "cells": [
+            dossier.cell.model_dump(include=listed)
+            | {"kinds": [finding.kind for finding in examined.findings]}
+            for dossier, examined in cells
+        ],
+    }
+    budget = min(max(CELL_BUDGETS[0], TEXT_BUDGET // max(1, len(cells))), CELL_BUDGETS[1])
+    script = "".join(
+        (ASSETS / name).read_text(encoding="utf-8") for name in ("elements.js", "cell.js", "report.js")
+    )
+
+    template = Environment(loader=FileSystemLoader(ASSETS), autoescape=True).get_template("report.html")
+    page = template.generate(
+        suite=results.suite,
+        run_count=len(results.runs),
+        cell_count=len(cells),
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        data=data,
+        details=(packed_detail(dossier, examined.findings, blobs, budget) for dossier, examined in cells),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    with file.open("w", encoding="utf-8", newline="\n") as stream:
+        stream.writelines(page)

@@ -1,0 +1,91 @@
+"""What a report shows for each slice: the leaderboard, comparisons and findings. All of it blocks."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...grading.diagnosis.findings import Examined, Finding, summarise
+from ...tasks.frozen import Frozen
+from ...tasks.slices import Slice
+from ..analysis.changes import Change, change_in_means, change_on, corrected
+from ..analysis.entrants import Entrant, Pair, name_of
+from ..analysis.leaderboard import Leaderboard, rank
+from ..analysis.pairing import Pairing, pair_up
+from ..analysis.results import Results
+
+
+class Contest(Frozen):
+    baseline: str
+    candidate: str
+    change: Change
+
+
+class View(Frozen):
+    dimension: str
+    tasks: list[str]
+    board: Leaderboard
+    contests: list[Contest]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class _Fixture:
+    baseline: Entrant
+    candidate: Entrant
+    pairing: Pairing
+
+
+def views_of(results: Results, examined: Mapping[str, Sequence[Examined]]) -> list[View]:
+    """The first is of all tasks, or of the first subset. `examined` is by task."""
+    subsets = results.subsets_of(results.labels)
+    wholes = [Slice(terms=(("subset", (subset,)),)) for subset in subsets] if len(subsets) > 1 else [Slice()]
+    fixtures = [
+        _Fixture(*rivals, pair_up([rivals], list(results.labels))) for rivals in _rivals(results.entrants)
+    ]
+
+    views: list[View] = []
+    for whole in wholes:
+        for chosen in [whole, *results.standard_slices(whole)]:
+            tasks = results.tasks_in(chosen)
+            views.append(
+                View(
+                    dimension="" if chosen == whole else chosen.terms[-1][0],
+                    tasks=tasks,
+                    board=rank(results, chosen),
+                    contests=_contests(fixtures, chosen, tasks),
+                    findings=summarise([cell for task in tasks for cell in examined.get(task, ())]),
+                )
+            )
+    return views
+
+
+def _rivals(entrants: Sequence[Entrant]) -> list[tuple[Entrant, Entrant]]:
+    """Each harness against the first that its model ran in; if no model has two, each pair against the first.
+
+    They are not chosen by their scores, since the best of several beats the rest partly by luck.
+    """
+    by_model = defaultdict[str, list[Entrant]](list)
+    for entrant in entrants:
+        by_model[entrant.model].append(entrant)
+
+    groups = list(by_model.values()) if len(by_model) < len(entrants) else [list(entrants)]
+    return [(members[0], other) for members in groups for other in members[1:]]
+
+
+def _contests(fixtures: Sequence[_Fixture], chosen: Slice, tasks: Sequence[str]) -> list[Contest]:
+    changes: dict[tuple[Pair, Pair], Change] = {}
+    for fixture in fixtures:
+        baseline, candidate = fixture.baseline, fixture.candidate
+        if baseline.submission or candidate.submission:
+            change = change_in_means([(baseline, candidate)], chosen, tasks)
+        else:
+            paired = [fixture.pairing.tasks[task] for task in tasks if task in fixture.pairing.tasks]
+            change = change_on(chosen, paired) if paired else None
+        if change:
+            changes[baseline.pair, candidate.pair] = change
+
+    contests = [
+        Contest(baseline=name_of(baseline), candidate=name_of(candidate), change=change)
+        for (baseline, candidate), change in zip(changes, corrected(list(changes.values())), strict=True)
+    ]
+    return sorted(contests, key=lambda contest: -abs(contest.change.difference))

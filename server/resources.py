@@ -1,0 +1,75 @@
+"""Resources: what the reading tools give, at addresses that a host can attach to a conversation."""
+
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from anyio import to_thread
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ResourceNotFoundError
+
+from ..store.cells import load_cell
+from .artifacts import open_artifacts
+from .bench import Bench
+from .faults import explain
+from .tools.base import Call, bench_of
+from .tools.cells import get_trace
+from .tools.runs import get_run
+from .tools.tasks import get_task
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MOST_STEPS = 500
+
+
+async def task(suite: str, task: str, call: Call) -> str:
+    """A task's prompt, files and labels."""
+    return (await get_task(call, task, suite)).model_dump_json()
+
+
+async def run(run_id: str, call: Call) -> str:
+    """How a run stands."""
+    return (await get_run(call, run_id)).model_dump_json()
+
+
+async def trace(cell_id: str, call: Call) -> str:
+    """The start of a cell's trace. get_trace reads on from next_cursor."""
+    return (await get_trace(call, cell_id, limit=MOST_STEPS)).model_dump_json()
+
+
+async def artifact(cell_id: str, path: str, call: Call) -> str | bytes:
+    """A file from a cell: an image, or the start of a text as JSON. get_artifact reads on from next_offset."""
+    bench = bench_of(call)
+    artifacts = await open_artifacts(bench, await load_cell(bench.store, cell_id), path)
+    if image := await to_thread.run_sync(artifacts.image, path):
+        return image[0]
+    return (await to_thread.run_sync(artifacts.excerpt, path, 0)).model_dump_json()
+
+
+RESOURCES: dict[str, Callable[..., Awaitable[Any]]] = {
+    "pawbench://suites/{suite}/tasks/{task}": task,
+    "pawbench://runs/{run_id}": run,
+    "pawbench://cells/{cell_id}/trace": trace,
+    "pawbench://cells/{cell_id}/artifacts/{+path}": artifact,
+}
+
+
+def add_resources(server: MCPServer[Bench]) -> None:
+    for address, read in RESOURCES.items():
+        server.resource(address, mime_type="application/json")(_explaining(read))
+
+
+def _explaining(read: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
+    """The SDK hides the message of any error but its own."""
+
+    @wraps(read)
+    async def explained(*positional: P.args, **named: P.kwargs) -> T:
+        try:
+            return await read(*positional, **named)
+        except Exception as error:
+            if message := explain(error):
+                raise ResourceNotFoundError(message) from None
+            raise
+
+    return explained

@@ -1,0 +1,1 @@
+"""Results in other tools' formats: reading them, storing them and writing them."""

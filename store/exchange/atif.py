@@ -1,0 +1,109 @@
+"""A cell's trace in ATIF v1.8, the Agent Trajectory Interchange Format."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ...sandbox.episode import Episode
+from ...sandbox.trace.model import MAIN, Step, Thread, Trace
+from ...tasks.files import Blobs, read_bytes
+from ..records import NO_MODEL, Cell
+
+Json = dict[str, Any]
+
+_IMAGE_FILES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
+_SOURCES = {"system": "system", "user": "user", "assistant": "agent", "tool": "system"}
+
+
+def write_atif(cell: Cell, episode: Episode, blobs: Blobs, file: Path) -> None:
+    """Images go into the folder `images` beside the file. Blocks."""
+    trace = Trace.load(blobs, episode.trace)
+    threads = {thread.id: thread for thread in trace.threads}
+    main = threads.pop(MAIN, Thread(id=MAIN, kind="main"))
+    others = [_trajectory(cell, episode, trace, thread, blobs) for thread in threads.values()]
+
+    document = _trajectory(cell, episode, trace, main, blobs) | {
+        "subagent_trajectories": [other for other in others if other["steps"]] or None,
+        "final_metrics": {
+            "total_prompt_tokens": cell.input_tokens,
+            "total_completion_tokens": cell.output_tokens,
+            "total_cost_usd": cell.agent_cost_usd,
+        },
+        "extra": cell.model_dump(mode="json") | {"saw_grading": episode.saw_grading},
+    }
+    file.write_text(json.dumps(document, indent=1), encoding="utf-8")
+
+    for image in (image for step in trace.steps for image in step.images):
+        if path := _image_path(image.digest, image.media_type):
+            (file.parent / path).parent.mkdir(exist_ok=True)
+            (file.parent / path).write_bytes(read_bytes(blobs, image.digest))
+
+
+def _trajectory(cell: Cell, episode: Episode, trace: Trace, thread: Thread, blobs: Blobs) -> Json:
+    definitions = json.loads(read_bytes(blobs, thread.tool_definitions)) if thread.tool_definitions else None
+    return {
+        "schema_version": "ATIF-v1.8",
+        "session_id": cell.cell_id,
+        "trajectory_id": f"{cell.cell_id}/{thread.id}",
+        "agent": {
+            "name": cell.harness,
+            "version": episode.setting.harness_version or "unknown",
+            "model_name": None if cell.model == NO_MODEL else cell.model,
+            "tool_definitions": definitions,
+            "extra": {"thread": thread.kind},
+        },
+        "steps": _steps(trace, thread),
+    }
+
+
+def _steps(trace: Trace, thread: Thread) -> list[Json]:
+    """ATIF keeps a tool's result with the step that called it, so `extra` gives each one's number in our trace."""
+    steps: list[Json] = []
+    callers: dict[str, Json] = {}
+
+    for number, step in enumerate(trace.steps, start=1):
+        if step.thread != thread.id:
+            continue
+
+        extra = {"trace_step": number, "seconds": step.seconds}
+        if step.role == "tool" and step.call_id in callers:
+            observation = callers[step.call_id].setdefault("observation", {"results": []})
+            observation["results"].append(
+                {"source_call_id": step.call_id, "content": _content(step), "extra": extra}
+            )
+            continue
+
+        written = {"step_id": len(steps) + 1, "source": _SOURCES[step.role], "message": _content(step)}
+        steps.append(written | (_agent_fields(step) if step.role == "assistant" else {}) | {"extra": extra})
+        callers |= {call.id: steps[-1] for call in step.tool_calls}
+    return steps
+
+
+def _agent_fields(step: Step) -> Json:
+    calls = [
+        {"tool_call_id": call.id, "function_name": call.name, "arguments": call.arguments}
+        for call in step.tool_calls
+    ]
+    return {
+        "reasoning_content": step.reasoning or None,
+        "tool_calls": calls or None,
+        "metrics": {"prompt_tokens": step.input_tokens, "completion_tokens": step.output_tokens},
+    }
+
+
+def _content(step: Step) -> str | list[Json]:
+    if not step.images:
+        return step.text
+
+    parts: list[Json] = [{"type": "text", "text": step.text}] if step.text else []
+    for image in step.images:
+        if path := _image_path(image.digest, image.media_type):
+            parts.append({"type": "image", "source": {"media_type": image.media_type, "path": path}})
+        else:
+            parts.append({"type": "text", "text": f"[an image of type {image.media_type}]"})
+    return parts
+
+
+def _image_path(digest: str, media_type: str) -> str:
+    """Empty for a type that ATIF does not allow."""
+    return f"images/{digest}.{_IMAGE_FILES[media_type]}" if media_type in _IMAGE_FILES else ""

@@ -1,0 +1,108 @@
+"""Finding result files under a path, and reading each as a submission or a run file."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ...tasks.errors import InputError, describe_invalid
+from ...tasks.limits import MEGABYTE
+from ...tasks.text import shorten
+from .run_file import RunFile
+from .submission import Submission
+
+MOST_FILE_BYTES = 64 * MEGABYTE
+MOST_FOLDERS = 5000
+
+_AGENTS_FOLDERS = ("workspaces", "transcripts")
+"""Beside its run files, PawBench's runner keeps whatever the agents wrote."""
+
+
+@dataclass
+class Found:
+    results: list[tuple[Path, Submission | RunFile]] = field(
+        default_factory=list[tuple[Path, Submission | RunFile]]
+    )
+    others: list[Path] = field(default_factory=list[Path])
+    """JSON files that hold something else."""
+
+
+def read_results(path: Path) -> Found:
+    """Raises InputError at the first file that is malformed, or if there are no results. Blocks."""
+    if not path.exists():
+        raise InputError(
+            f"{path} does not exist. Give a JSON file, or a folder of them, on the server's machine."
+        )
+
+    found = Found()
+    for file in _json_files(path) if path.is_dir() else [path]:
+        try:
+            results = _read(file)
+        except InputError as error:
+            raise refusal(file, str(error)) from None
+        found.results += [(file, result) for result in results]
+        found.others += [] if results else [file]
+
+    if not found.results:
+        raise InputError(
+            f"{path} holds no PawBench results. A submission is a JSON file with model, harness and overall, "
+            "and a run file is one with model and results."
+        )
+    return found
+
+
+def refusal(file: Path, fault: str) -> InputError:
+    return InputError(f"{file}: {shorten(fault, 1500).rstrip('.')}. Nothing was imported.")
+
+
+def _json_files(folder: Path) -> list[Path]:
+    if (folder / "submissions").is_dir():  # A checkout of PawBench.
+        folder /= "submissions"
+
+    files: list[Path] = []
+    for count, (parent, folders, names) in enumerate(os.walk(folder)):
+        if count > MOST_FOLDERS:
+            raise InputError(
+                f"{folder} has over {MOST_FOLDERS} folders. Give the one that holds the results."
+            )
+        folders[:] = [name for name in folders if name not in _AGENTS_FOLDERS and not name.startswith(".")]
+        files += [Path(parent, name) for name in names if name.lower().endswith(".json") and name[0] != "."]
+    return sorted(files)
+
+
+def _read(file: Path) -> list[Submission | RunFile]:
+    if not file.is_file() or file.stat().st_size > MOST_FILE_BYTES:
+        raise InputError(f"It is not a plain file of at most {MOST_FILE_BYTES // MEGABYTE} MB.")
+    try:
+        content: Any = json.loads(file.read_text(encoding="utf-8-sig"))
+        json.dumps(content, ensure_ascii=False).encode()  # An escape can spell half a character.
+    except UnicodeError:
+        raise InputError("It is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"It is not valid JSON: {error}.") from None
+
+    is_list = isinstance(content, list)
+    documents: list[Any] = content if is_list else [content]  # pyright: ignore[reportUnknownVariableType]
+    if not any(map(_looks_like_results, documents)):
+        return []
+    return [
+        _parse(document, f"item {index}: " if is_list else "") for index, document in enumerate(documents)
+    ]
+
+
+def _looks_like_results(document: Any) -> bool:
+    """Loosely, so that a file that lacks one field is refused and not passed over."""
+    return isinstance(document, dict) and any(
+        name in document for name in ("harness", "overall", "results", "benchmark")
+    )
+
+
+def _parse(document: Any, place: str) -> Submission | RunFile:
+    is_run_file = isinstance(document, dict) and ("results" in document or "summary" in document)
+    try:
+        return (RunFile if is_run_file else Submission).model_validate(document)
+    except ValidationError as error:
+        raise InputError(place + describe_invalid(error)) from None

@@ -1,0 +1,115 @@
+"""The file that PawBench's runner writes: one model's results in one harness, task by task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, FiniteFloat, model_validator
+
+from ...grading.grade import Grade
+from ...grading.verdict import Verdict
+from ...sandbox.errors import Failure
+from ...tasks.errors import InputError
+from ...tasks.frozen import Frozen
+from ...tasks.model import Task, find_task
+from ...tasks.text import shorten
+from .submission import Name
+
+Amount = Annotated[FiniteFloat, Field(ge=0, strict=True)]
+Tokens = Annotated[int, Field(ge=0, lt=10**12)]
+
+
+class _Foreign(Frozen):
+    model_config = ConfigDict(extra="ignore")
+
+
+class TokenUsage(_Foreign):
+    prompt_tokens: Tokens = 0
+    completion_tokens: Tokens = 0
+
+
+class TaskResult(_Foreign):
+    task_id: Name
+    task_name: str = ""
+    score: Amount
+    max_score: Annotated[Amount, Field(gt=0)] = 1
+    status: Literal["success", "timeout", "error"] = "success"
+    grading_type: str = ""
+    breakdown: dict[str, FiniteFloat] = {}
+    notes: str | None = None
+    error: str | None = None
+    execution_time: Amount | None = None
+    usage: TokenUsage = TokenUsage()
+    timed_out: bool = False
+
+    @model_validator(mode="after")
+    def _score_is_in_range(self) -> Self:
+        if self.score > self.max_score:
+            raise ValueError("score is above max_score")
+        return self
+
+
+class RunFile(_Foreign):
+    model: Name
+    results: Annotated[list[TaskResult], Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class ImportedCell:
+    task: Task
+    grade: Grade
+    result: TaskResult
+
+
+def cells_of(file: RunFile, tasks: Sequence[Task]) -> list[ImportedCell]:
+    """Raises InputError, naming the field, if a result belongs to none of the tasks."""
+    cells: list[ImportedCell] = []
+    for index, result in enumerate(file.results):
+        try:
+            task = _task_of(result, tasks)
+        except InputError as error:
+            raise InputError(f"results.{index}.task_id: {error}") from None
+        cells.append(ImportedCell(task, _grade(result, task), result))
+    return cells
+
+
+def _task_of(result: TaskResult, tasks: Sequence[Task]) -> Task:
+    """The runner writes the id that a task declares. Two tasks may declare the same, and then the name decides."""
+    declared = [task for task in tasks if task.declared_id == result.task_id]
+    if len(declared) > 1:
+        declared = [task for task in declared if task.name == result.task_name]
+    return declared[0] if len(declared) == 1 else find_task(tasks, result.task_id)
+
+
+def _grade(result: TaskResult, task: Task) -> Grade:
+    if "error" in (result.status, result.grading_type):
+        message = shorten(result.error or result.notes or "The file gives no cause.", 1000)
+        failure = Failure(kind="sandbox" if result.status == "error" else "grader", message=message)
+        return Grade(status="error", task_hash=task.hash, error=failure)
+
+    score = result.score / result.max_score
+    checks, automated = _part(result, task, "automated")
+    criteria, judged = _part(result, task, "llm_judge")
+    return Grade(
+        status="scored",
+        task_hash=task.hash,
+        score=score,
+        automated=automated,
+        checks=checks,
+        verdict=None if judged is None else Verdict(scores=criteria, total=judged, notes=result.notes or ""),
+    )
+
+
+def _part(result: TaskResult, task: Task, part: str) -> tuple[dict[str, float], float | None]:
+    """The values and the score of the automated part or the judge's. Only a hybrid task prefixes their names."""
+    if (result.grading_type or task.labels.grading) == part:
+        return result.breakdown, result.score / result.max_score
+
+    prefix = f"{part}."
+    values = {
+        name.removeprefix(prefix): value
+        for name, value in result.breakdown.items()
+        if name.startswith(prefix)
+    }
+    return values, min(1, max(0, fmean(values.values()))) if values else None

@@ -1,0 +1,63 @@
+"""PawBench's submission: one pair's means, overall and for each label, with nothing on single tasks."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, Field, NonNegativeInt, StringConstraints
+
+from ...tasks.frozen import Frozen
+from ...tasks.slices import Slice, fold
+
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Means = dict[Name, Share | None]
+
+
+class Submission(Frozen):
+    """Fields that we do not know are kept, so that it is exported as it came."""
+
+    model_config = ConfigDict(extra="allow")
+
+    run: Annotated[str, Field(max_length=200)] | None = None
+    model: Name
+    harness: Name
+    overall: Share
+    automated: Share | None = None
+    judge: Share | None = None
+    tasks: NonNegativeInt | None = None
+    tasks_total: NonNegativeInt | None = None
+    tasks_errored: NonNegativeInt = 0
+    tasks_missing: NonNegativeInt = 0
+    missing_metadata: NonNegativeInt = 0
+    updated: Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\d")] | None = None
+    by_complexity: Means = {}
+    by_environment: Means = {}
+    by_scenario: Means = {}
+    by_scenario_top: Means = {}
+    by_modality: Means = {}
+    by_capability: Means = {}
+    by_source: Means = {}
+    by_category: Means = {}
+    by_grading: Means = {}
+    by_channel: Means = {}
+    by_subcategory: Means = {}
+    suite: Name | None = None
+    """Our own addition, which PawBench's site ignores."""
+
+    def means(self, dimension: str) -> dict[str, float]:
+        """By the values of one of our slice dimensions."""
+        table: Means = getattr(self, f"by_{dimension}", {})
+        if dimension == "scenario":
+            table = table | self.by_scenario_top
+        return {value: mean for value, mean in table.items() if mean is not None}
+
+    def mean_of(self, chosen: Slice) -> float | None:
+        """None unless the slice was published as one figure. Figures cannot be combined without their tasks."""
+        if not chosen.terms:
+            return self.overall
+
+        dimension, values = chosen.terms[0]
+        found = [mean for value, mean in self.means(dimension).items() if fold(value) == fold(values[0])]
+        return found[0] if len(chosen.terms) == len(values) == len(found) == 1 else None
+
+    def as_json(self, indent: int | None = None) -> str:
+        return self.model_dump_json(exclude_unset=True, indent=indent)

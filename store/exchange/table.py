@@ -1,0 +1,44 @@
+"""Cells as CSV, one to a line."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..marks import Dossier
+
+_CELL_FIELDS = (
+    *("cell_id", "run_id", "task", "model", "harness", "repeat", "status", "ended_by", "score", "automated"),
+    *("judge", "judge_model", "sandbox", "seconds", "steps", "input_tokens", "output_tokens", "cost_usd"),
+)
+_LABELS = ("scenario", "complexity", "modality", "environment", "source", "grading", "category", "subset")
+_OTHERS = ("capabilities", "task_name", "task_hash", "saw_grading", "error_kind", "error", "judge_notes")
+
+
+def write_csv(dossiers: Iterable[Dossier], file: Path) -> None:
+    """With a byte order mark, without which Excel misreads UTF-8. Blocks."""
+    with file.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
+        writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow([*_CELL_FIELDS, *_LABELS, *_OTHERS])
+        writer.writerows(map(_inert, _values(dossier)) for dossier in dossiers)
+
+
+def _values(dossier: Dossier) -> list[object]:
+    cell, task, episode, grade = dossier
+    return [
+        *(getattr(cell, name) for name in _CELL_FIELDS),
+        *(getattr(task.labels, name) for name in _LABELS),
+        "|".join(task.labels.capabilities),
+        task.name,
+        cell.task_hash,
+        bool(episode and episode.saw_grading),
+        cell.error and cell.error.kind,
+        cell.error and cell.error.message,
+        grade and grade.verdict and grade.verdict.notes,
+    ]
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@") or value[:1] in ("\t", "\r")):
+        return f"'{value}"
+    return value
