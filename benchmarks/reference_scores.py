@@ -30,9 +30,7 @@ async def grade_case(mcp, task, case):
             answer, offset = answer + page["expected_behavior"], page["next_offset"]
 
     cell = await mcp.call("grade_output", suite="pawbench", task=task, answer=answer)
-    while cell["status"] in ("queued", "running"):
-        cell = await mcp.call("get_cell", cell_id=cell["cell_id"], wait_seconds=45)
-    return cell
+    return await mcp.only_cell(await mcp.ended(cell["run_id"]))
 
 
 def matches(cell, expected):

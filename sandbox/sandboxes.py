@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
-from filelock import AsyncFileLock
 
 from ..tasks.files import Blobs
 from ..tasks.limits import MEGABYTE
@@ -134,11 +133,16 @@ class Sandboxes:
 
     async def _install(self, toolkit: Toolkit, key: str) -> Installed:
         installed = Installed(key, self.backend.mount_point(key, toolkit.name))
+        if await self.has_installed(toolkit):
+            return installed
+
+        from filelock import AsyncFileLock  # Slow to import, and seldom needed.
+
         receipt = self._receipt(key)
         receipt.parent.mkdir(parents=True, exist_ok=True)
 
         async with AsyncFileLock(f"{receipt}.lock"):
-            if await self.has_installed(toolkit):
+            if await self.has_installed(toolkit):  # Another process held the lock to do just that.
                 return installed
 
             receipt.unlink(missing_ok=True)

@@ -40,5 +40,6 @@ def _checked(model: Model, settings: Settings) -> Model:
             f"No provider is known for the model {model.model!r}. Use a LiteLLM name such as "
             f"dashscope/qwen3.6-plus, openai/NAME for any OpenAI-compatible endpoint{aliases}."
         )
-    model.check_key(settings.environment, settings.env_file)
+    if not settings.ray_address:  # A cluster's nodes have keys of their own.
+        model.check_key(settings.environment, settings.env_file)
     return model

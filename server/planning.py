@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Literal
 
 from anyio import to_thread
@@ -65,6 +66,11 @@ class _Seed:
 
 async def draft_run(bench: Bench, request: RunRequest) -> Draft:
     """Raises InputError."""
+    if bench.settings.ray_address and not find_spec("ray"):
+        raise InputError(
+            "PAWBENCH_RAY_ADDRESS is set, but Ray is not installed. Install this package's extra 'ray'."
+        )
+
     earlier = await _run_to_copy(bench, request)
     inherited = earlier.plan if earlier else Plan()
     suite = await find_suite(bench, request.suite or (earlier.suite if earlier else ""))

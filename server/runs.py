@@ -205,6 +205,10 @@ async def _start_worker(
     log_file = settings.home / "logs" / f"{run_id}.log"
     log_file.parent.mkdir(exist_ok=True)
     lease = await lifecycle.hand_over(bench.store, run_id, plan, regrade)
+    if not lease and regrade:
+        raise InputError(f"{run_id} is under way. Wait for it with get_run, or stop it with cancel_run.")
+    if not lease:  # Another server was quicker.
+        return
 
     with log_file.open("ab") as log:
         worker = subprocess.Popen(

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import aiosqlite
 import anyio
-from filelock import AsyncFileLock
 
 from ..tasks.errors import InputError
 from .blobs import BlobFolder
@@ -92,6 +91,8 @@ async def _migrate(connection: aiosqlite.Connection, file: Path) -> None:
         raise InputError(f"{file} was written by a newer release. Upgrade pawbench-mcp to open it.")
     if await version() == len(MIGRATIONS):
         return
+
+    from filelock import AsyncFileLock  # Slow to import, and seldom needed.
 
     async with AsyncFileLock(
         file.with_suffix(".lock")

@@ -1,21 +1,18 @@
 """Deleting a run, and freeing the blobs that nothing else refers to."""
 
-import re
 import time
 
 from anyio import to_thread
 
 from ..tasks.errors import InputError
-from .blobs import BlobFolder
 from .database import Store, rows
+from .references import blobs_named_in
 
 # Every column that can name a blob.
 _REFERENCES = """
     SELECT definition FROM tasks UNION ALL SELECT plan FROM runs UNION ALL SELECT episode FROM episodes
     UNION ALL SELECT grade FROM grades UNION ALL SELECT '{"workspace":"' || workspace || '"}' FROM requests
 """
-_INDEX = re.compile(rb'"(?:staged|workspace|trace|logs|records|source|files)":"([0-9a-f]{64})"')
-_CONTENT = re.compile(rb'"(?:digest|tool_definitions)":"([0-9a-f]{64})"')
 
 BUSY_SPARE_SECONDS = 24 * 3600
 IDLE_SPARE_SECONDS = 60
@@ -37,15 +34,7 @@ async def free_blobs(store: Store) -> int:
     """Return the bytes freed. A blob is written before the row that names it, so recent ones are spared."""
     is_busy = await store.rows("SELECT 1 FROM runs WHERE leased_until > ?", [time.time()])
     cutoff = time.time() - (BUSY_SPARE_SECONDS if is_busy else IDLE_SPARE_SECONDS)
-    references = [row[0].encode() for row in await store.rows(_REFERENCES)]
-    return await to_thread.run_sync(lambda: store.blobs.sweep(_reachable(references, store.blobs), cutoff))
-
-
-def _reachable(references: list[bytes], blobs: BlobFolder) -> set[str]:
-    """Rows name contents, and indexes (trees and traces) that name more contents."""
-    indexes = {digest.decode() for row in references for digest in _INDEX.findall(row)}
-    contents = {digest.decode() for row in references for digest in _CONTENT.findall(row)}
-    for index in indexes:
-        if blobs.path(index).exists():
-            contents.update(digest.decode() for digest in _CONTENT.findall(blobs.path(index).read_bytes()))
-    return indexes | contents
+    references = [row[0] for row in await store.rows(_REFERENCES)]
+    return await to_thread.run_sync(
+        lambda: store.blobs.sweep(blobs_named_in(references, store.blobs), cutoff)
+    )

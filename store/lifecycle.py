@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 
 from ..grading.grade import Grade
-from ..tasks.errors import InputError
 from ..tasks.model import Task
 from .database import Store, Transaction, rows
 from .records import Plan, RunStatus
@@ -16,8 +15,10 @@ START_SECONDS = 25
 """How long a new worker has for its first heartbeat."""
 
 
-async def hand_over(store: Store, run_id: str, plan: Plan, regrade: Mapping[str, Task] | None = None) -> str:
-    """Queue a run's unfinished cells, and return a lease for its next worker. Raises InputError if it has one.
+async def hand_over(
+    store: Store, run_id: str, plan: Plan, regrade: Mapping[str, Task] | None = None
+) -> str | None:
+    """Queue a run's unfinished cells, and return a lease for its next worker. None if it has a worker.
 
     `regrade` gives cells to be graded again, each with the version of its task to grade by.
     """
@@ -36,7 +37,7 @@ async def hand_over(store: Store, run_id: str, plan: Plan, regrade: Mapping[str,
             ],
         )
         if not taken:
-            raise InputError(f"{run_id} is under way. Wait for it with get_run, or stop it with cancel_run.")
+            return None
 
         await transaction.execute(
             f"""UPDATE cells SET status = 'queued', {NO_RESULT} WHERE run_id = ?
@@ -61,10 +62,6 @@ async def cancel(store: Store, run_id: str) -> None:
 
 async def end_run(transaction: Transaction, run_id: str, status: RunStatus, message: str) -> None:
     await transaction.execute(
-        "UPDATE runs SET status = ?, message = ?, lease = NULL, leased_until = NULL, worker_pid = NULL WHERE id = ?",
-        [status, message, run_id],
-    )
-    await transaction.execute(
         "UPDATE cells SET status = ? WHERE run_id = ? AND status IN ('queued', 'running')",
         ["queued" if status == "interrupted" else "cancelled", run_id],
     )
@@ -78,3 +75,11 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
     )
     for cell_id, grade, _ in given_up:
         await show_grade(transaction, cell_id, Grade.model_validate_json(grade))
+
+    is_whole = not await rows(
+        transaction, "SELECT 1 FROM cells WHERE run_id = ? AND status = 'cancelled'", [run_id]
+    )
+    await transaction.execute(
+        "UPDATE runs SET status = ?, message = ?, lease = NULL, leased_until = NULL, worker_pid = NULL WHERE id = ?",
+        ["finished" if is_whole and status == "cancelled" else status, message, run_id],
+    )

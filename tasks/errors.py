@@ -34,9 +34,14 @@ def some_of(names: Iterable[str], most: int = MOST_CANDIDATES) -> str:
 
 def describe_invalid(error: ValidationError) -> str:
     """Each field at fault and what is wrong with it. The values are left out, since one may be a key."""
+    # For an optional field pydantic reports each alternative, and names it in the path.
+    optional = [fault["loc"][:-1] for fault in error.errors() if fault["type"] == "none_required"]
     faults: list[str] = []
     for fault in error.errors():
-        field = ".".join(str(part) for part in fault["loc"])
+        if fault["type"] == "none_required":
+            continue
+        path = fault["loc"]
+        field = ".".join(str(part) for depth, part in enumerate(path) if path[:depth] not in optional)
         reason = fault["msg"].removeprefix("Value error, ")
         faults.append(f"{field}: {reason}" if field else reason)
     return "; ".join(faults)

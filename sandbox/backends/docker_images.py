@@ -7,7 +7,6 @@ from collections import deque
 from typing import Any
 
 from docker.errors import APIError, ImageNotFound
-from filelock import FileLock
 
 from ...tasks.model import Runtime
 from ..environment import DOCKERFILE, REQUIREMENTS, download_settings
@@ -34,6 +33,8 @@ class Images:
         if name in (self._settings.image, self._settings.base_image):
             self._pull(name, progress)
         else:
+            from filelock import FileLock  # Slow to import, and seldom needed.
+
             self._settings.cache.mkdir(parents=True, exist_ok=True)
             progress("Waiting for another process to build the task environment")
             with FileLock(self._settings.cache / "task-image.lock"):

@@ -7,6 +7,7 @@ from pydantic import Field
 from ...sandbox.gateway.spending import Budget
 from ...store import deletion
 from ...store.runs import load_run, load_runs
+from ...tasks.errors import InputError
 from ...tasks.frozen import Frozen
 from .. import forecast, runs
 from ..paging import Page, paginate
@@ -93,6 +94,9 @@ async def start_run(
 ) -> RunStarted:
     """Run tasks x models x harnesses in sandboxes, in the background. This spends money on model calls.
     'Rerun skill tasks on QwenPaw' is slice='skill', harnesses=['qwenpaw']."""
+    if [] in (tasks, models, harnesses):  # A filter that matched nothing must not start the whole suite.
+        raise InputError("An empty list names nothing to run. Leave it out for the default.")
+
     bench = bench_of(call)
     request = RunRequest(
         suite=suite,

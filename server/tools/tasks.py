@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from ...store.attempts import note_reveal
 from ...tasks.frozen import Frozen
@@ -80,21 +81,23 @@ class TaskDetail(TaskSummary):
 
 
 def task_detail(suite: str, task: Task, include_grading: bool = False, offset: int = 0) -> TaskDetail:
-    """Texts too long for one reply are paged side by side, each by the same number of bytes."""
+    """Texts too long for one reply are paged side by side, each by the same number of characters."""
     names = ["prompt", *_GRADING_TEXTS] if include_grading else ["prompt"]
-    texts: dict[str, bytes] = {name: getattr(task, name).encode() for name in names}
+    texts: dict[str, str] = {name: getattr(task, name) for name in names}
     longest = max(map(len, texts.values()))
-    window = longest if sum(map(len, texts.values())) <= TEXT_BYTES else TEXT_BYTES // len(texts)
 
-    def page(text: bytes) -> str:
-        start, end = (len(text[:edge].decode(errors="ignore")) for edge in (offset, offset + window))
-        return text.decode()[start:end]
+    def page() -> dict[str, str]:
+        return {name: text[offset : offset + window] for name, text in texts.items()}
+
+    window = min(longest, TEXT_BYTES)
+    while len(to_json(page())) > TEXT_BYTES:
+        window = window * 3 // 4
 
     files = [path for path, entry in task.files.items() if entry.kind != "folder"]
     secrets = {"weights": task.weights, "answer_keys": list(task.answer_keys)[:50]} if include_grading else {}
     return TaskDetail.model_validate(
         dict(TaskSummary.of(task))
-        | {name: page(text) for name, text in texts.items()}
+        | page()
         | {
             "suite": suite,
             "hash": task.hash,

@@ -1,7 +1,6 @@
 """Where cells run. Every executor calls the same two functions, `play` and `grade`."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -12,10 +11,8 @@ from ...sandbox.episode import Casting, Episode, Means, play
 from ...sandbox.errors import SandboxError
 from ...sandbox.gateway.models import Model
 from ...sandbox.retries import Retries
-from ...store.records import Plan
 from ...tasks.model import Task
 from ..planning import USABLE_MEMORY
-from ..settings import Settings
 
 MOST_SANDBOX_RETRIES = 2
 
@@ -65,12 +62,3 @@ async def in_a_working_sandbox(step: Callable[[], Awaitable[T]], retries: Retrie
                 raise
         await anyio.sleep(retries.wait(failures))
     return await step()
-
-
-@asynccontextmanager
-async def _local(settings: Settings, means: Means) -> AsyncGenerator[Executor]:
-    yield LocalExecutor(means, settings.max_concurrency)
-
-
-def choose_executor(plan: Plan, settings: Settings, means: Means) -> AbstractAsyncContextManager[Executor]:
-    return _local(settings, means)

@@ -1,12 +1,16 @@
 """Working through a run's cells, several at a time."""
 
-from anyio import Lock, sleep
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from importlib import import_module
+
+from anyio import Lock, sleep, to_thread
 
 from ...grading.grade import Grade
 from ...sandbox.concurrency import together
 from ...sandbox.episode import Casting, Episode, Means
 from ...sandbox.errors import CellError, Failure
-from ...sandbox.gateway.spending import BudgetSpentError, Usage
+from ...sandbox.gateway.spending import BudgetSpentError
 from ...sandbox.sandboxes import Sandboxes
 from ...store.cells import load_episode
 from ...store.leases import Lease, Room
@@ -16,7 +20,8 @@ from ...tasks.model import Task
 from ..models import find_judge, find_model
 from ..settings import Settings
 from .attempt import play_attempt
-from .executors import Executor, choose_executor
+from .executors import Executor, LocalExecutor
+from .ledger import RunLedger
 
 ROOM_POLL_SECONDS = 0.2
 
@@ -25,24 +30,11 @@ class RunStoppedError(Exception):
     """No cell could succeed until the user does something."""
 
 
-class RunLedger:
-    """Writes each charge through to the store, so that a worker's death forgets nothing that was paid."""
-
-    def __init__(self, run: Run, lease: Lease) -> None:
-        self._budget, self._usage, self._lease = run.plan.budget, run.usage, lease
-
-    async def charge(self, usage: Usage) -> None:
-        self._usage += usage
-        await self._lease.charge(usage)
-
-    async def is_spent(self) -> bool:
-        return self._budget.is_spent(self._usage)
-
-
 class Lanes:
     def __init__(self, run: Run, lease: Lease, settings: Settings, sandboxes: Sandboxes) -> None:
         self._run, self._lease, self._settings = run, lease, settings
-        self._means = Means(sandboxes, RunLedger(run, lease), settings.retries)
+        self._ledger = RunLedger(run, lease)
+        self._means = Means(sandboxes, self._ledger, settings.retries)
         self._claiming = Lock()
         self._is_over_budget = False
 
@@ -52,13 +44,28 @@ class Lanes:
             for name, model in self._settings.models.items()
             if model.max_concurrency
         }
-        async with choose_executor(self._run.plan, self._settings, self._means) as executor:
+        async with self._executor() as executor:
             capacity = await executor.capacity()
             room = Room(capacity.machine, capacity.cells, capacity.memory_mb, limits)
             async with together() as lanes:
                 for _ in range(self._run.plan.concurrency):
                     lanes.start_soon(self._lane, executor, room)
         return "over_budget" if self._is_over_budget else "finished"
+
+    @asynccontextmanager
+    async def _executor(self) -> AsyncGenerator[Executor]:
+        """The caller's own work is graded here, where its sandbox is."""
+        if not self._settings.ray_address or self._run.plan.kind != "run":
+            yield LocalExecutor(self._means, self._settings.max_concurrency)
+            return
+
+        await to_thread.run_sync(import_module, "ray")  # It takes seconds, and the heart must go on beating.
+        from .ray_executor import on_ray
+
+        async with on_ray(
+            self._settings, self._run.plan.sandbox, self._lease.store.blobs, self._ledger
+        ) as executor:
+            yield executor
 
     async def _lane(self, executor: Executor, room: Room) -> None:
         while cell := await self._claim(room):
@@ -77,7 +84,7 @@ class Lanes:
     async def _claim(self, room: Room) -> Cell | None:
         async with self._claiming:
             while await self._lease.has_queued_cells():
-                if await self._means.ledger.is_spent():
+                if await self._ledger.is_spent():
                     self._is_over_budget = True
                     return None
                 if cell := await self._lease.claim(room):

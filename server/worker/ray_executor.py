@@ -1,0 +1,122 @@
+"""Cells as Ray tasks. The store stays with the worker: files go out by hash, and outcomes come back."""
+
+import math
+import os
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from functools import lru_cache, partial
+from typing import Any
+
+import anyio
+from anyio import to_thread
+from ray.exceptions import RayError
+
+from ...grading.grade import Grade
+from ...sandbox.concurrency import background
+from ...sandbox.episode import Casting, Episode
+from ...sandbox.errors import SandboxError
+from ...sandbox.gateway.models import Model
+from ...sandbox.gateway.spending import Usage
+from ...store.blobs import BlobFolder
+from ...store.references import blobs_named_in
+from ...tasks.errors import InputError
+from ...tasks.files import put_bytes, read_bytes
+from ...tasks.frozen import Frozen
+from ...tasks.limits import MEGABYTE
+from ...tasks.model import Task
+from ..settings import Settings
+from .executors import Capacity
+from .ledger import RunLedger
+from .ray_node import Errand, Outcome, Till, cluster, run_errand
+
+CPUS_FOR_A_CELL = 0.5
+PROCESS_MB = 300
+"""What a Ray process needs beside its sandbox, mostly for LiteLLM."""
+MOST_LOST_NODES = 5
+MOST_FILES_ON_OFFER = 2048
+CONNECT_SECONDS = 60
+COLLECT_SECONDS = 0.25
+
+
+class RayExecutor:
+    def __init__(self, settings: Settings, sandbox: str, blobs: BlobFolder, ledger: RunLedger) -> None:
+        self._settings, self._sandbox, self._blobs, self._ledger = settings, sandbox, blobs, ledger
+        self._till = cluster.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(Till).remote()
+        self._remote_errand = cluster.remote(num_cpus=CPUS_FOR_A_CELL, max_retries=MOST_LOST_NODES)(
+            run_errand
+        )
+        self._offer = lru_cache(MOST_FILES_ON_OFFER)(self._put_in_object_store)
+        self._collecting = anyio.Lock()
+
+    async def capacity(self) -> Capacity:
+        """Ray itself queues what its nodes have no room for."""
+        return Capacity("ray", cells=1 << 20, memory_mb=1 << 40)
+
+    async def play(self, casting: Casting) -> Episode:
+        return await self._send("play", (casting,), casting.harness.harness(self._blobs).memory_mb)
+
+    async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade:
+        return await self._send("grade", (task, episode, judge), memory_mb=0)
+
+    async def collect_charges(self) -> None:
+        async with self._collecting:
+            new = await _value_of(self._till.collect.remote(self._ledger.budget, self._ledger.usage))
+            if new != Usage():
+                await self._ledger.charge(new)
+
+    async def keep_collecting(self) -> None:
+        while True:
+            await anyio.sleep(COLLECT_SECONDS)
+            await self.collect_charges()
+
+    def _put_in_object_store(self, digest: str) -> Any:
+        return cluster.put(read_bytes(self._blobs, digest))
+
+    async def _send(self, method: str, arguments: tuple[Frozen | None, ...], memory_mb: int) -> Any:
+        """Ray runs the errand again elsewhere if its node is lost."""
+
+        def submit() -> Any:
+            digests = blobs_named_in((one.model_dump_json() for one in arguments if one), self._blobs)
+            inputs = {digest: self._offer(digest) for digest in digests}
+            limits, retries = self._settings.limits, self._settings.retries
+            errand = Errand(method, arguments, self._sandbox, limits, retries, inputs, self._till)
+            return self._remote_errand.options(memory=(memory_mb + PROCESS_MB) * MEGABYTE).remote(errand)
+
+        try:
+            outcome: Outcome = await _value_of(await to_thread.run_sync(submit))
+        except RayError as error:
+            raise SandboxError(f"Ray could not run the cell: {str(error)[-1000:]}") from error
+
+        await self.collect_charges()
+        for content in outcome.blobs:
+            await to_thread.run_sync(put_bytes, self._blobs, content)
+        if isinstance(outcome.result, Exception):
+            raise outcome.result
+        return outcome.result
+
+
+async def _value_of(reference: Any) -> Any:
+    unlimited = anyio.CapacityLimiter(math.inf)
+    return await to_thread.run_sync(cluster.get, reference, abandon_on_cancel=True, limiter=unlimited)
+
+
+@asynccontextmanager
+async def on_ray(
+    settings: Settings, sandbox: str, blobs: BlobFolder, ledger: RunLedger
+) -> AsyncGenerator[RayExecutor]:
+    """Ray ends a driver's tasks when it exits, which is what stops a cancelled run's cells."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        with anyio.fail_after(CONNECT_SECONDS):
+            connect = partial(cluster.init, address=settings.ray_address, log_to_driver=False)
+            await to_thread.run_sync(connect, abandon_on_cancel=True)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Ray cluster answers at {settings.ray_address}. Start one, or correct PAWBENCH_RAY_ADDRESS. {error}"
+        ) from error
+
+    executor = RayExecutor(settings, sandbox, blobs, ledger)
+    await executor.collect_charges()
+    async with background() as tasks:
+        tasks.start_soon(executor.keep_collecting)
+        yield executor

@@ -1,0 +1,70 @@
+"""The command line, run as a user runs it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.suites import returning, write_suite
+
+
+@pytest.fixture
+def command(environment):
+    def run(*arguments, **variables):
+        program = [sys.executable, "-P", "-m", "pawbench_mcp.server", *map(str, arguments)]
+        done = subprocess.run(
+            program, env=environment | {"COLUMNS": "200", **variables}, capture_output=True, text=True
+        )
+        return done.returncode, " ".join((done.stdout + done.stderr).split())
+
+    return run
+
+
+def test_the_demo_needs_no_key_and_no_docker_and_leaves_nothing(command, home, tmp_path):
+    code, printed = command(
+        "demo", PAWBENCH_SANDBOX="", OPENAI_API_KEY="", DOCKER_HOST=f"unix://{tmp_path}/no.sock"
+    )
+
+    assert code == 0, printed
+    assert "grading=automated oracle 100.0 100.0 grading=automated noop 0.0 0.0" in printed
+    assert not (home / "pawbench.db").exists()
+
+
+def test_run_fails_on_an_error_cell_or_a_low_score(command, tmp_path):
+    suite = write_suite(
+        tmp_path / "mine", good={}, bad={"checks": returning("{'[red]x': 7}")}, unreadable="Prose."
+    )
+    assert "Added mine: 2 tasks. Left out unreadable.md, line 1" in command("suite", "add", suite)[1]
+
+    run = ["run", "--suite", "mine", "--fail-under", "0.9"]
+    assert command(*run, "--task", "good", "--harness", "oracle")[0] == 0
+
+    code, printed = command(*run, "--task", "good", "--harness", "noop")
+    assert (code, "misses --fail-under" in printed) == (1, True)
+
+    code, printed = command("run", "--suite", "mine", "--harness", "oracle")
+    assert (code, "grader error. The check '[red]x' returned 7" in printed) == (1, True)
+
+    code, printed = command("suite", "audit", "mine")
+    assert (code, "bad grader_crash" in printed) == (1, True)
+
+
+def test_bad_input_is_one_line_and_no_traceback(command):
+    code, printed = command("harness", "install", "hermez")
+
+    assert (code, printed.startswith("Error: Unknown harness 'hermez'. Did you mean 'hermes'?")) == (2, True)
+
+
+def test_doctor_says_what_is_missing(command):
+    code, printed = command("doctor", JUDGE_MODEL="xai/judge")
+
+    assert code == 0
+    assert "XAI_API_KEY is not set" in printed
+    assert "Not run against the real program" in printed
+
+
+def test_the_server_starts_without_the_heavy_libraries():
+    heavy = "{'litellm', 'scipy', 'numpy', 'matplotlib', 'docker', 'ray', 'playwright', 'rattler', 'typer', 'PIL'}"
+    code = f"import sys, pawbench_mcp.server.app as app; app.create_server(); print({heavy} & sys.modules.keys())"
+
+    assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True) == "set()\n"

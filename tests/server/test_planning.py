@@ -1,0 +1,95 @@
+"""What a run will be: reruns, dry runs and default concurrency."""
+
+import pytest
+
+from pawbench_mcp.sandbox.backends.base import Machine
+from pawbench_mcp.sandbox.harnesses import HARNESSES
+from pawbench_mcp.server.planning import default_concurrency
+from pawbench_mcp.store.runs import PlannedCell
+from tests.support.suites import returning
+
+SKILL = {"labels": {"capabilities": ["Skill_Use"]}}
+
+
+async def planned(mcp, **arguments):
+    preview = await mcp.call("start_run", dry_run=True, **arguments)
+    return [(cell["task"], cell["model"], cell["harness"]) for cell in preview["cells"]]
+
+
+async def test_part_of_an_earlier_run_is_rerun(mcp):
+    await mcp.add(
+        passes=SKILL | {"checks": returning("{'a': 1}")}, fails=SKILL, breaks={"checks": returning("{}")}
+    )
+    like = (await mcp.run(suite="small", models=["openai/a"], timeout_multiplier=2))["run_id"]
+
+    assert await planned(mcp, like=like, only="errored") == [("breaks", "openai/a", "builtin")]
+    assert await planned(mcp, like=like, only="failed", models=["openai/b"]) == [
+        ("breaks", "openai/b", "builtin"),
+        ("fails", "openai/b", "builtin"),
+    ]
+    assert await planned(mcp, like=like, slice="skill", harnesses=["QwenPaw@2.2.1+Skills"]) == [
+        ("fails", "openai/a", "qwenpaw@2.2.1+skills"),
+        ("passes", "openai/a", "qwenpaw@2.2.1+skills"),
+    ]
+    assert "Last used: openai/a" in await mcp.error("start_run", suite="small", harnesses=["qwenpaw"])
+
+    rerun = await mcp.only_cell(await mcp.run(like=like, tasks=["passes"], harnesses=["noop"]))
+    assert (rerun["model"], rerun["environment"]["timeout_seconds"]) == ("none", 240)
+
+
+async def test_a_dry_run_shows_installs_and_what_earlier_cells_suggest(mcp):
+    await mcp.add(one={}, two={"rubric": "Tidy?"})
+    unknown = await mcp.call(
+        "start_run",
+        suite="small",
+        models=["openai/a"],
+        harnesses=["hermes@0.1.0"],
+        max_cost_usd=1,
+        dry_run=True,
+    )
+
+    assert (unknown["run_id"], unknown["to_install"], unknown["estimate"]["seconds"]) == (
+        None,
+        ["hermes 0.1.0"],
+        None,
+    )
+    assert "1 of the 2 tasks need one" in unknown["warnings"][0]
+    assert "dollar limit cannot be kept" in unknown["warnings"][1]
+    assert (await mcp.call("list_runs"))["total"] == 0
+
+    earlier = await mcp.only_cell(await mcp.run(suite="small", tasks=["one"], harnesses=["oracle"]))
+    known = await mcp.call(
+        "start_run", suite="small", harnesses=["oracle"], repeats=500, concurrency=1, dry_run=True
+    )
+    assert known["estimate"] == {
+        "seconds": pytest.approx(1000 * earlier["seconds"], abs=0.1),
+        "cost_usd": 0,
+        "cells_with_precedent": 1000,
+    }
+
+
+async def test_the_matrix_has_no_twins_and_no_model_for_a_harness_that_needs_none(mcp):
+    cells = await planned(
+        mcp,
+        tasks=["seat-holds", "SEAT-HOLDS"],
+        models=["openai/a", "openai/b", "openai/a"],
+        harnesses=["builtin", "noop", "Builtin"],
+    )
+
+    assert [cell[1:] for cell in cells] == [
+        ("openai/a", "builtin"),
+        ("openai/b", "builtin"),
+        ("none", "noop"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("memory_mb", "harness", "cells"), [(8000, "openclaw", 3), (1000, "openclaw", 1), (8000, "hermes", 8)]
+)
+def test_default_concurrency_fits_the_sandboxes_memory(memory_mb, harness, cells):
+    machine = Machine(identity="", platform="", cpus=16, memory_mb=memory_mb)
+
+    assert (
+        default_concurrency(machine, [PlannedCell(None, "", "", memory_mb=HARNESSES[harness].memory_mb)])
+        == cells
+    )

@@ -1,0 +1,88 @@
+import pytest
+
+from pawbench_mcp.server.models import find_judge, find_model
+from pawbench_mcp.server.settings import load_settings
+from pawbench_mcp.tasks.errors import InputError
+
+
+@pytest.fixture
+def settings(home):
+    def load(config="", dotenv="", **variables):
+        for name, content in {"config.toml": config, ".env": dotenv}.items():
+            (home / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_settings({"PAWBENCH_HOME": str(home), **variables})
+
+    return load
+
+
+def test_the_environment_beats_dotenv_which_beats_config(settings):
+    config = 'model = "c"\nimage = "c"\nPAWBENCH_SANDBOX = "Local"'
+    loaded = settings(config, "PAWBENCH_MODEL=d\nPAWBENCH_IMAGE=d", PAWBENCH_MODEL="e", PAWBENCH_IMAGE="")
+
+    assert (loaded.model, loaded.image, loaded.sandbox) == ("e", "d", "local")
+
+
+def test_files_as_people_save_them_give_the_same_settings(settings):
+    loaded = settings(
+        '\ufeffModel = "openai/é"\r\n', '\ufeffexport openai_api_key = "a$b${c}"\r\nJUDGE_MODEL=j\r\n'
+    )
+
+    assert (loaded.model, loaded.judge_model, loaded.environment["OPENAI_API_KEY"]) == (
+        "openai/é",
+        "j",
+        "a$b${c}",
+    )
+    assert "a$b" not in repr(loaded)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ('sandbx = "local"', "Did you mean 'sandbox'"),
+        ('sandbox = "podman"', "sandbox: Input should be 'auto', 'docker'"),
+        ("model = openai/x", "not valid TOML.*line 1"),
+        ('[models.mine]\nmodel = "openai/x"\napi_key = "sk-secret"', "models.mine.api_key: Extra inputs"),
+        ('model = "x"'.encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+def test_a_wrong_setting_is_named_and_its_value_is_not(settings, config, message):
+    with pytest.raises(InputError, match=message) as raised:
+        settings(config)
+
+    assert "sk-secret" not in str(raised.value)
+
+
+def test_an_alias_with_its_own_endpoint_never_gets_the_providers_key(settings):
+    loaded = settings(
+        '[models.mine]\nmodel = "openai/x"\nbase_url = "http://127.0.0.1:9"', OPENAI_API_KEY="real"
+    )
+
+    assert find_model("mine", loaded).connection()["api_key"] == "none"
+
+
+@pytest.mark.parametrize(
+    ("name", "variables", "expected"),
+    [
+        ("dashscope/q", {"DASHSCOPE_API_KEY": "k"}, ("dashscope/q", "", "DASHSCOPE_API_KEY")),
+        (
+            "q",
+            {"JUDGE_BASE_URL": "http://j/v1/", "JUDGE_API_KEY": "k"},
+            ("openai/q", "http://j/v1", "JUDGE_API_KEY"),
+        ),
+        (
+            "Org/q",
+            {"JUDGE_BASE_URL": "http://j", "JUDGE_API_KEY": "k"},
+            ("openai/Org/q", "http://j", "JUDGE_API_KEY"),
+        ),
+        (
+            "c",
+            {"JUDGE_BASE_URL": "https://api.anthropic.com/v1", "JUDGE_API_KEY": "k"},
+            ("anthropic/c", "https://api.anthropic.com", "JUDGE_API_KEY"),
+        ),
+        ("xai/g", {"JUDGE_MODEL": "openai/j", "JUDGE_API_KEY": "k", "XAI_API_KEY": "x"}, ("xai/g", "", "")),
+    ],
+)
+def test_the_judge_is_set_as_in_pawbench_or_by_its_model_alone(settings, name, variables, expected):
+    judge = find_judge(name, settings(**variables))
+
+    assert (judge.model, judge.base_url, judge.key_variable) == expected
