@@ -2,15 +2,16 @@
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from typing import Any
 
+from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.server.mcpserver import Context, MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
 from mcp.server.mcpserver.prompts import Prompt
 from mcp.types import CallToolResult, CompleteRequestParams, InputRequiredResult
-from pydantic import ValidationError
+from pydantic import AnyUrl, ValidationError
 
 from ..tasks.errors import describe_invalid, unknown
 from .bench import Bench, open_bench
@@ -18,7 +19,7 @@ from .completions import complete
 from .faults import explain
 from .paging import PAGE_BYTES, fitted
 from .prompts import PROMPTS
-from .resources import add_resources
+from .resources import add_resources, typed
 from .tools import TOOLS
 
 INSTRUCTIONS = """\
@@ -65,6 +66,18 @@ class BenchServer(MCPServer[Bench]):
             if message := explain(cause):
                 raise ToolError(fitted(message, PAGE_BYTES)) from None
             raise
+
+    async def read_resource(
+        self, uri: AnyUrl | str, context: Context[Bench, Any] | None = None
+    ) -> Iterable[ReadResourceContents] | InputRequiredResult:
+        """The SDK hides the message of any error but its own."""
+        try:
+            found = await super().read_resource(uri, context)
+        except ResourceError as error:
+            if message := explain(error.__cause__ or error):
+                raise ResourceNotFoundError(fitted(message, PAGE_BYTES)) from None
+            raise
+        return found if isinstance(found, InputRequiredResult) else list(map(typed, found))
 
 
 def create_server(environment: Mapping[str, str] = os.environ) -> BenchServer:

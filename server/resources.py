@@ -1,24 +1,20 @@
 """Resources: what the reading tools give, at addresses that a host can attach to a conversation."""
 
 from collections.abc import Awaitable, Callable
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from dataclasses import replace
+from typing import Any
 
 from anyio import to_thread
+from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ResourceNotFoundError
 
 from ..store.cells import load_cell
 from .artifacts import open_artifacts
 from .bench import Bench
-from .faults import explain
 from .tools.base import Call, bench_of
 from .tools.cells import get_trace
 from .tools.runs import get_run
 from .tools.tasks import get_task
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 MOST_STEPS = 500
 
@@ -57,19 +53,13 @@ RESOURCES: dict[str, Callable[..., Awaitable[Any]]] = {
 
 def add_resources(server: MCPServer[Bench]) -> None:
     for address, read in RESOURCES.items():
-        server.resource(address, mime_type="application/json")(_explaining(read))
+        server.resource(address, mime_type="application/json")(read)
 
 
-def _explaining(read: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
-    """The SDK hides the message of any error but its own."""
-
-    @wraps(read)
-    async def explained(*positional: P.args, **named: P.kwargs) -> T:
-        try:
-            return await read(*positional, **named)
-        except Exception as error:
-            if message := explain(error):
-                raise ResourceNotFoundError(message) from None
-            raise
-
-    return explained
+def typed(contents: ReadResourceContents) -> ReadResourceContents:
+    """A template has one media type, but an artifact may be an image, which `artifact` gives as PNG or JPEG."""
+    if isinstance(contents.content, str):
+        return contents
+    return replace(
+        contents, mime_type="image/png" if contents.content.startswith(b"\x89PNG") else "image/jpeg"
+    )

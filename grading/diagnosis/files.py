@@ -25,7 +25,8 @@ def claimed_file_absent(case: Case) -> Sign | None:
         return None
 
     asked = [] if admits_defeat(answer) else promised_files(case.task.prompt, case.workspace)
-    promised = dict.fromkeys([*promised_files(answer, case.workspace), *asked])
+    named = [*promised_files(answer, case.workspace), *asked]
+    promised = dict.fromkeys(path.removeprefix("workspace/") for path in named)  # So prompts name the root.
     if absent := absent_files(promised, [*(case.snapshot or {}), *case.task.files]):
         return Sign(f"Not in the workspace: {some_of(absent, 5)}.", case.last_turn)
     return None

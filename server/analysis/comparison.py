@@ -16,7 +16,7 @@ from .pairing import Matches, Pairing, pair_up
 from .results import Results
 from .rows import PUBLISHED_NOTE, Figure
 from .sides import match, read_side
-from .wording import Needs, in_words, needs_of
+from .wording import Needs, in_words, needs_of, on_slices
 
 MOST_TASKS_SHOWN = 8
 
@@ -80,7 +80,7 @@ def _compare(before: Results, after: Results, chosen: Slice) -> Comparison:
         suite=after.suite,
         baseline=_describe([pair[0] for pair in matches]),
         candidate=_describe([pair[1] for pair in matches]),
-        summary=in_words(overall, needed),
+        summary=in_words(overall, needed) + on_slices(slices),
         needed=needed,
         is_complete=pairing.is_candidate_complete and not going,
         slices_tested=sum(change.p_value is not None for change in slices),
@@ -147,7 +147,8 @@ def _run_ids(entrants: Sequence[Entrant]) -> list[str]:
 
 
 def _describe(side: Sequence[Entrant]) -> str:
-    return f"{some_of((name_of(one.pair) for one in side), 3)} ({some_of(_run_ids(side), 5)})"
+    models, harnesses = (some_of(dict.fromkeys(one.pair[part] for one in side), 3) for part in (0, 1))
+    return f"{name_of((models, harnesses))} ({some_of(_run_ids(side), 5)})"
 
 
 def _unmatched(entrants: Sequence[Entrant], matches: Matches) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...grading.statistics.paired import Paired, repeat_noise, repeats_needed, tasks_needed
+from ...tasks.errors import some_of
 from ...tasks.frozen import Frozen
 from .changes import Change
 
@@ -42,6 +43,16 @@ def in_words(change: Change, needs: Needs | None) -> str:
     if not change.difference:
         return f"{seen} No change was seen, though one within that interval cannot be ruled out."
     return f"{seen} That could be chance. {_what_would_tell(needs)}"
+
+
+def on_slices(slices: Sequence[Change]) -> str:
+    """Gains in one slice can hide losses in another."""
+    found = {
+        verdict: [one.slice for one in slices if one.verdict == verdict] for verdict in ("better", "worse")
+    }
+    return "".join(
+        f" It is clearly {verdict} on {some_of(names, 3)}." for verdict, names in found.items() if names
+    )
 
 
 def _what_would_tell(needs: Needs) -> str:

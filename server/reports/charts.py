@@ -63,7 +63,10 @@ def comparison_chart(comparison: Comparison) -> bytes:
     ]
     title = f"{_short(comparison.candidate, 60)}\nagainst {_short(comparison.baseline, 60)}"
     return _intervals(
-        title, lines, "Difference in points, with 95% interval. Grey may be chance", around_zero=True
+        title,
+        lines,
+        "Difference in points, with 95% interval. Among this many slices, grey may be chance",
+        around_zero=True,
     )
 
 
@@ -71,7 +74,7 @@ def _heat_map(title: str, cells: dict[tuple[str, str], Row]) -> bytes:
     names, columns = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
     if len(names) > MOST_LINES or len(columns) > MOST_COLUMNS:
         title += f"\n(cut from {len(names)} rows and {len(columns)} columns)"
-    names, columns = names[:MOST_LINES], columns[:MOST_COLUMNS]
+    names, columns = names[:MOST_LINES], sorted(columns)[:MOST_COLUMNS]
     grid = [[cells.get((name, column), Row()) for column in columns] for name in names]
 
     def draw(axes: "Axes") -> None:

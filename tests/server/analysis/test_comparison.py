@@ -1,0 +1,135 @@
+"""Comparisons, through the tool and as a gate on the command line."""
+
+import pytest
+
+from tests.support.results import command, labelled_tasks, record
+from tests.support.suites import SOLVE
+
+TASKS = labelled_tasks(40)
+LEVEL = {task: 0.5 + number % 5 / 10 for number, task in enumerate(TASKS)}
+JITTER = {
+    task: score + (0.05 if number % 7 < 4 else -0.06) for number, (task, score) in enumerate(LEVEL.items())
+}
+BLIND = {task: score - (0 if number % 4 else 0.4) for number, (task, score) in enumerate(LEVEL.items())}
+
+
+@pytest.fixture(autouse=True)
+async def suite(mcp):
+    await mcp.add(**TASKS)
+
+
+async def between(mcp, home, first, second, **conditions):
+    runs = await record(home, first, judge="j"), await record(home, second, **{"judge": "j"} | conditions)
+    return await mcp.call("compare", baseline=runs[0], candidate=runs[1])
+
+
+async def test_a_real_loss_is_traced_to_its_slice_and_its_tasks(mcp, home):
+    found = await between(mcp, home, LEVEL, BLIND | {"t8": 0})
+    slices = {one["slice"]: one["verdict"] for one in found["by_slice"]}
+
+    assert (found["verdict"], found["difference"], found["warnings"]) == ("worse", -0.11, [])
+    assert found["ci_low"] < -0.11 < found["ci_high"] < 0
+    assert "11.0 points lower" in found["summary"] and "is real" in found["summary"]
+    assert "clearly worse on modality=multimodal" in found["summary"]
+    assert (slices["modality=multimodal"], slices["modality=text"]) == ("worse", "inconclusive")
+    assert (found["moved_most"][0]["task"], found["moved_most"][0]["candidate_cell"]) == ("t8", "run-2.t8.1")
+    assert (await mcp.result("compare", baseline="run-1", candidate="run-2", chart=True)).content[
+        1
+    ].type == "image"
+
+
+async def test_a_slice_among_many_is_held_to_a_higher_bar_than_one_asked_for(mcp, home):
+    found = await between(mcp, home, LEVEL, BLIND)
+    alone = await mcp.call("compare", baseline="run-1", candidate="run-2", slice="multimodal")
+
+    assert found["by_slice"][0]["p_value"] == pytest.approx(
+        found["slices_tested"] * alone["p_value"], rel=0.02
+    )
+
+
+async def test_noise_is_inconclusive_and_it_says_what_would_tell(mcp, home):
+    found = await between(mcp, home, LEVEL, JITTER | {"t0": 0.7})
+
+    assert found["verdict"] == "inconclusive"
+    assert f"about {found['needed']['more_tasks']} more tasks" in found["summary"]
+
+
+async def test_it_warns_of_another_judge_or_sandbox_and_leaves_out_errors_and_changed_tasks(mcp, home):
+    first = await record(home, LEVEL, judge="j")
+    await mcp.add(**TASKS | {"t1": {"prompt": "Something else."}})
+    second = await record(home, LEVEL | {"t1": 0, "t2": "error"}, judge="k", sandbox="local")
+    found = await mcp.call("compare", baseline=first, candidate=second)
+    warnings = " ".join(found["warnings"])
+
+    assert (found["difference"], found["task_count"], found["is_complete"]) == (0, 38, False)
+    for warning in (
+        "content changed (1): t1",
+        "no score (1): t2",
+        "judge differs: j",
+        "sandbox differs: docker",
+    ):
+        assert warning in warnings
+
+
+async def test_harnesses_are_compared_on_the_models_that_both_ran(mcp, home):
+    pairs = {
+        ("p/a", "x"): LEVEL,
+        ("p/a", "y"): BLIND,
+        ("b", "x"): LEVEL,
+        ("b", "y"): LEVEL,
+        ("c", "y"): BLIND,
+    }
+    await record(home, pairs)
+    both = await mcp.call("compare", baseline="harness=X", candidate="y")
+    one = await mcp.call("compare", baseline="model=a, harness=x", candidate="run-1, model=c")
+
+    assert (both["difference"], one["difference"]) == (-0.05, -0.1)
+    assert "no counterpart: c on y" in both["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("side", "advice"),
+    [
+        ("modle=a", "'model'"),
+        ("model=z", "a, b, c"),
+        ("", "Name both"),
+        ("run-7", "run-1"),
+        ("run-2", "Add 'model=...'"),
+    ],
+)
+async def test_a_side_that_cannot_be_read_is_explained(mcp, home, side, advice):
+    await record(home, LEVEL)
+    await record(home, {("b", "x"): LEVEL, ("c", "y"): LEVEL})
+
+    assert advice in await mcp.error("compare", baseline="run-1", candidate=side)
+
+
+async def test_two_attempts_at_one_task_are_compared_without_a_claim(mcp):
+    attempts = []
+    for label, work in (("hasty", "touch answer.txt"), ("careful", SOLVE)):
+        attempts.append(
+            (await mcp.call("start_attempt", suite="small", task="t0", label=label))["attempt_id"]
+        )
+        await mcp.call("run_in_attempt", attempt_id=attempts[-1], command=work)
+        await mcp.call("submit_attempt", attempt_id=attempts[-1], answer="Done.")
+
+    for baseline, candidate in (attempts, ("hasty", "careful"), ("label=hasty", "run-2")):
+        found = await mcp.call("compare", baseline=baseline, candidate=candidate)
+        assert (found["difference"], found["verdict"], found["p_value"]) == (0.5, "untested", None)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "options", "code", "words"),
+    [
+        (BLIND, [], 0, "10.0 points lower"),
+        (BLIND, ["--fail-on-regression"], 1, "40.0 points on modality=multimodal"),
+        (JITTER, ["--fail-on-regression"], 0, "could be chance"),
+        (LEVEL | {"t0": 0}, ["--max-drop", "0.01", "--json"], 1, "fell by 1.2 points"),
+        (LEVEL | {"t0": "error"}, ["--fail-on-regression"], 1, "lacks scores"),
+    ],
+)
+async def test_the_command_fails_a_build_on_a_regression(home, environment, candidate, options, code, words):
+    runs = await record(home, LEVEL), await record(home, candidate)
+    exit_code, output = await command(environment, "compare", *runs, *options)
+
+    assert (exit_code, words in output) == (code, True), output

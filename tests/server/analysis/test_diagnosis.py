@@ -1,0 +1,204 @@
+"""Each rule fires on a real cell that was built to show it, and none fires on a clean one."""
+
+import pytest
+
+from pawbench_mcp.grading.diagnosis.case import Case
+from pawbench_mcp.grading.diagnosis.findings import examine
+from pawbench_mcp.sandbox.gateway.spending import Budget
+from pawbench_mcp.sandbox.trace.model import MAIN, Step, Thread, ToolCall, Trace
+from pawbench_mcp.server.analysis.diagnosis import examine_all
+from pawbench_mcp.store.marks import Dossier
+from pawbench_mcp.store.records import Cell
+from pawbench_mcp.tasks.files import file_entry
+from tests.support.marks import isolated, on
+from tests.support.model import Fail, Say, in_order, shell, turns, use
+from tests.support.results import Work, command, labelled_tasks, record
+from tests.support.suites import SOLVE, png, returning
+
+SKILL_FILE = "skills/tally-marks/SKILL.md"
+SKILL = {
+    SKILL_FILE: "---\nname: tally-marks\ndescription: How we write sums.\n---\nAlways write a sum in digits.\n"
+}
+OPEN = {"labels": {"environment": "open"}}
+PICTURED = {"labels": {"modality": {"type": "multimodal"}}}
+SOLVING = shell(SOLVE)
+
+
+async def findings_of(studio, task, harness="builtin", **casting):
+    """By kind."""
+    episode = await studio.play(task, harness, **casting)
+    grade = await studio.grade(task, episode) if episode.is_gradable else None
+    error = episode.failure or grade.error
+    cell = Cell(
+        **dict.fromkeys(("cell_id", "run_id", "task", "task_hash", "model", "harness"), "one"),
+        repeat=1,
+        status="error" if error else "scored",
+        score=grade and grade.score,
+        ended_by=episode.ended_by,
+        error=error,
+    )
+    [examined] = examine_all([Dossier(cell, task, episode, grade)], studio.means.blobs)
+    return {finding.kind: finding for finding in examined.findings}
+
+
+def with_picture(studio, **arguments):
+    task = studio.task(**PICTURED, **arguments)
+    return task.model_copy(
+        update={"files": task.files | {"chart.png": file_entry(studio.means.blobs, png())}}
+    )
+
+
+SHOWN = {
+    "claimed_file_absent": ({}, "builtin+no-verify", [Say("I saved it to answer.txt.")]),
+    "wrote_outside_workspace": (
+        {},
+        "builtin",
+        [SOLVING, use("write", path="/home/agent/sum.md", content="42")],
+    ),
+    "working_directory_unstated": ({}, "builtin+no-context", [SOLVING]),
+    "skill_not_read": ({"files": SKILL}, "builtin", [SOLVING]),
+    "too_many_tools": ({}, "builtin+many-tools", [SOLVING]),
+    "web_search_absent": (OPEN | {"prompt": "Search the web for the answer."}, "builtin", [SOLVING]),
+    "repeated_action": ({}, "builtin", [*[shell("cat nothing")] * 3, SOLVING]),
+    "gave_up": ({}, "builtin+no-verify", [Say("I am unable to complete this task.")]),
+    "timed_out": ({"timeout_seconds": 1}, "builtin", [shell("sleep 60")]),
+    "harness_crashed": ({}, "builtin+no-recovery", [use("no_such_tool")]),
+    "task_error": ({"checks": returning("1 / 0")}, "builtin", [shell(SOLVE)]),
+}
+
+
+@isolated
+@pytest.mark.parametrize("kind", SHOWN)
+async def test_a_rule_fires_alone_on_the_cell_built_to_show_it(studio, model, kind):
+    task, harness, script = SHOWN[kind]
+    model.agent = turns(*script)
+
+    assert (await findings_of(studio, studio.task(**task), harness)).keys() == {kind}
+
+
+@isolated
+async def test_no_rule_fires_on_a_clean_cell_that_has_a_skill_an_image_and_the_web(studio, model):
+    model.agent = turns(
+        shell("cat skills/*/*.md; echo draft > /tmp/draft.txt; ls > /dev/null"),
+        use("view_image", path="chart.png"),
+        *[shell("echo x >> count; wc -l count")] * 3,
+        use("write", path="/workspace/answer.txt", content="42"),
+        Say("I could not find a mistake. I saved it to answer.txt."),
+    )
+    task = with_picture(studio, files=SKILL)
+    task = task.model_copy(update={"labels": task.labels.model_copy(update={"environment": "open"})})
+
+    assert await findings_of(studio, task) == {}
+
+
+@isolated
+async def test_a_wrong_answer_alone_is_no_finding(studio, model):
+    model.agent = turns(shell("echo 41 > answer.txt"), Say("I saved it to answer.txt."))
+
+    assert await findings_of(studio, studio.task()) == {}
+
+
+@isolated
+async def test_a_harness_that_says_nothing_hides_the_skill_and_the_answer_goes_astray(studio, model):
+    model.agent = turns(shell("echo 42 > /tmp/answer.txt"))
+    task = studio.task(files=SKILL, prompt="Use the tally-marks skill, and save the sum to answer.txt.")
+    found = await findings_of(studio, task, "builtin+no-context+no-verify")
+
+    assert {kind: (finding.owner, finding.steps) for kind, finding in found.items()} == {
+        "skill_not_shown": ("harness", (1,)),
+        "working_directory_unstated": ("harness", (1,)),
+        "wrote_outside_workspace": ("model", (3,)),
+        "claimed_file_absent": ("model", (5,)),
+    }
+
+
+@isolated
+async def test_an_image_that_was_withheld_is_told_from_one_that_was_ignored(studio, model):
+    model.agent = turns(use("view_image", path="chart.png"), SOLVING)
+    withheld = await findings_of(studio, with_picture(studio), model=studio.model(vision=False))
+    model.agent = turns(SOLVING)
+    ignored = await findings_of(studio, with_picture(studio))
+
+    assert (withheld.keys(), ignored.keys()) == ({"image_not_delivered"}, {"image_not_viewed"})
+
+
+@isolated
+async def test_a_failing_web_tool_is_a_finding_only_where_the_task_has_the_network(studio, model):
+    model.agent = turns(use("fetch", url=model.url), SOLVING)  # The scripted server refuses a GET.
+
+    assert (await findings_of(studio, studio.task(**OPEN))).keys() == {"web_failing"}
+    assert await findings_of(studio, studio.task()) == {}
+
+
+@isolated
+async def test_limits_outages_missing_files_and_silent_harnesses_have_their_own_owners(studio, model):
+    task = studio.task()
+    model.agent = turns(SOLVING, SOLVING)
+    found = await findings_of(studio, task, budget=Budget(tokens=1))
+    found |= await findings_of(
+        studio, task.model_copy(update={"missing_files": ("a.pdf",)}), "mute", own={"command": "true"}
+    )
+    model.agent = in_order(Fail(500))
+    found |= await findings_of(studio, task)
+
+    assert {kind: finding.owner for kind, finding in found.items()} == {
+        "hit_limit": "model",
+        "model_never_called": "harness",
+        "task_files_missing": "task",
+        "infrastructure_error": "infrastructure",
+    }
+
+
+@pytest.mark.parametrize(
+    ("result", "kinds"), [("Error: no API key is set.", ["web_search_absent"]), ("1. Forty-two", [])]
+)
+def test_a_search_tool_that_is_not_set_up_counts_as_absent(studio, result, kinds):
+    steps = (
+        Step(role="system", text="You are in /workspace."),
+        Step(role="assistant", tool_calls=(ToolCall(id="1", name="web_search", arguments={"query": "6*7"}),)),
+        Step(role="tool", call_id="1", text=result),
+    )
+    trace = Trace(threads=(Thread(id=MAIN, kind="main", tools=("web_search",)),), steps=steps)
+    case = Case(studio.task(**OPEN, prompt="Search for it."), 1, "finished", trace=trace, snapshot={})
+
+    assert [finding.kind for finding in examine(case)] == kinds
+
+
+@pytest.mark.slow
+@on("docker")
+@pytest.mark.parametrize(
+    ("harness", "kind"), [("qwenpaw", "skill_not_shown"), ("openclaw", "skill_not_read")]
+)
+async def test_a_real_harness_that_hides_skills_is_told_from_one_that_lists_them(
+    studio, model, harness, kind
+):
+    model.agent = turns(SOLVING)
+    task = studio.task(
+        files=SKILL, timeout_seconds=600, prompt="Use the tally-marks skill in skills/ for 6 * 7."
+    )
+
+    assert (await findings_of(studio, task, harness)).keys() - {"too_many_tools"} == {kind}
+
+
+async def test_the_tool_sums_up_what_was_lost_and_points_to_the_steps(mcp, home, environment):
+    await mcp.add(**labelled_tasks(5))
+    outcomes = {"t0": Work(0, files=()), "t1": Work(0.5, files=()), "t2": 0.75, "t3": "error", "t4": 1}
+    run_id = await record(home, outcomes)
+    found = await mcp.call("diagnose", run_id=run_id)
+    first, second = found["findings"]
+
+    assert (found["points_lost"], found["points_unexplained"], found["unexplained_cells"]) == (
+        55,
+        5,
+        ["run-1.t2.1"],
+    )
+    assert (first["kind"], first["owner"], first["points_lost"]) == ("claimed_file_absent", "model", 30)
+    assert (first["cells"], first["evidence"][0]["steps"]) == (["run-1.t0.1", "run-1.t1.1"], [1])
+    assert (second["owner"], second["points_lost"]) == ("infrastructure", 20)
+    assert "heuristics" in found["notes"][0]
+
+    assert (await mcp.call("diagnose", run_id=run_id, slice="skill"))["cell_count"] == 1
+    assert len(await mcp.every("diagnose", "flagged", run_id=run_id, kind=first["kind"], limit=1)) == 2
+    assert "gave_up" in await mcp.error("diagnose", run_id=run_id, kind="gaveup")
+    assert (await mcp.call("get_cell", cell_id="run-1.t0.1"))["findings"][0]["kind"] == first["kind"]
+    assert "run-1.t0.1, step 1: Not in the workspace" in (await command(environment, "diagnose", run_id))[1]

@@ -1,0 +1,134 @@
+"""Results of a known size and shape, written through the store's own functions as a worker writes them."""
+
+import json
+import sys
+from dataclasses import dataclass
+
+import anyio
+
+from pawbench_mcp.grading.grade import Grade
+from pawbench_mcp.grading.verdict import Verdict
+from pawbench_mcp.sandbox.episode import Episode, Setting
+from pawbench_mcp.sandbox.errors import Failure
+from pawbench_mcp.sandbox.gateway.spending import Usage
+from pawbench_mcp.sandbox.harnesses.choice import HarnessChoice
+from pawbench_mcp.sandbox.trace.model import MAIN, Step, Thread, Trace
+from pawbench_mcp.store.cells import load_cells
+from pawbench_mcp.store.database import open_store
+from pawbench_mcp.store.lifecycle import end_run
+from pawbench_mcp.store.records import Plan
+from pawbench_mcp.store.results import append_grade, write_episode, write_failure
+from pawbench_mcp.store.runs import PlannedCell, create_run
+from pawbench_mcp.store.suites import load_suite
+from pawbench_mcp.tasks.files import file_entry, save_tree
+
+PAIR = ("a", "builtin")
+
+
+@dataclass(frozen=True)
+class Work:
+    """A cell's score with what its agent said and left."""
+
+    score: float
+    steps: tuple = (Step(role="assistant", text="Done."),)
+    files: tuple = (("answer.txt", b"42"),)
+    tools: tuple = ()
+    notes: str = ""
+
+
+async def record(
+    home, results, suite="small", status="finished", label="", version="1", kind="run", **conditions
+):
+    """Store a run, and return its id.
+
+    `results` maps each pair to its tasks, or for PAIR alone is those tasks. A task maps to an outcome or a list of
+    repeats. An outcome is a score, a `Work`, or 'error', 'needs_judge' or 'queued'.
+    """
+    by_pair = results if isinstance(next(iter(results)), tuple) else {PAIR: results}
+    async with open_store(home) as store:
+        tasks = {task.id: task for task in (await load_suite(store, suite)).tasks}
+        planned = [
+            (PlannedCell(tasks[task], *pair, repeat=repeat), outcome)
+            for pair, outcomes in by_pair.items()
+            for task, repeats in outcomes.items()
+            for repeat, outcome in enumerate(repeats if isinstance(repeats, list) else [repeats], start=1)
+        ]
+        harnesses = {name: HarnessChoice(label=name, name=name, version=version) for _, name in by_pair}
+        plan = Plan(kind=kind, harnesses=harnesses)
+        run_id = await create_run(store, suite, label, plan, [cell for cell, _ in planned])
+        cells = await load_cells(store, run_id)
+
+        stored = {}
+        async with store.transaction() as transaction:
+            for cell, (_, outcome) in zip(cells, planned, strict=True):
+                await _write(transaction, store.blobs, stored, cell, outcome, **conditions)
+            if status != "queued":
+                await end_run(transaction, run_id, status, "")
+    return run_id
+
+
+async def _write(transaction, blobs, stored, cell, outcome, judge=None, sandbox="docker", saw_grading=False):
+    if outcome == "queued":
+        return
+    if outcome == "error":
+        await write_failure(transaction, cell.cell_id, Failure(kind="provider", message="It answered 500."))
+        return
+
+    work = outcome if isinstance(outcome, Work) else Work(0.5 if outcome == "needs_judge" else outcome)
+    key = id(work.steps), work.files, work.tools
+    if key not in stored:
+        stored[key] = {
+            "staged": save_tree(blobs, {}),
+            "workspace": save_tree(blobs, {path: file_entry(blobs, content) for path, content in work.files}),
+            "trace": Trace(threads=(Thread(id=MAIN, kind="main", tools=work.tools),), steps=work.steps).save(
+                blobs
+            ),
+        }
+
+    episode = Episode(
+        ended_by="finished",
+        **stored[key],
+        setting=Setting(task_hash=cell.task_hash, sandbox=sandbox),
+        seconds=10,
+        usage=Usage(input_tokens=900, output_tokens=100, priced_usd=0.25),
+        saw_grading=saw_grading,
+    )
+    grade = Grade(
+        status="needs_judge" if outcome == "needs_judge" else "scored",
+        task_hash=cell.task_hash,
+        score=None if outcome == "needs_judge" else work.score,
+        automated=work.score,
+        checks={"right": work.score},
+        verdict=Verdict(total=work.score, notes=work.notes) if judge else None,
+        judge_model=judge,
+    )
+    await write_episode(transaction, cell.cell_id, episode)
+    await append_grade(transaction, cell.cell_id, grade)
+
+
+def labelled_tasks(count):
+    """Arguments for `write_suite`: t0, t1 and so on. Every fourth is multimodal, and every fifth uses a skill."""
+    return {
+        f"t{number}": {
+            "labels": {
+                "modality": {"type": "text" if number % 4 else "multimodal"},
+                "capabilities": ["Tool_Use"] if number % 5 else ["Tool_Use", "Skill_Use"],
+                "complexity": f"L{1 + number % 3}",
+                "scenario": "Office/Mail" if number % 2 else "Software/Code",
+            }
+        }
+        for number in range(count)
+    }
+
+
+def write_json(file, document):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(document))
+    return str(file)
+
+
+async def command(environment, *arguments):
+    """Run the real command, and return its exit code and all that it printed."""
+    program = [sys.executable, "-P", "-m", "pawbench_mcp.server", *map(str, arguments)]
+    done = await anyio.run_process(program, env=environment | {"COLUMNS": "160"}, check=False)
+    return done.returncode, (done.stdout + done.stderr).decode()
