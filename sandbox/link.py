@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, Protocol
 
 import anyio
-from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from anyio.streams.buffered import BufferedByteReceiveStream
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from .concurrency import background
 from .errors import SandboxError
@@ -100,7 +100,7 @@ class Channel:
 class Link:
     """Channels over a wire. One task writes whole frames, so a cancelled sender cannot tear one."""
 
-    def __init__(self, outgoing: ObjectSendStream[bytes], post: Callable[[bytes], object]) -> None:
+    def __init__(self, outgoing: MemoryObjectSendStream[bytes], post: Callable[[bytes], object]) -> None:
         self.channels: dict[int, Channel] = {}
         self._outgoing = outgoing
         self._post = post
@@ -119,7 +119,13 @@ class Link:
             channel.close()
 
     async def send(self, number: int, kind: int, payload: bytes = b"") -> None:
-        await self._outgoing.send(HEADER.pack(number, kind, len(payload)) + payload)
+        frame = HEADER.pack(number, kind, len(payload)) + payload
+        try:
+            self._outgoing.send_nowait(
+                frame
+            )  # Not yielding lets a burst of small frames go out in one write.
+        except anyio.WouldBlock:
+            await self._outgoing.send(frame)
 
     def send_now(self, number: int, kind: int) -> None:
         self._post(HEADER.pack(number, kind, 0))
@@ -154,15 +160,16 @@ class Link:
         return self.channels[number]
 
 
-async def _write_frames(wire: Wire, frames: ObjectReceiveStream[bytes]) -> None:
-    async for frame in frames:
+async def _write_frames(wire: Wire, frames: MemoryObjectReceiveStream[bytes]) -> None:
+    async for first in frames:
+        burst = [first, *(frames.receive_nowait() for _ in range(frames.statistics().current_buffer_used))]
         with suppress(*_STREAM_ENDED):  # The reader reports a dead sandbox, with its last words.
-            await wire.send(frame)
+            await wire.send(b"".join(burst))
 
 
 @asynccontextmanager
 async def connect(wire: Wire) -> AsyncGenerator[Link]:
-    outgoing, frames = anyio.create_memory_object_stream[bytes](4)
+    outgoing, frames = anyio.create_memory_object_stream[bytes](FRAMES_AHEAD)
     with outgoing, frames:
         async with background() as tasks:
             link = Link(outgoing, post=lambda frame: tasks.start_soon(outgoing.send, frame))

@@ -2,20 +2,23 @@
 
 import sys
 
-from .faults import explain
+from ..sandbox.start_up import collector_paused
 
 
 def main() -> None:
     """With no arguments, serve MCP on stdio. That path imports none of the commands, since hosts wait for it."""
-    try:
-        if sys.argv[1:]:
-            from .commands import app
+    with collector_paused():
+        from .faults import explain
 
-            app(prog_name="pawbench-mcp")
+        if sys.argv[1:]:
+            from .commands import app as run
         else:
             from .app import create_server
 
-            create_server().run()
+            run = create_server().run
+
+    try:
+        run()
     except Exception as error:
         if not (message := explain(error)):
             raise

@@ -2,6 +2,7 @@
 
 import errno
 import sqlite3
+from typing import cast
 
 from ..sandbox.errors import CellError
 from ..tasks.errors import InputError
@@ -14,6 +15,8 @@ DISK_FULL = (
 
 def explain(error: BaseException) -> str:
     """The cause and the fix. Empty if the error is a fault of ours."""
+    if isinstance(error, BaseExceptionGroup):
+        return explain(cast(BaseExceptionGroup[BaseException], error).exceptions[0])
     if isinstance(error, InputError | CellError):
         return str(error)
 

@@ -9,7 +9,7 @@ RUN update-ca-certificates \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       build-essential chromium curl file fonts-liberation fonts-wqy-zenhei git jq nodejs npm \
-      poppler-utils procps scrot sqlite3 unzip wget xauth xvfb zip \
+      procps scrot sqlite3 unzip wget xauth xvfb zip \
  && rm -rf /var/lib/apt/lists/* \
  && echo 'export CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox"' > /etc/chromium.d/container
 

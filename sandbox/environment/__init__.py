@@ -21,7 +21,7 @@ TASK_TOOLKIT = Toolkit(
         "curl",
         "jq",
         "sqlite",
-        "poppler",
+        "fontconfig",
         "font-ttf-noto-cjk",
     ),
     texts={"requirements.txt": REQUIREMENTS},

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 from anyio import to_thread
 
+from ..start_up import collector_paused
 from .chat import Json, mapping, well_formed
 from .models import Model
 from .spending import Usage
@@ -76,7 +77,8 @@ async def call(model: Model, request: Json, *, stream: bool) -> AsyncGenerator[J
 def _litellm() -> Any:
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # Else the import fetches a price table,
     os.environ["LITELLM_MODE"] = "PRODUCTION"  # and loads the .env of any folder above.
-    litellm: Any = import_module("litellm")
+    with collector_paused():
+        litellm: Any = import_module("litellm")
     litellm.suppress_debug_info = True
     logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # Its errors may quote a key.
     return litellm

@@ -3,12 +3,15 @@
 import os
 import sys
 
-import anyio
+from ...sandbox.start_up import collector_paused
 
-from ...store.database import open_store
-from ...store.leases import Lease
-from ..settings import load_settings
-from .life import work
+with collector_paused():
+    import anyio
+
+    from ...store.database import open_store
+    from ...store.leases import Lease
+    from ..settings import load_settings
+    from .life import work
 
 
 async def main(run_id: str, token: str) -> None:

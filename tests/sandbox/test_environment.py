@@ -20,7 +20,6 @@ async def test_it_is_built_once_with_progress_and_has_the_tools(sandboxes):
         "curl",
         "jq",
         "sqlite3",
-        "pdftotext",
         *["chromium"] * (sandboxes.name == "docker"),
     ]
 
