@@ -102,7 +102,7 @@ async def load_pairs(store: Store) -> list[tuple[str, str]]:
     """Each model and harness that has a result, whether run here or imported."""
     rows = await store.rows(
         """SELECT model, harness FROM cells UNION
-           SELECT json_extract(submission, '$.model'), json_extract(submission, '$.harness')
+           SELECT json_extract(submission, '$.model'), lower(json_extract(submission, '$.harness'))
            FROM imports WHERE submission IS NOT NULL"""
     )
     return [(row[0], row[1]) for row in rows]

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ...sandbox.errors import Failure
 from ...sandbox.harnesses.base import Ending
-from ...sandbox.trace.model import MAIN, Step, ToolCall, Trace
+from ...sandbox.trace.model import MAIN, Picture, Step, ToolCall, Trace
 from ...tasks.files import Tree
 from ...tasks.model import Task
 from ..scoring import PASS
@@ -23,8 +23,9 @@ class Action:
     step: int
     thread: str
     call: ToolCall
-    result_step: int | None
-    result: str
+    result_step: int | None = None
+    result: str = ""
+    pictures: tuple[Picture, ...] = ()
 
     @cached_property
     def arguments(self) -> str:
@@ -66,13 +67,13 @@ class Case:
     @cached_property
     def actions(self) -> list[Action]:
         # Some providers use a call's id again in later turns, so a result answers the latest call with its id.
-        results: dict[tuple[str, str], tuple[int | None, str]] = {}
+        results: dict[tuple[str, str], tuple[int | None, str, tuple[Picture, ...]]] = {}
         actions: list[Action] = []
         for number, step in reversed(self.numbered):
             if step.role == "tool":
-                results[step.thread, step.call_id] = number, step.text
+                results[step.thread, step.call_id] = number, step.text, step.images
             actions += [
-                Action(number, step.thread, call, *results.pop((step.thread, call.id), (None, "")))
+                Action(number, step.thread, call, *results.pop((step.thread, call.id), (None, "", ())))
                 for call in reversed(step.tool_calls)
             ]
         return actions[::-1]

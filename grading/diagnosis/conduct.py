@@ -2,7 +2,7 @@
 
 import re
 
-from .case import Case, RuleSet, Sign, one_line
+from .case import Action, Case, RuleSet, Sign, one_line
 
 RULES = RuleSet()
 
@@ -26,12 +26,8 @@ def admits_defeat(answer: str) -> re.Match[str] | None:
 def repeated_action(case: Case) -> Sign | None:
     """The same call gave the same result three times within six calls."""
     for end, action in enumerate(case.actions, start=1):
-        same = [
-            earlier.step
-            for earlier in case.actions[max(0, end - WINDOW) : end]
-            if (earlier.thread, earlier.call.name, earlier.result, earlier.arguments)
-            == (action.thread, action.call.name, action.result, action.arguments)
-        ]
+        recent = case.actions[max(0, end - WINDOW) : end]
+        same = [earlier.step for earlier in recent if _likeness(earlier) == _likeness(action)]
         if len(same) >= REPEATS:
             return Sign(f"{action.call.name} {action.arguments[:150]}", tuple(same))
     return None
@@ -54,3 +50,8 @@ def gave_up(case: Case) -> Sign | None:
 def model_never_called(case: Case) -> Sign | None:
     """The harness ended without one reply from the model."""
     return None if case.last_turn else Sign("The trace holds no turn of the model's.")
+
+
+def _likeness(action: Action) -> tuple[object, ...]:
+    """In a browser the same words come back each time, and only the screenshot shows progress."""
+    return action.thread, action.call.name, action.arguments, action.result, action.pictures

@@ -11,6 +11,7 @@ from .conduct import admits_defeat
 RULES = RuleSet()
 
 _WRITING_TOOL = re.compile(r"write|create|save", re.IGNORECASE)
+_FILE_TOOL = re.compile(r"shell|bash|exec|terminal|write|file", re.IGNORECASE)
 _PATH_ARGUMENTS = ("path", "file_path", "filename", "file")
 _REDIRECTION = re.compile(r"""(?:(?:^|\s)>>?|\btee(?: -a)?\s)\s*["']?((?:/|~/|\$HOME/|\.\./)[\w./-]+)""")
 _SCRATCH = re.compile(r"/(dev|proc|etc|usr)/|(.*/)?tmp/|(.*/)?\.[\w.]+$")
@@ -52,7 +53,7 @@ def wrote_outside_workspace(case: Case) -> Sign | None:
 def working_directory_unstated(case: Case) -> Sign | None:
     """Neither the harness nor the task told the model its working directory."""
     told = [case.task.prompt, case.tool_definitions, *(text for _, text in case.briefing)]
-    if case.tools and not any(case.workspace in text for text in told):
+    if any(map(_FILE_TOOL.search, case.tools)) and not any(case.workspace in text for text in told):
         return Sign(f"No instruction names {case.workspace}.", case.first_step)
     return None
 

@@ -95,7 +95,8 @@ def examine_all(dossiers: Sequence[Dossier], blobs: Blobs) -> list[Examined]:
 def _case(dossier: Dossier, blobs: Blobs) -> Case:
     cell, task, episode, _ = dossier
     score = 0 if cell.status == "error" else cell.automated if cell.score is None else cell.score
-    is_baseline = cell.model == NO_MODEL and cell.harness != "submitted"
+    # Work that was only handed in for grading has no model either, but nor has it a harness.
+    is_baseline = cell.model == NO_MODEL and bool(episode and episode.setting.harness_version)
     if not episode or not episode.is_gradable or is_baseline:
         return Case(task, score, cell.ended_by, cell.error)
 

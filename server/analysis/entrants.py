@@ -54,7 +54,7 @@ def enter(
     passed_over: list[str] = []
     by_date = sorted(submissions.items(), key=lambda item: item[1].updated or "")
     for run_id, submission in reversed(by_date):
-        pair = submission.model, submission.harness
+        pair = submission.model, submission.harness.lower()
         if pair in entrants:
             passed_over.append(run_id)
         else:

@@ -23,8 +23,7 @@ def import_results(
 ) -> None:
     """Import PawBench's submissions or run files: all of them, or none if one is malformed."""
     imported = with_bench(lambda bench: importing.import_results(bench, path, suite, harness))
-    say(f"{imported.run_count} runs of {imported.suite}, with {imported.cell_count} new cells.")
-    say(some_of(imported.run_ids))
+    say(f"Imported into {imported.suite}: {some_of(imported.run_ids)}. New cells: {imported.cell_count}.")
     for problem in imported.problems:
         say(problem)
 

@@ -1,8 +1,9 @@
 """PawBench's submission: one pair's means, overall and for each label, with nothing on single tasks."""
 
+import re
 from typing import Annotated
 
-from pydantic import ConfigDict, Field, NonNegativeInt, StringConstraints
+from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, StringConstraints
 
 from ...tasks.frozen import Frozen
 from ...tasks.slices import Slice, fold
@@ -10,6 +11,13 @@ from ...tasks.slices import Slice, fold
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Means = dict[Name, Share | None]
+
+
+def _dated(text: str) -> str:
+    """Submissions are put in order by this text."""
+    if not re.match(r"\d{4}-\d\d-\d\d", text):
+        raise ValueError("write the date as YYYY-MM-DD")
+    return text
 
 
 class Submission(Frozen):
@@ -28,7 +36,7 @@ class Submission(Frozen):
     tasks_errored: NonNegativeInt = 0
     tasks_missing: NonNegativeInt = 0
     missing_metadata: NonNegativeInt = 0
-    updated: Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\d")] | None = None
+    updated: Annotated[str, AfterValidator(_dated)] | None = None
     by_complexity: Means = {}
     by_environment: Means = {}
     by_scenario: Means = {}

@@ -60,7 +60,6 @@ function showShares({ board }) {
           table(["Source", "Share", ""], ["model", "harness", "interaction"], share),
         ]
       : make("p", {}, "Sharing out the variance takes two models, each scored on the same two harnesses."),
-    part("Harness spread", board.spreads.length ? table(["Model", "Spread", "Best"], board.spreads, (one) => [one.model, points(one.spread), one.best], 5) : []),
     part("Notes", board.notes.map((note) => make("p", { className: "note" }, note))),
   );
 }
@@ -81,7 +80,7 @@ function showContests({ contests }) {
   fill(
     byId("contests"),
     make("h2", {}, "Comparisons"),
-    make("p", {}, "Paired by task, over the tasks that both have a score for. p is adjusted for the number of comparisons here."),
+    make("p", {}, "Paired by task, over the tasks that both have a score for. p and the verdict allow for the number of comparisons here; the intervals do not."),
     table(["Candidate", "Baseline", "Difference", "", "95% interval", "Tasks", "p", "Verdict"], contests, line, 6),
   );
 }

@@ -5,7 +5,7 @@ import pytest
 from pawbench_mcp.grading.diagnosis.case import Case
 from pawbench_mcp.grading.diagnosis.findings import examine
 from pawbench_mcp.sandbox.gateway.spending import Budget
-from pawbench_mcp.sandbox.trace.model import MAIN, Step, Thread, ToolCall, Trace
+from pawbench_mcp.sandbox.trace.model import MAIN, Picture, Step, Thread, ToolCall, Trace
 from pawbench_mcp.server.analysis.diagnosis import examine_all
 from pawbench_mcp.store.marks import Dossier
 from pawbench_mcp.store.records import Cell
@@ -160,6 +160,18 @@ def test_a_search_tool_that_is_not_set_up_counts_as_absent(studio, result, kinds
     )
     trace = Trace(threads=(Thread(id=MAIN, kind="main", tools=("web_search",)),), steps=steps)
     case = Case(studio.task(**OPEN, prompt="Search for it."), 1, "finished", trace=trace, snapshot={})
+
+    assert [finding.kind for finding in examine(case)] == kinds
+
+
+@pytest.mark.parametrize(("screens", "kinds"), [("aaa", ["repeated_action"]), ("abc", [])])
+def test_scrolling_is_a_repeat_only_if_the_screen_stays_the_same(studio, screens, kinds):
+    steps = []
+    for screen in screens:
+        steps.append(Step(role="assistant", tool_calls=(ToolCall(id="1", name="scroll", arguments={}),)))
+        steps.append(Step(role="tool", call_id="1", images=(Picture(digest=screen, media_type="image/png"),)))
+    trace = Trace(threads=(Thread(id=MAIN, kind="main", tools=("scroll",)),), steps=steps)
+    case = Case(studio.task(), 1, "finished", trace=trace, snapshot={})
 
     assert [finding.kind for finding in examine(case)] == kinds
 

@@ -83,7 +83,7 @@ async def test_a_submission_is_kept_once_exported_as_it_came_and_deleted_with_it
 
 
 async def test_the_later_of_two_submissions_stands(mcp, tmp_path):
-    earlier = SUBMISSION | {"overall": 0.1, "updated": "2026-01-01"}
+    earlier = SUBMISSION | {"harness": "Hermes", "overall": 0.1, "updated": "2026-01-01"}
     await mcp.call("import_results", path=write_json(tmp_path / "two.json", [SUBMISSION, earlier]))
 
     assert [row["score"] for row in (await mcp.call("get_leaderboard"))["rows"]] == [0.6]
@@ -144,6 +144,7 @@ def with_result(**fields):
         (SUBMISSION | {"overall": 61.2}, "overall: Input should be less than or equal to 1"),
         (SUBMISSION | {"overall": float("nan")}, "overall: "),
         (SUBMISSION | {"by_modality": {"text": "high"}}, "by_modality.text: "),
+        (SUBMISSION | {"updated": "01/03/2026"}, "updated: write the date as YYYY-MM-DD"),
         (SUBMISSION | {"model": "\ud800"}, "UTF-8"),
         ([SUBMISSION, {"harness": "hermes", "overall": 1}], "item 1: model: Field required"),
         (with_result(score=7), "results.1: score is above max_score"),
