@@ -32,9 +32,15 @@ async function openCell(index) {
     warnings.filter(Boolean).map((warning) => make("p", { className: "note" }, warning)),
     part("Findings", detail.findings.map(findingLine)),
     part("Checks", scoreTable("Check", detail.checks)),
-    part("Judge", [...scoreTable("Criterion", detail.criteria), ...(detail.notes ? [make("pre", {}, detail.notes)] : [])]),
+    part("Judge", [
+      ...scoreTable("Criterion", detail.criteria),
+      ...(detail.notes ? [make("pre", {}, detail.notes)] : []),
+    ]),
     part("Files that the agent changed", detail.files.map(fileView)),
-    part("Trace", detail.steps.map((step, position) => stepView(step, detail.steps[position - 1], cited))),
+    part(
+      "Trace",
+      detail.steps.map((step, position) => stepView(step, detail.steps[position - 1], cited)),
+    ),
     make("p", {}, "Long text is cut, and marked so. get_trace and get_artifact have all of it."),
   );
   dialog.showModal();
@@ -47,17 +53,34 @@ function part(title, content) {
 
 function scoreTable(title, scores) {
   const entries = Object.entries(scores);
-  return entries.length ? table([title, "Points", ""], entries, ([name, score]) => [name, points(score), bar(Math.min(1, score))]) : [];
+  return entries.length
+    ? table([title, "Points", ""], entries, ([name, score]) => [name, points(score), bar(Math.min(1, score))])
+    : [];
 }
 
 function findingLine(finding) {
-  const steps = finding.steps.map((step) => link(`step ${step}`, () => byId(`step-${step}`).scrollIntoView()));
-  return make("p", {}, make("b", { className: finding.owner }, `${finding.kind} (${finding.owner}) `), `${finding.detail} `, steps);
+  const steps = finding.steps.map((step) =>
+    link(`step ${step}`, () => byId(`step-${step}`).scrollIntoView()),
+  );
+  return make(
+    "p",
+    {},
+    make("b", { className: finding.owner }, `${finding.kind} (${finding.owner}) `),
+    `${finding.detail} `,
+    steps,
+  );
 }
 
 function fileView(file) {
-  const content = file.image ? make("img", { src: file.image, alt: file.path }) : make("pre", {}, file.text ?? "");
-  return make("details", {}, make("summary", {}, file.path, make("span", {}, `${file.change}, ${file.size} bytes`)), content);
+  const content = file.image
+    ? make("img", { src: file.image, alt: file.path })
+    : make("pre", {}, file.text ?? "");
+  return make(
+    "details",
+    {},
+    make("summary", {}, file.path, make("span", {}, `${file.change}, ${file.size} bytes`)),
+    content,
+  );
 }
 
 function stepView(step, previous, cited) {
@@ -75,4 +98,3 @@ function stepView(step, previous, cited) {
     ),
   ];
 }
-

@@ -27,14 +27,28 @@ function table(columns, items, cellsOf, batch = 50) {
 
   function extend(count) {
     for (const item of items.slice(body.rows.length, body.rows.length + count)) {
-      body.append(make("tr", {}, cellsOf(item).map((content) => make("td", {}, content))));
+      body.append(
+        make(
+          "tr",
+          {},
+          cellsOf(item).map((content) => make("td", {}, content)),
+        ),
+      );
     }
     more.textContent = `Show more (${items.length - body.rows.length} left)`;
     more.hidden = body.rows.length === items.length;
   }
 
   extend(batch);
-  const head = make("thead", {}, make("tr", {}, columns.map((column) => make("th", {}, column))));
+  const head = make(
+    "thead",
+    {},
+    make(
+      "tr",
+      {},
+      columns.map((column) => make("th", {}, column)),
+    ),
+  );
   return [make("table", {}, head, body), more];
 }
 
@@ -52,4 +66,3 @@ function interval(value, low, high, className, place = (share) => share) {
   const span = low != null && mark("span", place(low), place(high));
   return make("div", { className: `track ${className}` }, span, value != null && mark("dot", place(value)));
 }
-

@@ -6,7 +6,8 @@ const SHORTCUTS = { "all tasks": "Overall", "modality=text": "Text", "modality=m
 
 const currentView = () => views[byId("slice").value];
 const cellLink = (id) => link(id, () => openCell(positions.get(id)));
-const range = (row, write = points) => (row.ci_low == null ? "" : `${write(row.ci_low)} to ${write(row.ci_high)}`);
+const range = (row, write = points) =>
+  row.ci_low == null ? "" : `${write(row.ci_low)} to ${write(row.ci_high)}`;
 
 function gaps(row) {
   const counts = Object.entries(row.counts).filter(([status, count]) => count && status !== "scored");
@@ -36,7 +37,9 @@ function showMatrix({ board }) {
 
   const line = (model) => [
     model,
-    ...harnesses.map((harness) => tile(board.rows.find((row) => row.model === model && row.harness === harness))),
+    ...harnesses.map((harness) =>
+      tile(board.rows.find((row) => row.model === model && row.harness === harness)),
+    ),
     points(board.spreads.find((one) => one.model === model)?.spread),
   ];
   const size = board.task_count == null ? "" : `, ${board.task_count} tasks`;
@@ -50,17 +53,28 @@ function showMatrix({ board }) {
 
 function showShares({ board }) {
   const { variance } = board;
-  const share = (name) => [name, `${points(variance[name])}%`, bar(variance[name], name === "interaction" ? "task" : name)];
+  const share = (name) => [
+    name,
+    `${points(variance[name])}%`,
+    bar(variance[name], name === "interaction" ? "task" : name),
+  ];
   fill(
     byId("shares"),
     make("h2", {}, "Model or harness?"),
     variance
       ? [
-          make("p", {}, `Shares of the variance among ${variance.model_count} models on ${variance.harnesses.length} harnesses. The interaction includes noise.`),
+          make(
+            "p",
+            {},
+            `Shares of the variance among ${variance.model_count} models on ${variance.harnesses.length} harnesses. The interaction includes noise.`,
+          ),
           table(["Source", "Share", ""], ["model", "harness", "interaction"], share),
         ]
       : make("p", {}, "Sharing out the variance takes two models, each scored on the same two harnesses."),
-    part("Notes", board.notes.map((note) => make("p", { className: "note" }, note))),
+    part(
+      "Notes",
+      board.notes.map((note) => make("p", { className: "note" }, note)),
+    ),
   );
 }
 
@@ -69,19 +83,44 @@ function showContests({ contests }) {
   const reach = 1.05 * Math.max(0.01, ...ends.map(Math.abs));
 
   function line({ baseline, candidate, change }) {
-    const plot = interval(change.difference, change.ci_low, change.ci_high, change.verdict, (value) => 0.5 + value / reach / 2);
+    const plot = interval(
+      change.difference,
+      change.ci_low,
+      change.ci_high,
+      change.verdict,
+      (value) => 0.5 + value / reach / 2,
+    );
     plot.append(make("span", { className: "zero" }));
-    const chance = change.p_value == null ? "–" : change.p_value < 0.001 ? "< 0.001" : change.p_value.toFixed(3);
+    const chance =
+      change.p_value == null ? "–" : change.p_value < 0.001 ? "< 0.001" : change.p_value.toFixed(3);
     const verdict = make("b", { className: change.verdict }, change.verdict);
-    return [candidate, baseline, signed(change.difference), plot, range(change, signed), change.task_count ?? "–", chance, verdict];
+    return [
+      candidate,
+      baseline,
+      signed(change.difference),
+      plot,
+      range(change, signed),
+      change.task_count ?? "–",
+      chance,
+      verdict,
+    ];
   }
 
   byId("contests").hidden = contests.length === 0;
   fill(
     byId("contests"),
     make("h2", {}, "Comparisons"),
-    make("p", {}, "Paired by task, over the tasks that both have a score for. p and the verdict allow for the number of comparisons here; the intervals do not."),
-    table(["Candidate", "Baseline", "Difference", "", "95% interval", "Tasks", "p", "Verdict"], contests, line, 6),
+    make(
+      "p",
+      {},
+      "Paired by task, over the tasks that both have a score for. p and the verdict allow for the number of comparisons here; the intervals do not.",
+    ),
+    table(
+      ["Candidate", "Baseline", "Difference", "", "95% interval", "Tasks", "p", "Verdict"],
+      contests,
+      line,
+      6,
+    ),
   );
 }
 
@@ -98,8 +137,14 @@ function showFindings({ findings }) {
   fill(
     byId("findings"),
     make("h2", {}, "Findings"),
-    make("p", {}, "Heuristics. The points are all that the flagged cells lost, so findings overlap and none proves a cause."),
-    findings.length ? table(["Finding", "Owner", "Cells", "Points lost", "Example", "Try"], findings, line) : "No rule fired.",
+    make(
+      "p",
+      {},
+      "Heuristics. The points are all that the flagged cells lost, so findings overlap and none proves a cause.",
+    ),
+    findings.length
+      ? table(["Finding", "Owner", "Cells", "Points lost", "Example", "Try"], findings, line)
+      : "No rule fired.",
   );
 }
 
@@ -115,7 +160,20 @@ function showRanking({ board }) {
     row.seconds?.toFixed(0) ?? "–",
     row.run_ids.join(", "),
   ];
-  const columns = ["Rank", "Pair", "Score", "", "Of scored", "Automated", "Judge", "pass@1", "Tokens", "Cost", "Seconds", "Runs"];
+  const columns = [
+    "Rank",
+    "Pair",
+    "Score",
+    "",
+    "Of scored",
+    "Automated",
+    "Judge",
+    "pass@1",
+    "Tokens",
+    "Cost",
+    "Seconds",
+    "Runs",
+  ];
   fill(
     byId("ranking"),
     make("h2", {}, "Leaderboard"),
@@ -128,11 +186,21 @@ function showCells() {
   const tasks = new Set(currentView().tasks);
   const [pair, kind, query] = [byId("pair").value, byId("kind").value, byId("query").value.toLowerCase()];
   const matching = cells
-    .filter((cell) => tasks.has(cell.task) && (!pair || pairName(cell) === pair) && (!kind || cell.kinds.includes(kind)))
+    .filter(
+      (cell) =>
+        tasks.has(cell.task) && (!pair || pairName(cell) === pair) && (!kind || cell.kinds.includes(kind)),
+    )
     .filter((cell) => `${cell.task} ${names[cell.task]}`.toLowerCase().includes(query))
     .sort((one, other) => (one.score ?? -1) - (other.score ?? -1));
 
-  const line = (cell) => [cellLink(cell.cell_id), names[cell.task], pairName(cell), cell.status, points(cell.score), cell.kinds.join(", ")];
+  const line = (cell) => [
+    cellLink(cell.cell_id),
+    names[cell.task],
+    pairName(cell),
+    cell.status,
+    points(cell.score),
+    cell.kinds.join(", "),
+  ];
   byId("cells").hidden = cells.length === 0;
   fill(
     byId("listing"),
@@ -151,20 +219,47 @@ function filterCells(pair, kind) {
 function showSlice(index) {
   byId("slice").value = index;
   for (const button of byId("shortcuts").children) button.ariaPressed = button.value === String(index);
-  for (const show of [showMatrix, showShares, showContests, showFindings, showRanking, showCells]) show(currentView());
+  for (const show of [showMatrix, showShares, showContests, showFindings, showRanking, showCells])
+    show(currentView());
 }
 
 function start() {
   const option = (value, text = value) => make("option", { value }, text);
-  const numbered = views.map((view, index) => ({ index, dimension: view.dimension, slice: view.board.slice }));
-  const optionsOf = (dimension) => numbered.filter((one) => one.dimension === dimension).map((one) => option(one.index, one.slice));
+  const numbered = views.map((view, index) => ({
+    index,
+    dimension: view.dimension,
+    slice: view.board.slice,
+  }));
+  const optionsOf = (dimension) =>
+    numbered.filter((one) => one.dimension === dimension).map((one) => option(one.index, one.slice));
   const dimensions = distinct(views.map((view) => view.dimension)).filter(Boolean);
   const shortcuts = Object.keys(SHORTCUTS).flatMap((slice) => numbered.filter((one) => one.slice === slice));
 
-  fill(byId("slice"), optionsOf(""), dimensions.map((label) => make("optgroup", { label }, optionsOf(label))));
-  fill(byId("shortcuts"), shortcuts.map(({ index, slice }) => make("button", { value: index, onclick: () => showSlice(index) }, SHORTCUTS[slice])));
-  fill(byId("pair"), option("", "any"), distinct(views[0].board.rows.map(pairName)).sort().map((name) => option(name)));
-  fill(byId("kind"), option("", "any"), distinct(cells.flatMap((cell) => cell.kinds)).sort().map((kind) => option(kind)));
+  fill(
+    byId("slice"),
+    optionsOf(""),
+    dimensions.map((label) => make("optgroup", { label }, optionsOf(label))),
+  );
+  fill(
+    byId("shortcuts"),
+    shortcuts.map(({ index, slice }) =>
+      make("button", { value: index, onclick: () => showSlice(index) }, SHORTCUTS[slice]),
+    ),
+  );
+  fill(
+    byId("pair"),
+    option("", "any"),
+    distinct(views[0].board.rows.map(pairName))
+      .sort()
+      .map((name) => option(name)),
+  );
+  fill(
+    byId("kind"),
+    option("", "any"),
+    distinct(cells.flatMap((cell) => cell.kinds))
+      .sort()
+      .map((kind) => option(kind)),
+  );
 
   byId("slice").onchange = (event) => showSlice(event.target.value);
   for (const filter of ["pair", "kind", "query"]) byId(filter).oninput = showCells;
