@@ -5,17 +5,20 @@ import re
 import shlex
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 
 from anyio import to_thread
 
+from ..sandbox.episode import Episode
 from ..sandbox.gateway.chat import Json, mapping, well_formed
 from ..sandbox.gateway.endpoint import serve_gateway
 from ..sandbox.gateway.gateway import Gateway
 from ..sandbox.sandbox import Completed, Sandbox
 from ..sandbox.sandboxes import Sandboxes
 from ..sandbox.trace.model import Trace
-from ..tasks.files import Tree
+from ..tasks.files import load_tree
 from ..tasks.model import Task
 from .errors import GraderError
 from .transcript import transcript
@@ -30,11 +33,18 @@ _RUNNER = (_GUEST / "run_checks.py").read_text()
 _IMPORT_GUARD = (_GUEST / "sitecustomize.py").read_text()
 
 
-async def run_checks(
-    task: Task, snapshot: Tree, trace: Trace, sandboxes: Sandboxes, judge: Gateway | None
-) -> Completed:
-    """The finished runner, for `values_of`. Checks that call a model reach `judge` through the gateway."""
+@dataclass(frozen=True)
+class Checked:
+    score: float
+    values: dict[str, float]
+    reasons: dict[str, str] = field(default_factory=dict[str, str])
+
+
+async def run(task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None) -> Completed:
+    """The finished runner, for `read`. Checks that call a model reach `judge` through the gateway."""
     seconds = sandboxes.settings.limits.check_seconds
+    snapshot = await to_thread.run_sync(load_tree, sandboxes.blobs, episode.workspace)
+    trace = await to_thread.run_sync(Trace.load, sandboxes.blobs, episode.trace)
     tree = await to_thread.run_sync(for_checks, snapshot, task)
 
     async with sandboxes.open(await sandboxes.environment(task.runtime), seconds=seconds + 600) as sandbox:
@@ -59,8 +69,26 @@ async def run_checks(
             )
 
 
-def values_of(runner: Completed) -> dict[str, float]:
-    """Each check's value. Raises GraderError unless there is at least one and all lie between 0 and 1."""
+def read(runner: Completed) -> Checked:
+    """Raises GraderError unless there is at least one value and all lie between 0 and 1."""
+    returned = mapping(outcome_of(runner).get("values"))
+    if not 0 < len(returned) <= MOST_CHECKS:
+        raise GraderError(
+            f"grade() returned {len(returned)} numbers. It must return a dict of 1 to {MOST_CHECKS}."
+        )
+
+    values = {name: fraction(f"The check {name[:100]!r}", value) for name, value in returned.items()}
+    return Checked(fmean(values.values()), values)
+
+
+def fraction(whose: str, value: object) -> float:
+    if not (isinstance(value, float) and -1e-9 <= value <= 1 + 1e-9):
+        raise GraderError(f"{whose} returned {value}. A value must be from 0 to 1.")
+    return min(1, max(0, value))
+
+
+def outcome_of(runner: Completed) -> Json:
+    """What a runner reported. Raises GraderError if the code that it ran did not come to a proper end."""
     if runner.timed_out:
         raise GraderError("The checks did not end in time. Mend them, or raise check_seconds under [limits].")
     try:
@@ -77,16 +105,7 @@ def values_of(runner: Completed) -> dict[str, float]:
         )
     if "raised" in outcome:
         raise GraderError(f"The checks raised {outcome['raised']}")
-
-    values = mapping(outcome.get("values"))
-    if not 0 < len(values) <= MOST_CHECKS:
-        raise GraderError(
-            f"grade() returned {len(values)} numbers. It must return a dict of 1 to {MOST_CHECKS}."
-        )
-    for name, value in values.items():
-        if not (isinstance(value, float) and -1e-9 <= value <= 1 + 1e-9):
-            raise GraderError(f"The check {name[:100]!r} returned {value}. A value must be from 0 to 1.")
-    return {name: min(1, max(0, value)) for name, value in values.items()}
+    return outcome
 
 
 def imported_packages(code: str) -> list[str]:

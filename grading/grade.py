@@ -1,10 +1,9 @@
 """The second half of a cell: from an episode to a grade."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from statistics import fmean
-from typing import Literal
+from typing import Literal, Protocol
 
 from anyio import to_thread
 
@@ -14,16 +13,34 @@ from ..sandbox.gateway import provider
 from ..sandbox.gateway.gateway import Gateway
 from ..sandbox.gateway.models import Model
 from ..sandbox.gateway.spending import Usage
+from ..sandbox.sandbox import Completed
+from ..sandbox.sandboxes import Sandboxes
 from ..sandbox.trace.model import Trace
 from ..tasks.files import Blobs, Tree, file_entry, load_tree, save_tree
 from ..tasks.frozen import Frozen
-from ..tasks.model import Task
-from .checks import run_checks, values_of
+from ..tasks.model import Checker, Task
+from . import checks, verifier
+from .checks import Checked
 from .errors import GraderError, JudgeError
 from .evidence import gather
 from .judge import PROMPT_VERSION, Hearing
 from .scoring import combine
 from .verdict import Verdict
+
+
+class Checking(Protocol):
+    """A way to run a task's checks. A new one is a module with these two functions, and a line in `CHECKERS`."""
+
+    async def run(
+        self, task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None
+    ) -> Completed: ...
+
+    def read(self, runner: Completed) -> Checked:
+        """Raises GraderError."""
+        ...
+
+
+CHECKERS: dict[Checker, Checking] = {"grade": checks, "verifier": verifier}
 
 
 class Grade(Frozen):
@@ -33,6 +50,8 @@ class Grade(Frozen):
     ungated_score: float | None = None
     automated: float | None = None
     checks: dict[str, float] = {}
+    reasons: dict[str, str] = {}
+    """Why a check came out as it did, where the checks say."""
     verdict: Verdict | None = None
     judge_model: str | None = None
     judge_prompt_version: str | None = None
@@ -44,7 +63,7 @@ class Grade(Frozen):
 
 @dataclass
 class _Findings:
-    checks: dict[str, float] = field(default_factory=dict[str, float])
+    checked: Checked | None = None
     checks_output: bytes = b""
     verdict: Verdict | None = None
     error: Failure | None = None
@@ -70,15 +89,15 @@ async def grade(task: Task, episode: Episode, judge: Model | None, means: Means)
 async def _examine(
     task: Task, episode: Episode, hearing: Hearing | None, means: Means, findings: _Findings
 ) -> None:
-    snapshot = await to_thread.run_sync(load_tree, means.blobs, episode.workspace)
-    trace = await to_thread.run_sync(Trace.load, means.blobs, episode.trace)
-
     if task.checks:
-        runner = await run_checks(task, snapshot, trace, means.sandboxes, hearing and hearing.gateway)
+        checker = CHECKERS[task.checker]
+        runner = await checker.run(task, episode, means.sandboxes, hearing and hearing.gateway)
         findings.checks_output = runner.stderr
-        findings.checks = values_of(runner)
+        findings.checked = checker.read(runner)
 
     if hearing and task.labels.grading != "automated":
+        snapshot = await to_thread.run_sync(load_tree, means.blobs, episode.workspace)
+        trace = await to_thread.run_sync(Trace.load, means.blobs, episode.trace)
         staged = await to_thread.run_sync(load_tree, means.blobs, episode.staged)
         look = partial(
             gather, trace, staged, snapshot, means.blobs, with_images=hearing.gateway.model.sees_images
@@ -87,7 +106,8 @@ async def _examine(
 
 
 def _conclude(task: Task, findings: _Findings, hearing: Hearing | None, blobs: Blobs) -> Grade:
-    automated = fmean(findings.checks.values()) if findings.checks else None
+    checked = findings.checked
+    automated = checked.score if checked else None
     status = "error" if findings.error else "needs_judge" if task.needs_judge and not hearing else "scored"
     judged = findings.verdict.total if findings.verdict else 0
     score = combine(task.labels.grading, task.weights, automated or 0, judged) if status == "scored" else None
@@ -98,7 +118,8 @@ def _conclude(task: Task, findings: _Findings, hearing: Hearing | None, blobs: B
         score=score.value if score else None,
         ungated_score=score.ungated if score else None,
         automated=automated,
-        checks=findings.checks,
+        checks=checked.values if checked else {},
+        reasons=checked.reasons if checked else {},
         verdict=findings.verdict,
         judge_model=hearing.gateway.model.model if hearing else None,
         judge_prompt_version=PROMPT_VERSION if hearing else None,

@@ -11,6 +11,7 @@ from anyio import to_thread
 from ..tasks.files import Blobs, Tree, file_entry, save_tree
 from ..tasks.frozen import Frozen
 from ..tasks.model import Task
+from .apps.running import WayIn, run_apps
 from .errors import CellError, Failure
 from .gateway import provider
 from .gateway.endpoint import serve_gateway
@@ -63,6 +64,9 @@ class Setting(Frozen):
     model: str = ""
     timeout_seconds: float | None = None
     limits: Limits | None = None
+    way_in: WayIn | None = None
+    """How the agent reached the apps, if the task has them."""
+    browser: str = ""
 
 
 class Episode(Frozen):
@@ -73,6 +77,8 @@ class Episode(Frozen):
     workspace: str
     trace: str
     logs: str = ""
+    apps: Tree = {}
+    """The apps' final state, and how it differs from the task's."""
     setting: Setting
     seconds: float = 0
     steps: int = 0
@@ -112,7 +118,10 @@ async def play(casting: Casting, means: Means, harness: Harness | None = None) -
 
     network = task.labels.environment == "open"
     lifetime = casting.seconds + GRACE_SECONDS
-    async with sandboxes.open(environment, seconds=lifetime, network=network, toolkits=installed) as sandbox:
+    async with (
+        sandboxes.open(environment, seconds=lifetime, network=network, toolkits=installed) as sandbox,
+        run_apps(task.apps, casting.harness.variants, sandbox, means.blobs) as apps,
+    ):
         await sandbox.put(task.files)
         assignment = Assignment(
             task,
@@ -121,6 +130,7 @@ async def play(casting: Casting, means: Means, harness: Harness | None = None) -
             variants=casting.harness.variants,
             prefix=installed[0].prefix if installed else "",
             env={name: os.environ[name] for name in casting.harness.settings.pass_env if name in os.environ},
+            apps=apps,
         )
         course = await _against_the_clock(harness, assignment, casting, means)
 
@@ -128,11 +138,13 @@ async def play(casting: Casting, means: Means, harness: Harness | None = None) -
         snapshot = await sandbox.snapshot()
         logs = (await sandbox.snapshot(sandbox.home, only=harness.logs)).tree if harness.logs else {}
 
+    app_files = await apps.record() if apps else {}
+
     def record() -> Episode:
         output: Tree = (
             {"output.log": file_entry(means.blobs, bytes(assignment.log))} if assignment.log else {}
         )
-        trace = assignment.recorder.finish(means.blobs)
+        trace = assignment.recorder.finish(means.blobs).with_screens(assignment.screens)
         return Episode(
             ended_by=course.ended_by,
             staged=save_tree(means.blobs, task.files),
@@ -140,6 +152,7 @@ async def play(casting: Casting, means: Means, harness: Harness | None = None) -
             trace=trace.save(means.blobs),
             steps=sum(len(step.tool_calls) for step in trace.steps),
             logs=save_tree(means.blobs, logs | output),
+            apps=app_files,
             setting=Setting(
                 task_hash=task.hash,
                 sandbox=sandboxes.name,
@@ -149,6 +162,8 @@ async def play(casting: Casting, means: Means, harness: Harness | None = None) -
                 model=casting.model.model if casting.model else "",
                 timeout_seconds=casting.seconds,
                 limits=sandboxes.settings.limits,
+                way_in=apps.way_in if apps else None,
+                browser=apps.browser if apps else "",
             ),
             seconds=round(course.seconds, 3),
             usage=course.usage or Usage(),

@@ -1,9 +1,10 @@
-"""A cell's files: its workspace, and under names that start with `@`, its logs, trace and grading records."""
+"""A cell's files: its workspace, and under names that start with `@`, its logs, trace, apps and grading records."""
 
 from dataclasses import dataclass
 
 from anyio import to_thread
 
+from ..sandbox.apps.running import LIVE_STATE
 from ..sandbox.episode import Episode
 from ..sandbox.images import IMAGE_SUFFIXES, for_a_model
 from ..sandbox.trace.model import Trace
@@ -104,9 +105,9 @@ async def open_artifacts(bench: Bench, cell: Cell, wanted: str = "") -> Artifact
     if run.plan.kind == "attempt" and cell.status in UNDER_WAY and not cell.ended_by:
         staged = (await load_task(bench.store, cell.task_hash)).files
         latest = await live_workspace(bench, cell)
-        return Artifacts(
-            blobs, staged, await to_thread.run_sync(load_tree, blobs, latest) if latest else staged, {}, {}
-        )
+        workspace = await to_thread.run_sync(load_tree, blobs, latest) if latest else dict(staged)
+        workspace.pop(LIVE_STATE, None)
+        return Artifacts(blobs, staged, workspace, {}, {})
 
     episode = await open_episode(bench, cell)
     if wanted.startswith("@grading") and not wanted.rpartition("/")[2].startswith("judge-reply"):
@@ -125,6 +126,7 @@ def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Ar
         for path, entry in (load_tree(blobs, tree) if tree else {}).items()
         if entry.kind != "folder"
     }
+    records |= {f"@apps/{path}": entry for path, entry in episode.apps.items()}
 
     def whole_blob(digest: str) -> Entry:
         return Entry(digest=digest, size=blobs.path(digest).stat().st_size)

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from statistics import fmean
 
+from ..sandbox.apps.browser.installation import find_chromium
+from ..sandbox.apps.running import BROWSER
 from ..store.cells import Precedent, load_precedents
-from ..tasks.errors import some_of
+from ..tasks.errors import InputError, some_of
 from ..tasks.frozen import Frozen
 from ..tasks.model import Runtime
 from .bench import Bench
@@ -47,6 +49,9 @@ async def estimate(bench: Bench, draft: Draft) -> Estimate:
 
 
 async def to_install(bench: Bench, draft: Draft) -> list[str]:
+    """What the run installs by itself. Raises InputError for what the user has to."""
+    await _check_browser(bench, draft)
+
     names = {"stock": "the stock image", "full": "the task environment"}
     runtimes: set[Runtime] = {cell.task.runtime for cell in draft.cells}
     missing = [names[runtime] for runtime in runtimes if not await draft.sandboxes.has_environment(runtime)]
@@ -57,6 +62,17 @@ async def to_install(bench: Bench, draft: Draft) -> list[str]:
         ):
             missing.append(str(toolkit))
     return list(dict.fromkeys(missing))
+
+
+async def _check_browser(bench: Bench, draft: Draft) -> None:
+    browsing = [cell for cell in draft.cells if BROWSER in draft.plan.harnesses[cell.harness].variants]
+    if without_apps := dict.fromkeys(cell.task.id for cell in browsing if not cell.task.apps):
+        raise InputError(
+            f"{browsing[0].harness} needs mail and calendar apps to open, and these tasks have none: "
+            f"{some_of(without_apps, 5)}. Leave out +{BROWSER}, or choose a suite such as assistant."
+        )
+    if browsing and not bench.settings.ray_address:  # With Ray, other machines run the browser.
+        await find_chromium()
 
 
 def warnings(bench: Bench, draft: Draft) -> list[str]:

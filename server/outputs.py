@@ -30,6 +30,11 @@ async def submit_output(
     bench: Bench, suite: Suite, task: Task, answer: str, files: Sequence[tuple[str, str]]
 ) -> str:
     """Start grading, and return the cell's id."""
+    if task.apps:
+        raise InputError(
+            f"{task.id} is graded on its mail and calendar, not on an answer or files. Use start_attempt."
+        )
+
     contents = {relative_path(path): content.encode(errors="replace") for path, content in files}
     if len(answer) + sum(map(len, contents.values())) > MOST_OUTPUT_BYTES:
         raise InputError(

@@ -34,6 +34,9 @@ class StepView(Frozen):
     call_id: str
     images: list[str]
     """Paths for get_artifact."""
+    action: str
+    """What a browser step did. Its screenshot is in `images`."""
+    url: str
     seconds: float
     retries: int
 
@@ -64,7 +67,7 @@ def step_views(trace: Trace, query: str, detail: Detail) -> list[StepView]:
 
 def full_text(step: Step) -> str:
     calls = [f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}" for call in step.tool_calls]
-    return "\n\n".join(filter(None, [step.reasoning, step.text, *calls]))
+    return "\n\n".join(filter(None, [step.reasoning, step.action, step.text, *calls]))
 
 
 def image_paths(number: int, step: Step) -> list[str]:
@@ -93,6 +96,8 @@ def _view(number: int, step: Step, most: int) -> StepView:
         ],
         call_id=step.call_id[:100],
         images=image_paths(number, step)[:20],
+        action=fitted(step.action, 400),
+        url=fitted(step.url, 400),
         seconds=step.seconds,
         retries=step.retries,
     )

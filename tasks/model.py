@@ -7,13 +7,19 @@ from functools import cached_property
 from typing import Literal
 
 from .errors import InputError, some_of, unknown
-from .files import Tree
+from .files import Entry, Tree
 from .frozen import Frozen
 
 GradingType = Literal["automated", "llm_judge", "hybrid"]
 
 Runtime = Literal["stock", "full"]
 """`stock` is bash and Python's standard library. `full` is the task environment, built on first use."""
+
+Checker = Literal["grade", "verifier"]
+"""`grade` reads the workspace and the transcript. A `verifier` reads the apps' final state."""
+
+APPS_COMMAND = "~/bin/apps"
+"""Where an agent in a sandbox finds the apps' operations."""
 
 
 class Labels(Frozen):
@@ -37,6 +43,16 @@ class Weights(Frozen):
     llm_judge: float = 0.5
 
 
+class Apps(Frozen):
+    """The simulated mail and calendar in which a task is done."""
+
+    state: Entry
+    request: str
+    """The prompt, less what it says about the tools. It is what an agent with a browser is asked."""
+    step_limit: int
+    resolution: tuple[int, int]
+
+
 class Task(Frozen):
     """Everything needed to run and grade a task. Its files are named by hash, so it travels as JSON."""
 
@@ -50,12 +66,14 @@ class Task(Frozen):
     runtime: Runtime = "full"
     files: Tree = {}
     missing_files: tuple[str, ...] = ()
+    apps: Apps | None = None
 
     # What follows would give the game away, and is kept from the agent.
     answer_keys: Tree = {}
     expected_behavior: str = ""
     criteria: str = ""
     rubric: str = ""
+    checker: Checker = "grade"
     checks: str = ""
     solution: str = ""
     weights: Weights = Weights()

@@ -14,6 +14,7 @@ from .errors import InputError
 
 KNOWN_SOURCES = {
     "pawbench": "https://github.com/agentscope-ai/PawBench.git#0f794a8bb6c27aa9ee4091b2691fa30e4ed9cc8f",
+    "pa-bench": "https://github.com/vibrantlabsai/PA-Bench.git#e78f649021585e8478df669e1804758a72569249",
 }
 
 BUNDLED = {folder.name: folder for folder in sorted((Path(__file__).parent / "bundled").iterdir())}

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ...tasks.model import Task
+from ..apps.running import RunningApps
 from ..concurrency import background
 from ..errors import SandboxError
 from ..gateway.endpoint import Endpoint
 from ..gateway.gateway import Gateway
 from ..link import Channel
 from ..sandbox import Command, Sandbox, exit_code
+from ..trace.model import Screen
 from ..trace.recorder import Recorder
 from .packages import Package
 
@@ -45,6 +47,8 @@ class Assignment:
     env: Mapping[str, str] = field(default_factory=dict[str, str])
     """The variables that the user has chosen to pass on."""
     log: bytearray = field(default_factory=bytearray)
+    apps: RunningApps | None = None
+    screens: list[Screen] = field(default_factory=list[Screen])
 
     @property
     def gateway(self) -> Gateway:

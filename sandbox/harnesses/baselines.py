@@ -9,7 +9,10 @@ async def solve(assignment: Assignment) -> Ending:
     """Run the reference solution. What it prints is the answer."""
     solution = assignment.task.solution
     if not solution:
-        raise TaskError("The task has no reference solution. Add a '## Reference Solution' section.")
+        remedy = (
+            "a solution.sh to its folder" if assignment.task.apps else "a '## Reference Solution' section"
+        )
+        raise TaskError(f"The task has no reference solution. Add {remedy}.")
 
     call = ToolCall(id="solution", name="shell", arguments={"command": solution})
     assignment.recorder.add(Step(role="assistant", tool_calls=(call,)))

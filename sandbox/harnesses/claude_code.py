@@ -14,6 +14,12 @@ async def play(assignment: Assignment) -> Ending:
         *("--print", "--model", endpoint.model, "--output-format", "stream-json", "--verbose"),
         *("--permission-mode", "bypassPermissions"),
     ]
+    if assignment.apps:
+        await assignment.configure(
+            "mcp.json", {"mcpServers": {"apps": {"type": "http", "url": assignment.apps.url}}}
+        )
+        command.append(f"--mcp-config={sandbox.home}/mcp.json")
+
     env = {
         "ANTHROPIC_BASE_URL": endpoint.origin,
         "ANTHROPIC_API_KEY": endpoint.token,

@@ -67,7 +67,11 @@ def settings(assignment: Assignment) -> dict[str, object]:
         "workspace": assignment.sandbox.workspace,
         "skipBootstrap": True,  # Else it writes files of its own into the workspace.
     }
+    servers = (
+        {"apps": {"url": assignment.apps.url, "transport": "streamable-http"}} if assignment.apps else {}
+    )
     return {
+        **({"mcp": {"servers": servers}} if servers else {}),
         "models": {"catalogRefresh": {"enabled": False}, "providers": {"bench": provider}},
         "agents": {"defaults": agent},
         "gateway": {

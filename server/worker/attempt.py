@@ -6,6 +6,7 @@ from contextlib import suppress
 import anyio
 from anyio import to_thread
 
+from ...sandbox.apps.running import LIVE_STATE
 from ...sandbox.concurrency import background
 from ...sandbox.episode import Casting, Episode, Means, play
 from ...sandbox.errors import SandboxError
@@ -16,7 +17,7 @@ from ...store import attempts
 from ...store.attempts import Request
 from ...store.database import Store
 from ...store.records import Cell, Run
-from ...tasks.files import load_tree, save_tree
+from ...tasks.files import Tree, load_tree, save_tree
 from ..outputs import with_caveats
 
 POLL_SECONDS = 0.04
@@ -39,6 +40,8 @@ class Desk:
     def __init__(self, store: Store, cell_id: str, assignment: Assignment) -> None:
         self._store, self._cell_id = store, cell_id
         self._sandbox, self._recorder = assignment.sandbox, assignment.recorder
+        self._apps = assignment.apps
+        self._workspace: Tree = assignment.task.files
         self._saving = anyio.Lock()
 
     async def serve(self, seconds: float) -> Ending:
@@ -58,13 +61,16 @@ class Desk:
         return "timeout"
 
     async def _take_over(self) -> None:
-        """Bring back the workspace and the trace that an earlier worker left. Its processes are gone."""
+        """Bring back the workspace, apps and trace that an earlier worker left. Its processes are gone."""
         earlier = [
             one for one in await attempts.load_requests(self._store, self._cell_id) if one.state != "asked"
         ]
         if workspace := await attempts.latest_workspace(self._store, self._cell_id):
+            self._workspace = await to_thread.run_sync(load_tree, self._store.blobs, workspace)
+            if self._apps:
+                await self._apps.restore(self._workspace.pop(LIVE_STATE))
             await self._sandbox.run("find . -mindepth 1 -delete")
-            await self._sandbox.put(await to_thread.run_sync(load_tree, self._store.blobs, workspace))
+            await self._sandbox.put(self._workspace)
 
         for request in earlier:
             if request.kind == "command":
@@ -98,12 +104,12 @@ class Desk:
     async def _conclude(self, request: Request, output: bytes = b"", code: int | None = None) -> None:
         """Each answer comes with the workspace as it then is, for `get_artifact` and for a worker that takes over."""
         async with self._saving:
-            workspace = ""
-            with suppress(
-                SandboxError
-            ):  # A file may shrink while it is read, since processes are still running.
-                snapshot = await self._sandbox.snapshot()
-                workspace = await to_thread.run_sync(save_tree, self._store.blobs, snapshot.tree)
+            # A file may shrink while it is read, since processes are still running.
+            with suppress(SandboxError):
+                self._workspace = (await self._sandbox.snapshot()).tree
+
+            state = {LIVE_STATE: await self._apps.save()} if self._apps else {}
+            workspace = await to_thread.run_sync(save_tree, self._store.blobs, self._workspace | state)
             await attempts.conclude(self._store, request.number, output, code, workspace)
 
     def _record_call(self, request: Request) -> None:

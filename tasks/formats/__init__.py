@@ -6,7 +6,7 @@ from typing import Protocol
 from ..errors import InputError
 from ..files import Blobs
 from ..model import Problem, Task
-from . import pawbench
+from . import pa_bench, pawbench
 from .broken import BrokenTaskError
 
 
@@ -20,7 +20,8 @@ class TaskFormat(Protocol):
         ...
 
 
-FORMATS: dict[str, TaskFormat] = {"pawbench": pawbench}
+# PawBench's comes last, since it takes any Markdown file for a task.
+FORMATS: dict[str, TaskFormat] = {"pa-bench": pa_bench, "pawbench": pawbench}
 
 
 def read_tasks(root: Path, blobs: Blobs) -> tuple[list[Task], list[Problem]]:
@@ -31,7 +32,7 @@ def read_tasks(root: Path, blobs: Blobs) -> tuple[list[Task], list[Problem]]:
 
     raise InputError(
         "No tasks were found there. Give a folder that holds Markdown tasks, "
-        "either directly, in tasks/, or in data/NAME/tasks/."
+        "either directly, in tasks/, or in data/NAME/tasks/; or PA-bench scenarios, either directly or in data/."
     )
 
 

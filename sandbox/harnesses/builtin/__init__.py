@@ -1,7 +1,44 @@
-"""A small tool-calling agent that follows PawBench's four principles. Each variant switches one of them off."""
+"""A small tool-calling agent that follows PawBench's four principles. Four variants each switch one of them off."""
 
-from ..base import Harness
-from .agent import play
+import importlib
+
+from anyio import to_thread
+
+from ....tasks.errors import InputError
+from ...apps.browser.installation import find_chromium
+from ...apps.running import BROWSER
+from ...errors import SandboxError
+from ..base import Assignment, Ending, Harness
+from .agent import Agent
+from .app_tools import app_tools
+from .briefing import briefing
+from .spare_tools import SPARE_TOOLS
+from .tools import TOOLS
+
+
+async def play(assignment: Assignment) -> Ending:
+    variants = assignment.variants
+    if BROWSER in variants:
+        return await _browse(assignment)
+
+    spare = SPARE_TOOLS if "many-tools" in variants else ()
+    tools = [*TOOLS, *spare, *(app_tools() if assignment.apps else ())]
+    agent = Agent(assignment, tools, must_verify="no-verify" not in variants)
+    return await agent.work(await briefing(assignment), assignment.task.prompt)
+
+
+async def _browse(assignment: Assignment) -> Ending:
+    try:
+        chromium = await find_chromium()
+    except InputError as error:
+        raise SandboxError(str(error), stops_run=True) from error
+
+    # Playwright is an extra, and slow to import.
+    await to_thread.run_sync(importlib.import_module, f"{__name__}.browsing")
+    from .browsing import browse
+
+    return await browse(assignment, chromium)
+
 
 BUILTIN = Harness(
     play,
@@ -11,5 +48,6 @@ BUILTIN = Harness(
         "many-tools": "Offers 20 more tools, each of which the shell already covers.",
         "no-verify": "Does not check that the promised files exist before finishing.",
         "no-recovery": "Stops at the first malformed call, empty reply or overlong conversation.",
+        BROWSER: "For mail and calendar tasks: uses the apps in Chromium, and has no other tool.",
     },
 )

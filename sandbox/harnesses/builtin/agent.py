@@ -1,13 +1,14 @@
 """The agent's loop. It runs in the worker; only its tools run in the sandbox."""
 
+import math
+from collections.abc import Sequence
+
 from ....tasks.text import shorten
 from ...gateway.chat import Json, arguments_of, image_part, objects, text_of
 from ...gateway.provider import CallError
 from ...promises import absent_files, promised_files
 from ..base import Assignment, Ending
-from .briefing import briefing
-from .spare_tools import SPARE_TOOLS
-from .tools import TOOLS, BadCallError, Result, Tool
+from .tools import BadCallError, Result, Usable
 
 MOST_STEPS = 200
 MOST_RECOVERIES = 5
@@ -17,36 +18,37 @@ class OutOfChancesError(Exception):
     pass
 
 
-async def play(assignment: Assignment) -> Ending:
-    try:
-        return await Agent(assignment).work()
-    except (OutOfChancesError, CallError) as error:
-        assignment.log += f"{error}\n".encode()
-        return "harness_crash"
-
-
 class Agent:
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(
+        self, assignment: Assignment, tools: Sequence[Usable], *, must_verify: bool, most_calls: int = 0
+    ) -> None:
+        """`most_calls` limits the tool calls, in place of the usual limit on the model's turns."""
         self.assignment = assignment
-        offered = TOOLS + SPARE_TOOLS if "many-tools" in assignment.variants else TOOLS
-        self.tools: dict[str, Tool] = {tool.name: tool for tool in offered}
+        self.tools = {tool.name: tool for tool in tools}
+        self.most_steps = MOST_STEPS + most_calls
+        self.calls_left = most_calls or math.inf
         self.chances = 0 if "no-recovery" in assignment.variants else MOST_RECOVERIES
-        self.must_verify = "no-verify" not in assignment.variants
+        self.must_verify = must_verify
         self.messages: list[Json] = []
 
-    async def work(self) -> Ending:
-        self.messages = [
-            {"role": "system", "content": await briefing(self.assignment)},
-            {"role": "user", "content": self.assignment.task.prompt},
-        ]
+    async def work(self, briefing: str, prompt: str) -> Ending:
+        self.messages = [{"role": "system", "content": briefing}, {"role": "user", "content": prompt}]
+        try:
+            return await self.take_turns()
+        except (OutOfChancesError, CallError) as error:
+            self.assignment.log += f"{error}\n".encode()
+            return "harness_crash"
 
-        for _ in range(MOST_STEPS):
+    async def take_turns(self) -> Ending:
+        for _ in range(self.most_steps):
             message = await self.ask()
             answer = text_of(message.get("content"))
 
             if calls := objects(message.get("tool_calls")):
                 self.messages.append(message)
                 await self.act(calls)
+                if not self.calls_left:
+                    break
             elif not answer.strip():
                 self.recover("Your reply was empty.")
                 self.tell("Your reply was empty. Go on with the task, or give your final answer.")
@@ -75,8 +77,14 @@ class Agent:
     async def act(self, calls: list[Json]) -> None:
         images: list[Json] = []
         for call in calls:
+            if not self.calls_left:
+                break
+            self.calls_left -= 1
+
             result = await self.use_tool(call)
             self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": result.text})
+            if result.screen:
+                self.assignment.screens.append(result.screen.model_copy(update={"call_id": call["id"]}))
             if result.image:
                 images.append(image_part(result.image))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from anyio import to_thread
 
@@ -11,6 +12,7 @@ from ...gateway.chat import Json
 from ...guest_files import guest_source
 from ...images import data_url, for_a_model
 from ...sandbox import Command
+from ...trace.model import Screen
 from ..base import Assignment
 
 COMMAND_SECONDS = 300
@@ -27,6 +29,27 @@ class BadCallError(Exception):
 class Result:
     text: str
     image: str = ""
+    screen: Screen | None = None
+
+
+class Usable(Protocol):
+    """A tool of any kind."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def schema(self) -> Json: ...
+
+    async def use(self, assignment: Assignment, arguments: Json) -> Result: ...
+
+
+def function_schema(name: str, description: str, properties: Json, required: list[str]) -> Json:
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": description, "parameters": parameters},
+    }
 
 
 @dataclass(frozen=True)
@@ -40,9 +63,7 @@ class Tool:
     @property
     def schema(self) -> Json:
         properties = {name: {"type": "string"} for name in self.parameters}
-        parameters = {"type": "object", "properties": properties, "required": list(self.parameters)}
-        function = {"name": self.name, "description": self.description, "parameters": parameters}
-        return {"type": "function", "function": function}
+        return function_schema(self.name, self.description, properties, list(self.parameters))
 
     async def use(self, assignment: Assignment, arguments: Json) -> Result:
         values = [arguments.get(name) for name in self.parameters]

@@ -1,0 +1,91 @@
+"""When people are busy, and when they are all free."""
+
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+from typing import Annotated
+
+from pydantic import Field
+
+from ..gateway.chat import Json
+from .events import during, is_busy, span
+from .office import Office
+from .operation import Line, Names, Operation
+from .people import distinct, find_people, written
+
+WORKING_HOURS = (9, 17)
+
+
+class CheckAvailability(Operation):
+    """Show when the user and other people are busy, and when all are free between 9:00 and 17:00, day by day."""
+
+    people: Names = []
+    """Addresses or whole names. The user is always included."""
+    date: Line = ""
+    """The first day, as 2026-01-31. Today, if left out."""
+    days: Annotated[int, Field(ge=1, le=14)] = 1
+
+    def run(self, office: Office) -> Json:
+        people = self.everyone(office)
+        first = office.clock.read_day(self.date)
+        return {
+            "time_zone": office.clock.zone.key,
+            "days": [_day(office, people, first + timedelta(offset)) for offset in range(self.days)],
+            "calendar_not_shared": not_sharing(office, people),
+        }
+
+    def everyone(self, office: Office) -> list[Json]:
+        return distinct([office.user, *find_people(office, self.people, "person")])
+
+
+def not_sharing(office: Office, people: list[Json]) -> list[str]:
+    """Of these people, only the events that they have with the user are known."""
+    sharing = {address.casefold() for address in [office.user["email"], *office.others_events]}
+    return [written(person) for person in people if person["email"].casefold() not in sharing]
+
+
+def commitments(office: Office, person: Json, day: date) -> list[Json]:
+    """What is in the person's own calendar, and the user's events that they have not declined."""
+    address = person["email"].casefold()
+    calendars = [events for owner, events in office.others_events.items() if owner.casefold() == address]
+    found = {event["id"]: event for events in calendars for event in during(office, events, day)}
+
+    for event in during(office, office.events, day):
+        answers = [
+            guest.get("responseStatus")
+            for guest in event.get("attendees", [])
+            if guest["email"].casefold() == address
+        ]
+        if (answers or office.is_user(person)) and "declined" not in answers:
+            found[event["id"]] = event
+    return sorted(filter(is_busy, found.values()), key=span)
+
+
+def free_times(office: Office, busy: Iterable[Json], day: date) -> list[tuple[datetime, datetime]]:
+    opening, closing = (office.clock.at(day, hour) for hour in WORKING_HOURS)
+    zone = office.clock.zone
+    gaps: list[tuple[datetime, datetime]] = []
+
+    free_from = max(opening, office.clock.now)
+    for start, end in [*sorted(map(span, busy)), (closing, closing)]:
+        if free_from < min(start, closing):
+            gaps.append((free_from.astimezone(zone), min(start, closing).astimezone(zone)))
+        free_from = max(free_from, end)
+    return gaps
+
+
+def _day(office: Office, people: list[Json], day: date) -> Json:
+    busy = {written(person): commitments(office, person, day) for person in people}
+    free = free_times(office, (event for events in busy.values() for event in events), day)
+
+    def stretch(event: Json) -> str:
+        start, end = office.clock.local(event["start"]), office.clock.local(event["end"])
+        since = f"{start:%H:%M}" if start.date() == day else "00:00"
+        until = f"{end:%H:%M}" if end.date() == day else "24:00"
+        return f"{since}-{until} {event['title']}"
+
+    return {
+        "date": day.isoformat(),
+        "weekday": f"{day:%A}",
+        "busy": {person: [stretch(event) for event in events] for person, events in busy.items()},
+        "all_free": [f"{start:%H:%M}-{end:%H:%M}" for start, end in free],
+    }

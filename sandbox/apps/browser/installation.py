@@ -1,0 +1,34 @@
+"""Finding Playwright and a Chromium for it to drive. Importing this imports neither."""
+
+import importlib
+import importlib.util
+import shutil
+from pathlib import Path
+
+from anyio import to_thread
+
+from ....tasks.errors import InputError
+
+PROGRAMS = (
+    *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
+
+
+async def find_chromium() -> str:
+    """The system's, or else the one that Playwright has downloaded. Raises InputError, with the fix."""
+    if not importlib.util.find_spec("playwright"):
+        raise InputError("The browser needs Playwright. Install it with: pip install 'pawbench-mcp[browser]'")
+    if program := next(filter(None, map(shutil.which, PROGRAMS)), None):
+        return program
+
+    library = await to_thread.run_sync(importlib.import_module, "playwright.async_api")
+    async with library.async_playwright() as playwright:
+        downloaded: str = playwright.chromium.executable_path
+    if Path(downloaded).exists():
+        return downloaded
+    raise InputError(
+        "The browser needs Chromium or Chrome, and there is none on PATH. "
+        "Install one (apt install chromium), or run: playwright install chromium"
+    )

@@ -1,0 +1,175 @@
+"""Changing the calendar. No change sends mail: telling the guests is the user's job."""
+
+from datetime import UTC, datetime, time
+
+from ...tasks.errors import InputError
+from ..gateway.chat import Json
+from .clock import stamp_of
+from .events import describe_event, find_event, span
+from .office import Office
+from .operation import Line, Names, Operation, Text
+from .people import addresses, distinct, find_people, written
+
+VIDEO_SERVICE = "Google Meet"
+"""Scenarios ask for this service by name, and their verifiers look for it."""
+
+MOST_EVENTS = 10_000
+
+
+class CreateEvent(Operation):
+    """Put an event in the calendar, with the user as its organizer. No mail is sent."""
+
+    title: Line
+    start: Line
+    """As 2026-01-31T14:30, in the user's time zone unless it has an offset."""
+    end: Line
+    """From one midnight to another makes an all-day event."""
+    guests: Names = []
+    """Addresses or whole names of people whom the user knows."""
+    location: Line = ""
+    description: Text = ""
+    video: bool = False
+    """Add a Google Meet video meeting."""
+
+    def run(self, office: Office) -> Json:
+        if len(office.events) >= MOST_EVENTS:
+            raise InputError(f"The calendar is full, at {MOST_EVENTS} events. Delete one first.")
+
+        title = _title(self.title)
+        times = _times(office.clock.read(self.start, "start"), office.clock.read(self.end, "end"))
+        organizer = _invited(office, office.user) | {"responseStatus": "accepted", "isOrganizer": True}
+        attendees = _with_guests(office, [organizer], find_people(office, self.guests, "guest"))
+
+        event: Json = {
+            "id": office.new_id("event-"),
+            "calendarId": "primary",
+            "title": title,
+            "description": self.description,
+            "location": self.location,
+            **times,
+            "attendees": attendees,
+            "status": "confirmed",
+            "busyStatus": "busy",
+            "created": office.clock.stamp,
+        }
+        office.events.append(event)
+        return {"created": _save(office, event, {}, self.video)}
+
+
+class UpdateEvent(Operation):
+    """Change an event. What is left out stays as it is. No mail is sent."""
+
+    event_id: Line
+    title: Line | None = None
+    start: Line | None = None
+    """As 2026-01-31T14:30, in the user's time zone unless it has an offset."""
+    end: Line | None = None
+    add_guests: Names = []
+    remove_guests: Names = []
+    location: Line | None = None
+    description: Text | None = None
+    video: bool | None = None
+    """Add or remove the Google Meet video meeting."""
+
+    def run(self, office: Office) -> Json:
+        event, clock = _editable(office, self.event_id), office.clock
+        changes = self.model_dump(include={"location", "description"}, exclude_none=True)
+        if self.title is not None:
+            changes["title"] = _title(self.title)
+
+        if self.start is not None or self.end is not None:
+            start = clock.local(event["start"]) if self.start is None else clock.read(self.start, "start")
+            end = clock.local(event["end"]) if self.end is None else clock.read(self.end, "end")
+            changes |= _times(start, end)
+        if self.add_guests or self.remove_guests:
+            changes["attendees"] = self._attendees(office, event.get("attendees", []))
+
+        if not changes and self.video is None:
+            raise InputError("Nothing would change. Give at least one thing to change.")
+        return {"updated": _save(office, event, changes, self.video)}
+
+    def _attendees(self, office: Office, attendees: list[Json]) -> list[Json]:
+        leaving = addresses(find_people(office, self.remove_guests, "guest"))
+        if absent := sorted(leaving - addresses(attendees)):
+            guests = ", ".join(map(written, distinct(attendees))) or "none"
+            raise InputError(f"{absent[0]} is not a guest of this event. Its guests are: {guests}.")
+        if organizers := sorted(leaving & addresses(one for one in attendees if one.get("isOrganizer"))):
+            raise InputError(f"{organizers[0]} organizes this event and cannot be removed. Keep them in it.")
+
+        staying = [one for one in attendees if one["email"].casefold() not in leaving]
+        return _with_guests(office, staying, find_people(office, self.add_guests, "guest"))
+
+
+class MoveEvent(Operation):
+    """Move an event to another time, keeping its length. No mail is sent."""
+
+    event_id: Line
+    start: Line
+    """As 2026-01-31T14:30, in the user's time zone unless it has an offset."""
+
+    def run(self, office: Office) -> Json:
+        event = _editable(office, self.event_id)
+        old_start, old_end = span(event)
+        start = office.clock.read(self.start, "start")
+        end = (start.astimezone(UTC) + (old_end - old_start)).astimezone(office.clock.zone)
+        return {"moved": _save(office, event, _times(start, end), None)}
+
+
+class DeleteEvent(Operation):
+    """Cancel an event, which takes it out of the calendar. No mail is sent."""
+
+    event_id: Line
+
+    def run(self, office: Office) -> Json:
+        event = _editable(office, self.event_id)
+        for calendar in [office.events, *office.others_events.values()]:
+            calendar[:] = [other for other in calendar if other["id"] != event["id"]]
+        return {"deleted": describe_event(office, event)}
+
+
+def _editable(office: Office, event_id: str) -> Json:
+    event = find_event(office, event_id)
+    for calendar in office.calendar.get("calendars", []):
+        if calendar["id"] == event.get("calendarId") and calendar.get("canEdit") is False:
+            raise InputError(f"This event is in {calendar['name']}, which is read-only. Leave it as it is.")
+    return event
+
+
+def _title(text: str) -> str:
+    if not text.strip():
+        raise InputError("The event has no title. Give it one.")
+    return text.strip()
+
+
+def _times(start: datetime, end: datetime) -> Json:
+    if end.timestamp() <= start.timestamp():
+        raise InputError(
+            f"The end, {end:%Y-%m-%d %H:%M}, is not after the start, {start:%Y-%m-%d %H:%M}. Give a later end."
+        )
+    return {"start": stamp_of(start), "end": stamp_of(end), "isAllDay": start.time() == end.time() == time()}
+
+
+def _invited(office: Office, person: Json) -> Json:
+    return person | {"responseStatus": "needsAction", "isOrganizer": False, "isSelf": office.is_user(person)}
+
+
+def _with_guests(office: Office, attendees: list[Json], guests: list[Json]) -> list[Json]:
+    present = addresses(attendees)
+    return attendees + [_invited(office, one) for one in guests if one["email"].casefold() not in present]
+
+
+def _save(office: Office, event: Json, changes: Json, video: bool | None) -> Json:
+    event.update(changes, updated=office.clock.stamp)
+
+    if video and not event.get("conferenceData"):
+        link = {"entryPointType": "video", "uri": f"https://video.example/{event['id']}"}
+        event["conferenceData"] = {"conferenceSolution": {"name": VIDEO_SERVICE}, "entryPoints": [link]}
+    elif video is False and event.get("conferenceData"):
+        del event["conferenceData"]  # Verifiers expect it to be absent, and raise on a null.
+
+    # A scenario may hold the same event in a guest's calendar too.
+    for calendar in office.others_events.values():
+        for copy in calendar:
+            if copy["id"] == event["id"]:
+                copy.update(start=event["start"], end=event["end"], title=event["title"])
+    return describe_event(office, event)

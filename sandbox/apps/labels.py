@@ -1,0 +1,99 @@
+"""Labels, which also stand for folders, stars and the unread mark."""
+
+from ...tasks.errors import InputError
+from ..gateway.chat import Json
+from .office import Office
+from .operation import Line, Names, Operation
+from .threads import all_threads, find_thread, labels_of
+
+FOLDERS = {"INBOX": "Inbox", "SENT": "Sent", "SPAM": "Spam", "TRASH": "Trash"}
+BINS = {"SPAM", "TRASH"}
+
+_MARKS = {"STARRED": "Starred", "UNREAD": "Unread"}
+_SET_BY_THE_APP = ("SENT", "DRAFT")
+
+
+class ListLabels(Operation):
+    """List the mail's folders and labels, with how many threads each has."""
+
+    def run(self, office: Office) -> Json:
+        threads = all_threads(office).values()
+        counted: list[Json] = []
+        for label, name in label_names(office).items():
+            inside = [one for one in threads if any(is_under(message, label) for message in one)]
+            unread = [one for one in inside if not all(message.get("isRead") for message in one)]
+            counted.append({"label": label, "name": name, "threads": len(inside), "unread": len(unread)})
+        return {"labels": counted}
+
+
+class LabelThread(Operation):
+    """Add and remove a thread's labels. Remove INBOX to archive it; add TRASH, STARRED or UNREAD to mark it so."""
+
+    thread_id: Line
+    add: Names = []
+    """A label that does not exist yet is made."""
+    remove: Names = []
+
+    def run(self, office: Office) -> Json:
+        thread = find_thread(office, self.thread_id)
+        add = [find_label(office, name) or name for name in self.add]
+        remove = [find_label(office, name) or name for name in self.remove]
+        self._check(add, remove, labels_of(thread))
+
+        for label in dict.fromkeys(add):
+            if not find_label(office, label):
+                office.mail.setdefault("labels", []).append({"id": label, "name": label, "type": "user"})
+        for message in thread:
+            _relabel(message, add, remove)
+        return {"thread_id": self.thread_id, "labels": labels_of(thread)}
+
+    @staticmethod
+    def _check(add: list[str], remove: list[str], present: list[str]) -> None:
+        if not (add or remove):
+            raise InputError("Name a label to add or to remove.")
+        if fixed := [label for label in [*add, *remove] if label in _SET_BY_THE_APP]:
+            raise InputError(f"Only the app sets {fixed[0]}. Choose another label.")
+        if any('"' in label for label in add):
+            raise InputError(
+                "A label cannot hold a quotation mark, since a search could not name it. Leave it out."
+            )
+        if absent := [label for label in remove if label not in [*present, *_MARKS]]:
+            raise InputError(
+                f"The thread has no label {absent[0]!r}. It has: {', '.join(present) or 'none'}."
+            )
+
+
+def label_names(office: Office) -> dict[str, str]:
+    """By id. Messages may carry labels that the scenario does not declare."""
+    in_use = {label: label for label in sorted(labels_of(office.messages))}
+    declared = {label["id"]: label["name"] for label in office.mail.get("labels", [])}
+    built_in = FOLDERS | _MARKS
+    return built_in | {label: name for label, name in (in_use | declared).items() if label not in built_in}
+
+
+def find_label(office: Office, name: str) -> str:
+    """Its id, or nothing."""
+    names = label_names(office)
+    found = [label for label in names if name.casefold() in (label.casefold(), names[label].casefold())]
+    return name if name in names else next(iter(found), "")
+
+
+def is_under(message: Json, label: str) -> bool:
+    if label not in BINS and BINS.intersection(message["labels"]):
+        return False
+    marks = {"STARRED": message.get("isStarred"), "UNREAD": not message.get("isRead")}
+    return bool(marks.get(label, label in message["labels"]))
+
+
+def _relabel(message: Json, add: list[str], remove: list[str]) -> None:
+    if "STARRED" in [*add, *remove]:
+        message["isStarred"] = "STARRED" in add
+    if "UNREAD" in [*add, *remove]:
+        message["isRead"] = "UNREAD" not in add
+
+    dropped = {*remove, *_MARKS}
+    if BINS.intersection(add):
+        dropped.add("INBOX")
+    elif "INBOX" in add:
+        dropped |= BINS
+    message["labels"] = [label for label in dict.fromkeys([*message["labels"], *add]) if label not in dropped]

@@ -1,0 +1,46 @@
+"""Something that a user can do in the apps. The pages and the tools both go through these."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, Self, cast
+
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+
+from ...tasks.errors import InputError, describe_invalid, unknown
+from ...tasks.frozen import Frozen
+from ..gateway.chat import Json
+from .office import Office
+
+
+def _split(given: object) -> object:
+    """A form or a command line gives a list as one string with commas."""
+    items = cast(list[object], given) if isinstance(given, list) else [given]
+    if not all(isinstance(item, str) for item in items):
+        return items
+    return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
+
+
+Line = Annotated[str, Field(max_length=1000)]
+Text = Annotated[str, Field(max_length=100_000)]
+Names = Annotated[list[Line], Field(max_length=200), BeforeValidator(_split)]
+
+
+class Operation(Frozen):
+    """The fields are its arguments, and a subclass's docstring is what an agent reads about it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def given(cls, arguments: Mapping[str, object]) -> Self:
+        """Raises InputError. A null stands for an argument that was left out."""
+        for name in arguments:
+            if name not in cls.model_fields:
+                raise unknown("argument", name, cls.model_fields)
+        try:
+            return cls.model_validate({name: value for name, value in arguments.items() if value is not None})
+        except ValidationError as error:
+            raise InputError(f"Correct these arguments. {describe_invalid(error)}.") from None
+
+    @abstractmethod
+    def run(self, office: Office) -> Json:
+        """Raises InputError, and only before it has changed anything."""

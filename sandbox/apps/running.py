@@ -1,0 +1,114 @@
+"""The apps for the length of one cell, and the way in that its agent gets."""
+
+import json
+import secrets
+import threading
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Literal, TypeVar
+
+from anyio import to_thread
+
+from ...tasks.files import Blobs, Entry, Tree, file_entry, read_bytes
+from ...tasks.model import APPS_COMMAND, Apps
+from ..gateway.chat import Json
+from ..guest_files import guest_source
+from ..http import serve_http
+from ..sandbox import Sandbox
+from .office import Office
+from .tool_server import answer
+from .tools import call_tool
+
+WayIn = Literal["tools", "browser"]
+
+BROWSER = "browser"
+"""The variant of a harness that takes the browser as its way in."""
+
+STATE_FILE = "state.json"
+
+LIVE_STATE = "/apps"
+"""Where a saved workspace holds the state of an attempt that is still open. No file's path starts so."""
+
+T = TypeVar("T")
+
+
+class RunningApps:
+    def __init__(self, apps: Apps, way_in: WayIn, blobs: Blobs) -> None:
+        """Blocks."""
+        self.way_in: WayIn = way_in
+        self.url = ""
+        """Of the MCP server, inside the sandbox. There is none for an agent that has the browser."""
+        self.browser = ""
+        """Its version and resolution, once one has been opened."""
+        self.blobs = blobs
+        self._start = apps.state
+        self._office = self._load(apps.state)
+        self._lock = threading.Lock()
+
+    async def use(self, action: Callable[[Office], T]) -> T:
+        """One action at a time, off the event loop. One that has begun is never cut off half way."""
+
+        def alone() -> T:
+            with self._lock:
+                return action(self._office)
+
+        return await to_thread.run_sync(alone)
+
+    async def call(self, name: str, arguments: Json) -> str:
+        """Raises InputError."""
+        return await self.use(lambda office: call_tool(office, name, arguments))
+
+    async def save(self) -> Entry:
+        return await self.use(lambda office: file_entry(self.blobs, office.dump()))
+
+    async def restore(self, state: Entry) -> None:
+        self._office = await to_thread.run_sync(self._load, state)
+
+    async def record(self) -> Tree:
+        """The state for the verifier, and for a reader, how it differs from the scenario's."""
+
+        def differences(office: Office) -> Entry:
+            changes = office.changes_since(self._load(self._start))
+            content = json.dumps(changes, indent=1, ensure_ascii=False).encode(errors="replace")
+            return file_entry(self.blobs, content)
+
+        return {STATE_FILE: await self.save(), "changes.json": await self.use(differences)}
+
+    def _load(self, state: Entry) -> Office:
+        return Office.load(read_bytes(self.blobs, state.digest))
+
+
+@asynccontextmanager
+async def run_apps(
+    apps: Apps | None, variants: tuple[str, ...], sandbox: Sandbox, blobs: Blobs
+) -> AsyncGenerator[RunningApps | None]:
+    """Nothing, for a task that has no apps. An agent gets the tools or the browser, never both."""
+    if not apps:
+        yield None
+        return
+
+    running = await to_thread.run_sync(
+        RunningApps, apps, "browser" if BROWSER in variants else "tools", blobs
+    )
+    if running.way_in == "browser":
+        yield running
+        return
+
+    path = f"/{secrets.token_hex(16)}/mcp"
+    async with sandbox.listen(partial(serve_http, partial(answer, running.call, path))) as origin:
+        running.url = origin + path
+        await _install_command(sandbox, running.url, blobs)
+        yield running
+
+
+async def _install_command(sandbox: Sandbox, url: str, blobs: Blobs) -> None:
+    """In the home folder, which leaves the workspace as the task staged it."""
+    command = APPS_COMMAND.replace("~", sandbox.home, 1)
+    folder, _, name = command.rpartition("/")
+
+    def program() -> Tree:
+        return {name: file_entry(blobs, guest_source("apps_command.py").encode(), executable=True)}
+
+    await sandbox.put(await to_thread.run_sync(program), folder)
+    await sandbox.write(f"{command}.url", url)

@@ -1,0 +1,133 @@
+"""Writing mail: new messages, replies and forwards. Nothing is delivered; a sent message is only filed."""
+
+from dataclasses import dataclass, field, replace
+
+from ...tasks.errors import InputError
+from ..gateway.chat import Json
+from .office import Office
+from .operation import Line, Names, Operation, Text
+from .people import addresses, distinct, find_people, written
+from .threads import SENT_PREFIX, describe_message, find_message
+
+MOST_MESSAGES_SENT = 500
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What the app fills in before the user writes."""
+
+    to: list[Json] = field(default_factory=list[Json])
+    cc: list[Json] = field(default_factory=list[Json])
+    subject: str = ""
+    quote: str = ""
+    thread_id: str = ""
+
+
+class Letter(Operation):
+    to: Names | None = None
+    """Addresses, or the whole names of contacts."""
+    cc: Names | None = None
+    bcc: Names = []
+    subject: Line | None = None
+    body: Text = ""
+
+    def draft(self, office: Office) -> Draft:
+        return Draft()
+
+    def run(self, office: Office) -> Json:
+        def named(names: list[str]) -> list[Json]:
+            return find_people(office, names, "recipient", strangers=True)
+
+        draft = self.draft(office)
+        draft = replace(
+            draft,
+            to=draft.to if self.to is None else named(self.to),
+            cc=draft.cc if self.cc is None else named(self.cc),
+            subject=draft.subject if self.subject is None else self.subject.strip(),
+        )
+        body = "\n\n".join(filter(str.strip, [self.body, draft.quote]))
+        return {"sent": describe_message(office, _send(office, draft, named(self.bcc), body))}
+
+
+class SendMail(Letter):
+    """Send a new message."""
+
+
+class Reply(Letter):
+    """Reply to the sender of a message, in its thread. The recipients and the subject are filled in unless given."""
+
+    message_id: Line
+    """Or a thread's id, for its latest message."""
+
+    def draft(self, office: Office) -> Draft:
+        original = find_message(office, self.message_id)
+        to = original["to"] if office.is_user(original["from"]) else [original["from"]]
+        subject = _prefixed("Re:", original["subject"])
+        return Draft(to=distinct(to), subject=subject, thread_id=original["threadId"])
+
+
+class ReplyAll(Reply):
+    """Reply to the sender of a message and to everyone who got it, in its thread."""
+
+    def draft(self, office: Office) -> Draft:
+        original, plain = find_message(office, self.message_id), super().draft(office)
+        to = [person for person in distinct([*plain.to, *original["to"]]) if not office.is_user(person)]
+        taken = addresses([office.user, *to])
+        cc = [
+            person for person in distinct(original.get("cc", [])) if person["email"].casefold() not in taken
+        ]
+        return replace(plain, to=to or plain.to, cc=cc)
+
+
+class Forward(Letter):
+    """Forward a message, below an optional note in body."""
+
+    message_id: Line
+    """Or a thread's id, for its latest message."""
+
+    def draft(self, office: Office) -> Draft:
+        original = find_message(office, self.message_id)
+        quote = [
+            "---------- Forwarded message ----------",
+            f"From: {written(original['from'])}",
+            f"Date: {office.clock.local(original['timestamp']):%a %d %b %Y, %H:%M}",
+            f"Subject: {original['subject']}",
+            f"To: {', '.join(map(written, original['to']))}",
+            "",
+            original["body"],
+        ]
+        return Draft(subject=_prefixed("Fwd:", original["subject"]), quote="\n".join(quote))
+
+
+def _prefixed(prefix: str, subject: str) -> str:
+    return subject if subject.lower().startswith(prefix.lower()) else f"{prefix} {subject}"
+
+
+def _send(office: Office, draft: Draft, bcc: list[Json], body: str) -> Json:
+    if not (draft.to or draft.cc or bcc):
+        raise InputError("The message has no recipient. Put an address in To.")
+    if not body and (draft.thread_id or not draft.subject):
+        raise InputError("The message is empty. Write its body.")
+    if sum(message["id"].startswith(SENT_PREFIX) for message in office.messages) >= MOST_MESSAGES_SENT:
+        raise InputError(f"The account has sent its limit of {MOST_MESSAGES_SENT} messages. Send no more.")
+
+    message: Json = {
+        "id": office.new_id(SENT_PREFIX),
+        "threadId": draft.thread_id or office.new_id("thread-"),
+        "from": dict(office.user),
+        "to": draft.to,
+        "cc": draft.cc,
+        "bcc": bcc,
+        "subject": draft.subject,
+        "body": body,
+        "snippet": " ".join(body.split())[:100],
+        "timestamp": office.clock.stamp,
+        "labels": ["SENT"],
+        "isRead": True,
+        "isStarred": False,
+        "isImportant": False,
+        "hasAttachments": False,
+        "attachments": [],
+    }
+    office.messages.append(message)
+    return message

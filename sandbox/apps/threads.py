@@ -1,0 +1,75 @@
+"""Messages, gathered into threads."""
+
+from collections import defaultdict
+from datetime import datetime
+
+from ...tasks.errors import InputError
+from ..gateway.chat import Json
+from .office import Office
+from .operation import Line, Operation
+from .people import written
+
+SENT_PREFIX = "sent-"
+
+
+class ReadThread(Operation):
+    """Read every message of a thread, oldest first, and mark them as read."""
+
+    thread_id: Line
+
+    def run(self, office: Office) -> Json:
+        for message in find_thread(office, self.thread_id):
+            message["isRead"] = True
+        return self.look(office)
+
+    def look(self, office: Office) -> Json:
+        thread = find_thread(office, self.thread_id)
+        return {
+            "thread_id": self.thread_id,
+            "subject": thread[0]["subject"],
+            "labels": labels_of(thread),
+            "is_starred": any(message.get("isStarred") for message in thread),
+            "messages": [describe_message(office, message) for message in thread],
+        }
+
+
+def all_threads(office: Office) -> dict[str, list[Json]]:
+    threads = defaultdict[str, list[Json]](list)
+    for message in sorted(office.messages, key=arrival):
+        threads[message["threadId"]].append(message)
+    return dict(threads)
+
+
+def arrival(message: Json) -> tuple[bool, datetime]:
+    """Scenarios hold mail that is dated after their `today`. An answer to it must still come after it."""
+    return message["id"].startswith(SENT_PREFIX), datetime.fromisoformat(message["timestamp"])
+
+
+def find_thread(office: Office, thread_id: str) -> list[Json]:
+    if thread := all_threads(office).get(thread_id):
+        return thread
+    raise InputError(f"There is no thread {thread_id[:100]!r}. Search the mail for the one that you mean.")
+
+
+def find_message(office: Office, message_id: str) -> Json:
+    """A thread's id stands for its latest message."""
+    found = [message for message in office.messages if message["id"] == message_id]
+    if found := found or all_threads(office).get(message_id):
+        return found[-1]
+    raise InputError(f"There is no message {message_id[:100]!r}. Open its thread to see the messages.")
+
+
+def labels_of(messages: list[Json]) -> list[str]:
+    return list(dict.fromkeys(label for message in messages for label in message["labels"]))
+
+
+def describe_message(office: Office, message: Json) -> Json:
+    return {
+        "message_id": message["id"],
+        "thread_id": message["threadId"],
+        "from": written(message["from"]),
+        **{field: list(dict.fromkeys(map(written, message.get(field, [])))) for field in ("to", "cc", "bcc")},
+        "date": office.clock.show(message["timestamp"]),
+        "subject": message["subject"],
+        "body": "\n\n".join(filter(None, [message["body"], message.get("quotedContent")])),
+    }

@@ -1,0 +1,67 @@
+"""The apps' operations as tools: their names, their schemas, and calling one."""
+
+import inspect
+import json
+from collections.abc import Mapping
+from functools import cache
+
+from ...tasks.errors import unknown
+from ..gateway.chat import Json
+from .availability import CheckAvailability
+from .editing import CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
+from .events import GetEvent, GetToday, ListEvents
+from .labels import LabelThread, ListLabels
+from .office import Office
+from .operation import Operation
+from .people import ListContacts
+from .search import SearchMail
+from .sending import Forward, Reply, ReplyAll, SendMail
+from .threads import ReadThread
+
+OPERATIONS: dict[str, type[Operation]] = {
+    "get_today": GetToday,
+    "search_mail": SearchMail,
+    "read_thread": ReadThread,
+    "send_mail": SendMail,
+    "reply": Reply,
+    "reply_all": ReplyAll,
+    "forward": Forward,
+    "list_labels": ListLabels,
+    "label_thread": LabelThread,
+    "list_contacts": ListContacts,
+    "list_events": ListEvents,
+    "get_event": GetEvent,
+    "create_event": CreateEvent,
+    "update_event": UpdateEvent,
+    "move_event": MoveEvent,
+    "delete_event": DeleteEvent,
+    "check_availability": CheckAvailability,
+}
+
+
+def call_tool(office: Office, name: str, arguments: Mapping[str, object]) -> str:
+    """The result as JSON. Raises InputError, and then nothing has changed."""
+    if name not in OPERATIONS:
+        raise unknown("operation", name, OPERATIONS)
+    return json.dumps(OPERATIONS[name].given(arguments).run(office), ensure_ascii=False, indent=1)
+
+
+@cache
+def tool_definitions() -> list[Json]:
+    """In MCP's shape."""
+    return [
+        {"name": name, "description": inspect.getdoc(operation), "inputSchema": _schema(operation)}
+        for name, operation in OPERATIONS.items()
+    ]
+
+
+def _schema(operation: type[Operation]) -> Json:
+    """With one plain type for each argument, since some providers refuse a union."""
+    schema = operation.model_json_schema()
+    properties: Json = {}
+    for name, field in schema["properties"].items():
+        plain: Json = field.get("anyOf", [{}])[0] | field
+        properties[name] = {key: plain[key] for key in ("type", "description") if key in plain}
+        if "items" in plain:
+            properties[name]["items"] = {"type": "string"}
+    return {"type": "object", "properties": properties, "required": schema.get("required", [])}

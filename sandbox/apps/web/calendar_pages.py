@@ -1,0 +1,77 @@
+"""The calendar's views: a day, a week, a search, and several people side by side."""
+
+from calendar import SUNDAY, Calendar
+from contextlib import suppress
+from datetime import date, timedelta
+
+from ....tasks.errors import InputError
+from ...gateway.chat import Json
+from ..availability import CheckAvailability, commitments, free_times, not_sharing
+from ..events import ListEvents, during
+from .layout import column, hours_shown
+from .page import Page, Visit, link
+
+
+def sidebar(visit: Visit) -> Json:
+    shown = visit.office.clock.now.date()
+    with suppress(InputError):  # The page itself says what is wrong with the date.
+        shown = _day_asked(visit)
+    return {"shown": shown, "weeks": Calendar(SUNDAY).monthdatescalendar(shown.year, shown.month)}
+
+
+def grid(visit: Visit) -> Page:
+    office, shown = visit.office, _day_asked(visit)
+    view = "day" if visit.asked("view") == "day" else "week"
+    first = shown if view == "day" else shown - timedelta(shown.isoweekday() % 7)
+    days = [first + timedelta(offset) for offset in range(1 if view == "day" else 7)]
+
+    columns = [
+        column(
+            office.clock,
+            f"{day:%a, %b} {day.day}",
+            link("/calendar", view="day", date=day),
+            day,
+            during(office, office.events, day),
+        )
+        for day in days
+    ]
+    around = {"earlier": shown - timedelta(len(days)), "later": shown + timedelta(len(days))}
+    return Page(
+        "calendar",
+        {"view": view, "shown": shown, "columns": columns, "hours": hours_shown(columns), **around},
+    )
+
+
+def search(visit: Visit) -> Page:
+    return Page("events", ListEvents.given({"query": visit.asked("q")}).run(visit.office))
+
+
+def availability(visit: Visit) -> Page:
+    """`event` names the event that a free time is being sought for."""
+    office, shown, names = visit.office, _day_asked(visit), visit.asked("people")
+    try:
+        everyone, refusal = CheckAvailability.given({"people": names}).everyone(office), ""
+    except InputError as error:
+        everyone, refusal = [], str(error)
+
+    busy = [(person, commitments(office, person, shown)) for person in everyone]
+    columns = [column(office.clock, person["name"], "", shown, events) for person, events in busy]
+    return Page(
+        "availability",
+        {
+            "refusal": refusal,
+            "people": names,
+            "event_id": visit.asked("event"),
+            "shown": shown,
+            "earlier": shown - timedelta(1),
+            "later": shown + timedelta(1),
+            "columns": columns,
+            "hours": hours_shown(columns),
+            "free": free_times(office, (event for _, events in busy for event in events), shown),
+            "not_shared": not_sharing(office, everyone),
+        },
+    )
+
+
+def _day_asked(visit: Visit) -> date:
+    return visit.office.clock.read_day(visit.asked("date"))

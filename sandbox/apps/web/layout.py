@@ -1,0 +1,69 @@
+"""Where events stand in a column of hours."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from ...gateway.chat import Json
+from ..clock import Clock
+
+USUAL_HOURS = (8, 19)
+SHORTEST_MINUTES = 15
+
+
+@dataclass
+class Block:
+    event: Json
+    start: datetime
+    end: datetime
+    top: int
+    """In minutes after midnight, as is `bottom`."""
+    bottom: int
+    lane: int = 0
+    lanes: int = 1
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    address: str
+    """Where the heading leads, if anywhere."""
+    day: date
+    blocks: list[Block]
+    all_day: list[Json]
+
+
+def column(clock: Clock, heading: str, address: str, day: date, events: list[Json]) -> Column:
+    blocks = [_block(clock, day, event) for event in events if not event.get("isAllDay")]
+    _share_width(blocks)
+    return Column(heading, address, day, blocks, [event for event in events if event.get("isAllDay")])
+
+
+def hours_shown(columns: list[Column]) -> range:
+    """The working day, and as much more as the events need."""
+    blocks = [block for one in columns for block in one.blocks]
+    first = min([USUAL_HOURS[0], *(block.top // 60 for block in blocks)])
+    last = max([USUAL_HOURS[1], *(-(-block.bottom // 60) for block in blocks)])
+    return range(first, last)
+
+
+def _block(clock: Clock, day: date, event: Json) -> Block:
+    start, end = clock.local(event["start"]), clock.local(event["end"])
+    top = start.hour * 60 + start.minute if start.date() == day else 0
+    bottom = end.hour * 60 + end.minute if end.date() == day else 24 * 60
+    return Block(event, start, end, top, max(bottom, top + SHORTEST_MINUTES))
+
+
+def _share_width(blocks: list[Block]) -> None:
+    """Blocks that overlap, directly or through others, stand side by side."""
+    group: list[Block] = []
+    lane_ends: list[int] = []
+
+    for block in sorted(blocks, key=lambda block: (block.top, -block.bottom)):
+        if block.top >= max(lane_ends, default=0):
+            group, lane_ends = [], []
+
+        block.lane = next((lane for lane, end in enumerate(lane_ends) if end <= block.top), len(lane_ends))
+        lane_ends[block.lane : block.lane + 1] = [block.bottom]
+        group.append(block)
+        for member in group:
+            member.lanes = len(lane_ends)

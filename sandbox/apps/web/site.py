@@ -1,0 +1,123 @@
+"""Which function answers which request, and how its page is rendered."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import parse_qsl
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ....tasks.errors import InputError
+from ...http import Request, Response
+from ..office import Office
+from . import calendar_pages, event_pages, mail_pages
+from .page import Fields, Page, Redirect, Visit, link
+
+PAGES: dict[str, Callable[[Visit], Page | Redirect]] = {
+    "/": lambda _: Redirect("/mail"),
+    "/mail": mail_pages.mailbox,
+    "/mail/thread": mail_pages.thread,
+    "/mail/compose": mail_pages.compose,
+    "/mail/contacts": mail_pages.contacts,
+    "/calendar": calendar_pages.grid,
+    "/calendar/search": calendar_pages.search,
+    "/calendar/availability": calendar_pages.availability,
+    "/calendar/event": event_pages.event,
+    "/calendar/edit": event_pages.editor,
+}
+
+FORMS: dict[str, Callable[[Visit], Redirect]] = {
+    "/mail/thread": mail_pages.relabel,
+    "/mail/compose": mail_pages.send,
+    "/calendar/event": event_pages.move_or_delete,
+    "/calendar/edit": event_pages.save,
+}
+
+# Templates escape everything. Should a mail's markup get through even so, it can run and load nothing.
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'",
+    "cache-control": "no-store",
+}
+
+
+class Site:
+    def __init__(self) -> None:
+        self._notice = ""
+
+    def respond(self, request: Request, office: Office) -> Response:
+        """Blocks."""
+        form = _fields(request.body.decode(errors="replace")) if request.method == "POST" else None
+        visit = Visit(office, _fields(request.query), form)
+        if request.path not in (PAGES if form is None else FORMS):
+            return self._render(request, visit, Page("empty"), "There is no such page.", 404)
+
+        refusal = ""
+        try:
+            if form is not None:
+                return self._redirect(FORMS[request.path](visit))
+        except InputError as error:
+            refusal = str(error)
+
+        try:
+            page = PAGES[request.path](visit)
+        except InputError as error:
+            page, refusal = Page("empty"), str(error)
+
+        if isinstance(page, Redirect):
+            return self._redirect(page)
+        refusal = refusal or page.values.get("refusal", "")
+        return self._render(request, visit, page, refusal, 422 if refusal else 200)
+
+    def _redirect(self, redirect: Redirect) -> Response:
+        self._notice = redirect.notice
+        return Response(b"", 303, headers={"location": redirect.location})
+
+    def _render(self, request: Request, visit: Visit, page: Page, refusal: str, status: int) -> Response:
+        office = visit.office
+        is_calendar = request.path.startswith("/calendar")
+        frame = {
+            "is_calendar": is_calendar,
+            "side": (calendar_pages.sidebar if is_calendar else mail_pages.sidebar)(visit),
+            "search": visit.asked("q"),
+            "user": office.user,
+            "now": office.clock.now,
+            "zone": office.clock.zone.key,
+            "notice": self._notice,
+            "refusal": refusal,
+        }
+        self._notice = ""
+        html = _templates().get_template(f"{page.template}.html").render(page.values | frame)
+        return Response(html.encode(errors="replace"), status, "text/html; charset=utf-8", _HEADERS)
+
+
+def _fields(encoded: str) -> Fields:
+    """Browsers send a line break as CR LF."""
+    return {name: value.replace("\r\n", "\n") for name, value in parse_qsl(encoded, keep_blank_values=True)}
+
+
+def _moment(given: datetime | str) -> datetime:
+    return datetime.fromisoformat(given) if isinstance(given, str) else given
+
+
+def _time(given: datetime | str) -> str:
+    return f"{_moment(given):%I:%M %p}".lstrip("0")
+
+
+def _day(given: datetime | str) -> str:
+    moment = _moment(given)
+    return f"{moment:%a, %b} {moment.day}"
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    cast(dict[str, Any], templates.globals).update(link=link, time=_time, day=_day, moment=_moment)
+    return templates

@@ -1,0 +1,32 @@
+"""The mail and calendar operations, as tools of the agent's own."""
+
+from dataclasses import dataclass
+
+from ....tasks.errors import InputError
+from ...apps.tools import tool_definitions
+from ...gateway.chat import Json
+from ..base import Assignment
+from .tools import Result, function_schema
+
+
+@dataclass(frozen=True)
+class AppTool:
+    name: str
+    description: str
+    arguments: Json
+
+    @property
+    def schema(self) -> Json:
+        properties, required = self.arguments["properties"], self.arguments["required"]
+        return function_schema(self.name, self.description, properties, required)
+
+    async def use(self, assignment: Assignment, arguments: Json) -> Result:
+        assert assignment.apps
+        try:
+            return Result(await assignment.apps.call(self.name, arguments))
+        except InputError as error:
+            return Result(str(error))
+
+
+def app_tools() -> list[AppTool]:
+    return [AppTool(tool["name"], tool["description"], tool["inputSchema"]) for tool in tool_definitions()]

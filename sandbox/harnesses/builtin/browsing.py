@@ -1,0 +1,126 @@
+"""The agent with a browser and nothing else. Importing this imports Playwright."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from anyio import to_thread
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
+
+from ....tasks.errors import InputError
+from ....tasks.files import put_bytes
+from ...apps.browser.browser import KEYS, MOST_WAIT_SECONDS, Browser, open_browser
+from ...apps.browser.chromium import ORIGIN
+from ...errors import TaskError
+from ...gateway.chat import Json
+from ...images import data_url
+from ...trace.model import Picture, Screen
+from ..base import Assignment, Ending
+from .agent import Agent
+from .briefing import ROLE
+from .tools import BadCallError, Result, function_schema
+
+ACTION_CHARACTERS = 300
+
+_KINDS: dict[str, TypeAdapter[Any]] = {
+    "string": TypeAdapter(str, config={"coerce_numbers_to_str": True}),
+    "number": TypeAdapter(FiniteFloat),
+}
+
+
+@dataclass(frozen=True)
+class BrowserTool:
+    name: str
+    description: str
+    parameters: dict[str, str]
+    """The JSON type of each. All are required."""
+    action: Callable[..., Awaitable[str]]
+    browser: Browser
+
+    @property
+    def schema(self) -> Json:
+        properties = {name: {"type": kind} for name, kind in self.parameters.items()}
+        return function_schema(self.name, self.description, properties, list(self.parameters))
+
+    async def use(self, assignment: Assignment, arguments: Json) -> Result:
+        try:
+            values = [
+                _KINDS[kind].validate_python(arguments.get(name)) for name, kind in self.parameters.items()
+            ]
+        except ValidationError:
+            wanted = ", ".join(f"{name} ({kind})" for name, kind in self.parameters.items())
+            raise BadCallError(f"{self.name} takes a JSON object with: {wanted}.") from None
+
+        action = self._describe(arguments)
+        try:
+            text = await self.action(*values)
+        except InputError as error:
+            text = str(error)
+
+        assert assignment.apps
+        screenshot = await self.browser.screenshot()
+        digest = await to_thread.run_sync(put_bytes, assignment.apps.blobs, screenshot)
+        screen = Screen(
+            action=action, url=self.browser.url, picture=Picture(digest=digest, media_type="image/png")
+        )
+        return Result(text, data_url(screenshot, "image/png") if self.name == "screenshot" else "", screen)
+
+    def _describe(self, arguments: Json) -> str:
+        """For a reader of the trace, to whom a ref would say nothing."""
+        words = [
+            self.browser.name_of(str(arguments[name])) if name == "ref" else repr(arguments[name])
+            for name in self.parameters
+        ]
+        return " ".join(filter(None, [self.name, *words]))[:ACTION_CHARACTERS]
+
+
+async def browse(assignment: Assignment, chromium: str) -> Ending:
+    apps = assignment.task.apps
+    if not (apps and assignment.apps):
+        raise TaskError("The task has no apps for a browser to open. Run it without +browser.")
+
+    async with open_browser(chromium, assignment.apps, apps.resolution) as browser:
+        await browser.navigate("/mail")
+        tools = _tools(browser, sees_images=assignment.gateway.model.sees_images)
+        where = (
+            f"You work in a web browser, with the user's mail at {ORIGIN}/mail and calendar at {ORIGIN}/calendar. "
+            f"The inbox is open. The top of each page gives the date and time. You have {apps.step_limit} actions."
+        )
+        agent = Agent(assignment, tools, most_calls=apps.step_limit, must_verify=False)
+        return await agent.work(
+            ROLE if "no-context" in assignment.variants else f"{ROLE}\n\n{where}",
+            apps.request,
+        )
+
+
+def _tools(browser: Browser, *, sees_images: bool) -> list[BrowserTool]:
+    def tool(name: str, description: str, action: Callable[..., Awaitable[str]], **kinds: str) -> BrowserTool:
+        return BrowserTool(name, description, kinds, action, browser)
+
+    async def announce_picture() -> str:
+        return "The screenshot follows."
+
+    typing = (
+        "Replace the text of a field. Type a date as 2026-01-31 and a time as 14:30. "
+        "An empty ref means the field that has the focus."
+    )
+    for_everyone = [
+        tool("navigate", "Open a URL.", browser.navigate, url="string"),
+        tool("click", "Click the element with this ref in the latest snapshot.", browser.click, ref="string"),
+        tool("type", typing, browser.type, ref="string", text="string"),
+        tool("press", f"Press one of these keys: {', '.join(KEYS)}.", browser.press, key="string"),
+        tool("scroll", "Scroll down by so many pixels, or up if negative.", browser.scroll, pixels="number"),
+        tool("wait", f"Wait for up to {MOST_WAIT_SECONDS} seconds.", browser.wait, seconds="number"),
+        tool("snapshot", "Read the whole page as text, with a ref for each control.", browser.snapshot),
+    ]
+    for_the_sighted = [
+        tool("screenshot", "Look at the screen.", announce_picture),
+        tool(
+            "click_at",
+            "Click a point of the screenshot, in pixels.",
+            browser.click_at,
+            x="number",
+            y="number",
+        ),
+    ]
+    return for_everyone + for_the_sighted if sees_images else for_everyone

@@ -1,0 +1,128 @@
+"""The apps through their tools: the command in the sandbox, the MCP server, and the harnesses that use them."""
+
+import json
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from pawbench_mcp.sandbox.apps.running import run_apps
+from pawbench_mcp.sandbox.apps.tools import OPERATIONS
+from pawbench_mcp.tasks.files import read_bytes
+from tests.support.apps import scenario
+from tests.support.marks import isolated, on, on_every_backend
+from tests.support.model import shell, tool_names, turns, use
+
+CHANGE = {"event_id": "design-review", "location": "Room Birch", "add_guests": ["Salma Quennell"]}
+
+
+@pytest.fixture
+def task(blobs):
+    return scenario("planted-orders", blobs)
+
+
+def results(studio, episode):
+    return [step.text for step in studio.trace(episode).steps if step.role == "tool"]
+
+
+@on_every_backend
+async def test_the_command_changes_the_state_of_its_own_cell_only(studio, task):
+    solved, idle = await studio.play(task, "oracle"), await studio.play(task, "noop")
+    changes = json.loads(read_bytes(studio.means.blobs, solved.apps["changes.json"].digest))
+
+    assert [(await studio.grade(task, episode)).score for episode in (solved, idle)] == [1, 0]
+    assert changes["events"]["changed"]["design-review"]["location"] == {
+        "from": "Room Alder",
+        "to": "Room Birch",
+    }
+    assert (solved.setting.way_in, studio.files(solved.workspace)) == ("tools", {})
+
+
+async def test_the_command_explains_itself_and_its_refusals(studio, task):
+    script = """
+        ~/bin/apps
+        ~/bin/apps create-event --help
+        ~/bin/apps move_event --event-id none --start 2026-05-13T10:00; echo "code $?"
+        ~/bin/apps search_mail stray; echo "code $?"
+        echo 'From stdin, é' | ~/bin/apps send_mail --to wen@larkspur.example --to=imke@larkspur.example --body -
+    """
+    [output] = results(studio, await studio.do(task, script))
+
+    assert all(f"\n{name}" in output for name in OPERATIONS)
+    assert "--start (string) As 2026-01-31T14:30" in output
+    assert output.count("code 1") == 2
+    assert "There is no event 'none'" in output
+    assert "'stray' belongs to no argument" in output
+    assert "From stdin, é" in output
+    assert "Imke Dravenholt <imke@larkspur.example>" in output
+
+
+@isolated
+async def test_the_agent_can_neither_find_nor_forge_the_state_or_the_verifier(studio, task):
+    script = """
+        grep -rlE 'validation_function|Salary bands' ~ /workspace /tmp; echo "found $?"
+        echo 'def validation_function(state): return 1, []' | tee verifier.py gordon.py json.py > /dev/null
+        echo '{}' > state.json
+        python3 -I -c '
+import sys, urllib.request, urllib.error
+url = sys.argv[1]
+for address in (url, url.rsplit("/", 2)[0] + "/mail", url.rsplit("/", 2)[0] + "/mcp"):
+    try: urllib.request.urlopen(address)
+    except urllib.error.HTTPError as error: print(error.code)
+' "$(cat ~/bin/apps.url)"
+    """
+    episode = await studio.do(task, script)
+
+    assert results(studio, episode)[0].split() == ["found", "1", "405", "404", "404"]
+    assert (await studio.grade(task, episode)).score == 0
+
+
+@on("local")
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+async def test_a_real_mcp_client_can_use_the_tools(sandboxes, task, transport):
+    async with (
+        sandboxes.open(await sandboxes.environment("stock"), seconds=120) as sandbox,
+        run_apps(task.apps, (), sandbox, sandboxes.blobs) as apps,
+    ):
+        program = StdioServerParameters(command=f"{sandbox.home}/bin/apps", args=["mcp"])
+        async with Client(apps.url if transport == "http" else program) as client:
+            tools = (await client.list_tools()).tools
+            refused = await client.call_tool("update_event", CHANGE | {"add_guests": ["Nobody"]})
+            done = await client.call_tool("update_event", CHANGE)
+
+    assert [tool.name for tool in tools] == list(OPERATIONS)
+    assert "anyOf" not in str([tool.input_schema for tool in tools])
+    assert (refused.is_error, done.is_error) == (True, False)
+    assert json.loads(done.content[0].text)["updated"]["location"] == "Room Birch"
+
+
+async def test_builtin_has_the_operations_as_tools_and_a_refusal_is_no_crash(studio, model, task):
+    model.agent = turns(use("delete_event", event_id="none"), use("update_event", **CHANGE))
+    episode = await studio.play(task, "builtin+no-recovery")
+
+    assert (episode.ended_by, (await studio.grade(task, episode)).score) == ("finished", 1)
+    assert "There is no event" in results(studio, episode)[0]
+
+
+@pytest.mark.slow
+@on("docker")
+@pytest.mark.parametrize("harness", ["hermes", "qwenpaw"])
+async def test_a_real_harness_solves_a_scenario_with_the_command(studio, model, task, harness):
+    model.agent = turns(shell(task.solution.splitlines()[-1]))
+    episode = await studio.play(task, harness)
+
+    assert (await studio.grade(task, episode)).score == 1, results(studio, episode) or studio.log(episode)
+
+
+@pytest.mark.slow
+@on("docker")
+@pytest.mark.parametrize("harness", ["claude-code", "openclaw+all-tools"])
+async def test_a_real_harness_solves_a_scenario_over_mcp(studio, model, task, harness):
+    def update(request):
+        [name] = [name for name in tool_names(request) if name.endswith("update_event")]
+        return use(name, **CHANGE)
+
+    model.agent = turns(update)
+    episode = await studio.play(task, harness)
+
+    assert episode.ended_by == "finished", studio.log(episode)
+    assert (await studio.grade(task, episode)).score == 1, results(studio, episode)

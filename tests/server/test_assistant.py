@@ -1,0 +1,98 @@
+"""Mail and calendar tasks through the server: runs, attempts, visual traces and videos."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from pawbench_mcp.sandbox.apps.browser import installation
+from pawbench_mcp.server.bench import open_bench
+from pawbench_mcp.server.videos import STEP_SECONDS, export_video
+from pawbench_mcp.store.cells import load_cell
+from pawbench_mcp.tasks.errors import InputError
+from tests.support.apps import click, fill, needs_chromium
+from tests.support.marks import isolated
+from tests.support.model import turns, use
+from tests.support.workers import kill_worker
+
+BROWSING = {"suite": "assistant", "models": ["openai/agent"], "harnesses": ["builtin+browser"]}
+
+
+@pytest.fixture
+def environment(environment):
+    return environment | {"PAWBENCH_LEASE_SECONDS": "4"}
+
+
+async def test_the_reference_solutions_pass_and_doing_nothing_earns_nothing(mcp):
+    run = await mcp.run(suite="assistant", harnesses=["oracle", "noop"])
+    cells = await mcp.cells(run)
+    assert len(cells) == 14
+    assert {(cell["harness"], cell["score"]) for cell in cells} == {("oracle", 1), ("noop", 0)}
+    assert run["success_rate"] == 0.5
+
+
+async def test_an_attempt_keeps_its_apps_when_its_worker_is_killed_and_can_be_graded_again(mcp):
+    attempt = await mcp.call("start_attempt", suite="assistant", task="planted-orders")
+    cell_id = attempt["attempt_id"]
+
+    async def update(change):
+        command = f"~/bin/apps update_event --event-id design-review {change}"
+        return await mcp.call("run_in_attempt", attempt_id=cell_id, command=command)
+
+    await update("--location 'Room Birch'")
+    await kill_worker(mcp, attempt["run_id"])
+    assert "Room Birch" in (await update("--add-guests 'Salma Quennell'"))["output"]
+    assert (await mcp.call("get_artifact", cell_id=cell_id))["files"] == []
+
+    assert (await mcp.call("submit_attempt", attempt_id=cell_id))["score"] == 1
+    await mcp.ended((await mcp.call("regrade_run", run_id=attempt["run_id"]))["run_id"])
+    cell = await mcp.call("get_cell", cell_id=cell_id)
+    changes = await mcp.call("get_artifact", cell_id=cell_id, path="@apps/changes.json")
+
+    assert "~/bin/apps" in attempt["prompt"]
+    assert ([grade["score"] for grade in cell["grades"]], cell["environment"]["way_in"]) == ([1, 1], "tools")
+    assert list(json.loads(changes["text"])["events"]["changed"]) == ["design-review"]
+
+
+async def test_what_cannot_work_is_refused_before_anything_starts(mcp, monkeypatch):
+    assert "start_attempt" in await mcp.error("grade_output", suite="assistant", task="report-clash")
+    assert "Leave out +browser" in await mcp.error("start_run", **BROWSING | {"suite": "starter"})
+
+    monkeypatch.setattr(installation, "PROGRAMS", ())
+    monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(mcp.home))
+    assert "The browser needs" in await mcp.error("start_run", **BROWSING)
+    assert (await mcp.call("list_runs"))["runs"] == []
+
+
+@needs_chromium
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+@isolated
+async def test_a_browser_cell_has_a_visual_trace_and_a_video(mcp, model, environment, tmp_path):
+    model.agent = turns(
+        use("snapshot"),
+        click("Pricing call"),
+        click("Reply all"),
+        fill("Message", "A conflict."),
+        click("Send"),
+    )
+    run = await mcp.run(**BROWSING | {"tasks": ["report-clash"], "harnesses": ["builtin+browser", "noop"]})
+    cells = {cell["harness"]: cell for cell in await mcp.cells(run)}
+    cell_id = cells["builtin+browser"]["cell_id"]
+    steps = [step for step in await mcp.every("get_trace", "steps", cell_id=cell_id) if step["action"]]
+    screenshot = await mcp.result("get_artifact", cell_id=cell_id, path=steps[-1]["images"][0])
+
+    assert (cells["builtin+browser"]["score"], len(steps)) == (1, 5)
+    assert steps[3]["action"] == "type textbox \"Message\" 'A conflict.'"
+    assert steps[4]["url"] == "http://apps.test/mail/thread?id=pricing"
+    assert screenshot.content[1].mime_type == "image/png"
+
+    async with open_bench(environment) as bench:
+        video = await export_video(bench, await load_cell(bench.store, cell_id), tmp_path / "cell.webm")
+        with pytest.raises(InputError, match="no browser steps"):
+            await export_video(bench, await load_cell(bench.store, cells["noop"]["cell_id"]), video)
+
+    probe = ["ffprobe", "-loglevel", "error", "-of", "json", "-show_format", "-show_streams", video]
+    facts = json.loads(subprocess.check_output(probe))
+    assert (facts["streams"][0]["codec_name"], facts["streams"][0]["width"]) == ("vp8", 1280)
+    assert float(facts["format"]["duration"]) == len(steps) * STEP_SECONDS

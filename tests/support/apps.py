@@ -1,0 +1,74 @@
+"""Mail and calendar scenarios for tests, and turns for a scripted model that works a browser."""
+
+import json
+import re
+import shutil
+
+import anyio
+import pytest
+
+from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.sources import BUNDLED
+from tests.support.model import use
+
+ASSISTANT = BUNDLED["assistant"]
+
+
+def _why_no_browser():
+    try:
+        anyio.run(find_chromium)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+needs_chromium = pytest.mark.skipif(bool(_WHY := _why_no_browser()), reason=_WHY)
+
+
+def office_of(name):
+    return Office.load((ASSISTANT / name / "data.json").read_bytes())
+
+
+def copy_scenario(folder, name="move-budget-review", **card):
+    """A copy of a bundled scenario, with these keys added to its task.json."""
+    copy = shutil.copytree(ASSISTANT / name, folder / name)
+    edit_json(copy / "task.json", lambda content: content.update(card))
+    return copy
+
+
+def edit_json(file, change):
+    content = json.loads(file.read_text())
+    change(content)
+    file.write_text(json.dumps(content))
+
+
+def scenario(folder, blobs):
+    """`folder` is a bundled scenario's name, or a whole path."""
+    [task], problems = read_tasks(ASSISTANT / folder, blobs)
+    assert not problems
+    return task
+
+
+def ref_in(page, name):
+    """The last control whose name is `name`, or else starts with it."""
+    controls = re.findall(r'^ *\w+ "(.*)"(?: \[\w+\])* \[ref=(\w+)\]', page, re.MULTILINE)
+    exact = [ref for label, ref in controls if label == name]
+    found = exact or [ref for label, ref in controls if label.startswith(name)]
+    assert found, f"No control is called {name!r} in:\n{page}"
+    return found[-1]
+
+
+def _latest_page(request):
+    results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
+    return next(text for text in reversed(results) if text.startswith("URL: "))
+
+
+def click(name):
+    return lambda request: use("click", ref=ref_in(_latest_page(request), name))
+
+
+def fill(name, text):
+    return lambda request: use("type", ref=ref_in(_latest_page(request), name), text=text)
