@@ -18,7 +18,6 @@ from ..http import serve_http
 from ..sandbox import Sandbox
 from .office import Office
 from .tool_server import answer
-from .tools import call_tool
 
 WayIn = Literal["tools", "browser"]
 
@@ -36,6 +35,9 @@ T = TypeVar("T")
 class RunningApps:
     def __init__(self, apps: Apps, way_in: WayIn, blobs: Blobs) -> None:
         """Blocks."""
+        from . import tools  # Their models are slow to import, and most runs have no apps.
+
+        self.tools, self._call_tool = tools.tool_definitions(), tools.call_tool
         self.way_in: WayIn = way_in
         self.url = ""
         """Of the MCP server, inside the sandbox. There is none for an agent that has the browser."""
@@ -57,7 +59,7 @@ class RunningApps:
 
     async def call(self, name: str, arguments: Json) -> str:
         """Raises InputError."""
-        return await self.use(lambda office: call_tool(office, name, arguments))
+        return await self.use(lambda office: self._call_tool(office, name, arguments))
 
     async def save(self) -> Entry:
         return await self.use(lambda office: file_entry(self.blobs, office.dump()))
@@ -96,7 +98,7 @@ async def run_apps(
         return
 
     path = f"/{secrets.token_hex(16)}/mcp"
-    async with sandbox.listen(partial(serve_http, partial(answer, running.call, path))) as origin:
+    async with sandbox.listen(partial(serve_http, partial(answer, running, path))) as origin:
         running.url = origin + path
         await _install_command(sandbox, running.url, blobs)
         yield running

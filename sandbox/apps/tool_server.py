@@ -2,14 +2,11 @@
 
 import json
 import secrets
-from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 from ...tasks.errors import InputError
 from ..gateway.chat import Json, mapping, well_formed
 from ..http import Request, Response, json_response
-from .tools import tool_definitions
-
-Call = Callable[[str, Json], Awaitable[str]]
 
 PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 
@@ -17,7 +14,13 @@ _INVALID_REQUEST = -32600
 _METHOD_NOT_FOUND = -32601
 
 
-async def answer(call: Call, path: str, request: Request) -> Response:
+class Toolbox(Protocol):
+    tools: list[Json]
+
+    async def call(self, name: str, arguments: Json) -> str: ...
+
+
+async def answer(toolbox: Toolbox, path: str, request: Request) -> Response:
     """`path` holds this cell's secret, since sandboxes may share the host's loopback."""
     if not secrets.compare_digest(request.path.encode(), path.encode()):
         return Response(b"", 404)
@@ -35,11 +38,11 @@ async def answer(call: Call, path: str, request: Request) -> Response:
     if "id" not in message:
         return Response(b"", 202)
 
-    outcome = await _outcome(call, message["method"], mapping(message.get("params")))
+    outcome = await _outcome(toolbox, message["method"], mapping(message.get("params")))
     return json_response({"jsonrpc": "2.0", "id": message["id"], **outcome})
 
 
-async def _outcome(call: Call, method: str, parameters: Json) -> Json:
+async def _outcome(toolbox: Toolbox, method: str, parameters: Json) -> Json:
     match method:
         case "initialize":
             asked = parameters.get("protocolVersion")
@@ -52,18 +55,20 @@ async def _outcome(call: Call, method: str, parameters: Json) -> Json:
         case "ping":
             return {"result": {}}
         case "tools/list":
-            return {"result": {"tools": tool_definitions()}}
+            return {"result": {"tools": toolbox.tools}}
         case "tools/call":
             return {
-                "result": await _use(call, str(parameters.get("name")), mapping(parameters.get("arguments")))
+                "result": await _use(
+                    toolbox, str(parameters.get("name")), mapping(parameters.get("arguments"))
+                )
             }
         case _:
             return {"error": {"code": _METHOD_NOT_FOUND, "message": "This server offers only tools."}}
 
 
-async def _use(call: Call, name: str, arguments: Json) -> Json:
+async def _use(toolbox: Toolbox, name: str, arguments: Json) -> Json:
     try:
-        text, is_error = await call(name, arguments), False
+        text, is_error = await toolbox.call(name, arguments), False
     except InputError as error:
         text, is_error = str(error), True
     return {"content": [{"type": "text", "text": text}], "isError": is_error}

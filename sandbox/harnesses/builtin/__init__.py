@@ -22,7 +22,7 @@ async def play(assignment: Assignment) -> Ending:
         return await _browse(assignment)
 
     spare = SPARE_TOOLS if "many-tools" in variants else ()
-    tools = [*TOOLS, *spare, *(app_tools() if assignment.apps else ())]
+    tools = [*TOOLS, *spare, *(app_tools(assignment.apps) if assignment.apps else ())]
     agent = Agent(assignment, tools, must_verify="no-verify" not in variants)
     return await agent.work(await briefing(assignment), assignment.task.prompt)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ....tasks.errors import InputError
-from ...apps.tools import tool_definitions
+from ...apps.running import RunningApps
 from ...gateway.chat import Json
 from ..base import Assignment
 from .tools import Result, function_schema
@@ -28,5 +28,5 @@ class AppTool:
             return Result(str(error))
 
 
-def app_tools() -> list[AppTool]:
-    return [AppTool(tool["name"], tool["description"], tool["inputSchema"]) for tool in tool_definitions()]
+def app_tools(apps: RunningApps) -> list[AppTool]:
+    return [AppTool(tool["name"], tool["description"], tool["inputSchema"]) for tool in apps.tools]

@@ -1,8 +1,12 @@
 """The apps' pages in real Chromium."""
 
 import io
+import os
+import subprocess
 from contextlib import asynccontextmanager
+from pathlib import Path
 
+import anyio
 import pytest
 from PIL import Image
 
@@ -11,7 +15,7 @@ from pawbench_mcp.sandbox.apps.running import RunningApps
 from pawbench_mcp.tasks.errors import InputError
 from tests.support.apps import click, copy_scenario, fill, needs_chromium, ref_in, scenario
 from tests.support.marks import isolated
-from tests.support.model import Say, in_order, tool_names, turns, use
+from tests.support.model import KEY, Say, in_order, tool_names, turns, use
 
 pytestmark = needs_chromium
 
@@ -208,3 +212,24 @@ async def test_the_step_limit_ends_the_cell_and_its_last_screen_is_kept(studio, 
     assert [step.action.split()[0] for step in steps] == ["navigate", "scroll", "navigate"]
     assert Image.open(studio.means.blobs.path(steps[-1].images[0].digest)).size == (800, 500)
     assert "screenshot" not in tool_names(model.agent_requests[0])
+
+
+@pytest.mark.skipif(not Path("/proc/self").exists(), reason="It reads /proc.")
+async def test_chromium_has_none_of_the_workers_keys_and_ends_with_a_cell_that_is_cut_short(studio, model):
+    def browsers():
+        """The environment of each that this process has started."""
+        drivers = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+        found = subprocess.run(["pgrep", "-P", ",".join(drivers), "chrom"], capture_output=True, text=True)
+        return {pid: Path(f"/proc/{pid}/environ").read_bytes() for pid in found.stdout.split()}
+
+    seen = {}
+    async with anyio.create_task_group() as cell:
+        model.agent = lambda _: seen.update(browsers()) or use("wait", seconds=10)
+        cell.start_soon(studio.play, scenario("report-clash", studio.means.blobs), "builtin+browser")
+        with anyio.fail_after(120):
+            while not seen:
+                await anyio.sleep(0.05)
+        cell.cancel_scope.cancel()
+
+    assert KEY.encode() not in b"".join(seen.values())
+    assert not any(Path(f"/proc/{pid}").exists() for pid in seen)
