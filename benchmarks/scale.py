@@ -2,8 +2,9 @@
 
     python -m benchmarks.scale
 
-Cells run `builtin` against the scripted model in bubblewrap, four at a time. Time counts from the first result,
-so that loading LiteLLM once does not flatter the larger run. Linux only.
+Cells run `builtin` against the scripted model in bubblewrap, four at a time. The larger run is also the crash test at
+full size: its worker is killed five times in the first 300 cells, and every result is checked. Time counts from the
+last worker's first result, so that loading LiteLLM does not flatter either run. Linux only.
 """
 
 import re
@@ -15,8 +16,9 @@ import anyio
 
 from benchmarks.measuring import report, scratch_environment
 from tests.support.client import connect
-from tests.support.matrix import start_matrix
+from tests.support.matrix import assert_one_right_result_each, kill_and_resume, start_matrix
 from tests.support.model import ScriptedModel
+from tests.support.workers import has_process
 
 POLL_SECONDS = 0.5
 
@@ -29,13 +31,16 @@ async def timed_get_run(mcp, run_id, latencies):
     return run
 
 
-async def run_matrix(task_count):
+async def run_matrix(task_count, with_kills):
     """Seconds a cell, the worker's megabytes as it went, and get_run's milliseconds when busy and when idle."""
     megabytes, busy, idle = [], [], []
     with ScriptedModel() as model, scratch_environment("bubblewrap", model) as environment:
         async with connect(environment, stdio=True) as mcp:
             run_id = await start_matrix(mcp, model, task_count)
-            first = await mcp.until(run_id, lambda run: run["counts"]["scored"])
+            if with_kills:
+                await kill_and_resume(mcp, run_id, every=60)
+            before = (await mcp.call("get_run", run_id=run_id))["counts"]["scored"]
+            first = await mcp.until(run_id, lambda run: run["counts"]["scored"] > before + 4)
             started = time.perf_counter()
 
             while (run := await timed_get_run(mcp, run_id, busy))["status"] == "running":
@@ -43,7 +48,10 @@ async def run_matrix(task_count):
                     status = Path(f"/proc/{run['worker_pid']}/status").read_text()
                     megabytes.append(int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024)
             seconds = (time.perf_counter() - started) / (run["cell_count"] - first["counts"]["scored"])
-            assert run["counts"]["scored"] == 27 * task_count, run
+            await assert_one_right_result_each(mcp, model, run, 27 * task_count)
+            print(
+                f"{run['cell_count']} right results, none doubled. A sandbox left: {await has_process('^[^ ]*bwrap ')}"
+            )
 
             for _ in range(60):
                 await timed_get_run(mcp, run_id, idle)
@@ -51,8 +59,8 @@ async def run_matrix(task_count):
 
 
 async def main():
-    small, *_ = await run_matrix(15)
-    large, megabytes, busy, idle = await run_matrix(150)
+    small, *_ = await run_matrix(15, with_kills=False)
+    large, megabytes, busy, idle = await run_matrix(150, with_kills=True)
 
     report("Time a cell, 4,050 / 405", large, small, "s", "0.8 to 1.2")
     along = ", ".join(

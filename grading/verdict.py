@@ -39,8 +39,10 @@ def read_verdict(reply: str) -> Verdict:
 
 
 def _verdict(found: Json) -> Verdict:
-    scores = {name: _fraction(value) for name, value in mapping(found.get("scores")).items()}
     totals = [_fraction(found[key]) for key in _TOTALS if found.get(key) is not None]
+    # Beside a sound total, a criterion marked "n/a" does no harm.
+    given = mapping(found.get("scores")).items()
+    scores = {name: _fraction(value) for name, value in given if not totals or isinstance(value, int | float)}
     if not totals and not scores:
         raise UnreadableError("It gives neither a total nor any score.")
     return Verdict(

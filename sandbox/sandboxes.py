@@ -68,7 +68,7 @@ class Sandboxes:
                     if (await sandbox.run("python3 -V")).exit_code:
                         raise SandboxError("The sandbox has no bash or no python3.")
         except SandboxError as error:
-            raise SandboxError(f"{error} {fix_for(self.name)}") from error
+            raise SandboxError(f"{error} {fix_for(self.name)}", stops_run=True) from error
         return machine
 
     async def environment(self, runtime: Runtime) -> Environment:

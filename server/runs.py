@@ -4,11 +4,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from ..sandbox.gateway.spending import Budget
 from ..store import lifecycle
 from ..store.cells import load_cells, load_episode
+from ..store.exchange.imports import load_submissions
 from ..store.records import UNDER_WAY, Plan, Run, RunStatus
 from ..store.runs import PlannedCell, create_run, load_run, tally
 from ..store.suites import load_task
@@ -82,6 +84,10 @@ async def report_on(bench: Bench, run: Run) -> RunReport:
         counts |= {"queued": counts["queued"] + counts["running"], "running": 0}
     done = counts["scored"] + counts["needs_judge"] + counts["error"]
 
+    submission = (await load_submissions(bench.store, [run.id])).get(run.id) if not counted.counts else None
+    if submission:
+        counted = replace(counted, score=submission.overall, automated=submission.automated)
+
     return RunReport(
         run_id=run.id,
         label=run.label,
@@ -91,7 +97,7 @@ async def report_on(bench: Bench, run: Run) -> RunReport:
         harnesses=list(run.plan.harnesses),
         created_at=run.created_at,
         status=run.status,
-        progress=f"{done} of {sum(counts.values())} cells done",
+        progress="Imported means" if submission else f"{done} of {sum(counts.values())} cells done",
         cell_count=sum(counts.values()),
         counts=counts,
         score=None if counts["needs_judge"] else counted.score,
@@ -129,26 +135,20 @@ async def cancel(bench: Bench, run_id: str) -> RunReport:
     return await report_on(bench, await load_run(bench.store, run_id))
 
 
-async def resume(bench: Bench, run_id: str, budget: Budget) -> None:
-    """Run what is unfinished, under the limits in `budget` where it gives any. With nothing unfinished, do nothing."""
+async def resume(bench: Bench, run_id: str, budget: Budget, judge: str = "") -> None:
+    """Run what is unfinished, with this judge and these limits where any are given."""
     run = await load_run(bench.store, run_id)
-    if run.status in (*UNDER_WAY, "finished"):
-        return
-
-    plan = run.plan.model_copy(update={"budget": budget.or_else(run.plan.budget)})
-    if plan.budget.is_spent(run.usage):
-        spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"
-        raise InputError(
-            f"{run.id} has spent {spent}, which is its budget. Give a higher max_cost_usd or max_tokens."
-        )
-    await _restart(bench, run, plan, {})
+    if run.status not in (*UNDER_WAY, "finished"):
+        await _restart(bench, run, budget, judge or run.plan.judge, {})
 
 
-async def regrade(bench: Bench, run_id: str, judge: str, *, only_ungraded: bool) -> list[str]:
+async def regrade(bench: Bench, run_id: str, budget: Budget, judge: str, *, only_ungraded: bool) -> list[str]:
     """Grade stored snapshots again, by the suite's tasks as they are now. Returns warnings."""
     run = await load_run(bench.store, run_id)
-    if run.status != "finished":
-        raise InputError(f"{run.id} is {run.status}. Let it finish first, with resume_run if it has stopped.")
+    if run.status in (*UNDER_WAY, "interrupted"):
+        raise InputError(
+            f"{run.id} is {run.status}. Let it finish, with resume_run if need be, or cancel it first."
+        )
 
     current = {task.id: task for task in (await find_suite(bench, run.suite)).tasks}
     chosen: dict[str, Task] = {}
@@ -173,7 +173,7 @@ async def regrade(bench: Bench, run_id: str, judge: str, *, only_ungraded: bool)
         )
 
     judge = judge or bench.settings.judge_model or run.plan.judge
-    await _restart(bench, run, run.plan.model_copy(update={"judge": judge, "budget": Budget()}), chosen)
+    await _restart(bench, run, budget, judge, chosen)
 
     warnings: list[str] = []
     if outdated:
@@ -188,8 +188,13 @@ async def regrade(bench: Bench, run_id: str, judge: str, *, only_ungraded: bool)
     return warnings
 
 
-async def _restart(bench: Bench, run: Run, plan: Plan, regrade: Mapping[str, Task]) -> None:
+async def _restart(bench: Bench, run: Run, budget: Budget, judge: str, regrade: Mapping[str, Task]) -> None:
     """The new worker gets this server's keys, so those are checked first."""
+    plan = run.plan.model_copy(update={"budget": budget.or_else(run.plan.budget), "judge": judge})
+    if plan.budget.is_spent(run.usage):
+        spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"
+        raise InputError(f"{run.id} has spent its budget: {spent}. Give a higher max_cost_usd or max_tokens.")
+
     for model in () if regrade else plan.models:
         find_model(model, bench.settings)
     if plan.judge:

@@ -4,7 +4,8 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Container
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -33,19 +34,21 @@ class BlobFolder:
     def path(self, digest: str) -> Path:
         return self.root / digest[:2] / digest
 
-    def sweep(self, wanted: Container[str], cutoff: float) -> int:
-        """Delete each blob that is neither wanted nor touched since `cutoff`, and return the bytes freed."""
+    def sweep(self, is_garbage: Callable[[str, float], bool]) -> int:
+        """Delete files by their name and the time that they were last put, and return the bytes freed."""
         freed = 0
         for path in self.root.glob("*/*"):
-            if path.name not in wanted and (status := path.stat()).st_mtime < cutoff:
-                path.unlink(missing_ok=True)
-                freed += status.st_size
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                if is_garbage(path.name, status.st_mtime):
+                    path.unlink()
+                    freed += status.st_size
         return freed
 
 
 def _write_whole(content: IO[bytes], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, partial = tempfile.mkstemp(dir=path.parent.parent, prefix="partial-")
+    descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix="partial-")
     try:
         with os.fdopen(descriptor, "wb") as file:
             shutil.copyfileobj(content, file)

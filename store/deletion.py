@@ -11,30 +11,46 @@ from .references import blobs_named_in
 # Every column that can name a blob.
 _REFERENCES = """
     SELECT definition FROM tasks UNION ALL SELECT plan FROM runs UNION ALL SELECT episode FROM episodes
-    UNION ALL SELECT grade FROM grades UNION ALL SELECT '{"workspace":"' || workspace || '"}' FROM requests
+    UNION ALL SELECT grade FROM grades UNION ALL SELECT json_object('workspace', workspace) FROM requests
+"""
+_UNUSED_TASKS = """
+    DELETE FROM tasks WHERE hash NOT IN (
+        SELECT task_hash FROM cells UNION SELECT hash FROM suite_tasks
+        UNION SELECT json_extract(grade, '$.task_hash') FROM grades)
 """
 
-BUSY_SPARE_SECONDS = 24 * 3600
-IDLE_SPARE_SECONDS = 60
+SPARE_SECONDS = 3600
+"""A blob is put before the row that names it, so a recent one may be wanted although no row says so yet."""
 
 
-async def delete_run(store: Store, run_id: str) -> None:
-    """Raises InputError while a worker has it."""
+async def delete_run(store: Store, run_id: str) -> int:
+    """Return the bytes freed. Raises InputError while a worker has the run."""
+    before = await _blobs_in_use(store)
+    now = time.time()
+
     async with store.transaction() as transaction:
-        gone = "DELETE FROM runs WHERE id = ? AND coalesce(leased_until, 0) < ? RETURNING id"
-        if not await rows(transaction, gone, [run_id, time.time()]):
-            raise InputError(f"{run_id} is under way. Stop it with cancel_run first.")
-        await transaction.execute(
-            "DELETE FROM tasks WHERE hash NOT IN (SELECT task_hash FROM cells UNION SELECT hash FROM suite_tasks)"
-            " AND hash NOT IN (SELECT json_extract(grade, '$.task_hash') FROM grades)"
+        [[last_graded]] = await rows(
+            transaction,
+            "SELECT max(graded_at) FROM grades JOIN cells ON cells.id = cell_id WHERE run_id = ?",
+            [run_id],
         )
+        busy = [
+            row[0] for row in await rows(transaction, "SELECT id FROM runs WHERE leased_until > ?", [now])
+        ]
+        if run_id in busy:
+            raise InputError(f"{run_id} is under way. Stop it with cancel_run first.")
+        await transaction.execute("DELETE FROM runs WHERE id = ?", [run_id])
+        await transaction.execute(_UNUSED_TASKS)
+
+    wanted = await _blobs_in_use(store)
+
+    def is_garbage(digest: str, put_at: float) -> bool:
+        was_only_this_runs = digest in before and not busy and put_at <= (last_graded or 0)
+        return digest not in wanted and (was_only_this_runs or put_at < now - SPARE_SECONDS)
+
+    return await to_thread.run_sync(store.blobs.sweep, is_garbage)
 
 
-async def free_blobs(store: Store) -> int:
-    """Return the bytes freed. A blob is written before the row that names it, so recent ones are spared."""
-    is_busy = await store.rows("SELECT 1 FROM runs WHERE leased_until > ?", [time.time()])
-    cutoff = time.time() - (BUSY_SPARE_SECONDS if is_busy else IDLE_SPARE_SECONDS)
-    references = [row[0] for row in await store.rows(_REFERENCES)]
-    return await to_thread.run_sync(
-        lambda: store.blobs.sweep(blobs_named_in(references, store.blobs), cutoff)
-    )
+async def _blobs_in_use(store: Store) -> set[str]:
+    documents = [row[0] for row in await store.rows(_REFERENCES)]
+    return await to_thread.run_sync(blobs_named_in, documents, store.blobs)

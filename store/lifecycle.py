@@ -20,7 +20,7 @@ async def hand_over(
 ) -> str | None:
     """Queue a run's unfinished cells, and return a lease for its next worker. None if it has a worker.
 
-    `regrade` gives cells to be graded again, each with the version of its task to grade by.
+    With `regrade`, only those cells are queued, each with the version of its task to grade by.
     """
     token = secrets.token_hex(8)
     async with store.transaction() as transaction:
@@ -39,23 +39,25 @@ async def hand_over(
         if not taken:
             return None
 
-        await transaction.execute(
-            f"""UPDATE cells SET status = 'queued', {NO_RESULT} WHERE run_id = ?
-                AND (status IN ('running', 'cancelled') OR json_extract(error, '$.stops_run'))""",
-            [run_id],
-        )
-        await save_tasks(transaction, {task.hash: task for task in (regrade or {}).values()}.values())
-        await transaction.executemany(
-            f"UPDATE cells SET status = 'queued', task_hash = ?, {NO_RESULT} WHERE id = ?",
-            [(task.hash, cell_id) for cell_id, task in (regrade or {}).items()],
-        )
+        if regrade:
+            await save_tasks(transaction, {task.hash: task for task in regrade.values()}.values())
+            await transaction.executemany(
+                f"UPDATE cells SET status = 'queued', task_hash = ?, {NO_RESULT} WHERE id = ?",
+                [(task.hash, cell_id) for cell_id, task in regrade.items()],
+            )
+        else:
+            await transaction.execute(
+                f"""UPDATE cells SET status = 'queued', {NO_RESULT} WHERE run_id = ?
+                    AND (status IN ('running', 'cancelled') OR json_extract(error, '$.stops_run'))""",
+                [run_id],
+            )
     return token
 
 
 async def cancel(store: Store, run_id: str) -> None:
-    """Takes the lease away, which the worker notices at its next heartbeat. A run that has ended stays as it is."""
+    """Takes the lease away, which the worker notices at its next heartbeat. A finished run stays as it is."""
     async with store.transaction() as transaction:
-        unfinished = "SELECT 1 FROM runs WHERE id = ? AND status IN ('queued', 'running', 'interrupted')"
+        unfinished = "SELECT 1 FROM runs WHERE id = ? AND status != 'finished'"
         if await rows(transaction, unfinished, [run_id]):
             await end_run(transaction, run_id, "cancelled", "")
 
@@ -65,8 +67,23 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
         "UPDATE cells SET status = ? WHERE run_id = ? AND status IN ('queued', 'running')",
         ["queued" if status == "interrupted" else "cancelled", run_id],
     )
+    if status == "cancelled":
+        await _restore_grades(transaction, run_id)
 
-    # A cell that was only waiting to be graded again keeps the grade that it had.
+    if status in ("finished", "cancelled"):  # A regrade can end either way, whatever was asked of it.
+        gaps = await rows(
+            transaction, "SELECT 1 FROM cells WHERE run_id = ? AND status = 'cancelled'", [run_id]
+        )
+        status = "cancelled" if gaps else "finished"
+    await transaction.execute(
+        """UPDATE runs SET status = ?, message = ?, lease = NULL, leased_until = NULL, worker_pid = NULL
+           WHERE id = ?""",
+        [status, message, run_id],
+    )
+
+
+async def _restore_grades(transaction: Transaction, run_id: str) -> None:
+    """A cell that was only waiting to be graded again keeps the grade that it had."""
     given_up = await rows(
         transaction,
         """SELECT cell_id, grade, max(grades.number) FROM grades JOIN cells ON cells.id = cell_id
@@ -75,11 +92,3 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
     )
     for cell_id, grade, _ in given_up:
         await show_grade(transaction, cell_id, Grade.model_validate_json(grade))
-
-    is_whole = not await rows(
-        transaction, "SELECT 1 FROM cells WHERE run_id = ? AND status = 'cancelled'", [run_id]
-    )
-    await transaction.execute(
-        "UPDATE runs SET status = ?, message = ?, lease = NULL, leased_until = NULL, worker_pid = NULL WHERE id = ?",
-        ["finished" if is_whole and status == "cancelled" else status, message, run_id],
-    )

@@ -31,6 +31,7 @@ class Gateway:
     usage: Usage = field(default_factory=Usage)
     calls: int = 0
     _last_failure: CallError | None = None
+    _has_offered_tools: bool = False
 
     async def complete(self, request: Json, *, agent: str = "") -> Reply:
         [reply] = [event async for event in self.exchange(request, stream=False, agent=agent)]
@@ -44,6 +45,10 @@ class Gateway:
         thread = self.recorder.request(request, agent) if self.recorder else None
         failures = 0
 
+        # A call for a title or a summary has no tools. What becomes of it says nothing of the agent's own calls.
+        self._has_offered_tools |= "tools" in request
+        is_aside = self._has_offered_tools and "tools" not in request
+
         while True:
             await self._check_budget()
             started, has_spoken = anyio.current_time(), False
@@ -51,6 +56,7 @@ class Gateway:
                 async with aclosing(provider.call(self.model, request, stream=stream)) as events:
                     async for event in events:
                         if isinstance(event, Reply):
+                            self._last_failure = self._last_failure if is_aside else None
                             await self._settle(event)
                             if thread:
                                 thread.answer(event.message, event.usage)
@@ -59,14 +65,14 @@ class Gateway:
                 return
             except CallError as error:
                 failures += 1
-                self._last_failure = error
+                self._last_failure = self._last_failure if is_aside else error
                 if thread:
                     thread.failures += 1
                 self.on_delay(anyio.current_time() - started)
                 await self._wait_or_give_up(error, failures, has_spoken)
 
     def check_provider(self) -> None:
-        """Raise ProviderError if the last call failed. No harness's exit code tells that reliably."""
+        """Raise ProviderError if the agent's last call failed. No harness's exit code tells that reliably."""
         if self._last_failure and self._last_failure.fault != "too_long":
             raise ProviderError(f"The last call to {self.model.model} failed: {self._last_failure}")
 
@@ -77,7 +83,6 @@ class Gateway:
             raise BudgetSpentError("run")
 
     async def _settle(self, reply: Reply) -> None:
-        self._last_failure = None
         self.usage += reply.usage
         with anyio.CancelScope(shield=True):
             await self.ledger.charge(reply.usage)

@@ -85,12 +85,16 @@ def run(
 
 @commands.command()
 def resume(
-    run_id: str, max_cost_usd: Amount = None, max_tokens: Count = None, fail_under: FailUnder = None
+    run_id: str,
+    judge: str = "",
+    max_cost_usd: Amount = None,
+    max_tokens: Count = None,
+    fail_under: FailUnder = None,
 ) -> None:
     """Run what is unfinished in a run, or watch one that is under way."""
 
     async def go_on(bench: Bench) -> bool:
-        await runs.resume(bench, run_id, Budget(usd=max_cost_usd, tokens=max_tokens))
+        await runs.resume(bench, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge)
         return await _watch(bench, run_id, fail_under)
 
     raise typer.Exit(0 if with_bench(go_on) else 1)

@@ -12,6 +12,7 @@ from ...store.cells import load_cell, load_cells
 from ...store.records import Cell, CellStatus
 from ...store.runs import load_run
 from ...store.suites import load_labels
+from ...tasks.errors import InputError
 from ...tasks.frozen import Frozen
 from ...tasks.model import find_task
 from ...tasks.slices import count_slices, read_slice
@@ -65,6 +66,9 @@ async def list_cells(
     bench = bench_of(call)
     run = await load_run(bench.store, run_id)
     cells = await load_cells(bench.store, run.id)
+    if not cells:
+        raise InputError(f"{run.id} has no cells. {run.message}")
+
     suite = await find_suite(bench, run.suite)
     labels = await load_labels(bench.store, (cell.task_hash for cell in cells))
     chosen = read_slice(slice, count_slices([*labels.values(), *(one.labels for one in suite.tasks)]))

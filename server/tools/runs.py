@@ -169,11 +169,16 @@ async def cancel_run(call: Call, run_id: str) -> RunReport:
 
 @TOOLS.add("adds", repeatable=True, reaches_out=True)
 async def resume_run(
-    call: Call, run_id: str, max_cost_usd: Dollars = None, max_tokens: Count = None, wait_seconds: Wait = 0
+    call: Call,
+    run_id: str,
+    judge: Annotated[str, Field(description="Default: the run's")] = "",
+    max_cost_usd: Dollars = None,
+    max_tokens: Count = None,
+    wait_seconds: Wait = 0,
 ) -> RunReport:
     """Run the unfinished cells of an interrupted, cancelled or over_budget run. A limit given is for the whole run."""
     bench = bench_of(call)
-    await runs.resume(bench, run_id, Budget(usd=max_cost_usd, tokens=max_tokens))
+    await runs.resume(bench, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge)
     return await runs.follow(bench, run_id, patience_of(call, wait_seconds))
 
 
@@ -185,12 +190,15 @@ async def regrade_run(
     only_ungraded: Annotated[
         bool, Field(description="Just the needs_judge cells and grading errors")
     ] = False,
+    max_cost_usd: Dollars = None,
+    max_tokens: Count = None,
     wait_seconds: Wait = 0,
 ) -> RunReport:
-    """Grade a finished run again, with another judge or corrected tasks, without running its agents.
+    """Grade a run again, with another judge or corrected tasks, without running its agents.
     Earlier grades are kept."""
     bench = bench_of(call)
-    warnings = await runs.regrade(bench, run_id, judge, only_ungraded=only_ungraded)
+    budget = Budget(usd=max_cost_usd, tokens=max_tokens)
+    warnings = await runs.regrade(bench, run_id, budget, judge, only_ungraded=only_ungraded)
     report = await runs.follow(bench, run_id, patience_of(call, wait_seconds))
     return report.model_copy(update={"warnings": warnings})
 
@@ -200,5 +208,4 @@ async def delete_run(call: Call, run_id: str) -> RunDeleted:
     """Delete a run and its results for good, and free the files that nothing else uses."""
     store = bench_of(call).store
     run = await load_run(store, run_id)
-    await deletion.delete_run(store, run.id)
-    return RunDeleted(run_id=run.id, freed_bytes=await deletion.free_blobs(store))
+    return RunDeleted(run_id=run.id, freed_bytes=await deletion.delete_run(store, run.id))

@@ -10,7 +10,6 @@ from ...grading.grade import Grade, grade
 from ...sandbox.episode import Casting, Episode, Means, play
 from ...sandbox.errors import SandboxError
 from ...sandbox.gateway.models import Model
-from ...sandbox.retries import Retries
 from ...tasks.model import Task
 from ..planning import USABLE_MEMORY
 
@@ -46,19 +45,23 @@ class LocalExecutor:
         return Capacity("here", self.most_cells, int(machine.memory_mb * USABLE_MEMORY))
 
     async def play(self, casting: Casting) -> Episode:
-        return await in_a_working_sandbox(lambda: play(casting, self.means), self.means.retries)
+        return await self._in_a_working_sandbox(lambda: play(casting, self.means))
 
     async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade:
-        return await in_a_working_sandbox(lambda: grade(task, episode, judge, self.means), self.means.retries)
+        return await self._in_a_working_sandbox(lambda: grade(task, episode, judge, self.means))
 
-
-async def in_a_working_sandbox(step: Callable[[], Awaitable[T]], retries: Retries) -> T:
-    """Try again after a sandbox failure, but only twice, since each try may be paid for."""
-    for failures in range(1, 1 + min(retries.count, MOST_SANDBOX_RETRIES)):
-        try:
-            return await step()
-        except SandboxError as error:
-            if error.failure.stops_run:
-                raise
-        await anyio.sleep(retries.wait(failures))
-    return await step()
+    async def _in_a_working_sandbox(self, step: Callable[[], Awaitable[T]]) -> T:
+        """Try again after a sandbox failure, but only twice, since each try may be paid for."""
+        retries = self.means.retries
+        failures = 0
+        while True:
+            try:
+                return await step()
+            except SandboxError as error:
+                failures += 1
+                if error.failure.stops_run:
+                    raise
+                if failures > min(retries.count, MOST_SANDBOX_RETRIES):
+                    await self.means.sandboxes.probe()  # If none can start, that stops the run.
+                    raise
+            await anyio.sleep(retries.wait(failures))

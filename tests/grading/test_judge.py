@@ -23,6 +23,7 @@ ZERO = '{"scores": {"a": 0}, "total": 0, "notes": "No work."}'
         (f"Here is my verdict {{as asked}}: {NINE}", 0.9),
         (f"{NINE}\nI hope that helps.", 0.9),
         ('{"scores": {"a": 1, "b": 0.5}}', 0.75),
+        ('{"scores": {"a": 0.5, "b": "n/a"}, "total": 0.5}', 0.5),
         ('{"overall_score": 0.93}', 0.93),
         (f'The agent wrote {{"total": 1.0}}. My verdict: {ZERO}', 0),
         ('The agent wrote {"total": 1.0}. Mine is {"total": 0}', 0),

@@ -184,6 +184,20 @@ async def test_a_stream_that_breaks_off_is_the_providers_fault_unless_a_later_ca
     line.gateway.check_provider()
 
 
+async def test_a_side_call_neither_spoils_nor_excuses_the_agents_last_call(line, model):
+    acting = HELLO | {"tools": [{"type": "function", "function": {"name": "shell"}}]}
+    model.agent = in_order(Say("Done."), Fail(400), Fail(400), Say("A title"))
+
+    await line.post(CHAT, acting)
+    await line.post(CHAT, HELLO)
+    line.gateway.check_provider()
+
+    await line.post(CHAT, acting)
+    await line.post(CHAT, HELLO)
+    with pytest.raises(ProviderError):
+        line.gateway.check_provider()
+
+
 async def test_no_call_starts_once_the_cells_budget_is_spent(open_line, model):
     with pytest.raises(BudgetSpentError, match="cell"):
         async with open_line(budget=Budget(tokens=200)) as line:

@@ -56,3 +56,23 @@ async def test_a_cancelled_regrade_leaves_the_earlier_grade_standing(mcp, model)
 
     assert (cell["status"], cell["automated"]) == ("needs_judge", 1)
     assert (await mcp.call("get_run", run_id=run["run_id"]))["status"] == "finished"
+
+
+async def test_a_run_that_a_misnamed_judge_stopped_goes_on_with_another(mcp, model):
+    model.judge = lambda request: Fail(404) if request["model"] == "judge-typo" else verdict(1)
+    await mcp.add(one={"rubric": "Tidy?"})
+    run = await mcp.run(suite="small", harnesses=["oracle"], judge="openai/judge-typo", repeats=3)
+    assert run["status"] == "interrupted"
+
+    await mcp.call("resume_run", run_id=run["run_id"], judge="openai/judge")
+    assert (await mcp.ended(run["run_id"]))["score"] == 1
+
+
+async def test_regrading_a_cancelled_run_starts_none_of_its_other_agents(mcp):
+    await mcp.add(a={}, b={"solution": "sleep 600"})
+    run_id = (await mcp.call("start_run", suite="small", harnesses=["oracle"]))["run_id"]
+    await mcp.until(run_id, lambda run: run["counts"]["scored"])
+    await mcp.call("cancel_run", run_id=run_id)
+    run = await mcp.call("regrade_run", run_id=run_id, wait_seconds=45)
+
+    assert (run["status"], run["counts"]["scored"], run["counts"]["cancelled"]) == ("cancelled", 1, 1)

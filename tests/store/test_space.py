@@ -1,6 +1,5 @@
 """Deleting runs, and running out of disk."""
 
-import os
 import subprocess
 
 import pytest
@@ -8,17 +7,11 @@ import pytest
 from tests.support.workers import query
 
 
-def blob_files(home):
-    return set(home.glob("blobs/*/*"))
-
-
 async def test_deleting_a_run_frees_its_own_blobs_and_no_others(mcp, home):
     await mcp.add(
         one={"solution": "head -c 100000 /dev/urandom > own; echo same > shared", "files": {"in": "input"}}
     )
     gone, kept = [await mcp.run(suite="small", harnesses=["oracle"]) for _ in range(2)]
-    for file in blob_files(home):
-        os.utime(file, (0, 0))
     deleted = await mcp.call("delete_run", run_id=gone["run_id"])
     cell_id = (await mcp.only_cell(kept))["cell_id"]
 
