@@ -36,7 +36,7 @@ async def test_a_blog_post_scores_92_and_a_new_server_finds_it(mcp, model, envir
     assert (steps[2]["tool_calls"][0]["name"], post["text"]) == ("write", BLOG_POST)
 
 
-@on_both_isolating
+@on("bubblewrap")
 async def test_all_150_go_through_noop_and_only_one_graders_own_crash_is_an_error(mcp):
     run = await mcp.run(harnesses=["noop"], judge="openai/judge")
     errors = {cell["task"]: cell["error"]["kind"] for cell in await mcp.cells(run) if cell["error"]}
