@@ -19,6 +19,7 @@ from .waiting import Patience
 
 MOST_CHECKS_SHOWN = 150
 MOST_GRADES_SHOWN = 20
+MOST_REASONS_SHOWN = 30
 
 
 class GradeSummary(Frozen):
@@ -36,6 +37,8 @@ class CellReport(Cell):
     suite: str
     suite_version: str
     checks: dict[str, float]
+    reasons: dict[str, str]
+    """Why a check came out as it did, where the checks say."""
     ungated_score: float | None
     judge_scores: dict[str, float]
     judge_notes: str
@@ -83,6 +86,7 @@ async def report_on_cell(bench: Bench, cell: Cell) -> CellReport:
         suite=run.suite,
         suite_version=run.plan.suite_version,
         checks=_some(latest.checks if latest else {}),
+        reasons=_reasons(latest) if latest else {},
         ungated_score=latest.ungated_score if latest else None,
         judge_scores=_some(verdict.scores if verdict else {}),
         judge_notes=fitted(verdict.notes, 4000) if verdict else "",
@@ -99,6 +103,12 @@ def _some(values: dict[str, float]) -> dict[str, float]:
     """All of them, or the lowest where there are very many."""
     shown = set(sorted(values, key=values.__getitem__)[:MOST_CHECKS_SHOWN])
     return {fitted(name, 80): value for name, value in values.items() if name in shown}
+
+
+def _reasons(grade: Grade) -> dict[str, str]:
+    """Those of failed checks first."""
+    shown = sorted(grade.reasons, key=grade.checks.__getitem__)[:MOST_REASONS_SHOWN]
+    return {fitted(name, 80): fitted(grade.reasons[name], 400) for name in shown}
 
 
 def _summary(graded_at: datetime, grade: Grade) -> GradeSummary:

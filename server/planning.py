@@ -175,7 +175,7 @@ async def _cells(
             models = named_models or [settings.model if seed.model == NO_MODEL else seed.model]
             for model in models if harness.needs_model else [NO_MODEL]:
                 matrix[seed.task.id, model, label] = PlannedCell(
-                    seed.task, model, label, memory_mb=harness.memory_mb
+                    seed.task, model, label, memory_mb=harness.memory_with(harnesses[name].variants)
                 )
 
     for model in {cell.model for cell in matrix.values()} - {NO_MODEL}:

@@ -162,7 +162,7 @@ async def regrade(bench: Bench, run_id: str, budget: Budget, judge: str, *, only
         task = current.get(cell.task)
         if not task or task.hash != cell.task_hash:
             played = await load_task(bench.store, cell.task_hash)
-            if not task or (task.prompt, task.files) != (played.prompt, played.files):
+            if not task or (task.prompt, task.files, task.apps) != (played.prompt, played.files, played.apps):
                 outdated.add(cell.task)
                 task = played
         chosen[cell.cell_id] = task

@@ -44,12 +44,15 @@ class StepView(Frozen):
 async def open_episode(bench: Bench, cell: Cell) -> Episode:
     """For a caller to read. One that shows the answers counts as having seen how the task is graded."""
     episode = await load_episode(bench.store, cell.cell_id)
+    run = await load_run(bench.store, cell.run_id)
+    if run.plan.kind == "import":
+        raise InputError(f"{cell.cell_id} was imported, so it has a score but no trace or files.")
     if not episode:
         cause = cell.error.message if cell.error else f"It is {cell.status}."
         raise InputError(f"{cell.cell_id} has no trace or files, since no agent has finished in it. {cause}")
 
     if episode.saw_grading:
-        await note_reveal(bench.store, (await load_run(bench.store, cell.run_id)).suite, cell.task)
+        await note_reveal(bench.store, run.suite, cell.task)
     return episode
 
 

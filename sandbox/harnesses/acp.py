@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from ...tasks.model import APPS_COMMAND
 from ..gateway.chat import Json, mapping, objects
 from ..link import Channel
 from ..sandbox import Command
@@ -21,13 +22,21 @@ class AgentFailedError(Exception):
 async def converse(assignment: Assignment, command: Command, env: Mapping[str, str]) -> Ending:
     """Start the agent, give it the prompt, and allow whatever it asks permission for."""
     sandbox = assignment.sandbox
+    bridge: Json = {
+        "name": "apps",
+        "command": APPS_COMMAND.replace("~", sandbox.home),
+        "args": ["mcp"],
+        "env": [],
+    }
+    servers = [bridge] if assignment.apps else []
+
     async with sandbox.spawn(
         command, env={**assignment.env, **env}, most_bytes=_MOST_STREAM_BYTES
     ) as process:
         agent = Peer(process)
         try:
             await agent.call("initialize", protocolVersion=1, clientCapabilities={})
-            opened = await agent.call("session/new", cwd=sandbox.workspace, mcpServers=[])
+            opened = await agent.call("session/new", cwd=sandbox.workspace, mcpServers=servers)
             prompt = [{"type": "text", "text": assignment.task.prompt}]
             turn = await agent.call("session/prompt", sessionId=opened.get("sessionId"), prompt=prompt)
         except AgentFailedError as error:

@@ -106,3 +106,8 @@ class Harness:
     """Its own logs: files and folders under the sandbox's home."""
     memory_mb: int = 300
     """What a cell typically needs, which sets the default concurrency."""
+    variant_memory_mb: Mapping[str, int] = field(default_factory=dict[str, int])
+    """What a variant needs on top of that."""
+
+    def memory_with(self, variants: tuple[str, ...]) -> int:
+        return self.memory_mb + sum(self.variant_memory_mb.get(variant, 0) for variant in variants)

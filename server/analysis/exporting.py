@@ -1,4 +1,4 @@
-"""Writing results to files, in one of four formats."""
+"""Writing results to files, in one of five formats."""
 
 import re
 from collections.abc import Container, Sequence
@@ -15,10 +15,11 @@ from ...tasks.errors import InputError
 from ...tasks.files import Blobs
 from ..bench import Bench
 from ..reports.page import write_report
+from ..videos import export_video
 from .results import Results, gather
 from .submissions import submission_of
 
-Format = Literal["pawbench", "atif", "csv", "html"]
+Format = Literal["pawbench", "atif", "csv", "html", "webm"]
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ async def export(
     dossiers = await load_dossiers(bench.store, cell_ids)
     if form == "atif":
         return await to_thread.run_sync(_traces, dossiers, bench.store.blobs, target)
+    if form == "webm":
+        return await _videos(bench, dossiers, target)
     if form == "csv" and not dossiers:
         raise InputError("Submissions have no cells to list. Export them as pawbench or html.")
 
@@ -98,6 +101,20 @@ def _traces(dossiers: Sequence[Dossier], blobs: Blobs, folder: Path) -> Export:
 
     untraced = len(dossiers) - len(traced)
     return Export(list(paths), [f"{untraced} cells have no trace."] if untraced else [])
+
+
+async def _videos(bench: Bench, dossiers: Sequence[Dossier], folder: Path) -> Export:
+    browsed = [
+        one.cell for one in dossiers if one.episode and one.episode.setting.browser and one.episode.steps
+    ]
+    if not browsed:
+        raise InputError(
+            "These results have no browser steps. Run their tasks with the harness builtin+browser."
+        )
+
+    paths = [await export_video(bench, cell, folder / f"{_file_name(cell.cell_id)}.webm") for cell in browsed]
+    others = len(dossiers) - len(browsed)
+    return Export(paths, [f"{others} cells have no browser steps."] if others else [])
 
 
 def _file_name(text: str) -> str:

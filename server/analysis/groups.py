@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from ...sandbox.apps.running import BROWSER
 from ...sandbox.gateway.models import Model
 from ...store.records import NO_MODEL
 from .entrants import Entrant
@@ -35,11 +36,15 @@ def is_balanced(groups: Sequence[Sequence[Entrant]], by: GroupBy) -> bool:
 
 
 def _names(entrant: Entrant, by: GroupBy, aliases: Mapping[str, Model]) -> dict[str, str]:
+    """The browser is another way into a task, so it never shares a row with the tools."""
+    way_in = f" ({BROWSER})" if BROWSER in entrant.harness.split("+")[1:] else ""
     if by in ("size", "family"):
         model = aliases.get(entrant.model) or Model(model=entrant.model)
-        return {"group": _size(model) if by == "size" else _family(model)}
+        return {"group": (_size(model) if by == "size" else _family(model)) + way_in}
 
     names = {"model": entrant.model, "harness": entrant.harness}
+    if by == "model" and way_in:
+        return {"model": entrant.model, "group": entrant.model + way_in}
     return names if by == "pair" else {by: names[by]}
 
 

@@ -40,7 +40,7 @@ def export(
         ),
     ] = None,
 ) -> None:
-    """Write results as PawBench submissions, ATIF traces, CSV or an HTML report, and print the paths."""
+    """Write results as PawBench submissions, ATIF traces, CSV, an HTML report or videos, and print the paths."""
     written = with_bench(lambda bench: exporting.export(bench, format, run_ids or [], suite, output))
     for path in written.paths[:MOST_PATHS_SHOWN]:
         say(path)

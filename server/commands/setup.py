@@ -52,7 +52,7 @@ def doctor() -> None:
 
 @suite_commands.command("add")
 def add_suite(
-    source: Annotated[str, typer.Argument(help="'pawbench', a folder, an archive or a git URL.")],
+    source: Annotated[str, typer.Argument(help="'pawbench', 'pa-bench', a folder, an archive or a git URL.")],
     name: str = "",
 ) -> None:
     """Copy a suite into the store."""

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import io
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,7 @@ Json = dict[str, Any]
 MOST_FILES = 100
 SHORTEST_TEXT = 200
 LARGEST_IMAGE_BYTES = 8 * MEGABYTE
+SCREEN_PIXELS = 900
 
 
 def packed_detail(dossier: Dossier, findings: Sequence[CellFinding], blobs: Blobs, budget: int) -> str:
@@ -31,6 +33,7 @@ def packed_detail(dossier: Dossier, findings: Sequence[CellFinding], blobs: Blob
         "cell": cell.model_dump(mode="json"),
         "name": task.name,
         "checks": grade.checks if grade else {},
+        "reasons": {name: shorten(why, 400) for name, why in grade.reasons.items()} if grade else {},
         "criteria": verdict.scores if verdict else {},
         "notes": shorten(verdict.notes, 4000) if verdict else "",
         "findings": [finding.model_dump() for finding in findings],
@@ -40,7 +43,9 @@ def packed_detail(dossier: Dossier, findings: Sequence[CellFinding], blobs: Blob
     }
     if episode:
         cited = {step for finding in findings for step in finding.steps}
-        detail["steps"] = _steps(Trace.load(blobs, episode.trace), cited, 2 * budget // 3)
+        trace = Trace.load(blobs, episode.trace)
+        detail["steps"] = _steps(trace, cited, 2 * budget // 3)
+        detail["screens"] = _screens(trace, blobs, budget)
         detail["files"] = _files(episode, blobs, budget // 3)
 
     written = json.dumps(detail, ensure_ascii=False).encode(errors="replace")
@@ -63,9 +68,26 @@ def _steps(trace: Trace, cited: set[int], budget: int) -> list[Json]:
             "thread": step.thread,
             "text": shorten(text, most),
             "images": len(step.images),
+            "url": shorten(step.url, 400),
         }
         for number, step, text in kept
     ]
+
+
+def _screens(trace: Trace, blobs: Blobs, budget: int) -> dict[int, str]:
+    """Browser steps' screenshots by step, from the last one back for as long as the budget lasts."""
+    from PIL import Image
+
+    screens: dict[int, str] = {}
+    for number, step in reversed(list(enumerate(trace.steps, start=1))):
+        if step.action and budget > 0:
+            small = io.BytesIO()
+            with blobs.open(step.images[0].digest) as blob, Image.open(blob) as image:
+                image.thumbnail((SCREEN_PIXELS, SCREEN_PIXELS))
+                image.save(small, "WEBP", quality=60)
+            screens[number] = data_url(small.getvalue(), "image/webp")
+            budget -= len(screens[number])
+    return screens
 
 
 def _files(episode: Episode, blobs: Blobs, budget: int) -> list[Json]:

@@ -42,7 +42,7 @@ async def export_results(
     run_id: Annotated[str, Field(description="Or several, with commas. Default: the suite's")] = "",
     suite: str = "",
 ) -> Exported:
-    """Write results to files: PawBench submissions, ATIF traces, CSV, or an offline HTML report."""
+    """Write results to files: PawBench submissions, ATIF traces, CSV, an offline HTML report, or browser videos."""
     run_ids = [name for name in run_id.split(",") if name.strip()]
     written = await outcome_of(
         call, ("export", format, run_id, suite), lambda: export(bench_of(call), format, run_ids, suite)

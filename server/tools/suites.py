@@ -49,7 +49,10 @@ async def describe_setup(call: Call) -> setup.Setup:
 async def add_suite(
     call: Call,
     source: Annotated[
-        str, Field(description="'pawbench', a folder, an archive, or a git URL with optional #revision")
+        str,
+        Field(
+            description="'pawbench', 'pa-bench', a folder, an archive, or a git URL with optional #revision"
+        ),
     ],
     name: str = "",
     wait_seconds: Wait = MOST_WAIT_SECONDS,

@@ -53,7 +53,8 @@ class RayExecutor:
         return Capacity("ray", cells=1 << 20, memory_mb=1 << 40)
 
     async def play(self, casting: Casting) -> Episode:
-        return await self._send("play", (casting,), casting.harness.harness(self._blobs).memory_mb)
+        memory_mb = casting.harness.harness(self._blobs).memory_with(casting.harness.variants)
+        return await self._send("play", (casting,), memory_mb)
 
     async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade:
         return await self._send("grade", (task, episode, judge), memory_mb=0)

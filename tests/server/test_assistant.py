@@ -1,16 +1,17 @@
 """Mail and calendar tasks through the server: runs, attempts, visual traces and videos."""
 
+import base64
+import gzip
 import json
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from pawbench_mcp.sandbox.apps.browser import installation
-from pawbench_mcp.server.bench import open_bench
-from pawbench_mcp.server.videos import STEP_SECONDS, export_video
-from pawbench_mcp.store.cells import load_cell
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.server.videos import STEP_SECONDS
 from tests.support.apps import click, fill, needs_chromium
 from tests.support.marks import isolated
 from tests.support.model import turns, use
@@ -68,7 +69,7 @@ async def test_what_cannot_work_is_refused_before_anything_starts(mcp, monkeypat
 @needs_chromium
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 @isolated
-async def test_a_browser_cell_has_a_visual_trace_and_a_video(mcp, model, environment, tmp_path):
+async def test_a_browser_cell_has_a_visual_trace_and_a_video(mcp, model):
     model.agent = turns(
         use("snapshot"),
         click("Pricing call"),
@@ -87,11 +88,16 @@ async def test_a_browser_cell_has_a_visual_trace_and_a_video(mcp, model, environ
     assert steps[4]["url"] == "http://apps.test/mail/thread?id=pricing"
     assert screenshot.content[1].mime_type == "image/png"
 
-    async with open_bench(environment) as bench:
-        video = await export_video(bench, await load_cell(bench.store, cell_id), tmp_path / "cell.webm")
-        with pytest.raises(InputError, match="no browser steps"):
-            await export_video(bench, await load_cell(bench.store, cells["noop"]["cell_id"]), video)
+    assert "pricing call" in (await mcp.call("get_cell", cell_id=cell_id))["reasons"]["right_thread"]
+    [row] = (await mcp.call("get_leaderboard", suite="assistant", group_by="model"))["rows"]
+    assert row["group"] == "openai/agent (browser)"
 
+    [report] = (await mcp.call("export_results", run_id=run["run_id"], format="html"))["paths"]
+    packed = re.findall(r"H4sI[\w+/=]+", Path(report).read_text())
+    details = [json.loads(gzip.decompress(base64.b64decode(one))) for one in packed]
+    assert sorted(len(detail["screens"]) for detail in details) == [0, 5]
+
+    [video] = (await mcp.call("export_results", run_id=run["run_id"], format="webm"))["paths"]
     probe = ["ffprobe", "-loglevel", "error", "-of", "json", "-show_format", "-show_streams", video]
     facts = json.loads(subprocess.check_output(probe))
     assert (facts["streams"][0]["codec_name"], facts["streams"][0]["width"]) == ("vp8", 1280)

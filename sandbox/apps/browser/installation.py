@@ -19,7 +19,9 @@ PROGRAMS = (
 async def find_chromium() -> str:
     """The system's, or else the one that Playwright has downloaded. Raises InputError, with the fix."""
     if not importlib.util.find_spec("playwright"):
-        raise InputError("The browser needs Playwright. Install it with: pip install 'pawbench-mcp[browser]'")
+        raise InputError(
+            "The browser needs Playwright. In this project's folder, run: pip install '.[browser]'"
+        )
     if program := next(filter(None, map(shutil.which, PROGRAMS)), None):
         return program
 

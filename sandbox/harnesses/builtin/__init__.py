@@ -50,4 +50,5 @@ BUILTIN = Harness(
         "no-recovery": "Stops at the first malformed call, empty reply or overlong conversation.",
         BROWSER: "For mail and calendar tasks: uses the apps in Chromium, and has no other tool.",
     },
+    variant_memory_mb={BROWSER: 500},
 )

@@ -31,7 +31,7 @@ async function openCell(index) {
     make("p", {}, [cell.cell_id, ...facts.filter(Boolean)].join(" · ")),
     warnings.filter(Boolean).map((warning) => make("p", { className: "note" }, warning)),
     part("Findings", detail.findings.map(findingLine)),
-    part("Checks", scoreTable("Check", detail.checks)),
+    part("Checks", scoreTable("Check", detail.checks, detail.reasons)),
     part("Judge", [
       ...scoreTable("Criterion", detail.criteria),
       ...(detail.notes ? [make("pre", {}, detail.notes)] : []),
@@ -39,7 +39,9 @@ async function openCell(index) {
     part("Files that the agent changed", detail.files.map(fileView)),
     part(
       "Trace",
-      detail.steps.map((step, position) => stepView(step, detail.steps[position - 1], cited)),
+      detail.steps.map((step, position) =>
+        stepView(step, detail.steps[position - 1], cited, detail.screens[step.step]),
+      ),
     ),
     make("p", {}, "Long text is cut, and marked so. get_trace and get_artifact have all of it."),
   );
@@ -51,10 +53,15 @@ function part(title, content) {
   return content.length > 0 && [make("h3", {}, title), content];
 }
 
-function scoreTable(title, scores) {
+function scoreTable(title, scores, reasons = {}) {
   const entries = Object.entries(scores);
   return entries.length
-    ? table([title, "Points", ""], entries, ([name, score]) => [name, points(score), bar(Math.min(1, score))])
+    ? table([title, "Points", "", ""], entries, ([name, score]) => [
+        name,
+        points(score),
+        bar(Math.min(1, score)),
+        Object.hasOwn(reasons, name) ? reasons[name] : "",
+      ])
     : [];
 }
 
@@ -83,10 +90,10 @@ function fileView(file) {
   );
 }
 
-function stepView(step, previous, cited) {
+function stepView(step, previous, cited, screen) {
   const skipped = step.step - (previous?.step ?? 0) - 1;
   const title = `${step.step} ${step.role}${step.thread === "main" ? "" : ` (${step.thread})`}`;
-  const text = step.text + (step.images ? ` [${step.images} images]` : "");
+  const text = step.text + (step.images && !screen ? ` [${step.images} images]` : "");
   const isCited = cited.has(step.step);
   return [
     skipped > 0 && make("p", {}, `[cut: ${skipped} steps]`),
@@ -94,6 +101,8 @@ function stepView(step, previous, cited) {
       "details",
       { id: `step-${step.step}`, className: isCited ? "cited" : "", open: isCited },
       make("summary", {}, title, make("span", {}, text.slice(0, 200))),
+      step.url && make("p", {}, step.url),
+      screen && make("img", { src: screen, alt: `The screen after step ${step.step}` }),
       make("pre", {}, text),
     ),
   ];

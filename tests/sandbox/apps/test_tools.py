@@ -115,7 +115,7 @@ async def test_a_real_harness_solves_a_scenario_with_the_command(studio, model, 
 
 @pytest.mark.slow
 @on("docker")
-@pytest.mark.parametrize("harness", ["claude-code", "openclaw+all-tools"])
+@pytest.mark.parametrize("harness", ["claude-code", "openclaw+all-tools", "qwenpaw"])
 async def test_a_real_harness_solves_a_scenario_over_mcp(studio, model, task, harness):
     def update(request):
         [name] = [name for name in tool_names(request) if name.endswith("update_event")]
