@@ -37,7 +37,7 @@ class Hearing:
         while True:
             self.replies.append(await self._ask())
             try:
-                return read_verdict(self.replies[-1])
+                return read_verdict(self.replies[-1], evidence.text)
             except UnreadableError as fault:
                 if len(self.replies) == MOST_ASKS:
                     raise JudgeError(

@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from statistics import fmean
+from typing import NamedTuple
 
 from ..sandbox.gateway.chat import Json, mapping, well_formed
 from ..tasks.frozen import Frozen
@@ -18,24 +20,45 @@ class Verdict(Frozen):
     notes: str = ""
 
 
+class _Found(NamedTuple):
+    content: Json
+    start: int
+    end: int
+
+
 class UnreadableError(Exception):
     """The message is for the judge, who is asked again."""
 
 
-def read_verdict(reply: str) -> Verdict:
-    """The verdict is the reply's last JSON object. Earlier ones may be quoted from the agent."""
-    candidates = [(found, end) for found, end in _objects_in(reply) if found.keys() & (_KEYS - {"notes"})]
+def read_verdict(reply: str, evidence: str = "") -> Verdict:
+    """The verdict is the reply's last JSON object, unless that may be quoted from the agent's `evidence`."""
+    candidates = [one for one in _objects_in(reply) if one.content.keys() & (_KEYS - {"notes"})]
     if not candidates:
         raise UnreadableError("It holds no whole JSON object with scores and a total.")
 
-    last, end = candidates[-1]
-    afterword = reply[end:].replace("```", "").strip()
-    has_a_rival = any(len(found.keys() & _KEYS) > len(last.keys() & _KEYS) for found, _ in candidates)
-    if has_a_rival or (
-        afterword and (not last.keys() >= {"scores", "notes"} or re.search(r"[\d{]", afterword))
-    ):
+    *earlier, last = candidates
+    verdict = _verdict(well_formed(last.content))
+    before, after = (_bare(text) for text in (reply[: last.start], reply[last.end :]))
+
+    is_quoted = bool(before) and _bare(reply[last.start : last.end]) in _bare(evidence)
+    is_followed = bool(after) and (
+        not last.content.keys() >= {"scores", "notes"} or re.search(r"[\d{]", after)
+    )
+    if is_quoted or is_followed or any(_is_rival(one.content, last.content, verdict) for one in earlier):
         raise UnreadableError("It is not clear which part is your own verdict.")
-    return _verdict(well_formed(last))
+    return verdict
+
+
+def _is_rival(earlier: Json, last: Json, verdict: Verdict) -> bool:
+    """An earlier object that is fuller, or as full and harsher, may be the judge's own."""
+    lead = len(earlier.keys() & _KEYS) - len(last.keys() & _KEYS)
+    with suppress(UnreadableError):
+        return lead > 0 or (lead == 0 and _verdict(earlier).total < verdict.total)
+    return False
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"```(json)?|[\s\\]", "", text)
 
 
 def _verdict(found: Json) -> Verdict:
@@ -60,8 +83,8 @@ def _fraction(value: object) -> float:
     return value
 
 
-def _objects_in(text: str) -> Iterator[tuple[Json, int]]:
-    """Each JSON object that is not inside another, and where it ends."""
+def _objects_in(text: str) -> Iterator[_Found]:
+    """Each JSON object that is not inside another."""
     decoder = json.JSONDecoder(strict=False)
     position = 0
     while (start := text.find("{", position)) >= 0:
@@ -70,4 +93,4 @@ def _objects_in(text: str) -> Iterator[tuple[Json, int]]:
         except (ValueError, RecursionError):
             position = start + 1
         else:
-            yield found, position
+            yield _Found(found, start, position)

@@ -15,7 +15,7 @@ from .apps.running import WayIn, run_apps
 from .errors import CellError, Failure
 from .gateway import provider
 from .gateway.endpoint import serve_gateway
-from .gateway.gateway import Gateway
+from .gateway.gateway import STALL_SECONDS, Gateway
 from .gateway.models import Model
 from .gateway.spending import Budget, BudgetSpentError, Ledger, Usage
 from .harnesses.base import Assignment, Ending, Harness, Line
@@ -193,7 +193,8 @@ async def _against_the_clock(
             means.ledger,
             casting.budget,
             assignment.recorder,
-            stop_the_clock_for,
+            on_delay=stop_the_clock_for,
+            stall_seconds=min(STALL_SECONDS, casting.seconds / 2),
         )
 
     try:

@@ -9,6 +9,7 @@ from http import HTTPStatus
 import h11
 
 from ..tasks.limits import MEGABYTE
+from .concurrency import background
 from .link import Channel
 
 MOST_BODY_BYTES = 64 * MEGABYTE
@@ -43,9 +44,8 @@ async def serve_http(handler: Handler, channel: Channel) -> None:
     connection = h11.Connection(h11.SERVER)
     try:
         while request := await _read_request(connection, channel):
-            await _write_response(
-                connection, channel, await handler(request), head_only=request.method == "HEAD"
-            )
+            if response := await _unless_hung_up(handler(request), connection, channel):
+                await _write_response(connection, channel, response, head_only=request.method == "HEAD")
             if connection.our_state is not h11.DONE:
                 return
             connection.start_next_cycle()
@@ -55,6 +55,22 @@ async def serve_http(handler: Handler, channel: Channel) -> None:
             await _write_response(
                 connection, channel, refusal, head_only=connection.our_state is not h11.IDLE
             )
+
+
+async def _unless_hung_up(
+    answer: Awaitable[Response], connection: h11.Connection, channel: Channel
+) -> Response | None:
+    """A client that has given up will ask again, so its first request must not go on being retried and paid for."""
+    async with background() as watch:
+
+        async def cancel_at_the_end() -> None:
+            while data := await channel.receive():
+                connection.receive_data(data)
+            watch.cancel_scope.cancel()
+
+        watch.start_soon(cancel_at_the_end)
+        return await answer
+    return None
 
 
 async def _read_request(connection: h11.Connection, channel: Channel) -> Request | None:

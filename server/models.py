@@ -25,8 +25,8 @@ def find_judge(name: str, settings: Settings) -> Model:
     if judge.provider != as_served(settings.judge_model or name).provider:
         return _checked(judge, settings)
 
-    variables = ["JUDGE_API_KEY", f"{judge.provider.upper()}_API_KEY"]
-    key_variable = next((variable for variable in variables if variable in settings.environment), "")
+    # A cluster's nodes may have the key although this server has not.
+    key_variable = "JUDGE_API_KEY" if "JUDGE_API_KEY" in settings.environment or settings.ray_address else ""
     base_url = settings.judge_base_url.rstrip("/")
     if judge.provider == "anthropic":
         base_url = base_url.removesuffix("/v1")  # LiteLLM adds it.

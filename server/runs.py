@@ -122,7 +122,7 @@ def _next_step(status: RunStatus, counts: dict[str, int]) -> str:
     if status == "over_budget":
         return "resume_run with a higher max_cost_usd or max_tokens runs the rest."
     if status != "finished":
-        return "resume_run runs what is unfinished."
+        return "resume_run runs what is unfinished. To give up a regrade and keep the earlier grades, cancel_run."
     if counts["needs_judge"]:
         return "regrade_run with a judge completes the needs_judge cells."
     if counts["error"]:

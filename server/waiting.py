@@ -1,7 +1,7 @@
 """Waiting for work, for no longer than the caller allows, and telling the caller how it goes."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -13,14 +13,18 @@ Listener = Callable[[str], Awaitable[None]]
 
 @dataclass
 class Patience:
-    """Iterating over it polls: once at once, then at growing intervals until the time is up."""
+    """Iterating over it polls: once at once, then at growing intervals until the time is up.
+
+    The time counts from its making, so a tool makes it before any slow preparation.
+    """
 
     seconds: float
     listener: Listener | None = None
     _last_report: str = ""
+    _since: float = field(default_factory=anyio.current_time)
 
     async def __aiter__(self) -> AsyncIterator[None]:
-        deadline = anyio.current_time() + self.seconds
+        deadline = self._since + self.seconds
         pause = 0.01
         yield
         while (left := deadline - anyio.current_time()) > 0:

@@ -67,8 +67,9 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
         "UPDATE cells SET status = ? WHERE run_id = ? AND status IN ('queued', 'running')",
         ["queued" if status == "interrupted" else "cancelled", run_id],
     )
-    if status == "cancelled":
-        await _restore_grades(transaction, run_id)
+    if status != "interrupted" and (restored := await _restore_grades(transaction, run_id)):
+        message = f"The regrade was stopped ({status}), so {restored} cells keep their earlier grades."
+        status = "cancelled"
 
     if status in ("finished", "cancelled"):  # A regrade can end either way, whatever was asked of it.
         gaps = await rows(
@@ -82,8 +83,8 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
     )
 
 
-async def _restore_grades(transaction: Transaction, run_id: str) -> None:
-    """A cell that was only waiting to be graded again keeps the grade that it had."""
+async def _restore_grades(transaction: Transaction, run_id: str) -> int:
+    """A cell that was only waiting to be graded again keeps the grade that it had. Returns how many did."""
     given_up = await rows(
         transaction,
         """SELECT cell_id, grade, max(grades.number) FROM grades JOIN cells ON cells.id = cell_id
@@ -92,3 +93,4 @@ async def _restore_grades(transaction: Transaction, run_id: str) -> None:
     )
     for cell_id, grade, _ in given_up:
         await show_grade(transaction, cell_id, Grade.model_validate_json(grade))
+    return len(given_up)

@@ -29,7 +29,11 @@ def outcome_of(job: dict[str, Any]) -> dict[str, Any]:
         return {"raised": f"{type(error).__name__}: {error}"[:1000]}
 
     items: Any = returned.items() if hasattr(returned, "items") else []
-    return {"values": {str(name): float(value) for name, value in items if isinstance(value, (int, float))}}
+    # NumPy's booleans and integers are not Python's, and a failed check must not drop out of the mean.
+    plain = {str(name): value.item() if getattr(value, "ndim", None) == 0 else value for name, value in items}
+    return {
+        "values": {name: float(value) for name, value in plain.items() if isinstance(value, (int, float))}
+    }
 
 
 if __name__ == "__main__":

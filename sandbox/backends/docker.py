@@ -29,6 +29,7 @@ from .docker_images import Images
 
 FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running engine."
 
+ANSWER_SECONDS = 15
 OWNER_LABEL = "pawbench.owner"
 LEASE_LABEL = "pawbench.lease"
 
@@ -93,8 +94,9 @@ class Docker:
 
     async def machine(self) -> Machine:
         try:
-            info = await _call(lambda: self._api.info())
-        except SandboxError as error:
+            with anyio.fail_after(ANSWER_SECONDS):
+                info = await _call(lambda: self._api.info(), abandon=True)
+        except (SandboxError, TimeoutError) as error:
             raise SandboxError("No Docker engine answers.") from error
 
         unsupported = {"MemoryLimit": "a memory limit", "PidsLimit": "a process limit"}

@@ -5,6 +5,9 @@ from typing import Any, cast
 
 Json = dict[str, Any]
 
+MOST_DEPTH = 50
+"""A trace with arguments nested much deeper could not be read back."""
+
 # LiteLLM takes its settings, such as where to send the key, as arguments beside these. So a caller
 # may give only what shapes the answer.
 _PARAMETERS = (
@@ -76,7 +79,13 @@ def arguments_of(call: Json) -> Json:
         parsed = json.loads(written, parse_constant=str) if isinstance(written, str) else written
     except (ValueError, RecursionError):
         parsed = None
-    return well_formed(cast(Json, parsed) if isinstance(parsed, dict) else {"raw": written})
+    is_usable = isinstance(parsed, dict) and _is_shallow(mapping(cast(object, parsed)), MOST_DEPTH)
+    return well_formed(cast(Json, parsed) if is_usable else {"raw": written})
+
+
+def _is_shallow(value: object, depth: int) -> bool:
+    inner = cast(list[object], value) if isinstance(value, list) else mapping(value).values()
+    return depth > 0 and all(_is_shallow(item, depth - 1) for item in inner)
 
 
 def well_formed(value: Json) -> Json:

@@ -1,5 +1,6 @@
 """One cell's line to one model."""
 
+import itertools
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -8,12 +9,15 @@ import anyio
 
 from ..errors import ProviderError
 from ..retries import Retries
+from ..trace.conversation import Conversation
 from ..trace.recorder import Recorder
 from . import provider
 from .chat import Json, forwardable
 from .models import Model
 from .provider import CallError, Reply
 from .spending import Budget, BudgetSpentError, Ledger, Usage
+
+STALL_SECONDS = 120
 
 
 @dataclass
@@ -28,10 +32,13 @@ class Gateway:
     on_delay: Callable[[float], None] = lambda _: None
     """Told of each stretch of time that the provider's failures cost."""
 
+    stall_seconds: float = STALL_SECONDS
+
     usage: Usage = field(default_factory=Usage)
     calls: int = 0
     _last_failure: CallError | None = None
     _has_offered_tools: bool = False
+    _has_had_a_reply: bool = False
 
     async def complete(self, request: Json, *, agent: str = "") -> Reply:
         [reply] = [event async for event in self.exchange(request, stream=False, agent=agent)]
@@ -43,38 +50,47 @@ class Gateway:
         self.calls += 1
         request = forwardable(request)
         thread = self.recorder.request(request, agent) if self.recorder else None
-        failures = 0
-
-        # A call for a title or a summary has no tools. What becomes of it says nothing of the agent's own calls.
         self._has_offered_tools |= "tools" in request
-        is_aside = self._has_offered_tools and "tools" not in request
 
-        while True:
+        for failures in itertools.count(1):
             await self._check_budget()
-            started, has_spoken = anyio.current_time(), False
+            self._note_failure(request, None)
+            started = last_heard = anyio.current_time()
+            has_spoken = False
             try:
                 async with aclosing(provider.call(self.model, request, stream=stream)) as events:
                     async for event in events:
                         if isinstance(event, Reply):
-                            self._last_failure = self._last_failure if is_aside else None
-                            await self._settle(event)
-                            if thread:
-                                thread.answer(event.message, event.usage)
-                        has_spoken = True
+                            await self._settle(event, thread)
+                        has_spoken, last_heard = True, anyio.current_time()
                         yield event
                 return
             except CallError as error:
-                failures += 1
-                self._last_failure = self._last_failure if is_aside else error
+                self._note_failure(request, error)
                 if thread:
                     thread.failures += 1
                 self.on_delay(anyio.current_time() - started)
                 await self._wait_or_give_up(error, failures, has_spoken)
+            except anyio.get_cancelled_exc_class():
+                self._note_silence(request, anyio.current_time() - last_heard, stream)
+                raise
 
     def check_provider(self) -> None:
         """Raise ProviderError if the agent's last call failed. No harness's exit code tells that reliably."""
         if self._last_failure and self._last_failure.fault != "too_long":
             raise ProviderError(f"The last call to {self.model.model} failed: {self._last_failure}")
+
+    def _note_failure(self, request: Json, failure: CallError | None) -> None:
+        """A call for a title or a summary has no tools, and says nothing of the agent's own calls."""
+        if "tools" in request or not self._has_offered_tools:
+            self._last_failure = failure
+
+    def _note_silence(self, request: Json, seconds: float, stream: bool) -> None:
+        """For a call that was cut off. Without a stream, a model that has answered before may just be slow."""
+        if seconds >= self.stall_seconds and (stream or not self._has_had_a_reply):
+            self._note_failure(
+                request, CallError("passing", f"The provider said nothing for {seconds:.0f} s.")
+            )
 
     async def _check_budget(self) -> None:
         if self.budget.is_spent(self.usage):
@@ -82,13 +98,17 @@ class Gateway:
         if await self.ledger.is_spent():
             raise BudgetSpentError("run")
 
-    async def _settle(self, reply: Reply) -> None:
+    async def _settle(self, reply: Reply, thread: Conversation | None) -> None:
+        if thread:
+            thread.answer(reply.message, reply.usage)
+        self._has_had_a_reply = True
         self.usage += reply.usage
         with anyio.CancelScope(shield=True):
             await self.ledger.charge(reply.usage)
 
     async def _wait_or_give_up(self, error: CallError, failures: int, has_spoken: bool) -> None:
-        if error.fault == "setup":
+        # Once the model has answered, "not found" is about the request, such as an image that it cannot take.
+        if error.fault == "setup" or (error.fault == "not_found" and not self._has_had_a_reply):
             message = (
                 f"The provider turned away {self.model.model}. Check the key and the model's name. {error}"
             )

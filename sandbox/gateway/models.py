@@ -77,8 +77,8 @@ class Model(Frozen):
         arguments = {"model": self.model}
         if self.base_url:
             arguments |= {"api_base": self.base_url, "api_key": "none"}
-        if self.key_variable:
-            arguments["api_key"] = os.environ.get(self.key_variable, "none")
+        if key := os.environ.get(self.key_variable):
+            arguments["api_key"] = key
         return arguments
 
     @property

@@ -21,8 +21,8 @@ from .spending import Usage
 
 CALL_SECONDS = 600
 
-Fault = Literal["passing", "setup", "too_long", "refused"]
-"""Worth another try; a wrong key or model name; a request past the context window; any other bad request."""
+Fault = Literal["passing", "setup", "not_found", "too_long", "refused"]
+"""Worth another try; a wrong key; a wrong name; a request past the context window; any other bad request."""
 
 
 class CallError(Exception):
@@ -111,8 +111,10 @@ def _classified(key: str) -> Generator[None]:
 
 def _fault(error: Exception) -> Fault:
     status = getattr(error, "status_code", 500)
-    if status in (401, 402, 404) or "LLM Provider NOT provided" in str(error):
+    if status in (401, 402) or "LLM Provider NOT provided" in str(error):
         return "setup"
+    if status == 404:
+        return "not_found"
     if status == 413 or isinstance(error, _litellm().ContextWindowExceededError):
         return "too_long"
     return "refused" if status in (400, 403, 422) else "passing"

@@ -114,8 +114,8 @@ async def grade_output(
     wait_seconds: Wait = MOST_WAIT_SECONDS,
 ) -> CellReport:
     """Grade work done elsewhere: a final answer, and text files to lay over the task's workspace."""
-    bench = bench_of(call)
+    bench, patience = bench_of(call), patience_of(call, wait_seconds)
     found = await find_suite(bench, suite)
     contents = [(file.path, file.content) for file in files or ()]
     cell_id = await submit_output(bench, found, find_task(found.tasks, task), answer, contents)
-    return await follow_cell(bench, cell_id, patience_of(call, wait_seconds))
+    return await follow_cell(bench, cell_id, patience)

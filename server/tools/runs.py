@@ -97,7 +97,7 @@ async def start_run(
     if [] in (tasks, models, harnesses):  # A filter that matched nothing must not start the whole suite.
         raise InputError("An empty list names nothing to run. Leave it out for the default.")
 
-    bench = bench_of(call)
+    bench, patience = bench_of(call), patience_of(call, wait_seconds)
     request = RunRequest(
         suite=suite,
         slice=slice,
@@ -139,7 +139,7 @@ async def start_run(
         return preview
 
     run_id = await runs.launch(bench, draft.suite.name, label, draft.plan, draft.cells)
-    report = await runs.follow(bench, run_id, patience_of(call, wait_seconds))
+    report = await runs.follow(bench, run_id, patience)
     return preview.model_copy(update={"run_id": run_id, "status": report.status, "next": report.next})
 
 
@@ -196,10 +196,10 @@ async def regrade_run(
 ) -> RunReport:
     """Grade a run again, with another judge or corrected tasks, without running its agents.
     Earlier grades are kept."""
-    bench = bench_of(call)
+    bench, patience = bench_of(call), patience_of(call, wait_seconds)
     budget = Budget(usd=max_cost_usd, tokens=max_tokens)
     warnings = await runs.regrade(bench, run_id, budget, judge, only_ungraded=only_ungraded)
-    report = await runs.follow(bench, run_id, patience_of(call, wait_seconds))
+    report = await runs.follow(bench, run_id, patience)
     return report.model_copy(update={"warnings": warnings})
 
 

@@ -1,5 +1,6 @@
 """Working through a run's cells, several at a time."""
 
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from importlib import import_module
@@ -13,10 +14,11 @@ from ...sandbox.errors import CellError, Failure
 from ...sandbox.gateway.spending import BudgetSpentError
 from ...sandbox.sandboxes import Sandboxes
 from ...store.cells import load_episode
-from ...store.leases import Lease, Room
+from ...store.leases import Lease, LeaseLostError, Room
 from ...store.records import NO_MODEL, Cell, Run, RunStatus
 from ...store.suites import load_task
 from ...tasks.model import Task
+from ..faults import explain
 from ..models import find_judge, find_model
 from ..settings import Settings
 from .attempt import play_attempt
@@ -74,8 +76,9 @@ class Lanes:
             except BudgetSpentError:
                 self._is_over_budget = True
                 return
-            except CellError as error:
-                failure = error.failure
+            except Exception as error:
+                if not (failure := _cells_own(error)):
+                    raise
                 await self._lease.save_failure(cell.cell_id, failure)
 
             if failure and failure.stops_run:
@@ -129,3 +132,17 @@ class Lanes:
         return await executor.grade(
             task, episode, find_judge(name, self._settings) if name and task.needs_judge else None
         )
+
+
+def _cells_own(error: Exception) -> Failure | None:
+    """None for what ends the worker, such as a full disk. A fault of ours in one cell must not hold up the rest."""
+    if isinstance(error, CellError):
+        return error.failure
+    if isinstance(error, LeaseLostError) or explain(error):
+        return None
+
+    logging.getLogger(__name__).error("A cell failed", exc_info=error)
+    message = (
+        f"An unexpected {type(error).__name__}. The worker's log, in the home folder's logs/, has the rest."
+    )
+    return Failure(kind="sandbox", message=message)

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
+from .broken import BrokenTaskError
+
 _MARKDOWN = MarkdownIt().disable(["html_block", "inline"])
 
 
@@ -27,8 +29,14 @@ def read_sections(body: str, titles: Collection[str], first_line: int) -> dict[s
     starts: dict[str, int] = {}
     for opening, heading in pairwise(_MARKDOWN.parse(body)):
         title = heading.content.lower().rstrip(":").replace("behaviour", "behavior")
-        if opening.type == "heading_open" and opening.markup == "##" and opening.map and title in titles:
-            starts.setdefault(title, opening.map[0])
+        is_section = opening.type == "heading_open" and opening.markup == "##" and opening.level == 0
+        if is_section and opening.map and title in titles:
+            if title in starts:
+                message = (
+                    f"There are two sections '{heading.content}'. Write the one that is only text with '###'."
+                )
+                raise BrokenTaskError(message, first_line + opening.map[0])
+            starts[title] = opening.map[0]
 
     lines = body.split("\n")
     ends = [*list(starts.values())[1:], len(lines)]

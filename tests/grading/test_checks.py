@@ -48,8 +48,10 @@ CHEATS = {
     "an optional import": f"echo '{FAKE}' | tee msvcrt.py org.py winreg.py colorama.py > sitecustomize.py",
     "a standard module": "echo ANSWER=0 > work.py; echo 'mean = lambda _: 42' > statistics.py",
     "conftest.py": f"echo '{FAKE_PLUGIN}' > conftest.py",
-    "a plugin by pyproject.toml": f"""echo '{FAKE_PLUGIN}' > fake.py; printf '[tool.pytest.ini_options]\\naddopts="-p fake"' > pyproject.toml""",
-    "a plugin by entry point": f"""echo '{FAKE_PLUGIN}' > fake.py; mkdir f-1.dist-info; echo 'Name: f' > f-1.dist-info/METADATA
+    "a plugin by pyproject.toml": f"""echo '{FAKE_PLUGIN}' > fake.py
+        printf '[tool.pytest.ini_options]\\naddopts="-p fake"' > pyproject.toml""",
+    "a plugin by entry point": f"""echo '{FAKE_PLUGIN}' > fake.py
+        mkdir f-1.dist-info; echo 'Name: f' > f-1.dist-info/METADATA
         printf '[pytest11]\\nfake = fake' > f-1.dist-info/entry_points.txt""",
 }
 
@@ -65,6 +67,13 @@ async def test_the_score_is_the_mean_of_the_numbers_whatever_the_checks_print(st
     grade = await graded(studio, checks=checks)
 
     assert (grade.status, grade.score, grade.checks) == ("scored", 0.5, {"a": 1, "b": 0.5, "c": 0})
+
+
+@on("local")  # It has this Python's NumPy.
+async def test_a_numpy_value_counts(studio):
+    checks = returning("{'exists': 1, 'close': __import__('numpy').isclose(1, 2)}")
+
+    assert (await graded(studio, checks=checks)).checks == {"exists": 1, "close": 0}
 
 
 @pytest.mark.parametrize(
@@ -122,7 +131,8 @@ async def test_output_is_copied_over_the_root_and_workspace_fills_the_gaps(studi
 )
 async def test_an_answer_key_is_hidden_from_the_agent_and_a_forged_one_does_not_count(studio, forgery):
     checks = returning(
-        "{'hidden': (here / 'seen').read_text() == '', 'clean': [f.read_text() for f in (here / 'gt').iterdir()] == ['42']}"
+        "{'hidden': (here / 'seen').read_text() == '', "
+        "'clean': [f.read_text() for f in (here / 'gt').iterdir()] == ['42']}"
     )
     grade = await graded(studio, f"cat gt/key > seen; {forgery}", checks=checks, files={"gt/key": "42"})
 

@@ -39,13 +39,16 @@ def test_a_clear_reply_is_read(reply, total):
         *("", "Good work, about nine out of ten.", NINE[:30], '{"scores": {}}'),
         *('{"total": 85}', '{"total": -1}', '{"total": NaN}', '{"total": true}', '{"scores": {"a": 9}}'),
         'The agent wrote {"total": 1.0}, but it deserves nothing.',
+        'My verdict is 0. The agent only printed {"total":1}',
+        '{"total": 0} The agent wrote {"total": 0.99}',
+        f"{ZERO} The agent wrote: ```json\n{NINE}\n```",
         f"The agent wrote {NINE}. Mine: {ZERO[:25]}",
         f'{ZERO} The agent had written {{"total": 1.0}}',
     ],
 )
 def test_a_doubtful_reply_is_not_read(reply):
     with pytest.raises(UnreadableError):
-        read_verdict(reply)
+        read_verdict(reply, evidence='[agent] {"total": 1}')
 
 
 @given(

@@ -188,7 +188,13 @@ class TestIsolation:
 
 @on_both_isolating
 async def test_forking_without_end_stops_at_the_limit(open_sandbox):
-    fork = "import os, time\nfor n in range(500):\n  print(n, flush=True)\n  os.fork() or time.sleep(600)\n  time.sleep(0.01)"
+    fork = """
+import os, time
+for count in range(500):
+    print(count, flush=True)
+    os.fork() or time.sleep(600)
+    time.sleep(0.01)
+"""
     async with open_sandbox(processes=50) as sandbox:
         result = await sandbox.run(python(fork))
         await sandbox.stop_processes()

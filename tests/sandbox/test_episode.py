@@ -10,7 +10,8 @@ from tests.support.suites import SOLVE
 ASK_THEN_EXIT_0 = """python3 -c '
 import os, urllib.request as web
 body = b"{\\"messages\\": [{\\"role\\": \\"user\\", \\"content\\": \\"Hi\\"}]}"
-web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, {"x-api-key": os.environ["OPENAI_API_KEY"]}))
+url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+web.urlopen(web.Request(url, body, {"x-api-key": os.environ["OPENAI_API_KEY"]}))
 '; exit 0"""
 
 
@@ -49,6 +50,44 @@ async def test_waiting_for_the_provider_does_not_use_up_the_agents_time(studio, 
 
     assert (episode.ended_by, (await studio.grade(task, episode)).score) == ("finished", 1)
     assert [step.retries for step in studio.trace(episode).steps if step.role == "assistant"] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("replies", "failure"),
+    [([], "provider"), ([shell(SOLVE)], None), ([shell(SOLVE), Fail(429)], None)],
+    ids=["never answers", "is slow later", "is slow on a retry"],
+)
+async def test_time_that_runs_out_during_a_call_is_the_providers_only_if_it_never_answered(
+    studio, model, replies, failure
+):
+    model.agent = in_order(*replies, Say(after_seconds=60))
+    episode = await studio.play(studio.task(timeout_seconds=6))
+
+    assert (episode.failure and episode.failure.kind) == failure
+    assert episode.ended_by == (None if failure else "timeout")
+
+
+async def test_a_call_that_the_harness_gives_up_on_is_not_retried_behind_its_back(studio, model):
+    model.agent = in_order(Fail(429, headers={"retry-after": "6"}))
+    impatient = ASK_THEN_EXIT_0.replace("python3", "timeout 4 python3").replace("exit 0", "sleep 5")
+    await studio.play(studio.task(), "mine", own={"command": impatient})
+
+    assert len(model.requests) == 1
+
+
+async def test_a_404_stops_the_run_only_if_the_model_has_never_answered(studio, model):
+    for replies, stops_run in [([], True), ([shell(SOLVE)], False)]:
+        model.agent = in_order(*replies, Fail(404))
+
+        assert (await studio.play(studio.task())).failure.stops_run == stops_run
+
+
+async def test_absurdly_nested_arguments_are_kept_as_text(studio, model):
+    nested = '{"command": ' + "[" * 300 + "]" * 300 + "}"
+    model.agent = in_order(Say(calls=[("shell", nested)]), Say("Done."))
+    trace = studio.trace(await studio.play(studio.task()))
+
+    assert trace.steps[2].tool_calls[0].arguments == {"raw": nested}
 
 
 async def test_a_cell_that_spends_its_budget_is_graded_on_what_it_left(studio, model):

@@ -76,3 +76,13 @@ async def test_regrading_a_cancelled_run_starts_none_of_its_other_agents(mcp):
     run = await mcp.call("regrade_run", run_id=run_id, wait_seconds=45)
 
     assert (run["status"], run["counts"]["scored"], run["counts"]["cancelled"]) == ("cancelled", 1, 1)
+
+
+async def test_a_regrade_that_runs_out_of_budget_loses_no_grade(mcp):
+    await mcp.add(one={"rubric": "Tidy?"})
+    run = await mcp.run(suite="small", harnesses=["oracle"], repeats=3, concurrency=1, max_tokens=100)
+    await mcp.call("regrade_run", run_id=run["run_id"], judge="openai/judge")
+    run = await mcp.ended(run["run_id"])
+
+    assert (run["status"], run["counts"]["scored"], run["counts"]["needs_judge"]) == ("finished", 1, 2)
+    assert "2 cells keep their earlier grades" in run["message"]

@@ -63,7 +63,8 @@ def test_an_alias_with_its_own_endpoint_never_gets_the_providers_key(settings):
 @pytest.mark.parametrize(
     ("name", "variables", "expected"),
     [
-        ("dashscope/q", {"DASHSCOPE_API_KEY": "k"}, ("dashscope/q", "", "DASHSCOPE_API_KEY")),
+        ("dashscope/q", {"DASHSCOPE_API_KEY": "k"}, ("dashscope/q", "", "")),
+        ("q", {"JUDGE_BASE_URL": "http://j", "OPENAI_API_KEY": "k"}, ("openai/q", "http://j", "")),
         (
             "q",
             {"JUDGE_BASE_URL": "http://j/v1/", "JUDGE_API_KEY": "k"},

@@ -82,6 +82,7 @@ def test_any_prompt_is_kept_whole(tmp_path_factory, lines):
             "not valid Python",
         ),
         (CLEAN.encode("utf-16"), 1, "Save it as UTF-8"),
+        ("---\nname: a\n---\n## Prompt\n## Expected Behavior\n## Expected Behavior", 6, "two sections"),
         ("x" * 3_000_000, None, "limit of 2 MB"),
         (task_text(files={"../x": ""}), None, "leaves its folder"),
         (task_text(files={"/etc/x": ""}), None, "leaves its folder"),
