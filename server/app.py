@@ -87,7 +87,7 @@ def create_server(environment: Mapping[str, str] = os.environ) -> BenchServer:
         instructions=INSTRUCTIONS,
         version=version("pawbench-mcp"),
         lifespan=lambda _: open_bench(environment),
-        log_level="WARNING",
+        log_level=None,  # Warnings still reach stderr, and the SDK need not import its log formatter.
     )
     for function, hints in TOOLS:
         server.add_tool(function, description=" ".join(str(function.__doc__).split()), annotations=hints)
