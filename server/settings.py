@@ -29,9 +29,17 @@ _OTHER_VARIABLES = {
     "judge_base_url": "JUDGE_BASE_URL",
 }
 _PROVIDER_VARIABLE = re.compile(r"(?!judge_base)\w+_(api_key|api_base|base_url)")
-_TABLES = ("models", "harnesses", "sources", "limits", "retries")
+_TABLES = ("models", "harnesses", "sources", "images", "limits", "retries")
 
 HostPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
+def _listed(names: object) -> object:
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+"""A list in `config.toml`, or one value with commas."""
 
 
 class Settings(Frozen):
@@ -43,7 +51,11 @@ class Settings(Frozen):
     image: str = ""
     base_image: str = "python:3.11-slim-bookworm"
     build_network: str = ""
+    task_network: str = ""
     ca_bundle: HostPath | None = None
+    task_variables: Names = ()
+    allowed_plugins: Names = ()
+    workbuddy_python: str = ""
     model: str = ""
     judge_model: str = ""
     judge_base_url: str = ""
@@ -54,6 +66,7 @@ class Settings(Frozen):
     models: dict[str, Model] = {}
     harnesses: dict[str, HarnessSettings] = {}
     sources: dict[str, str] = {}
+    images: dict[str, str] = {}
     limits: Limits = Limits()
     retries: Retries = Retries()
 
@@ -69,7 +82,12 @@ class Settings(Frozen):
             cache=self.cache,
             image=self.image,
             base_image=self.base_image,
+            images=self.images,
             build_network=self.build_network,
+            task_network=self.task_network,
+            task_variables=self.task_variables,
+            allowed_plugins=self.allowed_plugins,
+            workbuddy_python=self.workbuddy_python,
             ca_bundle=self.ca_bundle,
             limits=self.limits,
             hidden=(self.home, self.cache, *BUNDLED.values()),

@@ -28,7 +28,14 @@ class SandboxSettings(Frozen):
     cache: Path
     image: str = ""
     base_image: str = "python:3.11-slim-bookworm"
+    images: dict[str, str] = {}
+    """The image to use in place of each one that a task names."""
     build_network: str = ""
+    task_network: str = ""
+    task_variables: tuple[str, ...] = ()
+    """The variables of this host that a task may read."""
+    allowed_plugins: tuple[str, ...] = ()
+    workbuddy_python: str = ""
     ca_bundle: Path | None = None
     limits: Limits = Limits()
     hidden: tuple[Path, ...] = ()
