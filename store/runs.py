@@ -1,7 +1,6 @@
 """Writing a run's plan, and reading how it stands."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,23 +8,17 @@ from ..grading.scoring import PASS
 from ..sandbox.episode import Episode
 from ..sandbox.gateway.spending import Usage
 from ..tasks.errors import unknown
-from ..tasks.model import Task
-from .database import Row, Store, rows
+from .database import Row, Store
+from .inserts import NewCell, insert_cells, insert_run
 from .lifecycle import START_SECONDS
 from .records import UNDER_WAY, Plan, Run
 from .results import write_episode
-from .suites import save_tasks
 
 WORKER_GONE = "The worker stopped answering."
 
 
 @dataclass(frozen=True)
-class PlannedCell:
-    task: Task
-    model: str
-    harness: str
-    repeat: int = 1
-    memory_mb: int = 0
+class PlannedCell(NewCell):
     episode: Episode | None = None
     """Given when the work was done elsewhere, and only grading is left."""
 
@@ -44,47 +37,11 @@ class Tally:
 async def create_run(store: Store, suite: str, label: str, plan: Plan, cells: Sequence[PlannedCell]) -> str:
     """Store a run with no worker yet, and return its id."""
     async with store.transaction() as transaction:
-        await save_tasks(transaction, {cell.task.hash: cell.task for cell in cells}.values())
-        [[number]] = await rows(
-            transaction,
-            "INSERT INTO runs (suite, label, plan, status, created_at) VALUES (?, ?, ?, 'queued', ?) RETURNING number",
-            [suite, label, plan.model_dump_json(exclude_defaults=True), time.time()],
-        )
-        run_id = f"run-{number}"
-        await transaction.execute("UPDATE runs SET id = ? WHERE number = ?", [run_id, number])
-
-        named = list(zip(_cell_ids(run_id, cells), cells, strict=True))
-        await transaction.executemany(
-            """INSERT INTO cells (id, run_id, task, task_hash, model, harness, repeat, memory_mb)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
-            [
-                (
-                    cell_id,
-                    run_id,
-                    cell.task.id,
-                    cell.task.hash,
-                    cell.model,
-                    cell.harness,
-                    cell.repeat,
-                    cell.memory_mb,
-                )
-                for cell_id, cell in named
-            ],
-        )
-        for cell_id, cell in named:
+        run_id = await insert_run(transaction, suite, label, plan)
+        for cell_id, cell in zip(await insert_cells(transaction, run_id, cells), cells, strict=True):
             if cell.episode:
                 await write_episode(transaction, cell_id, cell.episode)
     return run_id
-
-
-def _cell_ids(run_id: str, cells: Sequence[PlannedCell]) -> list[str]:
-    """`run-3.T053.2` is the second cell for T053 in run 3."""
-    seen = Counter[str]()
-    ids: list[str] = []
-    for cell in cells:
-        seen[cell.task.id] += 1
-        ids.append(f"{run_id}.{cell.task.id}.{seen[cell.task.id]}")
-    return ids
 
 
 async def load_run(store: Store, run_id: str) -> Run:

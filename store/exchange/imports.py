@@ -2,16 +2,15 @@
 
 import hashlib
 import json
-import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ...sandbox.harnesses.choice import HarnessChoice
 from ..database import Store, Transaction, rows
+from ..inserts import NewCell, insert_cells, insert_run
 from ..records import Plan
 from ..results import append_grade
-from ..suites import save_tasks
 from .run_file import ImportedCell
 from .submission import Submission
 
@@ -58,48 +57,54 @@ async def load_submissions(store: Store, run_ids: Iterable[str]) -> dict[str, Su
 async def _save(transaction: Transaction, one: Import) -> str:
     harness = HarnessChoice(label=one.harness, name=one.harness, version=IMPORTED)
     plan = Plan(kind="import", models=(one.model,), harnesses={one.harness: harness})
-    usages = [cell.result.usage for cell in one.cells]
+    run_id = await insert_run(transaction, one.suite, one.label, plan)
 
+    usages = [cell.result.usage for cell in one.cells]
+    message = "A submission holds means and no cells. get_leaderboard shows them." if one.submission else ""
     # The prices paid elsewhere are unknown, and one unpriced call says so.
-    [[number]] = await rows(
-        transaction,
-        """INSERT INTO runs (suite, label, plan, status, created_at, input_tokens, output_tokens, unpriced_calls)
-           VALUES (?, ?, ?, 'finished', ?, ?, ?, 1) RETURNING number""",
+    await transaction.execute(
+        """UPDATE runs SET status = 'finished', message = ?, input_tokens = ?, output_tokens = ?, unpriced_calls = 1
+           WHERE id = ?""",
         [
-            *(one.suite, one.label, plan.model_dump_json(exclude_defaults=True), time.time()),
+            message,
             sum(usage.prompt_tokens for usage in usages),
             sum(usage.completion_tokens for usage in usages),
+            run_id,
         ],
-    )
-    run_id = f"run-{number}"
-    message = "A submission holds means and no cells. get_leaderboard shows them." if one.submission else ""
-    await transaction.execute(
-        "UPDATE runs SET id = ?, message = ? WHERE number = ?", [run_id, message, number]
     )
     await transaction.execute(
         "INSERT INTO imports VALUES (?, ?, ?)",
         [run_id, one.digest, one.submission and one.submission.as_json()],
     )
-    await _save_cells(transaction, run_id, one)
+
+    cell_ids = await insert_cells(transaction, run_id, _new_cells(one))
+    for cell_id, cell in zip(cell_ids, one.cells, strict=True):
+        await _write_result(transaction, cell_id, cell)
     return run_id
 
 
-async def _save_cells(transaction: Transaction, run_id: str, one: Import) -> None:
-    await save_tasks(transaction, {cell.task.hash: cell.task for cell in one.cells}.values())
+def _new_cells(one: Import) -> list[NewCell]:
+    """A task that a file lists again is a repeat."""
     repeats = Counter[str]()
-
+    cells: list[NewCell] = []
     for cell in one.cells:
-        task, result = cell.task, cell.result
-        repeats[task.id] += 1
-        cell_id = f"{run_id}.{task.id}.{repeats[task.id]}"
-        has_timed_out = result.timed_out or result.status == "timeout"
-        await transaction.execute(
-            """INSERT INTO cells (id, run_id, task, task_hash, model, harness, repeat, memory_mb, ended_by, seconds,
-                                  input_tokens, output_tokens) VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?)""",
-            [
-                *(cell_id, run_id, task.id, task.hash, one.model, one.harness, repeats[task.id]),
-                "timeout" if has_timed_out else None if cell.grade.error else "finished",
-                *(result.execution_time, result.usage.prompt_tokens, result.usage.completion_tokens),
-            ],
-        )
-        await append_grade(transaction, cell_id, cell.grade)
+        repeats[cell.task.id] += 1
+        cells.append(NewCell(cell.task, one.model, one.harness, repeats[cell.task.id]))
+    return cells
+
+
+async def _write_result(transaction: Transaction, cell_id: str, cell: ImportedCell) -> None:
+    result = cell.result
+    has_timed_out = result.timed_out or result.status == "timeout"
+    ended_by = "timeout" if has_timed_out else None if cell.grade.error else "finished"
+    await transaction.execute(
+        "UPDATE cells SET ended_by = ?, seconds = ?, input_tokens = ?, output_tokens = ? WHERE id = ?",
+        [
+            ended_by,
+            result.execution_time,
+            result.usage.prompt_tokens,
+            result.usage.completion_tokens,
+            cell_id,
+        ],
+    )
+    await append_grade(transaction, cell_id, cell.grade)
