@@ -1,14 +1,11 @@
 """The YAML block at the top of a PawBench task."""
 
-from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self, cast
 
 import yaml
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     model_validator,
@@ -16,32 +13,12 @@ from pydantic import (
 
 from ..errors import describe_invalid
 from ..model import GradingType, Runtime
+from .blocks import AnyCase, Block, OneOrMore
 from .broken import BrokenTaskError
 
 FIRST_LINE = 2  # The block starts under the opening `---`.
 
-AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class Block(BaseModel):
-    """A mapping whose keys may be in any case, and that may have keys of its own but not misspelt ones."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _tidy_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-
-        items = cast(dict[Any, Any], given).items()
-        tidy = {str(key).lower(): value for key, value in items if value is not None}
-        for key in sorted(tidy.keys() - cls.model_fields.keys()):
-            if likely := get_close_matches(key, cls.model_fields.keys() - tidy.keys(), n=1, cutoff=0.8):
-                raise ValueError(f"unknown key {key!r}; did you mean {likely[0]!r}?")
-        return tidy
 
 
 class Modality(Block):

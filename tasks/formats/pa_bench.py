@@ -16,8 +16,9 @@ from ..limits import MEGABYTE, TASK_FILE_BYTES, check_size
 from ..model import APPS_COMMAND, Apps, Labels, Task
 from ..text import shorten
 from .app_state import AppState
+from .blocks import Block
 from .broken import BrokenTaskError
-from .front_matter import Block, DeclaredLabels
+from .front_matter import DeclaredLabels
 
 FILES = ("task.json", "data.json", "verifier.py")
 SOLUTION = "solution.sh"

@@ -1,0 +1,28 @@
+"""The base of what authors write by hand, in YAML or TOML."""
+
+from difflib import get_close_matches
+from typing import Any, cast
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+class Block(BaseModel):
+    """A mapping whose keys may be in any case, and that may have keys of its own but not misspelt ones."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+
+        items = cast(dict[Any, Any], given).items()
+        tidy = {str(key).lower(): value for key, value in items if value is not None}
+        for key in sorted(tidy.keys() - cls.model_fields.keys()):
+            if likely := get_close_matches(key, cls.model_fields.keys() - tidy.keys(), n=1, cutoff=0.8):
+                raise ValueError(f"unknown key {key!r}; did you mean {likely[0]!r}?")
+        return tidy
