@@ -3,11 +3,7 @@
 An assistant would think between these calls. This script plays one that is careless the first time.
 """
 
-import os
-import sys
-
-import anyio
-from mcp import Client, StdioServerParameters
+from client import drive
 
 TASK = "staging-config-edit"
 CARELESS = "sed -i.old 's/= 30000/= 45000/' service.ini && rm service.ini.old"
@@ -16,40 +12,28 @@ sed -i.old '/^\[staging\]/,$ { s/^workers = 3/workers = 6/; s/^request_timeout_m
     service.ini && rm service.ini.old
 """
 
-SERVER = StdioServerParameters(
-    command=sys.executable, args=["-m", "pawbench_mcp.server"], env=dict(os.environ)
-)
 
-
-async def call(client, tool, **arguments):
-    result = await client.call_tool(tool, arguments)
-    if result.is_error:
-        sys.exit(result.content[0].text)
-    return result.structured_content
-
-
-async def attempt(client, label, command):
-    started = await call(client, "start_attempt", suite="starter", task=TASK, label=label)
-    await call(client, "run_in_attempt", attempt_id=started["attempt_id"], command=command)
-    cell = await call(
-        client, "submit_attempt", attempt_id=started["attempt_id"], answer="The file is updated."
-    )
+async def attempt(server, label, command):
+    started = await server.call("start_attempt", suite="starter", task=TASK, label=label)
+    attempt_id = started["attempt_id"]
+    await server.call("run_in_attempt", attempt_id=attempt_id, command=command)
+    cell = await server.call("submit_attempt", attempt_id=attempt_id, answer="The file is updated.")
 
     lost = [check for check, value in cell["checks"].items() if value < 1]
     print(f"{label}: {100 * cell['score']:.0f} points. Checks lost: {', '.join(lost) or 'none'}.")
     return cell
 
 
-async def main():
-    async with Client(SERVER) as client:
-        print((await call(client, "get_task", suite="starter", task=TASK))["prompt"], end="\n\n")
+async def evaluate(server):
+    task = await server.call("get_task", suite="starter", task=TASK)
+    print(task["prompt"], end="\n\n")
 
-        first = await attempt(client, "first try", CARELESS)
-        second = await attempt(client, "second try", CAREFUL)
+    first = await attempt(server, "first try", CARELESS)
+    second = await attempt(server, "second try", CAREFUL)
 
-        comparison = await call(client, "compare", baseline=first["run_id"], candidate=second["run_id"])
-        print(f"Gain: {100 * comparison['difference']:.0f} points. {comparison['verdict']}")
+    comparison = await server.call("compare", baseline=first["run_id"], candidate=second["run_id"])
+    print(f"Gain: {100 * comparison['difference']:.0f} points. {comparison['summary']}")
 
 
 if __name__ == "__main__":
-    anyio.run(main)
+    drive(evaluate)

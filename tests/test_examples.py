@@ -1,0 +1,68 @@
+"""The example clients, run as programs. The one for self-evaluation is tested with the attempts."""
+
+import sys
+from pathlib import Path
+
+import anyio
+import pytest
+
+from tests.support.model import Fail, in_order
+from tests.support.suites import returning
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+# Tasks that the oracle passes, by what becomes of them when nothing is done.
+LOST = {}
+KEPT = {"checks": returning("{'fine': 1}")}
+UNSCORED = {"checks": returning("{'written': bool((here / 'answer.txt').read_text())}")}
+
+
+@pytest.fixture
+def example(environment, tmp_path):
+    async def run(name, *arguments):
+        program = [sys.executable, EXAMPLES / name, *arguments]
+        done = await anyio.run_process(program, env=environment, cwd=tmp_path, check=False)
+        assert b"Traceback" not in done.stderr, done.stderr.decode()
+        return done.returncode, (done.stdout + done.stderr).decode()
+
+    return run
+
+
+async def test_a_slice_is_rerun_on_another_harness_and_compared(example, mcp):
+    code, printed = await example("rerun_slice.py", "oracle", "noop")
+    rerun, first = [await mcp.cells(run) for run in (await mcp.call("list_runs"))["runs"]]
+    skill_tasks = [task["id"] for task in (await mcp.call("list_tasks", slice="skill"))["tasks"]]
+
+    assert code == 0, printed
+    assert sorted((cell["task"], cell["harness"]) for cell in [*first, *rerun]) == [
+        (task, harness) for task in sorted(skill_tasks) for harness in ("noop", "oracle")
+    ]
+    assert "100.0 points lower" in printed
+    assert all(f"-100  {task}\n" in printed for task in skill_tasks)
+
+
+@pytest.mark.parametrize(
+    ("tasks", "code", "words"),
+    [
+        ([LOST] * 6, 1, "FAILED: 100.0 points lost on all tasks."),
+        ([LOST, *[KEPT] * 5], 0, "PASSED"),
+        ([UNSCORED, *[KEPT] * 2], 2, "UNDECIDED"),
+    ],
+    ids=["every task is lost", "one task is lost", "one task has no score"],
+)
+async def test_the_gate_fails_a_real_regression_and_passes_what_could_be_chance(
+    example, mcp, tasks, code, words
+):
+    await mcp.add(**{f"t{number}": task for number, task in enumerate(tasks)})
+    exit_code, printed = await example("regression_gate.py", "oracle", "noop", "--suite", "small")
+
+    assert (exit_code, words in printed) == (code, True), printed
+
+
+async def test_the_gate_does_not_pass_when_a_run_cannot_start_or_finish(example, model):
+    model.agent = in_order(Fail(401))
+    misspelt = await example("regression_gate.py", "oracel", "noop")
+    locked_out = await example("regression_gate.py", "builtin", "noop", "--model", "openai/a")
+
+    assert (misspelt[0], "Did you mean 'oracle'" in misspelt[1]) == (2, True)
+    assert (locked_out[0], "Check the key" in locked_out[1]) == (2, True)
