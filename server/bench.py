@@ -17,6 +17,8 @@ class Bench:
     environment: Mapping[str, str] = field(repr=False)
     store: Store
     jobs: Jobs
+    is_shared: bool = False
+    """Whether callers come over HTTP, and so may name only the paths and URLs that the settings allow."""
     bundled: dict[str, Suite] = field(default_factory=dict[str, Suite])
     """The bundled suites that have been read so far."""
 
@@ -27,6 +29,8 @@ class Bench:
 
 
 @asynccontextmanager
-async def open_bench(environment: Mapping[str, str] = os.environ) -> AsyncGenerator[Bench]:
+async def open_bench(
+    environment: Mapping[str, str] = os.environ, *, is_shared: bool = False
+) -> AsyncGenerator[Bench]:
     async with open_store(find_home(environment)) as store, background() as tasks:
-        yield Bench(environment, store, Jobs(tasks))
+        yield Bench(environment, store, Jobs(tasks), is_shared)

@@ -5,12 +5,16 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import anyio
 from anyio.abc import TaskGroup
 
 from .faults import explain
 from .waiting import Patience
 
 T = TypeVar("T")
+
+UNCLAIMED_SECONDS = 600
+"""How long an outcome waits for a caller who has left. Whoever asks much later means the files as they are then."""
 
 
 @dataclass
@@ -38,22 +42,31 @@ class Jobs:
         """Start the work unless it is under way, and wait for it. An outcome is handed over once, unless kept."""
         if key not in self._jobs:
             self._jobs[key] = Job()
-            self._tasks.start_soon(self._run, self._jobs[key], work)
+            self._tasks.start_soon(self._run, key, self._jobs[key], work, keep)
         job: Job[T] = self._jobs[key]
 
         async for _ in patience:
             if job.is_over:
                 if job.error or not keep:
-                    self._jobs.pop(key, None)
+                    self._forget(key, job)
                 break
             await patience.report(job.progress)
         return job
 
-    @staticmethod
-    async def _run(job: Job[T], work: Callable[[Job[T]], Awaitable[T]]) -> None:
+    def _forget(self, key: Hashable, job: Job[Any]) -> None:
+        if self._jobs.get(key) is job:  # Another caller may have started the next one.
+            del self._jobs[key]
+
+    async def _run(
+        self, key: Hashable, job: Job[T], work: Callable[[Job[T]], Awaitable[T]], keep: bool
+    ) -> None:
         try:
             job.result = await work(job)
         except Exception as error:
             if not explain(error):
                 logging.getLogger(__name__).exception("A job failed")
             job.error = explain(error) or f"An unexpected fault: {error!r}"
+
+        if job.error or not keep:
+            await anyio.sleep(UNCLAIMED_SECONDS)
+            self._forget(key, job)

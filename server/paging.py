@@ -11,6 +11,7 @@ from ..tasks.frozen import Frozen
 
 PAGE_BYTES = 8_000
 MOST_PAGE_BYTES = 40_000
+MOST_REPLY_BYTES = 50_000
 
 T = TypeVar("T")
 

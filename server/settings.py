@@ -11,7 +11,15 @@ from typing import Annotated, Any, Literal
 
 import platformdirs
 from dotenv import dotenv_values
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 
 from ..sandbox.backends.base import SandboxSettings
 from ..sandbox.gateway.models import Model
@@ -30,6 +38,8 @@ _OTHER_VARIABLES = {
 }
 _PROVIDER_VARIABLE = re.compile(r"(?!judge_base)\w+_(api_key|api_base|base_url)")
 _TABLES = ("models", "harnesses", "sources", "images", "limits", "retries")
+
+TOKEN_VARIABLE = "PAWBENCH_TOKEN"
 
 HostPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
@@ -63,6 +73,12 @@ class Settings(Frozen):
     lease_seconds: PositiveFloat = 20
     ray_address: str = ""
 
+    token: SecretStr = SecretStr("")
+    allowed_hosts: Names = ()
+    allowed_origins: Names = ()
+    allowed_folders: Names = ()
+    allowed_urls: Names = ()
+
     models: dict[str, Model] = {}
     harnesses: dict[str, HarnessSettings] = {}
     sources: dict[str, str] = {}
@@ -71,7 +87,7 @@ class Settings(Frozen):
     retries: Retries = Retries()
 
     environment: dict[str, str] = Field(default={}, repr=False)
-    """What a worker is started with. It holds the keys."""
+    """What a worker is started with. It holds the keys, but not the token."""
 
     @property
     def env_file(self) -> Path:
@@ -124,8 +140,10 @@ def load_settings(environment: Mapping[str, str]) -> Settings:
         if value := variables.get(f"PAWBENCH_{name.upper()}") or other:
             config[name] = value
 
+    # What a worker never has, no harness or task can ask it for.
+    for_workers = {name: value for name, value in variables.items() if name.upper() != TOKEN_VARIABLE}
     try:
-        settings = Settings(**config, environment=variables)
+        settings = Settings(**config, environment=for_workers)
     except ValidationError as error:
         raise InputError(
             f"A setting is wrong: {describe_invalid(error)}. "

@@ -45,7 +45,7 @@ class AttemptStarted(Frozen):
     next: str = "Work with run_in_attempt, look at images with get_artifact, then call submit_attempt."
 
 
-@TOOLS.add("adds")
+@TOOLS.add("adds", reaches_out=True)  # It may pull or build the task's image.
 async def start_attempt(
     call: Call,
     task: str,
@@ -82,7 +82,7 @@ async def run_in_attempt(
     call: Call,
     attempt_id: str,
     command: Annotated[str, Field(description="For bash, in the workspace. Leave out to read on")] = "",
-    stdin: str = "",
+    stdin: Annotated[str, Field(description="The command's whole input")] = "",
     wait_seconds: Wait = MOST_WAIT_SECONDS,
 ) -> attempts.CommandOutput:
     """Run a command in an attempt's sandbox. One that outlasts the wait keeps running."""

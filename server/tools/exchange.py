@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from ...tasks.frozen import Frozen
+from ..admission import admit_path
 from ..analysis import importing
 from ..analysis.exporting import Format, export
 from ..analysis.importing import Imported
@@ -27,12 +28,13 @@ class Exported(Frozen):
 @TOOLS.add("adds", repeatable=True)
 async def import_results(
     call: Call,
-    path: str,
+    path: Annotated[str, Field(description="On the server's machine")],
     suite: Annotated[str, Field(description="Default: pawbench")] = "",
     harness: Annotated[Label, Field(description="For run files")] = "",
 ) -> Imported:
     """Import a PawBench submission or run file, or a folder of them."""
-    return await importing.import_results(bench_of(call), path, suite, harness)
+    bench = bench_of(call)
+    return await importing.import_results(bench, await admit_path(bench, path), suite, harness)
 
 
 @TOOLS.add("adds", repeatable=True)
@@ -40,9 +42,10 @@ async def export_results(
     call: Call,
     format: Format,
     run_id: Annotated[str, Field(description="Or several, with commas. Default: the suite's")] = "",
-    suite: str = "",
+    suite: Annotated[str, Field(description="Without run_id: export all its results")] = "",
 ) -> Exported:
-    """Write results to files: PawBench submissions, ATIF traces, CSV, an offline HTML report, or browser videos."""
+    """Write results to files in the server's home folder: PawBench submissions, ATIF traces, CSV, an offline HTML
+    report, or browser videos."""
     run_ids = [name for name in run_id.split(",") if name.strip()]
     written = await outcome_of(
         call, ("export", format, run_id, suite), lambda: export(bench_of(call), format, run_ids, suite)

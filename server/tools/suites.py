@@ -9,7 +9,9 @@ from ...grading.audit import AuditFinding
 from ...tasks.errors import InputError
 from ...tasks.frozen import Frozen
 from ...tasks.model import Problem, Suite
+from ...tasks.sources import KNOWN_SOURCES
 from .. import audits, setup, suites
+from ..admission import admit_source
 from ..jobs import Job
 from ..paging import Page, paginate
 from ..waiting import MOST_WAIT_SECONDS
@@ -18,6 +20,13 @@ from .base import Call, JobStatus, Limit, SuiteName, Toolset, Wait, bench_of, pa
 TOOLS = Toolset()
 
 JOIN = "It is still running. Make the same call again to wait for it."
+
+
+class SetupDescribed(setup.Setup):
+    next: str = (
+        "Tell the user of the fixes that bear on their request. list_runs shows earlier results, list_slices what "
+        "a suite covers, and start_run runs it."
+    )
 
 
 class SuiteAdded(Frozen):
@@ -40,29 +49,31 @@ class AuditPage(Page):
 
 
 @TOOLS.add("reads")
-async def describe_setup(call: Call) -> setup.Setup:
+async def describe_setup(call: Call) -> SetupDescribed:
     """The suites, harnesses, sandboxes, models and judge that are ready, and how to mend what is missing."""
-    return await setup.describe_setup(bench_of(call))
+    return SetupDescribed(**dict(await setup.describe_setup(bench_of(call))))
 
 
-@TOOLS.add("adds", repeatable=True, reaches_out=True)
+@TOOLS.add("destroys", repeatable=True, reaches_out=True)  # It replaces a suite of the same name.
 async def add_suite(
     call: Call,
     source: Annotated[
         str,
         Field(
-            description="'pawbench', 'pa-bench', a folder, an archive, or a git URL with optional #revision"
+            description=f"A name ({', '.join(KNOWN_SOURCES)}), a folder, an archive or its URL, "
+            "or a git URL with optional #revision"
         ),
     ],
-    name: str = "",
+    name: Annotated[str, Field(description="Default: the last part of source")] = "",
     wait_seconds: Wait = MOST_WAIT_SECONDS,
 ) -> SuiteAdded:
-    """Copy a suite of tasks into the store. Add it again after editing it; earlier results keep their versions."""
+    """Copy a suite of tasks into the store, in place of one of the same name. Add it again after editing it;
+    earlier results keep their versions."""
     bench = bench_of(call)
 
     async def add(job: Job[Suite]) -> Suite:
         job.report("Reading the suite")
-        return await suites.add_suite(bench, source, name)
+        return await suites.add_suite(bench, await admit_source(bench, source), name)
 
     job = await bench.jobs.join(("add", source, name), add, patience_of(call, wait_seconds))
     if job.error:
@@ -81,7 +92,8 @@ async def add_suite(
     )
 
 
-@TOOLS.add("reads", reaches_out=True)
+# Hosts run a read-only tool without asking, and this one builds images and runs the suite's code.
+@TOOLS.add("adds", repeatable=True, reaches_out=True)
 async def audit_suite(
     call: Call,
     suite: SuiteName = "",
