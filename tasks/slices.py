@@ -1,6 +1,7 @@
 """Slices: selections of tasks by label, written as `capability=Skill_Use, complexity=L2|L3` or just `skill`."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -44,8 +45,9 @@ class Slice(Frozen):
 
 
 def fold(text: str) -> str:
-    """The form in which names are compared: case and the kind of separator do not matter."""
-    return "/".join(" ".join(re.split(r"[\s_,|=-]+", level)).strip() for level in text.casefold().split("/"))
+    """The form in which names are compared: case, separators and how accents are stored do not matter."""
+    levels = unicodedata.normalize("NFKC", text).casefold().split("/")
+    return "/".join(" ".join(re.split(r"[\s_,|=-]+", level)).strip() for level in levels)
 
 
 def values_of(labels: Labels, dimension: str) -> list[str]:

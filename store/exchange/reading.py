@@ -77,7 +77,7 @@ def _read(file: Path) -> list[Submission | RunFile]:
     if not file.is_file() or file.stat().st_size > MOST_FILE_BYTES:
         raise InputError(f"It is not a plain file of at most {MOST_FILE_BYTES // MEGABYTE} MB.")
     try:
-        content: Any = json.loads(file.read_text(encoding="utf-8-sig"))
+        content: Any = json.loads(file.read_bytes())
         json.dumps(content, ensure_ascii=False).encode()  # An escape can spell half a character.
     except UnicodeError:
         raise InputError("It is not UTF-8 text. Save it as UTF-8.") from None

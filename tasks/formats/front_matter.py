@@ -1,5 +1,7 @@
 """The YAML block at the top of a PawBench task."""
 
+import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, cast
 
 import yaml
@@ -10,13 +12,15 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from yaml.reader import ReaderError
 
 from ..errors import describe_invalid
 from ..model import GradingType, Runtime
 from .blocks import AnyCase, Block, OneOrMore
 from .broken import BrokenTaskError
 
-FIRST_LINE = 2  # The block starts under the opening `---`.
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
+_PASTED_LAYOUT = re.compile(rf"^ *(?:- +)?(?:-|\w+:)?{_NO_BREAK_SPACE}", re.MULTILINE)
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -74,26 +78,68 @@ class FrontMatter(Block):
     labels: DeclaredLabels = Field(default_factory=DeclaredLabels)
 
 
-def read_front_matter(text: str) -> FrontMatter:
+class _Loader(yaml.SafeLoader):
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
+        """JSON escapes an emoji as two halves, which PyYAML leaves apart."""
+        return super().construct_scalar(node).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def read_front_matter(text: str, first_line: int) -> FrontMatter:
     """Raises BrokenTaskError, with the line in the whole file."""
+    text = "\n" * (first_line - 1) + text
+    _refuse_pasted_layout(text)
     try:
-        return FrontMatter.model_validate(yaml.safe_load(text) or {})
-    except yaml.MarkedYAMLError as error:
-        line = FIRST_LINE + (error.problem_mark.line if error.problem_mark else 0)
-        raise BrokenTaskError(f"The front matter is not valid YAML: {error.problem}.", line) from error
+        return FrontMatter.model_validate(_load(text, first_line))
     except ValidationError as error:
         message = f"In the front matter, {describe_invalid(error)}"
         raise BrokenTaskError(message, _line_of(text, error.errors()[0]["loc"])) from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise BrokenTaskError(f"The front matter is not valid YAML: {error}.", FIRST_LINE) from error
+
+
+def _load(text: str, first_line: int) -> object:
+    try:
+        content: object = yaml.load(text, _Loader) or {}
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else first_line
+        raise BrokenTaskError(f"The front matter is not valid YAML: {error.problem}.", line) from error
+    except ReaderError as error:
+        message = f"The front matter has the control character U+{error.character:04X}. Remove it."
+        raise BrokenTaskError(message, text.count("\n", 0, error.position) + 1) from error
+    except (ValueError, LookupError, AttributeError, RecursionError) as error:  # As from `!!bool maybe`.
+        raise BrokenTaskError(f"The front matter is not valid YAML: {error}.", first_line) from error
+
+    if not isinstance(content, dict):
+        raise BrokenTaskError("The front matter has no keys. Write it as lines of 'key: value'.", first_line)
+    return cast(object, content)
+
+
+def _refuse_pasted_layout(text: str) -> None:
+    """Text copied from a web page is spaced with no-break spaces, which YAML takes for part of a key.
+
+    A label that is indented with them would be passed over. Within a quoted or block value they are content.
+    """
+    if _NO_BREAK_SPACE not in text:
+        return
+
+    literals: list[range] = []
+    with suppress(yaml.YAMLError):
+        for token in cast(Any, yaml).scan(text, _Loader):
+            if isinstance(token, yaml.ScalarToken) and not token.plain:
+                literals.append(range(token.start_mark.index, token.end_mark.index))
+
+    for found in _PASTED_LAYOUT.finditer(text):
+        if not any(found.end() - 1 in literal for literal in literals):
+            message = (
+                "The front matter is spaced with a no-break space (U+00A0). Replace it with a plain space."
+            )
+            raise BrokenTaskError(message, text.count("\n", 0, found.start()) + 1)
 
 
 def _line_of(text: str, location: tuple[int | str, ...]) -> int:
     """The line of the deepest node that `location` leads to."""
-    node = cast(Any, yaml).compose(text, yaml.SafeLoader)
+    node = cast(Any, yaml).compose(text, _Loader)
     for step in location:
         if isinstance(node, yaml.MappingNode):
             node = next((value for key, value in node.value if key.value.lower() == step), node)
         elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
             node = node.value[step]
-    return FIRST_LINE + node.start_mark.line
+    return node.start_mark.line + 1

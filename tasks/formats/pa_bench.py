@@ -1,17 +1,14 @@
 """PA-bench's format: one folder per scenario, with `task.json`, `data.json` and `verifier.py`."""
 
-import ast
 import json
 import re
-import warnings
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from ..errors import InputError, describe_invalid
-from ..files import Blobs
-from ..folders import read_file
+from ..files import Blobs, file_entry
 from ..limits import MEGABYTE, TASK_FILE_BYTES, check_size
 from ..model import APPS_COMMAND, Apps, Labels, Task
 from ..text import shorten
@@ -19,6 +16,8 @@ from .app_state import AppState
 from .blocks import Block
 from .broken import BrokenTaskError
 from .front_matter import DeclaredLabels
+from .python_code import check_syntax
+from .spelling import as_saved, as_typed
 
 FILES = ("task.json", "data.json", "verifier.py")
 SOLUTION = "solution.sh"
@@ -48,24 +47,34 @@ class Card(Block):
 
 def find(root: Path) -> list[Path]:
     """A folder that lacks one of the three files still counts, so that the lack is reported."""
-    for folders in ([root], root.glob("*"), root.glob("data/*")):
-        if scenarios := [one for one in folders if sum((one / name).is_file() for name in FILES) >= 2]:
-            return sorted(scenarios)
+    for folders in ([root], root.glob("*"), as_saved(root, "data").glob("*")):
+        if scenarios := sorted(filter(_is_scenario, folders)):
+            return scenarios
     return []
 
 
+def _is_scenario(folder: Path) -> bool:
+    return sum(as_saved(folder, name).is_file() for name in FILES) >= 2
+
+
 def read(path: Path, blobs: Blobs) -> Task:
-    card = _parse(path / "task.json", Card, TASK_FILE_BYTES)
-    _parse(path / "data.json", AppState, STATE_BYTES)
+    card_file, state_file, verifier_file, solution_file = (
+        as_saved(path, name) for name in (*FILES, SOLUTION)
+    )
+    card = _parse(card_file.name, _text(card_file), Card)
+    verifier = _verifier(verifier_file)
 
-    verifier = _verifier(path / "verifier.py")
+    # The text is kept, not the bytes, so that a checkout with other line ends has the same hash.
+    state = _text(state_file, STATE_BYTES)
+    _parse(state_file.name, state, AppState)
 
+    folder_name = as_typed(path.name)
     request = card.description.strip()
     return Task(
-        id=path.name,
+        id=folder_name,
         name=card.name or card.type.replace("_", " ").capitalize(),
-        stem=path.name,
-        declared_id=path.name,
+        stem=folder_name,
+        declared_id=folder_name,
         labels=Labels(
             scenario=card.labels.scenario or f"Personal_Assistant/{card.type}",
             capabilities=card.labels.capabilities or ("Tool_Use", "Planning"),
@@ -79,31 +88,26 @@ def read(path: Path, blobs: Blobs) -> Task:
         timeout_seconds=card.timeout_seconds,
         runtime="stock",
         apps=Apps(
-            state=read_file(path / "data.json", blobs),
+            state=file_entry(blobs, state.encode()),
             request=request,
             step_limit=card.step_limit,
             resolution=card.resolution,
         ),
         checker="verifier",
         checks=verifier,
-        solution=_text(path / SOLUTION, TASK_FILE_BYTES) if (path / SOLUTION).exists() else "",
+        solution=_text(solution_file) if solution_file.exists() else "",
     )
 
 
 def _verifier(file: Path) -> str:
-    code = _text(file, TASK_FILE_BYTES)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(code)
-    except SyntaxError as error:
-        raise BrokenTaskError(f"{file.name} is not valid Python: {error.msg}.", error.lineno or 1) from error
-
+    code = _text(file)
+    check_syntax(code, f"{file.name} is not valid Python")
     if not re.search(r"\bvalidation_function\b", code):
         raise InputError(f"{file.name} has nothing to call. Define validation_function(state) in it.")
     return code
 
 
-def _text(file: Path, most: int) -> str:
+def _text(file: Path, most: int = TASK_FILE_BYTES) -> str:
     if not file.is_file():
         raise InputError(f"There is no {file.name}. A scenario needs {', '.join(FILES)}.")
     if not file.resolve().is_relative_to(file.parent.parent.resolve()):
@@ -116,12 +120,14 @@ def _text(file: Path, most: int) -> str:
         raise InputError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _parse(file: Path, shape: type[Model], most: int) -> Model:
+def _parse(name: str, text: str, shape: type[Model]) -> Model:
     try:
-        return shape.model_validate(json.loads(_text(file, most)))
+        return shape.model_validate(json.loads(text))
     except json.JSONDecodeError as error:
-        raise BrokenTaskError(f"{file.name} is not valid JSON: {error.msg}.", error.lineno) from error
+        raise BrokenTaskError(f"{name} is not valid JSON: {error.msg}.", error.lineno) from error
     except RecursionError:
-        raise InputError(f"{file.name} is nested too deeply. Flatten it.") from None
+        raise InputError(f"{name} is nested too deeply. Flatten it.") from None
     except ValidationError as error:
-        raise InputError(f"In {file.name}, {shorten(describe_invalid(error), 600)}") from error
+        raise InputError(f"In {name}, {shorten(describe_invalid(error), 600)}") from error
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {error}.") from error

@@ -1,9 +1,8 @@
 """PawBench's format: one Markdown file per task in `tasks/`, with `assets/` beside that folder."""
 
-import ast
 import re
-import warnings
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 from ..errors import InputError
@@ -13,7 +12,9 @@ from ..limits import TASK_FILE_BYTES, check_size
 from ..model import GradingType, Labels, Task, Weights
 from .broken import BrokenTaskError
 from .front_matter import FrontMatter, read_front_matter
+from .python_code import check_syntax
 from .sections import Section, read_sections
+from .spelling import as_saved, as_text, as_typed, exists
 
 SECTIONS = (
     "prompt",
@@ -27,12 +28,16 @@ SECTIONS = (
 ANSWER_KEY_FOLDERS = ("gt", "groundtruth", "ground_truth")
 EMPTY_WORKSPACE = {"output": FOLDER, "sessions": FOLDER}
 
+_CLUTTER = {"__pycache__", ".DS_Store"}
+"""What Python, pip and the Finder leave in a folder of assets. It would change the task's hash."""
+
 _FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _NUMBERED_STEM = re.compile(r"(T\d+)_(?:([^_]+)_)?")
 
 
 def find(root: Path) -> list[Path]:
-    for folder in [root / "tasks", *sorted(root.glob("data/*/tasks"), reverse=True), root]:
+    versions = sorted(as_saved(root, "data").glob("*"), reverse=True)
+    for folder in [*(as_saved(parent, "tasks") for parent in [root, *versions]), root]:
         files = [
             file
             for file in sorted(folder.glob("*.[mM][dD]"))
@@ -53,13 +58,14 @@ def read(path: Path, blobs: Blobs) -> Task:
     grading = _grading_type(front, sections, checks)
     staged, missing = _stage(front, path, blobs)
     answer_keys = {name: entry for name, entry in staged.items() if _is_answer_key(name, prompt)}
-    numbered = _NUMBERED_STEM.match(path.stem)
+    stem = as_typed(path.stem)
+    numbered = _NUMBERED_STEM.match(stem)
 
     return Task(
-        id=numbered[1] if numbered else path.stem,
-        name=front.name or path.stem,
-        stem=path.stem,
-        declared_id=front.id or path.stem,
+        id=numbered[1] if numbered else stem,
+        name=front.name or stem,
+        stem=stem,
+        declared_id=front.id or stem,
         labels=Labels(
             scenario=front.labels.scenario,
             capabilities=front.labels.capabilities,
@@ -102,7 +108,8 @@ def _parse(path: Path) -> tuple[FrontMatter, dict[str, Section]]:
         )
 
     sections = read_sections(text[block.end() :], SECTIONS, first_line=block[0].count("\n") + 1)
-    return read_front_matter(block[1]), defaultdict(Section, sections)
+    front = read_front_matter(block[1], first_line=text.count("\n", 0, block.start(1)) + 1)
+    return front, defaultdict(Section, sections)
 
 
 def _grading_type(front: FrontMatter, sections: dict[str, Section], checks: Section) -> GradingType:
@@ -112,28 +119,23 @@ def _grading_type(front: FrontMatter, sections: dict[str, Section], checks: Sect
     grading = front.grading_type or implied
 
     if grading != "llm_judge":
-        _check_syntax(checks)
+        _require_checks(checks)
     if grading != "automated" and not (rubric or sections["grading criteria"].text.strip()):
         raise BrokenTaskError("The judge has nothing to go by. Add an '## LLM Judge Rubric' section.", 1)
     return grading
 
 
-def _check_syntax(checks: Section) -> None:
+def _require_checks(checks: Section) -> None:
     if not re.search(r"\bgrade\b", checks.text):
         message = "There are no checks. Define grade() in a python block under '## Automated Checks'."
         raise BrokenTaskError(message, checks.line)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(checks.text)
-    except SyntaxError as error:
-        line = checks.line + (error.lineno or 1) - 1
-        raise BrokenTaskError(f"The checks are not valid Python: {error.msg}.", line) from error
+    check_syntax(checks.text, "The checks are not valid Python", checks.line)
 
 
 def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str]]:
     """The starting workspace, and the declared files that the suite lacks."""
-    beside = path.parent.parent if path.parent.name == "tasks" else path.parent
-    assets = (beside / "assets").resolve()
+    beside = path.parent.parent if path.parent.name.lower() == "tasks" else path.parent
+    assets = as_saved(beside, "assets").resolve()
     files: Tree = {}
     missing: list[str] = []
 
@@ -143,11 +145,9 @@ def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str
             files[destination] = file_entry(blobs, declared.content.encode(errors="replace"))
             continue
 
-        source = relative_path(declared.source).removeprefix("assets/")
-        places = [assets / front.id / source, assets / source, assets / path.stem / source]
-        if found := next((place for place in places if place.exists()), None):
-            for file in [found] if found.is_file() else sorted(filter(Path.is_file, found.rglob("*"))):
-                name = Path(destination, file.relative_to(found)).as_posix()
+        if found := _find_asset(assets, declared.source, [front.id, "", path.stem]):
+            for file in _files_in(found):
+                name = as_text(Path(destination, file.relative_to(found)).as_posix())
                 files[name] = _asset_entry(file, beside.resolve(), blobs)
         else:
             missing.append(destination)
@@ -155,6 +155,21 @@ def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str
     if clash := next((parent for name in files for parent in parents(name) if parent in files), None):
         raise InputError(f"workspace_files makes {clash!r} both a file and a folder. Rename one of them.")
     return overlay(EMPTY_WORKSPACE, files), missing
+
+
+def _find_asset(assets: Path, declared: str, folders: list[str]) -> Path | None:
+    """The first of `folders` that has it decides, but the exact spelling anywhere beats another."""
+    source = re.sub(r"(?i)^assets/", "", relative_path(declared))
+    exact = (assets / folder / source for folder in folders)
+    alike = (as_saved(assets, f"{folder}/{source}") for folder in folders)
+    return next(filter(exists, chain(exact, alike)), None)
+
+
+def _files_in(asset: Path) -> list[Path]:
+    if asset.is_file():
+        return [asset]
+    files = filter(Path.is_file, sorted(asset.rglob("*")))
+    return [file for file in files if _CLUTTER.isdisjoint(file.relative_to(asset).parts)]
 
 
 def _asset_entry(file: Path, suite: Path, blobs: Blobs) -> Entry:

@@ -28,7 +28,7 @@ def read_sections(body: str, titles: Collection[str], first_line: int) -> dict[s
     """The sections with these lower-case titles. Any other heading, and any in a code fence, is just text."""
     starts: dict[str, int] = {}
     for opening, heading in pairwise(_MARKDOWN.parse(body)):
-        title = heading.content.lower().rstrip(":").replace("behaviour", "behavior")
+        title = " ".join(heading.content.lower().split()).rstrip(":").replace("behaviour", "behavior")
         is_section = opening.type == "heading_open" and opening.markup == "##" and opening.level == 0
         if is_section and opening.map and title in titles:
             if title in starts:

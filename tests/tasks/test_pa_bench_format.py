@@ -47,6 +47,7 @@ def test_a_change_to_the_data_changes_the_tasks_hash(tmp_path, blobs):
         ("data.json", b"06:30:00.000Z", b"06:30", "today: write a time in UTC"),
         ("data.json", b'"threadId"', b'"thread"', "gomail.emails.0.threadId: Field required"),
         ("verifier.py", b"(state):", b"(state)", "line 6: verifier.py is not valid Python"),
+        ("verifier.py", b"(state):", b"(state):\0", "null bytes"),
         ("verifier.py", b"validation_function", b"check", "Define validation_function"),
     ],
 )

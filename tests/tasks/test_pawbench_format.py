@@ -3,14 +3,15 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+import yaml
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pawbench_mcp.store.blobs import BlobFolder
 from pawbench_mcp.tasks.errors import InputError
 from pawbench_mcp.tasks.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
-from pawbench_mcp.tasks.model import find_task
+from pawbench_mcp.tasks.model import Task, find_task
 from pawbench_mcp.tasks.slices import count_slices
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.suites import load_task, task_text, write_suite
@@ -65,6 +66,55 @@ def test_any_prompt_is_kept_whole(tmp_path_factory, lines):
     folder = tmp_path_factory.mktemp("suite")
 
     assert load_task(folder, BlobFolder(folder / "blobs"), prompt=prompt).prompt == prompt
+
+
+@given(name=st.text(min_size=1), content=st.text(), seconds=st.integers(1, 86_400), is_crlf=st.booleans())
+def test_any_front_matter_is_read_as_it_was_written(tmp_path_factory, name, content, seconds, is_crlf):
+    front = {"name": name, "timeout_seconds": seconds, "workspace_files": [{"path": "a", "content": content}]}
+    text = f"---\n{yaml.safe_dump(front)}---{task_text().rpartition('---')[2]}"
+    folder = write_suite(
+        tmp_path_factory.mktemp("suite"), one=text.replace("\n", "\r\n" if is_crlf else "\n")
+    )
+    blobs = BlobFolder(folder / "blobs")
+    [task], _ = read_tasks(folder, blobs)
+
+    assert (task.name, task.timeout_seconds) == (name, seconds)
+    assert read_bytes(blobs, task.files["a"].digest).decode() == content
+
+
+DAMAGE = [
+    "",
+    "\n",
+    "\0",
+    "\t",
+    "\xa0",
+    ": ",
+    "- ",
+    "[",
+    "{",
+    '"',
+    "*a",
+    "!!bool ",
+    "```",
+    "---\n",
+    "## Prompt\n",
+]
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 9), st.sampled_from(DAMAGE)), max_size=3)
+)
+def test_a_damaged_file_is_a_task_that_can_be_stored_or_a_problem_within_the_file(tmp_path_factory, edits):
+    text = CLEAN
+    for start, length, damage in edits:
+        text = text[:start] + damage + text[start + length :]
+    folder = write_suite(tmp_path_factory.getbasetemp() / "damaged", one=text)
+    tasks, problems = read_tasks(folder, BlobFolder(folder / "blobs"))
+
+    assert len(tasks) + len(problems) == 1
+    assert all(Task.model_validate_json(task.model_dump_json()) == task and task.prompt for task in tasks)
+    assert all(1 <= (problem.line or 1) <= text.count("\n") + 1 for problem in problems)
 
 
 @pytest.mark.parametrize(

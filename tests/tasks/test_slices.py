@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -86,3 +88,30 @@ def test_any_text_is_a_slice_or_a_clear_error(text):
         assert "Unknown" in str(error) or "several" in str(error)
     else:
         assert all((dimension, value) in TERMS for dimension, values in chosen.terms for value in values)
+
+
+NAMES = st.text(st.sampled_from("abÉ1 _-,|=/"), min_size=1, max_size=6).filter(
+    lambda name: any(map(str.isalnum, name))
+)
+
+
+@given(st.lists(NAMES, min_size=1, max_size=5), st.sampled_from(["NFC", "NFD"]))
+def test_every_value_that_is_listed_selects_as_many_tasks_as_it_counts(categories, form):
+    labelled = [Labels(category=category) for category in categories]
+    vocabulary = count_slices(labelled)
+
+    for value, count in vocabulary["category"].items():
+        written = unicodedata.normalize(form, str(Slice(terms=(("category", (value,)),))))
+        assert sum(map(read_slice(written, vocabulary).holds, labelled)) == count
+
+
+@given(st.sampled_from(TERMS), st.sampled_from(TERMS), st.data())
+def test_a_comma_is_and_and_a_bar_is_or(first, second, data):
+    alternative = data.draw(st.sampled_from([term for term in TERMS if term[0] == first[0]]))
+    one, other, either = (f"{name}={value.replace(',', '')}" for name, value in (first, second, alternative))
+
+    def selected(text):
+        return set(filter(read_slice(text, VOCABULARY).holds, LABELS))
+
+    assert selected(f"{one}, {other}") == selected(one) & selected(other)
+    assert selected(f"{one}|{either.partition('=')[2]}") == selected(one) | selected(either)
