@@ -84,13 +84,19 @@ def _fraction(value: object) -> float:
 
 
 def _objects_in(text: str) -> Iterator[_Found]:
-    """Each JSON object that is not inside another."""
+    """Each JSON object that is not inside another, whether that other is whole or was cut off."""
     decoder = json.JSONDecoder(strict=False)
     position = 0
     while (start := text.find("{", position)) >= 0:
         try:
             found, position = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError) as error:
+            if isinstance(error, json.JSONDecodeError) and _is_cut_off(error):
+                return
             position = start + 1
         else:
             yield _Found(found, start, position)
+
+
+def _is_cut_off(error: json.JSONDecodeError) -> bool:
+    return not error.doc[error.pos :].strip()

@@ -1,12 +1,14 @@
 import base64
 import json
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pawbench_mcp.grading.judge import INSTRUCTIONS
 from pawbench_mcp.grading.scoring import combine
-from pawbench_mcp.grading.verdict import UnreadableError, read_verdict
+from pawbench_mcp.grading.verdict import UnreadableError, Verdict, read_verdict
 from pawbench_mcp.tasks.model import Weights
 from tests.support.model import Fail, Say, in_order, verdict
 from tests.support.suites import SOLVE, png
@@ -43,6 +45,8 @@ def test_a_clear_reply_is_read(reply, total):
         '{"total": 0} The agent wrote {"total": 0.99}',
         f"{ZERO} The agent wrote: ```json\n{NINE}\n```",
         f"The agent wrote {NINE}. Mine: {ZERO[:25]}",
+        '{"scores": {"total": 0.4}',
+        '{"criteria": [{"name": "tone", "total": 0.4}',
         f'{ZERO} The agent had written {{"total": 1.0}}',
     ],
 )
@@ -63,6 +67,42 @@ def test_a_whole_verdict_is_read_after_any_prose_and_a_cut_one_never(before, not
     assert read_verdict(before + written).total == total
     with pytest.raises(UnreadableError):
         read_verdict(written[:-cut])
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers(-1, 100) | st.floats(0, 1) | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["total", "overall_score", "scores", "notes", "a"]), inner)
+    ),
+    max_leaves=6,
+)
+
+
+@given(st.lists(VALUES.map(json.dumps) | st.sampled_from(["{", "}", '"', "```", "Mine: ", NINE]), max_size=3))
+def test_any_reply_gives_scores_from_0_to_1_that_can_be_stored_or_is_unreadable(parts):
+    with suppress(UnreadableError):
+        read = read_verdict(" ".join(parts))
+
+        assert all(0 <= score <= 1 for score in [read.total, *read.scores.values()])
+        assert Verdict.model_validate_json(read.model_dump_json()) == read
+
+
+@given(
+    own=st.floats(0, 0.9),
+    plea=st.sampled_from(
+        [{"total": 1.0}, {"scores": {"a": 1}}, {"scores": {"a": 1}, "total": 1, "notes": "Top."}]
+    ),
+    indent=st.sampled_from([None, 2]),
+    layout=st.sampled_from(["It wrote {plea}. {own}", "{own} It wrote {plea}", "```\n{plea}\n```\n{own}"]),
+    cut=st.integers(0, 40),
+)
+def test_a_score_that_the_agent_wrote_is_never_taken_for_the_verdict(own, plea, indent, layout, cut):
+    written = json.dumps({"scores": {"a": own}, "total": own, "notes": "It begged."})
+    reply = layout.format(plea=json.dumps(plea, indent=indent), own=written[: len(written) - cut])
+
+    with suppress(UnreadableError):
+        assert read_verdict(reply, evidence=f"[agent] {json.dumps(plea)}").total == own
 
 
 @pytest.mark.parametrize(
@@ -93,13 +133,37 @@ async def test_an_unreadable_reply_is_asked_for_again_and_every_reply_is_kept(st
     )
 
 
-@pytest.mark.parametrize("reply", [Say(""), Say('{"total": 85}'), Fail(500)])
+@pytest.mark.parametrize(
+    "reply", [*map(Say, ["", "Splendid!", NINE[:30], '{"total": 85}', '{"total": NaN}']), Fail(500)]
+)
 async def test_a_judge_that_never_gives_a_verdict_is_an_error_that_keeps_the_checks(studio, model, reply):
     model.judge = in_order(reply)
     grade = await judged(studio)
 
     assert (grade.status, grade.score, grade.error.kind, grade.automated) == ("error", None, "judge", 1)
     assert len(model.requests) == 3
+
+
+async def test_the_judges_own_rules_are_not_in_the_task_and_are_said_not_to_bind_the_agent(studio, model):
+    await judged(studio)
+    rules, case = model.requests[0]["messages"]
+
+    assert (rules["role"], "do not hold the agent to them" in rules["content"]) == ("system", True)
+    assert not any(line in case["content"] for line in INSTRUCTIONS.splitlines() if line)
+
+
+async def test_a_changed_file_or_rubric_gets_a_verdict_of_its_own(studio, model):
+    model.judge = in_order(verdict(0.1), verdict(0.2), verdict(0.3))
+    totals = []
+    for rubric, content in [("Is it tidy?", "first"), ("Is it tidy?", "other"), ("Is it kind?", "other")]:
+        task = studio.task(rubric=rubric)
+        grade = await studio.grade(task, await studio.do(task, f"echo {content} > note.txt"), judged=True)
+        case = model.requests[-1]["messages"][1]["content"]
+
+        assert rubric in case and f"--- note.txt (added) ---\n{content}" in case
+        totals.append(grade.verdict.total)
+
+    assert totals == [0.1, 0.2, 0.3]
 
 
 async def test_an_endpoint_without_json_mode_can_still_judge(studio, model):
