@@ -1,12 +1,14 @@
 """Building one trace from model traffic, whatever the harness does to the history."""
 
 import json
+from collections import defaultdict
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pawbench_mcp.grading.transcript import transcript
 from pawbench_mcp.sandbox.gateway.spending import Usage
+from pawbench_mcp.sandbox.trace.model import Trace
 from pawbench_mcp.sandbox.trace.recorder import Recorder
 from pawbench_mcp.store.blobs import BlobFolder
 
@@ -66,6 +68,41 @@ def test_retries_side_calls_and_edits_to_the_history_change_nothing(tmp_path_fac
         (f"call_{number}-x", output) for number, output in enumerate(outputs)
     ]
     assert trace.answer == "Done."
+
+
+@given(
+    turns=st.lists(st.tuples(st.sampled_from([0, 1, 2]), st.integers(1, 3)), max_size=12),
+    random=st.randoms(use_true_random=False),
+)
+def test_interleaved_agents_with_parallel_calls_each_keep_their_own_steps_once(
+    tmp_path_factory, turns, random
+):
+    """A turn is who takes it, where 0 is the main agent, and how many tools it calls."""
+    recorder = Recorder(PROMPT)
+    histories = [opening(), opening("Help.", "Look in src."), opening("Help.", "Look in docs.")]
+    expected = defaultdict(list)
+
+    for number, (who, width) in enumerate([(0, 1), *turns]):
+        call_ids = [f"turn{number}call{index}" for index in range(width)]
+        reply = {"role": "assistant", "tool_calls": [calling(one)["tool_calls"][0] for one in call_ids]}
+        exchange(recorder, histories[who], reply)
+
+        random.shuffle(call_ids)
+        histories[who] += [reply, *(result(one, f"from {one}") for one in call_ids)]
+        expected[who] += [("assistant", "", ""), *(("tool", one, f"from {one}") for one in call_ids)]
+
+    for who in reversed(expected):
+        exchange(recorder, histories[who], saying(f"{who} is done."))
+        expected[who].append(("assistant", "", f"{who} is done."))
+
+    blobs = BlobFolder(tmp_path_factory.getbasetemp() / "blobs")
+    trace = Trace.load(blobs, recorder.finish(blobs).save(blobs))
+    assert [thread.kind for thread in trace.threads] == ["main", *["subagent"] * (len(expected) - 1)]
+    assert [
+        [(step.role, step.call_id, step.text) for step in trace.steps if step.thread == thread.id][2:]
+        for thread in trace.threads
+    ] == list(expected.values())
+    assert trace.answer == "0 is done."
 
 
 def test_sub_agents_and_side_calls_are_told_apart(blobs):
