@@ -12,17 +12,31 @@ from ..store import lifecycle
 from ..store.cells import load_cells, load_episode
 from ..store.exchange.imports import load_submissions
 from ..store.records import UNDER_WAY, Plan, Run, RunStatus
-from ..store.runs import PlannedCell, create_run, load_run, tally
-from ..store.suites import load_task
+from ..store.runs import PlannedCell, Tally, create_run, load_run, load_task_hashes, tally
+from ..store.suites import load_labels, load_task
 from ..tasks.errors import InputError, some_of
 from ..tasks.frozen import Frozen
 from ..tasks.model import Task
+from .analysis.subsets import by_subset
 from .bench import Bench
 from .models import find_judge, find_model
 from .suites import find_suite
 from .waiting import Patience
 
 CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
+SUBSETS_NOTE = (
+    "This run spans several subsets, which are never averaged together. Each has its score in subsets."
+)
+
+
+class SubsetScore(Frozen):
+    subset: str
+    cell_count: int
+    counts: dict[str, int]
+    score: float | None
+    score_of_scored: float | None
+    automated: float | None
+    success_rate: float | None
 
 
 class RunSummary(Frozen):
@@ -38,9 +52,11 @@ class RunSummary(Frozen):
     cell_count: int
     counts: dict[str, int]
     score: float | None
-    """Errors and unfinished cells count as 0. Null while any cell needs a judge."""
+    """Errors and unfinished cells count as 0. Null while any cell needs a judge, and over several subsets."""
     score_of_scored: float | None
     automated: float | None
+    subsets: list[SubsetScore] = []
+    note: str = ""
     cost_usd: float | None
 
 
@@ -79,14 +95,16 @@ async def follow(bench: Bench, run_id: str, patience: Patience) -> RunReport:
 
 async def report_on(bench: Bench, run: Run) -> RunReport:
     counted = await tally(bench.store, run.id)
-    counts = dict.fromkeys(CELL_STATUSES, 0) | counted.counts
-    if run.status == "interrupted":
-        counts |= {"queued": counts["queued"] + counts["running"], "running": 0}
+    counts = _counts(run, counted)
     done = counts["scored"] + counts["needs_judge"] + counts["error"]
 
     submission = (await load_submissions(bench.store, [run.id])).get(run.id) if not counted.counts else None
     if submission:
         counted = replace(counted, score=submission.overall, automated=submission.automated)
+
+    subsets = await _subset_scores(bench, run)
+    if len(subsets) > 1:
+        counted = replace(counted, score=None, score_of_scored=None, automated=None, success_rate=None)
 
     return RunReport(
         run_id=run.id,
@@ -103,6 +121,8 @@ async def report_on(bench: Bench, run: Run) -> RunReport:
         score=None if counts["needs_judge"] else counted.score,
         score_of_scored=counted.score_of_scored,
         automated=counted.automated,
+        subsets=subsets,
+        note=SUBSETS_NOTE if len(subsets) > 1 else "",
         success_rate=None if counts["needs_judge"] else counted.success_rate,
         mean_steps=counted.mean_steps,
         cost_usd=run.usage.cost_usd,
@@ -114,6 +134,34 @@ async def report_on(bench: Bench, run: Run) -> RunReport:
         message=run.message,
         next=_next_step(run.status, counts),
     )
+
+
+async def _subset_scores(bench: Bench, run: Run) -> list[SubsetScore]:
+    labels = await load_labels(bench.store, await load_task_hashes(bench.store, run.id))
+
+    scores: list[SubsetScore] = []
+    for subset, task_hashes in by_subset(labels).items():
+        counted = await tally(bench.store, run.id, task_hashes)
+        counts = _counts(run, counted)
+        scores.append(
+            SubsetScore(
+                subset=subset,
+                cell_count=sum(counts.values()),
+                counts=counts,
+                score=None if counts["needs_judge"] else counted.score,
+                score_of_scored=counted.score_of_scored,
+                automated=counted.automated,
+                success_rate=None if counts["needs_judge"] else counted.success_rate,
+            )
+        )
+    return scores
+
+
+def _counts(run: Run, counted: Tally) -> dict[str, int]:
+    counts = dict.fromkeys(CELL_STATUSES, 0) | counted.counts
+    if run.status == "interrupted":
+        counts |= {"queued": counts["queued"] + counts["running"], "running": 0}
+    return counts
 
 
 def _next_step(status: RunStatus, counts: dict[str, int]) -> str:

@@ -1,5 +1,6 @@
 """Writing a run's plan, and reading how it stands."""
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,14 +77,27 @@ def _run(row: Row) -> Run:
     )
 
 
-async def tally(store: Store, run_id: str) -> Tally:
-    """Repeats are averaged first, so that each task weighs the same."""
-    counts = await store.rows("SELECT status, count(*) FROM cells WHERE run_id = ? GROUP BY status", [run_id])
+async def load_task_hashes(store: Store, run_id: str, *, with_suite: bool = False) -> list[str]:
+    """Those of a run's cells, and if asked also those that its suite has now."""
+    found = await store.rows(
+        """SELECT task_hash FROM cells WHERE run_id = ?
+           UNION SELECT hash FROM suite_tasks JOIN runs USING (suite) WHERE runs.id = ? AND ?""",
+        [run_id, run_id, with_suite],
+    )
+    return [row[0] for row in found]
+
+
+async def tally(store: Store, run_id: str, task_hashes: Sequence[str] = ()) -> Tally:
+    """Of the run's cells, or of those on these tasks. Repeats are averaged first, so that each task weighs the same."""
+    cells = "cells WHERE run_id = ? AND (? OR task_hash IN (SELECT value FROM json_each(?)))"
+    chosen = [run_id, not task_hashes, json.dumps(list(task_hashes))]
+
+    counts = await store.rows(f"SELECT status, count(*) FROM {cells} GROUP BY status", chosen)
     [means] = await store.rows(
-        """SELECT avg(score), avg(score_of_scored), avg(automated), avg(passed), avg(steps) FROM (
+        f"""SELECT avg(score), avg(score_of_scored), avg(automated), avg(passed), avg(steps) FROM (
                SELECT avg(coalesce(score, 0)) AS score, avg(score) AS score_of_scored, avg(automated) AS automated,
                       avg(coalesce(score, 0) >= ?) AS passed, avg(steps) AS steps
-               FROM cells WHERE run_id = ? GROUP BY task, model, harness)""",
-        [PASS, run_id],
+               FROM {cells} GROUP BY task, model, harness)""",
+        [PASS, *chosen],
     )
     return Tally({row[0]: row[1] for row in counts}, *means)

@@ -53,6 +53,8 @@ class Evidence(Frozen):
 
 class Finding(Frozen):
     kind: str
+    subset: str | None = None
+    """Given where a run has several. The points and scores are then that subset's."""
     owner: Owner
     meaning: str
     cell_count: int

@@ -1,21 +1,18 @@
-"""Whether a candidate does better than a baseline: overall, by slice and by task."""
+"""Whether a candidate does better than a baseline within one subset: overall, by slice and by task."""
 
 from collections.abc import Sequence
 from statistics import fmean
 
-from anyio import to_thread
-
 from ...store.records import UNDER_WAY
 from ...tasks.errors import InputError, some_of
 from ...tasks.frozen import Frozen
-from ...tasks.slices import Slice, read_slice
-from ..bench import Bench
+from ...tasks.slices import Slice
 from .changes import Change, change_in_means, change_on, corrected
 from .entrants import Entrant, name_of
 from .pairing import Matches, Pairing, pair_up
-from .results import Results
+from .results import Part, Results
 from .rows import PUBLISHED_NOTE, Figure
-from .sides import match, read_side
+from .sides import match
 from .wording import Needs, in_words, needs_of, on_slices
 
 MOST_TASKS_SHOWN = 8
@@ -32,6 +29,7 @@ class Moved(Frozen):
 
 class Comparison(Change):
     suite: str
+    subset: str | None
     baseline: str
     candidate: str
     summary: str
@@ -48,20 +46,11 @@ class Comparison(Change):
     )
 
 
-async def compare(bench: Bench, baseline: str, candidate: str, slice_text: str, suite: str) -> Comparison:
-    """Raises InputError."""
-    # A side that names a run settles the suite, so it is read first.
-    names_a_run = "run-" in candidate.lower() or "label=" in candidate.lower()
-    first = await read_side(bench, candidate if names_a_run else baseline, suite)
-    second = await read_side(bench, baseline if names_a_run else candidate, first.suite)
-    before, after = (second, first) if names_a_run else (first, second)
-    chosen = read_slice(slice_text, after.vocabulary if after.labels else before.vocabulary)
-    return await to_thread.run_sync(_compare, before, after, chosen)
-
-
-def _compare(before: Results, after: Results, chosen: Slice) -> Comparison:
+def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
+    """Raises InputError. Blocks."""
+    before, after = baseline.results, candidate.results
     matches = match(before.entrants, after.entrants)
-    tasks = list(dict.fromkeys([*before.tasks_in(chosen), *after.tasks_in(chosen)]))
+    tasks = list(dict.fromkeys([*baseline.tasks, *candidate.tasks]))
 
     if any(entrant.submission for pair in matches for entrant in pair):
         pairing = Pairing(warnings=[PUBLISHED_NOTE])
@@ -78,6 +67,7 @@ def _compare(before: Results, after: Results, chosen: Slice) -> Comparison:
     return Comparison(
         **dict(overall),
         suite=after.suite,
+        subset=candidate.subset or None,
         baseline=_describe([pair[0] for pair in matches]),
         candidate=_describe([pair[1] for pair in matches]),
         summary=in_words(overall, needed) + on_slices(slices),
@@ -100,7 +90,6 @@ def _by_tasks(results: Results, pairing: Pairing, chosen: Slice) -> tuple[Change
             f"No task in '{chosen}' has a score on both sides. {' '.join(pairing.warnings)} "
             "start_run(like=...) runs the same tasks again."
         )
-    results.require_one_subset(pairing.tasks)
 
     # Slices that hold the same tasks are one test, and one that holds them all is the overall test.
     distinct: dict[tuple[str, ...], Slice] = {}

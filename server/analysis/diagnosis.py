@@ -12,24 +12,34 @@ from ...store.marks import Dossier, load_dossiers
 from ...store.records import NO_MODEL
 from ...store.runs import load_run
 from ...store.suites import load_labels
-from ...tasks.errors import InputError, some_of, unknown
+from ...tasks.errors import InputError, unknown
 from ...tasks.files import Blobs, load_tree, read_bytes
 from ...tasks.frozen import Frozen
 from ...tasks.slices import count_slices, read_slice
 from ..bench import Bench
+from .subsets import by_subset, with_subsets_named
 
 MOST_SKILL_BYTES = 20_000
 DONE = ("scored", "needs_judge", "error")
+
+
+class SubsetLoss(Frozen):
+    subset: str
+    cell_count: int
+    points_lost: float
+    points_unexplained: float
 
 
 class Diagnosis(Frozen):
     run_id: str
     slice: str
     cell_count: int
-    points_lost: float
-    points_unexplained: float
+    points_lost: float | None
+    """Null over several subsets, as is the next."""
+    points_unexplained: float | None
     """Lost in cells where no rule fired. Often the answer was simply wrong."""
     unexplained_cells: list[str]
+    subsets: list[SubsetLoss]
     findings: list[Finding]
     notes: list[str]
 
@@ -48,7 +58,7 @@ async def diagnose(
             f"{run.id} is a submission, which has no cells to diagnose. get_leaderboard shows its means."
         )
 
-    labels = await load_labels(bench.store, (cell.task_hash for cell in cells))
+    labels = with_subsets_named(await load_labels(bench.store, (cell.task_hash for cell in cells)))
     chosen = read_slice(slice_text, count_slices(labels.values()))
     versions = {version for version, labelled in labels.items() if chosen.holds(labelled)}
     planned = [cell for cell in cells if cell.task_hash in versions]
@@ -62,23 +72,46 @@ async def diagnose(
         notes.append("Imported cells have no traces, so only how they ended was examined.")
     if any(cell.status == "needs_judge" for cell in planned):
         notes.append("Cells that need a judge count by their automated part.")
-    if len(subsets := {labels[version].subset for version in versions} - {""}) > 1:
-        notes.append(f"Points are pooled over the subsets {some_of(sorted(subsets))}. A slice picks one.")
 
-    unexplained = sorted(
-        (cell for cell in examined if cell.loss and not cell.findings), key=lambda cell: -cell.loss
-    )
+    version_of = {cell.cell_id: cell.task_hash for cell in planned}
+    subsets = {
+        subset: [cell for cell in examined if labels[version_of[cell.cell_id]].subset == subset]
+        for subset in by_subset({version: labels[version] for version in versions})
+    }
+    has_several = len(subsets) > 1
+    if has_several:
+        notes.append("Subsets are never pooled. Each has 100 points to lose, and findings of its own.")
+
     diagnosis = Diagnosis(
         run_id=run.id,
         slice=str(chosen),
         cell_count=len(examined),
-        points_lost=points_lost(examined, len(examined)),
-        points_unexplained=points_lost(unexplained, len(examined)),
-        unexplained_cells=[cell.cell_id for cell in unexplained[:5]],
-        findings=[finding for finding in summarise(examined) if kind in ("", finding.kind)],
+        points_lost=None if has_several else points_lost(examined, len(examined)),
+        points_unexplained=None if has_several else points_lost(_unexplained(examined), len(examined)),
+        unexplained_cells=[cell.cell_id for cell in _unexplained(examined)[:5]],
+        subsets=[_loss(subset, members) for subset, members in subsets.items()],
+        findings=[
+            finding.model_copy(update={"subset": subset or None})
+            for subset, members in (subsets if has_several else {"": examined}).items()
+            for finding in summarise(members)
+            if kind in ("", finding.kind)
+        ],
         notes=notes,
     )
     return diagnosis, examined
+
+
+def _loss(subset: str, cells: Sequence[Examined]) -> SubsetLoss:
+    return SubsetLoss(
+        subset=subset,
+        cell_count=len(cells),
+        points_lost=points_lost(cells, len(cells)),
+        points_unexplained=points_lost(_unexplained(cells), len(cells)),
+    )
+
+
+def _unexplained(cells: Sequence[Examined]) -> list[Examined]:
+    return sorted((cell for cell in cells if cell.loss and not cell.findings), key=lambda cell: -cell.loss)
 
 
 def examine_all(dossiers: Sequence[Dossier], blobs: Blobs) -> list[Examined]:

@@ -17,7 +17,7 @@ _PROGRESS = {"cancelled": 0, "queued": 1, "running": 1, "error": 2, "needs_judge
 
 @dataclass(frozen=True)
 class Entrant:
-    """A pair with its cells by task, or else with a submission."""
+    """A pair with its cells by task, or else with a submission. It may have made one for each subset."""
 
     model: str
     harness: str
@@ -52,20 +52,21 @@ def enter(
         entrants[pair] = _entrant(pair, [mark for mark in own if mark.run_id in current], versions)
 
     passed_over: list[str] = []
+    submitted: dict[tuple[Pair, str | None], Entrant] = {}
     by_date = sorted(submissions.items(), key=lambda item: item[1].updated or "")
     for run_id, submission in reversed(by_date):
         pair = submission.model, submission.harness.lower()
-        if pair in entrants:
+        if pair in entrants or (pair, submission.subset) in submitted:
             passed_over.append(run_id)
         else:
-            entrants[pair] = Entrant(*pair, submission=submission, submission_run=run_id)
+            submitted[pair, submission.subset] = Entrant(*pair, submission=submission, submission_run=run_id)
 
     left_out = {
         "the harness has since run in another version": older,
         "the pair has cells or a later submission": passed_over,
     }
     notes = [f"Left out, as {reason}: {some_of(which, 5)}." for reason, which in left_out.items() if which]
-    return list(entrants.values()), notes
+    return [*entrants.values(), *submitted.values()], notes
 
 
 def name_of(pair: Pair) -> str:

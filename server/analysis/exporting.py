@@ -1,7 +1,7 @@
 """Writing results to files, in one of five formats."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,8 +11,10 @@ from anyio import to_thread
 from ...store.exchange.atif import write_atif
 from ...store.exchange.table import write_csv
 from ...store.marks import Dossier, load_dossiers, load_marks
-from ...tasks.errors import InputError
+from ...store.records import Run
+from ...tasks.errors import InputError, some_of
 from ...tasks.files import Blobs
+from ...tasks.slices import Slice
 from ..bench import Bench
 from ..reports.page import write_report
 from ..videos import export_video
@@ -35,51 +37,67 @@ async def export(
 
     `target` is the file for csv and html, and the folder for the others. The default is under the home folder.
     """
-    results = await gather(bench, suite, run_ids, over_whole_suite=form == "pawbench")
-    if not results.entrants:
-        raise InputError(f"{results.suite} has no results to export. start_run or import_results makes some.")
+    gathered = await gather(bench, suite, run_ids, over_whole_suite=form == "pawbench")
+    suites = [results.suite for results in gathered]
+    if not (gathered := [results for results in gathered if results.entrants]):
+        raise InputError(
+            f"{some_of(suites)} has no results to export. start_run or import_results makes some."
+        )
 
-    name = _file_name("+".join(results.runs) if run_ids else results.suite)
+    runs = {run_id: run for results in gathered for run_id, run in results.runs.items()}
+    name = _file_name("+".join(runs if run_ids else suites))
     is_one_file = form in ("csv", "html")
     target = (target or bench.settings.home / "exports" / f"{name}.{form}").expanduser().absolute()
     if is_one_file and target.is_dir():
         target /= f"{name}.{form}"
 
     if form == "pawbench":
-        return await to_thread.run_sync(_submissions, results, target)
+        return await to_thread.run_sync(_submissions, gathered, target)
 
-    cell_ids = [mark.cell_id for mark in await load_marks(bench.store, results.runs)]
+    cell_ids = [mark.cell_id for mark in await load_marks(bench.store, runs)]
     dossiers = await load_dossiers(bench.store, cell_ids)
     if form == "atif":
-        return await to_thread.run_sync(_traces, dossiers, bench.store.blobs, target)
+        return await to_thread.run_sync(_traces, dossiers, runs, bench.store.blobs, target)
     if form == "webm":
-        return await _videos(bench, dossiers, target)
+        return await _videos(bench, dossiers, runs, target)
     if form == "csv" and not dossiers:
         raise InputError("Submissions have no cells to list. Export them as pawbench or html.")
 
     target.parent.mkdir(parents=True, exist_ok=True)
     if form == "csv":
-        await to_thread.run_sync(write_csv, dossiers, target)
+        await to_thread.run_sync(write_csv, dossiers, runs, target)
     else:
-        await to_thread.run_sync(write_report, results, dossiers, bench.store.blobs, target)
+        await to_thread.run_sync(write_report, gathered, dossiers, bench.store.blobs, target)
     return Export([target], [])
 
 
-def _submissions(results: Results, folder: Path) -> Export:
-    submissions = [submission_of(results, entrant) for entrant in results.entrants]
+def _submissions(gathered: Sequence[Results], folder: Path) -> Export:
+    """A submission has one overall mean, so each subset that a pair has run gets a file of its own."""
+    submissions = [
+        (results.suite, submission_of(part, entrant))
+        for results in gathered
+        for part in results.parts(Slice())
+        for entrant in part.results.entrants
+        if entrant.submission or not part.subset or entrant.cells.keys() & set(part.tasks)
+    ]
+    if not submissions:
+        raise InputError(
+            "These results are all for tasks that have changed since. Name their runs to export them."
+        )
     folder.mkdir(parents=True, exist_ok=True)
 
     paths: list[Path] = []
-    for one in submissions:
-        name = "__".join(map(_file_name, [one.run or results.suite, one.model, one.harness]))
-        paths.append(_unused(folder, name, paths))
+    for suite, one in submissions:
+        origin = "-".join(filter(None, [one.subset, one.run or suite]))
+        paths.append(_unused(folder, "__".join(map(_file_name, [origin, one.model, one.harness])), paths))
         paths[-1].write_text(one.as_json(indent=2), encoding="utf-8")
 
-    gaps = sum(bool(one.tasks_missing) for one in submissions)
+    gaps = sum(bool(one.tasks_missing) for _, one in submissions)
     notes = (
         [f"{gaps} of these lack some of the suite's tasks, which a submission counts as 0."] if gaps else []
     )
-    marks = (mark for one in results.entrants for repeats in one.cells.values() for mark in repeats)
+    entrants = (entrant for results in gathered for entrant in results.entrants)
+    marks = (mark for one in entrants for repeats in one.cells.values() for mark in repeats)
     if seen := sum(mark.saw_grading for mark in marks):
         notes.append(
             f"In {seen} cells the agent saw the solution or the grading, and a submission cannot say so."
@@ -87,32 +105,34 @@ def _submissions(results: Results, folder: Path) -> Export:
     return Export(paths, notes)
 
 
-def _traces(dossiers: Sequence[Dossier], blobs: Blobs, folder: Path) -> Export:
-    traced = [(dossier.cell, dossier.episode) for dossier in dossiers if dossier.episode]
+def _traces(dossiers: Sequence[Dossier], runs: Mapping[str, Run], blobs: Blobs, folder: Path) -> Export:
+    traced = [(dossier.cell, dossier.task, dossier.episode) for dossier in dossiers if dossier.episode]
     if not traced:
         raise InputError("These results have no traces: they were imported, or no agent has finished yet.")
 
     folder.mkdir(parents=True, exist_ok=True)
     paths: dict[Path, None] = {}
-    for cell, episode in traced:
+    for cell, task, episode in traced:
         path = _unused(folder, _file_name(cell.cell_id), paths)
-        write_atif(cell, episode, blobs, path)
+        write_atif(runs[cell.run_id], cell, task, episode, blobs, path)
         paths[path] = None
 
     untraced = len(dossiers) - len(traced)
     return Export(list(paths), [f"{untraced} cells have no trace."] if untraced else [])
 
 
-async def _videos(bench: Bench, dossiers: Sequence[Dossier], folder: Path) -> Export:
-    browsed = [
-        one.cell for one in dossiers if one.episode and one.episode.setting.browser and one.episode.steps
-    ]
+async def _videos(bench: Bench, dossiers: Sequence[Dossier], runs: Mapping[str, Run], folder: Path) -> Export:
+    browsed = [one for one in dossiers if one.episode and one.episode.setting.browser and one.episode.steps]
     if not browsed:
         raise InputError(
             "These results have no browser steps. Run their tasks with the harness builtin+browser."
         )
 
-    paths = [await export_video(bench, cell, folder / f"{_file_name(cell.cell_id)}.webm") for cell in browsed]
+    cells = [dossier.cell for dossier in browsed]
+    paths = [await export_video(bench, cell, folder / f"{_file_name(cell.cell_id)}.webm") for cell in cells]
+    # A video has no fields, so a table beside it says which version of which task it shows.
+    await to_thread.run_sync(write_csv, browsed, runs, folder / "cells.csv")
+
     others = len(dossiers) - len(browsed)
     return Export(paths, [f"{others} cells have no browser steps."] if others else [])
 

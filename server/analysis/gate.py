@@ -1,9 +1,12 @@
 """Whether a comparison should fail a build."""
 
 from .comparison import Comparison
+from .side_by_side import SideBySide
 
 
-def objections(comparison: Comparison, *, on_regression: bool, max_drop: float | None) -> list[str]:
+def objections(
+    comparison: Comparison | SideBySide, *, on_regression: bool, max_drop: float | None
+) -> list[str]:
     """Empty if it passes. A gate that could not see a regression does not pass."""
     if not on_regression and max_drop is None:
         return []
@@ -11,6 +14,16 @@ def objections(comparison: Comparison, *, on_regression: bool, max_drop: float |
     found: list[str] = []
     if not comparison.is_complete:
         found.append("a run is under way, or the candidate lacks scores that the baseline has.")
+    if isinstance(comparison, Comparison):
+        return found + _losses(comparison, on_regression, max_drop)
+
+    for one in comparison.subsets:
+        found += [f"in {comparison.name_of(one)}, {loss}" for loss in _losses(one, on_regression, max_drop)]
+    return found
+
+
+def _losses(comparison: Comparison, on_regression: bool, max_drop: float | None) -> list[str]:
+    found: list[str] = []
     if max_drop is not None and -comparison.difference > max_drop:
         found.append(
             f"the score fell by {-100 * comparison.difference:.1f} points, and {100 * max_drop:.1f} are allowed."

@@ -1,4 +1,4 @@
-"""Models and harnesses, ranked on one slice of one suite."""
+"""Models and harnesses, ranked on a slice. Each suite and each subset has a ranking of its own."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,10 @@ from ...tasks.frozen import Frozen
 from ...tasks.slices import Slice, read_dimension, read_slice
 from ..bench import Bench
 from .groups import GroupBy, group, is_balanced
-from .results import Results, gather
+from .results import Part, Results, gather, vocabulary_of
 from .rows import PUBLISHED_NOTE, Figure, Row, standing
+
+SIDE_BY_SIDE = "Suites and subsets are shown side by side, and never averaged together."
 
 
 class Spread(Frozen):
@@ -27,6 +29,16 @@ class Spread(Frozen):
     worst: str
 
 
+class Section(Frozen):
+    """One of the rankings that stand side by side."""
+
+    suite: str
+    suite_version: str
+    subset: str | None
+    instrument: str
+    task_count: int
+
+
 class Leaderboard(Frozen):
     suite: str
     slice: str
@@ -34,6 +46,7 @@ class Leaderboard(Frozen):
     """Unknown for submissions whose suite has not been added."""
     group_by: GroupBy
     split_by: str | None
+    subsets: list[Section] = []
     rows: list[Row]
     mean: Figure | None = None
     """Over the ranked pairs that have a model. Like the spreads and the variance, it is left out of a split."""
@@ -52,65 +65,88 @@ async def leaderboard(
 ) -> Leaderboard:
     """Raises InputError."""
     dimension = read_dimension(split_by) if split_by else ""
-    results = await gather(bench, suite, run_ids)
-    chosen = read_slice(slice_text, results.vocabulary)
-    return await to_thread.run_sync(rank, results, chosen, by, dimension, bench.settings.models)
+    gathered = await gather(bench, suite, run_ids)
+    chosen = read_slice(slice_text, vocabulary_of(gathered))
+    return await to_thread.run_sync(rank, gathered, chosen, by, dimension, bench.settings.models)
 
 
 def rank(
-    results: Results,
+    gathered: Sequence[Results],
     chosen: Slice,
     by: GroupBy = "pair",
     dimension: str = "",
     aliases: Mapping[str, Model] | None = None,
 ) -> Leaderboard:
     """Blocks."""
-    tasks = results.tasks_in(chosen)
-    if results.labels and not tasks and not any(entrant.submission for entrant in results.entrants):
+    aliases = aliases or {}
+    gathered = [results for results in gathered if _speaks_for(results, chosen)]
+    if not gathered:
         raise InputError(
             f"No task of these results is in the slice '{chosen}'. list_slices shows the slices."
         )
 
-    notes = [*results.notes, *_caveats(results, tasks, by, aliases or {})]
-    if len(results.subsets_of(tasks)) > 1 and not dimension:
-        dimension = "subset"
-        notes.append("Subsets are shown side by side, and never averaged together.")
-    if dimension != "subset":
-        results.require_one_subset(tasks)
-
+    parts = [part for results in gathered for part in results.parts(chosen)]
+    is_labelled = all(results.labels for results in gathered)
     board = Leaderboard(
-        suite=results.suite,
+        suite=", ".join(results.suite for results in gathered),
         slice=str(chosen),
-        task_count=len(tasks) if results.labels else None,
+        task_count=sum(len(part.tasks) for part in parts) if is_labelled else None,
         group_by=by,
         split_by=dimension or None,
+        subsets=[_section(part) for part in parts if part.subset or len(parts) > 1],
         rows=[],
-        notes=notes,
+        notes=[*_notes(gathered, chosen, by, aliases), *([SIDE_BY_SIDE] if len(parts) > 1 else [])],
     )
-    if dimension:
-        parts = results.split(chosen, dimension)
-        if results.entrants and not parts:
+    if dimension or len(parts) > 1:
+        split_by = dimension or ("subset" if all(part.subset for part in parts) else "suite")
+        rows = _split_rows(parts, by, dimension, aliases)
+        if not rows and dimension and any(results.entrants for results in gathered):
             raise InputError(f"No task in '{chosen}' has a {dimension}. Split by another label.")
-        rows = [
-            row.model_copy(update={"slice": str(part)})
-            for part in parts.values()
-            for row in _rows(results, part, by, aliases or {})
-        ]
-        return board.model_copy(update={"rows": rows})
+        return board.model_copy(update={"split_by": split_by, "rows": rows})
 
-    pairs = _rows(results, chosen, "pair", {})
-    rows = pairs if by == "pair" else _rows(results, chosen, by, aliases or {})
+    pairs = _rows(parts[0], chosen, "pair", {})
+    rows = pairs if by == "pair" else _rows(parts[0], chosen, by, aliases)
     return Leaderboard.model_validate(dict(board) | {"rows": rows} | _model_or_harness(pairs))
 
 
-def _rows(results: Results, chosen: Slice, by: GroupBy, aliases: Mapping[str, Model]) -> list[Row]:
+def _speaks_for(results: Results, chosen: Slice) -> bool:
+    has_submissions = any(entrant.submission for entrant in results.entrants)
+    return has_submissions or not results.labels or bool(results.tasks_in(chosen))
+
+
+def _section(part: Part) -> Section:
+    return Section(
+        suite=part.results.suite,
+        suite_version=part.results.suite_version,
+        subset=part.subset or None,
+        instrument=part.instrument,
+        task_count=len(part.tasks),
+    )
+
+
+def _split_rows(
+    parts: Sequence[Part], by: GroupBy, dimension: str, aliases: Mapping[str, Model]
+) -> list[Row]:
+    """A dimension splits each part, since its values may well cut across subsets."""
+    has_several_suites = len({part.results.suite for part in parts}) > 1
+
+    rows: list[Row] = []
+    for part in parts:
+        split = part.results.split(part.slice, dimension or "subset")
+        for chosen in split.values() if split or dimension else [part.slice]:
+            where = {"slice": str(chosen), "suite": part.results.suite if has_several_suites else None}
+            rows += [row.model_copy(update=where) for row in _rows(part, chosen, by, aliases)]
+    return rows
+
+
+def _rows(part: Part, chosen: Slice, by: GroupBy, aliases: Mapping[str, Model]) -> list[Row]:
     """Equal scores share a rank. Rows that cannot be ranked yet come last."""
-    tasks = results.tasks_in(chosen)
+    tasks = part.results.tasks_in(chosen)
     rows = [
         standing(members, chosen, tasks).model_copy(
-            update={**names, "pairs": None if by == "pair" else len(members)}
+            update={**names, "subset": part.subset or None, "pairs": None if by == "pair" else len(members)}
         )
-        for names, members in group(results.entrants, by, aliases)
+        for names, members in group(part.results.entrants, by, aliases)
     ]
     rows.sort(key=lambda row: (not _is_rankable(row), -(row.score or 0), -(row.automated or 0), row.name))
 
@@ -146,6 +182,16 @@ def _model_or_harness(pairs: Sequence[Row]) -> dict[str, object]:
         "spreads": sorted(spreads, key=lambda one: -one.spread),
         "variance": variance_shares(matrix),
     }
+
+
+def _notes(
+    gathered: Sequence[Results], chosen: Slice, by: GroupBy, aliases: Mapping[str, Model]
+) -> list[str]:
+    return [
+        f"{results.suite}: {note}" if len(gathered) > 1 else note
+        for results in gathered
+        for note in [*results.notes, *_caveats(results, results.tasks_in(chosen), by, aliases)]
+    ]
 
 
 def _caveats(results: Results, tasks: Sequence[str], by: GroupBy, aliases: Mapping[str, Model]) -> list[str]:

@@ -1,7 +1,7 @@
-"""The results that a question is about: one suite, some of its runs, and the tasks that they answer for."""
+"""The results that a question is about: for each suite, some of its runs, and the tasks that they answer for."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anyio import to_thread
 
@@ -9,14 +9,15 @@ from ...store.exchange.imports import load_submissions
 from ...store.exchange.submission import Submission
 from ...store.marks import load_marks
 from ...store.records import Run
-from ...store.runs import load_run, load_runs
-from ...store.suites import load_labels
-from ...tasks.errors import InputError, some_of
+from ...store.suites import load_labels, load_task
+from ...tasks.errors import some_of
 from ...tasks.model import Labels, Task
 from ...tasks.slices import DIMENSIONS, Slice, count_slices, fold, values_of
 from ..bench import Bench
-from ..suites import STARTER_NOTE, default_suite_name, find_suite, suite_names
+from ..suites import find_suite, suite_names
 from .entrants import Entrant, enter
+from .scope import Scope, choose_scopes
+from .subsets import with_subsets_named
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Results:
     labels: dict[str, Labels]
     """By task. Each of these tasks counts, whether or not a pair has run it."""
     versions: dict[str, str]
+    instruments: dict[str, str]
+    """What grades each task."""
     entrants: list[Entrant]
     vocabulary: dict[str, list[str]]
     notes: list[str]
@@ -33,15 +36,29 @@ class Results:
     def tasks_in(self, chosen: Slice) -> list[str]:
         return [task for task, labels in self.labels.items() if chosen.holds(labels)]
 
-    def subsets_of(self, tasks: Iterable[str]) -> list[str]:
-        return sorted({self.labels[task].subset for task in tasks} - {""})
+    @property
+    def suite_version(self) -> str:
+        """Several, if the suite changed between the runs."""
+        return ", ".join(sorted({run.plan.suite_version for run in self.runs.values()} - {""}))
 
-    def require_one_subset(self, tasks: Iterable[str]) -> None:
-        if len(subsets := self.subsets_of(tasks)) > 1:
-            raise InputError(
-                f"These tasks span the subsets {some_of(subsets)}, which are never averaged together. "
-                f"Choose one, as with the slice 'subset={subsets[0]}'."
-            )
+    def parts(self, chosen: Slice) -> list["Part"]:
+        """One for each subset that the slice touches, or else one for all of it."""
+        slices = self.split(chosen, "subset")
+        parts = [
+            Part(self._speaking_for(subset), subset, part if len(slices) > 1 else chosen)
+            for subset, part in slices.items()
+        ]
+        return parts or [Part(self, "", chosen)]
+
+    def _speaking_for(self, subset: str) -> "Results":
+        """Without submissions for other subsets, which leaves each pair one entrant."""
+
+        def subset_of(entrant: Entrant) -> str:
+            return fold(entrant.submission.subset or "") if entrant.submission else ""
+
+        own = {one.pair: one for one in self.entrants if subset_of(one) == fold(subset)}
+        general = {one.pair: one for one in self.entrants if not subset_of(one)}
+        return replace(self, entrants=list((general | own).values()))
 
     def split(self, chosen: Slice, dimension: str) -> dict[str, Slice]:
         """The parts of a slice that some result speaks for, by value. A scenario is split at its top level."""
@@ -68,18 +85,52 @@ class Results:
         return [part for dimension in dimensions for part in self.split(chosen, dimension).values()]
 
 
+@dataclass(frozen=True)
+class Part:
+    """Tasks that may be averaged together: they are of one suite and one subset."""
+
+    results: Results
+    subset: str
+    slice: Slice
+
+    @property
+    def tasks(self) -> list[str]:
+        return self.results.tasks_in(self.slice)
+
+    @property
+    def instrument(self) -> str:
+        return some_of(sorted({self.results.instruments[task] for task in self.tasks}), 3)
+
+
 async def gather(
-    bench: Bench, suite_name: str, run_ids: Sequence[str], *, over_whole_suite: bool = False
-) -> Results:
-    """Named runs answer for the tasks that they hold, as those were then. Otherwise it is the suite as it is now."""
-    suite, runs, notes = await _choose_runs(bench, suite_name.strip().lower(), run_ids)
+    bench: Bench, suite_text: str, run_ids: Sequence[str], *, over_whole_suite: bool = False
+) -> list[Results]:
+    """For each suite that is meant, and at least one. Raises InputError.
+
+    Named runs answer for the tasks that they hold, as those were then. Otherwise it is the suite as it is now.
+    """
+    scopes = await choose_scopes(bench, suite_text, run_ids)
+    return [await _gather(bench, scope, bool(run_ids), over_whole_suite) for scope in scopes]
+
+
+def vocabulary_of(gathered: Sequence[Results]) -> dict[str, list[str]]:
+    return {
+        dimension: list(
+            {fold(value): value for one in gathered for value in one.vocabulary[dimension]}.values()
+        )
+        for dimension in DIMENSIONS
+    }
+
+
+async def _gather(bench: Bench, scope: Scope, are_runs_named: bool, over_whole_suite: bool) -> Results:
+    suite, runs, notes = scope.suite, scope.runs, list(scope.notes)
     marks = await load_marks(bench.store, runs)
     submissions = await load_submissions(bench.store, runs)
 
     is_added = suite in await suite_names(bench)
     tasks: Sequence[Task] = (await find_suite(bench, suite)).tasks if is_added or not runs else ()
     current = await to_thread.run_sync(lambda: {task.id: task.hash for task in tasks})
-    held = {mark.task: mark.task_hash for mark in marks} if run_ids else {}
+    held = {mark.task: mark.task_hash for mark in marks} if are_runs_named else {}
     versions = held if held and not (over_whole_suite or submissions) else current | held
     if len(versions) < len(current):
         notes.append(
@@ -87,35 +138,15 @@ async def gather(
         )
 
     by_hash = await load_labels(bench.store, versions.values())
-    labels = {task: by_hash[version] for task, version in versions.items()}
+    labels = with_subsets_named({task: by_hash[version] for task, version in versions.items()})
+    instruments = {task.id: task.instrument for task in tasks}
+    for task, version in versions.items() - current.items():
+        instruments[task] = (await load_task(bench.store, version)).instrument
+
     entrants, left_out = await to_thread.run_sync(enter, runs, marks, submissions, versions)
     labelled = [*(task.labels for task in tasks), *labels.values()]
     vocabulary = await to_thread.run_sync(_vocabulary, labelled, submissions.values())
-    return Results(suite, runs, labels, versions, entrants, vocabulary, notes + left_out)
-
-
-async def _choose_runs(
-    bench: Bench, suite: str, run_ids: Sequence[str]
-) -> tuple[str, dict[str, Run], list[str]]:
-    if run_ids:
-        named = [await load_run(bench.store, run_id) for run_id in run_ids]
-        suites = sorted({run.suite for run in named} | ({suite} - {""}))
-        if len(suites) > 1:
-            raise InputError(
-                f"That mixes the suites {some_of(suites)}, which are never averaged together. Ask for one at a time."
-            )
-        return suites[0], {run.id: run for run in named}, []
-
-    runs = [run for run in await load_runs(bench.store) if run.plan.kind != "output"]
-    notes: list[str] = []
-    if not suite:
-        with_results = list(dict.fromkeys(run.suite for run in runs))
-        suite = await default_suite_name(bench)
-        suite = suite if suite in with_results or not runs else with_results[0]
-        notes += [STARTER_NOTE] if suite == "starter" else []
-        if others := [name for name in with_results if name != suite]:
-            notes.append(f"Other suites have results too: {some_of(others, 5)}.")
-    return suite, {run.id: run for run in runs if run.suite == suite}, notes
+    return Results(suite, runs, labels, versions, instruments, entrants, vocabulary, notes + left_out)
 
 
 def _vocabulary(labelled: Iterable[Labels], submissions: Iterable[Submission]) -> dict[str, list[str]]:

@@ -33,6 +33,9 @@ _USUAL_TRIES = (1, 2, 3, 4, 5, 10)
 class Row(Frozen):
     rank: int | None = None
     """Null without a score, and while cells are still to run."""
+    suite: IfAny[str] = None
+    """Given where a leaderboard has several."""
+    subset: IfAny[str] = None
     slice: IfAny[str] = None
     group: IfAny[str] = None
     model: str | None = None
@@ -58,6 +61,12 @@ class Row(Frozen):
     @property
     def name(self) -> str:
         return self.group or " on ".join(filter(None, [self.model, self.harness]))
+
+    @property
+    def column(self) -> str:
+        """What sets its ranking apart from the others of a split leaderboard."""
+        value = (self.slice or "").rpartition("=")[2] if "=" in (self.slice or "") else None
+        return " ".join(dict.fromkeys(filter(None, [self.suite, self.subset, value])))
 
     @property
     def is_unfinished(self) -> bool:
@@ -121,10 +130,11 @@ def _published(entrant: Entrant, chosen: Slice) -> Row:
     submission = entrant.submission
     assert submission
     score = submission.mean_of(chosen)
+    is_narrower = bool(submission.terms_within_subset(chosen))
     return Row(
         score=score,
-        automated=None if chosen.terms else submission.automated,
-        judge=None if chosen.terms else submission.judge,
+        automated=None if is_narrower else submission.automated,
+        judge=None if is_narrower else submission.judge,
         counts={"error": submission.tasks_errored, "missing": submission.tasks_missing},
         run_ids=[entrant.submission_run],
         note="The submission has no single figure for this slice." if score is None else None,

@@ -10,6 +10,7 @@ from ...tasks.errors import InputError, some_of, unknown
 from ..bench import Bench
 from .entrants import Entrant, name_of
 from .results import Results, gather
+from .scope import read_suites, suites_of_one_subset
 
 Selector = dict[str, str]
 
@@ -18,8 +19,11 @@ _RUN = re.compile(r"(run-\d+)(\..+)?", re.IGNORECASE)
 """An attempt's id starts with its run's."""
 
 
-async def read_side(bench: Bench, text: str, suite: str) -> Results:
-    """`run-3`, `model=a, harness=b`, `label=nightly`, a mix of those, or a bare name. Raises InputError."""
+async def read_side(bench: Bench, text: str, suite: str) -> list[Results]:
+    """`run-3`, `model=a, harness=b`, `label=nightly`, a mix of those, or a bare name.
+
+    It gives the side's results in each suite that it has some in. Raises InputError.
+    """
     runs = await load_runs(bench.store)
     pairs = await load_pairs(bench.store)
     names = {
@@ -41,23 +45,30 @@ async def read_side(bench: Bench, text: str, suite: str) -> Results:
 
     if label := wanted.get("label"):
         labelled = [run for run in runs if run.label == label]
-        suite = suite.strip().lower() or labelled[0].suite
-        if not (found := [run.id for run in labelled if run.suite == suite]):
+        suites = (
+            await read_suites(bench, suite, labelled)
+            or await suites_of_one_subset(bench, labelled)
+            or [labelled[0].suite]
+        )
+        suite = ", ".join(suites)
+        if not (found := [run.id for run in labelled if run.suite in suites]):
             raise InputError(f"No run of {suite} has the label {label!r}. list_runs shows the labels.")
         run_ids += found
 
-    results = await gather(bench, suite, run_ids)
-    entrants = [
-        one
-        for one in results.entrants
-        if wanted.get("model", one.model) == one.model and wanted.get("harness", one.harness) == one.harness
-    ]
-    if not entrants:
-        known = some_of(name_of(one.pair) for one in results.entrants) or "nothing"
-        raise InputError(
-            f"No result in the suite {results.suite} fits {text[:200]!r}. There are results for: {known}."
+    def fits(one: Entrant) -> bool:
+        return (
+            wanted.get("model", one.model) == one.model and wanted.get("harness", one.harness) == one.harness
         )
-    return replace(results, entrants=entrants)
+
+    gathered = await gather(bench, suite, run_ids)
+    narrowed = [replace(results, entrants=list(filter(fits, results.entrants))) for results in gathered]
+    if not any(results.entrants for results in narrowed):
+        known = some_of(name_of(one.pair) for results in gathered for one in results.entrants) or "nothing"
+        where = some_of(results.suite for results in gathered)
+        raise InputError(
+            f"No result in the suite {where} fits {text[:200]!r}. There are results for: {known}."
+        )
+    return [results for results in narrowed if results.entrants]
 
 
 def _read_term(term: str, names: dict[str, list[str]]) -> tuple[str, str]:

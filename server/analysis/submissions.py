@@ -7,9 +7,9 @@ from statistics import fmean
 from ...store.exchange.submission import Submission
 from ...tasks.errors import InputError
 from ...tasks.model import Labels
-from ...tasks.slices import DIMENSIONS, Slice
+from ...tasks.slices import DIMENSIONS
 from .entrants import Entrant, name_of
-from .results import Results
+from .results import Part
 from .rows import standing
 
 DIGITS = 4
@@ -23,29 +23,24 @@ _TABLES: dict[str, Callable[[Labels], Iterable[str]]] = {
 }
 
 
-def submission_of(results: Results, entrant: Entrant) -> Submission:
-    """Over all the tasks of `results`, with errors and missing ones as 0. Raises InputError if it has no score yet."""
+def submission_of(part: Part, entrant: Entrant) -> Submission:
+    """Over all the tasks of the part, with errors and missing ones as 0. Raises InputError if it has no score yet."""
     if entrant.submission:
         return entrant.submission
 
-    tasks = list(results.labels)
-    if len(results.subsets_of(tasks)) > 1:
-        raise InputError(
-            f"A submission has one overall mean, and {results.suite} has several subsets. Export csv."
-        )
-
-    row = standing([entrant], Slice(), tasks)
+    results, tasks = part.results, part.tasks
+    row = standing([entrant], part.slice, tasks)
     if row.score is None or row.is_unfinished:
         raise InputError(f"{name_of(entrant.pair)} cannot be submitted yet. {row.note}")
 
     scores = defaultdict[str, defaultdict[str, list[float]]](lambda: defaultdict(list))
     errored = missing = 0
-    for task, labels in results.labels.items():
+    for task in tasks:
         repeats = entrant.cells.get(task, ())
         missing += all(mark.status == "cancelled" for mark in repeats)
         errored += any(mark.status == "error" for mark in repeats)
         for table, values in _TABLES.items():
-            for value in filter(None, values(labels)):
+            for value in filter(None, values(results.labels[task])):
                 scores[f"by_{table}"][value].append(fmean([mark.score or 0 for mark in repeats] or [0]))
 
     runs = [results.runs[run_id] for run_id in row.run_ids] or list(results.runs.values())
@@ -57,9 +52,9 @@ def submission_of(results: Results, entrant: Entrant) -> Submission:
             "overall": round(row.score, DIGITS),
             # The site cannot read a null, and shows a part that is left out as 0.
             **{
-                part: round(mean, DIGITS)
-                for part in ("automated", "judge")
-                if (mean := getattr(row, part)) is not None
+                name: round(mean, DIGITS)
+                for name in ("automated", "judge")
+                if (mean := getattr(row, name)) is not None
             },
             "tasks": len(tasks),
             "tasks_total": len(tasks),
@@ -72,5 +67,8 @@ def submission_of(results: Results, entrant: Entrant) -> Submission:
                 for table, by_value in scores.items()
             },
             "suite": results.suite,
+            "suite_version": ", ".join(sorted({run.plan.suite_version for run in runs} - {""})),
+            **({"subset": part.subset, "instrument": part.instrument} if part.subset else {}),
+            "task_hashes": {task: results.versions[task] for task in tasks},
         }
     )

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ..analysis import comparison, diagnosis
+from ...grading.diagnosis.findings import Finding
+from ..analysis import comparison, diagnosis, side_by_side
 from ..analysis import leaderboard as boards
 from ..analysis.changes import Change
 from ..analysis.gate import objections
@@ -47,12 +48,14 @@ def leaderboard(
 
 
 def _show_board(board: boards.Leaderboard) -> None:
-    for part in dict.fromkeys(row.slice for row in board.rows):
+    for suite, part in dict.fromkeys((row.suite, row.slice) for row in board.rows):
         show_table(
             ["#", board.group_by.capitalize(), "Score", "Interval", "Checks", "Judge", "Gaps"],
-            (_line(row) for row in board.rows if row.slice == part),
-            title=f"{board.suite}: {part or board.slice}, in points with 95% intervals",
+            (_line(row) for row in board.rows if (row.suite, row.slice) == (suite, part)),
+            title=f"{suite or board.suite}: {part or board.slice}, in points with 95% intervals",
         )
+    if len(board.subsets) > 1 and board.rows:
+        _show_subsets(board)
     if not board.rows:
         say(f"{board.suite} has no results yet. The commands run and import make some.")
     if board.spreads:
@@ -66,6 +69,19 @@ def _show_board(board: boards.Leaderboard) -> None:
         say(note)
 
 
+def _show_subsets(board: boards.Leaderboard) -> None:
+    scores = {(row.name, row.column): row.score for row in board.rows}
+    names, columns = (list(dict.fromkeys(key[side] for key in scores)) for side in (0, 1))
+    show_table(
+        [board.group_by.capitalize(), *columns],
+        ([name, *(points(scores.get((name, column))) for column in columns)] for name in names),
+        title="Side by side, in points",
+    )
+    for one in board.subsets:
+        if one.instrument:
+            say(f"{one.suite} {one.subset or ''}".strip() + f" is graded by {one.instrument}.")
+
+
 @commands.command()
 def compare(
     baseline: Side,
@@ -73,7 +89,10 @@ def compare(
     slice: str = "",
     suite: str = "",
     fail_on_regression: Annotated[
-        bool, typer.Option("--fail-on-regression", help="Exit with 1 on a real loss, overall or in a slice.")
+        bool,
+        typer.Option(
+            "--fail-on-regression", help="Exit with 1 on a real loss, overall or in a subset or slice."
+        ),
     ] = False,
     max_drop: Annotated[
         float | None,
@@ -83,11 +102,13 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Test whether the candidate differs from the baseline, paired by task."""
-    found = with_bench(lambda bench: comparison.compare(bench, baseline, candidate, slice, suite))
+    found = with_bench(lambda bench: side_by_side.compare(bench, baseline, candidate, slice, suite))
     if chart:
         chart.write_bytes(comparison_chart(found))
     if as_json:
         typer.echo(found.model_dump_json(indent=2))
+    elif isinstance(found, side_by_side.SideBySide):
+        _show_side_by_side(found)
     else:
         _show_comparison(found)
 
@@ -108,8 +129,22 @@ def diagnose(run_id: str, slice: str = "", as_json: AsJson = False) -> None:
 
 
 def _show_diagnosis(found: diagnosis.Diagnosis) -> None:
-    say(f"{found.run_id}, {found.slice}: {found.cell_count} cells lost {found.points_lost:.1f} points.")
-    for finding in found.findings:
+    if found.points_lost is None:
+        for one in found.subsets:
+            say(f"{found.run_id}, {one.subset}: {one.cell_count} cells lost {one.points_lost:.1f} points.")
+            _show_findings([finding for finding in found.findings if finding.subset == one.subset])
+            say(f"\n{one.points_unexplained:.1f} points were lost where no rule fired.\n")
+    else:
+        say(f"{found.run_id}, {found.slice}: {found.cell_count} cells lost {found.points_lost:.1f} points.")
+        _show_findings(found.findings)
+        say(f"\n{found.points_unexplained:.1f} points were lost where no rule fired.")
+
+    for note in found.notes:
+        say(note)
+
+
+def _show_findings(findings: list[Finding]) -> None:
+    for finding in findings:
         say(
             f"\n{finding.kind} ({finding.owner}): {finding.cell_count} cells, which lost {finding.points_lost:.1f}"
         )
@@ -117,10 +152,6 @@ def _show_diagnosis(found: diagnosis.Diagnosis) -> None:
         for one in finding.evidence:
             say(f"  {one.cell_id}{''.join(f', step {step}' for step in one.steps)}: {one.detail}")
         say(f"  Try: {finding.fix}")
-
-    say(f"\n{found.points_unexplained:.1f} points were lost where no rule fired.")
-    for note in found.notes:
-        say(note)
 
 
 def _line(row: Row) -> list[object]:
@@ -140,6 +171,14 @@ def _line(row: Row) -> list[object]:
 
 def _interval(figure: Row | Change) -> str:
     return "-" if figure.ci_low is None else f"{points(figure.ci_low)}, {points(figure.ci_high)}"
+
+
+def _show_side_by_side(found: side_by_side.SideBySide) -> None:
+    for one in found.subsets:
+        say(f"== {found.name_of(one)}")
+        _show_comparison(one)
+    for line in [*found.warnings, found.summary]:
+        say(line)
 
 
 def _show_comparison(found: comparison.Comparison) -> None:

@@ -9,18 +9,20 @@ from ...sandbox.gateway.spending import Budget
 from ...store.cells import load_cells
 from .. import forecast, runs
 from ..bench import Bench
-from ..planning import RunRequest, draft_run
+from ..planning import draft_run
+from ..run_arguments import request_from
 from ..suites import default_note
 from ..waiting import Patience
-from .terminal import points, progress_line, say, with_bench
+from .terminal import points, progress_line, say, show_table, with_bench
 
 commands = typer.Typer()
 
-Names = Annotated[list[str] | None, typer.Option(help="May be given several times.")]
+REPEATABLE = "May be given several times."
+
 Count = Annotated[int | None, typer.Option(min=1)]
 Amount = Annotated[float | None, typer.Option(min=1e-9)]
 FailUnder = Annotated[
-    float | None, typer.Option(min=0, max=1, help="Exit with 1 below this score, from 0 to 1.")
+    float | None, typer.Option(min=0, max=1, help="Exit with 1 below this score, in any subset. From 0 to 1.")
 ]
 
 
@@ -28,9 +30,9 @@ FailUnder = Annotated[
 def run(
     suite: str = "",
     slice: str = "",
-    task: Names = None,
-    model: Names = None,
-    harness: Names = None,
+    tasks: Annotated[list[str] | None, typer.Option("--task", help=REPEATABLE)] = None,
+    models: Annotated[list[str] | None, typer.Option("--model", help=REPEATABLE)] = None,
+    harnesses: Annotated[list[str] | None, typer.Option("--harness", help=REPEATABLE)] = None,
     judge: str = "",
     repeats: Count = None,
     concurrency: Count = None,
@@ -46,21 +48,7 @@ def run(
     fail_under: FailUnder = None,
 ) -> None:
     """Run tasks x models x harnesses, and wait. Exits with 1 on an error cell, or if the run does not finish."""
-    request = RunRequest(
-        suite=suite,
-        slice=slice,
-        tasks=tuple(task or ()),
-        models=tuple(model or ()),
-        harnesses=tuple(harness or ()),
-        judge=judge,
-        repeats=repeats,
-        concurrency=concurrency,
-        timeout_multiplier=timeout_multiplier,
-        budget=Budget(usd=max_cost_usd, tokens=max_tokens),
-        cell_budget=Budget(usd=max_cell_cost_usd, tokens=max_cell_tokens),
-        like=like,
-        only=only,
-    )
+    request = request_from(locals())
 
     async def start(bench: Bench) -> bool:
         draft = await draft_run(bench, request)
@@ -123,14 +111,29 @@ async def _watch(bench: Bench, run_id: str, fail_under: float | None) -> bool:
 
     counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
     say(f"{report.run_id} is {report.status}: {counts}. {report.message}")
-    say(
-        f"Score {points(report.score)}, automated part {points(report.automated)}, cost {_dollars(report.cost_usd)}."
-    )
+    _show_scores(report)
 
-    is_too_low = fail_under is not None and (report.score is None or report.score < fail_under)
-    if is_too_low:
-        say(f"That misses --fail-under, which asks for {points(fail_under)} points.")
-    return report.status == "finished" and not failed and not is_too_low
+    misses = [] if fail_under is None else _misses(report, fail_under)
+    for name in misses:
+        say(f"{name} misses --fail-under, which asks for {points(fail_under)} points.")
+    return report.status == "finished" and not failed and not misses
+
+
+def _show_scores(report: runs.RunReport) -> None:
+    cost = _dollars(report.cost_usd)
+    if len(report.subsets) < 2:
+        say(f"Score {points(report.score)}, automated part {points(report.automated)}, cost {cost}.")
+        return
+
+    lines = ([one.subset, one.cell_count, points(one.score), points(one.automated)] for one in report.subsets)
+    show_table(["Subset", "Cells", "Score", "Automated part"], lines)
+    say(f"Subsets are never averaged together. Cost {cost}.")
+
+
+def _misses(report: runs.RunReport, least: float) -> list[str]:
+    """A high score in one subset does not make up for a low one in another."""
+    scores = {f"The subset {one.subset}": one.score for one in report.subsets} or {"That": report.score}
+    return [name for name, score in scores.items() if score is None or score < least]
 
 
 def _dollars(cost: float | None) -> str:

@@ -10,9 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ..analysis.changes import Change
 from ..analysis.comparison import Comparison
 from ..analysis.leaderboard import Leaderboard
 from ..analysis.rows import Row
+from ..analysis.side_by_side import SideBySide
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,9 +38,9 @@ class _Line:
 
 def leaderboard_chart(board: Leaderboard) -> bytes:
     """A heat map where the rows form a matrix, and else each row's interval."""
-    title = f"{board.suite}: {_short(board.slice, 60)}"
+    title = f"{_short(board.suite, 60)}: {_short(board.slice, 60)}"
     if board.split_by:
-        cells = {(row.name, (row.slice or "").rpartition("=")[2]): row for row in board.rows}
+        cells = {(row.name, row.column): row for row in board.rows}
         return _heat_map(f"{title}, by {board.split_by}", cells)
 
     cells = {(row.model or "", row.harness or ""): row for row in board.rows}
@@ -53,15 +55,21 @@ def leaderboard_chart(board: Leaderboard) -> bytes:
     return _intervals(title, lines, "Points, with 95% interval. * has errors, or missing or unfinished cells")
 
 
-def comparison_chart(comparison: Comparison) -> bytes:
+def comparison_chart(comparison: Comparison | SideBySide) -> bytes:
+    named: list[tuple[str, Change]]
+    if isinstance(comparison, SideBySide):
+        first = comparison.subsets[0]
+        named = [(comparison.name_of(one), one) for one in comparison.subsets]
+    else:
+        first = comparison
+        named = [(change.slice, change) for change in [comparison, *comparison.by_slice]]
+
     colours = {"better": GREEN, "worse": RED}
     lines = [
-        _Line(
-            change.slice, change.difference, change.ci_low, change.ci_high, colours.get(change.verdict, GREY)
-        )
-        for change in [comparison, *comparison.by_slice]
+        _Line(name, change.difference, change.ci_low, change.ci_high, colours.get(change.verdict, GREY))
+        for name, change in named
     ]
-    title = f"{_short(comparison.candidate, 60)}\nagainst {_short(comparison.baseline, 60)}"
+    title = f"{_short(first.candidate, 60)}\nagainst {_short(first.baseline, 60)}"
     return _intervals(
         title,
         lines,

@@ -23,26 +23,43 @@ TEXT_BUDGET = 60 * MEGABYTE
 CELL_BUDGETS = (3000, 2 * MEGABYTE)
 
 
-def write_report(results: Results, dossiers: Sequence[Dossier], blobs: Blobs, file: Path) -> None:
+def write_report(gathered: Sequence[Results], dossiers: Sequence[Dossier], blobs: Blobs, file: Path) -> None:
     """It holds the cells that count in the leaderboard. Blocks."""
     from jinja2 import Environment, FileSystemLoader
 
-    counted = {mark.cell_id for one in results.entrants for repeats in one.cells.values() for mark in repeats}
-    dossiers = [dossier for dossier in dossiers if dossier.cell.cell_id in counted]
+    suite_of = {
+        mark.cell_id: results.suite
+        for results in gathered
+        for entrant in results.entrants
+        for repeats in entrant.cells.values()
+        for mark in repeats
+    }
+    dossiers = [dossier for dossier in dossiers if dossier.cell.cell_id in suite_of]
     cells = list(zip(dossiers, examine_all(dossiers, blobs), strict=True))
 
-    by_task = defaultdict[str, list[Examined]](list)
+    by_task = {results.suite: defaultdict[str, list[Examined]](list) for results in gathered}
     for dossier, examined in cells:
         if dossier.cell.status in DONE:
-            by_task[dossier.cell.task].append(examined)
+            by_task[suite_of[dossier.cell.cell_id]][dossier.cell.task].append(examined)
 
     listed = {"cell_id", "task", "model", "harness", "status", "score"}
     data = {
-        "views": [view.model_dump(mode="json") for view in views_of(results, by_task)],
-        "names": {dossier.task.id: dossier.task.name for dossier in dossiers},
+        "views": [
+            view.model_dump(mode="json")
+            for results in gathered
+            for view in views_of(results, by_task[results.suite])
+        ],
+        "suites": {
+            results.suite: {"version": results.suite_version, "hashes": results.versions}
+            for results in gathered
+        },
         "cells": [
             dossier.cell.model_dump(include=listed)
-            | {"kinds": [finding.kind for finding in examined.findings]}
+            | {
+                "suite": suite_of[dossier.cell.cell_id],
+                "name": dossier.task.name,
+                "kinds": [finding.kind for finding in examined.findings],
+            }
             for dossier, examined in cells
         ],
     }
@@ -53,8 +70,8 @@ def write_report(results: Results, dossiers: Sequence[Dossier], blobs: Blobs, fi
 
     template = Environment(loader=FileSystemLoader(ASSETS), autoescape=True).get_template("report.html")
     page = template.generate(
-        suite=results.suite,
-        run_count=len(results.runs),
+        suite=", ".join(results.suite for results in gathered),
+        run_count=sum(len(results.runs) for results in gathered),
         cell_count=len(cells),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         data=data,

@@ -11,7 +11,7 @@ from ..analysis.changes import Change, change_in_means, change_on, corrected
 from ..analysis.entrants import Entrant, Pair, name_of
 from ..analysis.leaderboard import Leaderboard, rank
 from ..analysis.pairing import Pairing, pair_up
-from ..analysis.results import Results
+from ..analysis.results import Part, Results
 
 
 class Contest(Frozen):
@@ -22,6 +22,7 @@ class Contest(Frozen):
 
 class View(Frozen):
     dimension: str
+    subset: str
     tasks: list[str]
     board: Leaderboard
     contests: list[Contest]
@@ -37,25 +38,26 @@ class _Fixture:
 
 def views_of(results: Results, examined: Mapping[str, Sequence[Examined]]) -> list[View]:
     """The first is of all tasks, or of the first subset. `examined` is by task."""
-    subsets = results.subsets_of(results.labels)
-    wholes = [Slice(terms=(("subset", (subset,)),)) for subset in subsets] if len(subsets) > 1 else [Slice()]
-    fixtures = [
-        _Fixture(*rivals, pair_up([rivals], list(results.labels))) for rivals in _rivals(results.entrants)
-    ]
+    return [view for part in results.parts(Slice()) for view in _views_of_part(part, examined)]
+
+
+def _views_of_part(part: Part, examined: Mapping[str, Sequence[Examined]]) -> list[View]:
+    results = part.results
+    fixtures = [_Fixture(*rivals, pair_up([rivals], part.tasks)) for rivals in _rivals(results.entrants)]
 
     views: list[View] = []
-    for whole in wholes:
-        for chosen in [whole, *results.standard_slices(whole)]:
-            tasks = results.tasks_in(chosen)
-            views.append(
-                View(
-                    dimension="" if chosen == whole else chosen.terms[-1][0],
-                    tasks=tasks,
-                    board=rank(results, chosen),
-                    contests=_contests(fixtures, chosen, tasks),
-                    findings=summarise([cell for task in tasks for cell in examined.get(task, ())]),
-                )
+    for chosen in [part.slice, *results.standard_slices(part.slice)]:
+        tasks = results.tasks_in(chosen)
+        views.append(
+            View(
+                dimension="" if chosen == part.slice else chosen.terms[-1][0],
+                subset=part.subset,
+                tasks=tasks,
+                board=rank([results], chosen),
+                contests=_contests(fixtures, chosen, tasks),
+                findings=summarise([cell for task in tasks for cell in examined.get(task, ())]),
             )
+        )
     return views
 
 

@@ -10,10 +10,12 @@ from pydantic import Field
 
 from ...grading.diagnosis.findings import Examined
 from ...tasks.frozen import Frozen
-from ..analysis import comparison, diagnosis
+from ..analysis import diagnosis, side_by_side
+from ..analysis.comparison import Comparison
 from ..analysis.diagnosis import Diagnosis
 from ..analysis.groups import GroupBy
 from ..analysis.leaderboard import Leaderboard, leaderboard
+from ..analysis.side_by_side import SideBySide
 from ..paging import Page, paginate
 from ..reports.charts import comparison_chart, leaderboard_chart
 from .base import Call, JobStatus, Limit, SliceText, Toolset, Unset, as_result, bench_of
@@ -23,6 +25,8 @@ TOOLS = Toolset()
 
 MOST_SPREADS_SHOWN = 20
 MOST_SLICES_SHOWN = 12
+MOST_SUBSETS_SHOWN = 12
+MOST_SHOWN_FOR_A_SUBSET = 2
 
 
 class LeaderboardPage(Leaderboard, Page):
@@ -42,7 +46,7 @@ async def get_leaderboard(
     cursor: str = "",
 ) -> CallToolResult:
     """Rank models and harnesses on a slice, with 95% intervals, each model's harness spread, and the variance due
-    to model and harness. chart adds a PNG."""
+    to model and harness. Suites and subsets are ranked side by side. chart adds a PNG."""
     board = await leaderboard(bench_of(call), suite, slice, run_ids or [], group_by, split_by)
     rows, position = paginate(board.rows, limit, cursor)
     advice = "compare tests whether a gap is real, and diagnose looks for its causes."
@@ -63,10 +67,26 @@ async def compare(
     suite: str = "",
     chart: bool = False,
 ) -> CallToolResult:
-    """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most."""
-    whole = await comparison.compare(bench_of(call), baseline, candidate, slice, suite)
-    reply = whole.model_copy(update={"by_slice": whole.by_slice[:MOST_SLICES_SHOWN]})
+    """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most.
+    Over several subsets, each has its own test in subsets."""
+    whole = await side_by_side.compare(bench_of(call), baseline, candidate, slice, suite)
+    reply = _abridged(whole)
     return await _with_chart(reply, lambda: comparison_chart(reply)) if chart else as_result(reply)
+
+
+def _abridged(whole: Comparison | SideBySide) -> Comparison | SideBySide:
+    if isinstance(whole, Comparison):
+        return whole.model_copy(update={"by_slice": whole.by_slice[:MOST_SLICES_SHOWN]})
+
+    most = MOST_SHOWN_FOR_A_SUBSET
+    subsets = [
+        one.model_copy(update={"by_slice": one.by_slice[:most], "moved_most": one.moved_most[:most]})
+        for one in whole.subsets[:MOST_SUBSETS_SHOWN]
+    ]
+    warnings = whole.warnings[:MOST_SUBSETS_SHOWN]
+    if len(subsets) < len(whole.subsets):
+        warnings.append(f"These are {len(subsets)} of {len(whole.subsets)} subsets. A slice picks others.")
+    return whole.model_copy(update={"subsets": subsets, "warnings": warnings})
 
 
 class Flagged(Frozen):

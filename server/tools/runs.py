@@ -7,11 +7,11 @@ from pydantic import Field
 from ...sandbox.gateway.spending import Budget
 from ...store import deletion
 from ...store.runs import load_run, load_runs
-from ...tasks.errors import InputError
 from ...tasks.frozen import Frozen
 from .. import forecast, runs
 from ..paging import Page, paginate
-from ..planning import RunRequest, draft_run
+from ..planning import draft_run
+from ..run_arguments import request_from
 from ..runs import RunReport, RunSummary
 from ..suites import default_note
 from .base import Call, Label, Limit, SliceText, SuiteName, Toolset, Unset, Wait, bench_of, patience_of
@@ -94,25 +94,8 @@ async def start_run(
 ) -> RunStarted:
     """Run tasks x models x harnesses in sandboxes, in the background. This spends money on model calls.
     'Rerun skill tasks on QwenPaw' is slice='skill', harnesses=['qwenpaw']."""
-    if [] in (tasks, models, harnesses):  # A filter that matched nothing must not start the whole suite.
-        raise InputError("An empty list names nothing to run. Leave it out for the default.")
-
+    request = request_from(locals())
     bench, patience = bench_of(call), patience_of(call, wait_seconds)
-    request = RunRequest(
-        suite=suite,
-        slice=slice,
-        tasks=tuple(tasks or ()),
-        models=tuple(models or ()),
-        harnesses=tuple(harnesses or ()),
-        judge=judge,
-        repeats=repeats,
-        concurrency=concurrency,
-        timeout_multiplier=timeout_multiplier,
-        budget=Budget(usd=max_cost_usd, tokens=max_tokens),
-        cell_budget=Budget(usd=max_cell_cost_usd, tokens=max_cell_tokens),
-        like=like,
-        only=only,
-    )
     draft = await draft_run(bench, request)
     shown = draft.cells[:100] if dry_run else []
     preview = RunStarted(
@@ -145,7 +128,8 @@ async def start_run(
 
 @TOOLS.add("reads")
 async def get_run(call: Call, run_id: str, wait_seconds: Wait = 0) -> RunReport:
-    """A run's status, counts, score and cost. In score, errors and unfinished cells count as 0."""
+    """A run's status, counts, score and cost. In score, errors and unfinished cells count as 0.
+    A run over several subsets has a score for each in subsets, and none overall."""
     return await runs.follow(bench_of(call), run_id, patience_of(call, wait_seconds))
 
 
@@ -153,12 +137,15 @@ async def get_run(call: Call, run_id: str, wait_seconds: Wait = 0) -> RunReport:
 async def list_runs(call: Call, limit: Limit = None, cursor: str = "") -> Runs:
     """Stored runs, newest first."""
     bench = bench_of(call)
-    page, position = paginate(
-        await load_runs(bench.store), limit, cursor
-    )  # A summary is no larger than its run.
+    stored = await load_runs(bench.store)
+    page, _ = paginate(stored, limit, cursor)
     reports = [await runs.report_on(bench, run) for run in page]
     summaries = [RunSummary(**report.model_dump(include=set(RunSummary.model_fields))) for report in reports]
-    return Runs(runs=summaries, **position)
+
+    # With its subsets, a summary can be larger than its run, so fewer may fit.
+    fitting, _ = paginate(summaries, limit, "")
+    _, position = paginate(stored, len(fitting), cursor)
+    return Runs(runs=fitting, **position)
 
 
 @TOOLS.add("destroys", repeatable=True)

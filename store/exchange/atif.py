@@ -7,7 +7,8 @@ from typing import Any
 from ...sandbox.episode import Episode
 from ...sandbox.trace.model import MAIN, Step, Thread, Trace
 from ...tasks.files import Blobs, read_bytes
-from ..records import NO_MODEL, Cell
+from ...tasks.model import Task
+from ..records import NO_MODEL, Cell, Run
 
 Json = dict[str, Any]
 
@@ -15,7 +16,7 @@ _IMAGE_FILES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "im
 _SOURCES = {"system": "system", "user": "user", "assistant": "agent", "tool": "system"}
 
 
-def write_atif(cell: Cell, episode: Episode, blobs: Blobs, file: Path) -> None:
+def write_atif(run: Run, cell: Cell, task: Task, episode: Episode, blobs: Blobs, file: Path) -> None:
     """Images go into the folder `images` beside the file. Blocks."""
     trace = Trace.load(blobs, episode.trace)
     threads = {thread.id: thread for thread in trace.threads}
@@ -29,7 +30,14 @@ def write_atif(cell: Cell, episode: Episode, blobs: Blobs, file: Path) -> None:
             "total_completion_tokens": cell.output_tokens,
             "total_cost_usd": cell.agent_cost_usd,
         },
-        "extra": cell.model_dump(mode="json") | {"saw_grading": episode.saw_grading},
+        "extra": cell.model_dump(mode="json")
+        | {
+            "saw_grading": episode.saw_grading,
+            "suite": run.suite,
+            "suite_version": run.plan.suite_version,
+            "subset": task.labels.subset or None,
+            "instrument": task.instrument,
+        },
     }
     file.write_text(json.dumps(document, indent=1), encoding="utf-8")
 

@@ -48,11 +48,17 @@ class Submission(Frozen):
     by_grading: Means = {}
     by_channel: Means = {}
     by_subcategory: Means = {}
+
+    # Our own additions, which PawBench's site ignores.
     suite: Name | None = None
-    """Our own addition, which PawBench's site ignores."""
+    subset: Name | None = None
+    """If there is one, all the means are over its tasks alone."""
 
     def means(self, dimension: str) -> dict[str, float]:
         """By the values of one of our slice dimensions."""
+        if dimension == "subset":
+            return {self.subset: self.overall} if self.subset else {}
+
         table: Means = getattr(self, f"by_{dimension}", {})
         if dimension == "scenario":
             table = table | self.by_scenario_top
@@ -60,12 +66,21 @@ class Submission(Frozen):
 
     def mean_of(self, chosen: Slice) -> float | None:
         """None unless the slice was published as one figure. Figures cannot be combined without their tasks."""
-        if not chosen.terms:
+        terms = self.terms_within_subset(chosen)
+        if not terms:
             return self.overall
 
-        dimension, values = chosen.terms[0]
+        dimension, values = terms[0]
         found = [mean for value, mean in self.means(dimension).items() if fold(value) == fold(values[0])]
-        return found[0] if len(chosen.terms) == len(values) == len(found) == 1 else None
+        return found[0] if len(terms) == len(values) == len(found) == 1 else None
+
+    def terms_within_subset(self, chosen: Slice) -> list[tuple[str, tuple[str, ...]]]:
+        """The slice's terms, less any that all its tasks meet by being in its subset."""
+        return [
+            (dimension, values)
+            for dimension, values in chosen.terms
+            if dimension != "subset" or fold(self.subset or "") not in map(fold, values)
+        ]
 
     def as_json(self, indent: int | None = None) -> str:
         return self.model_dump_json(exclude_unset=True, indent=indent)

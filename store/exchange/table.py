@@ -1,10 +1,11 @@
 """Cells as CSV, one to a line."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..marks import Dossier
+from ..records import Run
 
 _CELL_FIELDS = (
     *("cell_id", "run_id", "task", "model", "harness", "repeat", "status", "ended_by", "score", "automated"),
@@ -12,17 +13,18 @@ _CELL_FIELDS = (
 )
 _LABELS = ("scenario", "complexity", "modality", "environment", "source", "grading", "category", "subset")
 _OTHERS = ("capabilities", "task_name", "task_hash", "saw_grading", "error_kind", "error", "judge_notes")
+_ORIGIN = ("suite", "suite_version", "instrument")
 
 
-def write_csv(dossiers: Iterable[Dossier], file: Path) -> None:
+def write_csv(dossiers: Iterable[Dossier], runs: Mapping[str, Run], file: Path) -> None:
     """With a byte order mark, without which Excel misreads UTF-8. Blocks."""
     with file.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
         writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow([*_CELL_FIELDS, *_LABELS, *_OTHERS])
-        writer.writerows(map(_inert, _values(dossier)) for dossier in dossiers)
+        writer.writerow([*_CELL_FIELDS, *_LABELS, *_OTHERS, *_ORIGIN])
+        writer.writerows(map(_inert, _values(dossier, runs[dossier.cell.run_id])) for dossier in dossiers)
 
 
-def _values(dossier: Dossier) -> list[object]:
+def _values(dossier: Dossier, run: Run) -> list[object]:
     cell, task, episode, grade = dossier
     return [
         *(getattr(cell, name) for name in _CELL_FIELDS),
@@ -34,6 +36,9 @@ def _values(dossier: Dossier) -> list[object]:
         cell.error and cell.error.kind,
         cell.error and cell.error.message,
         grade and grade.verdict and grade.verdict.notes,
+        run.suite,
+        run.plan.suite_version,
+        task.instrument,
     ]
 
 

@@ -19,7 +19,7 @@ from pawbench_mcp.store.lifecycle import end_run
 from pawbench_mcp.store.records import Plan
 from pawbench_mcp.store.results import append_grade, write_episode, write_failure
 from pawbench_mcp.store.runs import PlannedCell, create_run
-from pawbench_mcp.store.suites import load_suite
+from pawbench_mcp.store.suites import load_suite, save_suite
 from pawbench_mcp.tasks.files import file_entry, save_tree
 
 PAIR = ("a", "builtin")
@@ -46,7 +46,8 @@ async def record(
     """
     by_pair = results if isinstance(next(iter(results)), tuple) else {PAIR: results}
     async with open_store(home) as store:
-        tasks = {task.id: task for task in (await load_suite(store, suite)).tasks}
+        found = await load_suite(store, suite)
+        tasks = {task.id: task for task in found.tasks}
         planned = [
             (PlannedCell(tasks[task], *pair, repeat=repeat), outcome)
             for pair, outcomes in by_pair.items()
@@ -54,7 +55,7 @@ async def record(
             for repeat, outcome in enumerate(repeats if isinstance(repeats, list) else [repeats], start=1)
         ]
         harnesses = {name: HarnessChoice(label=name, name=name, version=version) for _, name in by_pair}
-        plan = Plan(kind=kind, harnesses=harnesses)
+        plan = Plan(kind=kind, harnesses=harnesses, suite_version=found.version)
         run_id = await create_run(store, suite, label, plan, [cell for cell, _ in planned])
         cells = await load_cells(store, run_id)
 
@@ -119,6 +120,18 @@ def labelled_tasks(count):
         }
         for number in range(count)
     }
+
+
+async def add_in_subsets(mcp, name, tasks, subsets):
+    """Add a suite whose tasks need no image, with the subset that `subsets` gives each."""
+    await mcp.add(name, **tasks)
+    async with open_store(mcp.home) as store:
+        suite = await load_suite(store, name)
+        labelled = [
+            task.model_copy(update={"labels": task.labels.model_copy(update={"subset": subsets[task.id]})})
+            for task in suite.tasks
+        ]
+        await save_suite(store, suite.model_copy(update={"tasks": labelled}))
 
 
 def write_json(file, document):

@@ -1,11 +1,15 @@
 // The sections of the page, drawn again for each slice.
 
-const { views, names, cells } = JSON.parse(byId("data").textContent);
+const { views, suites, cells } = JSON.parse(byId("data").textContent);
 const positions = new Map(cells.map((cell, index) => [cell.cell_id, index]));
 const SHORTCUTS = { "all tasks": "Overall", "modality=text": "Text", "modality=multimodal": "Multimodal" };
 
+const hasSeveralSuites = Object.keys(suites).length > 1;
+
+const titleOf = ({ board }) => (hasSeveralSuites ? `${board.suite}: ${board.slice}` : board.slice);
 const currentView = () => views[byId("slice").value];
 const cellLink = (id) => link(id, () => openCell(positions.get(id)));
+const allPairs = () => distinct(views.flatMap((view) => view.board.rows.map(pairName))).sort();
 const range = (row, write = points) =>
   row.ci_low == null ? "" : `${write(row.ci_low)} to ${write(row.ci_high)}`;
 
@@ -14,7 +18,44 @@ function gaps(row) {
   return counts.map(([status, count]) => `${count} ${status}`).join(", ");
 }
 
-function showMatrix({ board }) {
+function showSubsets() {
+  const wholes = views.filter((view) => !view.dimension);
+  if (wholes.length < 2) return;
+
+  function heading(view) {
+    const name = [hasSeveralSuites && view.board.suite, view.subset].filter(Boolean).join(" ");
+    const about = [`${view.tasks.length} tasks`, view.board.subsets[0]?.instrument];
+    return [link(name, () => showSlice(views.indexOf(view))), make("small", {}, about.filter(Boolean).join(" · "))];
+  }
+
+  function score(view, pair) {
+    const row = view.board.rows.find((one) => pairName(one) === pair);
+    if (!row) return "–";
+    return [make("b", {}, points(row.score)), make("small", {}, [range(row), gaps(row)].filter(Boolean).join(" · "))];
+  }
+
+  byId("subsets").hidden = false;
+  fill(
+    byId("subsets"),
+    make("h2", {}, "Side by side"),
+    make("p", {}, "Each subset has its own instrument, so there is no average across them. Choose one to see it below."),
+    table(["Pair", ...wholes.map(heading)], allPairs(), (pair) => [pair, ...wholes.map((view) => score(view, pair))]),
+  );
+}
+
+function showVersions({ board, tasks }) {
+  const { version, hashes } = suites[board.suite];
+  byId("versions").hidden = tasks.length === 0;
+  fill(
+    byId("versions"),
+    make("h2", {}, "Versions"),
+    make("p", {}, `${board.suite}, version ${version || "unknown"}. A task's hash changes with its content.`),
+    table(["Task", "Hash"], tasks, (task) => [task, hashes[task]], 5),
+  );
+}
+
+function showMatrix(view) {
+  const { board } = view;
   const ranked = board.rows.filter((row) => row.rank).map((row) => row.score);
   const [lowest, highest] = [Math.min(...ranked), Math.max(...ranked)];
   const harnesses = distinct(board.rows.map((row) => row.harness)).sort();
@@ -45,7 +86,7 @@ function showMatrix({ board }) {
   const size = board.task_count == null ? "" : `, ${board.task_count} tasks`;
   fill(
     byId("matrix"),
-    make("h2", {}, `Model × harness: ${board.slice}${size}`),
+    make("h2", {}, `Model × harness: ${titleOf(view)}${size}`),
     make("p", {}, "With 95% intervals. Errors and missing cells count as 0."),
     table(["Model", ...harnesses, "Spread"], distinct(board.rows.map((row) => row.model)), line),
   );
@@ -186,16 +227,17 @@ function showCells() {
   const tasks = new Set(currentView().tasks);
   const [pair, kind, query] = [byId("pair").value, byId("kind").value, byId("query").value.toLowerCase()];
   const matching = cells
+    .filter((cell) => cell.suite === currentView().board.suite)
     .filter(
       (cell) =>
         tasks.has(cell.task) && (!pair || pairName(cell) === pair) && (!kind || cell.kinds.includes(kind)),
     )
-    .filter((cell) => `${cell.task} ${names[cell.task]}`.toLowerCase().includes(query))
+    .filter((cell) => `${cell.task} ${cell.name}`.toLowerCase().includes(query))
     .sort((one, other) => (one.score ?? -1) - (other.score ?? -1));
 
   const line = (cell) => [
     cellLink(cell.cell_id),
-    names[cell.task],
+    cell.name,
     pairName(cell),
     cell.status,
     points(cell.score),
@@ -219,7 +261,7 @@ function filterCells(pair, kind) {
 function showSlice(index) {
   byId("slice").value = index;
   for (const button of byId("shortcuts").children) button.ariaPressed = button.value === String(index);
-  for (const show of [showMatrix, showShares, showContests, showFindings, showRanking, showCells])
+  for (const show of [showMatrix, showShares, showContests, showFindings, showRanking, showCells, showVersions])
     show(currentView());
 }
 
@@ -228,7 +270,7 @@ function start() {
   const numbered = views.map((view, index) => ({
     index,
     dimension: view.dimension,
-    slice: view.board.slice,
+    slice: titleOf(view),
   }));
   const optionsOf = (dimension) =>
     numbered.filter((one) => one.dimension === dimension).map((one) => option(one.index, one.slice));
@@ -249,9 +291,7 @@ function start() {
   fill(
     byId("pair"),
     option("", "any"),
-    distinct(views[0].board.rows.map(pairName))
-      .sort()
-      .map((name) => option(name)),
+    allPairs().map((name) => option(name)),
   );
   fill(
     byId("kind"),
@@ -263,6 +303,7 @@ function start() {
 
   byId("slice").onchange = (event) => showSlice(event.target.value);
   for (const filter of ["pair", "kind", "query"]) byId(filter).oninput = showCells;
+  showSubsets();
   showSlice(0);
 }
 

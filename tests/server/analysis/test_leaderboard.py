@@ -7,9 +7,6 @@ import json
 import pytest
 from PIL import Image
 
-from pawbench_mcp.store.database import open_store
-from pawbench_mcp.store.suites import load_suite, save_suite
-from pawbench_mcp.tasks.model import Labels
 from tests.support.results import labelled_tasks, record
 
 THREE = labelled_tasks(3)
@@ -151,27 +148,6 @@ async def test_graded_outputs_stay_off_unless_named_and_seeing_the_grading_is_fl
 
     assert await rows_of(mcp) == []
     assert "saw the solution" in (await rows_of(mcp, run_ids=[run_id]))[0]["note"]
-
-
-async def test_suites_and_subsets_are_never_averaged_together(mcp, home):
-    await mcp.add(t0={}, t1={})
-    async with open_store(home) as store:
-        suite = await load_suite(store, "small")
-        tasks = [
-            task.model_copy(update={"labels": Labels(subset=subset)})
-            for task, subset in zip(suite.tasks, ("code", "web"), strict=True)
-        ]
-        await save_suite(store, suite.model_copy(update={"tasks": tasks}))
-    await mcp.add("other", t0={})
-    runs = [await record(home, {"t0": 1, "t1": 0}), await record(home, {"t0": 1}, suite="other")]
-
-    assert [(row["slice"], row["score"]) for row in await rows_of(mcp)] == [
-        ("subset=code", 1),
-        ("subset=web", 0),
-    ]
-    assert "subset=code" in await mcp.error("get_leaderboard", suite="small", split_by="modality")
-    assert "subset=code" in await mcp.error("compare", baseline=runs[0], candidate=runs[0])
-    assert "other, small" in await mcp.error("get_leaderboard", run_ids=runs)
 
 
 async def test_many_rows_come_in_pages(mcp, home):

@@ -8,7 +8,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from pawbench_mcp.sandbox.trace.model import Step
-from tests.support.results import Work, command, labelled_tasks, record, write_json
+from tests.support.results import Work, add_in_subsets, command, labelled_tasks, record, write_json
 from tests.support.suites import png
 
 MARKUP = "</script><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\"><!--"
@@ -63,6 +63,25 @@ async def test_a_reader_goes_from_the_matrix_by_way_of_a_finding_to_a_cell(mcp, 
         await page.locator("dialog summary", has_text="notes.md").click()
         await expect(page.get_by_text("A draft.")).to_be_visible()
         await expect(page.locator("dialog img")).to_have_js_property("naturalWidth", 8)
+
+
+async def test_suites_and_subsets_stand_side_by_side_with_their_versions(mcp, home):
+    await add_in_subsets(mcp, "small", labelled_tasks(3), {"t0": "code", "t1": "code", "t2": "web"})
+    await add_in_subsets(mcp, "other", labelled_tasks(1), {"t0": "office"})
+    first = await record(home, {"t0": 1, "t1": 0.5, "t2": 0})
+    second = await record(home, {"t0": 0.25}, suite="other")
+    cell = await mcp.call("get_cell", cell_id=f"{first}.t2.1")
+
+    async with opened(await report_on(mcp, f"{first},{second}")) as page:
+        await expect(page.locator("#subsets .link")).to_have_text(["other office", "small code", "small web"])
+        await expect(page.locator("#subsets b")).to_have_text(["25.0", "75.0", "0.0"])
+        await expect(page.locator("#subsets th").nth(2)).to_contain_text("2 tasks · checks")
+        await expect(page.locator("#listing .link")).to_have_text([f"{second}.t0.1"])
+
+        await page.get_by_role("button", name="small web").click()
+        await expect(page.locator(".tile b")).to_have_text(["0.0"])
+        await expect(page.locator("#versions")).to_contain_text(f"version {cell['suite_version']}")
+        await expect(page.locator("#versions td")).to_have_text(["t2", cell["environment"]["task_hash"]])
 
 
 async def test_what_users_and_agents_wrote_stays_text(mcp, home):
