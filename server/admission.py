@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -25,22 +26,24 @@ async def admit_source(bench: Bench, source: str) -> str:
     if "://" in source or is_git_url(source):
         _check_url(source, settings)
         return source
-    return await admit_path(bench, source)
+    return str(await to_thread.run_sync(_fence(settings).admit_suite, source))
 
 
 async def admit_path(bench: Bench, path: str) -> str:
     """The path to read, with its links resolved. Raises InputError."""
     if not bench.is_shared:
         return path
+    return str(await to_thread.run_sync(_fence(bench.settings).admit, _unquoted(path)))
 
-    settings = bench.settings
+
+def _fence(settings: Settings) -> "_Fence":
     folders = [(settings.home / Path(name).expanduser()).resolve() for name in settings.allowed_folders]
     if not folders:
         raise InputError(
             "Over HTTP, files are read only from PAWBENCH_ALLOWED_FOLDERS, which is not set. "
             "Ask whoever runs the server to set it, or to use the command line there."
         )
-    return str(await to_thread.run_sync(_Fence(folders, settings.home).admit, _unquoted(path)))
+    return _Fence(folders, settings.home)
 
 
 def _unquoted(text: str) -> str:
@@ -89,9 +92,17 @@ class _Fence:
             )
 
         self._check_links(path, set())
-        assets = path.parent / "assets"
-        if path.name == "tasks" and assets.exists():  # PawBench's format reads that folder too.
-            self.admit(str(assets))
+        return path
+
+    def admit_suite(self, given: str) -> Path:
+        path = self.admit(given)
+        for other in _read_with(path):
+            if not (target := self._inside(other)):
+                raise InputError(
+                    f"This suite is read together with {other}, which is outside PAWBENCH_ALLOWED_FOLDERS "
+                    f"({self._listed}). Move the whole suite inside."
+                )
+            self._check_links(target, set())
         return path
 
     @property
@@ -122,6 +133,21 @@ class _Fence:
                         "Remove it, or put a copy in its place."
                     )
                 self._check_links(target, seen)
+
+
+def _read_with(path: Path) -> Iterator[Path]:
+    """What the task formats read above the folder that they are given."""
+    if not path.is_dir():
+        return
+    if path.name.lower() == "tasks":
+        yield from _named(path.parent, "assets")
+    for parent in path.parents[:2]:
+        if files := _named(parent, "dataset.toml"):
+            yield from [*files, *_named(parent, "shared")]
+
+
+def _named(folder: Path, name: str) -> list[Path]:
+    return [entry for entry in folder.glob("*") if entry.name.casefold() == name and entry.exists()]
 
 
 def _raise(error: OSError) -> None:

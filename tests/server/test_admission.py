@@ -92,6 +92,16 @@ async def test_a_link_inside_may_not_lead_outside(shared, inside, outside):
     assert "result.json leads out" in await shared.error("add_suite", source="second-hand/tasks")
 
 
+async def test_what_a_format_reads_above_the_source_must_be_inside_too(shared, home, inside):
+    (home / ".env").write_text(f"{FOLDERS}={inside}/mine/tasks\n")
+    assert (await shared.call("add_suite", source="."))["task_count"] == 1
+
+    for name in ("Assets", "dataset.toml"):
+        (inside / "mine" / name).touch()
+        assert f"{name}, which is outside" in await shared.error("add_suite", source=".")
+        (inside / "mine" / name).unlink()
+
+
 async def test_the_home_folder_is_kept_out_even_inside_an_allowed_one(shared, home, inside, tmp_path):
     (home / ".env").write_text(f"{FOLDERS}={tmp_path}\n")
     (inside / "mine" / "keys").symlink_to(home / ".env")
