@@ -42,9 +42,8 @@ def serve_http(host: str, port: int, announce: Callable[[str], None]) -> None:
             announce("They are refused until PAWBENCH_ALLOWED_HOSTS has the name that they use for this one.")
 
         # The SDK opens the bench once for the process, so all clients share its store and its jobs.
-        # Without sessions, a client also carries on after the server restarts.
         app = create_server(environment, is_shared=True).streamable_http_app(
-            streamable_http_path=PATH, stateless_http=True, transport_security=callers
+            streamable_http_path=PATH, transport_security=callers
         )
         config = uvicorn.Config(
             Guard(app, callers, token),

@@ -18,13 +18,18 @@ from tests.support.git import GitServer
 from tests.support.http import COMMAND, serve_http
 
 TOKEN = "made-up-token-7c41e0b2"
-PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+GREETING = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "test", "version": "1"},
+}
+INITIALIZE = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": GREETING}
 
 
 def ask(served, headers, method="POST", path="/mcp"):
     url = f"http://127.0.0.1:{served.port}{path}"
     headers = {"Accept": "application/json, text/event-stream", **headers}
-    return httpx2.request(method, url, json=PING, headers=headers, trust_env=False)
+    return httpx2.request(method, url, json=INITIALIZE, headers=headers, trust_env=False)
 
 
 def settings_of(home, **variables):
@@ -74,8 +79,10 @@ def test_a_request_needs_the_token_and_a_known_host_and_origin(environment, host
 async def test_a_run_and_a_client_outlast_a_restart_and_the_token_is_kept(environment, home):
     with serve_http(environment) as first:
         assert first.url.startswith("http://127.0.0.1:")
-        async with first.connect(mode="legacy") as mcp:
+        async with first.connect() as mcp, first.connect(mode="legacy") as listener:
             started = await mcp.call("start_run", tasks=["seat-holds"], harnesses=["oracle"])
+            assert (await listener.call("list_runs"))["total"] == 1
+
             first.process.send_signal(signal.SIGINT)
             assert first.process.stdout.read() == ""
 
