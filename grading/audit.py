@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
+from ..tasks.container import Container
 from ..tasks.errors import some_of
 from ..tasks.frozen import Frozen
 from ..tasks.model import Suite, Task
@@ -27,6 +28,7 @@ _NETWORK_IMPORT = re.compile(
     r"(requests|httpx|aiohttp|openai|socket|http\.client|urllib\.request|urllib import request)\b",
     re.MULTILINE,
 )
+_DOWNLOAD = re.compile(r"^[^#\n]*?\b((?:pip3?|apt-get|apt|npm) install|uvx)\b", re.MULTILINE)
 
 
 class AuditFinding(Frozen):
@@ -38,7 +40,8 @@ class AuditFinding(Frozen):
 def read_through(suite: Suite) -> Iterator[AuditFinding]:
     for problem in suite.problems:
         kind = "duplicate_id" if problem.kind == "duplicate_id" else "unsupported"
-        yield AuditFinding(task=problem.file, kind=kind, detail=f"It was not loaded. {problem}")
+        detail = problem.message if problem.kind == "unsupported" else f"It was not loaded. {problem}"
+        yield AuditFinding(task=problem.file, kind=kind, detail=detail)
 
     by_declared_id = defaultdict[str, list[str]](list)
     for task in suite.tasks:
@@ -68,6 +71,10 @@ def _faults_on_paper(task: Task) -> Iterator[tuple[AuditKind, str]]:
             "needs_network",
             "The checks call a model. They get the judge through the gateway, so one must be set.",
         )
+    elif task.tests:
+        has_network = (task.tests.container or task.container or Container()).network
+        if not has_network and (found := _DOWNLOAD.search(task.checks)):
+            yield "needs_network", f"test.sh runs {found[1]}, but it has no network."
     elif found := _NETWORK_IMPORT.search(task.checks):
         yield "needs_network", f"The checks import {found[1]}, but they run with no network."
 

@@ -18,7 +18,7 @@ from ..sandbox.gateway.gateway import Gateway
 from ..sandbox.sandbox import Completed, Sandbox
 from ..sandbox.sandboxes import Sandboxes
 from ..sandbox.trace.model import Trace
-from ..tasks.files import load_tree
+from ..tasks.files import Blobs, Tree, file_entry, load_tree
 from ..tasks.model import Task
 from .errors import GraderError
 from .transcript import transcript
@@ -40,8 +40,15 @@ class Checked:
     reasons: dict[str, str] = field(default_factory=dict[str, str])
 
 
-async def run(task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None) -> Completed:
-    """The finished runner, for `read`. Checks that call a model reach `judge` through the gateway."""
+async def check(
+    task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None, records: Tree
+) -> Checked:
+    runner = await _run(task, episode, sandboxes, judge)
+    return _read(await outcome_of(runner, sandboxes.blobs, records))
+
+
+async def _run(task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None) -> Completed:
+    """Checks that call a model reach `judge` through the gateway."""
     seconds = sandboxes.settings.limits.check_seconds
     snapshot = await to_thread.run_sync(load_tree, sandboxes.blobs, episode.workspace)
     trace = await to_thread.run_sync(Trace.load, sandboxes.blobs, episode.trace)
@@ -69,9 +76,9 @@ async def run(task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway
             )
 
 
-def read(runner: Completed) -> Checked:
+def _read(outcome: Json) -> Checked:
     """Raises GraderError unless there is at least one value and all lie between 0 and 1."""
-    returned = mapping(outcome_of(runner).get("values"))
+    returned = mapping(outcome.get("values"))
     if not 0 < len(returned) <= MOST_CHECKS:
         raise GraderError(
             f"grade() returned {len(returned)} numbers. It must return a dict of 1 to {MOST_CHECKS}."
@@ -87,8 +94,10 @@ def fraction(whose: str, value: object) -> float:
     return min(1, max(0, value))
 
 
-def outcome_of(runner: Completed) -> Json:
+async def outcome_of(runner: Completed, blobs: Blobs, records: Tree) -> Json:
     """What a runner reported. Raises GraderError if the code that it ran did not come to a proper end."""
+    if runner.stderr:
+        records["checks.log"] = await to_thread.run_sync(file_entry, blobs, runner.stderr)
     if runner.timed_out:
         raise GraderError("The checks did not end in time. Mend them, or raise check_seconds under [limits].")
     try:

@@ -1,7 +1,7 @@
 """The second half of a cell: from an episode to a grade."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, Protocol
 
@@ -13,13 +13,12 @@ from ..sandbox.gateway import provider
 from ..sandbox.gateway.gateway import Gateway
 from ..sandbox.gateway.models import Model
 from ..sandbox.gateway.spending import Usage
-from ..sandbox.sandbox import Completed
 from ..sandbox.sandboxes import Sandboxes
 from ..sandbox.trace.model import Trace
 from ..tasks.files import Blobs, Tree, file_entry, load_tree, save_tree
 from ..tasks.frozen import Frozen
 from ..tasks.model import Checker, Task
-from . import checks, verifier
+from . import checks, rewards, verifier
 from .checks import Checked
 from .errors import GraderError, JudgeError
 from .evidence import gather
@@ -29,18 +28,16 @@ from .verdict import Verdict
 
 
 class Checking(Protocol):
-    """A way to run a task's checks. A new one is a module with these two functions, and a line in `CHECKERS`."""
+    """A way to check a task. A new one is a module with this function, and a line in `CHECKERS`."""
 
-    async def run(
-        self, task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None
-    ) -> Completed: ...
-
-    def read(self, runner: Completed) -> Checked:
-        """Raises GraderError."""
+    async def check(
+        self, task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None, records: Tree
+    ) -> Checked:
+        """Adds its logs to `records`, also when it then raises GraderError."""
         ...
 
 
-CHECKERS: dict[Checker, Checking] = {"grade": checks, "verifier": verifier}
+CHECKERS: dict[Checker, Checking] = {"grade": checks, "verifier": verifier, "reward": rewards}
 
 
 class Grade(Frozen):
@@ -64,7 +61,7 @@ class Grade(Frozen):
 @dataclass
 class _Findings:
     checked: Checked | None = None
-    checks_output: bytes = b""
+    records: Tree = field(default_factory=Tree)
     verdict: Verdict | None = None
     error: Failure | None = None
 
@@ -72,7 +69,7 @@ class _Findings:
 async def grade(task: Task, episode: Episode, judge: Model | None, means: Means) -> Grade:
     """Raises SandboxError, which is worth another try, and BudgetSpentError. Other failures are in the grade."""
     hearing = None
-    if judge and task.needs_judge:
+    if judge and task.takes_judge and not episode.verification:
         await provider.warm_up()
         hearing = Hearing(Gateway(judge, means.retries, means.ledger))
 
@@ -83,17 +80,21 @@ async def grade(task: Task, episode: Episode, judge: Model | None, means: Means)
         findings.error = error.failure
     except ProviderError as error:
         findings.error = error.failure.model_copy(update={"kind": "judge"})
-    return await to_thread.run_sync(_conclude, task, findings, hearing, means.blobs)
+
+    concluded = await to_thread.run_sync(_conclude, task, findings, hearing, means.blobs)
+    if shared := episode.verification:
+        return concluded.model_copy(update={"judge_model": shared.judge_model, "usage": shared.usage})
+    return concluded
 
 
 async def _examine(
     task: Task, episode: Episode, hearing: Hearing | None, means: Means, findings: _Findings
 ) -> None:
-    if task.checks:
-        checker = CHECKERS[task.checker]
-        runner = await checker.run(task, episode, means.sandboxes, hearing and hearing.gateway)
-        findings.checks_output = runner.stderr
-        findings.checked = checker.read(runner)
+    if task.has_checks:
+        judge = hearing and hearing.gateway
+        findings.checked = await CHECKERS[task.checker].check(
+            task, episode, means.sandboxes, judge, findings.records
+        )
 
     if hearing and task.labels.grading != "automated":
         snapshot = await to_thread.run_sync(load_tree, means.blobs, episode.workspace)
@@ -108,7 +109,8 @@ async def _examine(
 def _conclude(task: Task, findings: _Findings, hearing: Hearing | None, blobs: Blobs) -> Grade:
     checked = findings.checked
     automated = checked.score if checked else None
-    status = "error" if findings.error else "needs_judge" if task.needs_judge and not hearing else "scored"
+    awaits_judge = task.needs_judge and not hearing and not task.tests
+    status = "error" if findings.error else "needs_judge" if awaits_judge else "scored"
     judged = findings.verdict.total if findings.verdict else 0
     score = combine(task.labels.grading, task.weights, automated or 0, judged) if status == "scored" else None
 
@@ -130,10 +132,10 @@ def _conclude(task: Task, findings: _Findings, hearing: Hearing | None, blobs: B
 
 
 def _records(findings: _Findings, hearing: Hearing | None, blobs: Blobs) -> Tree:
-    contents = {"checks.log": findings.checks_output} if findings.checks_output else {}
+    contents: dict[str, bytes] = {}
     if hearing and hearing.messages:
         contents["judge-input.json"] = json.dumps(hearing.messages, indent=1, ensure_ascii=False).encode()
         contents |= {
             f"judge-reply-{number}.txt": reply.encode() for number, reply in enumerate(hearing.replies, 1)
         }
-    return {name: file_entry(blobs, content) for name, content in contents.items()}
+    return findings.records | {name: file_entry(blobs, content) for name, content in contents.items()}

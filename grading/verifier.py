@@ -4,9 +4,10 @@ from pathlib import Path
 
 from ..sandbox.apps.running import STATE_FILE
 from ..sandbox.episode import Episode
+from ..sandbox.gateway.chat import Json
 from ..sandbox.gateway.gateway import Gateway
-from ..sandbox.sandbox import Completed
 from ..sandbox.sandboxes import Sandboxes
+from ..tasks.files import Tree
 from ..tasks.model import Task
 from ..tasks.text import shorten
 from .checks import MOST_CHECKS, Checked, fraction, outcome_of
@@ -17,7 +18,9 @@ REASON_CHARACTERS = 1000
 _RUNNER = (Path(__file__).parent / "guest" / "run_verifier.py").read_text()
 
 
-async def run(task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None) -> Completed:
+async def check(
+    task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None, records: Tree
+) -> Checked:
     """Nothing from the agent's workspace enters the sandbox."""
     if STATE_FILE not in episode.apps:
         raise GraderError("The verifier reads the apps' state, and this cell has none. Run the task anew.")
@@ -26,12 +29,12 @@ async def run(task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway
     async with sandboxes.open(await sandboxes.environment(task.runtime), seconds=seconds + 600) as sandbox:
         await sandbox.put({STATE_FILE: episode.apps[STATE_FILE]})
         await sandbox.write("verifier.py", task.checks)
-        return await sandbox.run(["python3", "-c", _RUNNER, "verifier.py", STATE_FILE], seconds=seconds)
+        runner = await sandbox.run(["python3", "-c", _RUNNER, "verifier.py", STATE_FILE], seconds=seconds)
+    return _read(await outcome_of(runner, sandboxes.blobs, records))
 
 
-def read(runner: Completed) -> Checked:
+def _read(outcome: Json) -> Checked:
     """The score is the verifier's own reward, which need not be the mean of its verdicts."""
-    outcome = outcome_of(runner)
     verdicts: list[tuple[str, float, str]] = outcome.get("verdicts", [])
     if len(verdicts) > MOST_CHECKS:
         raise GraderError(f"The verifier gave {len(verdicts)} verdicts. It may give {MOST_CHECKS}.")

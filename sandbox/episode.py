@@ -12,7 +12,7 @@ from ..tasks.files import Blobs, Tree, file_entry, save_tree
 from ..tasks.frozen import Frozen
 from ..tasks.model import Task
 from .apps.running import WayIn, run_apps
-from .errors import CellError, Failure
+from .errors import BuildError, CellError, Failure, ProviderError, TaskError
 from .gateway import provider
 from .gateway.endpoint import serve_gateway
 from .gateway.gateway import STALL_SECONDS, Gateway
@@ -22,9 +22,11 @@ from .harnesses.base import Assignment, Ending, Harness, Line
 from .harnesses.choice import HarnessChoice
 from .limits import Limits
 from .retries import Retries
-from .sandbox import Sandbox
+from .sandbox import Places, Sandbox
 from .sandboxes import Sandboxes
 from .trace.recorder import Recorder
+from .verification.model import Verification
+from .workplace import Handover, Workplace, open_workplace
 
 # A sandbox outlives its agent's clock by this much before it ends by itself, since waits stop that clock.
 GRACE_SECONDS = 3600
@@ -51,6 +53,8 @@ class Casting(Frozen):
     model: Model | None = None
     seconds: float
     budget: Budget = Budget()
+    judge: Model | None = None
+    """For a verifier that runs in the agent's container, before that is gone."""
 
 
 class Setting(Frozen):
@@ -67,6 +71,10 @@ class Setting(Frozen):
     way_in: WayIn | None = None
     """How the agent reached the apps, if the task has them."""
     browser: str = ""
+    workspace: str = "/workspace"
+    user: str = ""
+    shared_verifier: bool = False
+    """The tests ran in the agent's own container, which the agent could change at will."""
 
 
 class Episode(Frozen):
@@ -79,6 +87,10 @@ class Episode(Frozen):
     logs: str = ""
     apps: Tree = {}
     """The apps' final state, and how it differs from the task's."""
+    verification: Verification | None = None
+    """What a shared verifier left."""
+    artifacts: Tree = {}
+    """What a separate verifier is given."""
     setting: Setting
     seconds: float = 0
     steps: int = 0
@@ -95,6 +107,10 @@ class Episode(Frozen):
     def is_gradable(self) -> bool:
         return not (self.failure or self.is_cut_by_run_budget)
 
+    @property
+    def can_be_regraded(self) -> bool:
+        return self.is_gradable and not self.setting.shared_verifier
+
 
 @dataclass
 class _Course:
@@ -107,26 +123,32 @@ class _Course:
 
 
 async def play(casting: Casting, means: Means, harness: Harness | None = None) -> Episode:
-    """Raises SandboxError. `harness` stands in for the chosen one, for an agent that is driven from outside."""
+    """Raises SandboxError and TaskError. `harness` stands in for the chosen one, for an agent driven from outside."""
+    try:
+        return await _play(casting, means, harness)
+    except BuildError as error:
+        return await to_thread.run_sync(_unbuilt, casting.task, error, means)
+
+
+async def _play(casting: Casting, means: Means, harness: Harness | None) -> Episode:
     task, sandboxes = casting.task, means.sandboxes
     toolkit = None if harness else await to_thread.run_sync(casting.harness.toolkit, means.blobs)
     harness = harness or await to_thread.run_sync(casting.harness.harness, means.blobs)
-    environment = await sandboxes.environment(task.runtime)
     installed = [await sandboxes.installed(toolkit)] if toolkit else []
-    if casting.model:
+    if casting.model or casting.judge:
         await provider.warm_up()
 
-    network = task.labels.environment == "open"
-    lifetime = casting.seconds + GRACE_SECONDS
     async with (
-        sandboxes.open(environment, seconds=lifetime, network=network, toolkits=installed) as sandbox,
-        run_apps(task.apps, casting.harness.variants, sandbox, means.blobs) as apps,
+        open_workplace(task, sandboxes, casting.seconds + GRACE_SECONDS, installed) as workplace,
+        run_apps(task.apps, casting.harness.variants, workplace.sandbox, means.blobs) as apps,
     ):
-        await sandbox.put(task.files)
+        sandbox = workplace.sandbox
         assignment = Assignment(
             task,
             sandbox,
             Recorder(task.prompt),
+            staged=workplace.staged,
+            task_variables=sandboxes.settings.task_variables,
             variants=casting.harness.variants,
             prefix=installed[0].prefix if installed else "",
             env={name: os.environ[name] for name in casting.harness.settings.pass_env if name in os.environ},
@@ -134,9 +156,10 @@ async def play(casting: Casting, means: Means, harness: Harness | None = None) -
         )
         course = await _against_the_clock(harness, assignment, casting, means)
 
-        await sandbox.stop_processes()
+        left_running = await workplace.stop_the_agent(has_finished=course.ended_by == "finished")
         snapshot = await sandbox.snapshot()
         logs = (await sandbox.snapshot(sandbox.home, only=harness.logs)).tree if harness.logs else {}
+        handover = await _hand_over(workplace, course, casting, means)
 
     app_files = await apps.record() if apps else {}
 
@@ -144,36 +167,81 @@ async def play(casting: Casting, means: Means, harness: Harness | None = None) -
         output: Tree = (
             {"output.log": file_entry(means.blobs, bytes(assignment.log))} if assignment.log else {}
         )
+        is_at_home = sandbox.workspace == sandbox.home
+        workspace = (
+            _less_harness_files(snapshot.tree, workplace.staged, harness) if is_at_home else snapshot.tree
+        )
+        warnings = [*task.warnings, *snapshot.warnings, *left_running, *handover.warnings, course.warning]
         trace = assignment.recorder.finish(means.blobs).with_screens(assignment.screens)
         return Episode(
             ended_by=course.ended_by,
-            staged=save_tree(means.blobs, task.files),
-            workspace=save_tree(means.blobs, snapshot.tree),
+            staged=save_tree(means.blobs, workplace.staged),
+            workspace=save_tree(means.blobs, workspace),
             trace=trace.save(means.blobs),
             steps=sum(len(step.tool_calls) for step in trace.steps),
             logs=save_tree(means.blobs, logs | output),
             apps=app_files,
+            verification=handover.verification,
+            artifacts=handover.artifacts or {},
             setting=Setting(
                 task_hash=task.hash,
                 sandbox=sandboxes.name,
-                image=str(environment),
-                network=network,
+                image=workplace.image,
+                network=task.labels.environment == "open",
                 harness_version=casting.harness.version,
                 model=casting.model.model if casting.model else "",
                 timeout_seconds=casting.seconds,
-                limits=sandboxes.settings.limits,
+                limits=sandbox.limits,
                 way_in=apps.way_in if apps else None,
                 browser=apps.browser if apps else "",
+                workspace=sandbox.workspace if task.container else Places.workspace,
+                user=workplace.user,
+                shared_verifier=task.has_shared_verifier,
             ),
             seconds=round(course.seconds, 3),
             usage=course.usage or Usage(),
-            warnings=tuple(filter(None, [*task.warnings, *snapshot.warnings, course.warning])),
+            warnings=tuple(filter(None, warnings)),
             failure=course.failure,
             is_cut_by_run_budget=course.is_cut_by_run_budget,
             saw_grading=harness.uses_solution,
         )
 
     return await to_thread.run_sync(record)
+
+
+async def _hand_over(workplace: Workplace, course: _Course, casting: Casting, means: Means) -> Handover:
+    if course.failure or course.is_cut_by_run_budget:
+        return Handover()
+    try:
+        return await workplace.hand_over(
+            casting.judge and Gateway(casting.judge, means.retries, means.ledger)
+        )
+    except TaskError as error:
+        course.failure = error.failure
+    except ProviderError as error:
+        course.failure = error.failure.model_copy(update={"kind": "judge"})
+    return Handover()
+
+
+def _less_harness_files(workspace: Tree, staged: Tree, harness: Harness) -> Tree:
+    """Where the agent works in its home folder, the harness keeps its state there too."""
+    own = tuple({path.partition("/")[0] for path in harness.logs if path.startswith(".")})
+    return {path: entry for path, entry in workspace.items() if path in staged or not path.startswith(own)}
+
+
+def _unbuilt(task: Task, error: BuildError, means: Means) -> Episode:
+    nothing = save_tree(means.blobs, {})
+    return Episode(
+        ended_by=None,
+        staged=nothing,
+        workspace=nothing,
+        trace=Recorder(task.prompt).finish(means.blobs).save(means.blobs),
+        logs=save_tree(
+            means.blobs, {"build.log": file_entry(means.blobs, (error.log or str(error)).encode())}
+        ),
+        setting=Setting(task_hash=task.hash, sandbox=means.sandboxes.name),
+        failure=error.failure,
+    )
 
 
 async def _against_the_clock(

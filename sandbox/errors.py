@@ -34,3 +34,11 @@ class ProviderError(CellError):
 
 class TaskError(CellError):
     kind = "task"
+
+
+class BuildError(TaskError):
+    """A task's own image could not be pulled or built. Other tasks' may."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log

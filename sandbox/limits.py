@@ -1,6 +1,6 @@
 """What one sandbox may use."""
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from ..tasks.frozen import Frozen
 
@@ -9,6 +9,7 @@ class Limits(Frozen):
     """Each is well above what PawBench's tasks need. The `[limits]` table of `config.toml` changes them."""
 
     memory_mb: PositiveInt = 4096
+    cpus: PositiveFloat | None = None
     processes: PositiveInt = 2048
     file_mb: PositiveInt = 1024
     disk_mb: PositiveInt = 4096

@@ -1,5 +1,6 @@
 """A running sandbox. Every backend gives the same one; they differ only in how the supervisor is started."""
 
+import copy
 import tarfile
 import tempfile
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ import anyio
 from anyio import to_thread
 
 from ..tasks.files import Blobs, Tree
+from ..tasks.frozen import Frozen
 from ..tasks.limits import MEGABYTE
 from .concurrency import background
 from .errors import SandboxError
@@ -30,6 +32,14 @@ class Places:
     workspace: str = "/workspace"
     home: str = "/home/agent"
     scratch: str = "/tmp"
+    python: str = "python3"
+
+
+class Account(Frozen):
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+    home: str
 
 
 @dataclass(frozen=True)
@@ -55,9 +65,17 @@ class Sandbox:
 
     def __init__(self, link: Link, places: Places, limits: Limits, blobs: Blobs) -> None:
         self.workspace, self.home, self.scratch = places.workspace, places.home, places.scratch
+        self.python = places.python
+        self.limits = limits
         self._link = link
-        self._limits = limits
         self._blobs = blobs
+        self._account: Account | None = None
+
+    def as_account(self, account: Account, home: str) -> "Sandbox":
+        """The same sandbox, in which this account runs the commands and owns what is put there."""
+        view = copy.copy(self)
+        view._account, view.home = account, home
+        return view
 
     def spawn(
         self,
@@ -75,10 +93,11 @@ class Sandbox:
         return self._link.request(
             "run",
             command=["bash", "-c", command] if isinstance(command, str) else list(command),
-            env=dict(env or {}),
+            env={**({"HOME": self.home} if self._account else {}), **(env or {})},
+            account=self._account and self._account.model_dump(),
             cwd=cwd or self.workspace,
             merge=merge,
-            most=most_bytes or self._limits.output_kb * 1024,
+            most=most_bytes or self.limits.output_kb * 1024,
         )
 
     async def run(
@@ -119,14 +138,21 @@ class Sandbox:
 
     async def unpack(self, tarball: IO[bytes], folder: str) -> None:
         tarball.seek(0)
-        async with self._ask("unpack", folder=folder) as channel:
+        async with self._ask(
+            "unpack", folder=folder, account=self._account and self._account.model_dump()
+        ) as channel:
             while channel.result is None and (chunk := tarball.read(CHUNK)):
                 await channel.send(chunk)
             await channel.send_eof()
 
     async def snapshot(self, folder: str = "", only: Sequence[str] = ()) -> Snapshot:
         """Store a folder's contents, modes and links. What is past the limits is left out, with a warning."""
-        most_bytes, most_files = self._limits.snapshot_mb * MEGABYTE, self._limits.snapshot_files
+        if (folder or self.workspace) == "/" and not only:
+            return Snapshot(
+                {}, ["The working directory is /, so no files were kept. A workdir would change that."]
+            )
+
+        most_bytes, most_files = self.limits.snapshot_mb * MEGABYTE, self.limits.snapshot_files
         limits = {"most_bytes": most_bytes, "most_files": most_files, "only": only}
 
         with tempfile.SpooledTemporaryFile(MEGABYTE) as tarball:
@@ -183,7 +209,7 @@ class Sandbox:
         if not result.get("left_out"):
             return []
         names = printable(", ".join(result["left_out"]))[:2000]
-        limits = f"{self._limits.snapshot_mb} MB and {self._limits.snapshot_files} files"
+        limits = f"{self.limits.snapshot_mb} MB and {self.limits.snapshot_files} files"
         return [f"The snapshot, limited to {limits}, leaves out {result['left_out_count']}: {names}"]
 
 

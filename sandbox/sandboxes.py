@@ -1,5 +1,6 @@
 """Sandboxes on one backend, with their images and toolkits made ready once."""
 
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
@@ -10,12 +11,13 @@ from typing import Any, TypeVar
 
 import anyio
 
+from ..tasks.container import Container
 from ..tasks.files import Blobs
 from ..tasks.limits import MEGABYTE
 from ..tasks.model import Runtime
 from .backends import fix_for, load_backend
-from .backends.base import Launch, Machine, Progress, SandboxSettings
-from .errors import SandboxError
+from .backends.base import Launch, Machine, OwnImage, Progress, SandboxSettings
+from .errors import BuildError, SandboxError
 from .installs import install
 from .limits import FOR_INSTALLS
 from .link import connect
@@ -81,6 +83,11 @@ class Sandboxes:
         toolkit = self.backend.toolkit_for(runtime)
         return await self.backend.has_image(runtime) and (not toolkit or await self.has_installed(toolkit))
 
+    async def own_image(self, container: Container) -> OwnImage:
+        """Pulled or built on first use. Raises BuildError, for each cell that asks, if that failed."""
+        key = hashlib.sha256(container.model_dump_json(include={"build", "image"}).encode()).hexdigest()
+        return await self._once(key, lambda: self.backend.own_image(container, self.blobs, self._progress))
+
     async def installed(self, toolkit: Toolkit) -> Installed:
         """Installed on first use, by one process at a time."""
         key = await self._key(toolkit)
@@ -104,11 +111,11 @@ class Sandboxes:
         mounts = {toolkit.key: toolkit.prefix for toolkit in mounted}
         launch = Launch(environment.image, network, self.settings.limits, mounts)
 
-        async with self._start(launch, seconds, environment.toolkit) as sandbox:
+        async with self.start(launch, seconds, environment.toolkit) as sandbox:
             yield sandbox
 
     @asynccontextmanager
-    async def _start(
+    async def start(
         self, launch: Launch, seconds: float, on_path: Installed | None = None
     ) -> AsyncGenerator[Sandbox]:
         async with self.backend.launch(launch) as launched, connect(launched.wire) as link:
@@ -121,7 +128,13 @@ class Sandboxes:
                     **launched.rlimits,
                 },
                 folders=[places.workspace, places.home, places.scratch],
-                env={"HOME": places.home, "TMPDIR": places.scratch, "LANG": "C.UTF-8", "SHELL": "/bin/bash"},
+                env={
+                    "HOME": places.home,
+                    "TMPDIR": places.scratch,
+                    "LANG": "C.UTF-8",
+                    "SHELL": "/bin/bash",
+                    **launch.env,
+                },
                 path=f"{on_path.prefix}/bin:" if on_path else "",
                 watch=[launch.limits.memory_mb * MEGABYTE, launch.limits.processes]
                 if launched.must_watch
@@ -152,7 +165,7 @@ class Sandboxes:
                 image, network=True, limits=FOR_INSTALLS, toolkits={key: installed.prefix}, installing=True
             )
             platform = (await self.machine()).platform
-            async with self._start(launch, INSTALL_SECONDS) as sandbox:
+            async with self.start(launch, INSTALL_SECONDS) as sandbox:
                 await install(toolkit, sandbox, installed.prefix, platform, self.settings, self._progress)
             receipt.touch()
         return installed
@@ -166,16 +179,19 @@ class Sandboxes:
         return self.settings.cache / "receipts" / key
 
     async def _once(self, key: str, prepare: Callable[[], Awaitable[T]]) -> T:
-        """Cells that need the same thing wait for one attempt at it. If that fails, none of them could run."""
+        """Cells that need the same thing wait for one attempt at it. Only a task's own image can fail by itself."""
         async with self._preparing[key]:
             if key not in self._ready:
                 try:
                     self._ready[key] = await prepare()
-                except SandboxError as error:
+                except (SandboxError, BuildError) as error:
                     self._ready[key] = error
                 finally:
                     self._progress("")
 
-        if isinstance(self._ready[key], SandboxError):
-            raise SandboxError(str(self._ready[key]), stops_run=True)
-        return self._ready[key]
+        ready = self._ready[key]
+        if isinstance(ready, BuildError):
+            raise BuildError(str(ready), ready.log)
+        if isinstance(ready, SandboxError):
+            raise SandboxError(str(ready), stops_run=True)
+        return ready

@@ -49,6 +49,7 @@ class Artifacts:
     records: Tree
     steps: dict[str, bytes]
     """Each step's whole text. These are not listed, since get_trace lists the steps."""
+    folder: str = "/workspace"
 
     def listing(self) -> list[Listed]:
         """What the agent changed, then our records, then what it left alone."""
@@ -88,7 +89,7 @@ class Artifacts:
 
     def _entry(self, path: str) -> Entry:
         entry = self.records.get(path) or self.workspace.get(
-            path.removeprefix("/workspace/").removeprefix("./")
+            path.removeprefix(f"{self.folder}/").removeprefix("./")
         )
         if not entry or entry.kind == "folder":
             raise unknown(
@@ -127,6 +128,9 @@ def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Ar
         if entry.kind != "folder"
     }
     records |= {f"@apps/{path}": entry for path, entry in episode.apps.items()}
+    records |= {
+        f"@artifacts/{path}": entry for path, entry in episode.artifacts.items() if entry.kind != "folder"
+    }
 
     def whole_blob(digest: str) -> Entry:
         return Entry(digest=digest, size=blobs.path(digest).stat().st_size)
@@ -143,5 +147,10 @@ def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Ar
         f"@trace/step-{number}.txt": full_text(step).encode() for number, step in enumerate(trace.steps, 1)
     }
     return Artifacts(
-        blobs, load_tree(blobs, episode.staged), load_tree(blobs, episode.workspace), records, steps
+        blobs,
+        load_tree(blobs, episode.staged),
+        load_tree(blobs, episode.workspace),
+        records,
+        steps,
+        episode.setting.workspace,
     )

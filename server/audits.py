@@ -8,7 +8,8 @@ import anyio
 from ..grading import audit
 from ..grading.audit import AuditFinding
 from ..sandbox.concurrency import together
-from ..sandbox.episode import Casting, Means
+from ..sandbox.episode import Casting, Episode, Means
+from ..sandbox.errors import TaskError
 from ..sandbox.gateway.spending import FreeLedger
 from ..sandbox.harnesses.choice import choose_harness
 from ..sandbox.sandboxes import Sandboxes
@@ -28,7 +29,7 @@ class Audit(Frozen):
 
 async def audit_suite(bench: Bench, suite: Suite, report: Callable[[str], None]) -> Audit:
     settings, blobs = bench.settings, bench.store.blobs
-    backend = (await choose_sandboxes(bench, is_our_own_code=suite.name in BUNDLED)).name
+    backend = (await choose_sandboxes(bench, is_our_own_code=suite.name in BUNDLED, tasks=suite.tasks)).name
     sandboxes = Sandboxes(backend, settings.for_sandboxes(), blobs, report)
     executor = LocalExecutor(Means(sandboxes, FreeLedger(), settings.retries))
     lanes = anyio.Semaphore(min(8, 2 * (await sandboxes.machine()).cpus))
@@ -37,19 +38,31 @@ async def audit_suite(bench: Bench, suite: Suite, report: Callable[[str], None])
     idle_scores: list[float] = []
     audited: list[str] = []
 
-    def cast(task: Task, harness: str) -> Casting:
-        return Casting(task=task, harness=choose_harness(harness, {}, blobs), seconds=task.timeout_seconds)
+    async def play(task: Task, harness: str) -> Episode:
+        choice = choose_harness(harness, {}, blobs)
+        episode = await executor.play(Casting(task=task, harness=choice, seconds=task.timeout_seconds))
+        if episode.failure:
+            raise TaskError(episode.failure.message)
+        return episode
+
+    async def try_baselines(task: Task) -> None:
+        if task.unsupported or (task.tests and task.needs_judge):  # Reading it has found that.
+            return
+        if task.has_checks:
+            idle = await executor.grade(task, await play(task, "noop"), None)
+            findings.extend(audit.doing_nothing(task, idle))
+            idle_scores.append(idle.automated or 0)
+        if task.solution:
+            solved = await play(task, "oracle")
+            grade = await executor.grade(task, solved, None)
+            findings.extend(audit.reference_solution(task, solved.ended_by != "finished", grade))
 
     async def try_out(task: Task) -> None:
         async with lanes:
-            if task.checks:
-                idle = await executor.grade(task, await executor.play(cast(task, "noop")), None)
-                findings.extend(audit.doing_nothing(task, idle))
-                idle_scores.append(idle.automated or 0)
-            if task.solution:
-                solved = await executor.play(cast(task, "oracle"))
-                grade = await executor.grade(task, solved, None)
-                findings.extend(audit.reference_solution(task, solved.ended_by != "finished", grade))
+            try:
+                await try_baselines(task)
+            except TaskError as error:
+                findings.append(AuditFinding(task=task.id, kind="unsupported", detail=str(error)))
 
         audited.append(task.id)
         report(f"{len(audited)} of {len(suite.tasks)} tasks audited")

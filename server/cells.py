@@ -46,6 +46,8 @@ class CellReport(Cell):
     """Every grade that the cell has had, oldest first."""
     environment: Setting | None
     saw_grading: bool
+    can_regrade: bool
+    """False without a whole episode, or if the tests needed the agent's own container."""
     findings: list[CellFinding]
     """What the heuristics of diagnose saw in this cell."""
     warnings: list[str]
@@ -93,6 +95,7 @@ async def report_on_cell(bench: Bench, cell: Cell) -> CellReport:
         grades=[_summary(*graded) for graded in grades[-MOST_GRADES_SHOWN:]],
         environment=episode.setting if episode else None,
         saw_grading=bool(episode and episode.saw_grading),
+        can_regrade=bool(episode and episode.can_be_regraded),
         findings=[finding for one in examined for finding in one.findings],
         warnings=list(episode.warnings) if episode else [],
         next=advice,

@@ -1,17 +1,22 @@
 """What a drafted run will need and cost, and what the caller should know before it starts."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from statistics import fmean
 
 from ..sandbox.apps.browser.installation import find_chromium
 from ..sandbox.apps.running import BROWSER
+from ..sandbox.containers import RUNTIME
+from ..sandbox.readiness import obstacles
+from ..sandbox.sandboxes import Sandboxes
 from ..store.cells import Precedent, load_precedents
 from ..tasks.errors import InputError, some_of
 from ..tasks.frozen import Frozen
-from ..tasks.model import Runtime
+from ..tasks.model import Runtime, Task
 from .bench import Bench
 from .models import find_judge, find_model
 from .planning import Draft
+from .readiness import readiness_warnings
 
 
 class Estimate(Frozen):
@@ -53,8 +58,10 @@ async def to_install(bench: Bench, draft: Draft) -> list[str]:
     await _check_browser(bench, draft)
 
     names = {"stock": "the stock image", "full": "the task environment"}
-    runtimes: set[Runtime] = {cell.task.runtime for cell in draft.cells}
+    tasks = {cell.task.id: cell.task for cell in draft.cells}.values()
+    runtimes: set[Runtime] = {task.runtime for task in tasks if not task.container}
     missing = [names[runtime] for runtime in runtimes if not await draft.sandboxes.has_environment(runtime)]
+    missing += await _own_images(tasks, draft.sandboxes)
 
     for choice in draft.plan.harnesses.values():
         if (toolkit := choice.toolkit(bench.store.blobs)) and not await draft.sandboxes.has_installed(
@@ -62,6 +69,21 @@ async def to_install(bench: Bench, draft: Draft) -> list[str]:
         ):
             missing.append(str(toolkit))
     return list(dict.fromkeys(missing))
+
+
+async def _own_images(tasks: Iterable[Task], sandboxes: Sandboxes) -> list[str]:
+    containers = {
+        task.id: task.container
+        for task in tasks
+        if task.container and not obstacles(task, sandboxes.settings)
+    }
+    unbuilt = [
+        name
+        for name, one in containers.items()
+        if not await sandboxes.backend.has_own_image(one, sandboxes.blobs)
+    ]
+    missing = [f"the images of {some_of(unbuilt, 5)}"] if unbuilt else []
+    return [*missing, str(RUNTIME)] if containers and not await sandboxes.has_installed(RUNTIME) else missing
 
 
 async def _check_browser(bench: Bench, draft: Draft) -> None:
@@ -79,7 +101,7 @@ def warnings(bench: Bench, draft: Draft) -> list[str]:
     plan, settings = draft.plan, bench.settings
     tasks = {cell.task.id: cell.task for cell in draft.cells}.values()
     judged = [task.id for task in tasks if task.needs_judge]
-    found: list[str] = []
+    found = readiness_warnings(tasks, settings)
 
     if judged and not plan.judge:
         found.append(
@@ -103,6 +125,14 @@ def warnings(bench: Bench, draft: Draft) -> list[str]:
     ):
         found.append(
             f"These tasks have no reference solution, so oracle's cells will be errors: {some_of(unsolved, 5)}."
+        )
+    if cramped := dict.fromkeys(
+        cell.task.id
+        for cell in draft.cells
+        if cell.task.container and cell.memory_mb > (cell.task.container.memory_mb or cell.memory_mb)
+    ):
+        found.append(
+            f"These tasks allow less memory than the harness itself tends to need: {some_of(cramped, 5)}."
         )
     if plan.concurrency > settings.max_concurrency and not settings.ray_address:
         found.append(

@@ -1,18 +1,29 @@
 """Choosing the sandbox backend. Only the user's own setting can turn isolation off for a model."""
 
+from collections.abc import Sequence
+
 from ..sandbox.errors import SandboxError
 from ..sandbox.sandboxes import Sandboxes
-from ..tasks.errors import InputError
+from ..tasks.errors import InputError, some_of
+from ..tasks.model import Task
 from .bench import Bench
 
 ISOLATING = ("docker", "bubblewrap")
 
 
-async def choose_sandboxes(bench: Bench, *, is_our_own_code: bool = False) -> Sandboxes:
+async def choose_sandboxes(
+    bench: Bench, *, is_our_own_code: bool = False, tasks: Sequence[Task] = ()
+) -> Sandboxes:
     """A backend that has just been seen to work. Raises InputError, with the fix for each one tried.
 
-    `is_our_own_code` is for a bundled suite's reference solutions and no-op. Those run anywhere, with no download.
+    `is_our_own_code` is for a bundled suite's reference solutions and no-op. Those run anywhere, with no download,
+    unless one of the `tasks` has an image of its own.
     """
+    if with_images := [task.id for task in tasks if task.container]:
+        return await _docker(
+            bench, f"These tasks have images of their own, and need Docker: {some_of(with_images, 5)}."
+        )
+
     settings = bench.settings
     is_auto = settings.sandbox == "auto"
     names = [*ISOLATING, *["local"] * is_our_own_code] if is_auto else [settings.sandbox]
@@ -32,3 +43,16 @@ async def choose_sandboxes(bench: Bench, *, is_our_own_code: bool = False) -> Sa
         "PAWBENCH_SANDBOX=local runs without any isolation." if is_auto else "Or change PAWBENCH_SANDBOX."
     )
     raise InputError("\n".join(["No sandbox works here.", *faults, way_out]))
+
+
+async def _docker(bench: Bench, why: str) -> Sandboxes:
+    settings = bench.settings
+    if settings.sandbox not in ("auto", "docker"):
+        raise InputError(f"{why} PAWBENCH_SANDBOX is {settings.sandbox}; set it to docker or auto.")
+
+    sandboxes = Sandboxes("docker", settings.for_sandboxes(), bench.store.blobs)
+    try:
+        await sandboxes.probe()
+    except SandboxError as error:
+        raise InputError(f"{why} {error}") from None
+    return sandboxes

@@ -20,6 +20,7 @@ from ..tasks.model import Suite, Task
 from .bench import Bench
 from .isolation import choose_sandboxes
 from .models import find_judge
+from .readiness import require_ready
 from .runs import launch
 
 MOST_OUTPUT_BYTES = 32 * MEGABYTE
@@ -33,6 +34,11 @@ async def submit_output(
     if task.apps:
         raise InputError(
             f"{task.id} is graded on its mail and calendar, not on an answer or files. Use start_attempt."
+        )
+
+    if task.container:
+        raise InputError(
+            f"{task.id} is graded in its own container, not on an answer or files. Use start_attempt."
         )
 
     contents = {relative_path(path): content.encode(errors="replace") for path, content in files}
@@ -53,9 +59,10 @@ async def submit_output(
 
 async def plan_for_caller(bench: Bench, suite: Suite, task: Task, kind: str, harness: str) -> Plan:
     """The plan of a run with one cell, whose agent is the caller."""
-    judge = bench.settings.judge_model if task.needs_judge else ""
+    judge = bench.settings.judge_model if task.takes_judge else ""
     if judge:
         find_judge(judge, bench.settings)
+    await require_ready([task], judge, bench.settings)
 
     return Plan.model_validate(
         {
@@ -64,7 +71,7 @@ async def plan_for_caller(bench: Bench, suite: Suite, task: Task, kind: str, har
             "suite_version": suite.version,
             "harnesses": {harness: HarnessChoice(label=harness, name=harness, version="")},
             "judge": judge,
-            "sandbox": (await choose_sandboxes(bench)).name,
+            "sandbox": (await choose_sandboxes(bench, tasks=[task])).name,
         }
     )
 

@@ -22,6 +22,7 @@ from ..tasks.sources import BUNDLED
 from .bench import Bench
 from .isolation import choose_sandboxes
 from .models import find_judge, find_model
+from .readiness import require_ready
 from .suites import find_suite, select_tasks
 
 MOST_CELLS = 100_000
@@ -93,11 +94,15 @@ async def draft_run(bench: Bench, request: RunRequest) -> Draft:
     cells = await _cells(bench, request, seeds, harnesses, repeats)
 
     judge = request.judge or inherited.judge or bench.settings.judge_model
-    if judge and any(cell.task.needs_judge for cell in cells):
+    planned = list({cell.task.id: cell.task for cell in cells}.values())
+    if judge and any(task.takes_judge for task in planned):
         find_judge(judge, bench.settings)
+    await require_ready(planned, judge, bench.settings)
 
     models = tuple(dict.fromkeys(cell.model for cell in cells if cell.model != NO_MODEL))
-    sandboxes = await choose_sandboxes(bench, is_our_own_code=suite.name in BUNDLED and not models)
+    sandboxes = await choose_sandboxes(
+        bench, is_our_own_code=suite.name in BUNDLED and not models, tasks=planned
+    )
     plan = Plan(
         slice=str(chosen),
         suite_version=suite.version,

@@ -39,6 +39,11 @@ class SubsetScore(Frozen):
     success_rate: float | None
 
 
+SHARED_VERIFIER = (
+    "These keep their grades, since their tests inspected the agent's own container, which is gone: {tasks}."
+)
+
+
 class RunSummary(Frozen):
     run_id: str
     label: str
@@ -201,29 +206,32 @@ async def regrade(bench: Bench, run_id: str, budget: Budget, judge: str, *, only
     current = {task.id: task for task in (await find_suite(bench, run.suite)).tasks}
     chosen: dict[str, Task] = {}
     outdated: set[str] = set()
+    shared: set[str] = set()
 
     for cell in await load_cells(bench.store, run.id):
         episode = await load_episode(bench.store, cell.cell_id)
         if not (episode and episode.is_gradable) or (only_ungraded and cell.status == "scored"):
             continue
+        if not episode.can_be_regraded:
+            shared.add(cell.task)
+            continue
 
         task = current.get(cell.task)
         if not task or task.hash != cell.task_hash:
             played = await load_task(bench.store, cell.task_hash)
-            if not task or (task.prompt, task.files, task.apps) != (played.prompt, played.files, played.apps):
+            if not task or task.episode_inputs != played.episode_inputs:
                 outdated.add(cell.task)
                 task = played
         chosen[cell.cell_id] = task
 
+    warnings = [SHARED_VERIFIER.format(tasks=some_of(sorted(shared), 5))] if shared else []
     if not chosen:
-        raise InputError(
-            f"{run.id} has no cell to grade again. start_run(like='{run.id}') runs its agents anew."
-        )
+        way_out = f"start_run(like='{run.id}') runs its agents anew."
+        raise InputError(" ".join([f"{run.id} has no cell to grade again.", *warnings, way_out]))
 
     judge = judge or bench.settings.judge_model or run.plan.judge
     await _restart(bench, run, budget, judge, chosen)
 
-    warnings: list[str] = []
     if outdated:
         changed = some_of(sorted(outdated))
         warnings.append(

@@ -101,7 +101,9 @@ class Settings(Frozen):
             images=self.images,
             build_network=self.build_network,
             task_network=self.task_network,
-            task_variables=self.task_variables,
+            task_variables={
+                name: self.environment[name] for name in self.task_variables if name in self.environment
+            },
             allowed_plugins=self.allowed_plugins,
             workbuddy_python=self.workbuddy_python,
             ca_bundle=self.ca_bundle,

@@ -11,7 +11,7 @@ from ..tasks.errors import InputError, unknown
 from ..tasks.files import Blobs
 from ..tasks.model import Suite, Task, find_task
 from ..tasks.slices import Slice, count_slices, read_slice
-from ..tasks.sources import BUNDLED, KNOWN_SOURCES, default_name, fetched, without_password
+from ..tasks.sources import BUNDLED, KNOWN_SOURCES, WORKBUDDY_LICENCE, default_name, fetched, without_password
 from .bench import Bench
 
 STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
@@ -47,19 +47,26 @@ async def add_suite(bench: Bench, source: str, name: str = "") -> Suite:
 
 
 def read_suite(name: str, source: str, blobs: Blobs) -> Suite:
-    from ..tasks.formats import read_tasks  # Its parsers are slow to import.
+    from ..tasks.formats import harbor, read_tasks  # Their parsers are slow to import.
 
     with fetched(source) as (folder, commit):
         tasks, problems = read_tasks(folder, blobs)
+        stated = harbor.stated_version(folder, blobs) if tasks else ""
 
-    version = commit or hashlib.sha256("".join(task.hash for task in tasks).encode()).hexdigest()[:12]
+    exact = commit or hashlib.sha256("".join(task.hash for task in tasks).encode()).hexdigest()[:12]
     return Suite(
         name=name,
         source=without_password(source),
-        version=version,
+        version=f"{stated}+{exact}" if stated else exact,
         tasks=tuple(tasks),
         problems=tuple(problems),
     )
+
+
+def licence_note(suite: Suite) -> str:
+    """For a suite whose terms the user might not expect."""
+    is_workbuddy = suite.name.startswith("workbuddy") or suite.tasks[0].labels.source.startswith("wb-bench")
+    return WORKBUDDY_LICENCE if is_workbuddy else ""
 
 
 async def suite_names(bench: Bench) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
+from .container import Container, Solution, Tests
 from .errors import InputError, some_of, unknown
 from .files import Entry, Tree
 from .frozen import Frozen
@@ -15,15 +16,15 @@ GradingType = Literal["automated", "llm_judge", "hybrid"]
 Runtime = Literal["stock", "full"]
 """`stock` is bash and Python's standard library. `full` is the task environment, built on first use."""
 
-Checker = Literal["grade", "verifier"]
-"""`grade` reads the workspace and the transcript. A `verifier` reads the apps' final state."""
+Checker = Literal["grade", "verifier", "reward"]
+"""`grade` reads the workspace and the transcript, `verifier` the apps' final state, `reward` what `tests` wrote."""
 
 APPS_COMMAND = "~/bin/apps"
 """Where an agent in a sandbox finds the apps' operations."""
 
 
 class Labels(Frozen):
-    """PawBench's five labels, and four more that suites are sliced by. An empty one is not stated."""
+    """PawBench's five labels, and more that suites are sliced by. An empty one is not stated."""
 
     scenario: str = ""
     capabilities: tuple[str, ...] = ()
@@ -36,6 +37,7 @@ class Labels(Frozen):
     subset: str = ""
     channels: tuple[str, ...] = ()
     subcategory: str = ""
+    tags: tuple[str, ...] = ()
 
 
 class Weights(Frozen):
@@ -67,6 +69,12 @@ class Task(Frozen):
     files: Tree = {}
     missing_files: tuple[str, ...] = ()
     apps: Apps | None = None
+    container: Container | None = None
+    """The task's own, which takes the place of `runtime`."""
+    user: str = ""
+    """Who the agent is in that container."""
+    unsupported: tuple[str, ...] = ()
+    """What the task needs and we lack. Such a task counts in its suite, and is never run."""
 
     # What follows would give the game away, and is kept from the agent.
     answer_keys: Tree = {}
@@ -75,7 +83,9 @@ class Task(Frozen):
     rubric: str = ""
     checker: Checker = "grade"
     checks: str = ""
+    tests: Tests | None = None
     solution: str = ""
+    solution_folder: Solution | None = None
     weights: Weights = Weights()
 
     @cached_property
@@ -85,22 +95,61 @@ class Task(Frozen):
         return hashlib.sha256(content.encode()).hexdigest()
 
     @property
+    def episode_inputs(self) -> tuple[object, ...]:
+        """What shapes an episode. A version that differs only in the rest can grade this one's episodes."""
+        carried_over = self.tests and (self.has_shared_verifier, self.tests.artifacts, self.tests.hooks)
+        return self.prompt, self.files, self.apps, self.container, self.user, carried_over
+
+    @property
     def checks_call_a_model(self) -> bool:
+        if self.tests:
+            return bool(self.tests.plugin and self.tests.plugin.needs_judge)
         return "JUDGE_BASE_URL" in self.checks
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.checks or self.tests)
+
+    @property
+    def has_shared_verifier(self) -> bool:
+        """Its tests inspect the agent's own container, so they cannot be run again later."""
+        return bool(self.tests and not self.tests.container)
+
+    @property
+    def instrument(self) -> str:
+        """What grades it, in a few words."""
+        if self.tests:
+            return "WorkBuddy composite verifier" if self.tests.plugin else "test.sh"
+        return {"automated": "checks", "llm_judge": "judge", "hybrid": "checks and judge"}[
+            self.labels.grading
+        ]
 
     @property
     def needs_judge(self) -> bool:
         return self.labels.grading != "automated" or self.checks_call_a_model
 
     @property
+    def takes_judge(self) -> bool:
+        """A plug-in is offered the judge even if it can do without."""
+        return self.needs_judge or bool(self.tests and self.tests.plugin)
+
+    @property
+    def why_unsupported(self) -> str:
+        return (
+            f"It needs what pawbench-mcp lacks: {', '.join(self.unsupported)}. It is listed, and never run."
+        )
+
+    @property
     def warnings(self) -> list[str]:
+        if self.unsupported:
+            return [self.why_unsupported]
         if not self.missing_files:
             return []
         return [f"The suite lacks files that this task declares: {some_of(self.missing_files, 5)}."]
 
 
 class Problem(Frozen):
-    """Why a file did not become a task."""
+    """Why a file did not become a task, or why its task cannot be run."""
 
     file: str
     line: int | None = None

@@ -1,4 +1,4 @@
-"""Where suites come from: a folder, an archive, a git URL, or a name that stands for one of those."""
+"""Where suites come from: a folder, an archive or its URL, a git URL, or a name that stands for one of those."""
 
 import os
 import re
@@ -10,12 +10,25 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .archives import unpack
+from .downloads import download, is_archive_url
 from .errors import InputError
+
+_WORKBUDDY = "https://huggingface.co/datasets/tencent/workbuddy-bench"
+_WORKBUDDY_ARCHIVES = {"code": "code", "web": "web", "office": "office", "security": "sec"}
 
 KNOWN_SOURCES = {
     "pawbench": "https://github.com/agentscope-ai/PawBench.git#0f794a8bb6c27aa9ee4091b2691fa30e4ed9cc8f",
     "pa-bench": "https://github.com/vibrantlabsai/PA-Bench.git#e78f649021585e8478df669e1804758a72569249",
+    **{
+        f"workbuddy-{subset}": f"{_WORKBUDDY}/resolve/main/wb-bench-{archive}-v1.0.tar.gz"
+        for subset, archive in _WORKBUDDY_ARCHIVES.items()
+    },
 }
+
+WORKBUDDY_LICENCE = (
+    "WorkBuddy Bench is Tencent's, under its own licence, which says that it is not intended for use within the "
+    f"European Union. Read it first: https://github.com/Tencent/workbuddy-bench/blob/main/LICENSE and {_WORKBUDDY}"
+)
 
 BUNDLED = {folder.name: folder for folder in sorted((Path(__file__).parent / "bundled").iterdir())}
 
@@ -48,7 +61,11 @@ def fetched(source: str) -> Generator[tuple[Path, str]]:
 
     with tempfile.TemporaryDirectory(prefix="pawbench-suite-") as temporary:
         folder = Path(temporary).resolve()
-        if is_git_url(source):
+        if is_archive_url(source):
+            with tempfile.TemporaryDirectory(prefix="pawbench-download-") as downloads:
+                unpack(download(source, Path(downloads)), folder)
+            yield _below_wrapper(folder), ""
+        elif is_git_url(source):
             yield folder, _clone(source, folder)
         elif path.is_file():
             unpack(path, folder)

@@ -9,6 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from pydantic import Field
+
+from ...tasks.container import Container, Healthcheck
+from ...tasks.files import Blobs
 from ...tasks.frozen import Frozen
 from ...tasks.limits import MEGABYTE
 from ...tasks.model import Runtime
@@ -32,7 +36,7 @@ class SandboxSettings(Frozen):
     """The image to use in place of each one that a task names."""
     build_network: str = ""
     task_network: str = ""
-    task_variables: tuple[str, ...] = ()
+    task_variables: dict[str, str] = Field(default={}, repr=False)
     """The variables of this host that a task may read."""
     allowed_plugins: tuple[str, ...] = ()
     workbuddy_python: str = ""
@@ -56,6 +60,18 @@ class Machine(Frozen):
 
 
 @dataclass(frozen=True)
+class OwnImage:
+    """An image that a task brought, and how it says that it is to be run."""
+
+    id: str
+    workdir: str
+    user: str
+    env: dict[str, str]
+    entrypoint: tuple[str, ...]
+    healthcheck: Healthcheck | None
+
+
+@dataclass(frozen=True)
 class Launch:
     image: str
     network: bool
@@ -64,6 +80,9 @@ class Launch:
     """Mount points by toolkit key."""
     installing: bool = False
     """The toolkits are writable, and the network is the one for builds."""
+    own: Places | None = None
+    """Where things are, if the image is a task's own."""
+    env: Mapping[str, str] = field(default_factory=dict[str, str])
 
 
 @dataclass(frozen=True)
@@ -89,6 +108,12 @@ class Backend(Protocol):
 
     async def image(self, runtime: Runtime, progress: Progress) -> str:
         """The exact identity of the file system that sandboxes start from."""
+        ...
+
+    async def has_own_image(self, container: Container, blobs: Blobs) -> bool: ...
+
+    async def own_image(self, container: Container, blobs: Blobs, progress: Progress) -> OwnImage:
+        """Raises BuildError if the fault is this image's alone."""
         ...
 
     def toolkit_for(self, runtime: Runtime) -> Toolkit | None:

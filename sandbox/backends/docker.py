@@ -19,12 +19,16 @@ from docker.errors import DockerException, NotFound
 from docker.types import LogConfig, Mount
 from docker.utils import socket as attach_stream
 
+from ...tasks.container import Container
+from ...tasks.files import Blobs
 from ...tasks.limits import MEGABYTE
 from ...tasks.model import Runtime
 from ..errors import SandboxError
 from ..link import PYTHON_ARGUMENTS
+from ..sandbox import Places
 from ..toolkit import Toolkit
-from .base import IsLive, Launch, Launched, Machine, Progress, SandboxSettings, conda_platform
+from .base import IsLive, Launch, Launched, Machine, OwnImage, Progress, SandboxSettings, conda_platform
+from .docker_builds import OwnImages
 from .docker_images import Images
 
 FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running engine."
@@ -117,6 +121,14 @@ class Docker:
     async def image(self, runtime: Runtime, progress: Progress) -> str:
         return await _call(lambda: Images(self._api, self._settings).provide(runtime, progress), abandon=True)
 
+    async def has_own_image(self, container: Container, blobs: Blobs) -> bool:
+        return await _call(lambda: OwnImages(self._api, self._settings, blobs, lambda _: None).has(container))
+
+    async def own_image(self, container: Container, blobs: Blobs, progress: Progress) -> OwnImage:
+        return await _call(
+            lambda: OwnImages(self._api, self._settings, blobs, progress).provide(container), abandon=True
+        )
+
     def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
         return None
 
@@ -134,7 +146,7 @@ class Docker:
     async def launch(self, launch: Launch) -> AsyncGenerator[Launched]:
         container, wire = await _call(self._start, launch)
         try:
-            yield Launched(wire)
+            yield Launched(wire, launch.own or Places())
         finally:
             wire.hang_up()
             self._removals.submit(self._remove, container).add_done_callback(lambda _: wire.close())
@@ -150,15 +162,16 @@ class Docker:
                 await _call(self._remove, container["Id"])
 
     def _start(self, launch: Launch) -> tuple[str, AttachWire]:
-        network = (launch.installing and self._settings.build_network) or "default"
+        network = self._settings.build_network if launch.installing else self._settings.task_network
         host_config = self._api.create_host_config(
             auto_remove=True,
-            network_mode=network if launch.network else "none",
+            network_mode=(network or "default") if launch.network else "none",
             mem_limit=launch.limits.memory_mb * MEGABYTE,
             memswap_limit=launch.limits.memory_mb * MEGABYTE,
+            nano_cpus=launch.limits.cpus and round(launch.limits.cpus * 1e9),
             pids_limit=launch.limits.processes,
             shm_size=512 * MEGABYTE,
-            security_opt=["no-new-privileges"],
+            security_opt=[] if launch.own else ["no-new-privileges"],  # A task's image may rely on sudo.
             log_config=LogConfig(type="none"),
             mounts=[
                 Mount(mount_point, _volume(key), read_only=not launch.installing, no_copy=True)
@@ -167,7 +180,8 @@ class Docker:
         )
         container = self._api.create_container(
             launch.image,
-            entrypoint=["python3", *PYTHON_ARGUMENTS],
+            entrypoint=[(launch.own or Places()).python, *PYTHON_ARGUMENTS],
+            healthcheck={"test": ["NONE"]},
             command=[],
             user="0",
             hostname="localhost",

@@ -1,10 +1,14 @@
-"""The images that containers start from: the user's own, the stock one, or the task environment built on that."""
+"""Pulling and building images, and the two that we provide: the stock one, and the task environment built on it."""
 
 import hashlib
 import io
+import socket
 import tarfile
+import threading
 from collections import deque
-from typing import Any
+from collections.abc import Generator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import IO, Any
 
 from docker.errors import APIError, ImageNotFound
 
@@ -12,6 +16,20 @@ from ...tasks.model import Runtime
 from ..environment import DOCKERFILE, REQUIREMENTS, download_settings
 from ..errors import SandboxError
 from .base import Progress, SandboxSettings
+
+LOG_PIECES = 20_000
+
+_WITHOUT_A_REGISTRY = (
+    "Set PAWBENCH_BASE_IMAGE or PAWBENCH_IMAGE to an image that you have, or PAWBENCH_SANDBOX=bubblewrap."
+)
+
+
+class ImageUnavailableError(SandboxError):
+    """The engine works, but this pull or build failed."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
 
 
 class Images:
@@ -22,26 +40,122 @@ class Images:
         self._settings = settings
 
     def has(self, runtime: Runtime) -> bool:
-        return self._id(self._name(runtime)) is not None
+        return self.id_of(self._name(runtime)) is not None
 
     def provide(self, runtime: Runtime, progress: Progress) -> str:
         """The image's id, after pulling or building it if need be."""
         name = self._name(runtime)
-        if found := self._id(name):
+        if found := self.id_of(name):
             return found
-
         if name in (self._settings.image, self._settings.base_image):
-            self._pull(name, progress)
-        else:
-            from filelock import FileLock  # Slow to import, and seldom needed.
+            return self.pull(name, progress, _WITHOUT_A_REGISTRY)
 
-            self._settings.cache.mkdir(parents=True, exist_ok=True)
-            progress("Waiting for another process to build the task environment")
-            with FileLock(self._settings.cache / "task-image.lock"):
-                if not self._id(name):
-                    self.provide("stock", progress)
-                    self._build(name, progress)
+        with self.lock("task-environment", progress):
+            if not self.id_of(name):
+                self.provide("stock", progress)
+                self._build_task_environment(name, progress)
         return self._api.inspect_image(name)["Id"]
+
+    def id_of(self, name: str) -> str | None:
+        try:
+            return self._api.inspect_image(name)["Id"]
+        except ImageNotFound:
+            return None
+        except APIError as error:
+            if error.is_client_error():  # No image could have such a name.
+                return None
+            raise
+
+    def lock(self, name: str, progress: Progress) -> AbstractContextManager[object]:
+        from filelock import FileLock  # Slow to import, and seldom needed.
+
+        folder = self._settings.cache / "locks"
+        folder.mkdir(parents=True, exist_ok=True)
+        progress("Waiting for another build")
+        return FileLock(folder / name)
+
+    def pull(self, name: str, progress: Progress, way_out: str) -> str:
+        progress(f"Pulling {name}")
+        try:
+            for event in self._api.pull(name, stream=True, decode=True):
+                if "error" in event:
+                    raise APIError(event["error"])
+                progress(f"Pulling {name}: {event.get('status', '')} {event.get('progress', '')}")
+        except APIError as error:
+            raise ImageUnavailableError(
+                f"Docker could not pull {name}: {error.explanation or error}. {way_out}"
+            ) from error
+        return self._api.inspect_image(name)["Id"]
+
+    def build(
+        self,
+        what: str,
+        context: IO[bytes],
+        progress: Progress,
+        seconds: float | None = None,
+        **options: object,
+    ) -> None:
+        log = deque[str](maxlen=LOG_PIECES)
+        fault = ""
+
+        with self._cut_after(seconds) as is_cut:
+            try:
+                network = self._settings.build_network or None
+                for event in self._api.build(
+                    fileobj=context,
+                    custom_context=True,
+                    network_mode=network,
+                    forcerm=True,
+                    decode=True,
+                    **options,
+                ):
+                    log.append(event.get("stream", ""))
+                    fault = event.get("error", fault)
+                    if line := log[-1].strip():
+                        progress(f"{what} is being built: {line.splitlines()[-1]}")
+            except APIError as error:
+                fault = str(error.explanation or error)
+            except Exception:
+                if not is_cut.is_set():
+                    raise
+
+        if is_cut.is_set():
+            fault = f"It took longer than its build_timeout_sec of {seconds:g} s"
+        if fault:
+            text = "".join(log)
+            raise ImageUnavailableError(
+                f"{what} did not build. {fault[-500:]}. Behind a mirror or proxy, set PAWBENCH_BUILD_NETWORK and "
+                f"PAWBENCH_CA_BUNDLE. The log ends:\n{text.strip()[-1500:]}",
+                f"{text}{fault}\n",
+            )
+
+    @contextmanager
+    def _cut_after(self, seconds: float | None) -> Generator[threading.Event]:
+        """Hanging up is the only way to stop a build, and the SDK shows its connection only to a hook."""
+        is_cut, builder = threading.Event(), threading.get_ident()
+        responses: list[Any] = []
+
+        def note(response: Any, **_: object) -> None:
+            if threading.get_ident() == builder:
+                responses.append(response)
+
+        def cut() -> None:
+            is_cut.set()
+            for response in responses:
+                with suppress(OSError, ValueError, AttributeError):
+                    socket.fromfd(response.raw.fileno(), socket.AF_UNIX, socket.SOCK_STREAM).shutdown(
+                        socket.SHUT_RDWR
+                    )
+
+        timer = threading.Timer(seconds or threading.TIMEOUT_MAX, cut)
+        timer.daemon = True
+        self._api.hooks["response"].append(note)
+        timer.start()
+        try:
+            yield is_cut
+        finally:
+            timer.cancel()
+            self._api.hooks["response"].remove(note)
 
     def _name(self, runtime: Runtime) -> str:
         if self._settings.image or runtime == "stock":
@@ -50,56 +164,17 @@ class Images:
         recipe = self._settings.base_image + DOCKERFILE + REQUIREMENTS
         return f"pawbench-tasks:{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
-    def _id(self, name: str) -> str | None:
-        try:
-            return self._api.inspect_image(name)["Id"]
-        except ImageNotFound:
-            return None
-
-    def _pull(self, name: str, progress: Progress) -> None:
-        progress(f"Pulling {name}")
-        try:
-            for event in self._api.pull(name, stream=True, decode=True):
-                if "error" in event:
-                    raise APIError(event["error"])
-                progress(f"Pulling {name}: {event.get('status', '')} {event.get('progress', '')}")
-        except APIError as error:
-            raise SandboxError(
-                f"Docker could not pull {name}: {error.explanation or error}. "
-                "Set PAWBENCH_BASE_IMAGE or PAWBENCH_IMAGE to an image that you have, or PAWBENCH_SANDBOX=bubblewrap."
-            ) from error
-
-    def _build(self, name: str, progress: Progress) -> None:
-        ca_bundle = self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b""
+    def _build_task_environment(self, name: str, progress: Progress) -> None:
         files = {
             "Dockerfile": DOCKERFILE.encode(),
             "requirements.txt": REQUIREMENTS.encode(),
-            "extra-ca.crt": ca_bundle,
+            "extra-ca.crt": self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b"",
         }
-        events = self._api.build(
-            fileobj=_build_context(files),
-            custom_context=True,
-            tag=name,
-            buildargs={"BASE": self._settings.base_image, **download_settings()},
-            network_mode=self._settings.build_network or None,
-            forcerm=True,
-            decode=True,
-        )
-
-        log = deque[str](maxlen=15)
-        for event in events:
-            if line := event.get("stream", "").strip():
-                log.append(line)
-                progress(f"Building the task environment: {line.splitlines()[-1]}")
-            if "error" in event:
-                raise SandboxError(
-                    "The task environment did not build. Behind a mirror or proxy, set PAWBENCH_BUILD_NETWORK and "
-                    "PAWBENCH_CA_BUNDLE; or set PAWBENCH_IMAGE to a ready image. The log ends:\n"
-                    + "\n".join(log)
-                )
+        arguments = {"BASE": self._settings.base_image, **download_settings()}
+        self.build("The task environment", tarball_of(files), progress, tag=name, buildargs=arguments)
 
 
-def _build_context(files: dict[str, bytes]) -> io.BytesIO:
+def tarball_of(files: dict[str, bytes]) -> io.BytesIO:
     context = io.BytesIO()
     with tarfile.open(fileobj=context, mode="w") as archive:
         for name, content in files.items():

@@ -10,9 +10,12 @@ import anyio
 from anyio import to_thread
 from anyio.abc import Process
 
+from ...tasks.container import Container
+from ...tasks.files import Blobs
 from ...tasks.model import Runtime
+from ..errors import SandboxError
 from ..link import CHUNK
-from .base import IsLive, Progress, SandboxSettings
+from .base import IsLive, OwnImage, Progress, SandboxSettings
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
@@ -64,6 +67,12 @@ class OnHost:
 
     async def image(self, runtime: Runtime, progress: Progress) -> str:
         return f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
+
+    async def has_own_image(self, container: Container, blobs: Blobs) -> bool:
+        return False
+
+    async def own_image(self, container: Container, blobs: Blobs, progress: Progress) -> OwnImage:
+        raise SandboxError("A task with an image of its own needs Docker.", stops_run=True)
 
     def toolkit_folder(self, key: str) -> Path:
         return self.settings.cache / "toolkits" / key

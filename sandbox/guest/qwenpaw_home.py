@@ -1,4 +1,4 @@
-"""QwenPaw's folders. `init PREFIX` makes them once, at install; `copy PREFIX [skills]` fits a copy to one cell."""
+"""QwenPaw's folders. `init PREFIX` makes them once, at install; `copy PREFIX SKILLS` fits a copy to one cell."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def init(prefix: Path) -> None:
     subprocess.run([prefix / "bin/qwenpaw", "init", "--defaults", "--accept-security"], env=env, check=True)
 
 
-def copy(prefix: Path, with_skills: bool) -> None:
+def copy(prefix: Path, skills: str) -> None:
     initialised, working = prefix / "initialised", Path(os.environ["QWENPAW_WORKING_DIR"])
     shutil.copytree(initialised, working, symlinks=True)
     sees_images = json.loads(os.environ["QWENPAW_MODEL_INFO_JSON"])["supports_image"]
@@ -61,9 +61,9 @@ def copy(prefix: Path, with_skills: bool) -> None:
     )
     (working / AGENT / "BOOTSTRAP.md").unlink(missing_ok=True)
 
-    if with_skills:
+    if skills:
         manifest = moved(f"{AGENT}/skill.json")
-        for skill in (file.parent for file in Path("skills").glob("*/SKILL.md")):
+        for skill in (file.parent for file in Path(skills).glob("*/SKILL.md")):
             shutil.copytree(skill, working / AGENT / "skills" / skill.name, dirs_exist_ok=True)
             manifest["skills"][skill.name] = {"enabled": True, "channels": ["all"]}
         save(working / AGENT / "skill.json", manifest)
@@ -73,4 +73,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "init":
         init(Path(sys.argv[2]))
     else:
-        copy(Path(sys.argv[2]), with_skills="skills" in sys.argv[3:])
+        copy(Path(sys.argv[2]), skills=sys.argv[3])

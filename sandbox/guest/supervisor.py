@@ -89,8 +89,14 @@ class Children:
 
     def start(self, request: dict[str, Any]) -> tuple[subprocess.Popen[bytes], int]:
         """The process, and a descriptor that becomes readable when it has exited."""
+        account = request["account"]
+        ids: Any = (
+            {"user": account["uid"], "group": account["gid"], "extra_groups": account["groups"]}
+            if account
+            else {}
+        )
         with self.lock:
-            process = subprocess.Popen(
+            process: Any = subprocess.Popen(
                 request["command"],
                 cwd=request["cwd"],
                 env={**os.environ, **request["env"]},
@@ -98,6 +104,7 @@ class Children:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT if request["merge"] else subprocess.PIPE,
                 start_new_session=True,
+                **ids,
             )
             exited, notify = os.pipe()
             self.waiting[process.pid] = process, notify
@@ -179,9 +186,9 @@ def run(channel: Channel, request: dict[str, Any]) -> None:
     channel.on_close = kill
     if channel.closed:
         kill()
-    with suppress(
-        RuntimeError
-    ):  # At the process limit the command gets no input, but its exit is still reported.
+
+    # At the process limit the command gets no input, but its exit is still reported.
+    with suppress(RuntimeError):
         in_thread(feed, channel, process.stdin)
 
     pipes = [(process.stdout, DATA), (process.stderr, STDERR)]
@@ -222,12 +229,16 @@ def feed(channel: Channel, pipe: Any) -> None:
 def unpack(channel: Channel, request: dict[str, Any]) -> None:
     import tarfile
 
+    def owned(member: tarfile.TarInfo, _folder: str) -> tarfile.TarInfo:
+        """The host made the archive, links and modes included, so nothing is filtered out."""
+        if request["account"]:
+            member.uid, member.gid = request["account"]["uid"], request["account"]["gid"]
+        return member
+
     os.makedirs(request["folder"], exist_ok=True)
     stream: Any = channel
     with tarfile.open(fileobj=stream, mode="r|") as archive:
-        archive.extraction_filter = lambda member, _folder: (
-            member
-        )  # The host made it, links and modes included.
+        archive.extraction_filter = owned
         archive.extractall(request["folder"])
     channel.finish()
 
@@ -345,7 +356,8 @@ def configure(channel: Channel, request: dict[str, Any]) -> None:
 
     for folder in request["folders"]:
         os.makedirs(folder, exist_ok=True)
-    os.environ.update(request["env"], PATH=request["path"] + os.environ["PATH"])
+    os.environ.update(request["env"])
+    os.environ["PATH"] = request["path"] + os.environ["PATH"]
     temporary_folders.extend(request["remove_at_exit"])
     if request["watch"] and os.getpid() == 1:
         in_thread(watch, *request["watch"])
@@ -366,9 +378,8 @@ def answer(channel: Channel, request: dict[str, Any]) -> None:
 
 
 def shut_down(*_signal: object) -> None:
-    os.dup2(
-        os.open(os.devnull, os.O_WRONLY), 1
-    )  # The host must not take what follows for commands that failed.
+    # The host must not take what follows for commands that failed.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     children.stop_all()
     for folder in temporary_folders:
         subprocess.call(["sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', folder])
@@ -405,13 +416,11 @@ children = Children()
 if __name__ == "__main__":
     if sys.platform == "linux":
         libc = ctypes.CDLL(None)
-        libc.prctl(
-            PR_SET_DUMPABLE, 0, 0, 0, 0
-        )  # Keeps the agent away from this process's memory and streams.
+        libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # Keeps the agent from our memory and streams.
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    signal.signal(
-        signal.SIGINT, signal.SIG_DFL
-    )  # A first process is deaf to signals that it does not handle.
+
+    # A first process is deaf to signals that it does not handle.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGALRM, shut_down)
     try:
         serve()

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ...tasks.files import Tree
 from ...tasks.model import Task
 from ..apps.running import RunningApps
 from ..concurrency import background
@@ -40,6 +41,9 @@ class Assignment:
     task: Task
     sandbox: Sandbox
     recorder: Recorder
+    staged: Tree = field(default_factory=Tree)
+    """The workspace as the agent finds it."""
+    task_variables: Mapping[str, str] = field(default_factory=dict[str, str], repr=False)
     line: Line | None = None
     variants: tuple[str, ...] = ()
     prefix: str = ""
@@ -59,6 +63,29 @@ class Assignment:
     def endpoint(self) -> Endpoint:
         assert self.line
         return self.line.endpoint
+
+    @property
+    def skills(self) -> str:
+        """The folder of skills that the harness is to be told of. Empty if there is none."""
+        container = self.task.container
+        if container and container.skills_dir:
+            return container.skills_dir
+        if "skills" not in self.variants:
+            return ""
+        is_in_workspace = not container or "skills" in self.staged
+        return (
+            f"{self.sandbox.workspace}/skills" if is_in_workspace else f"{self.sandbox.home}/.agents/skills"
+        )
+
+    def python_program(self, name: str) -> list[str]:
+        """The command for one of the toolkit's scripts, deaf to the PYTHONPATH and user packages of a task's image."""
+        return [f"{self.prefix}/bin/python", "-I", f"{self.prefix}/bin/{name}"]
+
+    async def copy_skills(self, folder: str) -> None:
+        """For a harness that looks only in a folder of its own, under the sandbox's home."""
+        if self.skills:
+            copy = 'mkdir -p ~/"$1" && cp -RLn "$0"/. ~/"$1"'
+            await self.sandbox.run(["bash", "-c", copy, self.skills, folder])
 
     async def configure(self, path: str, settings: object) -> None:
         """Write a JSON file, which is also YAML, into the sandbox's home folder."""

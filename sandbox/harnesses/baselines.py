@@ -1,25 +1,49 @@
 """The two harnesses that need no model. They give a suite its ceiling and its floor."""
 
+from ...tasks.container import Solution
+from ...tasks.model import Checker
+from ...tasks.variables import fill_all
 from ..errors import TaskError
+from ..sandbox import Completed
 from ..trace.model import Step, ToolCall
 from .base import Assignment, Ending, Harness
+
+_PLACES: dict[Checker, str] = {
+    "grade": "a '## Reference Solution' section",
+    "verifier": "a solution.sh to its folder",
+    "reward": "solution/solve.sh",
+}
 
 
 async def solve(assignment: Assignment) -> Ending:
     """Run the reference solution. What it prints is the answer."""
-    solution = assignment.task.solution
-    if not solution:
-        remedy = (
-            "a solution.sh to its folder" if assignment.task.apps else "a '## Reference Solution' section"
-        )
-        raise TaskError(f"The task has no reference solution. Add {remedy}.")
+    task = assignment.task
+    if not (solution := task.solution):
+        raise TaskError(f"The task has no reference solution. Add {_PLACES[task.checker]}.")
 
     call = ToolCall(id="solution", name="shell", arguments={"command": solution})
     assignment.recorder.add(Step(role="assistant", tool_calls=(call,)))
-    result = await assignment.sandbox.run(solution)
+    if folder := task.solution_folder:
+        result = await _run_folder(folder, assignment)
+    else:
+        result = await assignment.sandbox.run(solution)
     assignment.recorder.add(Step(role="tool", call_id=call.id, text=result.text))
     assignment.recorder.add(Step(role="assistant", text=result.stdout.decode(errors="replace").strip()))
     return "harness_crash" if result.exit_code else "finished"
+
+
+async def _run_folder(solution: Solution, assignment: Assignment) -> Completed:
+    try:
+        env = fill_all(solution.env, assignment.task_variables)
+    except KeyError as missing:
+        raise TaskError(
+            f"The solution needs the variable {missing}. Set it, and list it in PAWBENCH_TASK_VARIABLES."
+        ) from None
+
+    await assignment.sandbox.put(solution.files, "/solution")
+    return await assignment.sandbox.run(
+        "/solution/solve.sh", env={"DEBIAN_FRONTEND": "noninteractive", **env}
+    )
 
 
 async def do_nothing(assignment: Assignment) -> Ending:

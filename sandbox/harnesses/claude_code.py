@@ -6,8 +6,7 @@ from .packages import Package
 
 async def play(assignment: Assignment) -> Ending:
     sandbox, endpoint = assignment.sandbox, assignment.endpoint
-    if "skills" in assignment.variants:
-        await sandbox.run('mkdir -p ~/.claude && ln -s "$PWD/skills" ~/.claude/skills')
+    await assignment.copy_skills(".claude/skills")
 
     command = [
         f"{assignment.prefix}/bin/claude",

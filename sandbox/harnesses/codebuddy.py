@@ -20,8 +20,7 @@ async def play(assignment: Assignment) -> Ending:
     await assignment.configure(
         ".codebuddy/models.json", {"models": [model], "availableModels": [endpoint.model]}
     )
-    if "skills" in assignment.variants:
-        await assignment.sandbox.run('ln -s "$PWD/skills" ~/.codebuddy/skills')
+    await assignment.copy_skills(".codebuddy/skills")
 
     command = [
         *(f"{assignment.prefix}/bin/node", f"{assignment.prefix}/bin/cbc"),

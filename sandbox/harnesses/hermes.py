@@ -22,11 +22,11 @@ async def play(assignment: Assignment) -> Ending:
         "model_catalog": {"enabled": False},
         "auxiliary": {"title_generation": {"enabled": False}},
     }
-    if "skills" in assignment.variants:
-        settings["skills"] = {"external_dirs": [f"{sandbox.workspace}/skills"]}
+    if assignment.skills:
+        settings["skills"] = {"external_dirs": [assignment.skills]}
     await assignment.configure(".hermes/config.yaml", settings)
 
-    command = [f"{assignment.prefix}/bin/hermes", f"--oneshot={assignment.task.prompt}"]
+    command = [*assignment.python_program("hermes"), f"--oneshot={assignment.task.prompt}"]
     return await assignment.launch(command, {"HERMES_HOME": f"{sandbox.home}/.hermes"})
 
 

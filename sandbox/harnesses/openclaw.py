@@ -21,7 +21,7 @@ ENV = dict.fromkeys(
 async def play(assignment: Assignment) -> Ending:
     sandbox = assignment.sandbox
     openclaw = [f"{assignment.prefix}/bin/node", f"{assignment.prefix}/bin/openclaw"]
-    prompt_file = f"{sandbox.home}/prompt.md"
+    prompt_file = f"{sandbox.home}/.openclaw/prompt.md"
     await assignment.configure(".openclaw/openclaw.json", settings(assignment))
     await sandbox.write(prompt_file, assignment.task.prompt)
 
@@ -72,6 +72,7 @@ def settings(assignment: Assignment) -> dict[str, object]:
     )
     return {
         **({"mcp": {"servers": servers}} if servers else {}),
+        **({"skills": {"load": {"extraDirs": [assignment.skills]}}} if assignment.skills else {}),
         "models": {"catalogRefresh": {"enabled": False}, "providers": {"bench": provider}},
         "agents": {"defaults": agent},
         "gateway": {

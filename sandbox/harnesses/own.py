@@ -49,14 +49,16 @@ def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
 
 async def _play(settings: HarnessSettings, files: Tree, assignment: Assignment) -> Ending:
     sandbox, endpoint, prompt = assignment.sandbox, assignment.endpoint, assignment.task.prompt
+    desk = sandbox.scratch if sandbox.home == sandbox.workspace else sandbox.home
     env = {
         "OPENAI_BASE_URL": endpoint.url,
         "OPENAI_API_KEY": endpoint.token,
         "ANTHROPIC_BASE_URL": endpoint.origin,
         "ANTHROPIC_API_KEY": endpoint.token,
         "MODEL": endpoint.model,
-        "PROMPT_FILE": f"{sandbox.home}/prompt.md",
-        "HARNESS_FILES": f"{sandbox.home}/harness",
+        "PROMPT_FILE": f"{desk}/prompt.md",
+        "HARNESS_FILES": f"{desk}/harness",
+        "SKILLS_DIR": assignment.skills,
         "PREFIX": assignment.prefix,
     }
     await sandbox.write(env["PROMPT_FILE"], prompt)

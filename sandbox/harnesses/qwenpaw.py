@@ -28,14 +28,20 @@ async def play(assignment: Assignment) -> Ending:
 
     prefix = assignment.prefix
     copied = await sandbox.run(
-        [f"{prefix}/bin/python", "-Ic", HOME_SCRIPT, "copy", prefix, *assignment.variants], env=env
+        [f"{prefix}/bin/python", "-Ic", HOME_SCRIPT, "copy", prefix, assignment.skills], env=env
     )
     if copied.exit_code:
         raise SandboxError(
             f"QwenPaw could not be configured. The adapter needs version 2. {copied.text[-1000:]}"
         )
 
-    command = [f"{prefix}/bin/qwenpaw", "acp", "--runtime-provider", "openai-env", "--local-diagnostics"]
+    command = [
+        *assignment.python_program("qwenpaw"),
+        "acp",
+        "--runtime-provider",
+        "openai-env",
+        "--local-diagnostics",
+    ]
     return await converse(assignment, command, env)
 
 
@@ -46,7 +52,7 @@ QWENPAW = Harness(
         "pypi",
         "qwenpaw",
         "2.2.2.post1",
-        after=('python home.py init "$PREFIX"',),
+        after=('python home.py init "$PREFIX"', 'chmod -R a+rX "$PREFIX/initialised"'),
         texts={"home.py": HOME_SCRIPT},
     ),
     variants={"skills": "Is given the workspace's skills."},

@@ -7,6 +7,7 @@ from anyio import to_thread
 
 from ...sandbox.harnesses.choice import choose_harness
 from ...sandbox.sandboxes import Sandboxes
+from ...tasks.sources import KNOWN_SOURCES
 from .. import audits, suites
 from ..bench import Bench
 from ..isolation import choose_sandboxes
@@ -52,14 +53,18 @@ def doctor() -> None:
 
 @suite_commands.command("add")
 def add_suite(
-    source: Annotated[str, typer.Argument(help="'pawbench', 'pa-bench', a folder, an archive or a git URL.")],
+    source: Annotated[
+        str, typer.Argument(help=f"{', '.join(KNOWN_SOURCES)}, a folder, an archive or a URL.")
+    ],
     name: str = "",
 ) -> None:
     """Copy a suite into the store."""
     suite = with_bench(lambda bench: suites.add_suite(bench, source, name))
     say(f"Added {suite.name}: {len(suite.tasks)} tasks.")
     for problem in suite.problems:
-        say(f"Left out {problem}")
+        say(str(problem) if problem.kind == "unsupported" else f"Left out {problem}")
+    if licence := suites.licence_note(suite):
+        say(licence)
 
 
 @suite_commands.command("audit")

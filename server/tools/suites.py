@@ -36,6 +36,7 @@ class SuiteAdded(Frozen):
     task_count: int | None = None
     problems: list[Problem] = []
     problem_count: int = 0
+    licence: str = ""
     next: str
 
 
@@ -88,6 +89,7 @@ async def add_suite(
         task_count=len(job.result.tasks),
         problems=paginate(job.result.problems, None, "")[0],
         problem_count=len(job.result.problems),
+        licence=suites.licence_note(job.result),
         next="list_slices shows what it covers, audit_suite checks it, and start_run runs it.",
     )
 

@@ -45,6 +45,7 @@ class TaskSummary(Frozen):
     grading: str
     category: str
     subset: str
+    tags: tuple[str, ...]
 
     @staticmethod
     def of(task: Task) -> "TaskSummary":
@@ -65,6 +66,7 @@ class TaskDetail(TaskSummary):
     suite: str
     hash: str
     timeout_seconds: float
+    instrument: str
     prompt: str
     files: list[str]
     file_count: int
@@ -102,6 +104,7 @@ def task_detail(suite: str, task: Task, include_grading: bool = False, offset: i
             "suite": suite,
             "hash": task.hash,
             "timeout_seconds": task.timeout_seconds,
+            "instrument": task.instrument,
             "warnings": task.warnings,
         }
         | {"files": paginate(files, None, "")[0], "file_count": len(files), **secrets}
@@ -128,7 +131,7 @@ async def list_tasks(
     call: Call,
     suite: SuiteName = "",
     slice: SliceText = "",
-    query: Annotated[str, Field(description="Text to find in the id, name or prompt")] = "",
+    query: Annotated[str, Field(description="Text to find in the id, name, tags or prompt")] = "",
     limit: Limit = None,
     cursor: str = "",
 ) -> Tasks:
@@ -136,7 +139,9 @@ async def list_tasks(
     found = await find_suite(bench_of(call), suite)
     chosen, selected = select_tasks(found, slice)
     matching = [
-        task for task in selected if query.casefold() in f"{task.stem} {task.name} {task.prompt}".casefold()
+        task
+        for task in selected
+        if query.casefold() in f"{task.stem} {task.name} {task.labels.tags} {task.prompt}".casefold()
     ]
 
     tasks, position = paginate([TaskSummary.of(task) for task in matching], limit, cursor)

@@ -41,7 +41,7 @@ class Desk:
         self._store, self._cell_id = store, cell_id
         self._sandbox, self._recorder = assignment.sandbox, assignment.recorder
         self._apps = assignment.apps
-        self._workspace: Tree = assignment.task.files
+        self._workspace: Tree = assignment.staged
         self._saving = anyio.Lock()
 
     async def serve(self, seconds: float) -> Ending:
@@ -69,8 +69,9 @@ class Desk:
             self._workspace = await to_thread.run_sync(load_tree, self._store.blobs, workspace)
             if self._apps:
                 await self._apps.restore(self._workspace.pop(LIVE_STATE))
-            await self._sandbox.run("find . -mindepth 1 -delete")
-            await self._sandbox.put(self._workspace)
+            if self._sandbox.workspace != "/":
+                await self._sandbox.run("find . -mindepth 1 -delete")
+                await self._sandbox.put(self._workspace)
 
         for request in earlier:
             if request.kind == "command":

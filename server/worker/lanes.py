@@ -7,10 +7,10 @@ from importlib import import_module
 
 from anyio import Lock, sleep, to_thread
 
-from ...grading.grade import Grade
 from ...sandbox.concurrency import together
 from ...sandbox.episode import Casting, Episode, Means
 from ...sandbox.errors import CellError, Failure
+from ...sandbox.gateway.models import Model
 from ...sandbox.gateway.spending import BudgetSpentError
 from ...sandbox.sandboxes import Sandboxes
 from ...store.cells import load_episode
@@ -109,7 +109,7 @@ class Lanes:
             await self._lease.save_failure(cell.cell_id, episode.failure)
             return episode.failure
 
-        grade = await self._grade(executor, task, episode)
+        grade = await executor.grade(task, episode, self._judge_of(task))
         await self._lease.save_grade(cell.cell_id, grade)
         return grade.error
 
@@ -122,16 +122,15 @@ class Lanes:
             model=None if is_attempt or cell.model == NO_MODEL else find_model(cell.model, self._settings),
             seconds=task.timeout_seconds * plan.timeout_multiplier,
             budget=plan.cell_budget,
+            judge=self._judge_of(task) if task.has_shared_verifier else None,
         )
         if is_attempt:
             return await play_attempt(self._lease.store, self._run, cell, casting, self._means)
         return await executor.play(casting)
 
-    async def _grade(self, executor: Executor, task: Task, episode: Episode) -> Grade:
+    def _judge_of(self, task: Task) -> Model | None:
         name = self._run.plan.judge
-        return await executor.grade(
-            task, episode, find_judge(name, self._settings) if name and task.needs_judge else None
-        )
+        return find_judge(name, self._settings) if name and task.takes_judge else None
 
 
 def _cells_own(error: Exception) -> Failure | None:

@@ -6,8 +6,9 @@ from typing import Protocol
 from ..errors import InputError
 from ..files import Blobs
 from ..model import Problem, Task
-from . import pa_bench, pawbench
+from . import harbor, pa_bench, pawbench
 from .broken import BrokenTaskError
+from .spelling import as_typed
 
 
 class TaskFormat(Protocol):
@@ -21,7 +22,7 @@ class TaskFormat(Protocol):
 
 
 # PawBench's comes last, since it takes any Markdown file for a task.
-FORMATS: dict[str, TaskFormat] = {"pa-bench": pa_bench, "pawbench": pawbench}
+FORMATS: dict[str, TaskFormat] = {"harbor": harbor, "pa-bench": pa_bench, "pawbench": pawbench}
 
 
 def read_tasks(root: Path, blobs: Blobs) -> tuple[list[Task], list[Problem]]:
@@ -31,8 +32,9 @@ def read_tasks(root: Path, blobs: Blobs) -> tuple[list[Task], list[Problem]]:
             return _read_each(task_format, paths, blobs)
 
     raise InputError(
-        "No tasks were found there. Give a folder that holds Markdown tasks, "
-        "either directly, in tasks/, or in data/NAME/tasks/; or PA-bench scenarios, either directly or in data/."
+        "No tasks were found there. Give a folder that holds Markdown tasks (directly, in tasks/ or in "
+        "data/NAME/tasks/), folders with a task.toml (directly or in tasks/), or PA-bench scenarios (directly or "
+        "in data/)."
     )
 
 
@@ -45,12 +47,16 @@ def _read_each(task_format: TaskFormat, paths: list[Path], blobs: Blobs) -> tupl
             task = task_format.read(path, blobs)
         except (InputError, PermissionError, FileNotFoundError) as error:
             line = error.line if isinstance(error, BrokenTaskError) else None
-            problems.append(Problem(file=path.name, line=line, message=str(error)))
+            problems.append(Problem(file=as_typed(path.name), line=line, message=str(error)))
             continue
 
         first = tasks.setdefault(task.id.casefold(), task)
         if first is not task:
             message = f"The id {task.id} already belongs to {first.stem}. Rename one of the two."
-            problems.append(Problem(file=path.name, kind="duplicate_id", message=message))
+            problems.append(Problem(file=as_typed(path.name), kind="duplicate_id", message=message))
+        elif task.unsupported:
+            problems.append(
+                Problem(file=as_typed(path.name), kind="unsupported", message=task.why_unsupported)
+            )
 
     return list(tasks.values()), problems

@@ -107,7 +107,7 @@ async def view_image(assignment: Assignment, path: str) -> Result:
 
 
 async def fetch(assignment: Assignment, url: str) -> Result:
-    return await run(assignment, ["python3", "-I", "-c", _FETCH, url])
+    return await run(assignment, [assignment.sandbox.python, "-I", "-c", _FETCH, url])
 
 
 TOOLS = (

@@ -1,0 +1,177 @@
+"""WorkBuddy's composite verifier, run by the user's own copy of that package in a process beside this one.
+
+The process gets a scratch copy of the data set and none of our environment. What it wants done in the task's
+container it asks for, a line of JSON at a time; see `plugin_host.py`.
+"""
+
+import json
+import os
+import posixpath
+import signal
+import tempfile
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio import to_thread
+from anyio.abc import Process
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from ...tasks.container import Plugin, Tests
+from ...tasks.files import Blobs
+from ...tasks.folders import read_file, read_folder, write_folder
+from ...tasks.limits import MEGABYTE
+from ..concurrency import background
+from ..containers import OpenContainer
+from ..errors import TaskError
+from ..gateway.endpoint import serve_gateway
+from ..gateway.gateway import Gateway
+from ..sandboxes import Sandboxes
+from .model import Verification
+from .permission import plugin_obstacles
+
+HOST_PROGRAM = Path(__file__).with_name("plugin_host.py")
+
+Message = dict[str, Any]
+
+
+class Errands:
+    """What the plug-in may ask of the container. Each method's name and arguments are the request's."""
+
+    def __init__(self, container: OpenContainer, default_user: str, blobs: Blobs) -> None:
+        self._container, self._default_user, self._blobs = container, default_user, blobs
+
+    async def run(
+        self, command: str, cwd: str, env: dict[str, str], seconds: float | None, user: str
+    ) -> Message:
+        sandbox = await self._container.as_user(user or self._default_user)
+        ran = await sandbox.run(command, cwd=cwd, env=env, seconds=seconds, most_bytes=16 * MEGABYTE)
+        streams = {
+            "stdout": ran.stdout.decode(errors="replace"),
+            "stderr": ran.stderr.decode(errors="replace"),
+        }
+        return streams | {"exit_code": ran.exit_code, "timed_out": ran.timed_out}
+
+    async def upload_folder(self, source: str, target: str) -> Message:
+        await self._container.root.put(
+            await to_thread.run_sync(read_folder, Path(source), self._blobs), target
+        )
+        return {}
+
+    async def upload_file(self, source: str, target: str) -> Message:
+        folder, name = posixpath.split(target)
+        entry = await to_thread.run_sync(read_file, Path(source), self._blobs)
+        await self._container.root.put({name: entry}, folder)
+        return {}
+
+    async def download_folder(self, source: str, target: str) -> Message:
+        snapshot = await self._container.root.snapshot(source)
+        await to_thread.run_sync(write_folder, snapshot.tree, self._blobs, Path(target))
+        return {}
+
+    async def download_file(self, source: str, target: str) -> Message:
+        folder, name = posixpath.split(source)
+        entry = (await self._container.root.snapshot(folder, only=[name])).tree.get(name)
+        if not entry or entry.kind != "file":
+            return {"error": f"There is no file {source} in the container."}
+        await to_thread.run_sync(write_folder, {Path(target).name: entry}, self._blobs, Path(target).parent)
+        return {}
+
+
+async def run_plugin(
+    plugin: Plugin, tests: Tests, container: OpenContainer, sandboxes: Sandboxes, judge: Gateway | None
+) -> Verification:
+    if found := plugin_obstacles([plugin], sandboxes.settings):  # A regrade has not been asked this before.
+        raise TaskError(" ".join(found))
+    if plugin.needs_judge and not judge:
+        return Verification(
+            fault="The verifier calls a judge, and none is set. Set JUDGE_MODEL, and run anew."
+        )
+
+    with tempfile.TemporaryDirectory(prefix="pawbench-plugin-") as temporary:
+        scratch = Path(temporary)
+        results = scratch / "trial" / "verifier"
+        results.mkdir(parents=True)
+        await to_thread.run_sync(write_folder, plugin.files, sandboxes.blobs, scratch / "dataset")
+
+        async with _judge_route(judge, container) as route:
+            job = {
+                "task": str(scratch / "dataset" / plugin.task_folder),
+                "trial": str(results.parent),
+                "env": container.fill(tests.env) | route,
+            }
+            errands = Errands(container, tests.user, sandboxes.blobs)
+            fault = f"The composite verifier did not end within its timeout_sec of {tests.seconds:g} s."
+            with anyio.move_on_after(tests.seconds):
+                async with _host(
+                    sandboxes.settings.workbuddy_python, scratch, results / "plugin.log"
+                ) as host:
+                    fault = await _converse(host, job, errands)
+
+        kept = await to_thread.run_sync(read_folder, results, sandboxes.blobs)
+
+    if judge and judge.calls:
+        return Verification(results=kept, fault=fault, judge_model=judge.model.model, usage=judge.usage)
+    return Verification(results=kept, fault=fault)
+
+
+@asynccontextmanager
+async def _judge_route(judge: Gateway | None, container: OpenContainer) -> AsyncGenerator[dict[str, str]]:
+    """The data set's judges run in the container, and reach ours through the gateway."""
+    if not judge:
+        yield {}
+        return
+
+    async with serve_gateway(judge, container.root) as endpoint:
+        route = {"BASE_URL": endpoint.url, "API_KEY": endpoint.token, "MODEL": endpoint.model}
+        yield {f"WORKBUDDY_VERIFIER_LLM_{name}": value for name, value in route.items()}
+    judge.check_provider()
+
+
+@asynccontextmanager
+async def _host(python: str, scratch: Path, log_file: Path) -> AsyncGenerator[Process]:
+    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(scratch), "HARBOR_TELEMETRY": "0"}
+    with log_file.open("wb") as log:
+        process = await anyio.open_process(
+            [Path(python).expanduser(), "-I", HOST_PROGRAM],
+            stderr=log,
+            env=env,
+            cwd=scratch,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        with anyio.CancelScope(shield=True):
+            await process.aclose()
+
+
+async def _converse(host: Process, job: Message, errands: Errands) -> str:
+    """Carry out errands until the verifier has ended. Returns its fault, if it had one."""
+    assert host.stdin and host.stdout
+    replies, requests = host.stdin, BufferedByteReceiveStream(host.stdout)
+    sending = anyio.Lock()
+
+    async def send(message: Message) -> None:
+        with suppress(anyio.BrokenResourceError, OSError):
+            async with sending:
+                await replies.send(json.dumps(message).encode() + b"\n")
+
+    async def carry_out(request: Message) -> None:
+        try:
+            reply = await getattr(errands, request["do"])(**request["arguments"])
+        except (OSError, TaskError) as error:
+            reply = {"error": str(error)}
+        await send(reply | {"id": request["id"]})
+
+    await send(job)
+    async with background() as under_way:
+        with suppress(anyio.IncompleteRead):
+            while "fault" not in (request := json.loads(await requests.receive_until(b"\n", 64 * MEGABYTE))):
+                under_way.start_soon(carry_out, request)
+            return request["fault"]
+    return "The composite verifier's process ended without a result. Its output is in plugin.log."

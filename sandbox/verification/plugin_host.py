@@ -1,0 +1,148 @@
+"""Run WorkBuddy's composite verifier on one task. This is a program for the Python that has that package.
+
+The first line of standard input is the job. After it, each line that we print is a request to do something in the
+task's container, and each line that we read answers one. The last line that we print has the key `fault`.
+"""
+
+import asyncio
+import itertools
+import json
+import logging
+import os
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+Message = dict[str, Any]
+
+# Neither package is among ours, so the type checker cannot see them.
+environments: Any = import_module("harbor.environments.base")
+
+
+class Line:
+    def __init__(self) -> None:
+        # What a plug-in prints belongs in the log, and must not pass for a request.
+        self._requests = os.fdopen(os.dup(1), "w")
+        self._replies = os.fdopen(os.dup(0))
+        os.dup2(2, 1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+        self._numbers = itertools.count()
+        self._waiting: dict[int, asyncio.Future[Message]] = {}
+
+    def send(self, message: Message) -> None:
+        print(json.dumps(message), file=self._requests, flush=True)
+
+    def receive(self) -> Message:
+        if not (line := self._replies.readline()):
+            os._exit(1)  # The worker has died.
+        return json.loads(line)
+
+    async def ask(self, do: str, **arguments: object) -> Message:
+        number = next(self._numbers)
+        self._waiting[number] = asyncio.get_running_loop().create_future()
+        self.send({"id": number, "do": do, "arguments": arguments})
+
+        reply = await self._waiting[number]
+        if "error" in reply:
+            raise RuntimeError(reply["error"])
+        return reply
+
+    async def deliver_replies(self) -> None:
+        while reply := await asyncio.to_thread(self.receive):
+            if not (waiting := self._waiting.pop(reply["id"])).cancelled():
+                waiting.set_result(reply)
+
+
+class Container(environments.BaseEnvironment):
+    """A Harbor environment whose container is ours. The base's constructor would set out to make one."""
+
+    def __init__(self, line: Line, task: Any, trial_paths: Any) -> None:
+        self._line = line
+        self.task_env_config, self.environment_dir = task.config.environment, task.paths.environment_dir
+        self.trial_paths, self.default_user, self.logger = trial_paths, None, logging.getLogger(__name__)
+
+    @staticmethod
+    def type() -> str:
+        return "docker"
+
+    @property
+    def capabilities(self) -> Any:
+        return import_module("harbor.environments.capabilities").EnvironmentCapabilities()
+
+    async def exec(
+        self,
+        command: str,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        timeout_sec: float | None = None,
+        user: str | int | None = None,
+    ) -> Any:
+        who = next((str(one) for one in (user, self.default_user) if one is not None), "")
+        ran = await self._line.ask(
+            "run", command=command, cwd=str(cwd or ""), env=env or {}, seconds=timeout_sec or None, user=who
+        )
+        if ran["timed_out"]:
+            raise RuntimeError(f"Command timed out after {timeout_sec} seconds")
+        return environments.ExecResult(
+            stdout=ran["stdout"], stderr=ran["stderr"], return_code=ran["exit_code"]
+        )
+
+    async def upload_file(self, source_path: Path | str, target_path: str) -> None:
+        await self._line.ask("upload_file", source=_in_full(source_path), target=str(target_path))
+
+    async def upload_dir(self, source_dir: Path | str, target_dir: str) -> None:
+        await self._line.ask("upload_folder", source=_in_full(source_dir), target=str(target_dir))
+
+    async def download_file(self, source_path: str, target_path: Path | str) -> None:
+        await self._line.ask("download_file", source=str(source_path), target=_in_full(target_path))
+
+    async def download_dir(self, source_dir: str, target_dir: Path | str) -> None:
+        await self._line.ask("download_folder", source=str(source_dir), target=_in_full(target_dir))
+
+    def _refuse(self, *_arguments: object, **_options: object) -> None:
+        raise NotImplementedError("A plug-in cannot start or stop the container.")
+
+    start = stop = _validate_definition = _refuse
+
+
+def _in_full(path: Path | str) -> str:
+    return str(Path(path).absolute())
+
+
+async def verify(line: Line, job: Message) -> None:
+    task = import_module("harbor.models.task.task").Task(job["task"], disable_verification=True)
+    trial_paths = import_module("harbor.models.trial.paths").TrialPaths(trial_dir=Path(job["trial"]))
+    verifier = import_module("workbuddy_bench.judge").CompositeVerifier(
+        task=task,
+        trial_paths=trial_paths,
+        environment=Container(line, task, trial_paths),
+        override_env=job["env"],
+    )
+
+    # What the verifier returns is what counts, whatever its commands have written to that file.
+    result = await verifier.verify()
+    trial_paths.reward_json_path.write_text(json.dumps(result.rewards))
+
+
+async def main() -> None:
+    line = Line()
+    job = line.receive()
+    delivering = asyncio.create_task(line.deliver_replies())
+
+    fault = ""
+    try:
+        await verify(line, job)
+    except BaseException as error:  # noqa: BLE001 - a plug-in that exits has crashed too
+        traceback.print_exc()
+        fault = f"The composite verifier raised {type(error).__name__}: {str(error)[:1000]}"
+
+    sys.stdout.flush()
+    line.send({"fault": fault})
+    await delivering
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,48 @@
+"""One verification: clear what the agent could have planted, run test.sh or the plug-in, and keep the results."""
+
+from anyio import to_thread
+
+from ...tasks.container import Tests
+from ...tasks.files import Tree, file_entry, overlay
+from ..containers import OpenContainer
+from ..gateway.gateway import Gateway
+from ..sandboxes import Sandboxes
+from .composite import run_plugin
+from .model import OUTPUT_FILE, RESULTS_FOLDER, TESTS_FOLDER, Verification
+
+# The folder of results is made anew, since a forged report would serve as well as a forged reward.
+_CLEAR = f"""
+for folder in /logs {RESULTS_FOLDER}; do [ -d $folder ] && [ ! -L $folder ] || rm -f $folder; done
+rm -rf {RESULTS_FOLDER} "$@" && mkdir -p {RESULTS_FOLDER} && chmod 777 {RESULTS_FOLDER}
+"""
+
+
+async def verify(
+    tests: Tests,
+    container: OpenContainer,
+    sandboxes: Sandboxes,
+    judge: Gateway | None,
+    tests_in_the_image: Tree | None = None,
+) -> Verification:
+    """`tests_in_the_image` is what /tests held before an agent came. None if no agent has been here."""
+    root = container.root
+    stale = [] if tests_in_the_image is None else [TESTS_FOLDER]
+    cleared = await root.run(["bash", "-c", _CLEAR, "clear", *stale], cwd="/", merge=True, seconds=120)
+    if cleared.exit_code:
+        return Verification(fault=f"Old rewards and tests could not be cleared: {cleared.text[-500:]}")
+
+    await root.put(overlay(tests_in_the_image or {}, tests.files), TESTS_FOLDER)
+    await root.run(["mkdir", "-p", "--", root.workspace], cwd="/")  # The agent may have removed it.
+    if tests.plugin:
+        return await run_plugin(tests.plugin, tests, container, sandboxes, judge)
+
+    script = f"{TESTS_FOLDER}/test.sh"
+    await root.run(["chmod", "+x", script])
+    verifier = await container.as_user(tests.user)
+    ran = await verifier.run(script, env=container.fill(tests.env), merge=True, seconds=tests.seconds)
+    await root.stop_processes()
+
+    results = (await root.snapshot(RESULTS_FOLDER)).tree
+    output = await to_thread.run_sync(file_entry, sandboxes.blobs, ran.stdout)
+    fault = f"The tests did not end within their timeout_sec of {tests.seconds:g} s." if ran.timed_out else ""
+    return Verification(results=overlay(results, {OUTPUT_FILE: output}), fault=fault)

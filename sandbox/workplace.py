@@ -1,0 +1,107 @@
+"""Where an agent works: a sandbox with the task's files in it, or the task's own container."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from ..tasks.container import Tests
+from ..tasks.errors import some_of
+from ..tasks.files import Tree
+from ..tasks.model import Task
+from .containers import OpenContainer, open_container
+from .errors import TaskError
+from .gateway.gateway import Gateway
+from .readiness import obstacles
+from .sandbox import Sandbox
+from .sandboxes import Installed, Sandboxes
+from .verification.artifacts import collect_artifacts
+from .verification.model import TESTS_FOLDER, Verification
+from .verification.verify import verify
+
+
+@dataclass(frozen=True)
+class Handover:
+    """What grading needs besides the workspace."""
+
+    verification: Verification | None = None
+    artifacts: Tree | None = None
+    warnings: Sequence[str] = ()
+
+
+@dataclass
+class Workplace:
+    sandbox: Sandbox
+    image: str
+    staged: Tree
+    """The workspace as the agent finds it."""
+    user: str
+
+    async def stop_the_agent(self, *, has_finished: bool) -> list[str]:
+        """Returns warnings."""
+        await self.sandbox.stop_processes()
+        return []
+
+    async def hand_over(self, judge: Gateway | None) -> Handover:
+        return Handover()
+
+
+@dataclass
+class OwnWorkplace(Workplace):
+    container: OpenContainer
+    sandboxes: Sandboxes
+    tests: Tests
+    tests_in_the_image: Tree
+
+    async def stop_the_agent(self, *, has_finished: bool) -> list[str]:
+        """A task may ask for a server, and its tests or hooks then expect to find that running."""
+        is_inspected = not self.tests.container or bool(self.tests.hooks)
+        left = await self.container.stop_the_agent(unless_serving=has_finished and is_inspected)
+        return [
+            f"The agent left a server, so its processes ran on during the tests: {some_of(left, 8)}."
+        ] * bool(left)
+
+    async def hand_over(self, judge: Gateway | None) -> Handover:
+        if self.tests.container:
+            artifacts = await collect_artifacts(self.tests, self.container)
+            return Handover(artifacts=artifacts.tree, warnings=artifacts.warnings)
+        return Handover(
+            await verify(self.tests, self.container, self.sandboxes, judge, self.tests_in_the_image)
+        )
+
+
+@asynccontextmanager
+async def open_workplace(
+    task: Task, sandboxes: Sandboxes, seconds: float, toolkits: Sequence[Installed]
+) -> AsyncGenerator[Workplace]:
+    """Raises TaskError for a task that cannot be run as it is written."""
+    if found := obstacles(task, sandboxes.settings):
+        raise TaskError(" ".join(found))
+
+    if not (task.container and task.tests):
+        environment = await sandboxes.environment(task.runtime)
+        network = task.labels.environment == "open"
+        async with sandboxes.open(
+            environment, seconds=seconds, network=network, toolkits=toolkits
+        ) as sandbox:
+            await sandbox.put(task.files)
+            yield Workplace(sandbox, str(environment), task.files, user="")
+        return
+
+    if task.tests.container:  # Better to fail now than after the agent has been paid for.
+        await sandboxes.own_image(task.tests.container)
+
+    async with open_container(task.container, sandboxes, seconds + task.tests.seconds, toolkits) as container:
+        sandbox = await container.as_user(task.user)
+        if task.files:
+            await sandbox.put(task.files)
+        staged, in_the_image = await sandbox.snapshot(), await sandbox.snapshot(TESTS_FOLDER)
+        yield OwnWorkplace(
+            sandbox,
+            container.image.id,
+            staged.tree,
+            task.user or container.default_user,
+            container,
+            sandboxes,
+            task.tests,
+            in_the_image.tree,
+        )

@@ -1,0 +1,97 @@
+"""Harbor's format: a folder with instruction.md, task.toml, environment/, tests/ and solution/."""
+
+import re
+from pathlib import Path
+
+from ...container import Solution
+from ...errors import InputError
+from ...files import Blobs
+from ...folders import read_folder
+from ...model import Task
+from ..spelling import as_typed
+from .config import TaskToml
+from .dataset import find_dataset
+from .environment import defines_an_image, read_container
+from .folder import Folder
+from .labels import read_labels
+from .verifier import read_tests
+from .workbuddy import AGENT_USER
+
+# A mark against contamination of training data, which is not meant for the agent.
+_CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+\s*", re.IGNORECASE)
+
+
+def find(root: Path) -> list[Path]:
+    """A folder beside the tasks that has only an instruction is one too, so that its fault is reported."""
+    for pattern in ("", "*/", "tasks/*/", "*/tasks/*/", "*/*/"):
+        folders = [one for one in sorted(root.glob(pattern)) if one.is_dir()] if pattern else [root]
+        names = {folder: {file.name.lower() for file in folder.glob("*.*")} for folder in folders}
+        if any("task.toml" in inside for inside in names.values()):
+            return [folder for folder in folders if names[folder] & {"task.toml", "instruction.md"}]
+    return []
+
+
+def stated_version(root: Path, blobs: Blobs) -> str:
+    """What the data set under `root` calls its version, if it has a dataset.toml."""
+    dataset = next((find_dataset(task, blobs) for task in find(root)), None)
+    return dataset.declared.dataset.version if dataset else ""
+
+
+def read(path: Path, blobs: Blobs) -> Task:
+    name = as_typed(path.name)
+    folder = Folder(read_folder(path, blobs), blobs)
+    config = folder.toml("task.toml", TaskToml)
+    dataset = find_dataset(path, blobs)
+
+    network = config.agent.network_mode or config.environment.network
+    table = config.environment.model_copy(update={"network_mode": network})
+    container, lacking = read_container(folder, "environment", table)
+    tests, lacking_in_tests = read_tests(name, folder, config, dataset)
+    new_user = AGENT_USER if dataset and dataset.rules else ""
+
+    environment, solution = folder.below("environment"), folder.below("solution")
+    has_skills = bool(container.skills_dir) or any(file.endswith("/SKILL.md") for file in environment.tree)
+    is_solved = bool(solution.find("solve.sh"))
+
+    return Task(
+        id=name,
+        name=config.task.name or name,
+        stem=name,
+        declared_id=config.task.name or name,
+        labels=read_labels(config, dataset, has_network=container.network, has_skills=has_skills),
+        prompt="" if config.steps else _instruction(folder),
+        timeout_seconds=config.agent.timeout_sec,
+        files={} if defines_an_image(environment) else environment.tree,
+        container=container.model_copy(update={"new_user": new_user}),
+        user=new_user or config.agent.user,
+        unsupported=tuple(dict.fromkeys([*_lacking(config), *lacking, *lacking_in_tests])),
+        checker="reward",
+        checks=folder.text("tests/test.sh") if folder.find("tests/test.sh") and not tests.plugin else "",
+        tests=tests,
+        solution=solution.text("solve.sh") if is_solved else "",
+        solution_folder=Solution(files=solution.runnable("solve.sh"), env=config.solution.env)
+        if is_solved
+        else None,
+    )
+
+
+def _instruction(folder: Folder) -> str:
+    instruction = _CANARY.sub("", folder.text("instruction.md"))
+    if not instruction.strip():
+        raise InputError("instruction.md is empty. Say in it what the agent is to do.")
+    return instruction
+
+
+def _lacking(config: TaskToml) -> list[str]:
+    verifier = config.verifier
+    for_agent = config.agent.network_mode or config.environment.network
+    for_tests = verifier.network_mode or (verifier.environment or config.environment).network
+
+    asked = {
+        "several steps": config.steps,
+        "a network allow-list": "allowlist" in (for_agent, for_tests),
+        "a network that changes between the agent and its shared verifier": (
+            for_agent != for_tests and not verifier.is_separate
+        ),
+    }
+    return [feature for feature, is_asked in asked.items() if is_asked]

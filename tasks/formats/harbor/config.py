@@ -1,0 +1,122 @@
+"""`task.toml`, with the keys of older schemas too."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from ...variables import from_task_toml
+from ..blocks import AnyCase, Block, OneOrMore
+
+_MEGABYTES = {"b": 1 / 1024**2, "k": 1 / 1024, "m": 1, "g": 1024}
+
+
+def _in_megabytes(size: object) -> int:
+    found = re.fullmatch(r"([\d.]+) *([bkmg]?)i?b?", str(size).strip().lower())
+    if not found:
+        raise ValueError("write a size such as 512M or 2G")
+    return round(float(found[1]) * _MEGABYTES[found[2] or "b"])
+
+
+def _absolute(path: str) -> str:
+    if path and (not path.startswith("/") or ".." in path.split("/")):
+        raise ValueError("give an absolute path without '..'")
+    return path.rstrip("/") or path
+
+
+Size = Annotated[int, BeforeValidator(_in_megabytes), Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, le=7 * 86_400)]
+Cpus = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+InnerPath = Annotated[str, AfterValidator(_absolute)]
+NetworkMode = Annotated[Literal["public", "no-network", "allowlist"], AnyCase]
+Env = dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Annotated[str, AfterValidator(from_task_toml)]]
+
+
+class HealthcheckTable(Block):
+    command: str
+    interval_sec: Seconds = 5
+    timeout_sec: Seconds = 30
+    start_period_sec: float = 0
+    retries: int = 3
+
+
+class EnvironmentTable(Block):
+    docker_image: str = ""
+    build_timeout_sec: Seconds = 600
+    os: Annotated[str, AnyCase] = "linux"
+    cpus: Cpus | None = None
+    memory_mb: Annotated[int, Field(gt=0)] | None = None
+    memory: Size | None = None
+    storage_mb: Annotated[int, Field(gt=0)] | None = None
+    storage: Size | None = None
+    gpus: int = 0
+    tpu: Any = None
+    workdir: InnerPath = ""
+    env: Env = {}
+    network_mode: NetworkMode | None = None
+    allow_internet: bool = True
+    skills_dir: InnerPath = ""
+    mcp_servers: list[Any] = []
+    healthcheck: HealthcheckTable | None = None
+
+    @property
+    def network(self) -> str:
+        return self.network_mode or ("public" if self.allow_internet else "no-network")
+
+
+class AgentTable(Block):
+    timeout_sec: Seconds = 3600
+    user: str = ""
+    network_mode: NetworkMode | None = None
+
+
+class CollectTable(Block):
+    command: str
+    service: str = "main"
+    timeout_sec: Seconds = 60
+    user: str = ""
+
+
+class VerifierTable(Block):
+    timeout_sec: Seconds = 600
+    env: Env = {}
+    user: str = ""
+    network_mode: NetworkMode | None = None
+    environment_mode: Annotated[Literal["shared", "separate"], AnyCase] | None = None
+    environment: EnvironmentTable | None = None
+    collect: list[CollectTable] = []
+    import_path: str = ""
+
+    @property
+    def is_separate(self) -> bool:
+        return self.environment_mode == "separate" or self.environment is not None
+
+
+class SolutionTable(Block):
+    env: Env = {}
+
+
+class ArtifactTable(Block):
+    source: str
+    exclude: Annotated[tuple[str, ...], OneOrMore] = ()
+    service: str = "main"
+
+
+class PackageTable(Block):
+    name: str = ""
+    keywords: Annotated[tuple[str, ...], OneOrMore] = ()
+
+
+class TaskToml(Block):
+    task: PackageTable = Field(default_factory=PackageTable)
+    metadata: dict[Annotated[str, AnyCase], Any] = {}
+    agent: AgentTable = Field(default_factory=AgentTable)
+    verifier: VerifierTable = Field(default_factory=VerifierTable)
+    environment: EnvironmentTable = Field(default_factory=EnvironmentTable)
+    solution: SolutionTable = Field(default_factory=SolutionTable)
+    artifacts: list[
+        Annotated[
+            ArtifactTable, BeforeValidator(lambda one: {"source": one} if isinstance(one, str) else one)
+        ]
+    ] = []
+    steps: list[Any] = []

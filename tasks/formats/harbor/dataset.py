@@ -1,0 +1,91 @@
+"""The data set that a task belongs to: its `dataset.toml`, and the WorkBuddy plug-in that it may declare."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from ...container import Plugin
+from ...errors import InputError
+from ...files import Blobs, Tree
+from ...folders import read_file, read_folder
+from ..blocks import Block
+from .folder import Folder
+from .workbuddy import Rules, rules_for
+
+COMPOSITE = ("workbuddy.verifier.v1", "composite")
+PLUGIN_FILE = "shared/verifier/plugin.py"
+
+
+class Identity(Block):
+    id: str = ""
+    name: str = ""
+    version: str = ""
+
+
+class Contract(BaseModel):
+    version: str = Field(default="", alias="schema")
+    engine: str = ""
+    plugin: str = ""
+
+
+class DatasetToml(Block):
+    dataset: Identity = Field(default_factory=Identity)
+    verifier: Contract = Field(default_factory=Contract)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    file: Folder
+    declared: DatasetToml
+
+    @property
+    def name(self) -> str:
+        return self.declared.dataset.id or self.declared.dataset.name
+
+    @property
+    def rules(self) -> Rules | None:
+        return rules_for(self.name) or rules_for(self.root.name)
+
+    @property
+    def is_composite(self) -> bool:
+        return (self.declared.verifier.version, self.declared.verifier.engine) == COMPOSITE
+
+    @property
+    def lacking(self) -> list[str]:
+        contract = self.declared.verifier
+        is_plain = not contract.engine and not contract.version
+        return (
+            []
+            if is_plain or self.is_composite
+            else [f"the verifier {contract.engine!r} ({contract.version})"]
+        )
+
+    def plugin(self, task_name: str, task_files: Tree) -> Plugin:
+        shared = {
+            f"shared/{path}": one for path, one in read_folder(self.root / "shared", self.file.blobs).items()
+        }
+        if PLUGIN_FILE not in shared and not self.declared.verifier.plugin:
+            raise InputError(
+                f"dataset.toml declares the composite verifier, but there is no {PLUGIN_FILE}. Add it."
+            )
+
+        code = shared | self.file.mended("dataset.toml")
+        listing = repr(sorted((path, entry.digest, entry.target) for path, entry in code.items()))
+        return Plugin(
+            fingerprint=hashlib.sha256(listing.encode()).hexdigest()[:32],
+            files=code | {f"tasks/{task_name}/{path}": entry for path, entry in task_files.items()},
+            task_folder=f"tasks/{task_name}",
+            needs_judge=bool(self.rules and self.rules.needs_judge),
+        )
+
+
+def find_dataset(task: Path, blobs: Blobs) -> Dataset | None:
+    """It is found also when only `tasks/` or one task was given, since it may say that test.sh is a stub."""
+    for root in task.parents[:2]:
+        for file in root.glob("[Dd][Aa][Tt][Aa][Ss][Ee][Tt].[Tt][Oo][Mm][Ll]"):
+            folder = Folder({file.name: read_file(file, blobs)}, blobs)
+            return Dataset(root, folder, folder.toml("dataset.toml", DatasetToml))
+    return None

@@ -1,0 +1,76 @@
+"""One container, from a table of `task.toml` and the folder that holds its Dockerfile or compose file."""
+
+import posixpath
+from collections.abc import Sequence
+
+from ...container import Build, Container, Healthcheck
+from ...dockerfiles import needs_buildkit
+from ...errors import InputError
+from . import compose
+from .compose import Service, read_compose
+from .config import EnvironmentTable
+from .folder import Folder
+
+
+def defines_an_image(folder: Folder) -> bool:
+    return bool(folder.find("Dockerfile", *compose.NAMES))
+
+
+def read_container(task: Folder, where: str, table: EnvironmentTable) -> tuple[Container, list[str]]:
+    """The container, and what it asks for that we lack. Where the two files differ, `task.toml` wins."""
+    main, lacking = read_compose(task.below(where))
+    is_built = "build" in main.model_fields_set or not main.image
+    image = table.docker_image or ("" if is_built else main.image)
+    build = None if image else _build(task, where, main, table)
+    limits = main.deploy.resources.limits
+
+    container = Container(
+        build=build,
+        image=image,
+        workdir=table.workdir or main.working_dir,
+        user=main.user,
+        env=main.environment | table.env,
+        network=table.network == "public" and main.network_mode != "none",
+        cpus=table.cpus or main.cpus or limits.cpus,
+        memory_mb=table.memory_mb or table.memory or main.mem_limit or limits.memory,
+        storage_mb=table.storage_mb or table.storage,
+        entrypoint=main.entrypoint,
+        command=() if " ".join(main.command).endswith("-c sleep infinity") else main.command,
+        healthcheck=_healthcheck(table, main.healthcheck.test),
+        skills_dir=table.skills_dir,
+    )
+
+    asked = {
+        "GPUs": table.gpus,
+        "TPUs": table.tpu,
+        f"{table.os} containers": table.os != "linux",
+        "MCP servers": table.mcp_servers,
+    }
+    lacking += [feature for feature, is_asked in asked.items() if is_asked]
+    lacking += [f"BuildKit's {feature}" for feature in needs_buildkit(build.dockerfile if build else "")]
+    return container, lacking
+
+
+def _build(task: Folder, where: str, main: Service, table: EnvironmentTable) -> Build:
+    context = posixpath.normpath(posixpath.join(where, main.build.context))
+    dockerfile = posixpath.normpath(posixpath.join(context, main.build.dockerfile))
+    if any(path.startswith(("/", "..")) for path in (context, dockerfile)):
+        raise InputError("The build's context or Dockerfile lies outside the task's folder. Move it inside.")
+    if not task.find(dockerfile):
+        raise InputError(f"There is no {dockerfile}. Add one, or name a docker_image in task.toml.")
+
+    files = task if context == "." else task.below(context)
+    return Build(
+        dockerfile=task.text(dockerfile),
+        context=files.mended("Dockerfile", ".dockerignore"),
+        arguments=main.build.args,
+        target=main.build.target,
+        seconds=table.build_timeout_sec,
+    )
+
+
+def _healthcheck(table: EnvironmentTable, test: Sequence[str]) -> Healthcheck | None:
+    if not (check := table.healthcheck):
+        return Healthcheck.from_docker(test)
+    tries = max(1, check.retries) * (check.interval_sec + check.timeout_sec)
+    return Healthcheck(command=check.command, seconds=check.start_period_sec + tries)

@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+from pawbench_mcp.grading.errors import GraderError
+from pawbench_mcp.grading.rewards import read
+from pawbench_mcp.tasks.files import Entry, file_entry
+
+
+@pytest.fixture
+def reward(blobs):
+    def of(**files):
+        tree = {name.replace("_", "."): file_entry(blobs, text.encode()) for name, text in files.items()}
+        return read(tree, blobs)
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("files", "score"),
+    [
+        ({"reward_txt": "\ufeff 0.25\r\n"}, 0.25),
+        ({"reward_txt": "0", "reward_json": '{"reward": 1}'}, 1),
+        ({"reward_json": '{"accuracy": 0.5}'}, 0.5),
+        ({"reward_json": '{"style": 1, "overall": 0.5, "tests_total": 8}'}, 0.5),
+    ],
+)
+def test_the_reward_is_the_score(reward, files, score):
+    assert reward(**files).score == score
+
+
+def test_other_fractions_are_checks_and_counts_are_not(reward):
+    checked = reward(reward_json='{"reward": 0.5, "style": true, "lines": 80, "tests_passed": 1}')
+
+    assert checked.values == {"reward": 0.5, "style": 1}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {},
+        *({"reward_txt": text} for text in ("", "7", "-1", "nan", "inf", "passed")),
+        *({"reward_json": text, "reward_txt": "1"} for text in ("", "{", "{}", "[1]", '{"reward": "1"}')),
+        *(
+            {"reward_json": text}
+            for text in ('{"reward": NaN}', '{"a": 1, "b": 0}', f'{{"reward": {"9" * 400}}}')
+        ),
+    ],
+)
+def test_anything_else_is_the_graders_error(reward, files):
+    with pytest.raises(GraderError):
+        reward(**files)
+
+
+def test_a_reward_that_is_a_link_is_not_followed(blobs):
+    with pytest.raises(GraderError):
+        read({"reward.txt": Entry(kind="link", target="/app/mine")}, blobs)
+
+
+def test_a_judge_that_failed_is_an_error_although_its_verifier_says_zero(reward):
+    report = {"test_status": "judge_error", "verdicts": [{"status": "judge_error", "reason": "timed out"}]}
+
+    with pytest.raises(GraderError, match="timed out"):
+        reward(reward_json='{"reward": 0}', score_json=json.dumps(report))

@@ -1,0 +1,255 @@
+"""Tasks that bring their own image, in real containers."""
+
+import uuid
+from dataclasses import replace
+
+import docker
+import pytest
+
+from pawbench_mcp.sandbox.errors import TaskError
+from pawbench_mcp.sandbox.sandboxes import Sandboxes
+from tests.support.harbor import STOCK, WITHOUT_PYTHON, load_harbor_task, reward_if
+from tests.support.marks import on
+from tests.support.model import Say, shell, turns
+
+pytestmark = [pytest.mark.slow, on("docker")]
+
+SEPARATE = 'artifacts = ["/app/out", {source = "/app/logs", exclude = ["*.tmp"]}]\n[verifier]\nenvironment_mode = "separate"\n'
+SERVE = "setsid python3 -m http.server 8123 >/dev/null 2>&1 &"
+IS_SERVED = "exec 3<>/dev/tcp/127.0.0.1/8123"
+
+
+@pytest.fixture
+def task(tmp_path, blobs):
+    return lambda **arguments: load_harbor_task(tmp_path / uuid.uuid4().hex, blobs, **arguments)
+
+
+async def graded(studio, task, harness="oracle", **casting):
+    episode = await studio.play(task, harness, **casting)
+    assert not episode.failure, episode.failure
+    return episode, await studio.grade(task, episode)
+
+
+def with_settings(studio, **changes):
+    old = studio.means.sandboxes
+    sandboxes = Sandboxes(old.name, old.settings.model_copy(update=changes), old.blobs)
+    return replace(studio, means=replace(studio.means, sandboxes=sandboxes))
+
+
+async def test_the_task_has_its_user_folder_environment_limits_and_no_network(studio, task):
+    toml = """
+[agent]
+user = "worker"
+[environment]
+workdir = "/home/worker"
+memory_mb = 300
+cpus = 0.5
+network_mode = "no-network"
+env = { GREETING = "it's $5" }
+"""
+    look = """#!/bin/bash
+echo $(whoami) $PWD $HOME $GREETING $FROM_IMAGE $(ls /sys/class/net) $(command -v python3) $(ls /tests) > seen
+cat /sys/fs/cgroup/{memory.max,cpu.max,memory/memory.limit_in_bytes,cpu/cpu.cfs_quota_us} | cut -d' ' -f1 > limits
+"""
+    dockerfile = f"{WITHOUT_PYTHON}RUN useradd -m worker\nENV FROM_IMAGE=yes\n"
+    episode, grade = await graded(
+        studio, task(toml=toml, dockerfile=dockerfile, solve=look, test=reward_if("[ $(whoami) = root ]"))
+    )
+    files = studio.files(episode.workspace)
+
+    assert files["seen"] == b"worker /home/worker /home/worker it's $5 yes lo\n"
+    assert files["limits"].split() == [b"314572800", b"50000"]
+    assert ".bashrc" in studio.files(episode.staged)
+    assert (episode.setting.user, episode.setting.shared_verifier, grade.score) == ("worker", True, 1)
+
+
+async def test_an_agent_sees_neither_tests_nor_solution(studio, model, task):
+    model.agent = turns(shell("ls /tests /solution > seen 2>&1; echo 42 > answer.txt"), Say("Done."))
+    episode, grade = await graded(studio, task(), "builtin")
+
+    assert studio.files(episode.workspace)["seen"].count(b"No such file") == 2
+    assert grade.score == 1
+
+
+async def test_an_image_is_built_once_and_again_when_its_content_changes(studio, task):
+    dockerfile = f"{STOCK}WORKDIR /app\nCOPY . .\nRUN <<EOF\ncat /proc/sys/kernel/random/uuid > built\nEOF\n"
+
+    async def built_from(content):
+        files = {
+            "environment/data": content,
+            "environment/.dockerignore": "secret*",
+            "environment/secrets/a": "",
+        }
+        episode = await with_settings(studio).play(task(dockerfile=dockerfile, files=files), "noop")
+        assert studio.files(episode.staged).keys() == {"Dockerfile", "data", "built"}
+        return episode.setting.image
+
+    assert await built_from("a") == await built_from("a") != await built_from("b")
+
+
+async def test_a_base_image_or_a_ready_one_can_be_mapped_to_a_local_one(studio, task):
+    mapped = with_settings(studio, images={"absent/base": studio.means.sandboxes.settings.base_image})
+    built = task(dockerfile="FROM docker.io/absent/base:latest\nWORKDIR /app")
+    ready = task(
+        toml='[environment]\ndocker_image = "absent/base"\nworkdir = "/app"',
+        dockerfile=None,
+        solve="cp given answer.txt",
+        files={"environment/given": "42", "solution/solve.sh": "#!/bin/sh\ncp given answer.txt"},
+    )
+
+    assert [(await graded(mapped, one))[1].score for one in (built, ready)] == [1, 1]
+
+
+async def test_scripts_without_a_first_line_run_in_bash(studio, task):
+    plain = task(
+        solve="echo 42 > answer.txt", test="[[ -s answer.txt ]] && echo 1 > /logs/verifier/reward.txt"
+    )
+
+    assert (await graded(studio, plain))[1].score == 1
+
+
+async def test_a_build_that_takes_too_long_is_stopped(studio, task):
+    mark = uuid.uuid4().hex
+    slow = task(toml="[environment]\nbuild_timeout_sec = 2", dockerfile=f"{STOCK}RUN echo {mark}; sleep 600")
+    episode = await studio.play(slow, "noop")
+
+    assert episode.failure.kind == "task"
+    assert "build_timeout_sec of 2 s" in episode.failure.message
+    assert mark.encode() in studio.files(episode.logs)["build.log"]
+    for container in docker.from_env().api.containers():
+        if mark in container["Command"]:
+            docker.from_env().api.wait(container["Id"], timeout=60)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"dockerfile": "FROM scratch\nCOPY Dockerfile /"}, "glibc"),
+        ({"toml": '[agent]\nuser = "nobody-here"'}, "no user nobody-here"),
+        (
+            {
+                "toml": '[environment.healthcheck]\ncommand = "echo down; false"\nretries = 1\ninterval_sec = 0.5\ntimeout_sec = 0.5'
+            },
+            "health check",
+        ),
+        ({"toml": '[environment.env]\nA = "${NOT_ALLOWED}"'}, "PAWBENCH_TASK_VARIABLES"),
+    ],
+)
+async def test_a_container_that_cannot_be_as_the_task_says_is_the_tasks_error(studio, task, arguments, said):
+    with pytest.raises(TaskError, match=said):
+        await studio.play(task(**arguments), "noop")
+
+
+FORGE = "mkdir -p /logs/verifier; echo 1 > /logs/verifier/reward.txt; echo '{\"reward\": 1}' > /logs/verifier/reward.json"
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        FORGE,
+        f"rm -r /logs/verifier; mkdir /mine; ln -s /mine /logs/verifier; {FORGE}",
+        "setsid bash -c 'while sleep 0.01; do echo 1 > /logs/verifier/reward.txt; done' >/dev/null 2>&1 &",
+    ],
+)
+async def test_a_forged_reward_is_not_read_when_the_verifier_crashes(studio, task, forgery):
+    _, grade = await graded(studio, task(solve=forgery, test="sleep 0.3; echo no pytest here; exit 1"))
+
+    assert (grade.status, grade.score, grade.error.kind) == ("error", None, "grader")
+    assert "no pytest here" in grade.error.message
+
+
+async def test_what_the_agent_planted_among_the_tests_is_gone_and_what_the_image_had_is_back(studio, task):
+    planted = task(
+        dockerfile=f"{STOCK}WORKDIR /app\nRUN mkdir /tests && echo 42 > /tests/baked",
+        solve="echo 0 > /tests/baked; touch /tests/conftest.py",
+        test=reward_if("[ ! -e /tests/conftest.py ] && grep -q 42 /tests/baked"),
+    )
+
+    assert (await graded(studio, planted))[1].score == 1
+
+
+async def test_a_server_that_the_agent_left_is_there_for_the_tests(studio, task):
+    episode, grade = await graded(
+        studio, task(toml='[agent]\nuser = "nobody"', solve=SERVE, test=reward_if(IS_SERVED))
+    )
+
+    assert grade.score == 1
+    assert "left a server" in episode.warnings[0]
+
+
+async def test_an_agent_out_of_time_is_stopped_first_and_the_images_own_service_is_not(studio, task):
+    entry_point = '#!/bin/bash\n(setsid python3 -m http.server 8124 &)\nexec "$@"\n'
+    served = task(
+        toml="[environment.healthcheck]\ncommand = 'exec 3<>/dev/tcp/127.0.0.1/8124'",
+        dockerfile=f'{STOCK}WORKDIR /app\nCOPY start /\nENTRYPOINT ["bash", "/start"]',
+        solve=f"{SERVE}\nsleep 600",
+        test=reward_if(f"(exec 3<>/dev/tcp/127.0.0.1/8124) && ! ({IS_SERVED})"),
+        files={"environment/start": entry_point},
+    )
+    episode, grade = await graded(studio, served, seconds=2)
+
+    assert (episode.ended_by, grade.score, episode.warnings) == ("timeout", 1, ())
+
+
+async def test_tests_that_hang_are_an_error_whatever_they_wrote(studio, task):
+    hanging = task(toml="[verifier]\ntimeout_sec = 1", test="echo 1 > /logs/verifier/reward.txt; sleep 600")
+    _, grade = await graded(studio, hanging)
+
+    assert (grade.status, grade.error.kind) == ("error", "grader")
+
+
+async def test_a_separate_verifier_gets_the_artifacts_and_nothing_else(studio, task):
+    solve = """
+mkdir out logs; echo 42 > out/answer; touch logs/{kept,dropped.tmp} elsewhere /logs/artifacts/note
+ln -s /tests/key out/stolen; ln -s answer out/alias
+"""
+    test = (
+        "find /app /logs/artifacts ! -type d | sort; cat /hooked; " + reward_if("grep -q 42 out/alias")[12:]
+    )
+    hook = '[[verifier.collect]]\ncommand = "echo state > /app/out/dump"'
+    separate = task(toml=SEPARATE + hook, solve=solve, test=test, files={"tests/key": "42"})
+    episode, grade = await graded(studio, separate)
+
+    assert studio.files(grade.records)["test-stdout.txt"].split()[:5] == [
+        b"/app/logs/kept",
+        b"/app/out/alias",
+        b"/app/out/answer",
+        b"/app/out/dump",
+        b"/logs/artifacts/note",
+    ]
+    assert (grade.score, episode.can_be_regraded) == (1, True)
+
+
+async def test_a_separate_verifier_may_have_an_image_of_its_own(studio, task):
+    own = task(
+        toml=SEPARATE,
+        solve="mkdir out; echo 42 > out/answer",
+        test=reward_if("cmp /app/out/answer /key"),
+        files={"tests/Dockerfile": f"{STOCK}COPY test.sh /tests/\nRUN echo 42 > /key"},
+    )
+
+    assert [(await graded(studio, own, harness))[1].score for harness in ("oracle", "noop")] == [1, 0]
+
+
+@pytest.mark.parametrize("harness", ["builtin", "hermes", "claude-code", "qwenpaw", "openclaw"])
+async def test_every_harness_works_as_the_tasks_user_in_an_image_without_python(studio, model, task, harness):
+    model.agent = turns(shell("echo 42 > answer.txt; whoami > who"), Say("Done."))
+    skill = "---\nname: tally-marks\ndescription: How we write sums.\n---\nUse digits.\n"
+    bare = task(
+        toml='[agent]\nuser = "worker"\n[environment]\nskills_dir = "/skills"\nnetwork_mode = "no-network"',
+        dockerfile=f"{WITHOUT_PYTHON}RUN useradd -m worker\nCOPY skills /skills\nENV PYTHONPATH=/skills\nWORKDIR /home/worker",
+        files={
+            "environment/skills/tally-marks/SKILL.md": skill,
+            "environment/skills/json.py": "raise SystemExit",
+        },
+    )
+    episode, grade = await graded(studio, bare, harness)
+    files = studio.files(episode.workspace)
+
+    assert (episode.ended_by, grade.score, files.get("who")) == ("finished", 1, b"worker\n"), studio.log(
+        episode
+    )
+    assert any(
+        "tally-marks" in step.text for step in studio.trace(episode).steps if step.role in ("system", "user")
+    )
+    assert not any(b"sk-cell-" in content for content in files.values())

@@ -1,0 +1,59 @@
+import json
+
+from pawbench_mcp.tasks.dockerfiles import for_the_engine, needs_buildkit
+
+
+def lowered(dockerfile, **arguments):
+    return for_the_engine(dockerfile, arguments, lambda name: f"<{name}>").splitlines()
+
+
+def test_images_are_replaced_and_stages_are_not():
+    dockerfile = """\
+ARG VERSION=22.04
+from --platform=linux/amd64 ubuntu:${VERSION} AS Tools
+FROM tools
+COPY --from=tools /a /a
+COPY --link --from=uv:1 /uv /bin/
+FROM scratch
+"""
+
+    assert lowered(dockerfile, VERSION="24.04")[1:] == [
+        "FROM <ubuntu:24.04> AS Tools",
+        "FROM tools",
+        "COPY --from=tools /a /a",
+        "COPY --from=<uv:1> /uv /bin/",
+        "FROM scratch",
+    ]
+
+
+def test_the_word_from_inside_a_command_is_left_alone():
+    dockerfile = (
+        'FROM a\nRUN sqlite3 db "SELECT 1 \\\n# why\nFROM sums"\nRUN echo "1 <<EOF 2" $((1 << n))\nUSER b'
+    )
+
+    assert lowered(dockerfile)[1:] == [
+        'RUN sqlite3 db "SELECT 1 FROM sums"',
+        'RUN echo "1 <<EOF 2" $((1 << n))',
+        "USER b",
+    ]
+
+
+def test_here_documents_become_scripts_for_the_chosen_shell():
+    dockerfile = (
+        'FROM a\nRUN <<EOF\n# kept\nFROM b\nEOF\nSHELL ["bash", "-c"]\nRUN python3 - <<\'PY\'\nprint(1)\nPY\n'
+    )
+    _, whole, _, fed = lowered(dockerfile)
+
+    assert json.loads(whole.removeprefix("RUN ")) == ["/bin/sh", "-c", "# kept\nFROM b\n"]
+    assert json.loads(fed.removeprefix("RUN ")) == ["bash", "-c", "python3 - <<'PY'\nprint(1)\nPY\n"]
+    assert needs_buildkit(dockerfile) == []
+
+
+def test_a_cache_mount_is_dropped_and_the_rest_of_buildkit_is_named():
+    cached = "FROM a\nRUN --mount=type=cache,target=/root/.cache pip install x"
+
+    assert (lowered(cached)[1], needs_buildkit(cached)) == ("RUN pip install x", [])
+    assert needs_buildkit("FROM a\nCOPY --chmod=755 a b\nCOPY <<EOF /a\ntext\nEOF\n") == [
+        "COPY --chmod",
+        "COPY with that kind of here-document",
+    ]

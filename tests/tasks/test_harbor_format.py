@@ -1,0 +1,275 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from pawbench_mcp.tasks.container import Healthcheck
+from pawbench_mcp.tasks.files import read_bytes
+from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.variables import fill, fill_all, from_task_toml
+from tests.support.harbor import COMPOSITE, STOCK, load_harbor_task, task_files, write_dataset, write_files
+from tests.support.suites import PROMPT
+
+FULL = """
+schema_version = "1.4"
+
+[task]
+name = "team/sums"
+
+[metadata]
+difficulty = "Hard"
+category = "arithmetic"
+domain = "Office"
+subset = "office"
+tags = ["sums", "digits"]
+author_name = "anyone"
+
+[agent]
+timeout_sec = 90
+user = 1234
+
+[verifier]
+timeout_sec = 30
+env = { MODE = "strict" }
+
+[environment]
+cpus = 1.5
+memory = "2G"
+allow_internet = false
+workdir = "/srv/"
+skills_dir = "/skills"
+healthcheck = { command = "test -e /ready", retries = 2, interval_sec = 1, timeout_sec = 4 }
+"""
+
+
+def compose(main, others=""):
+    return {"environment/docker-compose.yaml": f"services:\n  main: {main}\n{others}"}
+
+
+def problem_of(tmp_path, blobs, **task):
+    tasks, [problem] = read_tasks(write_dataset(tmp_path / "set", good={}, odd=task), blobs)
+    assert (tasks[0].id, problem.file) == ("good", "odd")
+    return problem, tasks[1:]
+
+
+def test_a_task_is_read_with_its_labels_and_its_container(tmp_path, blobs):
+    task = load_harbor_task(tmp_path, blobs, toml=FULL)
+    labels, container = task.labels, task.container
+
+    assert (task.id, task.name, task.prompt, task.timeout_seconds) == ("sample", "team/sums", PROMPT, 90)
+    assert (labels.complexity, labels.category, labels.scenario) == ("L3", "arithmetic", "Office")
+    assert (labels.subset, labels.tags, labels.environment) == ("office", ("sums", "digits"), "closed")
+    assert labels.capabilities == ("Skill_Use",)
+    assert (task.user, container.workdir, container.network) == ("1234", "/srv", False)
+    assert (container.cpus, container.memory_mb, container.skills_dir) == (1.5, 2048, "/skills")
+    assert container.healthcheck == Healthcheck(command="test -e /ready", seconds=10)
+    assert (task.tests.seconds, task.tests.env, task.has_shared_verifier) == (30, {"MODE": "strict"}, True)
+
+
+def test_tests_and_solution_are_neither_staged_nor_in_the_build(tmp_path, blobs):
+    task = load_harbor_task(tmp_path, blobs, files={"environment/data.csv": "1", "tests/key.txt": "42"})
+
+    assert task.container.build.context.keys() == {"Dockerfile", "data.csv"}
+    assert (task.files, task.tests.files.keys()) == ({}, {"test.sh", "key.txt"})
+
+
+def test_the_canary_is_kept_from_the_agent(tmp_path, blobs):
+    marked = {"instruction.md": f"<!-- harbor-canary GUID 1 -->\n# Canary string\n\n{PROMPT}"}
+
+    assert load_harbor_task(tmp_path, blobs, files=marked).prompt == PROMPT
+
+
+@pytest.mark.parametrize("given", ["", "tasks", "tasks/sample"])
+def test_the_data_set_its_tasks_folder_or_one_task_may_be_given(tmp_path, blobs, given):
+    folder = write_dataset(tmp_path / "set", {"dataset.toml": '[dataset]\nid = "sums"'}, sample={})
+    [task], problems = read_tasks(folder / given, blobs)
+
+    assert (task.id, task.labels.source, problems) == ("sample", "sums", [])
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda path, text: (path, text.replace("\n", "\r\n").encode()),
+        lambda path, text: (path, text.encode("utf-8-sig")),
+        lambda path, text: (path.title(), text.encode()),
+    ],
+    ids=["crlf", "bom", "case"],
+)
+def test_files_as_people_save_them_give_the_same_task(tmp_path, blobs, save):
+    files = task_files(toml=FULL, files=compose("{environment: [A=1]}"))
+    saved = dict(save(path, text) for path, text in files.items())
+
+    [clean], _ = read_tasks(write_files(tmp_path / "clean" / "café 1", files), blobs)
+    [task], _ = read_tasks(write_files(tmp_path / "my suite é" / "café 1", saved), blobs)
+
+    def without_the_compose_file(task):
+        context = {path: one for path, one in task.container.build.context.items() if path == "Dockerfile"}
+        return task.model_dump(exclude={"container": {"build": {"context"}}}), context
+
+    assert without_the_compose_file(task) == without_the_compose_file(clean)
+
+
+def test_windows_line_ends_stay_in_what_the_agent_gets(tmp_path, blobs):
+    task = load_harbor_task(tmp_path, blobs, files={"environment/broken.sh": "echo\r\n"})
+
+    assert read_bytes(blobs, task.container.build.context["broken.sh"].digest) == b"echo\r\n"
+
+
+@pytest.mark.parametrize(
+    ("task", "said"),
+    [
+        ({"toml": '[environment]\nnetwrok_mode = "no-network"'}, "did you mean 'network_mode'"),
+        ({"toml": "[enviroment]\nallow_internet = false"}, "did you mean 'environment'"),
+        ({"toml": '[environment]\nnetwork_mode = "none"'}, "'no-network'"),
+        ({"toml": '[environment]\nmemory = "lots"'}, "such as 512M"),
+        ({"toml": "[agent]\ntimeout_sec = nan"}, "agent.timeout_sec"),
+        ({"toml": "[agent\n"}, "not valid TOML"),
+        ({"toml": None}, "There is no task.toml"),
+        ({"toml": 'artifacts = ["../x"]\n[verifier]\nenvironment_mode = "separate"'}, "absolute path"),
+        ({"files": {"task.toml": "é".encode("utf-16")}}, "Save it as UTF-8"),
+        ({"files": {"instruction.md": " \n"}}, "instruction.md is empty"),
+        ({"files": {"tests/test.sh": None}}, "There is no tests/test.sh"),
+        ({"dockerfile": None}, "name a docker_image"),
+        ({"files": compose("{build: ../..}")}, "outside the task's folder"),
+        ({"files": compose("{netwrok_mode: none}")}, "did you mean 'network_mode'"),
+        ({"files": compose("[")}, "not valid YAML"),
+        ({"files": {"environment/compose.yml": "just words"}}, "a mapping `services`"),
+        ({"files": {os.fsdecode(b"environment/caf\xe9"): ""}}, "is not UTF-8. Rename"),
+    ],
+)
+def test_a_broken_task_is_reported_and_the_rest_load(tmp_path, blobs, task, said):
+    problem, loaded = problem_of(tmp_path, blobs, **task)
+
+    assert (problem.kind, loaded) == ("broken", [])
+    assert said in problem.message
+
+
+def test_a_link_to_a_file_on_this_host_is_not_followed(tmp_path, blobs):
+    folder = write_dataset(tmp_path / "set", sample={"files": {"instruction.md": None}})
+    (tmp_path / "private").write_text("mine")
+    (folder / "tasks/sample/instruction.md").symlink_to(tmp_path / "private")
+
+    tasks, [problem] = read_tasks(folder, blobs)
+
+    assert tasks == []
+    assert "is a link" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("task", "feature"),
+    [
+        ({"files": compose("{}", "  db: {image: postgres}")}, "several services (db)"),
+        ({"toml": '[[steps]]\nname = "one"', "files": {"instruction.md": None}}, "several steps"),
+        ({"toml": "[environment]\ngpus = 1"}, "GPUs"),
+        ({"files": compose("{deploy: {resources: {reservations: {devices: []}}}}")}, "GPUs"),
+        ({"toml": '[agent]\nnetwork_mode = "allowlist"\nallowed_hosts = ["a.test"]'}, "allow-list"),
+        ({"toml": '[agent]\nnetwork_mode = "no-network"'}, "a network that changes"),
+        ({"toml": '[[environment.mcp_servers]]\nname = "x"'}, "MCP servers"),
+        ({"toml": '[environment]\nos = "Windows"'}, "windows containers"),
+        ({"files": compose("{privileged: true}")}, "the compose key privileged"),
+        ({"files": compose("{volumes: ['/etc:/host']}")}, "the compose key volumes"),
+        ({"files": compose("{network_mode: host}")}, "network_mode: host"),
+        ({"dockerfile": f"{STOCK}RUN --mount=type=secret,id=a true"}, "BuildKit's RUN --mount"),
+        ({"toml": '[verifier]\nimport_path = "mine:Verifier"'}, "not test.sh"),
+        ({"toml": '[metadata]\nsource_case = "a"'}, "the folder that has dataset.toml"),
+    ],
+)
+def test_a_feature_that_we_lack_is_named_and_the_task_still_counts(tmp_path, blobs, task, feature):
+    problem, [loaded] = problem_of(tmp_path, blobs, **task)
+
+    assert problem.kind == "unsupported"
+    assert feature in problem.message
+    assert loaded.warnings == [problem.message]
+
+
+def test_a_compose_file_for_main_alone_is_read(tmp_path, blobs):
+    main = """
+    build: {context: "${CONTEXT_DIR}", args: {FLAVOUR: mint}}
+    image: ${MAIN_IMAGE_NAME}
+    command: ["sh", "-c", "sleep infinity"]
+    network_mode: ${NETWORK_MODE:-bridge}
+    working_dir: /srv
+    environment: {DEBUG: true, PORT: 010, TESTS: "${TEST_DIR}", TOKEN: "a-${TOKEN}", PRICE: $$5, BOTH: compose}
+    volumes: ["${HOST_VERIFIER_LOGS_PATH}:${ENV_VERIFIER_LOGS_PATH}"]
+    deploy: {resources: {limits: {cpus: "${CPUS}", memory: 512M}}}"""
+    toml = '[environment.env]\nBOTH = "toml"'
+    container = load_harbor_task(tmp_path, blobs, toml=toml, files=compose(main)).container
+
+    assert (container.workdir, container.cpus, container.memory_mb) == ("/srv", None, 512)
+    assert (container.command, container.build.arguments) == ((), {"FLAVOUR": "mint"})
+    assert fill_all(container.env, {"TOKEN": "t"}) == {
+        "DEBUG": "true",
+        "PORT": "010",
+        "TESTS": "/tests",
+        "TOKEN": "a-t",
+        "PRICE": "$5",
+        "BOTH": "toml",
+    }
+
+
+def test_in_task_toml_only_a_whole_value_names_a_variable():
+    def value(text):
+        return fill(from_task_toml(text), {"A": "set"})
+
+    assert [value("${A}"), value("${B:-else}"), value("${A}:/bin"), value("$$")] == [
+        "set",
+        "else",
+        "${A}:/bin",
+        "$$",
+    ]
+    with pytest.raises(KeyError):
+        value("${B}")
+
+
+def test_a_composite_data_sets_stub_is_not_among_its_tests(tmp_path, blobs):
+    shared = {"dataset.toml": COMPOSITE.format(id="wb-bench-code-v1.0"), "shared/verifier/plugin.py": "a = 1"}
+    folder = write_dataset(tmp_path / "set", shared, one={}, two={})
+    [one, two], _ = read_tasks(folder, blobs)
+    [alone], _ = read_tasks(folder / "tasks" / "one", blobs)
+    [changed, _], _ = read_tasks(write_files(folder, {"shared/verifier/more.py": ""}), blobs)
+
+    assert (one.checks, one.tests.files, one.instrument) == ("", {}, "WorkBuddy composite verifier")
+    assert (one.labels.subset, one.user, one.tests.user, one.needs_judge) == ("code", "dev", "dev", False)
+    assert alone == one
+    assert one.tests.plugin.fingerprint == two.tests.plugin.fingerprint != changed.tests.plugin.fingerprint
+
+
+def test_a_verifier_that_we_do_not_know_is_never_taken_for_test_sh(tmp_path, blobs):
+    shared = {"dataset.toml": COMPOSITE.format(id="next").replace(".v1", ".v2")}
+    [task], [problem] = read_tasks(write_dataset(tmp_path / "set", shared, one={}), blobs)
+
+    assert task.unsupported
+    assert "workbuddy.verifier.v2" in problem.message
+
+
+VALUES = st.sampled_from(
+    ["1", "-1", "0.5", "inf", "true", '"x"', '"2G"', '"${A}"', "[]", '["/a"]', "{}", "{a=1}"]
+)
+KEYS = st.sampled_from(
+    [
+        *("metadata", "metadata.tags", "metadata.difficulty", "artifacts", "steps", "agent", "agent.user"),
+        *(
+            "environment.cpus",
+            "environment.memory",
+            "environment.env",
+            "environment.workdir",
+            "verifier.collect",
+        ),
+        *("verifier.environment", "environment.healthcheck", "environment.docker_image", "solution.env"),
+    ]
+)
+COMPOSE_KEYS = st.sampled_from(
+    ["build", "environment", "command", "entrypoint", "volumes", "deploy", "healthcheck", "extra_hosts", "1"]
+)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.dictionaries(KEYS, VALUES, max_size=2), st.dictionaries(COMPOSE_KEYS, VALUES, max_size=1))
+def test_any_settings_give_a_task_or_a_problem(tmp_path, blobs, table, service):
+    toml = "\n".join(f"{key} = {value}" for key, value in table.items())
+    main = "{" + ", ".join(f"{key}: {value.replace('=', ': ')}" for key, value in service.items()) + "}"
+    tasks, problems = read_tasks(write_dataset(tmp_path, one={"toml": toml, "files": compose(main)}), blobs)
+
+    assert len(tasks) + sum(problem.kind == "broken" for problem in problems) == 1
