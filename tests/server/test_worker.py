@@ -13,7 +13,7 @@ import pytest
 
 from pawbench_mcp.server.settings import load_settings
 from tests.support.client import connect
-from tests.support.marks import on, on_both_isolating
+from tests.support.marks import on, on_both_but_docker_is_slow, on_both_isolating
 from tests.support.model import KEY, Fail, Say, in_order, shell, turns, verdict
 from tests.support.suites import SOLVE, returning
 from tests.support.workers import containers, eventually, has_process, kill_worker, query
@@ -44,7 +44,7 @@ async def nothing_is_left(environment, nap):
     return not await has_process(nap) and not (in_docker and containers(environment))
 
 
-@on_both_isolating
+@on_both_but_docker_is_slow
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 async def test_a_killed_worker_leaves_no_sandbox_and_its_run_resumes(mcp, environment, home, nap, how):
     await mcp.add(a={}, b={"solution": f"{SOLVE}; {nap}", "timeout_seconds": 6}, c={})
@@ -194,6 +194,7 @@ async def test_a_budget_counts_the_judge_stops_the_run_and_can_be_raised(mcp, mo
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "config",
     [
