@@ -113,12 +113,12 @@ class Gateway:
                 f"The provider turned away {self.model.model}. Check the key and the model's name. {error}"
             )
             raise ProviderError(message, stops_run=True)
-        if (
-            error.fault != "passing" or has_spoken
-        ):  # Half a stream cannot be taken back; the caller must ask again.
+        # Half a stream cannot be taken back; the caller must ask again.
+        if error.fault != "passing" or has_spoken:
             raise error
         if failures > self.retries.count:
-            raise ProviderError(f"{self.model.model} failed {failures} times in a row: {error}")
+            how_often = f" {failures} times in a row" if failures > 1 else ""
+            raise ProviderError(f"{self.model.model} failed{how_often}: {error}")
 
         seconds = self.retries.wait(failures, error.retry_after)
         self.on_delay(seconds)
