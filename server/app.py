@@ -14,7 +14,7 @@ from mcp.types import CallToolResult, CompleteRequestParams, InputRequiredResult
 from pydantic import AnyUrl, ValidationError
 
 from ..tasks.errors import describe_invalid, unknown
-from .bench import Bench, open_bench
+from .bench import Admission, Bench, open_bench
 from .completions import complete
 from .faults import explain
 from .paging import MOST_PAGE_BYTES, MOST_REPLY_BYTES, PAGE_BYTES, fitted
@@ -93,13 +93,15 @@ def _bounded(result: CallToolResult) -> CallToolResult:
     return result
 
 
-def create_server(environment: Mapping[str, str] = os.environ, *, is_shared: bool = False) -> BenchServer:
+def create_server(
+    environment: Mapping[str, str] = os.environ, admission: Admission | None = None
+) -> BenchServer:
     """A server whose settings come from `environment` and from the home folder that it names."""
     server = BenchServer(
         "pawbench",
         instructions=INSTRUCTIONS,
         version=version("pawbench-mcp"),
-        lifespan=lambda _: open_bench(environment, is_shared=is_shared),
+        lifespan=lambda _: open_bench(environment, admission),
         log_level=None,  # Warnings still reach stderr, and the SDK need not import its log formatter.
     )
     for function, hints in TOOLS:

@@ -12,13 +12,24 @@ from .jobs import Jobs
 from .settings import Settings, find_home, load_settings
 
 
+class Admission:
+    """Which paths and URLs a caller may name. On stdio the caller is the user, and may name any."""
+
+    async def source(self, bench: "Bench", given: str) -> str:
+        """The source to add as a suite. Raises InputError."""
+        return given
+
+    async def path(self, bench: "Bench", given: str) -> str:
+        """The path to import. Raises InputError."""
+        return given
+
+
 @dataclass(frozen=True)
 class Bench:
     environment: Mapping[str, str] = field(repr=False)
     store: Store
     jobs: Jobs
-    is_shared: bool = False
-    """Whether callers come over HTTP, and so may name only the paths and URLs that the settings allow."""
+    admission: Admission = field(default_factory=Admission)
     bundled: dict[str, Suite] = field(default_factory=dict[str, Suite])
     """The bundled suites that have been read so far."""
 
@@ -30,7 +41,7 @@ class Bench:
 
 @asynccontextmanager
 async def open_bench(
-    environment: Mapping[str, str] = os.environ, *, is_shared: bool = False
+    environment: Mapping[str, str] = os.environ, admission: Admission | None = None
 ) -> AsyncGenerator[Bench]:
     async with open_store(find_home(environment)) as store, background() as tasks:
-        yield Bench(environment, store, Jobs(tasks), is_shared)
+        yield Bench(environment, store, Jobs(tasks), admission or Admission())

@@ -1,7 +1,9 @@
 """Running the server behind its guard."""
 
 import ipaddress
+import logging
 import os
+from asyncio import CancelledError
 from collections.abc import Callable
 
 import anyio
@@ -11,6 +13,7 @@ from ..app import create_server
 from ..bench import open_bench
 from ..settings import TOKEN_VARIABLE, load_settings
 from .address import PATH, as_in_url, listen, url_of
+from .admission import OnlyAllowed
 from .guard import Guard, allowed_callers
 from .token import find_token
 
@@ -42,7 +45,7 @@ def serve_http(host: str, port: int, announce: Callable[[str], None]) -> None:
             announce("They are refused until PAWBENCH_ALLOWED_HOSTS has the name that they use for this one.")
 
         # The SDK opens the bench once for the process, so all clients share its store and its jobs.
-        app = create_server(environment, is_shared=True).streamable_http_app(
+        app = create_server(environment, OnlyAllowed()).streamable_http_app(
             streamable_http_path=PATH, transport_security=callers
         )
         config = uvicorn.Config(
@@ -52,7 +55,13 @@ def serve_http(host: str, port: int, announce: Callable[[str], None]) -> None:
             access_log=False,
             timeout_graceful_shutdown=STOP_SECONDS,
         )
+        logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
         uvicorn.Server(config).run([listener])
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """uvicorn logs a traceback for each call that its own stop has cut short."""
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
 
 
 async def _try_store(environment: dict[str, str]) -> None:

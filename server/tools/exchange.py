@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import Field
 
 from ...tasks.frozen import Frozen
-from ..admission import admit_path
 from ..analysis import importing
 from ..analysis.exporting import Format, export
 from ..analysis.importing import Imported
@@ -34,7 +33,7 @@ async def import_results(
 ) -> Imported:
     """Import a PawBench submission or run file, or a folder of them."""
     bench = bench_of(call)
-    return await importing.import_results(bench, await admit_path(bench, path), suite, harness)
+    return await importing.import_results(bench, await bench.admission.path(bench, path), suite, harness)
 
 
 @TOOLS.add("adds", repeatable=True)

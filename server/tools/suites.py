@@ -11,7 +11,6 @@ from ...tasks.frozen import Frozen
 from ...tasks.model import Problem, Suite
 from ...tasks.sources import KNOWN_SOURCES
 from .. import audits, setup, suites
-from ..admission import admit_source
 from ..jobs import Job
 from ..paging import Page, paginate
 from ..waiting import MOST_WAIT_SECONDS
@@ -74,7 +73,7 @@ async def add_suite(
 
     async def add(job: Job[Suite]) -> Suite:
         job.report("Reading the suite")
-        return await suites.add_suite(bench, await admit_source(bench, source), name)
+        return await suites.add_suite(bench, await bench.admission.source(bench, source), name)
 
     job = await bench.jobs.join(("add", source, name), add, patience_of(call, wait_seconds))
     if job.error:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from mcp import Client
 
-from pawbench_mcp.server.admission import admit_source
 from pawbench_mcp.server.app import create_server
 from pawbench_mcp.server.bench import open_bench
+from pawbench_mcp.server.http.admission import OnlyAllowed
 from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 from tests.support.client import Caller
 from tests.support.git import GitServer
@@ -35,7 +35,7 @@ def outside(tmp_path):
 async def shared(environment, home, inside, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (home / ".env").write_text(f"{FOLDERS}={inside}\n")
-    async with Client(create_server(environment, is_shared=True)) as client:
+    async with Client(create_server(environment, OnlyAllowed())) as client:
         yield Caller(client, environment)
 
 
@@ -116,8 +116,8 @@ async def test_nothing_is_allowed_by_default_but_named_sources(shared, environme
 
     assert "which is not set" in await shared.error("add_suite", source=str(inside / "mine"))
     assert (await shared.call("add_suite", source="Ours"))["task_count"] == 1
-    async with open_bench(environment, is_shared=True) as bench:
-        assert [await admit_source(bench, name) for name in KNOWN_SOURCES] == list(KNOWN_SOURCES)
+    async with open_bench(environment) as bench:
+        assert [await OnlyAllowed().source(bench, name) for name in KNOWN_SOURCES] == list(KNOWN_SOURCES)
 
 
 async def test_a_url_must_lie_under_an_allowed_one(shared, home, git_server):

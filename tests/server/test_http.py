@@ -178,3 +178,11 @@ def test_a_weak_or_exposed_token_is_refused_and_not_quoted(home):
 def test_a_name_that_could_never_match_is_refused(home, variable, value):
     with pytest.raises(InputError, match=variable):
         allowed_callers(settings_of(home, **{variable: value}), "127.0.0.1")
+
+
+def test_the_stdio_server_imports_nothing_of_this():
+    code = "import sys, pawbench_mcp.server.app as app; app.create_server(); print(*sys.modules)"
+    modules = subprocess.check_output([COMMAND[0], "-P", "-c", code], text=True).split()
+
+    assert "pawbench_mcp.server.bench" in modules
+    assert [name for name in modules if name.startswith("pawbench_mcp.server.http")] == []

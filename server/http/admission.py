@@ -1,4 +1,4 @@
-"""Which paths and URLs a caller may name. On stdio the caller is the user, and may name any."""
+"""Which paths and URLs a caller may name over HTTP."""
 
 import os
 import re
@@ -9,31 +9,26 @@ from urllib.parse import unquote
 
 from anyio import to_thread
 
-from ..tasks.errors import InputError, some_of
-from ..tasks.sources import KNOWN_SOURCES, is_git_url, without_password
-from .bench import Bench
-from .settings import Settings
+from ...tasks.errors import InputError, some_of
+from ...tasks.sources import KNOWN_SOURCES, is_git_url, without_password
+from ..bench import Admission, Bench
+from ..settings import Settings
 
 
-async def admit_source(bench: Bench, source: str) -> str:
-    """The source to give to `add_suite`. Raises InputError."""
-    if not bench.is_shared:
-        return source
+class OnlyAllowed(Admission):
+    """A path comes back with its links resolved, so that what is read is what was checked."""
 
-    source, settings = _unquoted(source), bench.settings
-    if source.lower() in KNOWN_SOURCES | settings.sources:
-        return source
-    if "://" in source or is_git_url(source):
-        _check_url(source, settings)
-        return source
-    return str(await to_thread.run_sync(_fence(settings).admit_suite, source))
+    async def source(self, bench: Bench, given: str) -> str:
+        source, settings = _unquoted(given), bench.settings
+        if source.lower() in KNOWN_SOURCES | settings.sources:
+            return source
+        if "://" in source or is_git_url(source):
+            _check_url(source, settings)
+            return source
+        return str(await to_thread.run_sync(_fence(settings).admit_suite, source))
 
-
-async def admit_path(bench: Bench, path: str) -> str:
-    """The path to read, with its links resolved. Raises InputError."""
-    if not bench.is_shared:
-        return path
-    return str(await to_thread.run_sync(_fence(bench.settings).admit, _unquoted(path)))
+    async def path(self, bench: Bench, given: str) -> str:
+        return str(await to_thread.run_sync(_fence(bench.settings).admit, _unquoted(given)))
 
 
 def _fence(settings: Settings) -> "_Fence":
