@@ -47,7 +47,7 @@ def for_the_engine(dockerfile: str, arguments: Mapping[str, str], stand_in: Call
 
     def image(name: str) -> str:
         name = fill(from_compose(name, variables), {}) if "?" not in name else name
-        return name if name.lower() in stages or name.isdigit() else stand_in(name)
+        return name if name.lower() in stages or name.isdigit() or not name else stand_in(name)
 
     for one in _instructions(dockerfile):
         flags, rest = one.flags, one.rest

@@ -20,6 +20,7 @@ DIMENSIONS: dict[str, Callable[[Labels], Iterable[str]]] = {
     "scenario": lambda labels: [labels.scenario.partition("/")[0], labels.scenario],
     "category": lambda labels: [labels.category],
     "subset": lambda labels: [labels.subset],
+    "tag": lambda labels: labels.tags,
 }
 
 EVERYTHING = "all tasks"
@@ -66,7 +67,7 @@ def count_slices(labelled: Iterable[Labels]) -> dict[str, Counter[str]]:
 
 
 def read_dimension(name: str) -> str:
-    dimension = "capability" if fold(name) == "capabilities" else fold(name)
+    dimension = {"capabilities": "capability", "tags": "tag"}.get(fold(name), fold(name))
     if dimension not in DIMENSIONS:
         raise unknown("slice dimension", name.strip(), DIMENSIONS)
     return dimension

@@ -10,7 +10,7 @@ from collections.abc import Generator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, Any
 
-from docker.errors import APIError, ImageNotFound
+from docker.errors import APIError, ImageNotFound, InvalidRepository, NullResource
 
 from ...tasks.model import Runtime
 from ..environment import DOCKERFILE, REQUIREMENTS, download_settings
@@ -59,7 +59,7 @@ class Images:
     def id_of(self, name: str) -> str | None:
         try:
             return self._api.inspect_image(name)["Id"]
-        except ImageNotFound:
+        except (ImageNotFound, NullResource):
             return None
         except APIError as error:
             if error.is_client_error():  # No image could have such a name.
@@ -81,10 +81,9 @@ class Images:
                 if "error" in event:
                     raise APIError(event["error"])
                 progress(f"Pulling {name}: {event.get('status', '')} {event.get('progress', '')}")
-        except APIError as error:
-            raise ImageUnavailableError(
-                f"Docker could not pull {name}: {error.explanation or error}. {way_out}"
-            ) from error
+        except (APIError, InvalidRepository) as error:
+            said = getattr(error, "explanation", None) or error
+            raise ImageUnavailableError(f"Docker could not pull {name}: {said}. {way_out}") from error
         return self._api.inspect_image(name)["Id"]
 
     def build(

@@ -20,6 +20,7 @@ from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from ...tasks.container import Plugin, Tests
+from ...tasks.errors import InputError
 from ...tasks.files import Blobs
 from ...tasks.folders import read_file, read_folder, write_folder
 from ...tasks.limits import MEGABYTE
@@ -110,7 +111,10 @@ async def run_plugin(
                 ) as host:
                     fault = await _converse(host, job, errands)
 
-        kept = await to_thread.run_sync(read_folder, results, sandboxes.blobs)
+        try:
+            kept = await to_thread.run_sync(read_folder, results, sandboxes.blobs)
+        except InputError as error:
+            return Verification(fault=f"The composite verifier's results cannot be kept. {error}")
 
     if judge and judge.calls:
         return Verification(results=kept, fault=fault, judge_model=judge.model.model, usage=judge.usage)
@@ -164,7 +168,7 @@ async def _converse(host: Process, job: Message, errands: Errands) -> str:
     async def carry_out(request: Message) -> None:
         try:
             reply = await getattr(errands, request["do"])(**request["arguments"])
-        except (OSError, TaskError) as error:
+        except (OSError, InputError, TaskError) as error:
             reply = {"error": str(error)}
         await send(reply | {"id": request["id"]})
 

@@ -80,8 +80,8 @@ class Results:
         }
 
     def standard_slices(self, chosen: Slice) -> list[Slice]:
-        """Those that comparisons and reports go through. Categories are too many and too small."""
-        dimensions = [name for name in DIMENSIONS if name not in ("category", "subset")]
+        """Those that comparisons and reports go through. Categories and tags are too many and too small."""
+        dimensions = [name for name in DIMENSIONS if name not in ("category", "subset", "tag")]
         return [part for dimension in dimensions for part in self.split(chosen, dimension).values()]
 
 

@@ -15,7 +15,7 @@ from .rows import standing
 DIGITS = 4
 
 _TABLES: dict[str, Callable[[Labels], Iterable[str]]] = {
-    **{name: values for name, values in DIMENSIONS.items() if name != "subset"},
+    **{name: values for name, values in DIMENSIONS.items() if name not in ("subset", "tag")},
     "scenario": lambda labels: [labels.scenario],
     "scenario_top": lambda labels: [labels.scenario.partition("/")[0]],
     "channel": lambda labels: labels.channels,

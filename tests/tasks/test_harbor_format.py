@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pawbench_mcp.tasks.container import Healthcheck
 from pawbench_mcp.tasks.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.slices import count_slices, read_slice
 from pawbench_mcp.tasks.variables import fill, fill_all, from_task_toml
 from tests.support.harbor import COMPOSITE, STOCK, load_harbor_task, task_files, write_dataset, write_files
 from tests.support.suites import PROMPT
@@ -61,6 +62,7 @@ def test_a_task_is_read_with_its_labels_and_its_container(tmp_path, blobs):
     assert (labels.complexity, labels.category, labels.scenario) == ("L3", "arithmetic", "Office")
     assert (labels.subset, labels.tags, labels.environment) == ("office", ("sums", "digits"), "closed")
     assert labels.capabilities == ("Skill_Use",)
+    assert str(read_slice("digits, tags=sums", count_slices([labels]))) == "tag=digits, tag=sums"
     assert (task.user, container.workdir, container.network) == ("1234", "/srv", False)
     assert (container.cpus, container.memory_mb, container.skills_dir) == (1.5, 2048, "/skills")
     assert container.healthcheck == Healthcheck(command="test -e /ready", seconds=10)

@@ -1,0 +1,197 @@
+"""Suites in Harbor's layout, through the tools."""
+
+import hashlib
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from pawbench_mcp.tasks.sources import KNOWN_SOURCES
+from tests.support.client import connect
+from tests.support.harbor import COMPOSITE, STOCK, reward_if, write_dataset
+from tests.support.marks import on
+
+SEPARATE = 'artifacts = ["/app/answer.txt"]\n[verifier]\nenvironment_mode = "separate"'
+ARCHIVE = "wb-bench-sec-v1.0.tar.gz"
+
+
+async def add(mcp, shared=None, **tasks):
+    return await mcp.call("add_suite", source=str(write_dataset(mcp.home.parent / "own", shared, **tasks)))
+
+
+async def by_task(mcp, run):
+    return {
+        cell["task"]: await mcp.call("get_cell", cell_id=cell["cell_id"]) for cell in await mcp.cells(run)
+    }
+
+
+@pytest.fixture
+def published(tmp_path, home):
+    """A folder with a data set's archive and its SHA256SUMS, served in place of WorkBuddy's."""
+    folder = tmp_path / "published"
+    identity = '[dataset]\nid = "wb-bench-sec-v1.0"\nversion = "1.0"'
+    write_dataset(tmp_path / "packed" / "wb-bench-sec-v1.0", {"dataset.toml": identity}, triage={})
+    shutil.make_archive(folder / "wb-bench-sec-v1.0", "gztar", tmp_path / "packed")
+    checksum = hashlib.sha256((folder / ARCHIVE).read_bytes()).hexdigest()
+    (folder / "SHA256SUMS").write_text(f"{'0' * 64}  other.tar.gz\r\n{checksum}  {ARCHIVE}\r\n")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = (
+            f"http://127.0.0.1:{server.server_port}/{KNOWN_SOURCES['workbuddy-security'].rpartition('/')[2]}"
+        )
+        (home / "config.toml").write_text(f'[sources]\nworkbuddy-security = "{url}"')
+        yield folder, url, checksum
+        server.shutdown()
+
+
+async def test_a_workbuddy_subset_is_downloaded_verified_and_comes_with_its_licence(mcp, published):
+    added = await mcp.call("add_suite", source="workbuddy-security")
+    task = await mcp.call("get_task", suite="workbuddy-security", task="triage")
+
+    assert (added["suite"], added["task_count"]) == ("workbuddy-security", 1)
+    assert added["version"].startswith("1.0+")
+    assert "LICENSE" in added["licence"]
+    assert (task["subset"], task["instrument"], task["checks"]) == ("security", "test.sh", None)
+
+
+async def test_an_archive_that_differs_from_its_checksum_is_not_added(mcp, published):
+    folder, _, checksum = published
+    with (folder / ARCHIVE).open("ab") as archive:
+        archive.write(b"\0")
+
+    assert checksum in await mcp.error("add_suite", source="workbuddy-security")
+    assert "has not been added" in await mcp.error("list_tasks", suite="workbuddy-security")
+
+
+async def test_an_archive_without_a_listed_checksum_needs_one_in_its_url(mcp, published):
+    folder, url, checksum = published
+    (folder / "SHA256SUMS").unlink()
+
+    assert "#sha256=" in await mcp.error("add_suite", source=url)
+    assert (await mcp.call("add_suite", source=f"{url}#sha256={checksum}"))["suite"] == "wb-bench-sec-v1.0"
+
+
+async def test_without_docker_a_run_an_attempt_and_an_audit_are_refused_beforehand(mcp):
+    await add(mcp, sums={})
+
+    assert "need Docker" in await mcp.error("start_run", suite="own", harnesses=["oracle"])
+    assert "need Docker" in await mcp.error("start_attempt", suite="own", task="sums")
+    assert "need Docker" in await mcp.error("audit_suite", suite="own")
+    assert "start_attempt" in await mcp.error("grade_output", suite="own", task="sums", answer="42")
+    assert (await mcp.call("list_runs"))["total"] == 0
+
+
+async def test_a_composite_suite_is_refused_without_the_package_or_consent(mcp, home):
+    shared = {"dataset.toml": COMPOSITE.format(id="ours"), "shared/verifier/plugin.py": "raise SystemExit"}
+    await add(mcp, shared, sums={"test": "echo 1 > /logs/verifier/reward.txt"})
+
+    async def refusal():
+        return await mcp.error("start_run", suite="own", harnesses=["noop"])
+
+    first = await refusal()
+    assert "PAWBENCH_WORKBUDDY_PYTHON" in first
+    assert first == await mcp.error("start_attempt", suite="own", task="sums")
+
+    consent = first[first.index("allowed_plugins = ") :].splitlines()[0]
+    (home / "config.toml").write_text(f'{consent}\nworkbuddy_python = "{shutil.which("false")}"')
+    assert "cannot import the WorkBuddy package" in await refusal()
+
+    await add(mcp, shared | {"shared/verifier/plugin.py": "print('another')"}, sums={})
+    assert "allowed_plugins" in await refusal()
+    assert (await mcp.call("list_runs"))["total"] == 0
+
+
+@pytest.mark.slow
+@on("docker")
+async def test_tasks_that_cannot_be_built_or_run_are_errors_and_the_run_goes_on(mcp):
+    added = await add(
+        mcp,
+        {"dataset.toml": '[dataset]\nid = "ours"\nversion = "3"'},
+        broken={"dockerfile": f"{STOCK}RUN echo no such package; false"},
+        garbled={"dockerfile": "FORM nothing"},
+        gpu={"toml": "[environment]\ngpus = 1"},
+        sound={},
+    )
+    started = await mcp.call("start_run", suite="own", harnesses=["oracle"], concurrency=1)
+    run = await mcp.ended(started["run_id"])
+    cells = await by_task(mcp, run)
+    log = await mcp.call("get_artifact", cell_id=cells["broken"]["cell_id"], path="@logs/build.log")
+
+    assert [(one["file"], one["kind"]) for one in added["problems"]] == [("gpu", "unsupported")]
+    assert any("gpu: " in warning and "GPUs" in warning for warning in started["warnings"])
+    assert (run["status"], run["score"], run["counts"]["error"]) == ("finished", 0.25, 3)
+    assert {cells[name]["error"]["kind"] for name in ("broken", "garbled", "gpu")} == {"task"}
+    assert "no such package" in cells["broken"]["error"]["message"]
+    assert "no such package" in log["text"]
+    assert cells["sound"]["suite_version"] == added["version"]
+    assert added["version"].startswith("3+")
+    assert "GPUs" in await mcp.error("start_run", suite="own", tasks=["gpu"], harnesses=["noop"])
+
+
+@pytest.mark.slow
+@on("docker")
+async def test_an_image_that_cannot_be_pulled_names_the_setting_that_maps_it(mcp, published):
+    absent = f"{published[1].split('/')[2]}/absent:1"
+    await add(mcp, absent={"dockerfile": f"FROM {absent}"}, nameless={"dockerfile": "FROM"})
+    run = await mcp.run(suite="own", harnesses=["noop"])
+
+    assert (run["status"], run["counts"]["error"]) == ("finished", 2)
+    assert f'[images] "{absent}"' in (await mcp.cells(run))[0]["error"]["message"]
+
+
+@pytest.mark.slow
+@on("docker")
+async def test_a_task_reads_only_the_variables_that_the_user_has_allowed(environment):
+    task = {
+        "toml": '[environment.env]\nA = "${SHARED}"\nB = "${PRIVATE:-default}"',
+        "test": reward_if('[ "$A $B $PRIVATE" = "yes default " ]'),
+    }
+    variables = {"SHARED": "yes", "PRIVATE": "secret"}
+
+    async with connect(environment | variables) as mcp:
+        await add(mcp, reads=task)
+        assert "SHARED" in await mcp.error("start_run", suite="own", harnesses=["noop"])
+
+        (mcp.home / ".env").write_text("PAWBENCH_TASK_VARIABLES=SHARED, OTHER")
+        started = await mcp.call("start_run", suite="own", harnesses=["noop"])
+
+        assert any("PRIVATE" in warning for warning in started["warnings"])
+        assert (await mcp.ended(started["run_id"]))["score"] == 1
+
+
+@pytest.mark.slow
+@on("docker")
+async def test_a_separate_verifier_regrades_and_a_shared_one_says_that_it_cannot(mcp):
+    mistaken = reward_if("grep -q 41 answer.txt")
+    await add(mcp, separate={"toml": SEPARATE, "test": mistaken}, together={"test": mistaken})
+    run = await mcp.run(suite="own", harnesses=["oracle"])
+
+    await add(mcp, separate={"toml": SEPARATE}, together={})
+    regraded = await mcp.call("regrade_run", run_id=run["run_id"])
+    cells = await by_task(mcp, await mcp.ended(run["run_id"]))
+
+    assert run["score"] == 0
+    assert "which is gone: together" in regraded["warnings"][0]
+    assert [(cell["score"], cell["can_regrade"]) for cell in cells.values()] == [(1, True), (0, False)]
+
+
+@pytest.mark.slow
+@on("docker")
+async def test_an_attempt_and_an_audit_work_in_the_tasks_container(mcp):
+    await add(mcp, sums={}, lenient={"test": reward_if("true")}, broken={"dockerfile": f"{STOCK}RUN false"})
+    attempt = (await mcp.call("start_attempt", suite="own", task="sums"))["attempt_id"]
+    ran = await mcp.call("run_in_attempt", attempt_id=attempt, command="pwd; echo 42 > answer.txt")
+    while ran["running"]:
+        ran = await mcp.call("run_in_attempt", attempt_id=attempt)
+    cell = await mcp.call("submit_attempt", attempt_id=attempt)
+    while (audit := await mcp.call("audit_suite", suite="own"))["status"] == "running":
+        pass
+
+    assert (ran["output"], cell["score"]) == ("/app\n", 1)
+    assert [(one["task"], one["kind"]) for one in audit["findings"]] == [
+        ("broken", "unsupported"),
+        ("lenient", "idle_score"),
+    ]
