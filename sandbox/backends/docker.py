@@ -29,7 +29,7 @@ from ..sandbox import Places
 from ..toolkit import Toolkit
 from .base import IsLive, Launch, Launched, Machine, OwnImage, Progress, SandboxSettings, conda_platform
 from .docker_builds import OwnImages
-from .docker_images import Images
+from .docker_stock import StockImages
 
 FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running engine."
 
@@ -116,10 +116,12 @@ class Docker:
         )
 
     async def has_image(self, runtime: Runtime) -> bool:
-        return await _call(lambda: Images(self._api, self._settings).has(runtime))
+        return await _call(lambda: StockImages(self._api, self._settings).has(runtime))
 
     async def image(self, runtime: Runtime, progress: Progress) -> str:
-        return await _call(lambda: Images(self._api, self._settings).provide(runtime, progress), abandon=True)
+        return await _call(
+            lambda: StockImages(self._api, self._settings).provide(runtime, progress), abandon=True
+        )
 
     async def has_own_image(self, container: Container, blobs: Blobs) -> bool:
         return await _call(lambda: OwnImages(self._api, self._settings, blobs, lambda _: None).has(container))

@@ -1,6 +1,5 @@
-"""Pulling and building images, and the two that we provide: the stock one, and the task environment built on it."""
+"""Finding, pulling and building images."""
 
-import hashlib
 import io
 import socket
 import tarfile
@@ -12,16 +11,10 @@ from typing import IO, Any
 
 from docker.errors import APIError, ImageNotFound, InvalidRepository, NullResource
 
-from ...tasks.model import Runtime
-from ..environment import DOCKERFILE, REQUIREMENTS, download_settings
 from ..errors import SandboxError
 from .base import Progress, SandboxSettings
 
 LOG_PIECES = 20_000
-
-_WITHOUT_A_REGISTRY = (
-    "Set PAWBENCH_BASE_IMAGE or PAWBENCH_IMAGE to an image that you have, or PAWBENCH_SANDBOX=bubblewrap."
-)
 
 
 class ImageUnavailableError(SandboxError):
@@ -38,23 +31,6 @@ class Images:
     def __init__(self, api: Any, settings: SandboxSettings) -> None:
         self._api = api
         self._settings = settings
-
-    def has(self, runtime: Runtime) -> bool:
-        return self.id_of(self._name(runtime)) is not None
-
-    def provide(self, runtime: Runtime, progress: Progress) -> str:
-        """The image's id, after pulling or building it if need be."""
-        name = self._name(runtime)
-        if found := self.id_of(name):
-            return found
-        if name in (self._settings.image, self._settings.base_image):
-            return self.pull(name, progress, _WITHOUT_A_REGISTRY)
-
-        with self.lock("task-environment", progress):
-            if not self.id_of(name):
-                self.provide("stock", progress)
-                self._build_task_environment(name, progress)
-        return self._api.inspect_image(name)["Id"]
 
     def id_of(self, name: str) -> str | None:
         try:
@@ -155,22 +131,6 @@ class Images:
         finally:
             timer.cancel()
             self._api.hooks["response"].remove(note)
-
-    def _name(self, runtime: Runtime) -> str:
-        if self._settings.image or runtime == "stock":
-            return self._settings.image or self._settings.base_image
-
-        recipe = self._settings.base_image + DOCKERFILE + REQUIREMENTS
-        return f"pawbench-tasks:{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
-
-    def _build_task_environment(self, name: str, progress: Progress) -> None:
-        files = {
-            "Dockerfile": DOCKERFILE.encode(),
-            "requirements.txt": REQUIREMENTS.encode(),
-            "extra-ca.crt": self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b"",
-        }
-        arguments = {"BASE": self._settings.base_image, **download_settings()}
-        self.build("The task environment", tarball_of(files), progress, tag=name, buildargs=arguments)
 
 
 def tarball_of(files: dict[str, bytes]) -> io.BytesIO:

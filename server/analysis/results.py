@@ -69,7 +69,7 @@ class Results:
             values.update(map(fold, entrant.submission.means(dimension) if entrant.submission else ()))
 
         wanted = [{fold(value) for value in term} for name, term in chosen.terms if name == dimension]
-        is_exclusive = dimension not in ("capability", "scenario")
+        is_exclusive = dimension not in ("capability", "scenario", "tag")
         others = tuple(term for term in chosen.terms if term[0] != dimension or not is_exclusive)
         return {
             value: Slice(terms=tuple(dict.fromkeys([*others, (dimension, (value,))])))

@@ -8,9 +8,10 @@ from anyio import to_thread
 
 from ...sandbox.apps.running import LIVE_STATE
 from ...sandbox.concurrency import background
-from ...sandbox.episode import Casting, Episode, Means, play
+from ...sandbox.episode import Casting, Episode, Means
 from ...sandbox.errors import SandboxError
 from ...sandbox.harnesses.base import Assignment, Ending, Harness
+from ...sandbox.play import play
 from ...sandbox.sandbox import KILLED, exit_code
 from ...sandbox.trace.model import Step, ToolCall
 from ...store import attempts

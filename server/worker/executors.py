@@ -7,9 +7,10 @@ from typing import Protocol, TypeVar
 import anyio
 
 from ...grading.grade import Grade, grade
-from ...sandbox.episode import Casting, Episode, Means, play
+from ...sandbox.episode import Casting, Episode, Means
 from ...sandbox.errors import SandboxError
 from ...sandbox.gateway.models import Model
+from ...sandbox.play import play
 from ...tasks.model import Task
 from ..planning import USABLE_MEMORY
 

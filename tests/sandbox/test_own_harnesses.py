@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.sandbox.episode import Casting, play
+from pawbench_mcp.sandbox.episode import Casting
+from pawbench_mcp.sandbox.play import play
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
 from pawbench_mcp.sandbox.harnesses.own import HarnessSettings

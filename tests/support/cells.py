@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pawbench_mcp.grading.grade import grade
-from pawbench_mcp.sandbox.episode import Casting, Means, play
+from pawbench_mcp.sandbox.episode import Casting, Means
 from pawbench_mcp.sandbox.gateway.models import Model
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
 from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
+from pawbench_mcp.sandbox.play import play
 from pawbench_mcp.sandbox.trace.model import Trace
 from pawbench_mcp.tasks.files import load_tree, read_bytes
 from tests.support.model import JUDGE, ScriptedModel
