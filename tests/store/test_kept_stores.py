@@ -1,0 +1,174 @@
+"""Stores that releases wrote open whole. If a change breaks one of these, mend the change and not the store."""
+
+import base64
+import json
+from pathlib import Path
+
+import pytest
+
+from pawbench_mcp.store.database import MIGRATIONS
+from pawbench_mcp.tasks.model import Task
+from tests.support.marks import on
+from tests.support.model import in_order, verdict
+from tests.support.stores import KEPT_STORES, restore_store
+from tests.support.suites import PROMPT
+from tests.support.workers import query
+
+# Model, harness, status, score, automated part, judge's part, and the kind of error.
+CELLS = {
+    "run-1.essay.1": ("priced", "builtin", "needs_judge", None, 1, None, None),
+    "run-1.faulty.1": ("priced", "builtin", "error", None, None, None, "grader"),
+    "run-1.sum.1": ("priced", "builtin", "scored", 1, 1, None, None),
+    "run-2.essay.1": ("none", "oracle", "scored", 0.8, 1, 0.5, None),
+    "run-3.sum.1": ("openai/down", "builtin", "error", None, None, None, "provider"),
+    "run-4.sum.1": ("mine", "self", "scored", 0.5, 0.5, None, None),
+    "run-5.sum.1": ("none", "submitted", "scored", 1, 1, None, None),
+    "run-6.sum.1": ("m-7b", "hermes", "scored", 0.25, 0.25, None, None),
+    "run-8.report-clash.1": ("none", "oracle", "scored", 1, 1, None, None),
+    "run-9.apart.1": ("none", "oracle", "scored", 1, 1, None, None),
+    "run-9.together.1": ("none", "oracle", "scored", 1, 1, None, None),
+}
+
+
+@pytest.fixture(params=sorted(folder.name for folder in KEPT_STORES.glob("*/")))
+def home(home, request):
+    restore_store(KEPT_STORES / request.param, home)
+    return home
+
+
+def outcome_of(cell):
+    fields = ("model", "harness", "status", "score", "automated", "judge")
+    return *(cell[field] for field in fields), cell["error"] and cell["error"]["kind"]
+
+
+async def every_cell(mcp):
+    runs = [run for run in await mcp.every("list_runs", "runs") if run["cell_count"]]
+    return {cell["cell_id"]: outcome_of(cell) for run in runs for cell in await mcp.cells(run)}
+
+
+async def every_artifact(mcp, cell_ids):
+    found = {}
+    for cell_id in cell_ids:
+        files = await mcp.every("get_artifact", "files", cell_id=cell_id)
+        for file in (one for one in files if one["change"] != "deleted"):
+            result = await mcp.result("get_artifact", cell_id=cell_id, path=file["path"])
+            assert not result.is_error, result.content
+            found[cell_id, file["path"]] = result.content
+    return found
+
+
+async def test_it_is_migrated_with_all_its_cells_and_its_tasks_keep_their_hashes(mcp, home):
+    assert await every_cell(mcp) == CELLS
+    assert query(home, "PRAGMA user_version") == [(len(MIGRATIONS),)]
+    assert query(home, "PRAGMA foreign_key_check") == []
+
+    for stored_hash, definition in query(home, "SELECT hash, definition FROM tasks"):
+        assert Task.model_validate_json(definition).hash == stored_hash
+
+
+async def test_its_suite_reads_back(mcp):
+    tasks = await mcp.every("list_tasks", "tasks", suite="small")
+    essay = await mcp.call("get_task", suite="small", task="essay", include_grading=True)
+    [easy] = await mcp.every("list_tasks", "tasks", suite="small", slice="L1")
+
+    assert ([task["id"] for task in tasks], easy["id"]) == (["essay", "faulty", "sum"], "sum")
+    assert (essay["prompt"], "Is it clear?" in json.dumps(essay)) == (PROMPT, True)
+
+
+async def test_a_run_keeps_its_counts_costs_and_trace(mcp):
+    run = await mcp.call("get_run", run_id="run-1")
+    steps = await mcp.every("get_trace", "steps", cell_id="run-1.sum.1", detail="full")
+    picture = await mcp.result("get_artifact", cell_id="run-1.sum.1", path=steps[6]["images"][0])
+
+    assert (run["label"], run["status"], run["score"], run["automated"]) == ("first", "finished", None, 1)
+    assert (run["input_tokens"], run["output_tokens"], run["cost_usd"]) == (900, 180, pytest.approx(0.9))
+    assert [call["name"] for step in steps for call in step["tool_calls"]] == ["shell", "view_image"]
+    assert (len(steps), steps[-1]["text"], steps[-1]["reasoning"]) == (8, "It is 42.", "6 * 7")
+    assert base64.b64decode(picture.content[1].data).startswith(b"\x89PNG")
+
+
+async def test_a_cell_keeps_its_files(mcp):
+    files = await mcp.every("get_artifact", "files", cell_id="run-1.sum.1")
+    texts = [
+        (await mcp.call("get_artifact", cell_id="run-1.sum.1", path=path))["text"]
+        for path in ("answer.txt", "kept.txt", "link")
+    ]
+
+    assert {file["path"]: file["change"] for file in files if file["change"]} == {
+        "answer.txt": "added",
+        "chart.png": "added",
+        "kept.txt": "unchanged",
+        "link": "added",
+        "old.txt": "deleted",
+    }
+    assert texts[:2] == ["42\n", "café"]
+    assert "answer.txt" in texts[2]
+
+
+async def test_a_regraded_cell_keeps_both_verdicts(mcp):
+    cell = await mcp.call("get_cell", cell_id="run-2.essay.1")
+    first_reply = await mcp.call("get_artifact", cell_id="run-2.essay.1", path="@grading/1/judge-reply-1.txt")
+
+    assert [(grade["judge_model"], grade["score"]) for grade in cell["grades"]] == [
+        ("openai/judge", 0.92),
+        ("openai/judge-2", 0.8),
+    ]
+    assert (cell["judge_notes"], cell["judge_scores"]) == ("Too terse.", {"quality": 0.5})
+    assert json.loads(first_reply["text"])["notes"] == "Clear."
+
+
+async def test_an_attempt_keeps_its_commands_and_what_it_had_seen(mcp):
+    cell = await mcp.call("get_cell", cell_id="run-4.sum.1")
+    steps = await mcp.every("get_trace", "steps", cell_id="run-4.sum.1")
+
+    assert (cell["checks"], cell["saw_grading"]) == ({"exists": 1, "right": 0}, True)
+    assert [step["text"].strip() for step in steps[-2:]] == ["41", "It is 41."]
+
+
+async def test_its_results_are_ranked_compared_and_exported(mcp):
+    rows = await mcp.every("get_leaderboard", "rows", suite="small", slice="L1")
+    scores = {row["model"]: row["score"] for row in rows}
+    comparison = await mcp.call("compare", baseline="run-6", candidate="run-1")
+    [submission] = (await mcp.call("export_results", run_id="run-7", format="pawbench"))["paths"]
+
+    assert [scores[model] for model in ("priced", "m-9b", "mine", "m-7b")] == [1, 0.7, 0.5, 0.25]
+    assert comparison["difference"] == 0.75
+    assert json.loads(Path(submission).read_bytes())["by_complexity"] == {"L1": 0.7}
+    assert len((await mcp.call("export_results", run_id="run-1", format="atif"))["paths"]) == 3
+
+
+async def test_deleting_one_run_leaves_every_file_of_the_others(mcp, home):
+    others = [cell_id for cell_id in CELLS if not cell_id.startswith(("run-3.", "run-6."))]
+    before = await every_artifact(mcp, others)
+    deleted = await mcp.call("delete_run", run_id="run-3")
+
+    assert deleted["freed_bytes"] > 0
+    assert await every_artifact(mcp, others) == before
+
+
+async def test_it_is_regraded_and_takes_new_runs(mcp, model):
+    model.judge = in_order(verdict(0.25))
+    await mcp.call("regrade_run", run_id="run-1", judge="openai/judge")
+    await mcp.call("regrade_run", run_id="run-8")
+    await mcp.ended("run-1")
+    await mcp.ended("run-8")
+    scenario = await mcp.call("get_cell", cell_id="run-8.report-clash.1")
+
+    assert await every_cell(mcp) == CELLS | {
+        "run-1.essay.1": ("priced", "builtin", "scored", 0.7, 1, 0.25, None)
+    }
+    assert [grade["score"] for grade in scenario["grades"]] == [1, 1]
+
+    rerun = await mcp.run(like="run-4", harnesses=["oracle"])
+    assert (await mcp.call("compare", baseline="run-4", candidate=rerun["run_id"]))["difference"] == 0.5
+
+
+@pytest.mark.slow
+@on("docker")
+async def test_its_harbor_cell_with_a_separate_verifier_is_regraded_even_after_a_sweep(mcp):
+    await mcp.call("delete_run", run_id="run-3")
+    await mcp.call("regrade_run", run_id="run-9")
+    await mcp.ended("run-9")
+    cells = [await mcp.call("get_cell", cell_id=f"run-9.{task}.1") for task in ("apart", "together")]
+
+    assert [[grade["score"] for grade in cell["grades"]] for cell in cells] == [[1, 1], [1]]
