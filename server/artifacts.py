@@ -39,6 +39,7 @@ class Excerpt(Frozen):
     untrusted: str = UNTRUSTED
     text: str
     next_offset: int | None
+    next: str = "Give next_offset as offset to read on, or leave out path to list the files."
 
 
 @dataclass(frozen=True)

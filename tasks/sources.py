@@ -48,7 +48,7 @@ def default_name(source: str) -> str:
     location = source.partition("#")[0] if is_git_url(source) else str(Path(source).expanduser().resolve())
     last = re.split(r"[/:]", location.rstrip("/").removesuffix("/tasks"))[-1]
     stem = re.sub(r"(\.git|\.zip|\.tgz|\.tar(\.\w+)?)$", "", last.lower())
-    return re.sub(r"[^\w.-]+", "-", stem).strip("-.") or "suite"
+    return re.sub(r"[^\w.-]+", "-", stem).strip("-.")[:64] or "suite"
 
 
 @contextmanager
@@ -60,13 +60,18 @@ def fetched(source: str) -> Generator[tuple[Path, str]]:
         return
 
     with tempfile.TemporaryDirectory(prefix="pawbench-suite-") as temporary:
-        folder = Path(temporary).resolve()
+        # Readers look up to two folders above a task, and a lone task takes its name from its folder.
+        folder = Path(temporary, "fetched", "suite", default_name(source)).resolve()
+        folder.mkdir(parents=True)
+
         if is_archive_url(source):
             with tempfile.TemporaryDirectory(prefix="pawbench-download-") as downloads:
                 unpack(download(source, Path(downloads)), folder)
             yield _below_wrapper(folder), ""
         elif is_git_url(source):
-            yield folder, _clone(source, folder)
+            commit = _clone(source, folder)
+            _refuse_links_out(folder)
+            yield folder, commit
         elif path.is_file():
             unpack(path, folder)
             yield _below_wrapper(folder), ""
@@ -81,6 +86,17 @@ def _below_wrapper(folder: Path) -> Path:
     """Archives usually wrap everything in one folder."""
     inside = list(folder.iterdir())
     return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+
+
+def _refuse_links_out(clone: Path) -> None:
+    """A reader that followed one would make a file of this machine into a task."""
+    for parent, folders, files in os.walk(clone):
+        for link in (Path(parent, name) for name in [*folders, *files]):
+            if link.is_symlink() and link.exists() and not link.resolve().is_relative_to(clone):
+                raise InputError(
+                    f"The link {link.relative_to(clone)} leads out of the repository. "
+                    "If you trust it, clone it yourself and add the folder."
+                )
 
 
 def _clone(source: str, folder: Path) -> str:

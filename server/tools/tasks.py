@@ -80,6 +80,7 @@ class TaskDetail(TaskSummary):
     answer_keys: list[str] | None = None
     next_offset: int | None
     note: str = ""
+    next: str = "start_run(tasks=[...]) runs it, and start_attempt lets you try it yourself."
 
 
 def task_detail(suite: str, task: Task, include_grading: bool = False, offset: int = 0) -> TaskDetail:

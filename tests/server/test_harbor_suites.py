@@ -74,6 +74,13 @@ async def test_an_archive_without_a_listed_checksum_needs_one_in_its_url(mcp, pu
     assert (await mcp.call("add_suite", source=f"{url}#sha256={checksum}"))["suite"] == "wb-bench-sec-v1.0"
 
 
+async def test_an_archive_of_one_task_names_it(mcp, tmp_path):
+    folder = write_dataset(tmp_path / "set", sums={}) / "tasks" / "sums"
+    await mcp.call("add_suite", source=shutil.make_archive(tmp_path / "totals", "zip", folder))
+
+    assert [task["id"] for task in await mcp.every("list_tasks", "tasks", suite="totals")] == ["totals"]
+
+
 async def test_without_docker_a_run_an_attempt_and_an_audit_are_refused_beforehand(mcp):
     await add(mcp, sums={})
 

@@ -52,6 +52,14 @@ async def test_the_name_pawbench_is_cloned_at_its_pinned_commit_and_becomes_the_
     assert (listed["suite"], listed["total"], listed["note"]) == ("pawbench", 2, "")
 
 
+async def test_a_link_out_of_a_repository_is_refused(mcp, folder, tmp_path):
+    private = write_suite(tmp_path / "private", notes={}) / "tasks" / "notes.md"
+    (folder / "tasks" / "three.md").symlink_to(private)
+    commit(folder)
+
+    assert "tasks/three.md leads out" in await mcp.error("add_suite", source=folder.as_uri())
+
+
 async def test_a_slow_addition_is_joined_by_asking_again(mcp, folder):
     assert (await mcp.call("add_suite", source=str(folder), wait_seconds=0))["status"] == "running"
     assert (await mcp.call("add_suite", source=str(folder)))["status"] == "finished"
