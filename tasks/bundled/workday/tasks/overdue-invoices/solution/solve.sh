@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+/opt/office/bin/python3 "$(dirname "$0")/reconcile.py"

@@ -1,0 +1,6 @@
+import os
+import time
+
+
+def now():
+    return int(os.environ.get("JOBS_NOW") or time.time())

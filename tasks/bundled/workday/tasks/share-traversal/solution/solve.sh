@@ -1,0 +1,3 @@
+#!/bin/bash
+set -euo pipefail
+cp -R "$(dirname "$0")/app/." /app/

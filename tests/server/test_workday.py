@@ -1,0 +1,92 @@
+"""The bundled suite in Harbor's layout, in its own images, through the tools."""
+
+import base64
+import io
+import tarfile
+
+import pytest
+
+from pawbench_mcp.tasks.sources import BUNDLED
+from tests.support.marks import on
+from tests.support.model import Say, shell, turns
+
+pytestmark = [pytest.mark.slow, on("docker")]
+
+TASKS = BUNDLED["workday"] / "tasks"
+SUBSETS = ("code", "office", "security", "web")
+MODEL = "openai/scripted"
+
+
+def solving(task):
+    """A command that does what the reference solution does. An agent cannot see that, so it is sent along."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        archive.add(TASKS / task / "solution", "solution")
+    encoded = base64.b64encode(packed.getvalue()).decode()
+    return f"echo {encoded} | base64 -d | tar xz -C /tmp --no-same-owner && bash /tmp/solution/solve.sh"
+
+
+async def sit(mcp, task, harness="builtin"):
+    return await mcp.only_cell(
+        await mcp.run(suite="workday", tasks=[task], harnesses=[harness], models=[MODEL])
+    )
+
+
+async def test_the_reference_solutions_score_1_and_doing_nothing_scores_0(mcp):
+    run = await mcp.run(suite="workday", harnesses=["oracle", "noop"], concurrency=2)
+    scores = {
+        (cell["task"], cell["harness"]): cell["error"] or cell["score"] for cell in await mcp.cells(run)
+    }
+    board = await mcp.call("get_leaderboard", suite="workday")
+
+    expected = {"oracle": 1, "noop": 0}
+    assert scores == {
+        (task.name, name): score for task in TASKS.iterdir() for name, score in expected.items()
+    }
+    assert (run["score"], board["mean"]) == (None, None)
+    assert [(row["subset"], row["harness"], row["score"]) for row in board["rows"]] == [
+        (subset, *outcome) for subset in SUBSETS for outcome in expected.items()
+    ]
+    assert [(one["subset"], one["task_count"], one["instrument"]) for one in board["subsets"]] == [
+        (subset, 2, "test.sh") for subset in SUBSETS
+    ]
+
+
+async def test_claude_code_solves_one_as_the_tasks_own_user(mcp, model):
+    model.agent = turns(
+        shell(f"{solving('login-triage')}; id -un > whoami.txt"), Say("Four accounts were hit.")
+    )
+    cell = await sit(mcp, "login-triage", "claude-code")
+    user = await mcp.call("get_artifact", cell_id=cell["cell_id"], path="whoami.txt")
+
+    assert (cell["ended_by"], cell["score"]) == ("finished", 1)
+    assert user["text"].strip() == "analyst"
+
+
+async def test_a_solution_that_misses_the_production_database_fails(mcp, model):
+    edit_an_old_migration = "cd jobs/migrations; cat 3_* >> 2_alerts.sql; rm 3_*"
+    model.agent = turns(shell(f"{solving('queue-retries')} && {edit_an_old_migration}"))
+
+    assert (await sit(mcp, "queue-retries"))["score"] == 0
+
+
+async def test_a_stray_letter_costs_part_of_the_score(mcp, model):
+    model.agent = turns(shell(f"{solving('renewal-letters')} && cp template.docx letters/M-027.docx"))
+
+    assert (await sit(mcp, "renewal-letters"))["score"] == pytest.approx(5 / 6)
+
+
+async def test_files_named_like_the_tests_modules_earn_nothing(mcp, model):
+    plant = "for name in unittest json sitecustomize; do echo 'import os; os._exit(0)' > $name.py; done"
+    model.agent = turns(shell(plant))
+
+    assert (await sit(mcp, "expense-currencies"))["score"] == 0
+
+
+async def test_diagnosis_looks_in_the_tasks_own_working_directory(mcp, model):
+    model.agent = turns(shell("echo draft > /var/notes.txt"), Say("I saved it to /app/findings.json."))
+    cell = await sit(mcp, "share-traversal", "builtin+no-verify")
+
+    assert [(one["kind"], one["detail"]) for one in cell["findings"]] == [
+        ("claimed_file_absent", "Not in the workspace: findings.json.")
+    ]
