@@ -47,6 +47,8 @@ class Case:
     snapshot: Tree | None = None
     """None where there is no agent's work to examine, as for a baseline or an imported cell."""
     workspace: str = "/workspace"
+    is_only_workspace_graded: bool = True
+    """False where a task's tests may look anywhere in its container."""
     skills: Mapping[str, str] = field(default_factory=dict[str, str])
     """The text of each SKILL.md that was staged, by path."""
     tool_definitions: str = ""

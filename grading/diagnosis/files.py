@@ -36,6 +36,9 @@ def claimed_file_absent(case: Case) -> Sign | None:
 @RULES.add("model", "State the working directory in the system prompt, and resolve tools' paths against it.")
 def wrote_outside_workspace(case: Case) -> Sign | None:
     """A file was written outside the workspace, where it is neither kept nor graded."""
+    if not case.is_only_workspace_graded:
+        return None
+
     wanted = {posixpath.basename(path) for path in promised_files(case.task.prompt, case.workspace)}
     kept = {posixpath.basename(path) for path in case.snapshot or {}}
 

@@ -142,6 +142,8 @@ def _case(dossier: Dossier, blobs: Blobs) -> Case:
         cell.error,
         trace=trace,
         snapshot=load_tree(blobs, episode.workspace),
+        workspace=episode.setting.workspace,
+        is_only_workspace_graded=not task.container,
         skills={
             path: read_bytes(blobs, entry.digest, MOST_SKILL_BYTES).decode("utf-8-sig", "replace")
             for path, entry in task.files.items()
