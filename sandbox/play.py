@@ -70,7 +70,8 @@ async def _play(casting: Casting, means: Means, harness: Harness | None) -> Epis
         )
         course = await _against_the_clock(harness, assignment, casting, means)
 
-        left_running = await workplace.stop_the_agent(has_finished=course.ended_by == "finished")
+        on_processes = await workplace.stop_the_agent(has_finished=course.ended_by == "finished")
+        on_processes += await sandbox.limit_warnings()
         snapshot = await sandbox.snapshot()
         logs = (await sandbox.snapshot(sandbox.home, only=harness.logs)).tree if harness.logs else {}
         handover = await _hand_over(workplace, course, casting, means)
@@ -85,7 +86,7 @@ async def _play(casting: Casting, means: Means, harness: Harness | None) -> Epis
         workspace = (
             _less_harness_files(snapshot.tree, workplace.staged, harness) if is_at_home else snapshot.tree
         )
-        warnings = [*task.warnings, *snapshot.warnings, *left_running, *handover.warnings, course.warning]
+        warnings = [*task.warnings, *snapshot.warnings, *on_processes, *handover.warnings, course.warning]
         trace = assignment.recorder.finish(means.blobs).with_screens(assignment.screens)
         return Episode(
             ended_by=course.ended_by,

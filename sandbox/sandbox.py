@@ -173,6 +173,17 @@ class Sandbox:
         async with self._ask("stop"):
             pass
 
+    async def limit_warnings(self) -> list[str]:
+        """One for each limit on memory or processes that has been reached."""
+        async with self._ask("limits") as channel:
+            pass
+        reached = (channel.result or {}).get("reached", ())
+        return [
+            f"The sandbox reached its limit of {name} = {getattr(self.limits, name)}."
+            for name in ("memory_mb", "processes")
+            if name in reached
+        ]
+
     async def configure(self, **settings: object) -> None:
         async with self._ask("configure", **settings):
             pass

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import platformdirs
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -115,7 +115,7 @@ class Settings(Frozen):
 
 
 def find_home(environment: Mapping[str, str]) -> Path:
-    named = environment.get("PAWBENCH_HOME")
+    named = environment.get("PAWBENCH_HOME", "").strip().strip("\"'")
     return Path(named).expanduser().resolve() if named else platformdirs.user_data_path("pawbench-mcp")
 
 
@@ -172,14 +172,24 @@ def _read_config(file: Path) -> dict[str, Any]:
 
 def _read_dotenv(file: Path) -> dict[str, str]:
     """Each name is set in capitals too, as providers read it."""
-    values = dotenv_values(stream=io.StringIO(_read_text(file)), interpolate=False)
-    return {spelling: value for name, value in values.items() if value for spelling in (name, name.upper())}
+    values: dict[str, str] = {}
+    for entry in parse_stream(io.StringIO(_read_text(file))):
+        if entry.error:  # The line is not quoted, since it may hold a key.
+            text = entry.original.string
+            line = entry.original.line + text.removesuffix(text.lstrip()).count("\n")
+            raise InputError(f"{file}, line {line}, cannot be read. Write it as NAME=value.")
+        if entry.key and entry.value:
+            values |= dict.fromkeys([entry.key, entry.key.upper()], entry.value)
+    return values
 
 
 def _read_text(file: Path) -> str:
     try:
         return file.read_text(encoding="utf-8-sig")
     except (FileNotFoundError, NotADirectoryError):
+        for other in file.parent.glob("*"):
+            if other.name != file.name and other.name.lower().removesuffix(".txt") == file.name:
+                raise InputError(f"{other} is not read under that name. Rename it to {file.name}.") from None
         return ""
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None

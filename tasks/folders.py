@@ -9,8 +9,8 @@ from .errors import InputError
 from .files import FOLDER, Blobs, Entry, Tree
 from .limits import ARCHIVE_MEMBERS, ASSET_BYTES, check_size
 
-_LITTER = frozenset({"__pycache__", ".DS_Store"})
-_NOT_SOURCE = _LITTER | {".git", ".venv", "venv", "node_modules", ".env"}
+LITTER = frozenset({"__pycache__", ".DS_Store"})
+_NOT_SOURCE = LITTER | {".git", ".venv", "venv", "node_modules", ".env"}
 
 
 def read_file(file: Path, blobs: Blobs) -> Entry:
@@ -21,7 +21,7 @@ def read_file(file: Path, blobs: Blobs) -> Entry:
         )
 
 
-def read_folder(path: Path, blobs: Blobs, skip: Set[str] = _LITTER) -> Tree:
+def read_folder(path: Path, blobs: Blobs, skip: Set[str] = LITTER) -> Tree:
     """Empty if there is no such folder."""
     found: list[Path] = []
     for folder, folders, files in os.walk(path):

@@ -30,7 +30,7 @@ WORKBUDDY_LICENCE = (
     f"European Union. Read it first: https://github.com/Tencent/workbuddy-bench/blob/main/LICENSE and {_WORKBUDDY}"
 )
 
-BUNDLED = {folder.name: folder for folder in sorted((Path(__file__).parent / "bundled").iterdir())}
+BUNDLED = {one.name: one for one in sorted((Path(__file__).parent / "bundled").iterdir()) if one.is_dir()}
 
 CLONE_SECONDS = 1800
 

@@ -74,6 +74,9 @@ class AttachWire:
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
+        # First, or Python 3.13 reports that the response flushes a closed file when it is collected.
+        if (response := getattr(self._attached, "_response", None)) is not None:
+            response.close()
         self._attached.close()
         self._socket.close()
 

@@ -329,12 +329,14 @@ def watch(most_bytes: int, most_processes: int) -> None:
         time.sleep(0.1)
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
         if len(pids) > most_processes:
-            victim = -1
+            victim, limit = -1, "processes"
         else:
             sizes = {pid: private_bytes(pid) for pid in pids}
             victim = max(sizes, key=sizes.__getitem__) if sum(sizes.values()) > most_bytes else 0
+            limit = "memory_mb"
 
         if victim:
+            limits_reached.add(limit)
             with suppress(ProcessLookupError):
                 os.kill(victim, signal.SIGKILL)
 
@@ -344,6 +346,19 @@ def private_bytes(pid: int) -> int:
         resident, shared = map(int, statm.read().split()[1:3])
         return (resident - shared) * resource.getpagesize()
     return 0
+
+
+def limits(channel: Channel, _request: dict[str, Any]) -> None:
+    """Name the limits that have been reached, whether `watch` kept them or a cgroup of either version did."""
+    for limit, counter, files in (
+        ("processes", "max", ("pids.events", "pids/pids.events")),
+        ("memory_mb", "oom_kill", ("memory.events", "memory/memory.oom_control")),
+    ):
+        for name in files if os.getpid() == 1 else ():
+            with suppress(OSError), open(f"/sys/fs/cgroup/{name}") as lines:
+                if dict(map(str.split, lines)).get(counter, "0") != "0":
+                    limits_reached.add(limit)
+    channel.finish(reached=sorted(limits_reached))
 
 
 def configure(channel: Channel, request: dict[str, Any]) -> None:
@@ -393,7 +408,7 @@ def serve() -> None:
 
         if kind == OPEN:
             channel, request = Channel(number), json.loads(payload)
-            if request["do"] in ("stop", "configure"):  # These must work when no thread can be started.
+            if request["do"] in ("stop", "limits", "configure"):  # These must work when no thread can start.
                 answer(channel, request)
                 continue
             try:
@@ -407,10 +422,13 @@ def serve() -> None:
             channel.incoming.put(payload)
 
 
-OPERATIONS = {operation.__name__: operation for operation in (configure, run, unpack, pack, listen, stop)}
+OPERATIONS = {
+    operation.__name__: operation for operation in (configure, run, unpack, pack, listen, stop, limits)
+}
 
 even_numbers = itertools.count(2, 2)
 temporary_folders: list[str] = []
+limits_reached: set[str] = set()
 children = Children()
 
 if __name__ == "__main__":

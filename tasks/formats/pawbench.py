@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..files import FOLDER, Blobs, Entry, Tree, file_entry, overlay, parents, relative_path
-from ..folders import read_file
+from ..folders import LITTER, read_file
 from ..limits import TASK_FILE_BYTES, check_size
 from ..model import GradingType, Labels, Task, Weights
 from .broken import BrokenTaskError
@@ -28,7 +28,6 @@ SECTIONS = (
 ANSWER_KEY_FOLDERS = ("gt", "groundtruth", "ground_truth")
 EMPTY_WORKSPACE = {"output": FOLDER, "sessions": FOLDER}
 
-_CLUTTER = {"__pycache__", ".DS_Store"}
 """What Python, pip and the Finder leave in a folder of assets. It would change the task's hash."""
 
 _FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -169,7 +168,7 @@ def _files_in(asset: Path) -> list[Path]:
     if asset.is_file():
         return [asset]
     files = filter(Path.is_file, sorted(asset.rglob("*")))
-    return [file for file in files if _CLUTTER.isdisjoint(file.relative_to(asset).parts)]
+    return [file for file in files if LITTER.isdisjoint(file.relative_to(asset).parts)]
 
 
 def _asset_entry(file: Path, suite: Path, blobs: Blobs) -> Entry:

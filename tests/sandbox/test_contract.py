@@ -184,6 +184,7 @@ class TestIsolation:
                 await sandbox.run(python("import time; held = b'x' * 600_000_000; time.sleep(20)"))
             ).exit_code == 137
             assert (await sandbox.run("echo alive")).text == "alive\n"
+            assert await sandbox.limit_warnings() == ["The sandbox reached its limit of memory_mb = 256."]
 
 
 @on_both_isolating

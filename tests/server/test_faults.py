@@ -1,6 +1,7 @@
 """Faults that benchmark runners are known for, where only the whole server can show the right result."""
 
 import csv
+import os
 import secrets
 import threading
 import zipfile
@@ -84,7 +85,7 @@ async def test_two_cells_of_one_task_at_once_see_only_their_own_files(studio, mo
 
 
 @on_both_but_docker_is_slow
-async def test_an_agent_without_bounds_is_cut_at_the_limits_and_the_run_goes_on(mcp, home):
+async def test_an_agent_without_bounds_is_cut_at_the_limits_and_the_run_goes_on(mcp, home, backend):
     (home / "config.toml").write_text("[limits]\nprocesses = 60\nfile_mb = 4\nsnapshot_mb = 2\n")
     await mcp.add(
         forks={"solution": f"{SOLVE}; {FORK}"},
@@ -100,6 +101,8 @@ async def test_an_agent_without_bounds_is_cut_at_the_limits_and_the_run_goes_on(
 
     forked = await mcp.call("get_cell", cell_id=forks)
     assert (forked["ended_by"], forked["environment"]["limits"]["processes"]) == ("harness_crash", 60)
+    if backend == "docker" or os.getuid() == 0:
+        assert forked["warnings"] == ["The sandbox reached its limit of processes = 60."]
 
 
 @on_both_but_docker_is_slow

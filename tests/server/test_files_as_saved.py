@@ -40,6 +40,31 @@ def test_settings_in_another_encoding_are_named(home, name, save):
         load_settings({"PAWBENCH_HOME": str(home)})
 
 
+@pytest.mark.parametrize(("saved", "name"), [("Config.toml", "config.toml"), (".env.txt", ".env")])
+def test_a_settings_file_is_read_or_its_name_is_corrected(tmp_path, saved, name):
+    (tmp_path / saved).write_text(SETTINGS[name], encoding="utf-8")
+
+    if (tmp_path / name).exists():  # This file system ignores case.
+        assert load_settings({"PAWBENCH_HOME": str(tmp_path)}).model == "café"
+    else:
+        with pytest.raises(InputError, match=f"Rename it to {name}"):
+            load_settings({"PAWBENCH_HOME": str(tmp_path)})
+
+
+@pytest.mark.parametrize("line", ["OPENAI_API_KEY: made-up", 'OPENAI_API_KEY="made-up', "set KEY=made-up"])
+def test_a_line_of_dotenv_that_cannot_be_read_is_named_and_not_quoted(home, line):
+    (home / ".env").write_text(f"JUDGE_MODEL=j\n\n{line}\n")
+
+    with pytest.raises(InputError, match=r"\.env, line 3, cannot be read") as raised:
+        load_settings({"PAWBENCH_HOME": str(home)})
+    assert "made-up" not in str(raised.value)
+
+
+@pytest.mark.parametrize("typed", TYPED)
+def test_the_home_folder_may_be_quoted(home, typed):
+    assert load_settings({"PAWBENCH_HOME": typed.format(home)}).home == home.resolve()
+
+
 async def test_an_import_is_the_same_however_it_was_saved_unless_its_encoding_is_unknown(mcp, tmp_path):
     await mcp.add(one={})
     file = tmp_path / "my results é" / "Hermes" / "Results.JSON"

@@ -40,12 +40,8 @@ async def harbors_rewards(folder, agent, stand_in):
     harbor = Path(os.environ["PAWBENCH_TEST_HARBOR_PYTHON"]).with_name("harbor")
     env = {name: value for name, value in os.environ.items() if name == "PATH" or name.startswith("DOCKER_")}
     env |= {"HOME": str(folder), "HARBOR_TELEMETRY": "0", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-    offline = ["unshare", "--net"]
-    await anyio.run_process(
-        [*offline, harbor, "run", "--path", "tasks", "--agent", agent, "--n-concurrent", "1", "--no-delete"],
-        cwd=folder,
-        env=env,
-    )
+    options = f"--path tasks --agent {agent} --n-concurrent 1 --override-cpus 1 --no-delete".split()
+    await anyio.run_process(["unshare", "--net", harbor, "run", *options], cwd=folder, env=env)
 
     trials = [json.loads(file.read_text()) for file in folder.glob("jobs/*/*/result.json")]
     assert [trial["exception_info"] for trial in trials] == [None] * len(COMPARED)
