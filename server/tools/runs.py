@@ -56,6 +56,7 @@ class Runs(Page):
 class RunDeleted(Frozen):
     run_id: str
     freed_bytes: int
+    next: str = "list_runs shows the runs that are left."
 
 
 @TOOLS.add("adds", reaches_out=True)

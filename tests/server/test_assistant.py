@@ -102,3 +102,4 @@ async def test_a_browser_cell_has_a_visual_trace_and_a_video(mcp, model):
     facts = json.loads(subprocess.check_output(probe))
     assert (facts["streams"][0]["codec_name"], facts["streams"][0]["width"]) == ("vp8", 1280)
     assert float(facts["format"]["duration"]) == len(steps) * STEP_SECONDS
+    assert Path(video).stem in Path(video).with_name("cells.csv").read_text()
