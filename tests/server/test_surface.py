@@ -62,7 +62,7 @@ async def test_a_tool_that_is_said_to_read_changes_nothing_and_says_what_comes_n
         without_next |= set() if has_next else {tool.name}
 
     assert stored() == before
-    assert without_next <= {"get_task", "delete_run"}
+    assert without_next == set()
 
 
 async def test_what_removes_or_replaces_is_marked_and_what_runs_code_is_not_read_only(mcp):
