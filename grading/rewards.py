@@ -34,13 +34,15 @@ async def check(
     records |= verification.results
     if verification.fault:
         raise GraderError(verification.fault)
-    return await to_thread.run_sync(read, verification.results, sandboxes.blobs)
+
+    is_composite = bool(task.tests and task.tests.plugin)
+    return await to_thread.run_sync(read, verification.results, sandboxes.blobs, is_composite)
 
 
 async def _verify_separately(
     task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None
 ) -> Verification:
-    tests = task.tests
+    tests = task.tests_beside(episode.setting.timeout_seconds)
     if not (tests and tests.container):
         raise GraderError(
             "The tests inspect the agent's own container, and this cell has none. Run the task anew."
@@ -53,7 +55,7 @@ async def _verify_separately(
         return await verify(tests, container, sandboxes, judge)
 
 
-def read(results: Tree, blobs: Blobs) -> Checked:
+def read(results: Tree, blobs: Blobs, is_composite: bool = False) -> Checked:
     """Raises GraderError unless there is a reward from 0 to 1. Other numbers in that range become checks."""
 
     def text(name: str) -> str:
@@ -80,7 +82,7 @@ def read(results: Tree, blobs: Blobs) -> Checked:
     values = {
         name: value for name, value in rewards.items() if 0 <= value <= 1 and not name.startswith("tests_")
     }
-    verdicts, reasons = _verdicts(text("score.json"))
+    verdicts, reasons = _verdicts(text("score.json") if is_composite else "")
     return Checked(
         fraction(name, rewards[key]), dict(list((values | verdicts).items())[:MOST_CHECKS]), reasons
     )

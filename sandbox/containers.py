@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import anyio
 
 from ..tasks.container import Container, Healthcheck
+from ..tasks.errors import some_of
 from ..tasks.variables import Templates, fill_all
 from .backends.base import Launch, OwnImage
 from .errors import SandboxError, TaskError
@@ -28,12 +29,17 @@ RUNTIME = Toolkit(
 UNFIT_IMAGE = (
     "The task's image must be for this processor, with bash and glibc 2.28 or newer. Alpine has neither."
 )
+STORAGE_MB = 10_240
 CHORE_SECONDS = 60
 IDLE = ("sh", "-c", "sleep infinity")
 
 _ACCOUNT = guest_source("account.py")
 _PROCESSES = guest_source("processes.py")
 _LOG_FOLDERS = "mkdir -p /logs/{agent,verifier,artifacts} && chmod 777 /logs/{agent,verifier,artifacts}"
+_FATES = {
+    "left": "The agent left a server, so its processes ran on during the tests: {}.",
+    "stopped": "The agent's processes were stopped before the tests, since none listened on a socket: {}.",
+}
 _ADD_USER = (
     'id "$0" || useradd --create-home --shell /bin/bash "$0" && mkdir -p /workspace && chown -R "$0" /workspace'
     " && { git config --system --add safe.directory '*' || true; }"
@@ -46,6 +52,8 @@ class OpenContainer:
     image: OwnImage
     default_user: str
     variables: Mapping[str, str]
+    home: str = ""
+    """Every user's, if the image or the task sets HOME."""
     entry_point: int = 0
 
     async def as_user(self, user: str = "") -> Sandbox:
@@ -54,18 +62,19 @@ class OpenContainer:
             raise TaskError(found.text.strip()[-500:])
 
         account = Account.model_validate_json(found.stdout)
-        return self.root.as_account(account, home=self.image.env.get("HOME", account.home))
+        return self.root.as_account(account, home=self.home or account.home)
 
     def fill(self, templates: Templates) -> dict[str, str]:
         return fill_all(templates, self.variables)
 
     async def stop_the_agent(self, *, unless_serving: bool) -> list[str]:
-        """The image's own processes go on. Returns the names of the agent's, if they were left because one serves."""
+        """The image's own processes go on. Returns a warning if `unless_serving` had anything to decide."""
         if unless_serving or self.entry_point:
             action = "stop-unless-serving" if unless_serving else "stop"
-            stopped = await _chore(self.root, _PROCESSES, action, str(self.entry_point))
-            if not stopped.exit_code:
-                return stopped.stdout.decode(errors="replace").splitlines()
+            done = await _chore(self.root, _PROCESSES, action, str(self.entry_point))
+            if not done.exit_code:
+                fate, *names = done.stdout.decode(errors="replace").splitlines() or [""]
+                return [_FATES[fate].format(some_of(names, 8))] if names and fate in _FATES else []
 
         await self.root.stop_processes()  # This works even when no process can be started.
         return []
@@ -102,12 +111,13 @@ async def open_container(
                 root, ["bash", "-c", _ADD_USER, container.new_user], "The agent's user could not be added."
             )
 
-        opened = OpenContainer(root, image, container.user or image.user, variables)
+        opened = OpenContainer(
+            root, image, container.user or image.user, variables, launch.env.get("HOME", "")
+        )
         entrypoint = image.entrypoint if container.entrypoint is None else container.entrypoint
         if entrypoint or container.command:
             command = [*entrypoint, *(container.command or IDLE)]
-            started = await _chore(await opened.as_user(), _PROCESSES, "start", *command)
-            opened.entry_point = int(started.stdout or 0)
+            opened.entry_point = await _start(await opened.as_user(), command)
         if check := container.healthcheck or image.healthcheck:
             await _until_healthy(await opened.as_user(), check)
         yield opened
@@ -118,9 +128,16 @@ def _limits(container: Container, usual: Limits, cpus: int) -> Limits:
     stated = {
         "cpus": container.cpus and min(container.cpus, cpus),
         "memory_mb": container.memory_mb,
-        "file_mb": container.storage_mb,
+        "file_mb": container.storage_mb or max(usual.file_mb, STORAGE_MB),
     }
     return usual.model_copy(update={name: most for name, most in stated.items() if most})
+
+
+async def _start(sandbox: Sandbox, entry_point: Sequence[str]) -> int:
+    started = await _chore(sandbox, _PROCESSES, "start", *entry_point, cwd=sandbox.workspace)
+    if started.exit_code:
+        raise TaskError(f"The image's entry point failed: {started.text.strip()[-1000:]}")
+    return int(started.stdout)
 
 
 async def _until_healthy(sandbox: Sandbox, check: Healthcheck) -> None:
@@ -138,5 +155,7 @@ async def _must(sandbox: Sandbox, command: Sequence[str], otherwise: str) -> Non
         raise TaskError(f"{otherwise} {result.text.strip()[-500:]}")
 
 
-async def _chore(sandbox: Sandbox, source: str, *arguments: str) -> Completed:
-    return await sandbox.run([sandbox.python, "-I", "-S", "-c", source, *arguments], seconds=CHORE_SECONDS)
+async def _chore(sandbox: Sandbox, source: str, *arguments: str, cwd: str = "/") -> Completed:
+    """By default not in the working directory, which may have been removed."""
+    command = [sandbox.python, "-I", "-S", "-c", source, *arguments]
+    return await sandbox.run(command, cwd=cwd, seconds=CHORE_SECONDS)

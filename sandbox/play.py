@@ -22,9 +22,6 @@ from .sandbox import Places, Sandbox
 from .trace.recorder import Recorder
 from .workplace import Handover, Workplace, open_workplace
 
-# A sandbox outlives its agent's clock by this much before it ends by itself, since waits stop that clock.
-GRACE_SECONDS = 3600
-
 
 @dataclass
 class _Course:
@@ -53,7 +50,7 @@ async def _play(casting: Casting, means: Means, harness: Harness | None) -> Epis
         await provider.warm_up()
 
     async with (
-        open_workplace(task, sandboxes, casting.seconds + GRACE_SECONDS, installed) as workplace,
+        open_workplace(task, sandboxes, casting.seconds, installed) as workplace,
         run_apps(task.apps, casting.harness.variants, workplace.sandbox, means.blobs) as apps,
     ):
         sandbox = workplace.sandbox

@@ -167,7 +167,11 @@ class Sandbox:
                 tree = await to_thread.run_sync(read_tarball, tarball, self._blobs)
             except tarfile.TarError as error:
                 raise SandboxError(f"The sandbox sent a broken snapshot: {error}") from error
-        return Snapshot(tree, self._left_out(channel.result or {}))
+
+        result = channel.result or {}
+        for torn in result.get("torn", ()):
+            tree.pop(printable(torn), None)
+        return Snapshot(tree, self._left_out(result))
 
     async def stop_processes(self) -> None:
         async with self._ask("stop"):

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from ..tasks.container import Tests
-from ..tasks.errors import some_of
 from ..tasks.files import Tree
 from ..tasks.model import Task
 from .containers import OpenContainer, open_container
@@ -17,6 +16,9 @@ from .sandboxes import Installed, Sandboxes
 from .verification.artifacts import collect_artifacts
 from .verification.model import TESTS_FOLDER, Verification
 from .verification.verify import verify
+
+# A sandbox outlives its agent's clock by this much before it ends by itself, since waits stop that clock.
+GRACE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,7 @@ class OwnWorkplace(Workplace):
     async def stop_the_agent(self, *, has_finished: bool) -> list[str]:
         """A task may ask for a server, and its tests or hooks then expect to find that running."""
         is_inspected = not self.tests.container or bool(self.tests.hooks)
-        left = await self.container.stop_the_agent(unless_serving=has_finished and is_inspected)
-        return [
-            f"The agent left a server, so its processes ran on during the tests: {some_of(left, 8)}."
-        ] * bool(left)
+        return await self.container.stop_the_agent(unless_serving=has_finished and is_inspected)
 
     async def hand_over(self, judge: Gateway | None) -> Handover:
         if self.tests.container:
@@ -73,24 +72,25 @@ class OwnWorkplace(Workplace):
 async def open_workplace(
     task: Task, sandboxes: Sandboxes, seconds: float, toolkits: Sequence[Installed]
 ) -> AsyncGenerator[Workplace]:
-    """Raises TaskError for a task that cannot be run as it is written."""
+    """`seconds` is the agent's time. Raises TaskError for a task that cannot be run as it is written."""
     if found := obstacles(task, sandboxes.settings):
         raise TaskError(" ".join(found))
 
-    if not (task.container and task.tests):
+    tests, lifetime = task.tests_beside(seconds), seconds + GRACE_SECONDS
+    if not (task.container and tests):
         environment = await sandboxes.environment(task.runtime)
         network = task.labels.environment == "open"
         async with sandboxes.open(
-            environment, seconds=seconds, network=network, toolkits=toolkits
+            environment, seconds=lifetime, network=network, toolkits=toolkits
         ) as sandbox:
             await sandbox.put(task.files)
             yield Workplace(sandbox, str(environment), task.files, user="")
         return
 
-    if task.tests.container:  # Better to fail now than after the agent has been paid for.
-        await sandboxes.own_image(task.tests.container)
+    if tests.container:  # Better to fail now than after the agent has been paid for.
+        await sandboxes.own_image(tests.container)
 
-    async with open_container(task.container, sandboxes, seconds + task.tests.seconds, toolkits) as container:
+    async with open_container(task.container, sandboxes, lifetime + tests.seconds, toolkits) as container:
         sandbox = await container.as_user(task.user)
         if task.files:
             await sandbox.put(task.files)
@@ -102,6 +102,6 @@ async def open_workplace(
             task.user or container.default_user,
             container,
             sandboxes,
-            task.tests,
+            tests,
             in_the_image.tree,
         )

@@ -16,6 +16,7 @@ from ..sandbox.sandboxes import Sandboxes
 from ..tasks.frozen import Frozen
 from ..tasks.model import Suite, Task
 from ..tasks.sources import BUNDLED
+from .analysis.subsets import by_subset
 from .bench import Bench
 from .isolation import choose_sandboxes
 from .worker.executors import LocalExecutor
@@ -24,7 +25,9 @@ from .worker.executors import LocalExecutor
 class Audit(Frozen):
     findings: list[AuditFinding]
     idle_floor: float | None
-    """The mean automated score for doing nothing."""
+    """The mean automated score for doing nothing. Null over several subsets."""
+    idle_floors: dict[str, float]
+    """The same for each subset."""
 
 
 async def audit_suite(bench: Bench, suite: Suite, report: Callable[[str], None]) -> Audit:
@@ -35,7 +38,7 @@ async def audit_suite(bench: Bench, suite: Suite, report: Callable[[str], None])
     lanes = anyio.Semaphore(min(8, 2 * (await sandboxes.machine()).cpus))
 
     findings = list(audit.read_through(suite))
-    idle_scores: list[float] = []
+    idle_scores: dict[str, float] = {}
     audited: list[str] = []
 
     async def play(task: Task, harness: str) -> Episode:
@@ -51,7 +54,7 @@ async def audit_suite(bench: Bench, suite: Suite, report: Callable[[str], None])
         if task.has_checks:
             idle = await executor.grade(task, await play(task, "noop"), None)
             findings.extend(audit.doing_nothing(task, idle))
-            idle_scores.append(idle.automated or 0)
+            idle_scores[task.id] = idle.automated or 0
         if task.solution:
             solved = await play(task, "oracle")
             grade = await executor.grade(task, solved, None)
@@ -72,4 +75,9 @@ async def audit_suite(bench: Bench, suite: Suite, report: Callable[[str], None])
             tasks.start_soon(try_out, task)
 
     findings.sort(key=lambda finding: (finding.task, finding.kind))
-    return Audit(findings=findings, idle_floor=fmean(idle_scores) if idle_scores else None)
+    subsets = by_subset({task.id: task.labels for task in suite.tasks if task.id in idle_scores})
+    return Audit(
+        findings=findings,
+        idle_floor=fmean(idle_scores.values()) if idle_scores and len(subsets) < 2 else None,
+        idle_floors={name: fmean(idle_scores[task] for task in tasks) for name, tasks in subsets.items()},
+    )

@@ -1,5 +1,6 @@
 """Unpacking a suite's archive, refusing one that escapes its folder or is too large."""
 
+import os
 import shutil
 import tarfile
 import zipfile
@@ -19,11 +20,14 @@ class Member:
     name: str
     size: int
     mode: int
-    content: IO[bytes]
+    content: IO[bytes] | None = None
+    """None for a folder."""
+    target: str = ""
+    """For a link to a folder."""
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Write a zip or tar archive's files into `folder`. A link becomes a copy of the member that it names."""
+    """Write a zip or tar archive's files into `folder`. A link to a file becomes a copy of it."""
     try:
         _write(_zip_members(archive) if archive.suffix.lower() == ".zip" else _tar_members(archive), folder)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
@@ -34,6 +38,7 @@ def unpack(archive: Path, folder: Path) -> None:
 
 def _write(members: Iterable[Member], folder: Path) -> None:
     total_bytes = 0
+    links: dict[Path, str] = {}
     for count, member in enumerate(members, start=1):
         total_bytes += member.size
         if total_bytes > ARCHIVE_BYTES or count > ARCHIVE_MEMBERS:
@@ -42,20 +47,40 @@ def _write(members: Iterable[Member], folder: Path) -> None:
                 "Split it, or unpack it yourself and add the folder."
             )
 
-        file = folder / relative_path(member.name)
-        if file.name.startswith("._"):  # Metadata that macOS adds beside each file.
+        if member.name.strip("./") == "" and not member.content:  # The archive's own root.
             continue
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("wb") as copy:
-            shutil.copyfileobj(member.content, copy)
-        file.chmod(0o755 if member.mode & 0o100 else 0o644)
+        path = folder / relative_path(member.name)
+        if path.name.startswith("._") or "__MACOSX" in path.parts:  # Metadata that macOS adds.
+            continue
+
+        (path.parent if member.content or member.target else path).mkdir(parents=True, exist_ok=True)
+        if member.target:
+            links[path] = member.target
+        elif member.content:
+            with path.open("wb") as copy:
+                shutil.copyfileobj(member.content, copy)
+            path.chmod(0o755 if member.mode & 0o100 else 0o644)
+
+    # Last, so that nothing is written through one. Their folders all exist, so none lies below another.
+    for link, target in links.items():
+        if not link.exists():
+            link.symlink_to(target)
+    for link in links:
+        if not Path(os.path.realpath(link)).is_relative_to(folder.resolve()):
+            raise _leads_out(link.name)
+
+
+def _leads_out(link: str) -> InputError:
+    return InputError(
+        f"The link {link!r} leads out of the archive. Remove it, or unpack it yourself and add the folder."
+    )
 
 
 def _zip_members(archive: Path) -> Iterator[Member]:
     with zipfile.ZipFile(archive) as opened:
         for info in opened.infolist():
-            if not info.is_dir():
-                yield Member(info.filename, info.file_size, info.external_attr >> 16, opened.open(info))
+            content = None if info.is_dir() else opened.open(info)
+            yield Member(info.filename, info.file_size, info.external_attr >> 16, content)
 
 
 def _tar_members(archive: Path) -> Iterator[Member]:
@@ -64,8 +89,10 @@ def _tar_members(archive: Path) -> Iterator[Member]:
             try:
                 content = opened.extractfile(info)
             except KeyError as error:
-                raise InputError(f"The link {info.name!r} leads out of the archive. Remove it.") from error
+                raise _leads_out(info.name) from error
             if content:
                 size = info.size if info.isfile() else len(content.read())
                 content.seek(0)
                 yield Member(info.name, size, info.mode, content)
+            elif info.isdir() or info.issym():
+                yield Member(info.name, 0, info.mode, target=info.linkname)

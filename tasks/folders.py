@@ -9,7 +9,8 @@ from .errors import InputError
 from .files import FOLDER, Blobs, Entry, Tree
 from .limits import ARCHIVE_MEMBERS, ASSET_BYTES, check_size
 
-LITTER = frozenset({"__pycache__", ".DS_Store"})
+_NEVER_MEANT = frozenset({".DS_Store"})
+LITTER = _NEVER_MEANT | {"__pycache__"}
 _NOT_SOURCE = LITTER | {".git", ".venv", "venv", "node_modules", ".env"}
 
 
@@ -21,7 +22,7 @@ def read_file(file: Path, blobs: Blobs) -> Entry:
         )
 
 
-def read_folder(path: Path, blobs: Blobs, skip: Set[str] = LITTER) -> Tree:
+def read_folder(path: Path, blobs: Blobs, skip: Set[str] = _NEVER_MEANT) -> Tree:
     """Empty if there is no such folder."""
     found: list[Path] = []
     for folder, folders, files in os.walk(path):
@@ -31,7 +32,7 @@ def read_folder(path: Path, blobs: Blobs, skip: Set[str] = LITTER) -> Tree:
             raise InputError(f"{path} holds more than {ARCHIVE_MEMBERS} files. Pack some into an archive.")
 
     tree: Tree = {}
-    for file in sorted(found):
+    for file in sorted(one for one in found if not _is_cache(one)):
         name = file.relative_to(path).as_posix()
         if name != os.fsencode(name).decode(errors="replace"):
             raise InputError(f"The name {name!a} is not UTF-8. Rename the file, or pack it into an archive.")
@@ -44,6 +45,12 @@ def read_folder(path: Path, blobs: Blobs, skip: Set[str] = LITTER) -> Tree:
     return tree
 
 
+def _is_cache(path: Path) -> bool:
+    """Bytecode whose source is there too. Without its source, it may be what a task is about."""
+    source = path.parent.parent / f"{path.name.partition('.')[0]}.py"
+    return path.name == "__pycache__" or (path.parent.name == "__pycache__" and source.exists())
+
+
 def read_checkout(path: Path, blobs: Blobs) -> Tree:
     """One file, or a folder's files less its history, its installed packages and its `.env`."""
     if path.is_file():
@@ -53,8 +60,8 @@ def read_checkout(path: Path, blobs: Blobs) -> Tree:
     return {name: entry for name, entry in read_folder(path, blobs, _NOT_SOURCE).items() if entry != FOLDER}
 
 
-def write_folder(tree: Tree, blobs: Blobs, path: Path) -> None:
-    """Links are left out, since one from a sandbox or a suite could lead anywhere on this host."""
+def write_folder(tree: Tree, blobs: Blobs, path: Path, *, with_links: bool = False) -> None:
+    """Links are left out unless asked for, and even then if they lead out of `path`."""
     for name, entry in tree.items():
         file = path / name
         (file if entry.kind == "folder" else file.parent).mkdir(parents=True, exist_ok=True)
@@ -62,3 +69,9 @@ def write_folder(tree: Tree, blobs: Blobs, path: Path) -> None:
             with blobs.open(entry.digest) as content, file.open("wb") as copy:
                 shutil.copyfileobj(content, copy)
             file.chmod(entry.mode | 0o600)
+
+    links = {path / name: entry.target for name, entry in tree.items() if with_links and entry.kind == "link"}
+    for link, target in links.items():
+        link.symlink_to(target)
+    for link in [link for link in links if not Path(os.path.realpath(link)).is_relative_to(path.resolve())]:
+        link.unlink()

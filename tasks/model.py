@@ -133,6 +133,11 @@ class Task(Frozen):
         """A plug-in is offered the judge even if it can do without."""
         return self.needs_judge or bool(self.tests and self.tests.plugin)
 
+    def tests_beside(self, agent_seconds: float | None) -> Tests | None:
+        """Its tests, with their time lengthened as the agent's was."""
+        stretch = max(1, (agent_seconds or 0) / self.timeout_seconds)
+        return self.tests and self.tests.model_copy(update={"seconds": self.tests.seconds * stretch})
+
     @property
     def why_unsupported(self) -> str:
         return (

@@ -39,10 +39,10 @@ def named_in(templates: Iterable[str]) -> dict[str, bool]:
 
 def from_task_toml(value: str) -> str:
     """There a value is either one whole reference or plain text."""
-    return value if value != "$$" and _REFERENCE.fullmatch(value) else _literal(value)
+    return value if value != "$$" and _REFERENCE.fullmatch(value) else literal(value)
 
 
-def from_compose(value: str, known: Mapping[str, str]) -> str:
+def from_compose(value: str, known: Templates) -> str:
     """There an unset variable is empty, unless it is written `${NAME:?}`. `known` ones are filled in now."""
 
     def template(reference: re.Match[str]) -> str:
@@ -50,11 +50,11 @@ def from_compose(value: str, known: Mapping[str, str]) -> str:
         if not name:
             return "$$"
         if name in known:
-            return _literal(known[name])
+            return known[name]
         return f"${{{name}}}" if sign == "?" else f"${{{name}:-{reference['rest'] or ''}}}"
 
     return _AS_IN_COMPOSE.sub(template, value)
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     return text.replace("$", "$$")

@@ -52,7 +52,9 @@ def infrastructure_error(case: Case) -> Sign | None:
 
 
 @RULES.add(
-    "task", "Mend the task, add the suite again, and use regrade_run. audit_suite finds more such faults."
+    "task",
+    "Mend the task and add the suite again. Then regrade_run, or start_run(like=..., only='errored') if the cell's "
+    "can_regrade is false. audit_suite finds more such faults.",
 )
 def task_error(case: Case) -> Sign | None:
     """The task or its checks failed, so the cell has no score and counts as 0."""

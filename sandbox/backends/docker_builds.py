@@ -4,13 +4,14 @@ import hashlib
 import re
 import tempfile
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
-from docker.utils.build import PatternMatcher
+from docker.utils.build import Pattern
 
 from ...tasks.container import Build, Container, Healthcheck
 from ...tasks.dockerfiles import for_the_engine
-from ...tasks.files import Blobs, Tree, file_entry, read_bytes
+from ...tasks.files import Blobs, Tree, file_entry, parents, read_bytes
 from ...tasks.variables import fill_all
 from ..environment import download_settings
 from ..errors import BuildError
@@ -102,10 +103,15 @@ class OwnImages:
         """The engine expects .dockerignore to have been applied. It then drops the two files that we add."""
         ignore = build.context.get(".dockerignore")
         lines = read_bytes(self._blobs, ignore.digest).decode().splitlines() if ignore else []
-        ignored: Any = PatternMatcher([line.strip() for line in lines if not line.startswith("#")])
+        patterns: list[Any] = [Pattern(line.strip()) for line in lines if line.strip()[:1] not in ("", "#")]
+
+        def is_ignored(path: str) -> bool:
+            """The last pattern that fits the path, or a folder above it, decides."""
+            fitting = [one for one in patterns if any(map(one.match, [*parents(path), path]))]
+            return bool(fitting) and not fitting[-1].exclusion
 
         ours = {_DOCKERFILE: dockerfile, ".dockerignore": f"{_DOCKERFILE}\n.dockerignore\n"}
-        kept = {path: entry for path, entry in build.context.items() if not ignored.matches(path)}
+        kept = {path: entry for path, entry in build.context.items() if not is_ignored(path)}
         return kept | {name: file_entry(self._blobs, text.encode()) for name, text in ours.items()}
 
     def _trusting(self, name: str) -> str:
@@ -135,7 +141,14 @@ class OwnImages:
         return stand_ins.get(_in_full(name), name)
 
     def _arguments(self, build: Build) -> dict[str, str]:
-        return fill_all(build.arguments, self._settings.task_variables)
+        return self._platform_arguments | fill_all(build.arguments, self._settings.task_variables)
+
+    @cached_property
+    def _platform_arguments(self) -> dict[str, str]:
+        """BuildKit provides these by itself."""
+        architecture: str = self._api.version()["Arch"]
+        platform = {"PLATFORM": f"linux/{architecture}", "OS": "linux", "ARCH": architecture}
+        return {side + name: value for side in ("BUILD", "TARGET") for name, value in platform.items()}
 
     def _ca_bundle(self) -> bytes:
         return self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b""

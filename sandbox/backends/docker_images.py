@@ -1,6 +1,7 @@
 """Finding, pulling and building images."""
 
 import io
+import re
 import socket
 import tarfile
 import threading
@@ -15,6 +16,8 @@ from ..errors import SandboxError
 from .base import Progress, SandboxSettings
 
 LOG_PIECES = 20_000
+
+_COLOUR = re.compile(r"\x1b\[\d*m")
 
 
 class ImageUnavailableError(SandboxError):
@@ -84,7 +87,7 @@ class Images:
                     decode=True,
                     **options,
                 ):
-                    log.append(event.get("stream", ""))
+                    log.append(_COLOUR.sub("", event.get("stream", "")))
                     fault = event.get("error", fault)
                     if line := log[-1].strip():
                         progress(f"{what} is being built: {line.splitlines()[-1]}")

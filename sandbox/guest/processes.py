@@ -1,8 +1,8 @@
 """Tells an image's own processes from an agent's.
 
 `start COMMAND...` starts the image's entry point and prints its id. Whatever that starts stays below it, even a
-daemon, so every other process is the agent's. `stop ID` stops those. `stop-unless-serving ID` leaves them, and
-prints their names, if one of them listens on a socket.
+daemon, so every other process is the agent's. `stop ID` stops those. `stop-unless-serving ID` leaves them if one of
+them listens on a socket; it prints `left` or `stopped`, and then their names.
 """
 
 from __future__ import annotations
@@ -11,23 +11,52 @@ import ctypes
 import os
 import signal
 import sys
+import tempfile
 import time
 from contextlib import suppress
 
 PR_SET_CHILD_SUBREAPER = 36
+SECONDS_TO_SET_UP = 5
 SECONDS_TO_START_LISTENING = 3
 
 
-def start(command: list[str]) -> None:
-    if pid := os.fork():
-        print(pid)
-        return
+def open_scratch() -> int:
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
-    os.setsid()
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    for stream in (0, 1, 2):
-        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-    os.execvp(command[0], command)
+
+def start(command: list[str]) -> None:
+    """Return once the entry point has done its setting up, or has had a fair time for it."""
+    output = open_scratch()
+    if not (pid := os.fork()):
+        os.setsid()
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        try:
+            os.execvp(command[0], command)
+        except OSError as error:
+            sys.exit(f"{command[0]}: {error.strerror}")
+
+    deadline = time.monotonic() + SECONDS_TO_SET_UP
+    while time.monotonic() < deadline and not is_anything_idle():
+        has_ended, status = os.waitpid(pid, os.WNOHANG)
+        if has_ended and status:
+            sys.exit(os.pread(output, 1000, max(0, os.fstat(output).st_size - 1000)).decode(errors="replace"))
+        if has_ended:
+            break
+        time.sleep(0.02)
+    print(pid)
+
+
+def is_anything_idle() -> bool:
+    """An entry point ends its setting up by running the command that it was given, which is this one."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as arguments:
+            if arguments.read() == b"sleep\0infinity\0":
+                return True
+    return False
 
 
 def agents_processes(entry_point: int) -> dict[int, str]:
@@ -71,6 +100,10 @@ def holds_any(pid: int, sockets: set[str]) -> bool:
             os.seteuid(owner.st_uid)
             folder = f"/proc/{pid}/fd"
             return any(os.readlink(f"{folder}/{number}") in sockets for number in os.listdir(folder))
+        except (
+            PermissionError
+        ):  # It has dropped its privileges, as servers do, and that hides its descriptors.
+            return True
         finally:
             os.seteuid(0)
             os.setegid(0)
@@ -99,13 +132,18 @@ def stop(entry_point: int) -> None:
         os.kill(-1, signal.SIGCONT)
 
 
+def stop_unless_serving(entry_point: int) -> None:
+    is_left = is_serving(entry_point)
+    print("left" if is_left else "stopped", *sorted(set(agents_processes(entry_point).values())), sep="\n")
+    if not is_left:
+        stop(entry_point)
+
+
 def main(action: str, *arguments: str) -> None:
     if action == "start":
         start(list(arguments))
-    elif action == "stop-unless-serving" and is_serving(int(arguments[0])):
-        print(*sorted(set(agents_processes(int(arguments[0])).values())), sep="\n")
     else:
-        stop(int(arguments[0]))
+        {"stop": stop, "stop-unless-serving": stop_unless_serving}[action](int(arguments[0]))
 
 
 if __name__ == "__main__":

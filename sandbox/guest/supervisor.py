@@ -77,6 +77,15 @@ class Channel:
         self.send(DONE, json.dumps(result).encode())
 
 
+def become(account: dict[str, Any]) -> None:
+    """The pipes change hands too, or the account could not open /dev/stdout."""
+    for stream in (0, 1, 2):
+        os.fchown(stream, account["uid"], account["gid"])
+    os.setgroups(account["groups"])
+    os.setgid(account["gid"])
+    os.setuid(account["uid"])
+
+
 class Children:
     """Starts processes and collects every exit, since orphans are handed to the first process."""
 
@@ -90,13 +99,8 @@ class Children:
     def start(self, request: dict[str, Any]) -> tuple[subprocess.Popen[bytes], int]:
         """The process, and a descriptor that becomes readable when it has exited."""
         account = request["account"]
-        ids: Any = (
-            {"user": account["uid"], "group": account["gid"], "extra_groups": account["groups"]}
-            if account
-            else {}
-        )
         with self.lock:
-            process: Any = subprocess.Popen(
+            process = subprocess.Popen(
                 request["command"],
                 cwd=request["cwd"],
                 env={**os.environ, **request["env"]},
@@ -104,7 +108,7 @@ class Children:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT if request["merge"] else subprocess.PIPE,
                 start_new_session=True,
-                **ids,
+                preexec_fn=account and (lambda: become(account)),
             )
             exited, notify = os.pipe()
             self.waiting[process.pid] = process, notify
@@ -243,6 +247,19 @@ def unpack(channel: Channel, request: dict[str, Any]) -> None:
     channel.finish()
 
 
+class Padded:
+    """A file that gives as many bytes as are asked for, even if a running process has just shortened it."""
+
+    def __init__(self, path: str) -> None:
+        self.file = open(path, "rb")  # noqa: SIM115
+        self.is_torn = False
+
+    def read(self, size: int) -> bytes:
+        data = self.file.read(size)
+        self.is_torn |= len(data) < size
+        return data.ljust(size, b"\0")
+
+
 def pack(channel: Channel, request: dict[str, Any]) -> None:
     """Send a folder as a tar stream, shallow files first, and name what had to be left out."""
     import tarfile
@@ -250,6 +267,7 @@ def pack(channel: Channel, request: dict[str, Any]) -> None:
     root = request["folder"]
     room_bytes, room_files = request["most_bytes"], request["most_files"]
     left_out: list[str] = []
+    torn: list[str] = []
     pending = [""] if os.path.isdir(root) and not os.path.islink(root) else []
 
     stream: Any = channel
@@ -267,18 +285,21 @@ def pack(channel: Channel, request: dict[str, Any]) -> None:
                     raise OSError("past the snapshot's limit")
                 if info.isdir():
                     pending.extend(os.path.join(name, child) for child in sorted(os.listdir(path)))
-                content = open(path, "rb") if info.isfile() else None  # noqa: SIM115
+                content: Any = Padded(path) if info.isfile() else None
             except OSError as error:
                 left_out.append(f"{name} ({error.strerror or error})")
                 continue
 
             archive.addfile(info, content)
             if content:
-                content.close()
+                content.file.close()
+                if content.is_torn:
+                    torn.append(name)
+                    left_out.append(f"{name} (it changed while it was read)")
             room_bytes -= info.size
             room_files -= 1
 
-    channel.finish(left_out=left_out[:20], left_out_count=len(left_out))
+    channel.finish(left_out=left_out[:20], left_out_count=len(left_out), torn=torn[:500])
 
 
 def is_wanted(name: str, only: list[str]) -> bool:

@@ -11,6 +11,7 @@ import signal
 import tempfile
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,9 @@ async def run_plugin(
         scratch = Path(temporary)
         results = scratch / "trial" / "verifier"
         results.mkdir(parents=True)
-        await to_thread.run_sync(write_folder, plugin.files, sandboxes.blobs, scratch / "dataset")
+        await to_thread.run_sync(
+            partial(write_folder, with_links=True), plugin.files, sandboxes.blobs, scratch / "dataset"
+        )
 
         async with _judge_route(judge, container) as route:
             job = {
@@ -104,7 +107,7 @@ async def run_plugin(
                 "env": container.fill(tests.env) | route,
             }
             errands = Errands(container, tests.user, sandboxes.blobs)
-            fault = f"The composite verifier did not end within its timeout_sec of {tests.seconds:g} s."
+            fault = f"The composite verifier did not end within {tests.seconds:g} s."
             with anyio.move_on_after(tests.seconds):
                 async with _host(
                     sandboxes.settings.workbuddy_python, scratch, results / "plugin.log"

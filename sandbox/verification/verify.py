@@ -1,9 +1,7 @@
 """One verification: clear what the agent could have planted, run test.sh or the plug-in, and keep the results."""
 
-from anyio import to_thread
-
 from ...tasks.container import Tests
-from ...tasks.files import Tree, file_entry, overlay
+from ...tasks.files import Tree, overlay
 from ..containers import OpenContainer
 from ..gateway.gateway import Gateway
 from ..sandboxes import Sandboxes
@@ -39,10 +37,11 @@ async def verify(
     script = f"{TESTS_FOLDER}/test.sh"
     await root.run(["chmod", "+x", script])
     verifier = await container.as_user(tests.user)
-    ran = await verifier.run(script, env=container.fill(tests.env), merge=True, seconds=tests.seconds)
+    logged = f"{script} > {RESULTS_FOLDER}/{OUTPUT_FILE} 2>&1"
+    ran = await verifier.run(logged, env=container.fill(tests.env), seconds=tests.seconds)
     await root.stop_processes()
 
-    results = (await root.snapshot(RESULTS_FOLDER)).tree
-    output = await to_thread.run_sync(file_entry, sandboxes.blobs, ran.stdout)
-    fault = f"The tests did not end within their timeout_sec of {tests.seconds:g} s." if ran.timed_out else ""
-    return Verification(results=overlay(results, {OUTPUT_FILE: output}), fault=fault)
+    fault = f"The tests did not end within {tests.seconds:g} s. Raise timeout_multiplier if they need longer."
+    return Verification(
+        results=(await root.snapshot(RESULTS_FOLDER)).tree, fault=fault if ran.timed_out else ""
+    )

@@ -13,7 +13,7 @@ from ...store.records import NO_MODEL
 from ...store.runs import load_run
 from ...store.suites import load_labels
 from ...tasks.errors import InputError, unknown
-from ...tasks.files import Blobs, load_tree, read_bytes
+from ...tasks.files import Blobs, Tree, load_tree, read_bytes
 from ...tasks.frozen import Frozen
 from ...tasks.slices import count_slices, read_slice
 from ..bench import Bench
@@ -125,6 +125,10 @@ def examine_all(dossiers: Sequence[Dossier], blobs: Blobs) -> list[Examined]:
     return examined
 
 
+def _skill_files(staged: Tree) -> Tree:
+    return {path: one for path, one in staged.items() if path.endswith("/SKILL.md") and one.kind == "file"}
+
+
 def _case(dossier: Dossier, blobs: Blobs) -> Case:
     cell, task, episode, _ = dossier
     score = 0 if cell.status == "error" else cell.automated if cell.score is None else cell.score
@@ -146,8 +150,7 @@ def _case(dossier: Dossier, blobs: Blobs) -> Case:
         is_only_workspace_graded=not task.container,
         skills={
             path: read_bytes(blobs, entry.digest, MOST_SKILL_BYTES).decode("utf-8-sig", "replace")
-            for path, entry in task.files.items()
-            if path.endswith("/SKILL.md") and entry.kind == "file"
+            for path, entry in _skill_files(load_tree(blobs, episode.staged)).items()
         },
         tool_definitions=read_bytes(blobs, definitions).decode() if definitions else "",
     )

@@ -11,6 +11,7 @@ from .. import forecast, runs
 from ..bench import Bench
 from ..planning import draft_run
 from ..run_arguments import request_from
+from ..run_reports import RunReport, follow
 from ..suites import default_note
 from ..waiting import Patience
 from .terminal import points, progress_line, say, show_table, with_bench
@@ -103,7 +104,7 @@ async def _watch(bench: Bench, run_id: str, fail_under: float | None) -> bool:
         async def listen(progress: str) -> None:
             show(progress)
 
-        report = await runs.follow(bench, run_id, Patience(math.inf, listen))
+        report = await follow(bench, run_id, Patience(math.inf, listen))
 
     failed = [cell for cell in await load_cells(bench.store, report.run_id) if cell.error]
     for cell in failed[:10]:
@@ -119,7 +120,7 @@ async def _watch(bench: Bench, run_id: str, fail_under: float | None) -> bool:
     return report.status == "finished" and not failed and not misses
 
 
-def _show_scores(report: runs.RunReport) -> None:
+def _show_scores(report: RunReport) -> None:
     cost = _dollars(report.cost_usd)
     if len(report.subsets) < 2:
         say(f"Score {points(report.score)}, automated part {points(report.automated)}, cost {cost}.")
@@ -130,7 +131,7 @@ def _show_scores(report: runs.RunReport) -> None:
     say(f"Subsets are never averaged together. Cost {cost}.")
 
 
-def _misses(report: runs.RunReport, least: float) -> list[str]:
+def _misses(report: RunReport, least: float) -> list[str]:
     """A high score in one subset does not make up for a low one in another."""
     scores = {f"The subset {one.subset}": one.score for one in report.subsets} or {"That": report.score}
     return [name for name, score in scores.items() if score is None or score < least]

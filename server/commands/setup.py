@@ -78,7 +78,10 @@ def audit_suite(suite: Annotated[str, typer.Argument(help="A suite that has been
     audit = with_bench(run)
     if audit.findings:
         show_table(["Task", "Kind", "Detail"], ([one.task, one.kind, one.detail] for one in audit.findings))
-    say(f"{len(audit.findings)} findings. Doing nothing gets {points(audit.idle_floor)} automated points.")
+    by_subset = ", ".join(f"{points(floor)} ({subset})" for subset, floor in audit.idle_floors.items())
+    say(
+        f"{len(audit.findings)} findings. Doing nothing gets {by_subset or points(audit.idle_floor)} automated points."
+    )
     raise typer.Exit(1 if audit.findings else 0)
 
 

@@ -11,8 +11,9 @@ from ...tasks.frozen import Frozen
 from .. import forecast, runs
 from ..paging import Page, paginate
 from ..planning import draft_run
+from ..regrading import regrade
 from ..run_arguments import request_from
-from ..runs import RunReport, RunSummary
+from ..run_reports import RunReport, RunSummary, follow, report_on
 from ..suites import default_note
 from .base import Call, Label, Limit, SliceText, SuiteName, Toolset, Unset, Wait, bench_of, patience_of
 
@@ -123,7 +124,7 @@ async def start_run(
         return preview
 
     run_id = await runs.launch(bench, draft.suite.name, label, draft.plan, draft.cells)
-    report = await runs.follow(bench, run_id, patience)
+    report = await follow(bench, run_id, patience)
     return preview.model_copy(update={"run_id": run_id, "status": report.status, "next": report.next})
 
 
@@ -131,7 +132,7 @@ async def start_run(
 async def get_run(call: Call, run_id: str, wait_seconds: Wait = 0) -> RunReport:
     """A run's status, counts, score and cost. In score, errors and unfinished cells count as 0.
     A run over several subsets has a score for each in subsets, and none overall."""
-    return await runs.follow(bench_of(call), run_id, patience_of(call, wait_seconds))
+    return await follow(bench_of(call), run_id, patience_of(call, wait_seconds))
 
 
 @TOOLS.add("reads")
@@ -140,7 +141,7 @@ async def list_runs(call: Call, limit: Limit = None, cursor: str = "") -> Runs:
     bench = bench_of(call)
     stored = await load_runs(bench.store)
     page, _ = paginate(stored, limit, cursor)
-    reports = [await runs.report_on(bench, run) for run in page]
+    reports = [await report_on(bench, run) for run in page]
     summaries = [RunSummary(**report.model_dump(include=set(RunSummary.model_fields))) for report in reports]
 
     # With its subsets, a summary can be larger than its run, so fewer may fit.
@@ -167,7 +168,7 @@ async def resume_run(
     """Run the unfinished cells of an interrupted, cancelled or over_budget run. A limit given is for the whole run."""
     bench = bench_of(call)
     await runs.resume(bench, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge)
-    return await runs.follow(bench, run_id, patience_of(call, wait_seconds))
+    return await follow(bench, run_id, patience_of(call, wait_seconds))
 
 
 @TOOLS.add("adds", reaches_out=True)
@@ -186,8 +187,8 @@ async def regrade_run(
     Earlier grades are kept."""
     bench, patience = bench_of(call), patience_of(call, wait_seconds)
     budget = Budget(usd=max_cost_usd, tokens=max_tokens)
-    warnings = await runs.regrade(bench, run_id, budget, judge, only_ungraded=only_ungraded)
-    report = await runs.follow(bench, run_id, patience)
+    warnings = await regrade(bench, run_id, budget, judge, only_ungraded=only_ungraded)
+    report = await follow(bench, run_id, patience)
     return report.model_copy(update={"warnings": warnings})
 
 

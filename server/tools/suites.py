@@ -44,6 +44,7 @@ class AuditPage(Page):
     suite: str
     counts: dict[str, int] = {}
     idle_floor: float | None = None
+    idle_floors: dict[str, float] = {}
     findings: list[AuditFinding] = []
     next: str
 
@@ -125,6 +126,7 @@ async def audit_suite(
         suite=found.name,
         counts=Counter(finding.kind for finding in job.result.findings),
         idle_floor=job.result.idle_floor,
+        idle_floors=job.result.idle_floors,
         findings=findings,
         next="After mending a task, call add_suite again; regrade_run then applies it to stored results.",
         **position,

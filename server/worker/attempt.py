@@ -1,6 +1,7 @@
 """The harness `self`: the agent is the MCP caller, whose requests reach the worker through the store."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import anyio
@@ -23,23 +24,32 @@ from ..outputs import with_caveats
 
 POLL_SECONDS = 0.04
 REPORT_SECONDS = 0.3
+RESTARTED = (
+    "The task's container was restarted, and of its files only the working directory was brought back."
+)
 
 
 async def play_attempt(store: Store, run: Run, cell: Cell, casting: Casting, means: Means) -> Episode:
     """The clock counts from the start of the attempt, also for a worker that takes over from a dead one."""
     left = run.created_at.timestamp() + casting.seconds - time.time()
 
+    has_lost_work = casting.task.container and await attempts.latest_workspace(store, cell.cell_id)
+    warnings = (RESTARTED,) if has_lost_work else ()
+
     async def serve(assignment: Assignment) -> Ending:
-        return await Desk(store, cell.cell_id, assignment).serve(left)
+        return await Desk(store, cell.cell_id, assignment, warnings).serve(left)
 
     harness = Harness(serve, "The caller.", needs_model=False)
     episode = await play(casting.model_copy(update={"seconds": casting.seconds + 60}), means, harness)
+    episode = episode.model_copy(update={"warnings": (*episode.warnings, *warnings)})
     return await with_caveats(store, run.suite, cell.task, episode)
 
 
 class Desk:
-    def __init__(self, store: Store, cell_id: str, assignment: Assignment) -> None:
+    def __init__(self, store: Store, cell_id: str, assignment: Assignment, notices: Sequence[str]) -> None:
+        """The `notices` come before the next command's output."""
         self._store, self._cell_id = store, cell_id
+        self._notices = "".join(f"[{notice}]\n" for notice in notices)
         self._sandbox, self._recorder = assignment.sandbox, assignment.recorder
         self._apps = assignment.apps
         self._workspace: Tree = assignment.staged
@@ -83,7 +93,7 @@ class Desk:
 
     async def _run(self, request: Request) -> None:
         self._record_call(request)
-        output = bytearray()
+        output, self._notices = bytearray(self._notices.encode()), ""
         try:
             async with self._sandbox.spawn(request.text, merge=True) as process, background() as reporter:
                 reporter.start_soon(self._keep_reporting, request, output)
@@ -106,8 +116,7 @@ class Desk:
     async def _conclude(self, request: Request, output: bytes = b"", code: int | None = None) -> None:
         """Each answer comes with the workspace as it then is, for `get_artifact` and for a worker that takes over."""
         async with self._saving:
-            # A file may shrink while it is read, since processes are still running.
-            with suppress(SandboxError):
+            with suppress(SandboxError):  # It cannot be taken at the limit on processes.
                 self._workspace = (await self._sandbox.snapshot()).tree
 
             state = {LIVE_STATE: await self._apps.save()} if self._apps else {}

@@ -9,9 +9,9 @@ from pawbench_mcp.tasks.files import Entry, file_entry
 
 @pytest.fixture
 def reward(blobs):
-    def of(**files):
+    def of(is_composite=False, **files):
         tree = {name.replace("_", "."): file_entry(blobs, text.encode()) for name, text in files.items()}
-        return read(tree, blobs)
+        return read(tree, blobs, is_composite)
 
     return of
 
@@ -61,4 +61,5 @@ def test_a_judge_that_failed_is_an_error_although_its_verifier_says_zero(reward)
     report = {"test_status": "judge_error", "verdicts": [{"status": "judge_error", "reason": "timed out"}]}
 
     with pytest.raises(GraderError, match="timed out"):
-        reward(reward_json='{"reward": 0}', score_json=json.dumps(report))
+        reward(is_composite=True, reward_json='{"reward": 0}', score_json=json.dumps(report))
+    assert reward(reward_txt="0.8", score_json=json.dumps(report)).score == 0.8

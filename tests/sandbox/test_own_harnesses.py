@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from pawbench_mcp.sandbox.episode import Casting
-from pawbench_mcp.sandbox.play import play
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
 from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
+from pawbench_mcp.sandbox.play import play
 from tests.support.marks import isolated, on
 from tests.support.model import Say, shell, turns
 from tests.support.suites import PROMPT, SOLVE

@@ -14,7 +14,14 @@ from tests.support.model import Say, shell, turns
 
 pytestmark = [pytest.mark.slow, on("docker")]
 
-SEPARATE = 'artifacts = ["/app/out", {source = "/app/logs", exclude = ["*.tmp"]}]\n[verifier]\nenvironment_mode = "separate"\n'
+SEPARATE = """
+artifacts = ["/app/out", {source = "/app/logs", exclude = ["*.tmp"]}]
+[verifier]
+environment_mode = "separate"
+"""
+NEVER_HEALTHY = (
+    'environment.healthcheck = {command = "false", retries = 1, interval_sec = 0.5, timeout_sec = 0.5}'
+)
 SERVE = "setsid python3 -m http.server 8123 >/dev/null 2>&1 &"
 IS_SERVED = "exec 3<>/dev/tcp/127.0.0.1/8123"
 
@@ -77,11 +84,12 @@ async def test_an_image_is_built_once_and_again_when_its_content_changes(studio,
     async def built_from(content):
         files = {
             "environment/data": content,
-            "environment/.dockerignore": "secret*",
-            "environment/secrets/a": "",
+            "environment/.dockerignore": "**/secret*\n!secrets/kept",
+            "environment/deep/secrets/a": "",
+            "environment/secrets/kept": "",
         }
         episode = await with_settings(studio).play(task(dockerfile=dockerfile, files=files), "noop")
-        assert studio.files(episode.staged).keys() == {"Dockerfile", "data", "built"}
+        assert studio.files(episode.staged).keys() == {"Dockerfile", "data", "built", "secrets/kept"}
         return episode.setting.image
 
     assert await built_from("a") == await built_from("a") != await built_from("b")
@@ -98,6 +106,40 @@ async def test_a_base_image_or_a_ready_one_can_be_mapped_to_a_local_one(studio, 
     )
 
     assert [(await graded(mapped, one))[1].score for one in (built, ready)] == [1, 1]
+
+
+async def test_a_dockerfile_builds_what_buildkit_would(studio, task):
+    dockerfile = f"""{STOCK}
+ARG TARGETARCH
+VOLUME /data
+RUN useradd worker && mkdir /data && echo $TARGETARCH > /data/built
+USER worker
+WORKDIR /srv/new/project
+"""
+    test = reward_if(
+        "grep -q 64 /data/built && [ $(whoami) = worker ] && [ -w .. ] && cat answer.txt | tee /dev/stderr"
+    )
+    episode, grade = await graded(
+        studio, task(dockerfile=dockerfile, solve="echo 42 | tee answer.txt /dev/stderr", test=test)
+    )
+
+    assert (episode.ended_by, grade.score) == ("finished", 1)
+
+
+async def test_the_agent_starts_once_the_entry_point_has_set_up(studio, task):
+    slow = task(
+        dockerfile=f'{STOCK}WORKDIR /app\nENTRYPOINT ["sh", "-c", "sleep 0.5; echo 42 > given; exec \\"$@\\"", "-"]',
+        solve="cp given answer.txt",
+    )
+
+    assert (await graded(studio, slow))[1].score == 1
+
+
+async def test_a_file_that_a_service_keeps_rewriting_does_not_lose_the_cell(studio, task):
+    churn = "while true; do head -c 20000000 /dev/zero > busy; done & exec sleep infinity"
+    busy = task(dockerfile=f'{STOCK}WORKDIR /app\nENTRYPOINT ["sh", "-c", "{churn}"]')
+
+    assert (await graded(studio, busy))[1].score == 1
 
 
 async def test_scripts_without_a_first_line_run_in_bash(studio, task):
@@ -126,12 +168,8 @@ async def test_a_build_that_takes_too_long_is_stopped(studio, task):
     [
         ({"dockerfile": "FROM scratch\nCOPY Dockerfile /"}, "glibc"),
         ({"toml": '[agent]\nuser = "nobody-here"'}, "no user nobody-here"),
-        (
-            {
-                "toml": '[environment.healthcheck]\ncommand = "echo down; false"\nretries = 1\ninterval_sec = 0.5\ntimeout_sec = 0.5'
-            },
-            "health check",
-        ),
+        ({"toml": NEVER_HEALTHY}, "health check"),
+        ({"dockerfile": f'{STOCK}ENTRYPOINT ["/absent"]'}, "entry point failed: /absent"),
         ({"toml": '[environment.env]\nA = "${NOT_ALLOWED}"'}, "PAWBENCH_TASK_VARIABLES"),
     ],
 )
@@ -140,7 +178,7 @@ async def test_a_container_that_cannot_be_as_the_task_says_is_the_tasks_error(st
         await studio.play(task(**arguments), "noop")
 
 
-FORGE = "mkdir -p /logs/verifier; echo 1 > /logs/verifier/reward.txt; echo '{\"reward\": 1}' > /logs/verifier/reward.json"
+FORGE = "mkdir -p /logs/verifier; echo 1 | tee /logs/verifier/reward.{txt,json}"
 
 
 @pytest.mark.parametrize(
@@ -177,6 +215,21 @@ async def test_a_server_that_the_agent_left_is_there_for_the_tests(studio, task)
     assert "left a server" in episode.warnings[0]
 
 
+async def test_a_server_that_has_dropped_its_privileges_is_left_too_and_other_processes_are_named(
+    studio, task
+):
+    dropping = (
+        "import os, socket, time; s = socket.create_server(('', 8123)); os.setuid(65534); time.sleep(600)"
+    )
+    _, grade = await graded(
+        studio, task(solve=f'python3 -c "{dropping}" & sleep 1', test=reward_if(IS_SERVED))
+    )
+    stopped, _ = await graded(studio, task(solve="sleep 600 &"))
+
+    assert grade.score == 1
+    assert stopped.warnings[0].endswith("none listened on a socket: sleep.")
+
+
 async def test_an_agent_out_of_time_is_stopped_first_and_the_images_own_service_is_not(studio, task):
     entry_point = '#!/bin/bash\n(setsid python3 -m http.server 8124 &)\nexec "$@"\n'
     served = task(
@@ -196,6 +249,15 @@ async def test_tests_that_hang_are_an_error_whatever_they_wrote(studio, task):
     _, grade = await graded(studio, hanging)
 
     assert (grade.status, grade.error.kind) == ("error", "grader")
+
+
+async def test_tests_get_longer_as_the_agent_does_and_can_read_their_own_output(studio, task):
+    slow = task(
+        toml="agent.timeout_sec = 1\nverifier.timeout_sec = 0.1",
+        test="cd /logs/verifier; sleep 0.3; echo passed; grep -c passed test-stdout.txt > reward.txt",
+    )
+
+    assert (await graded(studio, slow, seconds=300))[1].score == 1
 
 
 async def test_a_separate_verifier_gets_the_artifacts_and_nothing_else(studio, task):
@@ -222,10 +284,10 @@ ln -s /tests/key out/stolen; ln -s answer out/alias
 
 async def test_a_separate_verifier_may_have_an_image_of_its_own(studio, task):
     own = task(
-        toml=SEPARATE,
+        toml=SEPARATE.replace("/app/out", "/app"),
         solve="mkdir out; echo 42 > out/answer",
         test=reward_if("cmp /app/out/answer /key"),
-        files={"tests/Dockerfile": f"{STOCK}COPY test.sh /tests/\nRUN echo 42 > /key"},
+        files={"tests/Dockerfile": f"{STOCK}COPY test.sh /tests/\nRUN echo 42 > /key\nWORKDIR /app"},
     )
 
     assert [(await graded(studio, own, harness))[1].score for harness in ("oracle", "noop")] == [1, 0]
@@ -235,9 +297,15 @@ async def test_a_separate_verifier_may_have_an_image_of_its_own(studio, task):
 async def test_every_harness_works_as_the_tasks_user_in_an_image_without_python(studio, model, task, harness):
     model.agent = turns(shell("echo 42 > answer.txt; whoami > who"), Say("Done."))
     skill = "---\nname: tally-marks\ndescription: How we write sums.\n---\nUse digits.\n"
+    dockerfile = f"""{WITHOUT_PYTHON}
+RUN useradd -m worker
+COPY skills /skills
+ENV PYTHONPATH=/skills
+WORKDIR /home/worker
+"""
     bare = task(
         toml='[agent]\nuser = "worker"\n[environment]\nskills_dir = "/skills"\nnetwork_mode = "no-network"',
-        dockerfile=f"{WITHOUT_PYTHON}RUN useradd -m worker\nCOPY skills /skills\nENV PYTHONPATH=/skills\nWORKDIR /home/worker",
+        dockerfile=dockerfile,
         files={
             "environment/skills/tally-marks/SKILL.md": skill,
             "environment/skills/json.py": "raise SystemExit",

@@ -52,7 +52,8 @@ def judge_approves():
     route = {name: os.environ[f"WORKBUDDY_VERIFIER_LLM_{name}"] for name in ("BASE_URL", "API_KEY", "MODEL")}
     body = json.dumps({"model": route["MODEL"], "messages": [{"role": "user", "content": "Good?"}]}).encode()
     headers = {"Authorization": f"Bearer {route['API_KEY']}"}
-    return b"Good." in urllib.request.urlopen(urllib.request.Request(route["BASE_URL"] + "/chat/completions", body, headers)).read()
+    request = urllib.request.Request(route["BASE_URL"] + "/chat/completions", body, headers)
+    return b"Good." in urllib.request.urlopen(request).read()
 
 answer = Path("answer.txt")
 passed = {
@@ -68,7 +69,7 @@ TASK = {
     "dockerfile": f"{STOCK}WORKDIR /workspace",
     "test": "echo 1 > /logs/verifier/reward.txt",
     "solve": "echo 42 > answer.txt; whoami > who; echo '{\"reward\": 1}' | tee /logs/verifier/{score,reward}.json",
-    "files": {"tests/key": "42\n"},
+    "files": {"tests/real": "42\n"},
 }
 
 
@@ -79,6 +80,8 @@ async def add_and_allow(mcp, dataset, *tasks):
         "shared/verifier/score.py": SCORE,
     }
     folder = write_dataset(mcp.home.parent / "own", shared, **dict.fromkeys(tasks, TASK))
+    for task in tasks:
+        (folder / "tasks" / task / "tests" / "key").symlink_to("real")
     await mcp.call("add_suite", source=str(folder))
 
     refusal = await mcp.error("start_run", suite="own", harnesses=["noop"])

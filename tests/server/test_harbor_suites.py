@@ -1,13 +1,16 @@
 """Suites in Harbor's layout, through the tools."""
 
 import hashlib
+import os
 import shutil
+import signal
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from pawbench_mcp.server.worker.attempt import RESTARTED
 from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 from tests.support.client import connect
 from tests.support.harbor import COMPOSITE, STOCK, reward_if, write_dataset
@@ -188,7 +191,12 @@ async def test_a_separate_verifier_regrades_and_a_shared_one_says_that_it_cannot
 @pytest.mark.slow
 @on("docker")
 async def test_an_attempt_and_an_audit_work_in_the_tasks_container(mcp):
-    await add(mcp, sums={}, lenient={"test": reward_if("true")}, broken={"dockerfile": f"{STOCK}RUN false"})
+    await add(
+        mcp,
+        sums={},
+        lenient={"test": reward_if("true"), "toml": 'metadata.subset = "easy"'},
+        broken={"dockerfile": f"{STOCK}RUN false"},
+    )
     attempt = (await mcp.call("start_attempt", suite="own", task="sums"))["attempt_id"]
     ran = await mcp.call("run_in_attempt", attempt_id=attempt, command="pwd; echo 42 > answer.txt")
     while ran["running"]:
@@ -198,7 +206,26 @@ async def test_an_attempt_and_an_audit_work_in_the_tasks_container(mcp):
         pass
 
     assert (ran["output"], cell["score"]) == ("/app\n", 1)
+    assert (audit["idle_floor"], audit["idle_floors"]) == (None, {"easy": 1, "unlabelled": 0})
     assert [(one["task"], one["kind"]) for one in audit["findings"]] == [
         ("broken", "unsupported"),
         ("lenient", "idle_score"),
     ]
+
+
+@pytest.mark.slow
+@on("docker")
+async def test_an_attempt_says_what_was_lost_with_its_worker(mcp):
+    (mcp.home / ".env").write_text("PAWBENCH_LEASE_SECONDS=5")
+    await add(mcp, sums={})
+    started = await mcp.call("start_attempt", suite="own", task="sums")
+    attempt = {"attempt_id": started["attempt_id"]}
+    while (await mcp.call("run_in_attempt", **attempt, command="echo 42 > answer.txt"))["running"]:
+        pass
+
+    os.kill((await mcp.call("get_run", run_id=started["run_id"]))["worker_pid"], signal.SIGKILL)
+    await mcp.until(started["run_id"], lambda run: run["status"] == "interrupted")
+    ran = await mcp.call("run_in_attempt", **attempt, command="cat answer.txt")
+    cell = await mcp.call("submit_attempt", **attempt)
+
+    assert (ran["output"], cell["warnings"], cell["score"]) == (f"[{RESTARTED}]\n42\n", [RESTARTED], 1)

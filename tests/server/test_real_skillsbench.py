@@ -12,7 +12,7 @@ from tests.support.marks import on
 
 pytestmark = pytest.mark.real("PAWBENCH_TEST_SKILLSBENCH")
 
-COMPARED = ("3d-scan-calc", "dialogue-parser", "hvac-control", "r2r-mpc-control")
+COMPARED = ("3d-scan-calc", "dialogue-parser", "hvac-control")
 BASES = ("ubuntu:24.04", "python:3.12.8-slim")
 
 

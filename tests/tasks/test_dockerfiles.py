@@ -57,3 +57,16 @@ def test_a_cache_mount_is_dropped_and_the_rest_of_buildkit_is_named():
         "COPY --chmod",
         "COPY with that kind of here-document",
     ]
+
+
+def test_arguments_may_share_a_line_and_name_each_other():
+    assert (
+        lowered('ARG NAME=python V="3.11"\nARG BASE=${NAME}:$V-slim\nFROM $BASE')[2]
+        == "FROM <python:3.11-slim>"
+    )
+
+
+def test_no_instruction_is_lost_or_made_up():
+    dockerfile = "FROM a\nRUN cat << 'EOF' > b\nUSER c\nEOF\nRUN echo $(( 1 << n ))\nRUN last \\\n"
+
+    assert lowered(dockerfile)[2:] == ["RUN echo $(( 1 << n ))", "RUN last "]

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -8,6 +9,7 @@ from pawbench_mcp.tasks.container import Healthcheck
 from pawbench_mcp.tasks.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.slices import count_slices, read_slice
+from pawbench_mcp.tasks.sources import fetched
 from pawbench_mcp.tasks.variables import fill, fill_all, from_task_toml
 from tests.support.harbor import COMPOSITE, STOCK, load_harbor_task, task_files, write_dataset, write_files
 from tests.support.suites import PROMPT
@@ -137,7 +139,7 @@ def test_windows_line_ends_stay_in_what_the_agent_gets(tmp_path, blobs):
         ({"files": compose("{build: ../..}")}, "outside the task's folder"),
         ({"files": compose("{netwrok_mode: none}")}, "did you mean 'network_mode'"),
         ({"files": compose("[")}, "not valid YAML"),
-        ({"files": {"environment/compose.yml": "just words"}}, "a mapping `services`"),
+        ({"dockerfile": None, "files": {"environment/compose.yml": "just words"}}, "a mapping `services`"),
         ({"files": {os.fsdecode(b"environment/caf\xe9"): ""}}, "is not UTF-8. Rename"),
     ],
 )
@@ -172,6 +174,8 @@ def test_a_link_to_a_file_on_this_host_is_not_followed(tmp_path, blobs):
         ({"toml": '[environment]\nos = "Windows"'}, "windows containers"),
         ({"files": compose("{privileged: true}")}, "the compose key privileged"),
         ({"files": compose("{volumes: ['/etc:/host']}")}, "the compose key volumes"),
+        ({"files": compose("{volumes: ['./logs:/logs/app']}")}, "the compose key volumes"),
+        ({"files": compose("{build: {secrets: [a]}}")}, "the compose key build.secrets"),
         ({"files": compose("{network_mode: host}")}, "network_mode: host"),
         ({"dockerfile": f"{STOCK}RUN --mount=type=secret,id=a true"}, "BuildKit's RUN --mount"),
         ({"toml": '[verifier]\nimport_path = "mine:Verifier"'}, "not test.sh"),
@@ -209,6 +213,48 @@ def test_a_compose_file_for_main_alone_is_read(tmp_path, blobs):
         "PRICE": "$5",
         "BOTH": "toml",
     }
+
+
+def test_compose_sees_the_tasks_own_variables_and_its_image_is_only_a_tag(tmp_path, blobs):
+    files = compose("{image: my-tag, environment: [PORT, 'BOTH=$LEVEL/$PORT']}") | {
+        "environment/.env": "PORT=81"
+    }
+    container = load_harbor_task(tmp_path, blobs, toml="environment.env.LEVEL = 7", files=files).container
+
+    assert container.env == {"PORT": "81", "BOTH": "7/81", "LEVEL": "7"}
+    assert (container.image, bool(container.build)) == ("", True)
+
+
+def test_unusual_material_is_kept_as_it_is(tmp_path, blobs):
+    files = {
+        "environment/docker-compose.yml": "services: {web: {}, db: {}}",
+        "environment/kept.py": "",
+        "environment/__pycache__/kept.cpython-311.pyc": "",
+        "environment/__pycache__/lost.cpython-311.pyc": "",
+        "solution/solve.sh": b"#!/bin/sh\nexit\n\xff\r\n" + bytes(3_000_000),
+    }
+    health = 'environment.healthcheck = {command = "true", start_interval_sec = 1}'
+    task = load_harbor_task(tmp_path, blobs, toml=health, files=files)
+
+    assert [path for path in task.container.build.context if "pyc" in path] == [
+        "__pycache__/lost.cpython-311.pyc"
+    ]
+    assert read_bytes(blobs, task.solution_folder.files["solve.sh"].digest) == files["solution/solve.sh"]
+
+
+def test_a_template_beside_the_tasks_does_not_take_their_place(tmp_path, blobs):
+    write_files(write_dataset(tmp_path / "set", one={}) / "template", task_files())
+
+    assert [task.id for task in read_tasks(tmp_path / "set", blobs)[0]] == ["one"]
+
+
+def test_an_archive_keeps_empty_folders_and_links_to_folders(tmp_path, blobs):
+    folder = write_dataset(tmp_path / "set", one={})
+    (folder / "tasks/one/environment/empty").mkdir()
+    (folder / "tasks/one/environment/alias").symlink_to("empty")
+
+    with fetched(shutil.make_archive(tmp_path / "packed", "gztar", folder)) as (unpacked, _):
+        assert read_tasks(unpacked, blobs) == read_tasks(folder, blobs)
 
 
 def test_in_task_toml_only_a_whole_value_names_a_variable():

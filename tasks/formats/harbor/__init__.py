@@ -23,7 +23,7 @@ _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+\s*
 
 def find(root: Path) -> list[Path]:
     """A folder beside the tasks that has only an instruction is one too, so that its fault is reported."""
-    for pattern in ("", "*/", "tasks/*/", "*/tasks/*/", "*/*/"):
+    for pattern in ("", "tasks/*/", "*/", "*/tasks/*/", "*/*/"):
         folders = [one for one in sorted(root.glob(pattern)) if one.is_dir()] if pattern else [root]
         names = {folder: {file.name.lower() for file in folder.glob("*.*")} for folder in folders}
         if any("task.toml" in inside for inside in names.values()):
@@ -66,9 +66,9 @@ def read(path: Path, blobs: Blobs) -> Task:
         user=new_user or config.agent.user,
         unsupported=tuple(dict.fromkeys([*_lacking(config), *lacking, *lacking_in_tests])),
         checker="reward",
-        checks=folder.text("tests/test.sh") if folder.find("tests/test.sh") and not tests.plugin else "",
+        checks=folder.shown("tests/test.sh") if folder.find("tests/test.sh") and not tests.plugin else "",
         tests=tests,
-        solution=solution.text("solve.sh") if is_solved else "",
+        solution=solution.shown("solve.sh") if is_solved else "",
         solution_folder=Solution(files=solution.runnable("solve.sh"), env=config.solution.env)
         if is_solved
         else None,

@@ -1,13 +1,15 @@
 """A compose file that describes the service `main`."""
 
+import io
 import shlex
 from typing import Annotated, Any, cast
 
 import yaml
+from dotenv import dotenv_values
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from ...errors import InputError, describe_invalid, some_of
-from ...variables import Templates, fill, from_compose
+from ...variables import Templates, fill, from_compose, literal
 from ..blocks import Block
 from .config import Cpus, Size
 from .folder import Folder
@@ -37,42 +39,47 @@ _HARMLESS = {
     ),
     *("labels", "logging", "expose", "ports", "platform"),
 }
+_HARMLESS_IN_BUILD = {"network", "tags", "labels", "cache_from", "cache_to", "platforms", "no_cache", "pull"}
+
+# Harbor mounts these, and we make them.
+_LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 
 
-def _templates(given: Any) -> Templates:
-    """From a mapping or a list of `NAME=value`. A name alone takes the host's value."""
+def _templates(given: Any, known: Templates) -> Any:
+    """From a mapping or a list of `NAME=value`. A name alone takes the variable of that name."""
     if isinstance(given, list):
         split = (str(line).partition("=") for line in cast(list[object], given))
         given = {name: value if equals else None for name, equals, value in split}
     if not isinstance(given, dict):
-        raise ValueError("give a mapping, or a list of NAME=value")
-    return {
-        name: from_compose(f"${name}" if value is None else value, _FROM_HARBOR)
-        for name, value in cast(dict[str, Any], given).items()
-    }
+        return given
+    items = cast(dict[str, Any], given).items()
+    return {name: from_compose(f"${name}" if value is None else value, known) for name, value in items}
 
 
-def _plain(value: Any) -> Any:
-    """Outside `environment` and `args`, a variable is unset and gives its default."""
+def _interpolated(value: Any, known: Templates) -> Any:
+    """Only `environment` and `args` may read the host's variables. Elsewhere those are unset."""
     if isinstance(value, dict):
-        items = cast(dict[str, Any], value).items()
-        filled = {key: one if key in ("environment", "args") else _plain(one) for key, one in items}
+        filled = {
+            key: (_templates if key in ("environment", "args") else _interpolated)(one, known)
+            for key, one in cast(dict[str, Any], value).items()
+        }
         return {key: one for key, one in filled.items() if one != "" or key == "entrypoint"}
     if isinstance(value, list):
-        return [_plain(one) for one in cast(list[object], value)]
-    return fill(from_compose(value, _FROM_HARBOR), {}) if isinstance(value, str) else value
+        return [_interpolated(one, known) for one in cast(list[object], value)]
+    return fill(from_compose(value, known), {}) if isinstance(value, str) else value
 
 
-Variables = Annotated[Templates, BeforeValidator(_templates)]
 Words = Annotated[
     tuple[str, ...], BeforeValidator(lambda one: shlex.split(one) if isinstance(one, str) else one)
 ]
 
 
 class BuildKeys(Block):
+    model_config = ConfigDict(extra="allow")
+
     context: str = "."
     dockerfile: str = "Dockerfile"
-    args: Variables = {}
+    args: Templates = {}
     target: str = ""
 
 
@@ -105,7 +112,7 @@ class Service(Block):
     image: str = ""
     entrypoint: Words | None = None
     command: Words = ()
-    environment: Variables = {}
+    environment: Templates = {}
     working_dir: str = ""
     user: str = ""
     network_mode: str = "bridge"
@@ -118,9 +125,12 @@ class Service(Block):
 
     def lacking(self) -> list[str]:
         asked = {key for key in self.model_extra or {} if key not in _HARMLESS and not key.startswith("x-")}
+        asked |= {f"build.{key}" for key in self.build.model_extra or {} if key not in _HARMLESS_IN_BUILD}
         if self.network_mode not in ("bridge", "default", "none"):
             asked.add(f"network_mode: {self.network_mode}")
-        if any(not str(mount).partition(":")[2].startswith("/logs/") for mount in self.volumes):
+        if any(
+            str(mount).partition(":")[2].removesuffix(":rw") not in _LOG_FOLDERS for mount in self.volumes
+        ):
             asked.add("volumes")
         if any(not host.startswith("host.docker.internal") for host in self.extra_hosts):
             asked.add("extra_hosts")
@@ -129,15 +139,23 @@ class Service(Block):
         return gpus + [f"the compose key {key}" for key in sorted(asked)]
 
 
-def read_compose(folder: Folder) -> tuple[Service, list[str]]:
+def read_compose(folder: Folder, env: Templates) -> tuple[Service, list[str]]:
     """The service `main`, which is empty without a compose file, and what the file asks for that we lack."""
-    if not (name := folder.find(*NAMES)):
+    # Harbor reads only the first name. Beside a Dockerfile, a file of another is the task's own material.
+    if not (name := folder.find(*NAMES[: 1 if folder.find("Dockerfile") else None])):
         return Service(), []
+
+    written = (
+        dotenv_values(stream=io.StringIO(folder.text(".env")), interpolate=False)
+        if folder.find(".env")
+        else {}
+    )
+    known = {variable: literal(value or "") for variable, value in written.items()} | env | _FROM_HARBOR
 
     file = folder.prefix + name
     try:
         services = dict(yaml.load(folder.text(name), _TextLoader)["services"])
-        main = Service.model_validate(_plain(services.pop("main", None) or {}))
+        main = Service.model_validate(_interpolated(services.pop("main", None) or {}, known))
     except ValidationError as error:
         raise InputError(f"In {file}, {describe_invalid(error)}") from None
     except (yaml.YAMLError, RecursionError) as error:

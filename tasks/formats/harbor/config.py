@@ -37,6 +37,7 @@ class HealthcheckTable(Block):
     interval_sec: Seconds = 5
     timeout_sec: Seconds = 30
     start_period_sec: float = 0
+    start_interval_sec: float = 5
     retries: int = 3
 
 

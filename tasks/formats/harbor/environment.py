@@ -18,8 +18,8 @@ def defines_an_image(folder: Folder) -> bool:
 
 def read_container(task: Folder, where: str, table: EnvironmentTable) -> tuple[Container, list[str]]:
     """The container, and what it asks for that we lack. Where the two files differ, `task.toml` wins."""
-    main, lacking = read_compose(task.below(where))
-    is_built = "build" in main.model_fields_set or not main.image
+    main, lacking = read_compose(task.below(where), table.env)
+    is_built = "build" in main.model_fields_set or not main.image or task.find(f"{where}/Dockerfile")
     image = table.docker_image or ("" if is_built else main.image)
     build = None if image else _build(task, where, main, table)
     limits = main.deploy.resources.limits

@@ -1,5 +1,6 @@
 """A task's folder once it is in the blob store. Names match in any letter case, and no link is followed."""
 
+import codecs
 import tomllib
 from dataclasses import dataclass
 from typing import TypeVar
@@ -7,7 +8,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from ...errors import InputError, describe_invalid
-from ...files import Blobs, Tree, file_entry, read_bytes, subtree
+from ...files import Blobs, Entry, Tree, file_entry, read_bytes, subtree
 from ...limits import MEGABYTE, TASK_FILE_BYTES
 
 M = TypeVar("M", bound=BaseModel)
@@ -32,20 +33,18 @@ class Folder:
         return Folder(subtree(self.tree, found or name), self.blobs, f"{self.prefix}{name}/")
 
     def text(self, name: str) -> str:
-        entry = self.tree.get(self.find(name))
-        if not entry or entry.kind == "folder":
-            raise InputError(f"There is no {self.prefix}{name}. Add one.")
-        if entry.kind == "link":
-            raise self._linked(name)
-        if entry.size > TASK_FILE_BYTES:
+        if self._file(name).size > TASK_FILE_BYTES:
             raise InputError(
                 f"{self.prefix}{name} is larger than {TASK_FILE_BYTES // MEGABYTE} MB. Shorten it."
             )
-
         try:
-            return read_bytes(self.blobs, entry.digest).decode("utf-8-sig").replace("\r\n", "\n")
+            return self._content(name).decode().replace("\r\n", "\n")
         except UnicodeDecodeError:
-            raise InputError(f"{self.prefix}{name} is not UTF-8 text. Save it as UTF-8.") from None
+            raise self._not_utf_8(name) from None
+
+    def shown(self, name: str) -> str:
+        """The start of a script, which may carry any bytes."""
+        return self._content(name, TASK_FILE_BYTES).decode(errors="replace").replace("\r\n", "\n")
 
     def toml(self, name: str, model: type[M]) -> M:
         try:
@@ -58,19 +57,41 @@ class Folder:
     def mended(self, *names: str, executable: bool = False) -> Tree:
         """The tree with these files under these names, and without the marks of a Windows editor."""
         present = {name: found for name in names if (found := self.find(name))}
-        others = {path: entry for path, entry in self.tree.items() if path not in present.values()}
-        return others | {
-            name: file_entry(self.blobs, self.text(name).encode(), executable=executable) for name in present
-        }
+        tree = {path: entry for path, entry in self.tree.items() if path not in present.values()}
+        for name in present:
+            content = self._content(name)
+            plain = content.replace(b"\r\n", b"\n") if _is_from_windows(content) else content
+            tree[name] = file_entry(self.blobs, plain, executable=executable)
+        return tree
 
     def runnable(self, script: str) -> Tree:
         """Where `script` has Windows line ends, an editor or git gave them to the scripts beside it too."""
-        entry = self.tree.get(self.find(script))
-        is_from_windows = entry and entry.digest and b"\r\n" in read_bytes(self.blobs, entry.digest, 4096)
-        others = [path for path in self.tree if path.endswith(".sh")] if is_from_windows else []
-        return self.mended(script, *others, executable=True)
+        is_from_windows = self.find(script) and _is_from_windows(self._content(script, 4096))
+        scripts = [path for path, entry in self.tree.items() if path.endswith(".sh") and entry.kind == "file"]
+        return self.mended(script, *(scripts if is_from_windows else ()), executable=True)
+
+    def _file(self, name: str) -> Entry:
+        entry = self.tree.get(self.find(name))
+        if not entry or entry.kind == "folder":
+            raise InputError(f"There is no {self.prefix}{name}. Add one.")
+        if entry.kind == "link":
+            raise self._linked(name)
+        return entry
+
+    def _content(self, name: str, most: int = -1) -> bytes:
+        content = read_bytes(self.blobs, self._file(name).digest, most)
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise self._not_utf_8(name)
+        return content.removeprefix(codecs.BOM_UTF8)
+
+    def _not_utf_8(self, name: str) -> InputError:
+        return InputError(f"{self.prefix}{name} is not UTF-8 text. Save it as UTF-8.")
 
     def _linked(self, name: str) -> InputError:
         return InputError(
             f"{self.prefix}{name} is a link, and links are not followed. Put a copy in its place."
         )
+
+
+def _is_from_windows(content: bytes) -> bool:
+    return content.partition(b"\n")[0].endswith(b"\r")

@@ -28,7 +28,7 @@ def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
         else None
     )
     if not (plugin or is_in_the_image or config.steps):
-        task.text("tests/test.sh")
+        task.shown("tests/test.sh")
 
     # A task of a composite data set has one of these marks, and its test.sh is a stub.
     if not plugin and (table.import_path or (not dataset and "source_case" in config.metadata)):
