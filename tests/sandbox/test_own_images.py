@@ -117,7 +117,7 @@ USER worker
 WORKDIR /srv/new/project
 """
     test = reward_if(
-        "grep -q 64 /data/built && [ $(whoami) = worker ] && [ -w .. ] && cat answer.txt | tee /dev/stderr"
+        "grep -q 64 /data/built && [ $(whoami) = worker ] && [ -w .. ] && cat answer.txt | tee /dev/stderr >&2"
     )
     episode, grade = await graded(
         studio, task(dockerfile=dockerfile, solve="echo 42 | tee answer.txt /dev/stderr", test=test)
