@@ -8,8 +8,10 @@ from typing import Any
 import anyio
 import typer
 
+from ...store.records import UNDER_WAY
 from ...tasks.errors import InputError
-from .terminal import points, progress_line, say, show_table
+from ..reports.points import points
+from .terminal import progress_line, say, show_table
 
 commands = typer.Typer()
 
@@ -53,18 +55,14 @@ async def _drive(home: str) -> str:
 
 async def _tour(call: Any) -> None:
     started = await call("start_run", suite="starter", harnesses=["oracle", "noop"])
-    say(
-        f"start_run: {started['cell_count']} cells of the starter suite, in the {started['sandbox']} sandbox."
-    )
+    run_id, sandbox = started["run_id"], started["sandbox"]
+    say(f"start_run: {started['cell_count']} cells of the starter suite, in the {sandbox} sandbox.")
 
     with progress_line() as report:
-        while (run := await call("get_run", run_id=started["run_id"], wait_seconds=2))["status"] in (
-            "queued",
-            "running",
-        ):
+        while (run := await call("get_run", run_id=run_id, wait_seconds=2))["status"] in UNDER_WAY:
             report(f"get_run: {run['progress']}")
     if run["status"] != "finished" or run["counts"]["error"]:
-        failed = await call("list_cells", run_id=run["run_id"], status="error")
+        failed = await call("list_cells", run_id=run_id, status="error")
         raise _RefusedError(run["message"] or failed["cells"][0]["error"]["message"])
 
     rows: list[list[Any]] = []

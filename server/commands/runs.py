@@ -1,4 +1,4 @@
-"""Commands that run cells: `run` and `resume`."""
+"""Commands that run cells: `run`, `resume` and `cancel`."""
 
 import math
 from typing import Annotated, Literal
@@ -10,15 +10,17 @@ from ...store.cells import load_cells
 from .. import forecast, runs
 from ..bench import Bench
 from ..planning import draft_run
+from ..reports.points import points
 from ..run_arguments import request_from
 from ..run_reports import RunReport, follow
 from ..suites import default_note
 from ..waiting import Patience
-from .terminal import points, progress_line, say, show_table, with_bench
+from .terminal import progress_line, say, show_table, with_bench
 
 commands = typer.Typer()
 
 REPEATABLE = "May be given several times."
+MOST_ERRORS_SHOWN = 10
 
 Count = Annotated[int | None, typer.Option(min=1)]
 Amount = Annotated[float | None, typer.Option(min=1e-9)]
@@ -54,10 +56,9 @@ def run(
     async def start(bench: Bench) -> bool:
         draft = await draft_run(bench, request)
         say(f"{len(draft.cells)} cells on {draft.suite.name} ({draft.plan.slice}), in {draft.plan.sandbox}.")
-        for line in filter(
-            None, [default_note(suite or like, draft.suite), *forecast.warnings(bench, draft)]
-        ):
-            say(line)
+        notes = [default_note(suite or like, draft.suite), *forecast.warnings(bench, draft)]
+        for note in filter(None, notes):
+            say(note)
         if missing := await forecast.to_install(bench, draft):
             say(f"To be installed first: {', '.join(missing)}.")
 
@@ -106,9 +107,10 @@ async def _watch(bench: Bench, run_id: str, fail_under: float | None) -> bool:
 
         report = await follow(bench, run_id, Patience(math.inf, listen))
 
-    failed = [cell for cell in await load_cells(bench.store, report.run_id) if cell.error]
-    for cell in failed[:10]:
-        say(f"{cell.cell_id}: {cell.error and cell.error.kind} error. {cell.error and cell.error.message}")
+    cells = await load_cells(bench.store, report.run_id)
+    failed = [(cell.cell_id, cell.error) for cell in cells if cell.error]
+    for cell_id, error in failed[:MOST_ERRORS_SHOWN]:
+        say(f"{cell_id}: {error.kind} error. {error.message}")
 
     counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
     say(f"{report.run_id} is {report.status}: {counts}. {report.message}")

@@ -11,8 +11,9 @@ from ...tasks.sources import KNOWN_SOURCES
 from .. import audits, suites
 from ..bench import Bench
 from ..isolation import choose_sandboxes
+from ..reports.points import points
 from ..setup import describe_setup
-from .terminal import points, progress_line, say, show_table, with_bench
+from .terminal import progress_line, say, show_table, with_bench
 
 commands = typer.Typer()
 suite_commands = typer.Typer(help="Add and audit suites of tasks.", no_args_is_help=True)
@@ -30,17 +31,12 @@ def doctor() -> None:
     say(f"Model: {setup.default_model or 'not set'}")
     say(f"Judge: {setup.judge.name if setup.judge else 'not set'}")
 
-    show_table(
-        ["Sandbox", "State", "Lacks"],
-        (
-            [
-                box.name,
-                "in use" if box.name == setup.sandbox else box.problem or "works",
-                "\n".join(box.lacks),
-            ]
-            for box in setup.sandboxes
-        ),
+    sandboxes = (
+        [box.name, "in use" if box.name == setup.sandbox else box.problem or "works", "\n".join(box.lacks)]
+        for box in setup.sandboxes
     )
+    show_table(["Sandbox", "State", "Lacks"], sandboxes)
+
     states = {True: "yes", False: "on first use", None: "-"}
     show_table(
         ["Harness", "Version", "Installed", "About"],
@@ -79,9 +75,8 @@ def audit_suite(suite: Annotated[str, typer.Argument(help="A suite that has been
     if audit.findings:
         show_table(["Task", "Kind", "Detail"], ([one.task, one.kind, one.detail] for one in audit.findings))
     by_subset = ", ".join(f"{points(floor)} ({subset})" for subset, floor in audit.idle_floors.items())
-    say(
-        f"{len(audit.findings)} findings. Doing nothing gets {by_subset or points(audit.idle_floor)} automated points."
-    )
+    idle = by_subset or points(audit.idle_floor)
+    say(f"{len(audit.findings)} findings. Doing nothing gets {idle} automated points.")
     raise typer.Exit(1 if audit.findings else 0)
 
 

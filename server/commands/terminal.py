@@ -40,11 +40,6 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: 
     console.print(table)
 
 
-def points(score: float | None) -> str:
-    """A score as people read it, out of 100."""
-    return "-" if score is None else f"{100 * score:.1f}"
-
-
 @contextmanager
 def progress_line() -> Generator[Callable[[str], None]]:
     """One line that keeps changing on a terminal, and a line for each change anywhere else."""

@@ -15,6 +15,7 @@ from ..analysis.comparison import Comparison
 from ..analysis.leaderboard import Leaderboard
 from ..analysis.rows import Row
 from ..analysis.side_by_side import SideBySide
+from .points import points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,6 +80,9 @@ def comparison_chart(comparison: Comparison | SideBySide) -> bytes:
 
 
 def _heat_map(title: str, cells: dict[tuple[str, str], Row]) -> bytes:
+    if not cells:
+        return _intervals(title, [], "Points")
+
     names, columns = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
     if len(names) > MOST_LINES or len(columns) > MOST_COLUMNS:
         title += f"\n(cut from {len(names)} rows and {len(columns)} columns)"
@@ -94,15 +98,13 @@ def _heat_map(title: str, cells: dict[tuple[str, str], Row]) -> bytes:
         for y, line in enumerate(grid):
             for x, row in enumerate(line):
                 is_dark = shades[y][x] > lowest + 0.6 * (highest - lowest)
-                text = "-" if row.score is None else f"{100 * row.score:.1f}{_flag(row)}"
+                text = "-" if row.score is None else points(row.score) + _flag(row)
                 axes.text(x, y, text, ha="center", va="center", color="white" if is_dark else "black")
 
         axes.set_xticks(range(len(columns)), map(_short, columns), rotation=25, ha="right")
         axes.set_yticks(range(len(names)), map(_short, names))
         axes.set_xlabel("Points. * has errors, or missing or unfinished cells")
 
-    if not cells:
-        return _intervals(title, [], "Points")
     return _png(title, (4.5 + 0.75 * len(columns), 2 + 0.38 * len(names)), draw)
 
 
@@ -118,10 +120,7 @@ def _intervals(title: str, lines: Sequence[_Line], legend: str, *, around_zero: 
             if line.value is not None:
                 axes.plot([100 * line.value], [y], "o", color=line.colour, clip_on=False)
 
-        labels = [
-            f"{_short(line.name)}   {'-' if line.value is None else f'{100 * line.value:.1f}'}"
-            for line in shown
-        ]
+        labels = [f"{_short(line.name)}   {points(line.value)}" for line in shown]
         axes.set_yticks(range(len(shown)), labels)
         axes.set_ylim(max(1, len(shown)) - 0.5, -0.5)
         axes.set_xlabel(legend)
@@ -139,11 +138,8 @@ def _png(title: str, inches: tuple[float, float], draw: Callable[["Axes"], None]
     from matplotlib.figure import Figure
 
     content = io.BytesIO()
-    with (
-        _drawing,
-        rc_context({"text.parse_math": False}),
-        warnings.catch_warnings(),
-    ):  # A `$` in a name is text.
+    style = rc_context({"text.parse_math": False})  # A `$` in a name is text.
+    with _drawing, style, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=inches, dpi=100, layout="constrained")
         axes = figure.add_subplot(frame_on=False)

@@ -5,10 +5,10 @@ import gzip
 import io
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from ...grading.diagnosis.findings import CellFinding
 from ...sandbox.episode import Episode
+from ...sandbox.gateway.chat import Json
 from ...sandbox.images import IMAGE_SUFFIXES, data_url, for_a_model
 from ...sandbox.trace.model import Trace
 from ...store.marks import Dossier
@@ -16,8 +16,6 @@ from ...tasks.files import Blobs, Entry, changes, load_tree, read_bytes
 from ...tasks.limits import MEGABYTE
 from ...tasks.text import shorten
 from ..traces import full_text
-
-Json = dict[str, Any]
 
 MOST_FILES = 100
 SHORTEST_TEXT = 200
@@ -92,20 +90,16 @@ def _screens(trace: Trace, blobs: Blobs, budget: int) -> dict[int, str]:
 
 def _files(episode: Episode, blobs: Blobs, budget: int) -> list[Json]:
     workspace = load_tree(blobs, episode.workspace)
-    changed = [
-        item
-        for item in changes(load_tree(blobs, episode.staged), workspace).items()
-        if item[1] != "unchanged"
-    ]
-    changed.sort(key=lambda item: item[0].count("/"))
+    fates = changes(load_tree(blobs, episode.staged), workspace)
+    changed = [path for path, fate in fates.items() if fate != "unchanged"]
+    changed.sort(key=lambda path: path.count("/"))
     shown = changed[: min(MOST_FILES, budget // SHORTEST_TEXT)]
 
-    entries = {path: workspace.get(path, Entry()) for path, _ in shown}
+    entries = {path: workspace.get(path, Entry()) for path in shown}
     most = _share([entry.size for entry in entries.values()], budget)
     files = [
-        {"path": path, "change": change, "size": entries[path].size}
-        | _content(path, entries[path], blobs, most)
-        for path, change in shown
+        {"path": path, "change": fates[path], "size": entry.size} | _content(path, entry, blobs, most)
+        for path, entry in entries.items()
     ]
     rest = {"path": f"{len(changed) - len(shown)} more files", "change": "cut", "size": 0}
     return [*files, rest] if len(shown) < len(changed) else files

@@ -1,0 +1,128 @@
+"""Leaderboards, comparisons and diagnoses, printed for a person."""
+
+from ...grading.diagnosis.findings import Finding
+from ..analysis.changes import Change
+from ..analysis.comparison import Comparison
+from ..analysis.diagnosis import Diagnosis
+from ..analysis.leaderboard import Leaderboard
+from ..analysis.rows import Row
+from ..analysis.side_by_side import SideBySide
+from ..reports.points import points
+from .terminal import say, show_table
+
+MOST_SLICES_SHOWN = 10
+
+
+def show_board(board: Leaderboard) -> None:
+    for suite, part in dict.fromkeys((row.suite, row.slice) for row in board.rows):
+        show_table(
+            ["#", board.group_by.capitalize(), "Score", "Interval", "Checks", "Judge", "Gaps"],
+            (_row_line(row) for row in board.rows if (row.suite, row.slice) == (suite, part)),
+            title=f"{suite or board.suite}: {part or board.slice}, in points with 95% intervals",
+        )
+    if len(board.subsets) > 1 and board.rows:
+        _show_subsets(board)
+    if not board.rows:
+        say(f"{board.suite} has no results yet. The commands run and import make some.")
+    if board.spreads:
+        spreads = ([one.model, points(one.spread), one.best, one.worst] for one in board.spreads)
+        show_table(["Model", "Harness spread", "Best", "Worst"], spreads)
+    if shares := board.variance:
+        say(
+            f"Variance: model {shares.model:.0%}, harness {shares.harness:.0%}, interaction {shares.interaction:.0%}."
+        )
+    for note in dict.fromkeys([*(f"{row.name}: {row.note}" for row in board.rows if row.note), *board.notes]):
+        say(note)
+
+
+def _show_subsets(board: Leaderboard) -> None:
+    scores = {(row.name, row.column): row.score for row in board.rows}
+    names, columns = (list(dict.fromkeys(key[side] for key in scores)) for side in (0, 1))
+    show_table(
+        [board.group_by.capitalize(), *columns],
+        ([name, *(points(scores.get((name, column))) for column in columns)] for name in names),
+        title="Side by side, in points",
+    )
+    for one in board.subsets:
+        if one.instrument:
+            say(f"{one.suite} {one.subset or ''}".strip() + f" is graded by {one.instrument}.")
+
+
+def _row_line(row: Row) -> list[object]:
+    gaps = ", ".join(
+        f"{count} {status}" for status, count in row.counts.items() if count and status != "scored"
+    )
+    return [
+        row.rank or "-",
+        row.name,
+        points(row.score),
+        _interval(row),
+        points(row.automated),
+        points(row.judge),
+        gaps,
+    ]
+
+
+def show_side_by_side(found: SideBySide) -> None:
+    for one in found.subsets:
+        say(f"== {found.name_of(one)}")
+        show_comparison(one)
+    for line in [*found.warnings, found.summary]:
+        say(line)
+
+
+def show_comparison(found: Comparison) -> None:
+    say(f"Baseline: {found.baseline}, {points(found.baseline_score)} points")
+    say(f"Candidate: {found.candidate}, {points(found.candidate_score)} points")
+    say(found.summary)
+
+    changes = [found, *found.by_slice[:MOST_SLICES_SHOWN]]
+    show_table(["Slice", "Tasks", "Change", "Interval", "p", "Verdict"], map(_change_line, changes))
+    if found.moved_most:
+        moved = (
+            [one.task, points(one.baseline_score), points(one.candidate_score)] for one in found.moved_most
+        )
+        show_table(["Moved most", "Baseline", "Candidate"], moved)
+    for warning in found.warnings:
+        say(warning)
+
+
+def _change_line(change: Change) -> list[object]:
+    return [
+        change.slice,
+        change.task_count or "-",
+        points(change.difference),
+        _interval(change),
+        change.p_value or "-",
+        change.verdict,
+    ]
+
+
+def _interval(figure: Row | Change) -> str:
+    return "-" if figure.ci_low is None else f"{points(figure.ci_low)}, {points(figure.ci_high)}"
+
+
+def show_diagnosis(found: Diagnosis) -> None:
+    if found.points_lost is None:
+        for one in found.subsets:
+            say(f"{found.run_id}, {one.subset}: {one.cell_count} cells lost {one.points_lost:.1f} points.")
+            _show_findings([finding for finding in found.findings if finding.subset == one.subset])
+            say(f"\n{one.points_unexplained:.1f} points were lost where no rule fired.\n")
+    else:
+        say(f"{found.run_id}, {found.slice}: {found.cell_count} cells lost {found.points_lost:.1f} points.")
+        _show_findings(found.findings)
+        say(f"\n{found.points_unexplained:.1f} points were lost where no rule fired.")
+
+    for note in found.notes:
+        say(note)
+
+
+def _show_findings(findings: list[Finding]) -> None:
+    for finding in findings:
+        say(
+            f"\n{finding.kind} ({finding.owner}): {finding.cell_count} cells, which lost {finding.points_lost:.1f}"
+        )
+        say(f"  {finding.meaning}")
+        for one in finding.evidence:
+            say(f"  {one.cell_id}{''.join(f', step {step}' for step in one.steps)}: {one.detail}")
+        say(f"  Try: {finding.fix}")
