@@ -53,8 +53,7 @@ async def _candidates(bench: Bench, name: str, typed: str, given: Mapping[str, s
             return await cell_ids_starting(bench.store, typed, MOST_VALUES + 1)
         case "path":
             artifacts = await open_artifacts(bench, await load_cell(bench.store, given.get("cell_id", "")))
-            return [
-                file.path for file in await to_thread.run_sync(artifacts.listing) if file.change != "deleted"
-            ]
+            files = await to_thread.run_sync(artifacts.listing)
+            return [file.path for file in files if file.change != "deleted"]
         case _:
             return []

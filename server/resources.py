@@ -60,6 +60,5 @@ def typed(contents: ReadResourceContents) -> ReadResourceContents:
     """A template has one media type, but an artifact may be an image, which `artifact` gives as PNG or JPEG."""
     if isinstance(contents.content, str):
         return contents
-    return replace(
-        contents, mime_type="image/png" if contents.content.startswith(b"\x89PNG") else "image/jpeg"
-    )
+    is_png = contents.content.startswith(b"\x89PNG")
+    return replace(contents, mime_type="image/png" if is_png else "image/jpeg")

@@ -74,10 +74,9 @@ class Case:
         for number, step in reversed(self.numbered):
             if step.role == "tool":
                 results[step.thread, step.call_id] = number, step.text, step.images
-            actions += [
-                Action(number, step.thread, call, *results.pop((step.thread, call.id), (None, "", ())))
-                for call in reversed(step.tool_calls)
-            ]
+            for call in reversed(step.tool_calls):
+                result = results.pop((step.thread, call.id), (None, "", ()))
+                actions.append(Action(number, step.thread, call, *result))
         return actions[::-1]
 
     @cached_property

@@ -24,11 +24,9 @@ def timed_out(case: Case) -> Sign | None:
 )
 def hit_limit(case: Case) -> Sign | None:
     """The agent used up its steps or its budget."""
-    return (
-        Sign(f"Ended by: {case.ended_by}.", case.last_turn)
-        if case.ended_by in ("step_limit", "budget")
-        else None
-    )
+    if case.ended_by in ("step_limit", "budget"):
+        return Sign(f"Ended by: {case.ended_by}.", case.last_turn)
+    return None
 
 
 @RULES.add(
@@ -36,11 +34,9 @@ def hit_limit(case: Case) -> Sign | None:
 )
 def harness_crashed(case: Case) -> Sign | None:
     """The harness failed, and the cell was graded on what it had left by then."""
-    return (
-        Sign("The harness ended with a failure.", case.last_turn)
-        if case.ended_by == "harness_crash"
-        else None
-    )
+    if case.ended_by == "harness_crash":
+        return Sign("The harness ended with a failure.", case.last_turn)
+    return None
 
 
 @RULES.add(
@@ -70,6 +66,6 @@ def task_files_missing(case: Case) -> Sign | None:
 
 
 def _error(case: Case, *kinds: FailureKind) -> Sign | None:
-    return (
-        Sign(f"{case.error.kind}: {case.error.message}") if case.error and case.error.kind in kinds else None
-    )
+    if case.error and case.error.kind in kinds:
+        return Sign(f"{case.error.kind}: {case.error.message}")
+    return None

@@ -90,10 +90,9 @@ async def run_apps(
         yield None
         return
 
-    running = await to_thread.run_sync(
-        RunningApps, apps, "browser" if BROWSER in variants else "tools", blobs
-    )
-    if running.way_in == "browser":
+    way_in: WayIn = "browser" if BROWSER in variants else "tools"
+    running = await to_thread.run_sync(RunningApps, apps, way_in, blobs)
+    if way_in == "browser":
         yield running
         return
 

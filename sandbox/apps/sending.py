@@ -73,9 +73,8 @@ class ReplyAll(Reply):
         original, plain = find_message(office, self.message_id), super().draft(office)
         to = [person for person in distinct([*plain.to, *original["to"]]) if not office.is_user(person)]
         taken = addresses([office.user, *to])
-        cc = [
-            person for person in distinct(original.get("cc", [])) if person["email"].casefold() not in taken
-        ]
+        copied = distinct(original.get("cc", []))
+        cc = [person for person in copied if person["email"].casefold() not in taken]
         return replace(plain, to=to or plain.to, cc=cc)
 
 

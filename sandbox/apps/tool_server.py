@@ -57,11 +57,8 @@ async def _outcome(toolbox: Toolbox, method: str, parameters: Json) -> Json:
         case "tools/list":
             return {"result": {"tools": toolbox.tools}}
         case "tools/call":
-            return {
-                "result": await _use(
-                    toolbox, str(parameters.get("name")), mapping(parameters.get("arguments"))
-                )
-            }
+            name, arguments = str(parameters.get("name")), mapping(parameters.get("arguments"))
+            return {"result": await _use(toolbox, name, arguments)}
         case _:
             return {"error": {"code": _METHOD_NOT_FOUND, "message": "This server offers only tools."}}
 

@@ -2,15 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from ...sandbox.episode import Episode
+from ...sandbox.gateway.chat import Json
 from ...sandbox.trace.model import MAIN, Step, Thread, Trace
 from ...tasks.files import Blobs, read_bytes
 from ...tasks.model import Task
 from ..records import NO_MODEL, Cell, Run
-
-Json = dict[str, Any]
 
 _IMAGE_FILES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 _SOURCES = {"system": "system", "user": "user", "assistant": "agent", "tool": "system"}
@@ -23,6 +21,13 @@ def write_atif(run: Run, cell: Cell, task: Task, episode: Episode, blobs: Blobs,
     main = threads.pop(MAIN, Thread(id=MAIN, kind="main"))
     others = [_trajectory(cell, episode, trace, thread, blobs) for thread in threads.values()]
 
+    circumstances = {
+        "saw_grading": episode.saw_grading,
+        "suite": run.suite,
+        "suite_version": run.plan.suite_version,
+        "subset": task.labels.subset or None,
+        "instrument": task.instrument,
+    }
     document = _trajectory(cell, episode, trace, main, blobs) | {
         "subagent_trajectories": [other for other in others if other["steps"]] or None,
         "final_metrics": {
@@ -30,14 +35,7 @@ def write_atif(run: Run, cell: Cell, task: Task, episode: Episode, blobs: Blobs,
             "total_completion_tokens": cell.output_tokens,
             "total_cost_usd": cell.agent_cost_usd,
         },
-        "extra": cell.model_dump(mode="json")
-        | {
-            "saw_grading": episode.saw_grading,
-            "suite": run.suite,
-            "suite_version": run.plan.suite_version,
-            "subset": task.labels.subset or None,
-            "instrument": task.instrument,
-        },
+        "extra": cell.model_dump(mode="json") | circumstances,
     }
     file.write_text(json.dumps(document, indent=1), encoding="utf-8")
 

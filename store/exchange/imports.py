@@ -40,7 +40,8 @@ async def save_imports(store: Store, imports: Sequence[Import]) -> list[tuple[st
     async with store.transaction() as transaction:
         for one in imports:
             known = await rows(transaction, "SELECT run_id FROM imports WHERE digest = ?", [one.digest])
-            saved.append((known[0][0], False) if known else (await _save(transaction, one), True))
+            run_id = known[0][0] if known else await _save(transaction, one)
+            saved.append((run_id, not known))
     return saved
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,8 @@ _AGENTS_FOLDERS = ("workspaces", "transcripts")
 
 @dataclass
 class Found:
-    results: list[tuple[Path, Submission | RunFile]] = field(
-        default_factory=list[tuple[Path, Submission | RunFile]]
-    )
-    others: list[Path] = field(default_factory=list[Path])
+    results: list[tuple[Path, Submission | RunFile]]
+    others: list[Path]
     """JSON files that hold something else."""
 
 
@@ -37,14 +35,15 @@ def read_results(path: Path) -> Found:
             f"{path} does not exist. Give a JSON file, or a folder of them, on the server's machine."
         )
 
-    found = Found()
+    found = Found(results=[], others=[])
     for file in _json_files(path) if path.is_dir() else [path]:
         try:
             results = _read(file)
         except InputError as error:
             raise refusal(file, str(error)) from None
         found.results += [(file, result) for result in results]
-        found.others += [] if results else [file]
+        if not results:
+            found.others.append(file)
 
     if not found.results:
         raise InputError(

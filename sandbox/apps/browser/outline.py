@@ -1,6 +1,7 @@
 """A page as an agent reads it: Playwright's accessibility tree, less its noise, with references that never recur."""
 
 import re
+from typing import NamedTuple
 
 from ....tasks.errors import InputError
 
@@ -15,6 +16,12 @@ _REFERENCE = re.compile(r" \[ref=(\w+)\]")
 _NOISE = re.compile(r" \[(ref=\w+|cursor=pointer|active|level=\d)\]")
 _SPEAK_FOR_THEIR_CONTENT = ("link", "button", "img")
 _WRAPPERS = ("generic", "listitem", "paragraph", "text")
+
+
+class _Ancestor(NamedTuple):
+    depth: int
+    is_shown: bool
+    speaks_for_its_content: bool
 
 
 class Outline:
@@ -41,19 +48,18 @@ class Outline:
 
     def write(self, tree: str) -> str:
         lines: list[str] = []
-        ancestors: list[tuple[int, bool, bool]] = []
-        """For each: how deep it is in `tree`, whether it is shown, and whether it speaks for its children."""
+        ancestors: list[_Ancestor] = []
 
         for node in filter(None, map(_NODE.fullmatch, tree.split("\n"))):
             depth = len(node["indent"])
-            ancestors = [ancestor for ancestor in ancestors if ancestor[0] < depth]
-            is_covered = any(covers for _, _, covers in ancestors)
+            ancestors = [ancestor for ancestor in ancestors if ancestor.depth < depth]
+            is_covered = any(ancestor.speaks_for_its_content for ancestor in ancestors)
             line = "" if is_covered or node["role"].startswith("/") else self._line(node)
             if line:
-                lines.append("  " * sum(is_shown for _, is_shown, _ in ancestors) + line)
+                lines.append("  " * sum(ancestor.is_shown for ancestor in ancestors) + line)
 
             covers = bool(node["name"]) and node["role"] in _SPEAK_FOR_THEIR_CONTENT
-            ancestors.append((depth, bool(line), covers))
+            ancestors.append(_Ancestor(depth, bool(line), covers))
         return "\n".join(lines)
 
     def _line(self, node: re.Match[str]) -> str:

@@ -1,5 +1,6 @@
 """Where events stand in a column of hours."""
 
+import math
 from dataclasses import dataclass
 from datetime import date, datetime
 
@@ -42,7 +43,7 @@ def hours_shown(columns: list[Column]) -> range:
     """The working day, and as much more as the events need."""
     blocks = [block for one in columns for block in one.blocks]
     first = min([USUAL_HOURS[0], *(block.top // 60 for block in blocks)])
-    last = max([USUAL_HOURS[1], *(-(-block.bottom // 60) for block in blocks)])
+    last = max([USUAL_HOURS[1], *(math.ceil(block.bottom / 60) for block in blocks)])
     return range(first, last)
 
 

@@ -85,6 +85,5 @@ def _letter(visit: Visit, written: dict[str, str]) -> tuple[str, Letter]:
         raise unknown("kind of message", kind, _LETTERS)
 
     heading, letter = _LETTERS[kind]
-    return heading, letter.given(
-        written if kind == "new" else written | {"message_id": visit.asked("message")}
-    )
+    original = {} if kind == "new" else {"message_id": visit.asked("message")}
+    return heading, letter.given(written | original)
