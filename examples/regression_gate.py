@@ -27,14 +27,16 @@ async def gate(server, options):
     )
     print(comparison["summary"], *comparison["warnings"], sep="\n")
 
-    # A loss in one slice can hide in the overall mean.
-    losses = [change for change in [comparison, *comparison["by_slice"]] if change["verdict"] == "worse"]
+    # Subsets are compared one by one, and a loss in one slice can hide in a mean.
+    wholes = comparison.get("subsets") or [comparison]
+    changes = [change for whole in wholes for change in [whole, *whole["by_slice"]]]
+    losses = [change for change in changes if change["verdict"] == "worse"]
     for loss in losses:
         print(f"FAILED: {-100 * loss['difference']:.1f} points lost on {loss['slice']}.")
     if losses:
         return 1
 
-    if not comparison["is_complete"] or comparison["verdict"] == "untested":
+    if not comparison["is_complete"] or any(whole["verdict"] == "untested" for whole in wholes):
         print("UNDECIDED: scores are missing, or there are too few tasks to test.")
         return 2
 

@@ -17,10 +17,11 @@ async def rerun_slice(server, options):
     second = await server.run(like=first["run_id"], harnesses=[options.second])
 
     comparison = await server.call("compare", baseline=first["run_id"], candidate=second["run_id"])
-    print(f"{comparison['candidate']} against {comparison['baseline']}")
-    print(comparison["summary"], *comparison["warnings"], sep="\n")
-    for task in comparison["moved_most"]:
-        print(f"  {100 * task['difference']:+4.0f}  {task['task']}")
+    for whole in comparison.get("subsets") or [comparison]:
+        print(f"{whole['candidate']} against {whole['baseline']}, on {whole['slice']}")
+        print(whole["summary"], *whole["warnings"], sep="\n")
+        for task in whole["moved_most"]:
+            print(f"  {100 * task['difference']:+4.0f}  {task['task']}")
 
     diagnosis = await server.call("diagnose", run_id=second["run_id"])
     for finding in diagnosis["findings"]:

@@ -7,7 +7,7 @@ from ..sandbox.images import IMAGE_SUFFIXES, data_url, for_a_model
 from ..sandbox.trace.model import Trace
 from ..tasks.files import Blobs, Entry, Tree, changes, read_bytes
 from ..tasks.limits import MEGABYTE
-from ..tasks.text import shorten
+from ..tasks.text import fair_share, shorten
 from .transcript import transcript
 
 TRANSCRIPT_CHARACTERS = 80_000
@@ -89,9 +89,5 @@ def _show(path: str, entry: Entry | None, blobs: Blobs, images: list[str] | None
 
 def _share(texts: list[str], budget: int) -> list[str]:
     """Short texts stay whole, and the long ones share what is left."""
-    for done, length in enumerate(sorted(map(len, texts))):
-        share = budget // (len(texts) - done)
-        if length > share:
-            return [shorten(text, max(share, 100)) for text in texts]
-        budget -= length
-    return texts
+    most = max(fair_share([len(text) for text in texts], budget), 100)
+    return [shorten(text, most) for text in texts]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..tasks.model import GradingType, Weights
+from ..tasks.model import GradingType, Task, Weights
 
 GATE = 0.75
 """Below this automated score the judge's part counts as 0, so that fine prose cannot rescue failed work."""
@@ -27,3 +27,16 @@ def combine(grading: GradingType, weights: Weights, automated: float, judge: flo
         return round(total / (weights.automated + weights.llm_judge), 12)
 
     return Score(weighted(judge if round(automated, 12) >= GATE else 0), weighted(judge))
+
+
+def rule_in_words(task: Task) -> str:
+    if task.labels.grading == "llm_judge":
+        return "The judge's total."
+    if task.labels.grading == "automated":
+        return "The mean of the checks." if task.checker == "grade" else "The verifier's reward."
+
+    share = task.weights.automated / (task.weights.automated + task.weights.llm_judge)
+    return (
+        f"{share:.2g} x automated, the mean of the checks, + {1 - share:.2g} x judge. "
+        f"The judge's part counts as 0 if automated is below {GATE}; ungated_score counts it anyway."
+    )

@@ -9,7 +9,6 @@ from typing import IO, Any
 from anyio import to_thread
 
 from .backends.base import Progress, SandboxSettings
-from .environment import download_settings
 from .errors import SandboxError
 from .sandbox import Sandbox, exit_code
 from .toolkit import Toolkit
@@ -38,7 +37,7 @@ async def install(
     for name, text in toolkit.texts.items():
         await sandbox.write(name, text)
 
-    env = {"PREFIX": prefix, "UV_NO_CACHE": "1", "UV_LINK_MODE": "copy", **download_settings()}
+    env = {"PREFIX": prefix, "UV_NO_CACHE": "1", "UV_LINK_MODE": "copy", **settings.downloads}
     if settings.ca_bundle:
         bundle = f"{sandbox.scratch}/ca-bundle.crt"
         await sandbox.write(bundle, settings.ca_bundle.read_bytes())

@@ -121,9 +121,8 @@ class Link:
     async def send(self, number: int, kind: int, payload: bytes = b"") -> None:
         frame = HEADER.pack(number, kind, len(payload)) + payload
         try:
-            self._outgoing.send_nowait(
-                frame
-            )  # Not yielding lets a burst of small frames go out in one write.
+            # Not yielding lets a burst of small frames go out in one write.
+            self._outgoing.send_nowait(frame)
         except anyio.WouldBlock:
             await self._outgoing.send(frame)
 

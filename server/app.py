@@ -30,7 +30,7 @@ then graded. A run is a matrix of cells. A slice selects a suite's tasks by labe
 Start with describe_setup. A reply's `next` says what to do next, and an error says how to mend the call.
 - To run: start_run, then get_run with wait_seconds=45 until it has finished. Runs spend money on model calls, so use \
 dry_run before a large one. To rerun: find the run with list_runs, and pass it as `like`.
-- To see why a task lost points: list_runs, list_cells with `task`, then get_cell, get_trace and get_artifact.
+- To see why a task lost points: list_cells with `task`, then get_cell, get_trace and get_artifact.
 - To choose a model or a harness: list_slices, then get_leaderboard. To tell whether a gap is real: compare. \
 For its causes: diagnose.
 - To test yourself: list_tasks, start_attempt, run_in_attempt, submit_attempt. Do not ask for include_grading first.

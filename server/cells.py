@@ -1,4 +1,4 @@
-"""A cell in full."""
+"""Finding cells, and one cell in full."""
 
 from datetime import datetime
 
@@ -6,15 +6,21 @@ from anyio import to_thread
 
 from ..grading.diagnosis.findings import CellFinding
 from ..grading.grade import Grade
+from ..grading.scoring import rule_in_words
 from ..sandbox.episode import Setting
-from ..store.cells import load_cell, load_episode, load_grades
+from ..store.cells import load_cell, load_cells, load_cells_of_task, load_episode, load_grades
 from ..store.marks import load_dossiers
 from ..store.records import UNDER_WAY, Cell
-from ..store.runs import load_run
+from ..store.runs import load_run, tally
+from ..store.suites import load_labels
+from ..tasks.errors import InputError
 from ..tasks.frozen import Frozen
+from ..tasks.model import find_task
+from ..tasks.slices import Slice, count_slices, read_slice
 from .analysis.diagnosis import examine_all
 from .bench import Bench
 from .paging import fitted
+from .suites import find_suite
 from .waiting import Patience
 
 MOST_CHECKS_SHOWN = 150
@@ -39,6 +45,8 @@ class CellReport(Cell):
     checks: dict[str, float]
     reasons: dict[str, str]
     """Why a check came out as it did, where the checks say."""
+    scoring: str
+    """How the score comes of its parts."""
     ungated_score: float | None
     judge_scores: dict[str, float]
     judge_notes: str
@@ -52,6 +60,30 @@ class CellReport(Cell):
     """What the heuristics of diagnose saw in this cell."""
     warnings: list[str]
     next: str
+
+
+async def find_cells(
+    bench: Bench, run_id: str, suite_name: str, task: str, slice_text: str
+) -> tuple[Slice, list[Cell]]:
+    """A run's cells, or else a task's in every run; and how the slice was read. Raises InputError."""
+    if not (run_id or task):
+        raise InputError("Give a run_id, which list_runs shows, or a task.")
+
+    run = await load_run(bench.store, run_id) if run_id else None
+    if run and not (await tally(bench.store, run.id)).counts:
+        raise InputError(f"{run.id} has no cells. {run.message}")
+
+    suite = await find_suite(bench, run.suite if run else suite_name)
+    task_id = find_task(suite.tasks, task).id if task else ""
+    cells = await (
+        load_cells(bench.store, run.id) if run else load_cells_of_task(bench.store, suite.name, task_id)
+    )
+
+    labels = await load_labels(bench.store, (cell.task_hash for cell in cells))
+    chosen = read_slice(slice_text, count_slices([*labels.values(), *(one.labels for one in suite.tasks)]))
+    return chosen, [
+        cell for cell in cells if chosen.holds(labels[cell.task_hash]) and task_id in ("", cell.task)
+    ]
 
 
 async def follow_cell(bench: Bench, cell_id: str, patience: Patience) -> CellReport:
@@ -89,6 +121,7 @@ async def report_on_cell(bench: Bench, cell: Cell) -> CellReport:
         suite_version=run.plan.suite_version,
         checks=_some(latest.checks if latest else {}),
         reasons=_reasons(latest) if latest else {},
+        scoring=rule_in_words(dossiers[0].task),
         ungated_score=latest.ungated_score if latest else None,
         judge_scores=_some(verdict.scores if verdict else {}),
         judge_notes=fitted(verdict.notes, 4000) if verdict else "",

@@ -1,6 +1,6 @@
 """From what a caller asks for to a plan and its cells. Whatever can be refused is refused here, before any cost."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Literal
@@ -18,6 +18,7 @@ from ..store.runs import PlannedCell, load_run, load_runs
 from ..tasks.errors import InputError, some_of
 from ..tasks.frozen import Frozen
 from ..tasks.model import Suite, Task
+from ..tasks.slices import Slice
 from ..tasks.sources import BUNDLED
 from .bench import Bench
 from .isolation import choose_sandboxes
@@ -104,7 +105,7 @@ async def draft_run(bench: Bench, request: RunRequest) -> Draft:
         bench, is_our_own_code=suite.name in BUNDLED and not models, tasks=planned
     )
     plan = Plan(
-        slice=str(chosen),
+        slice=_selection(request, chosen, planned, earlier),
         suite_version=suite.version,
         harnesses={choice.label: choice for choice in harnesses.values()},
         models=models,
@@ -117,6 +118,13 @@ async def draft_run(bench: Bench, request: RunRequest) -> Draft:
         cell_budget=request.cell_budget.or_else(inherited.cell_budget),
     )
     return Draft(suite, plan, cells, sandboxes)
+
+
+def _selection(request: RunRequest, chosen: Slice, tasks: Sequence[Task], earlier: Run | None) -> str:
+    """Which tasks a run has, for people."""
+    if request.tasks or request.only:
+        return some_of((task.id for task in tasks), 5)
+    return earlier.plan.slice if earlier and not chosen.terms else str(chosen)
 
 
 def default_concurrency(machine: Machine, cells: Iterable[PlannedCell]) -> int:

@@ -151,10 +151,17 @@ def _next_step(status: RunStatus, counts: dict[str, int]) -> str:
         return "Call get_run with wait_seconds=45 until it has finished. It goes on if you disconnect."
     if status == "over_budget":
         return "resume_run with a higher max_cost_usd or max_tokens runs the rest."
-    if status != "finished":
-        return "resume_run runs what is unfinished. To give up a regrade and keep the earlier grades, cancel_run."
+    if status == "cancelled":
+        return (
+            "resume_run runs what is unfinished. score counts that as 0, and score_of_scored leaves it out."
+        )
+    if status == "interrupted":
+        return "resume_run runs what is unfinished. cancel_run gives up, and a regrade's cells keep their old grades."
     if counts["needs_judge"]:
         return "regrade_run with a judge completes the needs_judge cells."
     if counts["error"]:
         return "list_cells(status='error') gives the causes, and start_run(like=..., only='errored') reruns them."
-    return "get_leaderboard ranks the results, and list_cells(max_score=0.5) finds the weak ones."
+    return (
+        "get_leaderboard ranks the results, compare sets them against an earlier run, and list_cells(max_score=0.5) "
+        "finds the weak ones."
+    )

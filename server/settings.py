@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from ..sandbox.backends.base import SandboxSettings
+from ..sandbox.environment import download_settings
 from ..sandbox.gateway.models import Model
 from ..sandbox.harnesses.own import HarnessSettings
 from ..sandbox.limits import Limits
@@ -100,6 +101,7 @@ class Settings(Frozen):
             base_image=self.base_image,
             images=self.images,
             build_network=self.build_network,
+            downloads=download_settings(self.environment),
             task_network=self.task_network,
             task_variables={
                 name: self.environment[name] for name in self.task_variables if name in self.environment

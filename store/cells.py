@@ -49,6 +49,16 @@ async def load_cells(store: Store, run_id: str) -> list[Cell]:
     return [cell_from(row) for row in rows]
 
 
+async def load_cells_of_task(store: Store, suite: str, task: str) -> list[Cell]:
+    """Newest first."""
+    rows = await store.rows(
+        f"""SELECT {CELL_COLUMNS} FROM cells WHERE task = ? AND run_id IN (SELECT id FROM runs WHERE suite = ?)
+            ORDER BY number DESC""",
+        [task, suite],
+    )
+    return [cell_from(row) for row in rows]
+
+
 async def load_episode(store: Store, cell_id: str) -> Episode | None:
     found = await store.rows("SELECT episode FROM episodes WHERE cell_id = ?", [cell_id])
     return Episode.model_validate_json(found[0][0]) if found else None

@@ -94,9 +94,8 @@ async def _migrate(connection: aiosqlite.Connection, file: Path) -> None:
 
     from filelock import AsyncFileLock  # Slow to import, and seldom needed.
 
-    async with AsyncFileLock(
-        file.with_suffix(".lock")
-    ):  # SQLite does not wait its turn to change the journal mode.
+    # SQLite does not wait its turn to change the journal mode.
+    async with AsyncFileLock(file.with_suffix(".lock")):
         await rows(connection, "PRAGMA journal_mode = WAL")
         for done in range(await version(), len(MIGRATIONS)):
             script = MIGRATIONS[done].read_text()

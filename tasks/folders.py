@@ -11,6 +11,8 @@ from .limits import ARCHIVE_MEMBERS, ASSET_BYTES, check_size
 
 _NEVER_MEANT = frozenset({".DS_Store"})
 LITTER = _NEVER_MEANT | {"__pycache__"}
+"""What Python, pip and the Finder leave in a folder. It would change a task's hash."""
+
 _NOT_SOURCE = LITTER | {".git", ".venv", "venv", "node_modules", ".env"}
 
 

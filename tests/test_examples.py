@@ -7,6 +7,7 @@ import anyio
 import pytest
 
 from tests.support.model import Fail, in_order
+from tests.support.results import add_in_subsets
 from tests.support.suites import returning
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -57,6 +58,18 @@ async def test_the_gate_fails_a_real_regression_and_passes_what_could_be_chance(
     exit_code, printed = await example("regression_gate.py", "oracle", "noop", "--suite", "small")
 
     assert (exit_code, words in printed) == (code, True), printed
+
+
+async def test_both_examples_take_a_suite_of_several_subsets(example, mcp):
+    tasks = {f"t{number}": LOST if number < 6 else KEPT for number in range(8)}
+    await add_in_subsets(
+        mcp, "parts", tasks, {name: "web" if task else "code" for name, task in tasks.items()}
+    )
+    gate = await example("regression_gate.py", "oracle", "noop", "--suite", "parts")
+    rerun = await example("rerun_slice.py", "oracle", "noop", "--suite", "parts", "--slice", "all")
+
+    assert (gate[0], "100.0 points lost on subset=code." in gate[1]) == (1, True), gate[1]
+    assert (rerun[0], "on subset=web" in rerun[1]) == (0, True), rerun[1]
 
 
 async def test_the_gate_does_not_pass_when_a_run_cannot_start_or_finish(example, model):

@@ -35,6 +35,8 @@ class SandboxSettings(Frozen):
     images: dict[str, str] = {}
     """The image to use in place of each one that a task names."""
     build_network: str = ""
+    downloads: dict[str, str] = Field(default={}, repr=False)
+    """The variables that name the user's proxies and mirrors."""
     task_network: str = ""
     task_variables: dict[str, str] = Field(default={}, repr=False)
     """The variables of this host that a task may read."""

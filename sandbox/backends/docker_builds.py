@@ -13,7 +13,6 @@ from ...tasks.container import Build, Container, Healthcheck
 from ...tasks.dockerfiles import for_the_engine
 from ...tasks.files import Blobs, Tree, file_entry, parents, read_bytes
 from ...tasks.variables import fill_all
-from ..environment import download_settings
 from ..errors import BuildError
 from ..tarballs import write_tarball
 from .base import OwnImage, Progress, SandboxSettings
@@ -85,7 +84,7 @@ class OwnImages:
                     build.seconds,
                     tag=tag,
                     dockerfile=_DOCKERFILE,
-                    buildargs=download_settings() | arguments,
+                    buildargs=self._settings.downloads | arguments,
                     target=build.target or None,
                 )
         return tag

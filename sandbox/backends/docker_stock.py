@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 from ...tasks.model import Runtime
-from ..environment import DOCKERFILE, REQUIREMENTS, download_settings
+from ..environment import DOCKERFILE, REQUIREMENTS
 from .base import Progress, SandboxSettings
 from .docker_images import Images, tarball_of
 
@@ -50,5 +50,5 @@ class StockImages:
             "requirements.txt": REQUIREMENTS.encode(),
             "extra-ca.crt": self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b"",
         }
-        arguments = {"BASE": self._settings.base_image, **download_settings()}
+        arguments = {"BASE": self._settings.base_image, **self._settings.downloads}
         self._images.build("The task environment", tarball_of(files), progress, tag=name, buildargs=arguments)

@@ -1,6 +1,6 @@
 """The task environment: what PawBench's agents and graders expect to find."""
 
-import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..toolkit import Toolkit
@@ -34,6 +34,6 @@ _DOWNLOAD_VARIABLES = (
 )
 
 
-def download_settings() -> dict[str, str]:
+def download_settings(environment: Mapping[str, str]) -> dict[str, str]:
     """The user's proxies and mirrors. Builds and installs get them; cells never do."""
-    return {name: os.environ[name] for name in _DOWNLOAD_VARIABLES if name in os.environ}
+    return {name: environment[name] for name in _DOWNLOAD_VARIABLES if name in environment}

@@ -100,9 +100,8 @@ def holds_any(pid: int, sockets: set[str]) -> bool:
             os.seteuid(owner.st_uid)
             folder = f"/proc/{pid}/fd"
             return any(os.readlink(f"{folder}/{number}") in sockets for number in os.listdir(folder))
-        except (
-            PermissionError
-        ):  # It has dropped its privileges, as servers do, and that hides its descriptors.
+        except PermissionError:
+            # It has dropped its privileges, as servers do, and that hides its descriptors.
             return True
         finally:
             os.seteuid(0)

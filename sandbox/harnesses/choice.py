@@ -14,6 +14,8 @@ from . import HARNESSES
 from .base import Harness
 from .own import HarnessSettings, own_harness
 
+_WITHOUT_A_COMMAND = {"base", "version", "source", "pass_env"}
+
 
 class HarnessChoice(Frozen):
     label: str
@@ -83,6 +85,10 @@ def described(name: str, settings: HarnessSettings) -> Harness:
     if settings.command:
         return own_harness(settings, {})
 
+    if idle := sorted(settings.model_dump(exclude_defaults=True).keys() - _WITHOUT_A_COMMAND):
+        raise InputError(
+            f"In [harnesses.{name}], {', '.join(idle)} would do nothing without a command. Add one, or remove that."
+        )
     if settings.base and name in HARNESSES:
         raise InputError(
             f"[harnesses.{name}] is a bundled harness, so it takes no base. Give the table a new name."

@@ -9,13 +9,19 @@ from ...tasks.frozen import Frozen
 from ...tasks.slices import Slice
 from .changes import Change, change_in_means, change_on, corrected
 from .entrants import Entrant, name_of
-from .pairing import Matches, Pairing, pair_up
+from .pairing import Matches, Pairing, beside_submissions, pair_up
 from .results import Part, Results
-from .rows import PUBLISHED_NOTE, Figure
+from .rows import Figure
 from .sides import match
-from .wording import Needs, in_words, needs_of, on_slices
+from .wording import Needs, in_words, needs_of, on_pairs, on_slices
 
 MOST_TASKS_SHOWN = 8
+MOST_PAIRS_SHOWN = 12
+
+AFTER_TASKS = "get_trace on a moved task's two cells shows what changed, and diagnose looks for known faults."
+AFTER_MEANS = (
+    "To test the gap and see its causes, run both sides here: start_run with one model and both harnesses."
+)
 
 
 class Moved(Frozen):
@@ -25,6 +31,12 @@ class Moved(Frozen):
     difference: Figure
     baseline_cell: str
     candidate_cell: str
+
+
+class Matched(Frozen):
+    baseline: str
+    candidate: str
+    difference: Figure
 
 
 class Comparison(Change):
@@ -39,11 +51,11 @@ class Comparison(Change):
     slices_tested: int
     by_slice: list[Change]
     """The clearest changes first."""
+    by_pair: list[Matched] = []
+    """Where each side has several pairs."""
     moved_most: list[Moved]
     warnings: list[str]
-    next: str = (
-        "get_trace on a moved task's two cells shows what changed, and diagnose looks for known faults."
-    )
+    next: str
 
 
 def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
@@ -52,8 +64,9 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
     matches = match(before.entrants, after.entrants)
     tasks = list(dict.fromkeys([*baseline.tasks, *candidate.tasks]))
 
-    if any(entrant.submission for pair in matches for entrant in pair):
-        pairing = Pairing(warnings=[PUBLISHED_NOTE])
+    is_by_means = any(entrant.submission for pair in matches for entrant in pair)
+    if is_by_means:
+        pairing = beside_submissions(matches, tasks)
         overall, slices = _by_means(max(before, after, key=lambda side: len(side.labels)), matches, chosen)
     else:
         pairing = pair_up(matches, tasks)
@@ -64,18 +77,25 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
     going = [run_id for run_id in used if runs[run_id].status in UNDER_WAY]
     slices.sort(key=lambda change: (1 if change.p_value is None else change.p_value, -abs(change.difference)))
     needed = needs_of(list(pairing.tasks.values())) if overall.verdict == "inconclusive" else None
+    by_pair = _by_pair(matches, chosen, tasks, is_by_means) if len(matches) > 1 else []
+    caveat = " The candidate's results are incomplete: see warnings." * (not pairing.is_candidate_complete)
     return Comparison(
         **dict(overall),
         suite=after.suite,
         subset=candidate.subset or None,
         baseline=_describe([pair[0] for pair in matches]),
         candidate=_describe([pair[1] for pair in matches]),
-        summary=in_words(overall, needed) + on_slices(slices),
+        summary=in_words(overall, needed)
+        + on_pairs([one.difference for one in by_pair])
+        + on_slices(slices)
+        + caveat,
         needed=needed,
         is_complete=pairing.is_candidate_complete and not going,
         slices_tested=sum(change.p_value is not None for change in slices),
         by_slice=slices,
+        by_pair=by_pair[:MOST_PAIRS_SHOWN],
         moved_most=_moved(pairing),
+        next=AFTER_MEANS if is_by_means else AFTER_TASKS,
         warnings=[
             *([f"Still under way, so this may change: {some_of(going, 5)}."] if going else []),
             *_unmatched([*before.entrants, *after.entrants], matches),
@@ -112,6 +132,22 @@ def _by_means(results: Results, matches: Matches, chosen: Slice) -> tuple[Change
     parts = [part for part in results.standard_slices(chosen) if part != chosen]
     changes = (change_in_means(matches, part, results.tasks_in(part)) for part in parts)
     return overall, [change for change in changes if change]
+
+
+def _by_pair(matches: Matches, chosen: Slice, tasks: Sequence[str], is_by_means: bool) -> list[Matched]:
+    def difference(one: Matches) -> float | None:
+        if is_by_means:
+            change = change_in_means(one, chosen, tasks)
+            return change and change.difference
+        paired = pair_up(one, tasks).tasks.values()
+        return fmean(task.difference for task in paired) if paired else None
+
+    found = [
+        Matched(baseline=name_of(before.pair), candidate=name_of(after.pair), difference=gap)
+        for before, after in matches
+        if (gap := difference([(before, after)])) is not None
+    ]
+    return sorted(found, key=lambda one: -abs(one.difference))
 
 
 def _moved(pairing: Pairing) -> list[Moved]:

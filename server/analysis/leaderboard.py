@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from anyio import to_thread
@@ -13,6 +14,7 @@ from ...tasks.errors import InputError, some_of
 from ...tasks.frozen import Frozen
 from ...tasks.slices import Slice, read_dimension, read_slice
 from ..bench import Bench
+from .entrants import name_of
 from .groups import GroupBy, group, is_balanced
 from .results import Part, Results, gather, vocabulary_of
 from .rows import PUBLISHED_NOTE, Figure, Row, standing
@@ -79,7 +81,7 @@ def rank(
 ) -> Leaderboard:
     """Blocks."""
     aliases = aliases or {}
-    gathered = [results for results in gathered if _speaks_for(results, chosen)]
+    gathered = [_taking_part(results, chosen) for results in gathered if _speaks_for(results, chosen)]
     if not gathered:
         raise InputError(
             f"No task of these results is in the slice '{chosen}'. list_slices shows the slices."
@@ -112,6 +114,17 @@ def rank(
 def _speaks_for(results: Results, chosen: Slice) -> bool:
     has_submissions = any(entrant.submission for entrant in results.entrants)
     return has_submissions or not results.labels or bool(results.tasks_in(chosen))
+
+
+def _taking_part(results: Results, chosen: Slice) -> Results:
+    """A pair that was never given a task of the slice has not scored 0 on it."""
+    tasks = results.tasks_in(chosen)
+    entrants = [
+        one
+        for one in results.entrants
+        if one.submission or not (one.cells.keys() | one.outdated).isdisjoint(tasks)
+    ]
+    return replace(results, entrants=entrants)
 
 
 def _section(part: Part) -> Section:
@@ -195,16 +208,18 @@ def _notes(
 
 
 def _caveats(results: Results, tasks: Sequence[str], by: GroupBy, aliases: Mapping[str, Model]) -> list[str]:
-    measured = [entrant for entrant in results.entrants if not entrant.submission]
+    entrants = results.entrants
+    measured = [entrant for entrant in entrants if not entrant.submission]
     marks = [mark for entrant in measured for task in tasks for mark in entrant.cells.get(task, ())]
     notes: list[str] = []
 
-    if len(measured) < len(results.entrants):
+    if len(measured) < len(entrants):
         notes.append(PUBLISHED_NOTE)
-    if measured and (unrun := len(set(tasks) - {mark.task for mark in marks})):
+    unrun = {name_of(entrant.pair): len(set(tasks) - entrant.cells.keys()) for entrant in measured}
+    if lacking := [f"{count} for {pair}" for pair, count in unrun.items() if count]:
         notes.append(
-            f"{unrun} of the {len(tasks)} tasks have no cell, and count as 0. "
-            "Narrow the slice, or name run_ids to count only their tasks."
+            f"Of the {len(tasks)} tasks, some have no cell and count as 0, in a pair's score and in its group's: "
+            f"{some_of(lacking, 5)}. Narrow the slice, or name run_ids to count only those runs and their tasks."
         )
     if len({frozenset(entrant.cells.keys() & set(tasks)) for entrant in measured}) > 1:
         notes.append(
@@ -216,7 +231,7 @@ def _caveats(results: Results, tasks: Sequence[str], by: GroupBy, aliases: Mappi
         notes.append(
             f"Several judges gave these scores: {some_of(sorted(judges), 5)}. regrade_run applies one."
         )
-    if not is_balanced([members for _, members in group(results.entrants, by, aliases)], by):
+    if not is_balanced([members for _, members in group(entrants, by, aliases)], by):
         others = "models" if by == "harness" else "harnesses"
         notes.append(f"The groups were not run with the same {others}. compare uses only those they share.")
     return notes

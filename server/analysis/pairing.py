@@ -9,7 +9,8 @@ from ...grading.statistics.paired import Paired
 from ...store.marks import Mark
 from ...store.records import UNDER_WAY
 from ...tasks.errors import some_of
-from .entrants import Entrant
+from .entrants import Entrant, name_of
+from .rows import PUBLISHED_NOTE
 
 Matches = Sequence[tuple[Entrant, Entrant]]
 
@@ -64,6 +65,20 @@ def pair_up(matches: Matches, tasks: Sequence[str]) -> Pairing:
         distinct = list(dict.fromkeys(affected))
         pairing.warnings.append(f"{remark} ({len(distinct)}): {some_of(distinct, 5)}.")
     pairing.warnings += _unlike(*used)
+    return pairing
+
+
+def beside_submissions(matches: Matches, tasks: Sequence[str]) -> Pairing:
+    """No task can be left out of a submission's mean, so on the other side one without a score counts as 0."""
+    pairing = Pairing(warnings=[PUBLISHED_NOTE])
+    for baseline, candidate in matches:
+        for side in (one for one in (baseline, candidate) if not one.submission):
+            scored = sum(any(mark.status == "scored" for mark in side.cells.get(task, ())) for task in tasks)
+            if scored < len(tasks):
+                pairing.is_candidate_complete &= side is baseline
+                pairing.warnings.append(
+                    f"{name_of(side.pair)} has a score for {scored} of the {len(tasks)} tasks. The rest count as 0."
+                )
     return pairing
 
 

@@ -1,6 +1,6 @@
 """The results that a question is about: for each suite, some of its runs, and the tasks that they answer for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from anyio import to_thread
@@ -103,13 +103,21 @@ class Part:
 
 
 async def gather(
-    bench: Bench, suite_text: str, run_ids: Sequence[str], *, over_whole_suite: bool = False
+    bench: Bench,
+    suite_text: str,
+    run_ids: Sequence[str],
+    *,
+    over_whole_suite: bool = False,
+    leaving_out: Collection[str] = (),
 ) -> list[Results]:
     """For each suite that is meant, and at least one. Raises InputError.
 
     Named runs answer for the tasks that they hold, as those were then. Otherwise it is the suite as it is now.
     """
-    scopes = await choose_scopes(bench, suite_text, run_ids)
+    scopes = [
+        replace(scope, runs={name: run for name, run in scope.runs.items() if name not in leaving_out})
+        for scope in await choose_scopes(bench, suite_text, run_ids)
+    ]
     return [await _gather(bench, scope, bool(run_ids), over_whole_suite) for scope in scopes]
 
 

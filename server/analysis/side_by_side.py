@@ -40,14 +40,19 @@ async def compare(
 ) -> Comparison | SideBySide:
     """Raises InputError."""
     # A side that names a run settles the suites, so it is read first.
-    names_a_run = "run-" in candidate.lower() or "label=" in candidate.lower()
-    first = await read_side(bench, candidate if names_a_run else baseline, suite)
+    names_a_run = _names_runs(candidate)
+    texts = (candidate, baseline) if names_a_run else (baseline, candidate)
+    first = await read_side(bench, texts[0], suite)
     suites = ", ".join(results.suite for results in first)
-    second = await read_side(bench, baseline if names_a_run else candidate, suites)
+    second = await read_side(bench, texts[1], suites, first if _names_runs(texts[0]) else ())
 
     before, after = (second, first) if names_a_run else (first, second)
     chosen = read_slice(slice_text, vocabulary_of([*before, *after]))
     return await to_thread.run_sync(_compare_parts, before, after, chosen)
+
+
+def _names_runs(side: str) -> bool:
+    return "run-" in side.lower() or "label=" in side.lower()
 
 
 def _compare_parts(

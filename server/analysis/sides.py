@@ -1,14 +1,14 @@
 """The two sides of a comparison: reading how each is named, and matching the pairs of one with the other's."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from ...store.marks import load_pairs
 from ...store.runs import load_runs
 from ...tasks.errors import InputError, some_of, unknown
 from ..bench import Bench
-from .entrants import Entrant, name_of
+from .entrants import Entrant, Pair, name_of
 from .results import Results, gather
 from .scope import read_suites, suites_of_one_subset
 
@@ -19,10 +19,11 @@ _RUN = re.compile(r"(run-\d+)(\..+)?", re.IGNORECASE)
 """An attempt's id starts with its run's."""
 
 
-async def read_side(bench: Bench, text: str, suite: str) -> list[Results]:
+async def read_side(bench: Bench, text: str, suite: str, other: Sequence[Results] = ()) -> list[Results]:
     """`run-3`, `model=a, harness=b`, `label=nightly`, a mix of those, or a bare name.
 
-    It gives the side's results in each suite that it has some in. Raises InputError.
+    It gives the side's results in each suite that it has some in. If it names no run and shares a pair with the
+    `other` side, it leaves out that side's runs. Raises InputError.
     """
     runs = await load_runs(bench.store)
     pairs = await load_pairs(bench.store)
@@ -60,15 +61,28 @@ async def read_side(bench: Bench, text: str, suite: str) -> list[Results]:
             wanted.get("model", one.model) == one.model and wanted.get("harness", one.harness) == one.harness
         )
 
-    gathered = await gather(bench, suite, run_ids)
-    narrowed = [replace(results, entrants=list(filter(fits, results.entrants))) for results in gathered]
+    async def gather_without(run_ids_taken: Collection[str]) -> tuple[list[Results], list[Results]]:
+        everyone = await gather(bench, suite, run_ids, leaving_out=run_ids_taken)
+        return everyone, [replace(one, entrants=list(filter(fits, one.entrants))) for one in everyone]
+
+    gathered, narrowed = await gather_without(())
+    is_overlapping = not run_ids and _pairs_of(narrowed) & _pairs_of(other)
+    if taken := [run_id for results in other for run_id in results.runs if is_overlapping]:
+        gathered, narrowed = await gather_without(taken)
+
     if not any(results.entrants for results in narrowed):
         known = some_of(name_of(one.pair) for results in gathered for one in results.entrants) or "nothing"
         where = some_of(results.suite for results in gathered)
+        apart = f", apart from {some_of(taken, 3)}" if taken else ""
         raise InputError(
-            f"No result in the suite {where} fits {text[:200]!r}. There are results for: {known}."
+            f"No result in the suite {where} fits {text[:200]!r}{apart}. There are results for: {known}. "
+            "For another suite's, give suite."
         )
     return [results for results in narrowed if results.entrants]
+
+
+def _pairs_of(side: Sequence[Results]) -> set[Pair]:
+    return {entrant.pair for results in side for entrant in results.entrants}
 
 
 def _read_term(term: str, names: dict[str, list[str]]) -> tuple[str, str]:

@@ -45,6 +45,13 @@ def in_words(change: Change, needs: Needs | None) -> str:
     return f"{seen} That could be chance. {_what_would_tell(needs)}"
 
 
+def on_pairs(differences: Sequence[float]) -> str:
+    higher, lower = sum(one > 0 for one in differences), sum(one < 0 for one in differences)
+    return f" Of {len(differences)} matched pairs, it is higher in {higher} and lower in {lower}." * bool(
+        differences
+    )
+
+
 def on_slices(slices: Sequence[Change]) -> str:
     """Gains in one slice can hide losses in another."""
     found = {

@@ -50,9 +50,8 @@ def _unquoted(text: str) -> str:
 
 def _check_url(source: str, settings: Settings) -> None:
     url = source.partition("#")[0]
-    if url.lower().startswith(
-        "file:"
-    ):  # A repository can send git to other folders in ways that are not links.
+    # A repository can send git to other folders in ways that are not links.
+    if url.lower().startswith("file:"):
         raise InputError("Over HTTP, a file:// URL is not read. Give the path of the folder.")
 
     if not any(_is_under(url, allowed.rstrip("/")) for allowed in settings.allowed_urls):

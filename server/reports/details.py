@@ -14,7 +14,7 @@ from ...sandbox.trace.model import Trace
 from ...store.marks import Dossier
 from ...tasks.files import Blobs, Entry, changes, load_tree, read_bytes
 from ...tasks.limits import MEGABYTE
-from ...tasks.text import shorten
+from ...tasks.text import fair_share, shorten
 from ..traces import full_text
 
 MOST_FILES = 100
@@ -124,10 +124,4 @@ def _content(path: str, entry: Entry, blobs: Blobs, most: int) -> Json:
 
 
 def _share(sizes: Sequence[int], budget: int) -> int:
-    """The most that one item may take, where what the small ones leave goes to the large ones."""
-    for done, size in enumerate(sorted(sizes)):
-        share = budget // (len(sizes) - done)
-        if size > share:
-            return max(share, SHORTEST_TEXT)
-        budget -= size
-    return max(sizes, default=0)
+    return max(fair_share(sizes, budget), SHORTEST_TEXT)

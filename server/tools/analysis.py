@@ -80,7 +80,13 @@ def _abridged(whole: Comparison | SideBySide) -> Comparison | SideBySide:
 
     most = MOST_SHOWN_FOR_A_SUBSET
     subsets = [
-        one.model_copy(update={"by_slice": one.by_slice[:most], "moved_most": one.moved_most[:most]})
+        one.model_copy(
+            update={
+                "by_slice": one.by_slice[:most],
+                "by_pair": one.by_pair[:most],
+                "moved_most": one.moved_most[:most],
+            }
+        )
         for one in whole.subsets[:MOST_SUBSETS_SHOWN]
     ]
     warnings = whole.warnings[:MOST_SUBSETS_SHOWN]
@@ -118,7 +124,7 @@ async def diagnose(
     cursor: str = "",
 ) -> CallToolResult:
     """Heuristic findings on where a run lost points, each with an owner (model, harness, task or infrastructure),
-    trace steps and a fix."""
+    trace steps and a fix. Points are out of 100."""
     outcome = await outcome_of(
         call,
         ("diagnose", run_id, slice, kind),

@@ -8,18 +8,12 @@ from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
 from ...sandbox.trace.model import ThreadKind
-from ...store.cells import load_cell, load_cells
+from ...store.cells import load_cell
 from ...store.records import Cell, CellStatus
-from ...store.runs import load_run
-from ...store.suites import load_labels
-from ...tasks.errors import InputError
 from ...tasks.frozen import Frozen
-from ...tasks.model import find_task
-from ...tasks.slices import count_slices, read_slice
 from ..artifacts import Listed, open_artifacts
-from ..cells import CellReport, follow_cell
+from ..cells import CellReport, find_cells, follow_cell
 from ..paging import Page, paginate
-from ..suites import find_suite
 from ..traces import UNTRUSTED, Detail, StepView, open_trace, step_views
 from .base import Call, Limit, SliceText, Toolset, Unset, Wait, as_result, bench_of, patience_of
 
@@ -54,32 +48,23 @@ class Files(Page):
 @TOOLS.add("reads")
 async def list_cells(
     call: Call,
-    run_id: str,
+    run_id: Annotated[
+        str, Field(description="With task, leave it out for that task's cells in every run")
+    ] = "",
     slice: SliceText = "",
     status: CellStatus | Unset = None,
     max_score: Annotated[float, Field(ge=0, le=1)] | Unset = None,
     task: str = "",
+    suite: Annotated[str, Field(description="Without run_id: the task's suite")] = "",
     limit: Limit = None,
     cursor: str = "",
 ) -> Cells:
-    """A run's cells. A cell is one task, run once by one model in one harness. Scores run from 0 to 1."""
-    bench = bench_of(call)
-    run = await load_run(bench.store, run_id)
-    cells = await load_cells(bench.store, run.id)
-    if not cells:
-        raise InputError(f"{run.id} has no cells. {run.message}")
-
-    suite = await find_suite(bench, run.suite)
-    labels = await load_labels(bench.store, (cell.task_hash for cell in cells))
-    chosen = read_slice(slice, count_slices([*labels.values(), *(one.labels for one in suite.tasks)]))
-    task_id = find_task(suite.tasks, task).id if task else ""
-
+    """A run's cells, or a task's. A cell is one task, run once by one model in one harness. Scores run from 0 to 1."""
+    chosen, cells = await find_cells(bench_of(call), run_id, suite, task, slice)
     matching = [
         cell
         for cell in cells
-        if chosen.holds(labels[cell.task_hash])
-        and status in (None, cell.status)
-        and task_id in ("", cell.task)
+        if status in (None, cell.status)
         and (max_score is None or (cell.score is not None and cell.score <= max_score))
     ]
     page, position = paginate(matching, limit, cursor)

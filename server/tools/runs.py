@@ -6,6 +6,7 @@ from pydantic import Field
 
 from ...sandbox.gateway.spending import Budget
 from ...store import deletion
+from ...store.records import Run
 from ...store.runs import load_run, load_runs
 from ...tasks.frozen import Frozen
 from .. import forecast, runs
@@ -131,15 +132,22 @@ async def start_run(
 @TOOLS.add("reads")
 async def get_run(call: Call, run_id: str, wait_seconds: Wait = 0) -> RunReport:
     """A run's status, counts, score and cost. In score, errors and unfinished cells count as 0.
-    A run over several subsets has a score for each in subsets, and none overall."""
+    A success is a score of 1. A run over several subsets has a score for each in subsets, and none overall."""
     return await follow(bench_of(call), run_id, patience_of(call, wait_seconds))
 
 
 @TOOLS.add("reads")
-async def list_runs(call: Call, limit: Limit = None, cursor: str = "") -> Runs:
+async def list_runs(
+    call: Call,
+    query: Annotated[
+        str, Field(description="Text to find in the suite, label, slice, models or harnesses")
+    ] = "",
+    limit: Limit = None,
+    cursor: str = "",
+) -> Runs:
     """Stored runs, newest first."""
     bench = bench_of(call)
-    stored = await load_runs(bench.store)
+    stored = [run for run in await load_runs(bench.store) if query.casefold() in _searchable(run)]
     page, _ = paginate(stored, limit, cursor)
     reports = [await report_on(bench, run) for run in page]
     summaries = [RunSummary(**report.model_dump(include=set(RunSummary.model_fields))) for report in reports]
@@ -148,6 +156,10 @@ async def list_runs(call: Call, limit: Limit = None, cursor: str = "") -> Runs:
     fitting, _ = paginate(summaries, limit, "")
     _, position = paginate(stored, len(fitting), cursor)
     return Runs(runs=fitting, **position)
+
+
+def _searchable(run: Run) -> str:
+    return " ".join([run.suite, run.label, run.plan.slice, *run.plan.models, *run.plan.harnesses]).casefold()
 
 
 @TOOLS.add("destroys", repeatable=True)

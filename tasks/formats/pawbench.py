@@ -28,8 +28,6 @@ SECTIONS = (
 ANSWER_KEY_FOLDERS = ("gt", "groundtruth", "ground_truth")
 EMPTY_WORKSPACE = {"output": FOLDER, "sessions": FOLDER}
 
-"""What Python, pip and the Finder leave in a folder of assets. It would change the task's hash."""
-
 _FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _NUMBERED_STEM = re.compile(r"(T\d+)_(?:([^_]+)_)?")
 

@@ -51,8 +51,7 @@ async def test_the_real_pawbench_has_its_known_defects(mcp):
     found, floor = await audit(mcp, "pawbench")
 
     assert found["answer_key_staged"] == {"T140", "T141", "T142"}
-    assert (
-        len(found["missing_asset"] - {"T010", "T012", "T058", "T135"}) == 15
-    )  # Some copies lack four large PDFs.
+    # Some copies lack four large PDFs.
+    assert len(found["missing_asset"] - {"T010", "T012", "T058", "T135"}) == 15
     assert (len(found["idle_score"]), found["grader_crash"]) == (50, {"T095"})
     assert floor == pytest.approx(0.099, abs=0.001)

@@ -47,3 +47,18 @@ async def test_odd_files_are_described_and_the_cell_is_graded(mcp, tmp_path):
     assert await whole_text(mcp, cell_id, "link") == f"[a link to {tmp_path}/private]"
     assert "a binary file" in await whole_text(mcp, cell_id, "b\\xe9.png")
     assert "Unknown file" in await mcp.error("get_artifact", cell_id=cell_id, path="../../pawbench.db")
+
+
+async def test_a_task_is_found_in_every_run_and_each_run_says_which_tasks_it_has(mcp):
+    await mcp.add(one={"labels": {"complexity": "L1"}, "rubric": "Tidy?"}, two={})
+    first = await mcp.run(suite="small", slice="L1", harnesses=["noop"])
+    again = await mcp.run(like=first["run_id"], harnesses=["oracle"])
+    named = await mcp.run(suite="small", tasks=["two"], harnesses=["noop"])
+    cells = await mcp.every("list_cells", "cells", suite="small", task="one")
+    found = await mcp.every("list_runs", "runs", query="ORACLE")
+
+    assert (again["slice"], named["slice"]) == ("complexity=L1", "two")
+    assert [cell["run_id"] for cell in cells] == [again["run_id"], first["run_id"]]
+    assert [run["run_id"] for run in found] == [again["run_id"]]
+    assert (await mcp.call("get_cell", cell_id=cells[0]["cell_id"]))["scoring"].startswith("0.5 x automated")
+    assert "run_id" in await mcp.error("list_cells")

@@ -87,3 +87,16 @@ def test_the_judge_is_set_as_in_pawbench_or_by_its_model_alone(settings, name, v
     judge = find_judge(name, settings(**variables))
 
     assert (judge.model, judge.base_url, judge.key_variable) == expected
+
+
+def test_a_proxy_in_dotenv_reaches_builds_and_installs(home):
+    (home / ".env").write_text("PIP_INDEX_URL=http://127.0.0.1:9/simple\nOPENAI_API_KEY=made-up")
+
+    downloads = load_settings({"PAWBENCH_HOME": str(home)}).for_sandboxes().downloads
+    assert downloads == {"PIP_INDEX_URL": "http://127.0.0.1:9/simple"}
+
+
+async def test_a_key_that_a_bundled_harness_would_ignore_is_refused(mcp, home):
+    (home / "config.toml").write_text("[harnesses.noop]\nmemory_mb = 900")
+
+    assert "memory_mb would do nothing" in await mcp.error("start_run", harnesses=["noop"])

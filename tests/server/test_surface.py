@@ -35,9 +35,8 @@ async def test_the_schemas_keep_to_what_every_host_reads(mcp):
 
 async def test_a_tool_that_is_said_to_read_changes_nothing_and_says_what_comes_next(mcp):
     run = await mcp.run(tasks=["seat-holds"], harnesses=["oracle", "noop"])
-    [cell] = [
-        cell for cell in await mcp.cells(run) if cell["harness"] == "noop"
-    ]  # Reading the oracle is noted.
+    # Reading the oracle is noted.
+    [cell] = [cell for cell in await mcp.cells(run) if cell["harness"] == "noop"]
     required = {
         "task": "seat-holds",
         "run_id": run["run_id"],
@@ -56,6 +55,7 @@ async def test_a_tool_that_is_said_to_read_changes_nothing_and_says_what_comes_n
     for tool in (await mcp.client.list_tools()).tools:
         if tool.annotations.read_only_hint:
             arguments = {name: required[name] for name in tool.input_schema.get("required", [])}
+            arguments |= {"task": "seat-holds", "suite": "starter"} if tool.name == "list_cells" else {}
             has_next = (await mcp.call(tool.name, **arguments)).get("next")
         else:
             has_next = "next" in tool.output_schema["properties"]

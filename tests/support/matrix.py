@@ -55,6 +55,5 @@ async def assert_one_right_result_each(mcp, model, run, total):
     assert len({(cell["task"], cell["model"], cell["harness"]) for cell in cells}) == total
     assert all(cell["score"] == expected_score(cell["model"], cell["task"]) for cell in cells)
     assert query(mcp.home, "SELECT count(*), count(DISTINCT cell_id) FROM grades") == [(total, total)]
-    assert len(model.requests) <= 2 * (
-        total + KILLS * CONCURRENCY
-    )  # Only agents at work during a kill run again.
+    # Only agents at work during a kill run again.
+    assert len(model.requests) <= 2 * (total + KILLS * CONCURRENCY)

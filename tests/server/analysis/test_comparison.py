@@ -133,3 +133,38 @@ async def test_the_command_fails_a_build_on_a_regression(home, environment, cand
     exit_code, output = await command(environment, "compare", *runs, *options)
 
     assert (exit_code, words in output) == (code, True), output
+
+
+async def test_each_matched_pair_has_its_own_difference(mcp, home):
+    ahead, behind = {"t0": 1, "t1": 0.5}, {"t0": 0.5, "t1": 0.5}
+    await record(home, {("a", "one"): ahead, ("a", "two"): behind, ("b", "one"): behind, ("b", "two"): ahead})
+    found = await mcp.call("compare", baseline="harness=one", candidate="harness=two")
+
+    assert {one["candidate"]: one["difference"] for one in found["by_pair"]} == {
+        "a on two": -0.25,
+        "b on two": 0.25,
+    }
+    assert "higher in 1 and lower in 1" in found["summary"]
+
+
+async def test_a_side_that_names_no_run_leaves_out_the_other_sides(mcp, home):
+    first = await record(home, {("a", "one"): {"t0": 0.25, "t1": 0.25}})
+    assert f"apart from {first}" in await mcp.error("compare", baseline="harness=one", candidate=first)
+
+    second = await record(home, {("a", "one"): {"t0": 1, "t1": 1}})
+    assert (await mcp.call("compare", baseline="harness=one", candidate=second))["difference"] == 0.75
+    assert (await mcp.call("compare", baseline=second, candidate="harness=one"))["difference"] == -0.75
+
+
+async def test_against_a_submission_cells_that_never_ran_make_it_incomplete(mcp, home):
+    whole = await record(home, LEVEL)
+    [path] = (await mcp.call("export_results", run_id=whole, format="pawbench"))["paths"][:1]
+    [published] = (await mcp.call("import_results", path=path, suite="small"))["run_ids"]
+    stopped = await record(home, dict.fromkeys(LEVEL, "queued") | {"t0": 1}, status="cancelled")
+    found = await mcp.call("compare", baseline=published, candidate=stopped)
+
+    assert (await mcp.call("compare", baseline=published, candidate=whole))["is_complete"]
+    assert not found["is_complete"]
+    assert "incomplete" in found["summary"]
+    assert "has a score for 1 of the 40 tasks" in " ".join(found["warnings"])
+    assert "start_run" in found["next"]

@@ -178,3 +178,13 @@ async def test_a_mistake_is_answered_with_the_candidates(mcp, matrix, arguments,
 async def test_with_no_results_it_says_how_to_get_some(mcp):
     assert "start_run" in (await mcp.call("get_leaderboard"))["next"]
     assert (await mcp.result("get_leaderboard", chart=True)).content[1].mime_type == "image/png"
+
+
+async def test_a_pair_with_nothing_in_a_slice_has_no_row_and_a_partial_one_is_named(mcp, home):
+    tasks = labelled_tasks(40)
+    await mcp.add(**tasks)
+    await record(home, {("a", "one"): dict.fromkeys(tasks, 1), ("b", "one"): {"t1": 1}})
+    sliced, whole = [await mcp.call("get_leaderboard", slice=chosen) for chosen in ("multimodal", "")]
+
+    assert [row["model"] for row in sliced["rows"]] == ["a"]
+    assert "39 for b on one" in " ".join(whole["notes"])
