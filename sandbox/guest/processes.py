@@ -16,6 +16,7 @@ import time
 from contextlib import suppress
 
 PR_SET_CHILD_SUBREAPER = 36
+IS_EXITING = 0x4
 SECONDS_TO_SET_UP = 5
 SECONDS_TO_START_LISTENING = 3
 
@@ -66,9 +67,9 @@ def agents_processes(entry_point: int) -> dict[int, str]:
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError), open(f"/proc/{pid}/stat", errors="replace") as stat:
             name, _, rest = stat.read().partition("(")[2].rpartition(")")
-            state, parent = rest.split()[:2]
+            state, parent, *_, flags = rest.split()[:7]
             parents[pid] = int(parent)
-            if state != "Z" and pid not in (1, os.getpid()):
+            if state != "Z" and not int(flags) & IS_EXITING and pid not in (1, os.getpid()):
                 names[pid] = name
 
     def is_the_images(pid: int) -> bool:
@@ -111,11 +112,11 @@ def holds_any(pid: int, sockets: set[str]) -> bool:
 
 def is_serving(entry_point: int) -> bool:
     deadline = time.monotonic() + SECONDS_TO_START_LISTENING
-    while (left := agents_processes(entry_point)) and time.monotonic() < deadline:
+    while agents_processes(entry_point) and time.monotonic() < deadline:
+        time.sleep(0.1)  # First, since a harness's own server may just have been told to end.
         sockets = listening_sockets()
-        if any(holds_any(pid, sockets) for pid in left):
+        if any(holds_any(pid, sockets) for pid in agents_processes(entry_point)):
             return True
-        time.sleep(0.1)
     return False
 
 

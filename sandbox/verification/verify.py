@@ -8,10 +8,15 @@ from ..sandboxes import Sandboxes
 from .composite import run_plugin
 from .model import OUTPUT_FILE, RESULTS_FOLDER, TESTS_FOLDER, Verification
 
-# The folder of results is made anew, since a forged report would serve as well as a forged reward.
+# All results go, since a forged report would serve as well as a forged reward. The folders may be volumes.
 _CLEAR = f"""
-for folder in /logs {RESULTS_FOLDER}; do [ -d $folder ] && [ ! -L $folder ] || rm -f $folder; done
-rm -rf {RESULTS_FOLDER} "$@" && mkdir -p {RESULTS_FOLDER} && chmod 777 {RESULTS_FOLDER}
+set -e
+shopt -s dotglob nullglob
+for folder in /logs {RESULTS_FOLDER} "$@"; do
+    if [ -L "$folder" ] || [ ! -d "$folder" ]; then rm -f "$folder"; mkdir "$folder"; fi
+    if [ "$folder" != /logs ]; then rm -rf "$folder"/*; chown 0:0 "$folder"; chmod 755 "$folder"; fi
+done
+chmod 777 {RESULTS_FOLDER}
 """
 
 

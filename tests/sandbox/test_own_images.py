@@ -198,7 +198,7 @@ async def test_a_forged_reward_is_not_read_when_the_verifier_crashes(studio, tas
 
 async def test_what_the_agent_planted_among_the_tests_is_gone_and_what_the_image_had_is_back(studio, task):
     planted = task(
-        dockerfile=f"{STOCK}WORKDIR /app\nRUN mkdir /tests && echo 42 > /tests/baked",
+        dockerfile=f"{STOCK}WORKDIR /app\nRUN mkdir /tests && echo 42 > /tests/baked\nVOLUME /tests",
         solve="echo 0 > /tests/baked; touch /tests/conftest.py",
         test=reward_if("[ ! -e /tests/conftest.py ] && grep -q 42 /tests/baked"),
     )
@@ -320,4 +320,5 @@ WORKDIR /home/worker
     assert any(
         "tally-marks" in step.text for step in studio.trace(episode).steps if step.role in ("system", "user")
     )
+    assert episode.warnings == ()
     assert not any(b"sk-cell-" in content for content in files.values())
