@@ -52,6 +52,7 @@ def read(path: Path, blobs: Blobs) -> Task:
     environment, solution = folder.below("environment"), folder.below("solution")
     has_skills = bool(container.skills_dir) or any(file.endswith("/SKILL.md") for file in environment.tree)
     is_solved = bool(solution.find("solve.sh"))
+    solution_folder = Solution(files=solution.runnable("solve.sh"), env=config.solution.env)
 
     return Task(
         id=name,
@@ -69,9 +70,7 @@ def read(path: Path, blobs: Blobs) -> Task:
         checks=folder.shown("tests/test.sh") if folder.find("tests/test.sh") and not tests.plugin else "",
         tests=tests,
         solution=solution.shown("solve.sh") if is_solved else "",
-        solution_folder=Solution(files=solution.runnable("solve.sh"), env=config.solution.env)
-        if is_solved
-        else None,
+        solution_folder=solution_folder if is_solved else None,
     )
 
 

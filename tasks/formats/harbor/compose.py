@@ -27,17 +27,8 @@ _FROM_HARBOR = {
 
 # Keys that change nothing which an agent or a test could see.
 _HARMLESS = {
-    *(
-        "container_name",
-        "restart",
-        "tty",
-        "stdin_open",
-        "init",
-        "pull_policy",
-        "stop_grace_period",
-        "stop_signal",
-    ),
-    *("labels", "logging", "expose", "ports", "platform"),
+    *("container_name", "restart", "tty", "stdin_open", "init", "pull_policy", "stop_grace_period"),
+    *("stop_signal", "labels", "logging", "expose", "ports", "platform"),
 }
 _HARMLESS_IN_BUILD = {"network", "tags", "labels", "cache_from", "cache_to", "platforms", "no_cache", "pull"}
 

@@ -27,8 +27,8 @@ def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
         if dataset and dataset.is_composite
         else None
     )
-    if not (plugin or is_in_the_image or config.steps):
-        task.shown("tests/test.sh")
+    if not (plugin or is_in_the_image or config.steps or task.find("tests/test.sh")):
+        raise InputError("There is no tests/test.sh. Add one that writes /logs/verifier/reward.txt.")
 
     # A task of a composite data set has one of these marks, and its test.sh is a stub.
     if not plugin and (table.import_path or (not dataset and "source_case" in config.metadata)):
