@@ -34,9 +34,7 @@ async def check(
     records |= verification.results
     if verification.fault:
         raise GraderError(verification.fault)
-
-    is_composite = bool(task.tests and task.tests.plugin)
-    return await to_thread.run_sync(read, verification.results, sandboxes.blobs, is_composite)
+    return await to_thread.run_sync(read, verification.results, sandboxes.blobs, bool(task.plugin))
 
 
 async def _verify_separately(

@@ -15,8 +15,7 @@ def obstacles(task: Task, settings: SandboxSettings) -> list[str]:
             f"It needs the variables {some_of(required)}. To give them to the task's code and its agent, set them, "
             "and list them in PAWBENCH_TASK_VARIABLES."
         )
-    plugin = task.tests and task.tests.plugin
-    return found + plugin_obstacles([plugin] if plugin else [], settings)
+    return found + plugin_obstacles([task.plugin] if task.plugin else [], settings)
 
 
 def withheld_variables(task: Task, settings: SandboxSettings) -> dict[str, bool]:

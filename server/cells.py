@@ -11,7 +11,7 @@ from ..sandbox.episode import Setting
 from ..store.cells import load_cell, load_cells, load_cells_of_task, load_episode, load_grades
 from ..store.marks import load_dossiers
 from ..store.records import UNDER_WAY, Cell
-from ..store.runs import load_run, tally
+from ..store.runs import load_run
 from ..store.suites import load_labels
 from ..tasks.errors import InputError
 from ..tasks.frozen import Frozen
@@ -70,14 +70,14 @@ async def find_cells(
         raise InputError("Give a run_id, which list_runs shows, or a task.")
 
     run = await load_run(bench.store, run_id) if run_id else None
-    if run and not (await tally(bench.store, run.id)).counts:
+    cells = await load_cells(bench.store, run.id) if run else []
+    if run and not cells:
         raise InputError(f"{run.id} has no cells. {run.message}")
 
     suite = await find_suite(bench, run.suite if run else suite_name)
     task_id = find_task(suite.tasks, task).id if task else ""
-    cells = await (
-        load_cells(bench.store, run.id) if run else load_cells_of_task(bench.store, suite.name, task_id)
-    )
+    if not run:
+        cells = await load_cells_of_task(bench.store, suite.name, task_id)
 
     labels = await load_labels(bench.store, (cell.task_hash for cell in cells))
     chosen = read_slice(slice_text, count_slices([*labels.values(), *(one.labels for one in suite.tasks)]))

@@ -58,10 +58,9 @@ async def to_install(bench: Bench, draft: Draft) -> list[str]:
     await _check_browser(bench, draft)
 
     names = {"stock": "the stock image", "full": "the task environment"}
-    tasks = {cell.task.id: cell.task for cell in draft.cells}.values()
-    runtimes: set[Runtime] = {task.runtime for task in tasks if not task.container}
+    runtimes: set[Runtime] = {task.runtime for task in draft.tasks if not task.container}
     missing = [names[runtime] for runtime in runtimes if not await draft.sandboxes.has_environment(runtime)]
-    missing += await _own_images(tasks, draft.sandboxes)
+    missing += await _own_images(draft.tasks, draft.sandboxes)
 
     for choice in draft.plan.harnesses.values():
         if (toolkit := choice.toolkit(bench.store.blobs)) and not await draft.sandboxes.has_installed(
@@ -98,8 +97,7 @@ async def _check_browser(bench: Bench, draft: Draft) -> None:
 
 
 def warnings(bench: Bench, draft: Draft) -> list[str]:
-    plan, settings = draft.plan, bench.settings
-    tasks = {cell.task.id: cell.task for cell in draft.cells}.values()
+    plan, tasks, settings = draft.plan, draft.tasks, bench.settings
     judged = [task.id for task in tasks if task.needs_judge]
     found = readiness_warnings(tasks, settings)
 

@@ -53,6 +53,7 @@ class RunRequest(Frozen):
 class Draft:
     suite: Suite
     plan: Plan
+    tasks: list[Task]
     cells: list[PlannedCell]
     sandboxes: Sandboxes
 
@@ -117,7 +118,7 @@ async def draft_run(bench: Bench, request: RunRequest) -> Draft:
         budget=request.budget.or_else(inherited.budget),
         cell_budget=request.cell_budget.or_else(inherited.cell_budget),
     )
-    return Draft(suite, plan, cells, sandboxes)
+    return Draft(suite, plan, planned, cells, sandboxes)
 
 
 def _selection(request: RunRequest, chosen: Slice, tasks: Sequence[Task], earlier: Run | None) -> str:

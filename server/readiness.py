@@ -15,7 +15,7 @@ MOST_OBSTACLES_SHOWN = 10
 async def require_ready(tasks: Sequence[Task], judge: str, settings: Settings) -> None:
     """Raises InputError if no task can be run, or if a composite verifier could not grade what was paid for."""
     for_sandboxes = settings.for_sandboxes()
-    plugins = [task.tests.plugin for task in tasks if task.tests and task.tests.plugin]
+    plugins = [task.plugin for task in tasks if task.plugin]
 
     steps = plugin_obstacles(plugins, for_sandboxes)
     if plugins and not steps and (fault := await why_package_fails(for_sandboxes)):

@@ -30,6 +30,7 @@ from ..sandbox.retries import Retries
 from ..tasks.errors import InputError, describe_invalid, unknown
 from ..tasks.frozen import Frozen
 from ..tasks.sources import BUNDLED
+from ..tasks.text import unquoted
 
 # Variables, other than PAWBENCH_<SETTING>, that give a setting.
 _OTHER_VARIABLES = {
@@ -117,7 +118,7 @@ class Settings(Frozen):
 
 
 def find_home(environment: Mapping[str, str]) -> Path:
-    named = environment.get("PAWBENCH_HOME", "").strip().strip("\"'")
+    named = unquoted(environment.get("PAWBENCH_HOME", ""))
     return Path(named).expanduser().resolve() if named else platformdirs.user_data_path("pawbench-mcp")
 
 

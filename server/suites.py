@@ -12,6 +12,7 @@ from ..tasks.files import Blobs
 from ..tasks.model import Suite, Task, find_task
 from ..tasks.slices import Slice, count_slices, read_slice
 from ..tasks.sources import BUNDLED, KNOWN_SOURCES, WORKBUDDY_LICENCE, default_name, fetched, without_password
+from ..tasks.text import unquoted
 from .bench import Bench
 
 STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
@@ -19,7 +20,7 @@ STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') 
 
 async def add_suite(bench: Bench, source: str, name: str = "") -> Suite:
     """Copy a suite into the store. One of the same name is replaced, and results keep the tasks that they ran."""
-    source = source.strip().strip("\"'")
+    source = unquoted(source)
     if not source:
         raise InputError(
             f"Give a source: a folder, an archive, a git URL, or one of {', '.join(KNOWN_SOURCES)}."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
-from .container import Container, Solution, Tests
+from .container import Container, Plugin, Solution, Tests
 from .errors import InputError, some_of, unknown
 from .files import Entry, Tree
 from .frozen import Frozen
@@ -101,9 +101,13 @@ class Task(Frozen):
         return self.prompt, self.files, self.apps, self.container, self.user, carried_over
 
     @property
+    def plugin(self) -> Plugin | None:
+        return self.tests and self.tests.plugin
+
+    @property
     def checks_call_a_model(self) -> bool:
         if self.tests:
-            return bool(self.tests.plugin and self.tests.plugin.needs_judge)
+            return bool(self.plugin and self.plugin.needs_judge)
         return "JUDGE_BASE_URL" in self.checks
 
     @property
@@ -119,7 +123,7 @@ class Task(Frozen):
     def instrument(self) -> str:
         """What grades it, in a few words."""
         if self.tests:
-            return "WorkBuddy composite verifier" if self.tests.plugin else "test.sh"
+            return "WorkBuddy composite verifier" if self.plugin else "test.sh"
         return {"automated": "checks", "llm_judge": "judge", "hybrid": "checks and judge"}[
             self.labels.grading
         ]
@@ -131,7 +135,7 @@ class Task(Frozen):
     @property
     def takes_judge(self) -> bool:
         """A plug-in is offered the judge even if it can do without."""
-        return self.needs_judge or bool(self.tests and self.tests.plugin)
+        return self.needs_judge or bool(self.plugin)
 
     def tests_beside(self, agent_seconds: float | None) -> Tests | None:
         """Its tests, with their time lengthened as the agent's was."""

@@ -1,4 +1,4 @@
-"""Text cut to a budget, with the cut marked."""
+"""Text as it is typed, and text cut to a budget."""
 
 from collections.abc import Sequence
 
@@ -19,3 +19,8 @@ def fair_share(sizes: Sequence[int], budget: int) -> int:
             return share
         budget -= size
     return max(sizes, default=0)
+
+
+def unquoted(typed: str) -> str:
+    """A path or a URL without the spaces and quotes that come with pasting it."""
+    return typed.strip().strip("\"'")

@@ -37,7 +37,8 @@ async def why_package_fails(settings: SandboxSettings) -> str:
     """Empty if the Python that is set can import what the plug-ins need."""
     command = [Path(settings.workbuddy_python).expanduser(), "-I", "-c", "import workbuddy_bench.judge"]
     tried = await anyio.run_process(command, check=False, env={"HARBOR_TELEMETRY": "0"})
+    if not tried.returncode:
+        return ""
+
     said = tried.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return f"{settings.workbuddy_python} cannot import the WorkBuddy package: {said}. {INSTALL}" * bool(
-        tried.returncode
-    )
+    return f"{settings.workbuddy_python} cannot import the WorkBuddy package: {said}. {INSTALL}"

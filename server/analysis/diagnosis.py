@@ -137,6 +137,7 @@ def _case(dossier: Dossier, blobs: Blobs) -> Case:
     if not episode or not episode.is_gradable or is_baseline:
         return Case(task, score, cell.ended_by, cell.error)
 
+    staged = load_tree(blobs, episode.staged) if task.container else task.files
     trace = Trace.load(blobs, episode.trace)
     definitions = next((thread.tool_definitions for thread in trace.threads if thread.id == MAIN), "")
     return Case(
@@ -150,7 +151,7 @@ def _case(dossier: Dossier, blobs: Blobs) -> Case:
         is_only_workspace_graded=not task.container,
         skills={
             path: read_bytes(blobs, entry.digest, MOST_SKILL_BYTES).decode("utf-8-sig", "replace")
-            for path, entry in _skill_files(load_tree(blobs, episode.staged)).items()
+            for path, entry in _skill_files(staged).items()
         },
         tool_definitions=read_bytes(blobs, definitions).decode() if definitions else "",
     )

@@ -13,6 +13,7 @@ from ...tasks.errors import InputError, some_of, unknown
 from ...tasks.frozen import Frozen
 from ...tasks.model import Suite
 from ...tasks.sources import KNOWN_SOURCES
+from ...tasks.text import unquoted
 from ..bench import Bench
 from ..suites import find_suite, suite_names
 
@@ -32,7 +33,7 @@ class Imported(Frozen):
 
 async def import_results(bench: Bench, path: str, suite_name: str = "", harness: str = "") -> Imported:
     """Everything under the path, or nothing. Raises InputError."""
-    path = path.strip().strip("\"'")
+    path = unquoted(path)
     if not path or "\0" in path:
         raise InputError("Give the path of a JSON file, or of a folder of them.")
     found = await to_thread.run_sync(read_results, Path(path).expanduser().absolute())

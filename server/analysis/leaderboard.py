@@ -208,12 +208,11 @@ def _notes(
 
 
 def _caveats(results: Results, tasks: Sequence[str], by: GroupBy, aliases: Mapping[str, Model]) -> list[str]:
-    entrants = results.entrants
-    measured = [entrant for entrant in entrants if not entrant.submission]
+    measured = [entrant for entrant in results.entrants if not entrant.submission]
     marks = [mark for entrant in measured for task in tasks for mark in entrant.cells.get(task, ())]
     notes: list[str] = []
 
-    if len(measured) < len(entrants):
+    if len(measured) < len(results.entrants):
         notes.append(PUBLISHED_NOTE)
     unrun = {name_of(entrant.pair): len(set(tasks) - entrant.cells.keys()) for entrant in measured}
     if lacking := [f"{count} for {pair}" for pair, count in unrun.items() if count]:
@@ -231,7 +230,7 @@ def _caveats(results: Results, tasks: Sequence[str], by: GroupBy, aliases: Mappi
         notes.append(
             f"Several judges gave these scores: {some_of(sorted(judges), 5)}. regrade_run applies one."
         )
-    if not is_balanced([members for _, members in group(entrants, by, aliases)], by):
+    if not is_balanced([members for _, members in group(results.entrants, by, aliases)], by):
         others = "models" if by == "harness" else "harnesses"
         notes.append(f"The groups were not run with the same {others}. compare uses only those they share.")
     return notes

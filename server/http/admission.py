@@ -11,6 +11,7 @@ from anyio import to_thread
 
 from ...tasks.errors import InputError, some_of
 from ...tasks.sources import KNOWN_SOURCES, is_git_url, without_password
+from ...tasks.text import unquoted
 from ..bench import Admission, Bench
 from ..settings import Settings
 
@@ -19,7 +20,7 @@ class OnlyAllowed(Admission):
     """A path comes back with its links resolved, so that what is read is what was checked."""
 
     async def source(self, bench: Bench, given: str) -> str:
-        source, settings = _unquoted(given), bench.settings
+        source, settings = _bare(given), bench.settings
         if source.lower() in KNOWN_SOURCES | settings.sources:
             return source
         if "://" in source or is_git_url(source):
@@ -28,7 +29,7 @@ class OnlyAllowed(Admission):
         return str(await to_thread.run_sync(_fence(settings).admit_suite, source))
 
     async def path(self, bench: Bench, given: str) -> str:
-        return str(await to_thread.run_sync(_fence(bench.settings).admit, _unquoted(given)))
+        return str(await to_thread.run_sync(_fence(bench.settings).admit, _bare(given)))
 
 
 def _fence(settings: Settings) -> "_Fence":
@@ -41,9 +42,9 @@ def _fence(settings: Settings) -> "_Fence":
     return _Fence(folders, settings.home)
 
 
-def _unquoted(text: str) -> str:
+def _bare(text: str) -> str:
     """The readers strip spaces and quotes too. They must find none left, or they would read another path."""
-    while text != (stripped := text.strip().strip("\"'")):
+    while text != (stripped := unquoted(text)):
         text = stripped
     return text
 
@@ -78,7 +79,7 @@ class _Fence:
     def admit(self, given: str) -> Path:
         """A relative path starts at the first folder. Blocks."""
         path = self._inside(given)
-        if not given or not path or str(path) != _unquoted(str(path)):
+        if not given or not path or str(path) != _bare(str(path)):
             # The same words whether or not it exists, so that a caller learns nothing of the rest of the disk.
             raise InputError(
                 f"{given[:200]!r} is not a file or folder inside PAWBENCH_ALLOWED_FOLDERS ({self._listed}), "

@@ -43,8 +43,7 @@ def read(path: Path, blobs: Blobs) -> Task:
     config = folder.toml("task.toml", TaskToml)
     dataset = find_dataset(path, blobs)
 
-    network = config.agent.network_mode or config.environment.network
-    table = config.environment.model_copy(update={"network_mode": network})
+    table = config.environment.model_copy(update={"network_mode": config.agent_network})
     container, lacking = read_container(folder, "environment", table)
     tests, lacking_in_tests = read_tests(name, folder, config, dataset)
     new_user = AGENT_USER if dataset and dataset.rules else ""
@@ -83,7 +82,7 @@ def _instruction(folder: Folder) -> str:
 
 def _lacking(config: TaskToml) -> list[str]:
     verifier = config.verifier
-    for_agent = config.agent.network_mode or config.environment.network
+    for_agent = config.agent_network
     for_tests = verifier.network_mode or (verifier.environment or config.environment).network
 
     asked = {

@@ -121,3 +121,7 @@ class TaskToml(Block):
         ]
     ] = []
     steps: list[Any] = []
+
+    @property
+    def agent_network(self) -> str:
+        return self.agent.network_mode or self.environment.network

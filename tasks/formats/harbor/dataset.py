@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...files import Blobs, Tree
 from ...folders import read_file, read_folder
 from ..blocks import Block
+from ..spelling import as_saved
 from .folder import Folder
 from .workbuddy import Rules, rules_for
 
@@ -85,7 +86,7 @@ class Dataset:
 def find_dataset(task: Path, blobs: Blobs) -> Dataset | None:
     """It is found also when only `tasks/` or one task was given, since it may say that test.sh is a stub."""
     for root in task.parents[:2]:
-        for file in root.glob("[Dd][Aa][Tt][Aa][Ss][Ee][Tt].[Tt][Oo][Mm][Ll]"):
+        if (file := as_saved(root, "dataset.toml")).exists():
             folder = Folder({file.name: read_file(file, blobs)}, blobs)
             return Dataset(root, folder, folder.toml("dataset.toml", DatasetToml))
     return None
