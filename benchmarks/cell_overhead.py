@@ -15,7 +15,7 @@ from pathlib import Path
 import anyio
 
 from benchmarks.measuring import medians, report, scratch_environment
-from pawbench_mcp.server.settings import load_settings
+from pawbench_mcp.server.core.settings import load_settings
 from tests.support.client import connect
 from tests.support.suites import SOLVE
 

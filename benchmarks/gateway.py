@@ -15,9 +15,9 @@ from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.gateway.models import Model
 from pawbench_mcp.sandbox.gateway.spending import FreeLedger
-from pawbench_mcp.sandbox.trace.recorder import Recorder
-from pawbench_mcp.server.bench import open_bench
-from pawbench_mcp.server.isolation import choose_sandboxes
+from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.server.core.context import open_context
+from pawbench_mcp.server.core.isolation import choose_sandboxes
 from tests.support.client import connect
 from tests.support.model import Say, ScriptedModel, in_order, shell, turns
 
@@ -59,9 +59,9 @@ async def streamed_call(scripted, environment):
         await caller.send(b"\n")
         assert int(await caller.receive()) == 50
 
-    async with open_bench(environment) as bench:
-        sandboxes = await choose_sandboxes(bench)
-        gateway = Gateway(model, bench.settings.retries, FreeLedger(), recorder=Recorder(""))
+    async with open_context(environment) as context:
+        sandboxes = await choose_sandboxes(context)
+        gateway = Gateway(model, context.settings.retries, FreeLedger(), recorder=Recorder(""))
         async with (
             sandboxes.open(await sandboxes.environment("stock"), seconds=600) as sandbox,
             serve_gateway(gateway, sandbox) as endpoint,

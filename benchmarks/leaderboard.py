@@ -25,7 +25,7 @@ HARNESSES = ("first", "second", "third")
 SHAPES = ((9, 1), (9, 10), (90, 1))
 """Models and repeats."""
 CALLS = 7
-MOST_RATIO = 12
+MAX_RATIO = 12
 
 
 async def time_calls(models, repeats):
@@ -66,7 +66,7 @@ async def main():
             f"{cells:>6} cells, {models:>2} models, {repeats:>2} repeats: {median:.2f} s, "
             f"{median / medians[0]:.1f} times the smallest (first call {first:.2f} s)"
         )
-    return max(medians) <= MOST_RATIO * medians[0]
+    return max(medians) <= MAX_RATIO * medians[0]
 
 
 if __name__ == "__main__":

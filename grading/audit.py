@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
+from ..tasks.common.errors import some_of
+from ..tasks.common.frozen import Frozen
 from ..tasks.container import Container
-from ..tasks.errors import some_of
-from ..tasks.frozen import Frozen
 from ..tasks.model import Suite, Task
 from .grade import Grade
 from .scoring import PASS

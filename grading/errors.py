@@ -1,6 +1,6 @@
 """Failures of grading. Neither is ever a zero."""
 
-from ..sandbox.errors import CellError
+from ..sandbox.runtime.errors import CellError
 
 
 class GraderError(CellError):

@@ -3,18 +3,18 @@
 import json
 from dataclasses import dataclass
 
-from ..sandbox.images import IMAGE_SUFFIXES, data_url, for_a_model
-from ..sandbox.trace.model import Trace
-from ..tasks.files import Blobs, Entry, Tree, changes, read_bytes
-from ..tasks.limits import MEGABYTE
-from ..tasks.text import fair_share, shorten
+from ..sandbox.gateway.trace.model import Trace
+from ..tasks.common.files import Blobs, Entry, Tree, changes, read_bytes
+from ..tasks.common.limits import MEGABYTE
+from ..tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
+from ..tasks.common.text import fair_share, shorten
 from .transcript import transcript
 
 TRANSCRIPT_CHARACTERS = 80_000
 TOOL_RESULT_CHARACTERS = 2_000
 FILE_CHARACTERS = 80_000
-MOST_FILES = 40
-MOST_IMAGES = 6
+MAX_FILES = 40
+MAX_IMAGES = 6
 LARGEST_FILE_BYTES = 16 * MEGABYTE
 
 _CLUTTER = {".git", "node_modules", "__pycache__", ".pytest_cache", ".venv"}
@@ -32,15 +32,15 @@ def gather(trace: Trace, staged: Tree, snapshot: Tree, blobs: Blobs, *, with_ima
     paths = sorted(changed, key=lambda path: (bool(_CLUTTER & set(path.split("/"))), path.count("/")))
     images: list[str] = []
     bodies = [
-        _show(path, snapshot.get(path), blobs, images if with_images else None) for path in paths[:MOST_FILES]
+        _show(path, snapshot.get(path), blobs, images if with_images else None) for path in paths[:MAX_FILES]
     ]
 
     files = [
         f"--- {path} ({changed[path]}) ---\n{body}"
         for path, body in zip(paths, _share(bodies, FILE_CHARACTERS), strict=False)
     ]
-    if len(paths) > MOST_FILES:
-        files.append(f"[cut: {len(paths) - MOST_FILES} more files]")
+    if len(paths) > MAX_FILES:
+        files.append(f"[cut: {len(paths) - MAX_FILES} more files]")
 
     sections = [
         "# What the agent did",
@@ -77,7 +77,7 @@ def _show(path: str, entry: Entry | None, blobs: Blobs, images: list[str] | None
         return f"[cut: a file of {entry.size} bytes]"
 
     content = read_bytes(blobs, entry.digest)
-    has_room = images is not None and len(images) < MOST_IMAGES and path.lower().endswith(IMAGE_SUFFIXES)
+    has_room = images is not None and len(images) < MAX_IMAGES and path.lower().endswith(IMAGE_SUFFIXES)
     if images is not None and has_room and (image := for_a_model(content)):
         images.append(data_url(*image))
         return f"[attached as image {len(images)}]"

@@ -7,22 +7,22 @@ from typing import Literal, Protocol
 
 from anyio import to_thread
 
-from ..sandbox.episode import Episode, Means
-from ..sandbox.errors import Failure, ProviderError
+from ..sandbox.episode.records import CellResources, Episode
 from ..sandbox.gateway import provider
 from ..sandbox.gateway.gateway import Gateway
 from ..sandbox.gateway.models import Model
 from ..sandbox.gateway.spending import Usage
-from ..sandbox.sandboxes import Sandboxes
-from ..sandbox.trace.model import Trace
-from ..tasks.files import Blobs, Tree, file_entry, load_tree, save_tree
-from ..tasks.frozen import Frozen
+from ..sandbox.gateway.trace.model import Trace
+from ..sandbox.runtime.errors import Failure, ProviderError
+from ..sandbox.runtime.sandboxes import Sandboxes
+from ..tasks.common.files import Blobs, Tree, file_entry, load_tree, save_tree
+from ..tasks.common.frozen import Frozen
 from ..tasks.model import Checker, Task
-from . import checks, rewards, verifier
-from .checks import Checked
+from .checkers import app_state, harbor_reward, python_checks
+from .checkers.python_checks import Checked
 from .errors import GraderError, JudgeError
 from .evidence import gather
-from .judge import PROMPT_VERSION, Hearing
+from .judge import PROMPT_VERSION, JudgeSession
 from .scoring import combine
 from .verdict import Verdict
 
@@ -37,7 +37,7 @@ class Checking(Protocol):
         ...
 
 
-CHECKERS: dict[Checker, Checking] = {"grade": checks, "verifier": verifier, "reward": rewards}
+CHECKERS: dict[Checker, Checking] = {"grade": python_checks, "verifier": app_state, "reward": harbor_reward}
 
 
 class Grade(Frozen):
@@ -66,50 +66,50 @@ class _Findings:
     error: Failure | None = None
 
 
-async def grade(task: Task, episode: Episode, judge: Model | None, means: Means) -> Grade:
+async def grade(task: Task, episode: Episode, judge: Model | None, resources: CellResources) -> Grade:
     """Raises SandboxError, which is worth another try, and BudgetSpentError. Other failures are in the grade."""
-    hearing = None
+    session = None
     if judge and task.takes_judge and not episode.verification:
         await provider.warm_up()
-        hearing = Hearing(Gateway(judge, means.retries, means.ledger))
+        session = JudgeSession(Gateway(judge, resources.retries, resources.ledger))
 
     findings = _Findings()
     try:
-        await _examine(task, episode, hearing, means, findings)
+        await _examine(task, episode, session, resources, findings)
     except (GraderError, JudgeError) as error:
         findings.error = error.failure
     except ProviderError as error:
         findings.error = error.failure.model_copy(update={"kind": "judge"})
 
-    concluded = await to_thread.run_sync(_conclude, task, findings, hearing, means.blobs)
+    concluded = await to_thread.run_sync(_conclude, task, findings, session, resources.blobs)
     if shared := episode.verification:
         return concluded.model_copy(update={"judge_model": shared.judge_model, "usage": shared.usage})
     return concluded
 
 
 async def _examine(
-    task: Task, episode: Episode, hearing: Hearing | None, means: Means, findings: _Findings
+    task: Task, episode: Episode, session: JudgeSession | None, resources: CellResources, findings: _Findings
 ) -> None:
     if task.has_checks:
-        judge = hearing and hearing.gateway
+        judge = session and session.gateway
         findings.checked = await CHECKERS[task.checker].check(
-            task, episode, means.sandboxes, judge, findings.records
+            task, episode, resources.sandboxes, judge, findings.records
         )
 
-    if hearing and task.labels.grading != "automated":
-        snapshot = await to_thread.run_sync(load_tree, means.blobs, episode.workspace)
-        trace = await to_thread.run_sync(Trace.load, means.blobs, episode.trace)
-        staged = await to_thread.run_sync(load_tree, means.blobs, episode.staged)
+    if session and task.labels.grading != "automated":
+        snapshot = await to_thread.run_sync(load_tree, resources.blobs, episode.workspace)
+        trace = await to_thread.run_sync(Trace.load, resources.blobs, episode.trace)
+        staged = await to_thread.run_sync(load_tree, resources.blobs, episode.staged)
         look = partial(
-            gather, trace, staged, snapshot, means.blobs, with_images=hearing.gateway.model.sees_images
+            gather, trace, staged, snapshot, resources.blobs, with_images=session.gateway.model.sees_images
         )
-        findings.verdict = await hearing.judge(task, await to_thread.run_sync(look))
+        findings.verdict = await session.judge(task, await to_thread.run_sync(look))
 
 
-def _conclude(task: Task, findings: _Findings, hearing: Hearing | None, blobs: Blobs) -> Grade:
+def _conclude(task: Task, findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Grade:
     checked = findings.checked
     automated = checked.score if checked else None
-    awaits_judge = task.needs_judge and not hearing and not task.tests
+    awaits_judge = task.needs_judge and not session and not task.tests
     status = "error" if findings.error else "needs_judge" if awaits_judge else "scored"
     judged = findings.verdict.total if findings.verdict else 0
     score = combine(task.labels.grading, task.weights, automated or 0, judged) if status == "scored" else None
@@ -123,19 +123,19 @@ def _conclude(task: Task, findings: _Findings, hearing: Hearing | None, blobs: B
         checks=checked.values if checked else {},
         reasons=checked.reasons if checked else {},
         verdict=findings.verdict,
-        judge_model=hearing.gateway.model.model if hearing else None,
-        judge_prompt_version=PROMPT_VERSION if hearing else None,
+        judge_model=session.gateway.model.model if session else None,
+        judge_prompt_version=PROMPT_VERSION if session else None,
         error=findings.error,
-        usage=hearing.gateway.usage if hearing else Usage(),
-        records=save_tree(blobs, _records(findings, hearing, blobs)),
+        usage=session.gateway.usage if session else Usage(),
+        records=save_tree(blobs, _records(findings, session, blobs)),
     )
 
 
-def _records(findings: _Findings, hearing: Hearing | None, blobs: Blobs) -> Tree:
+def _records(findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Tree:
     contents: dict[str, bytes] = {}
-    if hearing and hearing.messages:
-        contents["judge-input.json"] = json.dumps(hearing.messages, indent=1, ensure_ascii=False).encode()
+    if session and session.messages:
+        contents["judge-input.json"] = json.dumps(session.messages, indent=1, ensure_ascii=False).encode()
         contents |= {
-            f"judge-reply-{number}.txt": reply.encode() for number, reply in enumerate(hearing.replies, 1)
+            f"judge-reply-{number}.txt": reply.encode() for number, reply in enumerate(session.replies, 1)
         }
     return findings.records | {name: file_entry(blobs, content) for name, content in contents.items()}

@@ -4,9 +4,10 @@ import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..sandbox.gateway.chat import Json, image_part, text_of
+from ..sandbox.gateway.chat import image_part, text_of
 from ..sandbox.gateway.gateway import Gateway
 from ..sandbox.gateway.provider import CallError
+from ..tasks.common.json_values import Json
 from ..tasks.model import Task
 from .errors import JudgeError
 from .evidence import Evidence
@@ -14,11 +15,11 @@ from .verdict import UnreadableError, Verdict, read_verdict
 
 INSTRUCTIONS = (Path(__file__).parent / "judge_prompt.md").read_text()
 PROMPT_VERSION = "1"
-MOST_ASKS = 3
+MAX_ASKS = 3
 
 
 @dataclass
-class Hearing:
+class JudgeSession:
     """One cell before the judge. What was sent and said is kept, whether or not a verdict comes of it."""
 
     gateway: Gateway
@@ -39,9 +40,9 @@ class Hearing:
             try:
                 return read_verdict(self.replies[-1], evidence.text)
             except UnreadableError as fault:
-                if len(self.replies) == MOST_ASKS:
+                if len(self.replies) == MAX_ASKS:
                     raise JudgeError(
-                        f"The judge gave no readable verdict in {MOST_ASKS} replies. {fault} "
+                        f"The judge gave no readable verdict in {MAX_ASKS} replies. {fault} "
                         "regrade_run tries again, with another judge if you name one."
                     ) from None
                 self.messages += [

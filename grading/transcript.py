@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..sandbox.trace.model import MAIN, Step, Trace
+from ..sandbox.gateway.trace.model import MAIN, Step, Trace
 
 _ROLES = {"user": "user", "assistant": "assistant", "tool": "toolResult"}
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
 
-from ..sandbox.gateway.chat import Json, mapping, well_formed
-from ..tasks.frozen import Frozen
+from ..tasks.common.frozen import Frozen
+from ..tasks.common.json_values import Json, mapping, well_formed
 
 _TOTALS = ("total", "overall_score")
 _KEYS = {*_TOTALS, "scores", "notes"}

@@ -1,6 +1,6 @@
 """The copy of the agent's workspace that checks see."""
 
-from ..tasks.files import Tree, overlay, parents, subtree, without
+from ..tasks.common.files import Tree, overlay, parents, subtree, without
 from ..tasks.model import Task
 
 PYTEST_FILES = ("conftest.py", "pytest.ini")

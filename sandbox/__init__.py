@@ -1,1 +1,5 @@
 """How it is done: sandbox backends, harnesses, the model gateway and the trace."""
+
+from ..tasks.common import compatibility
+
+compatibility.install()

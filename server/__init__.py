@@ -1,1 +1,5 @@
 """Who asks, and what runs next: MCP tools, the command line, planning and the worker."""
+
+from ..tasks.common import compatibility
+
+compatibility.install()

@@ -2,18 +2,18 @@
 
 import sys
 
-from ..sandbox.start_up import collector_paused
+from ..tasks.common.start_up import collector_paused
 
 
 def main() -> None:
     """With no arguments, serve MCP on stdio. That path imports none of the commands, since hosts wait for it."""
     with collector_paused():
-        from .faults import explain
+        from .core.error_messages import explain
 
         if sys.argv[1:]:
             from .commands import app as run
         else:
-            from .app import create_server
+            from .mcp.app import create_server
 
             run = create_server().run
 

@@ -3,8 +3,11 @@
 import time
 from typing import Literal
 
-from ..tasks.frozen import Frozen
+from ..sandbox.episode.records import Episode
+from ..tasks.common.frozen import Frozen
 from .database import Store
+
+SAW_GRADING = "This task's checks, rubric or answer keys were asked for before the work was submitted."
 
 RequestKind = Literal["command", "look", "submit"]
 
@@ -79,3 +82,10 @@ async def note_reveal(store: Store, suite: str, task: str) -> None:
 
 async def was_revealed(store: Store, suite: str, task: str) -> bool:
     return bool(await store.rows("SELECT 1 FROM reveals WHERE suite = ? AND task = ?", [suite, task]))
+
+
+async def with_caveats(store: Store, suite: str, task: str, episode: Episode) -> Episode:
+    """Mark the episode if the task's grading was revealed to a caller before now."""
+    if not await was_revealed(store, suite, task):
+        return episode
+    return episode.model_copy(update={"saw_grading": True, "warnings": (*episode.warnings, SAW_GRADING)})

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from ..grading.grade import Grade
-from ..sandbox.episode import Episode
-from ..sandbox.errors import Failure
-from ..tasks.errors import InputError
+from ..sandbox.episode.records import Episode
+from ..sandbox.runtime.errors import Failure
+from ..tasks.common.errors import InputError
 from .database import Row, Store
 from .records import Cell
 

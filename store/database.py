@@ -8,7 +8,7 @@ from pathlib import Path
 import aiosqlite
 import anyio
 
-from ..tasks.errors import InputError
+from ..tasks.common.errors import InputError
 from .blobs import BlobFolder
 
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))

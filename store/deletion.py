@@ -4,7 +4,7 @@ import time
 
 from anyio import to_thread
 
-from ..tasks.errors import InputError
+from ..tasks.common.errors import InputError
 from .database import Store, rows
 from .references import blobs_named_in
 

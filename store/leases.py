@@ -11,9 +11,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from ..grading.grade import Grade
-from ..sandbox.episode import Episode
-from ..sandbox.errors import Failure
+from ..sandbox.episode.records import Episode
 from ..sandbox.gateway.spending import Usage
+from ..sandbox.runtime.errors import Failure
 from .cells import CELL_COLUMNS, cell_from
 from .database import Store, Transaction, rows
 from .lifecycle import end_run
@@ -26,7 +26,7 @@ class LeaseLostError(Exception):
 
 
 @dataclass(frozen=True)
-class Room:
+class ConcurrencyLimits:
     """Limits that hold across all the runs of a home."""
 
     machine: str
@@ -49,7 +49,7 @@ class Lease:
                 [time.time() + self.seconds, os.getpid(), message, self.run_id],
             )
 
-    async def claim(self, room: Room) -> Cell | None:
+    async def claim(self, limits: ConcurrencyLimits) -> Cell | None:
         """The next queued cell for which there is room now."""
         async with self._held() as transaction:
             running = await rows(
@@ -59,15 +59,17 @@ class Lease:
                 [time.time()],
             )
             here = [
-                row["memory_mb"] for row in running if row["machine"] == room.machine and row["memory_mb"]
+                row["memory_mb"] for row in running if row["machine"] == limits.machine and row["memory_mb"]
             ]
             busy = [row["model"] for row in running]
-            full_models = [model for model, most in room.cells_by_model.items() if busy.count(model) >= most]
+            full_models = [
+                model for model, most in limits.cells_by_model.items() if busy.count(model) >= most
+            ]
 
             # A cell that needs no memory to speak of is an attempt or a submitted output, and never waits.
             # Any other may start on an idle machine, however small that is.
             free_mb = (
-                0 if len(here) >= room.cells else max(0, room.memory_mb - sum(here)) if here else 1 << 40
+                0 if len(here) >= limits.cells else max(0, limits.memory_mb - sum(here)) if here else 1 << 40
             )
             claimed = await rows(
                 transaction,
@@ -77,7 +79,9 @@ class Lease:
                     ) AND memory_mb <= ? RETURNING {CELL_COLUMNS}""",
                 [self.run_id, json.dumps(full_models), free_mb],
             )
-            await transaction.execute("UPDATE runs SET machine = ? WHERE id = ?", [room.machine, self.run_id])
+            await transaction.execute(
+                "UPDATE runs SET machine = ? WHERE id = ?", [limits.machine, self.run_id]
+            )
         return cell_from(claimed[0]) if claimed else None
 
     async def has_queued_cells(self) -> bool:

@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Literal
 
-from ..sandbox.errors import Failure
 from ..sandbox.gateway.spending import Budget, Usage
 from ..sandbox.harnesses.base import Ending
 from ..sandbox.harnesses.choice import HarnessChoice
-from ..tasks.frozen import Frozen
+from ..sandbox.runtime.errors import Failure
+from ..tasks.common.frozen import Frozen
 
 RunStatus = Literal["queued", "running", "finished", "cancelled", "interrupted", "over_budget"]
 CellStatus = Literal["queued", "running", "scored", "needs_judge", "error", "cancelled"]
@@ -46,6 +46,10 @@ class Run(Frozen):
     created_at: datetime
     usage: Usage
     worker_pid: int | None
+
+    def is_open_attempt(self, cell: "Cell") -> bool:
+        """Whether the caller is still working in this cell of the run."""
+        return self.plan.kind == "attempt" and cell.status in UNDER_WAY and not cell.ended_by
 
 
 class Cell(Frozen):

@@ -3,8 +3,8 @@
 import time
 
 from ..grading.grade import Grade
-from ..sandbox.episode import Episode
-from ..sandbox.errors import Failure
+from ..sandbox.episode.records import Episode
+from ..sandbox.runtime.errors import Failure
 from .database import Transaction
 
 NO_RESULT = "score = NULL, automated = NULL, judge = NULL, judge_model = NULL, error = NULL"

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..grading.scoring import PASS
-from ..sandbox.episode import Episode
+from ..sandbox.episode.records import Episode
 from ..sandbox.gateway.spending import Usage
-from ..tasks.errors import unknown
+from ..tasks.common.errors import unknown
 from .database import Row, Store
 from .inserts import NewCell, insert_cells, insert_run
 from .lifecycle import START_SECONDS

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from .errors import InputError
-from .files import relative_path
-from .limits import ARCHIVE_BYTES, ARCHIVE_MEMBERS, MEGABYTE
+from .common.errors import InputError
+from .common.files import relative_path
+from .common.limits import ARCHIVE_BYTES, ARCHIVE_MEMBERS, MEGABYTE
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Sequence
 
-from .files import Tree
-from .frozen import Frozen
+from .common.files import Tree
+from .common.frozen import Frozen
 from .variables import Templates
 
 

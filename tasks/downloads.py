@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
-from .errors import InputError
-from .limits import ARCHIVE_BYTES, MEGABYTE
+from .common.errors import InputError
+from .common.limits import ARCHIVE_BYTES, MEGABYTE
 
 SILENCE_SECONDS = 60
 

@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Set
 from pathlib import Path
 
-from .errors import InputError
-from .files import FOLDER, Blobs, Entry, Tree
-from .limits import ARCHIVE_MEMBERS, ASSET_BYTES, check_size
+from .common.errors import InputError
+from .common.files import FOLDER, Blobs, Entry, Tree
+from .common.limits import ARCHIVE_MEMBERS, ASSET_BYTES, check_size
 
 _NEVER_MEANT = frozenset({".DS_Store"})
 LITTER = _NEVER_MEANT | {"__pycache__"}

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
+from .common.errors import InputError, some_of, unknown
+from .common.files import Entry, Tree
+from .common.frozen import Frozen
 from .container import Container, Plugin, Solution, Tests
-from .errors import InputError, some_of, unknown
-from .files import Entry, Tree
-from .frozen import Frozen
 
 GradingType = Literal["automated", "llm_judge", "hybrid"]
 

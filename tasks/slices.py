@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from .errors import InputError, some_of, unknown
-from .frozen import Frozen
+from .common.errors import InputError, some_of, unknown
+from .common.frozen import Frozen
 from .model import Labels
 
 # In the order that a bare word tries them.

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .archives import unpack
+from .common.errors import InputError
 from .downloads import download, is_archive_url
-from .errors import InputError
 
 _WORKBUDDY = "https://huggingface.co/datasets/tencent/workbuddy-bench"
 _WORKBUDDY_ARCHIVES = {"code": "code", "web": "web", "office": "office", "security": "sec"}

@@ -11,11 +11,11 @@ import anyio
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from pawbench_mcp.sandbox.episode import Means
-from pawbench_mcp.sandbox.errors import SandboxError
+from pawbench_mcp.sandbox.episode.records import CellResources
 from pawbench_mcp.sandbox.gateway.spending import FreeLedger
-from pawbench_mcp.sandbox.sandboxes import Sandboxes
-from pawbench_mcp.server.settings import load_settings
+from pawbench_mcp.sandbox.runtime.errors import SandboxError
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.store.blobs import BlobFolder
 from tests.support.cells import Studio
 from tests.support.client import connect
@@ -136,5 +136,5 @@ def sandboxes(backend, home, blobs):
 def studio(sandboxes, environment, model, tmp_path, monkeypatch):
     monkeypatch.setenv("SCRIPTED_API_KEY", KEY)
     return Studio(
-        Means(sandboxes, FreeLedger(), load_settings(environment).retries), model, tmp_path / "suite"
+        CellResources(sandboxes, FreeLedger(), load_settings(environment).retries), model, tmp_path / "suite"
     )

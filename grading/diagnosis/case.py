@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from ...sandbox.errors import Failure
+from ...sandbox.gateway.trace.model import MAIN, Picture, Step, ToolCall, Trace
 from ...sandbox.harnesses.base import Ending
-from ...sandbox.trace.model import MAIN, Picture, Step, ToolCall, Trace
-from ...tasks.files import Tree
+from ...sandbox.runtime.errors import Failure
+from ...tasks.common.files import Tree
 from ...tasks.model import Task
 from ..scoring import PASS
 
@@ -100,7 +100,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Sign:
+class RuleMatch:
     detail: str
     steps: tuple[int, ...] = ()
 
@@ -111,7 +111,7 @@ class Rule:
     owner: Owner
     meaning: str
     fix: str
-    look: Callable[[Case], Sign | None]
+    look: Callable[[Case], RuleMatch | None]
 
 
 @dataclass
@@ -120,8 +120,8 @@ class RuleSet:
 
     rules: list[Rule] = field(default_factory=list[Rule])
 
-    def add(self, owner: Owner, fix: str) -> Callable[[Callable[[Case], Sign | None]], Rule]:
-        def register(look: Callable[[Case], Sign | None]) -> Rule:
+    def add(self, owner: Owner, fix: str) -> Callable[[Callable[[Case], RuleMatch | None]], Rule]:
+        def register(look: Callable[[Case], RuleMatch | None]) -> Rule:
             self.rules.append(Rule(look.__name__, owner, one_line(look.__doc__ or ""), fix, look))
             return self.rules[-1]
 

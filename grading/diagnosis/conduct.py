@@ -2,7 +2,7 @@
 
 import re
 
-from .case import Action, Case, RuleSet, Sign, one_line
+from .case import Action, Case, RuleMatch, RuleSet, one_line
 
 RULES = RuleSet()
 
@@ -23,33 +23,33 @@ def admits_defeat(answer: str) -> re.Match[str] | None:
 
 
 @RULES.add("model", "Have the harness notice a repeat, and tell the model to try another way.")
-def repeated_action(case: Case) -> Sign | None:
+def repeated_action(case: Case) -> RuleMatch | None:
     """The same call gave the same result three times within six calls."""
     for end, action in enumerate(case.actions, start=1):
         recent = case.actions[max(0, end - WINDOW) : end]
         same = [earlier.step for earlier in recent if _likeness(earlier) == _likeness(action)]
         if len(same) >= REPEATS:
-            return Sign(f"{action.call.name} {action.arguments[:150]}", tuple(same))
+            return RuleMatch(f"{action.call.name} {action.arguments[:150]}", tuple(same))
     return None
 
 
 @RULES.add("model", "Say that nobody can answer questions, and have the harness urge one more try.")
-def gave_up(case: Case) -> Sign | None:
+def gave_up(case: Case) -> RuleMatch | None:
     """The agent stopped short of a pass, and said that it could not go on, asked for help, or said nothing."""
     answer = case.trace.answer
     if case.ended_by != "finished" or not case.has_failed or not case.last_turn:
         return None
     if found := admits_defeat(answer):
-        return Sign(f"It said: {one_line(answer[found.start() : found.start() + 150])}", case.last_turn)
+        return RuleMatch(f"It said: {one_line(answer[found.start() : found.start() + 150])}", case.last_turn)
     if not answer.strip() and case.tools and not case.trace.steps[case.last_turn[0] - 1].tool_calls:
-        return Sign("Its last reply was empty.", case.last_turn)
+        return RuleMatch("Its last reply was empty.", case.last_turn)
     return None
 
 
 @RULES.add("harness", "Read the harness's log with get_artifact, and check its model settings.")
-def model_never_called(case: Case) -> Sign | None:
+def model_never_called(case: Case) -> RuleMatch | None:
     """The harness ended without one reply from the model."""
-    return None if case.last_turn else Sign("The trace holds no turn of the model's.")
+    return None if case.last_turn else RuleMatch("The trace holds no turn of the model's.")
 
 
 def _likeness(action: Action) -> tuple[object, ...]:

@@ -1,8 +1,8 @@
 """Rules on how a cell ended. They need no trace, so they serve baselines and imported cells too."""
 
-from ...sandbox.errors import FailureKind
-from ...tasks.errors import some_of
-from .case import Case, RuleSet, Sign
+from ...sandbox.runtime.errors import FailureKind
+from ...tasks.common.errors import some_of
+from .case import Case, RuleMatch, RuleSet
 
 RULES = RuleSet()
 
@@ -11,38 +11,38 @@ RULES = RuleSet()
     "model",
     "Look at the last steps for a loop or a slow command. If it was on course, raise timeout_multiplier.",
 )
-def timed_out(case: Case) -> Sign | None:
+def timed_out(case: Case) -> RuleMatch | None:
     """The time ran out, and the cell was graded on what it had left by then."""
     if case.ended_by != "timeout":
         return None
     latest = f" Its last call was to {case.actions[-1].call.name}." if case.actions else ""
-    return Sign(f"The time ran out.{latest}", case.last_turn)
+    return RuleMatch(f"The time ran out.{latest}", case.last_turn)
 
 
 @RULES.add(
     "model", "Look for a loop. If it was on course, raise the cell's budget or the harness's step limit."
 )
-def hit_limit(case: Case) -> Sign | None:
+def hit_limit(case: Case) -> RuleMatch | None:
     """The agent used up its steps or its budget."""
     if case.ended_by in ("step_limit", "budget"):
-        return Sign(f"Ended by: {case.ended_by}.", case.last_turn)
+        return RuleMatch(f"Ended by: {case.ended_by}.", case.last_turn)
     return None
 
 
 @RULES.add(
     "harness", "Read @logs/output.log with get_artifact, and have the harness recover from that fault."
 )
-def harness_crashed(case: Case) -> Sign | None:
+def harness_crashed(case: Case) -> RuleMatch | None:
     """The harness failed, and the cell was graded on what it had left by then."""
     if case.ended_by == "harness_crash":
-        return Sign("The harness ended with a failure.", case.last_turn)
+        return RuleMatch("The harness ended with a failure.", case.last_turn)
     return None
 
 
 @RULES.add(
     "infrastructure", "Mend the cause, then start_run(like=..., only='errored'), or regrade_run for a judge."
 )
-def infrastructure_error(case: Case) -> Sign | None:
+def infrastructure_error(case: Case) -> RuleMatch | None:
     """The provider, the sandbox or the judge failed, so the cell has no score and counts as 0."""
     return _error(case, "provider", "sandbox", "judge")
 
@@ -52,20 +52,20 @@ def infrastructure_error(case: Case) -> Sign | None:
     "Mend the task and add the suite again. Then regrade_run, or start_run(like=..., only='errored') if the cell's "
     "can_regrade is false. audit_suite finds more such faults.",
 )
-def task_error(case: Case) -> Sign | None:
+def task_error(case: Case) -> RuleMatch | None:
     """The task or its checks failed, so the cell has no score and counts as 0."""
     return _error(case, "grader", "task")
 
 
 @RULES.add("task", "Add the files to the suite, or leave the task out.")
-def task_files_missing(case: Case) -> Sign | None:
+def task_files_missing(case: Case) -> RuleMatch | None:
     """The suite lacks files that the task declares."""
     if case.task.missing_files and case.has_failed:
-        return Sign(f"Never staged: {some_of(case.task.missing_files, 5)}.")
+        return RuleMatch(f"Never staged: {some_of(case.task.missing_files, 5)}.")
     return None
 
 
-def _error(case: Case, *kinds: FailureKind) -> Sign | None:
+def _error(case: Case, *kinds: FailureKind) -> RuleMatch | None:
     if case.error and case.error.kind in kinds:
-        return Sign(f"{case.error.kind}: {case.error.message}")
+        return RuleMatch(f"{case.error.kind}: {case.error.message}")
     return None

@@ -3,9 +3,9 @@
 import posixpath
 import re
 
-from ...sandbox.promises import absent_files, promised_files
-from ...tasks.errors import some_of
-from .case import Action, Case, RuleSet, Sign
+from ...sandbox.harnesses.claimed_files import absent_files, promised_files
+from ...tasks.common.errors import some_of
+from .case import Action, Case, RuleMatch, RuleSet
 from .conduct import admits_defeat
 
 RULES = RuleSet()
@@ -19,7 +19,7 @@ _SCRATCH = re.compile(r"/(dev|proc|etc|usr)/|(.*/)?tmp/|(.*/)?\.[\w.]+$")
 
 
 @RULES.add("model", "Have the harness check that promised files exist before it accepts a final answer.")
-def claimed_file_absent(case: Case) -> Sign | None:
+def claimed_file_absent(case: Case) -> RuleMatch | None:
     """The agent ended as if done, but a file that it claimed or was asked to make is not in the workspace."""
     answer = case.trace.answer
     if case.ended_by != "finished" or not case.has_failed or not answer.strip():
@@ -29,12 +29,12 @@ def claimed_file_absent(case: Case) -> Sign | None:
     named = [*promised_files(answer, case.workspace), *asked]
     promised = dict.fromkeys(path.removeprefix("workspace/") for path in named)  # So prompts name the root.
     if absent := absent_files(promised, [*(case.snapshot or {}), *case.task.files]):
-        return Sign(f"Not in the workspace: {some_of(absent, 5)}.", case.last_turn)
+        return RuleMatch(f"Not in the workspace: {some_of(absent, 5)}.", case.last_turn)
     return None
 
 
 @RULES.add("model", "State the working directory in the system prompt, and resolve tools' paths against it.")
-def wrote_outside_workspace(case: Case) -> Sign | None:
+def wrote_outside_workspace(case: Case) -> RuleMatch | None:
     """A file was written outside the workspace, where it is neither kept nor graded."""
     if not case.is_only_workspace_graded:
         return None
@@ -49,15 +49,15 @@ def wrote_outside_workspace(case: Case) -> Sign | None:
         return is_outside and name not in kept and (name in wanted or not _SCRATCH.match(path))
 
     astray = {path: action.step for action in case.actions for path in _written(action) if is_astray(path)}
-    return Sign(f"Written to {some_of(astray, 5)}.", tuple(astray.values())) if astray else None
+    return RuleMatch(f"Written to {some_of(astray, 5)}.", tuple(astray.values())) if astray else None
 
 
 @RULES.add("harness", "Say in the system prompt where the model is, and that its files belong there.")
-def working_directory_unstated(case: Case) -> Sign | None:
+def working_directory_unstated(case: Case) -> RuleMatch | None:
     """Neither the harness nor the task told the model its working directory."""
     told = [case.task.prompt, case.tool_definitions, *(text for _, text in case.briefing)]
     if any(map(_FILE_TOOL.search, case.tools)) and not any(case.workspace in text for text in told):
-        return Sign(f"No instruction names {case.workspace}.", case.first_step)
+        return RuleMatch(f"No instruction names {case.workspace}.", case.first_step)
     return None
 
 

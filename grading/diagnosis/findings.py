@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from ...tasks.frozen import Frozen
-from ...tasks.text import shorten
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import shorten
 from . import conduct, endings, files, skills, tools
 from .case import Case, Owner, one_line
 
@@ -19,9 +19,9 @@ CAVEAT = (
 _ON_THE_WORK = [rule for module in (files, skills, tools, conduct) for rule in module.RULES.rules]
 RULES = {rule.kind: rule for rule in [*_ON_THE_WORK, *endings.RULES.rules]}
 
-MOST_STEPS = 6
-MOST_CELLS = 8
-MOST_EVIDENCE = 2
+MAX_STEPS = 6
+MAX_CELLS = 8
+MAX_EVIDENCE = 2
 
 
 class CellFinding(Frozen):
@@ -76,7 +76,7 @@ def examine(case: Case) -> list[CellFinding]:
             kind=rule.kind,
             owner=rule.owner,
             detail=one_line(shorten(sign.detail, 240)),
-            steps=tuple(dict.fromkeys(sign.steps))[:MOST_STEPS],
+            steps=tuple(dict.fromkeys(sign.steps))[:MAX_STEPS],
             fix=rule.fix,
         )
         for rule in rules
@@ -97,7 +97,7 @@ def points_lost(some: Sequence[Examined], cell_count: int) -> float:
 def _finding(kind: str, cells: Sequence[Examined]) -> Finding:
     seen = {cell.cell_id: one for cell in cells for one in cell.findings if one.kind == kind}
     flagged = sorted((cell for cell in cells if cell.cell_id in seen), key=lambda cell: -cell.loss)
-    worst = [cell.cell_id for cell in flagged[:MOST_CELLS]]
+    worst = [cell.cell_id for cell in flagged[:MAX_CELLS]]
     rule = RULES[kind]
 
     return Finding(
@@ -112,7 +112,7 @@ def _finding(kind: str, cells: Sequence[Examined]) -> Finding:
         score_without=_mean_score([cell for cell in cells if cell.cell_id not in seen]),
         evidence=[
             Evidence(cell_id=cell_id, steps=seen[cell_id].steps, detail=seen[cell_id].detail)
-            for cell_id in worst[:MOST_EVIDENCE]
+            for cell_id in worst[:MAX_EVIDENCE]
         ],
         fix=rule.fix,
     )

@@ -3,8 +3,8 @@
 import posixpath
 import re
 
-from ...tasks.errors import some_of
-from .case import Case, RuleSet, Sign, one_line
+from ...tasks.common.errors import some_of
+from .case import Case, RuleMatch, RuleSet, one_line
 
 RULES = RuleSet()
 
@@ -17,22 +17,22 @@ _LONGEST_QUOTE = 50
 @RULES.add(
     "harness", "List the workspace's skills to the model. For a bundled harness, try its +skills variant."
 )
-def skill_not_shown(case: Case) -> Sign | None:
+def skill_not_shown(case: Case) -> RuleMatch | None:
     """The workspace held skills, the harness listed none of them, and the model read none."""
     if _is_unused(case) and not any(_steps_showing(case, path) is not None for path in case.skills):
-        return Sign(f"Never listed: {some_of(case.skills, 5)}.", case.first_step)
+        return RuleMatch(f"Never listed: {some_of(case.skills, 5)}.", case.first_step)
     return None
 
 
 @RULES.add("model", "Tell the model to read a skill that applies before it starts, or try a stronger model.")
-def skill_not_read(case: Case) -> Sign | None:
+def skill_not_read(case: Case) -> RuleMatch | None:
     """The harness listed the workspace's skills, and the model read none."""
     if not _is_unused(case):
         return None
 
     shown = {path: steps for path in case.skills if (steps := _steps_showing(case, path)) is not None}
     steps = sorted({step for found in shown.values() for step in found})
-    return Sign(f"Listed, and never opened: {some_of(shown, 5)}.", tuple(steps)) if shown else None
+    return RuleMatch(f"Listed, and never opened: {some_of(shown, 5)}.", tuple(steps)) if shown else None
 
 
 def _is_unused(case: Case) -> bool:

@@ -2,13 +2,13 @@
 
 import re
 
-from ...sandbox.images import IMAGE_SUFFIXES
-from ...tasks.errors import some_of
-from .case import Action, Case, RuleSet, Sign
+from ...tasks.common.errors import some_of
+from ...tasks.common.pictures import IMAGE_SUFFIXES
+from .case import Action, Case, RuleMatch, RuleSet
 
 RULES = RuleSet()
 
-MOST_TOOLS = 20
+MAX_TOOLS = 20
 
 _SEARCH_TOOL = re.compile(
     r"web.?search|search.?web|internet.?search|tavily|brave.?search|google.?search", re.I
@@ -26,64 +26,66 @@ _RESULT_START = 300
 
 
 @RULES.add("harness", "Offer fewer tools, or load rare ones on demand, then compare the two runs.")
-def too_many_tools(case: Case) -> Sign | None:
+def too_many_tools(case: Case) -> RuleMatch | None:
     """The model had more than 20 tools to choose from."""
-    if len(case.tools) <= MOST_TOOLS:
+    if len(case.tools) <= MAX_TOOLS:
         return None
     used = {action.call.name for action in case.actions} & set(case.tools)
-    return Sign(f"{len(case.tools)} tools were offered, and {len(used)} used.", case.first_step)
+    return RuleMatch(f"{len(case.tools)} tools were offered, and {len(used)} used.", case.first_step)
 
 
 @RULES.add("harness", "Give the harness a web search tool that works without further set-up.")
-def web_search_absent(case: Case) -> Sign | None:
+def web_search_absent(case: Case) -> RuleMatch | None:
     """The task calls for a search of the web, and the model had no search tool, or one that is not set up."""
     if case.task.labels.environment != "open" or not case.tools:
         return None
 
     searches = [action for action in _web_actions(case) if _SEARCH_TOOL.search(_tool(action))]
     if searches and all(map(_is_unconfigured, searches)):
-        return Sign(f"The search tool answered: {searches[0].result[:150]}", searches[0].steps)
+        return RuleMatch(f"The search tool answered: {searches[0].result[:150]}", searches[0].steps)
 
     # Some harnesses name their tools in the prompt, and load them on demand.
     is_offered = any(map(_SEARCH_TOOL.search, [*case.tools, *(text for _, text in case.briefing)]))
     if not is_offered and _ASKS_TO_SEARCH.search(case.task.prompt):
-        return Sign(f"No search among: {some_of(case.tools, 10)}.", case.first_step)
+        return RuleMatch(f"No search among: {some_of(case.tools, 10)}.", case.first_step)
     return None
 
 
 @RULES.add(
     "infrastructure", "Check the sandbox's network and the search provider's quota, then rerun the task."
 )
-def web_failing(case: Case) -> Sign | None:
+def web_failing(case: Case) -> RuleMatch | None:
     """In a task that needs the network, most calls to web tools failed."""
     calls = [action for action in _web_actions(case) if not _is_unconfigured(action)]
     failed = [action for action in calls if _FAILURE.search(action.result[:_RESULT_START])]
     if case.task.labels.environment == "open" and 2 * len(failed) > len(calls):
         detail = f"{len(failed)} of {len(calls)} failed. The first: {failed[0].result[:150]}"
-        return Sign(detail, tuple(step for action in failed for step in action.steps))
+        return RuleMatch(detail, tuple(step for action in failed for step in action.steps))
     return None
 
 
 @RULES.add(
     "harness", "Pass images to the model as images, and check that the model is set up as one that sees."
 )
-def image_not_delivered(case: Case) -> Sign | None:
+def image_not_delivered(case: Case) -> RuleMatch | None:
     """The task has images, and none reached the model: it had no tool to see one, or asked and got none."""
     if not (images := _unseen_images(case)):
         return None
     if asked := _requests_for_images(case):
-        return Sign(f"It asked with {asked[0].call.name}, and got: {asked[0].result[:150]}", asked[0].steps)
+        return RuleMatch(
+            f"It asked with {asked[0].call.name}, and got: {asked[0].result[:150]}", asked[0].steps
+        )
     if not any(map(_IMAGE_TOOL.search, case.tools)):
-        return Sign(f"No tool shows {some_of(images, 3)}.", case.first_step)
+        return RuleMatch(f"No tool shows {some_of(images, 3)}.", case.first_step)
     return None
 
 
 @RULES.add("model", "Attach the task's images to the prompt, or name the tool that shows them.")
-def image_not_viewed(case: Case) -> Sign | None:
+def image_not_viewed(case: Case) -> RuleMatch | None:
     """The task has images and the harness has a tool to see them, which the model never used on one."""
     images = _unseen_images(case)
     if images and any(map(_IMAGE_TOOL.search, case.tools)) and not _requests_for_images(case):
-        return Sign(f"Never looked at: {some_of(images, 3)}.", case.last_turn)
+        return RuleMatch(f"Never looked at: {some_of(images, 3)}.", case.last_turn)
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import combinations
 
-from ...tasks.frozen import Frozen
+from ...tasks.common.frozen import Frozen
 
 Matrix = Mapping[str, Mapping[str, float]]
 """Scores by model, then by harness."""

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ..gateway.chat import Json
+from ...tasks.common.json_values import Json
 from .events import during, is_busy, span
 from .office import Office
 from .operation import Line, Names, Operation

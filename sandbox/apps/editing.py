@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, time
 
-from ...tasks.errors import InputError
-from ..gateway.chat import Json
+from ...tasks.common.errors import InputError
+from ...tasks.common.json_values import Json
 from .clock import stamp_of
 from .events import describe_event, find_event, span
 from .office import Office
@@ -13,7 +13,7 @@ from .people import addresses, distinct, find_people, written
 VIDEO_SERVICE = "Google Meet"
 """Scenarios ask for this service by name, and their verifiers look for it."""
 
-MOST_EVENTS = 10_000
+MAX_EVENTS = 10_000
 
 
 class CreateEvent(Operation):
@@ -32,8 +32,8 @@ class CreateEvent(Operation):
     """Add a Google Meet video meeting."""
 
     def run(self, office: Office) -> Json:
-        if len(office.events) >= MOST_EVENTS:
-            raise InputError(f"The calendar is full, at {MOST_EVENTS} events. Delete one first.")
+        if len(office.events) >= MAX_EVENTS:
+            raise InputError(f"The calendar is full, at {MAX_EVENTS} events. Delete one first.")
 
         title = _title(self.title)
         times = _times(office.clock.read(self.start, "start"), office.clock.read(self.end, "end"))

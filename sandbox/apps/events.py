@@ -6,13 +6,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ...tasks.errors import InputError
-from ..gateway.chat import Json
+from ...tasks.common.errors import InputError
+from ...tasks.common.json_values import Json
 from .office import Office
 from .operation import Line, Operation
 from .people import distinct, written
 
-MOST_EVENTS_LISTED = 100
+MAX_EVENTS_LISTED = 100
 
 
 class GetToday(Operation):
@@ -42,7 +42,7 @@ class ListEvents(Operation):
         if self.date or not self.query:
             found = during(office, found, office.clock.read_day(self.date), self.days)
 
-        listed = [describe_event(office, event) for event in found[:MOST_EVENTS_LISTED]]
+        listed = [describe_event(office, event) for event in found[:MAX_EVENTS_LISTED]]
         advice = {"note": "Ask for fewer days to see the rest."} if len(found) > len(listed) else {}
         return {"total": len(found), "events": listed, **advice}
 

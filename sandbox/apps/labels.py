@@ -1,7 +1,7 @@
 """Labels, which also stand for folders, stars and the unread mark."""
 
-from ...tasks.errors import InputError
-from ..gateway.chat import Json
+from ...tasks.common.errors import InputError
+from ...tasks.common.json_values import Json
 from .office import Office
 from .operation import Line, Names, Operation
 from .threads import all_threads, find_thread, labels_of

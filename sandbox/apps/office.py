@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable
 from zoneinfo import ZoneInfo
 
-from ..gateway.chat import Json
+from ...tasks.common.json_values import Json
 from .clock import Clock
 
 

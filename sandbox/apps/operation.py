@@ -6,9 +6,9 @@ from typing import Annotated, Self, cast
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from ...tasks.errors import InputError, describe_invalid, unknown
-from ...tasks.frozen import Frozen
-from ..gateway.chat import Json
+from ...tasks.common.errors import InputError, describe_invalid, unknown
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.json_values import Json
 from .office import Office
 
 

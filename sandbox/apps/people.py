@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from ...tasks.errors import InputError, some_of, unknown
-from ..gateway.chat import Json
+from ...tasks.common.errors import InputError, some_of, unknown
+from ...tasks.common.json_values import Json
 from .office import Office
 from .operation import Line, Operation
 

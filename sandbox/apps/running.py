@@ -10,12 +10,12 @@ from typing import Literal, TypeVar
 
 from anyio import to_thread
 
-from ...tasks.files import Blobs, Entry, Tree, file_entry, read_bytes
+from ...tasks.common.files import Blobs, Entry, Tree, file_entry, read_bytes
+from ...tasks.common.json_values import Json
 from ...tasks.model import APPS_COMMAND, Apps
-from ..gateway.chat import Json
-from ..guest_files import guest_source
-from ..http import serve_http
-from ..sandbox import Sandbox
+from ..runtime.guest_files import guest_source
+from ..runtime.http import serve_http
+from ..runtime.sandbox import Sandbox
 from .office import Office
 from .tool_server import answer
 

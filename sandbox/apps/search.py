@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from pydantic import PositiveInt
 
-from ...tasks.errors import unknown
-from ..gateway.chat import Json
+from ...tasks.common.errors import unknown
+from ...tasks.common.json_values import Json
 from .labels import BINS, find_label, is_under, label_names
 from .office import Office
 from .operation import Line, Operation

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
-from ...tasks.errors import InputError
-from ..gateway.chat import Json
+from ...tasks.common.errors import InputError
+from ...tasks.common.json_values import Json
 from .office import Office
 from .operation import Line, Names, Operation, Text
 from .people import addresses, distinct, find_people, written
 from .threads import SENT_PREFIX, describe_message, find_message
 
-MOST_MESSAGES_SENT = 500
+MAX_MESSAGES_SENT = 500
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,8 @@ def _send(office: Office, draft: Draft, bcc: list[Json], body: str) -> Json:
         raise InputError("The message has no recipient. Put an address in To.")
     if not body and (draft.thread_id or not draft.subject):
         raise InputError("The message is empty. Write its body.")
-    if sum(message["id"].startswith(SENT_PREFIX) for message in office.messages) >= MOST_MESSAGES_SENT:
-        raise InputError(f"The account has sent its limit of {MOST_MESSAGES_SENT} messages. Send no more.")
+    if sum(message["id"].startswith(SENT_PREFIX) for message in office.messages) >= MAX_MESSAGES_SENT:
+        raise InputError(f"The account has sent its limit of {MAX_MESSAGES_SENT} messages. Send no more.")
 
     message: Json = {
         "id": office.new_id(SENT_PREFIX),

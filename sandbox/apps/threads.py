@@ -3,8 +3,8 @@
 from collections import defaultdict
 from datetime import datetime
 
-from ...tasks.errors import InputError
-from ..gateway.chat import Json
+from ...tasks.common.errors import InputError
+from ...tasks.common.json_values import Json
 from .office import Office
 from .operation import Line, Operation
 from .people import written

@@ -4,9 +4,9 @@ import json
 import secrets
 from typing import Protocol
 
-from ...tasks.errors import InputError
-from ..gateway.chat import Json, mapping, well_formed
-from ..http import Request, Response, json_response
+from ...tasks.common.errors import InputError
+from ...tasks.common.json_values import Json, mapping, well_formed
+from ..runtime.http import Request, Response, json_response
 
 PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 

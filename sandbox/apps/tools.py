@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping
 from functools import cache
 
-from ...tasks.errors import unknown
-from ..gateway.chat import Json
+from ...tasks.common.errors import unknown
+from ...tasks.common.json_values import Json
 from .availability import CheckAvailability
 from .editing import CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
 from .events import GetEvent, GetToday, ListEvents

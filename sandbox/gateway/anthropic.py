@@ -4,8 +4,9 @@ import json
 import secrets
 from collections.abc import Iterator
 
+from ...tasks.common.json_values import Json, mapping, objects
 from .anthropic_request import chat_request, without_cache_marks
-from .chat import Json, arguments_of, mapping, objects
+from .chat import arguments_of
 from .models import Model
 from .provider import CallError, Reply
 

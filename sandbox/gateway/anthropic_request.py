@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from .chat import Json, image_part, mapping, objects, text_of
+from ...tasks.common.json_values import Json, mapping, objects
+from .chat import image_part, text_of
 
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 

@@ -1,11 +1,11 @@
 """OpenAI's chat format, in which the gateway holds every exchange, whichever protocol it arrived in."""
 
 import json
-from typing import Any, cast
+from typing import cast
 
-Json = dict[str, Any]
+from ...tasks.common.json_values import Json, mapping, objects, well_formed
 
-MOST_DEPTH = 50
+MAX_DEPTH = 50
 """A trace with arguments nested much deeper could not be read back."""
 
 # LiteLLM takes its settings, such as where to send the key, as arguments beside these. So a caller
@@ -45,18 +45,6 @@ def _inline(part: Json) -> Json:
     }
 
 
-def mapping(value: object) -> Json:
-    return cast(Json, value) if isinstance(value, dict) else {}
-
-
-def objects(value: object) -> list[Json]:
-    return (
-        [mapping(item) for item in cast(list[object], value) if mapping(item)]
-        if isinstance(value, list)
-        else []
-    )
-
-
 def text_of(content: object) -> str:
     if isinstance(content, str):
         return content
@@ -79,15 +67,10 @@ def arguments_of(call: Json) -> Json:
         parsed = json.loads(written, parse_constant=str) if isinstance(written, str) else written
     except (ValueError, RecursionError):
         parsed = None
-    is_usable = isinstance(parsed, dict) and _is_shallow(mapping(cast(object, parsed)), MOST_DEPTH)
+    is_usable = isinstance(parsed, dict) and _is_shallow(mapping(cast(object, parsed)), MAX_DEPTH)
     return well_formed(cast(Json, parsed) if is_usable else {"raw": written})
 
 
 def _is_shallow(value: object, depth: int) -> bool:
     inner = cast(list[object], value) if isinstance(value, list) else mapping(value).values()
     return depth > 0 and all(_is_shallow(item, depth - 1) for item in inner)
-
-
-def well_formed(value: Json) -> Json:
-    """Without the halves of surrogate pairs that JavaScript leaves where it cuts a string."""
-    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from ..http import Request, Response, json_response, serve_http
-from ..sandbox import Sandbox
+from ...tasks.common.json_values import Json, mapping, objects, well_formed
+from ..runtime.http import Request, Response, json_response, serve_http
+from ..runtime.sandbox import Sandbox
 from .anthropic import AnthropicMessages
-from .chat import Json, mapping, objects, well_formed
 from .gateway import Gateway
 from .models import Model
 from .openai import OpenAIChat

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from ..errors import ProviderError
-from ..retries import Retries
-from ..trace.conversation import Conversation
-from ..trace.recorder import Recorder
+from ...tasks.common.json_values import Json
+from ..runtime.errors import ProviderError
+from ..runtime.retries import Retries
 from . import provider
-from .chat import Json, forwardable
+from .chat import forwardable
 from .models import Model
 from .provider import CallError, Reply
 from .spending import Budget, BudgetSpentError, Ledger, Usage
+from .trace.conversation import Conversation
+from .trace.recorder import Recorder
 
 STALL_SECONDS = 120
 

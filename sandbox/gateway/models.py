@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from ...tasks.errors import InputError
-from ...tasks.frozen import Frozen
+from ...tasks.common.errors import InputError
+from ...tasks.common.frozen import Frozen
 
 # Providers whose key is one variable. LiteLLM finds the credentials of any other by itself.
 _PROVIDERS_WITH_A_KEY = (

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from .chat import Json, mapping
+from ...tasks.common.json_values import Json, mapping
 from .models import Model
 from .provider import CallError, Reply
 

@@ -14,8 +14,8 @@ from typing import Any, Literal
 
 from anyio import to_thread
 
-from ..start_up import collector_paused
-from .chat import Json, mapping, well_formed
+from ...tasks.common.json_values import Json, mapping, well_formed
+from ...tasks.common.start_up import collector_paused
 from .models import Model
 from .spending import Usage
 

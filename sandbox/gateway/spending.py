@@ -2,7 +2,7 @@
 
 from typing import Literal, Protocol
 
-from ...tasks.frozen import Frozen
+from ...tasks.common.frozen import Frozen
 
 
 class Usage(Frozen):

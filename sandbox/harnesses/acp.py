@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from ...tasks.common.json_values import Json, mapping, objects
 from ...tasks.model import APPS_COMMAND
-from ..gateway.chat import Json, mapping, objects
-from ..link import Channel
-from ..sandbox import Command
-from .base import Assignment, Ending
+from ..runtime.link import Channel
+from ..runtime.sandbox import Command
+from .base import Ending, HarnessContext
 
-_MOST_STREAM_BYTES = 256 * 1024 * 1024
+_MAX_STREAM_BYTES = 256 * 1024 * 1024
 _METHOD_NOT_FOUND = {"code": -32601, "message": "This client offers no such method."}
 
 
@@ -19,31 +19,29 @@ class AgentFailedError(Exception):
     pass
 
 
-async def converse(assignment: Assignment, command: Command, env: Mapping[str, str]) -> Ending:
+async def converse(context: HarnessContext, command: Command, env: Mapping[str, str]) -> Ending:
     """Start the agent, give it the prompt, and allow whatever it asks permission for."""
-    sandbox = assignment.sandbox
+    sandbox = context.sandbox
     bridge: Json = {
         "name": "apps",
         "command": APPS_COMMAND.replace("~", sandbox.home),
         "args": ["mcp"],
         "env": [],
     }
-    servers = [bridge] if assignment.apps else []
+    servers = [bridge] if context.apps else []
 
-    async with sandbox.spawn(
-        command, env={**assignment.env, **env}, most_bytes=_MOST_STREAM_BYTES
-    ) as process:
+    async with sandbox.spawn(command, env={**context.env, **env}, most_bytes=_MAX_STREAM_BYTES) as process:
         agent = Peer(process)
         try:
             await agent.call("initialize", protocolVersion=1, clientCapabilities={})
             opened = await agent.call("session/new", cwd=sandbox.workspace, mcpServers=servers)
-            prompt = [{"type": "text", "text": assignment.task.prompt}]
+            prompt = [{"type": "text", "text": context.task.prompt}]
             turn = await agent.call("session/prompt", sessionId=opened.get("sessionId"), prompt=prompt)
         except AgentFailedError as error:
             process.stderr += f"\n{error}\n".encode(errors="replace")
             return "harness_crash"
         finally:
-            assignment.log += process.stderr
+            context.log += process.stderr
 
     return "step_limit" if turn.get("stopReason") == "max_turn_requests" else "finished"
 

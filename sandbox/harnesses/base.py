@@ -7,27 +7,27 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...tasks.files import Tree
+from ...tasks.common.concurrency import background
+from ...tasks.common.files import Tree
 from ...tasks.model import Task
 from ..apps.running import RunningApps
-from ..concurrency import background
-from ..errors import SandboxError
 from ..gateway.endpoint import Endpoint
 from ..gateway.gateway import Gateway
-from ..link import Channel
-from ..sandbox import Command, Sandbox, exit_code
-from ..trace.model import Screen
-from ..trace.recorder import Recorder
+from ..gateway.trace.model import Screen
+from ..gateway.trace.recorder import Recorder
+from ..runtime.errors import SandboxError
+from ..runtime.link import Channel
+from ..runtime.sandbox import Command, Sandbox, exit_code
 from .packages import Package
 
 Ending = Literal["finished", "timeout", "step_limit", "budget", "harness_crash"]
 
-MOST_OUTPUT_TOKENS = 16_000
+MAX_OUTPUT_TOKENS = 16_000
 """For harnesses that must be told how long a reply may be."""
 
 
 @dataclass(frozen=True)
-class Line:
+class ModelConnection:
     """The two ways to the model: in this process, and over HTTP from the sandbox."""
 
     gateway: Gateway
@@ -35,7 +35,7 @@ class Line:
 
 
 @dataclass
-class Assignment:
+class HarnessContext:
     """One task in its staged sandbox. The clock is running, and cancels the harness when it is up."""
 
     task: Task
@@ -44,7 +44,7 @@ class Assignment:
     staged: Tree = field(default_factory=Tree)
     """The workspace as the agent finds it."""
     task_variables: Mapping[str, str] = field(default_factory=dict[str, str], repr=False)
-    line: Line | None = None
+    connection: ModelConnection | None = None
     variants: tuple[str, ...] = ()
     prefix: str = ""
     """Where the harness is installed."""
@@ -56,13 +56,13 @@ class Assignment:
 
     @property
     def gateway(self) -> Gateway:
-        assert self.line
-        return self.line.gateway
+        assert self.connection
+        return self.connection.gateway
 
     @property
     def endpoint(self) -> Endpoint:
-        assert self.line
-        return self.line.endpoint
+        assert self.connection
+        return self.connection.endpoint
 
     @property
     def skills(self) -> str:
@@ -122,7 +122,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Harness:
-    play: Callable[[Assignment], Awaitable[Ending]]
+    play: Callable[[HarnessContext], Awaitable[Ending]]
     summary: str
     needs_model: bool = True
     uses_solution: bool = False

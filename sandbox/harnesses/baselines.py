@@ -3,10 +3,10 @@
 from ...tasks.container import Solution
 from ...tasks.model import Checker
 from ...tasks.variables import fill_all
-from ..errors import TaskError
-from ..sandbox import Completed
-from ..trace.model import Step, ToolCall
-from .base import Assignment, Ending, Harness
+from ..gateway.trace.model import Step, ToolCall
+from ..runtime.errors import TaskError
+from ..runtime.sandbox import Completed
+from .base import Ending, Harness, HarnessContext
 
 _PLACES: dict[Checker, str] = {
     "grade": "a '## Reference Solution' section",
@@ -15,39 +15,37 @@ _PLACES: dict[Checker, str] = {
 }
 
 
-async def solve(assignment: Assignment) -> Ending:
+async def solve(context: HarnessContext) -> Ending:
     """Run the reference solution. What it prints is the answer."""
-    task = assignment.task
+    task = context.task
     if not (solution := task.solution):
         raise TaskError(f"The task has no reference solution. Add {_PLACES[task.checker]}.")
 
     call = ToolCall(id="solution", name="shell", arguments={"command": solution})
-    assignment.recorder.add(Step(role="assistant", tool_calls=(call,)))
+    context.recorder.add(Step(role="assistant", tool_calls=(call,)))
     if folder := task.solution_folder:
-        result = await _run_folder(folder, assignment)
+        result = await _run_folder(folder, context)
     else:
-        result = await assignment.sandbox.run(solution)
-    assignment.recorder.add(Step(role="tool", call_id=call.id, text=result.text))
-    assignment.recorder.add(Step(role="assistant", text=result.stdout.decode(errors="replace").strip()))
+        result = await context.sandbox.run(solution)
+    context.recorder.add(Step(role="tool", call_id=call.id, text=result.text))
+    context.recorder.add(Step(role="assistant", text=result.stdout.decode(errors="replace").strip()))
     return "harness_crash" if result.exit_code else "finished"
 
 
-async def _run_folder(solution: Solution, assignment: Assignment) -> Completed:
+async def _run_folder(solution: Solution, context: HarnessContext) -> Completed:
     try:
-        env = fill_all(solution.env, assignment.task_variables)
+        env = fill_all(solution.env, context.task_variables)
     except KeyError as missing:
         raise TaskError(
             f"The solution needs the variable {missing}. Set it, and list it in PAWBENCH_TASK_VARIABLES."
         ) from None
 
-    await assignment.sandbox.put(solution.files, "/solution")
-    return await assignment.sandbox.run(
-        "/solution/solve.sh", env={"DEBIAN_FRONTEND": "noninteractive", **env}
-    )
+    await context.sandbox.put(solution.files, "/solution")
+    return await context.sandbox.run("/solution/solve.sh", env={"DEBIAN_FRONTEND": "noninteractive", **env})
 
 
-async def do_nothing(assignment: Assignment) -> Ending:
-    assignment.recorder.add(Step(role="assistant", text="Done."))
+async def do_nothing(context: HarnessContext) -> Ending:
+    context.recorder.add(Step(role="assistant", text="Done."))
     return "finished"
 
 

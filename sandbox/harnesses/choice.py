@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from importlib.metadata import version as installed_version
 
-from ...tasks.errors import InputError, unknown
-from ...tasks.files import Blobs, load_tree, save_tree
+from ...tasks.common.errors import InputError, unknown
+from ...tasks.common.files import Blobs, load_tree, save_tree
+from ...tasks.common.frozen import Frozen
 from ...tasks.folders import read_checkout
-from ...tasks.frozen import Frozen
-from ..toolkit import Toolkit
+from ..runtime.toolkit import Toolkit
 from . import HARNESSES
 from .base import Harness
 from .own import HarnessSettings, own_harness

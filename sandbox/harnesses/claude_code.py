@@ -1,21 +1,21 @@
 """Claude Code, by Anthropic."""
 
-from .base import MOST_OUTPUT_TOKENS, Assignment, Ending, Harness
+from .base import MAX_OUTPUT_TOKENS, Ending, Harness, HarnessContext
 from .packages import Package
 
 
-async def play(assignment: Assignment) -> Ending:
-    sandbox, endpoint = assignment.sandbox, assignment.endpoint
-    await assignment.copy_skills(".claude/skills")
+async def run_claude_code(context: HarnessContext) -> Ending:
+    sandbox, endpoint = context.sandbox, context.endpoint
+    await context.copy_skills(".claude/skills")
 
     command = [
-        f"{assignment.prefix}/bin/claude",
+        f"{context.prefix}/bin/claude",
         *("--print", "--model", endpoint.model, "--output-format", "stream-json", "--verbose"),
         *("--permission-mode", "bypassPermissions"),
     ]
-    if assignment.apps:
-        await assignment.configure(
-            "mcp.json", {"mcpServers": {"apps": {"type": "http", "url": assignment.apps.url}}}
+    if context.apps:
+        await context.configure(
+            "mcp.json", {"mcpServers": {"apps": {"type": "http", "url": context.apps.url}}}
         )
         command.append(f"--mcp-config={sandbox.home}/mcp.json")
 
@@ -28,13 +28,13 @@ async def play(assignment: Assignment) -> Ending:
         "ENABLE_TOOL_SEARCH": "false",  # It needs Anthropic's own servers.
         "CLAUDE_CODE_MAX_RETRIES": "0",  # The gateway retries.
     }
-    if assignment.gateway.model.provider != "anthropic":
-        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(MOST_OUTPUT_TOKENS)
-    return await assignment.launch(command, env, stdin=assignment.task.prompt)
+    if context.gateway.model.provider != "anthropic":
+        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(MAX_OUTPUT_TOKENS)
+    return await context.launch(command, env, stdin=context.task.prompt)
 
 
 CLAUDE_CODE = Harness(
-    play,
+    run_claude_code,
     "Claude Code.",
     package=Package("npm", "@anthropic-ai/claude-code", "2.1.358"),
     variants={"skills": "Finds the workspace's skills/ folder."},

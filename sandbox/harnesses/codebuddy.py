@@ -1,13 +1,13 @@
 """CodeBuddy Code, by Tencent. This adapter has not been run against the real program."""
 
-from .base import Assignment, Ending, Harness
+from .base import Ending, Harness, HarnessContext
 from .packages import Package
 
-MOST_TURNS = 200
+MAX_TURNS = 200
 
 
-async def play(assignment: Assignment) -> Ending:
-    endpoint = assignment.endpoint
+async def run_codebuddy(context: HarnessContext) -> Ending:
+    endpoint = context.endpoint
     model = {
         "id": endpoint.model,
         "name": endpoint.model,
@@ -15,15 +15,15 @@ async def play(assignment: Assignment) -> Ending:
         "url": f"{endpoint.url}/chat/completions",
         "apiKey": endpoint.token,
         "supportsToolCall": True,
-        "supportsImages": assignment.gateway.model.sees_images,
+        "supportsImages": context.gateway.model.sees_images,
     }
-    await assignment.configure(
+    await context.configure(
         ".codebuddy/models.json", {"models": [model], "availableModels": [endpoint.model]}
     )
-    await assignment.copy_skills(".codebuddy/skills")
+    await context.copy_skills(".codebuddy/skills")
 
     command = [
-        *(f"{assignment.prefix}/bin/node", f"{assignment.prefix}/bin/cbc"),
+        *(f"{context.prefix}/bin/node", f"{context.prefix}/bin/cbc"),
         *(
             "-p",
             "--output-format",
@@ -32,15 +32,15 @@ async def play(assignment: Assignment) -> Ending:
             "--model",
             endpoint.model,
             "--max-turns",
-            str(MOST_TURNS),
+            str(MAX_TURNS),
         ),
-        *("--", assignment.task.prompt),
+        *("--", context.task.prompt),
     ]
-    return await assignment.launch(command, {})
+    return await context.launch(command, {})
 
 
 CODEBUDDY = Harness(
-    play,
+    run_codebuddy,
     "CodeBuddy Code. Not run against the real program.",
     package=Package("npm", "@tencent-ai/codebuddy-code", "2.109.1"),
     variants={"skills": "Finds the workspace's skills/ folder."},

@@ -1,11 +1,11 @@
 """Hermes Agent, by Nous Research."""
 
-from .base import MOST_OUTPUT_TOKENS, Assignment, Ending, Harness
+from .base import MAX_OUTPUT_TOKENS, Ending, Harness, HarnessContext
 from .packages import Package
 
 
-async def play(assignment: Assignment) -> Ending:
-    sandbox, endpoint, model = assignment.sandbox, assignment.endpoint, assignment.gateway.model
+async def run_hermes(context: HarnessContext) -> Ending:
+    sandbox, endpoint, model = context.sandbox, context.endpoint, context.gateway.model
     settings: dict[str, object] = {
         "model": {
             "provider": "custom",
@@ -13,7 +13,7 @@ async def play(assignment: Assignment) -> Ending:
             "base_url": endpoint.url,
             "api_key": endpoint.token,
             "context_length": model.context_window,
-            "max_tokens": MOST_OUTPUT_TOKENS,
+            "max_tokens": MAX_OUTPUT_TOKENS,
             "supports_vision": model.sees_images,
         },
         "terminal": {"cwd": sandbox.workspace},
@@ -22,16 +22,16 @@ async def play(assignment: Assignment) -> Ending:
         "model_catalog": {"enabled": False},
         "auxiliary": {"title_generation": {"enabled": False}},
     }
-    if assignment.skills:
-        settings["skills"] = {"external_dirs": [assignment.skills]}
-    await assignment.configure(".hermes/config.yaml", settings)
+    if context.skills:
+        settings["skills"] = {"external_dirs": [context.skills]}
+    await context.configure(".hermes/config.yaml", settings)
 
-    command = [*assignment.python_program("hermes"), f"--oneshot={assignment.task.prompt}"]
-    return await assignment.launch(command, {"HERMES_HOME": f"{sandbox.home}/.hermes"})
+    command = [*context.python_program("hermes"), f"--oneshot={context.task.prompt}"]
+    return await context.launch(command, {"HERMES_HOME": f"{sandbox.home}/.hermes"})
 
 
 HERMES = Harness(
-    play,
+    run_hermes,
     "Hermes Agent.",
     package=Package("pypi", "hermes-agent", "0.19.0"),
     variants={"skills": "Finds the workspace's skills/ folder."},

@@ -3,7 +3,7 @@
 import socket
 from contextlib import closing
 
-from .base import MOST_OUTPUT_TOKENS, Assignment, Ending, Harness
+from .base import MAX_OUTPUT_TOKENS, Ending, Harness, HarnessContext
 from .packages import Package
 
 ENV = dict.fromkeys(
@@ -18,12 +18,12 @@ ENV = dict.fromkeys(
 )
 
 
-async def play(assignment: Assignment) -> Ending:
-    sandbox = assignment.sandbox
-    openclaw = [f"{assignment.prefix}/bin/node", f"{assignment.prefix}/bin/openclaw"]
+async def run_openclaw(context: HarnessContext) -> Ending:
+    sandbox = context.sandbox
+    openclaw = [f"{context.prefix}/bin/node", f"{context.prefix}/bin/openclaw"]
     prompt_file = f"{sandbox.home}/.openclaw/prompt.md"
-    await assignment.configure(".openclaw/openclaw.json", settings(assignment))
-    await sandbox.write(prompt_file, assignment.task.prompt)
+    await context.configure(".openclaw/openclaw.json", settings(context))
+    await sandbox.write(prompt_file, context.task.prompt)
 
     # Our clock ends the cell, so OpenClaw's own is set beyond it.
     turn = [
@@ -37,24 +37,24 @@ async def play(assignment: Assignment) -> Ending:
         "--timeout",
         "86400",
     ]
-    if "embedded" in assignment.variants:
-        return await assignment.launch([*openclaw, *turn, "--json", "--local"], ENV)
+    if "embedded" in context.variants:
+        return await context.launch([*openclaw, *turn, "--json", "--local"], ENV)
 
-    async with assignment.service(
+    async with context.service(
         [*openclaw, "gateway", "run"], ENV, ready=rb"\[gateway\]\S* \S*ready"
     ) as is_ready:
-        return await assignment.launch([*openclaw, *turn, "--json"], ENV) if is_ready else "harness_crash"
+        return await context.launch([*openclaw, *turn, "--json"], ENV) if is_ready else "harness_crash"
 
 
-def settings(assignment: Assignment) -> dict[str, object]:
-    endpoint, model = assignment.endpoint, assignment.gateway.model
+def settings(context: HarnessContext) -> dict[str, object]:
+    endpoint, model = context.endpoint, context.gateway.model
     offered = {
         "id": endpoint.model,
         "name": endpoint.model,
         "input": ["text", "image"] if model.sees_images else ["text"],
         "reasoning": True,
         "contextWindow": model.context_window,
-        "maxTokens": MOST_OUTPUT_TOKENS,
+        "maxTokens": MAX_OUTPUT_TOKENS,
     }
     provider = {
         "baseUrl": endpoint.url,
@@ -64,15 +64,13 @@ def settings(assignment: Assignment) -> dict[str, object]:
     }
     agent = {
         "model": {"primary": f"bench/{endpoint.model}"},
-        "workspace": assignment.sandbox.workspace,
+        "workspace": context.sandbox.workspace,
         "skipBootstrap": True,  # Else it writes files of its own into the workspace.
     }
-    servers = (
-        {"apps": {"url": assignment.apps.url, "transport": "streamable-http"}} if assignment.apps else {}
-    )
+    servers = {"apps": {"url": context.apps.url, "transport": "streamable-http"}} if context.apps else {}
     return {
         **({"mcp": {"servers": servers}} if servers else {}),
-        **({"skills": {"load": {"extraDirs": [assignment.skills]}}} if assignment.skills else {}),
+        **({"skills": {"load": {"extraDirs": [context.skills]}}} if context.skills else {}),
         "models": {"catalogRefresh": {"enabled": False}, "providers": {"bench": provider}},
         "agents": {"defaults": agent},
         "gateway": {
@@ -83,7 +81,7 @@ def settings(assignment: Assignment) -> dict[str, object]:
         },
         "update": {"checkOnStart": False},
         "telemetry": {"enabled": False},
-        **({"tools": {"toolSearch": False}} if "all-tools" in assignment.variants else {}),
+        **({"tools": {"toolSearch": False}} if "all-tools" in context.variants else {}),
     }
 
 
@@ -95,7 +93,7 @@ def free_port() -> int:
 
 
 OPENCLAW = Harness(
-    play,
+    run_openclaw,
     "OpenClaw.",
     package=Package("npm", "openclaw", "2026.9.6"),
     variants={

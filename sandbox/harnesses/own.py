@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from ...tasks.files import Tree
-from ...tasks.frozen import Frozen
+from ...tasks.common.files import Tree
+from ...tasks.common.frozen import Frozen
 from .acp import converse
-from .base import Assignment, Ending, Harness
+from .base import Ending, Harness, HarnessContext
 from .packages import Package
 
 
@@ -39,7 +39,7 @@ def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
 
     summary = f"Your own, from config.toml ({settings.protocol})."
     return Harness(
-        partial(_play, settings, files),
+        partial(_run_own, settings, files),
         summary,
         package=package,
         logs=settings.logs,
@@ -47,8 +47,8 @@ def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
     )
 
 
-async def _play(settings: HarnessSettings, files: Tree, assignment: Assignment) -> Ending:
-    sandbox, endpoint, prompt = assignment.sandbox, assignment.endpoint, assignment.task.prompt
+async def _run_own(settings: HarnessSettings, files: Tree, context: HarnessContext) -> Ending:
+    sandbox, endpoint, prompt = context.sandbox, context.endpoint, context.task.prompt
     desk = sandbox.scratch if sandbox.home == sandbox.workspace else sandbox.home
     env = {
         "OPENAI_BASE_URL": endpoint.url,
@@ -58,8 +58,8 @@ async def _play(settings: HarnessSettings, files: Tree, assignment: Assignment) 
         "MODEL": endpoint.model,
         "PROMPT_FILE": f"{desk}/prompt.md",
         "HARNESS_FILES": f"{desk}/harness",
-        "SKILLS_DIR": assignment.skills,
-        "PREFIX": assignment.prefix,
+        "SKILLS_DIR": context.skills,
+        "PREFIX": context.prefix,
     }
     await sandbox.write(env["PROMPT_FILE"], prompt)
     await sandbox.put(files, env["HARNESS_FILES"])
@@ -67,5 +67,5 @@ async def _play(settings: HarnessSettings, files: Tree, assignment: Assignment) 
     # A Node program finds its runtime through PATH. A Python one does not, and must not hide the task's Python.
     path = 'PATH="$PREFIX/bin:$PATH"; ' if settings.npm else 'PATH="$PATH:$PREFIX/bin"; '
     if settings.protocol == "acp":
-        return await converse(assignment, path + settings.command, env)
-    return await assignment.launch(path + settings.command, env, stdin=prompt)
+        return await converse(context, path + settings.command, env)
+    return await context.launch(path + settings.command, env, stdin=prompt)

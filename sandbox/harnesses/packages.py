@@ -4,8 +4,8 @@ import shlex
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...tasks.files import Tree
-from ..toolkit import Toolkit
+from ...tasks.common.files import Tree
+from ..runtime.toolkit import Toolkit
 
 _RUNTIMES = {"pypi": ("python=3.12", "uv"), "npm": ("nodejs=26",)}
 

@@ -2,17 +2,17 @@
 
 import json
 
-from ..errors import SandboxError
-from ..guest_files import guest_source
+from ..runtime.errors import SandboxError
+from ..runtime.guest_files import guest_source
 from .acp import converse
-from .base import Assignment, Ending, Harness
+from .base import Ending, Harness, HarnessContext
 from .packages import Package
 
 HOME_SCRIPT = guest_source("qwenpaw_home.py")
 
 
-async def play(assignment: Assignment) -> Ending:
-    sandbox, endpoint, model = assignment.sandbox, assignment.endpoint, assignment.gateway.model
+async def run_qwenpaw(context: HarnessContext) -> Ending:
+    sandbox, endpoint, model = context.sandbox, context.endpoint, context.gateway.model
     abilities = {"supports_image": model.sees_images, "max_input_tokens": model.context_window}
     env = {
         "OPENAI_BASE_URL": endpoint.url,
@@ -26,9 +26,9 @@ async def play(assignment: Assignment) -> Ending:
         "QWENPAW_DISABLE_KEYRING": "1",
     }
 
-    prefix = assignment.prefix
+    prefix = context.prefix
     copied = await sandbox.run(
-        [f"{prefix}/bin/python", "-Ic", HOME_SCRIPT, "copy", prefix, assignment.skills], env=env
+        [f"{prefix}/bin/python", "-Ic", HOME_SCRIPT, "copy", prefix, context.skills], env=env
     )
     if copied.exit_code:
         raise SandboxError(
@@ -36,17 +36,17 @@ async def play(assignment: Assignment) -> Ending:
         )
 
     command = [
-        *assignment.python_program("qwenpaw"),
+        *context.python_program("qwenpaw"),
         "acp",
         "--runtime-provider",
         "openai-env",
         "--local-diagnostics",
     ]
-    return await converse(assignment, command, env)
+    return await converse(context, command, env)
 
 
 QWENPAW = Harness(
-    play,
+    run_qwenpaw,
     "QwenPaw.",
     package=Package(
         "pypi",

@@ -3,10 +3,10 @@
 import posixpath
 from fnmatch import fnmatch
 
+from ...tasks.common.files import Entry, Tree, parents
 from ...tasks.container import Artifact, Tests
-from ...tasks.files import Entry, Tree, parents
-from ..containers import OpenContainer
-from ..sandbox import Snapshot
+from ..runtime.containers import OpenContainer
+from ..runtime.sandbox import Snapshot
 
 
 async def collect_artifacts(tests: Tests, container: OpenContainer) -> Snapshot:

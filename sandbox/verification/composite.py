@@ -20,17 +20,17 @@ from anyio import to_thread
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from ...tasks.common.concurrency import background
+from ...tasks.common.errors import InputError
+from ...tasks.common.files import Blobs
+from ...tasks.common.limits import MEGABYTE
 from ...tasks.container import Plugin, Tests
-from ...tasks.errors import InputError
-from ...tasks.files import Blobs
 from ...tasks.folders import read_file, read_folder, write_folder
-from ...tasks.limits import MEGABYTE
-from ..concurrency import background
-from ..containers import OpenContainer
-from ..errors import TaskError
 from ..gateway.endpoint import serve_gateway
 from ..gateway.gateway import Gateway
-from ..sandboxes import Sandboxes
+from ..runtime.containers import OpenContainer
+from ..runtime.errors import TaskError
+from ..runtime.sandboxes import Sandboxes
 from .model import Verification
 from .permission import plugin_obstacles
 
@@ -39,7 +39,7 @@ HOST_PROGRAM = Path(__file__).with_name("plugin_host.py")
 Message = dict[str, Any]
 
 
-class Errands:
+class ContainerRequests:
     """What the plug-in may ask of the container. Each method's name and arguments are the request's."""
 
     def __init__(self, container: OpenContainer, default_user: str, blobs: Blobs) -> None:
@@ -106,13 +106,13 @@ async def run_plugin(
                 "trial": str(results.parent),
                 "env": container.fill(tests.env) | route,
             }
-            errands = Errands(container, tests.user, sandboxes.blobs)
+            container_requests = ContainerRequests(container, tests.user, sandboxes.blobs)
             fault = f"The composite verifier did not end within {tests.seconds:g} s."
             with anyio.move_on_after(tests.seconds):
                 async with _host(
                     sandboxes.settings.workbuddy_python, scratch, results / "plugin.log"
                 ) as host:
-                    fault = await _converse(host, job, errands)
+                    fault = await _converse(host, job, container_requests)
 
         try:
             kept = await to_thread.run_sync(read_folder, results, sandboxes.blobs)
@@ -157,7 +157,7 @@ async def _host(python: str, scratch: Path, log_file: Path) -> AsyncGenerator[Pr
             await process.aclose()
 
 
-async def _converse(host: Process, job: Message, errands: Errands) -> str:
+async def _converse(host: Process, job: Message, container_requests: ContainerRequests) -> str:
     """Carry out errands until the verifier has ended. Returns its fault, if it had one."""
     assert host.stdin and host.stdout
     replies, requests = host.stdin, BufferedByteReceiveStream(host.stdout)
@@ -170,7 +170,7 @@ async def _converse(host: Process, job: Message, errands: Errands) -> str:
 
     async def carry_out(request: Message) -> None:
         try:
-            reply = await getattr(errands, request["do"])(**request["arguments"])
+            reply = await getattr(container_requests, request["do"])(**request["arguments"])
         except (OSError, InputError, TaskError) as error:
             reply = {"error": str(error)}
         await send(reply | {"id": request["id"]})

@@ -1,7 +1,7 @@
 """What a verifier left."""
 
-from ...tasks.files import Tree
-from ...tasks.frozen import Frozen
+from ...tasks.common.files import Tree
+from ...tasks.common.frozen import Frozen
 from ..gateway.spending import Usage
 
 TESTS_FOLDER = "/tests"

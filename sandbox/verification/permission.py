@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 
 from ...tasks.container import Plugin
-from ..backends.base import SandboxSettings
+from ..runtime.backends.base import SandboxSettings
 
 INSTALL = (
     "Clone github.com/Tencent/workbuddy-bench, read its licence, run `uv sync` there, and set "

@@ -1,10 +1,10 @@
 """One verification: clear what the agent could have planted, run test.sh or the plug-in, and keep the results."""
 
+from ...tasks.common.files import Tree, overlay
 from ...tasks.container import Tests
-from ...tasks.files import Tree, overlay
-from ..containers import OpenContainer
 from ..gateway.gateway import Gateway
-from ..sandboxes import Sandboxes
+from ..runtime.containers import OpenContainer
+from ..runtime.sandboxes import Sandboxes
 from .composite import run_plugin
 from .model import OUTPUT_FILE, RESULTS_FOLDER, TESTS_FOLDER, Verification
 

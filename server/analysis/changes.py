@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from ...grading.statistics.paired import Outcome, Paired, holm, outcome_of, paired_difference
-from ...tasks.frozen import Frozen
+from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice
 from .pairing import Matches
 from .rows import Figure, Rough, standing

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from ...store.records import UNDER_WAY
-from ...tasks.errors import InputError, some_of
-from ...tasks.frozen import Frozen
+from ...tasks.common.errors import InputError, some_of
+from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice
 from .changes import Change, change_in_means, change_on, corrected
-from .entrants import Entrant, name_of
 from .pairing import Matches, Pairing, beside_submissions, pair_up
+from .pairs import PairResults, name_of
 from .results import Part, Results
 from .rows import Figure
 from .sides import match
 from .wording import Needs, in_words, needs_of, on_pairs, on_slices
 
-MOST_TASKS_SHOWN = 8
-MOST_PAIRS_SHOWN = 12
+MAX_TASKS_SHOWN = 8
+MAX_PAIRS_SHOWN = 12
 
 AFTER_TASKS = "get_trace on a moved task's two cells shows what changed, and diagnose looks for known faults."
 AFTER_MEANS = (
@@ -93,7 +93,7 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
         is_complete=pairing.is_candidate_complete and not going,
         slices_tested=sum(change.p_value is not None for change in slices),
         by_slice=slices,
-        by_pair=by_pair[:MOST_PAIRS_SHOWN],
+        by_pair=by_pair[:MAX_PAIRS_SHOWN],
         moved_most=_moved(pairing),
         next=AFTER_MEANS if is_by_means else AFTER_TASKS,
         warnings=[
@@ -161,22 +161,22 @@ def _moved(pairing: Pairing) -> list[Moved]:
             baseline_cell=pairing.examples[task][0],
             candidate_cell=pairing.examples[task][1],
         )
-        for task, paired in moved[:MOST_TASKS_SHOWN]
+        for task, paired in moved[:MAX_TASKS_SHOWN]
         if paired.difference
     ]
 
 
-def _run_ids(entrants: Sequence[Entrant]) -> list[str]:
+def _run_ids(entrants: Sequence[PairResults]) -> list[str]:
     from_cells = [mark.run_id for one in entrants for repeats in one.cells.values() for mark in repeats]
     return list(dict.fromkeys([*from_cells, *(one.submission_run for one in entrants if one.submission)]))
 
 
-def _describe(side: Sequence[Entrant]) -> str:
+def _describe(side: Sequence[PairResults]) -> str:
     models, harnesses = (some_of(dict.fromkeys(one.pair[part] for one in side), 3) for part in (0, 1))
     return f"{name_of((models, harnesses))} ({some_of(_run_ids(side), 5)})"
 
 
-def _unmatched(entrants: Sequence[Entrant], matches: Matches) -> list[str]:
+def _unmatched(entrants: Sequence[PairResults], matches: Matches) -> list[str]:
     matched = {one.pair for pair in matches for one in pair}
     alone = [name_of(one.pair) for one in entrants if one.pair not in matched]
     return [f"Left out, as the other side has no counterpart: {some_of(alone, 5)}."] if alone else []

@@ -6,20 +6,20 @@ from anyio import to_thread
 
 from ...grading.diagnosis.case import Case
 from ...grading.diagnosis.findings import CAVEAT, RULES, Examined, Finding, examine, points_lost, summarise
-from ...sandbox.trace.model import MAIN, Trace
+from ...sandbox.gateway.trace.model import MAIN, Trace
+from ...store.bulk_reads import CellRecord, load_records
 from ...store.cells import load_cells
-from ...store.marks import Dossier, load_dossiers
 from ...store.records import NO_MODEL
 from ...store.runs import load_run
 from ...store.suites import load_labels
-from ...tasks.errors import InputError, unknown
-from ...tasks.files import Blobs, Tree, load_tree, read_bytes
-from ...tasks.frozen import Frozen
+from ...tasks.common.errors import InputError, unknown
+from ...tasks.common.files import Blobs, Tree, load_tree, read_bytes
+from ...tasks.common.frozen import Frozen
 from ...tasks.slices import count_slices, read_slice
-from ..bench import Bench
+from ..core.context import ServerContext
 from .subsets import by_subset, with_subsets_named
 
-MOST_SKILL_BYTES = 20_000
+MAX_SKILL_BYTES = 20_000
 DONE = ("scored", "needs_judge", "error")
 
 
@@ -45,29 +45,29 @@ class Diagnosis(Frozen):
 
 
 async def diagnose(
-    bench: Bench, run_id: str, slice_text: str, kind: str = ""
+    context: ServerContext, run_id: str, slice_text: str, kind: str = ""
 ) -> tuple[Diagnosis, list[Examined]]:
     """The sum of it, and each cell. Raises InputError."""
     if kind and kind not in RULES:
         raise unknown("kind of finding", kind, RULES)
 
-    run = await load_run(bench.store, run_id)
-    cells = await load_cells(bench.store, run.id)
+    run = await load_run(context.store, run_id)
+    cells = await load_cells(context.store, run.id)
     if not cells:
         raise InputError(
             f"{run.id} is a submission, which has no cells to diagnose. get_leaderboard shows its means."
         )
 
-    labels = with_subsets_named(await load_labels(bench.store, (cell.task_hash for cell in cells)))
+    labels = with_subsets_named(await load_labels(context.store, (cell.task_hash for cell in cells)))
     chosen = read_slice(slice_text, count_slices(labels.values()))
     versions = {version for version, labelled in labels.items() if chosen.holds(labelled)}
     planned = [cell for cell in cells if cell.task_hash in versions]
-    dossiers = await load_dossiers(bench.store, (cell.cell_id for cell in planned if cell.status in DONE))
-    examined = await to_thread.run_sync(examine_all, dossiers, bench.store.blobs, abandon_on_cancel=True)
+    records = await load_records(context.store, (cell.cell_id for cell in planned if cell.status in DONE))
+    examined = await to_thread.run_sync(examine_all, records, context.store.blobs, abandon_on_cancel=True)
 
     notes = [CAVEAT]
-    if len(dossiers) < len(planned) or not planned:
-        notes.append(f"{len(dossiers)} of {len(planned)} cells are done, and only those were examined.")
+    if len(records) < len(planned) or not planned:
+        notes.append(f"{len(records)} of {len(planned)} cells are done, and only those were examined.")
     if run.plan.kind == "import":
         notes.append("Imported cells have no traces, so only how they ended was examined.")
     if any(cell.status == "needs_judge" for cell in planned):
@@ -114,12 +114,12 @@ def _unexplained(cells: Sequence[Examined]) -> list[Examined]:
     return sorted((cell for cell in cells if cell.loss and not cell.findings), key=lambda cell: -cell.loss)
 
 
-def examine_all(dossiers: Sequence[Dossier], blobs: Blobs) -> list[Examined]:
+def examine_all(records: Sequence[CellRecord], blobs: Blobs) -> list[Examined]:
     """Blocks."""
     examined: list[Examined] = []
-    for dossier in dossiers:
-        cell = dossier.cell
-        case = _case(dossier, blobs)
+    for record in records:
+        cell = record.cell
+        case = _case(record, blobs)
         findings = examine(case) if cell.status in DONE else []
         examined.append(Examined(cell.cell_id, cell.harness, case.score, findings))
     return examined
@@ -129,8 +129,8 @@ def _skill_files(staged: Tree) -> Tree:
     return {path: one for path, one in staged.items() if path.endswith("/SKILL.md") and one.kind == "file"}
 
 
-def _case(dossier: Dossier, blobs: Blobs) -> Case:
-    cell, task, episode, _ = dossier
+def _case(record: CellRecord, blobs: Blobs) -> Case:
+    cell, task, episode, _ = record
     score = 0 if cell.status == "error" else cell.automated if cell.score is None else cell.score
     # Work that was only handed in for grading has no model either, but nor has it a harness.
     is_baseline = cell.model == NO_MODEL and bool(episode and episode.setting.harness_version)
@@ -150,7 +150,7 @@ def _case(dossier: Dossier, blobs: Blobs) -> Case:
         workspace=episode.setting.workspace,
         is_only_workspace_graded=not task.container,
         skills={
-            path: read_bytes(blobs, entry.digest, MOST_SKILL_BYTES).decode("utf-8-sig", "replace")
+            path: read_bytes(blobs, entry.digest, MAX_SKILL_BYTES).decode("utf-8-sig", "replace")
             for path, entry in _skill_files(staged).items()
         },
         tool_definitions=read_bytes(blobs, definitions).decode() if definitions else "",

@@ -8,7 +8,7 @@ from typing import Literal
 from ...sandbox.apps.running import BROWSER
 from ...sandbox.gateway.models import Model
 from ...store.records import NO_MODEL
-from .entrants import Entrant
+from .pairs import PairResults
 
 GroupBy = Literal["pair", "model", "harness", "size", "family"]
 
@@ -16,17 +16,17 @@ UNKNOWN = "unknown"
 
 
 def group(
-    entrants: Sequence[Entrant], by: GroupBy, aliases: Mapping[str, Model]
-) -> list[tuple[dict[str, str], list[Entrant]]]:
+    entrants: Sequence[PairResults], by: GroupBy, aliases: Mapping[str, Model]
+) -> list[tuple[dict[str, str], list[PairResults]]]:
     """Each group's members, with the fields that name its row. A baseline has no model to be grouped by."""
-    groups = defaultdict[tuple[tuple[str, str], ...], list[Entrant]](list)
+    groups = defaultdict[tuple[tuple[str, str], ...], list[PairResults]](list)
     for entrant in entrants:
         if entrant.model != NO_MODEL or by in ("pair", "harness"):
             groups[tuple(_names(entrant, by, aliases).items())].append(entrant)
     return [(dict(names), members) for names, members in groups.items()]
 
 
-def is_balanced(groups: Sequence[Sequence[Entrant]], by: GroupBy) -> bool:
+def is_balanced(groups: Sequence[Sequence[PairResults]], by: GroupBy) -> bool:
     """Whether the groups differ only in what they are grouped by."""
     counterparts = {
         frozenset(one.model if by == "harness" else one.harness for one in members if one.model != NO_MODEL)
@@ -35,7 +35,7 @@ def is_balanced(groups: Sequence[Sequence[Entrant]], by: GroupBy) -> bool:
     return by == "pair" or len(counterparts - {frozenset[str]()}) < 2
 
 
-def _names(entrant: Entrant, by: GroupBy, aliases: Mapping[str, Model]) -> dict[str, str]:
+def _names(entrant: PairResults, by: GroupBy, aliases: Mapping[str, Model]) -> dict[str, str]:
     """The browser is another way into a task, so it never shares a row with the tools."""
     way_in = f" ({BROWSER})" if BROWSER in entrant.harness.split("+")[1:] else ""
     if by in ("size", "family"):

@@ -9,16 +9,16 @@ from ...store.exchange.imports import Import, save_imports
 from ...store.exchange.reading import read_results, refusal
 from ...store.exchange.run_file import RunFile, cells_of
 from ...store.exchange.submission import Submission
-from ...tasks.errors import InputError, some_of, unknown
-from ...tasks.frozen import Frozen
+from ...tasks.common.errors import InputError, some_of, unknown
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import unquoted
 from ...tasks.model import Suite
 from ...tasks.sources import KNOWN_SOURCES
-from ...tasks.text import unquoted
-from ..bench import Bench
-from ..suites import find_suite, suite_names
+from ..core.context import ServerContext
+from ..core.suites import find_suite, suite_names
 
 DEFAULT_SUITE = "pawbench"
-MOST_RUNS_SHOWN = 500
+MAX_RUNS_SHOWN = 500
 _FORMER_NAMES = {"copaw": "qwenpaw"}
 
 
@@ -31,7 +31,9 @@ class Imported(Frozen):
     next: str
 
 
-async def import_results(bench: Bench, path: str, suite_name: str = "", harness: str = "") -> Imported:
+async def import_results(
+    context: ServerContext, path: str, suite_name: str = "", harness: str = ""
+) -> Imported:
     """Everything under the path, or nothing. Raises InputError."""
     path = unquoted(path)
     if not path or "\0" in path:
@@ -44,16 +46,16 @@ async def import_results(bench: Bench, path: str, suite_name: str = "", harness:
             f"These files are for the suites {some_of(sorted(stated))}. Import each suite's apart."
         )
     name = (suite_name.strip() or next(iter(stated), DEFAULT_SUITE)).lower()
-    if name not in (known := [*await suite_names(bench), *KNOWN_SOURCES]):
+    if name not in (known := [*await suite_names(context), *KNOWN_SOURCES]):
         raise InputError(f"{unknown('suite', name, known)} add_suite adds another.")
 
     # Only run files need the tasks, so published submissions can be read before the suite is downloaded.
     has_tasks = any(isinstance(result, RunFile) for _, result in found.results)
-    suite = await find_suite(bench, name) if has_tasks else Suite(name=name, source="", tasks=())
+    suite = await find_suite(context, name) if has_tasks else Suite(name=name, source="", tasks=())
     imports = await to_thread.run_sync(
         lambda: [_prepare(file, result, suite, harness.strip().lower()) for file, result in found.results]
     )
-    saved = await save_imports(bench.store, imports)
+    saved = await save_imports(context.store, imports)
 
     problems: list[str] = []
     if found.others:
@@ -67,7 +69,7 @@ async def import_results(bench: Bench, path: str, suite_name: str = "", harness:
     return Imported(
         suite=name,
         run_count=len(run_ids),
-        run_ids=run_ids[:MOST_RUNS_SHOWN],
+        run_ids=run_ids[:MAX_RUNS_SHOWN],
         cell_count=sum(len(one.cells) for one, (_, is_new) in zip(imports, saved, strict=True) if is_new),
         problems=problems,
         next=f"get_leaderboard(suite='{name}') ranks them.",

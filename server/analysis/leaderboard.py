@@ -10,12 +10,12 @@ from anyio import to_thread
 from ...grading.statistics.variance import VarianceShares, variance_shares
 from ...sandbox.gateway.models import Model
 from ...store.records import NO_MODEL, UNDER_WAY
-from ...tasks.errors import InputError, some_of
-from ...tasks.frozen import Frozen
+from ...tasks.common.errors import InputError, some_of
+from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice, read_dimension, read_slice
-from ..bench import Bench
-from .entrants import name_of
+from ..core.context import ServerContext
 from .groups import GroupBy, group, is_balanced
+from .pairs import name_of
 from .results import Part, Results, gather, vocabulary_of
 from .rows import PUBLISHED_NOTE, Figure, Row, standing
 
@@ -58,7 +58,7 @@ class Leaderboard(Frozen):
 
 
 async def leaderboard(
-    bench: Bench,
+    context: ServerContext,
     suite: str,
     slice_text: str,
     run_ids: Sequence[str],
@@ -67,9 +67,9 @@ async def leaderboard(
 ) -> Leaderboard:
     """Raises InputError."""
     dimension = read_dimension(split_by) if split_by else ""
-    gathered = await gather(bench, suite, run_ids)
+    gathered = await gather(context, suite, run_ids)
     chosen = read_slice(slice_text, vocabulary_of(gathered))
-    return await to_thread.run_sync(rank, gathered, chosen, by, dimension, bench.settings.models)
+    return await to_thread.run_sync(rank, gathered, chosen, by, dimension, context.settings.models)
 
 
 def rank(

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from ...grading.statistics.paired import Paired
-from ...store.marks import Mark
+from ...store.bulk_reads import CellScore
 from ...store.records import UNDER_WAY
-from ...tasks.errors import some_of
-from .entrants import Entrant, name_of
+from ...tasks.common.errors import some_of
+from .pairs import PairResults, name_of
 from .rows import PUBLISHED_NOTE
 
-Matches = Sequence[tuple[Entrant, Entrant]]
+Matches = Sequence[tuple[PairResults, PairResults]]
 
 _CHANGED = "Left out, as the task's content changed"
 _NO_BASELINE = "Left out, as the baseline has no score"
@@ -34,7 +34,7 @@ def pair_up(matches: Matches, tasks: Sequence[str]) -> Pairing:
     """A failure is not a zero here: a cell with no score is left out, since an outage is no regression."""
     pairing = Pairing()
     remarks = defaultdict[str, list[str]](list)
-    used: tuple[list[Mark], list[Mark]] = [], []
+    used: tuple[list[CellScore], list[CellScore]] = [], []
 
     for task in tasks:
         trials: list[Paired] = []
@@ -83,7 +83,7 @@ def beside_submissions(matches: Matches, tasks: Sequence[str]) -> Pairing:
 
 
 def _trial(
-    before: Sequence[Mark], after: Sequence[Mark]
+    before: Sequence[CellScore], after: Sequence[CellScore]
 ) -> tuple[str, Paired | None, tuple[str, str] | None]:
     if before and after and before[0].task_hash != after[0].task_hash:
         return _CHANGED, None, None
@@ -100,13 +100,13 @@ def _trial(
     return _UNJUDGED if is_unjudged else "", trial, (first[1], second[1])
 
 
-def _values(marks: Sequence[Mark], is_unjudged: bool) -> list[tuple[float, str]]:
+def _values(marks: Sequence[CellScore], is_unjudged: bool) -> list[tuple[float, str]]:
     graded = [mark for mark in marks if mark.status in ("scored", "needs_judge")]
     values = [(mark.automated if is_unjudged else mark.score, mark.cell_id) for mark in graded]
     return [(value, cell_id) for value, cell_id in values if value is not None]
 
 
-def _unlike(before: Sequence[Mark], after: Sequence[Mark]) -> list[str]:
+def _unlike(before: Sequence[CellScore], after: Sequence[CellScore]) -> list[str]:
     warnings: list[str] = []
     for name, column in (("judge", "judge_model"), ("sandbox", "sandbox")):
         first, second = ({getattr(mark, column) for mark in side} - {None, ""} for side in (before, after))

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 from anyio import to_thread
 
+from ...store.bulk_reads import load_scores
 from ...store.exchange.imports import load_submissions
 from ...store.exchange.submission import Submission
-from ...store.marks import load_marks
 from ...store.records import Run
 from ...store.suites import load_labels, load_task
-from ...tasks.errors import some_of
+from ...tasks.common.errors import some_of
 from ...tasks.model import Labels, Task
 from ...tasks.slices import DIMENSIONS, Slice, count_slices, fold, values_of
-from ..bench import Bench
-from ..suites import find_suite, suite_names
-from .entrants import Entrant, enter
+from ..core.context import ServerContext
+from ..core.suites import find_suite, suite_names
+from .pairs import PairResults, enter
 from .scope import Scope, choose_scopes
 from .subsets import with_subsets_named
 
@@ -29,7 +29,7 @@ class Results:
     versions: dict[str, str]
     instruments: dict[str, str]
     """What grades each task."""
-    entrants: list[Entrant]
+    entrants: list[PairResults]
     vocabulary: dict[str, list[str]]
     notes: list[str]
 
@@ -53,7 +53,7 @@ class Results:
     def _speaking_for(self, subset: str) -> "Results":
         """Without submissions for other subsets, which leaves each pair one entrant."""
 
-        def subset_of(entrant: Entrant) -> str:
+        def subset_of(entrant: PairResults) -> str:
             return fold(entrant.submission.subset or "") if entrant.submission else ""
 
         own = {one.pair: one for one in self.entrants if subset_of(one) == fold(subset)}
@@ -103,7 +103,7 @@ class Part:
 
 
 async def gather(
-    bench: Bench,
+    context: ServerContext,
     suite_text: str,
     run_ids: Sequence[str],
     *,
@@ -116,9 +116,9 @@ async def gather(
     """
     scopes = [
         replace(scope, runs={name: run for name, run in scope.runs.items() if name not in leaving_out})
-        for scope in await choose_scopes(bench, suite_text, run_ids)
+        for scope in await choose_scopes(context, suite_text, run_ids)
     ]
-    return [await _gather(bench, scope, bool(run_ids), over_whole_suite) for scope in scopes]
+    return [await _gather(context, scope, bool(run_ids), over_whole_suite) for scope in scopes]
 
 
 def vocabulary_of(gathered: Sequence[Results]) -> dict[str, list[str]]:
@@ -130,13 +130,15 @@ def vocabulary_of(gathered: Sequence[Results]) -> dict[str, list[str]]:
     }
 
 
-async def _gather(bench: Bench, scope: Scope, are_runs_named: bool, over_whole_suite: bool) -> Results:
+async def _gather(
+    context: ServerContext, scope: Scope, are_runs_named: bool, over_whole_suite: bool
+) -> Results:
     suite, runs, notes = scope.suite, scope.runs, list(scope.notes)
-    marks = await load_marks(bench.store, runs)
-    submissions = await load_submissions(bench.store, runs)
+    marks = await load_scores(context.store, runs)
+    submissions = await load_submissions(context.store, runs)
 
-    is_added = suite in await suite_names(bench)
-    tasks: Sequence[Task] = (await find_suite(bench, suite)).tasks if is_added or not runs else ()
+    is_added = suite in await suite_names(context)
+    tasks: Sequence[Task] = (await find_suite(context, suite)).tasks if is_added or not runs else ()
     current = await to_thread.run_sync(lambda: {task.id: task.hash for task in tasks})
     held = {mark.task: mark.task_hash for mark in marks} if are_runs_named else {}
     versions = held if held and not (over_whole_suite or submissions) else current | held
@@ -145,11 +147,11 @@ async def _gather(bench: Bench, scope: Scope, are_runs_named: bool, over_whole_s
             f"These runs hold {len(versions)} of the suite's {len(current)} tasks, and only those count."
         )
 
-    by_hash = await load_labels(bench.store, versions.values())
+    by_hash = await load_labels(context.store, versions.values())
     labels = with_subsets_named({task: by_hash[version] for task, version in versions.items()})
     instruments = {task.id: task.instrument for task in tasks}
     for task, version in versions.items() - current.items():
-        instruments[task] = (await load_task(bench.store, version)).instrument
+        instruments[task] = (await load_task(context.store, version)).instrument
 
     entrants, left_out = await to_thread.run_sync(enter, runs, marks, submissions, versions)
     labelled = [*(task.labels for task in tasks), *labels.values()]

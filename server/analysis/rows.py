@@ -10,11 +10,11 @@ from pydantic import AfterValidator, Field
 from ...grading.scoring import PASS
 from ...grading.statistics.intervals import Estimate, score_interval
 from ...grading.statistics.passes import pass_at, pass_hat
-from ...store.marks import Mark
+from ...store.bulk_reads import CellScore
 from ...store.records import UNDER_WAY
-from ...tasks.frozen import Frozen
+from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice
-from .entrants import Entrant
+from .pairs import PairResults
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ IfAny = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
 PUBLISHED_NOTE = (
     "Submissions hold only means, so they have no intervals, and their counts are for the whole suite."
 )
-MOST_RUNS_SHOWN = 30
+MAX_RUNS_SHOWN = 30
 _USUAL_TRIES = (1, 2, 3, 4, 5, 10)
 
 
@@ -73,7 +73,7 @@ class Row(Frozen):
         return any(self.counts.get(status) for status in UNDER_WAY)
 
 
-def standing(members: Sequence[Entrant], chosen: Slice, tasks: Sequence[str]) -> Row:
+def standing(members: Sequence[PairResults], chosen: Slice, tasks: Sequence[str]) -> Row:
     """Each member weighs the same, and within a member each task."""
     if any(member.submission for member in members):
         return _from_means(members, chosen, tasks)
@@ -105,7 +105,7 @@ def standing(members: Sequence[Entrant], chosen: Slice, tasks: Sequence[str]) ->
     )
 
 
-def _from_means(members: Sequence[Entrant], chosen: Slice, tasks: Sequence[str]) -> Row:
+def _from_means(members: Sequence[PairResults], chosen: Slice, tasks: Sequence[str]) -> Row:
     """A submission has no tasks to resample, so neither it nor a group that holds it gets an interval."""
     rows = [_published(one, chosen) if one.submission else standing([one], chosen, tasks) for one in members]
 
@@ -126,7 +126,7 @@ def _from_means(members: Sequence[Entrant], chosen: Slice, tasks: Sequence[str])
     )
 
 
-def _published(entrant: Entrant, chosen: Slice) -> Row:
+def _published(entrant: PairResults, chosen: Slice) -> Row:
     submission = entrant.submission
     assert submission
     score = submission.mean_of(chosen)
@@ -141,14 +141,16 @@ def _published(entrant: Entrant, chosen: Slice) -> Row:
     )
 
 
-def _mean_of(trials: Sequence[Sequence[Mark]], value_of: Callable[[Mark], float | None]) -> float | None:
+def _mean_of(
+    trials: Sequence[Sequence[CellScore]], value_of: Callable[[CellScore], float | None]
+) -> float | None:
     """Over the tasks that have such a value."""
     values = ([value for value in map(value_of, repeats) if value is not None] for repeats in trials)
     means = [fmean(known) for known in values if known]
     return fmean(means) if means else None
 
 
-def _pass_rates(trials: Sequence[Sequence[Mark]]) -> dict[str, Any]:
+def _pass_rates(trials: Sequence[Sequence[CellScore]]) -> dict[str, Any]:
     """For each usual k that every task has the repeats for. A missing task never passes."""
     outcomes = Counter(
         (sum((mark.score or 0) >= PASS for mark in repeats), len(repeats)) for repeats in trials if repeats
@@ -165,7 +167,7 @@ def _pass_rates(trials: Sequence[Sequence[Mark]]) -> dict[str, Any]:
     return {"pass_at_k": rates(pass_at), "pass_hat_k": rates(pass_hat)} if ks else {}
 
 
-def _spending(marks: Sequence[Mark]) -> dict[str, Any]:
+def _spending(marks: Sequence[CellScore]) -> dict[str, Any]:
     """The mean for a cell, so that rows with more repeats do not look dearer. One unknown price leaves it unknown."""
     ran = [mark for mark in marks if mark.seconds is not None]
     if not ran:
@@ -180,7 +182,7 @@ def _spending(marks: Sequence[Mark]) -> dict[str, Any]:
     }
 
 
-def _caveats(marks: Sequence[Mark], counts: dict[str, int], outdated: int) -> str | None:
+def _caveats(marks: Sequence[CellScore], counts: dict[str, int], outdated: int) -> str | None:
     caveats: list[str] = []
     if unfinished := sum(counts.get(status, 0) for status in (*UNDER_WAY, "cancelled")):
         caveats.append(f"{len(marks) - unfinished} of {len(marks)} cells done.")
@@ -194,4 +196,4 @@ def _caveats(marks: Sequence[Mark], counts: dict[str, int], outdated: int) -> st
 
 
 def _latest(run_ids: Iterable[str]) -> list[str]:
-    return sorted(set(run_ids), key=lambda run_id: (len(run_id), run_id))[-MOST_RUNS_SHOWN:]
+    return sorted(set(run_ids), key=lambda run_id: (len(run_id), run_id))[-MAX_RUNS_SHOWN:]

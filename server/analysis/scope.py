@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from ...store.records import Run
 from ...store.runs import load_run, load_runs, load_task_hashes
 from ...store.suites import load_labels
-from ...tasks.errors import InputError, some_of
+from ...tasks.common.errors import InputError, some_of
 from ...tasks.sources import KNOWN_SOURCES
-from ..bench import Bench
-from ..suites import STARTER_NOTE, default_suite_name, suite_names
+from ..core.context import ServerContext
+from ..core.suites import STARTER_NOTE, default_suite_name, suite_names
 from .subsets import by_subset
 
 
@@ -20,25 +20,25 @@ class Scope:
     notes: list[str] = field(default_factory=list[str])
 
 
-async def choose_scopes(bench: Bench, suite_text: str, run_ids: Sequence[str]) -> list[Scope]:
+async def choose_scopes(context: ServerContext, suite_text: str, run_ids: Sequence[str]) -> list[Scope]:
     """One for each suite, and at least one. Raises InputError."""
     if run_ids:
-        runs = [await load_run(bench.store, run_id) for run_id in run_ids]
+        runs = [await load_run(context.store, run_id) for run_id in run_ids]
         suites = sorted({run.suite for run in runs})
-        if (asked := await read_suites(bench, suite_text, runs)) and not set(suites) <= set(asked):
+        if (asked := await read_suites(context, suite_text, runs)) and not set(suites) <= set(asked):
             raise InputError(
                 f"That mixes the suites {some_of(sorted({*suites, *asked}))}, which do not share their tasks. "
                 "Name runs of the same suite."
             )
         return [_scope(suite, runs) for suite in suites]
 
-    runs = [run for run in await load_runs(bench.store) if run.plan.kind != "output"]
-    if suites := await read_suites(bench, suite_text, runs):
+    runs = [run for run in await load_runs(context.store) if run.plan.kind != "output"]
+    if suites := await read_suites(context, suite_text, runs):
         return [_scope(suite, runs) for suite in suites]
 
     with_results = list(dict.fromkeys(run.suite for run in runs))
-    default = await default_suite_name(bench)
-    suites = await suites_of_one_subset(bench, runs) or [
+    default = await default_suite_name(context)
+    suites = await suites_of_one_subset(context, runs) or [
         default if default in with_results or not runs else with_results[0]
     ]
 
@@ -50,10 +50,10 @@ async def choose_scopes(bench: Bench, suite_text: str, run_ids: Sequence[str]) -
     return scopes
 
 
-async def read_suites(bench: Bench, text: str, runs: Sequence[Run]) -> list[str]:
+async def read_suites(context: ServerContext, text: str, runs: Sequence[Run]) -> list[str]:
     """Names with commas between. `workbuddy`, being no suite, stands for each `workbuddy-...` among the runs."""
     with_results = sorted({run.suite for run in runs})
-    known = {*with_results, *await suite_names(bench), *KNOWN_SOURCES}
+    known = {*with_results, *await suite_names(context), *KNOWN_SOURCES}
 
     suites: list[str] = []
     for name in filter(None, map(str.strip, text.lower().split(","))):
@@ -62,17 +62,17 @@ async def read_suites(bench: Bench, text: str, runs: Sequence[Run]) -> list[str]
     return list(dict.fromkeys(suites))
 
 
-async def suites_of_one_subset(bench: Bench, runs: Sequence[Run]) -> list[str]:
+async def suites_of_one_subset(context: ServerContext, runs: Sequence[Run]) -> list[str]:
     """Some benchmarks come as a suite for each subset. Empty unless the first, newest run is of such a suite."""
     newest = {run.suite: run for run in reversed(runs)}
-    if not runs or not await _is_one_subset(bench, runs[0]):
+    if not runs or not await _is_one_subset(context, runs[0]):
         return []
-    return sorted([suite for suite, run in newest.items() if await _is_one_subset(bench, run)])
+    return sorted([suite for suite, run in newest.items() if await _is_one_subset(context, run)])
 
 
-async def _is_one_subset(bench: Bench, run: Run) -> bool:
-    hashes = await load_task_hashes(bench.store, run.id, with_suite=True)
-    return len(by_subset(await load_labels(bench.store, hashes))) == 1
+async def _is_one_subset(context: ServerContext, run: Run) -> bool:
+    hashes = await load_task_hashes(context.store, run.id, with_suite=True)
+    return len(by_subset(await load_labels(context.store, hashes))) == 1
 
 
 def _scope(suite: str, runs: Sequence[Run]) -> Scope:

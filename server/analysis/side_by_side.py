@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from anyio import to_thread
 
-from ...tasks.errors import InputError, some_of
-from ...tasks.frozen import Frozen
+from ...tasks.common.errors import InputError, some_of
+from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice, fold, read_slice
-from ..bench import Bench
+from ..core.context import ServerContext
 from .comparison import Comparison, compare_part
 from .results import Part, Results, vocabulary_of
 from .sides import read_side
@@ -36,15 +36,15 @@ class SideBySide(Frozen):
 
 
 async def compare(
-    bench: Bench, baseline: str, candidate: str, slice_text: str, suite: str
+    context: ServerContext, baseline: str, candidate: str, slice_text: str, suite: str
 ) -> Comparison | SideBySide:
     """Raises InputError."""
     # A side that names a run settles the suites, so it is read first.
     names_a_run = _names_runs(candidate)
     texts = (candidate, baseline) if names_a_run else (baseline, candidate)
-    first = await read_side(bench, texts[0], suite)
+    first = await read_side(context, texts[0], suite)
     suites = ", ".join(results.suite for results in first)
-    second = await read_side(bench, texts[1], suites, first if _names_runs(texts[0]) else ())
+    second = await read_side(context, texts[1], suites, first if _names_runs(texts[0]) else ())
 
     before, after = (second, first) if names_a_run else (first, second)
     chosen = read_slice(slice_text, vocabulary_of([*before, *after]))

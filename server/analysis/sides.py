@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from ...store.marks import load_pairs
+from ...store.bulk_reads import load_pairs
 from ...store.runs import load_runs
-from ...tasks.errors import InputError, some_of, unknown
-from ..bench import Bench
-from .entrants import Entrant, Pair, name_of
+from ...tasks.common.errors import InputError, some_of, unknown
+from ..core.context import ServerContext
+from .pairs import Pair, PairResults, name_of
 from .results import Results, gather
 from .scope import read_suites, suites_of_one_subset
 
@@ -19,14 +19,16 @@ _RUN = re.compile(r"(run-\d+)(\..+)?", re.IGNORECASE)
 """An attempt's id starts with its run's."""
 
 
-async def read_side(bench: Bench, text: str, suite: str, other: Sequence[Results] = ()) -> list[Results]:
+async def read_side(
+    context: ServerContext, text: str, suite: str, other: Sequence[Results] = ()
+) -> list[Results]:
     """`run-3`, `model=a, harness=b`, `label=nightly`, a mix of those, or a bare name.
 
     It gives the side's results in each suite that it has some in. If it names no run and shares a pair with the
     `other` side, it leaves out that side's runs. Raises InputError.
     """
-    runs = await load_runs(bench.store)
-    pairs = await load_pairs(bench.store)
+    runs = await load_runs(context.store)
+    pairs = await load_pairs(context.store)
     names = {
         "model": [model for model, _ in pairs],
         "harness": [harness for _, harness in pairs],
@@ -47,8 +49,8 @@ async def read_side(bench: Bench, text: str, suite: str, other: Sequence[Results
     if label := wanted.get("label"):
         labelled = [run for run in runs if run.label == label]
         suites = (
-            await read_suites(bench, suite, labelled)
-            or await suites_of_one_subset(bench, labelled)
+            await read_suites(context, suite, labelled)
+            or await suites_of_one_subset(context, labelled)
             or [labelled[0].suite]
         )
         suite = ", ".join(suites)
@@ -56,13 +58,13 @@ async def read_side(bench: Bench, text: str, suite: str, other: Sequence[Results
             raise InputError(f"No run of {suite} has the label {label!r}. list_runs shows the labels.")
         run_ids += found
 
-    def fits(one: Entrant) -> bool:
+    def fits(one: PairResults) -> bool:
         return (
             wanted.get("model", one.model) == one.model and wanted.get("harness", one.harness) == one.harness
         )
 
     async def gather_without(run_ids_taken: Collection[str]) -> tuple[list[Results], list[Results]]:
-        everyone = await gather(bench, suite, run_ids, leaving_out=run_ids_taken)
+        everyone = await gather(context, suite, run_ids, leaving_out=run_ids_taken)
         return everyone, [replace(one, entrants=list(filter(fits, one.entrants))) for one in everyone]
 
     gathered, narrowed = await gather_without(())
@@ -119,9 +121,9 @@ def _fitting(given: str, names: Iterable[str]) -> list[str]:
     return []
 
 
-def match(baseline: list[Entrant], candidate: list[Entrant]) -> list[tuple[Entrant, Entrant]]:
+def match(baseline: list[PairResults], candidate: list[PairResults]) -> list[tuple[PairResults, PairResults]]:
     """Like is set against like: the same pair, else the same model, else the same harness. Raises InputError."""
-    keys: list[Callable[[Entrant], Hashable]] = [
+    keys: list[Callable[[PairResults], Hashable]] = [
         lambda one: one.pair,
         lambda one: one.model,
         lambda one: one.harness,

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from statistics import fmean
 
 from ...store.exchange.submission import Submission
-from ...tasks.errors import InputError
+from ...tasks.common.errors import InputError
 from ...tasks.model import Labels
 from ...tasks.slices import DIMENSIONS
-from .entrants import Entrant, name_of
+from .pairs import PairResults, name_of
 from .results import Part
 from .rows import standing
 
@@ -23,7 +23,7 @@ _TABLES: dict[str, Callable[[Labels], Iterable[str]]] = {
 }
 
 
-def submission_of(part: Part, entrant: Entrant) -> Submission:
+def submission_of(part: Part, entrant: PairResults) -> Submission:
     """Over all the tasks of the part, with errors and missing ones as 0. Raises InputError if it has no score yet."""
     if entrant.submission:
         return entrant.submission

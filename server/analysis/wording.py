@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from ...grading.statistics.paired import Paired, repeat_noise, repeats_needed, tasks_needed
-from ...tasks.errors import some_of
-from ...tasks.frozen import Frozen
+from ...tasks.common.errors import some_of
+from ...tasks.common.frozen import Frozen
 from .changes import Change
 
-MOST_TASKS_WORTH_NAMING = 10_000
+MAX_TASKS_WORTH_NAMING = 10_000
 
 
 class Needs(Frozen):
@@ -63,7 +63,7 @@ def on_slices(slices: Sequence[Change]) -> str:
 
 
 def _what_would_tell(needs: Needs) -> str:
-    if not needs.more_tasks or needs.more_tasks > MOST_TASKS_WORTH_NAMING:
+    if not needs.more_tasks or needs.more_tasks > MAX_TASKS_WORTH_NAMING:
         return "A change so small would take more tasks to confirm than a suite has."
 
     tasks = f"If it is real, about {needs.more_tasks} more tasks would likely show it"

@@ -11,7 +11,7 @@ from ..analysis.gate import objections
 from ..analysis.groups import GroupBy
 from ..reports.charts import comparison_chart, leaderboard_chart
 from .conclusions import show_board, show_comparison, show_diagnosis, show_side_by_side
-from .terminal import with_bench
+from .terminal import with_context
 
 commands = typer.Typer()
 
@@ -32,8 +32,8 @@ def leaderboard(
     as_json: AsJson = False,
 ) -> None:
     """Rank models and harnesses on a suite or a slice of it."""
-    board = with_bench(
-        lambda bench: boards.leaderboard(bench, suite, slice, run_ids or [], group_by, split_by)
+    board = with_context(
+        lambda context: boards.leaderboard(context, suite, slice, run_ids or [], group_by, split_by)
     )
     if chart:
         chart.write_bytes(leaderboard_chart(board))
@@ -63,7 +63,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Test whether the candidate differs from the baseline, paired by task."""
-    found = with_bench(lambda bench: side_by_side.compare(bench, baseline, candidate, slice, suite))
+    found = with_context(lambda context: side_by_side.compare(context, baseline, candidate, slice, suite))
     if chart:
         chart.write_bytes(comparison_chart(found))
     if as_json:
@@ -82,7 +82,7 @@ def compare(
 @commands.command()
 def diagnose(run_id: str, slice: str = "", as_json: AsJson = False) -> None:
     """Look for known faults in a run's cells, and say whose they are."""
-    found, _ = with_bench(lambda bench: diagnosis.diagnose(bench, run_id, slice))
+    found, _ = with_context(lambda context: diagnosis.diagnose(context, run_id, slice))
     if as_json:
         typer.echo(found.model_dump_json(indent=2))
     else:

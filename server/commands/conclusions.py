@@ -10,7 +10,7 @@ from ..analysis.side_by_side import SideBySide
 from ..reports.points import points
 from .terminal import say, show_table
 
-MOST_SLICES_SHOWN = 10
+MAX_SLICES_SHOWN = 10
 
 
 def show_board(board: Leaderboard) -> None:
@@ -76,7 +76,7 @@ def show_comparison(found: Comparison) -> None:
     say(f"Candidate: {found.candidate}, {points(found.candidate_score)} points")
     say(found.summary)
 
-    changes = [found, *found.by_slice[:MOST_SLICES_SHOWN]]
+    changes = [found, *found.by_slice[:MAX_SLICES_SHOWN]]
     show_table(["Slice", "Tasks", "Change", "Interval", "p", "Verdict"], map(_change_line, changes))
     if found.moved_most:
         moved = (

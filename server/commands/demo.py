@@ -9,7 +9,7 @@ import anyio
 import typer
 
 from ...store.records import UNDER_WAY
-from ...tasks.errors import InputError
+from ...tasks.common.errors import InputError
 from ..reports.points import points
 from .terminal import progress_line, say, show_table
 

@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from ...tasks.errors import some_of
-from ..analysis import exporting, importing
+from ...tasks.common.errors import some_of
+from ..analysis import importing
+from ..reports import exporting
 from .analysis import Runs
-from .terminal import say, with_bench
+from .terminal import say, with_context
 
 commands = typer.Typer()
 
-MOST_PATHS_SHOWN = 30
+MAX_PATHS_SHOWN = 30
 
 
 @commands.command("import")
@@ -22,7 +23,7 @@ def import_results(
     harness: Annotated[str, typer.Option(help="For run files. Default: the name of the file's folder.")] = "",
 ) -> None:
     """Import PawBench's submissions or run files: all of them, or none if one is malformed."""
-    imported = with_bench(lambda bench: importing.import_results(bench, path, suite, harness))
+    imported = with_context(lambda context: importing.import_results(context, path, suite, harness))
     say(f"Imported into {imported.suite}: {some_of(imported.run_ids)}. New cells: {imported.cell_count}.")
     for problem in imported.problems:
         say(problem)
@@ -41,11 +42,11 @@ def export(
     ] = None,
 ) -> None:
     """Write results as PawBench submissions, ATIF traces, CSV, an HTML report or videos, and print the paths."""
-    written = with_bench(lambda bench: exporting.export(bench, format, run_ids or [], suite, output))
-    for path in written.paths[:MOST_PATHS_SHOWN]:
+    written = with_context(lambda context: exporting.export(context, format, run_ids or [], suite, output))
+    for path in written.paths[:MAX_PATHS_SHOWN]:
         say(path)
-    if len(written.paths) > MOST_PATHS_SHOWN:
-        say(f"and {len(written.paths) - MOST_PATHS_SHOWN} more in that folder")
+    if len(written.paths) > MAX_PATHS_SHOWN:
+        say(f"and {len(written.paths) - MAX_PATHS_SHOWN} more in that folder")
     for note in written.notes:
         typer.echo(note, err=True)
 

@@ -7,20 +7,20 @@ import typer
 
 from ...sandbox.gateway.spending import Budget
 from ...store.cells import load_cells
-from .. import forecast, runs
-from ..bench import Bench
-from ..planning import draft_run
+from ..core.context import ServerContext
+from ..core.suites import default_note
+from ..core.waiting import Poller
 from ..reports.points import points
-from ..run_arguments import request_from
-from ..run_reports import RunReport, follow
-from ..suites import default_note
-from ..waiting import Patience
-from .terminal import progress_line, say, show_table, with_bench
+from ..results.run_status import RunReport, follow
+from ..runs import control, forecast
+from ..runs.planning import draft_run
+from ..runs.request import request_from
+from .terminal import progress_line, say, show_table, with_context
 
 commands = typer.Typer()
 
 REPEATABLE = "May be given several times."
-MOST_ERRORS_SHOWN = 10
+MAX_ERRORS_SHOWN = 10
 
 Count = Annotated[int | None, typer.Option(min=1)]
 Amount = Annotated[float | None, typer.Option(min=1e-9)]
@@ -53,24 +53,24 @@ def run(
     """Run tasks x models x harnesses, and wait. Exits with 1 on an error cell, or if the run does not finish."""
     request = request_from(locals())
 
-    async def start(bench: Bench) -> bool:
-        draft = await draft_run(bench, request)
+    async def start(context: ServerContext) -> bool:
+        draft = await draft_run(context, request)
         say(f"{len(draft.cells)} cells on {draft.suite.name} ({draft.plan.slice}), in {draft.plan.sandbox}.")
-        notes = [default_note(suite or like, draft.suite), *forecast.warnings(bench, draft)]
+        notes = [default_note(suite or like, draft.suite), *forecast.warnings(context, draft)]
         for note in filter(None, notes):
             say(note)
-        if missing := await forecast.to_install(bench, draft):
+        if missing := await forecast.to_install(context, draft):
             say(f"To be installed first: {', '.join(missing)}.")
 
         if dry_run:
-            estimate = await forecast.estimate(bench, draft)
+            estimate = await forecast.estimate(context, draft)
             time = "unknown" if estimate.seconds is None else f"{estimate.seconds:.0f} s"
             say(f"Earlier cells suggest: time {time}, cost {_dollars(estimate.cost_usd)}.")
             return True
-        run_id = await runs.launch(bench, draft.suite.name, label, draft.plan, draft.cells)
-        return await _watch(bench, run_id, fail_under)
+        run_id = await control.launch(context, draft.suite.name, label, draft.plan, draft.cells)
+        return await _watch(context, run_id, fail_under)
 
-    raise typer.Exit(0 if with_bench(start) else 1)
+    raise typer.Exit(0 if with_context(start) else 1)
 
 
 @commands.command()
@@ -83,21 +83,21 @@ def resume(
 ) -> None:
     """Run what is unfinished in a run, or watch one that is under way."""
 
-    async def go_on(bench: Bench) -> bool:
-        await runs.resume(bench, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge)
-        return await _watch(bench, run_id, fail_under)
+    async def go_on(context: ServerContext) -> bool:
+        await control.resume(context, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge)
+        return await _watch(context, run_id, fail_under)
 
-    raise typer.Exit(0 if with_bench(go_on) else 1)
+    raise typer.Exit(0 if with_context(go_on) else 1)
 
 
 @commands.command()
 def cancel(run_id: str) -> None:
     """Stop a run. Finished cells stay."""
-    report = with_bench(lambda bench: runs.cancel(bench, run_id))
+    report = with_context(lambda context: control.cancel(context, run_id))
     say(f"{report.run_id} is {report.status}: {report.progress}.")
 
 
-async def _watch(bench: Bench, run_id: str, fail_under: float | None) -> bool:
+async def _watch(context: ServerContext, run_id: str, fail_under: float | None) -> bool:
     """Whether the run did all that was asked of it."""
     say(f"{run_id} goes on if you press Ctrl-C. To stop it: pawbench-mcp cancel {run_id}")
     with progress_line() as show:
@@ -105,11 +105,11 @@ async def _watch(bench: Bench, run_id: str, fail_under: float | None) -> bool:
         async def listen(progress: str) -> None:
             show(progress)
 
-        report = await follow(bench, run_id, Patience(math.inf, listen))
+        report = await follow(context, run_id, Poller(math.inf, listen))
 
-    cells = await load_cells(bench.store, report.run_id)
+    cells = await load_cells(context.store, report.run_id)
     failed = [(cell.cell_id, cell.error) for cell in cells if cell.error]
-    for cell_id, error in failed[:MOST_ERRORS_SHOWN]:
+    for cell_id, error in failed[:MAX_ERRORS_SHOWN]:
         say(f"{cell_id}: {error.kind} error. {error.message}")
 
     counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)

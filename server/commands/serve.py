@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from ...tasks.errors import InputError
-from .. import hosts
-from ..http.address import DEFAULT_HOST, DEFAULT_PORT, url_of
-from ..settings import find_home
+from ...tasks.common.errors import InputError
+from ..core.settings import find_home
+from ..mcp import client_configs
+from ..mcp.http.address import DEFAULT_HOST, DEFAULT_PORT, url_of
 
 commands = typer.Typer()
 
@@ -22,11 +22,11 @@ def serve(
     """Serve MCP on stdio, or over HTTP for a team."""
     # The SDK is slow to import, and the other commands do without it.
     if http:
-        from ..http.serving import serve_http
+        from ..mcp.http.serving import serve_http
 
         serve_http(host or DEFAULT_HOST, DEFAULT_PORT if port is None else port, _tell)
     elif host is None and port is None:
-        from ..app import create_server
+        from ..mcp.app import create_server
 
         create_server().run()
     else:
@@ -35,17 +35,17 @@ def serve(
 
 @commands.command()
 def mcp_config(
-    host: Annotated[str, typer.Argument(help=f"One of {', '.join(hosts.HOSTS)}.")],
+    host: Annotated[str, typer.Argument(help=f"One of {', '.join(client_configs.HOSTS)}.")],
     http: Annotated[bool, typer.Option("--http", help="For `serve --http` on this machine.")] = False,
     url: Annotated[str, typer.Option(help="For a shared server at this address.")] = "",
 ) -> None:
     """Print the configuration that adds this server to an assistant. Where it goes is said on stderr."""
-    chosen = hosts.find_host(host)
+    chosen = client_configs.find_host(host)
     if http or url:
-        text = hosts.http_configuration(chosen, url or url_of(DEFAULT_HOST, DEFAULT_PORT))
+        text = client_configs.http_configuration(chosen, url or url_of(DEFAULT_HOST, DEFAULT_PORT))
         advice = chosen.token_advice
     else:
-        text = hosts.stdio_configuration(chosen, os.environ)
+        text = client_configs.stdio_configuration(chosen, os.environ)
         advice = f"A host may not pass on your shell's keys and settings. Put them in {find_home(os.environ) / '.env'}."
 
     try:

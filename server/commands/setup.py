@@ -6,14 +6,15 @@ import typer
 from anyio import to_thread
 
 from ...sandbox.harnesses.choice import choose_harness
-from ...sandbox.sandboxes import Sandboxes
+from ...sandbox.runtime.sandboxes import Sandboxes
 from ...tasks.sources import KNOWN_SOURCES
-from .. import audits, suites
-from ..bench import Bench
-from ..isolation import choose_sandboxes
+from ..core import suites
+from ..core.context import ServerContext
+from ..core.isolation import choose_sandboxes
+from ..mcp.setup import describe_setup
 from ..reports.points import points
-from ..setup import describe_setup
-from .terminal import progress_line, say, show_table, with_bench
+from ..runs import audits
+from .terminal import progress_line, say, show_table, with_context
 
 commands = typer.Typer()
 suite_commands = typer.Typer(help="Add and audit suites of tasks.", no_args_is_help=True)
@@ -25,7 +26,7 @@ commands.add_typer(harness_commands, name="harness")
 @commands.command()
 def doctor() -> None:
     """Show what is ready, and how to mend what is not. Exits with 1 if no sandbox can be used."""
-    setup = with_bench(describe_setup)
+    setup = with_context(describe_setup)
     say(f"Home: {setup.home}")
     say("Suites: " + ", ".join(f"{suite.name} ({suite.task_count} tasks)" for suite in setup.suites))
     say(f"Model: {setup.default_model or 'not set'}")
@@ -55,7 +56,7 @@ def add_suite(
     name: str = "",
 ) -> None:
     """Copy a suite into the store."""
-    suite = with_bench(lambda bench: suites.add_suite(bench, source, name))
+    suite = with_context(lambda context: suites.add_suite(context, source, name))
     say(f"Added {suite.name}: {len(suite.tasks)} tasks.")
     for problem in suite.problems:
         say(str(problem) if problem.kind == "unsupported" else f"Left out {problem}")
@@ -67,11 +68,11 @@ def add_suite(
 def audit_suite(suite: Annotated[str, typer.Argument(help="A suite that has been added.")] = "") -> None:
     """Find a suite's defects. Exits with 1 if there are any."""
 
-    async def run(bench: Bench) -> audits.Audit:
+    async def run(context: ServerContext) -> audits.Audit:
         with progress_line() as report:
-            return await audits.audit_suite(bench, await suites.find_suite(bench, suite), report)
+            return await audits.audit_suite(context, await suites.find_suite(context, suite), report)
 
-    audit = with_bench(run)
+    audit = with_context(run)
     if audit.findings:
         show_table(["Task", "Kind", "Detail"], ([one.task, one.kind, one.detail] for one in audit.findings))
     by_subset = ", ".join(f"{points(floor)} ({subset})" for subset, floor in audit.idle_floors.items())
@@ -84,15 +85,15 @@ def audit_suite(suite: Annotated[str, typer.Argument(help="A suite that has been
 def install_harness(name: Annotated[str, typer.Argument(help="Such as qwenpaw or hermes@0.19.0.")]) -> None:
     """Install a harness now, not on first use."""
 
-    async def install(bench: Bench) -> str:
-        settings, blobs = bench.settings, bench.store.blobs
+    async def install(context: ServerContext) -> str:
+        settings, blobs = context.settings, context.store.blobs
         choice = await to_thread.run_sync(choose_harness, name, settings.harnesses, blobs)
         if not (toolkit := choice.toolkit(blobs)):
             return f"{choice.name} needs no installation."
 
-        backend = (await choose_sandboxes(bench)).name
+        backend = (await choose_sandboxes(context)).name
         with progress_line() as report:
             await Sandboxes(backend, settings.for_sandboxes(), blobs, report).installed(toolkit)
         return f"{toolkit} is installed for {backend}."
 
-    say(with_bench(install))
+    say(with_context(install))

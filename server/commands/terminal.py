@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..bench import Bench, open_bench
+from ..core.context import ServerContext, open_context
 
 T = TypeVar("T")
 
@@ -19,10 +19,10 @@ console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
-def with_bench(work: Callable[[Bench], Awaitable[T]]) -> T:
+def with_context(work: Callable[[ServerContext], Awaitable[T]]) -> T:
     async def opened() -> T:
-        async with open_bench() as bench:
-            return await work(bench)
+        async with open_context() as context:
+            return await work(context)
 
     return anyio.run(opened)
 

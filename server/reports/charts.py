@@ -20,8 +20,8 @@ from .points import points
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_LINES = 30
-MOST_COLUMNS = 14
+MAX_LINES = 30
+MAX_COLUMNS = 14
 BLUE, GREY, GREEN, RED = "#2563a8", "#7b8494", "#1a7f4b", "#c2372e"
 
 _drawing = threading.Lock()
@@ -84,9 +84,9 @@ def _heat_map(title: str, cells: dict[tuple[str, str], Row]) -> bytes:
         return _intervals(title, [], "Points")
 
     names, columns = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
-    if len(names) > MOST_LINES or len(columns) > MOST_COLUMNS:
+    if len(names) > MAX_LINES or len(columns) > MAX_COLUMNS:
         title += f"\n(cut from {len(names)} rows and {len(columns)} columns)"
-    names, columns = names[:MOST_LINES], sorted(columns)[:MOST_COLUMNS]
+    names, columns = names[:MAX_LINES], sorted(columns)[:MAX_COLUMNS]
     grid = [[cells.get((name, column), Row()) for column in columns] for name in names]
 
     def draw(axes: "Axes") -> None:
@@ -109,9 +109,9 @@ def _heat_map(title: str, cells: dict[tuple[str, str], Row]) -> bytes:
 
 
 def _intervals(title: str, lines: Sequence[_Line], legend: str, *, around_zero: bool = False) -> bytes:
-    if len(lines) > MOST_LINES:
-        title += f"\n(the first {MOST_LINES} of {len(lines)})"
-    shown = lines[:MOST_LINES]
+    if len(lines) > MAX_LINES:
+        title += f"\n(the first {MAX_LINES} of {len(lines)})"
+    shown = lines[:MAX_LINES]
 
     def draw(axes: "Axes") -> None:
         for y, line in enumerate(shown):

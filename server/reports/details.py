@@ -7,25 +7,25 @@ import json
 from collections.abc import Sequence
 
 from ...grading.diagnosis.findings import CellFinding
-from ...sandbox.episode import Episode
-from ...sandbox.gateway.chat import Json
-from ...sandbox.images import IMAGE_SUFFIXES, data_url, for_a_model
-from ...sandbox.trace.model import Trace
-from ...store.marks import Dossier
-from ...tasks.files import Blobs, Entry, changes, load_tree, read_bytes
-from ...tasks.limits import MEGABYTE
-from ...tasks.text import fair_share, shorten
-from ..traces import full_text
+from ...sandbox.episode.records import Episode
+from ...sandbox.gateway.trace.model import Trace
+from ...store.bulk_reads import CellRecord
+from ...tasks.common.files import Blobs, Entry, changes, load_tree, read_bytes
+from ...tasks.common.json_values import Json
+from ...tasks.common.limits import MEGABYTE
+from ...tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
+from ...tasks.common.text import fair_share, shorten
+from ..results.traces import full_text
 
-MOST_FILES = 100
+MAX_FILES = 100
 SHORTEST_TEXT = 200
 LARGEST_IMAGE_BYTES = 8 * MEGABYTE
 SCREEN_PIXELS = 900
 
 
-def packed_detail(dossier: Dossier, findings: Sequence[CellFinding], blobs: Blobs, budget: int) -> str:
+def packed_detail(record: CellRecord, findings: Sequence[CellFinding], blobs: Blobs, budget: int) -> str:
     """Gzipped JSON in base64. The trace gets two thirds of about `budget` characters. Blocks."""
-    cell, task, episode, grade = dossier
+    cell, task, episode, grade = record
     verdict = grade.verdict if grade else None
     detail: Json = {
         "cell": cell.model_dump(mode="json"),
@@ -93,7 +93,7 @@ def _files(episode: Episode, blobs: Blobs, budget: int) -> list[Json]:
     fates = changes(load_tree(blobs, episode.staged), workspace)
     changed = [path for path, fate in fates.items() if fate != "unchanged"]
     changed.sort(key=lambda path: path.count("/"))
-    shown = changed[: min(MOST_FILES, budget // SHORTEST_TEXT)]
+    shown = changed[: min(MAX_FILES, budget // SHORTEST_TEXT)]
 
     entries = {path: workspace.get(path, Entry()) for path in shown}
     most = _share([entry.size for entry in entries.values()], budget)

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ...grading.diagnosis.findings import Examined
-from ...store.marks import Dossier
-from ...tasks.files import Blobs
-from ...tasks.limits import MEGABYTE
+from ...store.bulk_reads import CellRecord
+from ...tasks.common.files import Blobs
+from ...tasks.common.limits import MEGABYTE
 from ..analysis.diagnosis import DONE, examine_all
 from ..analysis.results import Results
 from .details import packed_detail
@@ -23,7 +23,9 @@ TEXT_BUDGET = 60 * MEGABYTE
 CELL_BUDGETS = (3000, 2 * MEGABYTE)
 
 
-def write_report(gathered: Sequence[Results], dossiers: Sequence[Dossier], blobs: Blobs, file: Path) -> None:
+def write_report(
+    gathered: Sequence[Results], records: Sequence[CellRecord], blobs: Blobs, file: Path
+) -> None:
     """It holds the cells that count in the leaderboard. Blocks."""
     from jinja2 import Environment, FileSystemLoader
 
@@ -34,13 +36,13 @@ def write_report(gathered: Sequence[Results], dossiers: Sequence[Dossier], blobs
         for repeats in entrant.cells.values()
         for mark in repeats
     }
-    dossiers = [dossier for dossier in dossiers if dossier.cell.cell_id in suite_of]
-    cells = list(zip(dossiers, examine_all(dossiers, blobs), strict=True))
+    records = [record for record in records if record.cell.cell_id in suite_of]
+    cells = list(zip(records, examine_all(records, blobs), strict=True))
 
     by_task = {results.suite: defaultdict[str, list[Examined]](list) for results in gathered}
-    for dossier, examined in cells:
-        if dossier.cell.status in DONE:
-            by_task[suite_of[dossier.cell.cell_id]][dossier.cell.task].append(examined)
+    for record, examined in cells:
+        if record.cell.status in DONE:
+            by_task[suite_of[record.cell.cell_id]][record.cell.task].append(examined)
 
     listed = {"cell_id", "task", "model", "harness", "status", "score"}
     data = {
@@ -54,13 +56,13 @@ def write_report(gathered: Sequence[Results], dossiers: Sequence[Dossier], blobs
             for results in gathered
         },
         "cells": [
-            dossier.cell.model_dump(include=listed)
+            record.cell.model_dump(include=listed)
             | {
-                "suite": suite_of[dossier.cell.cell_id],
-                "name": dossier.task.name,
+                "suite": suite_of[record.cell.cell_id],
+                "name": record.task.name,
                 "kinds": [finding.kind for finding in examined.findings],
             }
-            for dossier, examined in cells
+            for record, examined in cells
         ],
     }
     budget = min(max(CELL_BUDGETS[0], TEXT_BUDGET // max(1, len(cells))), CELL_BUDGETS[1])
@@ -75,7 +77,7 @@ def write_report(gathered: Sequence[Results], dossiers: Sequence[Dossier], blobs
         cell_count=len(cells),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         data=data,
-        details=(packed_detail(dossier, examined.findings, blobs, budget) for dossier, examined in cells),
+        details=(packed_detail(record, examined.findings, blobs, budget) for record, examined in cells),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...grading.diagnosis.findings import Examined, Finding, summarise
-from ...tasks.frozen import Frozen
+from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice
 from ..analysis.changes import Change, change_in_means, change_on, corrected
-from ..analysis.entrants import Entrant, Pair, name_of
 from ..analysis.leaderboard import Leaderboard, rank
 from ..analysis.pairing import Pairing, pair_up
+from ..analysis.pairs import Pair, PairResults, name_of
 from ..analysis.results import Part, Results
 
 
@@ -31,8 +31,8 @@ class View(Frozen):
 
 @dataclass(frozen=True)
 class _Fixture:
-    baseline: Entrant
-    candidate: Entrant
+    baseline: PairResults
+    candidate: PairResults
     pairing: Pairing
 
 
@@ -61,12 +61,12 @@ def _views_of_part(part: Part, examined: Mapping[str, Sequence[Examined]]) -> li
     return views
 
 
-def _rivals(entrants: Sequence[Entrant]) -> list[tuple[Entrant, Entrant]]:
+def _rivals(entrants: Sequence[PairResults]) -> list[tuple[PairResults, PairResults]]:
     """Each harness against the first that its model ran in; if no model has two, each pair against the first.
 
     They are not chosen by their scores, since the best of several beats the rest partly by luck.
     """
-    by_model = defaultdict[str, list[Entrant]](list)
+    by_model = defaultdict[str, list[PairResults]](list)
     for entrant in entrants:
         by_model[entrant.model].append(entrant)
 

@@ -3,15 +3,15 @@
 import os
 import sys
 
-from ...sandbox.start_up import collector_paused
+from ...tasks.common.start_up import collector_paused
 
 with collector_paused():
     import anyio
 
     from ...store.database import open_store
     from ...store.leases import Lease
-    from ..settings import load_settings
-    from .life import work
+    from ..core.settings import load_settings
+    from .main import work
 
 
 async def main(run_id: str, token: str) -> None:

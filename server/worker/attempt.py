@@ -8,19 +8,18 @@ import anyio
 from anyio import to_thread
 
 from ...sandbox.apps.running import LIVE_STATE
-from ...sandbox.concurrency import background
-from ...sandbox.episode import Casting, Episode, Means
-from ...sandbox.errors import SandboxError
-from ...sandbox.harnesses.base import Assignment, Ending, Harness
-from ...sandbox.play import play
-from ...sandbox.sandbox import KILLED, exit_code
-from ...sandbox.trace.model import Step, ToolCall
+from ...sandbox.episode.records import CellResources, CellSpec, Episode
+from ...sandbox.episode.run import run_agent
+from ...sandbox.gateway.trace.model import Step, ToolCall
+from ...sandbox.harnesses.base import Ending, Harness, HarnessContext
+from ...sandbox.runtime.errors import SandboxError
+from ...sandbox.runtime.sandbox import KILLED, exit_code
 from ...store import attempts
-from ...store.attempts import Request
+from ...store.attempts import Request, with_caveats
 from ...store.database import Store
 from ...store.records import Cell, Run
-from ...tasks.files import Tree, load_tree, save_tree
-from ..outputs import with_caveats
+from ...tasks.common.concurrency import background
+from ...tasks.common.files import Tree, load_tree, save_tree
 
 POLL_SECONDS = 0.04
 REPORT_SECONDS = 0.3
@@ -29,30 +28,32 @@ RESTARTED = (
 )
 
 
-async def play_attempt(store: Store, run: Run, cell: Cell, casting: Casting, means: Means) -> Episode:
+async def run_attempt(
+    store: Store, run: Run, cell: Cell, spec: CellSpec, resources: CellResources
+) -> Episode:
     """The clock counts from the start of the attempt, also for a worker that takes over from a dead one."""
-    left = run.created_at.timestamp() + casting.seconds - time.time()
+    left = run.created_at.timestamp() + spec.seconds - time.time()
 
-    has_lost_work = casting.task.container and await attempts.latest_workspace(store, cell.cell_id)
+    has_lost_work = spec.task.container and await attempts.latest_workspace(store, cell.cell_id)
     warnings = (RESTARTED,) if has_lost_work else ()
 
-    async def serve(assignment: Assignment) -> Ending:
-        return await Desk(store, cell.cell_id, assignment, warnings).serve(left)
+    async def serve(context: HarnessContext) -> Ending:
+        return await AttemptSession(store, cell.cell_id, context, warnings).serve(left)
 
     harness = Harness(serve, "The caller.", needs_model=False)
-    episode = await play(casting.model_copy(update={"seconds": casting.seconds + 60}), means, harness)
+    episode = await run_agent(spec.model_copy(update={"seconds": spec.seconds + 60}), resources, harness)
     episode = episode.model_copy(update={"warnings": (*episode.warnings, *warnings)})
     return await with_caveats(store, run.suite, cell.task, episode)
 
 
-class Desk:
-    def __init__(self, store: Store, cell_id: str, assignment: Assignment, notices: Sequence[str]) -> None:
+class AttemptSession:
+    def __init__(self, store: Store, cell_id: str, context: HarnessContext, notices: Sequence[str]) -> None:
         """The `notices` come before the next command's output."""
         self._store, self._cell_id = store, cell_id
         self._notices = "".join(f"[{notice}]\n" for notice in notices)
-        self._sandbox, self._recorder = assignment.sandbox, assignment.recorder
-        self._apps = assignment.apps
-        self._workspace: Tree = assignment.staged
+        self._sandbox, self._recorder = context.sandbox, context.recorder
+        self._apps = context.apps
+        self._workspace: Tree = context.staged
         self._saving = anyio.Lock()
 
     async def serve(self, seconds: float) -> Ending:

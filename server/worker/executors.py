@@ -7,14 +7,14 @@ from typing import Protocol, TypeVar
 import anyio
 
 from ...grading.grade import Grade, grade
-from ...sandbox.episode import Casting, Episode, Means
-from ...sandbox.errors import SandboxError
+from ...sandbox.episode.records import CellResources, CellSpec, Episode
+from ...sandbox.episode.run import run_agent
 from ...sandbox.gateway.models import Model
-from ...sandbox.play import play
+from ...sandbox.runtime.backends.base import USABLE_MEMORY
+from ...sandbox.runtime.errors import SandboxError
 from ...tasks.model import Task
-from ..planning import USABLE_MEMORY
 
-MOST_SANDBOX_RETRIES = 2
+MAX_SANDBOX_RETRIES = 2
 
 T = TypeVar("T")
 
@@ -31,29 +31,29 @@ class Executor(Protocol):
 
     async def capacity(self) -> Capacity: ...
 
-    async def play(self, casting: Casting) -> Episode: ...
+    async def run_agent(self, spec: CellSpec) -> Episode: ...
 
     async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade: ...
 
 
 @dataclass(frozen=True)
 class LocalExecutor:
-    means: Means
+    resources: CellResources
     most_cells: int = 1
 
     async def capacity(self) -> Capacity:
-        machine = await self.means.sandboxes.machine()
+        machine = await self.resources.sandboxes.machine()
         return Capacity("here", self.most_cells, int(machine.memory_mb * USABLE_MEMORY))
 
-    async def play(self, casting: Casting) -> Episode:
-        return await self._in_a_working_sandbox(lambda: play(casting, self.means))
+    async def run_agent(self, spec: CellSpec) -> Episode:
+        return await self._in_a_working_sandbox(lambda: run_agent(spec, self.resources))
 
     async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade:
-        return await self._in_a_working_sandbox(lambda: grade(task, episode, judge, self.means))
+        return await self._in_a_working_sandbox(lambda: grade(task, episode, judge, self.resources))
 
     async def _in_a_working_sandbox(self, step: Callable[[], Awaitable[T]]) -> T:
         """Try again after a sandbox failure, but only twice, since each try may be paid for."""
-        retries = self.means.retries
+        retries = self.resources.retries
         failures = 0
         while True:
             try:
@@ -62,7 +62,7 @@ class LocalExecutor:
                 failures += 1
                 if error.failure.stops_run:
                     raise
-                if failures > min(retries.count, MOST_SANDBOX_RETRIES):
-                    await self.means.sandboxes.probe()  # If none can start, that stops the run.
+                if failures > min(retries.count, MAX_SANDBOX_RETRIES):
+                    await self.resources.sandboxes.probe()  # If none can start, that stops the run.
                     raise
             await anyio.sleep(retries.wait(failures))

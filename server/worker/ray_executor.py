@@ -12,28 +12,28 @@ from anyio import to_thread
 from ray.exceptions import RayError
 
 from ...grading.grade import Grade
-from ...sandbox.concurrency import background
-from ...sandbox.episode import Casting, Episode
-from ...sandbox.errors import SandboxError
+from ...sandbox.episode.records import CellSpec, Episode
 from ...sandbox.gateway.models import Model
 from ...sandbox.gateway.spending import Usage
+from ...sandbox.runtime.errors import SandboxError
 from ...store.blobs import BlobFolder
 from ...store.references import blobs_named_in
-from ...tasks.errors import InputError
-from ...tasks.files import put_bytes, read_bytes
-from ...tasks.frozen import Frozen
-from ...tasks.limits import MEGABYTE
+from ...tasks.common.concurrency import background
+from ...tasks.common.errors import InputError
+from ...tasks.common.files import put_bytes, read_bytes
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.limits import MEGABYTE
 from ...tasks.model import Task
-from ..settings import Settings
+from ..core.settings import Settings
 from .executors import Capacity
 from .ledger import RunLedger
-from .ray_node import Errand, Outcome, Till, cluster, run_errand
+from .ray_node import Outcome, RemoteCall, UsageCollector, cluster, run_remote_call
 
 CPUS_FOR_A_CELL = 0.5
 PROCESS_MB = 300
 """What a Ray process needs beside its sandbox, mostly for LiteLLM."""
-MOST_LOST_NODES = 5
-MOST_FILES_ON_OFFER = 2048
+MAX_LOST_NODES = 5
+MAX_FILES_ON_OFFER = 2048
 CONNECT_SECONDS = 60
 COLLECT_SECONDS = 0.25
 
@@ -41,27 +41,29 @@ COLLECT_SECONDS = 0.25
 class RayExecutor:
     def __init__(self, settings: Settings, sandbox: str, blobs: BlobFolder, ledger: RunLedger) -> None:
         self._settings, self._sandbox, self._blobs, self._ledger = settings, sandbox, blobs, ledger
-        self._till = cluster.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(Till).remote()
-        self._remote_errand = cluster.remote(num_cpus=CPUS_FOR_A_CELL, max_retries=MOST_LOST_NODES)(
-            run_errand
+        self._collector = cluster.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(
+            UsageCollector
+        ).remote()
+        self._remote_function = cluster.remote(num_cpus=CPUS_FOR_A_CELL, max_retries=MAX_LOST_NODES)(
+            run_remote_call
         )
-        self._offer = lru_cache(MOST_FILES_ON_OFFER)(self._put_in_object_store)
+        self._offer = lru_cache(MAX_FILES_ON_OFFER)(self._put_in_object_store)
         self._collecting = anyio.Lock()
 
     async def capacity(self) -> Capacity:
         """Ray itself queues what its nodes have no room for."""
         return Capacity("ray", cells=1 << 20, memory_mb=1 << 40)
 
-    async def play(self, casting: Casting) -> Episode:
-        memory_mb = casting.harness.harness(self._blobs).memory_with(casting.harness.variants)
-        return await self._send("play", (casting,), memory_mb)
+    async def run_agent(self, spec: CellSpec) -> Episode:
+        memory_mb = spec.harness.harness(self._blobs).memory_with(spec.harness.variants)
+        return await self._send("run_agent", (spec,), memory_mb)
 
     async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade:
         return await self._send("grade", (task, episode, judge), memory_mb=0)
 
     async def collect_charges(self) -> None:
         async with self._collecting:
-            new = await _value_of(self._till.collect.remote(self._ledger.budget, self._ledger.usage))
+            new = await _value_of(self._collector.collect.remote(self._ledger.budget, self._ledger.usage))
             if new != Usage():
                 await self._ledger.charge(new)
 
@@ -80,8 +82,12 @@ class RayExecutor:
             digests = blobs_named_in((one.model_dump_json() for one in arguments if one), self._blobs)
             inputs = {digest: self._offer(digest) for digest in digests}
             limits, retries = self._settings.limits, self._settings.retries
-            errand = Errand(method, arguments, self._sandbox, limits, retries, inputs, self._till)
-            return self._remote_errand.options(memory=(memory_mb + PROCESS_MB) * MEGABYTE).remote(errand)
+            remote_call = RemoteCall(
+                method, arguments, self._sandbox, limits, retries, inputs, self._collector
+            )
+            return self._remote_function.options(memory=(memory_mb + PROCESS_MB) * MEGABYTE).remote(
+                remote_call
+            )
 
         try:
             outcome: Outcome = await _value_of(await to_thread.run_sync(submit))

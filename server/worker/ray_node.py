@@ -10,22 +10,22 @@ from typing import IO, Any
 import anyio
 import ray
 
-from ...sandbox.episode import Means
-from ...sandbox.errors import CellError
+from ...sandbox.episode.records import CellResources
 from ...sandbox.gateway.spending import Budget, BudgetSpentError, Usage
-from ...sandbox.limits import Limits
-from ...sandbox.retries import Retries
-from ...sandbox.sandboxes import Sandboxes
+from ...sandbox.runtime.errors import CellError
+from ...sandbox.runtime.limits import Limits
+from ...sandbox.runtime.retries import Retries
+from ...sandbox.runtime.sandboxes import Sandboxes
 from ...store.blobs import BlobFolder
-from ...tasks.files import put_bytes
-from ..settings import load_settings
+from ...tasks.common.files import put_bytes
+from ..core.settings import load_settings
 from .executors import LocalExecutor
 
 cluster: Any = ray
 
 
 @dataclass(frozen=True)
-class Errand:
+class RemoteCall:
     method: str
     """Of `LocalExecutor`."""
     arguments: tuple[object, ...]
@@ -34,7 +34,7 @@ class Errand:
     retries: Retries
     inputs: dict[str, Any]
     """References into Ray's object store, by hash."""
-    till: Any
+    collector: Any
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Outcome:
     blobs: list[bytes]
 
 
-class Till:
+class UsageCollector:
     """An actor that takes the cells' charges, until the worker collects them for the store."""
 
     def __init__(self) -> None:
@@ -64,14 +64,14 @@ class Till:
 
 
 @dataclass(frozen=True)
-class TillLedger:
-    till: Any
+class CollectorLedger:
+    collector: Any
 
     async def charge(self, usage: Usage) -> None:
-        await self.till.charge.remote(usage)
+        await self.collector.charge.remote(usage)
 
     async def is_spent(self) -> bool:
-        return await self.till.is_spent.remote()
+        return await self.collector.is_spent.remote()
 
 
 class FetchedBlobs(BlobFolder):
@@ -90,16 +90,18 @@ class FetchedBlobs(BlobFolder):
         return [path.read_bytes() for path in self.root.glob("*/*") if path.name not in self._inputs]
 
 
-def run_errand(errand: Errand) -> Outcome:
-    settings = load_settings(os.environ).model_copy(update={"limits": errand.limits})
+def run_remote_call(remote_call: RemoteCall) -> Outcome:
+    settings = load_settings(os.environ).model_copy(update={"limits": remote_call.limits})
     os.environ.update(settings.environment)
 
     with tempfile.TemporaryDirectory(prefix="pawbench-blobs-") as folder:
-        blobs = FetchedBlobs(Path(folder), errand.inputs)
-        sandboxes = Sandboxes(errand.sandbox, settings.for_sandboxes(), blobs)
-        executor = LocalExecutor(Means(sandboxes, TillLedger(errand.till), errand.retries))
-        step: Callable[..., Awaitable[object]] = getattr(executor, errand.method)
+        blobs = FetchedBlobs(Path(folder), remote_call.inputs)
+        sandboxes = Sandboxes(remote_call.sandbox, settings.for_sandboxes(), blobs)
+        executor = LocalExecutor(
+            CellResources(sandboxes, CollectorLedger(remote_call.collector), remote_call.retries)
+        )
+        step: Callable[..., Awaitable[object]] = getattr(executor, remote_call.method)
         try:
-            return Outcome(anyio.run(step, *errand.arguments), blobs.made_here())
+            return Outcome(anyio.run(step, *remote_call.arguments), blobs.made_here())
         except (CellError, BudgetSpentError) as error:
             return Outcome(error, [])

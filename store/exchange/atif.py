@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from ...sandbox.episode import Episode
-from ...sandbox.gateway.chat import Json
-from ...sandbox.trace.model import MAIN, Step, Thread, Trace
-from ...tasks.files import Blobs, read_bytes
+from ...sandbox.episode.records import Episode
+from ...sandbox.gateway.trace.model import MAIN, Step, Thread, Trace
+from ...tasks.common.files import Blobs, read_bytes
+from ...tasks.common.json_values import Json
 from ...tasks.model import Task
 from ..records import NO_MODEL, Cell, Run
 

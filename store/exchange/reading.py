@@ -8,14 +8,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ...tasks.errors import InputError, describe_invalid
-from ...tasks.limits import MEGABYTE
-from ...tasks.text import shorten
+from ...tasks.common.errors import InputError, describe_invalid
+from ...tasks.common.limits import MEGABYTE
+from ...tasks.common.text import shorten
 from .run_file import RunFile
 from .submission import Submission
 
-MOST_FILE_BYTES = 64 * MEGABYTE
-MOST_FOLDERS = 5000
+MAX_FILE_BYTES = 64 * MEGABYTE
+MAX_FOLDERS = 5000
 
 _AGENTS_FOLDERS = ("workspaces", "transcripts")
 """Beside its run files, PawBench's runner keeps whatever the agents wrote."""
@@ -63,18 +63,16 @@ def _json_files(folder: Path) -> list[Path]:
 
     files: list[Path] = []
     for count, (parent, folders, names) in enumerate(os.walk(folder)):
-        if count > MOST_FOLDERS:
-            raise InputError(
-                f"{folder} has over {MOST_FOLDERS} folders. Give the one that holds the results."
-            )
+        if count > MAX_FOLDERS:
+            raise InputError(f"{folder} has over {MAX_FOLDERS} folders. Give the one that holds the results.")
         folders[:] = [name for name in folders if name not in _AGENTS_FOLDERS and not name.startswith(".")]
         files += [Path(parent, name) for name in names if name.lower().endswith(".json") and name[0] != "."]
     return sorted(files)
 
 
 def _read(file: Path) -> list[Submission | RunFile]:
-    if not file.is_file() or file.stat().st_size > MOST_FILE_BYTES:
-        raise InputError(f"It is not a plain file of at most {MOST_FILE_BYTES // MEGABYTE} MB.")
+    if not file.is_file() or file.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"It is not a plain file of at most {MAX_FILE_BYTES // MEGABYTE} MB.")
     try:
         content: Any = json.loads(file.read_bytes())
         json.dumps(content, ensure_ascii=False).encode()  # An escape can spell half a character.

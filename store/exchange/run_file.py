@@ -9,11 +9,11 @@ from pydantic import ConfigDict, Field, FiniteFloat, model_validator
 
 from ...grading.grade import Grade
 from ...grading.verdict import Verdict
-from ...sandbox.errors import Failure
-from ...tasks.errors import InputError
-from ...tasks.frozen import Frozen
+from ...sandbox.runtime.errors import Failure
+from ...tasks.common.errors import InputError
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import shorten
 from ...tasks.model import Task, find_task
-from ...tasks.text import shorten
 from .submission import Name
 
 Amount = Annotated[FiniteFloat, Field(ge=0, strict=True)]

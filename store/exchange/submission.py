@@ -5,12 +5,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, StringConstraints
 
-from ...tasks.frozen import Frozen
+from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice, fold
 
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-Means = dict[Name, Share | None]
+CellResources = dict[Name, Share | None]
 
 
 def _dated(text: str) -> str:
@@ -37,17 +37,17 @@ class Submission(Frozen):
     tasks_missing: NonNegativeInt = 0
     missing_metadata: NonNegativeInt = 0
     updated: Annotated[str, AfterValidator(_dated)] | None = None
-    by_complexity: Means = {}
-    by_environment: Means = {}
-    by_scenario: Means = {}
-    by_scenario_top: Means = {}
-    by_modality: Means = {}
-    by_capability: Means = {}
-    by_source: Means = {}
-    by_category: Means = {}
-    by_grading: Means = {}
-    by_channel: Means = {}
-    by_subcategory: Means = {}
+    by_complexity: CellResources = {}
+    by_environment: CellResources = {}
+    by_scenario: CellResources = {}
+    by_scenario_top: CellResources = {}
+    by_modality: CellResources = {}
+    by_capability: CellResources = {}
+    by_source: CellResources = {}
+    by_category: CellResources = {}
+    by_grading: CellResources = {}
+    by_channel: CellResources = {}
+    by_subcategory: CellResources = {}
 
     # Our own additions, which PawBench's site ignores.
     suite: Name | None = None
@@ -59,7 +59,7 @@ class Submission(Frozen):
         if dimension == "subset":
             return {self.subset: self.overall} if self.subset else {}
 
-        table: Means = getattr(self, f"by_{dimension}", {})
+        table: CellResources = getattr(self, f"by_{dimension}", {})
         if dimension == "scenario":
             table = table | self.by_scenario_top
         return {value: mean for value, mean in table.items() if mean is not None}

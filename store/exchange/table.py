@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ..marks import Dossier
+from ..bulk_reads import CellRecord
 from ..records import Run
 
 _CELL_FIELDS = (
@@ -16,16 +16,16 @@ _OTHERS = ("capabilities", "task_name", "task_hash", "saw_grading", "error_kind"
 _ORIGIN = ("suite", "suite_version", "instrument")
 
 
-def write_csv(dossiers: Iterable[Dossier], runs: Mapping[str, Run], file: Path) -> None:
+def write_csv(records: Iterable[CellRecord], runs: Mapping[str, Run], file: Path) -> None:
     """With a byte order mark, without which Excel misreads UTF-8. Blocks."""
     with file.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
         writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow([*_CELL_FIELDS, *_LABELS, *_OTHERS, *_ORIGIN])
-        writer.writerows(map(_inert, _values(dossier, runs[dossier.cell.run_id])) for dossier in dossiers)
+        writer.writerows(map(_inert, _values(record, runs[record.cell.run_id])) for record in records)
 
 
-def _values(dossier: Dossier, run: Run) -> list[object]:
-    cell, task, episode, grade = dossier
+def _values(record: CellRecord, run: Run) -> list[object]:
+    cell, task, episode, grade = record
     return [
         *(getattr(cell, name) for name in _CELL_FIELDS),
         *(getattr(task.labels, name) for name in _LABELS),

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Protocol
 
-from ..errors import InputError
-from ..files import Blobs
+from ..common.errors import InputError
+from ..common.files import Blobs
 from ..model import Problem, Task
 from . import harbor, pa_bench, pawbench
 from .broken import BrokenTaskError

@@ -1,6 +1,6 @@
 """A fault at a known place in a task file."""
 
-from ..errors import InputError
+from ..common.errors import InputError
 
 
 class BrokenTaskError(InputError):

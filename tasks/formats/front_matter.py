@@ -14,7 +14,7 @@ from pydantic import (
 )
 from yaml.reader import ReaderError
 
-from ..errors import describe_invalid
+from ..common.errors import describe_invalid
 from ..model import GradingType, Runtime
 from .blocks import AnyCase, Block, OneOrMore
 from .broken import BrokenTaskError

@@ -7,11 +7,11 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
-from ..errors import InputError, describe_invalid
-from ..files import Blobs, file_entry
-from ..limits import MEGABYTE, TASK_FILE_BYTES, check_size
+from ..common.errors import InputError, describe_invalid
+from ..common.files import Blobs, file_entry
+from ..common.limits import MEGABYTE, TASK_FILE_BYTES, check_size
+from ..common.text import shorten
 from ..model import APPS_COMMAND, Apps, Labels, Task
-from ..text import shorten
 from .app_state import AppState
 from .blocks import Block
 from .broken import BrokenTaskError

@@ -5,10 +5,10 @@ from collections import defaultdict
 from itertools import chain
 from pathlib import Path
 
-from ..errors import InputError
-from ..files import FOLDER, Blobs, Entry, Tree, file_entry, overlay, parents, relative_path
+from ..common.errors import InputError
+from ..common.files import FOLDER, Blobs, Entry, Tree, file_entry, overlay, parents, relative_path
+from ..common.limits import TASK_FILE_BYTES, check_size
 from ..folders import LITTER, read_file
-from ..limits import TASK_FILE_BYTES, check_size
 from ..model import GradingType, Labels, Task, Weights
 from .broken import BrokenTaskError
 from .front_matter import FrontMatter, read_front_matter

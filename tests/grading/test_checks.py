@@ -4,8 +4,8 @@ import dataclasses
 
 import pytest
 
-from pawbench_mcp.sandbox.limits import Limits
-from pawbench_mcp.sandbox.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.runtime.limits import Limits
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from tests.support.marks import isolated, on, on_every_backend
 from tests.support.model import KEY, Fail, Say, in_order
 from tests.support.suites import SOLVE, returning
@@ -98,8 +98,8 @@ async def test_checks_that_misbehave_are_an_error_and_not_a_zero(studio, express
 
 async def test_checks_that_hang_meet_their_deadline(studio, sandboxes):
     settings = sandboxes.settings.model_copy(update={"limits": Limits(check_seconds=1)})
-    studio.means = dataclasses.replace(
-        studio.means, sandboxes=Sandboxes(sandboxes.name, settings, sandboxes.blobs)
+    studio.resources = dataclasses.replace(
+        studio.resources, sandboxes=Sandboxes(sandboxes.name, settings, sandboxes.blobs)
     )
 
     assert (

@@ -7,7 +7,7 @@ from tests.support.apps import scenario
 
 async def verified(studio, body):
     code = f"from gordon import TaskVerifier as V\ndef validation_function(state):\n    {body}"
-    task = scenario("report-clash", studio.means.blobs).model_copy(update={"checks": code})
+    task = scenario("report-clash", studio.resources.blobs).model_copy(update={"checks": code})
     return await studio.grade(task, await studio.play(task, "noop"))
 
 
@@ -58,7 +58,7 @@ async def test_a_verifier_that_misbehaves_is_an_error_and_never_a_zero(studio, b
     ],
 )
 async def test_the_bundled_verifiers_catch_the_likely_mistakes(studio, name, right, wrong, score):
-    task = scenario(name, studio.means.blobs)
+    task = scenario(name, studio.resources.blobs)
     episode = await studio.do(task, task.solution.replace(right, wrong))
 
     assert episode.ended_by == "finished"

@@ -3,7 +3,7 @@
 import pytest
 
 from pawbench_mcp.sandbox.harnesses.builtin import agent
-from pawbench_mcp.sandbox.promises import absent_files, promised_files
+from pawbench_mcp.sandbox.harnesses.claimed_files import absent_files, promised_files
 from tests.support.marks import isolated
 from tests.support.model import Fail, Say, in_order, shell, tool_names, turns, use
 from tests.support.suites import SOLVE
@@ -89,7 +89,7 @@ async def test_it_recovers_from_a_slip(studio, model, slip, harness, ending):
 
 
 async def test_an_agent_that_never_stops_meets_the_step_limit(studio, model, monkeypatch):
-    monkeypatch.setattr(agent, "MOST_STEPS", 3)
+    monkeypatch.setattr(agent, "MAX_STEPS", 3)
     model.agent = in_order(shell("true"))
 
     assert (await studio.play(studio.task())).ended_by == "step_limit"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pawbench_mcp.grading.checks import PACKAGES
-from pawbench_mcp.sandbox.sandboxes import Sandboxes
+from pawbench_mcp.grading.checkers.python_checks import PACKAGES
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from tests.support.marks import on_both_isolating
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from pawbench_mcp.sandbox.errors import ProviderError
 from pawbench_mcp.sandbox.gateway import provider
 from pawbench_mcp.sandbox.gateway.endpoint import Endpoint, serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.gateway.spending import Budget, BudgetSpentError
-from pawbench_mcp.sandbox.retries import Retries
-from pawbench_mcp.sandbox.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.errors import ProviderError
+from pawbench_mcp.sandbox.runtime.retries import Retries
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from tests.support.model import KEY, Fail, Say, in_order
 from tests.support.suites import png
 
@@ -61,8 +61,10 @@ def open_line(studio):
     @asynccontextmanager
     async def opened(model=None, **options):
         await provider.warm_up()
-        sandboxes = studio.means.sandboxes
-        gateway = Gateway(model or studio.model(), studio.means.retries, studio.means.ledger, **options)
+        sandboxes = studio.resources.sandboxes
+        gateway = Gateway(
+            model or studio.model(), studio.resources.retries, studio.resources.ledger, **options
+        )
         async with (
             sandboxes.open(await sandboxes.environment("stock"), seconds=120) as sandbox,
             serve_gateway(gateway, sandbox) as endpoint,

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.sandbox.episode import Casting
+from pawbench_mcp.sandbox.episode.records import CellSpec
+from pawbench_mcp.sandbox.episode.run import run_agent
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
 from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
-from pawbench_mcp.sandbox.play import play
 from tests.support.marks import isolated, on
 from tests.support.model import Say, shell, turns
 from tests.support.suites import PROMPT, SOLVE
@@ -89,18 +89,18 @@ async def test_codebuddy_is_given_its_model_and_command_line(studio):
     """Its package cannot be had everywhere, so this looks only at what the adapter writes and launches."""
     seen = {}
 
-    async def look(assignment):
+    async def look(context):
         async def launch(command, env):
-            seen.update(command=command, endpoint=assignment.endpoint)
-            seen.update(json.loads((await assignment.sandbox.run("cat ~/.codebuddy/models.json")).stdout))
+            seen.update(command=command, endpoint=context.endpoint)
+            seen.update(json.loads((await context.sandbox.run("cat ~/.codebuddy/models.json")).stdout))
             return "finished"
 
-        assignment.launch = launch
-        return await HARNESSES["codebuddy"].play(assignment)
+        context.launch = launch
+        return await HARNESSES["codebuddy"].play(context)
 
-    choice = choose_harness("CodeBuddy", {}, studio.means.blobs)
-    casting = Casting(task=studio.task(prompt="--help me"), harness=choice, model=studio.model(), seconds=60)
-    await play(casting, studio.means, dataclasses.replace(HARNESSES["codebuddy"], play=look))
+    choice = choose_harness("CodeBuddy", {}, studio.resources.blobs)
+    spec = CellSpec(task=studio.task(prompt="--help me"), harness=choice, model=studio.model(), seconds=60)
+    await run_agent(spec, studio.resources, dataclasses.replace(HARNESSES["codebuddy"], play=look))
     [configured] = seen["models"]
 
     assert (

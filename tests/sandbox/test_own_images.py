@@ -6,8 +6,8 @@ from dataclasses import replace
 import docker
 import pytest
 
-from pawbench_mcp.sandbox.errors import TaskError
-from pawbench_mcp.sandbox.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.runtime.errors import TaskError
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from tests.support.harbor import STOCK, WITHOUT_PYTHON, load_harbor_task, reward_if
 from tests.support.marks import on
 from tests.support.model import Say, shell, turns
@@ -31,16 +31,16 @@ def task(tmp_path, blobs):
     return lambda **arguments: load_harbor_task(tmp_path / uuid.uuid4().hex, blobs, **arguments)
 
 
-async def graded(studio, task, harness="oracle", **casting):
-    episode = await studio.play(task, harness, **casting)
+async def graded(studio, task, harness="oracle", **spec):
+    episode = await studio.play(task, harness, **spec)
     assert not episode.failure, episode.failure
     return episode, await studio.grade(task, episode)
 
 
 def with_settings(studio, **changes):
-    old = studio.means.sandboxes
+    old = studio.resources.sandboxes
     sandboxes = Sandboxes(old.name, old.settings.model_copy(update=changes), old.blobs)
-    return replace(studio, means=replace(studio.means, sandboxes=sandboxes))
+    return replace(studio, resources=replace(studio.resources, sandboxes=sandboxes))
 
 
 async def test_the_task_has_its_user_folder_environment_limits_and_no_network(studio, task):
@@ -96,7 +96,7 @@ async def test_an_image_is_built_once_and_again_when_its_content_changes(studio,
 
 
 async def test_a_base_image_or_a_ready_one_can_be_mapped_to_a_local_one(studio, task):
-    mapped = with_settings(studio, images={"absent/base": studio.means.sandboxes.settings.base_image})
+    mapped = with_settings(studio, images={"absent/base": studio.resources.sandboxes.settings.base_image})
     built = task(dockerfile="FROM docker.io/absent/base:latest\nWORKDIR /app")
     ready = task(
         toml='[environment]\ndocker_image = "absent/base"\nworkdir = "/app"',

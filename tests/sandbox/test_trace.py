@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from pawbench_mcp.grading.transcript import transcript
 from pawbench_mcp.sandbox.gateway.spending import Usage
-from pawbench_mcp.sandbox.trace.model import Trace
-from pawbench_mcp.sandbox.trace.recorder import Recorder
+from pawbench_mcp.sandbox.gateway.trace.model import Trace
+from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.store.blobs import BlobFolder
 
 PROMPT = "Count the files."

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from mcp import Client
 
-from pawbench_mcp.server.app import create_server
-from pawbench_mcp.server.bench import open_bench
-from pawbench_mcp.server.http.admission import OnlyAllowed
+from pawbench_mcp.server.core.context import open_context
+from pawbench_mcp.server.mcp.app import create_server
+from pawbench_mcp.server.mcp.http.admission import OnlyAllowed
 from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 from tests.support.client import Caller
 from tests.support.git import GitServer
@@ -116,8 +116,8 @@ async def test_nothing_is_allowed_by_default_but_named_sources(shared, environme
 
     assert "which is not set" in await shared.error("add_suite", source=str(inside / "mine"))
     assert (await shared.call("add_suite", source="Ours"))["task_count"] == 1
-    async with open_bench(environment) as bench:
-        assert [await OnlyAllowed().source(bench, name) for name in KNOWN_SOURCES] == list(KNOWN_SOURCES)
+    async with open_context(environment) as context:
+        assert [await OnlyAllowed().source(context, name) for name in KNOWN_SOURCES] == list(KNOWN_SOURCES)
 
 
 async def test_a_url_must_lie_under_an_allowed_one(shared, home, git_server):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from pawbench_mcp.sandbox.apps.browser import installation
-from pawbench_mcp.server.videos import STEP_SECONDS
+from pawbench_mcp.server.reports.videos import STEP_SECONDS
 from tests.support.apps import click, fill, needs_chromium
 from tests.support.marks import isolated
 from tests.support.model import turns, use

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pawbench_mcp.store.database import open_store
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 from tests.support.client import connect
 
 NOOP = {"harnesses": ["noop"]}

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from pawbench_mcp.server.settings import load_settings
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.server.core.settings import load_settings
+from pawbench_mcp.tasks.common.errors import InputError
 from tests.support.client import connect
 from tests.support.saving import NOT_UTF_8, READABLE, saved_as
 from tests.support.suites import write_suite

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from pawbench_mcp.server.hosts import HOSTS, find_host, http_configuration, stdio_configuration
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.server.mcp.client_configs import HOSTS, find_host, http_configuration, stdio_configuration
+from pawbench_mcp.tasks.common.errors import InputError
 from tests.support.http import COMMAND
 from tests.support.model import KEY
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from pawbench_mcp.server.http.address import listen
-from pawbench_mcp.server.http.guard import allowed_callers
-from pawbench_mcp.server.http.token import find_token
-from pawbench_mcp.server.settings import load_settings
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.server.core.settings import load_settings
+from pawbench_mcp.server.mcp.http.address import listen
+from pawbench_mcp.server.mcp.http.guard import allowed_callers
+from pawbench_mcp.server.mcp.http.token import find_token
+from pawbench_mcp.tasks.common.errors import InputError
 from tests.support.git import GitServer
 from tests.support.http import COMMAND, serve_http
 
@@ -184,5 +184,5 @@ def test_the_stdio_server_imports_nothing_of_this():
     code = "import sys, pawbench_mcp.server.app as app; app.create_server(); print(*sys.modules)"
     modules = subprocess.check_output([COMMAND[0], "-P", "-c", code], text=True).split()
 
-    assert "pawbench_mcp.server.bench" in modules
-    assert [name for name in modules if name.startswith("pawbench_mcp.server.http")] == []
+    assert "pawbench_mcp.server.core.context" in modules
+    assert [name for name in modules if name.startswith("pawbench_mcp.server.mcp.http")] == []

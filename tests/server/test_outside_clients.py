@@ -11,17 +11,17 @@ from pathlib import Path
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.backends.bubblewrap import Bubblewrap
-from pawbench_mcp.sandbox.concurrency import background
 from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.gateway.spending import Budget
-from pawbench_mcp.sandbox.harnesses.base import Assignment, Line
+from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext, ModelConnection
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
 from pawbench_mcp.sandbox.harnesses.claude_code import CLAUDE_CODE
-from pawbench_mcp.sandbox.toolkit import Toolkit
-from pawbench_mcp.sandbox.trace.recorder import Recorder
-from pawbench_mcp.server.tools import TOOLS
+from pawbench_mcp.sandbox.runtime.backends.bubblewrap import Bubblewrap
+from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.server.mcp.tools import TOOLS
+from pawbench_mcp.tasks.common.concurrency import background
 from tests.support.http import COMMAND, serve_http
 from tests.support.marks import on
 from tests.support.model import tool_names, turns, use
@@ -154,23 +154,23 @@ async def test_claude_code_starts_a_run_and_reads_its_result_over_stdio_and_http
     model.agent = turns(
         use("mcp__pawbench__start_run", tasks=["seat-holds"], harnesses=["oracle"]), read_the_run
     )
-    means, task = studio.means, studio.task(prompt="Run seat-holds with its reference solution.")
-    toolkit = choose_harness("claude-code", {}, means.blobs).toolkit(means.blobs)
+    resources, task = studio.resources, studio.task(prompt="Run seat-holds with its reference solution.")
+    toolkit = choose_harness("claude-code", {}, resources.blobs).toolkit(resources.blobs)
 
     async with (
-        client_machine(means.sandboxes, toolkit) as (sandbox, prefix),
+        client_machine(resources.sandboxes, toolkit) as (sandbox, prefix),
         reaching(served, sandbox) as url,
     ):
         for options in ([], ["--url", url]):
             model.requests.clear()
             await sandbox.write(".mcp.json", configuration(*options))
-            assignment = Assignment(
+            context = HarnessContext(
                 task, sandbox, Recorder(task.prompt), prefix=prefix, env={"PAWBENCH_TOKEN": served.token}
             )
-            gateway = Gateway(studio.model(), means.retries, means.ledger, Budget(), assignment.recorder)
+            gateway = Gateway(studio.model(), resources.retries, resources.ledger, Budget(), context.recorder)
             async with serve_gateway(gateway, sandbox) as endpoint:
-                assignment.line = Line(gateway, endpoint)
-                assert await CLAUDE_CODE.play(assignment) == "finished", assignment.log.decode()
+                context.connection = ModelConnection(gateway, endpoint)
+                assert await CLAUDE_CODE.play(context) == "finished", context.log.decode()
 
             last = [request for request in model.requests if request.get("tools")][-1]
             result = [message["content"] for message in last["messages"] if message["role"] == "tool"][-1]

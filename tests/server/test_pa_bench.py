@@ -25,7 +25,7 @@ async def test_every_scenario_loads_and_doing_nothing_passes_none(mcp):
 @pytest.mark.real("PAWBENCH_TEST_PA_SOLUTIONS")
 async def test_every_verifier_can_be_satisfied_through_the_apps(studio):
     """The variable names a folder with a script for each scenario, as SCENARIO.sh."""
-    tasks, _ = read_tasks(Path(os.environ["PAWBENCH_TEST_PA_BENCH"]), studio.means.blobs)
+    tasks, _ = read_tasks(Path(os.environ["PAWBENCH_TEST_PA_BENCH"]), studio.resources.blobs)
     scores = {}
     for task in tasks:
         script = Path(os.environ["PAWBENCH_TEST_PA_SOLUTIONS"], f"{task.id}.sh").read_text()

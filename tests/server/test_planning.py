@@ -2,9 +2,9 @@
 
 import pytest
 
-from pawbench_mcp.sandbox.backends.base import Machine
 from pawbench_mcp.sandbox.harnesses import HARNESSES
-from pawbench_mcp.server.planning import default_concurrency
+from pawbench_mcp.sandbox.runtime.backends.base import Machine
+from pawbench_mcp.server.runs.planning import default_concurrency
 from pawbench_mcp.store.runs import PlannedCell
 from tests.support.suites import returning
 

@@ -1,8 +1,8 @@
 import pytest
 
-from pawbench_mcp.server.models import find_judge, find_model
-from pawbench_mcp.server.settings import load_settings
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.server.core.models import find_judge, find_model
+from pawbench_mcp.server.core.settings import load_settings
+from pawbench_mcp.tasks.common.errors import InputError
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from pawbench_mcp.server.commands import app
-from pawbench_mcp.server.settings import Settings
+from pawbench_mcp.server.core.settings import Settings
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -11,7 +11,7 @@ import anyio
 import docker
 import pytest
 
-from pawbench_mcp.server.settings import load_settings
+from pawbench_mcp.server.core.settings import load_settings
 from tests.support.client import connect
 from tests.support.marks import on, on_both_but_docker_is_slow, on_both_isolating
 from tests.support.model import KEY, Fail, Say, in_order, shell, turns, verdict

@@ -9,7 +9,7 @@ import pytest
 
 from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
 from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.model import use

@@ -4,53 +4,55 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pawbench_mcp.grading.grade import grade
-from pawbench_mcp.sandbox.episode import Casting, Means
+from pawbench_mcp.sandbox.episode.records import CellResources, CellSpec
+from pawbench_mcp.sandbox.episode.run import run_agent
 from pawbench_mcp.sandbox.gateway.models import Model
+from pawbench_mcp.sandbox.gateway.trace.model import Trace
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
 from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
-from pawbench_mcp.sandbox.play import play
-from pawbench_mcp.sandbox.trace.model import Trace
-from pawbench_mcp.tasks.files import load_tree, read_bytes
+from pawbench_mcp.tasks.common.files import load_tree, read_bytes
 from tests.support.model import JUDGE, ScriptedModel
 from tests.support.suites import load_task
 
 
 @dataclass
 class Studio:
-    means: Means
+    resources: CellResources
     scripted: ScriptedModel
     folder: Path
 
     def task(self, **arguments):
-        return load_task(self.folder, self.means.blobs, **arguments)
+        return load_task(self.folder, self.resources.blobs, **arguments)
 
     def model(self, name="agent", **settings):
         return Model(
             model=f"openai/{name}", base_url=self.scripted.url, key_variable="SCRIPTED_API_KEY", **settings
         )
 
-    async def play(self, task, harness="builtin", own=None, **casting):
+    async def play(self, task, harness="builtin", own=None, **spec):
         """`own` holds the harness's table in config.toml."""
         configured = {harness.partition("+")[0]: HarnessSettings(**own)} if own else {}
-        choice = choose_harness(harness, configured, self.means.blobs)
-        model = self.model() if choice.harness(self.means.blobs).needs_model else None
-        casting = {"model": model, "seconds": task.timeout_seconds, **casting}
-        return await play(Casting(task=task, harness=choice, **casting), self.means)
+        choice = choose_harness(harness, configured, self.resources.blobs)
+        model = self.model() if choice.harness(self.resources.blobs).needs_model else None
+        spec = {"model": model, "seconds": task.timeout_seconds, **spec}
+        return await run_agent(CellSpec(task=task, harness=choice, **spec), self.resources)
 
     async def do(self, task, script):
         """The episode of an agent that runs this script."""
         return await self.play(task.model_copy(update={"solution": script}), "oracle")
 
     async def grade(self, task, episode, judged=False, **judge):
-        return await grade(task, episode, self.model(JUDGE, **judge) if judged else None, self.means)
+        return await grade(task, episode, self.model(JUDGE, **judge) if judged else None, self.resources)
 
     def trace(self, episode):
-        return Trace.load(self.means.blobs, episode.trace)
+        return Trace.load(self.resources.blobs, episode.trace)
 
     def files(self, tree):
         """The contents of a stored tree's files."""
-        entries = load_tree(self.means.blobs, tree).items()
-        return {path: read_bytes(self.means.blobs, one.digest) for path, one in entries if one.kind == "file"}
+        entries = load_tree(self.resources.blobs, tree).items()
+        return {
+            path: read_bytes(self.resources.blobs, one.digest) for path, one in entries if one.kind == "file"
+        }
 
     def log(self, episode):
         return self.files(episode.logs).get("output.log", b"").decode(errors="replace")

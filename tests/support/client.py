@@ -7,10 +7,10 @@ from pathlib import Path
 import anyio
 from mcp import Client, StdioServerParameters
 
-from pawbench_mcp.server.app import create_server
+from pawbench_mcp.server.mcp.app import create_server
 from tests.support.suites import write_suite
 
-MOST_REPLY_BYTES = 50_000
+MAX_REPLY_BYTES = 50_000
 
 
 class Caller:
@@ -20,7 +20,7 @@ class Caller:
 
     async def result(self, tool, /, **arguments):
         result = await self.client.call_tool(tool, arguments)
-        assert sum(len(getattr(block, "text", "").encode()) for block in result.content) < MOST_REPLY_BYTES
+        assert sum(len(getattr(block, "text", "").encode()) for block in result.content) < MAX_REPLY_BYTES
         return result
 
     async def call(self, tool, /, **arguments):

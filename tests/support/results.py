@@ -8,11 +8,11 @@ import anyio
 
 from pawbench_mcp.grading.grade import Grade
 from pawbench_mcp.grading.verdict import Verdict
-from pawbench_mcp.sandbox.episode import Episode, Setting
-from pawbench_mcp.sandbox.errors import Failure
+from pawbench_mcp.sandbox.episode.records import Episode, EpisodeEnvironment
 from pawbench_mcp.sandbox.gateway.spending import Usage
+from pawbench_mcp.sandbox.gateway.trace.model import MAIN, Step, Thread, Trace
 from pawbench_mcp.sandbox.harnesses.choice import HarnessChoice
-from pawbench_mcp.sandbox.trace.model import MAIN, Step, Thread, Trace
+from pawbench_mcp.sandbox.runtime.errors import Failure
 from pawbench_mcp.store.cells import load_cells
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.store.lifecycle import end_run
@@ -20,7 +20,7 @@ from pawbench_mcp.store.records import Plan
 from pawbench_mcp.store.results import append_grade, write_episode, write_failure
 from pawbench_mcp.store.runs import PlannedCell, create_run
 from pawbench_mcp.store.suites import load_suite, save_suite
-from pawbench_mcp.tasks.files import file_entry, save_tree
+from pawbench_mcp.tasks.common.files import file_entry, save_tree
 
 PAIR = ("a", "builtin")
 
@@ -89,7 +89,7 @@ async def _write(transaction, blobs, stored, cell, outcome, judge=None, sandbox=
     episode = Episode(
         ended_by="finished",
         **stored[key],
-        setting=Setting(task_hash=cell.task_hash, sandbox=sandbox),
+        setting=EpisodeEnvironment(task_hash=cell.task_hash, sandbox=sandbox),
         seconds=10,
         usage=Usage(input_tokens=900, output_tokens=100, priced_usd=0.25),
         saw_grading=saw_grading,

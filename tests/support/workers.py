@@ -8,7 +8,7 @@ from contextlib import closing
 import anyio
 import docker
 
-from pawbench_mcp.server.settings import load_settings
+from pawbench_mcp.server.core.settings import load_settings
 
 
 def query(home, sql):

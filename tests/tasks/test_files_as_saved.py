@@ -7,7 +7,7 @@ import unicodedata
 
 import pytest
 
-from pawbench_mcp.tasks.files import read_bytes
+from pawbench_mcp.tasks.common.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.model import find_task
 from tests.support.apps import copy_scenario, scenario

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from pawbench_mcp.tasks.common.files import read_bytes
 from pawbench_mcp.tasks.container import Healthcheck
-from pawbench_mcp.tasks.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.slices import count_slices, read_slice
 from pawbench_mcp.tasks.sources import fetched

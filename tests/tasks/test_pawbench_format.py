@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pawbench_mcp.store.blobs import BlobFolder
-from pawbench_mcp.tasks.errors import InputError
-from pawbench_mcp.tasks.files import read_bytes
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.model import Task, find_task
 from pawbench_mcp.tasks.slices import count_slices

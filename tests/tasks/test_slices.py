@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Labels
 from pawbench_mcp.tasks.slices import Slice, count_slices, read_slice
 

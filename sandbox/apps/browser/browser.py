@@ -9,17 +9,17 @@ from urllib.parse import urljoin
 import anyio
 from playwright.async_api import Error, Locator, Page
 
-from ....tasks.errors import InputError, unknown
-from ....tasks.text import shorten
-from ...errors import SandboxError
-from ...http import Request, Response
+from ....tasks.common.errors import InputError, unknown
+from ....tasks.common.text import shorten
+from ...runtime.errors import SandboxError
+from ...runtime.http import Request, Response
 from ..running import RunningApps
 from ..web.site import Site
 from .chromium import ORIGIN, open_page
 from .outline import Outline
 
 ACTION_SECONDS = 30
-MOST_WAIT_SECONDS = 10
+MAX_WAIT_SECONDS = 10
 SNAPSHOT_CHARACTERS = 60_000
 KEYS = (
     *("Enter", "Tab", "Shift+Tab", "Space", "Backspace", "Escape", "Home", "End"),
@@ -97,8 +97,8 @@ class Browser:
         return f"The screen shows {top:.0f} to {top + self._resolution[1]:.0f} of the page's {height} pixels."
 
     async def wait(self, seconds: float) -> str:
-        if not 0 <= seconds <= MOST_WAIT_SECONDS:
-            raise InputError(f"Wait from 0 to {MOST_WAIT_SECONDS} seconds.")
+        if not 0 <= seconds <= MAX_WAIT_SECONDS:
+            raise InputError(f"Wait from 0 to {MAX_WAIT_SECONDS} seconds.")
         await anyio.sleep(seconds)
         return await self._outcome("The page has not changed.")
 

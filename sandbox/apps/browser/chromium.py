@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 import anyio
 from playwright.async_api import Error, Page, async_playwright
 
-from ...errors import SandboxError
-from ...gateway.chat import Json
-from ...http import Handler, Request
+from ....tasks.common.json_values import Json
+from ...runtime.errors import SandboxError
+from ...runtime.http import Handler, Request
 
 ORIGIN = "http://apps.test"
 CLOSE_SECONDS = 20

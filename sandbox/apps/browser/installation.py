@@ -7,7 +7,7 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from ....tasks.errors import InputError
+from ....tasks.common.errors import InputError
 
 PROGRAMS = (
     *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),

@@ -4,8 +4,8 @@ from calendar import SUNDAY, Calendar
 from contextlib import suppress
 from datetime import date, timedelta
 
-from ....tasks.errors import InputError
-from ...gateway.chat import Json
+from ....tasks.common.errors import InputError
+from ....tasks.common.json_values import Json
 from ..availability import CheckAvailability, commitments, free_times, not_sharing
 from ..events import ListEvents, during
 from .layout import column, hours_shown

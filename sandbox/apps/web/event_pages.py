@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from ...gateway.chat import Json
+from ....tasks.common.json_values import Json
 from ..editing import VIDEO_SERVICE, CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
 from ..events import describe_event, find_event
 from ..people import addresses, distinct, find_people

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from ...gateway.chat import Json
+from ....tasks.common.json_values import Json
 from ..clock import Clock
 
 USUAL_HOURS = (8, 19)

@@ -1,7 +1,7 @@
 """The mail app's pages and forms."""
 
-from ....tasks.errors import unknown
-from ...gateway.chat import Json
+from ....tasks.common.errors import unknown
+from ....tasks.common.json_values import Json
 from ..labels import FOLDERS, LabelThread, ListLabels, label_names
 from ..people import ListContacts
 from ..search import SearchMail

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
-from ...gateway.chat import Json
+from ....tasks.common.json_values import Json
 from ..office import Office
 
 Fields = dict[str, str]

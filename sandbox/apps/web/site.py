@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ....tasks.errors import InputError
-from ...http import Request, Response
+from ....tasks.common.errors import InputError
+from ...runtime.http import Request, Response
 from ..office import Office
 from . import calendar_pages, event_pages, mail_pages
 from .page import Fields, Page, Redirect, Visit, link

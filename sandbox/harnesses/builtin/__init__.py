@@ -4,11 +4,11 @@ import importlib
 
 from anyio import to_thread
 
-from ....tasks.errors import InputError
+from ....tasks.common.errors import InputError
 from ...apps.browser.installation import find_chromium
 from ...apps.running import BROWSER
-from ...errors import SandboxError
-from ..base import Assignment, Ending, Harness
+from ...runtime.errors import SandboxError
+from ..base import Ending, Harness, HarnessContext
 from .agent import Agent
 from .app_tools import app_tools
 from .briefing import briefing
@@ -16,18 +16,18 @@ from .spare_tools import SPARE_TOOLS
 from .tools import TOOLS
 
 
-async def play(assignment: Assignment) -> Ending:
-    variants = assignment.variants
+async def run_builtin(context: HarnessContext) -> Ending:
+    variants = context.variants
     if BROWSER in variants:
-        return await _browse(assignment)
+        return await _browse(context)
 
     spare = SPARE_TOOLS if "many-tools" in variants else ()
-    tools = [*TOOLS, *spare, *(app_tools(assignment.apps) if assignment.apps else ())]
-    agent = Agent(assignment, tools, must_verify="no-verify" not in variants)
-    return await agent.work(await briefing(assignment), assignment.task.prompt)
+    tools = [*TOOLS, *spare, *(app_tools(context.apps) if context.apps else ())]
+    agent = Agent(context, tools, must_verify="no-verify" not in variants)
+    return await agent.work(await briefing(context), context.task.prompt)
 
 
-async def _browse(assignment: Assignment) -> Ending:
+async def _browse(context: HarnessContext) -> Ending:
     try:
         chromium = await find_chromium()
     except InputError as error:
@@ -37,11 +37,11 @@ async def _browse(assignment: Assignment) -> Ending:
     await to_thread.run_sync(importlib.import_module, f"{__name__}.browsing")
     from .browsing import browse
 
-    return await browse(assignment, chromium)
+    return await browse(context, chromium)
 
 
 BUILTIN = Harness(
-    play,
+    run_builtin,
     "A small tool-calling agent that works with any model.",
     variants={
         "no-context": "Does not say where the model is or which skills exist.",

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from ....tasks.text import shorten
-from ...gateway.chat import Json, arguments_of, image_part, objects, text_of
+from ....tasks.common.json_values import Json, objects
+from ....tasks.common.text import shorten
+from ...gateway.chat import arguments_of, image_part, text_of
 from ...gateway.provider import CallError
-from ...promises import absent_files, promised_files
-from ..base import Assignment, Ending
+from ..base import Ending, HarnessContext
+from ..claimed_files import absent_files, promised_files
 from .tools import BadCallError, Result, Usable
 
-MOST_STEPS = 200
-MOST_RECOVERIES = 5
+MAX_STEPS = 200
+MAX_RECOVERIES = 5
 
 
 class OutOfChancesError(Exception):
@@ -20,14 +21,14 @@ class OutOfChancesError(Exception):
 
 class Agent:
     def __init__(
-        self, assignment: Assignment, tools: Sequence[Usable], *, must_verify: bool, most_calls: int = 0
+        self, context: HarnessContext, tools: Sequence[Usable], *, must_verify: bool, most_calls: int = 0
     ) -> None:
         """`most_calls` limits the tool calls, in place of the usual limit on the model's turns."""
-        self.assignment = assignment
+        self.context = context
         self.tools = {tool.name: tool for tool in tools}
-        self.most_steps = MOST_STEPS + most_calls
+        self.most_steps = MAX_STEPS + most_calls
         self.calls_left = most_calls or math.inf
-        self.chances = 0 if "no-recovery" in assignment.variants else MOST_RECOVERIES
+        self.chances = 0 if "no-recovery" in context.variants else MAX_RECOVERIES
         self.must_verify = must_verify
         self.messages: list[Json] = []
 
@@ -36,7 +37,7 @@ class Agent:
         try:
             return await self.take_turns()
         except (OutOfChancesError, CallError) as error:
-            self.assignment.log += f"{error}\n".encode()
+            self.context.log += f"{error}\n".encode()
             return "harness_crash"
 
     async def take_turns(self) -> Ending:
@@ -66,7 +67,7 @@ class Agent:
         while True:
             try:
                 return (
-                    await self.assignment.gateway.complete({"messages": self.messages, "tools": schemas})
+                    await self.context.gateway.complete({"messages": self.messages, "tools": schemas})
                 ).message
             except CallError as error:
                 if error.fault != "too_long":
@@ -84,7 +85,7 @@ class Agent:
             result = await self.use_tool(call)
             self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": result.text})
             if result.screen:
-                self.assignment.screens.append(result.screen.model_copy(update={"call_id": call["id"]}))
+                self.context.screens.append(result.screen.model_copy(update={"call_id": call["id"]}))
             if result.image:
                 images.append(image_part(result.image))
 
@@ -96,7 +97,7 @@ class Agent:
         try:
             if name not in self.tools:
                 raise BadCallError(f"There is no tool {name!r}. The tools are: {', '.join(self.tools)}.")
-            return await self.tools[name].use(self.assignment, arguments_of(call))
+            return await self.tools[name].use(self.context, arguments_of(call))
         except BadCallError as error:
             self.recover(str(error))
             call["function"]["arguments"] = "{}"  # Some providers refuse a history that holds broken JSON.
@@ -104,8 +105,8 @@ class Agent:
 
     async def broken_promises(self, answer: str) -> list[str]:
         """Files that the task or the answer speaks of making and that are not there. Asked once only."""
-        sandbox = self.assignment.sandbox
-        promised = promised_files(f"{self.assignment.task.prompt}\n\n{answer}", sandbox.workspace)
+        sandbox = self.context.sandbox
+        promised = promised_files(f"{self.context.task.prompt}\n\n{answer}", sandbox.workspace)
         if not (self.must_verify and promised):
             return []
 

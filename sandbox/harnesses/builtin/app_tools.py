@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ....tasks.errors import InputError
+from ....tasks.common.errors import InputError
+from ....tasks.common.json_values import Json
 from ...apps.running import RunningApps
-from ...gateway.chat import Json
-from ..base import Assignment
+from ..base import HarnessContext
 from .tools import Result, function_schema
 
 
@@ -20,10 +20,10 @@ class AppTool:
         properties, required = self.arguments["properties"], self.arguments["required"]
         return function_schema(self.name, self.description, properties, required)
 
-    async def use(self, assignment: Assignment, arguments: Json) -> Result:
-        assert assignment.apps
+    async def use(self, context: HarnessContext, arguments: Json) -> Result:
+        assert context.apps
         try:
-            return Result(await assignment.apps.call(self.name, arguments))
+            return Result(await context.apps.call(self.name, arguments))
         except InputError as error:
             return Result(str(error))
 

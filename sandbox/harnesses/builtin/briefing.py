@@ -2,9 +2,9 @@
 
 import re
 
-from ....tasks.errors import some_of
-from ....tasks.text import shorten
-from ..base import Assignment
+from ....tasks.common.errors import some_of
+from ....tasks.common.text import shorten
+from ..base import HarnessContext
 
 ROLE = (
     "You are an agent that carries out one task with the tools on offer. Nobody can answer questions, so work "
@@ -12,34 +12,34 @@ ROLE = (
 )
 
 
-async def briefing(assignment: Assignment) -> str:
-    if "no-context" in assignment.variants:
+async def briefing(context: HarnessContext) -> str:
+    if "no-context" in context.variants:
         return ROLE
 
-    task = assignment.task
-    files = [path for path, entry in assignment.staged.items() if entry.kind != "folder"]
+    task = context.task
+    files = [path for path, entry in context.staged.items() if entry.kind != "folder"]
     kept = "" if task.container else ", and only what you save there is kept"
     network = "You have the network." if task.labels.environment == "open" else "There is no network."
     paragraphs = [
         ROLE,
-        f"Your working directory is {assignment.sandbox.workspace}. Relative paths start there{kept}. {network}",
+        f"Your working directory is {context.sandbox.workspace}. Relative paths start there{kept}. {network}",
         f"Files in it: {some_of(files, 60)}." if files else "It holds no files yet.",
     ]
 
-    if skills := [await _describe(assignment, path) for path in await _skill_files(assignment, files)]:
+    if skills := [await _describe(context, path) for path in await _skill_files(context, files)]:
         paragraphs.append(
             "Skills hold instructions for this work. Read any that applies first:\n" + "\n".join(skills)
         )
     return "\n\n".join(paragraphs)
 
 
-async def _skill_files(assignment: Assignment, files: list[str]) -> list[str]:
+async def _skill_files(context: HarnessContext, files: list[str]) -> list[str]:
     """An image may hold the same skill in several harnesses' folders."""
-    if not (container := assignment.task.container):
+    if not (container := context.task.container):
         return [path for path in files if path.endswith("/SKILL.md")]
 
-    folder = container.skills_dir or f"{assignment.sandbox.home}/.agents/skills"
-    listed = await assignment.sandbox.run(["bash", "-c", 'ls -d "$0"/*/SKILL.md', folder])
+    folder = container.skills_dir or f"{context.sandbox.home}/.agents/skills"
+    listed = await context.sandbox.run(["bash", "-c", 'ls -d "$0"/*/SKILL.md', folder])
     found = [
         path
         for path in [*files, *listed.stdout.decode(errors="replace").splitlines()]
@@ -48,7 +48,7 @@ async def _skill_files(assignment: Assignment, files: list[str]) -> list[str]:
     return list({path.split("/")[-2]: path for path in found}.values())
 
 
-async def _describe(assignment: Assignment, path: str) -> str:
-    text = (await assignment.sandbox.run(["head", "-c", "4000", "--", path])).text
+async def _describe(context: HarnessContext, path: str) -> str:
+    text = (await context.sandbox.run(["head", "-c", "4000", "--", path])).text
     description = re.search(r"^description:[ >|-]*(.*(?:\n[ \t]+.*)*)", text, re.MULTILINE)
     return f"- {path}: {shorten(' '.join(description[1].split()), 400)}" if description else f"- {path}"

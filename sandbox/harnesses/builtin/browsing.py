@@ -7,15 +7,15 @@ from typing import Any
 from anyio import to_thread
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
-from ....tasks.errors import InputError
-from ....tasks.files import put_bytes
-from ...apps.browser.browser import KEYS, MOST_WAIT_SECONDS, Browser, open_browser
+from ....tasks.common.errors import InputError
+from ....tasks.common.files import put_bytes
+from ....tasks.common.json_values import Json
+from ....tasks.common.pictures import data_url
+from ...apps.browser.browser import KEYS, MAX_WAIT_SECONDS, Browser, open_browser
 from ...apps.browser.chromium import ORIGIN
-from ...errors import TaskError
-from ...gateway.chat import Json
-from ...images import data_url
-from ...trace.model import Picture, Screen
-from ..base import Assignment, Ending
+from ...gateway.trace.model import Picture, Screen
+from ...runtime.errors import TaskError
+from ..base import Ending, HarnessContext
 from .agent import Agent
 from .briefing import ROLE
 from .tools import BadCallError, Result, function_schema
@@ -42,7 +42,7 @@ class BrowserTool:
         properties = {name: {"type": kind} for name, kind in self.parameters.items()}
         return function_schema(self.name, self.description, properties, list(self.parameters))
 
-    async def use(self, assignment: Assignment, arguments: Json) -> Result:
+    async def use(self, context: HarnessContext, arguments: Json) -> Result:
         try:
             values = [
                 _KINDS[kind].validate_python(arguments.get(name)) for name, kind in self.parameters.items()
@@ -57,9 +57,9 @@ class BrowserTool:
         except InputError as error:
             text = str(error)
 
-        assert assignment.apps
+        assert context.apps
         screenshot = await self.browser.screenshot()
-        digest = await to_thread.run_sync(put_bytes, assignment.apps.blobs, screenshot)
+        digest = await to_thread.run_sync(put_bytes, context.apps.blobs, screenshot)
         screen = Screen(
             action=action, url=self.browser.url, picture=Picture(digest=digest, media_type="image/png")
         )
@@ -74,21 +74,21 @@ class BrowserTool:
         return " ".join(filter(None, [self.name, *words]))[:ACTION_CHARACTERS]
 
 
-async def browse(assignment: Assignment, chromium: str) -> Ending:
-    apps = assignment.task.apps
-    if not (apps and assignment.apps):
+async def browse(context: HarnessContext, chromium: str) -> Ending:
+    apps = context.task.apps
+    if not (apps and context.apps):
         raise TaskError("The task has no apps for a browser to open. Run it without +browser.")
 
-    async with open_browser(chromium, assignment.apps, apps.resolution) as browser:
+    async with open_browser(chromium, context.apps, apps.resolution) as browser:
         await browser.navigate("/mail")
-        tools = _tools(browser, sees_images=assignment.gateway.model.sees_images)
+        tools = _tools(browser, sees_images=context.gateway.model.sees_images)
         where = (
             f"You work in a web browser, with the user's mail at {ORIGIN}/mail and calendar at {ORIGIN}/calendar. "
             f"The inbox is open. The top of each page gives the date and time. You have {apps.step_limit} actions."
         )
-        agent = Agent(assignment, tools, most_calls=apps.step_limit, must_verify=False)
+        agent = Agent(context, tools, most_calls=apps.step_limit, must_verify=False)
         return await agent.work(
-            ROLE if "no-context" in assignment.variants else f"{ROLE}\n\n{where}",
+            ROLE if "no-context" in context.variants else f"{ROLE}\n\n{where}",
             apps.request,
         )
 
@@ -110,7 +110,7 @@ def _tools(browser: Browser, *, sees_images: bool) -> list[BrowserTool]:
         tool("type", typing, browser.type, ref="string", text="string"),
         tool("press", f"Press one of these keys: {', '.join(KEYS)}.", browser.press, key="string"),
         tool("scroll", "Scroll down by so many pixels, or up if negative.", browser.scroll, pixels="number"),
-        tool("wait", f"Wait for up to {MOST_WAIT_SECONDS} seconds.", browser.wait, seconds="number"),
+        tool("wait", f"Wait for up to {MAX_WAIT_SECONDS} seconds.", browser.wait, seconds="number"),
         tool("snapshot", "Read the whole page as text, with a ref for each control.", browser.snapshot),
     ]
     for_the_sighted = [

@@ -1,12 +1,12 @@
 """Tools for the `many-tools` variant. They all work and add no ability, so what differs is the length of the menu."""
 
-from ..base import Assignment
+from ..base import HarnessContext
 from .tools import Result, Tool, run
 
 
 def _command(name: str, description: str, program: str, *parameters: str) -> Tool:
-    async def use(assignment: Assignment, *values: str) -> Result:
-        return await run(assignment, [*program.split(), *values])
+    async def use(context: HarnessContext, *values: str) -> Result:
+        return await run(context, [*program.split(), *values])
 
     return Tool(name, description, parameters, use)
 

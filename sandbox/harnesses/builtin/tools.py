@@ -6,14 +6,14 @@ from typing import Protocol
 
 from anyio import to_thread
 
-from ....tasks.limits import MEGABYTE
-from ....tasks.text import shorten
-from ...gateway.chat import Json
-from ...guest_files import guest_source
-from ...images import data_url, for_a_model
-from ...sandbox import Command
-from ...trace.model import Screen
-from ..base import Assignment
+from ....tasks.common.json_values import Json
+from ....tasks.common.limits import MEGABYTE
+from ....tasks.common.pictures import data_url, for_a_model
+from ....tasks.common.text import shorten
+from ...gateway.trace.model import Screen
+from ...runtime.guest_files import guest_source
+from ...runtime.sandbox import Command
+from ..base import HarnessContext
 
 COMMAND_SECONDS = 300
 RESULT_CHARACTERS = 30_000
@@ -41,7 +41,7 @@ class Usable(Protocol):
     @property
     def schema(self) -> Json: ...
 
-    async def use(self, assignment: Assignment, arguments: Json) -> Result: ...
+    async def use(self, context: HarnessContext, arguments: Json) -> Result: ...
 
 
 def function_schema(name: str, description: str, properties: Json, required: list[str]) -> Json:
@@ -65,17 +65,17 @@ class Tool:
         properties = {name: {"type": "string"} for name in self.parameters}
         return function_schema(self.name, self.description, properties, list(self.parameters))
 
-    async def use(self, assignment: Assignment, arguments: Json) -> Result:
+    async def use(self, context: HarnessContext, arguments: Json) -> Result:
         values = [arguments.get(name) for name in self.parameters]
         if not all(isinstance(value, str) for value in values):
             raise BadCallError(
                 f"{self.name} takes a JSON object with these strings: {', '.join(self.parameters)}."
             )
-        return await self.function(assignment, *values)
+        return await self.function(context, *values)
 
 
-async def run(assignment: Assignment, command: Command) -> Result:
-    result = await assignment.sandbox.run(command, env=assignment.env, merge=True, seconds=COMMAND_SECONDS)
+async def run(context: HarnessContext, command: Command) -> Result:
+    result = await context.sandbox.run(command, env=context.env, merge=True, seconds=COMMAND_SECONDS)
     text = shorten(result.text, RESULT_CHARACTERS)
 
     if result.timed_out:
@@ -83,22 +83,20 @@ async def run(assignment: Assignment, command: Command) -> Result:
     return Result(f"{text}\n[exit code {result.exit_code}]" if result.exit_code else text or "[no output]")
 
 
-async def read(assignment: Assignment, path: str) -> Result:
-    return await run(assignment, ["cat", "--", path])
+async def read(context: HarnessContext, path: str) -> Result:
+    return await run(context, ["cat", "--", path])
 
 
-async def write(assignment: Assignment, path: str, content: str) -> Result:
-    written = await assignment.sandbox.write(path, content)
+async def write(context: HarnessContext, path: str, content: str) -> Result:
+    written = await context.sandbox.write(path, content)
     return Result(written.text if written.exit_code else f"Wrote {len(content)} characters to {path}.")
 
 
-async def view_image(assignment: Assignment, path: str) -> Result:
-    if not assignment.gateway.model.sees_images:
+async def view_image(context: HarnessContext, path: str) -> Result:
+    if not context.gateway.model.sees_images:
         return Result("You cannot see images. Examine the file with the shell.")
 
-    file = await assignment.sandbox.run(
-        ["cat", "--", path], most_bytes=32 * MEGABYTE, seconds=COMMAND_SECONDS
-    )
+    file = await context.sandbox.run(["cat", "--", path], most_bytes=32 * MEGABYTE, seconds=COMMAND_SECONDS)
     if image := await to_thread.run_sync(for_a_model, file.stdout):
         return Result(f"The image {path} follows.", data_url(*image))
     return Result(
@@ -106,8 +104,8 @@ async def view_image(assignment: Assignment, path: str) -> Result:
     )
 
 
-async def fetch(assignment: Assignment, url: str) -> Result:
-    return await run(assignment, [assignment.sandbox.python, "-I", "-c", _FETCH, url])
+async def fetch(context: HarnessContext, url: str) -> Result:
+    return await run(context, [context.sandbox.python, "-I", "-c", _FETCH, url])
 
 
 TOOLS = (

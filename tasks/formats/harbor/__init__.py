@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from ...common.errors import InputError
+from ...common.files import Blobs
 from ...container import Solution
-from ...errors import InputError
-from ...files import Blobs
 from ...folders import read_folder
 from ...model import Task
 from ..spelling import as_typed

@@ -8,7 +8,7 @@ import yaml
 from dotenv import dotenv_values
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from ...errors import InputError, describe_invalid, some_of
+from ...common.errors import InputError, describe_invalid, some_of
 from ...variables import Templates, fill, from_compose, literal
 from ..blocks import Block
 from .config import Cpus, Size

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from ...common.errors import InputError
+from ...common.files import Blobs, Tree
 from ...container import Plugin
-from ...errors import InputError
-from ...files import Blobs, Tree
 from ...folders import read_file, read_folder
 from ..blocks import Block
 from ..spelling import as_saved

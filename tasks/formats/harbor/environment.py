@@ -3,9 +3,9 @@
 import posixpath
 from collections.abc import Sequence
 
+from ...common.errors import InputError
 from ...container import Build, Container, Healthcheck
 from ...dockerfiles import needs_buildkit
-from ...errors import InputError
 from . import compose
 from .compose import Service, read_compose
 from .config import EnvironmentTable

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ...errors import InputError, describe_invalid
-from ...files import Blobs, Entry, Tree, file_entry, read_bytes, subtree
-from ...limits import MEGABYTE, TASK_FILE_BYTES
+from ...common.errors import InputError, describe_invalid
+from ...common.files import Blobs, Entry, Tree, file_entry, read_bytes, subtree
+from ...common.limits import MEGABYTE, TASK_FILE_BYTES
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -2,8 +2,8 @@
 
 import posixpath
 
+from ...common.errors import InputError
 from ...container import Artifact, Container, Hook, Tests
-from ...errors import InputError
 from .config import EnvironmentTable, TaskToml
 from .dataset import Dataset
 from .environment import defines_an_image, read_container

@@ -12,7 +12,7 @@ from PIL import Image
 
 from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
 from pawbench_mcp.sandbox.apps.running import RunningApps
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 from tests.support.apps import click, copy_scenario, fill, needs_chromium, ref_in, scenario
 from tests.support.marks import isolated
 from tests.support.model import KEY, Say, in_order, tool_names, turns, use
@@ -188,7 +188,7 @@ async def test_builtin_solves_a_scenario_with_the_browser_alone(studio, model):
         *(click("Budget review"), click("Find a time for"), click("Next day"), click("Next day")),
         *(click("11:30 AM to"), click("Move event"), use("screenshot"), Say("Moved.")),
     )
-    task = scenario("move-budget-review", studio.means.blobs)
+    task = scenario("move-budget-review", studio.resources.blobs)
     episode = await studio.play(task, "builtin+browser")
     steps = [step for step in studio.trace(episode).steps if step.role == "tool"]
 
@@ -205,14 +205,14 @@ async def test_builtin_solves_a_scenario_with_the_browser_alone(studio, model):
 
 
 async def test_the_step_limit_ends_the_cell_and_its_last_screen_is_kept(studio, model, tmp_path):
-    task = scenario(copy_scenario(tmp_path, step_limit=3, resolution=[800, 500]), studio.means.blobs)
+    task = scenario(copy_scenario(tmp_path, step_limit=3, resolution=[800, 500]), studio.resources.blobs)
     model.agent = in_order(Say(calls=[("navigate", {"url": "/calendar"}), ("scroll", {"pixels": "100"})]))
     episode = await studio.play(task, "builtin+browser", model=studio.model(vision=False))
     steps = [step for step in studio.trace(episode).steps if step.action]
 
     assert episode.ended_by == "step_limit"
     assert [step.action.split()[0] for step in steps] == ["navigate", "scroll", "navigate"]
-    assert Image.open(studio.means.blobs.path(steps[-1].images[0].digest)).size == (800, 500)
+    assert Image.open(studio.resources.blobs.path(steps[-1].images[0].digest)).size == (800, 500)
     assert "screenshot" not in tool_names(model.agent_requests[0])
 
 
@@ -227,7 +227,7 @@ async def test_chromium_has_none_of_the_workers_keys_and_ends_with_a_cell_that_i
     seen = {}
     async with anyio.create_task_group() as cell:
         model.agent = lambda _: seen.update(browsers()) or use("wait", seconds=10)
-        cell.start_soon(studio.play, scenario("report-clash", studio.means.blobs), "builtin+browser")
+        cell.start_soon(studio.play, scenario("report-clash", studio.resources.blobs), "builtin+browser")
         with anyio.fail_after(120):
             while not seen:
                 await anyio.sleep(0.05)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.tools import OPERATIONS, call_tool
-from pawbench_mcp.tasks.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats.app_state import AppState
 from tests.support.apps import office_of
 

@@ -7,7 +7,7 @@ from mcp import Client, StdioServerParameters
 
 from pawbench_mcp.sandbox.apps.running import run_apps
 from pawbench_mcp.sandbox.apps.tools import OPERATIONS
-from pawbench_mcp.tasks.files import read_bytes
+from pawbench_mcp.tasks.common.files import read_bytes
 from tests.support.apps import scenario
 from tests.support.marks import isolated, on, on_every_backend
 from tests.support.model import shell, tool_names, turns, use
@@ -27,7 +27,7 @@ def results(studio, episode):
 @on_every_backend
 async def test_the_command_changes_the_state_of_its_own_cell_only(studio, task):
     solved, idle = await studio.play(task, "oracle"), await studio.play(task, "noop")
-    changes = json.loads(read_bytes(studio.means.blobs, solved.apps["changes.json"].digest))
+    changes = json.loads(read_bytes(studio.resources.blobs, solved.apps["changes.json"].digest))
 
     assert [(await studio.grade(task, episode)).score for episode in (solved, idle)] == [1, 0]
     assert changes["events"]["changed"]["design-review"]["location"] == {

@@ -5,11 +5,11 @@ import pytest
 from pawbench_mcp.grading.diagnosis.case import Case
 from pawbench_mcp.grading.diagnosis.findings import examine
 from pawbench_mcp.sandbox.gateway.spending import Budget
-from pawbench_mcp.sandbox.trace.model import MAIN, Picture, Step, Thread, ToolCall, Trace
+from pawbench_mcp.sandbox.gateway.trace.model import MAIN, Picture, Step, Thread, ToolCall, Trace
 from pawbench_mcp.server.analysis.diagnosis import examine_all
-from pawbench_mcp.store.marks import Dossier
+from pawbench_mcp.store.bulk_reads import CellRecord
 from pawbench_mcp.store.records import Cell
-from pawbench_mcp.tasks.files import file_entry
+from pawbench_mcp.tasks.common.files import file_entry
 from tests.support.marks import isolated, on
 from tests.support.model import Fail, Say, in_order, shell, turns, use
 from tests.support.results import Work, command, labelled_tasks, record
@@ -24,9 +24,9 @@ PICTURED = {"labels": {"modality": {"type": "multimodal"}}}
 SOLVING = shell(SOLVE)
 
 
-async def findings_of(studio, task, harness="builtin", **casting):
+async def findings_of(studio, task, harness="builtin", **spec):
     """By kind."""
-    episode = await studio.play(task, harness, **casting)
+    episode = await studio.play(task, harness, **spec)
     grade = await studio.grade(task, episode) if episode.is_gradable else None
     error = episode.failure or grade.error
     cell = Cell(
@@ -37,14 +37,14 @@ async def findings_of(studio, task, harness="builtin", **casting):
         ended_by=episode.ended_by,
         error=error,
     )
-    [examined] = examine_all([Dossier(cell, task, episode, grade)], studio.means.blobs)
+    [examined] = examine_all([CellRecord(cell, task, episode, grade)], studio.resources.blobs)
     return {finding.kind: finding for finding in examined.findings}
 
 
 def with_picture(studio, **arguments):
     task = studio.task(**PICTURED, **arguments)
     return task.model_copy(
-        update={"files": task.files | {"chart.png": file_entry(studio.means.blobs, png())}}
+        update={"files": task.files | {"chart.png": file_entry(studio.resources.blobs, png())}}
     )
 
 

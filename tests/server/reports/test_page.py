@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from pawbench_mcp.sandbox.trace.model import Step
+from pawbench_mcp.sandbox.gateway.trace.model import Step
 from tests.support.results import Work, add_in_subsets, command, labelled_tasks, record, write_json
 from tests.support.suites import png
 

@@ -1,0 +1,1 @@
+"""The first half of a cell: running the agent, and recording what it did as an episode."""

@@ -1,0 +1,97 @@
+"""What goes into the first half of a cell, and the episode that comes of it."""
+
+from dataclasses import dataclass
+
+from ...tasks.common.files import Blobs, Tree
+from ...tasks.common.frozen import Frozen
+from ...tasks.model import Task
+from ..apps.running import WayIn
+from ..gateway.models import Model
+from ..gateway.spending import Budget, Ledger, Usage
+from ..harnesses.base import Ending
+from ..harnesses.choice import HarnessChoice
+from ..runtime.errors import Failure
+from ..runtime.limits import Limits
+from ..runtime.retries import Retries
+from ..runtime.sandboxes import Sandboxes
+from ..verification.model import Verification
+
+
+@dataclass(frozen=True)
+class CellResources:
+    """What the machine that runs a cell provides."""
+
+    sandboxes: Sandboxes
+    ledger: Ledger
+    retries: Retries
+
+    @property
+    def blobs(self) -> Blobs:
+        return self.sandboxes.blobs
+
+
+class CellSpec(Frozen):
+    """Who does which task, and with how much time and money."""
+
+    task: Task
+    harness: HarnessChoice
+    model: Model | None = None
+    seconds: float
+    budget: Budget = Budget()
+    judge: Model | None = None
+    """For a verifier that runs in the agent's container, before that is gone."""
+
+
+class EpisodeEnvironment(Frozen):
+    """The conditions under which the agent worked."""
+
+    task_hash: str
+    sandbox: str = ""
+    image: str = ""
+    network: bool = False
+    harness_version: str = ""
+    model: str = ""
+    timeout_seconds: float | None = None
+    limits: Limits | None = None
+    way_in: WayIn | None = None
+    """How the agent reached the apps, if the task has them."""
+    browser: str = ""
+    workspace: str = "/workspace"
+    user: str = ""
+    shared_verifier: bool = False
+    """The tests ran in the agent's own container, which the agent could change at will."""
+
+
+class Episode(Frozen):
+    """All that grading needs, so that a cell can be graded again without its agent. Files are named by blob."""
+
+    ended_by: Ending | None
+    staged: str
+    workspace: str
+    trace: str
+    logs: str = ""
+    apps: Tree = {}
+    """The apps' final state, and how it differs from the task's."""
+    verification: Verification | None = None
+    """What a shared verifier left."""
+    artifacts: Tree = {}
+    """What a separate verifier is given."""
+    setting: EpisodeEnvironment
+    seconds: float = 0
+    steps: int = 0
+    """How many tool calls the agent made."""
+    usage: Usage = Usage()
+    warnings: tuple[str, ...] = ()
+    failure: Failure | None = None
+    """What cut the agent short through no fault of its own. Such an episode is never graded."""
+    is_cut_by_run_budget: bool = False
+    saw_grading: bool = False
+    """The agent had the reference solution, or had asked to see how the task is graded."""
+
+    @property
+    def is_gradable(self) -> bool:
+        return not (self.failure or self.is_cut_by_run_budget)
+
+    @property
+    def can_be_regraded(self) -> bool:
+        return self.is_gradable and not self.setting.shared_verifier

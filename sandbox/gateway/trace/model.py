@@ -1,0 +1,100 @@
+"""A trace as it is stored. Each message stands in it once, so its size is linear in the number of turns."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from ....tasks.common.files import Blobs, put_bytes, read_bytes
+from ....tasks.common.frozen import Frozen
+
+Role = Literal["system", "user", "assistant", "tool"]
+ThreadKind = Literal["main", "subagent", "side"]
+
+MAIN = "main"
+
+
+class ToolCall(Frozen):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class Picture(Frozen):
+    digest: str
+    media_type: str
+
+
+class Screen(Frozen):
+    """What a browser showed once an action was done, whether or not the model looked."""
+
+    call_id: str = ""
+    action: str
+    url: str
+    picture: Picture
+
+
+class Step(Frozen):
+    thread: str = MAIN
+    role: Role
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    """For a tool's result, the call that it answers."""
+    images: tuple[Picture, ...] = ()
+    action: str = ""
+    """For a browser step, what was done. `url` is where that led, and the one image is the screenshot."""
+    url: str = ""
+    seconds: float = 0
+    """Since the agent started."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    retries: int = 0
+
+
+class Thread(Frozen):
+    """One conversation: the agent's own, a sub-agent's, or a side call for a title or a summary."""
+
+    id: str
+    kind: ThreadKind
+    tools: tuple[str, ...] = ()
+    tool_definitions: str = ""
+    """The blob with the tools' schemas, which cells of one harness share."""
+
+
+class Trace(Frozen):
+    """Steps are in the order in which they happened, and are numbered from 1 wherever they are shown."""
+
+    threads: tuple[Thread, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def answer(self) -> str:
+        """The agent's last words."""
+        said = [step.text for step in self.steps if step.thread == MAIN and step.role == "assistant"]
+        return said[-1] if said else ""
+
+    def with_screens(self, screens: Iterable[Screen]) -> "Trace":
+        """Each goes with the result of its call. A result that the model never got to hear is added for it."""
+        waiting = deque(screens)
+
+        def illustrated(step: Step) -> Step:
+            if not (waiting and step.role == "tool" and step.call_id == waiting[0].call_id):
+                return step
+            screen = waiting.popleft()
+            shown = {"action": screen.action, "url": screen.url, "images": (screen.picture,)}
+            return step.model_copy(update=shown)
+
+        steps = [illustrated(step) for step in self.steps]
+        while waiting:
+            steps.append(
+                illustrated(Step(role="tool", call_id=waiting[0].call_id, seconds=steps[-1].seconds))
+            )
+        return Trace(threads=self.threads, steps=tuple(steps))
+
+    def save(self, blobs: Blobs) -> str:
+        return put_bytes(blobs, self.model_dump_json(exclude_defaults=True).encode())
+
+    @staticmethod
+    def load(blobs: Blobs, digest: str) -> "Trace":
+        return Trace.model_validate_json(read_bytes(blobs, digest))

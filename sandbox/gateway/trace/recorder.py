@@ -1,0 +1,129 @@
+"""Sorts a cell's model traffic into threads, and tells the main one from sub-agents and side calls."""
+
+import json
+import os
+import time
+from collections import Counter
+
+from ....tasks.common.files import Blobs, put_bytes
+from ....tasks.common.json_values import Json
+from ..chat import text_of
+from .conversation import Conversation, reply_mark
+from .model import MAIN, Step, Thread, ThreadKind, Trace
+
+
+class Recorder:
+    def __init__(self, prompt: str) -> None:
+        self._prompt = prompt
+        self._conversations: list[Conversation] = []
+        self._steps: list[tuple[Conversation, Step]] = []
+        self._begun_by_a_tool: set[Conversation] = set()
+        self._started = time.monotonic()
+
+    def request(self, request: Json, agent: str = "") -> Conversation:
+        """Record what is new in a request, and return its conversation, which takes the reply."""
+        messages: list[Json] = request["messages"]
+        system = _first_text(messages, "system") or _first_text(messages, "developer")
+        opening = _first_text(messages, "user")
+        history = {reply_mark(message) for message in messages if message.get("role") == "assistant"}
+
+        def continues(known: Conversation) -> bool:
+            if known.agent != agent or not _alike(known.system, system):
+                return False
+            is_retry = known.opening == opening and bool(known.tools) == ("tools" in request)
+            return is_retry or bool(history & known.replies)
+
+        conversation = next(filter(continues, self._conversations), None) or self._begin(
+            system, opening, agent
+        )
+        conversation.hear(request)
+        return conversation
+
+    def add(self, step: Step) -> None:
+        """Record a step of an agent that calls no model through the gateway."""
+        if not self._conversations:
+            self._begin("", self._prompt, "").add(Step(role="user", text=self._prompt))
+        self._conversations[0].add(step)
+
+    def finish(self, blobs: Blobs) -> Trace:
+        """Blocks, since it stores the images and tool definitions."""
+        if not self._conversations:
+            return Trace(
+                threads=(Thread(id=MAIN, kind="main"),), steps=(Step(role="user", text=self._prompt),)
+            )
+
+        main = max(self._conversations, key=self._likeness_to_main)
+        counts = Counter[ThreadKind]()
+        threads: dict[Conversation, Thread] = {}
+
+        for conversation in self._conversations:
+            for image in conversation.images.values():
+                put_bytes(blobs, image)
+
+        sequels = self._sequels(main)
+        for conversation in (one for one in self._conversations if one not in sequels):
+            kind = (
+                "main" if conversation is main else "subagent" if self._is_subagent(conversation) else "side"
+            )
+            counts[kind] += 1
+            definitions = list(conversation.tools.values())
+            threads[conversation] = Thread(
+                id=MAIN if conversation is main else f"{kind}-{counts[kind]}",
+                kind=kind,
+                tools=tuple(conversation.tools),
+                tool_definitions=put_bytes(blobs, json.dumps(definitions).encode()) if definitions else "",
+            )
+
+        steps = (
+            step.model_copy(update={"thread": threads.get(owner, threads[main]).id})
+            for owner, step in self._steps
+        )
+        return Trace(threads=tuple(threads.values()), steps=tuple(steps))
+
+    def _begin(self, system: str, opening: str, agent: str) -> Conversation:
+        conversation = Conversation(system, opening, agent, self._keep)
+        if any(known.is_waiting_for_a_tool for known in self._conversations):
+            self._begun_by_a_tool.add(conversation)
+        self._conversations.append(conversation)
+        return conversation
+
+    def _keep(self, conversation: Conversation, step: Step) -> None:
+        seconds = round(time.monotonic() - self._started, 2)
+        self._steps.append((conversation, step.model_copy(update={"seconds": seconds})))
+
+    def _likeness_to_main(self, conversation: Conversation) -> tuple[bool, bool, bool, int]:
+        start = "".join(self._prompt.split())[:80]
+        has_prompt = any(
+            start in "".join(step.text.split()) for step in conversation.steps if step.role == "user"
+        )
+        is_delegated = bool(conversation.agent) or conversation in self._begun_by_a_tool
+        return not is_delegated, has_prompt, bool(conversation.tools), len(conversation.replies)
+
+    def _sequels(self, main: Conversation) -> set[Conversation]:
+        """Where a harness summarises its history away, the main thread goes on as a new conversation.
+
+        A sub-agent may have the same system prompt and tools, but its parent speaks again after it.
+        """
+        owners = [owner for owner, _ in self._steps]
+        after = len(owners) - owners[::-1].index(main) if main in owners else 0
+        return {
+            later
+            for later in set(owners[after:]) - set(owners[:after])
+            if later.tools and not later.agent and later.system == main.system
+        }
+
+    def _is_subagent(self, conversation: Conversation) -> bool:
+        has_acted = any(step.tool_calls for step in conversation.steps)
+        was_sent_to_act = conversation in self._begun_by_a_tool and bool(conversation.tools)
+        return bool(conversation.agent) or has_acted or was_sent_to_act
+
+
+def _first_text(messages: list[Json], role: str) -> str:
+    return next((text_of(message.get("content")) for message in messages if message.get("role") == role), "")
+
+
+def _alike(known: str, system: str) -> bool:
+    """Whether two system prompts differ only in a small stretch, such as the time of day."""
+    start = len(os.path.commonprefix([known, system]))  # noqa: RUF071
+    end = len(os.path.commonprefix([known[::-1], system[::-1]]))  # noqa: RUF071
+    return start + end >= 0.5 * max(len(known), len(system))

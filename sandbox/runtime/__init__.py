@@ -1,0 +1,1 @@
+"""Sandboxes: their backends, the supervisor inside them, and the software installed for them."""

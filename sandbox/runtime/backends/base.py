@@ -1,0 +1,154 @@
+"""What a backend does: start the supervisor, isolated, in the environment that a task needs."""
+
+import os
+import platform
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import Field
+
+from ....tasks.common.files import Blobs
+from ....tasks.common.frozen import Frozen
+from ....tasks.common.limits import MEGABYTE
+from ....tasks.container import Container, Healthcheck
+from ....tasks.model import Runtime
+from ..limits import Limits
+from ..link import Wire
+from ..sandbox import SandboxPaths
+from ..toolkit import Toolkit
+
+USABLE_MEMORY = 0.75
+"""The share of a machine's memory that cells may use."""
+
+Progress = Callable[[str], None]
+"""Takes a line about slow work. It may be called from any thread."""
+
+IsLive = Callable[[str], Awaitable[bool]]
+"""Whether a worker still holds this lease."""
+
+
+class SandboxSettings(Frozen):
+    cache: Path
+    image: str = ""
+    base_image: str = "python:3.11-slim-bookworm"
+    images: dict[str, str] = {}
+    """The image to use in place of each one that a task names."""
+    build_network: str = ""
+    downloads: dict[str, str] = Field(default={}, repr=False)
+    """The variables that name the user's proxies and mirrors."""
+    task_network: str = ""
+    task_variables: dict[str, str] = Field(default={}, repr=False)
+    """The variables of this host that a task may read."""
+    allowed_plugins: tuple[str, ...] = ()
+    workbuddy_python: str = ""
+    ca_bundle: Path | None = None
+    limits: Limits = Limits()
+    hidden: tuple[Path, ...] = ()
+    owner: str = ""
+    """Tells this home's sandboxes from any other's."""
+    lease: str = ""
+    """Tells a live worker's sandboxes from a dead one's."""
+
+
+class Machine(Frozen):
+    """Where sandboxes run, which for Docker need not be this host."""
+
+    identity: str
+    platform: str
+    cpus: int
+    memory_mb: int
+    lacks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class OwnImage:
+    """An image that a task brought, and how it says that it is to be run."""
+
+    id: str
+    workdir: str
+    user: str
+    env: dict[str, str]
+    entrypoint: tuple[str, ...]
+    healthcheck: Healthcheck | None
+
+
+@dataclass(frozen=True)
+class Launch:
+    image: str
+    network: bool
+    limits: Limits
+    toolkits: Mapping[str, str] = field(default_factory=dict[str, str])
+    """Mount points by toolkit key."""
+    installing: bool = False
+    """The toolkits are writable, and the network is the one for builds."""
+    own: SandboxPaths | None = None
+    """Where things are, if the image is a task's own."""
+    env: Mapping[str, str] = field(default_factory=dict[str, str])
+
+
+@dataclass(frozen=True)
+class Launched:
+    wire: Wire
+    places: SandboxPaths = field(default_factory=SandboxPaths)
+    rlimits: Mapping[str, int] = field(default_factory=dict[str, int])
+    must_watch: bool = False
+    """The supervisor is to keep the limits on memory and processes."""
+    remove_at_exit: tuple[str, ...] = ()
+
+
+class Backend(Protocol):
+    """Methods raise SandboxError, with the cause and the fix, when the backend cannot be used."""
+
+    def __init__(self, settings: SandboxSettings) -> None: ...
+
+    async def machine(self) -> Machine: ...
+
+    async def has_image(self, runtime: Runtime) -> bool:
+        """Whether `image` would return without pulling or building."""
+        ...
+
+    async def image(self, runtime: Runtime, progress: Progress) -> str:
+        """The exact identity of the file system that sandboxes start from."""
+        ...
+
+    async def has_own_image(self, container: Container, blobs: Blobs) -> bool: ...
+
+    async def own_image(self, container: Container, blobs: Blobs, progress: Progress) -> OwnImage:
+        """Raises BuildError if the fault is this image's alone."""
+        ...
+
+    def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
+        """What must be added to that image, at the front of PATH."""
+        ...
+
+    def mount_point(self, key: str, name: str) -> str: ...
+
+    async def has_toolkit(self, key: str) -> bool: ...
+
+    async def discard_toolkit(self, key: str) -> None: ...
+
+    def launch(self, launch: Launch) -> AbstractAsyncContextManager[Launched]: ...
+
+    async def clean_up(self, is_live: IsLive) -> None:
+        """Wait until closed sandboxes are gone, and remove those that this home's dead workers left."""
+        ...
+
+
+def conda_platform(system: str, architecture: str) -> str:
+    if system == "darwin":
+        return "osx-arm64" if architecture == "arm64" else "osx-64"
+    return "linux-aarch64" if architecture in ("aarch64", "arm64") else "linux-64"
+
+
+def this_machine(identity: str, *lacks: str) -> Machine:
+    return Machine(
+        identity=identity,
+        platform=conda_platform(sys.platform, platform.machine()),
+        cpus=os.cpu_count() or 1,
+        memory_mb=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MEGABYTE,
+        lacks=lacks,
+    )

@@ -1,0 +1,93 @@
+"""Linux namespaces through bubblewrap: no daemon, a read-only view of the system, and everything else in memory."""
+
+import shutil
+import sys
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from ....tasks.common.limits import MEGABYTE
+from ....tasks.model import Runtime
+from ..environment import TASK_TOOLKIT
+from ..errors import SandboxError
+from ..guest_files import GUEST
+from ..link import PYTHON_ARGUMENTS
+from ..toolkit import Toolkit
+from .base import Launch, Launched, Machine, this_machine
+from .on_host import SYSTEM_PATH, OnHost, started
+
+FIX = (
+    "It needs Linux and bubblewrap 0.7 or newer (apt install bubblewrap). Where user namespaces are restricted, "
+    "as on Ubuntu 24.04, give bwrap an AppArmor profile with the 'userns' rule."
+)
+
+_SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"]
+_SYSTEM_SETTINGS = [
+    f"/etc/{name}"
+    for name in (
+        *("alternatives", "chromium", "chromium.d", "fonts", "ld.so.cache", "mime.types", "os-release"),
+        *("ssl/certs", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates"),
+        *("hosts", "nsswitch.conf", "protocols", "resolv.conf", "services"),
+    )
+]
+
+# These would be writable when root starts the sandbox.
+_KERNEL_SETTINGS = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi")]
+
+# Of the host's Python only the program and its library are shown, since the folder above may be a home.
+_PYTHON = Path(sys.executable).resolve()
+_PYTHON_FOLDERS = [str(_PYTHON.parent), str(Path(sys.base_prefix, sys.platlibdir).resolve())]
+
+
+class Bubblewrap(OnHost):
+    async def machine(self) -> Machine:
+        if not shutil.which("bwrap"):
+            raise SandboxError("bwrap is not installed.")
+
+        return this_machine(
+            "bubblewrap",
+            "Chromium and Xvfb, unless the host has them",
+            "a hard limit on memory: it is checked ten times a second",
+        )
+
+    def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
+        return TASK_TOOLKIT if runtime == "full" else None
+
+    def mount_point(self, key: str, name: str) -> str:
+        return f"/opt/pawbench/{name}"
+
+    @asynccontextmanager
+    async def launch(self, launch: Launch) -> AsyncGenerator[Launched]:
+        command = [shutil.which("bwrap") or "bwrap", *self._options(launch), str(_PYTHON), *PYTHON_ARGUMENTS]
+        async with started(command, {"PATH": f"{_PYTHON.parent}:{SYSTEM_PATH}"}) as wire:
+            yield Launched(wire, rlimits={"RLIMIT_NPROC": launch.limits.processes}, must_watch=True)
+
+    def _options(self, launch: Launch) -> Iterator[str]:
+        yield from ["--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"]
+        yield from ["--as-pid-1", "--new-session", "--die-with-parent", "--hostname", "localhost"]
+        if launch.network:
+            yield "--share-net"
+
+        disk = ["--size", str(launch.limits.disk_mb * MEGABYTE), "--tmpfs"]
+        yield from [*disk, "/", "--dev", "/dev", *disk, "/dev/shm", "--remount-ro", "/dev"]
+        yield from ["--proc", "/proc"]
+        for path in _KERNEL_SETTINGS:
+            yield from ["--ro-bind-try", path, path]
+
+        shown = [*_SYSTEM, *_SYSTEM_SETTINGS, *_PYTHON_FOLDERS]
+        for path in shown:
+            yield from ["--ro-bind-try", path, path]
+        for account_file in (GUEST / "etc").iterdir():
+            yield from ["--ro-bind", str(account_file), f"/etc/{account_file.name}"]
+        for secret in self.settings.hidden:
+            if secret.is_dir() and any(secret.is_relative_to(path) for path in shown):
+                yield from ["--tmpfs", str(secret), "--remount-ro", str(secret)]
+
+        for key, mount_point in launch.toolkits.items():
+            if launch.installing:
+                self.toolkit_folder(key).mkdir(parents=True, exist_ok=True)
+            yield from [
+                "--bind" if launch.installing else "--ro-bind",
+                str(self.toolkit_folder(key)),
+                mount_point,
+            ]

@@ -1,0 +1,41 @@
+"""A temporary folder and plain processes. It isolates nothing."""
+
+import sys
+import tempfile
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from ....tasks.model import Runtime
+from ..link import PYTHON_ARGUMENTS
+from ..sandbox import SandboxPaths
+from ..toolkit import Toolkit
+from .base import Launch, Launched, Machine, this_machine
+from .on_host import SYSTEM_PATH, OnHost, started
+
+FIX = "It needs bash and a writable temporary folder."
+
+
+class Local(OnHost):
+    async def machine(self) -> Machine:
+        return this_machine(
+            "local",
+            "any isolation: an agent can read and change your files, and always has the network",
+            "limits on memory, processes and disk",
+            "the task environment: tasks get this Python and its packages",
+        )
+
+    def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
+        return None
+
+    def mount_point(self, key: str, name: str) -> str:
+        return str(self.toolkit_folder(key))
+
+    @asynccontextmanager
+    async def launch(self, launch: Launch) -> AsyncGenerator[Launched]:
+        root = Path(tempfile.mkdtemp(prefix="pawbench-")).resolve()
+        places = SandboxPaths(workspace=f"{root}/workspace", home=f"{root}/home", scratch=f"{root}/tmp")
+        env = {"PATH": f"{Path(sys.executable).parent}:{SYSTEM_PATH}"}
+
+        async with started([sys.executable, *PYTHON_ARGUMENTS], env) as wire:
+            yield Launched(wire, places, remove_at_exit=(str(root),))

@@ -1,0 +1,88 @@
+"""What the backends that start a process on this host have in common."""
+
+import platform
+import shutil
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio import to_thread
+from anyio.abc import Process
+
+from ....tasks.common.files import Blobs
+from ....tasks.container import Container
+from ....tasks.model import Runtime
+from ..errors import SandboxError
+from ..link import CHUNK
+from .base import IsLive, OwnImage, Progress, SandboxSettings
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+
+
+class ProcessWire:
+    def __init__(self, process: Process) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
+
+    async def send(self, data: bytes) -> None:
+        await self._stdin.send(data)
+
+    async def receive(self) -> bytes:
+        return await self._stdout.receive(CHUNK)
+
+    async def stderr_tail(self) -> str:
+        with suppress(anyio.EndOfStream), anyio.move_on_after(1):
+            return (await self._stderr.receive(2000)).decode(errors="replace")
+        return ""
+
+    async def hang_up(self) -> None:
+        await self._stdin.aclose()
+
+
+@asynccontextmanager
+async def started(command: Sequence[str], env: Mapping[str, str]) -> AsyncGenerator[ProcessWire]:
+    process = await anyio.open_process(command, env=env, cwd="/", start_new_session=True)
+    wire = ProcessWire(process)
+    try:
+        yield wire
+    finally:
+        # Hanging up ends the supervisor. Should it not, closing the process under a spent deadline kills it.
+        with anyio.move_on_after(5, shield=True):
+            try:
+                await wire.hang_up()
+                await process.wait()
+            finally:
+                await process.aclose()
+
+
+class OnHost:
+    """The image is the host's own system and Python, and toolkits are folders in the cache."""
+
+    def __init__(self, settings: SandboxSettings) -> None:
+        self.settings = settings
+
+    async def has_image(self, runtime: Runtime) -> bool:
+        return True
+
+    async def image(self, runtime: Runtime, progress: Progress) -> str:
+        return f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
+
+    async def has_own_image(self, container: Container, blobs: Blobs) -> bool:
+        return False
+
+    async def own_image(self, container: Container, blobs: Blobs, progress: Progress) -> OwnImage:
+        raise SandboxError("A task with an image of its own needs Docker.", stops_run=True)
+
+    def toolkit_folder(self, key: str) -> Path:
+        return self.settings.cache / "toolkits" / key
+
+    async def has_toolkit(self, key: str) -> bool:
+        return self.toolkit_folder(key).is_dir()
+
+    async def discard_toolkit(self, key: str) -> None:
+        if await self.has_toolkit(key):
+            await to_thread.run_sync(shutil.rmtree, self.toolkit_folder(key))
+
+    async def clean_up(self, is_live: IsLive) -> None:
+        """Nothing is ever left: the supervisor ends with its worker."""

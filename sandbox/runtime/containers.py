@@ -1,0 +1,163 @@
+"""A task's own container, started as Harbor's format says: its user, folder, limits, entry point and health check."""
+
+import re
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+import anyio
+
+from ...tasks.common.errors import some_of
+from ...tasks.container import Container, Healthcheck
+from ...tasks.variables import Templates, fill_all
+from .backends.base import Launch, OwnImage
+from .errors import SandboxError, TaskError
+from .guest_files import guest_source
+from .limits import Limits
+from .sandbox import Account, Completed, Sandbox, SandboxPaths
+from .sandboxes import Installed, Sandboxes
+from .toolkit import Toolkit
+
+RUNTIME = Toolkit(
+    name="runtime",
+    version="1",
+    conda=("python=3.12",),
+    steps=('python -m compileall -q -f -x "site-packages|lib2to3|idlelib|test" "$PREFIX/lib/python3.12"',),
+)
+"""The Python that the supervisor runs on, since the image may have none. It is not on the agent's PATH."""
+
+UNFIT_IMAGE = (
+    "The task's image must be for this processor, with bash and glibc 2.28 or newer. Alpine has neither."
+)
+STORAGE_MB = 10_240
+GUEST_SCRIPT_SECONDS = 60
+IDLE = ("sh", "-c", "sleep infinity")
+
+_ACCOUNT = guest_source("account.py")
+_PROCESSES = guest_source("processes.py")
+_LOG_FOLDERS = "mkdir -p /logs/{agent,verifier,artifacts} && chmod 777 /logs/{agent,verifier,artifacts}"
+_FATES = {
+    "left": "The agent left a server, so its processes ran on during the tests: {}.",
+    "stopped": "The agent's processes were stopped before the tests, since none listened on a socket: {}.",
+}
+_ADD_USER = (
+    'id "$0" || useradd --create-home --shell /bin/bash "$0" && mkdir -p /workspace && chown -R "$0" /workspace'
+    " && { git config --system --add safe.directory '*' || true; }"
+)
+
+
+@dataclass
+class OpenContainer:
+    root: Sandbox
+    image: OwnImage
+    default_user: str
+    variables: Mapping[str, str]
+    home: str = ""
+    """Every user's, if the image or the task sets HOME."""
+    entry_point: int = 0
+
+    async def as_user(self, user: str = "") -> Sandbox:
+        found = await _run_guest_script(self.root, _ACCOUNT, user or self.default_user)
+        if found.exit_code:
+            raise TaskError(found.text.strip()[-500:])
+
+        account = Account.model_validate_json(found.stdout)
+        return self.root.as_account(account, home=self.home or account.home)
+
+    def fill(self, templates: Templates) -> dict[str, str]:
+        return fill_all(templates, self.variables)
+
+    async def stop_the_agent(self, *, unless_serving: bool) -> list[str]:
+        """The image's own processes go on. Returns a warning if `unless_serving` had anything to decide."""
+        if unless_serving or self.entry_point:
+            action = "stop-unless-serving" if unless_serving else "stop"
+            done = await _run_guest_script(self.root, _PROCESSES, action, str(self.entry_point))
+            if not done.exit_code:
+                fate, *names = done.stdout.decode(errors="replace").splitlines() or [""]
+                return [_FATES[fate].format(some_of(names, 8))] if names and fate in _FATES else []
+
+        await self.root.stop_processes()  # This works even when no process can be started.
+        return []
+
+
+@asynccontextmanager
+async def open_container(
+    container: Container, sandboxes: Sandboxes, seconds: float, toolkits: Sequence[Installed] = ()
+) -> AsyncGenerator[OpenContainer]:
+    """Raises TaskError if the task is at fault, and SandboxError if the engine is."""
+    variables = sandboxes.settings.task_variables
+    image = await sandboxes.own_image(container)
+    runtime = await sandboxes.installed(RUNTIME)
+    launch = Launch(
+        image.id,
+        container.network,
+        _limits(container, sandboxes.settings.limits, (await sandboxes.machine()).cpus),
+        {toolkit.key: toolkit.prefix for toolkit in (runtime, *toolkits)},
+        own=SandboxPaths(
+            container.workdir or image.workdir, home="/tmp", python=f"{runtime.prefix}/bin/python"
+        ),
+        env=image.env | fill_all(container.env, variables),
+    )
+
+    async with AsyncExitStack() as stack:
+        try:
+            root = await stack.enter_async_context(sandboxes.start(launch, seconds))
+        except SandboxError as error:
+            if re.search(r"no such file|GLIBC|exec format", str(error)):
+                raise TaskError(f"{UNFIT_IMAGE} {error}") from error
+            raise
+
+        await _must(root, ["bash", "-c", _LOG_FOLDERS], UNFIT_IMAGE)
+        if container.new_user:
+            await _must(
+                root, ["bash", "-c", _ADD_USER, container.new_user], "The agent's user could not be added."
+            )
+
+        opened = OpenContainer(
+            root, image, container.user or image.user, variables, launch.env.get("HOME", "")
+        )
+        entrypoint = image.entrypoint if container.entrypoint is None else container.entrypoint
+        if entrypoint or container.command:
+            command = [*entrypoint, *(container.command or IDLE)]
+            opened.entry_point = await _start(await opened.as_user(), command)
+        if check := container.healthcheck or image.healthcheck:
+            await _until_healthy(await opened.as_user(), check)
+        yield opened
+
+
+def _limits(container: Container, usual: Limits, cpus: int) -> Limits:
+    """Docker refuses a limit of more processors than there are."""
+    stated = {
+        "cpus": container.cpus and min(container.cpus, cpus),
+        "memory_mb": container.memory_mb,
+        "file_mb": container.storage_mb or max(usual.file_mb, STORAGE_MB),
+    }
+    return usual.model_copy(update={name: most for name, most in stated.items() if most})
+
+
+async def _start(sandbox: Sandbox, entry_point: Sequence[str]) -> int:
+    started = await _run_guest_script(sandbox, _PROCESSES, "start", *entry_point, cwd=sandbox.workspace)
+    if started.exit_code:
+        raise TaskError(f"The image's entry point failed: {started.text.strip()[-1000:]}")
+    return int(started.stdout)
+
+
+async def _until_healthy(sandbox: Sandbox, check: Healthcheck) -> None:
+    said = ""
+    with anyio.move_on_after(check.seconds):
+        while (result := await sandbox.run(check.command, merge=True)).exit_code:
+            said = result.text
+            await anyio.sleep(0.25)
+        return
+    raise TaskError(f"The task's health check did not pass within {check.seconds:g} s. {said[-500:]}".strip())
+
+
+async def _must(sandbox: Sandbox, command: Sequence[str], otherwise: str) -> None:
+    if (result := await sandbox.run(command, merge=True)).exit_code:
+        raise TaskError(f"{otherwise} {result.text.strip()[-500:]}")
+
+
+async def _run_guest_script(sandbox: Sandbox, source: str, *arguments: str, cwd: str = "/") -> Completed:
+    """By default not in the working directory, which may have been removed."""
+    command = [sandbox.python, "-I", "-S", "-c", source, *arguments]
+    return await sandbox.run(command, cwd=cwd, seconds=GUEST_SCRIPT_SECONDS)

@@ -1,0 +1,44 @@
+"""Failures that are not the agent's doing. A cell that meets one is an error, never a zero."""
+
+from typing import ClassVar, Literal
+
+from ...tasks.common.frozen import Frozen
+
+FailureKind = Literal["provider", "sandbox", "grader", "judge", "task"]
+
+
+class Failure(Frozen):
+    kind: FailureKind
+    message: str
+    stops_run: bool = False
+    """Every other cell would fail alike, as with a bad key."""
+
+
+class CellError(Exception):
+    kind: ClassVar[FailureKind]
+
+    def __init__(self, message: str, *, stops_run: bool = False) -> None:
+        super().__init__(message)
+        self.failure = Failure(kind=self.kind, message=message, stops_run=stops_run)
+
+
+class SandboxError(CellError):
+    """The sandbox broke or could not start. A command that fails inside one is not an error."""
+
+    kind = "sandbox"
+
+
+class ProviderError(CellError):
+    kind = "provider"
+
+
+class TaskError(CellError):
+    kind = "task"
+
+
+class BuildError(TaskError):
+    """A task's own image could not be pulled or built. Other tasks' may."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log

@@ -1,0 +1,58 @@
+"""Trees as tar streams. The host never unpacks what a sandbox sends, so no link in it is ever followed."""
+
+import tarfile
+import time
+from pathlib import PurePosixPath
+from typing import IO
+
+from ...tasks.common.files import Blobs, Entry, Tree, parents
+
+_TYPES = {"file": tarfile.REGTYPE, "folder": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}
+
+
+def write_tarball(tree: Tree, blobs: Blobs, into: IO[bytes]) -> None:
+    now = int(time.time())
+    with tarfile.open(fileobj=into, mode="w") as archive:
+        for path, entry in sorted(tree.items()):
+            info = tarfile.TarInfo(path)
+            info.type, info.mode, info.mtime = _TYPES[entry.kind], entry.mode, now
+            info.size, info.linkname = entry.size, entry.target
+
+            if entry.kind == "file":
+                with blobs.open(entry.digest) as content:
+                    archive.addfile(info, content)
+            else:
+                archive.addfile(info)
+
+
+def read_tarball(tarball: IO[bytes], blobs: Blobs) -> Tree:
+    """Bytes of a name that are not UTF-8 are spelt out, as in `caf\\xe9.txt`."""
+    tree: Tree = {}
+    with tarfile.open(fileobj=tarball, mode="r:") as archive:
+        for info in archive:
+            path = printable(info.name)
+            if not _belongs(path, tree):
+                continue
+
+            mode = info.mode & 0o777
+            if info.isdir():
+                tree[path] = Entry(kind="folder", mode=mode)
+            elif info.issym():
+                tree[path] = Entry(kind="link", target=printable(info.linkname))
+            elif info.type == tarfile.REGTYPE and (content := archive.extractfile(info)):
+                tree[path] = Entry(mode=mode, size=info.size, digest=blobs.put(content))
+    return tree
+
+
+def printable(name: str) -> str:
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _belongs(path: str, tree: Tree) -> bool:
+    """Whether `path` is new, fits a file system, and lies in folders that the stream has already given."""
+    fits = len(PurePosixPath(path).name.encode()) <= 255 and PurePosixPath(path).name not in ("", "..")
+    return (
+        fits
+        and path not in tree
+        and all(name in tree and tree[name].kind == "folder" for name in parents(path))
+    )

@@ -1,0 +1,31 @@
+"""A toolkit: software that is installed once, carries its own runtime, and is mounted read-only in cells."""
+
+import hashlib
+import re
+
+from ...tasks.common.files import Tree
+from ...tasks.common.frozen import Frozen
+
+
+class Toolkit(Frozen):
+    name: str
+    version: str
+    conda: tuple[str, ...]
+    """The runtime, from conda-forge."""
+    steps: tuple[str, ...]
+    """Lines for bash, run in a sandbox with the network, in a folder that holds `files` and `texts`.
+
+    `$PREFIX` is where the toolkit lives, and `$PREFIX/bin` is first on PATH.
+    """
+    files: Tree = {}
+    texts: dict[str, str] = {}
+
+    def key(self, machine_identity: str, platform: str) -> str:
+        """Names one installation. Any change to the recipe gives another."""
+        recipe = hashlib.sha256((machine_identity + self.model_dump_json(exclude_defaults=True)).encode())
+        return re.sub(
+            r"[^\w.-]", "-", f"{self.name}-{self.version}-{platform}-{recipe.hexdigest()[:10]}", flags=re.A
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"

@@ -1,0 +1,58 @@
+"""Choosing the sandbox backend. Only the user's own setting can turn isolation off for a model."""
+
+from collections.abc import Sequence
+
+from ...sandbox.runtime.errors import SandboxError
+from ...sandbox.runtime.sandboxes import Sandboxes
+from ...tasks.common.errors import InputError, some_of
+from ...tasks.model import Task
+from .context import ServerContext
+
+ISOLATING = ("docker", "bubblewrap")
+
+
+async def choose_sandboxes(
+    context: ServerContext, *, is_our_own_code: bool = False, tasks: Sequence[Task] = ()
+) -> Sandboxes:
+    """A backend that has just been seen to work. Raises InputError, with the fix for each one tried.
+
+    `is_our_own_code` is for a bundled suite's reference solutions and no-op. Those run anywhere, with no download,
+    unless one of the `tasks` has an image of its own.
+    """
+    if with_images := [task.id for task in tasks if task.container]:
+        return await _docker(
+            context, f"These tasks have images of their own, and need Docker: {some_of(with_images, 5)}."
+        )
+
+    settings = context.settings
+    is_auto = settings.sandbox == "auto"
+    names = [*ISOLATING, *["local"] * is_our_own_code] if is_auto else [settings.sandbox]
+    faults: list[str] = []
+
+    for name in names:
+        sandboxes = Sandboxes(name, settings.for_sandboxes(), context.store.blobs)
+        try:
+            await sandboxes.probe()
+        except SandboxError as error:
+            faults.append(f"{name}: {error}")
+            continue
+        if not (is_auto and is_our_own_code) or await sandboxes.has_environment("stock"):
+            return sandboxes
+
+    way_out = (
+        "PAWBENCH_SANDBOX=local runs without any isolation." if is_auto else "Or change PAWBENCH_SANDBOX."
+    )
+    raise InputError("\n".join(["No sandbox works here.", *faults, way_out]))
+
+
+async def _docker(context: ServerContext, why: str) -> Sandboxes:
+    settings = context.settings
+    if settings.sandbox not in ("auto", "docker"):
+        raise InputError(f"{why} PAWBENCH_SANDBOX is {settings.sandbox}; set it to docker or auto.")
+
+    sandboxes = Sandboxes("docker", settings.for_sandboxes(), context.store.blobs)
+    try:
+        await sandboxes.probe()
+    except SandboxError as error:
+        raise InputError(f"{why} {error}") from None
+    return sandboxes

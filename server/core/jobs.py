@@ -1,0 +1,72 @@
+"""Long work that is not a run, such as a download or an audit. Asking for it again joins the same job."""
+
+import logging
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+
+from .error_messages import explain
+from .waiting import Poller
+
+T = TypeVar("T")
+
+UNCLAIMED_SECONDS = 600
+"""How long an outcome waits for a caller who has left. Whoever asks much later means the files as they are then."""
+
+
+@dataclass
+class Job(Generic[T]):
+    progress: str = ""
+    result: T | None = None
+    error: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.result is not None or bool(self.error)
+
+    def report(self, progress: str) -> None:
+        self.progress = progress
+
+
+class Jobs:
+    def __init__(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        self._jobs: dict[Hashable, Job[Any]] = {}
+
+    async def join(
+        self, key: Hashable, work: Callable[[Job[T]], Awaitable[T]], poller: Poller, *, keep: bool = False
+    ) -> Job[T]:
+        """Start the work unless it is under way, and wait for it. An outcome is handed over once, unless kept."""
+        if key not in self._jobs:
+            self._jobs[key] = Job()
+            self._tasks.start_soon(self._run, key, self._jobs[key], work, keep)
+        job: Job[T] = self._jobs[key]
+
+        async for _ in poller:
+            if job.is_over:
+                if job.error or not keep:
+                    self._forget(key, job)
+                break
+            await poller.report(job.progress)
+        return job
+
+    def _forget(self, key: Hashable, job: Job[Any]) -> None:
+        if self._jobs.get(key) is job:  # Another caller may have started the next one.
+            del self._jobs[key]
+
+    async def _run(
+        self, key: Hashable, job: Job[T], work: Callable[[Job[T]], Awaitable[T]], keep: bool
+    ) -> None:
+        try:
+            job.result = await work(job)
+        except Exception as error:
+            if not explain(error):
+                logging.getLogger(__name__).exception("A job failed")
+            job.error = explain(error) or f"An unexpected fault: {error!r}"
+
+        if job.error or not keep:
+            await anyio.sleep(UNCLAIMED_SECONDS)
+            self._forget(key, job)

@@ -1,0 +1,198 @@
+"""Settings. The environment comes first, then `.env`, then `config.toml`; both files are in the home folder."""
+
+import hashlib
+import io
+import platform
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import platformdirs
+from dotenv.parser import parse_stream
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+
+from ...sandbox.gateway.models import Model
+from ...sandbox.harnesses.own import HarnessSettings
+from ...sandbox.runtime.backends.base import SandboxSettings
+from ...sandbox.runtime.environment import download_settings
+from ...sandbox.runtime.limits import Limits
+from ...sandbox.runtime.retries import Retries
+from ...tasks.common.errors import InputError, describe_invalid, unknown
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import unquoted
+from ...tasks.sources import BUNDLED
+
+# Variables, other than PAWBENCH_<SETTING>, that give a setting.
+_OTHER_VARIABLES = {
+    "ca_bundle": "SSL_CERT_FILE",
+    "judge_model": "JUDGE_MODEL",
+    "judge_base_url": "JUDGE_BASE_URL",
+}
+_PROVIDER_VARIABLE = re.compile(r"(?!judge_base)\w+_(api_key|api_base|base_url)")
+_TABLES = ("models", "harnesses", "sources", "images", "limits", "retries")
+
+TOKEN_VARIABLE = "PAWBENCH_TOKEN"
+
+HostPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
+def _listed(names: object) -> object:
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+"""A list in `config.toml`, or one value with commas."""
+
+
+class Settings(Frozen):
+    home: HostPath
+    cache: HostPath = Field(default_factory=lambda: platformdirs.user_cache_path("pawbench-mcp"))
+    sandbox: Annotated[
+        Literal["auto", "docker", "bubblewrap", "local"], BeforeValidator(lambda name: str(name).lower())
+    ] = "auto"
+    image: str = ""
+    base_image: str = "python:3.11-slim-bookworm"
+    build_network: str = ""
+    task_network: str = ""
+    ca_bundle: HostPath | None = None
+    task_variables: Names = ()
+    allowed_plugins: Names = ()
+    workbuddy_python: str = ""
+    model: str = ""
+    judge_model: str = ""
+    judge_base_url: str = ""
+    max_concurrency: PositiveInt = 32
+    lease_seconds: PositiveFloat = 20
+    ray_address: str = ""
+
+    token: SecretStr = SecretStr("")
+    allowed_hosts: Names = ()
+    allowed_origins: Names = ()
+    allowed_folders: Names = ()
+    allowed_urls: Names = ()
+
+    models: dict[str, Model] = {}
+    harnesses: dict[str, HarnessSettings] = {}
+    sources: dict[str, str] = {}
+    images: dict[str, str] = {}
+    limits: Limits = Limits()
+    retries: Retries = Retries()
+
+    environment: dict[str, str] = Field(default={}, repr=False)
+    """What a worker is started with. It holds the keys, but not the token."""
+
+    @property
+    def env_file(self) -> Path:
+        return self.home / ".env"
+
+    def for_sandboxes(self, lease: str = "") -> SandboxSettings:
+        return SandboxSettings(
+            cache=self.cache,
+            image=self.image,
+            base_image=self.base_image,
+            images=self.images,
+            build_network=self.build_network,
+            downloads=download_settings(self.environment),
+            task_network=self.task_network,
+            task_variables={
+                name: self.environment[name] for name in self.task_variables if name in self.environment
+            },
+            allowed_plugins=self.allowed_plugins,
+            workbuddy_python=self.workbuddy_python,
+            ca_bundle=self.ca_bundle,
+            limits=self.limits,
+            hidden=(self.home, self.cache, *BUNDLED.values()),
+            owner=hashlib.sha256(f"{platform.node()} {self.home}".encode()).hexdigest()[:16],
+            lease=lease,
+        )
+
+
+def find_home(environment: Mapping[str, str]) -> Path:
+    named = unquoted(environment.get("PAWBENCH_HOME", ""))
+    return Path(named).expanduser().resolve() if named else platformdirs.user_data_path("pawbench-mcp")
+
+
+def load_settings(environment: Mapping[str, str]) -> Settings:
+    """Raises InputError, naming the file or the setting at fault."""
+    home = find_home(environment)
+    config = _read_config(home / "config.toml")
+    variables = {
+        **{
+            name.upper(): str(config.pop(name)) for name in list(config) if _PROVIDER_VARIABLE.fullmatch(name)
+        },
+        **_read_dotenv(home / ".env"),
+        **{name: value for name, value in environment.items() if value},
+        "PAWBENCH_HOME": str(home),
+    }
+
+    names = [name for name in Settings.model_fields if name != "environment"]
+    for name in config.keys() - set(names):
+        raise unknown(f"setting in {home / 'config.toml'}:", name, names)
+    for name in set(names) - set(_TABLES):
+        other = variables.get(_OTHER_VARIABLES.get(name, ""))
+        if name == "ca_bundle" and name in config:
+            other = None
+        if value := variables.get(f"PAWBENCH_{name.upper()}") or other:
+            config[name] = value
+
+    # What a worker never has, no harness or task can ask it for.
+    for_workers = {name: value for name, value in variables.items() if name.upper() != TOKEN_VARIABLE}
+    try:
+        settings = Settings(**config, environment=for_workers)
+    except ValidationError as error:
+        raise InputError(
+            f"A setting is wrong: {describe_invalid(error)}. "
+            f"Correct it in the environment, .env or {home / 'config.toml'}."
+        ) from None
+    return settings.model_copy(
+        update={"harnesses": {name: _anchored(own, home) for name, own in settings.harnesses.items()}}
+    )
+
+
+def _anchored(harness: HarnessSettings, home: Path) -> HarnessSettings:
+    """A relative path in `config.toml` starts at that file's folder."""
+    paths = {"files": harness.files, "source": harness.source}
+    return harness.model_copy(update={name: home / path.expanduser() for name, path in paths.items() if path})
+
+
+def _read_config(file: Path) -> dict[str, Any]:
+    try:
+        config = tomllib.loads(_read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}.") from None
+    return {name.lower().removeprefix("pawbench_"): value for name, value in config.items()}
+
+
+def _read_dotenv(file: Path) -> dict[str, str]:
+    """Each name is set in capitals too, as providers read it."""
+    values: dict[str, str] = {}
+    for entry in parse_stream(io.StringIO(_read_text(file))):
+        if entry.error:  # The line is not quoted, since it may hold a key.
+            text = entry.original.string
+            line = entry.original.line + text.removesuffix(text.lstrip()).count("\n")
+            raise InputError(f"{file}, line {line}, cannot be read. Write it as NAME=value.")
+        if entry.key and entry.value:
+            values |= dict.fromkeys([entry.key, entry.key.upper()], entry.value)
+    return values
+
+
+def _read_text(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        for other in file.parent.glob("*"):
+            if other.name != file.name and other.name.lower().removesuffix(".txt") == file.name:
+                raise InputError(f"{other} is not read under that name. Rename it to {file.name}.") from None
+        return ""
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,0 +1,114 @@
+"""Adding suites, and finding the one that a call means."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from anyio import to_thread
+
+from ...store import suites as stored
+from ...tasks.common.errors import InputError, unknown
+from ...tasks.common.files import Blobs
+from ...tasks.common.text import unquoted
+from ...tasks.model import Suite, Task, find_task
+from ...tasks.slices import Slice, count_slices, read_slice
+from ...tasks.sources import (
+    BUNDLED,
+    KNOWN_SOURCES,
+    WORKBUDDY_LICENCE,
+    default_name,
+    fetched,
+    without_password,
+)
+from .context import ServerContext
+
+STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
+
+
+async def add_suite(context: ServerContext, source: str, name: str = "") -> Suite:
+    """Copy a suite into the store. One of the same name is replaced, and results keep the tasks that they ran."""
+    source = unquoted(source)
+    if not source:
+        raise InputError(
+            f"Give a source: a folder, an archive, a git URL, or one of {', '.join(KNOWN_SOURCES)}."
+        )
+
+    known = KNOWN_SOURCES | context.settings.sources
+    name = name.strip().lower() or (source.lower() if source.lower() in known else default_name(source))
+    if name in BUNDLED:
+        raise InputError(f"{name} is the name of a bundled suite. Give another name.")
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise InputError(
+            f"{name[:100]!r} cannot name a suite. Use up to 64 letters, digits, dots and dashes."
+        )
+
+    location = known.get(source.lower(), source)
+    suite = await to_thread.run_sync(read_suite, name, location, context.store.blobs, abandon_on_cancel=True)
+    if not suite.tasks:
+        first = suite.problems[0]
+        raise InputError(
+            f"None of the {len(suite.problems)} tasks could be read, so nothing was added. {first}"
+        )
+
+    await stored.save_suite(context.store, suite)
+    return suite
+
+
+def read_suite(name: str, source: str, blobs: Blobs) -> Suite:
+    from ...tasks.formats import harbor, read_tasks  # Their parsers are slow to import.
+
+    with fetched(source) as (folder, commit):
+        tasks, problems = read_tasks(folder, blobs)
+        stated = harbor.stated_version(folder, blobs) if tasks else ""
+
+    exact = commit or hashlib.sha256("".join(task.hash for task in tasks).encode()).hexdigest()[:12]
+    return Suite(
+        name=name,
+        source=without_password(source),
+        version=f"{stated}+{exact}" if stated else exact,
+        tasks=tuple(tasks),
+        problems=tuple(problems),
+    )
+
+
+def licence_note(suite: Suite) -> str:
+    """For a suite whose terms the user might not expect."""
+    is_workbuddy = suite.name.startswith("workbuddy") or suite.tasks[0].labels.source.startswith("wb-bench")
+    return WORKBUDDY_LICENCE if is_workbuddy else ""
+
+
+async def suite_names(context: ServerContext) -> list[str]:
+    return list(dict.fromkeys([*BUNDLED, *await stored.suite_sizes(context.store)]))
+
+
+async def default_suite_name(context: ServerContext) -> str:
+    return "pawbench" if "pawbench" in await suite_names(context) else "starter"
+
+
+async def find_suite(context: ServerContext, name: str = "") -> Suite:
+    """Raises InputError. With no name, it is `pawbench` once that has been added, and `starter` until then."""
+    name = name.strip().lower() or await default_suite_name(context)
+
+    if name in BUNDLED:
+        if name not in context.bundled:
+            suite = await to_thread.run_sync(read_suite, name, str(BUNDLED[name]), context.store.blobs)
+            await stored.save_suite(context.store, suite)
+            context.bundled[name] = suite
+        return context.bundled[name]
+
+    if suite := await stored.load_suite(context.store, name):
+        return suite
+    if name in KNOWN_SOURCES:
+        raise InputError(f"The suite {name} has not been added yet. Call add_suite(source='{name}').")
+    raise unknown("suite", name, await suite_names(context))
+
+
+def default_note(asked: str, suite: Suite) -> str:
+    return STARTER_NOTE if not asked and suite.name == "starter" else ""
+
+
+def select_tasks(suite: Suite, slice_text: str, names: Sequence[str] = ()) -> tuple[Slice, list[Task]]:
+    """The named tasks, or else all, that lie in the slice; and how the slice was read."""
+    chosen = read_slice(slice_text, count_slices(task.labels for task in suite.tasks))
+    named = {task.id: task for task in (find_task(suite.tasks, name) for name in names)}
+    return chosen, [task for task in named.values() or suite.tasks if chosen.holds(task.labels)]

@@ -1,0 +1,70 @@
+"""Running the server behind its guard."""
+
+import ipaddress
+import logging
+import os
+from asyncio import CancelledError
+from collections.abc import Callable
+
+import anyio
+import uvicorn
+
+from ...core.context import open_context
+from ...core.settings import TOKEN_VARIABLE, load_settings
+from ..app import create_server
+from .address import PATH, as_in_url, listen, url_of
+from .admission import OnlyAllowed
+from .guard import Guard, allowed_callers
+from .token import find_token
+
+STOP_SECONDS = 3
+"""How long calls under way may delay a stop. Runs go on regardless, in their workers."""
+
+_LOOPBACK = {4: "127.0.0.1", 6: "::1"}
+
+
+def serve_http(host: str, port: int, announce: Callable[[str], None]) -> None:
+    """Until SIGINT or SIGTERM. Raises InputError, before it serves, if anything is amiss."""
+    environment = dict(os.environ)
+    os.environ.pop(TOKEN_VARIABLE, None)  # git, and the sandboxes of an audit, start from this process.
+
+    settings = load_settings(environment)
+    anyio.run(_try_store, environment)
+    token, token_place = find_token(settings)
+
+    with listen(host, port) as listener:
+        bound, port = listener.getsockname()[:2]
+        address = ipaddress.ip_address(bound)
+        name = _LOOPBACK[address.version] if address.is_unspecified else host
+        callers = allowed_callers(settings, as_in_url(name))
+
+        announce(f"Serving MCP at {url_of(name, port)}. The bearer token is in {token_place}.")
+        if not address.is_loopback:
+            announce("Other machines can connect, and HTTP is not encrypted. Put a proxy with TLS in front.")
+        if address.is_unspecified and not settings.allowed_hosts:
+            announce("They are refused until PAWBENCH_ALLOWED_HOSTS has the name that they use for this one.")
+
+        # The SDK opens the bench once for the process, so all clients share its store and its jobs.
+        app = create_server(environment, OnlyAllowed()).streamable_http_app(
+            streamable_http_path=PATH, transport_security=callers
+        )
+        config = uvicorn.Config(
+            Guard(app, callers, token),
+            ws="none",
+            log_level="warning",
+            access_log=False,
+            timeout_graceful_shutdown=STOP_SECONDS,
+        )
+        logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
+        uvicorn.Server(config).run([listener])
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """uvicorn logs a traceback for each call that its own stop has cut short."""
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
+
+
+async def _try_store(environment: dict[str, str]) -> None:
+    """Under uvicorn, a store that cannot be opened would be a traceback."""
+    async with open_context(environment):
+        pass

@@ -1,0 +1,42 @@
+"""The bearer token. Even loopback needs one, since an `open` task may share the host's."""
+
+import os
+import re
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from ....tasks.common.errors import InputError
+from ...core.settings import TOKEN_VARIABLE, Settings
+
+LEAST_CHARACTERS = 16
+
+
+def find_token(settings: Settings) -> tuple[str, str]:
+    """The token, and where it is kept. One is made on first use. Raises InputError."""
+    if given := settings.token.get_secret_value():
+        return _checked(given, TOKEN_VARIABLE), TOKEN_VARIABLE
+
+    file = settings.home / "token"
+    with suppress(FileExistsError), open(file, "x", opener=_privately) as new:
+        new.write(secrets.token_urlsafe(32) + "\n")
+    return _checked(_read(file), str(file)), str(file)
+
+
+def _privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _read(file: Path) -> str:
+    if file.stat().st_mode & 0o077:
+        raise InputError(f"Other users have access to {file}. Delete it for a new token, or chmod it to 600.")
+    return file.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _checked(token: str, place: str) -> str:
+    if not re.fullmatch(rf"[!-~]{{{LEAST_CHARACTERS},}}", token.strip()):
+        raise InputError(
+            f"The token in {place} must be at least {LEAST_CHARACTERS} ASCII characters, with no spaces. "
+            "Correct it, or remove it to have one made."
+        )
+    return token.strip()

@@ -1,0 +1,157 @@
+"""Tools that draw conclusions from stored results."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from anyio import to_thread
+from mcp.server.mcpserver import Image
+from mcp.types import CallToolResult, TextContent
+from pydantic import Field
+
+from ....grading.diagnosis.findings import Examined
+from ....tasks.common.frozen import Frozen
+from ...analysis import diagnosis, side_by_side
+from ...analysis.comparison import Comparison
+from ...analysis.diagnosis import Diagnosis
+from ...analysis.groups import GroupBy
+from ...analysis.leaderboard import Leaderboard, leaderboard
+from ...analysis.side_by_side import SideBySide
+from ...core.paging import Page, paginate
+from ...reports.charts import comparison_chart, leaderboard_chart
+from .base import Call, JobStatus, Limit, SliceText, Toolset, Unset, as_result, context_of
+from .jobs import ASK_AGAIN, outcome_of
+
+TOOLS = Toolset()
+
+MAX_SPREADS_SHOWN = 20
+MAX_SLICES_SHOWN = 12
+MAX_SUBSETS_SHOWN = 12
+MAX_SHOWN_FOR_A_SUBSET = 2
+
+
+class LeaderboardPage(Leaderboard, Page):
+    next: str
+
+
+@TOOLS.add("reads")
+async def get_leaderboard(
+    call: Call,
+    suite: str = "",
+    slice: SliceText = "",
+    run_ids: list[str] | Unset = None,
+    group_by: GroupBy = "pair",
+    split_by: Annotated[str, Field(description="A dimension, such as modality")] = "",
+    chart: bool = False,
+    limit: Limit = None,
+    cursor: str = "",
+) -> CallToolResult:
+    """Rank models and harnesses on a slice, with 95% intervals, each model's harness spread, and the variance due
+    to model and harness. Suites and subsets are ranked side by side. chart adds a PNG."""
+    board = await leaderboard(context_of(call), suite, slice, run_ids or [], group_by, split_by)
+    rows, position = paginate(board.rows, limit, cursor)
+    advice = "compare tests whether a gap is real, and diagnose looks for its causes."
+    if not board.rows:
+        advice = "There are no results yet. start_run or import_results makes some."
+
+    shown = {"rows": rows, "spreads": [] if cursor else board.spreads[:MAX_SPREADS_SHOWN]}
+    reply = LeaderboardPage(**dict(board.model_copy(update=shown)), **position, next=advice)
+    return await _with_chart(reply, lambda: leaderboard_chart(board)) if chart else as_result(reply)
+
+
+@TOOLS.add("reads")
+async def compare(
+    call: Call,
+    baseline: Annotated[str, Field(description="A run id, 'model=..., harness=...', 'label=...', or a mix")],
+    candidate: str,
+    slice: SliceText = "",
+    suite: str = "",
+    chart: bool = False,
+) -> CallToolResult:
+    """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most.
+    Over several subsets, each has its own test in subsets."""
+    whole = await side_by_side.compare(context_of(call), baseline, candidate, slice, suite)
+    reply = _abridged(whole)
+    return await _with_chart(reply, lambda: comparison_chart(reply)) if chart else as_result(reply)
+
+
+def _abridged(whole: Comparison | SideBySide) -> Comparison | SideBySide:
+    if isinstance(whole, Comparison):
+        return whole.model_copy(update={"by_slice": whole.by_slice[:MAX_SLICES_SHOWN]})
+
+    most = MAX_SHOWN_FOR_A_SUBSET
+    subsets = [
+        one.model_copy(
+            update={
+                "by_slice": one.by_slice[:most],
+                "by_pair": one.by_pair[:most],
+                "moved_most": one.moved_most[:most],
+            }
+        )
+        for one in whole.subsets[:MAX_SUBSETS_SHOWN]
+    ]
+    warnings = whole.warnings[:MAX_SUBSETS_SHOWN]
+    if len(subsets) < len(whole.subsets):
+        warnings.append(f"These are {len(subsets)} of {len(whole.subsets)} subsets. A slice picks others.")
+    return whole.model_copy(update={"subsets": subsets, "warnings": warnings})
+
+
+class Flagged(Frozen):
+    cell_id: str
+    score: float | None
+    steps: tuple[int, ...]
+    detail: str
+
+
+class DiagnosisPage(Diagnosis, Page):
+    status: JobStatus = "finished"
+    flagged: list[Flagged]
+    """With a kind, these are what is paged."""
+    next: str = "get_trace shows the evidence's steps, and kind lists every cell of one finding."
+
+
+class StillWorking(Frozen):
+    status: JobStatus = "running"
+    next: str = ASK_AGAIN
+
+
+@TOOLS.add("reads")
+async def diagnose(
+    call: Call,
+    run_id: str,
+    slice: SliceText = "",
+    kind: Annotated[str, Field(description="List all cells with this finding")] = "",
+    limit: Limit = None,
+    cursor: str = "",
+) -> CallToolResult:
+    """Heuristic findings on where a run lost points, each with an owner (model, harness, task or infrastructure),
+    trace steps and a fix. Points are out of 100."""
+    outcome = await outcome_of(
+        call,
+        ("diagnose", run_id, slice, kind),
+        lambda: diagnosis.diagnose(context_of(call), run_id, slice, kind),
+    )
+    if not outcome:
+        return as_result(StillWorking())
+
+    whole, cells = outcome
+    if kind:
+        flagged, position = paginate(_flagged(cells, kind), limit, cursor)
+        return as_result(DiagnosisPage(**dict(whole), flagged=flagged, **position))
+    findings, position = paginate(whole.findings, limit, cursor)
+    shown = whole.model_copy(update={"findings": findings})
+    return as_result(DiagnosisPage(**dict(shown), flagged=[], **position))
+
+
+def _flagged(cells: list[Examined], kind: str) -> list[Flagged]:
+    return [
+        Flagged(cell_id=cell.cell_id, score=cell.score, steps=finding.steps, detail=finding.detail)
+        for cell in sorted(cells, key=lambda cell: -cell.loss)
+        for finding in cell.findings
+        if finding.kind == kind
+    ]
+
+
+async def _with_chart(reply: Frozen, draw: Callable[[], bytes]) -> CallToolResult:
+    """With structured content beside it, some hosts would drop the image."""
+    picture = Image(data=await to_thread.run_sync(draw), format="png").to_image_content()
+    return CallToolResult(content=[TextContent(type="text", text=reply.model_dump_json()), picture])

@@ -1,0 +1,121 @@
+"""Tools through which the caller is graded itself."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from pydantic import Field, WithJsonSchema
+
+from ....tasks.common.frozen import Frozen
+from ....tasks.model import find_task
+from ...core.suites import default_note, find_suite
+from ...core.waiting import MAX_WAIT_SECONDS
+from ...results.cells import CellReport, follow_cell
+from ...runs import attempts
+from ...runs.submitted import submit_output
+from .base import Call, Label, SuiteName, Toolset, Unset, Wait, context_of, poller_of
+from .tasks import task_detail
+
+TOOLS = Toolset()
+
+
+class OutputFile(Frozen):
+    path: str
+    content: str
+
+
+# Written out, since some hosts cannot follow a $ref.
+_FILE_SCHEMA = {
+    "type": "object",
+    "properties": {"path": {"type": "string"}, "content": {"type": "string"}},
+    "required": ["path", "content"],
+}
+
+
+class AttemptStarted(Frozen):
+    attempt_id: str
+    run_id: str
+    suite: str
+    task: str
+    prompt: str
+    files: list[str]
+    network: bool
+    expires_at: datetime
+    warnings: list[str]
+    note: str
+    next: str = "Work with run_in_attempt, look at images with get_artifact, then call submit_attempt."
+
+
+@TOOLS.add("adds", reaches_out=True)  # It may pull or build the task's image.
+async def start_attempt(
+    call: Call,
+    task: str,
+    suite: SuiteName = "",
+    label: Annotated[Label, Field(description="Names this try in results, as its model")] = "",
+    minutes: Annotated[
+        float, Field(gt=0, le=1440, description="Until it expires and is graded as it is")
+    ] = 60,
+) -> AttemptStarted:
+    """Sit a task yourself: get its prompt and a live sandbox. Needs no API key."""
+    context = context_of(call)
+    found = await find_suite(context, suite)
+    chosen = find_task(found.tasks, task)
+    cell = await attempts.start_attempt(context, found, chosen, label.strip(), minutes)
+
+    detail = task_detail(found.name, chosen)
+    rest = [f"The prompt goes on: get_task(offset={detail.next_offset})."] if detail.next_offset else []
+    return AttemptStarted(
+        attempt_id=cell.cell_id,
+        run_id=cell.run_id,
+        suite=found.name,
+        task=chosen.id,
+        prompt=detail.prompt,
+        files=detail.files,
+        network=chosen.labels.environment == "open",
+        expires_at=(datetime.now(UTC) + timedelta(minutes=minutes)).replace(microsecond=0),
+        warnings=chosen.warnings + rest,
+        note=default_note(suite, found),
+    )
+
+
+@TOOLS.add("adds", reaches_out=True)
+async def run_in_attempt(
+    call: Call,
+    attempt_id: str,
+    command: Annotated[str, Field(description="For bash, in the workspace. Leave out to read on")] = "",
+    stdin: Annotated[str, Field(description="The command's whole input")] = "",
+    wait_seconds: Wait = MAX_WAIT_SECONDS,
+) -> attempts.CommandOutput:
+    """Run a command in an attempt's sandbox. One that outlasts the wait keeps running."""
+    return await attempts.run_command(
+        context_of(call), attempt_id, command, stdin, poller_of(call, wait_seconds)
+    )
+
+
+@TOOLS.add("adds", repeatable=True, reaches_out=True)
+async def submit_attempt(
+    call: Call,
+    attempt_id: str,
+    answer: Annotated[str, Field(description="Your final reply to the prompt")] = "",
+    wait_seconds: Wait = MAX_WAIT_SECONDS,
+) -> CellReport:
+    """End an attempt and have it graded. Returns each check and the judge's notes."""
+    context = context_of(call)
+    cell_id = await attempts.submit(context, attempt_id, answer)
+    return await follow_cell(context, cell_id, poller_of(call, wait_seconds))
+
+
+@TOOLS.add("adds", reaches_out=True)
+async def grade_output(
+    call: Call,
+    task: str,
+    suite: SuiteName = "",
+    answer: str = "",
+    files: list[Annotated[OutputFile, WithJsonSchema(_FILE_SCHEMA)]] | Unset = None,
+    wait_seconds: Wait = MAX_WAIT_SECONDS,
+) -> CellReport:
+    """Grade work done elsewhere: a final answer, and text files to lay over the task's workspace."""
+    context, poller = context_of(call), poller_of(call, wait_seconds)
+    found = await find_suite(context, suite)
+    contents = [(file.path, file.content) for file in files or ()]
+    cell_id = await submit_output(context, found, find_task(found.tasks, task), answer, contents)
+    return await follow_cell(context, cell_id, poller)

@@ -1,0 +1,126 @@
+"""Tools for looking into cells."""
+
+from typing import Annotated
+
+from anyio import to_thread
+from mcp.server.mcpserver import Image
+from mcp.types import CallToolResult, TextContent
+from pydantic import Field
+
+from ....sandbox.gateway.trace.model import ThreadKind
+from ....store.cells import load_cell
+from ....store.records import Cell, CellStatus
+from ....tasks.common.frozen import Frozen
+from ...core.paging import Page, paginate
+from ...results.artifacts import Listed
+from ...results.cells import CellReport, find_cells, follow_cell
+from ...results.traces import UNTRUSTED, Detail, StepView, open_trace, step_views
+from ...runs.attempts import current_artifacts
+from .base import Call, Limit, SliceText, Toolset, Unset, Wait, as_result, context_of, poller_of
+
+TOOLS = Toolset()
+
+
+class Cells(Page):
+    slice: str
+    cells: list[Cell]
+    next: str = "get_cell gives one cell's checks and judge notes, and get_trace its steps."
+
+
+class ThreadView(Frozen):
+    id: str
+    kind: ThreadKind
+    tools: list[str]
+
+
+class TracePage(Page):
+    cell_id: str
+    untrusted: str = UNTRUSTED
+    threads: list[ThreadView]
+    steps: list[StepView]
+    next: str = "detail='full' cuts less, and get_artifact(path='@trace/step-N.txt') has all of step N."
+
+
+class Files(Page):
+    files: list[Listed]
+    next: str = "Give a path to read one."
+
+
+@TOOLS.add("reads")
+async def list_cells(
+    call: Call,
+    run_id: Annotated[
+        str, Field(description="With task, leave it out for that task's cells in every run")
+    ] = "",
+    slice: SliceText = "",
+    status: CellStatus | Unset = None,
+    max_score: Annotated[float, Field(ge=0, le=1)] | Unset = None,
+    task: str = "",
+    suite: Annotated[str, Field(description="Without run_id: the task's suite")] = "",
+    limit: Limit = None,
+    cursor: str = "",
+) -> Cells:
+    """A run's cells, or a task's. A cell is one task, run once by one model in one harness. Scores run from 0 to 1."""
+    chosen, cells = await find_cells(context_of(call), run_id, suite, task, slice)
+    matching = [
+        cell
+        for cell in cells
+        if status in (None, cell.status)
+        and (max_score is None or (cell.score is not None and cell.score <= max_score))
+    ]
+    page, position = paginate(matching, limit, cursor)
+    return Cells(slice=str(chosen), cells=page, **position)
+
+
+@TOOLS.add("reads")
+async def get_cell(call: Call, cell_id: str, wait_seconds: Wait = 0) -> CellReport:
+    """One cell in full: each check, the judge's notes, earlier grades and the environment."""
+    return await follow_cell(context_of(call), cell_id, poller_of(call, wait_seconds))
+
+
+@TOOLS.add("reads")
+async def get_trace(
+    call: Call,
+    cell_id: str,
+    query: Annotated[str, Field(description="Only steps that hold this text")] = "",
+    detail: Detail = "brief",
+    limit: Limit = None,
+    cursor: str = "",
+) -> TracePage:
+    """What a cell's agent was told, said and did, step by step."""
+    context = context_of(call)
+    cell = await load_cell(context.store, cell_id)
+    trace = await open_trace(context, cell)
+
+    steps, position = paginate(await to_thread.run_sync(step_views, trace, query, detail), limit, cursor)
+    shown = {step.thread for step in steps}
+    threads = [
+        ThreadView(id=one.id, kind=one.kind, tools=list(one.tools[:150]))
+        for one in trace.threads
+        if one.id in shown
+    ]
+    return TracePage(cell_id=cell.cell_id, threads=paginate(threads, None, "")[0], steps=steps, **position)
+
+
+@TOOLS.add("reads")
+async def get_artifact(
+    call: Call,
+    cell_id: Annotated[str, Field(description="Or an attempt_id")],
+    path: Annotated[str, Field(description="Leave out to list the files")] = "",
+    offset: Annotated[int, Field(ge=0, description="next_offset, for long files")] = 0,
+    limit: Limit = None,
+    cursor: str = "",
+) -> CallToolResult:
+    """A file from a cell's workspace or logs, as text or an image; or the list of them, with what the agent changed."""
+    context = context_of(call)
+    artifacts = await current_artifacts(context, cell_id, path)
+
+    if not path:
+        files, position = paginate(await to_thread.run_sync(artifacts.listing), limit, cursor)
+        return as_result(Files(files=files, **position))
+
+    if image := await to_thread.run_sync(artifacts.image, path):
+        # With structured content beside it, some hosts would drop the image.
+        picture = Image(data=image[0], format=image[1].removeprefix("image/")).to_image_content()
+        return CallToolResult(content=[TextContent(type="text", text=f"{path}. {UNTRUSTED}"), picture])
+    return as_result(await to_thread.run_sync(artifacts.excerpt, path, offset))

@@ -1,0 +1,63 @@
+"""Tools that bring results in and write them out."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from ....tasks.common.frozen import Frozen
+from ...analysis import importing
+from ...analysis.importing import Imported
+from ...core.paging import paginate
+from ...reports.exporting import Format, export
+from .base import Call, JobStatus, Label, Toolset, context_of
+from .jobs import ASK_AGAIN, outcome_of
+
+TOOLS = Toolset()
+
+
+class Exported(Frozen):
+    status: JobStatus
+    file_count: int = 0
+    paths: list[str] = []
+    """The first of them. All are in one folder."""
+    notes: list[str] = []
+    next: str
+
+
+@TOOLS.add("adds", repeatable=True)
+async def import_results(
+    call: Call,
+    path: Annotated[str, Field(description="On the server's machine")],
+    suite: Annotated[str, Field(description="Default: pawbench")] = "",
+    harness: Annotated[Label, Field(description="For run files")] = "",
+) -> Imported:
+    """Import a PawBench submission or run file, or a folder of them."""
+    context = context_of(call)
+    return await importing.import_results(
+        context, await context.admission.path(context, path), suite, harness
+    )
+
+
+@TOOLS.add("adds", repeatable=True)
+async def export_results(
+    call: Call,
+    format: Format,
+    run_id: Annotated[str, Field(description="Or several, with commas. Default: the suite's")] = "",
+    suite: Annotated[str, Field(description="Without run_id: export all its results")] = "",
+) -> Exported:
+    """Write results to files in the server's home folder: PawBench submissions, ATIF traces, CSV, an offline HTML
+    report, or browser videos."""
+    run_ids = [name for name in run_id.split(",") if name.strip()]
+    written = await outcome_of(
+        call, ("export", format, run_id, suite), lambda: export(context_of(call), format, run_ids, suite)
+    )
+    if not written:
+        return Exported(status="running", next=ASK_AGAIN)
+
+    return Exported(
+        status="finished",
+        file_count=len(written.paths),
+        paths=paginate([str(path) for path in written.paths], None, "")[0],
+        notes=written.notes,
+        next=f"Tell the user that the files are in {written.paths[0].parent}, on the server's machine.",
+    )

@@ -1,0 +1,20 @@
+"""For a tool whose work is usually quick, but may outlast a call when a run is large."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from typing import TypeVar
+
+from ....tasks.common.errors import InputError
+from ...core.waiting import MAX_WAIT_SECONDS
+from .base import Call, context_of, poller_of
+
+T = TypeVar("T")
+
+ASK_AGAIN = "The work goes on. Repeat this call to wait for it."
+
+
+async def outcome_of(call: Call, key: Hashable, work: Callable[[], Awaitable[T]]) -> T | None:
+    """None if the work is still under way. Raises InputError if it failed."""
+    job = await context_of(call).jobs.join(key, lambda _: work(), poller_of(call, MAX_WAIT_SECONDS))
+    if job.error:
+        raise InputError(job.error)
+    return job.result

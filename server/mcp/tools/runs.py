@@ -1,0 +1,212 @@
+"""Tools that start, follow and manage runs."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ....sandbox.gateway.spending import Budget
+from ....store import deletion
+from ....store.records import Run
+from ....store.runs import load_run, load_runs
+from ....tasks.common.frozen import Frozen
+from ...core.paging import Page, paginate
+from ...core.suites import default_note
+from ...results.run_status import RunReport, RunSummary, follow, report_on
+from ...runs import control, forecast
+from ...runs.planning import draft_run
+from ...runs.regrading import regrade
+from ...runs.request import request_from
+from .base import Call, Label, Limit, SliceText, SuiteName, Toolset, Unset, Wait, context_of, poller_of
+
+TOOLS = Toolset()
+
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)] | Unset
+Count = Annotated[int, Field(ge=1)] | Unset
+
+
+class CellPreview(Frozen):
+    task: str
+    model: str
+    harness: str
+    repeat: int
+
+
+class RunStarted(Frozen):
+    run_id: str | None
+    status: str
+    suite: str
+    slice: str
+    cell_count: int
+    models: list[str]
+    harnesses: list[str]
+    sandbox: str
+    concurrency: int
+    to_install: list[str]
+    estimate: forecast.Estimate
+    cells: list[CellPreview]
+    """The first of them, for a dry run."""
+    warnings: list[str]
+    note: str
+    next: str
+
+
+class Runs(Page):
+    runs: list[RunSummary]
+    next: str = "get_run shows one in full."
+
+
+class RunDeleted(Frozen):
+    run_id: str
+    freed_bytes: int
+    next: str = "list_runs shows the runs that are left."
+
+
+@TOOLS.add("adds", reaches_out=True)
+async def start_run(
+    call: Call,
+    suite: SuiteName = "",
+    slice: SliceText = "",
+    tasks: list[str] | Unset = None,
+    models: Annotated[
+        list[str] | Unset, Field(description="LiteLLM names or aliases. Default: PAWBENCH_MODEL")
+    ] = None,
+    harnesses: Annotated[
+        list[str] | Unset,
+        Field(
+            description="builtin (default), qwenpaw, openclaw, hermes, claude-code, codebuddy, oracle, noop, "
+            "or the user's own; each as name[@version][+variant]"
+        ),
+    ] = None,
+    judge: Annotated[str, Field(description="A model. Default: JUDGE_MODEL")] = "",
+    repeats: Count = None,
+    concurrency: Annotated[int, Field(ge=1, le=1024)] | Unset = None,
+    timeout_multiplier: Annotated[float, Field(gt=0, le=100)] | Unset = None,
+    max_cost_usd: Dollars = None,
+    max_tokens: Count = None,
+    max_cell_cost_usd: Dollars = None,
+    max_cell_tokens: Count = None,
+    label: Label = "",
+    like: Annotated[str, Field(description="A run to copy; the other arguments narrow or override it")] = "",
+    only: Annotated[
+        Literal["failed", "errored"] | Unset, Field(description="With like: just those cells")
+    ] = None,
+    dry_run: Annotated[
+        bool, Field(description="Show the cells, installs and estimate, and start nothing")
+    ] = False,
+    wait_seconds: Wait = 0,
+) -> RunStarted:
+    """Run tasks x models x harnesses in sandboxes, in the background. This spends money on model calls.
+    'Rerun skill tasks on QwenPaw' is slice='skill', harnesses=['qwenpaw']."""
+    request = request_from(locals())
+    context, poller = context_of(call), poller_of(call, wait_seconds)
+    draft = await draft_run(context, request)
+    shown = draft.cells[:100] if dry_run else []
+    preview = RunStarted(
+        run_id=None,
+        status="dry_run",
+        suite=draft.suite.name,
+        slice=draft.plan.slice,
+        cell_count=len(draft.cells),
+        models=list(draft.plan.models),
+        harnesses=list(draft.plan.harnesses),
+        sandbox=draft.plan.sandbox,
+        concurrency=draft.plan.concurrency,
+        to_install=await forecast.to_install(context, draft),
+        estimate=await forecast.estimate(context, draft),
+        cells=[
+            CellPreview(task=one.task.id, model=one.model, harness=one.harness, repeat=one.repeat)
+            for one in shown
+        ],
+        warnings=forecast.warnings(context, draft),
+        note=default_note(suite or like, draft.suite),
+        next="Make the same call without dry_run to start it.",
+    )
+    if dry_run:
+        return preview
+
+    run_id = await control.launch(context, draft.suite.name, label, draft.plan, draft.cells)
+    report = await follow(context, run_id, poller)
+    return preview.model_copy(update={"run_id": run_id, "status": report.status, "next": report.next})
+
+
+@TOOLS.add("reads")
+async def get_run(call: Call, run_id: str, wait_seconds: Wait = 0) -> RunReport:
+    """A run's status, counts, score and cost. In score, errors and unfinished cells count as 0.
+    A success is a score of 1. A run over several subsets has a score for each in subsets, and none overall."""
+    return await follow(context_of(call), run_id, poller_of(call, wait_seconds))
+
+
+@TOOLS.add("reads")
+async def list_runs(
+    call: Call,
+    query: Annotated[
+        str, Field(description="Text to find in the suite, label, slice, models or harnesses")
+    ] = "",
+    limit: Limit = None,
+    cursor: str = "",
+) -> Runs:
+    """Stored runs, newest first."""
+    context = context_of(call)
+    stored = [run for run in await load_runs(context.store) if query.casefold() in _searchable(run)]
+    page, _ = paginate(stored, limit, cursor)
+    reports = [await report_on(context, run) for run in page]
+    summaries = [RunSummary(**report.model_dump(include=set(RunSummary.model_fields))) for report in reports]
+
+    # With its subsets, a summary can be larger than its run, so fewer may fit.
+    fitting, _ = paginate(summaries, limit, "")
+    _, position = paginate(stored, len(fitting), cursor)
+    return Runs(runs=fitting, **position)
+
+
+def _searchable(run: Run) -> str:
+    return " ".join([run.suite, run.label, run.plan.slice, *run.plan.models, *run.plan.harnesses]).casefold()
+
+
+@TOOLS.add("destroys", repeatable=True)
+async def cancel_run(call: Call, run_id: str) -> RunReport:
+    """Stop a run. Finished cells stay, and resume_run can go on with the rest."""
+    return await control.cancel(context_of(call), run_id)
+
+
+@TOOLS.add("adds", repeatable=True, reaches_out=True)
+async def resume_run(
+    call: Call,
+    run_id: str,
+    judge: Annotated[str, Field(description="Default: the run's")] = "",
+    max_cost_usd: Dollars = None,
+    max_tokens: Count = None,
+    wait_seconds: Wait = 0,
+) -> RunReport:
+    """Run the unfinished cells of an interrupted, cancelled or over_budget run. A limit given is for the whole run."""
+    context = context_of(call)
+    await control.resume(context, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge)
+    return await follow(context, run_id, poller_of(call, wait_seconds))
+
+
+@TOOLS.add("adds", reaches_out=True)
+async def regrade_run(
+    call: Call,
+    run_id: str,
+    judge: Annotated[str, Field(description="Default: JUDGE_MODEL, else the run's")] = "",
+    only_ungraded: Annotated[
+        bool, Field(description="Just the needs_judge cells and grading errors")
+    ] = False,
+    max_cost_usd: Dollars = None,
+    max_tokens: Count = None,
+    wait_seconds: Wait = 0,
+) -> RunReport:
+    """Grade a run again, with another judge or corrected tasks, without running its agents.
+    Earlier grades are kept."""
+    context, poller = context_of(call), poller_of(call, wait_seconds)
+    budget = Budget(usd=max_cost_usd, tokens=max_tokens)
+    warnings = await regrade(context, run_id, budget, judge, only_ungraded=only_ungraded)
+    report = await follow(context, run_id, poller)
+    return report.model_copy(update={"warnings": warnings})
+
+
+@TOOLS.add("destroys")
+async def delete_run(call: Call, run_id: str) -> RunDeleted:
+    """Delete a run and its results for good, and free the files that nothing else uses."""
+    store = context_of(call).store
+    run = await load_run(store, run_id)
+    return RunDeleted(run_id=run.id, freed_bytes=await deletion.delete_run(store, run.id))

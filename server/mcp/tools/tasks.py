@@ -1,0 +1,176 @@
+"""Tools for browsing a suite. None gives away how a task is graded unless asked to."""
+
+from typing import Annotated
+
+from pydantic import Field
+from pydantic_core import to_json
+
+from ....store.attempts import note_reveal
+from ....tasks.common.frozen import Frozen
+from ....tasks.model import Task, Weights, find_task
+from ....tasks.slices import count_slices
+from ...core.paging import Page, paginate
+from ...core.suites import default_note, find_suite, select_tasks
+from .base import Call, Limit, SliceText, SuiteName, Toolset, context_of
+
+TOOLS = Toolset()
+
+TEXT_BYTES = 30_000
+_GRADING_TEXTS = ("expected_behavior", "criteria", "rubric", "checks", "solution")
+
+
+class SliceCount(Frozen):
+    dimension: str
+    value: str
+    count: int
+
+
+class Slices(Page):
+    suite: str
+    task_count: int
+    slices: list[SliceCount]
+    note: str
+    next: str = "Use a value as the slice of list_tasks, start_run or get_leaderboard."
+
+
+class TaskSummary(Frozen):
+    id: str
+    name: str
+    scenario: str
+    capabilities: tuple[str, ...]
+    complexity: str
+    modality: str
+    environment: str
+    source: str
+    grading: str
+    category: str
+    subset: str
+    tags: tuple[str, ...]
+
+    @staticmethod
+    def of(task: Task) -> "TaskSummary":
+        return TaskSummary(
+            id=task.id, name=task.name, **task.labels.model_dump(include=set(TaskSummary.model_fields))
+        )
+
+
+class Tasks(Page):
+    suite: str
+    slice: str
+    tasks: list[TaskSummary]
+    note: str
+    next: str = "get_task shows one; start_run runs them; start_attempt lets you try one yourself."
+
+
+class TaskDetail(TaskSummary):
+    suite: str
+    hash: str
+    timeout_seconds: float
+    instrument: str
+    prompt: str
+    files: list[str]
+    file_count: int
+    warnings: list[str]
+    expected_behavior: str | None = None
+    criteria: str | None = None
+    rubric: str | None = None
+    checks: str | None = None
+    solution: str | None = None
+    weights: Weights | None = None
+    answer_keys: list[str] | None = None
+    next_offset: int | None
+    note: str = ""
+    next: str = "start_run(tasks=[...]) runs it, and start_attempt lets you try it yourself."
+
+
+def task_detail(suite: str, task: Task, include_grading: bool = False, offset: int = 0) -> TaskDetail:
+    """Texts too long for one reply are paged side by side, each by the same number of characters."""
+    names = ["prompt", *_GRADING_TEXTS] if include_grading else ["prompt"]
+    texts: dict[str, str] = {name: getattr(task, name) for name in names}
+    longest = max(map(len, texts.values()))
+
+    def page() -> dict[str, str]:
+        return {name: text[offset : offset + window] for name, text in texts.items()}
+
+    window = min(longest, TEXT_BYTES)
+    while len(to_json(page())) > TEXT_BYTES:
+        window = window * 3 // 4
+
+    files = [path for path, entry in task.files.items() if entry.kind != "folder"]
+    secrets = {"weights": task.weights, "answer_keys": list(task.answer_keys)[:50]} if include_grading else {}
+    return TaskDetail.model_validate(
+        dict(TaskSummary.of(task))
+        | page()
+        | {
+            "suite": suite,
+            "hash": task.hash,
+            "timeout_seconds": task.timeout_seconds,
+            "instrument": task.instrument,
+            "warnings": task.warnings,
+        }
+        | {"files": paginate(files, None, "")[0], "file_count": len(files), **secrets}
+        | {"next_offset": offset + window if offset + window < longest else None}
+    )
+
+
+@TOOLS.add("reads")
+async def list_slices(call: Call, suite: SuiteName = "", limit: Limit = 500, cursor: str = "") -> Slices:
+    """Every label value in a suite, with its number of tasks."""
+    found = await find_suite(context_of(call), suite)
+    counted = [
+        SliceCount(dimension=dimension, value=value, count=count)
+        for dimension, counts in count_slices(task.labels for task in found.tasks).items()
+        for value, count in counts.most_common()
+    ]
+    slices, position = paginate(counted, limit, cursor)
+    note = default_note(suite, found)
+    return Slices(suite=found.name, task_count=len(found.tasks), slices=slices, note=note, **position)
+
+
+@TOOLS.add("reads")
+async def list_tasks(
+    call: Call,
+    suite: SuiteName = "",
+    slice: SliceText = "",
+    query: Annotated[str, Field(description="Text to find in the id, name, tags or prompt")] = "",
+    limit: Limit = None,
+    cursor: str = "",
+) -> Tasks:
+    """The tasks of a suite or a slice, with their labels."""
+    found = await find_suite(context_of(call), suite)
+    chosen, selected = select_tasks(found, slice)
+    matching = [
+        task
+        for task in selected
+        if query.casefold() in f"{task.stem} {task.name} {task.labels.tags} {task.prompt}".casefold()
+    ]
+
+    tasks, position = paginate([TaskSummary.of(task) for task in matching], limit, cursor)
+    return Tasks(
+        suite=found.name, slice=str(chosen), tasks=tasks, note=default_note(suite, found), **position
+    )
+
+
+@TOOLS.add("reads")
+async def get_task(
+    call: Call,
+    task: str,
+    suite: SuiteName = "",
+    include_grading: Annotated[
+        bool,
+        Field(
+            description="Also the checks, rubric and solution. Later attempts at the task are marked for it"
+        ),
+    ] = False,
+    offset: Annotated[int, Field(ge=0, description="next_offset, for long texts")] = 0,
+) -> TaskDetail:
+    """One task's prompt, files and labels."""
+    context = context_of(call)
+    found = await find_suite(context, suite)
+    chosen = find_task(found.tasks, task)
+
+    if include_grading:
+        await note_reveal(context.store, found.name, chosen.id)
+    return task_detail(found.name, chosen, include_grading, offset).model_copy(
+        update={"note": default_note(suite, found)}
+    )

@@ -1,0 +1,1 @@
+"""Reading one run or one cell: its status, its grade, its trace and its files."""

@@ -1,0 +1,156 @@
+"""A cell's files: its workspace, and under names that start with `@`, its logs, trace, apps and grading records."""
+
+from dataclasses import dataclass
+
+from anyio import to_thread
+
+from ...sandbox.apps.running import LIVE_STATE
+from ...sandbox.episode.records import Episode
+from ...sandbox.gateway.trace.model import Trace
+from ...store.attempts import latest_workspace, note_reveal
+from ...store.blobs import BlobFolder
+from ...store.cells import load_grades
+from ...store.records import Cell
+from ...store.runs import load_run
+from ...store.suites import load_task
+from ...tasks.common.errors import unknown
+from ...tasks.common.files import Change, Entry, Tree, changes, load_tree, read_bytes
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.limits import MEGABYTE
+from ...tasks.common.pictures import IMAGE_SUFFIXES, for_a_model
+from ..core.context import ServerContext
+from ..core.paging import PAGE_BYTES, text_page
+from .traces import UNTRUSTED, full_text, image_paths, open_episode
+
+LARGEST_IMAGE_BYTES = 32 * MEGABYTE
+
+
+class Listed(Frozen):
+    path: str
+    change: Change | None
+    """Null for a record of ours."""
+    size: int
+
+
+class Excerpt(Frozen):
+    path: str
+    size: int
+    untrusted: str = UNTRUSTED
+    text: str
+    next_offset: int | None
+    next: str = "Give next_offset as offset to read on, or leave out path to list the files."
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    blobs: BlobFolder
+    staged: Tree
+    workspace: Tree
+    records: Tree
+    steps: dict[str, bytes]
+    """Each step's whole text. These are not listed, since get_trace lists the steps."""
+    folder: str = "/workspace"
+
+    def listing(self) -> list[Listed]:
+        """What the agent changed, then our records, then what it left alone."""
+        files = [
+            Listed(path=path, change=change, size=self.workspace.get(path, Entry()).size)
+            for path, change in changes(self.staged, self.workspace).items()
+        ]
+        files += [Listed(path=path, change=None, size=entry.size) for path, entry in self.records.items()]
+        return sorted(
+            files, key=lambda file: (file.change == "unchanged", not file.change, file.path.count("/"))
+        )
+
+    def image(self, path: str) -> tuple[bytes, str] | None:
+        """Blocks."""
+        if not path.lower().endswith(IMAGE_SUFFIXES) or (entry := self._entry(path)).kind != "file":
+            return None
+        return for_a_model(read_bytes(self.blobs, entry.digest, LARGEST_IMAGE_BYTES))
+
+    def excerpt(self, path: str, offset: int) -> Excerpt:
+        """Blocks. A link is described, never followed."""
+        if path in self.steps:
+            size, content = len(self.steps[path]), self.steps[path][offset:]
+        elif (entry := self._entry(path)).kind == "link":
+            return Excerpt(path=path, size=0, text=f"[a link to {entry.target}]", next_offset=None)
+        else:
+            with self.blobs.open(entry.digest) as blob:
+                blob.seek(min(offset, entry.size))
+                size, content = entry.size, blob.read(PAGE_BYTES + 1)
+            if b"\0" in content:
+                text = f"[a binary file; its bytes are in {self.blobs.path(entry.digest)}]"
+                return Excerpt(path=path, size=size, text=text, next_offset=None)
+
+        text, used = text_page(content, PAGE_BYTES)
+        return Excerpt(
+            path=path, size=size, text=text, next_offset=offset + used if offset + used < size else None
+        )
+
+    def _entry(self, path: str) -> Entry:
+        entry = self.records.get(path) or self.workspace.get(
+            path.removeprefix(f"{self.folder}/").removeprefix("./")
+        )
+        if not entry or entry.kind == "folder":
+            raise unknown(
+                "file", path, [file.path for file in self.listing()[:500] if file.change != "deleted"]
+            )
+        return entry
+
+
+async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -> Artifacts:
+    """For an open attempt, the workspace is the one that its worker saved last."""
+    blobs = context.store.blobs
+    run = await load_run(context.store, cell.run_id)
+
+    if run.is_open_attempt(cell):
+        staged = (await load_task(context.store, cell.task_hash)).files
+        latest = await latest_workspace(context.store, cell.cell_id)
+        workspace = await to_thread.run_sync(load_tree, blobs, latest) if latest else dict(staged)
+        workspace.pop(LIVE_STATE, None)
+        return Artifacts(blobs, staged, workspace, {}, {})
+
+    episode = await open_episode(context, cell)
+    if wanted.startswith("@grading") and not wanted.rpartition("/")[2].startswith("judge-reply"):
+        await note_reveal(context.store, run.suite, cell.task)  # These quote the rubric and the checks.
+    grades = [grade.records for _, grade in await load_grades(context.store, cell.cell_id)]
+    return await to_thread.run_sync(_stored, blobs, episode, grades)
+
+
+def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Artifacts:
+    trees = {"@logs": episode.logs} | {
+        f"@grading/{number}": tree for number, tree in enumerate(grade_records, 1)
+    }
+    records = {
+        f"{folder}/{path}": entry
+        for folder, tree in trees.items()
+        for path, entry in (load_tree(blobs, tree) if tree else {}).items()
+        if entry.kind != "folder"
+    }
+    records |= {f"@apps/{path}": entry for path, entry in episode.apps.items()}
+    records |= {
+        f"@artifacts/{path}": entry for path, entry in episode.artifacts.items() if entry.kind != "folder"
+    }
+
+    def whole_blob(digest: str) -> Entry:
+        return Entry(digest=digest, size=blobs.path(digest).stat().st_size)
+
+    trace = Trace.load(blobs, episode.trace)
+    for thread in trace.threads:
+        if thread.tool_definitions:
+            records[f"@trace/tools-{thread.id}.json"] = whole_blob(thread.tool_definitions)
+    for number, step in enumerate(trace.steps, start=1):
+        for path, image in zip(image_paths(number, step), step.images, strict=True):
+            records[path] = whole_blob(image.digest)
+
+    steps = {
+        f"@trace/step-{number}.txt": full_text(step).encode() for number, step in enumerate(trace.steps, 1)
+    }
+    return Artifacts(
+        blobs,
+        load_tree(blobs, episode.staged),
+        load_tree(blobs, episode.workspace),
+        records,
+        steps,
+        episode.setting.workspace,
+    )

@@ -1,0 +1,167 @@
+"""How a run stands: its counts, its scores, and what to do next."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from ...store.exchange.imports import load_submissions
+from ...store.records import UNDER_WAY, Run, RunStatus
+from ...store.runs import Tally, load_run, load_task_hashes, tally
+from ...store.suites import load_labels
+from ...tasks.common.frozen import Frozen
+from ..analysis.subsets import by_subset
+from ..core.context import ServerContext
+from ..core.waiting import Poller
+
+CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
+SUBSETS_NOTE = (
+    "This run spans several subsets, which are never averaged together. Each has its score in subsets."
+)
+
+
+class SubsetScore(Frozen):
+    subset: str
+    cell_count: int
+    counts: dict[str, int]
+    score: float | None
+    score_of_scored: float | None
+    automated: float | None
+    success_rate: float | None
+
+
+class RunSummary(Frozen):
+    run_id: str
+    label: str
+    suite: str
+    slice: str
+    models: list[str]
+    harnesses: list[str]
+    created_at: datetime
+    status: RunStatus
+    progress: str
+    cell_count: int
+    counts: dict[str, int]
+    score: float | None
+    """Errors and unfinished cells count as 0. Null while any cell needs a judge, and over several subsets."""
+    score_of_scored: float | None
+    automated: float | None
+    subsets: list[SubsetScore] = []
+    note: str = ""
+    cost_usd: float | None
+
+
+class RunReport(RunSummary):
+    success_rate: float | None
+    """The share of cells that score 1. Null whenever the score is."""
+    mean_steps: float | None
+    judge: str | None
+    sandbox: str
+    input_tokens: int
+    output_tokens: int
+    worker_pid: int | None
+    message: str
+    warnings: list[str] = []
+    next: str
+
+
+async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunReport:
+    """How the run stands once it has ended, or patience has."""
+    report = None
+    async for _ in poller:
+        report = await report_on(context, await load_run(context.store, run_id))
+        if report.status not in UNDER_WAY:
+            break
+        await poller.report(f"{report.progress}. {report.message}".strip())
+    assert report
+    return report
+
+
+async def report_on(context: ServerContext, run: Run) -> RunReport:
+    counted = await tally(context.store, run.id)
+    counts = _counts(run, counted)
+    done = counts["scored"] + counts["needs_judge"] + counts["error"]
+
+    submission = (await load_submissions(context.store, [run.id])).get(run.id) if not counted.counts else None
+    if submission:
+        counted = replace(counted, score=submission.overall, automated=submission.automated)
+
+    subsets = await _subset_scores(context, run)
+    if len(subsets) > 1:
+        counted = replace(counted, score=None, score_of_scored=None, automated=None, success_rate=None)
+
+    return RunReport(
+        run_id=run.id,
+        label=run.label,
+        suite=run.suite,
+        slice=run.plan.slice,
+        models=list(run.plan.models),
+        harnesses=list(run.plan.harnesses),
+        created_at=run.created_at,
+        status=run.status,
+        progress="Imported means" if submission else f"{done} of {sum(counts.values())} cells done",
+        cell_count=sum(counts.values()),
+        counts=counts,
+        score=None if counts["needs_judge"] else counted.score,
+        score_of_scored=counted.score_of_scored,
+        automated=counted.automated,
+        subsets=subsets,
+        note=SUBSETS_NOTE if len(subsets) > 1 else "",
+        success_rate=None if counts["needs_judge"] else counted.success_rate,
+        mean_steps=counted.mean_steps,
+        cost_usd=run.usage.cost_usd,
+        judge=run.plan.judge or None,
+        sandbox=run.plan.sandbox,
+        input_tokens=run.usage.input_tokens,
+        output_tokens=run.usage.output_tokens,
+        worker_pid=run.worker_pid,
+        message=run.message,
+        next=_next_step(run.status, counts),
+    )
+
+
+async def _subset_scores(context: ServerContext, run: Run) -> list[SubsetScore]:
+    labels = await load_labels(context.store, await load_task_hashes(context.store, run.id))
+
+    scores: list[SubsetScore] = []
+    for subset, task_hashes in by_subset(labels).items():
+        counted = await tally(context.store, run.id, task_hashes)
+        counts = _counts(run, counted)
+        scores.append(
+            SubsetScore(
+                subset=subset,
+                cell_count=sum(counts.values()),
+                counts=counts,
+                score=None if counts["needs_judge"] else counted.score,
+                score_of_scored=counted.score_of_scored,
+                automated=counted.automated,
+                success_rate=None if counts["needs_judge"] else counted.success_rate,
+            )
+        )
+    return scores
+
+
+def _counts(run: Run, counted: Tally) -> dict[str, int]:
+    counts = dict.fromkeys(CELL_STATUSES, 0) | counted.counts
+    if run.status == "interrupted":
+        counts |= {"queued": counts["queued"] + counts["running"], "running": 0}
+    return counts
+
+
+def _next_step(status: RunStatus, counts: dict[str, int]) -> str:
+    if status in UNDER_WAY:
+        return "Call get_run with wait_seconds=45 until it has finished. It goes on if you disconnect."
+    if status == "over_budget":
+        return "resume_run with a higher max_cost_usd or max_tokens runs the rest."
+    if status == "cancelled":
+        return (
+            "resume_run runs what is unfinished. score counts that as 0, and score_of_scored leaves it out."
+        )
+    if status == "interrupted":
+        return "resume_run runs what is unfinished. cancel_run gives up, and a regrade's cells keep their old grades."
+    if counts["needs_judge"]:
+        return "regrade_run with a judge completes the needs_judge cells."
+    if counts["error"]:
+        return "list_cells(status='error') gives the causes, and start_run(like=..., only='errored') reruns them."
+    return (
+        "get_leaderboard ranks the results, compare sets them against an earlier run, and list_cells(max_score=0.5) "
+        "finds the weak ones."
+    )

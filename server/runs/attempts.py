@@ -1,0 +1,158 @@
+"""Self-evaluation, on the server's side: the caller works in a live sandbox that a worker holds."""
+
+from ...sandbox.gateway.spending import Budget
+from ...store import attempts as mailbox
+from ...store.attempts import Request
+from ...store.cells import load_cell, load_cells
+from ...store.records import UNDER_WAY, Cell
+from ...store.runs import PlannedCell, load_run
+from ...tasks.common.errors import InputError
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.limits import MEGABYTE
+from ...tasks.model import Suite, Task
+from ..core.context import ServerContext
+from ..core.paging import PAGE_BYTES, text_page
+from ..core.waiting import MAX_WAIT_SECONDS, Poller
+from ..results.artifacts import Artifacts, open_artifacts
+from .control import launch, resume
+from .submitted import plan_for_caller
+
+SELF = "self"
+MAX_STDIN_BYTES = 8 * MEGABYTE
+
+
+class CommandOutput(Frozen):
+    exit_code: int | None
+    output: str
+    running: bool
+    more_output: bool
+    next: str
+
+
+async def start_attempt(context: ServerContext, suite: Suite, task: Task, label: str, minutes: float) -> Cell:
+    plan = await plan_for_caller(context, suite, task, "attempt", SELF)
+    plan = plan.model_copy(update={"timeout_multiplier": minutes * 60 / task.timeout_seconds})
+    run_id = await launch(context, suite.name, label, plan, [PlannedCell(task, label or SELF, SELF)])
+    return (await load_cells(context.store, run_id))[0]
+
+
+async def run_command(
+    context: ServerContext, attempt_id: str, command: str, stdin: str, poller: Poller
+) -> CommandOutput:
+    """Start a command, or with none, read on from the latest one that is running or has output unread."""
+    cell = await _open_attempt(context, attempt_id)
+    if len(stdin.encode()) > MAX_STDIN_BYTES:
+        raise InputError(
+            f"stdin may hold {MAX_STDIN_BYTES // MEGABYTE} MB. Send the rest with another command."
+        )
+
+    if command:
+        number = await mailbox.ask(context.store, cell.cell_id, "command", command, stdin)
+    else:
+        commands = [
+            one for one in await mailbox.load_requests(context.store, cell.cell_id) if one.kind == "command"
+        ]
+        if not commands:
+            raise InputError("No command has been run in this attempt yet. Give one.")
+        unread = [
+            one
+            for one in commands
+            if one.state != "done" or one.read_to is None or one.read_to < len(one.output)
+        ]
+        number = (unread or commands)[-1].number
+    return await _read(context, await _answered(context, cell, number, poller))
+
+
+async def submit(context: ServerContext, attempt_id: str, answer: str) -> str:
+    """End the attempt, and return its cell's id. Submitting again changes nothing."""
+    cell = await _find_attempt(context, attempt_id)
+    if cell.status in UNDER_WAY:
+        await mailbox.ask(context.store, cell.cell_id, "submit", answer)
+        await _revive(context, cell)
+    return cell.cell_id
+
+
+async def current_artifacts(context: ServerContext, cell_id: str, wanted: str = "") -> Artifacts:
+    """A cell's files. For an open attempt, its worker first saves the workspace as it is now."""
+    cell = await load_cell(context.store, cell_id)
+    run = await load_run(context.store, cell.run_id)
+    if run.is_open_attempt(cell):
+        await live_workspace(context, cell)
+    return await open_artifacts(context, cell, wanted)
+
+
+async def live_workspace(context: ServerContext, cell: Cell) -> str:
+    """The tree of an open attempt's workspace, as it is now."""
+    await _revive(context, cell)
+    number = await mailbox.ask(context.store, cell.cell_id, "look")
+    await _answered(context, cell, number, Poller(MAX_WAIT_SECONDS))
+    return await mailbox.latest_workspace(context.store, cell.cell_id)
+
+
+async def _find_attempt(context: ServerContext, attempt_id: str) -> Cell:
+    try:
+        cell = await load_cell(context.store, attempt_id)
+    except InputError:
+        cell = None
+    if not cell or (await load_run(context.store, cell.run_id)).plan.kind != "attempt":
+        raise InputError(f"Unknown attempt {attempt_id[:200]!r}. start_attempt begins one and gives its id.")
+    return cell
+
+
+async def _open_attempt(context: ServerContext, attempt_id: str) -> Cell:
+    cell = await _find_attempt(context, attempt_id)
+    is_submitted = any(
+        one.kind == "submit"
+        for one in await mailbox.load_requests(context.store, cell.cell_id, only_asked=True)
+    )
+    if cell.status not in UNDER_WAY or cell.ended_by or is_submitted:
+        raise _closed(cell)
+    await _revive(context, cell)
+    return cell
+
+
+def _closed(cell: Cell) -> InputError:
+    how = (
+        "has expired"
+        if cell.ended_by == "timeout"
+        else f"failed: {cell.error.message}"
+        if cell.error
+        else "is over"
+    )
+    return InputError(
+        f"The attempt {cell.cell_id} {how}. get_cell has its result, and start_attempt begins another."
+    )
+
+
+async def _revive(context: ServerContext, cell: Cell) -> None:
+    if (await load_run(context.store, cell.run_id)).status == "interrupted":
+        await resume(context, cell.run_id, Budget())
+
+
+async def _answered(context: ServerContext, cell: Cell, number: int, poller: Poller) -> Request:
+    async for _ in poller:
+        if (await mailbox.load_request(context.store, number)).state == "done":
+            break
+        if (now := await load_cell(context.store, cell.cell_id)).status not in UNDER_WAY:
+            raise _closed(now)
+        await poller.report((await load_run(context.store, cell.run_id)).message)
+    return await mailbox.load_request(context.store, number)
+
+
+async def _read(context: ServerContext, request: Request) -> CommandOutput:
+    """The next page of output, which stops short of half a character."""
+    start, running = request.read_to or 0, request.state != "done"
+    text, used = text_page(request.output[start:], PAGE_BYTES, is_last=not running)
+    more = start + used < len(request.output)
+    if used or not running:
+        await mailbox.mark_read(context.store, request.number, start + used)
+
+    if request.state == "asked":
+        advice = "The sandbox is still being prepared. Call run_in_attempt without a command to wait."
+    elif running or more:
+        advice = "Call run_in_attempt without a command to read on."
+    else:
+        advice = "Run another command, or call submit_attempt."
+    return CommandOutput(
+        exit_code=request.exit_code, output=text, running=running, more_output=more, next=advice
+    )

@@ -1,0 +1,85 @@
+"""Starting, cancelling and resuming runs."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+
+import anyio
+
+from ...sandbox.gateway.spending import Budget
+from ...store import lifecycle
+from ...store.records import UNDER_WAY, Plan, Run
+from ...store.runs import PlannedCell, create_run, load_run
+from ...tasks.common.errors import InputError
+from ...tasks.model import Task
+from ..core.context import ServerContext
+from ..core.models import find_judge, find_model
+from ..core.settings import Settings
+from ..results.run_status import RunReport, report_on
+
+
+async def launch(
+    context: ServerContext, suite: str, label: str, plan: Plan, cells: Sequence[PlannedCell]
+) -> str:
+    """Store a run, start its worker, and return its id."""
+    run_id = ""
+    with anyio.CancelScope(shield=True):  # A caller that hangs up now must not leave a run without a worker.
+        run_id = await create_run(context.store, suite, label, plan, cells)
+        await _start_worker(context, run_id, plan)
+    return run_id
+
+
+async def cancel(context: ServerContext, run_id: str) -> RunReport:
+    await lifecycle.cancel(context.store, (await load_run(context.store, run_id)).id)
+    return await report_on(context, await load_run(context.store, run_id))
+
+
+async def resume(context: ServerContext, run_id: str, budget: Budget, judge: str = "") -> None:
+    """Run what is unfinished, with this judge and these limits where any are given."""
+    run = await load_run(context.store, run_id)
+    if run.status not in (*UNDER_WAY, "finished"):
+        await restart(context, run, budget, judge or run.plan.judge, {})
+
+
+async def restart(
+    context: ServerContext, run: Run, budget: Budget, judge: str, regrade: Mapping[str, Task]
+) -> None:
+    """The new worker gets this server's keys, so those are checked first."""
+    plan = run.plan.model_copy(update={"budget": budget.or_else(run.plan.budget), "judge": judge})
+    if plan.budget.is_spent(run.usage):
+        spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"
+        raise InputError(f"{run.id} has spent its budget: {spent}. Give a higher max_cost_usd or max_tokens.")
+
+    for model in () if regrade else plan.models:
+        find_model(model, context.settings)
+    if plan.judge:
+        find_judge(plan.judge, context.settings)
+    await _start_worker(context, run.id, plan, regrade)
+
+
+async def _start_worker(
+    context: ServerContext, run_id: str, plan: Plan, regrade: Mapping[str, Task] | None = None
+) -> None:
+    settings = context.settings
+    (settings.home / "logs").mkdir(exist_ok=True)
+    lease = await lifecycle.hand_over(context.store, run_id, plan, regrade)
+    if lease:
+        spawn_worker(settings, run_id, lease)
+    elif regrade:
+        raise InputError(f"{run_id} is under way. Wait for it with get_run, or stop it with cancel_run.")
+    # Otherwise another server has just started a worker for this run.
+
+
+def spawn_worker(settings: Settings, run_id: str, lease: str) -> None:
+    """Start the worker in a new session, so that it outlives this server and a kill of its process group."""
+    with (settings.home / "logs" / f"{run_id}.log").open("ab") as log:
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", "pawbench_mcp.server.worker", run_id, lease],
+            env=settings.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    threading.Thread(target=worker.wait, daemon=True).start()  # Otherwise it would stay a zombie.

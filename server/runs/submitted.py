@@ -1,0 +1,91 @@
+"""Grading work that was done elsewhere: an answer and some files, laid over the task's workspace."""
+
+from collections.abc import Sequence
+
+from anyio import to_thread
+
+from ...sandbox.episode.records import Episode, EpisodeEnvironment
+from ...sandbox.gateway.trace.model import Step
+from ...sandbox.gateway.trace.recorder import Recorder
+from ...sandbox.harnesses.choice import HarnessChoice
+from ...store.attempts import with_caveats
+from ...store.cells import load_cells
+from ...store.records import NO_MODEL, Plan
+from ...store.runs import PlannedCell
+from ...tasks.common.errors import InputError
+from ...tasks.common.files import Blobs, file_entry, overlay, relative_path, save_tree
+from ...tasks.common.limits import MEGABYTE
+from ...tasks.model import Suite, Task
+from ..core.context import ServerContext
+from ..core.isolation import choose_sandboxes
+from ..core.models import find_judge
+from .control import launch
+from .preflight import require_ready
+
+MAX_OUTPUT_BYTES = 32 * MEGABYTE
+
+
+async def submit_output(
+    context: ServerContext, suite: Suite, task: Task, answer: str, files: Sequence[tuple[str, str]]
+) -> str:
+    """Start grading, and return the cell's id."""
+    if task.apps:
+        raise InputError(
+            f"{task.id} is graded on its mail and calendar, not on an answer or files. Use start_attempt."
+        )
+
+    if task.container:
+        raise InputError(
+            f"{task.id} is graded in its own container, not on an answer or files. Use start_attempt."
+        )
+
+    contents = {relative_path(path): content.encode(errors="replace") for path, content in files}
+    if len(answer) + sum(map(len, contents.values())) > MAX_OUTPUT_BYTES:
+        raise InputError(
+            f"An output may hold {MAX_OUTPUT_BYTES // MEGABYTE} MB. For more, use start_attempt."
+        )
+
+    plan = await plan_for_caller(context, suite, task, "output", "submitted")
+    episode = await to_thread.run_sync(_episode, task, answer, contents, plan.sandbox, context.store.blobs)
+    cell = PlannedCell(
+        task, NO_MODEL, "submitted", episode=await with_caveats(context.store, suite.name, task.id, episode)
+    )
+
+    run_id = await launch(context, suite.name, "", plan, [cell])
+    return (await load_cells(context.store, run_id))[0].cell_id
+
+
+async def plan_for_caller(context: ServerContext, suite: Suite, task: Task, kind: str, harness: str) -> Plan:
+    """The plan of a run with one cell, whose agent is the caller."""
+    judge = context.settings.judge_model if task.takes_judge else ""
+    if judge:
+        find_judge(judge, context.settings)
+    await require_ready([task], judge, context.settings)
+
+    return Plan.model_validate(
+        {
+            "kind": kind,
+            "slice": task.id,
+            "suite_version": suite.version,
+            "harnesses": {harness: HarnessChoice(label=harness, name=harness, version="")},
+            "judge": judge,
+            "sandbox": (await choose_sandboxes(context, tasks=[task])).name,
+        }
+    )
+
+
+def _episode(task: Task, answer: str, contents: dict[str, bytes], sandbox: str, blobs: Blobs) -> Episode:
+    workspace = task.files
+    for path, content in contents.items():
+        workspace = overlay(workspace, {path: file_entry(blobs, content)})
+
+    recorder = Recorder(task.prompt)
+    recorder.add(Step(role="assistant", text=answer))
+    return Episode(
+        ended_by="finished",
+        staged=save_tree(blobs, task.files),
+        workspace=save_tree(blobs, workspace),
+        trace=recorder.finish(blobs).save(blobs),
+        setting=EpisodeEnvironment(task_hash=task.hash, sandbox=sandbox),
+        warnings=tuple(task.warnings),
+    )

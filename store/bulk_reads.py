@@ -1,0 +1,108 @@
+"""Reading many cells at once, for analysis."""
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from anyio import to_thread
+
+from ..grading.grade import Grade
+from ..sandbox.episode.records import Episode
+from ..tasks.model import Task
+from .cells import CELL_COLUMNS, cell_from
+from .database import Store
+from .records import UNDER_WAY, Cell, CellStatus
+
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class CellScore(NamedTuple):
+    """What a leaderboard needs of a cell. It is a plain tuple, since there may be tens of thousands."""
+
+    cell_id: str
+    run_id: str
+    task: str
+    task_hash: str
+    model: str
+    harness: str
+    status: CellStatus
+    score: float | None
+    automated: float | None
+    judge: float | None
+    judge_model: str | None
+    sandbox: str | None
+    seconds: float | None
+    steps: int | None
+    tokens: int
+    cost_usd: float | None
+    saw_grading: bool
+
+
+class CellRecord(NamedTuple):
+    """A cell with all that the database holds on it."""
+
+    cell: Cell
+    task: Task
+    episode: Episode | None
+    grade: Grade | None
+
+
+async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
+    """Oldest first."""
+    rows = await store.rows(
+        f"""SELECT id, run_id, task, task_hash, model, harness, status, score, automated, judge, judge_model, sandbox,
+                   seconds, steps, input_tokens + output_tokens, agent_cost_usd + judge_cost_usd,
+                   id IN (SELECT cell_id FROM episodes WHERE json_extract(episode, '$.saw_grading'))
+            FROM cells WHERE run_id {_AMONG} ORDER BY number""",
+        [json.dumps(list(run_ids))],
+    )
+    return await to_thread.run_sync(lambda: list(map(CellScore._make, rows)))
+
+
+async def load_records(store: Store, cell_ids: Iterable[str]) -> list[CellRecord]:
+    """Oldest first, each with its latest grade."""
+    wanted = json.dumps(list(cell_ids))
+    rows = await store.rows(f"SELECT {CELL_COLUMNS} FROM cells WHERE id {_AMONG} ORDER BY number", [wanted])
+    definitions = await store.rows(
+        f"SELECT hash, definition FROM tasks WHERE hash IN (SELECT task_hash FROM cells WHERE id {_AMONG})",
+        [wanted],
+    )
+    episodes = await store.rows(f"SELECT cell_id, episode FROM episodes WHERE cell_id {_AMONG}", [wanted])
+    grades = await store.rows(
+        f"SELECT cell_id, grade, max(number) FROM grades WHERE cell_id {_AMONG} GROUP BY cell_id", [wanted]
+    )
+
+    def assemble() -> list[CellRecord]:
+        tasks = {row[0]: Task.model_validate_json(row[1]) for row in definitions}
+        played = {row[0]: Episode.model_validate_json(row[1]) for row in episodes}
+        graded = {row[0]: Grade.model_validate_json(row[1]) for row in grades}
+        return [
+            CellRecord(
+                cell,
+                tasks[cell.task_hash],
+                played.get(cell.cell_id),
+                None if cell.status in UNDER_WAY else graded.get(cell.cell_id),
+            )
+            for cell in map(cell_from, rows)
+        ]
+
+    return await to_thread.run_sync(assemble)
+
+
+async def cell_ids_starting(store: Store, start: str, most: int) -> list[str]:
+    """Newest first."""
+    rows = await store.rows(
+        "SELECT id FROM cells WHERE instr(lower(id), lower(?)) = 1 ORDER BY number DESC LIMIT ?",
+        [start, most],
+    )
+    return [row[0] for row in rows]
+
+
+async def load_pairs(store: Store) -> list[tuple[str, str]]:
+    """Each model and harness that has a result, whether run here or imported."""
+    rows = await store.rows(
+        """SELECT model, harness FROM cells UNION
+           SELECT json_extract(submission, '$.model'), lower(json_extract(submission, '$.harness'))
+           FROM imports WHERE submission IS NOT NULL"""
+    )
+    return [(row[0], row[1]) for row in rows]

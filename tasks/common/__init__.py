@@ -1,0 +1,1 @@
+"""Small pieces that every layer uses: errors, file trees, text, JSON values and task groups."""
