@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .archives import unpack
 from .common.errors import InputError
+from .common.paths import user_path
 from .downloads import download, is_archive_url
 
 _WORKBUDDY = "https://huggingface.co/datasets/tencent/workbuddy-bench"
@@ -44,8 +45,8 @@ def without_password(text: str) -> str:
 
 
 def default_name(source: str) -> str:
-    """The last part of a path or URL, made fit to name a suite."""
-    location = source.partition("#")[0] if is_git_url(source) else str(Path(source).expanduser().resolve())
+    """Derive a suite's name from the last part of a path or URL."""
+    location = source.partition("#")[0] if is_git_url(source) else os.path.realpath(user_path(source))
     last = re.split(r"[/:]", location.rstrip("/").removesuffix("/tasks"))[-1]
     stem = re.sub(r"(\.git|\.zip|\.tgz|\.tar(\.\w+)?)$", "", last.lower())
     return re.sub(r"[^\w.-]+", "-", stem).strip("-.")[:64] or "suite"
@@ -53,10 +54,12 @@ def default_name(source: str) -> str:
 
 @contextmanager
 def fetched(source: str) -> Generator[tuple[Path, str]]:
-    """A folder with the source's files for the length of the block, and its commit if it has one."""
-    path = Path(source).expanduser()
-    if not is_git_url(source) and path.is_dir():
-        yield path.resolve(), ""
+    """Yield a folder that holds the source's files, and the source's git commit if it has one.
+
+    Anything that had to be downloaded or unpacked is deleted when the block ends.
+    """
+    if not is_git_url(source) and user_path(source).is_dir():
+        yield user_path(source).resolve(), ""
         return
 
     with tempfile.TemporaryDirectory(prefix="pawbench-suite-") as temporary:
@@ -72,12 +75,12 @@ def fetched(source: str) -> Generator[tuple[Path, str]]:
             commit = _clone(source, folder)
             _refuse_links_out(folder)
             yield folder, commit
-        elif path.is_file():
-            unpack(path, folder)
+        elif user_path(source).is_file():
+            unpack(user_path(source), folder)
             yield _below_wrapper(folder), ""
         else:
             raise InputError(
-                f"There is nothing at {path.absolute()}. Give a folder, a zip or tar archive, a git URL, "
+                f"There is nothing at {user_path(source)}. Give a folder, a zip or tar archive, a git URL, "
                 f"or one of these names: {', '.join(KNOWN_SOURCES)}."
             )
 

@@ -1,0 +1,56 @@
+"""Turn a path that a user typed into one that is safe to pass to the file system."""
+
+import os
+import sys
+from pathlib import Path
+
+from .errors import InputError
+from .text import unquoted
+
+MAX_NAME_BYTES = 255
+MAX_PATH_BYTES = 1023 if sys.platform == "darwin" else 4095
+
+
+def user_path(text: str) -> Path:
+    """Strip quotes from a typed path, expand a leading `~` and make the path absolute.
+
+    The path need not exist, and links are not resolved. Raises InputError if no file could have this path.
+    """
+    text = unquoted(text)
+    if not text:
+        raise InputError("The path is empty. Give the path of a file or a folder.")
+    if "\0" in text:
+        raise InputError(f"The path {text[:200]!r} contains a NUL character. Remove it.")
+
+    try:
+        path = Path(text).expanduser().absolute()
+        _check_length(path)
+    except UnicodeEncodeError:
+        raise InputError(f"The path {text[:200]!a} is not valid Unicode. Type it again.") from None
+    except RuntimeError:
+        prefix = Path(text).parts[0][:200]
+        raise InputError(
+            f"The path starts with {prefix!r}, which means a user's home folder, but there is no such user. "
+            f"Start it with '~/' for your own home folder, or with './' if {prefix!r} is the name of a file or folder."
+        ) from None
+    return path
+
+
+def _check_length(path: Path) -> None:
+    if os.path.lexists(path):  # Some file systems count characters, and so allow more bytes.
+        return
+
+    for name in path.parts:
+        size = len(os.fsencode(name))
+        if size > MAX_NAME_BYTES:
+            raise InputError(
+                f"The file name that starts with {name[:40]!r} is too long: it has {size} bytes, "
+                f"and the limit is {MAX_NAME_BYTES}. Use a shorter name."
+            )
+
+    size = len(os.fsencode(path))
+    if size > MAX_PATH_BYTES:
+        raise InputError(
+            f"The path that starts with {str(path)[:40]!r} is too long: it has {size} bytes, "
+            f"and the limit is {MAX_PATH_BYTES}. Use a shorter path."
+        )
