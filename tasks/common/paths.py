@@ -23,7 +23,10 @@ def user_path(text: str) -> Path:
         raise InputError(f"The path {text[:200]!r} contains a NUL character. Remove it.")
 
     try:
-        path = Path(text).expanduser().absolute()
+        path = Path(text)
+        if text.startswith("~"):  # Path drops a leading "./", so it would also expand "./~name".
+            path = path.expanduser()
+        path = path.absolute()
         _check_length(path)
     except UnicodeEncodeError:
         raise InputError(f"The path {text[:200]!a} is not valid Unicode. Type it again.") from None
