@@ -19,7 +19,9 @@ from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.store.blobs import BlobFolder
 from tests.support.cells import Studio
 from tests.support.client import connect
+from tests.support.forks import fork_worker, process_context
 from tests.support.model import KEY, ScriptedModel
+from tests.support.schemas import cache_schemas
 
 # Of the developer's own environment, tests see only what tells them about the machine.
 MACHINE = {
@@ -62,6 +64,15 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_servers():
+    """Servers in this process share schemas and fork their workers. A server in its own process does neither."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pawbench_mcp.server.runs.control.spawn_worker", fork_worker)
+        cache_schemas(patch)
+        yield
 
 
 @cache
@@ -118,6 +129,7 @@ def environment(home, backend, model):
 
 @pytest.fixture
 async def mcp(environment):
+    process_context()  # Start it now, so that its imports do not use up the first worker's lease.
     async with connect(environment) as caller:
         yield caller
 

@@ -5,17 +5,15 @@ import sys
 
 import pytest
 
+from tests.support.forks import run_command
 from tests.support.suites import returning, write_suite
 
 
 @pytest.fixture
 def command(environment):
     def run(*arguments, **variables):
-        program = [sys.executable, "-P", "-m", "pawbench_mcp.server", *map(str, arguments)]
-        done = subprocess.run(
-            program, env=environment | {"COLUMNS": "200", **variables}, capture_output=True, text=True
-        )
-        return done.returncode, " ".join((done.stdout + done.stderr).split())
+        code, printed = run_command(environment | {"COLUMNS": "200", **variables}, *arguments)
+        return code, " ".join(printed.split())
 
     return run
 

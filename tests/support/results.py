@@ -1,7 +1,6 @@
 """Results of a known size and shape, written through the store's own functions as a worker writes them."""
 
 import json
-import sys
 from dataclasses import dataclass
 
 import anyio
@@ -21,6 +20,7 @@ from pawbench_mcp.store.results import append_grade, write_episode, write_failur
 from pawbench_mcp.store.runs import PlannedCell, create_run
 from pawbench_mcp.store.suites import load_suite, save_suite
 from pawbench_mcp.tasks.common.files import file_entry, save_tree
+from tests.support.forks import run_command
 
 PAIR = ("a", "builtin")
 
@@ -142,6 +142,4 @@ def write_json(file, document):
 
 async def command(environment, *arguments):
     """Run the real command, and return its exit code and all that it printed."""
-    program = [sys.executable, "-P", "-m", "pawbench_mcp.server", *map(str, arguments)]
-    done = await anyio.run_process(program, env=environment | {"COLUMNS": "160"}, check=False)
-    return done.returncode, (done.stdout + done.stderr).decode()
+    return await anyio.to_thread.run_sync(run_command, environment | {"COLUMNS": "160"}, *arguments)
