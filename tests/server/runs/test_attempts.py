@@ -122,7 +122,7 @@ async def test_work_done_elsewhere_is_graded_over_the_tasks_workspace(mcp):
 
 
 async def test_the_example_fails_reads_the_feedback_and_gains(environment):
-    example = Path(__file__).parents[2] / "examples" / "self_evaluation.py"
+    example = Path(__file__).parents[3] / "examples" / "self_evaluation.py"
     printed = (await anyio.run_process([sys.executable, example], env=environment)).stdout.decode()
 
     assert "second try: 100 points. Checks lost: none." in printed

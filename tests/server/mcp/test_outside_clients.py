@@ -50,7 +50,7 @@ class WithThisServer(Bubblewrap):
 
     def _options(self, launch):
         yield from super()._options(launch)
-        for folder in (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2])):
+        for folder in (sys.prefix, sys.base_prefix, str(Path(__file__).parents[3])):
             yield from ["--ro-bind", folder, folder]
 
 

@@ -16,7 +16,7 @@ from tests.support.marks import isolated, on
 from tests.support.model import Say, shell, turns
 from tests.support.suites import PROMPT, SOLVE
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "own_harness"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "own_harness"
 PROJECT = '[project]\nname = "hermes-agent"\nversion = "0.0.1"\nscripts = {hermes = "fix:main"}\n'
 
 

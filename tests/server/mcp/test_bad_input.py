@@ -89,7 +89,7 @@ async def test_the_tools_are_flat_small_and_documented(mcp):
     inputs = json.dumps(
         [[tool.name, tool.description, tool.input_schema] for tool in tools], separators=(",", ":")
     )
-    manual = (Path(__file__).parents[2] / "docs" / "tools.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "tools.md").read_text()
 
     assert not re.search(r'"(anyOf|\$ref)"', inputs)
     assert len(inputs) <= 20_000
