@@ -15,7 +15,7 @@ from ..sandbox.gateway.spending import Usage
 from ..sandbox.gateway.trace.model import Trace
 from ..sandbox.runtime.errors import Failure, ProviderError
 from ..sandbox.runtime.sandboxes import Sandboxes
-from ..tasks.common.files import Blobs, Tree, file_entry, load_tree, save_tree
+from ..tasks.common.files import Blobs, Tree, TreeRef, file_entry, load_tree, save_tree
 from ..tasks.common.frozen import Frozen
 from ..tasks.model import Checker, Task
 from .checkers import app_state, harbor_reward, python_checks
@@ -54,7 +54,7 @@ class Grade(Frozen):
     judge_prompt_version: str | None = None
     error: Failure | None = None
     usage: Usage = Usage()
-    records: str = ""
+    records: TreeRef = ""
     """The tree that holds the checks' output, the judge's input and its raw replies."""
 
 
@@ -109,7 +109,7 @@ async def _examine(
 def _conclude(task: Task, findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Grade:
     checked = findings.checked
     automated = checked.score if checked else None
-    awaits_judge = task.needs_judge and not session and not task.tests
+    awaits_judge = task.can_wait_for_judge and not session
     status = "error" if findings.error else "needs_judge" if awaits_judge else "scored"
     judged = findings.verdict.total if findings.verdict else 0
     score = combine(task.labels.grading, task.weights, automated or 0, judged) if status == "scored" else None

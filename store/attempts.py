@@ -4,6 +4,7 @@ import time
 from typing import Literal
 
 from ..sandbox.episode.records import Episode
+from ..tasks.common.files import TreeRef
 from ..tasks.common.frozen import Frozen
 from .database import Store
 
@@ -25,7 +26,7 @@ class Request(Frozen):
     """How much of the output the caller has had. None until it has had any, or heard of the end."""
     exit_code: int | None
     done_at: float | None
-    workspace: str
+    workspace: TreeRef
     """The tree of the workspace when the request was done."""
 
 

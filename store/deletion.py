@@ -4,15 +4,29 @@ import time
 
 from anyio import to_thread
 
+from ..grading.grade import Grade
+from ..sandbox.episode.records import Episode
 from ..tasks.common.errors import InputError
+from ..tasks.common.files import TreeRef
+from ..tasks.common.frozen import Frozen
+from ..tasks.model import Task
 from .database import Store, rows
-from .references import blobs_named_in
+from .records import Plan
+from .references import Document, referenced_blobs
 
-# Every column that can name a blob.
-_REFERENCES = """
-    SELECT definition FROM tasks UNION ALL SELECT plan FROM runs UNION ALL SELECT episode FROM episodes
-    UNION ALL SELECT grade FROM grades UNION ALL SELECT json_object('workspace', workspace) FROM requests
-"""
+
+class _SavedWorkspace(Frozen):
+    workspace: TreeRef
+
+
+# Every column that can name a blob, by the model that it holds.
+_DOCUMENTS: dict[type[Frozen], str] = {
+    Task: "SELECT definition FROM tasks",
+    Plan: "SELECT plan FROM runs",
+    Episode: "SELECT episode FROM episodes",
+    Grade: "SELECT grade FROM grades",
+    _SavedWorkspace: "SELECT json_object('workspace', workspace) FROM requests",
+}
 _UNUSED_TASKS = """
     DELETE FROM tasks WHERE hash NOT IN (
         SELECT task_hash FROM cells UNION SELECT hash FROM suite_tasks
@@ -20,12 +34,12 @@ _UNUSED_TASKS = """
 """
 
 SPARE_SECONDS = 3600
-"""A blob is put before the row that names it, so a recent one may be wanted although no row says so yet."""
+"""Blobs younger than this are kept. A blob is written before the row that names it, so that row may still come."""
 
 
 async def delete_run(store: Store, run_id: str) -> int:
-    """Return the bytes freed. Raises InputError while a worker has the run."""
-    before = await _blobs_in_use(store)
+    """Delete a run, and return the bytes freed. Raises InputError while a worker has the run."""
+    before = await blobs_in_use(store)
     now = time.time()
 
     async with store.transaction() as transaction:
@@ -42,7 +56,7 @@ async def delete_run(store: Store, run_id: str) -> int:
         await transaction.execute("DELETE FROM runs WHERE id = ?", [run_id])
         await transaction.execute(_UNUSED_TASKS)
 
-    wanted = await _blobs_in_use(store)
+    wanted = await blobs_in_use(store)
 
     def is_garbage(digest: str, put_at: float) -> bool:
         was_only_this_runs = digest in before and not busy and put_at <= (last_graded or 0)
@@ -51,6 +65,8 @@ async def delete_run(store: Store, run_id: str) -> int:
     return await to_thread.run_sync(store.blobs.sweep, is_garbage)
 
 
-async def _blobs_in_use(store: Store) -> set[str]:
-    documents = [row[0] for row in await store.rows(_REFERENCES)]
-    return await to_thread.run_sync(blobs_named_in, documents, store.blobs)
+async def blobs_in_use(store: Store) -> set[str]:
+    documents: list[Document] = []
+    for model, query in _DOCUMENTS.items():
+        documents += [(model, row[0]) for row in await store.rows(query)]
+    return await to_thread.run_sync(referenced_blobs, documents, store.blobs)

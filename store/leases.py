@@ -1,11 +1,14 @@
-"""A worker's hold on a run. It must be renewed, and every write of a result first checks that it still stands.
+"""A lease gives one worker the right to run a run. It expires unless the worker renews it.
 
-So a worker that was taken for dead, or whose run was cancelled, can neither double a result nor undo one.
+Every write of a result first checks the lease. So a worker that was presumed dead, or whose run was cancelled, can
+neither duplicate a result nor undo one.
 """
 
 import json
 import os
+import sys
 import time
+from collections import Counter
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -34,6 +37,14 @@ class ConcurrencyLimits:
     memory_mb: int
     cells_by_model: Mapping[str, int]
 
+    def free_memory_mb(self, running_mb: list[int]) -> int:
+        """The memory that one more cell may use, given what each running cell uses."""
+        if len(running_mb) >= self.cells:
+            return 0
+        if not running_mb:
+            return sys.maxsize  # Any cell may start on an idle machine, however small that is.
+        return max(0, self.memory_mb - sum(running_mb))
+
 
 @dataclass(frozen=True)
 class Lease:
@@ -50,7 +61,7 @@ class Lease:
             )
 
     async def claim(self, limits: ConcurrencyLimits) -> Cell | None:
-        """The next queued cell for which there is room now."""
+        """Mark the next queued cell as running, and return it. None if the limits allow none now."""
         async with self._held() as transaction:
             running = await rows(
                 transaction,
@@ -58,26 +69,19 @@ class Lease:
                    WHERE cells.status = 'running' AND leased_until > ?""",
                 [time.time()],
             )
+            models = Counter(row["model"] for row in running)
+            full_models = [model for model, most in limits.cells_by_model.items() if models[model] >= most]
+            # An attempt or a submitted output is planned with no memory. It takes no slot, and never waits.
             here = [
                 row["memory_mb"] for row in running if row["machine"] == limits.machine and row["memory_mb"]
             ]
-            busy = [row["model"] for row in running]
-            full_models = [
-                model for model, most in limits.cells_by_model.items() if busy.count(model) >= most
-            ]
-
-            # A cell that needs no memory to speak of is an attempt or a submitted output, and never waits.
-            # Any other may start on an idle machine, however small that is.
-            free_mb = (
-                0 if len(here) >= limits.cells else max(0, limits.memory_mb - sum(here)) if here else 1 << 40
-            )
             claimed = await rows(
                 transaction,
                 f"""UPDATE cells SET status = 'running' WHERE number = (
                         SELECT number FROM cells WHERE run_id = ? AND status = 'queued'
                         AND model NOT IN (SELECT value FROM json_each(?)) ORDER BY number LIMIT 1
                     ) AND memory_mb <= ? RETURNING {CELL_COLUMNS}""",
-                [self.run_id, json.dumps(full_models), free_mb],
+                [self.run_id, json.dumps(full_models), limits.free_memory_mb(here)],
             )
             await transaction.execute(
                 "UPDATE runs SET machine = ? WHERE id = ?", [limits.machine, self.run_id]
@@ -104,7 +108,7 @@ class Lease:
             await write_failure(transaction, cell_id, failure)
 
     async def charge(self, usage: Usage) -> None:
-        """Money spent is recorded whether or not the lease still stands."""
+        """Add to what the run has spent, even if the lease has been lost."""
         additions = ", ".join(f"{name} = {name} + :{name}" for name in Usage.model_fields)
         await self.store.execute(
             f"UPDATE runs SET {additions} WHERE id = :id", {**usage.model_dump(), "id": self.run_id}

@@ -1,5 +1,6 @@
 """Runs and cells as they are stored."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -7,6 +8,7 @@ from ..sandbox.gateway.spending import Budget, Usage
 from ..sandbox.harnesses.base import Ending
 from ..sandbox.harnesses.choice import HarnessChoice
 from ..sandbox.runtime.errors import Failure
+from ..tasks.common.errors import InputError
 from ..tasks.common.frozen import Frozen
 
 RunStatus = Literal["queued", "running", "finished", "cancelled", "interrupted", "over_budget"]
@@ -18,10 +20,34 @@ NO_MODEL = "none"
 """The model of a cell whose harness needs none."""
 
 
+@dataclass(frozen=True)
+class RunTraits:
+    """What a kind of run does. Other code asks these questions, and does not compare kinds."""
+
+    runs_harnesses: bool = False
+    """Its agents are harnesses that call the named models. Such a run can be copied, and can use Ray."""
+    is_callers_work: bool = False
+    """It has one cell, in which the caller is the agent."""
+    is_interactive: bool = False
+    """The caller sends commands to a live sandbox."""
+    has_traces: bool = True
+    is_ranked: bool = True
+    """Leaderboards include it even when it is not named."""
+
+
+RunKind = Literal["run", "attempt", "output", "import"]
+_TRAITS: dict[RunKind, RunTraits] = {
+    "run": RunTraits(runs_harnesses=True),
+    "attempt": RunTraits(is_callers_work=True, is_interactive=True),
+    "output": RunTraits(is_callers_work=True, is_ranked=False),
+    "import": RunTraits(has_traces=False),
+}
+
+
 class Plan(Frozen):
     """How a run's cells are to be run. Models are held by name, so no endpoint or key is stored."""
 
-    kind: Literal["run", "attempt", "output", "import"] = "run"
+    kind: RunKind = "run"
     slice: str = ""
     suite_version: str = ""
     harnesses: dict[str, HarnessChoice] = {}
@@ -33,6 +59,12 @@ class Plan(Frozen):
     timeout_multiplier: float = 1
     budget: Budget = Budget()
     cell_budget: Budget = Budget()
+    agent_seconds: float | None = None
+    """The agent's time limit, where that is not the task's. An attempt has one."""
+
+    @property
+    def traits(self) -> RunTraits:
+        return _TRAITS[self.kind]
 
 
 class Run(Frozen):
@@ -46,10 +78,16 @@ class Run(Frozen):
     created_at: datetime
     usage: Usage
     worker_pid: int | None
+    is_readable: bool = True
+    """False if the stored plan is damaged. Such a run can only be listed and deleted."""
+
+    def require_readable(self) -> None:
+        if not self.is_readable:
+            raise InputError(f"{self.id} cannot be used. {self.message}")
 
     def is_open_attempt(self, cell: "Cell") -> bool:
         """Whether the caller is still working in this cell of the run."""
-        return self.plan.kind == "attempt" and cell.status in UNDER_WAY and not cell.ended_by
+        return self.plan.traits.is_interactive and cell.status in UNDER_WAY and not cell.ended_by
 
 
 class Cell(Frozen):

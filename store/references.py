@@ -1,24 +1,55 @@
-"""Which blobs a stored model refers to, found from its JSON by the names of its fields."""
+"""Finding the blobs that stored models refer to. A reference is a field of type FileRef, TreeRef or TraceRef."""
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
+from pydantic import BaseModel, ValidationError
+
+from ..sandbox.gateway.trace.model import Trace
+from ..tasks.common.files import References, load_tree, read_bytes
 from .blobs import BlobFolder
 
-# A field that names a blob must have one of these names. Trees and traces are indexes: they name more blobs.
-_INDEX = re.compile(rb'"(?:staged|workspace|trace|logs|records|source|files)":"([0-9a-f]{64})"')
-_CONTENT = re.compile(rb'"(?:digest|tool_definitions)":"([0-9a-f]{64})"')
+Document = tuple[type[BaseModel], str]
+"""A model's class, and the JSON of one instance."""
+
+_DIGEST = re.compile(r'"([0-9a-f]{64})"')
+
+
+def referenced_blobs(documents: Iterable[Document], blobs: BlobFolder) -> set[str]:
+    """The blobs that these documents name, directly or through a tree or a trace. Does blocking I/O."""
+    references = References()
+    unreadable: list[str] = []
+    for model, text in documents:
+        try:
+            model.model_validate_json(text, context=references)
+        except ValidationError:
+            unreadable.append(text)
+
+    for kind, digest in list(references.found):
+        try:
+            if kind == "tree":
+                load_tree(blobs, digest, references)
+            elif kind == "trace":
+                Trace.model_validate_json(read_bytes(blobs, digest), context=references)
+        except (FileNotFoundError, ValidationError):
+            unreadable.append(f'"{digest}"')
+
+    named = {digest for _, digest in references.found}
+    return _existing(named, blobs) | blobs_named_in(unreadable, blobs)
 
 
 def blobs_named_in(documents: Iterable[str], blobs: BlobFolder) -> set[str]:
-    """Blocks. An agent's text can look like a reference, so only blobs that exist are returned."""
-    indexes: set[str] = set()
-    contents: set[str] = set()
-    for document in map(str.encode, documents):
-        indexes.update(digest.decode() for digest in _INDEX.findall(document))
-        contents.update(digest.decode() for digest in _CONTENT.findall(document))
+    """Every blob that these texts might name, for JSON that no longer fits its model. Does blocking I/O."""
+    named: set[str] = set()
+    for document in documents:
+        named.update(_DIGEST.findall(document))
 
-    for index in indexes:
-        if blobs.path(index).exists():
-            contents.update(digest.decode() for digest in _CONTENT.findall(blobs.path(index).read_bytes()))
-    return {digest for digest in indexes | contents if blobs.path(digest).exists()}
+    for digest in list(named):
+        with suppress(FileNotFoundError):
+            named.update(_DIGEST.findall(read_bytes(blobs, digest).decode(errors="replace")))
+    return _existing(named, blobs)
+
+
+def _existing(digests: set[str], blobs: BlobFolder) -> set[str]:
+    return {digest for digest in digests if blobs.path(digest).exists()}

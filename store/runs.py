@@ -5,10 +5,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
 from ..grading.scoring import PASS
 from ..sandbox.episode.records import Episode
 from ..sandbox.gateway.spending import Usage
-from ..tasks.common.errors import unknown
+from ..tasks.common.errors import describe_invalid, unknown
 from .database import Row, Store
 from .inserts import NewCell, insert_cells, insert_run
 from .lifecycle import START_SECONDS
@@ -60,21 +62,28 @@ async def load_runs(store: Store) -> list[Run]:
 
 
 def _run(row: Row) -> Run:
-    is_abandoned = (
-        row["status"] in UNDER_WAY
-        and (row["leased_until"] or row["created_at"] + START_SECONDS) < time.time()
-    )
-    return Run(
+    run = Run(
         id=row["id"],
         suite=row["suite"],
         label=row["label"],
-        plan=Plan.model_validate_json(row["plan"]),
-        status="interrupted" if is_abandoned else row["status"],
-        message=WORKER_GONE if is_abandoned else row["message"],
+        plan=Plan(),
+        status=row["status"],
+        message=row["message"],
         created_at=round(row["created_at"]),
         usage=Usage(**{name: row[name] for name in Usage.model_fields}),
-        worker_pid=None if is_abandoned else row["worker_pid"],
+        worker_pid=row["worker_pid"],
     )
+    stopped = {"status": "interrupted", "worker_pid": None}
+    try:
+        plan = Plan.model_validate_json(row["plan"])
+    except ValidationError as error:
+        message = f"Its stored plan cannot be read ({describe_invalid(error)}). delete_run removes it."
+        return run.model_copy(update=stopped | {"message": message, "is_readable": False})
+
+    worker_due = row["leased_until"] or row["created_at"] + START_SECONDS
+    if run.status in UNDER_WAY and worker_due < time.time():
+        return run.model_copy(update=stopped | {"plan": plan, "message": WORKER_GONE})
+    return run.model_copy(update={"plan": plan})
 
 
 async def load_task_hashes(store: Store, run_id: str, *, with_suite: bool = False) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
+from . import kinds
 from .common.errors import InputError, some_of, unknown
 from .common.files import Entry, Tree
 from .common.frozen import Frozen
@@ -21,6 +22,9 @@ Checker = Literal["grade", "verifier", "reward"]
 
 APPS_COMMAND = "~/bin/apps"
 """Where an agent in a sandbox finds the apps' operations."""
+
+
+_INSTRUMENTS = {"automated": "checks", "llm_judge": "judge", "hybrid": "checks and judge"}
 
 
 class Labels(Frozen):
@@ -50,7 +54,7 @@ class Apps(Frozen):
 
     state: Entry
     request: str
-    """The prompt, less what it says about the tools. It is what an agent with a browser is asked."""
+    """The prompt without its description of the tools. An agent with a browser gets this one."""
     step_limit: int
     resolution: tuple[int, int]
 
@@ -70,13 +74,13 @@ class Task(Frozen):
     missing_files: tuple[str, ...] = ()
     apps: Apps | None = None
     container: Container | None = None
-    """The task's own, which takes the place of `runtime`."""
+    """The task's own container. If it has one, `runtime` is not used."""
     user: str = ""
     """Who the agent is in that container."""
     unsupported: tuple[str, ...] = ()
     """What the task needs and we lack. Such a task counts in its suite, and is never run."""
 
-    # What follows would give the game away, and is kept from the agent.
+    # The agent never sees the fields below, since they reveal the answer.
     answer_keys: Tree = {}
     expected_behavior: str = ""
     criteria: str = ""
@@ -95,14 +99,28 @@ class Task(Frozen):
         return hashlib.sha256(content.encode()).hexdigest()
 
     @property
+    def kind(self) -> kinds.TaskKind:
+        if self.container:
+            return kinds.CONTAINER
+        return kinds.APPS if self.apps else kinds.WORKSPACE
+
+    @property
     def episode_inputs(self) -> tuple[object, ...]:
-        """What shapes an episode. A version that differs only in the rest can grade this one's episodes."""
-        carried_over = self.tests and (self.has_shared_verifier, self.tests.artifacts, self.tests.hooks)
+        """The parts that affect an episode. A version that differs only elsewhere can grade the same episodes."""
+        carried_over = None
+        if self.tests:
+            carried_over = (self.has_shared_verifier, self.tests.artifacts, self.tests.hooks)
         return self.prompt, self.files, self.apps, self.container, self.user, carried_over
 
     @property
+    def containers(self) -> list[Container]:
+        """The agent's container and the verifier's, where the task has its own."""
+        verifier = self.tests.container if self.tests else None
+        return [container for container in (self.container, verifier) if container]
+
+    @property
     def plugin(self) -> Plugin | None:
-        return self.tests and self.tests.plugin
+        return self.tests.plugin if self.tests else None
 
     @property
     def checks_call_a_model(self) -> bool:
@@ -116,31 +134,36 @@ class Task(Frozen):
 
     @property
     def has_shared_verifier(self) -> bool:
-        """Its tests inspect the agent's own container, so they cannot be run again later."""
+        """Whether its tests inspect the agent's own container, and so cannot be run again later."""
         return bool(self.tests and not self.tests.container)
 
     @property
     def instrument(self) -> str:
-        """What grades it, in a few words."""
+        """What grades the task, in a few words."""
         if self.tests:
             return "WorkBuddy composite verifier" if self.plugin else "test.sh"
-        return {"automated": "checks", "llm_judge": "judge", "hybrid": "checks and judge"}[
-            self.labels.grading
-        ]
+        return _INSTRUMENTS[self.labels.grading]
 
     @property
     def needs_judge(self) -> bool:
         return self.labels.grading != "automated" or self.checks_call_a_model
 
     @property
+    def can_wait_for_judge(self) -> bool:
+        """Whether a judge can be added later. A verifier that calls one needs it while the container runs."""
+        return self.needs_judge and not self.tests
+
+    @property
     def takes_judge(self) -> bool:
-        """A plug-in is offered the judge even if it can do without."""
+        """Whether grading is given the judge. A plug-in gets it even if it can do without."""
         return self.needs_judge or bool(self.plugin)
 
     def tests_beside(self, agent_seconds: float | None) -> Tests | None:
-        """Its tests, with their time lengthened as the agent's was."""
-        stretch = max(1, (agent_seconds or 0) / self.timeout_seconds)
-        return self.tests and self.tests.model_copy(update={"seconds": self.tests.seconds * stretch})
+        """The task's tests, with their time limit multiplied as the task's was to give `agent_seconds`."""
+        if not self.tests:
+            return None
+        multiplier = max(1, (agent_seconds or 0) / self.timeout_seconds)
+        return self.tests.model_copy(update={"seconds": self.tests.seconds * multiplier})
 
     @property
     def why_unsupported(self) -> str:
@@ -180,7 +203,7 @@ class Suite(Frozen):
 
 
 def find_task(tasks: Sequence[Task], name: str) -> Task:
-    """The task with this whole id, file stem or declared id, tried in that order and in any letter case."""
+    """Find a task by its id, file stem or declared id, in that order and in any letter case. Raises InputError."""
     wanted = name.strip().casefold()
     for field in ("id", "stem", "declared_id"):
         found = [task for task in tasks if getattr(task, field).casefold() == wanted]

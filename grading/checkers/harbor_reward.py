@@ -40,7 +40,7 @@ async def check(
 async def _verify_separately(
     task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None
 ) -> Verification:
-    tests = task.tests_beside(episode.setting.timeout_seconds)
+    tests = task.tests_beside(episode.setting.task_seconds or episode.setting.timeout_seconds)
     if not (tests and tests.container):
         raise GraderError(
             "The tests inspect the agent's own container, and this cell has none. Run the task anew."

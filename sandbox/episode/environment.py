@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from ...tasks.common.files import Tree
-from ...tasks.container import Tests
+from ...tasks.container import Container, Tests
 from ...tasks.model import Task
 from ..gateway.gateway import Gateway
 from ..runtime.containers import OpenContainer, open_container
@@ -17,7 +17,7 @@ from ..verification.model import TESTS_FOLDER, Verification
 from ..verification.verify import verify
 from .preflight import obstacles
 
-# A sandbox outlives its agent's clock by this much before it ends by itself, since waits stop that clock.
+# A sandbox ends by itself this long after the agent's time limit. The margin is for waits, which pause the clock.
 GRACE_SECONDS = 3600
 
 
@@ -39,11 +39,12 @@ class AgentSandbox:
     user: str
 
     async def stop_the_agent(self, *, has_finished: bool) -> list[str]:
-        """Returns warnings."""
+        """Stop the agent's processes, and return any warnings."""
         await self.sandbox.stop_processes()
         return []
 
     async def hand_over(self, judge: Gateway | None) -> VerifierInputs:
+        """Collect what grading needs from the sandbox before it is removed."""
         return VerifierInputs()
 
 
@@ -70,38 +71,65 @@ class ContainerSandbox(AgentSandbox):
 
 @asynccontextmanager
 async def open_agent_sandbox(
-    task: Task, sandboxes: Sandboxes, seconds: float, toolkits: Sequence[Installed]
+    task: Task,
+    sandboxes: Sandboxes,
+    seconds: float,
+    toolkits: Sequence[Installed],
+    agent_seconds: float | None = None,
 ) -> AsyncGenerator[AgentSandbox]:
-    """`seconds` is the agent's time. Raises TaskError for a task that cannot be run as it is written."""
+    """Start a sandbox with the task's files in it. Raises TaskError for a task that cannot be run as written.
+
+    `seconds` is the task's time limit. `agent_seconds` is the agent's, if that differs.
+    """
     if found := obstacles(task, sandboxes.settings):
         raise TaskError(" ".join(found))
 
-    tests, lifetime = task.tests_beside(seconds), seconds + GRACE_SECONDS
-    if not (task.container and tests):
-        environment = await sandboxes.environment(task.runtime)
-        network = task.labels.environment == "open"
-        async with sandboxes.open(
-            environment, seconds=lifetime, network=network, toolkits=toolkits
-        ) as sandbox:
-            await sandbox.put(task.files)
-            yield AgentSandbox(sandbox, str(environment), task.files, user="")
-        return
+    lifetime = (agent_seconds or seconds) + GRACE_SECONDS
+    tests = task.tests_beside(seconds)
+    if task.container and tests:
+        opening = _in_own_container(task, task.container, tests, sandboxes, lifetime, toolkits)
+    else:
+        opening = _in_task_environment(task, sandboxes, lifetime, toolkits)
+    async with opening as agent_sandbox:
+        yield agent_sandbox
 
-    if tests.container:  # Better to fail now than after the agent has been paid for.
+
+@asynccontextmanager
+async def _in_task_environment(
+    task: Task, sandboxes: Sandboxes, lifetime: float, toolkits: Sequence[Installed]
+) -> AsyncGenerator[AgentSandbox]:
+    environment = await sandboxes.environment(task.runtime)
+    network = task.labels.environment == "open"
+    async with sandboxes.open(environment, seconds=lifetime, network=network, toolkits=toolkits) as sandbox:
+        await sandbox.put(task.files)
+        yield AgentSandbox(sandbox, str(environment), task.files, user="")
+
+
+@asynccontextmanager
+async def _in_own_container(
+    task: Task,
+    container: Container,
+    tests: Tests,
+    sandboxes: Sandboxes,
+    lifetime: float,
+    toolkits: Sequence[Installed],
+) -> AsyncGenerator[AgentSandbox]:
+    if tests.container:  # If the verifier's image cannot be built, fail before the agent is paid for.
         await sandboxes.own_image(tests.container)
 
-    async with open_container(task.container, sandboxes, lifetime + tests.seconds, toolkits) as container:
-        sandbox = await container.as_user(task.user)
+    async with open_container(container, sandboxes, lifetime + tests.seconds, toolkits) as opened:
+        sandbox = await opened.as_user(task.user)
         if task.files:
             await sandbox.put(task.files)
-        staged, in_the_image = await sandbox.snapshot(), await sandbox.snapshot(TESTS_FOLDER)
+        staged = await sandbox.snapshot()
+        tests_in_the_image = await sandbox.snapshot(TESTS_FOLDER)
         yield ContainerSandbox(
-            sandbox,
-            container.image.id,
-            staged.tree,
-            task.user or container.default_user,
-            container,
-            sandboxes,
-            tests,
-            in_the_image.tree,
+            sandbox=sandbox,
+            image=opened.image.id,
+            staged=staged.tree,
+            user=task.user or opened.default_user,
+            container=opened,
+            sandboxes=sandboxes,
+            tests=tests,
+            tests_in_the_image=tests_in_the_image.tree,
         )

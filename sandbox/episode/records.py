@@ -1,8 +1,8 @@
-"""What goes into the first half of a cell, and the episode that comes of it."""
+"""The inputs of the first half of a cell, and the episode that it produces."""
 
 from dataclasses import dataclass
 
-from ...tasks.common.files import Blobs, Tree
+from ...tasks.common.files import Blobs, TraceRef, Tree, TreeRef
 from ...tasks.common.frozen import Frozen
 from ...tasks.model import Task
 from ..apps.running import WayIn
@@ -15,6 +15,7 @@ from ..runtime.limits import Limits
 from ..runtime.retries import Retries
 from ..runtime.sandboxes import Sandboxes
 from ..verification.model import Verification
+from .turns import Turn
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,24 @@ class CellResources:
 
 
 class CellSpec(Frozen):
-    """Who does which task, and with how much time and money."""
+    """Which model and harness run which task, and with how much time and money."""
 
     task: Task
     harness: HarnessChoice
     model: Model | None = None
     seconds: float
+    """The task's time limit, times the run's multiplier."""
     budget: Budget = Budget()
     judge: Model | None = None
-    """For a verifier that runs in the agent's container, before that is gone."""
+    """For a verifier that runs in the agent's container, before that is removed."""
+    agent_seconds: float | None = None
+    """The agent's time limit, where that is not `seconds`. It leaves the verifier's limit as it is."""
+    later_turns: tuple[Turn, ...] = ()
+    """What the user says after the task's prompt."""
+
+    @property
+    def time_limit(self) -> float:
+        return self.agent_seconds or self.seconds
 
 
 class EpisodeEnvironment(Frozen):
@@ -52,6 +62,8 @@ class EpisodeEnvironment(Frozen):
     harness_version: str = ""
     model: str = ""
     timeout_seconds: float | None = None
+    task_seconds: float | None = None
+    """The task's own limit, given only if the agent had another. The verifier's limit follows from it."""
     limits: Limits | None = None
     way_in: WayIn | None = None
     """How the agent reached the apps, if the task has them."""
@@ -66,10 +78,10 @@ class Episode(Frozen):
     """All that grading needs, so that a cell can be graded again without its agent. Files are named by blob."""
 
     ended_by: Ending | None
-    staged: str
-    workspace: str
-    trace: str
-    logs: str = ""
+    staged: TreeRef
+    workspace: TreeRef
+    trace: TraceRef
+    logs: TreeRef = ""
     apps: Tree = {}
     """The apps' final state, and how it differs from the task's."""
     verification: Verification | None = None

@@ -10,7 +10,7 @@ from anyio import to_thread
 
 from ...tasks.common.files import Tree, file_entry, save_tree
 from ...tasks.model import Task
-from ..apps.running import run_apps
+from ..apps.running import BROWSER, run_apps
 from ..gateway import provider
 from ..gateway.endpoint import serve_gateway
 from ..gateway.gateway import STALL_SECONDS, Gateway
@@ -21,6 +21,7 @@ from ..runtime.errors import BuildError, CellError, Failure, ProviderError, Task
 from ..runtime.sandbox import Sandbox, SandboxPaths
 from .environment import AgentSandbox, VerifierInputs, open_agent_sandbox
 from .records import CellResources, CellSpec, Episode, EpisodeEnvironment
+from .turns import Turn, take_turns
 
 
 @dataclass
@@ -50,7 +51,7 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
         await provider.warm_up()
 
     async with (
-        open_agent_sandbox(task, sandboxes, spec.seconds, installed) as agent_sandbox,
+        open_agent_sandbox(task, sandboxes, spec.seconds, installed, spec.agent_seconds) as agent_sandbox,
         run_apps(task.apps, spec.harness.variants, agent_sandbox.sandbox, resources.blobs) as apps,
     ):
         sandbox = agent_sandbox.sandbox
@@ -106,11 +107,12 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
                 network=task.labels.environment == "open",
                 harness_version=spec.harness.version,
                 model=spec.model.model if spec.model else "",
-                timeout_seconds=spec.seconds,
+                timeout_seconds=spec.time_limit,
+                task_seconds=spec.seconds if spec.agent_seconds else None,
                 limits=sandbox.limits,
                 way_in=apps.way_in if apps else None,
                 browser=apps.browser if apps else "",
-                workspace=sandbox.workspace if task.container else SandboxPaths.workspace,
+                workspace=sandbox.workspace if task.kind.has_own_image else SandboxPaths.workspace,
                 user=agent_sandbox.user,
                 shared_verifier=task.has_shared_verifier,
             ),
@@ -166,7 +168,7 @@ async def _against_the_clock(
     harness: Harness, context: HarnessContext, spec: CellSpec, resources: CellResources
 ) -> _AgentOutcome:
     outcome = _AgentOutcome()
-    clock = anyio.move_on_after(spec.seconds)
+    clock = anyio.move_on_after(spec.time_limit)
 
     def stop_the_clock_for(seconds: float) -> None:
         clock.deadline += seconds
@@ -180,13 +182,13 @@ async def _against_the_clock(
             spec.budget,
             context.recorder,
             on_delay=stop_the_clock_for,
-            stall_seconds=min(STALL_SECONDS, spec.seconds / 2),
+            stall_seconds=min(STALL_SECONDS, spec.time_limit / 2),
         )
 
     try:
         with clock:
             async with _connect_model(gateway, context.sandbox) as context.connection:
-                outcome.ended_by = await harness.play(context)
+                outcome.ended_by = await take_turns(harness, context, _turns(spec, context))
         if gateway:
             gateway.check_provider()
     except BudgetSpentError as spent:
@@ -196,11 +198,18 @@ async def _against_the_clock(
             raise
         outcome.ended_by, outcome.failure = None, error.failure
 
-    outcome.seconds = max(0, spec.seconds - (clock.deadline - anyio.current_time()))
+    outcome.seconds = max(0, spec.time_limit - (clock.deadline - anyio.current_time()))
     if gateway:
         outcome.usage = gateway.usage
         outcome.warning = "" if gateway.calls else "The harness never called the model. Its log may say why."
     return outcome
+
+
+def _turns(spec: CellSpec, context: HarnessContext) -> list[Turn]:
+    first = spec.task.prompt
+    if spec.task.apps and BROWSER in context.variants:
+        first = spec.task.apps.request
+    return [Turn(message=first), *spec.later_turns]
 
 
 @asynccontextmanager

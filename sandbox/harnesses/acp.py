@@ -35,7 +35,7 @@ async def converse(context: HarnessContext, command: Command, env: Mapping[str, 
         try:
             await agent.call("initialize", protocolVersion=1, clientCapabilities={})
             opened = await agent.call("session/new", cwd=sandbox.workspace, mcpServers=servers)
-            prompt = [{"type": "text", "text": context.task.prompt}]
+            prompt = [{"type": "text", "text": context.prompt}]
             turn = await agent.call("session/prompt", sessionId=opened.get("sessionId"), prompt=prompt)
         except AgentFailedError as error:
             process.stderr += f"\n{error}\n".encode(errors="replace")

@@ -1,11 +1,11 @@
-"""What a harness is, and what it is handed."""
+"""The `Harness` record, the context that it gets in a cell, and the sessions that it opens."""
 
 import json
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 from ...tasks.common.concurrency import background
 from ...tasks.common.files import Tree
@@ -15,7 +15,7 @@ from ..gateway.endpoint import Endpoint
 from ..gateway.gateway import Gateway
 from ..gateway.trace.model import Screen
 from ..gateway.trace.recorder import Recorder
-from ..runtime.errors import SandboxError
+from ..runtime.errors import SandboxError, TaskError
 from ..runtime.link import Channel
 from ..runtime.sandbox import Command, Sandbox, exit_code
 from .packages import Package
@@ -28,7 +28,7 @@ MAX_OUTPUT_TOKENS = 16_000
 
 @dataclass(frozen=True)
 class ModelConnection:
-    """The two ways to the model: in this process, and over HTTP from the sandbox."""
+    """The model, as code in this process calls it and as a program in the sandbox reaches it over HTTP."""
 
     gateway: Gateway
     endpoint: Endpoint
@@ -36,7 +36,7 @@ class ModelConnection:
 
 @dataclass
 class HarnessContext:
-    """One task in its staged sandbox. The clock is running, and cancels the harness when it is up."""
+    """What a harness gets for one cell. The harness is cancelled when the time limit is reached."""
 
     task: Task
     sandbox: Sandbox
@@ -53,6 +53,13 @@ class HarnessContext:
     log: bytearray = field(default_factory=bytearray)
     apps: RunningApps | None = None
     screens: list[Screen] = field(default_factory=list[Screen])
+    message: str | None = None
+    """What the user says in the current turn. None stands for the task's prompt."""
+
+    @property
+    def prompt(self) -> str:
+        """The message that the harness is to answer now."""
+        return self.task.prompt if self.message is None else self.message
 
     @property
     def gateway(self) -> Gateway:
@@ -72,17 +79,16 @@ class HarnessContext:
             return container.skills_dir
         if "skills" not in self.variants:
             return ""
-        is_in_workspace = not container or "skills" in self.staged
-        return (
-            f"{self.sandbox.workspace}/skills" if is_in_workspace else f"{self.sandbox.home}/.agents/skills"
-        )
+        if container and "skills" not in self.staged:
+            return f"{self.sandbox.home}/.agents/skills"
+        return f"{self.sandbox.workspace}/skills"
 
     def python_program(self, name: str) -> list[str]:
-        """The command for one of the toolkit's scripts, deaf to the PYTHONPATH and user packages of a task's image."""
+        """The command for one of the harness's Python scripts. It ignores the PYTHONPATH of a task's image."""
         return [f"{self.prefix}/bin/python", "-I", f"{self.prefix}/bin/{name}"]
 
     async def copy_skills(self, folder: str) -> None:
-        """For a harness that looks only in a folder of its own, under the sandbox's home."""
+        """Copy the skills into a folder under the sandbox's home, for a harness that looks only there."""
         if self.skills:
             copy = 'mkdir -p ~/"$1" && cp -RLn "$0"/. ~/"$1"'
             await self.sandbox.run(["bash", "-c", copy, self.skills, folder])
@@ -120,9 +126,40 @@ class HarnessContext:
             self.log += chunk
 
 
+class Session(Protocol):
+    """One conversation with a harness."""
+
+    async def send(self, message: str) -> Ending:
+        """Give the agent the user's next message, and wait until its turn has ended."""
+        ...
+
+
+OpenSession = Callable[[HarnessContext], AbstractAsyncContextManager[Session]]
+OneTurn = Callable[[HarnessContext], Awaitable[Ending]]
+
+
+@dataclass
+class OneTurnSession:
+    """The session of a harness that answers `context.prompt` and then exits."""
+
+    run_turn: OneTurn
+    context: HarnessContext
+    _is_used: bool = False
+
+    async def send(self, message: str) -> Ending:
+        if self._is_used:
+            raise TaskError(
+                "The task has a further message, and this harness cannot continue a conversation."
+            )
+        self._is_used = True
+        self.context.message = message
+        return await self.run_turn(self.context)
+
+
 @dataclass(frozen=True)
 class Harness:
-    play: Callable[[HarnessContext], Awaitable[Ending]]
+    play: OneTurn
+    """Runs the agent for one turn, on `context.prompt`."""
     summary: str
     needs_model: bool = True
     uses_solution: bool = False
@@ -135,6 +172,14 @@ class Harness:
     """What a cell typically needs, which sets the default concurrency."""
     variant_memory_mb: Mapping[str, int] = field(default_factory=dict[str, int])
     """What a variant needs on top of that."""
+    sessions: OpenSession | None = None
+    """For a harness that can continue a conversation. It is used in place of `play`."""
+
+    def open_session(self, context: HarnessContext) -> AbstractAsyncContextManager[Session]:
+        """Start a new conversation in the context's sandbox."""
+        if self.sessions:
+            return self.sessions(context)
+        return nullcontext(OneTurnSession(self.play, context))
 
     def memory_with(self, variants: tuple[str, ...]) -> int:
         return self.memory_mb + sum(self.variant_memory_mb.get(variant, 0) for variant in variants)

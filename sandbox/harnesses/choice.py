@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from importlib.metadata import version as installed_version
 
 from ...tasks.common.errors import InputError, unknown
-from ...tasks.common.files import Blobs, load_tree, save_tree
+from ...tasks.common.files import Blobs, TreeRef, load_tree, save_tree
 from ...tasks.common.frozen import Frozen
 from ...tasks.folders import read_checkout
 from ..runtime.toolkit import Toolkit
@@ -24,9 +24,9 @@ class HarnessChoice(Frozen):
     """The package's exact version, or a hash of the user's own files."""
     variants: tuple[str, ...] = ()
     settings: HarnessSettings = HarnessSettings()
-    source: str = ""
+    source: TreeRef = ""
     """The tree of `settings.source`."""
-    files: str = ""
+    files: TreeRef = ""
     """The tree of `settings.files`."""
 
     def harness(self, blobs: Blobs) -> Harness:

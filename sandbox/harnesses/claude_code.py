@@ -30,7 +30,7 @@ async def run_claude_code(context: HarnessContext) -> Ending:
     }
     if context.gateway.model.provider != "anthropic":
         env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(MAX_OUTPUT_TOKENS)
-    return await context.launch(command, env, stdin=context.task.prompt)
+    return await context.launch(command, env, stdin=context.prompt)
 
 
 CLAUDE_CODE = Harness(

@@ -34,7 +34,7 @@ async def run_codebuddy(context: HarnessContext) -> Ending:
             "--max-turns",
             str(MAX_TURNS),
         ),
-        *("--", context.task.prompt),
+        *("--", context.prompt),
     ]
     return await context.launch(command, {})
 

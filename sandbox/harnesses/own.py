@@ -48,7 +48,7 @@ def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
 
 
 async def _run_own(settings: HarnessSettings, files: Tree, context: HarnessContext) -> Ending:
-    sandbox, endpoint, prompt = context.sandbox, context.endpoint, context.task.prompt
+    sandbox, endpoint, prompt = context.sandbox, context.endpoint, context.prompt
     desk = sandbox.scratch if sandbox.home == sandbox.workspace else sandbox.home
     env = {
         "OPENAI_BASE_URL": endpoint.url,

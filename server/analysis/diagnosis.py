@@ -68,7 +68,7 @@ async def diagnose(
     notes = [CAVEAT]
     if len(records) < len(planned) or not planned:
         notes.append(f"{len(records)} of {len(planned)} cells are done, and only those were examined.")
-    if run.plan.kind == "import":
+    if not run.plan.traits.has_traces:
         notes.append("Imported cells have no traces, so only how they ended was examined.")
     if any(cell.status == "needs_judge" for cell in planned):
         notes.append("Cells that need a judge count by their automated part.")
@@ -137,7 +137,7 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
     if not episode or not episode.is_gradable or is_baseline:
         return Case(task, score, cell.ended_by, cell.error)
 
-    staged = load_tree(blobs, episode.staged) if task.container else task.files
+    staged = load_tree(blobs, episode.staged) if task.kind.has_own_image else task.files
     trace = Trace.load(blobs, episode.trace)
     definitions = next((thread.tool_definitions for thread in trace.threads if thread.id == MAIN), "")
     return Case(
@@ -148,7 +148,7 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
         trace=trace,
         snapshot=load_tree(blobs, episode.workspace),
         workspace=episode.setting.workspace,
-        is_only_workspace_graded=not task.container,
+        is_only_workspace_graded=not task.kind.has_own_image,
         skills={
             path: read_bytes(blobs, entry.digest, MAX_SKILL_BYTES).decode("utf-8-sig", "replace")
             for path, entry in _skill_files(staged).items()

@@ -19,7 +19,7 @@ async def choose_sandboxes(
     `is_our_own_code` is for a bundled suite's reference solutions and no-op. Those run anywhere, with no download,
     unless one of the `tasks` has an image of its own.
     """
-    if with_images := [task.id for task in tasks if task.container]:
+    if with_images := [task.id for task in tasks if task.kind.has_own_image]:
         return await _docker(
             context, f"These tasks have images of their own, and need Docker: {some_of(with_images, 5)}."
         )

@@ -92,8 +92,9 @@ async def follow_cell(context: ServerContext, cell_id: str, poller: Poller) -> C
     async for _ in poller:
         run = await load_run(context.store, cell.run_id)
         cell = await load_cell(context.store, cell_id)
-        # A run of one cell is waited for too, so that the caller's next call finds it finished.
-        if run.status not in UNDER_WAY or (cell.status not in UNDER_WAY and run.plan.kind == "run"):
+        # The caller's own work is a run of one cell. Wait for that run too, so that the next call finds it finished.
+        waits_for_run = run.plan.traits.is_callers_work
+        if run.status not in UNDER_WAY or (cell.status not in UNDER_WAY and not waits_for_run):
             break
         await poller.report(run.message or cell.status)
     return await report_on_cell(context, cell)

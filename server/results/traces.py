@@ -45,7 +45,7 @@ async def open_episode(context: ServerContext, cell: Cell) -> Episode:
     """For a caller to read. One that shows the answers counts as having seen how the task is graded."""
     episode = await load_episode(context.store, cell.cell_id)
     run = await load_run(context.store, cell.run_id)
-    if run.plan.kind == "import":
+    if not run.plan.traits.has_traces:
         raise InputError(f"{cell.cell_id} was imported, so it has a score but no trace or files.")
     if not episode:
         cause = cell.error.message if cell.error else f"It is {cell.status}."

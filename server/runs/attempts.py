@@ -31,7 +31,7 @@ class CommandOutput(Frozen):
 
 async def start_attempt(context: ServerContext, suite: Suite, task: Task, label: str, minutes: float) -> Cell:
     plan = await plan_for_caller(context, suite, task, "attempt", SELF)
-    plan = plan.model_copy(update={"timeout_multiplier": minutes * 60 / task.timeout_seconds})
+    plan = plan.model_copy(update={"agent_seconds": minutes * 60})
     run_id = await launch(context, suite.name, label, plan, [PlannedCell(task, label or SELF, SELF)])
     return (await load_cells(context.store, run_id))[0]
 
@@ -94,7 +94,7 @@ async def _find_attempt(context: ServerContext, attempt_id: str) -> Cell:
         cell = await load_cell(context.store, attempt_id)
     except InputError:
         cell = None
-    if not cell or (await load_run(context.store, cell.run_id)).plan.kind != "attempt":
+    if not cell or not (await load_run(context.store, cell.run_id)).plan.traits.is_interactive:
         raise InputError(f"Unknown attempt {attempt_id[:200]!r}. start_attempt begins one and gives its id.")
     return cell
 

@@ -49,7 +49,8 @@ async def audit_suite(context: ServerContext, suite: Suite, report: Callable[[st
         return episode
 
     async def try_baselines(task: Task) -> None:
-        if task.unsupported or (task.tests and task.needs_judge):  # Reading it has found that.
+        if task.unsupported or (task.needs_judge and not task.can_wait_for_judge):
+            # `read_through` has already reported why these cannot be run here.
             return
         if task.has_checks:
             idle = await executor.grade(task, await run_agent(task, "noop"), None)

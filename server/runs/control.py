@@ -46,6 +46,7 @@ async def restart(
     context: ServerContext, run: Run, budget: Budget, judge: str, regrade: Mapping[str, Task]
 ) -> None:
     """The new worker gets this server's keys, so those are checked first."""
+    run.require_readable()
     plan = run.plan.model_copy(update={"budget": budget.or_else(run.plan.budget), "judge": judge})
     if plan.budget.is_spent(run.usage):
         spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"

@@ -119,7 +119,8 @@ async def _run_to_copy(context: ServerContext, request: RunRequest) -> Run | Non
         return None
 
     earlier = await load_run(context.store, request.like)
-    if earlier.plan.kind != "run" and not request.harnesses:
+    earlier.require_readable()
+    if not earlier.plan.traits.runs_harnesses and not request.harnesses:
         raise InputError(
             f"{earlier.id} was not run by a harness here. Name the harnesses to run its tasks on."
         )

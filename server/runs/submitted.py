@@ -29,14 +29,9 @@ async def submit_output(
     context: ServerContext, suite: Suite, task: Task, answer: str, files: Sequence[tuple[str, str]]
 ) -> str:
     """Start grading, and return the cell's id."""
-    if task.apps:
+    if not task.kind.grades_submitted_files:
         raise InputError(
-            f"{task.id} is graded on its mail and calendar, not on an answer or files. Use start_attempt."
-        )
-
-    if task.container:
-        raise InputError(
-            f"{task.id} is graded in its own container, not on an answer or files. Use start_attempt."
+            f"{task.id} is graded {task.kind.how_graded}, not on an answer or files. Use start_attempt."
         )
 
     contents = {relative_path(path): content.encode(errors="replace") for path, content in files}

@@ -11,7 +11,7 @@ with collector_paused():
     from ...store.database import open_store
     from ...store.leases import Lease
     from ..core.settings import load_settings
-    from .main import work
+    from .main import log_to_stderr, work
 
 
 async def main(run_id: str, token: str) -> None:
@@ -20,6 +20,7 @@ async def main(run_id: str, token: str) -> None:
         await work(Lease(store, run_id, token, settings.lease_seconds), settings)
 
 
+log_to_stderr()
 anyio.run(main, sys.argv[1], sys.argv[2])
 
 # A thread may be waiting on a build that was abandoned, and would keep the process alive.

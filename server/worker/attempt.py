@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import anyio
 from anyio import to_thread
@@ -16,10 +17,12 @@ from ...sandbox.runtime.errors import SandboxError
 from ...sandbox.runtime.sandbox import KILLED, exit_code
 from ...store import attempts
 from ...store.attempts import Request, with_caveats
+from ...store.cells import load_cells
 from ...store.database import Store
 from ...store.records import Cell, Run
 from ...tasks.common.concurrency import background
 from ...tasks.common.files import Tree, load_tree, save_tree
+from .executors import LocalExecutor
 
 POLL_SECONDS = 0.04
 REPORT_SECONDS = 0.3
@@ -28,27 +31,45 @@ RESTARTED = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class AttemptExecutor(LocalExecutor):
+    """Runs the one cell of an attempt. It is always local, since the caller's requests come through the store."""
+
+    store: Store
+    run: Run
+
+    async def run_agent(self, spec: CellSpec) -> Episode:
+        [cell] = await load_cells(self.store, self.run.id)
+        return await self._in_a_working_sandbox(
+            lambda: run_attempt(self.store, self.run, cell, spec, self.resources)
+        )
+
+
 async def run_attempt(
     store: Store, run: Run, cell: Cell, spec: CellSpec, resources: CellResources
 ) -> Episode:
-    """The clock counts from the start of the attempt, also for a worker that takes over from a dead one."""
-    left = run.created_at.timestamp() + spec.seconds - time.time()
+    """Serve the caller's commands until it submits or the attempt expires.
 
-    has_lost_work = spec.task.container and await attempts.latest_workspace(store, cell.cell_id)
-    warnings = (RESTARTED,) if has_lost_work else ()
+    The time counts from the start of the attempt, also for a worker that takes over from a dead one.
+    """
+    expires_at = run.created_at.timestamp() + spec.time_limit
+    is_resumed = bool(await attempts.latest_workspace(store, cell.cell_id))
+    warnings = (RESTARTED,) if is_resumed and spec.task.kind.has_own_image else ()
 
     async def serve(context: HarnessContext) -> Ending:
-        return await AttemptSession(store, cell.cell_id, context, warnings).serve(left)
+        return await AttemptSession(store, cell.cell_id, context, warnings).serve(expires_at - time.time())
 
     harness = Harness(serve, "The caller.", needs_model=False)
-    episode = await run_agent(spec.model_copy(update={"seconds": spec.seconds + 60}), resources, harness)
+    episode = await run_agent(spec, resources, harness)
     episode = episode.model_copy(update={"warnings": (*episode.warnings, *warnings)})
     return await with_caveats(store, run.suite, cell.task, episode)
 
 
 class AttemptSession:
+    """Carries out the caller's requests in the sandbox, and records them as a trace."""
+
     def __init__(self, store: Store, cell_id: str, context: HarnessContext, notices: Sequence[str]) -> None:
-        """The `notices` come before the next command's output."""
+        """The `notices` are shown before the next command's output."""
         self._store, self._cell_id = store, cell_id
         self._notices = "".join(f"[{notice}]\n" for notice in notices)
         self._sandbox, self._recorder = context.sandbox, context.recorder
@@ -66,17 +87,15 @@ class AttemptSession:
                             self._recorder.add(Step(role="assistant", text=request.text))
                             return "finished"
                         await attempts.report(self._store, request.number)
-                        commands.start_soon(
-                            self._run if request.kind == "command" else self._conclude, request
-                        )
+                        handle = self._run if request.kind == "command" else self._conclude
+                        commands.start_soon(handle, request)
                     await anyio.sleep(POLL_SECONDS)
         return "timeout"
 
     async def _take_over(self) -> None:
         """Bring back the workspace, apps and trace that an earlier worker left. Its processes are gone."""
-        earlier = [
-            one for one in await attempts.load_requests(self._store, self._cell_id) if one.state != "asked"
-        ]
+        requests = await attempts.load_requests(self._store, self._cell_id)
+        earlier = [request for request in requests if request.state != "asked"]
         if workspace := await attempts.latest_workspace(self._store, self._cell_id):
             self._workspace = await to_thread.run_sync(load_tree, self._store.blobs, workspace)
             if self._apps:
@@ -115,9 +134,9 @@ class AttemptSession:
                 await attempts.report(self._store, request.number, bytes(output))
 
     async def _conclude(self, request: Request, output: bytes = b"", code: int | None = None) -> None:
-        """Each answer comes with the workspace as it then is, for `get_artifact` and for a worker that takes over."""
+        """Answer a request, and save the workspace for `get_artifact` and for a worker that takes over."""
         async with self._saving:
-            with suppress(SandboxError):  # It cannot be taken at the limit on processes.
+            with suppress(SandboxError):  # A snapshot fails at the limit on processes.
                 self._workspace = (await self._sandbox.snapshot()).tree
 
             state = {LIVE_STATE: await self._apps.save()} if self._apps else {}
@@ -125,7 +144,9 @@ class AttemptSession:
             await attempts.conclude(self._store, request.number, output, code, workspace)
 
     def _record_call(self, request: Request) -> None:
-        arguments = {"command": request.text} | ({"stdin": request.stdin} if request.stdin else {})
+        arguments = {"command": request.text}
+        if request.stdin:
+            arguments["stdin"] = request.stdin
         call = ToolCall(id=f"call-{request.number}", name="shell", arguments=arguments)
         self._recorder.add(Step(role="assistant", tool_calls=(call,)))
 

@@ -1,5 +1,6 @@
-"""Where cells run. Every executor calls the same two functions, `play` and `grade`."""
+"""Where cells run. Every executor calls the same two functions, `run_agent` and `grade`."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -18,6 +19,8 @@ MAX_SANDBOX_RETRIES = 2
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -27,7 +30,7 @@ class Capacity:
 
 
 class Executor(Protocol):
-    """Its blobs are in the worker's store by the time that a call returns."""
+    """Runs the two halves of a cell. When a call returns, the blobs that it made are in the worker's store."""
 
     async def capacity(self) -> Capacity: ...
 
@@ -52,7 +55,7 @@ class LocalExecutor:
         return await self._in_a_working_sandbox(lambda: grade(task, episode, judge, self.resources))
 
     async def _in_a_working_sandbox(self, step: Callable[[], Awaitable[T]]) -> T:
-        """Try again after a sandbox failure, but only twice, since each try may be paid for."""
+        """Run `step`, and retry it after a sandbox failure. There are few retries, since each may cost money."""
         retries = self.resources.retries
         failures = 0
         while True:
@@ -65,4 +68,5 @@ class LocalExecutor:
                 if failures > min(retries.count, MAX_SANDBOX_RETRIES):
                     await self.resources.sandboxes.probe()  # If none can start, that stops the run.
                     raise
+                log.warning("The sandbox failed, so the step is tried again: %s", error)
             await anyio.sleep(retries.wait(failures))

@@ -1,4 +1,4 @@
-"""A worker's life: it holds the lease while the cells run, cleans up, and says how the run ended."""
+"""The worker holds a run's lease while its cells run, cleans up, and records how the run ended."""
 
 import logging
 import signal
@@ -19,9 +19,11 @@ from .scheduler import RunStoppedError, Scheduler
 
 HEARTBEAT_SECONDS = 1
 
+log = logging.getLogger(__name__)
+
 
 class Heartbeat:
-    """Renews the lease, which also tells readers what is being prepared, and tells us of a cancellation."""
+    """Renews the lease every second. Each renewal publishes the progress, and fails if the run was cancelled."""
 
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
@@ -44,6 +46,8 @@ async def work(lease: Lease, settings: Settings) -> None:
     )
     status: RunStatus = "interrupted"
     message = ""
+    plan = run.plan
+    log.info("%s: started on %s, in %s, %d at a time", run.id, run.suite, plan.sandbox, plan.concurrency)
 
     try:
         async with background() as tasks:
@@ -52,16 +56,23 @@ async def work(lease: Lease, settings: Settings) -> None:
             await _clean_up(sandboxes, lease)
             status = await Scheduler(run, lease, settings, sandboxes).run()
     except LeaseLostError:
-        pass
+        message = "The run was cancelled, or another worker took it over."
     except RunStoppedError as stop:
         message = str(stop)
     except Exception as error:
         message = explain(error) or f"The worker failed: {error!r}. See logs/{run.id}.log in the home folder."
-        logging.getLogger(__name__).exception("The worker failed")
+        log.exception("The worker failed")
 
     await _clean_up(sandboxes, lease)
+    log.info("%s: %s. %s", run.id, status, message)
     with suppress(LeaseLostError):
         await lease.release(status, message)
+
+
+def log_to_stderr() -> None:
+    """Write this package's log to standard error, which the server has pointed at logs/RUN_ID.log."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("pawbench_mcp").setLevel(logging.INFO)
 
 
 async def _stop_on_signal() -> None:

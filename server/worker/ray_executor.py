@@ -17,7 +17,7 @@ from ...sandbox.gateway.models import Model
 from ...sandbox.gateway.spending import Usage
 from ...sandbox.runtime.errors import SandboxError
 from ...store.blobs import BlobFolder
-from ...store.references import blobs_named_in
+from ...store.references import referenced_blobs
 from ...tasks.common.concurrency import background
 from ...tasks.common.errors import InputError
 from ...tasks.common.files import put_bytes, read_bytes
@@ -79,7 +79,8 @@ class RayExecutor:
         """Ray runs the errand again elsewhere if its node is lost."""
 
         def submit() -> Any:
-            digests = blobs_named_in((one.model_dump_json() for one in arguments if one), self._blobs)
+            documents = [(type(argument), argument.model_dump_json()) for argument in arguments if argument]
+            digests = referenced_blobs(documents, self._blobs)
             inputs = {digest: self._offer(digest) for digest in digests}
             limits, retries = self._settings.limits, self._settings.retries
             remote_call = RemoteCall(

@@ -1,4 +1,4 @@
-"""Working through a run's cells, several at a time."""
+"""The scheduler claims a run's cells and runs several of them at a time."""
 
 import logging
 from collections.abc import AsyncGenerator
@@ -21,11 +21,13 @@ from ...tasks.model import Task
 from ..core.error_messages import explain
 from ..core.models import find_judge, find_model
 from ..core.settings import Settings
-from .attempt import run_attempt
+from .attempt import AttemptExecutor
 from .executors import Executor, LocalExecutor
 from .ledger import RunLedger
 
 CLAIM_POLL_SECONDS = 0.2
+
+log = logging.getLogger(__name__)
 
 
 class RunStoppedError(Exception):
@@ -34,57 +36,67 @@ class RunStoppedError(Exception):
 
 class Scheduler:
     def __init__(self, run: Run, lease: Lease, settings: Settings, sandboxes: Sandboxes) -> None:
-        self._run, self._lease, self._settings = run, lease, settings
+        self._run = run
+        self._lease = lease
+        self._settings = settings
         self._ledger = RunLedger(run, lease)
         self._resources = CellResources(sandboxes, self._ledger, settings.retries)
         self._claiming = Lock()
         self._is_over_budget = False
 
     async def run(self) -> RunStatus:
-        cells_by_model = {
-            name: model.max_concurrency
-            for name, model in self._settings.models.items()
-            if model.max_concurrency
-        }
+        """Run every queued cell, and return the status that the run ends with."""
         async with self._executor() as executor:
-            capacity = await executor.capacity()
-            limits = ConcurrencyLimits(capacity.machine, capacity.cells, capacity.memory_mb, cells_by_model)
-            async with together() as lanes:
+            limits = await self._concurrency_limits(executor)
+            async with together() as tasks:
                 for _ in range(self._run.plan.concurrency):
-                    lanes.start_soon(self._lane, executor, limits)
+                    tasks.start_soon(self._run_cells, executor, limits)
         return "over_budget" if self._is_over_budget else "finished"
 
     @asynccontextmanager
     async def _executor(self) -> AsyncGenerator[Executor]:
-        """The caller's own work is graded here, where its sandbox is."""
-        if not self._settings.ray_address or self._run.plan.kind != "run":
-            yield LocalExecutor(self._resources, self._settings.max_concurrency)
-            return
+        plan, settings, store = self._run.plan, self._settings, self._lease.store
+        if plan.traits.is_interactive:
+            yield AttemptExecutor(self._resources, settings.max_concurrency, store=store, run=self._run)
+        elif plan.traits.runs_harnesses and settings.ray_address:
+            # The import takes seconds, and would hold up the heartbeat if it ran on the event loop.
+            await to_thread.run_sync(import_module, "ray")
+            from .ray_executor import on_ray
 
-        await to_thread.run_sync(import_module, "ray")  # It takes seconds, and the heart must go on beating.
-        from .ray_executor import on_ray
+            async with on_ray(settings, plan.sandbox, store.blobs, self._ledger) as executor:
+                yield executor
+        else:
+            yield LocalExecutor(self._resources, settings.max_concurrency)
 
-        async with on_ray(
-            self._settings, self._run.plan.sandbox, self._lease.store.blobs, self._ledger
-        ) as executor:
-            yield executor
+    async def _concurrency_limits(self, executor: Executor) -> ConcurrencyLimits:
+        capacity = await executor.capacity()
+        models = self._settings.models
+        by_model = {name: model.max_concurrency for name, model in models.items() if model.max_concurrency}
+        return ConcurrencyLimits(capacity.machine, capacity.cells, capacity.memory_mb, by_model)
 
-    async def _lane(self, executor: Executor, limits: ConcurrencyLimits) -> None:
+    async def _run_cells(self, executor: Executor, limits: ConcurrencyLimits) -> None:
+        """Run cells one after another until none is left."""
         while cell := await self._claim(limits):
+            log.info("%s: claimed, with model %s and harness %s", cell.cell_id, cell.model, cell.harness)
             try:
                 failure = await self._run_cell(executor, cell)
             except BudgetSpentError:
+                log.info("%s: stopped, because the run's budget is spent", cell.cell_id)
                 self._is_over_budget = True
                 return
             except Exception as error:
-                if not (failure := _cells_own(error)):
+                failure = _as_cell_failure(error)
+                if not failure:
                     raise
                 await self._lease.save_failure(cell.cell_id, failure)
 
+            if failure:
+                log.warning("%s: %s error. %s", cell.cell_id, failure.kind, failure.message)
             if failure and failure.stops_run:
                 raise RunStoppedError(failure.message)
 
     async def _claim(self, limits: ConcurrencyLimits) -> Cell | None:
+        """Wait until the limits allow another cell, and claim it. None means that no more will be run."""
         async with self._claiming:
             while await self._lease.has_queued_cells():
                 if await self._ledger.is_spent():
@@ -96,12 +108,16 @@ class Scheduler:
         return None
 
     async def _run_cell(self, executor: Executor, cell: Cell) -> Failure | None:
-        """The episode is stored before grading starts, so an agent that has finished is never run again."""
+        """Run the agent and grade its work.
+
+        The episode is stored before grading starts, so an agent that has finished is never run again.
+        """
         task = await load_task(self._lease.store, cell.task_hash)
         episode = await load_episode(self._lease.store, cell.cell_id)
         if not (episode and episode.is_gradable):
-            episode = await self._run_agent(executor, cell, task)
+            episode = await executor.run_agent(self._spec(cell, task))
             await self._lease.save_episode(cell.cell_id, episode)
+            _log_episode(cell, episode)
 
         if episode.is_cut_by_run_budget:
             raise BudgetSpentError("run")
@@ -111,36 +127,44 @@ class Scheduler:
 
         grade = await executor.grade(task, episode, self._judge_of(task))
         await self._lease.save_grade(cell.cell_id, grade)
+        log.info("%s: %s, score %s, automated %s", cell.cell_id, grade.status, grade.score, grade.automated)
         return grade.error
 
-    async def _run_agent(self, executor: Executor, cell: Cell, task: Task) -> Episode:
+    def _spec(self, cell: Cell, task: Task) -> CellSpec:
         plan = self._run.plan
-        is_attempt = plan.kind == "attempt"
-        spec = CellSpec(
+        calls_model = plan.traits.runs_harnesses and cell.model != NO_MODEL
+        return CellSpec(
             task=task,
             harness=plan.harnesses[cell.harness],
-            model=None if is_attempt or cell.model == NO_MODEL else find_model(cell.model, self._settings),
+            model=find_model(cell.model, self._settings) if calls_model else None,
             seconds=task.timeout_seconds * plan.timeout_multiplier,
+            agent_seconds=plan.agent_seconds,
             budget=plan.cell_budget,
             judge=self._judge_of(task) if task.has_shared_verifier else None,
         )
-        if is_attempt:
-            return await run_attempt(self._lease.store, self._run, cell, spec, self._resources)
-        return await executor.run_agent(spec)
 
     def _judge_of(self, task: Task) -> Model | None:
         name = self._run.plan.judge
         return find_judge(name, self._settings) if name and task.takes_judge else None
 
 
-def _cells_own(error: Exception) -> Failure | None:
-    """None for what ends the worker, such as a full disk. A fault of ours in one cell must not hold up the rest."""
+def _log_episode(cell: Cell, episode: Episode) -> None:
+    ending = episode.ended_by or "an error"
+    took = f"{episode.seconds:.1f} s, {episode.steps} steps and {episode.usage.tokens} tokens"
+    log.info("%s: the agent ended (%s) after %s", cell.cell_id, ending, took)
+    for warning in episode.warnings:
+        log.warning("%s: %s", cell.cell_id, warning)
+
+
+def _as_cell_failure(error: Exception) -> Failure | None:
+    """Turn an exception into one cell's failure. None means that it ends the worker, as a full disk does."""
     if isinstance(error, CellError):
         return error.failure
     if isinstance(error, LeaseLostError) or explain(error):
         return None
 
-    logging.getLogger(__name__).error("A cell failed", exc_info=error)
+    # A bug of ours in one cell must not stop the other cells.
+    log.error("A cell failed", exc_info=error)
     message = (
         f"An unexpected {type(error).__name__}. The worker's log, in the home folder's logs/, has the rest."
     )

@@ -2,13 +2,39 @@
 
 import io
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import IO, Literal, Protocol
+from typing import IO, Annotated, Literal, Protocol
 
-from pydantic import TypeAdapter
+from pydantic import AfterValidator, TypeAdapter, ValidationInfo
 
 from .errors import InputError
 from .frozen import Frozen
+from .paths import MAX_NAME_BYTES
+
+BlobKind = Literal["file", "tree", "trace"]
+
+
+@dataclass
+class References:
+    """Pass this as the context of a pydantic validation, and it collects the blobs that the model names."""
+
+    found: set[tuple[BlobKind, str]] = field(default_factory=set[tuple[BlobKind, str]])
+
+
+def _reference_to(kind: BlobKind) -> AfterValidator:
+    def collect(digest: str, info: ValidationInfo) -> str:
+        if digest and isinstance(info.context, References):
+            info.context.found.add((kind, digest))
+        return digest
+
+    return AfterValidator(collect)
+
+
+# A stored field that names a blob must have one of these types. Otherwise `delete_run` would free that blob.
+FileRef = Annotated[str, _reference_to("file")]
+TreeRef = Annotated[str, _reference_to("tree")]
+TraceRef = Annotated[str, _reference_to("trace")]
 
 
 class Blobs(Protocol):
@@ -23,7 +49,7 @@ class Entry(Frozen):
     kind: Literal["file", "folder", "link"] = "file"
     mode: int = 0o644
     size: int = 0
-    digest: str = ""
+    digest: FileRef = ""
     target: str = ""
 
 
@@ -52,15 +78,19 @@ def save_tree(blobs: Blobs, tree: Tree) -> str:
     return put_bytes(blobs, _TREE.dump_json(dict(sorted(tree.items())), exclude_defaults=True))
 
 
-def load_tree(blobs: Blobs, digest: str) -> Tree:
-    return _TREE.validate_json(read_bytes(blobs, digest))
+def load_tree(blobs: Blobs, digest: str, references: References | None = None) -> Tree:
+    return _TREE.validate_json(read_bytes(blobs, digest), context=references)
 
 
 def relative_path(path: str) -> str:
-    """`path` in its plain form. Raises InputError unless it stays inside the folder that it is joined to."""
+    """Normalise `path`. Raises InputError unless a file inside the folder that it is joined to could have it."""
     pure = PurePosixPath(path.replace("\\", "/"))
     if pure.is_absolute() or ".." in pure.parts or not pure.parts or "\0" in path or path[1:3] == ":\\":
         raise InputError(f"The path {path!r} leaves its folder. Use a relative path without '..'.")
+    if any(len(name.encode(errors="replace")) > MAX_NAME_BYTES for name in pure.parts):
+        raise InputError(
+            f"The path {path[:60]!r}... has a name of more than {MAX_NAME_BYTES} bytes. Use a shorter name."
+        )
     return str(pure)
 
 
@@ -76,12 +106,12 @@ def subtree(tree: Tree, folder: str) -> Tree:
 
 
 def without(tree: Tree, unwanted: Callable[[str], bool]) -> Tree:
-    """`tree` less each path that is `unwanted`, and less everything below such a path."""
+    """Copy `tree`, leaving out each `unwanted` path and everything below it."""
     return {path: entry for path, entry in tree.items() if not any(map(unwanted, [*parents(path), path]))}
 
 
 def overlay(below: Tree, above: Tree) -> Tree:
-    """`above` copied over `below`. What stands in its way is dropped, so nothing is written through a link."""
+    """Copy `above` over `below`. Conflicting entries of `below` are dropped, so nothing is written through a link."""
     folders = {parent for path in above for parent in parents(path)}
     blocked = {path for path in folders if below.get(path, FOLDER).kind != "folder"}
     replaced = {path for path, entry in above.items() if entry.kind != "folder"}
@@ -92,7 +122,7 @@ Change = Literal["added", "changed", "deleted", "unchanged"]
 
 
 def changes(before: Tree, after: Tree) -> dict[str, Change]:
-    """What became of each file and link, by path in order."""
+    """Say how each file and link differs between two trees, in the order of their paths."""
     found: dict[str, Change] = {}
     for path in sorted(before.keys() | after.keys()):
         old, new = before.get(path, FOLDER), after.get(path, FOLDER)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from ....tasks.common.files import Blobs, put_bytes, read_bytes
+from ....tasks.common.files import Blobs, FileRef, put_bytes, read_bytes
 from ....tasks.common.frozen import Frozen
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -20,7 +20,7 @@ class ToolCall(Frozen):
 
 
 class Picture(Frozen):
-    digest: str
+    digest: FileRef
     media_type: str
 
 
@@ -58,7 +58,7 @@ class Thread(Frozen):
     id: str
     kind: ThreadKind
     tools: tuple[str, ...] = ()
-    tool_definitions: str = ""
+    tool_definitions: FileRef = ""
     """The blob with the tools' schemas, which cells of one harness share."""
 
 

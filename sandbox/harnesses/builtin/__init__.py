@@ -1,6 +1,8 @@
 """A small tool-calling agent that follows PawBench's four principles. Four variants each switch one of them off."""
 
 import importlib
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
 
 from anyio import to_thread
 
@@ -8,23 +10,34 @@ from ....tasks.common.errors import InputError
 from ...apps.browser.installation import find_chromium
 from ...apps.running import BROWSER
 from ...runtime.errors import SandboxError
-from ..base import Ending, Harness, HarnessContext
+from ..base import Ending, Harness, HarnessContext, OneTurnSession, Session
 from .agent import Agent
 from .app_tools import app_tools
 from .briefing import briefing
 from .spare_tools import SPARE_TOOLS
-from .tools import TOOLS
+from .tools import TOOLS, Usable
+
+
+@asynccontextmanager
+async def open_builtin(context: HarnessContext) -> AsyncGenerator[Session]:
+    if BROWSER in context.variants:
+        yield OneTurnSession(_browse, context)
+        return
+
+    tools: list[Usable] = list(TOOLS)
+    if "many-tools" in context.variants:
+        tools += SPARE_TOOLS
+    if context.apps:
+        tools += app_tools(context.apps)
+
+    agent = Agent(context, tools, must_verify="no-verify" not in context.variants)
+    agent.begin(await briefing(context))
+    yield agent
 
 
 async def run_builtin(context: HarnessContext) -> Ending:
-    variants = context.variants
-    if BROWSER in variants:
-        return await _browse(context)
-
-    spare = SPARE_TOOLS if "many-tools" in variants else ()
-    tools = [*TOOLS, *spare, *(app_tools(context.apps) if context.apps else ())]
-    agent = Agent(context, tools, must_verify="no-verify" not in variants)
-    return await agent.work(await briefing(context), context.task.prompt)
+    async with open_builtin(context) as session:
+        return await session.send(context.prompt)
 
 
 async def _browse(context: HarnessContext) -> Ending:
@@ -51,4 +64,5 @@ BUILTIN = Harness(
         BROWSER: "For mail and calendar tasks: uses the apps in Chromium, and has no other tool.",
     },
     variant_memory_mb={BROWSER: 500},
+    sessions=open_builtin,
 )

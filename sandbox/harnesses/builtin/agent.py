@@ -33,7 +33,16 @@ class Agent:
         self.messages: list[Json] = []
 
     async def work(self, briefing: str, prompt: str) -> Ending:
-        self.messages = [{"role": "system", "content": briefing}, {"role": "user", "content": prompt}]
+        """Start a conversation, and take its first turn."""
+        self.begin(briefing)
+        return await self.send(prompt)
+
+    def begin(self, briefing: str) -> None:
+        self.messages = [{"role": "system", "content": briefing}]
+
+    async def send(self, message: str) -> Ending:
+        self.context.message = message
+        self.tell(message)
         try:
             return await self.take_turns()
         except (OutOfChancesError, CallError) as error:
@@ -59,6 +68,7 @@ class Agent:
                     f"Not found in the workspace: {', '.join(absent)}. Make any that the task needs, then answer."
                 )
             else:
+                self.messages.append(message)
                 return "finished"
         return "step_limit"
 
@@ -106,7 +116,7 @@ class Agent:
     async def broken_promises(self, answer: str) -> list[str]:
         """Files that the task or the answer speaks of making and that are not there. Asked once only."""
         sandbox = self.context.sandbox
-        promised = promised_files(f"{self.context.task.prompt}\n\n{answer}", sandbox.workspace)
+        promised = promised_files(f"{self.context.prompt}\n\n{answer}", sandbox.workspace)
         if not (self.must_verify and promised):
             return []
 

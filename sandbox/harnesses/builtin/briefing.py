@@ -18,7 +18,7 @@ async def briefing(context: HarnessContext) -> str:
 
     task = context.task
     files = [path for path, entry in context.staged.items() if entry.kind != "folder"]
-    kept = "" if task.container else ", and only what you save there is kept"
+    kept = "" if task.kind.has_own_image else ", and only what you save there is kept"
     network = "You have the network." if task.labels.environment == "open" else "There is no network."
     paragraphs = [
         ROLE,

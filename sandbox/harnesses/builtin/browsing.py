@@ -89,7 +89,7 @@ async def browse(context: HarnessContext, chromium: str) -> Ending:
         agent = Agent(context, tools, most_calls=apps.step_limit, must_verify=False)
         return await agent.work(
             ROLE if "no-context" in context.variants else f"{ROLE}\n\n{where}",
-            apps.request,
+            context.prompt,
         )
 
 
