@@ -36,7 +36,7 @@ IDLE = ("sh", "-c", "sleep infinity")
 _ACCOUNT = guest_source("account.py")
 _PROCESSES = guest_source("processes.py")
 _LOG_FOLDERS = "mkdir -p /logs/{agent,verifier,artifacts} && chmod 777 /logs/{agent,verifier,artifacts}"
-_FATES = {
+_STOP_WARNINGS = {
     "left": "The agent left a server, so its processes ran on during the tests: {}.",
     "stopped": "The agent's processes were stopped before the tests, since none listened on a socket: {}.",
 }
@@ -53,7 +53,7 @@ class OpenContainer:
     default_user: str
     variables: Mapping[str, str]
     home: str = ""
-    """Every user's, if the image or the task sets HOME."""
+    """The home folder for every user, if the image or the task sets HOME."""
     entry_point: int = 0
 
     async def as_user(self, user: str = "") -> Sandbox:
@@ -68,13 +68,18 @@ class OpenContainer:
         return fill_all(templates, self.variables)
 
     async def stop_the_agent(self, *, unless_serving: bool) -> list[str]:
-        """The image's own processes go on. Returns a warning if `unless_serving` had anything to decide."""
+        """Stop the agent's processes, but not those of the image's entry point.
+
+        With `unless_serving`, they keep running if one listens on a socket, and a warning says which happened.
+        """
         if unless_serving or self.entry_point:
             action = "stop-unless-serving" if unless_serving else "stop"
             done = await _run_guest_script(self.root, _PROCESSES, action, str(self.entry_point))
             if not done.exit_code:
-                fate, *names = done.stdout.decode(errors="replace").splitlines() or [""]
-                return [_FATES[fate].format(some_of(names, 8))] if names and fate in _FATES else []
+                outcome, *names = done.stdout.decode(errors="replace").splitlines() or [""]
+                if names and outcome in _STOP_WARNINGS:
+                    return [_STOP_WARNINGS[outcome].format(some_of(names, 8))]
+                return []
 
         await self.root.stop_processes()  # This works even when no process can be started.
         return []
@@ -84,7 +89,10 @@ class OpenContainer:
 async def open_container(
     container: Container, sandboxes: Sandboxes, seconds: float, toolkits: Sequence[Installed] = ()
 ) -> AsyncGenerator[OpenContainer]:
-    """Raises TaskError if the task is at fault, and SandboxError if the engine is."""
+    """Start a task's container and wait until it is healthy.
+
+    Raises TaskError if the task is at fault, and SandboxError if the engine is.
+    """
     variables = sandboxes.settings.task_variables
     image = await sandboxes.own_image(container)
     runtime = await sandboxes.installed(RUNTIME)
@@ -107,9 +115,9 @@ async def open_container(
                 raise TaskError(f"{UNFIT_IMAGE} {error}") from error
             raise
 
-        await _must(root, ["bash", "-c", _LOG_FOLDERS], UNFIT_IMAGE)
+        await _run_or_fail(root, ["bash", "-c", _LOG_FOLDERS], UNFIT_IMAGE)
         if container.new_user:
-            await _must(
+            await _run_or_fail(
                 root, ["bash", "-c", _ADD_USER, container.new_user], "The agent's user could not be added."
             )
 
@@ -119,45 +127,51 @@ async def open_container(
         entrypoint = image.entrypoint if container.entrypoint is None else container.entrypoint
         if entrypoint or container.command:
             command = [*entrypoint, *(container.command or IDLE)]
-            opened.entry_point = await _start(await opened.as_user(), command)
-        if check := container.healthcheck or image.healthcheck:
-            await _until_healthy(await opened.as_user(), check)
+            opened.entry_point = await _start_entry_point(await opened.as_user(), command)
+        healthcheck = container.healthcheck or image.healthcheck
+        if healthcheck:
+            await _wait_until_healthy(await opened.as_user(), healthcheck)
         yield opened
 
 
-def _limits(container: Container, usual: Limits, cpus: int) -> Limits:
-    """Docker refuses a limit of more processors than there are."""
-    stated = {
-        "cpus": container.cpus and min(container.cpus, cpus),
-        "memory_mb": container.memory_mb,
-        "file_mb": container.storage_mb or max(usual.file_mb, STORAGE_MB),
-    }
-    return usual.model_copy(update={name: most for name, most in stated.items() if most})
+def _limits(container: Container, defaults: Limits, machine_cpus: int) -> Limits:
+    """Override the default limits with those that the task states."""
+    stated: dict[str, float] = {"file_mb": container.storage_mb or max(defaults.file_mb, STORAGE_MB)}
+    if container.cpus:
+        stated["cpus"] = min(container.cpus, machine_cpus)  # Docker rejects more than the machine has.
+    if container.memory_mb:
+        stated["memory_mb"] = container.memory_mb
+    return defaults.model_copy(update=stated)
 
 
-async def _start(sandbox: Sandbox, entry_point: Sequence[str]) -> int:
+async def _start_entry_point(sandbox: Sandbox, entry_point: Sequence[str]) -> int:
     started = await _run_guest_script(sandbox, _PROCESSES, "start", *entry_point, cwd=sandbox.workspace)
     if started.exit_code:
         raise TaskError(f"The image's entry point failed: {started.text.strip()[-1000:]}")
     return int(started.stdout)
 
 
-async def _until_healthy(sandbox: Sandbox, check: Healthcheck) -> None:
-    said = ""
+async def _wait_until_healthy(sandbox: Sandbox, check: Healthcheck) -> None:
+    output = ""
     with anyio.move_on_after(check.seconds):
-        while (result := await sandbox.run(check.command, merge=True)).exit_code:
-            said = result.text
+        while True:
+            result = await sandbox.run(check.command, merge=True)
+            if result.exit_code == 0:
+                return
+            output = result.text
             await anyio.sleep(0.25)
-        return
-    raise TaskError(f"The task's health check did not pass within {check.seconds:g} s. {said[-500:]}".strip())
+    raise TaskError(
+        f"The task's health check did not pass within {check.seconds:g} s. {output[-500:]}".strip()
+    )
 
 
-async def _must(sandbox: Sandbox, command: Sequence[str], otherwise: str) -> None:
-    if (result := await sandbox.run(command, merge=True)).exit_code:
-        raise TaskError(f"{otherwise} {result.text.strip()[-500:]}")
+async def _run_or_fail(sandbox: Sandbox, command: Sequence[str], failure_message: str) -> None:
+    result = await sandbox.run(command, merge=True)
+    if result.exit_code:
+        raise TaskError(f"{failure_message} {result.text.strip()[-500:]}")
 
 
 async def _run_guest_script(sandbox: Sandbox, source: str, *arguments: str, cwd: str = "/") -> Completed:
-    """By default not in the working directory, which may have been removed."""
+    """Run Python source in the sandbox. It runs in / by default, since the agent may have removed the workspace."""
     command = [sandbox.python, "-I", "-S", "-c", source, *arguments]
     return await sandbox.run(command, cwd=cwd, seconds=GUEST_SCRIPT_SECONDS)

@@ -1,4 +1,4 @@
-"""Failures that are not the agent's doing. A cell that meets one is an error, never a zero."""
+"""Failures that are not the agent's fault. A cell that has one ends as an error, not with a score of zero."""
 
 from typing import ClassVar, Literal
 
@@ -11,7 +11,7 @@ class Failure(Frozen):
     kind: FailureKind
     message: str
     stops_run: bool = False
-    """Every other cell would fail alike, as with a bad key."""
+    """Whether the run should stop because every other cell would fail in the same way, as with a bad API key."""
 
 
 class CellError(Exception):
@@ -37,7 +37,7 @@ class TaskError(CellError):
 
 
 class BuildError(TaskError):
-    """A task's own image could not be pulled or built. Other tasks' may."""
+    """A task's own image could not be pulled or built. Other tasks are not affected."""
 
     def __init__(self, message: str, log: str = "") -> None:
         super().__init__(message)

@@ -40,11 +40,12 @@ def json_response(content: object, status: int = 200) -> Response:
 
 
 async def serve_http(handler: Handler, channel: Channel) -> None:
-    """Answer requests until the client hangs up or breaks the protocol."""
+    """Answer requests until the client disconnects or breaks the protocol."""
     connection = h11.Connection(h11.SERVER)
     try:
         while request := await _read_request(connection, channel):
-            if response := await _unless_hung_up(handler(request), connection, channel):
+            response = await _cancel_on_disconnect(handler(request), connection, channel)
+            if response:
                 await _write_response(connection, channel, response, head_only=request.method == "HEAD")
             if connection.our_state is not h11.DONE:
                 return
@@ -57,18 +58,21 @@ async def serve_http(handler: Handler, channel: Channel) -> None:
             )
 
 
-async def _unless_hung_up(
+async def _cancel_on_disconnect(
     answer: Awaitable[Response], connection: h11.Connection, channel: Channel
 ) -> Response | None:
-    """A client that has given up will ask again, so its first request must not go on being retried and paid for."""
+    """Wait for the response, or cancel the handler and return None if the client disconnects first.
+
+    A client that times out sends its request again, so the first one must not keep being retried and paid for.
+    """
     async with background() as watch:
 
-        async def cancel_at_the_end() -> None:
+        async def watch_for_disconnect() -> None:
             while data := await channel.receive():
                 connection.receive_data(data)
             watch.cancel_scope.cancel()
 
-        watch.start_soon(cancel_at_the_end)
+        watch.start_soon(watch_for_disconnect)
         return await answer
     return None
 
@@ -77,7 +81,10 @@ async def _read_request(connection: h11.Connection, channel: Channel) -> Request
     head: h11.Request | None = None
     body = bytearray()
 
-    while not isinstance(event := connection.next_event(), h11.EndOfMessage | h11.ConnectionClosed):
+    while True:
+        event = connection.next_event()
+        if isinstance(event, h11.EndOfMessage | h11.ConnectionClosed):
+            break
         if isinstance(event, h11.Request):
             head = event
         elif isinstance(event, h11.Data):

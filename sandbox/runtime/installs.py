@@ -13,7 +13,7 @@ from .errors import SandboxError
 from .sandbox import Sandbox, exit_code
 from .toolkit import Toolkit
 
-# What a sandbox's system is taken to offer: the glibc of Debian 10 and RHEL 8, or macOS 13.
+# What a sandbox's system is assumed to have: the glibc of Debian 10 and RHEL 8, or macOS 13.
 _VIRTUAL_PACKAGES = {
     "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
     "osx": {"__unix": "0", "__osx": "13.5"},
@@ -62,7 +62,7 @@ async def install(
 async def _fetch_runtime(
     toolkit: Toolkit, prefix: str, platform: str, cache: Path, tarball: IO[bytes]
 ) -> None:
-    """Write a tar of the conda packages, linked as if they lay at `prefix`."""
+    """Write a tar of the conda packages, linked as if they were installed at `prefix`."""
     import rattler
 
     conda: Any = rattler

@@ -6,7 +6,7 @@ from ...tasks.common.frozen import Frozen
 
 
 class Limits(Frozen):
-    """Each is well above what PawBench's tasks need. The `[limits]` table of `config.toml` changes them."""
+    """The `[limits]` table of `config.toml`. Each default is well above what PawBench's tasks need."""
 
     memory_mb: PositiveInt = 4096
     cpus: PositiveFloat | None = None

@@ -43,7 +43,7 @@ class Wire(Protocol):
     async def receive(self) -> bytes: ...
 
     async def stderr_tail(self) -> str:
-        """What it wrote to standard error. Asked only after the stream has ended."""
+        """Return the end of the process's standard error. Call it only after the stream has ended."""
         ...
 
 
@@ -66,7 +66,7 @@ class Channel:
         await self._link.send(self.number, EOF)
 
     async def receive(self) -> bytes:
-        """The next bytes; empty at the end."""
+        """Return the next bytes, or empty bytes at the end of the channel."""
         try:
             return await self._arrived.receive()
         except anyio.EndOfStream:
@@ -80,7 +80,7 @@ class Channel:
         return b"".join(chunks)
 
     def close(self) -> None:
-        """Hang up. A command that is still running is killed."""
+        """Close the channel. A command that is still running is killed."""
         if self._link.channels.pop(self.number, None) and self.result is None:
             self._link.send_now(self.number, CLOSE)
         self._arrivals.close()
@@ -98,20 +98,22 @@ class Channel:
 
 
 class Link:
-    """Channels over a wire. One task writes whole frames, so a cancelled sender cannot tear one."""
+    """Multiplexes channels over a wire. One task does all writing, so a cancelled sender cannot leave half a frame."""
 
     def __init__(self, outgoing: MemoryObjectSendStream[bytes], post: Callable[[bytes], object]) -> None:
         self.channels: dict[int, Channel] = {}
         self._outgoing = outgoing
         self._post = post
         self._odd_numbers = itertools.count(1, 2)
-        self._death = ""
+        self._failure = ""
 
     @asynccontextmanager
     async def request(self, do: str, **arguments: object) -> AsyncGenerator[Channel]:
         self.check()
-        # A command may write before it has read all its input, so its output, which is limited, never waits.
-        channel = self._add(next(self._odd_numbers), room=math.inf if do == "run" else FRAMES_AHEAD)
+        # A command may write before it has read all its input, so a full buffer would deadlock.
+        # Its output needs no bound here, because the supervisor limits it.
+        buffer_size = math.inf if do == "run" else FRAMES_AHEAD
+        channel = self._add(next(self._odd_numbers), buffer_size)
         try:
             await self.send(channel.number, OPEN, json.dumps({"do": do, **arguments}).encode())
             yield channel
@@ -130,8 +132,9 @@ class Link:
         self._post(HEADER.pack(number, kind, 0))
 
     def check(self) -> None:
-        if self._death:
-            raise SandboxError(self._death)
+        """Raise SandboxError if the sandbox has died."""
+        if self._failure:
+            raise SandboxError(self._failure)
 
     async def read_frames(self, wire: Wire) -> None:
         source: Any = wire
@@ -141,28 +144,35 @@ class Link:
                 number, kind, length = HEADER.unpack(await stream.receive_exactly(HEADER.size))
                 if length > CHUNK:
                     break
-                await self._dispatch(number, kind, await stream.receive_exactly(length) if length else b"")
+                payload = await stream.receive_exactly(length) if length else b""
+                await self._dispatch(number, kind, payload)
 
-        self._death = f"The sandbox ended unexpectedly. {await wire.stderr_tail()}".strip()
+        self._failure = f"The sandbox ended unexpectedly. {await wire.stderr_tail()}".strip()
         for channel in list(self.channels.values()):
             await channel.deliver(EOF, b"")
 
     async def _dispatch(self, number: int, kind: int, payload: bytes) -> None:
         if kind == OPEN:
             listener = self.channels.get(int(payload))
-            (listener.on_connection if listener else Channel.close)(self._add(number))
+            connection = self._add(number)
+            if listener:
+                listener.on_connection(connection)
+            else:
+                connection.close()
         elif channel := self.channels.get(number):
             await channel.deliver(kind, payload)
 
-    def _add(self, number: int, room: float = FRAMES_AHEAD) -> Channel:
-        self.channels[number] = Channel(self, number, room)
+    def _add(self, number: int, buffer_size: float = FRAMES_AHEAD) -> Channel:
+        self.channels[number] = Channel(self, number, buffer_size)
         return self.channels[number]
 
 
 async def _write_frames(wire: Wire, frames: MemoryObjectReceiveStream[bytes]) -> None:
     async for first in frames:
-        burst = [first, *(frames.receive_nowait() for _ in range(frames.statistics().current_buffer_used))]
-        with suppress(*_STREAM_ENDED):  # The reader reports a dead sandbox, with its last words.
+        burst = [first]
+        for _ in range(frames.statistics().current_buffer_used):
+            burst.append(frames.receive_nowait())
+        with suppress(*_STREAM_ENDED):  # `read_frames` reports a dead sandbox, with its standard error.
             await wire.send(b"".join(burst))
 
 

@@ -15,6 +15,6 @@ class Retries(Frozen):
     most_seconds: NonNegativeFloat = 60
 
     def wait(self, failures: int, retry_after: float | None = None) -> float:
-        """Seconds to wait after this many failures. Jitter keeps cells that failed together apart."""
+        """Return the seconds to wait after this many failures. Jitter stops cells from all retrying at once."""
         doubled = self.first_seconds * 2 ** min(failures - 1, 30) * random.uniform(0.75, 1)
         return min(self.most_seconds, max(doubled, retry_after or 0))

@@ -1,4 +1,4 @@
-"""A running sandbox. Every backend gives the same one; they differ only in how the supervisor is started."""
+"""A running sandbox. Every backend uses this class; backends differ only in how they start the supervisor."""
 
 import copy
 import tarfile
@@ -61,7 +61,7 @@ class Snapshot:
 
 
 class Sandbox:
-    """Each method raises SandboxError if the sandbox itself fails."""
+    """Runs commands and moves files in a sandbox. Each method raises SandboxError if the sandbox itself fails."""
 
     def __init__(self, link: Link, places: SandboxPaths, limits: Limits, blobs: Blobs) -> None:
         self.workspace, self.home, self.scratch = places.workspace, places.home, places.scratch
@@ -72,7 +72,7 @@ class Sandbox:
         self._account: Account | None = None
 
     def as_account(self, account: Account, home: str) -> "Sandbox":
-        """The same sandbox, in which this account runs the commands and owns what is put there."""
+        """Return a view of this sandbox in which `account` runs the commands and owns the files that are added."""
         view = copy.copy(self)
         view._account, view.home = account, home
         return view
@@ -88,13 +88,17 @@ class Sandbox:
     ) -> AbstractAsyncContextManager[Channel]:
         """Start a command in the workspace. Leaving the block kills it, if it is still running.
 
-        `merge` sends its standard error to its standard output. Output past `most_bytes` loses its middle.
+        `merge` sends its standard error to its standard output. Output longer than `most_bytes` is cut in the middle.
         """
+        variables = dict(env or {})
+        if self._account:
+            variables.setdefault("HOME", self.home)
+
         return self._link.request(
             "run",
             command=["bash", "-c", command] if isinstance(command, str) else list(command),
-            env={**({"HOME": self.home} if self._account else {}), **(env or {})},
-            account=self._account and self._account.model_dump(),
+            env=variables,
+            account=self._account_fields(),
             cwd=cwd or self.workspace,
             merge=merge,
             most=most_bytes or self.limits.output_kb * 1024,
@@ -111,7 +115,7 @@ class Sandbox:
         most_bytes: int = 0,
         seconds: float | None = None,
     ) -> Completed:
-        """Run a command to its end. What it leaves in the background goes on running."""
+        """Run a command and wait for it to exit. Processes that it starts in the background keep running."""
         stdout = bytearray()
         async with self.spawn(command, env=env, cwd=cwd, merge=merge, most_bytes=most_bytes) as process:
             with anyio.move_on_after(seconds) as deadline:
@@ -138,15 +142,16 @@ class Sandbox:
 
     async def unpack(self, tarball: IO[bytes], folder: str) -> None:
         tarball.seek(0)
-        async with self._ask(
-            "unpack", folder=folder, account=self._account and self._account.model_dump()
-        ) as channel:
-            while channel.result is None and (chunk := tarball.read(CHUNK)):
+        async with self._request("unpack", folder=folder, account=self._account_fields()) as channel:
+            while channel.result is None:  # A result before the end means that unpacking has failed.
+                chunk = tarball.read(CHUNK)
+                if not chunk:
+                    break
                 await channel.send(chunk)
             await channel.send_eof()
 
     async def snapshot(self, folder: str = "", only: Sequence[str] = ()) -> Snapshot:
-        """Store a folder's contents, modes and links. What is past the limits is left out, with a warning."""
+        """Store a folder's contents, modes and links. Files beyond the limits are left out, with a warning."""
         if (folder or self.workspace) == "/" and not only:
             return Snapshot(
                 {}, ["The working directory is /, so no files were kept. A workdir would change that."]
@@ -156,7 +161,7 @@ class Sandbox:
         limits = {"most_bytes": most_bytes, "most_files": most_files, "only": only}
 
         with tempfile.SpooledTemporaryFile(MEGABYTE) as tarball:
-            async with self._ask("pack", folder=folder or self.workspace, **limits) as channel:
+            async with self._request("pack", folder=folder or self.workspace, **limits) as channel:
                 while chunk := await channel.receive():
                     tarball.write(chunk)
                     if tarball.tell() > most_bytes + most_files * 16_384:
@@ -169,17 +174,17 @@ class Sandbox:
                 raise SandboxError(f"The sandbox sent a broken snapshot: {error}") from error
 
         result = channel.result or {}
-        for torn in result.get("torn", ()):
-            tree.pop(printable(torn), None)
-        return Snapshot(tree, self._left_out(result))
+        for name in result.get("torn", ()):  # These files shrank while they were being read.
+            tree.pop(printable(name), None)
+        return Snapshot(tree, self._snapshot_warnings(result))
 
     async def stop_processes(self) -> None:
-        async with self._ask("stop"):
+        async with self._request("stop"):
             pass
 
     async def limit_warnings(self) -> list[str]:
-        """One for each limit on memory or processes that has been reached."""
-        async with self._ask("limits") as channel:
+        """Return a warning for each limit on memory or processes that has been reached."""
+        async with self._request("limits") as channel:
             pass
         reached = (channel.result or {}).get("reached", ())
         return [
@@ -189,12 +194,15 @@ class Sandbox:
         ]
 
     async def configure(self, **settings: object) -> None:
-        async with self._ask("configure", **settings):
+        async with self._request("configure", **settings):
             pass
 
     @asynccontextmanager
     async def listen(self, serve: Callable[[Channel], Awaitable[None]]) -> AsyncGenerator[str]:
-        """A URL on the sandbox's loopback whose connections reach `serve`. If that raises, so does the block."""
+        """Listen on the sandbox's loopback interface, pass each connection to `serve`, and yield the URL.
+
+        An exception in `serve` is raised from the `async with` block.
+        """
 
         async def serve_and_close(connection: Channel) -> None:
             try:
@@ -204,12 +212,13 @@ class Sandbox:
 
         async with background() as connections, self._link.request("listen") as listener:
             listener.on_connection = lambda connection: connections.start_soon(serve_and_close, connection)
-            if not (port := await listener.receive()):
+            port = await listener.receive()
+            if not port:
                 raise SandboxError(f"The sandbox could not listen on its loopback: {listener.result}")
             yield f"http://127.0.0.1:{int(port)}"
 
     @asynccontextmanager
-    async def _ask(self, do: str, **arguments: object) -> AsyncGenerator[Channel]:
+    async def _request(self, do: str, **arguments: object) -> AsyncGenerator[Channel]:
         with anyio.move_on_after(TRANSFER_SECONDS) as deadline:
             async with self._link.request(do, **arguments) as channel:
                 yield channel
@@ -220,7 +229,10 @@ class Sandbox:
         if deadline.cancelled_caught:
             raise SandboxError(f"The sandbox did not answer within {TRANSFER_SECONDS} s.")
 
-    def _left_out(self, result: dict[str, Any]) -> list[str]:
+    def _account_fields(self) -> dict[str, Any] | None:
+        return self._account.model_dump() if self._account else None
+
+    def _snapshot_warnings(self, result: dict[str, Any]) -> list[str]:
         if not result.get("left_out"):
             return []
         names = printable(", ".join(result["left_out"]))[:2000]
@@ -229,7 +241,7 @@ class Sandbox:
 
 
 def exit_code(process: Channel) -> int:
-    """Of a spawned command whose output has been read to its end."""
+    """Return the exit code of a spawned command. Read its output to the end first."""
     result = process.result or {}
     if "exit_code" not in result:
         raise SandboxError(f"The sandbox could not run a command: {result.get('error')}")

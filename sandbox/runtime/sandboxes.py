@@ -1,7 +1,9 @@
-"""Sandboxes on one backend, with their images and toolkits made ready once."""
+"""Open sandboxes on one backend, and prepare each image and toolkit once, when it is first needed."""
 
 import hashlib
+import logging
 import math
+import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -21,12 +23,15 @@ from .errors import BuildError, SandboxError
 from .installs import install
 from .limits import FOR_INSTALLS
 from .link import connect
+from .locks import async_file_lock
 from .sandbox import Sandbox
 from .toolkit import Toolkit
 
 INSTALL_SECONDS = 3600
 
 T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Installed:
 
 @dataclass(frozen=True)
 class Environment:
-    """What a task's sandboxes are made of."""
+    """The image that a task's sandboxes start from, and the toolkit that supplies what the image lacks."""
 
     image: str
     toolkit: Installed | None = None
@@ -62,7 +67,7 @@ class Sandboxes:
         return await self._once("machine", self.backend.machine)
 
     async def probe(self) -> Machine:
-        """Start a sandbox, if that needs no pull. Raises SandboxError with the cause and the fix."""
+        """Check that the backend works, by starting a sandbox if its image is present. Raises SandboxError."""
         try:
             machine = await self.backend.machine()
             if await self.backend.has_image("stock"):
@@ -74,22 +79,26 @@ class Sandboxes:
         return machine
 
     async def environment(self, runtime: Runtime) -> Environment:
-        """Pulled or built on first use."""
+        """Return the environment for a runtime. It is pulled or built on first use."""
         image = await self._once(runtime, lambda: self.backend.image(runtime, self._progress))
         toolkit = self.backend.toolkit_for(runtime)
-        return Environment(image, await self.installed(toolkit) if toolkit else None)
+        if not toolkit:
+            return Environment(image)
+        return Environment(image, await self.installed(toolkit))
 
     async def has_environment(self, runtime: Runtime) -> bool:
+        if not await self.backend.has_image(runtime):
+            return False
         toolkit = self.backend.toolkit_for(runtime)
-        return await self.backend.has_image(runtime) and (not toolkit or await self.has_installed(toolkit))
+        return toolkit is None or await self.has_installed(toolkit)
 
     async def own_image(self, container: Container) -> OwnImage:
-        """Pulled or built on first use. Raises BuildError, for each cell that asks, if that failed."""
+        """Return a task's own image, pulled or built on first use. If that failed, every call raises BuildError."""
         key = hashlib.sha256(container.model_dump_json(include={"build", "image"}).encode()).hexdigest()
         return await self._once(key, lambda: self.backend.own_image(container, self.blobs, self._progress))
 
     async def installed(self, toolkit: Toolkit) -> Installed:
-        """Installed on first use, by one process at a time."""
+        """Return the toolkit's installation. It is installed on first use, by one process at a time."""
         key = await self._key(toolkit)
         return await self._once(key, lambda: self._install(toolkit, key))
 
@@ -106,7 +115,7 @@ class Sandboxes:
         network: bool = False,
         toolkits: Sequence[Installed] = (),
     ) -> AsyncGenerator[Sandbox]:
-        """A new sandbox. It ends with the block, with this process, or by itself after `seconds`."""
+        """Start a sandbox. It stops when the block ends, when this process dies, or after `seconds`."""
         mounted = [*toolkits, environment.toolkit] if environment.toolkit else toolkits
         mounts = {toolkit.key: toolkit.prefix for toolkit in mounted}
         launch = Launch(environment.image, network, self.settings.limits, mounts)
@@ -119,6 +128,10 @@ class Sandboxes:
         self, launch: Launch, seconds: float, on_path: Installed | None = None
     ) -> AsyncGenerator[Sandbox]:
         async with self.backend.launch(launch) as launched, connect(launched.wire) as link:
+            watched_limits: list[int] = []
+            if launched.must_watch:
+                watched_limits = [launch.limits.memory_mb * MEGABYTE, launch.limits.processes]
+
             places = launched.places
             sandbox = Sandbox(link, places, launch.limits, self.blobs)
             await sandbox.configure(
@@ -136,9 +149,7 @@ class Sandboxes:
                     **launch.env,
                 },
                 path=f"{on_path.prefix}/bin:" if on_path else "",
-                watch=[launch.limits.memory_mb * MEGABYTE, launch.limits.processes]
-                if launched.must_watch
-                else [],
+                watch=watched_limits,
                 remove_at_exit=launched.remove_at_exit,
                 lifetime=math.ceil(seconds),
             )
@@ -149,37 +160,44 @@ class Sandboxes:
         if await self.has_installed(toolkit):
             return installed
 
-        from filelock import AsyncFileLock  # Slow to import, and seldom needed.
-
-        receipt = self._receipt(key)
-        receipt.parent.mkdir(parents=True, exist_ok=True)
-
-        async with AsyncFileLock(f"{receipt}.lock"):
-            if await self.has_installed(toolkit):  # Another process held the lock to do just that.
-                return installed
-
-            receipt.unlink(missing_ok=True)
-            await self.backend.discard_toolkit(key)
-            image = (await self.environment("stock")).image
-            launch = Launch(
-                image, network=True, limits=FOR_INSTALLS, toolkits={key: installed.prefix}, installing=True
-            )
-            platform = (await self.machine()).platform
-            async with self.start(launch, INSTALL_SECONDS) as sandbox:
-                await install(toolkit, sandbox, installed.prefix, platform, self.settings, self._progress)
-            receipt.touch()
+        lock_path = Path(f"{self._receipt(key)}.lock")
+        waiting_message = f"Waiting for another process to finish installing {toolkit}"
+        async with async_file_lock(lock_path, waiting_message, self._progress):
+            if not await self.has_installed(toolkit):  # The lock's last holder may have installed it.
+                await self._install_afresh(toolkit, installed)
         return installed
+
+    async def _install_afresh(self, toolkit: Toolkit, target: Installed) -> None:
+        """Discard any partial installation and install the toolkit. The caller holds the toolkit's lock."""
+        logger.info("Installing %s as %s", toolkit, target.key)
+        started = time.monotonic()
+        receipt = self._receipt(target.key)
+        receipt.unlink(missing_ok=True)
+        await self.backend.discard_toolkit(target.key)
+
+        image = (await self.environment("stock")).image
+        platform = (await self.machine()).platform
+        mounts = {target.key: target.prefix}
+        launch = Launch(image, network=True, limits=FOR_INSTALLS, toolkits=mounts, installing=True)
+        async with self.start(launch, INSTALL_SECONDS) as sandbox:
+            await install(toolkit, sandbox, target.prefix, platform, self.settings, self._progress)
+
+        receipt.touch()
+        logger.info("Installed %s in %.1f s", toolkit, time.monotonic() - started)
 
     async def _key(self, toolkit: Toolkit) -> str:
         machine = await self.machine()
         return toolkit.key(f"{machine.identity} {self.settings.cache}", machine.platform)
 
     def _receipt(self, key: str) -> Path:
-        """Exists only once an installation is whole."""
+        """Return the path of the marker file that is created when an installation is complete."""
         return self.settings.cache / "receipts" / key
 
     async def _once(self, key: str, prepare: Callable[[], Awaitable[T]]) -> T:
-        """Cells that need the same thing wait for one attempt at it. Only a task's own image can fail by itself."""
+        """Call `prepare` once for each key, and give every caller the same result or error.
+
+        A BuildError concerns one task's image. Any other failure would hit every cell, so it stops the run.
+        """
         async with self._preparing[key]:
             if key not in self._ready:
                 try:

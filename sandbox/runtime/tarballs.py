@@ -26,12 +26,12 @@ def write_tarball(tree: Tree, blobs: Blobs, into: IO[bytes]) -> None:
 
 
 def read_tarball(tarball: IO[bytes], blobs: Blobs) -> Tree:
-    """Bytes of a name that are not UTF-8 are spelt out, as in `caf\\xe9.txt`."""
+    """Store a tar stream's files and return their tree. A name that is not UTF-8 is escaped, as in `caf\\xe9.txt`."""
     tree: Tree = {}
     with tarfile.open(fileobj=tarball, mode="r:") as archive:
         for info in archive:
             path = printable(info.name)
-            if not _belongs(path, tree):
+            if not _can_add(path, tree):
                 continue
 
             mode = info.mode & 0o777
@@ -48,11 +48,9 @@ def printable(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _belongs(path: str, tree: Tree) -> bool:
-    """Whether `path` is new, fits a file system, and lies in folders that the stream has already given."""
-    fits = len(PurePosixPath(path).name.encode()) <= 255 and PurePosixPath(path).name not in ("", "..")
-    return (
-        fits
-        and path not in tree
-        and all(name in tree and tree[name].kind == "folder" for name in parents(path))
-    )
+def _can_add(path: str, tree: Tree) -> bool:
+    """Whether `path` is new, has a valid file name, and is inside folders that the tree already has."""
+    name = PurePosixPath(path).name
+    if path in tree or name in ("", "..") or len(name.encode()) > 255:
+        return False
+    return all(parent in tree and tree[parent].kind == "folder" for parent in parents(path))

@@ -21,7 +21,7 @@ class Toolkit(Frozen):
     texts: dict[str, str] = {}
 
     def key(self, machine_identity: str, platform: str) -> str:
-        """Names one installation. Any change to the recipe gives another."""
+        """Return the cache key of this toolkit's installation. Any change to the recipe changes the key."""
         recipe = hashlib.sha256((machine_identity + self.model_dump_json(exclude_defaults=True)).encode())
         return re.sub(
             r"[^\w.-]", "-", f"{self.name}-{self.version}-{platform}-{recipe.hexdigest()[:10]}", flags=re.A

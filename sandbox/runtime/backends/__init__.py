@@ -1,4 +1,4 @@
-"""Sandbox backends. A new one is a module with a `Backend` class and a `FIX`, and a line in `BACKENDS`."""
+"""Sandbox backends. Each is a module with a `Backend` class and a `FIX` message, and is listed in `BACKENDS`."""
 
 from importlib import import_module
 
@@ -13,5 +13,5 @@ def load_backend(name: str, settings: SandboxSettings) -> Backend:
 
 
 def fix_for(name: str) -> str:
-    """What to do when the backend does not work."""
+    """Tell the user what to do when the backend does not work."""
     return import_module(f".{name}", __name__).FIX

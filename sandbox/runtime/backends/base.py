@@ -1,4 +1,4 @@
-"""What a backend does: start the supervisor, isolated, in the environment that a task needs."""
+"""The interface of a backend, which starts the supervisor in isolation, in the environment that a task needs."""
 
 import os
 import platform
@@ -25,7 +25,7 @@ USABLE_MEMORY = 0.75
 """The share of a machine's memory that cells may use."""
 
 Progress = Callable[[str], None]
-"""Takes a line about slow work. It may be called from any thread."""
+"""A callback that reports the progress of slow work, one line at a time. It may be called from any thread."""
 
 IsLive = Callable[[str], Awaitable[bool]]
 """Whether a worker still holds this lease."""
@@ -49,13 +49,13 @@ class SandboxSettings(Frozen):
     limits: Limits = Limits()
     hidden: tuple[Path, ...] = ()
     owner: str = ""
-    """Tells this home's sandboxes from any other's."""
+    """Identifies the home folder that a sandbox belongs to, so that clean-up leaves other homes' sandboxes alone."""
     lease: str = ""
-    """Tells a live worker's sandboxes from a dead one's."""
+    """Identifies the worker that started a sandbox, so that clean-up can find those of dead workers."""
 
 
 class Machine(Frozen):
-    """Where sandboxes run, which for Docker need not be this host."""
+    """The machine that sandboxes run on. With Docker, it may be a remote one."""
 
     identity: str
     platform: str
@@ -66,7 +66,7 @@ class Machine(Frozen):
 
 @dataclass(frozen=True)
 class OwnImage:
-    """An image that a task brought, and how it says that it is to be run."""
+    """A task's own Docker image, with the run settings that the image declares."""
 
     id: str
     workdir: str
@@ -84,9 +84,9 @@ class Launch:
     toolkits: Mapping[str, str] = field(default_factory=dict[str, str])
     """Mount points by toolkit key."""
     installing: bool = False
-    """The toolkits are writable, and the network is the one for builds."""
+    """Whether this sandbox installs a toolkit. If so, the toolkits are writable and it uses the build network."""
     own: SandboxPaths | None = None
-    """Where things are, if the image is a task's own."""
+    """The paths inside the sandbox. Set only if the image is a task's own."""
     env: Mapping[str, str] = field(default_factory=dict[str, str])
 
 
@@ -96,7 +96,7 @@ class Launched:
     places: SandboxPaths = field(default_factory=SandboxPaths)
     rlimits: Mapping[str, int] = field(default_factory=dict[str, int])
     must_watch: bool = False
-    """The supervisor is to keep the limits on memory and processes."""
+    """Whether the supervisor must enforce the memory and process limits, because the backend cannot."""
     remove_at_exit: tuple[str, ...] = ()
 
 
@@ -112,17 +112,17 @@ class Backend(Protocol):
         ...
 
     async def image(self, runtime: Runtime, progress: Progress) -> str:
-        """The exact identity of the file system that sandboxes start from."""
+        """Pull or build the image that sandboxes start from, if it is missing, and return its exact id."""
         ...
 
     async def has_own_image(self, container: Container, blobs: Blobs) -> bool: ...
 
     async def own_image(self, container: Container, blobs: Blobs, progress: Progress) -> OwnImage:
-        """Raises BuildError if the fault is this image's alone."""
+        """Pull or build a task's own image. Raises BuildError for a failure that affects only this image."""
         ...
 
     def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
-        """What must be added to that image, at the front of PATH."""
+        """Return the toolkit that supplies what this runtime's image lacks. It goes first on PATH."""
         ...
 
     def mount_point(self, key: str, name: str) -> str: ...

@@ -34,7 +34,7 @@ _SYSTEM_SETTINGS = [
 # These would be writable when root starts the sandbox.
 _KERNEL_SETTINGS = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi")]
 
-# Of the host's Python only the program and its library are shown, since the folder above may be a home.
+# Only the host Python's program and library folders are mounted, because their parent may be a user's home.
 _PYTHON = Path(sys.executable).resolve()
 _PYTHON_FOLDERS = [str(_PYTHON.parent), str(Path(sys.base_prefix, sys.platlibdir).resolve())]
 
@@ -74,20 +74,19 @@ class Bubblewrap(OnHost):
         for path in _KERNEL_SETTINGS:
             yield from ["--ro-bind-try", path, path]
 
-        shown = [*_SYSTEM, *_SYSTEM_SETTINGS, *_PYTHON_FOLDERS]
-        for path in shown:
+        mounted = [*_SYSTEM, *_SYSTEM_SETTINGS, *_PYTHON_FOLDERS]
+        for path in mounted:
             yield from ["--ro-bind-try", path, path]
         for account_file in (GUEST / "etc").iterdir():
             yield from ["--ro-bind", str(account_file), f"/etc/{account_file.name}"]
         for secret in self.settings.hidden:
-            if secret.is_dir() and any(secret.is_relative_to(path) for path in shown):
+            if secret.is_dir() and any(secret.is_relative_to(path) for path in mounted):
                 yield from ["--tmpfs", str(secret), "--remount-ro", str(secret)]
 
         for key, mount_point in launch.toolkits.items():
+            folder = self.toolkit_folder(key)
             if launch.installing:
-                self.toolkit_folder(key).mkdir(parents=True, exist_ok=True)
-            yield from [
-                "--bind" if launch.installing else "--ro-bind",
-                str(self.toolkit_folder(key)),
-                mount_point,
-            ]
+                folder.mkdir(parents=True, exist_ok=True)
+                yield from ["--bind", str(folder), mount_point]
+            else:
+                yield from ["--ro-bind", str(folder), mount_point]

@@ -1,6 +1,6 @@
 """Containers through the Docker SDK, with no bind mounts and no published ports, so that remote engines work.
 
-The supervisor is the container's only command, and the attach stream is the only way in. The engine ends and
+The supervisor is the container's only command, and the attach stream is its only connection. The engine stops and
 removes the container when that stream closes, even if the worker was killed.
 """
 
@@ -29,6 +29,7 @@ from ..sandbox import SandboxPaths
 from ..toolkit import Toolkit
 from .base import IsLive, Launch, Launched, Machine, OwnImage, Progress, SandboxSettings, conda_platform
 from .docker_builds import OwnImages
+from .docker_credentials import BuildCredentials
 from .docker_stock import StockImages
 
 FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running engine."
@@ -41,7 +42,7 @@ T = TypeVar("T")
 
 
 async def _call(function: Callable[..., T], *arguments: object, abandon: bool = False) -> T:
-    """Call the SDK in a thread. These threads mostly wait, so they are not counted against anyio's few."""
+    """Call the SDK in a thread. These threads mostly wait, so they bypass anyio's limit on threads."""
     try:
         unlimited = anyio.CapacityLimiter(math.inf)
         return await to_thread.run_sync(function, *arguments, limiter=unlimited, abandon_on_cancel=abandon)
@@ -62,9 +63,10 @@ class AttachWire:
             await _call(self._socket.sendall, data, abandon=True)
 
     async def receive(self) -> bytes:
-        if data := await _call(lambda: next(self._stdout, b""), abandon=True):
-            return data
-        raise anyio.EndOfStream
+        data = await _call(lambda: next(self._stdout, b""), abandon=True)
+        if not data:
+            raise anyio.EndOfStream
+        return data
 
     async def stderr_tail(self) -> str:
         return self._stderr.decode(errors="replace")
@@ -74,8 +76,9 @@ class AttachWire:
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        # First, or Python 3.13 reports that the response flushes a closed file when it is collected.
-        if (response := getattr(self._attached, "_response", None)) is not None:
+        # Close the response first. Otherwise Python 3.13 reports a flush of a closed file when it is collected.
+        response = getattr(self._attached, "_response", None)
+        if response is not None:
             response.close()
         self._attached.close()
         self._socket.close()
@@ -97,7 +100,9 @@ class Docker:
 
     @cached_property
     def _api(self) -> Any:
-        return docker.from_env(max_pool_size=64).api
+        api: Any = docker.from_env(max_pool_size=64).api
+        api._auth_configs = BuildCredentials(api._auth_configs)  # The SDK's build() takes no credentials.
+        return api
 
     async def machine(self) -> Machine:
         try:
@@ -106,16 +111,18 @@ class Docker:
         except (SandboxError, TimeoutError) as error:
             raise SandboxError("No Docker engine answers.") from error
 
-        unsupported = {"MemoryLimit": "a memory limit", "PidsLimit": "a process limit"}
+        lacks = ["a disk limit on the sum of its files"]
+        if not info.get("MemoryLimit"):
+            lacks.append("a memory limit")
+        if not info.get("PidsLimit"):
+            lacks.append("a process limit")
+
         return Machine(
             identity=f"docker {info['ID']}",
             platform=conda_platform("linux", info["Architecture"]),
             cpus=info["NCPU"],
             memory_mb=info["MemTotal"] // MEGABYTE,
-            lacks=(
-                "a disk limit on the sum of its files",
-                *(v for k, v in unsupported.items() if not info.get(k)),
-            ),
+            lacks=tuple(lacks),
         )
 
     async def has_image(self, runtime: Runtime) -> bool:
@@ -167,13 +174,13 @@ class Docker:
                 await _call(self._remove, container["Id"])
 
     def _start(self, launch: Launch) -> tuple[str, AttachWire]:
-        network = self._settings.build_network if launch.installing else self._settings.task_network
+        cpus = launch.limits.cpus
         host_config = self._api.create_host_config(
             auto_remove=True,
-            network_mode=(network or "default") if launch.network else "none",
+            network_mode=self._network_mode(launch),
             mem_limit=launch.limits.memory_mb * MEGABYTE,
             memswap_limit=launch.limits.memory_mb * MEGABYTE,
-            nano_cpus=launch.limits.cpus and round(launch.limits.cpus * 1e9),
+            nano_cpus=round(cpus * 1e9) if cpus else None,
             pids_limit=launch.limits.processes,
             shm_size=512 * MEGABYTE,
             security_opt=[] if launch.own else ["no-new-privileges"],  # A task's image may rely on sudo.
@@ -204,6 +211,13 @@ class Docker:
             self._remove(container)
             raise
         return container, wire
+
+    def _network_mode(self, launch: Launch) -> str:
+        if not launch.network:
+            return "none"
+        if launch.installing:
+            return self._settings.build_network or "default"
+        return self._settings.task_network or "default"
 
     def _remove(self, container: str) -> None:
         with suppress(DockerException):  # The engine may be removing it already.

@@ -1,4 +1,4 @@
-"""The images of tasks that bring their own: built once, and found again by the hash of all that went in."""
+"""Build the images that tasks define. Each is tagged with a hash of its inputs, so it is built only once."""
 
 import hashlib
 import re
@@ -27,7 +27,7 @@ _CA_VARIABLES = (
 
 
 class OwnImages:
-    """Every method blocks."""
+    """Finds, pulls and builds tasks' own images. Every method does blocking I/O."""
 
     def __init__(self, api: Any, settings: SandboxSettings, blobs: Blobs, progress: Progress) -> None:
         self._api, self._settings, self._blobs, self._progress = api, settings, blobs, progress
@@ -36,44 +36,48 @@ class OwnImages:
     def has(self, container: Container) -> bool:
         """Whether `provide` would return without pulling or building."""
 
-        def base_if_here(name: str) -> str:
-            return self._images.id_of(self._stand_in(name)) or ""
+        def local_id(name: str) -> str:
+            return self._images.id_of(self._mapped_name(name)) or ""
 
         if not container.build:
-            return bool(base_if_here(container.image))
-        return bool(self._images.id_of(self._tag(container.build, base_if_here)))
+            return bool(local_id(container.image))
+        return bool(self._images.id_of(self._tag(container.build, local_id)))
 
     def provide(self, container: Container) -> OwnImage:
-        """Raises BuildError."""
+        """Return the container's image, after pulling or building it if necessary. Raises BuildError."""
         try:
-            image = self._built(container.build) if container.build else self._trusting(container.image)
+            image = self._build(container.build) if container.build else self._with_ca_bundle(container.image)
         except ImageUnavailableError as error:
             raise BuildError(str(error), error.log) from None
 
         found = self._api.inspect_image(image)
         config: dict[str, Any] = found.get("Config") or {}
         health: dict[str, Any] = config.get("Healthcheck") or {}
-        variables: list[str] = config.get("Env") or []
+
         return OwnImage(
             id=found["Id"],
             workdir=config.get("WorkingDir") or "/",
             user=config.get("User") or "0",
-            env={name: value for name, _, value in (line.partition("=") for line in variables)},
+            env=_parse_env(config.get("Env") or []),
             entrypoint=tuple(config.get("Entrypoint") or ()),
             healthcheck=Healthcheck.from_docker(health.get("Test", ())),
         )
 
-    def _built(self, build: Build) -> str:
-        tag = self._tag(build, self._base)
+    def _build(self, build: Build) -> str:
+        """Build the image unless it exists, and return its tag."""
+        tag = self._tag(build, self._base_id)
         if self._images.id_of(tag):
             return tag
 
         arguments = self._arguments(build)
-        dockerfile = for_the_engine(build.dockerfile, arguments, self._trusting)
+        dockerfile = for_the_engine(build.dockerfile, arguments, self._with_ca_bundle)
 
-        # Builds that begin alike take turns, so that the second finds the first one's layers.
-        beginning = re.split(r"(?<=\n)(?=COPY|ADD)", dockerfile)[0]
-        with self._images.lock(_digest(beginning), self._progress), tempfile.TemporaryFile() as context:
+        # Builds with the same first steps share a lock, so that the second reuses the first one's layers.
+        first_steps = re.split(r"(?<=\n)(?=COPY|ADD)", dockerfile)[0]
+        lock = self._images.lock(
+            _digest(first_steps), self._progress, "a task image with the same first steps"
+        )
+        with lock, tempfile.TemporaryFile() as context:
             if not self._images.id_of(tag):
                 write_tarball(self._context(build, dockerfile), self._blobs, context)
                 context.seek(0)
@@ -99,28 +103,32 @@ class OwnImages:
         return f"pawbench-task:{_digest(recipe)}"
 
     def _context(self, build: Build, dockerfile: str) -> Tree:
-        """The engine expects .dockerignore to have been applied. It then drops the two files that we add."""
-        ignore = build.context.get(".dockerignore")
-        lines = read_bytes(self._blobs, ignore.digest).decode().splitlines() if ignore else []
-        patterns: list[Any] = [Pattern(line.strip()) for line in lines if line.strip()[:1] not in ("", "#")]
+        """Return the files to send to the engine, which expects the client to have applied .dockerignore.
 
-        def is_ignored(path: str) -> bool:
-            """The last pattern that fits the path, or a folder above it, decides."""
-            fitting = [one for one in patterns if any(map(one.match, [*parents(path), path]))]
-            return bool(fitting) and not fitting[-1].exclusion
+        The new .dockerignore makes the engine leave the two added files out of the image.
+        """
+        patterns = self._ignore_patterns(build)
+        context = {path: entry for path, entry in build.context.items() if not _is_ignored(path, patterns)}
+        context[_DOCKERFILE] = file_entry(self._blobs, dockerfile.encode())
+        context[".dockerignore"] = file_entry(self._blobs, f"{_DOCKERFILE}\n.dockerignore\n".encode())
+        return context
 
-        ours = {_DOCKERFILE: dockerfile, ".dockerignore": f"{_DOCKERFILE}\n.dockerignore\n"}
-        kept = {path: entry for path, entry in build.context.items() if not is_ignored(path)}
-        return kept | {name: file_entry(self._blobs, text.encode()) for name, text in ours.items()}
+    def _ignore_patterns(self, build: Build) -> list[Any]:
+        entry = build.context.get(".dockerignore")
+        if not entry:
+            return []
+        lines = map(str.strip, read_bytes(self._blobs, entry.digest).decode().splitlines())
+        return [Pattern(line) for line in lines if line and not line.startswith("#")]
 
-    def _trusting(self, name: str) -> str:
-        """The image for this name, with a layer on top that makes pip, npm, git and curl trust the CA bundle."""
-        base, bundle = self._base(name), self._ca_bundle()
+    def _with_ca_bundle(self, name: str) -> str:
+        """Return the named image, plus a layer that makes pip, npm, git and curl trust the CA bundle, if any."""
+        base = self._base_id(name)
+        bundle = self._ca_bundle()
         if not bundle:
             return base
 
         tag = f"pawbench-base:{_digest([base, bundle])}"
-        with self._images.lock(_digest(tag), self._progress):
+        with self._images.lock(_digest(tag), self._progress, f"the base image for {name}"):
             if not self._images.id_of(tag):
                 variables = " ".join(f"{variable}={_CA_FILE}" for variable in _CA_VARIABLES)
                 dockerfile = f"FROM {base}\nCOPY ca.crt {_CA_FILE}\nENV {variables}\n"
@@ -128,33 +136,55 @@ class OwnImages:
                 self._images.build("The base image", context, self._progress, tag=tag)
         return tag
 
-    def _base(self, name: str) -> str:
-        stand_in = self._stand_in(name)
-        way_out = f'Map it to an image that you have, in config.toml: [images] "{name}" = "YOUR-IMAGE"'
-        return self._images.id_of(stand_in) or self._images.pull(stand_in, self._progress, way_out)
+    def _base_id(self, name: str) -> str:
+        mapped = self._mapped_name(name)
+        fix = f'Map it to an image that you have, in config.toml: [images] "{name}" = "YOUR-IMAGE"'
+        return self._images.id_of(mapped) or self._images.pull(mapped, self._progress, fix)
 
-    def _stand_in(self, name: str) -> str:
-        """The stock image stands for itself wherever a task names it, as the bundled ones do."""
-        stock = {SandboxSettings.model_fields["base_image"].default: self._settings.base_image}
-        stand_ins = {_in_full(named): image for named, image in (stock | self._settings.images).items()}
-        return stand_ins.get(_in_full(name), name)
+    def _mapped_name(self, name: str) -> str:
+        """Apply the `[images]` setting, and replace the default base image with the configured one."""
+        default_base = SandboxSettings.model_fields["base_image"].default
+        configured = {default_base: self._settings.base_image} | self._settings.images
+        mapping = {_canonical_name(original): image for original, image in configured.items()}
+        return mapping.get(_canonical_name(name), name)
 
     def _arguments(self, build: Build) -> dict[str, str]:
         return self._platform_arguments | fill_all(build.arguments, self._settings.task_variables)
 
     @cached_property
     def _platform_arguments(self) -> dict[str, str]:
-        """BuildKit provides these by itself."""
+        """The build arguments, such as TARGETARCH, that BuildKit defines and the classic builder does not."""
         architecture: str = self._api.version()["Arch"]
-        platform = {"PLATFORM": f"linux/{architecture}", "OS": "linux", "ARCH": architecture}
-        return {side + name: value for side in ("BUILD", "TARGET") for name, value in platform.items()}
+        arguments: dict[str, str] = {}
+        for prefix in ("BUILD", "TARGET"):
+            arguments[f"{prefix}PLATFORM"] = f"linux/{architecture}"
+            arguments[f"{prefix}OS"] = "linux"
+            arguments[f"{prefix}ARCH"] = architecture
+        return arguments
 
     def _ca_bundle(self) -> bytes:
         return self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b""
 
 
-def _in_full(name: str) -> str:
-    """`ubuntu` and `docker.io/library/ubuntu:latest` are one image."""
+def _parse_env(lines: list[str]) -> dict[str, str]:
+    env: dict[str, str] = {}
+    for line in lines:
+        name, _, value = line.partition("=")
+        env[name] = value
+    return env
+
+
+def _is_ignored(path: str, patterns: list[Any]) -> bool:
+    """Apply .dockerignore: the last pattern that matches the path, or a folder above it, decides."""
+    candidates = [*parents(path), path]
+    for pattern in reversed(patterns):
+        if any(map(pattern.match, candidates)):
+            return not pattern.exclusion
+    return False
+
+
+def _canonical_name(name: str) -> str:
+    """Give equivalent names, such as `ubuntu` and `docker.io/library/ubuntu:latest`, one spelling."""
     short = name.removeprefix("docker.io/").removeprefix("library/")
     return short if ":" in short.rpartition("/")[2] else f"{short}:latest"
 

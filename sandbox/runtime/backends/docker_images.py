@@ -1,10 +1,12 @@
 """Finding, pulling and building images."""
 
 import io
+import logging
 import re
 import socket
 import tarfile
 import threading
+import time
 from collections import deque
 from collections.abc import Generator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -13,9 +15,13 @@ from typing import IO, Any
 from docker.errors import APIError, ImageNotFound, InvalidRepository, NullResource
 
 from ..errors import SandboxError
+from ..locks import file_lock
 from .base import Progress, SandboxSettings
+from .docker_credentials import pull_credentials
 
 LOG_PIECES = 20_000
+
+logger = logging.getLogger(__name__)
 
 _COLOUR = re.compile(r"\x1b\[\d*m")
 
@@ -29,7 +35,7 @@ class ImageUnavailableError(SandboxError):
 
 
 class Images:
-    """Every method blocks."""
+    """The image operations of one Docker engine. Every method does blocking I/O."""
 
     def __init__(self, api: Any, settings: SandboxSettings) -> None:
         self._api = api
@@ -45,24 +51,29 @@ class Images:
                 return None
             raise
 
-    def lock(self, name: str, progress: Progress) -> AbstractContextManager[object]:
-        from filelock import FileLock  # Slow to import, and seldom needed.
-
-        folder = self._settings.cache / "locks"
-        folder.mkdir(parents=True, exist_ok=True)
-        progress("Waiting for another build")
-        return FileLock(folder / name)
+    def lock(self, name: str, progress: Progress, what: str = "an image") -> AbstractContextManager[object]:
+        """Return the lock to hold while building `what`. All processes that use this cache share it."""
+        path = self._settings.cache / "locks" / name
+        return file_lock(path, f"Waiting for another build of {what}", progress)
 
     def pull(self, name: str, progress: Progress, way_out: str) -> str:
+        """Pull an image and return its id. Raises ImageUnavailableError, which ends with the fix in `way_out`."""
         progress(f"Pulling {name}")
+        logger.info("Pulling %s", name)
+        started = time.monotonic()
+        login_advice = ""
         try:
-            for event in self._api.pull(name, stream=True, decode=True):
+            credentials, login_advice = pull_credentials(name)
+            for event in self._api.pull(name, stream=True, decode=True, auth_config=credentials):
                 if "error" in event:
                     raise APIError(event["error"])
                 progress(f"Pulling {name}: {event.get('status', '')} {event.get('progress', '')}")
         except (APIError, InvalidRepository) as error:
-            said = getattr(error, "explanation", None) or error
-            raise ImageUnavailableError(f"Docker could not pull {name}: {said}. {way_out}") from error
+            cause = getattr(error, "explanation", None) or error
+            fixes = f"{login_advice} {way_out}".strip()
+            raise ImageUnavailableError(f"Docker could not pull {name}: {cause}. {fixes}") from error
+
+        logger.info("Pulled %s in %.1f s", name, time.monotonic() - started)
         return self._api.inspect_image(name)["Id"]
 
     def build(
@@ -73,10 +84,13 @@ class Images:
         seconds: float | None = None,
         **options: object,
     ) -> None:
+        """Build an image from a tar stream. Raises ImageUnavailableError if that fails or takes over `seconds`."""
+        logger.info("%s is being built as %s", what, options.get("tag"))
+        started = time.monotonic()
         log = deque[str](maxlen=LOG_PIECES)
-        fault = ""
+        failure = ""
 
-        with self._cut_after(seconds) as is_cut:
+        with self._abort_after(seconds) as timed_out:
             try:
                 network = self._settings.build_network or None
                 for event in self._api.build(
@@ -87,53 +101,61 @@ class Images:
                     decode=True,
                     **options,
                 ):
-                    log.append(_COLOUR.sub("", event.get("stream", "")))
-                    fault = event.get("error", fault)
-                    if line := log[-1].strip():
-                        progress(f"{what} is being built: {line.splitlines()[-1]}")
+                    output = _COLOUR.sub("", event.get("stream", ""))
+                    log.append(output)
+                    failure = event.get("error", failure)
+                    if output.strip():
+                        progress(f"{what} is being built: {output.strip().splitlines()[-1]}")
             except APIError as error:
-                fault = str(error.explanation or error)
+                failure = str(error.explanation or error)
             except Exception:
-                if not is_cut.is_set():
+                if not timed_out.is_set():
                     raise
 
-        if is_cut.is_set():
-            fault = f"It took longer than its build_timeout_sec of {seconds:g} s"
-        if fault:
+        elapsed = time.monotonic() - started
+        if timed_out.is_set():
+            failure = f"It took longer than its build_timeout_sec of {seconds:g} s"
+        if failure:
+            logger.info("%s failed to build after %.1f s", what, elapsed)
             text = "".join(log)
             raise ImageUnavailableError(
-                f"{what} did not build. {fault[-500:]}. Behind a mirror or proxy, set PAWBENCH_BUILD_NETWORK and "
+                f"{what} did not build. {failure[-500:]}. Behind a mirror or proxy, set PAWBENCH_BUILD_NETWORK and "
                 f"PAWBENCH_CA_BUNDLE. The log ends:\n{text.strip()[-1500:]}",
-                f"{text}{fault}\n",
+                f"{text}{failure}\n",
             )
+        logger.info("%s was built as %s in %.1f s", what, options.get("tag"), elapsed)
 
     @contextmanager
-    def _cut_after(self, seconds: float | None) -> Generator[threading.Event]:
-        """Hanging up is the only way to stop a build, and the SDK shows its connection only to a hook."""
-        is_cut, builder = threading.Event(), threading.get_ident()
+    def _abort_after(self, seconds: float | None) -> Generator[threading.Event]:
+        """Abort this thread's build after `seconds`, and yield an event that is set if that happens.
+
+        Only closing the connection stops a build, and the SDK exposes the connection only to a response hook.
+        """
+        timed_out = threading.Event()
+        build_thread = threading.get_ident()
         responses: list[Any] = []
 
-        def note(response: Any, **_: object) -> None:
-            if threading.get_ident() == builder:
+        def remember_response(response: Any, **_: object) -> None:
+            if threading.get_ident() == build_thread:
                 responses.append(response)
 
-        def cut() -> None:
-            is_cut.set()
+        def abort() -> None:
+            timed_out.set()
             for response in responses:
                 with suppress(OSError, ValueError, AttributeError):
-                    socket.fromfd(response.raw.fileno(), socket.AF_UNIX, socket.SOCK_STREAM).shutdown(
-                        socket.SHUT_RDWR
-                    )
+                    connection = socket.fromfd(response.raw.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+                    with connection:
+                        connection.shutdown(socket.SHUT_RDWR)
 
-        timer = threading.Timer(seconds or threading.TIMEOUT_MAX, cut)
+        timer = threading.Timer(seconds or threading.TIMEOUT_MAX, abort)
         timer.daemon = True
-        self._api.hooks["response"].append(note)
+        self._api.hooks["response"].append(remember_response)
         timer.start()
         try:
-            yield is_cut
+            yield timed_out
         finally:
             timer.cancel()
-            self._api.hooks["response"].remove(note)
+            self._api.hooks["response"].remove(remember_response)
 
 
 def tarball_of(files: dict[str, bytes]) -> io.BytesIO:

@@ -1,4 +1,4 @@
-"""The images for tasks that bring none: the stock one, and the task environment that is built on it."""
+"""The images for tasks that define none: the stock base image, and the task environment that is built on it."""
 
 import hashlib
 from typing import Any
@@ -14,7 +14,7 @@ _WITHOUT_A_REGISTRY = (
 
 
 class StockImages:
-    """Every method blocks."""
+    """Finds, pulls and builds the shared images. Every method does blocking I/O."""
 
     def __init__(self, api: Any, settings: SandboxSettings) -> None:
         self._api, self._settings = api, settings
@@ -24,14 +24,14 @@ class StockImages:
         return self._images.id_of(self._name(runtime)) is not None
 
     def provide(self, runtime: Runtime, progress: Progress) -> str:
-        """The image's id, after pulling or building it if need be."""
+        """Return the image's id, after pulling or building it if necessary."""
         name = self._name(runtime)
         if found := self._images.id_of(name):
             return found
         if name in (self._settings.image, self._settings.base_image):
             return self._images.pull(name, progress, _WITHOUT_A_REGISTRY)
 
-        with self._images.lock("task-environment", progress):
+        with self._images.lock("task-environment", progress, "the task environment"):
             if not self._images.id_of(name):
                 self.provide("stock", progress)
                 self._build_task_environment(name, progress)

@@ -47,7 +47,7 @@ async def started(command: Sequence[str], env: Mapping[str, str]) -> AsyncGenera
     try:
         yield wire
     finally:
-        # Hanging up ends the supervisor. Should it not, closing the process under a spent deadline kills it.
+        # Closing its input ends the supervisor. If it has not ended by the deadline, aclose() kills it.
         with anyio.move_on_after(5, shield=True):
             try:
                 await wire.hang_up()
@@ -57,7 +57,7 @@ async def started(command: Sequence[str], env: Mapping[str, str]) -> AsyncGenera
 
 
 class OnHost:
-    """The image is the host's own system and Python, and toolkits are folders in the cache."""
+    """A backend whose image is the host's own system and Python, and whose toolkits are folders in the cache."""
 
     def __init__(self, settings: SandboxSettings) -> None:
         self.settings = settings
@@ -85,4 +85,4 @@ class OnHost:
             await to_thread.run_sync(shutil.rmtree, self.toolkit_folder(key))
 
     async def clean_up(self, is_live: IsLive) -> None:
-        """Nothing is ever left: the supervisor ends with its worker."""
+        """Do nothing, because a supervisor always ends with its worker."""

@@ -8,7 +8,7 @@ from ..toolkit import Toolkit
 DOCKERFILE = (Path(__file__).parent / "Dockerfile").read_text()
 REQUIREMENTS = (Path(__file__).parent / "requirements.txt").read_text()
 
-# The same environment for a backend that has no images, less Chromium and Xvfb, which conda-forge lacks.
+# The same environment for a backend that has no images, without Chromium and Xvfb, which conda-forge lacks.
 TASK_TOOLKIT = Toolkit(
     name="task-environment",
     version="1",
@@ -35,5 +35,5 @@ _DOWNLOAD_VARIABLES = (
 
 
 def download_settings(environment: Mapping[str, str]) -> dict[str, str]:
-    """The user's proxies and mirrors. Builds and installs get them; cells never do."""
+    """Pick the variables that name the user's proxies and mirrors. Builds and installs get them; cells never do."""
     return {name: environment[name] for name in _DOWNLOAD_VARIABLES if name in environment}

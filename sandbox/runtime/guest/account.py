@@ -17,8 +17,12 @@ def account(user: str, group: str) -> dict[str, object]:
             raise
         entry = pwd.struct_passwd((user, "", int(user), 0, "", "/", ""))  # A number needs no account.
 
-    gid = entry.pw_gid if not group else int(group) if group.isdigit() else grp.getgrnam(group).gr_gid
-    groups = [gid] if group else os.getgrouplist(entry.pw_name, gid)
+    if group:
+        gid = int(group) if group.isdigit() else grp.getgrnam(group).gr_gid
+        groups = [gid]
+    else:
+        gid = entry.pw_gid
+        groups = os.getgrouplist(entry.pw_name, gid)
     return {"uid": entry.pw_uid, "gid": gid, "groups": groups, "home": entry.pw_dir}
 
 

@@ -1,8 +1,8 @@
-"""Tells an image's own processes from an agent's.
+"""Start an image's entry point, and stop an agent's processes without stopping the image's.
 
-`start COMMAND...` starts the image's entry point and prints its id. Whatever that starts stays below it, even a
-daemon, so every other process is the agent's. `stop ID` stops those. `stop-unless-serving ID` leaves them if one of
-them listens on a socket; it prints `left` or `stopped`, and then their names.
+`start COMMAND...` starts the entry point and prints its process id. Everything that it starts, even a daemon, remains
+its descendant, so every other process is the agent's. `stop ID` stops the agent's processes. `stop-unless-serving ID`
+leaves them running if one of them listens on a socket; it prints `left` or `stopped`, and then their names.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ from contextlib import suppress
 
 PR_SET_CHILD_SUBREAPER = 36
 IS_EXITING = 0x4
+UNIX_ACCEPTS_CONNECTIONS = "00010000"  # The flags column of /proc/net/unix.
+LISTENING_STATE = {"tcp": "0A", "udp": "07"}  # The state column of /proc/net/tcp and /proc/net/udp.
 SECONDS_TO_SET_UP = 5
 SECONDS_TO_START_LISTENING = 3
 
@@ -27,9 +29,10 @@ def open_scratch() -> int:
 
 
 def start(command: list[str]) -> None:
-    """Return once the entry point has done its setting up, or has had a fair time for it."""
+    """Start the entry point, and wait until it has finished its set-up or `SECONDS_TO_SET_UP` have passed."""
     output = open_scratch()
-    if not (pid := os.fork()):
+    pid = os.fork()
+    if pid == 0:
         os.setsid()
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -52,7 +55,7 @@ def start(command: list[str]) -> None:
 
 
 def is_anything_idle() -> bool:
-    """An entry point ends its setting up by running the command that it was given, which is this one."""
+    """Whether `sleep infinity` is running. The entry point is given that command, and runs it after its set-up."""
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as arguments:
             if arguments.read() == b"sleep\0infinity\0":
@@ -61,7 +64,7 @@ def is_anything_idle() -> bool:
 
 
 def agents_processes(entry_point: int) -> dict[int, str]:
-    """The name of each, by id."""
+    """Return the names of the agent's live processes, by process id."""
     parents: dict[int, int] = {}
     names: dict[int, str] = {}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
@@ -72,12 +75,12 @@ def agents_processes(entry_point: int) -> dict[int, str]:
             if state != "Z" and not int(flags) & IS_EXITING and pid not in (1, os.getpid()):
                 names[pid] = name
 
-    def is_the_images(pid: int) -> bool:
+    def descends_from_entry_point(pid: int) -> bool:
         while pid > 1 and pid != entry_point:
             pid = parents.get(pid, 1)
         return pid > 1
 
-    return {pid: name for pid, name in names.items() if not is_the_images(pid)}
+    return {pid: name for pid, name in names.items() if not descends_from_entry_point(pid)}
 
 
 def listening_sockets() -> set[str]:
@@ -86,14 +89,18 @@ def listening_sockets() -> set[str]:
         with suppress(OSError), open(f"/proc/net/{table}", errors="replace") as lines:
             for row in map(str.split, list(lines)[1:]):
                 if table == "unix":
-                    inodes.update(row[6:7] if row[3] == "00010000" else ())
-                elif row[3] == ("0A" if table.startswith("tcp") else "07"):
+                    if row[3] == UNIX_ACCEPTS_CONNECTIONS:
+                        inodes.update(row[6:7])
+                elif row[3] == LISTENING_STATE[table[:3]]:
                     inodes.add(row[9])
     return {f"socket:[{inode}]" for inode in inodes}
 
 
 def holds_any(pid: int, sockets: set[str]) -> bool:
-    """A container's root may not look at another user's descriptors, so it takes on that user's ids to do so."""
+    """Whether the process has one of these sockets open.
+
+    In a container, root may not read another user's descriptors, so this switches to that user's ids.
+    """
     with suppress(OSError):
         owner = os.stat(f"/proc/{pid}")
         try:
@@ -113,7 +120,7 @@ def holds_any(pid: int, sockets: set[str]) -> bool:
 def is_serving(entry_point: int) -> bool:
     deadline = time.monotonic() + SECONDS_TO_START_LISTENING
     while agents_processes(entry_point) and time.monotonic() < deadline:
-        time.sleep(0.1)  # First, since a harness's own server may just have been told to end.
+        time.sleep(0.1)  # Sleep first, because a harness's own server may still be shutting down.
         sockets = listening_sockets()
         if any(holds_any(pid, sockets) for pid in agents_processes(entry_point)):
             return True
@@ -121,7 +128,7 @@ def is_serving(entry_point: int) -> bool:
 
 
 def stop(entry_point: int) -> None:
-    """All are frozen first, since a process that forks would outrun a list."""
+    """Kill the agent's processes. Everything is paused first, so that none can fork in the meantime."""
     with suppress(ProcessLookupError):
         os.kill(-1, signal.SIGSTOP)
     while left := agents_processes(entry_point):
@@ -142,8 +149,12 @@ def stop_unless_serving(entry_point: int) -> None:
 def main(action: str, *arguments: str) -> None:
     if action == "start":
         start(list(arguments))
+    elif action == "stop":
+        stop(int(arguments[0]))
+    elif action == "stop-unless-serving":
+        stop_unless_serving(int(arguments[0]))
     else:
-        {"stop": stop, "stop-unless-serving": stop_unless_serving}[action](int(arguments[0]))
+        sys.exit(f"Unknown action {action!r}.")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ a sandbox with no network reaches the gateway. When the stream ends, as it does 
 sandbox.
 
 This is one file because it is sent down that stream. It needs only the standard library of Python 3.8, and it
-imports late what few sandboxes use.
+imports rarely used modules only when they are needed.
 """
 
 from __future__ import annotations
@@ -66,7 +66,7 @@ class Channel:
             self.send(kind, data[start : start + CHUNK])
 
     def read(self, _size: int = -1) -> bytes:
-        """The next chunk, whatever its size; empty at the end."""
+        """Return the next chunk, whatever its size, or empty bytes at the end."""
         return self.incoming.get()
 
     def finish(self, **result: object) -> None:
@@ -78,7 +78,7 @@ class Channel:
 
 
 def become(account: dict[str, Any]) -> None:
-    """The pipes change hands too, or the account could not open /dev/stdout."""
+    """Switch this process to the account. It must own the pipes too, or it could not open /dev/stdout."""
     for stream in (0, 1, 2):
         os.fchown(stream, account["uid"], account["gid"])
     os.setgroups(account["groups"])
@@ -93,11 +93,11 @@ class Children:
         self.lock = threading.Lock()
         self.waiting: dict[int, tuple[subprocess.Popen[bytes], int]] = {}
         self.groups: list[int] = []
-        self.some = threading.Event()
+        self.has_children = threading.Event()
         in_thread(self.collect)
 
     def start(self, request: dict[str, Any]) -> tuple[subprocess.Popen[bytes], int]:
-        """The process, and a descriptor that becomes readable when it has exited."""
+        """Start a command. Return its process, and a descriptor that becomes readable when it has exited."""
         account = request["account"]
         with self.lock:
             process = subprocess.Popen(
@@ -108,22 +108,22 @@ class Children:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT if request["merge"] else subprocess.PIPE,
                 start_new_session=True,
-                preexec_fn=account and (lambda: become(account)),
+                preexec_fn=(lambda: become(account)) if account else None,
             )
             exited, notify = os.pipe()
             self.waiting[process.pid] = process, notify
             self.groups.append(process.pid)
-            self.some.set()
+            self.has_children.set()
         return process, exited
 
     def collect(self) -> None:
-        while self.some.wait():
+        while self.has_children.wait():
             try:
                 pid, status = os.wait()
             except ChildProcessError:
                 with self.lock:
                     if not self.waiting:
-                        self.some.clear()
+                        self.has_children.clear()
                 continue
 
             with self.lock:
@@ -134,8 +134,8 @@ class Children:
                     os.close(notify)
 
     def stop_all(self) -> None:
-        """Return when no process is left, however it detached itself."""
-        while self.some.is_set():
+        """Kill every process in the sandbox, even a detached one, and wait until none is left."""
+        while self.has_children.is_set():
             for target in self.targets():
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(target, signal.SIGKILL)
@@ -154,7 +154,7 @@ class Children:
 
 
 class Output:
-    """Passes on the start of a stream, and holds back the end, so that a flood costs the host nothing."""
+    """Limits a command's output: sends its start at once and its end when it finishes, and drops the middle."""
 
     def __init__(self, channel: Channel, kind: int, most: int) -> None:
         self.channel, self.kind = channel, kind
@@ -304,8 +304,9 @@ def pack(channel: Channel, request: dict[str, Any]) -> None:
 
 def is_wanted(name: str, only: list[str]) -> bool:
     """Whether `name` is on the way to one of the paths in `only`, or below one."""
-    related = (f"{name}/".startswith(f"{path}/") or path.startswith(f"{name}/") for path in only)
-    return not only or not name or any(related)
+    if not only or not name:
+        return True
+    return any(f"{name}/".startswith(f"{path}/") or path.startswith(f"{name}/") for path in only)
 
 
 def listen(channel: Channel, _request: dict[str, Any]) -> None:
@@ -342,24 +343,26 @@ def to_client(tunnel: Channel, connection: socket.socket) -> None:
 
 
 def watch(most_bytes: int, most_processes: int) -> None:
-    """Limits for a sandbox that has its own process table but no cgroup.
+    """Enforce the memory and process limits in a sandbox that has its own process table but no cgroup.
 
     A resource limit would not do: runtimes reserve far more memory than they use, and root may always fork.
     """
-    while children.some.wait():
+    while children.has_children.wait():
         time.sleep(0.1)
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
         if len(pids) > most_processes:
-            victim, limit = -1, "processes"
-        else:
-            sizes = {pid: private_bytes(pid) for pid in pids}
-            victim = max(sizes, key=sizes.__getitem__) if sum(sizes.values()) > most_bytes else 0
-            limit = "memory_mb"
+            enforce_limit("processes", -1)  # -1 means every other process.
+            continue
 
-        if victim:
-            limits_reached.add(limit)
-            with suppress(ProcessLookupError):
-                os.kill(victim, signal.SIGKILL)
+        sizes = {pid: private_bytes(pid) for pid in pids}
+        if sum(sizes.values()) > most_bytes:
+            enforce_limit("memory_mb", max(sizes, key=sizes.__getitem__))
+
+
+def enforce_limit(limit: str, pid: int) -> None:
+    limits_reached.add(limit)
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
 
 
 def private_bytes(pid: int) -> int:
@@ -370,16 +373,22 @@ def private_bytes(pid: int) -> int:
 
 
 def limits(channel: Channel, _request: dict[str, Any]) -> None:
-    """Name the limits that have been reached, whether `watch` kept them or a cgroup of either version did."""
-    for limit, counter, files in (
-        ("processes", "max", ("pids.events", "pids/pids.events")),
-        ("memory_mb", "oom_kill", ("memory.events", "memory/memory.oom_control")),
-    ):
-        for name in files if os.getpid() == 1 else ():
-            with suppress(OSError), open(f"/sys/fs/cgroup/{name}") as lines:
-                if dict(map(str.split, lines)).get(counter, "0") != "0":
-                    limits_reached.add(limit)
+    """Report the limits that have been reached, whether `watch` or a cgroup (version 1 or 2) enforced them."""
+    if os.getpid() == 1:
+        if cgroup_counted("max", "pids.events", "pids/pids.events"):
+            limits_reached.add("processes")
+        if cgroup_counted("oom_kill", "memory.events", "memory/memory.oom_control"):
+            limits_reached.add("memory_mb")
     channel.finish(reached=sorted(limits_reached))
+
+
+def cgroup_counted(counter: str, *files: str) -> bool:
+    """Whether the counter is above zero in any of these cgroup files."""
+    for name in files:
+        with suppress(OSError), open(f"/sys/fs/cgroup/{name}") as lines:
+            if dict(map(str.split, lines)).get(counter, "0") != "0":
+                return True
+    return False
 
 
 def configure(channel: Channel, request: dict[str, Any]) -> None:
@@ -414,7 +423,7 @@ def answer(channel: Channel, request: dict[str, Any]) -> None:
 
 
 def shut_down(*_signal: object) -> None:
-    # The host must not take what follows for commands that failed.
+    # Stop talking to the host first, or it would take the killed commands for ones that failed by themselves.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     children.stop_all()
     for folder in temporary_folders:
@@ -423,7 +432,10 @@ def shut_down(*_signal: object) -> None:
 
 
 def serve() -> None:
-    while len(header := sys.stdin.buffer.read(HEADER.size)) == HEADER.size:
+    while True:
+        header = sys.stdin.buffer.read(HEADER.size)
+        if len(header) < HEADER.size:
+            return
         number, kind, length = HEADER.unpack(header)
         payload = sys.stdin.buffer.read(length)
 
@@ -458,7 +470,7 @@ if __name__ == "__main__":
         libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # Keeps the agent from our memory and streams.
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
-    # A first process is deaf to signals that it does not handle.
+    # Process 1 ignores any signal for which it has no handler.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGALRM, shut_down)
     try:
