@@ -23,13 +23,14 @@ class Member:
     content: IO[bytes] | None = None
     """None for a folder."""
     target: str = ""
-    """For a link to a folder."""
+    """Set only for a link to a folder."""
 
 
 def unpack(archive: Path, folder: Path) -> None:
     """Write a zip or tar archive's files into `folder`. A link to a file becomes a copy of it."""
+    read_members = _zip_members if archive.suffix.lower() == ".zip" else _tar_members
     try:
-        _write(_zip_members(archive) if archive.suffix.lower() == ".zip" else _tar_members(archive), folder)
+        _write(read_members(archive), folder)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(
             f"{archive.name} is not a whole, unencrypted zip or tar archive. Give one that is, or a folder."
@@ -53,15 +54,25 @@ def _write(members: Iterable[Member], folder: Path) -> None:
         if path.name.startswith("._") or "__MACOSX" in path.parts:  # Metadata that macOS adds.
             continue
 
-        (path.parent if member.content or member.target else path).mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         if member.target:
             links[path] = member.target
         elif member.content:
             with path.open("wb") as copy:
                 shutil.copyfileobj(member.content, copy)
             path.chmod(0o755 if member.mode & 0o100 else 0o644)
+        else:
+            path.mkdir(exist_ok=True)
 
-    # Last, so that nothing is written through one. Their folders all exist, so none lies below another.
+    _write_links(links, folder)
+
+
+def _write_links(links: dict[Path, str], folder: Path) -> None:
+    """Create the links, and reject any that leads out of `folder`.
+
+    This is the last step, so no file is written through a link. Every link's folder already exists, so no link is
+    created below another.
+    """
     for link, target in links.items():
         if not link.exists():
             link.symlink_to(target)

@@ -1,4 +1,4 @@
-"""A Dockerfile as a list of instructions, put in the form that the Engine API's own builder takes."""
+"""Rewrite a Dockerfile that was written for BuildKit so that the Engine API's classic builder can build it."""
 
 import json
 import re
@@ -29,14 +29,14 @@ class Instruction:
     flags: str
     rest: str
     heredoc: str = ""
-    """The lines that follow it, up to and with the last terminator."""
+    """The lines of its here-documents, including the last terminator."""
 
     def __str__(self) -> str:
         return f"{self.verb} {self.flags}{self.rest}"
 
 
 def needs_buildkit(dockerfile: str) -> list[str]:
-    """What `for_the_engine` cannot express."""
+    """List the BuildKit features in a Dockerfile that `for_the_engine` cannot rewrite."""
     found: list[str] = []
     for instruction in _instructions(dockerfile):
         found += [f"{instruction.verb} {flag[0]}" for flag in _BUILDKIT_FLAG.finditer(instruction.flags)]
@@ -46,62 +46,91 @@ def needs_buildkit(dockerfile: str) -> list[str]:
 
 
 def for_the_engine(dockerfile: str, arguments: Mapping[str, str], stand_in: Callable[[str], str]) -> str:
-    """What builds the same image as BuildKit would, with `stand_in(name)` in place of each image that is named."""
-    lowering = _Lowering(arguments, stand_in)
-    lines = [line for one in _instructions(dockerfile) for line in lowering.lower(one)]
-    return "".join(f"{line}\n" for line in [*lines, *lowering.volumes])
+    """Rewrite a Dockerfile so that the classic builder gives the image that BuildKit would.
+
+    Each image that the Dockerfile names is replaced with `stand_in(name)`.
+    """
+    rewriter = _Rewriter(arguments, stand_in)
+    rewritten: list[Instruction] = []
+    for instruction in _instructions(dockerfile):
+        rewritten += rewriter.rewrite(instruction)
+    rewritten += rewriter.volumes
+    return "".join(f"{instruction}\n" for instruction in rewritten)
 
 
-class _Lowering:
-    def __init__(self, arguments: Mapping[str, str], stand_in: Callable[[str], str]) -> None:
-        self._arguments, self._stand_in = arguments, stand_in
+class _Rewriter:
+    """Rewrites instructions in order, and tracks the build arguments, shell, stage and user as it goes."""
+
+    def __init__(self, arguments: Mapping[str, str], map_image: Callable[[str], str]) -> None:
+        self._arguments = dict(arguments)
+        self._map_image = map_image
         self._shell = ["/bin/sh", "-c"]
-        self._stage: str | None = None
+        self._stage = ""
         self.volumes: list[Instruction] = []
-        """They go last, since the engine's builder discards what later steps write to one."""
+        """The VOLUME instructions. They go last, since the classic builder discards later writes to a volume."""
         self._users = {"scratch": ""}
-        """By stage."""
+        """The current user of each stage."""
 
-    def lower(self, one: Instruction) -> Iterator[Instruction]:
-        match one.verb:
-            case "ARG" if self._stage is None:
-                pairs = re.findall(r"""(\w+)=("[^"]*"|'[^']*'|\S*)""", one.rest)
-                for name, default in pairs:
-                    self._arguments = {name: self._filled(default.strip("\"'")), **self._arguments}
+    def rewrite(self, instruction: Instruction) -> list[Instruction]:
+        """Return the instructions that replace this one."""
+        match instruction.verb:
+            case "ARG" if not self._stage:
+                self._read_argument_defaults(instruction.rest)
             case "FROM":
-                base, *naming = one.rest.split() or [""]
-                one = Instruction("FROM", "", " ".join([self._image(base), *naming]))  # Less its --platform.
-                self._stage = "".join(naming[1:]).lower() or str(len(self._users))
-                self._users[self._stage] = self._users.get(base.lower(), "")
+                return [self._start_stage(instruction)]
             case "COPY":
-                one = replace(
-                    one, flags=re.sub(r"(?<=--from=)\S+", lambda name: self._image(name[0]), one.flags)
-                )
+                flags = re.sub(r"(?<=--from=)\S+", lambda source: self._image(source[0]), instruction.flags)
+                return [replace(instruction, flags=flags)]
             case "SHELL":
-                self._shell = re.findall(r'"([^"]*)"', one.rest)
-            case "RUN" if one.heredoc:
-                one = replace(one, rest=json.dumps([*self._shell, _script(one)]))
+                self._shell = re.findall(r'"([^"]*)"', instruction.rest)
+            case "RUN" if instruction.heredoc:
+                return [replace(instruction, rest=json.dumps([*self._shell, _script(instruction)]))]
             case "USER":
-                self._users[self._stage or ""] = one.rest
-            case "WORKDIR" if (user := self._users.get(self._stage or "", "")) not in ("", "root", "0"):
-                script = _MAKE_FOLDER.format(folder=one.rest.strip("\"'"), user=user.strip("\"'"))
-                yield Instruction("USER", "", "0")
-                yield Instruction("RUN", "", json.dumps(["/bin/sh", "-c", script]))
-                yield Instruction("USER", "", user)
+                self._users[self._stage] = instruction.rest
+            case "WORKDIR":
+                return [*self._make_folder_for_user(instruction.rest), instruction]
             case "VOLUME":
-                self.volumes.append(one)
-                return
+                self.volumes.append(instruction)
+                return []
             case _:
                 pass
-        yield one
+        return [instruction]
+
+    def _read_argument_defaults(self, declarations: str) -> None:
+        for name, default in re.findall(r"""(\w+)=("[^"]*"|'[^']*'|\S*)""", declarations):
+            self._arguments.setdefault(name, self._filled(default.strip("\"'")))
+
+    def _start_stage(self, instruction: Instruction) -> Instruction:
+        """Record the new stage, and return its FROM with the mapped image and without --platform."""
+        base, *as_name = instruction.rest.split() or [""]
+        image = self._image(base)
+        self._stage = "".join(as_name[1:]).lower() or str(len(self._users))
+        self._users[self._stage] = self._users.get(base.lower(), "")
+        return Instruction("FROM", "", " ".join([image, *as_name]))
+
+    def _make_folder_for_user(self, folder: str) -> list[Instruction]:
+        user = self._users.get(self._stage, "")
+        if user in ("", "root", "0"):
+            return []
+        script = _MAKE_FOLDER.format(folder=folder.strip("\"'"), user=user.strip("\"'"))
+        return [
+            Instruction("USER", "", "0"),
+            Instruction("RUN", "", json.dumps(["/bin/sh", "-c", script])),
+            Instruction("USER", "", user),
+        ]
 
     def _image(self, written: str) -> str:
         name = self._filled(written)
-        return name if name.lower() in self._users or name.isdigit() or not name else self._stand_in(name)
+        is_stage = name.lower() in self._users or name.isdigit()
+        if is_stage or not name:
+            return name
+        return self._map_image(name)
 
     def _filled(self, text: str) -> str:
+        if "?" in text:  # As in ${NAME:?}. The engine reports a required argument that is missing.
+            return text
         known = {name: literal(value) for name, value in self._arguments.items()}
-        return text if "?" in text else fill(from_compose(text, known), {})
+        return fill(from_compose(text, known), {})
 
 
 def _script(run: Instruction) -> str:
@@ -121,25 +150,38 @@ def _instructions(dockerfile: str) -> Iterator[Instruction]:
     for line in lines:
         if not line.strip() or line.lstrip().startswith("#"):
             continue
-        text += "" if line is _END else line.rstrip().removesuffix("\\")
+        if line is not _END:
+            text += line.rstrip().removesuffix("\\")
         if line.rstrip().endswith("\\") or not text.strip():
             continue
 
-        verb, arguments = [*text.split(maxsplit=1), "", ""][:2]
-        flags = match[0] if (match := _FLAGS.match(arguments)) else ""
-        rest = arguments.removeprefix(flags)
-        heredoc = _read_heredocs(rest, lines) if verb.upper() in ("RUN", "COPY", "ADD") else ""
-        yield Instruction(verb.upper(), _DISPENSABLE_FLAG.sub("", flags), rest, heredoc)
+        yield _parse_instruction(text, lines)
         text = ""
 
 
+def _parse_instruction(text: str, following_lines: Iterator[str]) -> Instruction:
+    """Split one instruction into its parts, and consume its here-documents from `following_lines`."""
+    verb, *remainder = text.split(maxsplit=1)
+    verb = verb.upper()
+    arguments = "".join(remainder)
+    flags_match = _FLAGS.match(arguments)
+    flags = flags_match[0] if flags_match else ""
+    rest = arguments.removeprefix(flags)
+
+    heredoc = ""
+    if verb in ("RUN", "COPY", "ADD"):
+        heredoc = _read_heredocs(rest, following_lines)
+    return Instruction(verb, _DISPENSABLE_FLAG.sub("", flags), rest, heredoc)
+
+
 def _read_heredocs(arguments: str, lines: Iterator[str]) -> str:
-    read = ""
-    for strips_tabs, _, terminator in _HEREDOC.findall(
-        _NO_HEREDOC.sub(lambda found: found[1] or "", arguments)
-    ):
+    # A << inside quotes or arithmetic does not start a here-document.
+    unquoted = _NO_HEREDOC.sub(lambda found: found[1] or "", arguments)
+    text = ""
+    for strips_tabs, _, terminator in _HEREDOC.findall(unquoted):
         for line in lines:
-            read += f"{line}\n"
-            if (line.lstrip("\t") if strips_tabs else line) == terminator:
+            text += f"{line}\n"
+            content = line.lstrip("\t") if strips_tabs else line
+            if content == terminator:
                 break
-    return read
+    return text

@@ -17,7 +17,10 @@ def is_archive_url(source: str) -> bool:
 
 
 def download(source: str, folder: Path) -> Path:
-    """The checksum is the one in `URL#sha256=HEX`, or else the one in the SHA256SUMS file beside the archive."""
+    """Download an archive into `folder`, verify its checksum and return its path.
+
+    The checksum comes from `URL#sha256=HEX`, or else from the SHA256SUMS file beside the archive.
+    """
     url, _, pin = source.partition("#")
     file = folder / Path(unquote(urlsplit(url).path)).name
     expected = pin.removeprefix("sha256=").lower() or _listed_checksum(url, file.name)
@@ -37,15 +40,16 @@ def download(source: str, folder: Path) -> Path:
 
 
 def _listed_checksum(url: str, name: str) -> str:
-    way_out = "To give the checksum yourself, end the URL with #sha256=HEX."
+    fix = "To give the checksum yourself, end the URL with #sha256=HEX."
     try:
         listing = b"".join(_read(urljoin(url, "SHA256SUMS"), MEGABYTE)).decode(errors="replace")
     except InputError as error:
-        raise InputError(f"{error} {way_out}") from None
+        raise InputError(f"{error} {fix}") from None
 
-    if found := re.search(rf"([0-9a-fA-F]{{64}}) [ *](\./)?{re.escape(name)}\s*$", listing, re.MULTILINE):
-        return found[1].lower()
-    raise InputError(f"The SHA256SUMS beside {name} does not list it. {way_out}")
+    line = re.search(rf"([0-9a-fA-F]{{64}}) [ *](\./)?{re.escape(name)}\s*$", listing, re.MULTILINE)
+    if not line:
+        raise InputError(f"The SHA256SUMS beside {name} does not list it. {fix}")
+    return line[1].lower()
 
 
 def _read(url: str, most_bytes: int) -> Iterator[bytes]:
@@ -57,8 +61,10 @@ def _read(url: str, most_bytes: int) -> Iterator[bytes]:
         with urllib.request.urlopen(url, timeout=SILENCE_SECONDS) as response:
             if (response.length or 0) > most_bytes:
                 raise too_large
+            received = 0
             while chunk := response.read(MEGABYTE):
-                if (most_bytes := most_bytes - len(chunk)) < 0:
+                received += len(chunk)
+                if received > most_bytes:
                     raise too_large
                 yield chunk
     except (OSError, ValueError, http.client.HTTPException) as error:

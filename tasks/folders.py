@@ -1,4 +1,4 @@
-"""Files on this host, read into a tree. Links stay links."""
+"""Read a folder on this host into a tree, or write a tree to a folder. Links are not followed."""
 
 import os
 import shutil
@@ -9,9 +9,9 @@ from .common.errors import InputError
 from .common.files import FOLDER, Blobs, Entry, Tree
 from .common.limits import ARCHIVE_MEMBERS, ASSET_BYTES, check_size
 
-_NEVER_MEANT = frozenset({".DS_Store"})
-LITTER = _NEVER_MEANT | {"__pycache__"}
-"""What Python, pip and the Finder leave in a folder. It would change a task's hash."""
+_ALWAYS_SKIPPED = frozenset({".DS_Store"})
+LITTER = _ALWAYS_SKIPPED | {"__pycache__"}
+"""Files that Python, pip and the Finder leave in a folder. They are skipped so that a task's hash is stable."""
 
 _NOT_SOURCE = LITTER | {".git", ".venv", "venv", "node_modules", ".env"}
 
@@ -24,8 +24,8 @@ def read_file(file: Path, blobs: Blobs) -> Entry:
         )
 
 
-def read_folder(path: Path, blobs: Blobs, skip: Set[str] = _NEVER_MEANT) -> Tree:
-    """Empty if there is no such folder."""
+def read_folder(path: Path, blobs: Blobs, skip: Set[str] = _ALWAYS_SKIPPED) -> Tree:
+    """Store a folder's files in `blobs` and return their tree, which is empty if the folder does not exist."""
     found: list[Path] = []
     for folder, folders, files in os.walk(path):
         folders[:] = [name for name in folders if name not in skip]
@@ -34,7 +34,9 @@ def read_folder(path: Path, blobs: Blobs, skip: Set[str] = _NEVER_MEANT) -> Tree
             raise InputError(f"{path} holds more than {ARCHIVE_MEMBERS} files. Pack some into an archive.")
 
     tree: Tree = {}
-    for file in sorted(one for one in found if not _is_cache(one)):
+    for file in sorted(found):
+        if _is_cache(file):
+            continue
         name = file.relative_to(path).as_posix()
         if name != os.fsencode(name).decode(errors="replace"):
             raise InputError(f"The name {name!a} is not UTF-8. Rename the file, or pack it into an archive.")
@@ -48,13 +50,13 @@ def read_folder(path: Path, blobs: Blobs, skip: Set[str] = _NEVER_MEANT) -> Tree
 
 
 def _is_cache(path: Path) -> bool:
-    """Bytecode whose source is there too. Without its source, it may be what a task is about."""
+    """Whether this is cached bytecode. Bytecode without its source is not, since a task may be about it."""
     source = path.parent.parent / f"{path.name.partition('.')[0]}.py"
     return path.name == "__pycache__" or (path.parent.name == "__pycache__" and source.exists())
 
 
 def read_checkout(path: Path, blobs: Blobs) -> Tree:
-    """One file, or a folder's files less its history, its installed packages and its `.env`."""
+    """Read one file, or a project's folder without its git history, installed packages and `.env`."""
     if path.is_file():
         return {path.name: read_file(path, blobs)}
     if not path.is_dir():
@@ -63,17 +65,29 @@ def read_checkout(path: Path, blobs: Blobs) -> Tree:
 
 
 def write_folder(tree: Tree, blobs: Blobs, path: Path, *, with_links: bool = False) -> None:
-    """Links are left out unless asked for, and even then if they lead out of `path`."""
+    """Write a tree's files into `path`. Links are written only if asked for, and only if they stay inside it."""
+    links: dict[Path, str] = {}
     for name, entry in tree.items():
         file = path / name
-        (file if entry.kind == "folder" else file.parent).mkdir(parents=True, exist_ok=True)
-        if entry.kind == "file":
+        file.parent.mkdir(parents=True, exist_ok=True)
+        if entry.kind == "folder":
+            file.mkdir(exist_ok=True)
+        elif entry.kind == "link":
+            links[file] = entry.target
+        else:
             with blobs.open(entry.digest) as content, file.open("wb") as copy:
                 shutil.copyfileobj(content, copy)
             file.chmod(entry.mode | 0o600)
 
-    links = {path / name: entry.target for name, entry in tree.items() if with_links and entry.kind == "link"}
+    if with_links:
+        _write_links(links, path)
+
+
+def _write_links(links: dict[Path, str], root: Path) -> None:
     for link, target in links.items():
         link.symlink_to(target)
-    for link in [link for link in links if not Path(os.path.realpath(link)).is_relative_to(path.resolve())]:
+
+    # Check them all before removing any, because one link may lead out through another.
+    escaping = [link for link in links if not Path(os.path.realpath(link)).is_relative_to(root.resolve())]
+    for link in escaping:
         link.unlink()

@@ -35,10 +35,11 @@ class Slice(Frozen):
     terms: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     def holds(self, labels: Labels) -> bool:
-        return all(
-            {fold(value) for value in wanted} & {fold(value) for value in values_of(labels, dimension)}
-            for dimension, wanted in self.terms
-        )
+        for dimension, wanted in self.terms:
+            present = set(map(fold, values_of(labels, dimension)))
+            if present.isdisjoint(map(fold, wanted)):
+                return False
+        return True
 
     def __str__(self) -> str:
         written = (f"{name}={'|'.join(map(_writable, values))}" for name, values in self.terms)
@@ -46,7 +47,7 @@ class Slice(Frozen):
 
 
 def fold(text: str) -> str:
-    """The form in which names are compared: case, separators and how accents are stored do not matter."""
+    """Normalise a name for comparison, so that case, separators and the encoding of accents do not matter."""
     levels = unicodedata.normalize("NFKC", text).casefold().split("/")
     return "/".join(" ".join(re.split(r"[\s_,|=-]+", level)).strip() for level in levels)
 
@@ -56,13 +57,16 @@ def values_of(labels: Labels, dimension: str) -> list[str]:
 
 
 def count_slices(labelled: Iterable[Labels]) -> dict[str, Counter[str]]:
-    """How many tasks have each value. Spellings that fold alike are counted under the first one seen."""
+    """Count the tasks that have each value. Equivalent spellings are counted under the first one seen."""
     counts = {dimension: Counter[str]() for dimension in DIMENSIONS}
     spellings: dict[tuple[str, str], str] = {}
     for labels in labelled:
         for dimension, count in counts.items():
-            values = values_of(labels, dimension)
-            count.update({spellings.setdefault((dimension, fold(value)), value) for value in values})
+            values: set[str] = set()
+            for value in values_of(labels, dimension):
+                first_spelling = spellings.setdefault((dimension, fold(value)), value)
+                values.add(first_spelling)
+            count.update(values)
     return counts
 
 
@@ -82,8 +86,12 @@ def read_slice(text: str, vocabulary: Vocabulary) -> Slice:
 
 def _read_term(term: str, vocabulary: Vocabulary) -> tuple[str, tuple[str, ...]]:
     name, equals, alternatives = term.partition("=")
-    words = (alternatives if equals else term).split("|")
-    dimension = read_dimension(name) if equals else _dimension_of(words[0], vocabulary)
+    if equals:
+        words = alternatives.split("|")
+        dimension = read_dimension(name)
+    else:
+        words = term.split("|")
+        dimension = _dimension_of(words[0], vocabulary)
     values = sorted(vocabulary.get(dimension, ()))
 
     chosen: list[str] = []
@@ -100,27 +108,42 @@ def _read_term(term: str, vocabulary: Vocabulary) -> tuple[str, tuple[str, ...]]
 
 
 def _dimension_of(word: str, vocabulary: Vocabulary) -> str:
+    all_values: list[str] = []
     for dimension in DIMENSIONS:
-        if _fitting(word, list(vocabulary.get(dimension, ()))):
+        values = list(vocabulary.get(dimension, ()))
+        if _fitting(word, values):
             return dimension
-    raise unknown("slice", word.strip(), (value for name in DIMENSIONS for value in vocabulary.get(name, ())))
+        all_values += values
+    raise unknown("slice", word.strip(), all_values)
 
 
 def _fitting(word: str, values: Sequence[str]) -> list[str]:
-    """The values that `word` names. A whole name beats a first word, and a top level beats a second one."""
-    readings: list[Callable[[str], str]] = [
-        lambda value: value,
-        lambda value: "" if "/" in value else value.partition(" ")[0],
-        lambda value: value.partition("/")[2],
-        lambda value: value.partition("/")[2].partition(" ")[0],
-    ]
+    """Return the values that `word` names. A whole name beats a first word, and a top level beats a second one."""
     wanted = fold(word).replace(" ", "")
-    for reading in readings:
-        if wanted and (
-            found := [value for value in values if reading(fold(value)).replace(" ", "") == wanted]
-        ):
-            return found
+    if not wanted:
+        return []
+
+    for part_of in (_whole_name, _first_word, _second_level, _first_word_of_second_level):
+        matches = [value for value in values if part_of(fold(value)).replace(" ", "") == wanted]
+        if matches:
+            return matches
     return []
+
+
+def _whole_name(value: str) -> str:
+    return value
+
+
+def _first_word(value: str) -> str:
+    return "" if "/" in value else value.partition(" ")[0]
+
+
+def _second_level(value: str) -> str:
+    return value.partition("/")[2]
+
+
+def _first_word_of_second_level(value: str) -> str:
+    return _second_level(value).partition(" ")[0]
 
 
 def _writable(value: str) -> str:

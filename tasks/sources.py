@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 from .archives import unpack
 from .common.errors import InputError
@@ -31,7 +32,7 @@ WORKBUDDY_LICENCE = (
     f"European Union. Read it first: https://github.com/Tencent/workbuddy-bench/blob/main/LICENSE and {_WORKBUDDY}"
 )
 
-BUNDLED = {one.name: one for one in sorted((Path(__file__).parent / "bundled").iterdir()) if one.is_dir()}
+BUNDLED = {path.name: path for path in sorted((Path(__file__).parent / "bundled").iterdir()) if path.is_dir()}
 
 CLONE_SECONDS = 1800
 
@@ -58,6 +59,8 @@ def fetched(source: str) -> Generator[tuple[Path, str]]:
 
     Anything that had to be downloaded or unpacked is deleted when the block ends.
     """
+    if is_git_url(source) and "\0" in unquote(source):
+        raise InputError("The URL contains a NUL character. Remove it.")
     if not is_git_url(source) and user_path(source).is_dir():
         yield user_path(source).resolve(), ""
         return
@@ -86,15 +89,18 @@ def fetched(source: str) -> Generator[tuple[Path, str]]:
 
 
 def _below_wrapper(folder: Path) -> Path:
-    """Archives usually wrap everything in one folder."""
-    inside = list(folder.iterdir())
-    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+    """Step into the single top-level folder that most archives have, if there is one."""
+    entries = list(folder.iterdir())
+    if len(entries) == 1 and entries[0].is_dir():
+        return entries[0]
+    return folder
 
 
 def _refuse_links_out(clone: Path) -> None:
-    """A reader that followed one would make a file of this machine into a task."""
+    """Reject links that lead out of a clone. Following one would copy a file of this machine into a task."""
     for parent, folders, files in os.walk(clone):
-        for link in (Path(parent, name) for name in [*folders, *files]):
+        for name in [*folders, *files]:
+            link = Path(parent, name)
             if link.is_symlink() and link.exists() and not link.resolve().is_relative_to(clone):
                 raise InputError(
                     f"The link {link.relative_to(clone)} leads out of the repository. "
@@ -125,8 +131,8 @@ def _clone(source: str, folder: Path) -> str:
         git("checkout", "FETCH_HEAD")
         return git("rev-parse", "HEAD").strip()
     except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-        said = str(error.stderr or "it took too long").strip()[-500:]
+        cause = str(error.stderr or "it took too long").strip()[-500:]
         message = (
-            f"git could not fetch {source}: {said}\nCheck the URL, or clone it yourself and add the folder."
+            f"git could not fetch {source}: {cause}\nCheck the URL, or clone it yourself and add the folder."
         )
         raise InputError(without_password(message)) from None

@@ -1,4 +1,4 @@
-"""Values that name variables: `${NAME}` must be given, `${NAME:-default}` need not be, and `$$` is a dollar sign."""
+"""Templates with variables: `${NAME}` is required, `${NAME:-default}` is optional, and `$$` is a dollar sign."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,13 +12,15 @@ _AS_IN_COMPOSE = re.compile(
 
 
 def fill(template: str, variables: Mapping[str, str]) -> str:
-    """Raises KeyError for a variable that must be given and is not."""
+    """Substitute the variables into a template. Raises KeyError if a required one is missing."""
 
     def value(reference: re.Match[str]) -> str:
         name, default = reference["name"], reference["default"]
         if not name:
             return "$"
-        return variables[name] if default is None else variables.get(name, default)
+        if default is None:
+            return variables[name]
+        return variables.get(name, default)
 
     return _REFERENCE.sub(value, template)
 
@@ -28,7 +30,7 @@ def fill_all(templates: Templates, variables: Mapping[str, str]) -> dict[str, st
 
 
 def named_in(templates: Iterable[str]) -> dict[str, bool]:
-    """Each variable, and whether it must be given."""
+    """Map each variable that the templates use to whether it is required."""
     named: dict[str, bool] = {}
     for template in templates:
         for reference in _REFERENCE.finditer(template):
@@ -38,12 +40,17 @@ def named_in(templates: Iterable[str]) -> dict[str, bool]:
 
 
 def from_task_toml(value: str) -> str:
-    """There a value is either one whole reference or plain text."""
-    return value if value != "$$" and _REFERENCE.fullmatch(value) else literal(value)
+    """Convert a value from task.toml to a template. Such a value is either one whole reference or plain text."""
+    if value != "$$" and _REFERENCE.fullmatch(value):
+        return value
+    return literal(value)
 
 
 def from_compose(value: str, known: Templates) -> str:
-    """There an unset variable is empty, unless it is written `${NAME:?}`. `known` ones are filled in now."""
+    """Convert a value from a compose file to a template, and substitute the `known` variables at once.
+
+    In a compose file an unset variable is empty, unless it is written `${NAME:?}`, which makes it required.
+    """
 
     def template(reference: re.Match[str]) -> str:
         name, sign = reference["name"] or reference["bare"], reference["sign"]
@@ -51,7 +58,10 @@ def from_compose(value: str, known: Templates) -> str:
             return "$$"
         if name in known:
             return known[name]
-        return f"${{{name}}}" if sign == "?" else f"${{{name}:-{reference['rest'] or ''}}}"
+        if sign == "?":
+            return "${" + name + "}"
+        default = reference["rest"] or ""
+        return "${" + name + ":-" + default + "}"
 
     return _AS_IN_COMPOSE.sub(template, value)
 

@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 @asynccontextmanager
 async def together() -> AsyncGenerator[TaskGroup]:
-    """Tasks that the block waits for."""
+    """Open a task group whose tasks are awaited when the block ends."""
     try:
         async with anyio.create_task_group() as group:
             yield group
@@ -20,7 +20,7 @@ async def together() -> AsyncGenerator[TaskGroup]:
 
 @asynccontextmanager
 async def background() -> AsyncGenerator[TaskGroup]:
-    """Tasks that serve the block, and are cancelled when it ends."""
+    """Open a task group whose tasks are cancelled when the block ends."""
     async with together() as group:
         yield group
         group.cancel_scope.cancel()

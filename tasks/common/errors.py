@@ -9,11 +9,11 @@ MAX_CANDIDATES = 20
 
 
 class InputError(Exception):
-    """Something the user can put right. The message gives the cause and the fix, and is shown as it is."""
+    """A problem that the user can fix. The message gives the cause and the fix, and is shown as it is."""
 
 
 def unknown(what: str, given: str, candidates: Iterable[str]) -> InputError:
-    """The error for a name that is none of `candidates`: it offers the likely one, then the rest."""
+    """Build the error for a name that is not among `candidates`. It suggests the closest one and lists them."""
     by_lower_case = {candidate.lower(): candidate for candidate in candidates}
     message = f"Unknown {what} {given[:200]!r}."
 
@@ -26,14 +26,14 @@ def unknown(what: str, given: str, candidates: Iterable[str]) -> InputError:
 
 
 def some_of(names: Iterable[str], most: int = MAX_CANDIDATES) -> str:
-    """A comma-separated list that stays short."""
+    """Join the first `most` names with commas, and say how many more there are."""
     listed = list(names)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
 
 
 def describe_invalid(error: ValidationError) -> str:
-    """Each field at fault and what is wrong with it. The values are left out, since one may be a key."""
+    """Say what is wrong with each invalid field. The values are left out, since one may be an API key."""
     # For an optional field pydantic reports each alternative, and names it in the path.
     optional = [fault["loc"][:-1] for fault in error.errors() if fault["type"] == "none_required"]
     faults: list[str] = []

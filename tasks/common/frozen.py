@@ -1,4 +1,4 @@
-"""The base of every model that crosses a seam."""
+"""The base class of the models that are passed between packages."""
 
 from pydantic import BaseModel, ConfigDict
 

@@ -7,12 +7,12 @@ Json = dict[str, Any]
 
 
 def mapping(value: object) -> Json:
-    """`value` if it is an object, and otherwise an empty object."""
+    """Return `value` if it is a JSON object, and otherwise an empty object."""
     return cast(Json, value) if isinstance(value, dict) else {}
 
 
 def objects(value: object) -> list[Json]:
-    """The non-empty objects in `value`, or none if it is not a list."""
+    """Return the non-empty objects in `value`, or an empty list if it is not a list."""
     if not isinstance(value, list):
         return []
     return [mapping(item) for item in cast(list[object], value) if mapping(item)]

@@ -13,7 +13,7 @@ ARCHIVE_MEMBERS = 200_000
 
 
 def check_size(file: Path, most: int) -> int:
-    """The file's size. Raises InputError, without reading it, if that is more than `most`."""
+    """Return the file's size, without reading the file. Raises InputError if it is over `most` bytes."""
     size = file.stat().st_size
     if size > most:
         raise InputError(f"{file.name} is larger than the limit of {most // MEGABYTE} MB. Make it smaller.")

@@ -9,7 +9,10 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
 
 
 def for_a_model(content: bytes) -> tuple[bytes, str] | None:
-    """The image and its media type, scaled down if it is large; None if it is no image. Blocks."""
+    """Return the image, scaled down if it is large, and its media type, or None if `content` is not an image.
+
+    Decoding is slow, so call this from a thread.
+    """
     from PIL import Image
 
     try:

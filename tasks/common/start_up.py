@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Generator[None]:
-    """For large imports. They make no garbage, yet the collector would search their objects again and again."""
+    """Pause garbage collection during a large import, which makes many objects but almost no garbage."""
     gc.disable()
     try:
         yield

@@ -1,10 +1,10 @@
-"""Text as it is typed, and text cut to a budget."""
+"""Shorten text to fit a budget, and clean up text that a user typed."""
 
 from collections.abc import Sequence
 
 
 def shorten(text: str, most: int) -> str:
-    """At most about `most` characters: the start and the end, with a mark for what was between."""
+    """Cut text to about `most` characters, by replacing its middle with a note of how much was cut."""
     if len(text) <= most:
         return text
     head, tail = most - most // 3, most // 3
@@ -12,7 +12,7 @@ def shorten(text: str, most: int) -> str:
 
 
 def fair_share(sizes: Sequence[int], budget: int) -> int:
-    """The most that one item may take, where what the small ones leave goes to the large ones."""
+    """Return the size to cut each item to so that all fit the budget. Large items share what small ones leave."""
     for done, size in enumerate(sorted(sizes)):
         share = budget // (len(sizes) - done)
         if size > share:
@@ -22,5 +22,5 @@ def fair_share(sizes: Sequence[int], budget: int) -> int:
 
 
 def unquoted(typed: str) -> str:
-    """A path or a URL without the spaces and quotes that come with pasting it."""
+    """Strip the spaces and quotes that often surround a pasted path or URL."""
     return typed.strip().strip("\"'")

@@ -13,11 +13,11 @@ from .spelling import as_typed
 
 class TaskFormat(Protocol):
     def find(self, root: Path) -> list[Path]:
-        """The tasks of this format under `root`, in order; none if it is in another format."""
+        """List the tasks of this format under `root`, in order. The list is empty for another format."""
         ...
 
     def read(self, path: Path, blobs: Blobs) -> Task:
-        """One task, with its files put in `blobs`. Raises InputError if it cannot be run as written."""
+        """Read one task and store its files in `blobs`. Raises InputError if it cannot be run as written."""
         ...
 
 
@@ -26,7 +26,7 @@ FORMATS: dict[str, TaskFormat] = {"harbor": harbor, "pa-bench": pa_bench, "pawbe
 
 
 def read_tasks(root: Path, blobs: Blobs) -> tuple[list[Task], list[Problem]]:
-    """Every task under `root` that can be read, and a problem for each that cannot."""
+    """Read the tasks under `root`, and report a problem for each that cannot be read. This is thread-safe."""
     for task_format in FORMATS.values():
         if paths := task_format.find(root):
             return _read_each(task_format, paths, blobs)

@@ -1,4 +1,4 @@
-"""What the apps need of a scenario's `data.json`. It is only checked here, and any further field is kept."""
+"""The fields that the apps need in a scenario's `data.json`. These models only validate; other fields are kept."""
 
 import re
 from datetime import datetime

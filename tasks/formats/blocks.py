@@ -1,4 +1,4 @@
-"""The base of what authors write by hand, in YAML or TOML."""
+"""The base model for the YAML and TOML that task authors write by hand."""
 
 from difflib import get_close_matches
 from typing import Any, cast
@@ -10,7 +10,7 @@ OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else
 
 
 class Block(BaseModel):
-    """A mapping whose keys may be in any case, and that may have keys of its own but not misspelt ones."""
+    """A mapping with case-insensitive keys. An unknown key is allowed, unless it looks like a misspelt known one."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 

@@ -80,12 +80,12 @@ class FrontMatter(Block):
 
 class _Loader(yaml.SafeLoader):
     def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
-        """JSON escapes an emoji as two halves, which PyYAML leaves apart."""
+        """Join surrogate pairs. JSON escapes an emoji as such a pair, and PyYAML does not join it."""
         return super().construct_scalar(node).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def read_front_matter(text: str, first_line: int) -> FrontMatter:
-    """Raises BrokenTaskError, with the line in the whole file."""
+    """Parse and validate front matter. Raises BrokenTaskError, whose line number refers to the whole file."""
     text = "\n" * (first_line - 1) + text
     _refuse_pasted_layout(text)
     try:
@@ -113,9 +113,10 @@ def _load(text: str, first_line: int) -> object:
 
 
 def _refuse_pasted_layout(text: str) -> None:
-    """Text copied from a web page is spaced with no-break spaces, which YAML takes for part of a key.
+    """Reject no-break spaces used as layout, which text copied from a web page often has.
 
-    A label that is indented with them would be passed over. Within a quoted or block value they are content.
+    YAML reads them as part of a key, so a label indented with them would be silently ignored. Inside a quoted or
+    block value they are content, and are allowed.
     """
     if _NO_BREAK_SPACE not in text:
         return
@@ -135,7 +136,7 @@ def _refuse_pasted_layout(text: str) -> None:
 
 
 def _line_of(text: str, location: tuple[int | str, ...]) -> int:
-    """The line of the deepest node that `location` leads to."""
+    """Return the line of the deepest node that `location` leads to."""
     node = cast(Any, yaml).compose(text, _Loader)
     for step in location:
         if isinstance(node, yaml.MappingNode):

@@ -46,7 +46,7 @@ class Card(Block):
 
 
 def find(root: Path) -> list[Path]:
-    """A folder that lacks one of the three files still counts, so that the lack is reported."""
+    """List the scenario folders. One that lacks one of the three files counts too, so that this is reported."""
     for folders in ([root], root.glob("*"), as_saved(root, "data").glob("*")):
         if scenarios := sorted(filter(_is_scenario, folders)):
             return scenarios
@@ -58,9 +58,11 @@ def _is_scenario(folder: Path) -> bool:
 
 
 def read(path: Path, blobs: Blobs) -> Task:
-    card_file, state_file, verifier_file, solution_file = (
-        as_saved(path, name) for name in (*FILES, SOLUTION)
-    )
+    card_file = as_saved(path, "task.json")
+    state_file = as_saved(path, "data.json")
+    verifier_file = as_saved(path, "verifier.py")
+    solution_file = as_saved(path, SOLUTION)
+
     card = _parse(card_file.name, _text(card_file), Card)
     verifier = _verifier(verifier_file)
 

@@ -34,15 +34,16 @@ _NUMBERED_STEM = re.compile(r"(T\d+)_(?:([^_]+)_)?")
 
 def find(root: Path) -> list[Path]:
     versions = sorted(as_saved(root, "data").glob("*"), reverse=True)
-    for folder in [*(as_saved(parent, "tasks") for parent in [root, *versions]), root]:
-        files = [
-            file
-            for file in sorted(folder.glob("*.[mM][dD]"))
-            if file.stem.lower() != "readme" and not file.name.startswith(".") and not file.is_dir()
-        ]
+    task_folders = [as_saved(parent, "tasks") for parent in [root, *versions]]
+    for folder in [*task_folders, root]:
+        files = sorted(filter(_is_task_file, folder.glob("*.[mM][dD]")))
         if files:
             return files
     return []
+
+
+def _is_task_file(file: Path) -> bool:
+    return file.stem.lower() != "readme" and not file.name.startswith(".") and not file.is_dir()
 
 
 def read(path: Path, blobs: Blobs) -> Task:
@@ -56,10 +57,10 @@ def read(path: Path, blobs: Blobs) -> Task:
     staged, missing = _stage(front, path, blobs)
     answer_keys = {name: entry for name, entry in staged.items() if _is_answer_key(name, prompt)}
     stem = as_typed(path.stem)
-    numbered = _NUMBERED_STEM.match(stem)
+    task_id, source_in_stem = _split_stem(stem)
 
     return Task(
-        id=numbered[1] if numbered else stem,
+        id=task_id,
         name=front.name or stem,
         stem=stem,
         declared_id=front.id or stem,
@@ -70,7 +71,7 @@ def read(path: Path, blobs: Blobs) -> Task:
             modality=front.labels.modality.type,
             channels=front.labels.modality.channels,
             environment=front.labels.environment,
-            source=front.labels.source or (numbered[2] or "" if numbered else ""),
+            source=front.labels.source or source_in_stem,
             grading=grading,
             category=front.category,
             subcategory=front.subcategory,
@@ -88,6 +89,14 @@ def read(path: Path, blobs: Blobs) -> Task:
         solution=sections["reference solution"].code("bash", "sh", "").text,
         weights=Weights(**front.grading_weights.model_dump()),
     )
+
+
+def _split_stem(stem: str) -> tuple[str, str]:
+    """Return the id and the source in a name such as `T053_source_title`. Any other name is the id itself."""
+    numbered = _NUMBERED_STEM.match(stem)
+    if not numbered:
+        return stem, ""
+    return numbered[1], numbered[2] or ""
 
 
 def _parse(path: Path) -> tuple[FrontMatter, dict[str, Section]]:
@@ -110,16 +119,21 @@ def _parse(path: Path) -> tuple[FrontMatter, dict[str, Section]]:
 
 
 def _grading_type(front: FrontMatter, sections: dict[str, Section], checks: Section) -> GradingType:
-    """The declared type, else the one that the sections imply. Refuses a task that could not be graded."""
+    """Return the declared grading type, or else the implied one. Rejects a task that could not be graded."""
     rubric = sections["llm judge rubric"].text.strip()
-    implied = "automated" if not rubric else "hybrid" if checks.text else "llm_judge"
-    grading = front.grading_type or implied
+    grading = front.grading_type or _implied_grading_type(rubric, checks.text)
 
     if grading != "llm_judge":
         _require_checks(checks)
     if grading != "automated" and not (rubric or sections["grading criteria"].text.strip()):
         raise BrokenTaskError("The judge has nothing to go by. Add an '## LLM Judge Rubric' section.", 1)
     return grading
+
+
+def _implied_grading_type(rubric: str, checks: str) -> GradingType:
+    if not rubric:
+        return "automated"
+    return "hybrid" if checks else "llm_judge"
 
 
 def _require_checks(checks: Section) -> None:
@@ -130,9 +144,9 @@ def _require_checks(checks: Section) -> None:
 
 
 def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str]]:
-    """The starting workspace, and the declared files that the suite lacks."""
-    beside = path.parent.parent if path.parent.name.lower() == "tasks" else path.parent
-    assets = as_saved(beside, "assets").resolve()
+    """Return the starting workspace, and the declared files that are missing from the suite."""
+    suite_root = path.parent.parent if path.parent.name.lower() == "tasks" else path.parent
+    assets = as_saved(suite_root, "assets").resolve()
     files: Tree = {}
     missing: list[str] = []
 
@@ -142,20 +156,25 @@ def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str
             files[destination] = file_entry(blobs, declared.content.encode(errors="replace"))
             continue
 
-        if found := _find_asset(assets, declared.source, [front.id, "", path.stem]):
-            for file in _files_in(found):
-                name = as_text(Path(destination, file.relative_to(found)).as_posix())
-                files[name] = _asset_entry(file, beside.resolve(), blobs)
-        else:
+        asset = _find_asset(assets, declared.source, [front.id, "", path.stem])
+        if not asset:
             missing.append(destination)
+            continue
+        for file in _files_in(asset):
+            name = as_text(Path(destination, file.relative_to(asset)).as_posix())
+            files[name] = _asset_entry(file, suite_root.resolve(), blobs)
 
-    if clash := next((parent for name in files for parent in parents(name) if parent in files), None):
-        raise InputError(f"workspace_files makes {clash!r} both a file and a folder. Rename one of them.")
+    for name in files:
+        for parent in parents(name):
+            if parent in files:
+                raise InputError(
+                    f"workspace_files makes {parent!r} both a file and a folder. Rename one of them."
+                )
     return overlay(EMPTY_WORKSPACE, files), missing
 
 
 def _find_asset(assets: Path, declared: str, folders: list[str]) -> Path | None:
-    """The first of `folders` that has it decides, but the exact spelling anywhere beats another."""
+    """Look for an asset in each of `folders`, first by its exact name and then ignoring case."""
     source = re.sub(r"(?i)^assets/", "", relative_path(declared))
     exact = (assets / folder / source for folder in folders)
     alike = (as_saved(assets, f"{folder}/{source}") for folder in folders)

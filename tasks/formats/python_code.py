@@ -1,15 +1,20 @@
 """A task's Python, which is only parsed here and never run."""
 
 import ast
+import threading
 import warnings
 
 from .broken import BrokenTaskError
 
+# Neither step of a parse is thread-safe. `catch_warnings` swaps the filters of the whole process, and `ast.parse`
+# keeps its recursion depth in state that threads share, and raises SystemError if another thread changes it.
+_PARSE_LOCK = threading.Lock()
+
 
 def check_syntax(code: str, complaint: str, first_line: int = 1) -> None:
-    """Raises BrokenTaskError, which starts with `complaint` and has the line in the whole file."""
+    """Raise BrokenTaskError if `code` is not valid Python. The error's message starts with `complaint`."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _PARSE_LOCK, warnings.catch_warnings(action="ignore"):
             ast.parse(code)
     except SyntaxError as error:
         line = first_line + (error.lineno or 1) - 1

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from .broken import BrokenTaskError
-
-_MARKDOWN = MarkdownIt().disable(["html_block", "inline"])
 
 
 @dataclass(frozen=True)
@@ -17,17 +16,17 @@ class Section:
     line: int = 1
 
     def code(self, *languages: str) -> "Section":
-        """The first fenced block in one of `languages`, or an empty section."""
-        for token in _MARKDOWN.parse(self.text):
+        """Return the first fenced block in one of `languages`, or an empty section."""
+        for token in _tokens(self.text):
             if token.type == "fence" and token.map and token.info.strip().lower() in languages:
                 return Section(token.content, self.line + token.map[0] + 1)
         return Section(line=self.line)
 
 
 def read_sections(body: str, titles: Collection[str], first_line: int) -> dict[str, Section]:
-    """The sections with these lower-case titles. Any other heading, and any in a code fence, is just text."""
+    """Split out the sections with these lower-case titles. Other headings, and those in code fences, are text."""
     starts: dict[str, int] = {}
-    for opening, heading in pairwise(_MARKDOWN.parse(body)):
+    for opening, heading in pairwise(_tokens(body)):
         title = " ".join(heading.content.lower().split()).rstrip(":").replace("behaviour", "behavior")
         is_section = opening.type == "heading_open" and opening.markup == "##" and opening.level == 0
         if is_section and opening.map and title in titles:
@@ -40,7 +39,13 @@ def read_sections(body: str, titles: Collection[str], first_line: int) -> dict[s
 
     lines = body.split("\n")
     ends = [*list(starts.values())[1:], len(lines)]
-    return {
-        title: Section("\n".join(lines[start + 1 : end]), first_line + start + 1)
-        for (title, start), end in zip(starts.items(), ends, strict=False)
-    }
+    sections: dict[str, Section] = {}
+    for (title, start), end in zip(starts.items(), ends, strict=False):
+        text = "\n".join(lines[start + 1 : end])
+        sections[title] = Section(text, first_line + start + 1)
+    return sections
+
+
+def _tokens(markdown: str) -> list[Token]:
+    # A parser fills its rule cache on first use, without a lock, so threads must not share one.
+    return MarkdownIt().disable(["html_block", "inline"]).parse(markdown)

@@ -6,21 +6,20 @@ from pathlib import Path
 
 
 def as_text(name: str) -> str:
-    """A file's name in a form that can be stored: a byte that is not UTF-8 is spelt out."""
+    """Make a file name safe to store, by escaping any byte that is not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def as_typed(name: str) -> str:
-    """A file's name with its accents as they are typed. macOS may store each as a character of its own."""
+    """Normalise a file name to NFC, the form that keyboards give. macOS may store accents as separate characters."""
     return unicodedata.normalize("NFC", as_text(name))
 
 
 def as_saved(folder: Path, relative: str) -> Path:
-    """`folder / relative`, where a name that does not exist gives way to the only one that differs just in case."""
+    """Return `folder / relative`, with a missing name replaced by the only one that differs just in case."""
     path = folder
     for name in relative.split("/"):
-        alike = [] if exists(path / name) else _alike(path, name)
-        path = alike[0] if len(alike) == 1 else path / name
+        path = _child(path, name)
     return path
 
 
@@ -29,8 +28,10 @@ def exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110
 
 
-def _alike(folder: Path, name: str) -> list[Path]:
-    if not exists(folder):
-        return []
+def _child(folder: Path, name: str) -> Path:
+    exact = folder / name
+    if exists(exact) or not exists(folder):
+        return exact
     wanted = unicodedata.normalize("NFC", name).casefold()
-    return [entry for entry in folder.glob("*") if as_typed(entry.name).casefold() == wanted]
+    matches = [entry for entry in folder.glob("*") if as_typed(entry.name).casefold() == wanted]
+    return matches[0] if len(matches) == 1 else exact

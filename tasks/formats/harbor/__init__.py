@@ -22,18 +22,23 @@ _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+\s*
 
 
 def find(root: Path) -> list[Path]:
-    """A folder beside the tasks that has only an instruction is one too, so that its fault is reported."""
+    """List the task folders. A sibling with only instruction.md counts too, so that its fault is reported."""
     for pattern in ("", "tasks/*/", "*/", "*/tasks/*/", "*/*/"):
-        folders = [one for one in sorted(root.glob(pattern)) if one.is_dir()] if pattern else [root]
-        names = {folder: {file.name.lower() for file in folder.glob("*.*")} for folder in folders}
+        folders = sorted(filter(Path.is_dir, root.glob(pattern))) if pattern else [root]
+        names = {folder: _file_names(folder) for folder in folders}
         if any("task.toml" in inside for inside in names.values()):
             return [folder for folder in folders if names[folder] & {"task.toml", "instruction.md"}]
     return []
 
 
+def _file_names(folder: Path) -> set[str]:
+    return {file.name.lower() for file in folder.glob("*.*")}
+
+
 def stated_version(root: Path, blobs: Blobs) -> str:
-    """What the data set under `root` calls its version, if it has a dataset.toml."""
-    dataset = next((find_dataset(task, blobs) for task in find(root)), None)
+    """Return the version in the dataset.toml under `root`, or an empty string if there is none."""
+    tasks = find(root)
+    dataset = find_dataset(tasks[0], blobs) if tasks else None
     return dataset.declared.dataset.version if dataset else ""
 
 
@@ -81,15 +86,16 @@ def _instruction(folder: Folder) -> str:
 
 
 def _lacking(config: TaskToml) -> list[str]:
+    """List the unsupported features that task.toml asks for."""
     verifier = config.verifier
     for_agent = config.agent_network
     for_tests = verifier.network_mode or (verifier.environment or config.environment).network
 
-    asked = {
-        "several steps": config.steps,
-        "a network allow-list": "allowlist" in (for_agent, for_tests),
-        "a network that changes between the agent and its shared verifier": (
-            for_agent != for_tests and not verifier.is_separate
-        ),
-    }
-    return [feature for feature, is_asked in asked.items() if is_asked]
+    lacking: list[str] = []
+    if config.steps:
+        lacking.append("several steps")
+    if "allowlist" in (for_agent, for_tests):
+        lacking.append("a network allow-list")
+    if for_agent != for_tests and not verifier.is_separate:
+        lacking.append("a network that changes between the agent and its shared verifier")
+    return lacking

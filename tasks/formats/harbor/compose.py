@@ -32,36 +32,55 @@ _HARMLESS = {
 }
 _HARMLESS_IN_BUILD = {"network", "tags", "labels", "cache_from", "cache_to", "platforms", "no_cache", "pull"}
 
-# Harbor mounts these, and we make them.
+# Harbor mounts these folders. We create them in every container, so such a mount needs no support.
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 
 
 def _templates(given: Any, known: Templates) -> Any:
-    """From a mapping or a list of `NAME=value`. A name alone takes the variable of that name."""
+    """Convert a mapping, or a list of `NAME=value`, to templates. A name alone takes the variable of that name."""
     if isinstance(given, list):
-        split = (str(line).partition("=") for line in cast(list[object], given))
-        given = {name: value if equals else None for name, equals, value in split}
+        given = _parse_assignments(cast(list[object], given))
     if not isinstance(given, dict):
         return given
-    items = cast(dict[str, Any], given).items()
-    return {name: from_compose(f"${name}" if value is None else value, known) for name, value in items}
+
+    templates: Templates = {}
+    for name, value in cast(dict[str, Any], given).items():
+        written = f"${name}" if value is None else value
+        templates[name] = from_compose(written, known)
+    return templates
+
+
+def _parse_assignments(lines: list[object]) -> dict[str, str | None]:
+    values: dict[str, str | None] = {}
+    for line in lines:
+        name, equals, value = str(line).partition("=")
+        values[name] = value if equals else None
+    return values
 
 
 def _interpolated(value: Any, known: Templates) -> Any:
-    """Only `environment` and `args` may read the host's variables. Elsewhere those are unset."""
-    if isinstance(value, dict):
-        filled = {
-            key: (_templates if key in ("environment", "args") else _interpolated)(one, known)
-            for key, one in cast(dict[str, Any], value).items()
-        }
-        return {key: one for key, one in filled.items() if one != "" or key == "entrypoint"}
+    """Substitute variables throughout a YAML value, and drop the keys that become empty.
+
+    Only `environment` and `args` may read the host's variables. Elsewhere those count as unset.
+    """
+    if isinstance(value, str):
+        return fill(from_compose(value, known), {})
     if isinstance(value, list):
-        return [_interpolated(one, known) for one in cast(list[object], value)]
-    return fill(from_compose(value, known), {}) if isinstance(value, str) else value
+        return [_interpolated(item, known) for item in cast(list[object], value)]
+    if not isinstance(value, dict):
+        return value
+
+    result: dict[str, Any] = {}
+    for key, item in cast(dict[str, Any], value).items():
+        convert = _templates if key in ("environment", "args") else _interpolated
+        filled = convert(item, known)
+        if filled != "" or key == "entrypoint":  # An empty entry point switches off the image's own.
+            result[key] = filled
+    return result
 
 
 Words = Annotated[
-    tuple[str, ...], BeforeValidator(lambda one: shlex.split(one) if isinstance(one, str) else one)
+    tuple[str, ...], BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
 ]
 
 
@@ -98,7 +117,7 @@ class Service(Block):
     model_config = ConfigDict(extra="allow")
 
     build: Annotated[
-        BuildKeys, BeforeValidator(lambda one: {"context": one} if isinstance(one, str) else one)
+        BuildKeys, BeforeValidator(lambda value: {"context": value} if isinstance(value, str) else value)
     ] = Field(default_factory=BuildKeys)
     image: str = ""
     entrypoint: Words | None = None
@@ -115,13 +134,12 @@ class Service(Block):
     healthcheck: HealthKeys = Field(default_factory=HealthKeys)
 
     def lacking(self) -> list[str]:
+        """List the unsupported features that the service asks for."""
         asked = {key for key in self.model_extra or {} if key not in _HARMLESS and not key.startswith("x-")}
         asked |= {f"build.{key}" for key in self.build.model_extra or {} if key not in _HARMLESS_IN_BUILD}
         if self.network_mode not in ("bridge", "default", "none"):
             asked.add(f"network_mode: {self.network_mode}")
-        if any(
-            str(mount).partition(":")[2].removesuffix(":rw") not in _LOG_FOLDERS for mount in self.volumes
-        ):
+        if not all(map(_is_log_mount, self.volumes)):
             asked.add("volumes")
         if any(not host.startswith("host.docker.internal") for host in self.extra_hosts):
             asked.add("extra_hosts")
@@ -130,18 +148,27 @@ class Service(Block):
         return gpus + [f"the compose key {key}" for key in sorted(asked)]
 
 
+def _is_log_mount(mount: object) -> bool:
+    target = str(mount).partition(":")[2].removesuffix(":rw")
+    return target in _LOG_FOLDERS
+
+
+def _read_dotenv(folder: Folder) -> Templates:
+    if not folder.find(".env"):
+        return {}
+    values = dotenv_values(stream=io.StringIO(folder.text(".env")), interpolate=False)
+    return {name: literal(value or "") for name, value in values.items()}
+
+
 def read_compose(folder: Folder, env: Templates) -> tuple[Service, list[str]]:
-    """The service `main`, which is empty without a compose file, and what the file asks for that we lack."""
-    # Harbor reads only the first name. Beside a Dockerfile, a file of another is the task's own material.
-    if not (name := folder.find(*NAMES[: 1 if folder.find("Dockerfile") else None])):
+    """Return the service `main`, which is empty without a compose file, and the unsupported features it uses."""
+    # Harbor reads only the first name. Beside a Dockerfile, a file with another name is just one of the task's files.
+    candidates = NAMES[:1] if folder.find("Dockerfile") else NAMES
+    name = folder.find(*candidates)
+    if not name:
         return Service(), []
 
-    written = (
-        dotenv_values(stream=io.StringIO(folder.text(".env")), interpolate=False)
-        if folder.find(".env")
-        else {}
-    )
-    known = {variable: literal(value or "") for variable, value in written.items()} | env | _FROM_HARBOR
+    known = _read_dotenv(folder) | env | _FROM_HARBOR
 
     file = folder.prefix + name
     try:
@@ -161,7 +188,7 @@ def read_compose(folder: Folder, env: Templates) -> tuple[Service, list[str]]:
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Keeps numbers and booleans as they were written, since `DEBUG: true` is to give the text `true`."""
+    """Keeps numbers and booleans as they were written, since `DEBUG: true` must give the text `true`."""
 
 
 for _kind in ("bool", "int", "float", "timestamp"):

@@ -117,7 +117,8 @@ class TaskToml(Block):
     solution: SolutionTable = Field(default_factory=SolutionTable)
     artifacts: list[
         Annotated[
-            ArtifactTable, BeforeValidator(lambda one: {"source": one} if isinstance(one, str) else one)
+            ArtifactTable,
+            BeforeValidator(lambda value: {"source": value} if isinstance(value, str) else value),
         ]
     ] = []
     steps: list[Any] = []

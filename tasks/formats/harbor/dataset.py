@@ -58,16 +58,13 @@ class Dataset:
     def lacking(self) -> list[str]:
         contract = self.declared.verifier
         is_plain = not contract.engine and not contract.version
-        return (
-            []
-            if is_plain or self.is_composite
-            else [f"the verifier {contract.engine!r} ({contract.version})"]
-        )
+        if is_plain or self.is_composite:
+            return []
+        return [f"the verifier {contract.engine!r} ({contract.version})"]
 
     def plugin(self, task_name: str, task_files: Tree) -> Plugin:
-        shared = {
-            f"shared/{path}": one for path, one in read_folder(self.root / "shared", self.file.blobs).items()
-        }
+        shared_files = read_folder(self.root / "shared", self.file.blobs)
+        shared = {f"shared/{path}": entry for path, entry in shared_files.items()}
         if PLUGIN_FILE not in shared and not self.declared.verifier.plugin:
             raise InputError(
                 f"dataset.toml declares the composite verifier, but there is no {PLUGIN_FILE}. Add it."
@@ -84,9 +81,13 @@ class Dataset:
 
 
 def find_dataset(task: Path, blobs: Blobs) -> Dataset | None:
-    """It is found also when only `tasks/` or one task was given, since it may say that test.sh is a stub."""
+    """Look for dataset.toml in the two folders above a task.
+
+    This is done even if the user added only `tasks/` or one task, since the file may say that test.sh is a stub.
+    """
     for root in task.parents[:2]:
-        if (file := as_saved(root, "dataset.toml")).exists():
+        file = as_saved(root, "dataset.toml")
+        if file.exists():
             folder = Folder({file.name: read_file(file, blobs)}, blobs)
             return Dataset(root, folder, folder.toml("dataset.toml", DatasetToml))
     return None

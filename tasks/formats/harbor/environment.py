@@ -17,10 +17,12 @@ def defines_an_image(folder: Folder) -> bool:
 
 
 def read_container(task: Folder, where: str, table: EnvironmentTable) -> tuple[Container, list[str]]:
-    """The container, and what it asks for that we lack. Where the two files differ, `task.toml` wins."""
+    """Return the container and the unsupported features it uses. `task.toml` overrides the compose file."""
     main, lacking = read_compose(task.below(where), table.env)
     is_built = "build" in main.model_fields_set or not main.image or task.find(f"{where}/Dockerfile")
-    image = table.docker_image or ("" if is_built else main.image)
+    image = table.docker_image
+    if not image and not is_built:
+        image = main.image
     build = None if image else _build(task, where, main, table)
     limits = main.deploy.resources.limits
 
@@ -40,15 +42,22 @@ def read_container(task: Folder, where: str, table: EnvironmentTable) -> tuple[C
         skills_dir=table.skills_dir,
     )
 
-    asked = {
-        "GPUs": table.gpus,
-        "TPUs": table.tpu,
-        f"{table.os} containers": table.os != "linux",
-        "MCP servers": table.mcp_servers,
-    }
-    lacking += [feature for feature, is_asked in asked.items() if is_asked]
-    lacking += [f"BuildKit's {feature}" for feature in needs_buildkit(build.dockerfile if build else "")]
-    return container, lacking
+    return container, lacking + _unsupported_features(table, build)
+
+
+def _unsupported_features(table: EnvironmentTable, build: Build | None) -> list[str]:
+    features: list[str] = []
+    if table.gpus:
+        features.append("GPUs")
+    if table.tpu:
+        features.append("TPUs")
+    if table.os != "linux":
+        features.append(f"{table.os} containers")
+    if table.mcp_servers:
+        features.append("MCP servers")
+    if build:
+        features += [f"BuildKit's {feature}" for feature in needs_buildkit(build.dockerfile)]
+    return features
 
 
 def _build(task: Folder, where: str, main: Service, table: EnvironmentTable) -> Build:
@@ -70,7 +79,8 @@ def _build(task: Folder, where: str, main: Service, table: EnvironmentTable) -> 
 
 
 def _healthcheck(table: EnvironmentTable, test: Sequence[str]) -> Healthcheck | None:
-    if not (check := table.healthcheck):
+    check = table.healthcheck
+    if not check:
         return Healthcheck.from_docker(test)
-    tries = max(1, check.retries) * (check.interval_sec + check.timeout_sec)
-    return Healthcheck(command=check.command, seconds=check.start_period_sec + tries)
+    retry_seconds = max(1, check.retries) * (check.interval_sec + check.timeout_sec)
+    return Healthcheck(command=check.command, seconds=check.start_period_sec + retry_seconds)

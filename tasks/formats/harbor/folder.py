@@ -19,16 +19,21 @@ class Folder:
     tree: Tree
     blobs: Blobs
     prefix: str = ""
-    """Where it lies, for messages."""
+    """This folder's path within the task, for error messages."""
 
     def find(self, *names: str) -> str:
-        """The first of these paths that is here, as it is spelt here. Empty if none is."""
+        """Return the first of these paths that exists, in its actual letter case, or an empty string."""
         spellings = {path.lower(): path for path in self.tree}
-        found = (name if name in self.tree else spellings.get(name.lower()) for name in names)
-        return next(filter(None, found), "")
+        for name in names:
+            if name in self.tree:
+                return name
+            if name.lower() in spellings:
+                return spellings[name.lower()]
+        return ""
 
     def below(self, name: str) -> "Folder":
-        if (found := self.find(name)) and self.tree[found].kind == "link":
+        found = self.find(name)
+        if found and self.tree[found].kind == "link":
             raise self._linked(name)
         return Folder(subtree(self.tree, found or name), self.blobs, f"{self.prefix}{name}/")
 
@@ -43,7 +48,7 @@ class Folder:
             raise self._not_utf_8(name) from None
 
     def shown(self, name: str) -> str:
-        """The start of a script, which may carry any bytes."""
+        """Return the start of a script for display. Unlike `text`, this accepts bytes that are not UTF-8."""
         return self._content(name, TASK_FILE_BYTES).decode(errors="replace").replace("\r\n", "\n")
 
     def toml(self, name: str, model: type[M]) -> M:
@@ -55,20 +60,29 @@ class Folder:
             raise InputError(f"In {self.prefix}{name}, {describe_invalid(error)}") from None
 
     def mended(self, *names: str, executable: bool = False) -> Tree:
-        """The tree with these files under these names, and without the marks of a Windows editor."""
-        present = {name: found for name in names if (found := self.find(name))}
-        tree = {path: entry for path, entry in self.tree.items() if path not in present.values()}
+        """Return the tree with these files renamed to the given case, without a BOM or Windows line ends."""
+        tree = dict(self.tree)
+        present = [name for name in names if self.find(name)]
+        for name in present:
+            tree.pop(self.find(name), None)
         for name in present:
             content = self._content(name)
-            plain = content.replace(b"\r\n", b"\n") if _is_from_windows(content) else content
-            tree[name] = file_entry(self.blobs, plain, executable=executable)
+            if _is_from_windows(content):
+                content = content.replace(b"\r\n", b"\n")
+            tree[name] = file_entry(self.blobs, content, executable=executable)
         return tree
 
     def runnable(self, script: str) -> Tree:
-        """Where `script` has Windows line ends, an editor or git gave them to the scripts beside it too."""
-        is_from_windows = self.find(script) and _is_from_windows(self._content(script, 4096))
-        scripts = [path for path, entry in self.tree.items() if path.endswith(".sh") and entry.kind == "file"]
-        return self.mended(script, *(scripts if is_from_windows else ()), executable=True)
+        """Return the tree with `script` made executable and given Unix line ends.
+
+        If it had Windows line ends, the other shell scripts are treated alike, since they will have them too.
+        """
+        scripts = [script]
+        if self.find(script) and _is_from_windows(self._content(script, 4096)):
+            scripts += [
+                path for path, entry in self.tree.items() if path.endswith(".sh") and entry.kind == "file"
+            ]
+        return self.mended(*scripts, executable=True)
 
     def _file(self, name: str) -> Entry:
         entry = self.tree.get(self.find(name))

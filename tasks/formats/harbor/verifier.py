@@ -13,8 +13,9 @@ ARTIFACTS_FOLDER = "/logs/artifacts"
 
 
 def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | None) -> tuple[Tests, list[str]]:
-    """The tests, and what they ask for that we lack."""
-    table, rules = config.verifier, dataset and dataset.rules
+    """Return the task's tests and the unsupported features that they use."""
+    table = config.verifier
+    rules = dataset.rules if dataset else None
     if table.is_separate and table.environment_mode == "shared":
         raise InputError(
             "In task.toml, a shared verifier has a [verifier.environment]. Remove one of the two."
@@ -22,11 +23,9 @@ def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
 
     container, lacking = _own_container(task, config) if table.is_separate else (None, [])
     is_in_the_image = table.is_separate and _has_own_image(task, config)
-    plugin = (
-        dataset.plugin(name, task.mended("task.toml", "instruction.md"))
-        if dataset and dataset.is_composite
-        else None
-    )
+    plugin = None
+    if dataset and dataset.is_composite:
+        plugin = dataset.plugin(name, task.mended("task.toml", "instruction.md"))
     if not (plugin or is_in_the_image or config.steps or task.find("tests/test.sh")):
         raise InputError("There is no tests/test.sh. Add one that writes /logs/verifier/reward.txt.")
 
@@ -34,19 +33,21 @@ def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
     if not plugin and (table.import_path or (not dataset and "source_case" in config.metadata)):
         lacking.append("a verifier that is not test.sh (for WorkBuddy, add the folder that has dataset.toml)")
 
+    if dataset:
+        lacking += dataset.lacking
+
+    hooks = [Hook(command=hook.command, seconds=hook.timeout_sec, user=hook.user) for hook in table.collect]
     tests = Tests(
         files={} if plugin or is_in_the_image else task.below("tests").runnable("test.sh"),
-        env=table.env | (rules.verifier_env if rules else {}),
+        env=table.env | rules.verifier_env if rules else table.env,
         user=rules.verifier_user if rules else table.user,
         seconds=table.timeout_sec,
         container=container,
         artifacts=_artifacts(config) if container else (),
-        hooks=tuple(
-            Hook(command=one.command, seconds=one.timeout_sec, user=one.user) for one in table.collect
-        ),
+        hooks=tuple(hooks),
         plugin=plugin,
     )
-    return tests, lacking + (dataset.lacking if dataset else [])
+    return tests, lacking
 
 
 def _has_own_image(task: Folder, config: TaskToml) -> bool:
@@ -55,27 +56,31 @@ def _has_own_image(task: Folder, config: TaskToml) -> bool:
 
 
 def _own_container(task: Folder, config: TaskToml) -> tuple[Container, list[str]]:
-    """Its image is the one named for it, or else the one that tests/ defines, or else the agent's."""
+    """Read a separate verifier's container.
+
+    Its image is the one that task.toml names for it, or else the one that tests/ defines, or else the agent's.
+    """
     stated = config.verifier.environment
     table: EnvironmentTable = stated or config.environment
-    has_own_image = _has_own_image(task, config)
-    image = (stated.docker_image if stated else "") if has_own_image else config.environment.docker_image
-    network = config.verifier.network_mode or table.network
+    table = table.model_copy(update={"network_mode": config.verifier.network_mode or table.network})
 
-    table = table.model_copy(update={"docker_image": image, "network_mode": network})
-    if has_own_image:
-        tests = task.below("tests").runnable("test.sh")
-        task = Folder({f"tests/{path}": entry for path, entry in tests.items()}, task.blobs)
-    return read_container(task, "tests" if has_own_image else "environment", table)
+    if not _has_own_image(task, config):
+        table = table.model_copy(update={"docker_image": config.environment.docker_image})
+        return read_container(task, "environment", table)
+
+    table = table.model_copy(update={"docker_image": stated.docker_image if stated else ""})
+    tests = task.below("tests").runnable("test.sh")
+    only_tests = Folder({f"tests/{path}": entry for path, entry in tests.items()}, task.blobs)
+    return read_container(only_tests, "tests", table)
 
 
 def _artifacts(config: TaskToml) -> tuple[Artifact, ...]:
-    declared = {posixpath.normpath(one.source): one.exclude for one in config.artifacts}
-    for path in declared:
+    excludes: dict[str, tuple[str, ...]] = {ARTIFACTS_FOLDER: ()}
+    for artifact in config.artifacts:
+        path = posixpath.normpath(artifact.source)
         if not path.startswith("/") or not path.strip("/"):
             raise InputError(
                 f"In task.toml, the artifact {path!r} must be an absolute path below /. Correct it."
             )
-    return tuple(
-        Artifact(path=path, exclude=exclude) for path, exclude in ({ARTIFACTS_FOLDER: ()} | declared).items()
-    )
+        excludes[path] = artifact.exclude
+    return tuple(Artifact(path=path, exclude=exclude) for path, exclude in excludes.items())

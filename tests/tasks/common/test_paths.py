@@ -38,3 +38,9 @@ def test_a_link_to_itself_is_refused_as_a_source(tmp_path):
 
     with pytest.raises(InputError, match="nothing at"), fetched(str(tmp_path / "loop")):
         pass
+
+
+@pytest.mark.parametrize("url", ["file:///a\0b.git", "http://127.0.0.1:1/a%00b.zip#sha256=00"])
+def test_a_url_with_a_nul_is_refused(url):
+    with pytest.raises(InputError, match="NUL"), fetched(url):
+        pass
