@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
+from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
@@ -38,26 +39,33 @@ class CheckAvailability(Operation):
 
 
 def not_sharing(office: Office, people: list[Json]) -> list[str]:
-    """Of these people, only the events that they have with the user are known."""
+    """List the people whose calendars are not shared. Only their events with the user are known."""
     sharing = {address.casefold() for address in [office.user["email"], *office.others_events]}
     return [written(person) for person in people if person["email"].casefold() not in sharing]
 
 
 def commitments(office: Office, person: Json, day: date) -> list[Json]:
-    """What is in the person's own calendar, and the user's events that they have not declined."""
+    """List the events that keep a person busy on a day: their own, and the user's that they have not declined."""
     address = person["email"].casefold()
-    calendars = [events for owner, events in office.others_events.items() if owner.casefold() == address]
-    found = {event["id"]: event for events in calendars for event in during(office, events, day)}
+    by_id: dict[str, Json] = {}
+    for owner, events in office.others_events.items():
+        if owner.casefold() == address:
+            for event in during(office, events, day):
+                by_id[event["id"]] = event
 
     for event in during(office, office.events, day):
-        answers = [
-            guest.get("responseStatus")
-            for guest in event.get("attendees", [])
-            if guest["email"].casefold() == address
-        ]
-        if (answers or office.is_user(person)) and "declined" not in answers:
-            found[event["id"]] = event
-    return sorted(filter(is_busy, found.values()), key=span)
+        if _attends(office, person, event):
+            by_id[event["id"]] = event
+    return sorted(filter(is_busy, by_id.values()), key=span)
+
+
+def _attends(office: Office, person: Json, event: Json) -> bool:
+    """Whether the person takes part in an event of the user's calendar."""
+    address = person["email"].casefold()
+    invitations = [guest for guest in event.get("attendees", []) if guest["email"].casefold() == address]
+    if not invitations:
+        return office.is_user(person)
+    return all(guest.get("responseStatus") != "declined" for guest in invitations)
 
 
 def free_times(office: Office, busy: Iterable[Json], day: date) -> list[tuple[datetime, datetime]]:
@@ -75,9 +83,9 @@ def free_times(office: Office, busy: Iterable[Json], day: date) -> list[tuple[da
 
 def _day(office: Office, people: list[Json], day: date) -> Json:
     busy = {written(person): commitments(office, person, day) for person in people}
-    free = free_times(office, (event for events in busy.values() for event in events), day)
+    free = free_times(office, chain.from_iterable(busy.values()), day)
 
-    def stretch(event: Json) -> str:
+    def describe(event: Json) -> str:
         start, end = office.clock.local(event["start"]), office.clock.local(event["end"])
         since = f"{start:%H:%M}" if start.date() == day else "00:00"
         until = f"{end:%H:%M}" if end.date() == day else "24:00"
@@ -86,6 +94,6 @@ def _day(office: Office, people: list[Json], day: date) -> Json:
     return {
         "date": day.isoformat(),
         "weekday": f"{day:%A}",
-        "busy": {person: [stretch(event) for event in events] for person, events in busy.items()},
+        "busy": {person: list(map(describe, events)) for person, events in busy.items()},
         "all_free": [f"{start:%H:%M}-{end:%H:%M}" for start, end in free],
     }

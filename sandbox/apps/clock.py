@@ -1,4 +1,4 @@
-"""The apps' time: stopped at one moment, kept in UTC, and shown and entered in the user's zone."""
+"""The apps' clock, which is fixed at one moment. Times are stored in UTC, and shown and entered in the user's zone."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -30,11 +30,13 @@ class Clock:
         return self.local(stamp).isoformat(timespec="minutes")
 
     def read_day(self, text: str) -> date:
-        """Today, if `text` is empty."""
-        return self.read(text.replace("/", "-"), "date").date() if text else self.now.date()
+        """Parse a date. Empty text means today."""
+        if not text:
+            return self.now.date()
+        return self.read(text.replace("/", "-"), "date").date()
 
     def read(self, text: str, what: str) -> datetime:
-        """A time that has no offset is in the user's zone. Raises InputError."""
+        """Parse an ISO time. One that has no offset is in the user's zone. Raises InputError."""
         try:
             written = datetime.fromisoformat(text.strip())
         except ValueError:
@@ -55,5 +57,5 @@ class Clock:
 
 
 def stamp_of(moment: datetime) -> str:
-    """The form in which the state holds times, and in which verifiers expect them."""
+    """Format a time as the state stores it and as verifiers expect it: in UTC, with milliseconds."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -90,13 +90,18 @@ class UpdateEvent(Operation):
 
     def _attendees(self, office: Office, attendees: list[Json]) -> list[Json]:
         leaving = addresses(find_people(office, self.remove_guests, "guest"))
-        if absent := sorted(leaving - addresses(attendees)):
+        absent = leaving - addresses(attendees)
+        if absent:
             guests = ", ".join(map(written, distinct(attendees))) or "none"
-            raise InputError(f"{absent[0]} is not a guest of this event. Its guests are: {guests}.")
-        if organizers := sorted(leaving & addresses(one for one in attendees if one.get("isOrganizer"))):
-            raise InputError(f"{organizers[0]} organizes this event and cannot be removed. Keep them in it.")
+            raise InputError(f"{min(absent)} is not a guest of this event. Its guests are: {guests}.")
 
-        staying = [one for one in attendees if one["email"].casefold() not in leaving]
+        organizers = leaving & addresses(person for person in attendees if person.get("isOrganizer"))
+        if organizers:
+            raise InputError(
+                f"{min(organizers)} organizes this event and cannot be removed. Keep them in it."
+            )
+
+        staying = [person for person in attendees if person["email"].casefold() not in leaving]
         return _with_guests(office, staying, find_people(office, self.add_guests, "guest"))
 
 
@@ -155,7 +160,8 @@ def _invited(office: Office, person: Json) -> Json:
 
 def _with_guests(office: Office, attendees: list[Json], guests: list[Json]) -> list[Json]:
     present = addresses(attendees)
-    return attendees + [_invited(office, one) for one in guests if one["email"].casefold() not in present]
+    added = [_invited(office, guest) for guest in guests if guest["email"].casefold() not in present]
+    return attendees + added
 
 
 def _save(office: Office, event: Json, changes: Json, video: bool | None) -> Json:

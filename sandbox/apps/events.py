@@ -43,8 +43,10 @@ class ListEvents(Operation):
             found = during(office, found, office.clock.read_day(self.date), self.days)
 
         listed = [describe_event(office, event) for event in found[:MAX_EVENTS_LISTED]]
-        advice = {"note": "Ask for fewer days to see the rest."} if len(found) > len(listed) else {}
-        return {"total": len(found), "events": listed, **advice}
+        result: Json = {"total": len(found), "events": listed}
+        if len(found) > len(listed):
+            result["note"] = "Ask for fewer days to see the rest."
+        return result
 
     def _matches(self, event: Json) -> bool:
         parts = [event.get(name) or "" for name in ("title", "description", "location")]
@@ -85,6 +87,13 @@ def is_busy(event: Json) -> bool:
     return event.get("busyStatus") != "free"
 
 
+def _organizer(attendees: list[Json]) -> str:
+    for person in attendees:
+        if person.get("isOrganizer"):
+            return written(person)
+    return ""
+
+
 def describe_event(office: Office, event: Json) -> Json:
     attendees: list[Json] = event.get("attendees", [])
     conference: Json = event.get("conferenceData") or {}
@@ -96,7 +105,7 @@ def describe_event(office: Office, event: Json) -> Json:
         "end": office.clock.show(event["end"]),
         "location": event.get("location") or "",
         "video": conference.get("conferenceSolution", {}).get("name", ""),
-        "organizer": next((written(one) for one in attendees if one.get("isOrganizer")), ""),
+        "organizer": _organizer(attendees),
         "guests": [written(person) for person in distinct(attendees)],
         "description": event.get("description") or "",
         "is_busy": is_busy(event),

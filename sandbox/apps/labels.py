@@ -20,9 +20,9 @@ class ListLabels(Operation):
         threads = all_threads(office).values()
         counted: list[Json] = []
         for label, name in label_names(office).items():
-            inside = [one for one in threads if any(is_under(message, label) for message in one)]
-            unread = [one for one in inside if not all(message.get("isRead") for message in one)]
-            counted.append({"label": label, "name": name, "threads": len(inside), "unread": len(unread)})
+            labelled = [thread for thread in threads if _has_label(thread, label)]
+            unread = sum(map(_is_unread, labelled))
+            counted.append({"label": label, "name": name, "threads": len(labelled), "unread": unread})
         return {"labels": counted}
 
 
@@ -51,20 +51,30 @@ class LabelThread(Operation):
     def _check(add: list[str], remove: list[str], present: list[str]) -> None:
         if not (add or remove):
             raise InputError("Name a label to add or to remove.")
-        if fixed := [label for label in [*add, *remove] if label in _SET_BY_THE_APP]:
-            raise InputError(f"Only the app sets {fixed[0]}. Choose another label.")
+        for label in [*add, *remove]:
+            if label in _SET_BY_THE_APP:
+                raise InputError(f"Only the app sets {label}. Choose another label.")
         if any('"' in label for label in add):
             raise InputError(
                 "A label cannot hold a quotation mark, since a search could not name it. Leave it out."
             )
-        if absent := [label for label in remove if label not in [*present, *_MARKS]]:
-            raise InputError(
-                f"The thread has no label {absent[0]!r}. It has: {', '.join(present) or 'none'}."
-            )
+        for label in remove:
+            if label not in present and label not in _MARKS:
+                raise InputError(
+                    f"The thread has no label {label!r}. It has: {', '.join(present) or 'none'}."
+                )
+
+
+def _has_label(thread: list[Json], label: str) -> bool:
+    return any(is_under(message, label) for message in thread)
+
+
+def _is_unread(thread: list[Json]) -> bool:
+    return not all(message.get("isRead") for message in thread)
 
 
 def label_names(office: Office) -> dict[str, str]:
-    """By id. Messages may carry labels that the scenario does not declare."""
+    """Map each label's id to its name, including labels that messages carry but the scenario does not declare."""
     in_use = {label: label for label in sorted(labels_of(office.messages))}
     declared = {label["id"]: label["name"] for label in office.mail.get("labels", [])}
     built_in = FOLDERS | _MARKS
@@ -72,17 +82,25 @@ def label_names(office: Office) -> dict[str, str]:
 
 
 def find_label(office: Office, name: str) -> str:
-    """Its id, or nothing."""
+    """Return the id of the label with this id or name, ignoring case, or an empty string."""
     names = label_names(office)
-    found = [label for label in names if name.casefold() in (label.casefold(), names[label].casefold())]
-    return name if name in names else next(iter(found), "")
+    if name in names:
+        return name
+    for label, label_name in names.items():
+        if name.casefold() in (label.casefold(), label_name.casefold()):
+            return label
+    return ""
 
 
 def is_under(message: Json, label: str) -> bool:
+    """Whether a message is listed under a label. One in the spam or the trash is listed only there."""
     if label not in BINS and BINS.intersection(message["labels"]):
         return False
-    marks = {"STARRED": message.get("isStarred"), "UNREAD": not message.get("isRead")}
-    return bool(marks.get(label, label in message["labels"]))
+    if label == "STARRED":
+        return bool(message.get("isStarred"))
+    if label == "UNREAD":
+        return not message.get("isRead")
+    return label in message["labels"]
 
 
 def _relabel(message: Json, add: list[str], remove: list[str]) -> None:

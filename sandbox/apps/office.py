@@ -1,10 +1,9 @@
 """One user's mail and calendar.
 
 The state stays the plain JSON that the scenario gave, and is changed in place, so that fields which the apps
-know nothing of reach the verifier as they were.
+do not know reach the verifier unchanged.
 """
 
-import itertools
 import json
 from collections.abc import Iterable
 from zoneinfo import ZoneInfo
@@ -40,11 +39,12 @@ class Office:
         return person["email"].casefold() == self.user["email"].casefold()
 
     def new_id(self, prefix: str) -> str:
-        """Counted, not random, so that the same actions give the same state."""
-        candidates = (f"{prefix}{number}" for number in itertools.count(1))
-        fresh = next(candidate for candidate in candidates if candidate not in self._used_ids)
-        self._used_ids.add(fresh)
-        return fresh
+        """Return an unused id. Ids are sequential, so that the same actions always give the same state."""
+        number = 1
+        while f"{prefix}{number}" in self._used_ids:
+            number += 1
+        self._used_ids.add(f"{prefix}{number}")
+        return f"{prefix}{number}"
 
     def changes_since(self, earlier: "Office") -> Json:
         return {
@@ -54,17 +54,24 @@ class Office:
 
 
 def _differences(before: Iterable[Json], after: Iterable[Json]) -> Json:
-    old, new = {item["id"]: item for item in before}, {item["id"]: item for item in after}
+    old = {item["id"]: item for item in before}
+    new = {item["id"]: item for item in after}
 
-    def changed_fields(key: str) -> Json:
-        return {
-            name: {"from": old[key].get(name), "to": new[key].get(name)}
-            for name in old[key] | new[key]
-            if old[key].get(name) != new[key].get(name)
-        }
+    added: list[Json] = []
+    changed: Json = {}
+    for key, item in new.items():
+        if key not in old:
+            added.append(item)
+        elif item != old[key]:
+            changed[key] = _changed_fields(old[key], item)
 
-    return {
-        "added": [item for key, item in new.items() if key not in old],
-        "changed": {key: changed_fields(key) for key in new if key in old and old[key] != new[key]},
-        "deleted": [item for key, item in old.items() if key not in new],
-    }
+    deleted = [item for key, item in old.items() if key not in new]
+    return {"added": added, "changed": changed, "deleted": deleted}
+
+
+def _changed_fields(old: Json, new: Json) -> Json:
+    changes: Json = {}
+    for name in old | new:
+        if old.get(name) != new.get(name):
+            changes[name] = {"from": old.get(name), "to": new.get(name)}
+    return changes

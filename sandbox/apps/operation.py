@@ -13,11 +13,12 @@ from .office import Office
 
 
 def _split(given: object) -> object:
-    """A form or a command line gives a list as one string with commas."""
+    """Split strings at commas, since a form or a command line gives a list as one string."""
     items = cast(list[object], given) if isinstance(given, list) else [given]
     if not all(isinstance(item, str) for item in items):
         return items
-    return [part.strip() for item in items for part in str(item).split(",") if part.strip()]
+    parts = ",".join(map(str, items)).split(",")
+    return [part.strip() for part in parts if part.strip()]
 
 
 Line = Annotated[str, Field(max_length=1000)]
@@ -32,7 +33,7 @@ class Operation(Frozen):
 
     @classmethod
     def given(cls, arguments: Mapping[str, object]) -> Self:
-        """Raises InputError. A null stands for an argument that was left out."""
+        """Validate the arguments and build the operation. A null counts as left out. Raises InputError."""
         for name in arguments:
             if name not in cls.model_fields:
                 raise unknown("argument", name, cls.model_fields)
@@ -43,4 +44,4 @@ class Operation(Frozen):
 
     @abstractmethod
     def run(self, office: Office) -> Json:
-        """Raises InputError, and only before it has changed anything."""
+        """Carry out the operation and return its result. If it raises InputError, nothing has changed."""

@@ -18,7 +18,8 @@ class ListContacts(Operation):
     """Part of a name or an address."""
 
     def run(self, office: Office) -> Json:
-        found = [one for one in contacts(office) if self.query.casefold() in written(one).casefold()]
+        query = self.query.casefold()
+        found = [person for person in contacts(office) if query in written(person).casefold()]
         return {"contacts": sorted(found, key=lambda person: person["name"].casefold())}
 
 
@@ -27,15 +28,19 @@ def contacts(office: Office) -> list[Json]:
 
 
 def acquaintances(office: Office) -> list[Json]:
-    """The contacts, and anyone else who appears in the mail or the calendar."""
-    correspondents = [one for message in office.messages for one in [message["from"], *recipients(message)]]
-    guests = [guest for event in office.events for guest in event.get("attendees", [])]
-    sharing = [{"email": address} for address in office.others_events]
-    return distinct([office.user, *contacts(office), *correspondents, *guests, *sharing])
+    """List the user, the contacts, and anyone else who appears in the mail or the calendar."""
+    people = [office.user, *contacts(office)]
+    for message in office.messages:
+        people += [message["from"], *recipients(message)]
+    for event in office.events:
+        people += event.get("attendees", [])
+    for address in office.others_events:
+        people.append({"email": address})
+    return distinct(people)
 
 
 def recipients(message: Json) -> list[Json]:
-    return [person for field in ("to", "cc", "bcc") for person in message.get(field, [])]
+    return [*message.get("to", []), *message.get("cc", []), *message.get("bcc", [])]
 
 
 def distinct(people: Iterable[Json]) -> list[Json]:
@@ -56,7 +61,7 @@ def written(person: Json) -> str:
 
 
 def find_people(office: Office, names: Iterable[str], role: str, *, strangers: bool = False) -> list[Json]:
-    """Each is an address, `Name <address>` or a whole name. Raises InputError.
+    """Look people up by address, `Name <address>` or whole name. Raises InputError.
 
     `strangers` allows any well-formed address, as mail does.
     """
@@ -66,7 +71,8 @@ def find_people(office: Office, names: Iterable[str], role: str, *, strangers: b
 
 def _find(known: list[Json], name: str, role: str, strangers: bool) -> Json:
     wanted = name.rpartition("<")[2].removesuffix(">").strip()
-    found = [one for one in known if wanted.casefold() in (one["email"].casefold(), one["name"].casefold())]
+    key = wanted.casefold()
+    found = [person for person in known if key in (person["email"].casefold(), person["name"].casefold())]
     if len(found) > 1:
         choices = some_of(person["email"] for person in found)
         raise InputError(f"Several people are called {wanted!r}. Give one of these addresses: {choices}.")
@@ -75,4 +81,5 @@ def _find(known: list[Json], name: str, role: str, strangers: bool) -> Json:
         return found[0]
     if strangers and _ADDRESS.fullmatch(wanted):
         return {"name": wanted, "email": wanted}
-    raise unknown(role, wanted, (person["email" if "@" in wanted else "name"] for person in known))
+    field = "email" if "@" in wanted else "name"
+    raise unknown(role, wanted, (person[field] for person in known))

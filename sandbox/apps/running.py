@@ -1,4 +1,4 @@
-"""The apps for the length of one cell, and the way in that its agent gets."""
+"""Run the apps for one cell, and give its agent an interface to them: the tools or the browser."""
 
 import json
 import secrets
@@ -22,43 +22,43 @@ from .tool_server import answer
 WayIn = Literal["tools", "browser"]
 
 BROWSER = "browser"
-"""The variant of a harness that takes the browser as its way in."""
+"""The variant of a harness that uses the apps through the browser."""
 
 STATE_FILE = "state.json"
 
 LIVE_STATE = "/apps"
-"""Where a saved workspace holds the state of an attempt that is still open. No file's path starts so."""
+"""The key under which an open attempt's saved workspace holds the apps' state. Real files have relative paths."""
 
 T = TypeVar("T")
 
 
 class RunningApps:
     def __init__(self, apps: Apps, way_in: WayIn, blobs: Blobs) -> None:
-        """Blocks."""
+        """Load the scenario's starting state. Does blocking I/O."""
         from . import tools  # Their models are slow to import, and most runs have no apps.
 
         self.tools, self._call_tool = tools.tool_definitions(), tools.call_tool
         self.way_in: WayIn = way_in
         self.url = ""
-        """Of the MCP server, inside the sandbox. There is none for an agent that has the browser."""
+        """The URL of the apps' MCP server inside the sandbox. It is empty if the agent uses the browser."""
         self.browser = ""
-        """Its version and resolution, once one has been opened."""
+        """The browser's version and resolution, once one has been opened."""
         self.blobs = blobs
         self._start = apps.state
         self._office = self._load(apps.state)
         self._lock = threading.Lock()
 
     async def use(self, action: Callable[[Office], T]) -> T:
-        """One action at a time, off the event loop. One that has begun is never cut off half way."""
+        """Run an action on the state in a thread, one at a time. Cancellation does not interrupt an action."""
 
-        def alone() -> T:
+        def run_locked() -> T:
             with self._lock:
                 return action(self._office)
 
-        return await to_thread.run_sync(alone)
+        return await to_thread.run_sync(run_locked)
 
     async def call(self, name: str, arguments: Json) -> str:
-        """Raises InputError."""
+        """Call a tool and return its result as JSON. Raises InputError."""
         return await self.use(lambda office: self._call_tool(office, name, arguments))
 
     async def save(self) -> Entry:
@@ -68,7 +68,7 @@ class RunningApps:
         self._office = await to_thread.run_sync(self._load, state)
 
     async def record(self) -> Tree:
-        """The state for the verifier, and for a reader, how it differs from the scenario's."""
+        """Store the final state for the verifier, and its differences from the starting state for people to read."""
 
         def differences(office: Office) -> Entry:
             changes = office.changes_since(self._load(self._start))
@@ -85,7 +85,7 @@ class RunningApps:
 async def run_apps(
     apps: Apps | None, variants: tuple[str, ...], sandbox: Sandbox, blobs: Blobs
 ) -> AsyncGenerator[RunningApps | None]:
-    """Nothing, for a task that has no apps. An agent gets the tools or the browser, never both."""
+    """Run a task's apps, or yield None if it has none. An agent gets the tools or the browser, never both."""
     if not apps:
         yield None
         return
@@ -104,7 +104,7 @@ async def run_apps(
 
 
 async def _install_command(sandbox: Sandbox, url: str, blobs: Blobs) -> None:
-    """In the home folder, which leaves the workspace as the task staged it."""
+    """Install the `apps` command in the home folder, so that the workspace stays as the task staged it."""
     command = APPS_COMMAND.replace("~", sandbox.home, 1)
     folder, _, name = command.rpartition("/")
 

@@ -32,14 +32,11 @@ class SearchMail(Operation):
 
     def run(self, office: Office) -> Json:
         tests = _read_query(office, self.query)
-        threads = [
-            thread
-            for thread in all_threads(office).values()
-            if any(all(test(message) for test in tests) for message in thread)
-        ]
+        threads = [thread for thread in all_threads(office).values() if _matches(thread, tests)]
         threads.sort(key=lambda thread: arrival(thread[-1]), reverse=True)
 
-        shown = threads[(self.page - 1) * THREADS_PER_PAGE :][:THREADS_PER_PAGE]
+        first = (self.page - 1) * THREADS_PER_PAGE
+        shown = threads[first : first + THREADS_PER_PAGE]
         return {
             "now": office.clock.show(office.clock.stamp),
             "total": len(threads),
@@ -49,16 +46,23 @@ class SearchMail(Operation):
         }
 
 
+def _matches(thread: list[Json], tests: list[Test]) -> bool:
+    """Whether one message of the thread passes every test."""
+    return any(all(test(message) for test in tests) for message in thread)
+
+
 def _read_query(office: Office, query: str) -> list[Test]:
+    """Turn each term of a query into a test. Spam and trash are excluded unless a term names one of them."""
     tests: list[Test] = []
-    looks_in_a_bin = False
+    includes_spam_or_trash = False
     for minus, operator, phrase, word in _TERM.findall(query):
         value = phrase or word
         test = _test(office, operator.lower(), value)
         tests.append(_opposite(test) if minus else test)
-        looks_in_a_bin |= operator.lower() in ("in", "label") and find_label(office, value) in BINS
+        if operator.lower() in ("in", "label") and find_label(office, value) in BINS:
+            includes_spam_or_trash = True
 
-    if not looks_in_a_bin:
+    if not includes_spam_or_trash:
         tests.append(lambda message: BINS.isdisjoint(message["labels"]))
     return tests
 
@@ -69,8 +73,10 @@ def _opposite(test: Test) -> Test:
 
 def _test(office: Office, operator: str, value: str) -> Test:
     if operator in ("after", "before"):
-        edge = office.clock.at(office.clock.read_day(value))
-        return lambda message: (office.clock.local(message["timestamp"]) >= edge) == (operator == "after")
+        midnight = office.clock.at(office.clock.read_day(value))
+        if operator == "after":
+            return lambda message: office.clock.local(message["timestamp"]) >= midnight
+        return lambda message: office.clock.local(message["timestamp"]) < midnight
 
     if operator not in ("in", "label", "is"):
         return lambda message: value.casefold() in _text(message, operator).casefold()

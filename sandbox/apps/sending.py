@@ -70,7 +70,8 @@ class ReplyAll(Reply):
     """Reply to the sender of a message and to everyone who got it, in its thread."""
 
     def draft(self, office: Office) -> Draft:
-        original, plain = find_message(office, self.message_id), super().draft(office)
+        original = find_message(office, self.message_id)
+        plain = super().draft(office)
         to = [person for person in distinct([*plain.to, *original["to"]]) if not office.is_user(person)]
         taken = addresses([office.user, *to])
         copied = distinct(original.get("cc", []))

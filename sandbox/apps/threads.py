@@ -41,7 +41,7 @@ def all_threads(office: Office) -> dict[str, list[Json]]:
 
 
 def arrival(message: Json) -> tuple[bool, datetime]:
-    """Scenarios hold mail that is dated after their `today`. An answer to it must still come after it."""
+    """Return a message's sort key. Mail sent by the agent goes last, since scenarios have mail dated after `today`."""
     return message["id"].startswith(SENT_PREFIX), datetime.fromisoformat(message["timestamp"])
 
 
@@ -52,15 +52,24 @@ def find_thread(office: Office, thread_id: str) -> list[Json]:
 
 
 def find_message(office: Office, message_id: str) -> Json:
-    """A thread's id stands for its latest message."""
-    found = [message for message in office.messages if message["id"] == message_id]
-    if found := found or all_threads(office).get(message_id):
-        return found[-1]
+    """Find a message by its id. A thread's id stands for its latest message."""
+    for message in reversed(office.messages):
+        if message["id"] == message_id:
+            return message
+    if thread := all_threads(office).get(message_id):
+        return thread[-1]
     raise InputError(f"There is no message {message_id[:100]!r}. Open its thread to see the messages.")
 
 
 def labels_of(messages: list[Json]) -> list[str]:
-    return list(dict.fromkeys(label for message in messages for label in message["labels"]))
+    labels: list[str] = []
+    for message in messages:
+        labels += message["labels"]
+    return list(dict.fromkeys(labels))
+
+
+def _names(message: Json, field: str) -> list[str]:
+    return list(dict.fromkeys(map(written, message.get(field, []))))
 
 
 def describe_message(office: Office, message: Json) -> Json:
@@ -68,7 +77,9 @@ def describe_message(office: Office, message: Json) -> Json:
         "message_id": message["id"],
         "thread_id": message["threadId"],
         "from": written(message["from"]),
-        **{field: list(dict.fromkeys(map(written, message.get(field, [])))) for field in ("to", "cc", "bcc")},
+        "to": _names(message, "to"),
+        "cc": _names(message, "cc"),
+        "bcc": _names(message, "bcc"),
         "date": office.clock.show(message["timestamp"]),
         "subject": message["subject"],
         "body": "\n\n".join(filter(None, [message["body"], message.get("quotedContent")])),

@@ -21,7 +21,7 @@ class Toolbox(Protocol):
 
 
 async def answer(toolbox: Toolbox, path: str, request: Request) -> Response:
-    """`path` holds this cell's secret, since sandboxes may share the host's loopback."""
+    """Answer one MCP request. `path` holds this cell's secret, since sandboxes may share the host's loopback."""
     if not secrets.compare_digest(request.path.encode(), path.encode()):
         return Response(b"", 404)
     if request.method != "POST":
@@ -58,12 +58,12 @@ async def _outcome(toolbox: Toolbox, method: str, parameters: Json) -> Json:
             return {"result": {"tools": toolbox.tools}}
         case "tools/call":
             name, arguments = str(parameters.get("name")), mapping(parameters.get("arguments"))
-            return {"result": await _use(toolbox, name, arguments)}
+            return {"result": await _call_tool(toolbox, name, arguments)}
         case _:
             return {"error": {"code": _METHOD_NOT_FOUND, "message": "This server offers only tools."}}
 
 
-async def _use(toolbox: Toolbox, name: str, arguments: Json) -> Json:
+async def _call_tool(toolbox: Toolbox, name: str, arguments: Json) -> Json:
     try:
         text, is_error = await toolbox.call(name, arguments), False
     except InputError as error:

@@ -40,7 +40,7 @@ OPERATIONS: dict[str, type[Operation]] = {
 
 
 def call_tool(office: Office, name: str, arguments: Mapping[str, object]) -> str:
-    """The result as JSON. Raises InputError, and then nothing has changed."""
+    """Run an operation and return its result as JSON. If this raises InputError, nothing has changed."""
     if name not in OPERATIONS:
         raise unknown("operation", name, OPERATIONS)
     return json.dumps(OPERATIONS[name].given(arguments).run(office), ensure_ascii=False, indent=1)
@@ -48,7 +48,7 @@ def call_tool(office: Office, name: str, arguments: Mapping[str, object]) -> str
 
 @cache
 def tool_definitions() -> list[Json]:
-    """In MCP's shape."""
+    """Describe the operations in the format of MCP's `tools/list`."""
     return [
         {"name": name, "description": inspect.getdoc(operation), "inputSchema": _schema(operation)}
         for name, operation in OPERATIONS.items()
@@ -56,7 +56,7 @@ def tool_definitions() -> list[Json]:
 
 
 def _schema(operation: type[Operation]) -> Json:
-    """With one plain type for each argument, since some providers refuse a union."""
+    """Build the input schema with one plain type for each argument, since some providers reject a union."""
     schema = operation.model_json_schema()
     properties: Json = {}
     for name, field in schema["properties"].items():

@@ -1,1 +1,1 @@
-"""The browser way in: Chromium, in the worker, that can reach the apps' pages and nothing else."""
+"""The apps' browser interface: a Chromium that the worker starts, which can reach only the apps' pages."""

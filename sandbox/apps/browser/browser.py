@@ -31,7 +31,7 @@ _FOCUSED = "input:focus, textarea:focus"
 
 
 class Browser:
-    """Each action returns what the agent is told: the new page, if it led to one."""
+    """The agent's browser actions. Each returns the text for the agent, which includes any newly loaded page."""
 
     def __init__(self, page: Page, resolution: tuple[int, int]) -> None:
         self._page, self._resolution = page, resolution
@@ -61,7 +61,8 @@ class Browser:
         return await self.snapshot()
 
     async def click(self, reference: str) -> str:
-        await (await self._element(reference)).click()
+        element = await self._element(reference)
+        await element.click()
         return await self._outcome("Clicked.")
 
     async def click_at(self, x: float, y: float) -> str:
@@ -75,20 +76,24 @@ class Browser:
         return await self._outcome("Clicked.")
 
     async def type(self, reference: str, text: str) -> str:
-        """With no reference, into the field that has the focus."""
+        """Replace the text in a field. Without a reference, it is the field that has the focus."""
         field = await self._element(reference) if reference else self._page.locator(_FOCUSED)
         kind = await field.evaluate("element => element.type") if await field.count() else ""
         if kind not in ("text", "search", "textarea", *_FORMATS):
             raise InputError("That is not a field to type in. Give the ref of a textbox or a searchbox.")
 
-        await field.fill(_in_format(kind, text) if kind in _FORMATS else text)
+        if kind in _FORMATS:
+            text = _in_format(kind, text)
+        await field.fill(text)
         return f"The field now holds: {shorten(await field.input_value(), 500)}"
 
     async def press(self, key: str) -> str:
         if key not in KEYS:
             raise unknown("key", key, KEYS)
-        focused = self._page.locator(":focus")
-        await (focused if await focused.count() else self._page.locator("body")).press(key)
+        target = self._page.locator(":focus")
+        if not await target.count():
+            target = self._page.locator("body")
+        await target.press(key)
         return await self._outcome(f"Pressed {key}.")
 
     async def scroll(self, pixels: float) -> str:
@@ -127,7 +132,7 @@ class Browser:
 
 
 def _in_format(kind: str, text: str) -> str:
-    """Chromium would empty the field, and say nothing, for a date or a time that it cannot read."""
+    """Validate and normalise a date or a time. Chromium would silently empty the field for an invalid one."""
     pattern, example = _FORMATS[kind]
     try:
         return datetime.strptime(text.strip(), pattern).strftime(pattern)
@@ -139,7 +144,10 @@ def _in_format(kind: str, text: str) -> str:
 async def open_browser(
     program: str, apps: RunningApps, resolution: tuple[int, int]
 ) -> AsyncGenerator[Browser]:
-    """The pages are ours and the actions are checked, so whatever else fails is not the agent's doing."""
+    """Open a browser on the apps' pages.
+
+    A Playwright error becomes a SandboxError. It is not the agent's fault, since its actions are validated first.
+    """
     site = Site()
 
     async def serve(request: Request) -> Response:

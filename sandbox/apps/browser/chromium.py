@@ -1,4 +1,4 @@
-"""Starting Chromium so that the apps are its whole world.
+"""Start a Chromium that can reach only the apps.
 
 It is offline and can resolve no name or address. Each request is paused before it would reach the network, and
 answered from this process, so no port is opened either.
@@ -31,7 +31,7 @@ _VARIABLES = ("PATH", "HOME", "TMPDIR", "LANG", "LD_LIBRARY_PATH", "FONTCONFIG_P
 async def open_page(
     program: str, handler: Handler, resolution: tuple[int, int]
 ) -> AsyncGenerator[tuple[Page, str]]:
-    """A blank page whose requests to ORIGIN reach `handler`, and Chromium's version. Raises SandboxError."""
+    """Yield a blank page whose requests to ORIGIN go to `handler`, and Chromium's version. Raises SandboxError."""
     closing = AsyncExitStack()
     opened = None
     try:
@@ -70,14 +70,16 @@ async def _start(
 
 
 async def _answer_requests(session: Any, handler: Handler) -> None:
-    """Through DevTools, since Playwright's own routes do not see the request that follows a redirect."""
+    """Intercept requests through DevTools, since Playwright's routes miss the request that follows a redirect."""
 
     async def answer(paused: Json) -> None:
         reply: Json = {"requestId": paused["requestId"]}
         if paused["request"]["url"].startswith(f"{ORIGIN}/") and paused["resourceType"] == "Document":
-            method, reply = "Fetch.fulfillRequest", reply | await _fulfilment(paused["request"], handler)
+            method = "Fetch.fulfillRequest"
+            reply |= await _fulfilment(paused["request"], handler)
         else:
-            method, reply = "Fetch.failRequest", reply | {"errorReason": "BlockedByClient"}
+            method = "Fetch.failRequest"
+            reply["errorReason"] = "BlockedByClient"
         with suppress(Error):  # The page has moved on, or has closed.
             await session.send(method, reply)
 

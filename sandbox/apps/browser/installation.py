@@ -17,13 +17,14 @@ PROGRAMS = (
 
 
 async def find_chromium() -> str:
-    """The system's, or else the one that Playwright has downloaded. Raises InputError, with the fix."""
+    """Return the path of the system's Chromium, or else of Playwright's. Raises InputError, with the fix."""
     if not importlib.util.find_spec("playwright"):
         raise InputError(
             "The browser needs Playwright. In this project's folder, run: pip install '.[browser]'"
         )
-    if program := next(filter(None, map(shutil.which, PROGRAMS)), None):
-        return program
+    for name in PROGRAMS:
+        if program := shutil.which(name):
+            return program
 
     library = await to_thread.run_sync(importlib.import_module, "playwright.async_api")
     async with library.async_playwright() as playwright:

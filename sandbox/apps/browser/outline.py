@@ -1,4 +1,4 @@
-"""A page as an agent reads it: Playwright's accessibility tree, less its noise, with references that never recur."""
+"""Turn Playwright's accessibility tree into a short outline of the page for an agent to read."""
 
 import re
 from typing import NamedTuple
@@ -14,33 +14,36 @@ _NODE = re.compile(
 )
 _REFERENCE = re.compile(r" \[ref=(\w+)\]")
 _NOISE = re.compile(r" \[(ref=\w+|cursor=pointer|active|level=\d)\]")
-_SPEAK_FOR_THEIR_CONTENT = ("link", "button", "img")
+_NAMED_BY_CONTENT = ("link", "button", "img")
 _WRAPPERS = ("generic", "listitem", "paragraph", "text")
 
 
 class _Ancestor(NamedTuple):
     depth: int
     is_shown: bool
-    speaks_for_its_content: bool
+    is_named_by_content: bool
 
 
 class Outline:
-    """Playwright numbers each page's elements afresh, so that an old number could mean some other element."""
+    """Writes outlines in which each control has a reference that is never reused.
+
+    Playwright's own references restart on each page, so a stale one could point at a different element.
+    """
 
     def __init__(self) -> None:
-        self._ours: dict[str, str] = {}
+        self._references: dict[str, str] = {}
         self.names: dict[str, str] = {}
         """The role and name of every element that has had a reference."""
 
     def turn_page(self) -> None:
-        self._ours = {}
+        self._references = {}
 
     def selector(self, reference: str) -> str:
-        """Raises InputError."""
+        """Return Playwright's selector for a reference. Raises InputError if it is unknown or stale."""
         wanted = reference.strip(" []").removeprefix("ref=")
-        for theirs, ours in self._ours.items():
-            if ours == wanted:
-                return f"aria-ref={theirs}"
+        for playwright_reference, our_reference in self._references.items():
+            if our_reference == wanted:
+                return f"aria-ref={playwright_reference}"
         raise InputError(
             f"There is no element {wanted[:40]!r} on this page. A ref is stale once the page has changed. "
             "Take a snapshot, and use a ref from it."
@@ -53,12 +56,12 @@ class Outline:
         for node in filter(None, map(_NODE.fullmatch, tree.split("\n"))):
             depth = len(node["indent"])
             ancestors = [ancestor for ancestor in ancestors if ancestor.depth < depth]
-            is_covered = any(ancestor.speaks_for_its_content for ancestor in ancestors)
+            is_covered = any(ancestor.is_named_by_content for ancestor in ancestors)
             line = "" if is_covered or node["role"].startswith("/") else self._line(node)
             if line:
                 lines.append("  " * sum(ancestor.is_shown for ancestor in ancestors) + line)
 
-            covers = bool(node["name"]) and node["role"] in _SPEAK_FOR_THEIR_CONTENT
+            covers = bool(node["name"]) and node["role"] in _NAMED_BY_CONTENT
             ancestors.append(_Ancestor(depth, bool(line), covers))
         return "\n".join(lines)
 
@@ -68,11 +71,16 @@ class Outline:
             return text
 
         marks = _NOISE.sub("", node["marks"])
-        name = name.replace("''", "'") if node["quote"] else name
-        if role in CONTROLS and (found := _REFERENCE.search(node["marks"])):
-            reference = self._ours.setdefault(found[1], f"e{len(self.names) + 1}")
+        if node["quote"]:  # YAML doubles a quote inside a quoted string.
+            name = name.replace("''", "'")
+        found = _REFERENCE.search(node["marks"])
+        if found and role in CONTROLS:
+            reference = self._references.setdefault(found[1], f"e{len(self.names) + 1}")
             self.names[reference] = role + name
             marks += f" [ref={reference}]"
 
-        is_repeated = bool(name) and role in _SPEAK_FOR_THEIR_CONTENT
-        return f"{role}{name}{marks}: {text}" if text and not is_repeated else f"{role}{name}{marks}"
+        line = f"{role}{name}{marks}"
+        name_repeats_text = bool(name) and role in _NAMED_BY_CONTENT
+        if text and not name_repeats_text:
+            line += f": {text}"
+        return line

@@ -3,12 +3,13 @@
 from calendar import SUNDAY, Calendar
 from contextlib import suppress
 from datetime import date, timedelta
+from itertools import chain
 
 from ....tasks.common.errors import InputError
 from ....tasks.common.json_values import Json
 from ..availability import CheckAvailability, commitments, free_times, not_sharing
 from ..events import ListEvents, during
-from .layout import column, hours_shown
+from .layout import Column, column, hours_shown
 from .page import Page, Visit, link
 
 
@@ -20,21 +21,15 @@ def sidebar(visit: Visit) -> Json:
 
 
 def grid(visit: Visit) -> Page:
-    office, shown = visit.office, _day_asked(visit)
+    shown = _day_asked(visit)
     view = "day" if visit.asked("view") == "day" else "week"
-    first = shown if view == "day" else shown - timedelta(shown.isoweekday() % 7)
-    days = [first + timedelta(offset) for offset in range(1 if view == "day" else 7)]
+    if view == "day":
+        days = [shown]
+    else:
+        sunday = shown - timedelta(shown.isoweekday() % 7)
+        days = [sunday + timedelta(offset) for offset in range(7)]
 
-    columns = [
-        column(
-            office.clock,
-            f"{day:%a, %b} {day.day}",
-            link("/calendar", view="day", date=day),
-            day,
-            during(office, office.events, day),
-        )
-        for day in days
-    ]
+    columns = [_day_column(visit, day) for day in days]
     around = {"earlier": shown - timedelta(len(days)), "later": shown + timedelta(len(days))}
     return Page(
         "calendar",
@@ -47,15 +42,20 @@ def search(visit: Visit) -> Page:
 
 
 def availability(visit: Visit) -> Page:
-    """`event` names the event that a free time is being sought for."""
+    """Show several people's day side by side. The query's `event` is the event that needs a free time."""
     office, shown, names = visit.office, _day_asked(visit), visit.asked("people")
     try:
         everyone, refusal = CheckAvailability.given({"people": names}).everyone(office), ""
     except InputError as error:
         everyone, refusal = [], str(error)
 
-    busy = [(person, commitments(office, person, shown)) for person in everyone]
-    columns = [column(office.clock, person["name"], "", shown, events) for person, events in busy]
+    busy: list[list[Json]] = []
+    columns: list[Column] = []
+    for person in everyone:
+        events = commitments(office, person, shown)
+        busy.append(events)
+        columns.append(column(office.clock, person["name"], "", shown, events))
+
     return Page(
         "availability",
         {
@@ -67,10 +67,16 @@ def availability(visit: Visit) -> Page:
             "later": shown + timedelta(1),
             "columns": columns,
             "hours": hours_shown(columns),
-            "free": free_times(office, (event for _, events in busy for event in events), shown),
+            "free": free_times(office, chain.from_iterable(busy), shown),
             "not_shared": not_sharing(office, everyone),
         },
     )
+
+
+def _day_column(visit: Visit, day: date) -> Column:
+    office = visit.office
+    address = link("/calendar", view="day", date=day)
+    return column(office.clock, f"{day:%a, %b} {day.day}", address, day, during(office, office.events, day))
 
 
 def _day_asked(visit: Visit) -> date:

@@ -42,15 +42,16 @@ def editor(visit: Visit) -> Page:
         start = _when(visit, "start") or clock.at(clock.read_day(visit.asked("date")), 9)
         end = start + USUAL_LENGTH
 
-    filled_in = {
+    form = {
         **{name: found.get(name) or "" for name in ("title", "location", "description")},
         **_time_fields("start", start),
         **_time_fields("end", end),
         "guests": _guest_list(found) or visit.asked("people"),
         "video": "on" if found.get("conferenceData") else "",
     }
-    # A box that is not ticked is not posted.
-    form = filled_in if visit.form is None else filled_in | {"video": ""} | visit.form
+    if visit.form is not None:
+        form["video"] = ""  # A box that is not ticked is not posted.
+        form |= visit.form
     return Page("editor", {"event_id": event_id, "form": form, "video_service": VIDEO_SERVICE})
 
 
@@ -58,7 +59,8 @@ def save(visit: Visit) -> Redirect:
     office, event_id = visit.office, visit.asked("id")
     arguments: Json = {
         **{name: visit.posted(name) for name in ("title", "location", "description")},
-        **{name: _posted_time(visit, name) for name in ("start", "end")},
+        "start": _posted_time(visit, "start"),
+        "end": _posted_time(visit, "end"),
         "video": bool(visit.posted("video")),
     }
     whole = CreateEvent.given(arguments | {"guests": visit.posted("guests")})

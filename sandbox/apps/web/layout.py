@@ -1,4 +1,4 @@
-"""Where events stand in a column of hours."""
+"""Lay out events in the calendar's columns of hours."""
 
 import math
 from dataclasses import dataclass
@@ -40,10 +40,12 @@ def column(clock: Clock, heading: str, address: str, day: date, events: list[Jso
 
 
 def hours_shown(columns: list[Column]) -> range:
-    """The working day, and as much more as the events need."""
-    blocks = [block for one in columns for block in one.blocks]
-    first = min([USUAL_HOURS[0], *(block.top // 60 for block in blocks)])
-    last = max([USUAL_HOURS[1], *(math.ceil(block.bottom / 60) for block in blocks)])
+    """Return the hours to draw: the working day, extended to cover every event."""
+    first, last = USUAL_HOURS
+    for day_column in columns:
+        for block in day_column.blocks:
+            first = min(first, block.top // 60)
+            last = max(last, math.ceil(block.bottom / 60))
     return range(first, last)
 
 
@@ -55,7 +57,7 @@ def _block(clock: Clock, day: date, event: Json) -> Block:
 
 
 def _share_width(blocks: list[Block]) -> None:
-    """Blocks that overlap, directly or through others, stand side by side."""
+    """Assign lanes, so that blocks that overlap, directly or through others, are drawn side by side."""
     group: list[Block] = []
     lane_ends: list[int] = []
 
@@ -63,8 +65,13 @@ def _share_width(blocks: list[Block]) -> None:
         if block.top >= max(lane_ends, default=0):
             group, lane_ends = [], []
 
-        block.lane = next((lane for lane, end in enumerate(lane_ends) if end <= block.top), len(lane_ends))
-        lane_ends[block.lane : block.lane + 1] = [block.bottom]
+        free_lanes = [lane for lane, end in enumerate(lane_ends) if end <= block.top]
+        if free_lanes:
+            block.lane = free_lanes[0]
+            lane_ends[block.lane] = block.bottom
+        else:
+            block.lane = len(lane_ends)
+            lane_ends.append(block.bottom)
         group.append(block)
         for member in group:
             member.lanes = len(lane_ends)

@@ -18,13 +18,17 @@ _LETTERS: dict[str, tuple[str, type[Letter]]] = {
 
 
 def sidebar(visit: Visit) -> Json:
-    labels: list[Json] = ListLabels().run(visit.office)["labels"]
-    fixed = [*FOLDERS, "STARRED"]
-    return {
-        "folders": [one for one in labels if one["label"] in fixed],
-        "labels": [one for one in labels if one["threads"] and one["label"] not in [*fixed, "UNREAD"]],
-        "current": "" if visit.query.keys() - {"label", "page"} else visit.asked("label", "INBOX"),
-    }
+    folders: list[Json] = []
+    labels: list[Json] = []
+    for entry in ListLabels().run(visit.office)["labels"]:
+        if entry["label"] in [*FOLDERS, "STARRED"]:
+            folders.append(entry)
+        elif entry["threads"] and entry["label"] != "UNREAD":
+            labels.append(entry)
+
+    is_listing_a_label = visit.query.keys() <= {"label", "page"}
+    current = visit.asked("label", "INBOX") if is_listing_a_label else ""
+    return {"folders": folders, "labels": labels, "current": current}
 
 
 def mailbox(visit: Visit) -> Page:
@@ -37,7 +41,7 @@ def mailbox(visit: Visit) -> Page:
 
 
 def thread(visit: Visit) -> Page:
-    """A refused form must change nothing, not even the unread mark."""
+    """Show a thread and mark it as read, unless it is shown after a rejected form, which must change nothing."""
     reading = ReadThread.given({"thread_id": visit.asked("id")})
     shown = reading.run(visit.office) if visit.form is None else reading.look(visit.office)
     return Page("thread", {"thread": shown, "names": label_names(visit.office)})
@@ -49,8 +53,10 @@ def relabel(visit: Visit) -> Redirect:
 
     if remove == "INBOX":
         return Redirect("/mail", "Conversation archived.")
-    if add in ("TRASH", "UNREAD"):
-        return Redirect("/mail", "Moved to Trash." if add == "TRASH" else "Marked as unread.")
+    if add == "TRASH":
+        return Redirect("/mail", "Moved to Trash.")
+    if add == "UNREAD":
+        return Redirect("/mail", "Marked as unread.")
     return Redirect(link("/mail/thread", id=thread_id), "Labels updated.")
 
 

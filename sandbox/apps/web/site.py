@@ -47,10 +47,11 @@ class Site:
         self._notice = ""
 
     def respond(self, request: Request, office: Office) -> Response:
-        """Blocks."""
+        """Handle a posted form or render a page. Does blocking I/O, so call it from a thread."""
         form = _fields(request.body.decode(errors="replace")) if request.method == "POST" else None
         visit = Visit(office, _fields(request.query), form)
-        if request.path not in (PAGES if form is None else FORMS):
+        routes = PAGES if form is None else FORMS
+        if request.path not in routes:
             return self._render(request, visit, Page("empty"), "There is no such page.", 404)
 
         refusal = ""
@@ -77,9 +78,10 @@ class Site:
     def _render(self, request: Request, visit: Visit, page: Page, refusal: str, status: int) -> Response:
         office = visit.office
         is_calendar = request.path.startswith("/calendar")
+        sidebar = calendar_pages.sidebar if is_calendar else mail_pages.sidebar
         frame = {
             "is_calendar": is_calendar,
-            "side": (calendar_pages.sidebar if is_calendar else mail_pages.sidebar)(visit),
+            "side": sidebar(visit),
             "search": visit.asked("q"),
             "user": office.user,
             "now": office.clock.now,
@@ -93,7 +95,7 @@ class Site:
 
 
 def _fields(encoded: str) -> Fields:
-    """Browsers send a line break as CR LF."""
+    """Parse a query or a form, and convert the CR LF that browsers send for a line break."""
     return {name: value.replace("\r\n", "\n") for name, value in parse_qsl(encoded, keep_blank_values=True)}
 
 
