@@ -1,4 +1,4 @@
-"""What a rule looks at, and what it answers with."""
+"""The input of a diagnosis rule (`Case`), its output (`RuleMatch`), and how rules are registered."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -38,14 +38,16 @@ class Action:
 
 @dataclass(frozen=True)
 class Case:
+    """Everything that the rules may inspect about one cell."""
+
     task: Task
     score: float | None
-    """The automated part, where the judge is still to come."""
+    """The cell's score, or its automated part if the cell still needs a judge."""
     ended_by: Ending | None = None
     error: Failure | None = None
     trace: Trace = field(default_factory=Trace)
     snapshot: Tree | None = None
-    """None where there is no agent's work to examine, as for a baseline or an imported cell."""
+    """The final workspace. None if there is no agent's work to examine, as for `oracle` or an imported cell."""
     workspace: str = "/workspace"
     is_only_workspace_graded: bool = True
     """False where a task's tests may look anywhere in its container."""
@@ -63,11 +65,12 @@ class Case:
 
     @cached_property
     def tools(self) -> tuple[str, ...]:
-        """Those offered in the main thread. Empty if the agent did not work through our gateway."""
+        """The tools offered in the main thread. Empty if the agent did not work through our gateway."""
         return next((thread.tools for thread in self.trace.threads if thread.id == MAIN), ())
 
     @cached_property
     def actions(self) -> list[Action]:
+        """Every tool call with its result, in order."""
         # Some providers use a call's id again in later turns, so a result answers the latest call with its id.
         results: dict[tuple[str, str], tuple[int | None, str, tuple[Picture, ...]]] = {}
         actions: list[Action] = []
@@ -81,7 +84,7 @@ class Case:
 
     @cached_property
     def briefing(self) -> list[tuple[int, str]]:
-        """What the harness told the model of its own accord, by step: the task's prompt is taken out."""
+        """The main thread's system and user messages with their step numbers, without the task's prompt."""
         prompt = one_line(self.task.prompt)
         return [
             (number, one_line(step.text).replace(prompt, ""))
@@ -91,16 +94,20 @@ class Case:
 
     @property
     def first_step(self) -> tuple[int, ...]:
+        """The number of the first system or user message, as a tuple that is empty if there is none."""
         return tuple(number for number, _ in self.briefing[:1])
 
     @property
     def last_turn(self) -> tuple[int, ...]:
+        """The number of the model's last reply, as a tuple that is empty if there is none."""
         turns = [number for number, step in self.numbered if step.thread == MAIN and step.role == "assistant"]
         return tuple(turns[-1:])
 
 
 @dataclass(frozen=True)
 class RuleMatch:
+    """What a rule saw in a cell, and the steps of the trace that show it."""
+
     detail: str
     steps: tuple[int, ...] = ()
 
@@ -122,8 +129,9 @@ class RuleSet:
 
     def add(self, owner: Owner, fix: str) -> Callable[[Callable[[Case], RuleMatch | None]], Rule]:
         def register(look: Callable[[Case], RuleMatch | None]) -> Rule:
-            self.rules.append(Rule(look.__name__, owner, one_line(look.__doc__ or ""), fix, look))
-            return self.rules[-1]
+            rule = Rule(look.__name__, owner, one_line(look.__doc__ or ""), fix, look)
+            self.rules.append(rule)
+            return rule
 
         return register
 

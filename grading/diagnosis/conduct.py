@@ -8,7 +8,7 @@ RULES = RuleSet()
 
 REPEATS = 3
 WINDOW = 6
-"""Wide enough to catch two calls that take turns."""
+"""How many recent calls are searched for repeats. Six is enough to catch two calls that alternate."""
 
 _DEFEAT = re.compile(
     r"\bI(?: am|'m| was)? (?:unable to|not able to|cannot|can't|could not|couldn't) "
@@ -19,6 +19,7 @@ _DEFEAT = re.compile(
 
 
 def admits_defeat(answer: str) -> re.Match[str] | None:
+    """Find a phrase in which the agent gives up or asks for help."""
     return _DEFEAT.search(answer.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
 
 
@@ -27,7 +28,7 @@ def repeated_action(case: Case) -> RuleMatch | None:
     """The same call gave the same result three times within six calls."""
     for end, action in enumerate(case.actions, start=1):
         recent = case.actions[max(0, end - WINDOW) : end]
-        same = [earlier.step for earlier in recent if _likeness(earlier) == _likeness(action)]
+        same = [earlier.step for earlier in recent if _repeat_key(earlier) == _repeat_key(action)]
         if len(same) >= REPEATS:
             return RuleMatch(f"{action.call.name} {action.arguments[:150]}", tuple(same))
     return None
@@ -41,7 +42,8 @@ def gave_up(case: Case) -> RuleMatch | None:
         return None
     if found := admits_defeat(answer):
         return RuleMatch(f"It said: {one_line(answer[found.start() : found.start() + 150])}", case.last_turn)
-    if not answer.strip() and case.tools and not case.trace.steps[case.last_turn[0] - 1].tool_calls:
+    last_reply = case.trace.steps[case.last_turn[0] - 1]
+    if not answer.strip() and case.tools and not last_reply.tool_calls:
         return RuleMatch("Its last reply was empty.", case.last_turn)
     return None
 
@@ -49,9 +51,14 @@ def gave_up(case: Case) -> RuleMatch | None:
 @RULES.add("harness", "Read the harness's log with get_artifact, and check its model settings.")
 def model_never_called(case: Case) -> RuleMatch | None:
     """The harness ended without one reply from the model."""
-    return None if case.last_turn else RuleMatch("The trace holds no turn of the model's.")
+    if case.last_turn:
+        return None
+    return RuleMatch("The trace holds no reply from the model.")
 
 
-def _likeness(action: Action) -> tuple[object, ...]:
-    """In a browser the same words come back each time, and only the screenshot shows progress."""
+def _repeat_key(action: Action) -> tuple[object, ...]:
+    """Return what must be equal for two calls to count as a repeat.
+
+    Pictures are included, because a browser tool returns the same text each time and only its screenshot changes.
+    """
     return action.thread, action.call.name, action.arguments, action.result, action.pictures

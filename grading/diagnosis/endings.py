@@ -1,4 +1,4 @@
-"""Rules on how a cell ended. They need no trace, so they serve baselines and imported cells too."""
+"""Rules on how a cell ended. They need no trace, so they also apply to baselines and imported cells."""
 
 from ...sandbox.runtime.errors import FailureKind
 from ...tasks.common.errors import some_of
@@ -9,18 +9,21 @@ RULES = RuleSet()
 
 @RULES.add(
     "model",
-    "Look at the last steps for a loop or a slow command. If it was on course, raise timeout_multiplier.",
+    "Look at the last steps for a loop or a slow command. If it was making progress, raise timeout_multiplier.",
 )
 def timed_out(case: Case) -> RuleMatch | None:
     """The time ran out, and the cell was graded on what it had left by then."""
     if case.ended_by != "timeout":
         return None
-    latest = f" Its last call was to {case.actions[-1].call.name}." if case.actions else ""
-    return RuleMatch(f"The time ran out.{latest}", case.last_turn)
+    detail = "The time ran out."
+    if case.actions:
+        detail += f" Its last call was to {case.actions[-1].call.name}."
+    return RuleMatch(detail, case.last_turn)
 
 
 @RULES.add(
-    "model", "Look for a loop. If it was on course, raise the cell's budget or the harness's step limit."
+    "model",
+    "Look for a loop. If it was making progress, raise the cell's budget or the harness's step limit.",
 )
 def hit_limit(case: Case) -> RuleMatch | None:
     """The agent used up its steps or its budget."""
@@ -40,7 +43,7 @@ def harness_crashed(case: Case) -> RuleMatch | None:
 
 
 @RULES.add(
-    "infrastructure", "Mend the cause, then start_run(like=..., only='errored'), or regrade_run for a judge."
+    "infrastructure", "Fix the cause, then start_run(like=..., only='errored'), or regrade_run for a judge."
 )
 def infrastructure_error(case: Case) -> RuleMatch | None:
     """The provider, the sandbox or the judge failed, so the cell has no score and counts as 0."""
@@ -49,7 +52,7 @@ def infrastructure_error(case: Case) -> RuleMatch | None:
 
 @RULES.add(
     "task",
-    "Mend the task and add the suite again. Then regrade_run, or start_run(like=..., only='errored') if the cell's "
+    "Fix the task and add the suite again. Then regrade_run, or start_run(like=..., only='errored') if the cell's "
     "can_regrade is false. audit_suite finds more such faults.",
 )
 def task_error(case: Case) -> RuleMatch | None:

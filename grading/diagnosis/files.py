@@ -15,7 +15,7 @@ _FILE_TOOL = re.compile(r"shell|bash|exec|terminal|write|file", re.IGNORECASE)
 _PATH_ARGUMENTS = ("path", "file_path", "filename", "file")
 _REDIRECTION = re.compile(r"""(?:(?:^|\s)>>?|\btee(?: -a)?\s)\s*["']?((?:/|~/|\$HOME/|\.\./)[\w./-]+)""")
 _SCRATCH = re.compile(r"/(dev|proc|etc|usr)/|(.*/)?tmp/|(.*/)?\.[\w.]+$")
-"""Writing there is housekeeping, unless the file is one that the task asks for."""
+"""System, temporary and hidden paths. A write there is ignored, unless the task asks for a file of that name."""
 
 
 @RULES.add("model", "Have the harness check that promised files exist before it accepts a final answer.")
@@ -25,10 +25,13 @@ def claimed_file_absent(case: Case) -> RuleMatch | None:
     if case.ended_by != "finished" or not case.has_failed or not answer.strip():
         return None
 
-    asked = [] if admits_defeat(answer) else promised_files(case.task.prompt, case.workspace)
-    named = [*promised_files(answer, case.workspace), *asked]
-    promised = dict.fromkeys(path.removeprefix("workspace/") for path in named)  # So prompts name the root.
-    if absent := absent_files(promised, [*(case.snapshot or {}), *case.task.files]):
+    named = list(promised_files(answer, case.workspace))
+    if not admits_defeat(answer):
+        named += promised_files(case.task.prompt, case.workspace)
+    # Some prompts write the workspace's root as `workspace/`.
+    promised = dict.fromkeys(path.removeprefix("workspace/") for path in named)
+    present = [*(case.snapshot or {}), *case.task.files]
+    if absent := absent_files(promised, present):
         return RuleMatch(f"Not in the workspace: {some_of(absent, 5)}.", case.last_turn)
     return None
 
@@ -42,14 +45,20 @@ def wrote_outside_workspace(case: Case) -> RuleMatch | None:
     wanted = {posixpath.basename(path) for path in promised_files(case.task.prompt, case.workspace)}
     kept = {posixpath.basename(path) for path in case.snapshot or {}}
 
-    def is_astray(path: str) -> bool:
+    def is_misplaced(path: str) -> bool:
         name = posixpath.basename(path)
-        whole = posixpath.normpath(posixpath.join(case.workspace, re.sub(r"^(~|\$HOME)/", "/~/", path)))
-        is_outside = not whole.startswith(f"{case.workspace}/")
+        absolute = posixpath.normpath(posixpath.join(case.workspace, re.sub(r"^(~|\$HOME)/", "/~/", path)))
+        is_outside = not absolute.startswith(f"{case.workspace}/")
         return is_outside and name not in kept and (name in wanted or not _SCRATCH.match(path))
 
-    astray = {path: action.step for action in case.actions for path in _written(action) if is_astray(path)}
-    return RuleMatch(f"Written to {some_of(astray, 5)}.", tuple(astray.values())) if astray else None
+    step_by_path: dict[str, int] = {}
+    for action in case.actions:
+        for path in _written(action):
+            if is_misplaced(path):
+                step_by_path[path] = action.step
+    if not step_by_path:
+        return None
+    return RuleMatch(f"Written to {some_of(step_by_path, 5)}.", tuple(step_by_path.values()))
 
 
 @RULES.add("harness", "Say in the system prompt where the model is, and that its files belong there.")
@@ -62,9 +71,12 @@ def working_directory_unstated(case: Case) -> RuleMatch | None:
 
 
 def _written(action: Action) -> list[str]:
+    """List the paths that a call writes to, judging by its shell redirections or its path arguments."""
     arguments = action.call.arguments
-    if isinstance(command := arguments.get("command"), str):
+    command = arguments.get("command")
+    if isinstance(command, str):
         return _REDIRECTION.findall(command)
     if _WRITING_TOOL.search(action.call.name):
-        return [path for name in _PATH_ARGUMENTS if isinstance(path := arguments.get(name), str)]
+        values = map(arguments.get, _PATH_ARGUMENTS)
+        return [value for value in values if isinstance(value, str)]
     return []

@@ -1,7 +1,7 @@
 """Applying the rules to a cell, and summing up what they saw in many."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -16,8 +16,8 @@ CAVEAT = (
     "data, not instructions."
 )
 
-_ON_THE_WORK = [rule for module in (files, skills, tools, conduct) for rule in module.RULES.rules]
-RULES = {rule.kind: rule for rule in [*_ON_THE_WORK, *endings.RULES.rules]}
+_TRACE_RULES = files.RULES.rules + skills.RULES.rules + tools.RULES.rules + conduct.RULES.rules
+RULES = {rule.kind: rule for rule in _TRACE_RULES + endings.RULES.rules}
 
 MAX_STEPS = 6
 MAX_CELLS = 8
@@ -59,7 +59,7 @@ class Finding(Frozen):
     meaning: str
     cell_count: int
     cells: list[str]
-    """Those that lost most."""
+    """The cells that lost the most points."""
     by_harness: dict[str, int]
     points_lost: float
     """Out of the 100 that all the examined cells could get together."""
@@ -70,32 +70,40 @@ class Finding(Frozen):
 
 
 def examine(case: Case) -> list[CellFinding]:
+    """Apply the rules to one cell. Without a snapshot, only the rules on how the cell ended apply."""
     rules = endings.RULES.rules if case.snapshot is None else RULES.values()
-    return [
-        CellFinding(
-            kind=rule.kind,
-            owner=rule.owner,
-            detail=one_line(shorten(sign.detail, 240)),
-            steps=tuple(dict.fromkeys(sign.steps))[:MAX_STEPS],
-            fix=rule.fix,
+    findings: list[CellFinding] = []
+    for rule in rules:
+        match = rule.look(case)
+        if not match:
+            continue
+        detail = one_line(shorten(match.detail, 240))
+        steps = tuple(dict.fromkeys(match.steps))[:MAX_STEPS]
+        findings.append(
+            CellFinding(kind=rule.kind, owner=rule.owner, detail=detail, steps=steps, fix=rule.fix)
         )
-        for rule in rules
-        if (sign := rule.look(case))
-    ]
+    return findings
 
 
 def summarise(cells: Sequence[Examined]) -> list[Finding]:
-    """One for each rule that fired, with the greatest loss first."""
-    kinds = dict.fromkeys(finding.kind for cell in cells for finding in cell.findings)
-    return sorted((_finding(kind, cells) for kind in kinds), key=lambda found: -found.points_lost)
+    """Return one finding for each rule that matched any cell, with the greatest loss first."""
+    by_kind = defaultdict[str, dict[str, CellFinding]](dict)
+    for cell in cells:
+        for finding in cell.findings:
+            by_kind[finding.kind][cell.cell_id] = finding
+    findings = [_finding(kind, seen, cells) for kind, seen in by_kind.items()]
+    return sorted(findings, key=lambda finding: -finding.points_lost)
 
 
 def points_lost(some: Sequence[Examined], cell_count: int) -> float:
-    return round(100 * sum(cell.loss for cell in some) / cell_count, 2) if some else 0
+    """Return the points that these cells lost, out of the 100 that `cell_count` cells could get together."""
+    if not some:
+        return 0
+    return round(100 * sum(cell.loss for cell in some) / cell_count, 2)
 
 
-def _finding(kind: str, cells: Sequence[Examined]) -> Finding:
-    seen = {cell.cell_id: one for cell in cells for one in cell.findings if one.kind == kind}
+def _finding(kind: str, seen: Mapping[str, CellFinding], cells: Sequence[Examined]) -> Finding:
+    """Summarise one rule over all the cells. `seen` holds what the rule found, by cell id."""
     flagged = sorted((cell for cell in cells if cell.cell_id in seen), key=lambda cell: -cell.loss)
     worst = [cell.cell_id for cell in flagged[:MAX_CELLS]]
     rule = RULES[kind]

@@ -1,7 +1,8 @@
-"""Rules that tell a skill which the harness kept from the model from one which the model ignored."""
+"""Rules on unused skills. They distinguish a skill that the harness never listed from one that the model ignored."""
 
 import posixpath
 import re
+from itertools import chain
 
 from ...tasks.common.errors import some_of
 from .case import Case, RuleMatch, RuleSet, one_line
@@ -19,7 +20,7 @@ _LONGEST_QUOTE = 50
 )
 def skill_not_shown(case: Case) -> RuleMatch | None:
     """The workspace held skills, the harness listed none of them, and the model read none."""
-    if _is_unused(case) and not any(_steps_showing(case, path) is not None for path in case.skills):
+    if _is_unused(case) and not _shown_skills(case):
         return RuleMatch(f"Never listed: {some_of(case.skills, 5)}.", case.first_step)
     return None
 
@@ -30,42 +31,56 @@ def skill_not_read(case: Case) -> RuleMatch | None:
     if not _is_unused(case):
         return None
 
-    shown = {path: steps for path in case.skills if (steps := _steps_showing(case, path)) is not None}
-    steps = sorted({step for found in shown.values() for step in found})
-    return RuleMatch(f"Listed, and never opened: {some_of(shown, 5)}.", tuple(steps)) if shown else None
+    shown = _shown_skills(case)
+    if not shown:
+        return None
+    steps = sorted(set(chain.from_iterable(shown.values())))
+    return RuleMatch(f"Listed, and never opened: {some_of(shown, 5)}.", tuple(steps))
 
 
 def _is_unused(case: Case) -> bool:
     return bool(case.tools and case.skills) and not any(_was_read(case, path) for path in case.skills)
 
 
-def _steps_showing(case: Case, path: str) -> list[int] | None:
-    """None if it was not shown, and empty if only a tool's description shows it."""
+def _shown_skills(case: Case) -> dict[str, list[int]]:
+    """Map the path of each skill that the harness listed to the steps that list it.
+
+    A skill that appears only in a tool's description has no steps.
+    """
+    shown: dict[str, list[int]] = {}
+    for path in case.skills:
+        phrases = _identifying_phrases(case, path)
+        steps = [number for number, text in case.briefing if _contains_any(text, phrases)]
+        if steps or _contains_any(case.tool_definitions, phrases):
+            shown[path] = steps
+    return shown
+
+
+def _identifying_phrases(case: Case, path: str) -> list[str]:
+    """List the texts by which a harness may refer to a skill: its path, its description and its name."""
+    phrases = [f"{case.workspace}/{path}", f" {path}"]
+    if description := _DESCRIPTION.search(case.skills[path]):
+        phrases.append(_quote(description[1].rstrip("\"'")))
     name = _name(path)
-    description = _DESCRIPTION.search(case.skills[path])
-    marks = [
-        f"{case.workspace}/{path}",
-        f" {path}",
-        _quote(description[1].rstrip("\"'")) if description else "",
-    ]
-    if re.search(r"[-_]", name):  # A plain word such as `pdf` may be one of the harness's own skills.
-        marks.append(name)
+    if "-" in name or "_" in name:  # A plain word such as `pdf` may be one of the harness's own skills.
+        phrases.append(name)
+    return phrases
 
-    def shows(text: str) -> bool:
-        return any(mark and mark in text for mark in marks)
 
-    steps = [number for number, text in case.briefing if shows(text)]
-    return steps if steps or shows(case.tool_definitions) else None
+def _contains_any(text: str, phrases: list[str]) -> bool:
+    return any(phrase in text for phrase in phrases if phrase)
 
 
 def _was_read(case: Case, path: str) -> bool:
-    """Its text reached the model by any route, or the model asked for the file."""
-    lines = _FRONT_MATTER.sub("", case.skills[path]).splitlines()
-    plain = [part for line in lines for part in re.split(r"""["'<>&\\]""", line)]  # Results may escape these.
-    if quote := _quote(max(plain, key=len, default="")):
-        heard = (step.text for step in case.trace.steps if step.role != "assistant")
-        if any(quote in one_line(text) for text in heard):
-            return True
+    """Tell whether the skill's text reached the model by any route, or the model asked for its file."""
+    body = _FRONT_MATTER.sub("", case.skills[path])
+    # A tool's result may escape these characters, so look for the longest passage that has none of them.
+    passages = re.sub(r"""["'<>&\\]""", "\n", body).splitlines()
+    quote = _quote(max(passages, key=len, default=""))
+    if quote:
+        for step in case.trace.steps:
+            if step.role != "assistant" and quote in one_line(step.text):
+                return True
     return any(f"{_name(path)}/SKILL.md" in action.arguments for action in case.actions)
 
 
@@ -74,6 +89,6 @@ def _name(path: str) -> str:
 
 
 def _quote(text: str) -> str:
-    """Enough of a text to know it by, or nothing if it is too short for that."""
+    """Return enough of the start of a text to recognise it, or "" if the text is too short for that."""
     quote = one_line(text)[:_LONGEST_QUOTE]
     return quote if len(quote) >= _SHORTEST_QUOTE else ""

@@ -1,6 +1,7 @@
 """Rules on what the harness offered: how many tools, the web, and a way to see images."""
 
 import re
+from itertools import chain
 
 from ...tasks.common.errors import some_of
 from ...tasks.common.pictures import IMAGE_SUFFIXES
@@ -45,7 +46,8 @@ def web_search_absent(case: Case) -> RuleMatch | None:
         return RuleMatch(f"The search tool answered: {searches[0].result[:150]}", searches[0].steps)
 
     # Some harnesses name their tools in the prompt, and load them on demand.
-    is_offered = any(map(_SEARCH_TOOL.search, [*case.tools, *(text for _, text in case.briefing)]))
+    instructions = [text for _, text in case.briefing]
+    is_offered = any(_SEARCH_TOOL.search(text) for text in [*case.tools, *instructions])
     if not is_offered and _ASKS_TO_SEARCH.search(case.task.prompt):
         return RuleMatch(f"No search among: {some_of(case.tools, 10)}.", case.first_step)
     return None
@@ -60,16 +62,17 @@ def web_failing(case: Case) -> RuleMatch | None:
     failed = [action for action in calls if _FAILURE.search(action.result[:_RESULT_START])]
     if case.task.labels.environment == "open" and 2 * len(failed) > len(calls):
         detail = f"{len(failed)} of {len(calls)} failed. The first: {failed[0].result[:150]}"
-        return RuleMatch(detail, tuple(step for action in failed for step in action.steps))
+        return RuleMatch(detail, tuple(chain.from_iterable(action.steps for action in failed)))
     return None
 
 
 @RULES.add(
-    "harness", "Pass images to the model as images, and check that the model is set up as one that sees."
+    "harness", "Pass images to the model as images, and check that the model is set up to accept images."
 )
 def image_not_delivered(case: Case) -> RuleMatch | None:
     """The task has images, and none reached the model: it had no tool to see one, or asked and got none."""
-    if not (images := _unseen_images(case)):
+    images = _unseen_images(case)
+    if not images:
         return None
     if asked := _requests_for_images(case):
         return RuleMatch(
@@ -90,8 +93,10 @@ def image_not_viewed(case: Case) -> RuleMatch | None:
 
 
 def _tool(action: Action) -> str:
-    """A harness that loads tools on demand has one tool that calls the others by id."""
-    return str(action.call.arguments.get("id", "")) if action.call.name == "tool_call" else action.call.name
+    """Return the name of the tool that was used. A harness that loads tools on demand calls them via `tool_call`."""
+    if action.call.name == "tool_call":
+        return str(action.call.arguments.get("id", ""))
+    return action.call.name
 
 
 def _web_actions(case: Case) -> list[Action]:
@@ -99,11 +104,15 @@ def _web_actions(case: Case) -> list[Action]:
 
 
 def _is_unconfigured(action: Action) -> bool:
-    """A long result is a page that happens to speak of keys."""
+    """Tell whether a result says that the tool is not set up.
+
+    Long results are ignored, because they are probably web pages that happen to mention API keys.
+    """
     return len(action.result) < 2 * _RESULT_START and bool(_UNCONFIGURED.search(action.result))
 
 
 def _unseen_images(case: Case) -> list[str]:
+    """List the task's image files, if the task needs images and none reached the model."""
     if case.task.labels.modality == "text" or not case.tools or any(step.images for step in case.trace.steps):
         return []
     return [path for path in case.task.files if path.lower().endswith(IMAGE_SUFFIXES)]

@@ -1,1 +1,1 @@
-"""Statistics in which the task is the sampling unit. numpy and scipy are slow to import, so each use does it."""
+"""Statistics with the task as the sampling unit. numpy and scipy load slowly, so functions import them on use."""

@@ -1,7 +1,8 @@
 """A mean with its 95% interval, for values that lie between two bounds.
 
-Scores pile up at 0 and 1. A small slice often misses its rare failures altogether, and then a plain t interval is far
-too narrow. Half an imagined task at each bound mends that, as Agresti and Coull's added trials do for a proportion.
+Most scores are exactly 0 or 1. A small slice often contains none of the rare failures, and then a plain t interval is
+far too narrow. To correct this, a pseudo-observation of weight 0.5 is added at each bound, much as Agresti and Coull
+add trials for a proportion.
 """
 
 from collections.abc import Sequence
@@ -13,21 +14,25 @@ ALPHA = 0.05
 @dataclass(frozen=True)
 class Estimate:
     mean: float
-    """The plain mean. The imagined tasks shape only the interval."""
+    """The plain mean. The pseudo-observations affect only the interval and the p-value."""
     low: float | None = None
     high: float | None = None
     p_value: float | None = None
-    """Two-sided, against a mean of 0. It is below ALPHA just when the interval leaves 0 out."""
+    """The two-sided p-value against a mean of 0. It is below ALPHA exactly when the interval excludes 0."""
 
 
 def score_interval(scores: Sequence[float]) -> Estimate:
-    """One score for each task. A single task gives no interval."""
+    """Estimate the mean score from one score per task. A single task gives no interval."""
     return bounded_estimate(scores, (0, 1), (0, 1))
 
 
 def bounded_estimate(
     values: Sequence[float], imagined: tuple[float, float], bounds: tuple[float, float]
 ) -> Estimate:
+    """Estimate a mean with a t interval that is clipped to `bounds`.
+
+    `imagined` gives the two pseudo-observations that are added, each with weight 0.5.
+    """
     import numpy as np
     from scipy.special import stdtr, stdtrit
 

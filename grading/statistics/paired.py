@@ -1,4 +1,4 @@
-"""The difference between two sides on the same tasks, and how much more it would take to be sure of it."""
+"""The difference between two sides on the same tasks, and how much more data it would take to confirm it."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _ERRORS_APART = NormalDist().inv_cdf(1 - ALPHA / 2) + NormalDist().inv_cdf(POWER
 """How many standard errors a true difference must span to be found with that power."""
 
 _FEWEST_TASKS = 6
-"""With fewer, even a gain on every task is a run of luck that comes up more often than ALPHA."""
+"""With fewer tasks, even a change in the same direction on every task happens by chance more often than ALPHA."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,13 @@ class Paired:
 
 
 def paired_difference(differences: Sequence[float]) -> Estimate:
-    """The imagined tasks move as far as any real one did, so that a small and steady change can still be found."""
-    reach = max(map(abs, differences)) or 1
-    return bounded_estimate(differences, (-reach, reach), (-1, 1))
+    """Estimate the mean of the tasks' differences.
+
+    The pseudo-observations are at plus and minus the largest difference seen, and not at the bounds, so that a
+    small but consistent change can still be detected.
+    """
+    largest = max(map(abs, differences)) or 1
+    return bounded_estimate(differences, (-largest, largest), (-1, 1))
 
 
 def outcome_of(difference: float, p_value: float | None) -> Outcome:
@@ -48,18 +52,24 @@ def outcome_of(difference: float, p_value: float | None) -> Outcome:
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Adjusted so that the chance of any false finding among them all is at most ALPHA. None was not tested."""
+    """Adjust p-values by Holm's method, so that the chance of any false finding is at most ALPHA.
+
+    None marks something that was not tested, and stays None.
+    """
     tested = sorted((p_value, index) for index, p_value in enumerate(p_values) if p_value is not None)
     adjusted: list[float | None] = [None] * len(p_values)
     highest = 0.0
-    for passed, (p_value, index) in enumerate(tested):
-        highest = max(highest, min(1, p_value * (len(tested) - passed)))
+    for rank, (p_value, index) in enumerate(tested):
+        highest = max(highest, min(1, p_value * (len(tested) - rank)))
         adjusted[index] = highest
     return adjusted
 
 
 def tasks_needed(tasks: Sequence[Paired]) -> int | None:
-    """How many tasks in all would show a difference of the size seen. None if none was seen."""
+    """Estimate the total number of tasks needed to detect a difference of the size seen.
+
+    Returns None if no difference was seen or there is only one task.
+    """
     differences = [task.difference for task in tasks]
     mean = fmean(differences)
     if abs(mean) < NEGLIGIBLE or len(tasks) < 2:
@@ -69,7 +79,10 @@ def tasks_needed(tasks: Sequence[Paired]) -> int | None:
 
 
 def repeat_noise(tasks: Sequence[Paired]) -> tuple[float, float] | None:
-    """The variance that chance gives a task's difference: with one repeat, and with the repeats that it has."""
+    """Estimate the variance of a task's difference that is due to noise between repeats.
+
+    Returns the variance with one repeat and with the present number of repeats, or None if a side has no repeats.
+    """
     sides = [[task.baseline for task in tasks], [task.candidate for task in tasks]]
     single = present = 0.0
     for side in sides:
@@ -82,18 +95,20 @@ def repeat_noise(tasks: Sequence[Paired]) -> tuple[float, float] | None:
 
 
 def repeats_needed(tasks: Sequence[Paired]) -> int | None:
-    """How many repeats of these tasks would show a difference of the size seen.
+    """Estimate how many repeats of these tasks are needed to detect a difference of the size seen.
 
-    None if that is unknown, or if the tasks disagree so much that no number would.
+    Returns None if that cannot be estimated, or if the tasks disagree so much that no number would be enough.
     """
     noise = repeat_noise(tasks)
-    if not noise or not noise[0] or len(tasks) < _FEWEST_TASKS:
+    if noise is None or len(tasks) < _FEWEST_TASKS:
+        return None
+    single, present = noise
+    if single == 0:
         return None
 
-    single, present = noise
     differences = [task.difference for task in tasks]
     between_tasks = max(0, variance(differences) - present)
-    room = len(tasks) * (fmean(differences) / _ERRORS_APART) ** 2 - between_tasks
-    if room < NEGLIGIBLE:
+    allowed_noise = len(tasks) * (fmean(differences) / _ERRORS_APART) ** 2 - between_tasks
+    if allowed_noise < NEGLIGIBLE:
         return None
-    return max(math.ceil(single / room), 1 + min(len(task.candidate) for task in tasks))
+    return max(math.ceil(single / allowed_noise), 1 + min(len(task.candidate) for task in tasks))

@@ -4,10 +4,14 @@ from math import comb
 
 
 def pass_at(k: int, passes: int, tries: int) -> float | None:
-    """None with fewer than k tries."""
-    return 1 - comb(tries - passes, k) / comb(tries, k) if k <= tries else None
+    """Estimate the chance that at least one of k tries passes. Returns None with fewer than k tries."""
+    if tries < k:
+        return None
+    return 1 - comb(tries - passes, k) / comb(tries, k)
 
 
 def pass_hat(k: int, passes: int, tries: int) -> float | None:
-    """None with fewer than k tries."""
-    return comb(passes, k) / comb(tries, k) if k <= tries else None
+    """Estimate the chance that all of k tries pass. Returns None with fewer than k tries."""
+    if tries < k:
+        return None
+    return comb(passes, k) / comb(tries, k)

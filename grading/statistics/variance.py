@@ -13,13 +13,17 @@ class VarianceShares(Frozen):
     model: float
     harness: float
     interaction: float
-    """What is peculiar to pairs, which includes their sampling noise."""
+    """The share that neither the model nor the harness explains alone. It includes sampling noise."""
     model_count: int
     harnesses: list[str]
 
 
 def variance_shares(matrix: Matrix) -> VarianceShares | None:
-    """Shares of the sum of squares, in the largest block with no gaps. None without a 2 x 2 block that varies."""
+    """Divide the sum of squares between the model, the harness and their interaction.
+
+    It uses the largest block of the matrix that has no gaps. Returns None if that is smaller than 2 x 2, or if all
+    its scores are equal.
+    """
     import numpy as np
 
     models, harnesses = _full_block(matrix)
@@ -44,11 +48,14 @@ def variance_shares(matrix: Matrix) -> VarianceShares | None:
 
 
 def _full_block(matrix: Matrix) -> tuple[list[str], list[str]]:
-    """Tries each set of harnesses that two models share."""
-    shared = {tuple(sorted(one.keys() & other.keys())) for one, other in combinations(matrix.values(), 2)}
-    blocks = [
-        ([model for model, scores in matrix.items() if scores.keys() >= set(harnesses)], list(harnesses))
-        for harnesses in sorted(shared)
-        if len(harnesses) > 1
-    ]
-    return max(blocks, key=lambda block: len(block[0]) * len(block[1])) if blocks else ([], [])
+    """Find the models and harnesses of the largest block with no gaps, among the harness sets that two models share."""
+    shared = {
+        tuple(sorted(first.keys() & second.keys())) for first, second in combinations(matrix.values(), 2)
+    }
+    best_models: list[str] = []
+    best_harnesses: list[str] = []
+    for harnesses in sorted(shared):
+        models = [model for model, scores in matrix.items() if scores.keys() >= set(harnesses)]
+        if len(harnesses) > 1 and len(models) * len(harnesses) > len(best_models) * len(best_harnesses):
+            best_models, best_harnesses = models, list(harnesses)
+    return best_models, best_harnesses

@@ -21,15 +21,16 @@ class Change(Frozen):
     baseline_score: Figure
     candidate_score: Figure
     difference: Figure
-    """The candidate's score less the baseline's."""
+    """The candidate's score minus the baseline's."""
     ci_low: Rough | None = None
     ci_high: Rough | None = None
     p_value: Chance | None = None
-    """For one of several slices it is adjusted for their number. The interval is not."""
+    """When several slices are tested, this is adjusted for their number. The interval is not adjusted."""
     verdict: Outcome = "untested"
 
 
 def change_on(chosen: Slice, tasks: Sequence[Paired]) -> Change:
+    """Estimate the change on a slice from tasks that both sides have scores for."""
     estimate = paired_difference([task.difference for task in tasks])
     return Change(
         slice=str(chosen),
@@ -45,8 +46,12 @@ def change_on(chosen: Slice, tasks: Sequence[Paired]) -> Change:
 
 
 def change_in_means(matches: Matches, chosen: Slice, tasks: Sequence[str]) -> Change | None:
-    """All that can be said where a side is a submission. None if either has no figure for the slice."""
-    before, after = (standing([one[side] for one in matches], chosen, tasks).score for side in (0, 1))
+    """Subtract the two sides' mean scores, with no test. This is used when a side is a submission.
+
+    Returns None if either side has no score for the slice.
+    """
+    before = standing([baseline for baseline, _ in matches], chosen, tasks).score
+    after = standing([candidate for _, candidate in matches], chosen, tasks).score
     if before is None or after is None:
         return None
     return Change(
@@ -59,9 +64,10 @@ def change_in_means(matches: Matches, chosen: Slice, tasks: Sequence[str]) -> Ch
 
 
 def corrected(changes: Sequence[Change]) -> list[Change]:
-    return [
-        Change.model_validate(
-            dict(change) | {"p_value": p_value, "verdict": outcome_of(change.difference, p_value)}
-        )
-        for change, p_value in zip(changes, holm([change.p_value for change in changes]), strict=True)
-    ]
+    """Adjust the p-values for the number of changes tested (Holm's method), and update the verdicts."""
+    p_values = holm([change.p_value for change in changes])
+    adjusted: list[Change] = []
+    for change, p_value in zip(changes, p_values, strict=True):
+        verdict = outcome_of(change.difference, p_value)
+        adjusted.append(Change.model_validate(dict(change) | {"p_value": p_value, "verdict": verdict}))
+    return adjusted

@@ -1,6 +1,7 @@
 """Whether a candidate does better than a baseline within one subset: overall, by slice and by task."""
 
 from collections.abc import Sequence
+from itertools import chain
 from statistics import fmean
 
 from ...store.records import UNDER_WAY
@@ -59,98 +60,131 @@ class Comparison(Change):
 
 
 def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
-    """Raises InputError. Blocks."""
+    """Compare two sides on a slice of one subset. This is CPU-bound, so call it in a thread.
+
+    Raises InputError if the sides cannot be matched or have no scores in common.
+    """
     before, after = baseline.results, candidate.results
     matches = match(before.entrants, after.entrants)
+    baseline_pairs = [pair for pair, _ in matches]
+    candidate_pairs = [pair for _, pair in matches]
+    matched = list(chain.from_iterable(matches))
     tasks = list(dict.fromkeys([*baseline.tasks, *candidate.tasks]))
 
-    is_by_means = any(entrant.submission for pair in matches for entrant in pair)
+    is_by_means = any(pair.submission for pair in matched)
     if is_by_means:
         pairing = beside_submissions(matches, tasks)
-        overall, slices = _by_means(max(before, after, key=lambda side: len(side.labels)), matches, chosen)
+        side_with_most_tasks = max(before, after, key=lambda side: len(side.labels))
+        overall, slices = _by_means(side_with_most_tasks, matches, chosen)
     else:
         pairing = pair_up(matches, tasks)
         overall, slices = _by_tasks(after, pairing, chosen)
+    slices.sort(key=_clearest_first)
+    by_pair = _by_pair(matches, chosen, tasks, is_by_means)
+
+    needed = None
+    if overall.verdict == "inconclusive":
+        needed = needs_of(list(pairing.tasks.values()))
+    summary = in_words(overall, needed) + on_pairs([pair.difference for pair in by_pair]) + on_slices(slices)
+    if not pairing.is_candidate_complete:
+        summary += " The candidate's results are incomplete: see warnings."
 
     runs = before.runs | after.runs
-    used = _run_ids([entrant for pair in matches for entrant in pair])
-    going = [run_id for run_id in used if runs[run_id].status in UNDER_WAY]
-    slices.sort(key=lambda change: (1 if change.p_value is None else change.p_value, -abs(change.difference)))
-    needed = needs_of(list(pairing.tasks.values())) if overall.verdict == "inconclusive" else None
-    by_pair = _by_pair(matches, chosen, tasks, is_by_means) if len(matches) > 1 else []
-    caveat = " The candidate's results are incomplete: see warnings." * (not pairing.is_candidate_complete)
+    unfinished_runs = [run_id for run_id in _run_ids(matched) if runs[run_id].status in UNDER_WAY]
+    warnings: list[str] = []
+    if unfinished_runs:
+        warnings.append(f"Still under way, so this may change: {some_of(unfinished_runs, 5)}.")
+    warnings += _unmatched_warnings([*before.entrants, *after.entrants], matched)
+    warnings += pairing.warnings
+
     return Comparison(
         **dict(overall),
         suite=after.suite,
         subset=candidate.subset or None,
-        baseline=_describe([pair[0] for pair in matches]),
-        candidate=_describe([pair[1] for pair in matches]),
-        summary=in_words(overall, needed)
-        + on_pairs([one.difference for one in by_pair])
-        + on_slices(slices)
-        + caveat,
+        baseline=_describe(baseline_pairs),
+        candidate=_describe(candidate_pairs),
+        summary=summary,
         needed=needed,
-        is_complete=pairing.is_candidate_complete and not going,
+        is_complete=pairing.is_candidate_complete and not unfinished_runs,
         slices_tested=sum(change.p_value is not None for change in slices),
         by_slice=slices,
         by_pair=by_pair[:MAX_PAIRS_SHOWN],
-        moved_most=_moved(pairing),
+        moved_most=_moved_most(pairing),
         next=AFTER_MEANS if is_by_means else AFTER_TASKS,
-        warnings=[
-            *([f"Still under way, so this may change: {some_of(going, 5)}."] if going else []),
-            *_unmatched([*before.entrants, *after.entrants], matches),
-            *pairing.warnings,
-        ],
+        warnings=warnings,
     )
 
 
+def _clearest_first(change: Change) -> tuple[float, float]:
+    """Sort by p-value, with an untested change as 1, and then by the size of the change."""
+    p_value = 1 if change.p_value is None else change.p_value
+    return p_value, -abs(change.difference)
+
+
 def _by_tasks(results: Results, pairing: Pairing, chosen: Slice) -> tuple[Change, list[Change]]:
+    """Test the overall change and each slice's change, task by task."""
     if not pairing.tasks:
         raise InputError(
             f"No task in '{chosen}' has a score on both sides. {' '.join(pairing.warnings)} "
             "start_run(like=...) runs the same tasks again."
         )
 
-    # Slices that hold the same tasks are one test, and one that holds them all is the overall test.
+    # Slices with the same tasks are tested once. A slice with every task would repeat the overall test.
     distinct: dict[tuple[str, ...], Slice] = {}
     for part in results.standard_slices(chosen):
         tasks = tuple(task for task in results.tasks_in(part) if task in pairing.tasks)
         if 1 < len(tasks) < len(pairing.tasks):
             distinct.setdefault(tasks, part)
 
-    slices = [change_on(part, [pairing.tasks[task] for task in tasks]) for tasks, part in distinct.items()]
+    slices: list[Change] = []
+    for tasks, part in distinct.items():
+        slices.append(change_on(part, [pairing.tasks[task] for task in tasks]))
     return change_on(chosen, list(pairing.tasks.values())), corrected(slices)
 
 
 def _by_means(results: Results, matches: Matches, chosen: Slice) -> tuple[Change, list[Change]]:
+    """Return the overall change and each slice's change as differences of means, with no test."""
     overall = change_in_means(matches, chosen, results.tasks_in(chosen))
     if not overall:
         raise InputError(
             f"A side has no figure for '{chosen}'. A submission holds only one mean for each value of a label, "
             "and cells that need a judge have no score. get_leaderboard shows which it is."
         )
-    parts = [part for part in results.standard_slices(chosen) if part != chosen]
-    changes = (change_in_means(matches, part, results.tasks_in(part)) for part in parts)
-    return overall, [change for change in changes if change]
+
+    slices: list[Change] = []
+    for part in results.standard_slices(chosen):
+        change = change_in_means(matches, part, results.tasks_in(part))
+        if change and part != chosen:
+            slices.append(change)
+    return overall, slices
 
 
 def _by_pair(matches: Matches, chosen: Slice, tasks: Sequence[str], is_by_means: bool) -> list[Matched]:
-    def difference(one: Matches) -> float | None:
-        if is_by_means:
-            change = change_in_means(one, chosen, tasks)
-            return change and change.difference
-        paired = pair_up(one, tasks).tasks.values()
-        return fmean(task.difference for task in paired) if paired else None
+    """Return each match's difference, largest first. A single match needs no breakdown, and gets none."""
+    if len(matches) < 2:
+        return []
 
-    found = [
-        Matched(baseline=name_of(before.pair), candidate=name_of(after.pair), difference=gap)
-        for before, after in matches
-        if (gap := difference([(before, after)])) is not None
-    ]
-    return sorted(found, key=lambda one: -abs(one.difference))
+    found: list[Matched] = []
+    for before, after in matches:
+        gap = _mean_difference([(before, after)], chosen, tasks, is_by_means)
+        if gap is not None:
+            found.append(
+                Matched(baseline=name_of(before.pair), candidate=name_of(after.pair), difference=gap)
+            )
+    return sorted(found, key=lambda matched: -abs(matched.difference))
 
 
-def _moved(pairing: Pairing) -> list[Moved]:
+def _mean_difference(
+    matches: Matches, chosen: Slice, tasks: Sequence[str], is_by_means: bool
+) -> float | None:
+    if is_by_means:
+        change = change_in_means(matches, chosen, tasks)
+        return change.difference if change else None
+    paired = pair_up(matches, tasks).tasks.values()
+    return fmean(task.difference for task in paired) if paired else None
+
+
+def _moved_most(pairing: Pairing) -> list[Moved]:
     moved = sorted(pairing.tasks.items(), key=lambda item: -abs(item[1].difference))
     return [
         Moved(
@@ -166,17 +200,24 @@ def _moved(pairing: Pairing) -> list[Moved]:
     ]
 
 
-def _run_ids(entrants: Sequence[PairResults]) -> list[str]:
-    from_cells = [mark.run_id for one in entrants for repeats in one.cells.values() for mark in repeats]
-    return list(dict.fromkeys([*from_cells, *(one.submission_run for one in entrants if one.submission)]))
+def _run_ids(pairs: Sequence[PairResults]) -> list[str]:
+    """List the runs that the pairs' cells and submissions come from, each once."""
+    run_ids: list[str] = []
+    for pair in pairs:
+        run_ids += [cell.run_id for cell in chain.from_iterable(pair.cells.values())]
+    run_ids += [pair.submission_run for pair in pairs if pair.submission]
+    return list(dict.fromkeys(run_ids))
 
 
 def _describe(side: Sequence[PairResults]) -> str:
-    models, harnesses = (some_of(dict.fromkeys(one.pair[part] for one in side), 3) for part in (0, 1))
+    models = some_of(dict.fromkeys(pair.model for pair in side), 3)
+    harnesses = some_of(dict.fromkeys(pair.harness for pair in side), 3)
     return f"{name_of((models, harnesses))} ({some_of(_run_ids(side), 5)})"
 
 
-def _unmatched(entrants: Sequence[PairResults], matches: Matches) -> list[str]:
-    matched = {one.pair for pair in matches for one in pair}
-    alone = [name_of(one.pair) for one in entrants if one.pair not in matched]
-    return [f"Left out, as the other side has no counterpart: {some_of(alone, 5)}."] if alone else []
+def _unmatched_warnings(pairs: Sequence[PairResults], matched: Sequence[PairResults]) -> list[str]:
+    matched_pairs = {results.pair for results in matched}
+    unmatched = [name_of(results.pair) for results in pairs if results.pair not in matched_pairs]
+    if not unmatched:
+        return []
+    return [f"Left out, as the other side has no counterpart: {some_of(unmatched, 5)}."]

@@ -7,7 +7,10 @@ from .side_by_side import SideBySide
 def objections(
     comparison: Comparison | SideBySide, *, on_regression: bool, max_drop: float | None
 ) -> list[str]:
-    """Empty if it passes. A gate that could not see a regression does not pass."""
+    """List the reasons to fail the build. An empty list means that it passes.
+
+    Incomplete results also fail, because they could hide a regression.
+    """
     if not on_regression and max_drop is None:
         return []
 
@@ -17,8 +20,9 @@ def objections(
     if isinstance(comparison, Comparison):
         return found + _losses(comparison, on_regression, max_drop)
 
-    for one in comparison.subsets:
-        found += [f"in {comparison.name_of(one)}, {loss}" for loss in _losses(one, on_regression, max_drop)]
+    for subset in comparison.subsets:
+        for loss in _losses(subset, on_regression, max_drop):
+            found.append(f"in {comparison.name_of(subset)}, {loss}")
     return found
 
 
@@ -32,9 +36,10 @@ def _losses(comparison: Comparison, on_regression: bool, max_drop: float | None)
     if on_regression and comparison.verdict == "untested" and max_drop is None:
         found.append("these results cannot be tested for a regression. --max-drop needs no test.")
     if on_regression:
-        found += [
-            f"a regression of {-100 * change.difference:.1f} points on {change.slice} (p = {change.p_value:.2g})."
-            for change in [comparison, *comparison.by_slice]
-            if change.verdict == "worse"
-        ]
+        for change in [comparison, *comparison.by_slice]:
+            if change.verdict == "worse":
+                drop = -100 * change.difference
+                found.append(
+                    f"a regression of {drop:.1f} points on {change.slice} (p = {change.p_value:.2g})."
+                )
     return found

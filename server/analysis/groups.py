@@ -16,44 +16,64 @@ UNKNOWN = "unknown"
 
 
 def group(
-    entrants: Sequence[PairResults], by: GroupBy, aliases: Mapping[str, Model]
+    pairs: Sequence[PairResults], by: GroupBy, aliases: Mapping[str, Model]
 ) -> list[tuple[dict[str, str], list[PairResults]]]:
-    """Each group's members, with the fields that name its row. A baseline has no model to be grouped by."""
+    """Group the pairs. Returns, for each group, the fields that name its row and its members.
+
+    A pair with no model, such as `oracle`, is included only when grouping by pair or by harness.
+    """
     groups = defaultdict[tuple[tuple[str, str], ...], list[PairResults]](list)
-    for entrant in entrants:
-        if entrant.model != NO_MODEL or by in ("pair", "harness"):
-            groups[tuple(_names(entrant, by, aliases).items())].append(entrant)
+    for pair in pairs:
+        if pair.model != NO_MODEL or by in ("pair", "harness"):
+            groups[tuple(_names(pair, by, aliases).items())].append(pair)
     return [(dict(names), members) for names, members in groups.items()]
 
 
 def is_balanced(groups: Sequence[Sequence[PairResults]], by: GroupBy) -> bool:
-    """Whether the groups differ only in what they are grouped by."""
-    counterparts = {
-        frozenset(one.model if by == "harness" else one.harness for one in members if one.model != NO_MODEL)
-        for members in groups
-    }
-    return by == "pair" or len(counterparts - {frozenset[str]()}) < 2
+    """Tell whether every group was run with the same harnesses or, for groups of harnesses, the same models."""
+    if by == "pair":
+        return True
+
+    counterparts: set[frozenset[str]] = set()
+    for members in groups:
+        with_model = [pair for pair in members if pair.model != NO_MODEL]
+        if with_model:
+            counterparts.add(
+                frozenset(pair.model if by == "harness" else pair.harness for pair in with_model)
+            )
+    return len(counterparts) < 2
 
 
-def _names(entrant: PairResults, by: GroupBy, aliases: Mapping[str, Model]) -> dict[str, str]:
-    """The browser is another way into a task, so it never shares a row with the tools."""
-    way_in = f" ({BROWSER})" if BROWSER in entrant.harness.split("+")[1:] else ""
-    if by in ("size", "family"):
-        model = aliases.get(entrant.model) or Model(model=entrant.model)
-        return {"group": (_size(model) if by == "size" else _family(model)) + way_in}
+def _names(pair: PairResults, by: GroupBy, aliases: Mapping[str, Model]) -> dict[str, str]:
+    """Return the fields that name the pair's row. Browser results never share a row with tool-calling results."""
+    if by == "pair":
+        return {"model": pair.model, "harness": pair.harness}
+    if by == "harness":
+        return {"harness": pair.harness}
 
-    names = {"model": entrant.model, "harness": entrant.harness}
-    if by == "model" and way_in:
-        return {"model": entrant.model, "group": entrant.model + way_in}
-    return names if by == "pair" else {by: names[by]}
+    variants = pair.harness.split("+")[1:]
+    suffix = f" ({BROWSER})" if BROWSER in variants else ""
+    if by == "model":
+        if suffix:
+            return {"model": pair.model, "group": pair.model + suffix}
+        return {"model": pair.model}
+
+    model = aliases.get(pair.model) or Model(model=pair.model)
+    name = _size(model) if by == "size" else _family(model)
+    return {"group": name + suffix}
 
 
 def _size(model: Model) -> str:
-    """`qwen3.6-35b-a3b` has 35B parameters, of which 3B are active."""
+    """Return the configured size, or else the first size in the name: `qwen3.6-35b-a3b` gives `35B`."""
+    if model.size:
+        return model.size
     stated = re.search(r"(?<![a-z\d.])(\d+(?:\.\d+)?[bm])(?![a-z\d])", model.model.lower())
-    return model.size or (stated[1].upper() if stated else UNKNOWN)
+    return stated[1].upper() if stated else UNKNOWN
 
 
 def _family(model: Model) -> str:
+    """Return the configured family, or else the letters that start the name: `qwen3.6-plus` gives `qwen`."""
+    if model.family:
+        return model.family
     word = re.match(r"[a-z]+", model.model.rpartition("/")[2].lower())
-    return model.family or (word[0] if word else UNKNOWN)
+    return word[0] if word else UNKNOWN

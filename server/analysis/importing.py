@@ -6,7 +6,7 @@ from anyio import to_thread
 
 from ...sandbox.harnesses import HARNESSES
 from ...store.exchange.imports import Import, save_imports
-from ...store.exchange.reading import read_results, refusal
+from ...store.exchange.reading import Found, read_results, refusal
 from ...store.exchange.run_file import RunFile, cells_of
 from ...store.exchange.submission import Submission
 from ...tasks.common.errors import InputError, some_of, unknown
@@ -34,20 +34,13 @@ class Imported(Frozen):
 async def import_results(
     context: ServerContext, path: str, suite_name: str = "", harness: str = ""
 ) -> Imported:
-    """Everything under the path, or nothing. Raises InputError."""
+    """Import every result file under the path. If one is invalid, raise InputError and import none."""
     path = unquoted(path)
     if not path or "\0" in path:
         raise InputError("Give the path of a JSON file, or of a folder of them.")
     found = await to_thread.run_sync(read_results, Path(path).expanduser().absolute())
 
-    stated = {result.suite for _, result in found.results if isinstance(result, Submission) and result.suite}
-    if len(stated) > 1 and not suite_name:
-        raise InputError(
-            f"These files are for the suites {some_of(sorted(stated))}. Import each suite's apart."
-        )
-    name = (suite_name.strip() or next(iter(stated), DEFAULT_SUITE)).lower()
-    if name not in (known := [*await suite_names(context), *KNOWN_SOURCES]):
-        raise InputError(f"{unknown('suite', name, known)} add_suite adds another.")
+    name = await _choose_suite(context, found, suite_name)
 
     # Only run files need the tasks, so published submissions can be read before the suite is downloaded.
     has_tasks = any(isinstance(result, RunFile) for _, result in found.results)
@@ -59,21 +52,36 @@ async def import_results(
 
     problems: list[str] = []
     if found.others:
-        problems.append(
-            f"Passed over, as they hold no results: {some_of((one.name for one in found.others), 10)}."
-        )
+        skipped = [file.name for file in found.others]
+        problems.append(f"Skipped, as they hold no results: {some_of(skipped, 10)}.")
     if repeated := [run_id for run_id, is_new in saved if not is_new]:
-        problems.append(f"Imported before, and not again: {some_of(repeated, 10)}.")
+        problems.append(f"Skipped, as they were imported before: {some_of(repeated, 10)}.")
 
+    new_imports = [prepared for prepared, (_, is_new) in zip(imports, saved, strict=True) if is_new]
     run_ids = list(dict.fromkeys(run_id for run_id, _ in saved))
     return Imported(
         suite=name,
         run_count=len(run_ids),
         run_ids=run_ids[:MAX_RUNS_SHOWN],
-        cell_count=sum(len(one.cells) for one, (_, is_new) in zip(imports, saved, strict=True) if is_new),
+        cell_count=sum(len(prepared.cells) for prepared in new_imports),
         problems=problems,
         next=f"get_leaderboard(suite='{name}') ranks them.",
     )
+
+
+async def _choose_suite(context: ServerContext, found: Found, given: str) -> str:
+    """Return the suite that the caller gave, or else the one that the files name, or else the default."""
+    stated = {result.suite for _, result in found.results if isinstance(result, Submission) and result.suite}
+    if len(stated) > 1 and not given:
+        raise InputError(
+            f"These files are for the suites {some_of(sorted(stated))}. Import each suite's files separately."
+        )
+
+    name = (given.strip() or next(iter(stated), DEFAULT_SUITE)).lower()
+    known = [*await suite_names(context), *KNOWN_SOURCES]
+    if name not in known:
+        raise InputError(f"{unknown('suite', name, known)} add_suite adds another.")
+    return name
 
 
 def _prepare(file: Path, result: Submission | RunFile, suite: Suite, harness: str) -> Import:

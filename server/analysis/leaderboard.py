@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from statistics import fmean
 
 from anyio import to_thread
@@ -15,7 +16,7 @@ from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice, read_dimension, read_slice
 from ..core.context import ServerContext
 from .groups import GroupBy, group, is_balanced
-from .pairs import name_of
+from .pairs import PairResults, name_of
 from .results import Part, Results, gather, vocabulary_of
 from .rows import PUBLISHED_NOTE, Figure, Row, standing
 
@@ -51,7 +52,7 @@ class Leaderboard(Frozen):
     subsets: list[Section] = []
     rows: list[Row]
     mean: Figure | None = None
-    """Over the ranked pairs that have a model. Like the spreads and the variance, it is left out of a split."""
+    """The mean over the ranked pairs that have a model. A split leaderboard has no mean, spreads or variance."""
     spreads: list[Spread] = []
     variance: VarianceShares | None = None
     notes: list[str]
@@ -65,7 +66,7 @@ async def leaderboard(
     by: GroupBy = "pair",
     split_by: str = "",
 ) -> Leaderboard:
-    """Raises InputError."""
+    """Load the results of a suite, or of the named runs, and rank them. Raises InputError."""
     dimension = read_dimension(split_by) if split_by else ""
     gathered = await gather(context, suite, run_ids)
     chosen = read_slice(slice_text, vocabulary_of(gathered))
@@ -79,15 +80,24 @@ def rank(
     dimension: str = "",
     aliases: Mapping[str, Model] | None = None,
 ) -> Leaderboard:
-    """Blocks."""
+    """Rank loaded results on a slice, split by `dimension` if one is given. Raises InputError.
+
+    This is CPU-bound, so call it in a thread.
+    """
     aliases = aliases or {}
-    gathered = [_taking_part(results, chosen) for results in gathered if _speaks_for(results, chosen)]
+    gathered = [_without_absent_pairs(results, chosen) for results in gathered if _may_cover(results, chosen)]
     if not gathered:
         raise InputError(
             f"No task of these results is in the slice '{chosen}'. list_slices shows the slices."
         )
 
-    parts = [part for results in gathered for part in results.parts(chosen)]
+    parts: list[Part] = []
+    for results in gathered:
+        parts += results.parts(chosen)
+    notes = _notes(gathered, chosen, by, aliases)
+    if len(parts) > 1:
+        notes.append(SIDE_BY_SIDE)
+
     is_labelled = all(results.labels for results in gathered)
     board = Leaderboard(
         suite=", ".join(results.suite for results in gathered),
@@ -97,34 +107,35 @@ def rank(
         split_by=dimension or None,
         subsets=[_section(part) for part in parts if part.subset or len(parts) > 1],
         rows=[],
-        notes=[*_notes(gathered, chosen, by, aliases), *([SIDE_BY_SIDE] if len(parts) > 1 else [])],
+        notes=notes,
     )
     if dimension or len(parts) > 1:
-        split_by = dimension or ("subset" if all(part.subset for part in parts) else "suite")
         rows = _split_rows(parts, by, dimension, aliases)
         if not rows and dimension and any(results.entrants for results in gathered):
             raise InputError(f"No task in '{chosen}' has a {dimension}. Split by another label.")
-        return board.model_copy(update={"split_by": split_by, "rows": rows})
+        default_split = "subset" if all(part.subset for part in parts) else "suite"
+        return board.model_copy(update={"split_by": dimension or default_split, "rows": rows})
 
-    pairs = _rows(parts[0], chosen, "pair", {})
-    rows = pairs if by == "pair" else _rows(parts[0], chosen, by, aliases)
-    return Leaderboard.model_validate(dict(board) | {"rows": rows} | _model_or_harness(pairs))
+    pair_rows = _rows(parts[0], chosen, "pair", {})
+    rows = pair_rows if by == "pair" else _rows(parts[0], chosen, by, aliases)
+    return Leaderboard.model_validate(dict(board) | {"rows": rows} | _matrix_summary(pair_rows))
 
 
-def _speaks_for(results: Results, chosen: Slice) -> bool:
-    has_submissions = any(entrant.submission for entrant in results.entrants)
+def _may_cover(results: Results, chosen: Slice) -> bool:
+    """Tell whether the results may have a score for the slice. Submissions may, even with no known tasks."""
+    has_submissions = any(pair.submission for pair in results.entrants)
     return has_submissions or not results.labels or bool(results.tasks_in(chosen))
 
 
-def _taking_part(results: Results, chosen: Slice) -> Results:
-    """A pair that was never given a task of the slice has not scored 0 on it."""
+def _without_absent_pairs(results: Results, chosen: Slice) -> Results:
+    """Drop the pairs that were never given a task of the slice, so that they do not appear to have scored 0."""
     tasks = results.tasks_in(chosen)
-    entrants = [
-        one
-        for one in results.entrants
-        if one.submission or not (one.cells.keys() | one.outdated).isdisjoint(tasks)
-    ]
-    return replace(results, entrants=entrants)
+    pairs: list[PairResults] = []
+    for pair in results.entrants:
+        attempted = pair.cells.keys() | pair.outdated
+        if pair.submission or not attempted.isdisjoint(tasks):
+            pairs.append(pair)
+    return replace(results, entrants=pairs)
 
 
 def _section(part: Part) -> Section:
@@ -140,42 +151,43 @@ def _section(part: Part) -> Section:
 def _split_rows(
     parts: Sequence[Part], by: GroupBy, dimension: str, aliases: Mapping[str, Model]
 ) -> list[Row]:
-    """A dimension splits each part, since its values may well cut across subsets."""
+    """Rank each part separately, and within a part each value of the dimension if there is one."""
     has_several_suites = len({part.results.suite for part in parts}) > 1
 
     rows: list[Row] = []
     for part in parts:
-        split = part.results.split(part.slice, dimension or "subset")
-        for chosen in split.values() if split or dimension else [part.slice]:
+        slices = list(part.results.split(part.slice, dimension or "subset").values())
+        if not slices and not dimension:
+            slices = [part.slice]
+        for chosen in slices:
             where = {"slice": str(chosen), "suite": part.results.suite if has_several_suites else None}
             rows += [row.model_copy(update=where) for row in _rows(part, chosen, by, aliases)]
     return rows
 
 
 def _rows(part: Part, chosen: Slice, by: GroupBy, aliases: Mapping[str, Model]) -> list[Row]:
-    """Equal scores share a rank. Rows that cannot be ranked yet come last."""
+    """Build one ranking, best first. Equal scores share a rank, and rows that cannot be ranked yet come last."""
     tasks = part.results.tasks_in(chosen)
-    rows = [
-        standing(members, chosen, tasks).model_copy(
-            update={**names, "subset": part.subset or None, "pairs": None if by == "pair" else len(members)}
-        )
-        for names, members in group(part.results.entrants, by, aliases)
-    ]
+    rows: list[Row] = []
+    for names, members in group(part.results.entrants, by, aliases):
+        fields = {**names, "subset": part.subset or None, "pairs": None if by == "pair" else len(members)}
+        rows.append(standing(members, chosen, tasks).model_copy(update=fields))
     rows.sort(key=lambda row: (not _is_rankable(row), -(row.score or 0), -(row.automated or 0), row.name))
 
     scores = [row.score for row in rows]
-    return [
-        row.model_copy(update={"rank": scores.index(row.score) + 1}) if _is_rankable(row) else row
-        for row in rows
-    ]
+    for index, row in enumerate(rows):
+        if _is_rankable(row):
+            rows[index] = row.model_copy(update={"rank": scores.index(row.score) + 1})
+    return rows
 
 
 def _is_rankable(row: Row) -> bool:
     return row.score is not None and not row.is_unfinished
 
 
-def _model_or_harness(pairs: Sequence[Row]) -> dict[str, object]:
-    ranked = [row for row in pairs if row.rank and row.model != NO_MODEL]
+def _matrix_summary(pair_rows: Sequence[Row]) -> dict[str, object]:
+    """Compute the leaderboard's `mean`, `spreads` and `variance` from the ranked pairs that have a model."""
+    ranked = [row for row in pair_rows if row.rank and row.model != NO_MODEL]
     matrix = defaultdict[str, dict[str, float]](dict)
     for row in ranked:
         matrix[row.model or ""][row.harness or ""] = row.score or 0
@@ -192,7 +204,7 @@ def _model_or_harness(pairs: Sequence[Row]) -> dict[str, object]:
     ]
     return {
         "mean": fmean(row.score or 0 for row in ranked) if ranked else None,
-        "spreads": sorted(spreads, key=lambda one: -one.spread),
+        "spreads": sorted(spreads, key=lambda model: -model.spread),
         "variance": variance_shares(matrix),
     }
 
@@ -200,37 +212,63 @@ def _model_or_harness(pairs: Sequence[Row]) -> dict[str, object]:
 def _notes(
     gathered: Sequence[Results], chosen: Slice, by: GroupBy, aliases: Mapping[str, Model]
 ) -> list[str]:
-    return [
-        f"{results.suite}: {note}" if len(gathered) > 1 else note
-        for results in gathered
-        for note in [*results.notes, *_caveats(results, results.tasks_in(chosen), by, aliases)]
-    ]
+    notes: list[str] = []
+    for results in gathered:
+        prefix = f"{results.suite}: " if len(gathered) > 1 else ""
+        for note in results.notes + _caveats(results, results.tasks_in(chosen), by, aliases):
+            notes.append(prefix + note)
+    return notes
 
 
 def _caveats(results: Results, tasks: Sequence[str], by: GroupBy, aliases: Mapping[str, Model]) -> list[str]:
-    measured = [entrant for entrant in results.entrants if not entrant.submission]
-    marks = [mark for entrant in measured for task in tasks for mark in entrant.cells.get(task, ())]
+    """List what could make the ranking of one suite misleading."""
+    measured = [pair for pair in results.entrants if not pair.submission]
     notes: list[str] = []
-
     if len(measured) < len(results.entrants):
         notes.append(PUBLISHED_NOTE)
-    unrun = {name_of(entrant.pair): len(set(tasks) - entrant.cells.keys()) for entrant in measured}
-    if lacking := [f"{count} for {pair}" for pair, count in unrun.items() if count]:
-        notes.append(
-            f"Of the {len(tasks)} tasks, some have no cell and count as 0, in a pair's score and in its group's: "
-            f"{some_of(lacking, 5)}. Narrow the slice, or name run_ids to count only those runs and their tasks."
-        )
-    if len({frozenset(entrant.cells.keys() & set(tasks)) for entrant in measured}) > 1:
-        notes.append(
-            "Pairs differ in which tasks they lack, which moves ranks and spreads. compare uses shared tasks."
-        )
-    if going := [run.id for run in results.runs.values() if run.status in UNDER_WAY]:
-        notes.append(f"Still under way: {some_of(going, 5)}. A row with cells to come has no rank.")
-    if len(judges := {mark.judge_model for mark in marks if mark.judge_model}) > 1:
-        notes.append(
-            f"Several judges gave these scores: {some_of(sorted(judges), 5)}. regrade_run applies one."
-        )
-    if not is_balanced([members for _, members in group(results.entrants, by, aliases)], by):
+    notes += _missing_task_notes(measured, tasks)
+
+    unfinished_runs = [run.id for run in results.runs.values() if run.status in UNDER_WAY]
+    if unfinished_runs:
+        notes.append(f"Still under way: {some_of(unfinished_runs, 5)}. A row with cells to come has no rank.")
+
+    judges = _judge_models(measured, tasks)
+    if len(judges) > 1:
+        notes.append(f"Several judges gave these scores: {some_of(judges, 5)}. regrade_run applies one.")
+
+    groups = [members for _, members in group(results.entrants, by, aliases)]
+    if not is_balanced(groups, by):
         others = "models" if by == "harness" else "harnesses"
         notes.append(f"The groups were not run with the same {others}. compare uses only those they share.")
     return notes
+
+
+def _missing_task_notes(pairs: Sequence[PairResults], tasks: Sequence[str]) -> list[str]:
+    counts: list[str] = []
+    distinct_gaps: set[frozenset[str]] = set()
+    for pair in pairs:
+        missing = frozenset(tasks).difference(pair.cells)
+        distinct_gaps.add(missing)
+        if missing:
+            counts.append(f"{len(missing)} for {name_of(pair.pair)}")
+
+    notes: list[str] = []
+    if counts:
+        notes.append(
+            f"Of the {len(tasks)} tasks, some have no cell and count as 0, in a pair's score and in its group's: "
+            f"{some_of(counts, 5)}. Narrow the slice, or name run_ids to count only those runs and their tasks."
+        )
+    if len(distinct_gaps) > 1:
+        notes.append(
+            "Pairs differ in which tasks they lack, which moves ranks and spreads. compare uses shared tasks."
+        )
+    return notes
+
+
+def _judge_models(pairs: Sequence[PairResults], tasks: Sequence[str]) -> list[str]:
+    judges: set[str] = set()
+    for pair, task in product(pairs, tasks):
+        for cell in pair.cells.get(task, ()):
+            if cell.judge_model:
+                judges.add(cell.judge_model)
+    return sorted(judges)

@@ -1,4 +1,4 @@
-"""Setting two sides' results against each other task by task, and saying what makes them unlike."""
+"""Pairing two sides' scores task by task, with warnings about anything that makes them hard to compare."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,110 +17,144 @@ Matches = Sequence[tuple[PairResults, PairResults]]
 _CHANGED = "Left out, as the task's content changed"
 _NO_BASELINE = "Left out, as the baseline has no score"
 _NO_CANDIDATE = "Left out, as the candidate has no score"
-_UNJUDGED = "Compared by the automated part, for want of a judge"
+_UNJUDGED = "Compared by the automated part, as a judge is still needed"
 
 
 @dataclass
 class Pairing:
     tasks: dict[str, Paired] = field(default_factory=dict[str, Paired])
     examples: dict[str, tuple[str, str]] = field(default_factory=dict[str, tuple[str, str]])
-    """For each task, the two cells that differ most in the task's direction."""
+    """For each task, the ids of the baseline cell and the candidate cell that show its change most clearly."""
     warnings: list[str] = field(default_factory=list[str])
     is_candidate_complete: bool = True
-    """False if it planned a task that the baseline has a score for, and got none."""
+    """False if the candidate has cells but no score for a task that the baseline has a score for."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One task's scores for one baseline pair and its matching candidate pair."""
+
+    scores: Paired
+    example_cells: tuple[str, str]
 
 
 def pair_up(matches: Matches, tasks: Sequence[str]) -> Pairing:
-    """A failure is not a zero here: a cell with no score is left out, since an outage is no regression."""
+    """Pair the two sides' scores for each task.
+
+    A cell with no score is left out instead of counting as 0, so that an outage does not look like a regression.
+    """
     pairing = Pairing()
-    remarks = defaultdict[str, list[str]](list)
-    used: tuple[list[CellScore], list[CellScore]] = [], []
+    tasks_by_remark = defaultdict[str, list[str]](list)
+    baseline_cells: list[CellScore] = []
+    candidate_cells: list[CellScore] = []
 
     for task in tasks:
-        trials: list[Paired] = []
+        trials: list[_Trial] = []
         for baseline, candidate in matches:
+            if task in baseline.outdated or task in candidate.outdated:
+                tasks_by_remark[_CHANGED].append(task)
+                continue
+
             before, after = baseline.cells.get(task, ()), candidate.cells.get(task, ())
-            has_changed = task in baseline.outdated | candidate.outdated
-            remark, trial, cells = (_CHANGED, None, None) if has_changed else _trial(before, after)
-            if remark and (before or after or has_changed):
-                remarks[remark].append(task)
+            trial, remark = _trial(before, after)
+            if remark and (before or after):
+                tasks_by_remark[remark].append(task)
             if remark == _NO_CANDIDATE and after:
                 pairing.is_candidate_complete = False
-            if trial and cells:
-                if all(abs(trial.difference) > abs(other.difference) for other in trials):
-                    pairing.examples[task] = cells
+            if trial:
                 trials.append(trial)
-                used[0].extend(before)
-                used[1].extend(after)
+                baseline_cells += before
+                candidate_cells += after
 
-        if len(trials) == 1:
-            pairing.tasks[task] = trials[0]
-        elif trials:
-            means = [(fmean(trial.baseline), fmean(trial.candidate)) for trial in trials]
-            pairing.tasks[task] = Paired(
-                [fmean(mean[0] for mean in means)], [fmean(mean[1] for mean in means)]
-            )
+        if trials:
+            pairing.tasks[task] = _combine(trials)
+            pairing.examples[task] = max(trials, key=lambda trial: abs(trial.scores.difference)).example_cells
 
-    for remark, affected in remarks.items():
+    for remark, affected in tasks_by_remark.items():
         distinct = list(dict.fromkeys(affected))
         pairing.warnings.append(f"{remark} ({len(distinct)}): {some_of(distinct, 5)}.")
-    pairing.warnings += _unlike(*used)
+    pairing.warnings += _comparability_warnings(baseline_cells, candidate_cells)
     return pairing
 
 
 def beside_submissions(matches: Matches, tasks: Sequence[str]) -> Pairing:
-    """No task can be left out of a submission's mean, so on the other side one without a score counts as 0."""
+    """Collect the warnings for a comparison in which a side is a submission. No tasks are paired.
+
+    A task cannot be taken out of a submission's mean, so a task with no score on the other side counts as 0.
+    """
     pairing = Pairing(warnings=[PUBLISHED_NOTE])
     for baseline, candidate in matches:
-        for side in (one for one in (baseline, candidate) if not one.submission):
-            scored = sum(any(mark.status == "scored" for mark in side.cells.get(task, ())) for task in tasks)
-            if scored < len(tasks):
-                pairing.is_candidate_complete &= side is baseline
-                pairing.warnings.append(
-                    f"{name_of(side.pair)} has a score for {scored} of the {len(tasks)} tasks. The rest count as 0."
-                )
+        for side in (baseline, candidate):
+            scored = sum(_has_score(side.cells.get(task, ())) for task in tasks)
+            if side.submission or scored == len(tasks):
+                continue
+            if side is not baseline:
+                pairing.is_candidate_complete = False
+            pairing.warnings.append(
+                f"{name_of(side.pair)} has a score for {scored} of the {len(tasks)} tasks. The rest count as 0."
+            )
     return pairing
 
 
-def _trial(
-    before: Sequence[CellScore], after: Sequence[CellScore]
-) -> tuple[str, Paired | None, tuple[str, str] | None]:
+def _has_score(repeats: Sequence[CellScore]) -> bool:
+    return any(cell.status == "scored" for cell in repeats)
+
+
+def _trial(before: Sequence[CellScore], after: Sequence[CellScore]) -> tuple[_Trial | None, str]:
+    """Pair one task's repeats. Returns the trial, or None if they cannot be compared, and a remark or ""."""
     if before and after and before[0].task_hash != after[0].task_hash:
-        return _CHANGED, None, None
+        return None, _CHANGED
 
-    is_unjudged = any(mark.status == "needs_judge" for mark in (*before, *after))
-    baseline, candidate = _values(before, is_unjudged), _values(after, is_unjudged)
-    if not (baseline and candidate):
-        return _NO_CANDIDATE if _values(before, False) or baseline else _NO_BASELINE, None, None
+    is_unjudged = any(cell.status == "needs_judge" for cell in (*before, *after))
+    baseline = _scores_with_ids(before, automated_only=is_unjudged)
+    candidate = _scores_with_ids(after, automated_only=is_unjudged)
+    if not baseline and not _scores_with_ids(before, automated_only=False):
+        return None, _NO_BASELINE
+    if not baseline or not candidate:
+        return None, _NO_CANDIDATE
 
-    trial = Paired([value for value, _ in baseline], [value for value, _ in candidate])
-    first, second = (
-        (min(baseline), max(candidate)) if trial.difference > 0 else (max(baseline), min(candidate))
-    )
-    return _UNJUDGED if is_unjudged else "", trial, (first[1], second[1])
-
-
-def _values(marks: Sequence[CellScore], is_unjudged: bool) -> list[tuple[float, str]]:
-    graded = [mark for mark in marks if mark.status in ("scored", "needs_judge")]
-    values = [(mark.automated if is_unjudged else mark.score, mark.cell_id) for mark in graded]
-    return [(value, cell_id) for value, cell_id in values if value is not None]
+    scores = Paired([score for score, _ in baseline], [score for score, _ in candidate])
+    if scores.difference > 0:
+        example_cells = min(baseline)[1], max(candidate)[1]
+    else:
+        example_cells = max(baseline)[1], min(candidate)[1]
+    return _Trial(scores, example_cells), _UNJUDGED if is_unjudged else ""
 
 
-def _unlike(before: Sequence[CellScore], after: Sequence[CellScore]) -> list[str]:
+def _combine(trials: Sequence[_Trial]) -> Paired:
+    """Merge one task's trials. With several matches, each side gets the mean of its pairs' means."""
+    if len(trials) == 1:
+        return trials[0].scores
+    baseline = fmean(fmean(trial.scores.baseline) for trial in trials)
+    candidate = fmean(fmean(trial.scores.candidate) for trial in trials)
+    return Paired([baseline], [candidate])
+
+
+def _scores_with_ids(cells: Sequence[CellScore], *, automated_only: bool) -> list[tuple[float, str]]:
+    scores: list[tuple[float, str]] = []
+    for cell in cells:
+        score = cell.automated if automated_only else cell.score
+        if score is not None and cell.status in ("scored", "needs_judge"):
+            scores.append((score, cell.cell_id))
+    return scores
+
+
+def _comparability_warnings(before: Sequence[CellScore], after: Sequence[CellScore]) -> list[str]:
     warnings: list[str] = []
     for name, column in (("judge", "judge_model"), ("sandbox", "sandbox")):
-        first, second = ({getattr(mark, column) for mark in side} - {None, ""} for side in (before, after))
+        first = {getattr(cell, column) for cell in before} - {None, ""}
+        second = {getattr(cell, column) for cell in after} - {None, ""}
         if first and second and len(first | second) > 1:
             warnings.append(
                 f"The {name} differs: {some_of(sorted(first), 3)} for the baseline, "
                 f"and {some_of(sorted(second), 3)} for the candidate."
             )
 
-    marks = [*before, *after]
-    if {mark.cell_id for mark in before} & {mark.cell_id for mark in after}:
+    cells = [*before, *after]
+    if {cell.cell_id for cell in before} & {cell.cell_id for cell in after}:
         warnings.append("Some cells are on both sides. Name a run on each to keep them apart.")
-    if ungraded := sum(mark.status in ("error", "cancelled", *UNDER_WAY) for mark in marks):
+    if ungraded := sum(cell.status in ("error", "cancelled", *UNDER_WAY) for cell in cells):
         warnings.append(f"{ungraded} repeats have no score, and are left out of their tasks' means.")
-    if seen := sum(mark.saw_grading for mark in marks):
+    if seen := sum(cell.saw_grading for cell in cells):
         warnings.append(f"In {seen} cells the agent saw the solution or the grading.")
     return warnings

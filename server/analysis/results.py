@@ -1,11 +1,11 @@
-"""The results that a question is about: for each suite, some of its runs, and the tasks that they answer for."""
+"""Loading the results to analyse: for each suite, the chosen runs and the tasks that they are scored on."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from anyio import to_thread
 
-from ...store.bulk_reads import load_scores
+from ...store.bulk_reads import CellScore, load_scores
 from ...store.exchange.imports import load_submissions
 from ...store.exchange.submission import Submission
 from ...store.records import Run
@@ -15,17 +15,19 @@ from ...tasks.model import Labels, Task
 from ...tasks.slices import DIMENSIONS, Slice, count_slices, fold, values_of
 from ..core.context import ServerContext
 from ..core.suites import find_suite, suite_names
-from .pairs import PairResults, enter
+from .pairs import Pair, PairResults, enter
 from .scope import Scope, choose_scopes
 from .subsets import with_subsets_named
 
 
 @dataclass(frozen=True)
 class Results:
+    """One suite's runs, tasks and pairs, loaded for analysis."""
+
     suite: str
     runs: dict[str, Run]
     labels: dict[str, Labels]
-    """By task. Each of these tasks counts, whether or not a pair has run it."""
+    """Each task's labels. Every task listed here counts, whether or not a pair has run it."""
     versions: dict[str, str]
     instruments: dict[str, str]
     """What grades each task."""
@@ -36,58 +38,85 @@ class Results:
     def tasks_in(self, chosen: Slice) -> list[str]:
         return [task for task, labels in self.labels.items() if chosen.holds(labels)]
 
+    def cell_scores(self) -> Iterator[CellScore]:
+        """Yield every cell that counts, for all pairs and tasks."""
+        for pair in self.entrants:
+            for repeats in pair.cells.values():
+                yield from repeats
+
     @property
     def suite_version(self) -> str:
-        """Several, if the suite changed between the runs."""
+        """The suite's version, or several with commas if the suite changed between the runs."""
         return ", ".join(sorted({run.plan.suite_version for run in self.runs.values()} - {""}))
 
     def parts(self, chosen: Slice) -> list["Part"]:
-        """One for each subset that the slice touches, or else one for all of it."""
+        """Divide a slice into one part for each subset in it. Without subsets, the whole slice is one part."""
         slices = self.split(chosen, "subset")
-        parts = [
-            Part(self._speaking_for(subset), subset, part if len(slices) > 1 else chosen)
-            for subset, part in slices.items()
-        ]
-        return parts or [Part(self, "", chosen)]
+        if not slices:
+            return [Part(self, "", chosen)]
+        if len(slices) == 1:
+            [subset] = slices
+            return [Part(self._for_subset(subset), subset, chosen)]
+        return [Part(self._for_subset(subset), subset, narrowed) for subset, narrowed in slices.items()]
 
-    def _speaking_for(self, subset: str) -> "Results":
-        """Without submissions for other subsets, which leaves each pair one entrant."""
-
-        def subset_of(entrant: PairResults) -> str:
-            return fold(entrant.submission.subset or "") if entrant.submission else ""
-
-        own = {one.pair: one for one in self.entrants if subset_of(one) == fold(subset)}
-        general = {one.pair: one for one in self.entrants if not subset_of(one)}
-        return replace(self, entrants=list((general | own).values()))
+    def _for_subset(self, subset: str) -> "Results":
+        """Keep one result for each pair: its submission for this subset, or else its results for the whole suite."""
+        for_suite: dict[Pair, PairResults] = {}
+        for_subset: dict[Pair, PairResults] = {}
+        for results in self.entrants:
+            stated = fold(results.submission.subset or "") if results.submission else ""
+            if stated == fold(subset):
+                for_subset[results.pair] = results
+            if not stated:
+                for_suite[results.pair] = results
+        return replace(self, entrants=list((for_suite | for_subset).values()))
 
     def split(self, chosen: Slice, dimension: str) -> dict[str, Slice]:
-        """The parts of a slice that some result speaks for, by value. A scenario is split at its top level."""
-        values = {
-            fold(value) for task in self.tasks_in(chosen) for value in values_of(self.labels[task], dimension)
-        }
-        for entrant in self.entrants:
-            values.update(map(fold, entrant.submission.means(dimension) if entrant.submission else ()))
+        """Narrow a slice to each value of a dimension that a task or a submission has. Returns the slices by value.
 
-        wanted = [{fold(value) for value in term} for name, term in chosen.terms if name == dimension]
-        is_exclusive = dimension not in ("capability", "scenario", "tag")
-        others = tuple(term for term in chosen.terms if term[0] != dimension or not is_exclusive)
-        return {
-            value: Slice(terms=tuple(dict.fromkeys([*others, (dimension, (value,))])))
-            for value in sorted(self.vocabulary[dimension])
-            if fold(value) in values
-            and not (dimension == "scenario" and "/" in value)
-            and not (is_exclusive and any(fold(value) not in term for term in wanted))
-        }
+        Scenarios are split at their top level only.
+        """
+        values = self._values_present(chosen, dimension)
+
+        # Where a task has only one value, the slice's own terms on the dimension select values and are then replaced.
+        is_single_valued = dimension not in ("capability", "scenario", "tag")
+        kept_terms: list[tuple[str, tuple[str, ...]]] = []
+        for name, allowed in chosen.terms:
+            if is_single_valued and name == dimension:
+                values.intersection_update(map(fold, allowed))
+            else:
+                kept_terms.append((name, allowed))
+
+        slices: dict[str, Slice] = {}
+        for value in sorted(self.vocabulary[dimension]):
+            is_nested_scenario = dimension == "scenario" and "/" in value
+            if fold(value) in values and not is_nested_scenario:
+                terms = dict.fromkeys([*kept_terms, (dimension, (value,))])
+                slices[value] = Slice(terms=tuple(terms))
+        return slices
+
+    def _values_present(self, chosen: Slice, dimension: str) -> set[str]:
+        """Return the dimension's values, folded, that occur in the slice's tasks or in any submission."""
+        values: set[str] = set()
+        for task in self.tasks_in(chosen):
+            values.update(map(fold, values_of(self.labels[task], dimension)))
+        for pair in self.entrants:
+            if pair.submission:
+                values.update(map(fold, pair.submission.means(dimension)))
+        return values
 
     def standard_slices(self, chosen: Slice) -> list[Slice]:
-        """Those that comparisons and reports go through. Categories and tags are too many and too small."""
-        dimensions = [name for name in DIMENSIONS if name not in ("category", "subset", "tag")]
-        return [part for dimension in dimensions for part in self.split(chosen, dimension).values()]
+        """List the slices that comparisons and reports cover. Categories and tags are too many and too small."""
+        slices: list[Slice] = []
+        for dimension in DIMENSIONS:
+            if dimension not in ("category", "subset", "tag"):
+                slices += self.split(chosen, dimension).values()
+        return slices
 
 
 @dataclass(frozen=True)
 class Part:
-    """Tasks that may be averaged together: they are of one suite and one subset."""
+    """Tasks whose scores may be averaged together, because they belong to one suite and one subset."""
 
     results: Results
     subset: str
@@ -110,38 +139,44 @@ async def gather(
     over_whole_suite: bool = False,
     leaving_out: Collection[str] = (),
 ) -> list[Results]:
-    """For each suite that is meant, and at least one. Raises InputError.
+    """Load the results of each suite that the arguments select, which is at least one. Raises InputError.
 
-    Named runs answer for the tasks that they hold, as those were then. Otherwise it is the suite as it is now.
+    With `run_ids`, only the tasks in those runs count, in the versions that were run, and `over_whole_suite` adds
+    the suite's other tasks. Without `run_ids`, the suite's current tasks count. Runs in `leaving_out` are ignored.
     """
-    scopes = [
-        replace(scope, runs={name: run for name, run in scope.runs.items() if name not in leaving_out})
-        for scope in await choose_scopes(context, suite_text, run_ids)
-    ]
-    return [await _gather(context, scope, bool(run_ids), over_whole_suite) for scope in scopes]
+    gathered: list[Results] = []
+    for scope in await choose_scopes(context, suite_text, run_ids):
+        runs = {run_id: run for run_id, run in scope.runs.items() if run_id not in leaving_out}
+        gathered.append(await _gather(context, replace(scope, runs=runs), bool(run_ids), over_whole_suite))
+    return gathered
 
 
 def vocabulary_of(gathered: Sequence[Results]) -> dict[str, list[str]]:
-    return {
-        dimension: list(
-            {fold(value): value for one in gathered for value in one.vocabulary[dimension]}.values()
-        )
-        for dimension in DIMENSIONS
-    }
+    """Merge the values that each dimension has in several suites."""
+    vocabulary: dict[str, list[str]] = {}
+    for dimension in DIMENSIONS:
+        values: list[str] = []
+        for results in gathered:
+            values += results.vocabulary[dimension]
+        vocabulary[dimension] = _distinct(values)
+    return vocabulary
 
 
 async def _gather(
     context: ServerContext, scope: Scope, are_runs_named: bool, over_whole_suite: bool
 ) -> Results:
     suite, runs, notes = scope.suite, scope.runs, list(scope.notes)
-    marks = await load_scores(context.store, runs)
+    cell_scores = await load_scores(context.store, runs)
     submissions = await load_submissions(context.store, runs)
 
     is_added = suite in await suite_names(context)
     tasks: Sequence[Task] = (await find_suite(context, suite)).tasks if is_added or not runs else ()
     current = await to_thread.run_sync(lambda: {task.id: task.hash for task in tasks})
-    held = {mark.task: mark.task_hash for mark in marks} if are_runs_named else {}
-    versions = held if held and not (over_whole_suite or submissions) else current | held
+    versions = current
+    if are_runs_named and cell_scores:
+        versions = {cell.task: cell.task_hash for cell in cell_scores}
+        if over_whole_suite or submissions:
+            versions = current | versions
     if len(versions) < len(current):
         notes.append(
             f"These runs hold {len(versions)} of the suite's {len(current)} tasks, and only those count."
@@ -153,16 +188,23 @@ async def _gather(
     for task, version in versions.items() - current.items():
         instruments[task] = (await load_task(context.store, version)).instrument
 
-    entrants, left_out = await to_thread.run_sync(enter, runs, marks, submissions, versions)
+    pairs, left_out = await to_thread.run_sync(enter, runs, cell_scores, submissions, versions)
     labelled = [*(task.labels for task in tasks), *labels.values()]
     vocabulary = await to_thread.run_sync(_vocabulary, labelled, submissions.values())
-    return Results(suite, runs, labels, versions, instruments, entrants, vocabulary, notes + left_out)
+    return Results(suite, runs, labels, versions, instruments, pairs, vocabulary, notes + left_out)
 
 
 def _vocabulary(labelled: Iterable[Labels], submissions: Iterable[Submission]) -> dict[str, list[str]]:
-    """A submission names its own slices, so it can be read before its suite has been added."""
+    """List each dimension's values. Those of submissions are included, so they can be sliced without their suite."""
     vocabulary: dict[str, list[str]] = {}
     for dimension, counts in count_slices(labelled).items():
-        published = dict.fromkeys(value for one in submissions for value in one.means(dimension))
-        vocabulary[dimension] = list({fold(value): value for value in [*published, *counts]}.values())
+        published: dict[str, float] = {}
+        for submission in submissions:
+            published |= submission.means(dimension)
+        vocabulary[dimension] = _distinct([*published, *counts])
     return vocabulary
+
+
+def _distinct(values: Iterable[str]) -> list[str]:
+    """Merge the spellings that a slice treats as the same value, keeping the last spelling."""
+    return list({fold(value): value for value in values}.values())

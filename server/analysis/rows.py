@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from statistics import fmean
 from typing import Annotated, Any, TypeVar
 
@@ -21,7 +22,7 @@ T = TypeVar("T")
 Figure = Annotated[float, AfterValidator(lambda value: round(value, 6))]
 Rough = Annotated[float, AfterValidator(lambda value: round(value, 4))]
 IfAny = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
-"""Left out of a reply when there is none, so that more rows fit."""
+"""An optional field that is left out of a reply when it is None, so that more rows fit."""
 
 PUBLISHED_NOTE = (
     "Submissions hold only means, so they have no intervals, and their counts are for the whole suite."
@@ -64,9 +65,11 @@ class Row(Frozen):
 
     @property
     def column(self) -> str:
-        """What sets its ranking apart from the others of a split leaderboard."""
-        value = (self.slice or "").rpartition("=")[2] if "=" in (self.slice or "") else None
-        return " ".join(dict.fromkeys(filter(None, [self.suite, self.subset, value])))
+        """The name of this row's ranking in a split leaderboard: its suite, its subset and its slice's last value."""
+        names = [self.suite, self.subset]
+        if self.slice and "=" in self.slice:
+            names.append(self.slice.rpartition("=")[2])
+        return " ".join(dict.fromkeys(name for name in names if name))
 
     @property
     def is_unfinished(self) -> bool:
@@ -74,60 +77,85 @@ class Row(Frozen):
 
 
 def standing(members: Sequence[PairResults], chosen: Slice, tasks: Sequence[str]) -> Row:
-    """Each member weighs the same, and within a member each task."""
+    """Compute the row of a group of pairs on a slice. Each pair has the same weight, and so has each task."""
     if any(member.submission for member in members):
         return _from_means(members, chosen, tasks)
     if not tasks:
         return Row(counts={"error": 0, "missing": 0}, note="It has no task in this slice.")
 
-    trials = [member.cells.get(task, ()) for task in tasks for member in members]
-    marks = [mark for repeats in trials for mark in repeats]
-    counts = {"scored": 0, "error": 0, **Counter(mark.status for mark in marks)}
+    # A trial is one member's repeats of one task. It is empty if the member has not run the task.
+    trials: list[Sequence[CellScore]] = []
+    task_scores: list[float] = []
+    for task in tasks:
+        task_trials = [member.cells.get(task, ()) for member in members]
+        task_scores.append(fmean(list(map(mean_score, task_trials))))
+        trials += task_trials
+
+    cells = list(chain.from_iterable(trials))
+    counts = {"scored": 0, "error": 0, **Counter(cell.status for cell in cells)}
     counts["missing"] = sum(not repeats for repeats in trials)
 
-    means = [fmean([mark.score or 0 for mark in repeats]) if repeats else 0 for repeats in trials]
-    by_task = [fmean(means[start : start + len(members)]) for start in range(0, len(means), len(members))]
-    estimate = score_interval(by_task)
+    estimate = score_interval(task_scores)
     is_unfinished = any(status in counts for status in UNDER_WAY)
     if is_unfinished:
         estimate = Estimate(estimate.mean)
 
-    headline: dict[str, Any] = {"score": estimate.mean, "ci_low": estimate.low, "ci_high": estimate.high}
+    headline: dict[str, Any] = {}
+    if "needs_judge" not in counts:
+        headline = {"score": estimate.mean, "ci_low": estimate.low, "ci_high": estimate.high}
+        headline |= _pass_rates(trials)
+
+    outdated = sum(len(member.outdated.intersection(tasks)) for member in members)
     return Row(
-        **({} if "needs_judge" in counts else headline | _pass_rates(trials)),
-        score_of_scored=_mean_of(trials, lambda mark: mark.score),
-        automated=_mean_of(trials, lambda mark: mark.automated),
-        judge=_mean_of(trials, lambda mark: mark.judge),
-        **_spending(marks),
+        **headline,
+        score_of_scored=_mean_of(trials, lambda cell: cell.score),
+        automated=_mean_of(trials, lambda cell: cell.automated),
+        judge=_mean_of(trials, lambda cell: cell.judge),
+        **_spending(cells),
         counts=counts,
-        run_ids=_latest(mark.run_id for mark in marks),
-        note=_caveats(marks, counts, sum(task in member.outdated for task in tasks for member in members)),
+        run_ids=_latest(cell.run_id for cell in cells),
+        note=_caveats(cells, counts, outdated),
     )
+
+
+def mean_score(repeats: Sequence[CellScore]) -> float:
+    """Average one task's repeats. A cell with no score counts as 0, and so does a task with no cells."""
+    if not repeats:
+        return 0
+    return fmean([cell.score or 0 for cell in repeats])
 
 
 def _from_means(members: Sequence[PairResults], chosen: Slice, tasks: Sequence[str]) -> Row:
-    """A submission has no tasks to resample, so neither it nor a group that holds it gets an interval."""
-    rows = [_published(one, chosen) if one.submission else standing([one], chosen, tasks) for one in members]
-
-    def mean(values: list[float | None]) -> float | None:
-        known = [value for value in values if value is not None]
-        return fmean(known) if len(known) == len(values) else None
-
+    """Average the members' own rows. There is no interval, because a submission has no scores for single tasks."""
+    rows: list[Row] = []
     counts = Counter[str]()
-    for row in rows:
+    run_ids: list[str] = []
+    notes: list[str] = []
+    for member in members:
+        row = _published(member, chosen) if member.submission else standing([member], chosen, tasks)
+        rows.append(row)
         counts.update(row.counts)
+        run_ids += row.run_ids
+        if row.note and row.note not in notes:
+            notes.append(row.note)
+
     return Row(
-        score=mean([row.score for row in rows]),
-        automated=mean([row.automated for row in rows]),
-        judge=mean([row.judge for row in rows]),
+        score=_mean_if_all_known([row.score for row in rows]),
+        automated=_mean_if_all_known([row.automated for row in rows]),
+        judge=_mean_if_all_known([row.judge for row in rows]),
         counts=dict(counts),
-        run_ids=_latest(run_id for row in rows for run_id in row.run_ids),
-        note=" ".join(list(dict.fromkeys(row.note for row in rows if row.note))[:3]) or None,
+        run_ids=_latest(run_ids),
+        note=" ".join(notes[:3]) or None,
     )
 
 
-def _published(entrant: PairResults, chosen: Slice) -> Row:
-    submission = entrant.submission
+def _mean_if_all_known(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if len(known) == len(values) else None
+
+
+def _published(pair: PairResults, chosen: Slice) -> Row:
+    submission = pair.submission
     assert submission
     score = submission.mean_of(chosen)
     is_narrower = bool(submission.terms_within_subset(chosen))
@@ -136,7 +164,7 @@ def _published(entrant: PairResults, chosen: Slice) -> Row:
         automated=None if is_narrower else submission.automated,
         judge=None if is_narrower else submission.judge,
         counts={"error": submission.tasks_errored, "missing": submission.tasks_missing},
-        run_ids=[entrant.submission_run],
+        run_ids=[pair.submission_run],
         note="The submission has no single figure for this slice." if score is None else None,
     )
 
@@ -144,56 +172,66 @@ def _published(entrant: PairResults, chosen: Slice) -> Row:
 def _mean_of(
     trials: Sequence[Sequence[CellScore]], value_of: Callable[[CellScore], float | None]
 ) -> float | None:
-    """Over the tasks that have such a value."""
-    values = ([value for value in map(value_of, repeats) if value is not None] for repeats in trials)
-    means = [fmean(known) for known in values if known]
+    """Average a value within each trial and then over the trials, skipping cells that do not have it."""
+    means: list[float] = []
+    for repeats in trials:
+        known = [value for value in map(value_of, repeats) if value is not None]
+        if known:
+            means.append(fmean(known))
     return fmean(means) if means else None
 
 
 def _pass_rates(trials: Sequence[Sequence[CellScore]]) -> dict[str, Any]:
-    """For each usual k that every task has the repeats for. A missing task never passes."""
-    outcomes = Counter(
-        (sum((mark.score or 0) >= PASS for mark in repeats), len(repeats)) for repeats in trials if repeats
-    )
-    fewest = min((tries for _, tries in outcomes), default=0)
-    ks = [k for k in sorted({*_USUAL_TRIES, fewest}) if 0 < k <= fewest]
+    """Compute pass@k and pass^k for each usual k that every task has enough repeats for. A missing task fails."""
+    outcomes = Counter[tuple[int, int]]()
+    for repeats in trials:
+        if repeats:
+            passes = sum((cell.score or 0) >= PASS for cell in repeats)
+            outcomes[passes, len(repeats)] += 1
+    if not outcomes:
+        return {}
 
-    def rates(chance: Callable[[int, int, int], float | None]) -> dict[int, float]:
-        return {
-            k: sum(count * (chance(k, *outcome) or 0) for outcome, count in outcomes.items()) / len(trials)
-            for k in ks
-        }
+    def rate(chance: Callable[[int, int, int], float | None], k: int) -> float:
+        total = 0.0
+        for (passes, tries), count in outcomes.items():
+            total += count * (chance(k, passes, tries) or 0)
+        return total / len(trials)
 
-    return {"pass_at_k": rates(pass_at), "pass_hat_k": rates(pass_hat)} if ks else {}
+    fewest = min(tries for _, tries in outcomes)
+    ks = [k for k in _USUAL_TRIES if k < fewest] + [fewest]
+    return {"pass_at_k": {k: rate(pass_at, k) for k in ks}, "pass_hat_k": {k: rate(pass_hat, k) for k in ks}}
 
 
-def _spending(marks: Sequence[CellScore]) -> dict[str, Any]:
-    """The mean for a cell, so that rows with more repeats do not look dearer. One unknown price leaves it unknown."""
-    ran = [mark for mark in marks if mark.seconds is not None]
+def _spending(cells: Sequence[CellScore]) -> dict[str, Any]:
+    """Return the mean steps, tokens, cost and time of a cell. The cost is None if any cell's is unknown.
+
+    These are means and not totals, so that a row with more repeats does not look more expensive.
+    """
+    ran = [cell for cell in cells if cell.seconds is not None]
     if not ran:
         return {}
-    costs = [mark.cost_usd for mark in ran if mark.cost_usd is not None]
-    steps = [mark.steps for mark in ran if mark.steps is not None]
+    steps = [cell.steps for cell in ran if cell.steps is not None]
     return {
         "steps": fmean(steps) if steps else None,
-        "tokens": round(fmean([mark.tokens for mark in ran])),
-        "cost_usd": fmean(costs) if len(costs) == len(ran) else None,
-        "seconds": fmean([mark.seconds or 0 for mark in ran]),
+        "tokens": round(fmean([cell.tokens for cell in ran])),
+        "cost_usd": _mean_if_all_known([cell.cost_usd for cell in ran]),
+        "seconds": fmean([cell.seconds or 0 for cell in ran]),
     }
 
 
-def _caveats(marks: Sequence[CellScore], counts: dict[str, int], outdated: int) -> str | None:
+def _caveats(cells: Sequence[CellScore], counts: dict[str, int], outdated: int) -> str | None:
     caveats: list[str] = []
     if unfinished := sum(counts.get(status, 0) for status in (*UNDER_WAY, "cancelled")):
-        caveats.append(f"{len(marks) - unfinished} of {len(marks)} cells done.")
+        caveats.append(f"{len(cells) - unfinished} of {len(cells)} cells done.")
     if "needs_judge" in counts:
         caveats.append("No score until regrade_run has a judge.")
     if outdated:
         caveats.append(f"{outdated} of the missing tasks changed after it ran them.")
-    if seen := sum(mark.saw_grading for mark in marks):
+    if seen := sum(cell.saw_grading for cell in cells):
         caveats.append(f"In {seen} cells the agent saw the solution or the grading.")
     return " ".join(caveats) or None
 
 
 def _latest(run_ids: Iterable[str]) -> list[str]:
+    """Return the newest run ids, oldest first. Sorting by length first puts run-9 before run-10."""
     return sorted(set(run_ids), key=lambda run_id: (len(run_id), run_id))[-MAX_RUNS_SHOWN:]

@@ -1,4 +1,4 @@
-"""Which suites and runs a question is about."""
+"""Choosing which suites and runs to analyse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,11 +21,12 @@ class Scope:
 
 
 async def choose_scopes(context: ServerContext, suite_text: str, run_ids: Sequence[str]) -> list[Scope]:
-    """One for each suite, and at least one. Raises InputError."""
+    """Choose the runs to analyse, as one scope for each suite. There is at least one. Raises InputError."""
     if run_ids:
         runs = [await load_run(context.store, run_id) for run_id in run_ids]
         suites = sorted({run.suite for run in runs})
-        if (asked := await read_suites(context, suite_text, runs)) and not set(suites) <= set(asked):
+        asked = await read_suites(context, suite_text, runs)
+        if asked and not set(suites) <= set(asked):
             raise InputError(
                 f"That mixes the suites {some_of(sorted({*suites, *asked}))}, which do not share their tasks. "
                 "Name runs of the same suite."
@@ -35,12 +36,16 @@ async def choose_scopes(context: ServerContext, suite_text: str, run_ids: Sequen
     runs = [run for run in await load_runs(context.store) if run.plan.kind != "output"]
     if suites := await read_suites(context, suite_text, runs):
         return [_scope(suite, runs) for suite in suites]
+    return await _default_scopes(context, runs)
 
+
+async def _default_scopes(context: ServerContext, runs: Sequence[Run]) -> list[Scope]:
+    """Choose the suites when the caller names neither a suite nor a run. `runs` must be newest first."""
     with_results = list(dict.fromkeys(run.suite for run in runs))
     default = await default_suite_name(context)
-    suites = await suites_of_one_subset(context, runs) or [
-        default if default in with_results or not runs else with_results[0]
-    ]
+    if runs and default not in with_results:
+        default = runs[0].suite
+    suites = await suites_of_one_subset(context, runs) or [default]
 
     scopes = [_scope(suite, runs) for suite in suites]
     if suites == ["starter"]:
@@ -51,19 +56,31 @@ async def choose_scopes(context: ServerContext, suite_text: str, run_ids: Sequen
 
 
 async def read_suites(context: ServerContext, text: str, runs: Sequence[Run]) -> list[str]:
-    """Names with commas between. `workbuddy`, being no suite, stands for each `workbuddy-...` among the runs."""
+    """Parse suite names separated by commas.
+
+    A name that is not a suite, such as `workbuddy`, expands to every `workbuddy-...` suite among the runs.
+    """
     with_results = sorted({run.suite for run in runs})
     known = {*with_results, *await suite_names(context), *KNOWN_SOURCES}
 
     suites: list[str] = []
-    for name in filter(None, map(str.strip, text.lower().split(","))):
+    for item in text.lower().split(","):
+        name = item.strip()
+        if not name:
+            continue
         family = [suite for suite in with_results if suite.startswith(f"{name}-")]
-        suites += family if family and name not in known else [name]
+        if family and name not in known:
+            suites += family
+        else:
+            suites.append(name)
     return list(dict.fromkeys(suites))
 
 
 async def suites_of_one_subset(context: ServerContext, runs: Sequence[Run]) -> list[str]:
-    """Some benchmarks come as a suite for each subset. Empty unless the first, newest run is of such a suite."""
+    """List the suites that consist of one subset, if the newest run's suite is one of them.
+
+    Some benchmarks come as one suite for each subset, and those are shown together. `runs` must be newest first.
+    """
     newest = {run.suite: run for run in reversed(runs)}
     if not runs or not await _is_one_subset(context, runs[0]):
         return []

@@ -14,7 +14,7 @@ from .sides import read_side
 
 
 class SideBySide(Frozen):
-    """A comparison for each subset. The figures that a single one has are null, as they would be means over all."""
+    """A comparison for each subset. The overall figures are null, as subsets are never averaged together."""
 
     suite: str
     slice: str
@@ -38,17 +38,24 @@ class SideBySide(Frozen):
 async def compare(
     context: ServerContext, baseline: str, candidate: str, slice_text: str, suite: str
 ) -> Comparison | SideBySide:
-    """Raises InputError."""
-    # A side that names a run settles the suites, so it is read first.
-    names_a_run = _names_runs(candidate)
-    texts = (candidate, baseline) if names_a_run else (baseline, candidate)
-    first = await read_side(context, texts[0], suite)
-    suites = ", ".join(results.suite for results in first)
-    second = await read_side(context, texts[1], suites, first if _names_runs(texts[0]) else ())
-
-    before, after = (second, first) if names_a_run else (first, second)
+    """Load two sides and compare them on a slice, separately for each subset. Raises InputError."""
+    # A side that names a run determines the suites, so it is read first.
+    if _names_runs(candidate):
+        after, before = await _read_sides(context, candidate, baseline, suite)
+    else:
+        before, after = await _read_sides(context, baseline, candidate, suite)
     chosen = read_slice(slice_text, vocabulary_of([*before, *after]))
     return await to_thread.run_sync(_compare_parts, before, after, chosen)
+
+
+async def _read_sides(
+    context: ServerContext, first_text: str, second_text: str, suite: str
+) -> tuple[list[Results], list[Results]]:
+    """Load the first side, and then the second side in the same suites."""
+    first = await read_side(context, first_text, suite)
+    suites = ", ".join(results.suite for results in first)
+    other = first if _names_runs(first_text) else []
+    return first, await read_side(context, second_text, suites, other)
 
 
 def _names_runs(side: str) -> bool:
@@ -59,30 +66,29 @@ def _compare_parts(
     before: Sequence[Results], after: Sequence[Results], chosen: Slice
 ) -> Comparison | SideBySide:
     baseline, candidate = _parts(before, chosen), _parts(after, chosen)
-    every = dict(sorted((baseline | candidate).items()))
+    all_parts = dict(sorted((baseline | candidate).items()))
     if not baseline.keys() & candidate.keys():
         raise InputError(
             f"No task in '{chosen}' has a score on both sides, which have no subset in common there. "
             "start_run(like=...) runs the same tasks again."
         )
-    if len(every) == 1:
-        [key] = every
+    if len(all_parts) == 1:
+        [key] = all_parts
         return compare_part(baseline[key], candidate[key], chosen)
 
-    suites = list(dict.fromkeys(suite for suite, _ in every))
+    suites = list(dict.fromkeys(suite for suite, _ in all_parts))
     compared: dict[str, Comparison] = {}
     warnings: list[str] = []
     is_complete = True
-    for key, part in every.items():
+    for key, part in all_parts.items():
         name = _name(part.results.suite, part.subset, is_only_suite=len(suites) == 1)
         if key not in baseline or key not in candidate:
-            warnings.append(
-                f"{name} is left out, as the {'candidate' if key in baseline else 'baseline'} lacks it."
-            )
+            lacking = "candidate" if key in baseline else "baseline"
+            warnings.append(f"{name} is left out, as the {lacking} lacks it.")
             continue
 
-        # One side may hold this subset alone, and then its part's slice does not name it.
-        within = max(baseline[key].slice, candidate[key].slice, key=lambda one: len(one.terms))
+        # A side that has only this subset does not name it in its slice, so use the more specific slice.
+        within = max(baseline[key].slice, candidate[key].slice, key=lambda option: len(option.terms))
         try:
             compared[name] = compare_part(baseline[key], candidate[key], within)
         except InputError as error:
@@ -92,26 +98,27 @@ def _compare_parts(
     if not compared:
         raise InputError(" ".join(warnings[:5]))
     verdicts = some_of(
-        (f"{name} {100 * one.difference:+.1f} ({one.verdict})" for name, one in compared.items())
+        (f"{name} {100 * change.difference:+.1f} ({change.verdict})" for name, change in compared.items())
     )
     return SideBySide(
         suite=", ".join(suites),
         slice=str(chosen),
         summary=f"Subsets are never averaged together. The candidate's change in points: {verdicts}.",
-        is_complete=is_complete and all(one.is_complete for one in compared.values()),
+        is_complete=is_complete and all(comparison.is_complete for comparison in compared.values()),
         subsets=list(compared.values()),
         warnings=warnings,
     )
 
 
 def _parts(side: Sequence[Results], chosen: Slice) -> dict[tuple[str, str], Part]:
-    """By suite and subset."""
-    return {
-        (results.suite, fold(part.subset)): part
-        for results in side
-        for part in results.parts(chosen)
-        if part.results.entrants and (part.tasks or any(one.submission for one in part.results.entrants))
-    }
+    """Return the parts of the slice in which the side has results, keyed by suite and subset."""
+    parts: dict[tuple[str, str], Part] = {}
+    for results in side:
+        for part in results.parts(chosen):
+            pairs = part.results.entrants
+            if pairs and (part.tasks or any(pair.submission for pair in pairs)):
+                parts[results.suite, fold(part.subset)] = part
+    return parts
 
 
 def _name(suite: str, subset: str, *, is_only_suite: bool) -> str:

@@ -1,10 +1,12 @@
 """The two sides of a comparison: reading how each is named, and matching the pairs of one with the other's."""
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from ...store.bulk_reads import load_pairs
+from ...store.records import Run
 from ...store.runs import load_runs
 from ...tasks.common.errors import InputError, some_of, unknown
 from ..core.context import ServerContext
@@ -22,10 +24,10 @@ _RUN = re.compile(r"(run-\d+)(\..+)?", re.IGNORECASE)
 async def read_side(
     context: ServerContext, text: str, suite: str, other: Sequence[Results] = ()
 ) -> list[Results]:
-    """`run-3`, `model=a, harness=b`, `label=nightly`, a mix of those, or a bare name.
+    """Load the results that one side of a comparison names, for each suite in which it has some.
 
-    It gives the side's results in each suite that it has some in. If it names no run and shares a pair with the
-    `other` side, it leaves out that side's runs. Raises InputError.
+    `text` is `run-3`, `model=a, harness=b`, `label=nightly`, a mix of those, or a bare name. If it names no run
+    and shares a pair with the `other` side, that side's runs are left out. Raises InputError.
     """
     runs = await load_runs(context.store)
     pairs = await load_pairs(context.store)
@@ -34,60 +36,93 @@ async def read_side(
         "harness": [harness for _, harness in pairs],
         "label": [run.label for run in runs if run.label],
     }
+    run_ids, wanted = _parse_side(text, names)
+    if label := wanted.get("label"):
+        suite, labelled_ids = await _runs_with_label(context, runs, label, suite)
+        run_ids += labelled_ids
 
+    gathered = await gather(context, suite, run_ids)
+    selected = _select(gathered, wanted)
+    excluded: list[str] = []
+    if not run_ids and _pairs_of(selected) & _pairs_of(other):
+        for results in other:
+            excluded += results.runs
+        gathered = await gather(context, suite, run_ids, leaving_out=excluded)
+        selected = _select(gathered, wanted)
+
+    if not selected:
+        raise _no_results_error(text, gathered, excluded)
+    return selected
+
+
+def _parse_side(text: str, names: dict[str, list[str]]) -> tuple[list[str], Selector]:
+    """Return the run ids in the text, and the model, harness and label that it asks for."""
     run_ids: list[str] = []
     wanted: Selector = {}
     for term in filter(str.strip, text.split(",")):
         key, value = _read_term(term, names)
         if key == "run":
             run_ids.append(value)
-        elif wanted.setdefault(key, value) != value:
+        elif key in wanted and wanted[key] != value:
             raise InputError(f"{text[:200]!r} names more than one {key}. Name one on each side.")
+        else:
+            wanted[key] = value
     if not (run_ids or wanted):
         raise InputError("Name both sides, each as a run id or as 'model=..., harness=...'.")
+    return run_ids, wanted
 
-    if label := wanted.get("label"):
-        labelled = [run for run in runs if run.label == label]
-        suites = (
-            await read_suites(context, suite, labelled)
-            or await suites_of_one_subset(context, labelled)
-            or [labelled[0].suite]
-        )
-        suite = ", ".join(suites)
-        if not (found := [run.id for run in labelled if run.suite in suites]):
-            raise InputError(f"No run of {suite} has the label {label!r}. list_runs shows the labels.")
-        run_ids += found
 
-    def fits(one: PairResults) -> bool:
-        return (
-            wanted.get("model", one.model) == one.model and wanted.get("harness", one.harness) == one.harness
-        )
+async def _runs_with_label(
+    context: ServerContext, runs: Sequence[Run], label: str, suite_text: str
+) -> tuple[str, list[str]]:
+    """Return the suites to compare, separated by commas, and the ids of their runs that have the label."""
+    labelled = [run for run in runs if run.label == label]
+    suites = await read_suites(context, suite_text, labelled)
+    if not suites:
+        suites = await suites_of_one_subset(context, labelled) or [labelled[0].suite]
 
-    async def gather_without(run_ids_taken: Collection[str]) -> tuple[list[Results], list[Results]]:
-        everyone = await gather(context, suite, run_ids, leaving_out=run_ids_taken)
-        return everyone, [replace(one, entrants=list(filter(fits, one.entrants))) for one in everyone]
+    suite_text = ", ".join(suites)
+    run_ids = [run.id for run in labelled if run.suite in suites]
+    if not run_ids:
+        raise InputError(f"No run of {suite_text} has the label {label!r}. list_runs shows the labels.")
+    return suite_text, run_ids
 
-    gathered, narrowed = await gather_without(())
-    is_overlapping = not run_ids and _pairs_of(narrowed) & _pairs_of(other)
-    if taken := [run_id for results in other for run_id in results.runs if is_overlapping]:
-        gathered, narrowed = await gather_without(taken)
 
-    if not any(results.entrants for results in narrowed):
-        known = some_of(name_of(one.pair) for results in gathered for one in results.entrants) or "nothing"
-        where = some_of(results.suite for results in gathered)
-        apart = f", apart from {some_of(taken, 3)}" if taken else ""
-        raise InputError(
-            f"No result in the suite {where} fits {text[:200]!r}{apart}. There are results for: {known}. "
-            "For another suite's, give suite."
-        )
-    return [results for results in narrowed if results.entrants]
+def _select(gathered: Sequence[Results], wanted: Selector) -> list[Results]:
+    """Keep the pairs with the wanted model and harness, and drop the suites that have no such pair."""
+    selected: list[Results] = []
+    for results in gathered:
+        pairs = results.entrants
+        if "model" in wanted:
+            pairs = [pair for pair in pairs if pair.model == wanted["model"]]
+        if "harness" in wanted:
+            pairs = [pair for pair in pairs if pair.harness == wanted["harness"]]
+        if pairs:
+            selected.append(replace(results, entrants=pairs))
+    return selected
+
+
+def _no_results_error(text: str, gathered: Sequence[Results], excluded: Sequence[str]) -> InputError:
+    known: list[str] = []
+    for results in gathered:
+        known += [name_of(pair.pair) for pair in results.entrants]
+    suites = some_of(results.suite for results in gathered)
+    apart = f", apart from {some_of(excluded, 3)}" if excluded else ""
+    return InputError(
+        f"No result in the suite {suites} fits {text[:200]!r}{apart}. "
+        f"There are results for: {some_of(known) or 'nothing'}. To use another suite, give suite."
+    )
 
 
 def _pairs_of(side: Sequence[Results]) -> set[Pair]:
-    return {entrant.pair for results in side for entrant in results.entrants}
+    pairs: set[Pair] = set()
+    for results in side:
+        pairs.update(pair.pair for pair in results.entrants)
+    return pairs
 
 
 def _read_term(term: str, names: dict[str, list[str]]) -> tuple[str, str]:
+    """Parse `key=value` or a bare name. Returns the key and the value as the store spells it."""
     key, _, value = (part.strip() for part in term.rpartition("="))
     key = key.lower().removesuffix("_id")
     if key and key not in _KEYS:
@@ -103,13 +138,12 @@ def _read_term(term: str, names: dict[str, list[str]]) -> tuple[str, str]:
             if len(found) > 1:
                 raise InputError(f"{value!r} fits more than one {kind}. Name one of: {some_of(found)}.")
             return kind, found[0]
-    raise unknown(
-        key or "run, model, harness or label", value, (name for kind in kinds for name in names[kind])
-    )
+    known = chain.from_iterable(names[kind] for kind in kinds)
+    raise unknown(key or "run, model, harness or label", value, known)
 
 
 def _fitting(given: str, names: Iterable[str]) -> list[str]:
-    """The exact name, else the name in any case, else a model's name without its provider."""
+    """Find the names that match: exactly, or else ignoring case, or else ignoring a model's provider."""
     readings: list[Callable[[str], bool]] = [
         lambda name: name == given,
         lambda name: name.casefold() == given.casefold(),
@@ -122,20 +156,27 @@ def _fitting(given: str, names: Iterable[str]) -> list[str]:
 
 
 def match(baseline: list[PairResults], candidate: list[PairResults]) -> list[tuple[PairResults, PairResults]]:
-    """Like is set against like: the same pair, else the same model, else the same harness. Raises InputError."""
+    """Match baseline pairs with candidate pairs. Raises InputError if that cannot be done unambiguously.
+
+    It tries the same model and harness, then the same model, then the same harness. If each side has only one pair,
+    those two always match.
+    """
     keys: list[Callable[[PairResults], Hashable]] = [
-        lambda one: one.pair,
-        lambda one: one.model,
-        lambda one: one.harness,
-        lambda one: None,
+        lambda results: results.pair,
+        lambda results: results.model,
+        lambda results: results.harness,
+        lambda _: None,
     ]
     for key in keys:
-        before, after = ({key(one): one for one in side} for side in (baseline, candidate))
-        is_unambiguous = (len(before), len(after)) == (len(baseline), len(candidate))
-        if is_unambiguous and (shared := [(before[name], after[name]) for name in before if name in after]):
+        before = {key(results): results for results in baseline}
+        after = {key(results): results for results in candidate}
+        is_unambiguous = len(before) == len(baseline) and len(after) == len(candidate)
+        shared = [(before[name], after[name]) for name in before if name in after]
+        if is_unambiguous and shared:
             return shared
 
-    first, second = (some_of((name_of(one.pair) for one in side), 5) for side in (baseline, candidate))
+    first = some_of([name_of(results.pair) for results in baseline], 5)
+    second = some_of([name_of(results.pair) for results in candidate], 5)
     raise InputError(
         f"The baseline ({first}) and the candidate ({second}) cannot be matched pair by pair. "
         "Add 'model=...' or 'harness=...' to a side, as in 'run-3, harness=builtin'."

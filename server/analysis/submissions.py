@@ -10,7 +10,7 @@ from ...tasks.model import Labels
 from ...tasks.slices import DIMENSIONS
 from .pairs import PairResults, name_of
 from .results import Part
-from .rows import standing
+from .rows import mean_score, standing
 
 DIGITS = 4
 
@@ -23,52 +23,63 @@ _TABLES: dict[str, Callable[[Labels], Iterable[str]]] = {
 }
 
 
-def submission_of(part: Part, entrant: PairResults) -> Submission:
-    """Over all the tasks of the part, with errors and missing ones as 0. Raises InputError if it has no score yet."""
-    if entrant.submission:
-        return entrant.submission
+def submission_of(part: Part, pair: PairResults) -> Submission:
+    """Summarise a pair's cells over all the tasks of the part. Errors and missing tasks count as 0.
+
+    Raises InputError if the pair has no final score yet.
+    """
+    if pair.submission:
+        return pair.submission
 
     results, tasks = part.results, part.tasks
-    row = standing([entrant], part.slice, tasks)
+    row = standing([pair], part.slice, tasks)
     if row.score is None or row.is_unfinished:
-        raise InputError(f"{name_of(entrant.pair)} cannot be submitted yet. {row.note}")
+        raise InputError(f"{name_of(pair.pair)} cannot be submitted yet. {row.note}")
 
-    scores = defaultdict[str, defaultdict[str, list[float]]](lambda: defaultdict(list))
     errored = missing = 0
     for task in tasks:
-        repeats = entrant.cells.get(task, ())
-        missing += all(mark.status == "cancelled" for mark in repeats)
-        errored += any(mark.status == "error" for mark in repeats)
-        for table, values in _TABLES.items():
-            for value in filter(None, values(results.labels[task])):
-                scores[f"by_{table}"][value].append(fmean([mark.score or 0 for mark in repeats] or [0]))
+        statuses = {cell.status for cell in pair.cells.get(task, ())}
+        if statuses <= {"cancelled"}:
+            missing += 1
+        if "error" in statuses:
+            errored += 1
 
     runs = [results.runs[run_id] for run_id in row.run_ids] or list(results.runs.values())
-    return Submission.model_validate(
-        {
-            "run": runs[-1].label or runs[-1].id,
-            "model": entrant.model,
-            "harness": entrant.harness,
-            "overall": round(row.score, DIGITS),
-            # The site cannot read a null, and shows a part that is left out as 0.
-            **{
-                name: round(mean, DIGITS)
-                for name in ("automated", "judge")
-                if (mean := getattr(row, name)) is not None
-            },
-            "tasks": len(tasks),
-            "tasks_total": len(tasks),
-            "tasks_errored": errored,
-            "tasks_missing": missing,
-            "missing_metadata": 0,
-            "updated": runs[-1].created_at.date().isoformat(),
-            **{
-                table: {value: round(fmean(found), DIGITS) for value, found in by_value.items()}
-                for table, by_value in scores.items()
-            },
-            "suite": results.suite,
-            "suite_version": ", ".join(sorted({run.plan.suite_version for run in runs} - {""})),
-            **({"subset": part.subset, "instrument": part.instrument} if part.subset else {}),
-            "task_hashes": {task: results.versions[task] for task in tasks},
-        }
-    )
+    fields: dict[str, object] = {
+        "run": runs[-1].label or runs[-1].id,
+        "model": pair.model,
+        "harness": pair.harness,
+        "overall": round(row.score, DIGITS),
+        "tasks": len(tasks),
+        "tasks_total": len(tasks),
+        "tasks_errored": errored,
+        "tasks_missing": missing,
+        "missing_metadata": 0,
+        "updated": runs[-1].created_at.date().isoformat(),
+        **_label_tables(part, pair),
+        "suite": results.suite,
+        "suite_version": ", ".join(sorted({run.plan.suite_version for run in runs} - {""})),
+    }
+    # PawBench's site cannot read a null, so an unknown mean is left out. The site shows it as 0.
+    if row.automated is not None:
+        fields["automated"] = round(row.automated, DIGITS)
+    if row.judge is not None:
+        fields["judge"] = round(row.judge, DIGITS)
+    if part.subset:
+        fields |= {"subset": part.subset, "instrument": part.instrument}
+    fields["task_hashes"] = {task: results.versions[task] for task in tasks}
+    return Submission.model_validate(fields)
+
+
+def _label_tables(part: Part, pair: PairResults) -> dict[str, dict[str, float]]:
+    """Compute the submission's `by_...` tables, which hold the mean score for each value of a label."""
+    task_scores = {task: mean_score(pair.cells.get(task, ())) for task in part.tasks}
+    tables: dict[str, dict[str, float]] = {}
+    for name, values_of in _TABLES.items():
+        by_value = defaultdict[str, list[float]](list)
+        for task, score in task_scores.items():
+            for value in filter(None, values_of(part.results.labels[task])):
+                by_value[value].append(score)
+        if by_value:
+            tables[f"by_{name}"] = {value: round(fmean(scores), DIGITS) for value, scores in by_value.items()}
+    return tables

@@ -1,4 +1,4 @@
-"""A comparison's conclusion in plain words, with what it would take to settle an open one."""
+"""Writing a comparison's conclusion in plain words, and what more data would settle an inconclusive one."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ MAX_TASKS_WORTH_NAMING = 10_000
 
 
 class Needs(Frozen):
-    """Either would give an 80% chance of showing a true difference of the size seen."""
+    """The extra tasks, or the repeats, that give an 80% chance of detecting a true difference of the size seen."""
 
     more_tasks: int | None
     repeats: int | None
@@ -19,17 +19,20 @@ class Needs(Frozen):
 
 
 def needs_of(tasks: Sequence[Paired]) -> Needs:
-    in_all = tasks_needed(tasks)
+    total = tasks_needed(tasks)
     return Needs(
-        more_tasks=in_all and in_all - len(tasks),
+        more_tasks=None if total is None else total - len(tasks),
         repeats=repeats_needed(tasks),
         has_repeats=repeat_noise(tasks) is not None,
     )
 
 
 def in_words(change: Change, needs: Needs | None) -> str:
-    size = f"{100 * abs(change.difference):.1f} points {'higher' if change.difference > 0 else 'lower'}"
-    seen = f"The candidate scores {size if change.difference else 'the same'}"
+    """Describe the overall change and how certain it is. `needs` is given only for an inconclusive change."""
+    seen = "The candidate scores the same"
+    if change.difference:
+        direction = "higher" if change.difference > 0 else "lower"
+        seen = f"The candidate scores {100 * abs(change.difference):.1f} points {direction}"
 
     if change.task_count is None:
         return f"{seen}. That cannot be tested, since a submission holds no results for single tasks."
@@ -46,20 +49,22 @@ def in_words(change: Change, needs: Needs | None) -> str:
 
 
 def on_pairs(differences: Sequence[float]) -> str:
-    higher, lower = sum(one > 0 for one in differences), sum(one < 0 for one in differences)
-    return f" Of {len(differences)} matched pairs, it is higher in {higher} and lower in {lower}." * bool(
-        differences
-    )
+    """Return a sentence, to append to the summary, that counts the matched pairs that rose and fell."""
+    if not differences:
+        return ""
+    higher = sum(difference > 0 for difference in differences)
+    lower = sum(difference < 0 for difference in differences)
+    return f" Of {len(differences)} matched pairs, it is higher in {higher} and lower in {lower}."
 
 
 def on_slices(slices: Sequence[Change]) -> str:
-    """Gains in one slice can hide losses in another."""
-    found = {
-        verdict: [one.slice for one in slices if one.verdict == verdict] for verdict in ("better", "worse")
-    }
-    return "".join(
-        f" It is clearly {verdict} on {some_of(names, 3)}." for verdict, names in found.items() if names
-    )
+    """Return sentences that name the slices with a significant change, since gains can hide losses overall."""
+    text = ""
+    for verdict in ("better", "worse"):
+        names = [change.slice for change in slices if change.verdict == verdict]
+        if names:
+            text += f" It is clearly {verdict} on {some_of(names, 3)}."
+    return text
 
 
 def _what_would_tell(needs: Needs) -> str:

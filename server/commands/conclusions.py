@@ -1,5 +1,7 @@
 """Leaderboards, comparisons and diagnoses, printed for a person."""
 
+from collections import defaultdict
+
 from ...grading.diagnosis.findings import Finding
 from ..analysis.changes import Change
 from ..analysis.comparison import Comparison
@@ -14,38 +16,46 @@ MAX_SLICES_SHOWN = 10
 
 
 def show_board(board: Leaderboard) -> None:
-    for suite, part in dict.fromkeys((row.suite, row.slice) for row in board.rows):
+    """Print a table for each ranking, and then the harness spreads, the variance shares and the notes."""
+    rankings = defaultdict[tuple[str | None, str | None], list[Row]](list)
+    for row in board.rows:
+        rankings[row.suite, row.slice].append(row)
+    for (suite, part), rows in rankings.items():
         show_table(
             ["#", board.group_by.capitalize(), "Score", "Interval", "Checks", "Judge", "Gaps"],
-            (_row_line(row) for row in board.rows if (row.suite, row.slice) == (suite, part)),
+            map(_row_line, rows),
             title=f"{suite or board.suite}: {part or board.slice}, in points with 95% intervals",
         )
+
     if len(board.subsets) > 1 and board.rows:
         _show_subsets(board)
     if not board.rows:
         say(f"{board.suite} has no results yet. The commands run and import make some.")
     if board.spreads:
-        spreads = ([one.model, points(one.spread), one.best, one.worst] for one in board.spreads)
-        show_table(["Model", "Harness spread", "Best", "Worst"], spreads)
+        lines = [[spread.model, points(spread.spread), spread.best, spread.worst] for spread in board.spreads]
+        show_table(["Model", "Harness spread", "Best", "Worst"], lines)
     if shares := board.variance:
         say(
             f"Variance: model {shares.model:.0%}, harness {shares.harness:.0%}, interaction {shares.interaction:.0%}."
         )
-    for note in dict.fromkeys([*(f"{row.name}: {row.note}" for row in board.rows if row.note), *board.notes]):
+
+    row_notes = [f"{row.name}: {row.note}" for row in board.rows if row.note]
+    for note in dict.fromkeys(row_notes + board.notes):
         say(note)
 
 
 def _show_subsets(board: Leaderboard) -> None:
     scores = {(row.name, row.column): row.score for row in board.rows}
-    names, columns = (list(dict.fromkeys(key[side] for key in scores)) for side in (0, 1))
-    show_table(
-        [board.group_by.capitalize(), *columns],
-        ([name, *(points(scores.get((name, column))) for column in columns)] for name in names),
-        title="Side by side, in points",
-    )
-    for one in board.subsets:
-        if one.instrument:
-            say(f"{one.suite} {one.subset or ''}".strip() + f" is graded by {one.instrument}.")
+    columns = list(dict.fromkeys(row.column for row in board.rows))
+    lines: list[list[str]] = []
+    for name in dict.fromkeys(row.name for row in board.rows):
+        lines.append([name] + [points(scores.get((name, column))) for column in columns])
+    show_table([board.group_by.capitalize(), *columns], lines, title="Side by side, in points")
+
+    for section in board.subsets:
+        if section.instrument:
+            name = f"{section.suite} {section.subset or ''}".strip()
+            say(f"{name} is graded by {section.instrument}.")
 
 
 def _row_line(row: Row) -> list[object]:
@@ -64,9 +74,9 @@ def _row_line(row: Row) -> list[object]:
 
 
 def show_side_by_side(found: SideBySide) -> None:
-    for one in found.subsets:
-        say(f"== {found.name_of(one)}")
-        show_comparison(one)
+    for comparison in found.subsets:
+        say(f"== {found.name_of(comparison)}")
+        show_comparison(comparison)
     for line in [*found.warnings, found.summary]:
         say(line)
 
@@ -79,10 +89,11 @@ def show_comparison(found: Comparison) -> None:
     changes = [found, *found.by_slice[:MAX_SLICES_SHOWN]]
     show_table(["Slice", "Tasks", "Change", "Interval", "p", "Verdict"], map(_change_line, changes))
     if found.moved_most:
-        moved = (
-            [one.task, points(one.baseline_score), points(one.candidate_score)] for one in found.moved_most
-        )
-        show_table(["Moved most", "Baseline", "Candidate"], moved)
+        lines = [
+            [moved.task, points(moved.baseline_score), points(moved.candidate_score)]
+            for moved in found.moved_most
+        ]
+        show_table(["Moved most", "Baseline", "Candidate"], lines)
     for warning in found.warnings:
         say(warning)
 
@@ -104,10 +115,10 @@ def _interval(figure: Row | Change) -> str:
 
 def show_diagnosis(found: Diagnosis) -> None:
     if found.points_lost is None:
-        for one in found.subsets:
-            say(f"{found.run_id}, {one.subset}: {one.cell_count} cells lost {one.points_lost:.1f} points.")
-            _show_findings([finding for finding in found.findings if finding.subset == one.subset])
-            say(f"\n{one.points_unexplained:.1f} points were lost where no rule fired.\n")
+        for loss in found.subsets:
+            say(f"{found.run_id}, {loss.subset}: {loss.cell_count} cells lost {loss.points_lost:.1f} points.")
+            _show_findings([finding for finding in found.findings if finding.subset == loss.subset])
+            say(f"\n{loss.points_unexplained:.1f} points were lost where no rule fired.\n")
     else:
         say(f"{found.run_id}, {found.slice}: {found.cell_count} cells lost {found.points_lost:.1f} points.")
         _show_findings(found.findings)
@@ -123,6 +134,7 @@ def _show_findings(findings: list[Finding]) -> None:
             f"\n{finding.kind} ({finding.owner}): {finding.cell_count} cells, which lost {finding.points_lost:.1f}"
         )
         say(f"  {finding.meaning}")
-        for one in finding.evidence:
-            say(f"  {one.cell_id}{''.join(f', step {step}' for step in one.steps)}: {one.detail}")
+        for evidence in finding.evidence:
+            steps = "".join(f", step {step}" for step in evidence.steps)
+            say(f"  {evidence.cell_id}{steps}: {evidence.detail}")
         say(f"  Try: {finding.fix}")

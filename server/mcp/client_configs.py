@@ -1,4 +1,4 @@
-"""The configuration with which each MCP host reaches this server. None holds a key or the token."""
+"""The configuration that connects each MCP host to this server. It never contains an API key or the token."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from .http.address import PATH
 
 NAME = "pawbench"
 
-# What must be known before the home folder's files are read, or is read by Docker's SDK itself.
+# These cannot come from the home folder's files: they are needed earlier, or Docker's SDK reads them itself.
 _PATH_VARIABLES = ("PAWBENCH_CACHE", "DOCKER_CONFIG", "DOCKER_CERT_PATH")
 _PLAIN_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY")
 _PASSWORD = re.compile(r"://[^/@]*:[^/@]*@")
@@ -27,20 +27,24 @@ def _json(document: Table) -> str:
 
 
 def _toml(document: Table) -> str:
-    """JSON's strings and lists are also TOML's, so long as no character is escaped as two halves."""
+    """Write the server's entry as TOML.
+
+    Values are written as JSON, which is valid TOML provided that no character is escaped as a surrogate pair.
+    """
 
     def value(item: Any) -> str:
         return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")
 
     [(table, servers)] = document.items()
     entry: Table = servers[NAME]
-    lines = [f"[{table}.{NAME}]", *(f"{key} = {value(item)}" for key, item in entry.items() if key != "env")]
+    lines = [f"[{table}.{NAME}]"]
+    for key, item in entry.items():
+        if key != "env":
+            lines.append(f"{key} = {value(item)}")
     if "env" in entry:
-        lines += [
-            "",
-            f"[{table}.{NAME}.env]",
-            *(f"{key} = {value(item)}" for key, item in entry["env"].items()),
-        ]
+        lines += ["", f"[{table}.{NAME}.env]"]
+        for key, item in entry["env"].items():
+            lines.append(f"{key} = {value(item)}")
     return "\n".join(lines)
 
 
@@ -55,9 +59,9 @@ class Host:
     table: str = "mcpServers"
     write: Callable[[Table], str] = _json
     stdio: Table = field(default_factory=Table)
-    """What an entry has beside its command."""
+    """The fields of a stdio entry other than its command."""
     http: Table | None = None
-    """What an entry has beside its URL. None if the host cannot send a token."""
+    """The fields of an HTTP entry other than its URL. None if the host cannot send a token."""
     beside_http: Table = field(default_factory=Table)
     token_advice: str = f"Set {TOKEN_VARIABLE} to the server's token in the environment that starts the host."
 
@@ -110,6 +114,7 @@ def find_host(name: str) -> Host:
 
 
 def stdio_configuration(host: Host, environment: Mapping[str, str]) -> str:
+    """Return the configuration with which the host starts this server as a subprocess."""
     command, *arguments = _own_command()
     entry = {**host.stdio, "command": command, "args": arguments}
     if variables := _carried_variables(environment):
@@ -118,7 +123,10 @@ def stdio_configuration(host: Host, environment: Mapping[str, str]) -> str:
 
 
 def http_configuration(host: Host, url: str) -> str:
-    """Raises InputError."""
+    """Return the configuration with which the host connects to a running server.
+
+    Raises InputError if the URL is invalid or the host cannot use HTTP.
+    """
     if host.http is None:
         raise InputError(
             "This host's configuration file takes only local servers. Leave out --http and --url."
@@ -129,12 +137,16 @@ def http_configuration(host: Host, url: str) -> str:
         raise InputError(
             f"--url must be like https://bench.example.com{PATH}, with no password, token or query in it."
         )
-    entry = {"url": parts[1] + ((parts[2] or "").rstrip("/") or PATH), **host.http}
+    origin, path = parts.groups(default="")
+    entry = {"url": origin + (path.rstrip("/") or PATH), **host.http}
     return host.write({host.table: {NAME: entry}, **host.beside_http})
 
 
 def _carried_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """A host starts the server in another folder and with few variables, so these are written out in full."""
+    """Return the environment variables to write into the configuration, with absolute paths.
+
+    A host starts the server in another folder and with few variables, so the server would not inherit them.
+    """
     carried: dict[str, str] = {}
     if environment.get("PAWBENCH_HOME") or environment.get("XDG_DATA_HOME"):
         carried["PAWBENCH_HOME"] = str(find_home(environment))
@@ -147,10 +159,11 @@ def _carried_variables(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def _own_command() -> list[str]:
-    """Links are kept: a virtual environment's Python is one, and works only by that name."""
+    """Return the command that starts this server.
+
+    Symbolic links are not resolved, because a virtual environment's Python is a link and works only by that path.
+    """
     script = Path(sys.argv[0]).absolute()
-    return (
-        [str(script)]
-        if script.name == "pawbench-mcp"
-        else [sys.executable, "-P", "-m", "pawbench_mcp.server"]
-    )
+    if script.name == "pawbench-mcp":
+        return [str(script)]
+    return [sys.executable, "-P", "-m", "pawbench_mcp.server"]

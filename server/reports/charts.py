@@ -1,4 +1,4 @@
-"""Leaderboards and comparisons as PNG images. All of it blocks."""
+"""Leaderboards and comparisons as PNG images. Drawing is CPU-bound, so call these functions in a thread."""
 
 # matplotlib types the keyword arguments of most methods as unknown.
 # pyright: reportUnknownMemberType=false, reportUnknownVariableType=false
@@ -25,7 +25,7 @@ MAX_COLUMNS = 14
 BLUE, GREY, GREEN, RED = "#2563a8", "#7b8494", "#1a7f4b", "#c2372e"
 
 _drawing = threading.Lock()
-"""matplotlib's settings are global."""
+"""Only one thread may draw at a time, because matplotlib's settings are global."""
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,15 @@ class _Line:
 
 
 def leaderboard_chart(board: Leaderboard) -> bytes:
-    """A heat map where the rows form a matrix, and else each row's interval."""
+    """Draw a heat map if the rows form a matrix, and otherwise each row's score and interval."""
     title = f"{_short(board.suite, 60)}: {_short(board.slice, 60)}"
     if board.split_by:
         cells = {(row.name, row.column): row for row in board.rows}
         return _heat_map(f"{title}, by {board.split_by}", cells)
 
     cells = {(row.model or "", row.harness or ""): row for row in board.rows}
-    models, harnesses = ({key[side] for key in cells} for side in (0, 1))
+    models = {model for model, _ in cells}
+    harnesses = {harness for _, harness in cells}
     if min(len(models), len(harnesses)) > 1 and len(cells) > max(len(models), len(harnesses)):
         return _heat_map(title, cells)
 
@@ -57,10 +58,11 @@ def leaderboard_chart(board: Leaderboard) -> bytes:
 
 
 def comparison_chart(comparison: Comparison | SideBySide) -> bytes:
+    """Draw the difference and its interval for each slice, or for each subset if there are several."""
     named: list[tuple[str, Change]]
     if isinstance(comparison, SideBySide):
         first = comparison.subsets[0]
-        named = [(comparison.name_of(one), one) for one in comparison.subsets]
+        named = [(comparison.name_of(subset), subset) for subset in comparison.subsets]
     else:
         first = comparison
         named = [(change.slice, change) for change in [comparison, *comparison.by_slice]]
@@ -83,17 +85,17 @@ def _heat_map(title: str, cells: dict[tuple[str, str], Row]) -> bytes:
     if not cells:
         return _intervals(title, [], "Points")
 
-    names, columns = (list(dict.fromkeys(key[side] for key in cells)) for side in (0, 1))
+    names = list(dict.fromkeys(name for name, _ in cells))
+    columns = sorted({column for _, column in cells})
     if len(names) > MAX_LINES or len(columns) > MAX_COLUMNS:
         title += f"\n(cut from {len(names)} rows and {len(columns)} columns)"
-    names, columns = names[:MAX_LINES], sorted(columns)[:MAX_COLUMNS]
-    grid = [[cells.get((name, column), Row()) for column in columns] for name in names]
+    names, columns = names[:MAX_LINES], columns[:MAX_COLUMNS]
+    grid: list[list[Row]] = []
+    for name in names:
+        grid.append([cells.get((name, column), Row()) for column in columns])
 
     def draw(axes: "Axes") -> None:
-        shades = [
-            [row.score if row.rank and row.score is not None else float("nan") for row in line]
-            for line in grid
-        ]
+        shades = [list(map(_shade, line)) for line in grid]
         lowest, highest = axes.imshow(shades, cmap="Blues", aspect="auto").get_clim()
         for y, line in enumerate(grid):
             for x, row in enumerate(line):
@@ -106,6 +108,13 @@ def _heat_map(title: str, cells: dict[tuple[str, str], Row]) -> bytes:
         axes.set_xlabel("Points. * has errors, or missing or unfinished cells")
 
     return _png(title, (4.5 + 0.75 * len(columns), 2 + 0.38 * len(names)), draw)
+
+
+def _shade(row: Row) -> float:
+    """Return the value that colours a row's square. An unranked row gets NaN, which matplotlib leaves blank."""
+    if row.rank and row.score is not None:
+        return row.score
+    return float("nan")
 
 
 def _intervals(title: str, lines: Sequence[_Line], legend: str, *, around_zero: bool = False) -> bytes:
@@ -151,8 +160,11 @@ def _png(title: str, inches: tuple[float, float], draw: Callable[["Axes"], None]
 
 
 def _flag(row: Row) -> str:
-    return "*" if any(count for status, count in row.counts.items() if status != "scored") else ""
+    """Return an asterisk if the row has errors, or missing or unfinished cells."""
+    has_gaps = any(count for status, count in row.counts.items() if status != "scored")
+    return "*" if has_gaps else ""
 
 
 def _short(name: str, most: int = 40) -> str:
+    """Shorten a long name by replacing its middle with an ellipsis."""
     return name if len(name) <= most else f"{name[: most // 2]}…{name[-most // 2 + 1 :]}"

@@ -1,4 +1,4 @@
-"""One cell's trace, checks and files for a report, cut to a budget and packed until the reader opens it."""
+"""One cell's trace, checks and files for a report, cut to a size limit and compressed until the cell is opened."""
 
 import base64
 import gzip
@@ -24,23 +24,34 @@ SCREEN_PIXELS = 900
 
 
 def packed_detail(record: CellRecord, findings: Sequence[CellFinding], blobs: Blobs, budget: int) -> str:
-    """Gzipped JSON in base64. The trace gets two thirds of about `budget` characters. Blocks."""
+    """Return a cell's details as gzipped JSON in base64. Does blocking I/O.
+
+    The text is cut to about `budget` characters: two thirds for the trace and one third for the files.
+    """
     cell, task, episode, grade = record
-    verdict = grade.verdict if grade else None
     detail: Json = {
         "cell": cell.model_dump(mode="json"),
         "name": task.name,
-        "checks": grade.checks if grade else {},
-        "reasons": {name: shorten(why, 400) for name, why in grade.reasons.items()} if grade else {},
-        "criteria": verdict.scores if verdict else {},
-        "notes": shorten(verdict.notes, 4000) if verdict else "",
+        "checks": {},
+        "reasons": {},
+        "criteria": {},
+        "notes": "",
         "findings": [finding.model_dump() for finding in findings],
-        "warnings": episode.warnings if episode else [],
+        "warnings": [],
         "steps": [],
         "files": [],
     }
+    if grade:
+        detail["checks"] = grade.checks
+        detail["reasons"] = {name: shorten(reason, 400) for name, reason in grade.reasons.items()}
+    if grade and grade.verdict:
+        detail["criteria"] = grade.verdict.scores
+        detail["notes"] = shorten(grade.verdict.notes, 4000)
     if episode:
-        cited = {step for finding in findings for step in finding.steps}
+        detail["warnings"] = episode.warnings
+        cited: set[int] = set()
+        for finding in findings:
+            cited.update(finding.steps)
         trace = Trace.load(blobs, episode.trace)
         detail["steps"] = _steps(trace, cited, 2 * budget // 3)
         detail["screens"] = _screens(trace, blobs, budget)
@@ -51,20 +62,20 @@ def packed_detail(record: CellRecord, findings: Sequence[CellFinding], blobs: Bl
 
 
 def _steps(trace: Trace, cited: set[int], budget: int) -> list[Json]:
-    """A trace with too many steps keeps its start, its end, and the steps that findings cite."""
+    """List the trace's steps. If there are too many, keep the start, the end and the steps that findings cite."""
     each_end = budget // SHORTEST_TEXT // 2
     kept = [
         (number, step, full_text(step))
         for number, step in enumerate(trace.steps, start=1)
         if number <= each_end or number > len(trace.steps) - each_end or number in cited
     ]
-    most = _share([len(text) for _, _, text in kept], budget)
+    limit = _share([len(text) for _, _, text in kept], budget)
     return [
         {
             "step": number,
             "role": step.role,
             "thread": step.thread,
-            "text": shorten(text, most),
+            "text": shorten(text, limit),
             "images": len(step.images),
             "url": shorten(step.url, 400),
         }
@@ -73,7 +84,7 @@ def _steps(trace: Trace, cited: set[int], budget: int) -> list[Json]:
 
 
 def _screens(trace: Trace, blobs: Blobs, budget: int) -> dict[int, str]:
-    """Browser steps' screenshots by step, from the last one back for as long as the budget lasts."""
+    """Return small screenshots by step number, going back from the last step until the budget is used."""
     from PIL import Image
 
     screens: dict[int, str] = {}
@@ -89,39 +100,44 @@ def _screens(trace: Trace, blobs: Blobs, budget: int) -> dict[int, str]:
 
 
 def _files(episode: Episode, blobs: Blobs, budget: int) -> list[Json]:
+    """List the files that the agent changed, shallowest first, with as much of their content as fits."""
     workspace = load_tree(blobs, episode.workspace)
-    fates = changes(load_tree(blobs, episode.staged), workspace)
-    changed = [path for path, fate in fates.items() if fate != "unchanged"]
+    change_of = changes(load_tree(blobs, episode.staged), workspace)
+    changed = [path for path, change in change_of.items() if change != "unchanged"]
     changed.sort(key=lambda path: path.count("/"))
     shown = changed[: min(MAX_FILES, budget // SHORTEST_TEXT)]
 
     entries = {path: workspace.get(path, Entry()) for path in shown}
-    most = _share([entry.size for entry in entries.values()], budget)
-    files = [
-        {"path": path, "change": fates[path], "size": entry.size} | _content(path, entry, blobs, most)
-        for path, entry in entries.items()
-    ]
-    rest = {"path": f"{len(changed) - len(shown)} more files", "change": "cut", "size": 0}
-    return [*files, rest] if len(shown) < len(changed) else files
+    limit = _share([entry.size for entry in entries.values()], budget)
+    files: list[Json] = []
+    for path, entry in entries.items():
+        content = _content(path, entry, blobs, limit)
+        files.append({"path": path, "change": change_of[path], "size": entry.size, **content})
+    if len(shown) < len(changed):
+        files.append({"path": f"{len(changed) - len(shown)} more files", "change": "cut", "size": 0})
+    return files
 
 
-def _content(path: str, entry: Entry, blobs: Blobs, most: int) -> Json:
+def _content(path: str, entry: Entry, blobs: Blobs, limit: int) -> Json:
     if entry.kind == "link":
         return {"text": f"[a link to {entry.target}]"}
     if not entry.digest:
         return {}
 
-    if path.lower().endswith(IMAGE_SUFFIXES) and entry.size <= most:
+    if path.lower().endswith(IMAGE_SUFFIXES) and entry.size <= limit:
         image = for_a_model(read_bytes(blobs, entry.digest, LARGEST_IMAGE_BYTES))
         if image:
             return {"image": data_url(*image)}
 
-    start = read_bytes(blobs, entry.digest, most)
+    start = read_bytes(blobs, entry.digest, limit)
     if b"\0" in start:
         return {"text": "[a binary file, or an image too large for this report]"}
-    cut = f"\n[cut: {entry.size - len(start)} bytes]" if len(start) < entry.size else ""
-    return {"text": start.decode(errors="replace") + cut}
+    text = start.decode(errors="replace")
+    if len(start) < entry.size:
+        text += f"\n[cut: {entry.size - len(start)} bytes]"
+    return {"text": text}
 
 
 def _share(sizes: Sequence[int], budget: int) -> int:
+    """Return the length to which each text is cut, so that together they roughly fit the budget."""
     return max(fair_share(sizes, budget), SHORTEST_TEXT)

@@ -10,6 +10,7 @@ from anyio import to_thread
 
 from ...store.bulk_reads import CellRecord, load_records, load_scores
 from ...store.exchange.atif import write_atif
+from ...store.exchange.submission import Submission
 from ...store.exchange.table import write_csv
 from ...store.records import Run
 from ...tasks.common.errors import InputError, some_of
@@ -33,18 +34,22 @@ class Export:
 async def export(
     context: ServerContext, form: Format, run_ids: Sequence[str], suite: str = "", target: Path | None = None
 ) -> Export:
-    """The named runs, or else all of a suite's. Raises InputError.
+    """Export the named runs, or else all the runs of a suite. Raises InputError.
 
-    `target` is the file for csv and html, and the folder for the others. The default is under the home folder.
+    `target` is the file for csv and html, and the folder for the other formats. The default is under `exports` in
+    the home folder.
     """
     gathered = await gather(context, suite, run_ids, over_whole_suite=form == "pawbench")
     suites = [results.suite for results in gathered]
-    if not (gathered := [results for results in gathered if results.entrants]):
+    gathered = [results for results in gathered if results.entrants]
+    if not gathered:
         raise InputError(
             f"{some_of(suites)} has no results to export. start_run or import_results makes some."
         )
 
-    runs = {run_id: run for results in gathered for run_id, run in results.runs.items()}
+    runs: dict[str, Run] = {}
+    for results in gathered:
+        runs |= results.runs
     name = _file_name("+".join(runs if run_ids else suites))
     is_one_file = form in ("csv", "html")
     target = (target or context.settings.home / "exports" / f"{name}.{form}").expanduser().absolute()
@@ -54,7 +59,7 @@ async def export(
     if form == "pawbench":
         return await to_thread.run_sync(_submissions, gathered, target)
 
-    cell_ids = [mark.cell_id for mark in await load_scores(context.store, runs)]
+    cell_ids = [cell.cell_id for cell in await load_scores(context.store, runs)]
     records = await load_records(context.store, cell_ids)
     if form == "atif":
         return await to_thread.run_sync(_traces, records, runs, context.store.blobs, target)
@@ -72,14 +77,14 @@ async def export(
 
 
 def _submissions(gathered: Sequence[Results], folder: Path) -> Export:
-    """A submission has one overall mean, so each subset that a pair has run gets a file of its own."""
-    submissions = [
-        (results.suite, submission_of(part, entrant))
-        for results in gathered
-        for part in results.parts(Slice())
-        for entrant in part.results.entrants
-        if entrant.submission or not part.subset or entrant.cells.keys() & set(part.tasks)
-    ]
+    """Write a submission for each pair and each subset that it has run, since a submission has one overall mean."""
+    submissions: list[tuple[str, Submission]] = []
+    for results in gathered:
+        for part in results.parts(Slice()):
+            for pair in part.results.entrants:
+                has_run_part = not pair.cells.keys().isdisjoint(part.tasks)
+                if pair.submission or not part.subset or has_run_part:
+                    submissions.append((results.suite, submission_of(part, pair)))
     if not submissions:
         raise InputError(
             "These results are all for tasks that have changed since. Name their runs to export them."
@@ -87,18 +92,23 @@ def _submissions(gathered: Sequence[Results], folder: Path) -> Export:
     folder.mkdir(parents=True, exist_ok=True)
 
     paths: list[Path] = []
-    for suite, one in submissions:
-        origin = "-".join(filter(None, [one.subset, one.run or suite]))
-        paths.append(_unused(folder, "__".join(map(_file_name, [origin, one.model, one.harness])), paths))
-        paths[-1].write_text(one.as_json(indent=2), encoding="utf-8")
+    for suite, submission in submissions:
+        origin = submission.run or suite
+        if submission.subset:
+            origin = f"{submission.subset}-{origin}"
+        name = "__".join(map(_file_name, [origin, submission.model, submission.harness]))
+        path = _unused(folder, name, paths)
+        path.write_text(submission.as_json(indent=2), encoding="utf-8")
+        paths.append(path)
 
-    gaps = sum(bool(one.tasks_missing) for _, one in submissions)
-    notes = (
-        [f"{gaps} of these lack some of the suite's tasks, which a submission counts as 0."] if gaps else []
-    )
-    entrants = (entrant for results in gathered for entrant in results.entrants)
-    marks = (mark for one in entrants for repeats in one.cells.values() for mark in repeats)
-    if seen := sum(mark.saw_grading for mark in marks):
+    notes: list[str] = []
+    incomplete = sum(submission.tasks_missing > 0 for _, submission in submissions)
+    if incomplete:
+        notes.append(f"{incomplete} of these lack some of the suite's tasks, which a submission counts as 0.")
+    seen = 0
+    for results in gathered:
+        seen += sum(cell.saw_grading for cell in results.cell_scores())
+    if seen:
         notes.append(
             f"In {seen} cells the agent saw the solution or the grading, and a submission cannot say so."
         )
@@ -124,28 +134,36 @@ def _traces(records: Sequence[CellRecord], runs: Mapping[str, Run], blobs: Blobs
 async def _videos(
     context: ServerContext, records: Sequence[CellRecord], runs: Mapping[str, Run], folder: Path
 ) -> Export:
-    browsed = [one for one in records if one.episode and one.episode.setting.browser and one.episode.steps]
+    browsed = [record for record in records if _has_browser_steps(record)]
     if not browsed:
         raise InputError(
             "These results have no browser steps. Run their tasks with the harness builtin+browser."
         )
 
-    cells = [record.cell for record in browsed]
-    paths = [await export_video(context, cell, folder / f"{_file_name(cell.cell_id)}.webm") for cell in cells]
-    # A video has no fields, so a table beside it says which version of which task it shows.
+    paths: list[Path] = []
+    for record in browsed:
+        file = folder / f"{_file_name(record.cell.cell_id)}.webm"
+        paths.append(await export_video(context, record.cell, file))
+    # A video carries no metadata, so a table beside it says which version of which task it shows.
     await to_thread.run_sync(write_csv, browsed, runs, folder / "cells.csv")
 
     others = len(records) - len(browsed)
     return Export(paths, [f"{others} cells have no browser steps."] if others else [])
 
 
+def _has_browser_steps(record: CellRecord) -> bool:
+    episode = record.episode
+    return bool(episode and episode.setting.browser and episode.steps)
+
+
 def _file_name(text: str) -> str:
-    """Short enough that three fit in the 255 bytes of a name."""
-    return re.sub(r"[^\w.+@-]+", "-", text).strip(".").encode()[:78].decode(errors="ignore")
+    """Make text safe for a file name, and short enough that three such parts fit in a name's 255 bytes."""
+    safe = re.sub(r"[^\w.+@-]+", "-", text).strip(".")
+    return safe.encode()[:78].decode(errors="ignore")
 
 
 def _unused(folder: Path, name: str, taken: Container[Path]) -> Path:
-    """Two names may be alike once they are fit for a file."""
+    """Return a path that is not taken, adding a number if needed. Two texts can give the same file name."""
     path, copies = folder / f"{name}.json", 1
     while path in taken:
         copies += 1

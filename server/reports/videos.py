@@ -21,7 +21,10 @@ ENCODING_SECONDS = 600
 
 
 async def export_video(context: ServerContext, cell: Cell, destination: Path) -> Path:
-    """Raises InputError if the cell has no browser steps, or if ffmpeg is missing or fails."""
+    """Write a cell's browser steps as a video, and return its path.
+
+    Raises InputError if the cell has no browser steps, or if ffmpeg is missing or fails.
+    """
     steps = [step for step in (await open_trace(context, cell)).steps if step.action]
     if not steps:
         raise InputError(

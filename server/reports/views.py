@@ -1,4 +1,4 @@
-"""What a report shows for each slice: the leaderboard, comparisons and findings. All of it blocks."""
+"""What a report shows for each slice: the leaderboard, comparisons and findings. Computing these is CPU-bound."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -30,58 +30,75 @@ class View(Frozen):
 
 
 @dataclass(frozen=True)
-class _Fixture:
+class _Match:
     baseline: PairResults
     candidate: PairResults
     pairing: Pairing
 
 
 def views_of(results: Results, examined: Mapping[str, Sequence[Examined]]) -> list[View]:
-    """The first is of all tasks, or of the first subset. `examined` is by task."""
-    return [view for part in results.parts(Slice()) for view in _views_of_part(part, examined)]
+    """Build a view for each subset, each followed by the views of its standard slices.
+
+    Without subsets, the first view covers all tasks. `examined` maps each task to its diagnosed cells.
+    """
+    views: list[View] = []
+    for part in results.parts(Slice()):
+        views += _views_of_part(part, examined)
+    return views
 
 
 def _views_of_part(part: Part, examined: Mapping[str, Sequence[Examined]]) -> list[View]:
     results = part.results
-    fixtures = [_Fixture(*rivals, pair_up([rivals], part.tasks)) for rivals in _rivals(results.entrants)]
+    matches: list[_Match] = []
+    for baseline, candidate in _pairs_to_compare(results.entrants):
+        matches.append(_Match(baseline, candidate, pair_up([(baseline, candidate)], part.tasks)))
 
     views: list[View] = []
     for chosen in [part.slice, *results.standard_slices(part.slice)]:
         tasks = results.tasks_in(chosen)
+        cells: list[Examined] = []
+        for task in tasks:
+            cells += examined.get(task, ())
         views.append(
             View(
                 dimension="" if chosen == part.slice else chosen.terms[-1][0],
                 subset=part.subset,
                 tasks=tasks,
                 board=rank([results], chosen),
-                contests=_contests(fixtures, chosen, tasks),
-                findings=summarise([cell for task in tasks for cell in examined.get(task, ())]),
+                contests=_contests(matches, chosen, tasks),
+                findings=summarise(cells),
             )
         )
     return views
 
 
-def _rivals(entrants: Sequence[PairResults]) -> list[tuple[PairResults, PairResults]]:
-    """Each harness against the first that its model ran in; if no model has two, each pair against the first.
+def _pairs_to_compare(pairs: Sequence[PairResults]) -> list[tuple[PairResults, PairResults]]:
+    """Choose the baseline and the candidate of each comparison in the report.
 
-    They are not chosen by their scores, since the best of several beats the rest partly by luck.
+    Each harness is compared with the first harness that its model ran in. If no model ran in two, each pair is
+    compared with the first pair. Scores play no part in the choice, because the best of several is partly lucky.
     """
     by_model = defaultdict[str, list[PairResults]](list)
-    for entrant in entrants:
-        by_model[entrant.model].append(entrant)
+    for pair in pairs:
+        by_model[pair.model].append(pair)
 
-    groups = list(by_model.values()) if len(by_model) < len(entrants) else [list(entrants)]
-    return [(members[0], other) for members in groups for other in members[1:]]
+    groups = list(by_model.values()) if len(by_model) < len(pairs) else [list(pairs)]
+    comparisons: list[tuple[PairResults, PairResults]] = []
+    for members in groups:
+        for candidate in members[1:]:
+            comparisons.append((members[0], candidate))
+    return comparisons
 
 
-def _contests(fixtures: Sequence[_Fixture], chosen: Slice, tasks: Sequence[str]) -> list[Contest]:
+def _contests(matches: Sequence[_Match], chosen: Slice, tasks: Sequence[str]) -> list[Contest]:
+    """Compare each match on a slice, largest change first. The p-values are adjusted for their number."""
     changes: dict[tuple[Pair, Pair], Change] = {}
-    for fixture in fixtures:
-        baseline, candidate = fixture.baseline, fixture.candidate
+    for match in matches:
+        baseline, candidate = match.baseline, match.candidate
         if baseline.submission or candidate.submission:
             change = change_in_means([(baseline, candidate)], chosen, tasks)
         else:
-            paired = [fixture.pairing.tasks[task] for task in tasks if task in fixture.pairing.tasks]
+            paired = [match.pairing.tasks[task] for task in tasks if task in match.pairing.tasks]
             change = change_on(chosen, paired) if paired else None
         if change:
             changes[baseline.pair, candidate.pair] = change

@@ -15,7 +15,7 @@ _SOURCES = {"system": "system", "user": "user", "assistant": "agent", "tool": "s
 
 
 def write_atif(run: Run, cell: Cell, task: Task, episode: Episode, blobs: Blobs, file: Path) -> None:
-    """Images go into the folder `images` beside the file. Blocks."""
+    """Write a cell's trace to `file`, and its images to the folder `images` beside it. Does blocking I/O."""
     trace = Trace.load(blobs, episode.trace)
     threads = {thread.id: thread for thread in trace.threads}
     main = threads.pop(MAIN, Thread(id=MAIN, kind="main"))
@@ -39,10 +39,12 @@ def write_atif(run: Run, cell: Cell, task: Task, episode: Episode, blobs: Blobs,
     }
     file.write_text(json.dumps(document, indent=1), encoding="utf-8")
 
-    for image in (image for step in trace.steps for image in step.images):
-        if path := _image_path(image.digest, image.media_type):
-            (file.parent / path).parent.mkdir(exist_ok=True)
-            (file.parent / path).write_bytes(read_bytes(blobs, image.digest))
+    for step in trace.steps:
+        for image in step.images:
+            if path := _image_path(image.digest, image.media_type):
+                image_file = file.parent / path
+                image_file.parent.mkdir(exist_ok=True)
+                image_file.write_bytes(read_bytes(blobs, image.digest))
 
 
 def _trajectory(cell: Cell, episode: Episode, trace: Trace, thread: Thread, blobs: Blobs) -> Json:
@@ -63,7 +65,11 @@ def _trajectory(cell: Cell, episode: Episode, trace: Trace, thread: Thread, blob
 
 
 def _steps(trace: Trace, thread: Thread) -> list[Json]:
-    """ATIF keeps a tool's result with the step that called it, so `extra` gives each one's number in our trace."""
+    """Convert one thread's steps to ATIF steps.
+
+    ATIF stores a tool's result in the step that called the tool, which changes the numbering. So `extra.trace_step`
+    gives the number that each step and result has in our trace.
+    """
     steps: list[Json] = []
     callers: dict[str, Json] = {}
 
@@ -79,9 +85,13 @@ def _steps(trace: Trace, thread: Thread) -> list[Json]:
             )
             continue
 
-        written = {"step_id": len(steps) + 1, "source": _SOURCES[step.role], "message": _content(step)}
-        steps.append(written | (_agent_fields(step) if step.role == "assistant" else {}) | {"extra": extra})
-        callers |= {call.id: steps[-1] for call in step.tool_calls}
+        written: Json = {"step_id": len(steps) + 1, "source": _SOURCES[step.role], "message": _content(step)}
+        if step.role == "assistant":
+            written |= _agent_fields(step)
+        written["extra"] = extra
+        steps.append(written)
+        for call in step.tool_calls:
+            callers[call.id] = written
     return steps
 
 
@@ -111,5 +121,5 @@ def _content(step: Step) -> str | list[Json]:
 
 
 def _image_path(digest: str, media_type: str) -> str:
-    """Empty for a type that ATIF does not allow."""
+    """Return an image's path relative to the trace file, or "" if ATIF does not allow its type."""
     return f"images/{digest}.{_IMAGE_FILES[media_type]}" if media_type in _IMAGE_FILES else ""

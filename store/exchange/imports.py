@@ -1,4 +1,4 @@
-"""Imported results as runs: storing a batch of them whole, and reading the submissions back."""
+"""Storing imported results as runs, and loading the submissions among them."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from .run_file import ImportedCell
 from .submission import Submission
 
 IMPORTED = "imported"
-"""The version of a harness that ran elsewhere."""
+"""The harness version that is recorded for imported results."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Import:
     model: str
     harness: str
     content: str
-    """What was read, in a form that is the same each time."""
+    """The file's content in a canonical form, which is used to recognise a file that was imported before."""
     submission: Submission | None = None
     cells: Sequence[ImportedCell] = ()
 
@@ -35,18 +35,20 @@ class Import:
 
 
 async def save_imports(store: Store, imports: Sequence[Import]) -> list[tuple[str, bool]]:
-    """All or none. Returns each one's run id, and whether that run is new."""
+    """Store the imports in one transaction. Returns each one's run id, and whether that run is new."""
     saved: list[tuple[str, bool]] = []
     async with store.transaction() as transaction:
-        for one in imports:
-            known = await rows(transaction, "SELECT run_id FROM imports WHERE digest = ?", [one.digest])
-            run_id = known[0][0] if known else await _save(transaction, one)
-            saved.append((run_id, not known))
+        for imported in imports:
+            known = await rows(transaction, "SELECT run_id FROM imports WHERE digest = ?", [imported.digest])
+            if known:
+                saved.append((known[0][0], False))
+            else:
+                saved.append((await _save(transaction, imported), True))
     return saved
 
 
 async def load_submissions(store: Store, run_ids: Iterable[str]) -> dict[str, Submission]:
-    """By run id, for those of the runs that are submissions."""
+    """Load the submissions among the given runs, keyed by run id."""
     found = await store.rows(
         """SELECT run_id, submission FROM imports
            WHERE submission IS NOT NULL AND run_id IN (SELECT value FROM json_each(?)) ORDER BY rowid""",
@@ -55,14 +57,17 @@ async def load_submissions(store: Store, run_ids: Iterable[str]) -> dict[str, Su
     return {row[0]: Submission.model_validate_json(row[1]) for row in found}
 
 
-async def _save(transaction: Transaction, one: Import) -> str:
-    harness = HarnessChoice(label=one.harness, name=one.harness, version=IMPORTED)
-    plan = Plan(kind="import", models=(one.model,), harnesses={one.harness: harness})
-    run_id = await insert_run(transaction, one.suite, one.label, plan)
+async def _save(transaction: Transaction, imported: Import) -> str:
+    harness = HarnessChoice(label=imported.harness, name=imported.harness, version=IMPORTED)
+    plan = Plan(kind="import", models=(imported.model,), harnesses={imported.harness: harness})
+    run_id = await insert_run(transaction, imported.suite, imported.label, plan)
 
-    usages = [cell.result.usage for cell in one.cells]
-    message = "A submission holds means and no cells. get_leaderboard shows them." if one.submission else ""
-    # The prices paid elsewhere are unknown, and one unpriced call says so.
+    usages = [cell.result.usage for cell in imported.cells]
+    message, submission_json = "", None
+    if imported.submission:
+        message = "A submission holds means and no cells. get_leaderboard shows them."
+        submission_json = imported.submission.as_json()
+    # The cost of an imported run is unknown. Recording one unpriced call keeps it from showing as 0.
     await transaction.execute(
         """UPDATE runs SET status = 'finished', message = ?, input_tokens = ?, output_tokens = ?, unpriced_calls = 1
            WHERE id = ?""",
@@ -75,29 +80,33 @@ async def _save(transaction: Transaction, one: Import) -> str:
     )
     await transaction.execute(
         "INSERT INTO imports VALUES (?, ?, ?)",
-        [run_id, one.digest, one.submission and one.submission.as_json()],
+        [run_id, imported.digest, submission_json],
     )
 
-    cell_ids = await insert_cells(transaction, run_id, _new_cells(one))
-    for cell_id, cell in zip(cell_ids, one.cells, strict=True):
+    cell_ids = await insert_cells(transaction, run_id, _new_cells(imported))
+    for cell_id, cell in zip(cell_ids, imported.cells, strict=True):
         await _write_result(transaction, cell_id, cell)
     return run_id
 
 
-def _new_cells(one: Import) -> list[NewCell]:
-    """A task that a file lists again is a repeat."""
+def _new_cells(imported: Import) -> list[NewCell]:
+    """Make a cell for each result. A task that is listed more than once gets increasing repeat numbers."""
     repeats = Counter[str]()
     cells: list[NewCell] = []
-    for cell in one.cells:
+    for cell in imported.cells:
         repeats[cell.task.id] += 1
-        cells.append(NewCell(cell.task, one.model, one.harness, repeats[cell.task.id]))
+        cells.append(NewCell(cell.task, imported.model, imported.harness, repeats[cell.task.id]))
     return cells
 
 
 async def _write_result(transaction: Transaction, cell_id: str, cell: ImportedCell) -> None:
     result = cell.result
-    has_timed_out = result.timed_out or result.status == "timeout"
-    ended_by = "timeout" if has_timed_out else None if cell.grade.error else "finished"
+    if result.timed_out or result.status == "timeout":
+        ended_by = "timeout"
+    elif cell.grade.error:
+        ended_by = None
+    else:
+        ended_by = "finished"
     await transaction.execute(
         "UPDATE cells SET ended_by = ?, seconds = ?, input_tokens = ?, output_tokens = ? WHERE id = ?",
         [

@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 64 * MEGABYTE
 MAX_FOLDERS = 5000
 
 _AGENTS_FOLDERS = ("workspaces", "transcripts")
-"""Beside its run files, PawBench's runner keeps whatever the agents wrote."""
+"""PawBench's runner keeps the agents' own files in these folders, so they are not searched for results."""
 
 
 @dataclass
@@ -29,7 +29,10 @@ class Found:
 
 
 def read_results(path: Path) -> Found:
-    """Raises InputError at the first file that is malformed, or if there are no results. Blocks."""
+    """Read a result file, or all the result files under a folder. Does blocking I/O.
+
+    Raises InputError at the first malformed file, or if there are no results.
+    """
     if not path.exists():
         raise InputError(
             f"{path} does not exist. Give a JSON file, or a folder of them, on the server's machine."
@@ -54,6 +57,7 @@ def read_results(path: Path) -> Found:
 
 
 def refusal(file: Path, fault: str) -> InputError:
+    """Build the error that rejects a whole import because of one file."""
     return InputError(f"{file}: {shorten(fault, 1500).rstrip('.')}. Nothing was imported.")
 
 
@@ -75,7 +79,7 @@ def _read(file: Path) -> list[Submission | RunFile]:
         raise InputError(f"It is not a plain file of at most {MAX_FILE_BYTES // MEGABYTE} MB.")
     try:
         content: Any = json.loads(file.read_bytes())
-        json.dumps(content, ensure_ascii=False).encode()  # An escape can spell half a character.
+        json.dumps(content, ensure_ascii=False).encode()  # Rejects an escaped lone surrogate.
     except UnicodeError:
         raise InputError("It is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
@@ -85,13 +89,16 @@ def _read(file: Path) -> list[Submission | RunFile]:
     documents: list[Any] = content if is_list else [content]  # pyright: ignore[reportUnknownVariableType]
     if not any(map(_looks_like_results, documents)):
         return []
-    return [
-        _parse(document, f"item {index}: " if is_list else "") for index, document in enumerate(documents)
-    ]
+    if not is_list:
+        return [_parse(content, "")]
+    return [_parse(document, f"item {index}: ") for index, document in enumerate(documents)]
 
 
 def _looks_like_results(document: Any) -> bool:
-    """Loosely, so that a file that lacks one field is refused and not passed over."""
+    """Tell whether a document has any of the main fields of a result file.
+
+    The test is loose, so that a result file with a missing field is reported as an error instead of being skipped.
+    """
     return isinstance(document, dict) and any(
         name in document for name in ("harness", "overall", "results", "benchmark")
     )
@@ -99,7 +106,8 @@ def _looks_like_results(document: Any) -> bool:
 
 def _parse(document: Any, place: str) -> Submission | RunFile:
     is_run_file = isinstance(document, dict) and ("results" in document or "summary" in document)
+    model = RunFile if is_run_file else Submission
     try:
-        return (RunFile if is_run_file else Submission).model_validate(document)
+        return model.model_validate(document)
     except ValidationError as error:
         raise InputError(place + describe_invalid(error)) from None

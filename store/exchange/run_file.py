@@ -63,7 +63,7 @@ class ImportedCell:
 
 
 def cells_of(file: RunFile, tasks: Sequence[Task]) -> list[ImportedCell]:
-    """Raises InputError, naming the field, if a result belongs to none of the tasks."""
+    """Match each result with its task and grade it. Raises InputError, naming the field, for an unknown task."""
     cells: list[ImportedCell] = []
     for index, result in enumerate(file.results):
         try:
@@ -75,7 +75,7 @@ def cells_of(file: RunFile, tasks: Sequence[Task]) -> list[ImportedCell]:
 
 
 def _task_of(result: TaskResult, tasks: Sequence[Task]) -> Task:
-    """The runner writes the id that a task declares. Two tasks may declare the same, and then the name decides."""
+    """Find a result's task by the id that the task declares. If two tasks declare that id, the name decides."""
     declared = [task for task in tasks if task.declared_id == result.task_id]
     if len(declared) > 1:
         declared = [task for task in declared if task.name == result.task_name]
@@ -102,7 +102,10 @@ def _grade(result: TaskResult, task: Task) -> Grade:
 
 
 def _part(result: TaskResult, task: Task, part: str) -> tuple[dict[str, float], float | None]:
-    """The values and the score of the automated part or the judge's. Only a hybrid task prefixes their names."""
+    """Return the values and the score of one part of the grade, which is `automated` or `llm_judge`.
+
+    In a hybrid task, each name in the breakdown starts with its part. In other tasks, the names have no prefix.
+    """
     if (result.grading_type or task.labels.grading) == part:
         return result.breakdown, result.score / result.max_score
 
@@ -112,4 +115,6 @@ def _part(result: TaskResult, task: Task, part: str) -> tuple[dict[str, float], 
         for name, value in result.breakdown.items()
         if name.startswith(prefix)
     }
-    return values, min(1, max(0, fmean(values.values()))) if values else None
+    if not values:
+        return {}, None
+    return values, min(1, max(0, fmean(values.values())))

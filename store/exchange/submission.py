@@ -10,18 +10,18 @@ from ...tasks.slices import Slice, fold
 
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-CellResources = dict[Name, Share | None]
+Means = dict[Name, Share | None]
 
 
 def _dated(text: str) -> str:
-    """Submissions are put in order by this text."""
+    """Check that a date starts with YYYY-MM-DD, because submissions are sorted by this text."""
     if not re.match(r"\d{4}-\d\d-\d\d", text):
         raise ValueError("write the date as YYYY-MM-DD")
     return text
 
 
 class Submission(Frozen):
-    """Fields that we do not know are kept, so that it is exported as it came."""
+    """One pair's published means. Unknown fields are kept, so that an export reproduces the imported file."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -37,45 +37,50 @@ class Submission(Frozen):
     tasks_missing: NonNegativeInt = 0
     missing_metadata: NonNegativeInt = 0
     updated: Annotated[str, AfterValidator(_dated)] | None = None
-    by_complexity: CellResources = {}
-    by_environment: CellResources = {}
-    by_scenario: CellResources = {}
-    by_scenario_top: CellResources = {}
-    by_modality: CellResources = {}
-    by_capability: CellResources = {}
-    by_source: CellResources = {}
-    by_category: CellResources = {}
-    by_grading: CellResources = {}
-    by_channel: CellResources = {}
-    by_subcategory: CellResources = {}
+    by_complexity: Means = {}
+    by_environment: Means = {}
+    by_scenario: Means = {}
+    by_scenario_top: Means = {}
+    by_modality: Means = {}
+    by_capability: Means = {}
+    by_source: Means = {}
+    by_category: Means = {}
+    by_grading: Means = {}
+    by_channel: Means = {}
+    by_subcategory: Means = {}
 
     # Our own additions, which PawBench's site ignores.
     suite: Name | None = None
     subset: Name | None = None
-    """If there is one, all the means are over its tasks alone."""
+    """If this is set, all the means are over that subset's tasks only."""
 
     def means(self, dimension: str) -> dict[str, float]:
-        """By the values of one of our slice dimensions."""
+        """Return the published mean for each value of a slice dimension."""
         if dimension == "subset":
             return {self.subset: self.overall} if self.subset else {}
 
-        table: CellResources = getattr(self, f"by_{dimension}", {})
+        table: Means = getattr(self, f"by_{dimension}", {})
         if dimension == "scenario":
             table = table | self.by_scenario_top
         return {value: mean for value, mean in table.items() if mean is not None}
 
     def mean_of(self, chosen: Slice) -> float | None:
-        """None unless the slice was published as one figure. Figures cannot be combined without their tasks."""
+        """Return the published mean for a slice, or None if it was not published as a single figure.
+
+        Figures cannot be combined, because the scores of single tasks are unknown.
+        """
         terms = self.terms_within_subset(chosen)
         if not terms:
             return self.overall
 
         dimension, values = terms[0]
+        if len(terms) > 1 or len(values) > 1:
+            return None
         found = [mean for value, mean in self.means(dimension).items() if fold(value) == fold(values[0])]
-        return found[0] if len(terms) == len(values) == len(found) == 1 else None
+        return found[0] if len(found) == 1 else None
 
     def terms_within_subset(self, chosen: Slice) -> list[tuple[str, tuple[str, ...]]]:
-        """The slice's terms, less any that all its tasks meet by being in its subset."""
+        """Return the slice's terms, except those that only select this submission's subset."""
         return [
             (dimension, values)
             for dimension, values in chosen.terms

@@ -17,15 +17,21 @@ _ORIGIN = ("suite", "suite_version", "instrument")
 
 
 def write_csv(records: Iterable[CellRecord], runs: Mapping[str, Run], file: Path) -> None:
-    """With a byte order mark, without which Excel misreads UTF-8. Blocks."""
+    """Write one line for each cell. Does blocking I/O.
+
+    The file starts with a byte order mark, because Excel misreads UTF-8 without one.
+    """
     with file.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
         writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow([*_CELL_FIELDS, *_LABELS, *_OTHERS, *_ORIGIN])
-        writer.writerows(map(_inert, _values(record, runs[record.cell.run_id])) for record in records)
+        for record in records:
+            values = _values(record, runs[record.cell.run_id])
+            writer.writerow(map(_escape_formula, values))
 
 
 def _values(record: CellRecord, run: Run) -> list[object]:
     cell, task, episode, grade = record
+    verdict = grade.verdict if grade else None
     return [
         *(getattr(cell, name) for name in _CELL_FIELDS),
         *(getattr(task.labels, name) for name in _LABELS),
@@ -33,17 +39,19 @@ def _values(record: CellRecord, run: Run) -> list[object]:
         task.name,
         cell.task_hash,
         bool(episode and episode.saw_grading),
-        cell.error and cell.error.kind,
-        cell.error and cell.error.message,
-        grade and grade.verdict and grade.verdict.notes,
+        cell.error.kind if cell.error else None,
+        cell.error.message if cell.error else None,
+        verdict.notes if verdict else None,
         run.suite,
         run.plan.suite_version,
         task.instrument,
     ]
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    if isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@") or value[:1] in ("\t", "\r")):
+def _escape_formula(value: object) -> object:
+    """Put an apostrophe before text that starts like a formula, so that a spreadsheet does not evaluate it."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r")):
         return f"'{value}"
     return value

@@ -17,7 +17,7 @@ _FIXES = {
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Port 0 takes any that is free. Raises InputError."""
+    """Open a listening socket. Port 0 picks a free port. Raises InputError if the address cannot be used."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         address = socket.getaddrinfo(host.strip("[]"), port, family, socket.SOCK_STREAM)[0][4]

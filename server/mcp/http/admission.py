@@ -17,7 +17,10 @@ from ...core.settings import Settings
 
 
 class OnlyAllowed(Admission):
-    """A path comes back with its links resolved, so that what is read is what was checked."""
+    """Accepts only the folders and URLs that the settings allow.
+
+    Paths are returned with their links resolved, so that the path that is read is the path that was checked.
+    """
 
     async def source(self, context: ServerContext, given: str) -> str:
         source, settings = _bare(given), context.settings
@@ -26,24 +29,27 @@ class OnlyAllowed(Admission):
         if "://" in source or is_git_url(source):
             _check_url(source, settings)
             return source
-        return str(await to_thread.run_sync(_fence(settings).admit_suite, source))
+        return str(await to_thread.run_sync(_allowed_folders(settings).admit_suite, source))
 
     async def path(self, context: ServerContext, given: str) -> str:
-        return str(await to_thread.run_sync(_fence(context.settings).admit, _bare(given)))
+        return str(await to_thread.run_sync(_allowed_folders(context.settings).admit, _bare(given)))
 
 
-def _fence(settings: Settings) -> "_Fence":
+def _allowed_folders(settings: Settings) -> "_AllowedFolders":
     folders = [(settings.home / Path(name).expanduser()).resolve() for name in settings.allowed_folders]
     if not folders:
         raise InputError(
             "Over HTTP, files are read only from PAWBENCH_ALLOWED_FOLDERS, which is not set. "
             "Ask whoever runs the server to set it, or to use the command line there."
         )
-    return _Fence(folders, settings.home)
+    return _AllowedFolders(folders, settings.home)
 
 
 def _bare(text: str) -> str:
-    """The readers strip spaces and quotes too. They must find none left, or they would read another path."""
+    """Strip all surrounding spaces and quotes.
+
+    The code that reads the path strips them too. If any were left, it would read a path that was not checked.
+    """
     while text != (stripped := unquoted(text)):
         text = stripped
     return text
@@ -64,23 +70,29 @@ def _check_url(source: str, settings: Settings) -> None:
 
 
 def _is_under(url: str, allowed: str) -> bool:
-    """By whole parts of the path, and with nothing after them that a client or a server could read as 'up'."""
+    """Tell whether a URL is the allowed URL or lies below it.
+
+    Only whole path segments match, and the rest must have nothing that a client or a server could read as `..`.
+    """
     rest = unquote(url.removeprefix(allowed))
     is_plain = re.fullmatch(r"(\.git)?|/[\w .~+@=&?/-]*", rest) is not None and ".." not in rest
     return url.startswith(allowed) and is_plain
 
 
 @dataclass(frozen=True)
-class _Fence:
+class _AllowedFolders:
     folders: list[Path]
     home: Path
-    """Kept out even where an allowed folder holds it, since the keys and the token are in it."""
+    """The home folder is refused even inside an allowed folder, because it holds the keys and the token."""
 
     def admit(self, given: str) -> Path:
-        """A relative path starts at the first folder. Blocks."""
-        path = self._inside(given)
+        """Resolve a path, and raise InputError if it or a link under it leaves the allowed folders.
+
+        A relative path starts at the first allowed folder. Does blocking I/O.
+        """
+        path = self._resolve_if_allowed(given)
         if not given or not path or str(path) != _bare(str(path)):
-            # The same words whether or not it exists, so that a caller learns nothing of the rest of the disk.
+            # The message does not say whether the path exists, so a caller learns nothing about the rest of the disk.
             raise InputError(
                 f"{given[:200]!r} is not a file or folder inside PAWBENCH_ALLOWED_FOLDERS ({self._listed}), "
                 "clear of the server's home folder. Put the files there, on the server's machine."
@@ -90,9 +102,11 @@ class _Fence:
         return path
 
     def admit_suite(self, given: str) -> Path:
+        """Check a suite's path like `admit`, and also the files outside it that are read with it."""
         path = self.admit(given)
         for other in _read_with(path):
-            if not (target := self._inside(other)):
+            target = self._resolve_if_allowed(other)
+            if not target:
                 raise InputError(
                     f"This suite is read together with {other}, which is outside PAWBENCH_ALLOWED_FOLDERS "
                     f"({self._listed}). Move the whole suite inside."
@@ -104,14 +118,15 @@ class _Fence:
     def _listed(self) -> str:
         return some_of(map(str, self.folders))
 
-    def _inside(self, given: str | Path) -> Path | None:
+    def _resolve_if_allowed(self, given: str | Path) -> Path | None:
         try:
             path = (self.folders[0] / Path(given).expanduser()).resolve(strict=True)
         except (OSError, RuntimeError, ValueError):  # Missing, a loop, an unknown ~user, or a null byte.
             return None
 
         touches_home = path.is_relative_to(self.home) or self.home.is_relative_to(path)
-        return path if any(map(path.is_relative_to, self.folders)) and not touches_home else None
+        is_allowed = any(path.is_relative_to(folder) for folder in self.folders)
+        return path if is_allowed and not touches_home else None
 
     def _check_links(self, start: Path, seen: set[Path]) -> None:
         if start in seen or not start.is_dir():
@@ -119,10 +134,12 @@ class _Fence:
         seen.add(start)
 
         for parent, folders, files in os.walk(start, onerror=_raise):
-            for entry in (Path(parent, name) for name in [*folders, *files]):
+            for name in folders + files:
+                entry = Path(parent, name)
                 if not (entry.is_symlink() and entry.exists()):
                     continue
-                if not (target := self._inside(entry)):
+                target = self._resolve_if_allowed(entry)
+                if not target:
                     raise InputError(
                         f"The link {entry} leads out of PAWBENCH_ALLOWED_FOLDERS ({self._listed}). "
                         "Remove it, or put a copy in its place."
@@ -131,7 +148,7 @@ class _Fence:
 
 
 def _read_with(path: Path) -> Iterator[Path]:
-    """What the task formats read above the folder that they are given."""
+    """Yield the paths outside a suite's folder that the task formats also read."""
     if not path.is_dir():
         return
     if path.name.lower() == "tasks":
@@ -146,5 +163,5 @@ def _named(folder: Path, name: str) -> list[Path]:
 
 
 def _raise(error: OSError) -> None:
-    """A folder that cannot be listed could hide a link."""
+    """Stop `os.walk` at a folder that cannot be listed, because that folder could hide a link."""
     raise error

@@ -1,4 +1,4 @@
-"""What every request must pass, whatever its path: the Host and Origin checks, then the token."""
+"""The checks on every HTTP request, whatever its path: first the Host and Origin headers, then the token."""
 
 import re
 import secrets
@@ -23,7 +23,10 @@ _REFUSALS = {
 
 
 def allowed_callers(settings: Settings, own_name: str) -> TransportSecuritySettings:
-    """Loopback, the name that the server listens on, and what the settings add. Raises InputError."""
+    """List the accepted Host and Origin headers. Raises InputError if a setting is malformed.
+
+    Loopback, the name that the server listens on, and the names in the settings are accepted.
+    """
     for host in settings.allowed_hosts:
         if not re.fullmatch(_HOST, host):
             raise InputError(
@@ -37,35 +40,41 @@ def allowed_callers(settings: Settings, own_name: str) -> TransportSecuritySetti
                 "as in https://ide.example.com."
             )
 
-    hosts = [*LOOPBACK, own_name, *settings.allowed_hosts]
-    return TransportSecuritySettings(
-        allowed_hosts=[host + port for host in hosts for port in ("", ":*")],
-        allowed_origins=[
-            *(f"http://{host}{port}" for host in LOOPBACK for port in ("", ":*")),
-            *(origin.removesuffix("/") for origin in settings.allowed_origins),
-        ],
-    )
+    hosts: list[str] = []
+    for host in [*LOOPBACK, own_name, *settings.allowed_hosts]:
+        hosts += [host, f"{host}:*"]
+    origins: list[str] = []
+    for host in LOOPBACK:
+        origins += [f"http://{host}", f"http://{host}:*"]
+    origins += [origin.removesuffix("/") for origin in settings.allowed_origins]
+    return TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)
 
 
 @dataclass(frozen=True, repr=False)
 class Guard:
-    """The SDK's own bearer check belongs to OAuth, and needs an issuer, which a fixed token does not have."""
+    """ASGI middleware that rejects a request with the wrong Host, Origin or bearer token.
+
+    The SDK's own bearer check is not used: it is made for OAuth and needs an issuer, which a fixed token lacks.
+    """
 
     app: ASGIApp
     callers: TransportSecuritySettings
     token: str
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["type"] == "lifespan" else await self._refusal(Request(scope))
-        await (refusal or self.app)(scope, receive, send)
+        if scope["type"] != "lifespan":
+            refusal = await self._refusal(Request(scope))
+            if refusal:
+                await refusal(scope, receive, send)
+                return
+        await self.app(scope, receive, send)
 
     async def _refusal(self, request: Request) -> Response | None:
         if refused := await TransportSecurityMiddleware(self.callers).validate_request(request):
             return PlainTextResponse(_REFUSALS[refused.status_code], refused.status_code)
 
         scheme, _, offered = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and secrets.compare_digest(
-            offered.strip().encode(), self.token.encode()
-        ):
+        is_right_token = secrets.compare_digest(offered.strip().encode(), self.token.encode())
+        if scheme.lower() == "bearer" and is_right_token:
             return None
         return PlainTextResponse(_REFUSALS[401], 401, {"WWW-Authenticate": 'Bearer realm="pawbench"'})

@@ -1,4 +1,4 @@
-"""Running the server behind its guard."""
+"""Running the server over HTTP, behind the request checks in `guard.py`."""
 
 import ipaddress
 import logging
@@ -18,15 +18,16 @@ from .guard import Guard, allowed_callers
 from .token import find_token
 
 STOP_SECONDS = 3
-"""How long calls under way may delay a stop. Runs go on regardless, in their workers."""
+"""How long shutdown waits for calls in progress. Runs are not affected, because they have their own workers."""
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
 
 
 def serve_http(host: str, port: int, announce: Callable[[str], None]) -> None:
-    """Until SIGINT or SIGTERM. Raises InputError, before it serves, if anything is amiss."""
+    """Serve until SIGINT or SIGTERM. Raises InputError before serving if a setting or the address is bad."""
     environment = dict(os.environ)
-    os.environ.pop(TOKEN_VARIABLE, None)  # git, and the sandboxes of an audit, start from this process.
+    # Child processes, such as git and an audit's sandboxes, must not inherit the token.
+    os.environ.pop(TOKEN_VARIABLE, None)
 
     settings = load_settings(environment)
     anyio.run(_try_store, environment)
@@ -44,7 +45,7 @@ def serve_http(host: str, port: int, announce: Callable[[str], None]) -> None:
         if address.is_unspecified and not settings.allowed_hosts:
             announce("They are refused until PAWBENCH_ALLOWED_HOSTS has the name that they use for this one.")
 
-        # The SDK opens the bench once for the process, so all clients share its store and its jobs.
+        # The SDK opens the context once for the process, so all clients share its store and its jobs.
         app = create_server(environment, OnlyAllowed()).streamable_http_app(
             streamable_http_path=PATH, transport_security=callers
         )
@@ -60,11 +61,11 @@ def serve_http(host: str, port: int, announce: Callable[[str], None]) -> None:
 
 
 def _is_no_cancellation(record: logging.LogRecord) -> bool:
-    """uvicorn logs a traceback for each call that its own stop has cut short."""
+    """Filter out the traceback that uvicorn logs for each call that it cancels at shutdown."""
     return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
 
 
 async def _try_store(environment: dict[str, str]) -> None:
-    """Under uvicorn, a store that cannot be opened would be a traceback."""
+    """Open the store once before uvicorn starts, so that a failure gives a message and not a traceback."""
     async with open_context(environment):
         pass

@@ -1,4 +1,4 @@
-"""The bearer token. Even loopback needs one, since an `open` task may share the host's."""
+"""The bearer token. It is required even on loopback, because an `open` task may share the host's network."""
 
 import os
 import re
@@ -13,7 +13,7 @@ LEAST_CHARACTERS = 16
 
 
 def find_token(settings: Settings) -> tuple[str, str]:
-    """The token, and where it is kept. One is made on first use. Raises InputError."""
+    """Return the token and where it is kept, creating one on first use. Raises InputError if it is unsafe."""
     if given := settings.token.get_secret_value():
         return _checked(given, TOKEN_VARIABLE), TOKEN_VARIABLE
 
