@@ -11,6 +11,7 @@ from ...store.exchange.run_file import RunFile, cells_of
 from ...store.exchange.submission import Submission
 from ...tasks.common.errors import InputError, some_of, unknown
 from ...tasks.common.frozen import Frozen
+from ...tasks.common.paths import user_path
 from ...tasks.common.text import unquoted
 from ...tasks.model import Suite
 from ...tasks.sources import KNOWN_SOURCES
@@ -35,10 +36,9 @@ async def import_results(
     context: ServerContext, path: str, suite_name: str = "", harness: str = ""
 ) -> Imported:
     """Import every result file under the path. If one is invalid, raise InputError and import none."""
-    path = unquoted(path)
-    if not path or "\0" in path:
+    if not unquoted(path):
         raise InputError("Give the path of a JSON file, or of a folder of them.")
-    found = await to_thread.run_sync(read_results, Path(path).expanduser().absolute())
+    found = await to_thread.run_sync(lambda: read_results(user_path(path)))
 
     name = await _choose_suite(context, found, suite_name)
 

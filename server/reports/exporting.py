@@ -15,6 +15,7 @@ from ...store.exchange.table import write_csv
 from ...store.records import Run
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.files import Blobs
+from ...tasks.common.paths import user_path
 from ...tasks.slices import Slice
 from ..analysis.results import Results, gather
 from ..analysis.submissions import submission_of
@@ -32,7 +33,11 @@ class Export:
 
 
 async def export(
-    context: ServerContext, form: Format, run_ids: Sequence[str], suite: str = "", target: Path | None = None
+    context: ServerContext,
+    form: Format,
+    run_ids: Sequence[str],
+    suite: str = "",
+    target: str | Path | None = None,
 ) -> Export:
     """Export the named runs, or else all the runs of a suite. Raises InputError.
 
@@ -51,10 +56,7 @@ async def export(
     for results in gathered:
         runs |= results.runs
     name = _file_name("+".join(runs if run_ids else suites))
-    is_one_file = form in ("csv", "html")
-    target = (target or context.settings.home / "exports" / f"{name}.{form}").expanduser().absolute()
-    if is_one_file and target.is_dir():
-        target /= f"{name}.{form}"
+    target = await to_thread.run_sync(_destination, target, context.settings.home, name, form)
 
     if form == "pawbench":
         return await to_thread.run_sync(_submissions, gathered, target)
@@ -74,6 +76,15 @@ async def export(
     else:
         await to_thread.run_sync(write_report, gathered, records, context.store.blobs, target)
     return Export([target], [])
+
+
+def _destination(target: str | Path | None, home: Path, name: str, form: Format) -> Path:
+    """Return the file or folder to write. Raises InputError if no file could have the given path."""
+    default = home / "exports" / f"{name}.{form}"
+    path = user_path(str(target or default))
+    if form in ("csv", "html") and path.is_dir():
+        return path / default.name
+    return path
 
 
 def _submissions(gathered: Sequence[Results], folder: Path) -> Export:

@@ -74,7 +74,7 @@ class Submission(Frozen):
             return self.overall
 
         dimension, values = terms[0]
-        if len(terms) > 1 or len(values) > 1:
+        if len(terms) > 1 or len(values) != 1:
             return None
         found = [mean for value, mean in self.means(dimension).items() if fold(value) == fold(values[0])]
         return found[0] if len(found) == 1 else None
