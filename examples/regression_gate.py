@@ -7,36 +7,48 @@ python examples/regression_gate.py hermes my-hermes --model dashscope/qwen3.6-pl
 """
 
 import argparse
+import sys
 
-from client import drive
+import anyio
+
+from pawbench_mcp.server.client import RefusedError, connect
 
 
-async def gate(server, options):
-    # One run for both, since a CI machine has no stored baseline, and a provider changes from day to day.
-    run = await server.run(
-        suite=options.suite,
-        slice=options.slice,
-        models=options.model,
-        harnesses=[options.released, options.changed],
-        repeats=options.repeats,
-    )
-    comparison = await server.call(
-        "compare",
-        baseline=f"{run['run_id']}, harness={options.released}",
-        candidate=f"{run['run_id']}, harness={options.changed}",
-    )
-    print(comparison["summary"], *comparison["warnings"], sep="\n")
+async def gate(options):
+    async with connect() as bench:
+        # One run for both, since a CI machine has no stored baseline, and a provider changes from day to day.
+        started = await bench.start_run(
+            suite=options.suite,
+            slice=options.slice,
+            models=options.model,
+            harnesses=[options.released, options.changed],
+            repeats=options.repeats,
+        )
+        run = await bench.wait(started.run_id)
+        if run.status != "finished":
+            print(f"UNDECIDED: {run.run_id} is {run.status}. {run.message}")
+            return 2
 
+        comparison = await bench.compare(
+            baseline=f"{run.run_id}, harness={options.released}",
+            candidate=f"{run.run_id}, harness={options.changed}",
+        )
+
+    print(*started.warnings, comparison.summary, *comparison.warnings, sep="\n")
+    return exit_code_for(comparison)
+
+
+def exit_code_for(comparison):
     # Subsets are compared one by one, and a loss in one slice can hide in a mean.
-    wholes = comparison.get("subsets") or [comparison]
-    changes = [change for whole in wholes for change in [whole, *whole["by_slice"]]]
-    losses = [change for change in changes if change["verdict"] == "worse"]
+    losses = []
+    for part in comparison.parts:
+        losses += [change for change in [part, *part.by_slice] if change.verdict == "worse"]
     for loss in losses:
-        print(f"FAILED: {-100 * loss['difference']:.1f} points lost on {loss['slice']}.")
+        print(f"FAILED: {-100 * loss.difference:.1f} points lost on {loss.slice}.")
     if losses:
         return 1
 
-    if not comparison["is_complete"] or any(whole["verdict"] == "untested" for whole in wholes):
+    if not comparison.is_complete or any(part.verdict == "untested" for part in comparison.parts):
         print("UNDECIDED: scores are missing, or there are too few tasks to test.")
         return 2
 
@@ -52,4 +64,8 @@ if __name__ == "__main__":
     parser.add_argument("--slice", default="")
     parser.add_argument("--model", nargs=1, help="default: PAWBENCH_MODEL")
     parser.add_argument("--repeats", type=int, default=1)
-    drive(gate, parser.parse_args())
+    try:
+        sys.exit(anyio.run(gate, parser.parse_args()))
+    except RefusedError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -5,27 +5,41 @@ python examples/rerun_slice.py builtin qwenpaw --suite pawbench --model dashscop
 """
 
 import argparse
+import sys
 
-from client import drive
+import anyio
+
+from pawbench_mcp.server.client import RefusedError, connect
 
 
-async def rerun_slice(server, options):
-    first = await server.run(
-        suite=options.suite, slice=options.slice, models=options.model, harnesses=[options.first]
-    )
-    # `like` copies the tasks, the model, the judge and the limits, so only the harness differs.
-    second = await server.run(like=first["run_id"], harnesses=[options.second])
+async def run_to_the_end(bench, **arguments):
+    started = await bench.start_run(**arguments)
+    for warning in started.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
 
-    comparison = await server.call("compare", baseline=first["run_id"], candidate=second["run_id"])
-    for whole in comparison.get("subsets") or [comparison]:
-        print(f"{whole['candidate']} against {whole['baseline']}, on {whole['slice']}")
-        print(whole["summary"], *whole["warnings"], sep="\n")
-        for task in whole["moved_most"]:
-            print(f"  {100 * task['difference']:+4.0f}  {task['task']}")
+    run = await bench.wait(started.run_id)
+    if run.status != "finished":
+        sys.exit(f"{run.run_id} is {run.status}. {run.message}")
+    return run
 
-    diagnosis = await server.call("diagnose", run_id=second["run_id"])
-    for finding in diagnosis["findings"]:
-        print(f"{finding['kind']} ({finding['owner']}): {finding['fix']}")
+
+async def rerun_slice(options):
+    async with connect() as bench:
+        first = await run_to_the_end(
+            bench, suite=options.suite, slice=options.slice, models=options.model, harnesses=[options.first]
+        )
+        # `like` copies the tasks, the model, the judge and the limits, so only the harness differs.
+        second = await run_to_the_end(bench, like=first.run_id, harnesses=[options.second])
+        comparison = await bench.compare(baseline=first.run_id, candidate=second.run_id)
+        diagnosis = await bench.diagnose(second.run_id)
+
+    for part in comparison.parts:
+        print(f"{part.candidate} against {part.baseline}, on {part.slice}")
+        print(part.summary, *part.warnings, sep="\n")
+        for moved in part.moved_most:
+            print(f"  {100 * moved.difference:+4.0f}  {moved.task}")
+    for finding in diagnosis.findings:
+        print(f"{finding.kind} ({finding.owner}): {finding.fix}")
 
 
 if __name__ == "__main__":
@@ -35,4 +49,7 @@ if __name__ == "__main__":
     parser.add_argument("--suite", default="starter")
     parser.add_argument("--slice", default="skill")
     parser.add_argument("--model", nargs=1, help="default: PAWBENCH_MODEL")
-    drive(rerun_slice, parser.parse_args())
+    try:
+        anyio.run(rerun_slice, parser.parse_args())
+    except RefusedError as error:
+        sys.exit(str(error))

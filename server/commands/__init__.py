@@ -1,13 +1,32 @@
 """The commands. They call the same functions as the tools."""
 
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
-from . import analysis, demo, exchange, runs, serve, setup
+from . import analysis, attempts, cells, demo, exchange, runs, serve, setup, tasks
 
 app = typer.Typer(
     help="Run and analyse agent benchmarks. With no command, serve MCP on stdio.",
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (demo, serve, setup, runs, analysis, exchange):
+
+for module in (demo, serve, setup, tasks, runs, cells, attempts, analysis, exchange):
     app.add_typer(module.commands)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"pawbench-mcp {version('pawbench-mcp')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Declares the options that come before a command."""

@@ -11,14 +11,13 @@ from ..analysis.gate import objections
 from ..analysis.groups import GroupBy
 from ..reports.charts import comparison_chart, leaderboard_chart
 from .conclusions import show_board, show_comparison, show_diagnosis, show_side_by_side
-from .terminal import with_context
+from .terminal import AsJson, not_nan, print_json, with_context
 
 commands = typer.Typer()
 
 Runs = Annotated[list[str] | None, typer.Argument(help="Run ids. Default: all of the suite's runs.")]
 Side = Annotated[str, typer.Argument(help="A run id, 'model=..., harness=...', 'label=...', or a mix.")]
 Chart = Annotated[Path | None, typer.Option(dir_okay=False, help="Also write a PNG to this file.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
 
 
 @commands.command()
@@ -38,7 +37,7 @@ def leaderboard(
     if chart:
         chart.write_bytes(leaderboard_chart(board))
     if as_json:
-        typer.echo(board.model_dump_json(indent=2))
+        print_json(board)
     else:
         show_board(board)
 
@@ -57,7 +56,12 @@ def compare(
     ] = False,
     max_drop: Annotated[
         float | None,
-        typer.Option(min=0, max=1, help="Exit with 1 if the score falls by more, real or not. From 0 to 1."),
+        typer.Option(
+            min=0,
+            max=1,
+            callback=not_nan,
+            help="Exit with 1 if the score falls by more, real or not. From 0 to 1.",
+        ),
     ] = None,
     chart: Chart = None,
     as_json: AsJson = False,
@@ -67,7 +71,7 @@ def compare(
     if chart:
         chart.write_bytes(comparison_chart(found))
     if as_json:
-        typer.echo(found.model_dump_json(indent=2))
+        print_json(found)
     elif isinstance(found, side_by_side.SideBySide):
         show_side_by_side(found)
     else:
@@ -84,6 +88,6 @@ def diagnose(run_id: str, slice: str = "", as_json: AsJson = False) -> None:
     """Look for known faults in a run's cells, and say whose they are."""
     found, _ = with_context(lambda context: diagnosis.diagnose(context, run_id, slice))
     if as_json:
-        typer.echo(found.model_dump_json(indent=2))
+        print_json(found)
     else:
         show_diagnosis(found)

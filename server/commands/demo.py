@@ -1,9 +1,8 @@
 """The `demo` command: a real MCP client drives the real server over stdio, with no key and no Docker."""
 
 import os
-import sys
 import tempfile
-from typing import Any
+from typing import TYPE_CHECKING
 
 import anyio
 import typer
@@ -11,7 +10,11 @@ import typer
 from ...store.records import UNDER_WAY
 from ...tasks.common.errors import InputError
 from ..reports.points import points
+from ..results.run_status import RunReport
 from .terminal import progress_line, say, show_table
+
+if TYPE_CHECKING:
+    from ..client import Client
 
 commands = typer.Typer()
 
@@ -20,61 +23,52 @@ commands = typer.Typer()
 def demo() -> None:
     """Run the starter suite with its reference solutions and with an idle agent, and print the leaderboard."""
     with tempfile.TemporaryDirectory(prefix="pawbench-demo-") as home:
-        if failure := anyio.run(_drive, home):
-            raise InputError(failure)
+        anyio.run(_run_demo, home)
 
 
-class _RefusedError(Exception):
-    pass
+async def _run_demo(home: str) -> None:
+    from ..client import RefusedError, connect  # This imports the MCP SDK, which is slow.
+
+    # With a temporary home and no judge, the demo leaves nothing behind and spends nothing.
+    environment = {name: value for name, value in os.environ.items() if _is_passed_on(name)}
+    try:
+        async with connect(environment=environment | {"PAWBENCH_HOME": home}) as client:
+            run = await _run_starter_suite(client)
+            await _show_leaderboards(client)
+    except RefusedError as error:
+        raise InputError(str(error)) from None
+
+    say(f"{run.counts['needs_judge']} cells need an LLM judge, so there is no score over all tasks.")
+    say("To run a real model: pawbench-mcp run --model dashscope/qwen3.6-plus --judge dashscope/qwen3.6-plus")
 
 
-async def _drive(home: str) -> str:
-    """Returns what went wrong, if anything did."""
-    from mcp import Client, StdioServerParameters
-
-    # A home of its own and no judge: the demo leaves nothing behind, and spends nothing.
-    env = {name: value for name, value in os.environ.items() if name.startswith(("PAWBENCH_", "DOCKER_"))}
-    env = {name: value for name, value in env.items() if "JUDGE" not in name and "RAY" not in name}
-    command = ["-P", "-m", "pawbench_mcp.server"]
-    server = StdioServerParameters(command=sys.executable, args=command, env=env | {"PAWBENCH_HOME": home})
-
-    async with Client(server) as client:
-
-        async def call(tool: str, **arguments: Any) -> Any:
-            result = await client.call_tool(tool, arguments)
-            if result.is_error:
-                raise _RefusedError(getattr(result.content[0], "text", ""))
-            return result.structured_content
-
-        try:
-            await _tour(call)
-        except _RefusedError as error:
-            return str(error)
-    return ""
+def _is_passed_on(variable: str) -> bool:
+    return variable.startswith(("PAWBENCH_", "DOCKER_")) and "JUDGE" not in variable and "RAY" not in variable
 
 
-async def _tour(call: Any) -> None:
-    started = await call("start_run", suite="starter", harnesses=["oracle", "noop"])
-    run_id, sandbox = started["run_id"], started["sandbox"]
-    say(f"start_run: {started['cell_count']} cells of the starter suite, in the {sandbox} sandbox.")
+async def _run_starter_suite(client: "Client") -> RunReport:
+    started = await client.start_run(suite="starter", harnesses=["oracle", "noop"])
+    assert started.run_id
+    say(f"start_run: {started.cell_count} cells of the starter suite, in the {started.sandbox} sandbox.")
 
     with progress_line() as report:
-        while (run := await call("get_run", run_id=run_id, wait_seconds=2))["status"] in UNDER_WAY:
-            report(f"get_run: {run['progress']}")
-    if run["status"] != "finished" or run["counts"]["error"]:
-        failed = await call("list_cells", run_id=run_id, status="error")
-        raise _RefusedError(run["message"] or failed["cells"][0]["error"]["message"])
+        while (run := await client.get_run(started.run_id, wait_seconds=2)).status in UNDER_WAY:
+            report(f"get_run: {run.progress}")
 
-    rows: list[list[Any]] = []
+    if run.status != "finished":
+        raise InputError(run.message)
+    for cell in (await client.list_cells(run.run_id, status="error")).cells:
+        if cell.error:
+            raise InputError(cell.error.message)
+    return run
+
+
+async def _show_leaderboards(client: "Client") -> None:
+    lines: list[list[object]] = []
     for chosen in ("grading=automated", "skill, grading=automated", "overall"):
-        board = await call("get_leaderboard", suite="starter", slice=chosen)
-        rows += [
-            [board["slice"], row["harness"], points(row["score"]), points(row["automated"])]
-            for row in board["rows"]
-        ]
+        board = await client.get_leaderboard(suite="starter", slice=chosen)
+        for row in board.rows:
+            lines.append([board.slice, row.harness, points(row.score), points(row.automated)])
     show_table(
-        ["Slice", "Harness", "Score", "Automated part"], rows, title="get_leaderboard, in points out of 100"
+        ["Slice", "Harness", "Score", "Automated part"], lines, title="get_leaderboard, in points out of 100"
     )
-
-    say(f"{run['counts']['needs_judge']} cells need an LLM judge, so there is no score over all tasks.")
-    say("To run a real model: pawbench-mcp run --model dashscope/qwen3.6-plus --judge dashscope/qwen3.6-plus")

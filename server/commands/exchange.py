@@ -1,6 +1,5 @@
 """Commands that bring results in and write them out: `import`, `export` and `report`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -35,7 +34,7 @@ def export(
     run_ids: Runs = None,
     suite: str = "",
     output: Annotated[
-        Path | None,
+        str | None,
         typer.Option(
             "--output", "-o", help="A file for csv and html, else a folder. Default: in the home folder."
         ),
@@ -55,7 +54,7 @@ def export(
 def report(
     run_ids: Runs = None,
     suite: str = "",
-    output: Annotated[Path, typer.Option("--output", "-o")] = Path("report.html"),
+    output: Annotated[str, typer.Option("--output", "-o")] = "report.html",
 ) -> None:
     """Write one HTML file that works offline: the matrix, comparisons, findings and every cell."""
     export("html", run_ids, suite, output)

@@ -1,31 +1,43 @@
-"""Commands that run cells: `run`, `resume` and `cancel`."""
+"""Commands that start and manage runs."""
 
 import math
-from typing import Annotated, Literal
+import sys
+from functools import partial
+from typing import Annotated
 
 import typer
 
-from ...sandbox.gateway.spending import Budget
 from ...store.cells import load_cells
+from ...tasks.common.errors import some_of
 from ..core.context import ServerContext
-from ..core.suites import default_note
 from ..core.waiting import Poller
 from ..reports.points import points
-from ..results.run_status import RunReport, follow
-from ..runs import control, forecast
-from ..runs.planning import draft_run
-from ..runs.request import request_from
-from .terminal import progress_line, say, show_table, with_context
+from ..results.run_status import RunReport, RunSummary, follow
+from ..runs import control, regrading
+from ..runs.request import Only, RunRequest, budget_of, checking_limits, named
+from ..runs.start import RunStarted, start_run
+from .terminal import (
+    AsJson,
+    all_pages,
+    dollars,
+    print_json,
+    progress_line,
+    say,
+    show_table,
+    with_client,
+    with_context,
+)
 
 commands = typer.Typer()
 
 REPEATABLE = "May be given several times."
 MAX_ERRORS_SHOWN = 10
 
-Count = Annotated[int | None, typer.Option(min=1)]
-Amount = Annotated[float | None, typer.Option(min=1e-9)]
+Count = Annotated[int | None, typer.Option()]
+Amount = Annotated[float | None, typer.Option()]
 FailUnder = Annotated[
-    float | None, typer.Option(min=0, max=1, help="Exit with 1 below this score, in any subset. From 0 to 1.")
+    float | None,
+    typer.Option(min=0, max=1, help="Exit with 1 below this score, in any subset. From 0 to 1."),
 ]
 
 
@@ -46,29 +58,33 @@ def run(
     max_cell_tokens: Count = None,
     label: str = "",
     like: Annotated[str, typer.Option(help="A run to copy.")] = "",
-    only: Literal["failed", "errored"] | None = None,
+    only: Only | None = None,
     dry_run: bool = False,
     fail_under: FailUnder = None,
 ) -> None:
     """Run tasks x models x harnesses, and wait. Exits with 1 on an error cell, or if the run does not finish."""
-    request = request_from(locals())
+    with checking_limits():
+        request = RunRequest(
+            suite=suite,
+            slice=slice,
+            tasks=named(tasks),
+            models=named(models),
+            harnesses=named(harnesses),
+            judge=judge,
+            repeats=repeats,
+            concurrency=concurrency,
+            timeout_multiplier=timeout_multiplier,
+            budget=budget_of(max_cost_usd=max_cost_usd, max_tokens=max_tokens),
+            cell_budget=budget_of(max_cost_usd=max_cell_cost_usd, max_tokens=max_cell_tokens),
+            label=label,
+            like=like,
+            only=only,
+        )
 
     async def start(context: ServerContext) -> bool:
-        draft = await draft_run(context, request)
-        say(f"{len(draft.cells)} cells on {draft.suite.name} ({draft.plan.slice}), in {draft.plan.sandbox}.")
-        notes = [default_note(suite or like, draft.suite), *forecast.warnings(context, draft)]
-        for note in filter(None, notes):
-            say(note)
-        if missing := await forecast.to_install(context, draft):
-            say(f"To be installed first: {', '.join(missing)}.")
-
-        if dry_run:
-            estimate = await forecast.estimate(context, draft)
-            time = "unknown" if estimate.seconds is None else f"{estimate.seconds:.0f} s"
-            say(f"Earlier cells suggest: time {time}, cost {_dollars(estimate.cost_usd)}.")
-            return True
-        run_id = await control.launch(context, draft.suite.name, label, draft.plan, draft.cells)
-        return await _watch(context, run_id, fail_under)
+        started = await start_run(context, request, dry_run=dry_run)
+        _show_start(started)
+        return await _watch(context, started.run_id, fail_under) if started.run_id else True
 
     raise typer.Exit(0 if with_context(start) else 1)
 
@@ -83,11 +99,93 @@ def resume(
 ) -> None:
     """Run what is unfinished in a run, or watch one that is under way."""
 
+    with checking_limits():
+        budget = budget_of(max_cost_usd=max_cost_usd, max_tokens=max_tokens)
+
     async def go_on(context: ServerContext) -> bool:
-        await control.resume(context, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge)
+        await control.resume(context, run_id, budget, judge)
         return await _watch(context, run_id, fail_under)
 
     raise typer.Exit(0 if with_context(go_on) else 1)
+
+
+@commands.command()
+def regrade(
+    run_id: str,
+    judge: Annotated[str, typer.Option(help="Default: JUDGE_MODEL, else the run's.")] = "",
+    only_ungraded: Annotated[
+        bool, typer.Option("--only-ungraded", help="Just the needs_judge cells and grading errors.")
+    ] = False,
+    max_cost_usd: Amount = None,
+    max_tokens: Count = None,
+    fail_under: FailUnder = None,
+) -> None:
+    """Grade a run again, with another judge or corrected tasks, without running its agents."""
+    with checking_limits():
+        budget = budget_of(max_cost_usd=max_cost_usd, max_tokens=max_tokens)
+
+    async def grade_again(context: ServerContext) -> bool:
+        for warning in await regrading.regrade(context, run_id, budget, judge, only_ungraded=only_ungraded):
+            say(warning)
+        return await _watch(context, run_id, fail_under)
+
+    raise typer.Exit(0 if with_context(grade_again) else 1)
+
+
+@commands.command()
+def status(run_id: str, as_json: AsJson = False) -> None:
+    """Show how a run stands, without waiting for it."""
+    report = with_context(lambda context: follow(context, run_id, Poller(0)))
+    if as_json:
+        print_json(report)
+    else:
+        _show_run(report)
+
+
+@commands.command("runs")
+def list_runs(
+    query: Annotated[
+        str, typer.Option(help="Text to find in the suite, label, slice, models or harnesses.")
+    ] = "",
+    as_json: AsJson = False,
+) -> None:
+    """List the stored runs, newest first."""
+    pages = with_client(lambda client: all_pages(partial(client.list_runs, query)))
+    found = [run for page in pages for run in page.runs]
+    if as_json:
+        print_json(found)
+    elif found:
+        show_table(
+            ["Run", "Label", "Suite", "Models", "Harnesses", "Status", "Cells", "Score"],
+            map(_run_line, found),
+        )
+    else:
+        say("No run matches." if query else "There are no runs yet. The commands run and import make some.")
+
+
+def _run_line(run: RunSummary) -> list[object]:
+    models, harnesses = some_of(run.models, 3), some_of(run.harnesses, 3)
+    return [
+        run.run_id,
+        run.label,
+        run.suite,
+        models,
+        harnesses,
+        run.status,
+        run.cell_count,
+        points(run.score),
+    ]
+
+
+@commands.command()
+def delete(
+    run_id: str, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
+) -> None:
+    """Delete a run and its results for good. On a terminal, it asks first."""
+    if not yes and sys.stdin.isatty():
+        typer.confirm(f"Delete {run_id} and its results for good?", abort=True)
+    deleted = with_client(lambda client: client.delete_run(run_id))
+    say(f"Deleted {deleted.run_id}, and freed {deleted.freed_bytes:,} bytes.")
 
 
 @commands.command()
@@ -97,8 +195,20 @@ def cancel(run_id: str) -> None:
     say(f"{report.run_id} is {report.status}: {report.progress}.")
 
 
+def _show_start(started: RunStarted) -> None:
+    say(f"{started.cell_count} cells on {started.suite} ({started.slice}), in {started.sandbox}.")
+    for note in filter(None, [*started.warnings, started.note]):
+        say(note)
+    if started.to_install:
+        say(f"To be installed first: {', '.join(started.to_install)}.")
+    if not started.run_id:
+        seconds = started.estimate.seconds
+        time = "unknown" if seconds is None else f"{seconds:.0f} s"
+        say(f"Earlier cells suggest: time {time}, cost {dollars(started.estimate.cost_usd)}.")
+
+
 async def _watch(context: ServerContext, run_id: str, fail_under: float | None) -> bool:
-    """Whether the run did all that was asked of it."""
+    """Show a run's progress until it ends, and return whether it did all that was asked of it."""
     say(f"{run_id} goes on if you press Ctrl-C. To stop it: pawbench-mcp cancel {run_id}")
     with progress_line() as show:
 
@@ -112,9 +222,7 @@ async def _watch(context: ServerContext, run_id: str, fail_under: float | None) 
     for cell_id, error in failed[:MAX_ERRORS_SHOWN]:
         say(f"{cell_id}: {error.kind} error. {error.message}")
 
-    counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
-    say(f"{report.run_id} is {report.status}: {counts}. {report.message}")
-    _show_scores(report)
+    _show_run(report)
 
     misses = [] if fail_under is None else _misses(report, fail_under)
     for name in misses:
@@ -122,22 +230,23 @@ async def _watch(context: ServerContext, run_id: str, fail_under: float | None) 
     return report.status == "finished" and not failed and not misses
 
 
-def _show_scores(report: RunReport) -> None:
-    cost = _dollars(report.cost_usd)
+def _show_run(report: RunReport) -> None:
+    counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
+    say(f"{report.run_id} is {report.status}: {counts}. {report.message}")
+
+    cost = dollars(report.cost_usd)
     if len(report.subsets) < 2:
         say(f"Score {points(report.score)}, automated part {points(report.automated)}, cost {cost}.")
         return
 
-    lines = ([one.subset, one.cell_count, points(one.score), points(one.automated)] for one in report.subsets)
+    lines = (
+        [part.subset, part.cell_count, points(part.score), points(part.automated)] for part in report.subsets
+    )
     show_table(["Subset", "Cells", "Score", "Automated part"], lines)
     say(f"Subsets are never averaged together. Cost {cost}.")
 
 
 def _misses(report: RunReport, least: float) -> list[str]:
     """A high score in one subset does not make up for a low one in another."""
-    scores = {f"The subset {one.subset}": one.score for one in report.subsets} or {"That": report.score}
+    scores = {f"The subset {part.subset}": part.score for part in report.subsets} or {"That": report.score}
     return [name for name, score in scores.items() if score is None or score < least]
-
-
-def _dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:.2f}"

@@ -1,19 +1,29 @@
-"""What the commands share: the bench, and output in which users' and agents' text stays text."""
+"""What the commands share: access to the server, and output in which users' and agents' text stays text."""
 
 import re
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import anyio
+import typer
+from pydantic_core import to_json
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ...tasks.common.errors import InputError
 from ..core.context import ServerContext, open_context
+from ..core.paging import Page
+
+if TYPE_CHECKING:
+    from ..client import Client
 
 T = TypeVar("T")
+PageType = TypeVar("PageType", bound=Page)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
 
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -27,8 +37,41 @@ def with_context(work: Callable[[ServerContext], Awaitable[T]]) -> T:
     return anyio.run(opened)
 
 
-def say(text: object) -> None:
-    console.print(_inert(text), soft_wrap=True)
+def with_client(work: Callable[["Client"], Awaitable[T]]) -> T:
+    """Call tools on a server in this process, for a command that prints what a tool returns."""
+    # The MCP SDK is slow to import, and the other commands do not need it.
+    import mcp
+
+    from ..client import RefusedError, open_client
+    from ..mcp.app import create_server
+
+    async def connected() -> T:
+        async with open_client(mcp.Client(create_server())) as client:
+            return await work(client)
+
+    try:
+        return anyio.run(connected)
+    except RefusedError as error:
+        raise InputError(str(error)) from None
+
+
+async def all_pages(list_page: Callable[..., Awaitable[PageType]]) -> list[PageType]:
+    pages = [await list_page(limit=1000)]
+    while cursor := pages[-1].next_cursor:
+        pages.append(await list_page(limit=1000, cursor=cursor))
+    return pages
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:.2f}"
+
+
+def print_json(value: object) -> None:
+    typer.echo(to_json(value, indent=2).decode())
+
+
+def say(text: object, end: str = "\n") -> None:
+    console.print(_inert(text), soft_wrap=True, end=end)
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:

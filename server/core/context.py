@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+import anyio
+
 from ...store.database import Store, open_store
 from ...tasks.common.concurrency import background
 from ...tasks.model import Suite
@@ -32,6 +34,7 @@ class ServerContext:
     admission: Admission = field(default_factory=Admission)
     bundled: dict[str, Suite] = field(default_factory=dict[str, Suite])
     """The bundled suites that have been read so far."""
+    reading_bundled: anyio.Lock = field(default_factory=anyio.Lock)
 
     @property
     def settings(self) -> Settings:

@@ -14,21 +14,24 @@ ISOLATING = ("docker", "bubblewrap")
 async def choose_sandboxes(
     context: ServerContext, *, is_our_own_code: bool = False, tasks: Sequence[Task] = ()
 ) -> Sandboxes:
-    """A backend that has just been seen to work. Raises InputError, with the fix for each one tried.
+    """Find a backend that works, by starting a sandbox in it. Raises InputError with the fix for each one tried.
 
-    `is_our_own_code` is for a bundled suite's reference solutions and no-op. Those run anywhere, with no download,
-    unless one of the `tasks` has an image of its own.
+    `is_our_own_code` is for a bundled suite's reference solutions and no-op. Those may run without isolation, so
+    they never need a download, unless one of the `tasks` has an image of its own.
     """
-    if with_images := [task.id for task in tasks if task.kind.has_own_image]:
-        return await _docker(
-            context, f"These tasks have images of their own, and need Docker: {some_of(with_images, 5)}."
-        )
+    with_images = [task.id for task in tasks if task.kind.has_own_image]
+    if with_images:
+        why = f"These tasks have images of their own, and need Docker: {some_of(with_images, 5)}."
+        return await _docker(context, why)
 
     settings = context.settings
     is_auto = settings.sandbox == "auto"
-    names = [*ISOLATING, *["local"] * is_our_own_code] if is_auto else [settings.sandbox]
-    faults: list[str] = []
+    avoids_downloads = is_auto and is_our_own_code
+    names: list[str] = list(ISOLATING) if is_auto else [settings.sandbox]
+    if avoids_downloads:
+        names.append("local")
 
+    faults: list[str] = []
     for name in names:
         sandboxes = Sandboxes(name, settings.for_sandboxes(), context.store.blobs)
         try:
@@ -36,13 +39,13 @@ async def choose_sandboxes(
         except SandboxError as error:
             faults.append(f"{name}: {error}")
             continue
-        if not (is_auto and is_our_own_code) or await sandboxes.has_environment("stock"):
+        if not avoids_downloads or await sandboxes.has_environment("stock"):
             return sandboxes
 
-    way_out = (
+    alternative = (
         "PAWBENCH_SANDBOX=local runs without any isolation." if is_auto else "Or change PAWBENCH_SANDBOX."
     )
-    raise InputError("\n".join(["No sandbox works here.", *faults, way_out]))
+    raise InputError("\n".join(["No sandbox works here.", *faults, alternative]))
 
 
 async def _docker(context: ServerContext, why: str) -> Sandboxes:

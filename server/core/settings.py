@@ -29,6 +29,7 @@ from ...sandbox.runtime.limits import Limits
 from ...sandbox.runtime.retries import Retries
 from ...tasks.common.errors import InputError, describe_invalid, unknown
 from ...tasks.common.frozen import Frozen
+from ...tasks.common.paths import user_path
 from ...tasks.common.text import unquoted
 from ...tasks.sources import BUNDLED
 
@@ -43,7 +44,7 @@ _TABLES = ("models", "harnesses", "sources", "images", "limits", "retries")
 
 TOKEN_VARIABLE = "PAWBENCH_TOKEN"
 
-HostPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+HostPath = Annotated[Path, AfterValidator(lambda path: user_path(str(path)).resolve())]
 
 
 def _listed(names: object) -> object:
@@ -119,7 +120,7 @@ class Settings(Frozen):
 
 def find_home(environment: Mapping[str, str]) -> Path:
     named = unquoted(environment.get("PAWBENCH_HOME", ""))
-    return Path(named).expanduser().resolve() if named else platformdirs.user_data_path("pawbench-mcp")
+    return user_path(named).resolve() if named else platformdirs.user_data_path("pawbench-mcp")
 
 
 def load_settings(environment: Mapping[str, str]) -> Settings:

@@ -90,17 +90,22 @@ async def find_suite(context: ServerContext, name: str = "") -> Suite:
     name = name.strip().lower() or await default_suite_name(context)
 
     if name in BUNDLED:
-        if name not in context.bundled:
-            suite = await to_thread.run_sync(read_suite, name, str(BUNDLED[name]), context.store.blobs)
-            await stored.save_suite(context.store, suite)
-            context.bundled[name] = suite
-        return context.bundled[name]
-
+        return await _bundled_suite(context, name)
     if suite := await stored.load_suite(context.store, name):
         return suite
     if name in KNOWN_SOURCES:
         raise InputError(f"The suite {name} has not been added yet. Call add_suite(source='{name}').")
     raise unknown("suite", name, await suite_names(context))
+
+
+async def _bundled_suite(context: ServerContext, name: str) -> Suite:
+    """Read a bundled suite on first use. Calls that arrive meanwhile wait for that one reading."""
+    async with context.reading_bundled:
+        if name not in context.bundled:
+            suite = await to_thread.run_sync(read_suite, name, str(BUNDLED[name]), context.store.blobs)
+            await stored.save_suite(context.store, suite)
+            context.bundled[name] = suite
+    return context.bundled[name]
 
 
 def default_note(asked: str, suite: Suite) -> str:

@@ -87,6 +87,13 @@ class Artifacts:
             path=path, size=size, text=text, next_offset=offset + used if offset + used < size else None
         )
 
+    def content(self, path: str) -> bytes:
+        """A whole file. For a link, it is the link's target. Does blocking I/O."""
+        if path in self.steps:
+            return self.steps[path]
+        entry = self._entry(path)
+        return entry.target.encode() if entry.kind == "link" else read_bytes(self.blobs, entry.digest)
+
     def _entry(self, path: str) -> Entry:
         entry = self.records.get(path) or self.workspace.get(
             path.removeprefix(f"{self.folder}/").removeprefix("./")

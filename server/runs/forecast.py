@@ -1,22 +1,18 @@
-"""What a drafted run will need and cost, and what the caller should know before it starts."""
+"""What a drafted run will have to install, and how much time and money it is likely to take."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from statistics import fmean
 
-from ...sandbox.apps.browser.installation import find_chromium
-from ...sandbox.apps.running import BROWSER
 from ...sandbox.episode.preflight import obstacles
 from ...sandbox.runtime.containers import RUNTIME
 from ...sandbox.runtime.sandboxes import Sandboxes
 from ...store.cells import Precedent, load_precedents
-from ...tasks.common.errors import InputError, some_of
+from ...tasks.common.errors import some_of
 from ...tasks.common.frozen import Frozen
 from ...tasks.model import Runtime, Task
 from ..core.context import ServerContext
-from ..core.models import find_judge, find_model
-from .planning import Draft
-from .preflight import readiness_warnings
+from .draft import Draft
 
 
 class Estimate(Frozen):
@@ -28,116 +24,65 @@ class Estimate(Frozen):
 
 
 async def estimate(context: ServerContext, draft: Draft) -> Estimate:
-    """A cell is expected to go as its task did before, or else as its model and harness do on average."""
+    """Expect each cell to go as its task did before with the same model and harness, or else as their average."""
     earlier = defaultdict[tuple[str, ...], list[Precedent]](list)
     for precedent in await load_precedents(context.store, draft.suite.name):
         earlier[precedent.model, precedent.harness].append(precedent)
         earlier[precedent.model, precedent.harness, precedent.task].append(precedent)
+    averages = {key: _average(group) for key, group in earlier.items()}
 
-    seconds = {key: fmean(one.seconds for one in group) for key, group in earlier.items()}
-    costs = {
-        key: fmean(one.cost_usd or 0 for one in group)
-        for key, group in earlier.items()
-        if all(one.cost_usd is not None for one in group)
-    }
-    keys = [
-        exact if (exact := (cell.model, cell.harness, cell.task.id)) in earlier else exact[:2]
-        for cell in draft.cells
-    ]
+    expected: list[tuple[float, float | None]] = []
+    for cell in draft.cells:
+        pair = (cell.model, cell.harness)
+        if average := averages.get((*pair, cell.task.id)) or averages.get(pair):
+            expected.append(average)
+    if len(expected) < len(draft.cells):
+        return Estimate(seconds=None, cost_usd=None, cells_with_precedent=len(expected))
 
-    lanes = min(draft.plan.concurrency, len(keys))
+    at_a_time = min(draft.plan.concurrency, len(expected))
+    costs = [cost for _, cost in expected if cost is not None]
     return Estimate(
-        seconds=round(sum(seconds[key] for key in keys) / lanes, 1) if seconds.keys() >= set(keys) else None,
-        cost_usd=round(sum(costs[key] for key in keys), 6) if costs.keys() >= set(keys) else None,
-        cells_with_precedent=sum(key in earlier for key in keys),
+        seconds=round(sum(seconds for seconds, _ in expected) / at_a_time, 1),
+        cost_usd=round(sum(costs), 6) if len(costs) == len(expected) else None,
+        cells_with_precedent=len(expected),
     )
 
 
-async def to_install(context: ServerContext, draft: Draft) -> list[str]:
-    """What the run installs by itself. Raises InputError for what the user has to."""
-    await _check_browser(context, draft)
+def _average(precedents: list[Precedent]) -> tuple[float, float | None]:
+    """The mean seconds and the mean cost. One unknown cost makes the mean unknown."""
+    seconds = fmean(precedent.seconds for precedent in precedents)
+    costs = [precedent.cost_usd for precedent in precedents if precedent.cost_usd is not None]
+    return seconds, fmean(costs) if len(costs) == len(precedents) else None
 
-    names = {"stock": "the stock image", "full": "the task environment"}
-    runtimes: set[Runtime] = {task.runtime for task in draft.tasks if not task.container}
-    missing = [names[runtime] for runtime in runtimes if not await draft.sandboxes.has_environment(runtime)]
-    missing += await _own_images(draft.tasks, draft.sandboxes)
+
+async def to_install(context: ServerContext, draft: Draft) -> list[str]:
+    """The images and harnesses that the run will install before its first cells."""
+    sandboxes = draft.sandboxes
+    missing: list[str] = []
+    runtimes: set[Runtime] = {task.runtime for task in draft.tasks if not task.kind.has_own_image}
+    for runtime in runtimes:
+        if not await sandboxes.has_environment(runtime):
+            missing.append("the stock image" if runtime == "stock" else "the task environment")
+
+    missing += await _own_images(draft.tasks, sandboxes)
 
     for choice in draft.plan.harnesses.values():
-        if (toolkit := choice.toolkit(context.store.blobs)) and not await draft.sandboxes.has_installed(
-            toolkit
-        ):
+        toolkit = choice.toolkit(context.store.blobs)
+        if toolkit and not await sandboxes.has_installed(toolkit):
             missing.append(str(toolkit))
     return list(dict.fromkeys(missing))
 
 
 async def _own_images(tasks: Iterable[Task], sandboxes: Sandboxes) -> list[str]:
-    containers = {
-        task.id: task.container
-        for task in tasks
-        if task.container and not obstacles(task, sandboxes.settings)
-    }
-    unbuilt = [
-        name
-        for name, one in containers.items()
-        if not await sandboxes.backend.has_own_image(one, sandboxes.blobs)
-    ]
+    needs_runtime = False
+    unbuilt: list[str] = []
+    for task in tasks:
+        if task.container and not obstacles(task, sandboxes.settings):
+            needs_runtime = True
+            if not await sandboxes.backend.has_own_image(task.container, sandboxes.blobs):
+                unbuilt.append(task.id)
+
     missing = [f"the images of {some_of(unbuilt, 5)}"] if unbuilt else []
-    return [*missing, str(RUNTIME)] if containers and not await sandboxes.has_installed(RUNTIME) else missing
-
-
-async def _check_browser(context: ServerContext, draft: Draft) -> None:
-    browsing = [cell for cell in draft.cells if BROWSER in draft.plan.harnesses[cell.harness].variants]
-    if without_apps := dict.fromkeys(cell.task.id for cell in browsing if not cell.task.apps):
-        raise InputError(
-            f"{browsing[0].harness} needs mail and calendar apps to open, and these tasks have none: "
-            f"{some_of(without_apps, 5)}. Leave out +{BROWSER}, or choose a suite such as assistant."
-        )
-    if browsing and not context.settings.ray_address:  # With Ray, other machines run the browser.
-        await find_chromium()
-
-
-def warnings(context: ServerContext, draft: Draft) -> list[str]:
-    plan, tasks, settings = draft.plan, draft.tasks, context.settings
-    judged = [task.id for task in tasks if task.needs_judge]
-    found = readiness_warnings(tasks, settings)
-
-    if judged and not plan.judge:
-        found.append(
-            f"No judge is set, and {len(judged)} of the {len(tasks)} tasks need one. Their cells will be needs_judge "
-            "and the run will have no score. Set JUDGE_MODEL or give judge; regrade_run can do so afterwards."
-        )
-
-    models = [find_model(name, settings) for name in plan.models]
-    paid = [*models, find_judge(plan.judge, settings)] if judged and plan.judge else models
-    unpriced = dict.fromkeys(model.model for model in paid if not model.is_priced)
-    if unpriced and (plan.budget.usd is not None or plan.cell_budget.usd is not None):
-        found.append(
-            f"The dollar limit cannot be kept: no price is known for {some_of(unpriced)}. "
-            "Give prices in config.toml, or set a limit in tokens."
-        )
-
-    if incomplete := [task.id for task in tasks if task.missing_files]:
-        found.append(f"The suite lacks files that these tasks declare: {some_of(incomplete)}.")
-    if any(choice.harness(context.store.blobs).uses_solution for choice in plan.harnesses.values()) and (
-        unsolved := [task.id for task in tasks if not task.solution]
-    ):
-        found.append(
-            f"These tasks have no reference solution, so oracle's cells will be errors: {some_of(unsolved, 5)}."
-        )
-    if cramped := dict.fromkeys(
-        cell.task.id
-        for cell in draft.cells
-        if cell.task.container and cell.memory_mb > (cell.task.container.memory_mb or cell.memory_mb)
-    ):
-        found.append(
-            f"These tasks allow less memory than the harness itself tends to need: {some_of(cramped, 5)}."
-        )
-    if plan.concurrency > settings.max_concurrency and not settings.ray_address:
-        found.append(
-            f"PAWBENCH_MAX_CONCURRENCY holds this machine to {settings.max_concurrency} cells at a time."
-        )
-    if plan.sandbox == "local" and plan.models:
-        found.append(
-            "The local sandbox isolates nothing: the agent can read your files and keys, and has the network."
-        )
-    return found
+    if needs_runtime and not await sandboxes.has_installed(RUNTIME):
+        missing.append(str(RUNTIME))
+    return missing

@@ -1,39 +1,29 @@
-"""From what a caller asks for to a plan and its cells. Whatever can be refused is refused here, before any cost."""
+"""Turns a request into a plan and its cells."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 
 from anyio import to_thread
 
 from ...grading.scoring import PASS
 from ...sandbox.harnesses.choice import HarnessChoice, choose_harness
 from ...sandbox.runtime.backends.base import USABLE_MEMORY, Machine
-from ...sandbox.runtime.sandboxes import Sandboxes
 from ...store.cells import load_cells
 from ...store.records import NO_MODEL, Cell, Plan, Run
 from ...store.runs import PlannedCell, load_run, load_runs
 from ...tasks.common.errors import InputError, some_of
-from ...tasks.model import Suite, Task
+from ...tasks.model import Task
 from ...tasks.slices import Slice
 from ...tasks.sources import BUNDLED
 from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
-from ..core.models import find_judge, find_model
+from ..core.models import find_model
 from ..core.suites import find_suite, select_tasks
-from .preflight import require_ready
-from .request import RunRequest
+from .draft import Draft
+from .preflight import require_ray, require_ready
+from .request import Only, RunRequest
 
 MAX_CELLS = 100_000
-
-
-@dataclass(frozen=True)
-class Draft:
-    suite: Suite
-    plan: Plan
-    tasks: list[Task]
-    cells: list[PlannedCell]
-    sandboxes: Sandboxes
 
 
 @dataclass(frozen=True)
@@ -46,45 +36,40 @@ class _Seed:
 
 
 async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
-    """Raises InputError."""
-    if context.settings.ray_address and not find_spec("ray"):
-        raise InputError(
-            "PAWBENCH_RAY_ADDRESS is set, but Ray is not installed. Install this package's extra 'ray'."
-        )
-
+    """Plan a run, without storing it. Raises InputError if it could not be run."""
+    settings = context.settings
+    require_ray(settings)
     earlier = await _run_to_copy(context, request)
     inherited = earlier.plan if earlier else Plan()
-    suite = await find_suite(context, request.suite or (earlier.suite if earlier else ""))
-    chosen, tasks = select_tasks(suite, request.slice, request.tasks)
 
-    seeds = (
-        _seeds(tasks, await load_cells(context.store, earlier.id), request)
-        if earlier
-        else list(map(_Seed, tasks))
-    )
+    suite = await find_suite(context, request.suite or (earlier.suite if earlier else ""))
+    chosen, selected = select_tasks(suite, request.slice, request.tasks)
+    if earlier:
+        seeds = _seeds_from_cells(selected, await load_cells(context.store, earlier.id), request)
+    else:
+        seeds = [_Seed(task) for task in selected]
     if not seeds:
         narrowed = f" and has a cell in {request.like} that fits" if earlier else ""
         raise InputError(
             f"No task of {suite.name} is in the slice '{chosen}'{narrowed}. list_slices shows the slices."
         )
 
-    names = request.harnesses or dict.fromkeys(seed.harness for seed in seeds)
-    harnesses = {name: await _pin(context, name, None if request.harnesses else earlier) for name in names}
+    harnesses: dict[str, HarnessChoice] = {}
+    for name in request.harnesses or dict.fromkeys(seed.harness for seed in seeds):
+        harnesses[name] = await _pin(context, name, None if request.harnesses else earlier)
     repeats = request.repeats or inherited.repeats
     cells = await _cells(context, request, seeds, harnesses, repeats)
 
-    judge = request.judge or inherited.judge or context.settings.judge_model
-    planned = list({cell.task.id: cell.task for cell in cells}.values())
-    if judge and any(task.takes_judge for task in planned):
-        find_judge(judge, context.settings)
-    await require_ready(planned, judge, context.settings)
+    tasks = list({cell.task.id: cell.task for cell in cells}.values())
+    judge = request.judge or inherited.judge or settings.judge_model
+    await require_ready(tasks, judge, settings)
 
     models = tuple(dict.fromkeys(cell.model for cell in cells if cell.model != NO_MODEL))
     sandboxes = await choose_sandboxes(
-        context, is_our_own_code=suite.name in BUNDLED and not models, tasks=planned
+        context, is_our_own_code=suite.name in BUNDLED and not models, tasks=tasks
     )
     plan = Plan(
-        slice=_selection(request, chosen, planned, earlier),
+        slice=_selection(request, chosen, tasks, earlier),
         suite_version=suite.version,
         harnesses={choice.label: choice for choice in harnesses.values()},
         models=models,
@@ -96,11 +81,11 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
         budget=request.budget.or_else(inherited.budget),
         cell_budget=request.cell_budget.or_else(inherited.cell_budget),
     )
-    return Draft(suite, plan, planned, cells, sandboxes)
+    return Draft(suite, plan, tasks, cells, sandboxes)
 
 
 def _selection(request: RunRequest, chosen: Slice, tasks: Sequence[Task], earlier: Run | None) -> str:
-    """Which tasks a run has, for people."""
+    """Describe which tasks a run has, for people to read."""
     if request.tasks or request.only:
         return some_of((task.id for task in tasks), 5)
     return earlier.plan.slice if earlier and not chosen.terms else str(chosen)
@@ -127,19 +112,26 @@ async def _run_to_copy(context: ServerContext, request: RunRequest) -> Run | Non
     return earlier
 
 
-def _seeds(tasks: list[Task], earlier: list[Cell], request: RunRequest) -> list[_Seed]:
-    def is_wanted(cell: Cell) -> bool:
-        result = cell.automated if cell.score is None else cell.score
-        has_failed = result is not None and result < PASS
-        return not request.only or cell.status == "error" or (request.only == "failed" and has_failed)
+def _seeds_from_cells(tasks: list[Task], earlier: list[Cell], request: RunRequest) -> list[_Seed]:
+    tasks_by_id = {task.id: task for task in tasks}
+    seeds: dict[tuple[str, str, str], _Seed] = {}
+    for cell in earlier:
+        if cell.task in tasks_by_id and _is_wanted(cell, request.only):
+            seeds[cell.task, cell.model, cell.harness] = _Seed(
+                tasks_by_id[cell.task], cell.model, cell.harness
+            )
+    return list(seeds.values())
 
-    by_id = {task.id: task for task in tasks}
-    found = dict.fromkeys((cell.task, cell.model, cell.harness) for cell in earlier if is_wanted(cell))
-    return [_Seed(by_id[task], model, harness) for task, model, harness in found if task in by_id]
+
+def _is_wanted(cell: Cell, only: Only | None) -> bool:
+    if not only or cell.status == "error":
+        return True
+    result = cell.automated if cell.score is None else cell.score
+    return only == "failed" and result is not None and result < PASS
 
 
 async def _pin(context: ServerContext, name: str, earlier: Run | None) -> HarnessChoice:
-    """A harness that is carried over keeps its published version. The user's own files are read afresh."""
+    """Resolve a harness. One copied from `earlier` keeps its published version, but the user's files are read again."""
     pinned = earlier.plan.harnesses.get(name) if earlier else None
     if pinned and not (pinned.source or pinned.settings.command) and pinned.toolkit(context.store.blobs):
         return pinned
@@ -153,40 +145,47 @@ async def _cells(
     harnesses: dict[str, HarnessChoice],
     repeats: int,
 ) -> list[PlannedCell]:
-    most = (
-        len({seed.task.id for seed in seeds}) * max(1, len(request.models)) * max(1, len(request.harnesses))
-    )
-    if (count := max(most, len(seeds)) * repeats) > MAX_CELLS:
-        raise InputError(
-            f"That is {count} cells, and a run may have {MAX_CELLS}. Split it into several runs."
-        )
+    _check_size(request, seeds, repeats)
 
     settings = context.settings
     described = {name: choice.harness(context.store.blobs) for name, choice in harnesses.items()}
     named_models = [model.strip() for model in request.models]
     matrix: dict[tuple[str, str, str], PlannedCell] = {}
-
     for seed in seeds:
+        default_model = settings.model if seed.model == NO_MODEL else seed.model
         for name in request.harnesses or [seed.harness]:
-            harness, label = described[name], harnesses[name].label
-            models = named_models or [settings.model if seed.model == NO_MODEL else seed.model]
-            for model in models if harness.needs_model else [NO_MODEL]:
-                matrix[seed.task.id, model, label] = PlannedCell(
-                    seed.task, model, label, memory_mb=harness.memory_with(harnesses[name].variants)
+            harness, choice = described[name], harnesses[name]
+            models = (named_models or [default_model]) if harness.needs_model else [NO_MODEL]
+            for model in models:
+                cell = PlannedCell(
+                    seed.task, model, choice.label, memory_mb=harness.memory_with(choice.variants)
                 )
+                matrix[seed.task.id, model, choice.label] = cell
 
     for model in {cell.model for cell in matrix.values()} - {NO_MODEL}:
         if not model:
             raise await _no_model_named(context)
         find_model(model, settings)
-    return [replace(cell, repeat=repeat) for repeat in range(1, repeats + 1) for cell in matrix.values()]
+
+    cells: list[PlannedCell] = []
+    for repeat in range(1, repeats + 1):
+        cells += [replace(cell, repeat=repeat) for cell in matrix.values()]
+    return cells
+
+
+def _check_size(request: RunRequest, seeds: list[_Seed], repeats: int) -> None:
+    task_count = len({seed.task.id for seed in seeds})
+    combinations = task_count * max(1, len(request.models)) * max(1, len(request.harnesses))
+    count = max(combinations, len(seeds)) * repeats
+    if count > MAX_CELLS:
+        raise InputError(
+            f"That is {count} cells, and a run may have {MAX_CELLS}. Split it into several runs."
+        )
 
 
 async def _no_model_named(context: ServerContext) -> InputError:
     used = dict.fromkeys(model for run in await load_runs(context.store) for model in run.plan.models)
-    offer = (
-        f" Last used: {some_of(used, 5)}."
-        if used
-        else " A name looks like dashscope/qwen3.6-plus or openai/NAME."
-    )
+    offer = " A name looks like dashscope/qwen3.6-plus or openai/NAME."
+    if used:
+        offer = f" Last used: {some_of(used, 5)}."
     return InputError(f"No model is named. Give models, or set PAWBENCH_MODEL.{offer}")

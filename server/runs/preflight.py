@@ -1,46 +1,113 @@
-"""Whether tasks can be run here as they are written, found out before anything starts."""
+"""Checks that are made before a run starts. Those named `require_*` refuse it, and the others give warnings."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 
+from ...sandbox.apps.browser.installation import find_chromium
+from ...sandbox.apps.running import BROWSER
 from ...sandbox.episode.preflight import obstacles, withheld_variables
 from ...sandbox.verification.permission import plugin_obstacles, why_package_fails
 from ...tasks.common.errors import InputError, some_of
+from ...tasks.common.files import Blobs
 from ...tasks.model import Task
+from ..core.context import ServerContext
+from ..core.models import find_judge, find_model
 from ..core.settings import Settings
+from .draft import Draft
 
 MAX_OBSTACLES_SHOWN = 10
 
 
-async def require_ready(tasks: Sequence[Task], judge: str, settings: Settings) -> None:
-    """Raises InputError if no task can be run, or if a composite verifier could not grade what was paid for."""
-    for_sandboxes = settings.for_sandboxes()
-    plugins = [task.plugin for task in tasks if task.plugin]
-
-    steps = plugin_obstacles(plugins, for_sandboxes)
-    if plugins and not steps and (fault := await why_package_fails(for_sandboxes)):
-        steps.append(fault)
-    if not judge and any(plugin.needs_judge for plugin in plugins):
-        steps.append(
-            "The verifier calls a judge while the agent's container lives. Set JUDGE_MODEL or give judge."
-        )
-    if steps:
+def require_ray(settings: Settings) -> None:
+    if settings.ray_address and not find_spec("ray"):
         raise InputError(
-            "\n".join([*steps, f"config.toml and .env are in {settings.home}. Nothing was started."])
+            "PAWBENCH_RAY_ADDRESS is set, but Ray is not installed. Install this package's extra 'ray'."
         )
 
-    if all(obstacles(task, for_sandboxes) for task in tasks):
+
+async def require_ready(tasks: Sequence[Task], judge: str, settings: Settings) -> None:
+    """Raise InputError if no task can be run, or if the judge or a plug-in could not grade the agents' work."""
+    if judge and any(task.takes_judge for task in tasks):
+        find_judge(judge, settings)
+
+    fixes = await _plugin_fixes(tasks, judge, settings)
+    if fixes:
+        raise InputError(
+            "\n".join([*fixes, f"config.toml and .env are in {settings.home}. Nothing was started."])
+        )
+
+    sandbox_settings = settings.for_sandboxes()
+    if all(obstacles(task, sandbox_settings) for task in tasks):
         raise InputError("\n".join(["None of these tasks can be run.", *_by_obstacle(tasks, settings)]))
 
 
-def readiness_warnings(tasks: Iterable[Task], settings: Settings) -> list[str]:
-    own = [task for task in tasks if task.container]
-    for_sandboxes = settings.for_sandboxes()
-    found = [f"These cells will be errors. {line}" for line in _by_obstacle(own, settings)]
+async def _plugin_fixes(tasks: Sequence[Task], judge: str, settings: Settings) -> list[str]:
+    plugins = [task.plugin for task in tasks if task.plugin]
+    if not plugins:
+        return []
 
-    optional = {
-        name for task in own for name, must in withheld_variables(task, for_sandboxes).items() if not must
-    }
+    fixes = plugin_obstacles(plugins, settings.for_sandboxes())
+    if not fixes and (fault := await why_package_fails(settings.for_sandboxes())):
+        fixes.append(fault)
+    if not judge and any(plugin.needs_judge for plugin in plugins):
+        fixes.append(
+            "The verifier calls a judge while the agent's container lives. Set JUDGE_MODEL or give judge."
+        )
+    return fixes
+
+
+async def require_browser(context: ServerContext, draft: Draft) -> None:
+    """Raise InputError if a harness that uses the browser has no apps to open, or no Chromium."""
+    browsing = [cell for cell in draft.cells if BROWSER in draft.plan.harnesses[cell.harness].variants]
+    without_apps = dict.fromkeys(cell.task.id for cell in browsing if not cell.task.kind.has_apps)
+    if without_apps:
+        raise InputError(
+            f"{browsing[0].harness} needs mail and calendar apps to open, and these tasks have none: "
+            f"{some_of(without_apps, 5)}. Leave out +{BROWSER}, or choose a suite such as assistant."
+        )
+    if browsing and not context.settings.ray_address:  # With Ray, other machines run the browser.
+        await find_chromium()
+
+
+def warnings(context: ServerContext, draft: Draft) -> list[str]:
+    """What the caller should know about a run that can start."""
+    settings = context.settings
+    return [
+        *readiness_warnings(draft.tasks, settings),
+        *_task_warnings(draft, context.store.blobs),
+        *_budget_warnings(draft, settings),
+        *_machine_warnings(draft, settings),
+    ]
+
+
+def _budget_warnings(draft: Draft, settings: Settings) -> list[str]:
+    plan = draft.plan
+    if plan.budget.usd is None and plan.cell_budget.usd is None:
+        return []
+
+    paid = [find_model(name, settings) for name in plan.models]
+    if plan.judge and any(task.needs_judge for task in draft.tasks):
+        paid.append(find_judge(plan.judge, settings))
+    unpriced = dict.fromkeys(model.model for model in paid if not model.is_priced)
+    if not unpriced:
+        return []
+    return [
+        f"The dollar limit cannot be kept: no price is known for {some_of(unpriced)}. "
+        "Give max_tokens as the limit, or give the model's prices in config.toml."
+    ]
+
+
+def readiness_warnings(tasks: Iterable[Task], settings: Settings) -> list[str]:
+    """Warnings for tasks that cannot be run, or that will not get variables that they name."""
+    tasks = list(tasks)
+    found = [f"These cells will be errors. {line}" for line in _by_obstacle(tasks, settings)]
+
+    sandbox_settings = settings.for_sandboxes()
+    optional: set[str] = set()
+    for task in tasks:
+        withheld = withheld_variables(task, sandbox_settings)
+        optional.update(name for name, is_required in withheld.items() if not is_required)
     if optional:
         found.append(
             f"Some tasks would read {some_of(sorted(optional))}, and get their defaults or nothing. "
@@ -50,9 +117,56 @@ def readiness_warnings(tasks: Iterable[Task], settings: Settings) -> list[str]:
 
 
 def _by_obstacle(tasks: Iterable[Task], settings: Settings) -> list[str]:
-    for_sandboxes = settings.for_sandboxes()
-    held_up = defaultdict[str, list[str]](list)
+    """One line for each obstacle, with the tasks that it stops."""
+    sandbox_settings = settings.for_sandboxes()
+    stopped = defaultdict[str, list[str]](list)
     for task in tasks:
-        for obstacle in obstacles(task, for_sandboxes):
-            held_up[obstacle].append(task.id)
-    return [f"{some_of(ids, 5)}: {obstacle}" for obstacle, ids in held_up.items()][:MAX_OBSTACLES_SHOWN]
+        for obstacle in obstacles(task, sandbox_settings):
+            stopped[obstacle].append(task.id)
+    return [f"{some_of(ids, 5)}: {obstacle}" for obstacle, ids in stopped.items()][:MAX_OBSTACLES_SHOWN]
+
+
+def _task_warnings(draft: Draft, blobs: Blobs) -> list[str]:
+    found: list[str] = []
+    judged = [task.id for task in draft.tasks if task.needs_judge]
+    if judged and not draft.plan.judge:
+        found.append(
+            f"No judge is set, and {len(judged)} of the {len(draft.tasks)} tasks need one. Their cells will be "
+            "needs_judge and the run will have no score. Set JUDGE_MODEL or give judge; regrade_run can do so "
+            "afterwards."
+        )
+
+    incomplete = [task.id for task in draft.tasks if task.missing_files]
+    if incomplete:
+        found.append(f"The suite lacks files that these tasks declare: {some_of(incomplete)}.")
+
+    runs_solutions = any(choice.harness(blobs).uses_solution for choice in draft.plan.harnesses.values())
+    unsolved = [task.id for task in draft.tasks if not task.solution]
+    if runs_solutions and unsolved:
+        found.append(
+            f"These tasks have no reference solution, so oracle's cells will be errors: {some_of(unsolved, 5)}."
+        )
+    return found
+
+
+def _machine_warnings(draft: Draft, settings: Settings) -> list[str]:
+    found: list[str] = []
+    short_of_memory: dict[str, None] = {}
+    for cell in draft.cells:
+        allowed_mb = cell.task.container.memory_mb if cell.task.container else None
+        if allowed_mb and cell.memory_mb > allowed_mb:
+            short_of_memory[cell.task.id] = None
+    if short_of_memory:
+        found.append(
+            f"These tasks allow less memory than the harness itself tends to need: {some_of(short_of_memory, 5)}."
+        )
+
+    if draft.plan.concurrency > settings.max_concurrency and not settings.ray_address:
+        found.append(
+            f"PAWBENCH_MAX_CONCURRENCY holds this machine to {settings.max_concurrency} cells at a time."
+        )
+    if draft.plan.sandbox == "local" and draft.plan.models:
+        found.append(
+            "The local sandbox isolates nothing: the agent can read your files and keys, and has the network."
+        )
+    return found

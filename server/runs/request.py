@@ -1,15 +1,25 @@
-"""The flat arguments that `start_run` and the `run` command share, as a request."""
+"""What a caller asks to run, and the limits on that. The `start_run` tool and the `run` command both build it."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError, validate_call
 
 from ...sandbox.gateway.spending import Budget
-from ...tasks.common.errors import InputError
+from ...tasks.common.errors import InputError, describe_invalid
 from ...tasks.common.frozen import Frozen
+
+Count = Annotated[int, Field(ge=1)]
+Concurrency = Annotated[int, Field(ge=1, le=1024)]
+Multiplier = Annotated[float, Field(gt=0, le=100)]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Label = Annotated[str, Field(max_length=100)]
+Only = Literal["failed", "errored"]
 
 
 class RunRequest(Frozen):
-    """What is left empty comes from the run in `like`, or else from the settings."""
+    """A field that is left empty comes from the run in `like`, or else from the settings."""
 
     suite: str = ""
     slice: str = ""
@@ -17,24 +27,47 @@ class RunRequest(Frozen):
     models: tuple[str, ...] = ()
     harnesses: tuple[str, ...] = ()
     judge: str = ""
-    repeats: int | None = None
-    concurrency: int | None = None
-    timeout_multiplier: float | None = None
+    repeats: Count | None = None
+    concurrency: Concurrency | None = None
+    timeout_multiplier: Multiplier | None = None
     budget: Budget = Budget()
     cell_budget: Budget = Budget()
-    label: str = ""
+    label: Label = ""
     like: str = ""
-    only: Literal["failed", "errored"] | None = None
+    only: Only | None = None
+
+
+def named(names: Sequence[str] | None) -> tuple[str, ...]:
+    """The names in a list argument. An empty list is refused, so that an empty filter never runs a whole suite."""
+    if names is not None and not names:
+        raise InputError("An empty list names nothing to run. Leave it out for the default.")
+    return tuple(names or ())
+
+
+@contextmanager
+def checking_limits() -> Generator[None]:
+    """Report a value outside its limits as an InputError."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"A value is not allowed. {describe_invalid(error)}. Nothing was started.") from None
+
+
+@validate_call(config={"defer_build": True})
+def budget_of(*, max_cost_usd: Dollars | None, max_tokens: Count | None) -> Budget:
+    """Raises ValidationError, which `checking_limits` reports."""
+    return Budget(usd=max_cost_usd, tokens=max_tokens)
 
 
 def request_from(arguments: Mapping[str, Any]) -> RunRequest:
-    """An argument fills the field of its name, and any that has none is passed over. Raises InputError."""
+    """Build a request from a mapping of `start_run`'s arguments. Other keys are ignored. Raises InputError."""
     given = {name: arguments[name] for name in RunRequest.model_fields if arguments.get(name) is not None}
-    if [] in given.values():  # A filter that matched nothing must not start the whole suite.
-        raise InputError("An empty list names nothing to run. Leave it out for the default.")
+    for name in ("tasks", "models", "harnesses"):
+        given[name] = named(given.get(name))
 
-    return RunRequest(
-        **given,
-        budget=Budget(usd=arguments["max_cost_usd"], tokens=arguments["max_tokens"]),
-        cell_budget=Budget(usd=arguments["max_cell_cost_usd"], tokens=arguments["max_cell_tokens"]),
-    )
+    with checking_limits():
+        budget = budget_of(max_cost_usd=arguments["max_cost_usd"], max_tokens=arguments["max_tokens"])
+        cell_budget = budget_of(
+            max_cost_usd=arguments["max_cell_cost_usd"], max_tokens=arguments["max_cell_tokens"]
+        )
+        return RunRequest(**given, budget=budget, cell_budget=cell_budget)

@@ -18,7 +18,6 @@ from ...tasks.common.limits import MEGABYTE
 from ...tasks.model import Suite, Task
 from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
-from ..core.models import find_judge
 from .control import launch
 from .preflight import require_ready
 
@@ -53,8 +52,6 @@ async def submit_output(
 async def plan_for_caller(context: ServerContext, suite: Suite, task: Task, kind: str, harness: str) -> Plan:
     """The plan of a run with one cell, whose agent is the caller."""
     judge = context.settings.judge_model if task.takes_judge else ""
-    if judge:
-        find_judge(judge, context.settings)
     await require_ready([task], judge, context.settings)
 
     return Plan.model_validate(

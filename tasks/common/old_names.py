@@ -123,6 +123,8 @@ NAMES_IN_MODULES = {
     "sandbox.harnesses.hermes:play": "sandbox.harnesses.hermes:run_hermes",
     "sandbox.harnesses.openclaw:play": "sandbox.harnesses.openclaw:run_openclaw",
     "sandbox.harnesses.qwenpaw:play": "sandbox.harnesses.qwenpaw:run_qwenpaw",
+    "server.mcp.tools.runs:CellPreview": "server.runs.start:CellPreview",
+    "server.runs.forecast:warnings": "server.runs.preflight:warnings",
     "server.runs:cancel": "server.runs.control:cancel",
     "server.runs:launch": "server.runs.control:launch",
     "server.runs:restart": "server.runs.control:restart",

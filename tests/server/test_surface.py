@@ -1,14 +1,13 @@
 """What a model sees of the server: instructions, hints, schemas and replies."""
 
 import re
+import runpy
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import typer
-
-from pawbench_mcp.server.commands import app
 from pawbench_mcp.server.core.settings import Settings
+from tests.support import describe_release
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -104,18 +103,15 @@ async def test_a_reply_that_no_tool_pages_is_cut_and_says_so(mcp):
     assert len(reply.structured_content["models"]) == 600
 
 
-def test_every_command_is_documented():
-    def names(group):
-        for name, command in group.commands.items():
-            yield from (
-                (f"{name} {inner}" for inner in names(command)) if hasattr(command, "commands") else [name]
-            )
+async def test_the_reference_page_is_what_its_generator_writes_and_has_every_tool_and_command(mcp):
+    generator = runpy.run_path(str(DOCS / "generate_reference.py"))
+    page = (DOCS / "reference.md").read_text(encoding="utf-8")
 
-    table = (DOCS / "tools.md").read_text().partition("## Commands")[2]
-    commands = list(names(typer.main.get_command(app)))
-
-    assert {"serve", "suite add"} <= set(commands)
-    assert [name for name in commands if not re.search(rf"`{name}[ `]", table)] == []
+    assert page == await generator["reference"](), "Run docs/generate_reference.py."
+    for tool in (await mcp.client.list_tools()).tools:
+        assert f"### {tool.name}\n" in page
+    for command in describe_release.commands():
+        assert re.search(rf"`{command}[ `]", page), command
 
 
 def test_every_setting_is_documented():

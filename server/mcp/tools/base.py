@@ -13,6 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 from ....tasks.common.frozen import Frozen
 from ...core.context import ServerContext
 from ...core.waiting import MAX_WAIT_SECONDS, Poller
+from ...runs import request
 
 Call = Context[ServerContext, Any]
 Unset = SkipJsonSchema[None]
@@ -22,7 +23,7 @@ SuiteName = Annotated[str, Field(description="Default: pawbench once added, else
 SliceText = Annotated[str, Field(description="Such as 'skill' or 'modality=text, complexity=L2|L3'")]
 Wait = Annotated[float, Field(ge=0, description=f"At most {MAX_WAIT_SECONDS}")]
 Limit = Annotated[int, Field(ge=1)] | Unset
-Label = Annotated[str, Field(max_length=100)]
+Label = request.Label
 
 Effect = Literal["reads", "adds", "destroys"]
 JobStatus = Literal["queued", "running", "finished", "error"]

@@ -1,6 +1,6 @@
 """Tools that start, follow and manage runs."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,44 +10,17 @@ from ....store.records import Run
 from ....store.runs import load_run, load_runs
 from ....tasks.common.frozen import Frozen
 from ...core.paging import Page, paginate
-from ...core.suites import default_note
 from ...results.run_status import RunReport, RunSummary, follow, report_on
-from ...runs import control, forecast
-from ...runs.planning import draft_run
+from ...runs import control, request, start
 from ...runs.regrading import regrade
-from ...runs.request import request_from
+from ...runs.request import Concurrency, Multiplier, Only, RunRequest, budget_of, named
+from ...runs.start import RunStarted
 from .base import Call, Label, Limit, SliceText, SuiteName, Toolset, Unset, Wait, context_of, poller_of
 
 TOOLS = Toolset()
 
-Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)] | Unset
-Count = Annotated[int, Field(ge=1)] | Unset
-
-
-class CellPreview(Frozen):
-    task: str
-    model: str
-    harness: str
-    repeat: int
-
-
-class RunStarted(Frozen):
-    run_id: str | None
-    status: str
-    suite: str
-    slice: str
-    cell_count: int
-    models: list[str]
-    harnesses: list[str]
-    sandbox: str
-    concurrency: int
-    to_install: list[str]
-    estimate: forecast.Estimate
-    cells: list[CellPreview]
-    """The first of them, for a dry run."""
-    warnings: list[str]
-    note: str
-    next: str
+Dollars = request.Dollars | Unset
+Count = request.Count | Unset
 
 
 class Runs(Page):
@@ -79,17 +52,15 @@ async def start_run(
     ] = None,
     judge: Annotated[str, Field(description="A model. Default: JUDGE_MODEL")] = "",
     repeats: Count = None,
-    concurrency: Annotated[int, Field(ge=1, le=1024)] | Unset = None,
-    timeout_multiplier: Annotated[float, Field(gt=0, le=100)] | Unset = None,
+    concurrency: Concurrency | Unset = None,
+    timeout_multiplier: Multiplier | Unset = None,
     max_cost_usd: Dollars = None,
     max_tokens: Count = None,
     max_cell_cost_usd: Dollars = None,
     max_cell_tokens: Count = None,
     label: Label = "",
     like: Annotated[str, Field(description="A run to copy; the other arguments narrow or override it")] = "",
-    only: Annotated[
-        Literal["failed", "errored"] | Unset, Field(description="With like: just those cells")
-    ] = None,
+    only: Annotated[Only | Unset, Field(description="With like: just those cells")] = None,
     dry_run: Annotated[
         bool, Field(description="Show the cells, installs and estimate, and start nothing")
     ] = False,
@@ -97,36 +68,29 @@ async def start_run(
 ) -> RunStarted:
     """Run tasks x models x harnesses in sandboxes, in the background. This spends money on model calls.
     'Rerun skill tasks on QwenPaw' is slice='skill', harnesses=['qwenpaw']."""
-    request = request_from(locals())
     context, poller = context_of(call), poller_of(call, wait_seconds)
-    draft = await draft_run(context, request)
-    shown = draft.cells[:100] if dry_run else []
-    preview = RunStarted(
-        run_id=None,
-        status="dry_run",
-        suite=draft.suite.name,
-        slice=draft.plan.slice,
-        cell_count=len(draft.cells),
-        models=list(draft.plan.models),
-        harnesses=list(draft.plan.harnesses),
-        sandbox=draft.plan.sandbox,
-        concurrency=draft.plan.concurrency,
-        to_install=await forecast.to_install(context, draft),
-        estimate=await forecast.estimate(context, draft),
-        cells=[
-            CellPreview(task=one.task.id, model=one.model, harness=one.harness, repeat=one.repeat)
-            for one in shown
-        ],
-        warnings=forecast.warnings(context, draft),
-        note=default_note(suite or like, draft.suite),
-        next="Make the same call without dry_run to start it.",
+    asked = RunRequest(
+        suite=suite,
+        slice=slice,
+        tasks=named(tasks),
+        models=named(models),
+        harnesses=named(harnesses),
+        judge=judge,
+        repeats=repeats,
+        concurrency=concurrency,
+        timeout_multiplier=timeout_multiplier,
+        budget=budget_of(max_cost_usd=max_cost_usd, max_tokens=max_tokens),
+        cell_budget=budget_of(max_cost_usd=max_cell_cost_usd, max_tokens=max_cell_tokens),
+        label=label,
+        like=like,
+        only=only,
     )
-    if dry_run:
-        return preview
+    started = await start.start_run(context, asked, dry_run=dry_run)
+    if not started.run_id:
+        return started
 
-    run_id = await control.launch(context, draft.suite.name, label, draft.plan, draft.cells)
-    report = await follow(context, run_id, poller)
-    return preview.model_copy(update={"run_id": run_id, "status": report.status, "next": report.next})
+    report = await follow(context, started.run_id, poller)
+    return started.model_copy(update={"status": report.status, "next": report.next})
 
 
 @TOOLS.add("reads")

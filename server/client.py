@@ -1,0 +1,230 @@
+"""A typed async client for scripts. It has one method for each tool, with the tool's name, arguments and result.
+
+async with connect() as bench:
+    run = await bench.start_run(suite="starter", slice="automated", harnesses=["oracle"])
+    print((await bench.wait(run.run_id)).score)
+"""
+
+import base64
+import inspect
+import json
+import os
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+import httpx2
+import mcp
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import CallToolResult, ImageContent, TextContent
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from ..store.records import UNDER_WAY
+from ..tasks.common.frozen import Frozen
+from .analysis.comparison import Comparison
+from .analysis.side_by_side import SideBySide
+from .core.settings import TOKEN_VARIABLE
+from .core.waiting import MAX_WAIT_SECONDS
+from .mcp.tools import analysis, attempts, cells, exchange, runs, suites, tasks
+from .mcp.tools.base import Call
+from .results.artifacts import Excerpt
+from .results.run_status import RunReport
+
+__all__ = ["Client", "RefusedError", "connect"]
+
+HTTP_SECONDS = 300
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class RefusedError(Exception):
+    """The server refused a call or a connection. The message gives the cause and the fix."""
+
+
+class Image(Frozen):
+    """A picture from `get_artifact`."""
+
+    image: bytes
+    media_type: str
+
+
+class Charted(Frozen):
+    image: bytes | None = None
+    """The chart as a PNG, if the call had `chart=True`."""
+
+
+class ChartedLeaderboard(analysis.LeaderboardPage, Charted):
+    pass
+
+
+class ChartedComparison(Comparison, Charted):
+    @property
+    def parts(self) -> list[Comparison]:
+        """One comparison for each subset. With no subsets, that is this one."""
+        return [self]
+
+
+class ChartedSideBySide(SideBySide, Charted):
+    @property
+    def parts(self) -> list[Comparison]:
+        """One comparison for each subset."""
+        return self.subsets
+
+
+def _method(
+    tool: Callable[Concatenate[Call, P], Awaitable[R]],
+) -> Callable[Concatenate["Client", P], Coroutine[Any, Any, R]]:
+    """Make the client's method for a tool, from that tool's own signature."""
+    return _method_returning(TypeAdapter(inspect.signature(tool).return_annotation), tool)
+
+
+def _method_returning(
+    result: TypeAdapter[R], tool: Callable[Concatenate[Call, P], Awaitable[object]]
+) -> Callable[Concatenate["Client", P], Coroutine[Any, Any, R]]:
+    """As `_method`, for a tool that declares no result because it may return an image."""
+    signature = inspect.signature(tool)
+
+    async def method(self: "Client", /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        given = signature.bind(self, *arguments, **keywords).arguments
+        del given["call"]
+        # A newer server may send fields that this client does not know.
+        return result.validate_python(await self.call(tool.__name__, **given), extra="ignore")
+
+    method.__name__, method.__doc__ = tool.__name__, tool.__doc__
+    vars(method).update(__signature__=signature, result=result)
+    return method
+
+
+class Client:
+    """A connection to one server. Every method raises RefusedError if the server refuses the call."""
+
+    def __init__(self, session: mcp.Client) -> None:
+        self._session = session
+
+    describe_setup = _method(suites.describe_setup)
+    add_suite = _method(suites.add_suite)
+    audit_suite = _method(suites.audit_suite)
+    list_slices = _method(tasks.list_slices)
+    list_tasks = _method(tasks.list_tasks)
+    get_task = _method(tasks.get_task)
+
+    start_run = _method(runs.start_run)
+    get_run = _method(runs.get_run)
+    list_runs = _method(runs.list_runs)
+    cancel_run = _method(runs.cancel_run)
+    resume_run = _method(runs.resume_run)
+    regrade_run = _method(runs.regrade_run)
+    delete_run = _method(runs.delete_run)
+
+    list_cells = _method(cells.list_cells)
+    get_cell = _method(cells.get_cell)
+    get_trace = _method(cells.get_trace)
+    get_artifact = _method_returning(
+        TypeAdapter[cells.Files | Excerpt | Image](cells.Files | Excerpt | Image), cells.get_artifact
+    )
+
+    start_attempt = _method(attempts.start_attempt)
+    run_in_attempt = _method(attempts.run_in_attempt)
+    submit_attempt = _method(attempts.submit_attempt)
+    grade_output = _method(attempts.grade_output)
+
+    get_leaderboard = _method_returning(TypeAdapter(ChartedLeaderboard), analysis.get_leaderboard)
+    compare = _method_returning(
+        TypeAdapter[ChartedComparison | ChartedSideBySide](ChartedComparison | ChartedSideBySide),
+        analysis.compare,
+    )
+    diagnose = _method_returning(TypeAdapter(analysis.DiagnosisPage), analysis.diagnose)
+    import_results = _method(exchange.import_results)
+    export_results = _method(exchange.export_results)
+
+    async def wait(self, run_id: str | None) -> RunReport:
+        """Poll a run until it has finished or stopped, and return it. Check its `status` to see which."""
+        if run_id is None:
+            raise RefusedError("A dry run has nothing to wait for. Start the run without dry_run.")
+        while True:
+            run = await self.get_run(run_id, wait_seconds=MAX_WAIT_SECONDS)
+            if run.status not in UNDER_WAY:
+                return run
+
+    async def call(self, tool: str, /, **arguments: object) -> dict[str, Any]:
+        """Call a tool by name, and return its result as a dictionary."""
+        while True:
+            fields = _fields_of(await self._session.call_tool(tool, to_jsonable_python(arguments)))
+            if fields != _STILL_WORKING:
+                return fields
+
+
+# A reply that holds no result, and only asks for the call to be repeated.
+_STILL_WORKING = analysis.StillWorking().model_dump()
+
+
+def _fields_of(result: CallToolResult) -> dict[str, Any]:
+    text = "".join(block.text for block in result.content if isinstance(block, TextContent))
+    if result.is_error:
+        raise RefusedError(text)
+    if result.structured_content is not None:
+        return cast(dict[str, Any], result.structured_content)
+
+    # A reply with an image has no structured form. Its text is the result's JSON, or only a caption.
+    [picture] = [block for block in result.content if isinstance(block, ImageContent)]
+    fields: dict[str, Any] = json.loads(text) if text.startswith('{"') else {"media_type": picture.mime_type}
+    return fields | {"image": base64.b64decode(picture.data)}
+
+
+@asynccontextmanager
+async def connect(
+    url: str | None = None, token: str | None = None, *, environment: Mapping[str, str] | None = None
+) -> AsyncGenerator[Client]:
+    """Start a server on stdio, or connect to the shared one at `url`. Runs go on after the block ends.
+
+    `token` defaults to PAWBENCH_TOKEN. `environment` holds the settings and keys, and defaults to this process's.
+    """
+    variables = dict(os.environ if environment is None else environment)
+    async with AsyncExitStack() as stack:
+        if url:
+            http = await stack.enter_async_context(_http_client(token or variables.get(TOKEN_VARIABLE, "")))
+            await _check_server(http, url)
+            server = streamable_http_client(url, http_client=http)
+        else:
+            arguments = ["-P", "-m", "pawbench_mcp.server"]
+            server = mcp.StdioServerParameters(command=sys.executable, args=arguments, env=variables)
+        yield await stack.enter_async_context(open_client(mcp.Client(server)))
+
+
+@asynccontextmanager
+async def open_client(session: mcp.Client) -> AsyncGenerator[Client]:
+    """Open an MCP session. An exception from the block comes out as itself, not inside the SDK's task groups."""
+    try:
+        async with session:
+            yield Client(session)
+    except BaseExceptionGroup as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from error.__cause__
+
+
+def _http_client(token: str) -> httpx2.AsyncClient:
+    if not token:
+        raise RefusedError(f"A shared server needs its token. Give token, or set {TOKEN_VARIABLE}.")
+    return httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=HTTP_SECONDS)
+
+
+async def _check_server(http: httpx2.AsyncClient, url: str) -> None:
+    """The SDK reports a wrong address or token only as a failed handshake, without the server's reason."""
+    try:
+        response = await http.head(url)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise RefusedError(f"No server answers at {url}: {error}. Start one with `serve --http`.") from None
+    if fix := _HTTP_FIXES.get(response.status_code):
+        raise RefusedError(f"{url} answered {response.status_code}. {fix}")
+
+
+_HTTP_FIXES = {
+    401: "The token is wrong. The server says where its token is when it starts.",
+    404: "The server's URL ends in /mcp.",
+    421: "Add this host name to the server's PAWBENCH_ALLOWED_HOSTS.",
+}

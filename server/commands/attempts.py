@@ -1,0 +1,113 @@
+"""Commands through which a person or a script is graded: `attempt start`, `run` and `submit`, and `grade`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...tasks.common.errors import InputError
+from ...tasks.common.paths import user_path
+from ..results.cells import CellReport
+from .cells import show_cell
+from .tasks import whole_task
+from .terminal import AsJson, print_json, say, with_client
+
+if TYPE_CHECKING:
+    from ..client import Client
+
+commands = typer.Typer()
+attempt_commands = typer.Typer(help="Attempt a task yourself, in a live sandbox.", no_args_is_help=True)
+commands.add_typer(attempt_commands, name="attempt")
+
+Answer = Annotated[str, typer.Option(help="Your final reply to the prompt.")]
+
+
+@attempt_commands.command("start")
+def start_attempt(
+    task: str,
+    suite: str = "",
+    label: Annotated[str, typer.Option(help="Names this attempt in results, as its model.")] = "",
+    minutes: Annotated[float, typer.Option(help="Until it expires and is graded as it is.")] = 60,
+    as_json: AsJson = False,
+) -> None:
+    """Open a sandbox for a task, and print the attempt's id and the prompt."""
+    started = with_client(lambda client: client.start_attempt(task, suite, label, minutes))
+    prompt = with_client(lambda client: whole_task(client, started.task, started.suite)).prompt
+    if as_json:
+        print_json(started.model_copy(update={"prompt": prompt}))
+        return
+    say(f"Attempt {started.attempt_id} is open until {started.expires_at:%Y-%m-%d %H:%M %Z}.\n\n{prompt}\n")
+    say(f"Files: {', '.join(started.files) or 'none'}")
+    say(f"Next: pawbench-mcp attempt run {started.attempt_id} 'COMMAND'")
+
+
+@attempt_commands.command("run")
+def run_in_attempt(
+    attempt_id: str,
+    command: Annotated[str, typer.Argument(help="A line for bash.")],
+    stdin: Annotated[bool, typer.Option("--stdin", help="Pass standard input on to the command.")] = False,
+) -> None:
+    """Run a command in an attempt's sandbox, print its output, and exit with its code."""
+    text = sys.stdin.read() if stdin else ""
+
+    async def run(client: "Client") -> int | None:
+        result = await client.run_in_attempt(attempt_id, command, text)
+        say(result.output, end="")
+        while result.running or result.more_output:
+            result = await client.run_in_attempt(attempt_id)
+            say(result.output, end="")
+        return result.exit_code
+
+    raise typer.Exit(with_client(run) or 0)
+
+
+@attempt_commands.command("submit")
+def submit_attempt(attempt_id: str, answer: Answer = "", as_json: AsJson = False) -> None:
+    """End an attempt, and show its grade."""
+
+    async def submit(client: "Client") -> CellReport:
+        return await _graded(client, await client.submit_attempt(attempt_id, answer))
+
+    show_cell(with_client(submit), as_json)
+
+
+@commands.command()
+def grade(
+    task: str,
+    suite: str = "",
+    answer: Answer = "",
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--file", help="A text file, as PATH or as PATH_IN_WORKSPACE=PATH. May be given several times."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Grade work that was done elsewhere: an answer, and files to put in the task's workspace."""
+    from ..mcp.tools.attempts import OutputFile  # This imports the MCP SDK, which is slow.
+
+    outputs: list[OutputFile] = []
+    for given in files or ():
+        in_workspace, _, here = given.partition("=")
+        outputs.append(OutputFile(path=in_workspace, content=_read_text(user_path(here or in_workspace))))
+
+    async def submit(client: "Client") -> CellReport:
+        return await _graded(client, await client.grade_output(task, suite, answer, outputs))
+
+    show_cell(with_client(submit), as_json)
+
+
+def _read_text(file: Path) -> str:
+    try:
+        return file.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{file} is not UTF-8 text. To be graded on other files, use `attempt start`."
+        ) from None
+
+
+async def _graded(client: "Client", cell: CellReport) -> CellReport:
+    await client.wait(cell.run_id)
+    return await client.get_cell(cell.cell_id)

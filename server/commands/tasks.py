@@ -1,0 +1,89 @@
+"""Commands that browse a suite: `slices`, `tasks` and `task`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .terminal import AsJson, all_pages, print_json, say, show_table, with_client
+
+if TYPE_CHECKING:
+    from ..client import Client
+    from ..mcp.tools.tasks import TaskDetail
+
+commands = typer.Typer()
+
+_TEXTS = ("prompt", "expected_behavior", "criteria", "rubric", "checks", "solution")
+
+
+@commands.command()
+def slices(suite: str = "", as_json: AsJson = False) -> None:
+    """List every label value in a suite, with its number of tasks."""
+    pages = with_client(lambda client: all_pages(partial(client.list_slices, suite)))
+    found = [counted for page in pages for counted in page.slices]
+    if as_json:
+        print_json(found)
+        return
+    lines = ([f"{counted.dimension}={counted.value}", counted.count] for counted in found)
+    show_table(["Slice", "Tasks"], lines, title=f"{pages[0].suite}: {pages[0].task_count} tasks")
+
+
+@commands.command()
+def tasks(
+    suite: str = "",
+    slice: str = "",
+    query: Annotated[str, typer.Option(help="Text to find in the id, name, tags or prompt.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """List the tasks of a suite or a slice."""
+    pages = with_client(lambda client: all_pages(partial(client.list_tasks, suite, slice, query)))
+    found = [task for page in pages for task in page.tasks]
+    if as_json:
+        print_json(found)
+        return
+    lines = ([task.id, task.name, task.complexity, task.modality, task.grading] for task in found)
+    show_table(
+        ["Task", "Name", "Complexity", "Modality", "Grading"],
+        lines,
+        title=f"{pages[0].suite}: {pages[0].slice}",
+    )
+
+
+@commands.command()
+def task(
+    task: str,
+    suite: str = "",
+    include_grading: Annotated[
+        bool,
+        typer.Option(
+            "--include-grading", help="Also the checks, rubric and solution. Later attempts are marked."
+        ),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show one task's prompt and files."""
+    detail = with_client(lambda client: whole_task(client, task, suite, include_grading))
+    if as_json:
+        print_json(detail)
+        return
+
+    say(f"{detail.id}: {detail.name}. {detail.timeout_seconds:g} s, graded by {detail.instrument}.")
+    say(f"Files: {', '.join(detail.files) or 'none'}")
+    for warning in detail.warnings:
+        say(warning)
+    for name in _TEXTS:
+        if text := getattr(detail, name):
+            say(f"\n# {name.replace('_', ' ').capitalize()}\n\n{text}")
+
+
+async def whole_task(client: "Client", task: str, suite: str, include_grading: bool = False) -> "TaskDetail":
+    """`get_task`, with the pages of its long texts joined."""
+    pages = [await client.get_task(task, suite, include_grading)]
+    while offset := pages[-1].next_offset:
+        pages.append(await client.get_task(task, suite, include_grading, offset))
+
+    joined: dict[str, str | None] = {"next_offset": None}
+    for name in _TEXTS:
+        if getattr(pages[0], name):
+            joined[name] = "".join(getattr(page, name) for page in pages)
+    return pages[0].model_copy(update=joined)

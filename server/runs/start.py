@@ -1,0 +1,73 @@
+"""Starting a run: plan it, check it, forecast it and launch it. The tool and the command both call `start_run`."""
+
+from ...tasks.common.frozen import Frozen
+from ..core.context import ServerContext
+from ..core.suites import default_note
+from . import forecast, preflight
+from .control import launch
+from .draft import Draft
+from .planning import draft_run
+from .request import RunRequest
+
+MAX_CELLS_PREVIEWED = 100
+
+
+class CellPreview(Frozen):
+    task: str
+    model: str
+    harness: str
+    repeat: int
+
+
+class RunStarted(Frozen):
+    run_id: str | None
+    status: str
+    suite: str
+    slice: str
+    cell_count: int
+    models: list[str]
+    harnesses: list[str]
+    sandbox: str
+    concurrency: int
+    to_install: list[str]
+    estimate: forecast.Estimate
+    cells: list[CellPreview]
+    """The first of them, for a dry run."""
+    warnings: list[str]
+    note: str
+    next: str
+
+
+async def start_run(context: ServerContext, request: RunRequest, *, dry_run: bool) -> RunStarted:
+    """Start the run, or with `dry_run` only describe it. Raises InputError before anything is spent."""
+    draft = await draft_run(context, request)
+    await preflight.require_browser(context, draft)
+    described = RunStarted(
+        run_id=None,
+        status="dry_run",
+        suite=draft.suite.name,
+        slice=draft.plan.slice,
+        cell_count=len(draft.cells),
+        models=list(draft.plan.models),
+        harnesses=list(draft.plan.harnesses),
+        sandbox=draft.plan.sandbox,
+        concurrency=draft.plan.concurrency,
+        to_install=await forecast.to_install(context, draft),
+        estimate=await forecast.estimate(context, draft),
+        cells=_previews(draft) if dry_run else [],
+        warnings=preflight.warnings(context, draft),
+        note=default_note(request.suite or request.like, draft.suite),
+        next="Make the same call without dry_run to start it.",
+    )
+    if dry_run:
+        return described
+
+    run_id = await launch(context, draft.suite.name, request.label, draft.plan, draft.cells)
+    return described.model_copy(update={"run_id": run_id, "status": "queued", "next": "get_run follows it."})
+
+
+def _previews(draft: Draft) -> list[CellPreview]:
+    return [
+        CellPreview(task=cell.task.id, model=cell.model, harness=cell.harness, repeat=cell.repeat)
+        for cell in draft.cells[:MAX_CELLS_PREVIEWED]
+    ]
