@@ -11,7 +11,7 @@ from ..analysis.gate import objections
 from ..analysis.groups import GroupBy
 from ..reports.charts import comparison_chart, leaderboard_chart
 from .conclusions import show_board, show_comparison, show_diagnosis, show_side_by_side
-from .terminal import AsJson, not_nan, print_json, with_context
+from .terminal import AsJson, print_json, with_context
 
 commands = typer.Typer()
 
@@ -59,7 +59,6 @@ def compare(
         typer.Option(
             min=0,
             max=1,
-            callback=not_nan,
             help="Exit with 1 if the score falls by more, real or not. From 0 to 1.",
         ),
     ] = None,
