@@ -81,3 +81,13 @@ async def load_precedents(store: Store, suite: str) -> list[Precedent]:
         [suite],
     )
     return [Precedent(*row) for row in rows]
+
+
+async def count_earlier_failures(store: Store, run_id: str) -> dict[str, int]:
+    """Count, by model, the queued cells of a run that have been tried before and failed."""
+    rows = await store.rows(
+        """SELECT model, count(*) FROM cells JOIN episodes ON cell_id = id
+           WHERE run_id = ? AND status = 'queued' AND json_extract(episode, '$.failure') IS NOT NULL GROUP BY model""",
+        [run_id],
+    )
+    return {row[0]: row[1] for row in rows}

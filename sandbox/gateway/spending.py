@@ -10,6 +10,12 @@ class Usage(Frozen):
     output_tokens: int = 0
     priced_usd: float = 0
     unpriced_calls: int = 0
+    cached_tokens: int = 0
+    """The input tokens that the provider read from its prompt cache."""
+    reasoning_tokens: int = 0
+    """The output tokens that the model spent on reasoning."""
+    estimated_calls: int = 0
+    """Calls for which the provider gave no usable token counts, so that they were estimated."""
 
     @property
     def tokens(self) -> int:

@@ -4,7 +4,8 @@ from typing import ClassVar, Literal
 
 from ...tasks.common.frozen import Frozen
 
-FailureKind = Literal["provider", "sandbox", "grader", "judge", "task"]
+FailureKind = Literal["provider", "sandbox", "grader", "judge", "task", "internal"]
+"""`internal` is a bug in pawbench-mcp itself."""
 
 
 class Failure(Frozen):
@@ -12,14 +13,16 @@ class Failure(Frozen):
     message: str
     stops_run: bool = False
     """Whether the run should stop because every other cell would fail in the same way, as with a bad API key."""
+    cause: str = ""
+    """For a failed model call, its class, such as `no_credit` or `content_filter`."""
 
 
 class CellError(Exception):
     kind: ClassVar[FailureKind]
 
-    def __init__(self, message: str, *, stops_run: bool = False) -> None:
+    def __init__(self, message: str, *, stops_run: bool = False, cause: str = "") -> None:
         super().__init__(message)
-        self.failure = Failure(kind=self.kind, message=message, stops_run=stops_run)
+        self.failure = Failure(kind=self.kind, message=message, stops_run=stops_run, cause=cause)
 
 
 class SandboxError(CellError):

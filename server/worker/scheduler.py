@@ -12,7 +12,7 @@ from ...sandbox.gateway.models import Model
 from ...sandbox.gateway.spending import BudgetSpentError
 from ...sandbox.runtime.errors import CellError, Failure
 from ...sandbox.runtime.sandboxes import Sandboxes
-from ...store.cells import load_episode
+from ...store.cells import count_earlier_failures, load_episode
 from ...store.leases import ConcurrencyLimits, Lease, LeaseLostError
 from ...store.records import NO_MODEL, Cell, Run, RunStatus
 from ...store.suites import load_task
@@ -22,6 +22,7 @@ from ..core.error_messages import explain
 from ..core.models import find_judge, find_model
 from ..core.settings import Settings
 from .attempt import AttemptExecutor
+from .early_stop import FirstCells
 from .executors import Executor, LocalExecutor
 from .ledger import RunLedger
 
@@ -48,9 +49,10 @@ class Scheduler:
         """Run every queued cell, and return the status that the run ends with."""
         async with self._executor() as executor:
             limits = await self._concurrency_limits(executor)
+            first_cells = FirstCells(await count_earlier_failures(self._lease.store, self._run.id))
             async with together() as tasks:
                 for _ in range(self._run.plan.concurrency):
-                    tasks.start_soon(self._run_cells, executor, limits)
+                    tasks.start_soon(self._run_cells, executor, limits, first_cells)
         return "over_budget" if self._is_over_budget else "finished"
 
     @asynccontextmanager
@@ -74,10 +76,13 @@ class Scheduler:
         by_model = {name: model.max_concurrency for name, model in models.items() if model.max_concurrency}
         return ConcurrencyLimits(capacity.machine, capacity.cells, capacity.memory_mb, by_model)
 
-    async def _run_cells(self, executor: Executor, limits: ConcurrencyLimits) -> None:
+    async def _run_cells(
+        self, executor: Executor, limits: ConcurrencyLimits, first_cells: FirstCells
+    ) -> None:
         """Run cells one after another until none is left."""
         while cell := await self._claim(limits):
             log.info("%s: claimed, with model %s and harness %s", cell.cell_id, cell.model, cell.harness)
+            first_cells.note_start(cell)
             try:
                 failure = await self._run_cell(executor, cell)
             except BudgetSpentError:
@@ -92,8 +97,19 @@ class Scheduler:
 
             if failure:
                 log.warning("%s: %s error. %s", cell.cell_id, failure.kind, failure.message)
-            if failure and failure.stops_run:
-                raise RunStoppedError(failure.message)
+                await self._stop_if_hopeless(cell, failure, first_cells)
+
+    async def _stop_if_hopeless(self, cell: Cell, failure: Failure, first_cells: FirstCells) -> None:
+        if failure.stops_run:
+            raise RunStoppedError(failure.message)
+
+        if alike := first_cells.note_failure(cell, failure):
+            for cell_id, earlier in alike.items():  # With this mark, resume_run tries them again.
+                await self._lease.save_failure(cell_id, earlier.model_copy(update={"stops_run": True}))
+            raise RunStoppedError(
+                f"The first {len(alike)} cells of {cell.model} all failed in the same way, so the run was stopped. "
+                f"{failure.message}"
+            )
 
     async def _claim(self, limits: ConcurrencyLimits) -> Cell | None:
         """Wait until the limits allow another cell, and claim it. None means that no more will be run."""
@@ -166,6 +182,7 @@ def _as_cell_failure(error: Exception) -> Failure | None:
     # A bug of ours in one cell must not stop the other cells.
     log.error("A cell failed", exc_info=error)
     message = (
-        f"An unexpected {type(error).__name__}. The worker's log, in the home folder's logs/, has the rest."
+        f"An unexpected {type(error).__name__}, which is a bug in pawbench-mcp. "
+        "The worker's log, in the home folder's logs/, has the rest."
     )
-    return Failure(kind="sandbox", message=message)
+    return Failure(kind="internal", message=message)
