@@ -24,6 +24,7 @@ _CLUTTER = {".git", "node_modules", "__pycache__", ".pytest_cache", ".venv"}
 class Evidence:
     text: str
     images: list[str]
+    warnings: tuple[str, ...] = ()
 
 
 def gather(trace: Trace, staged: Tree, snapshot: Tree, blobs: Blobs, *, with_images: bool) -> Evidence:

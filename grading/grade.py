@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal, Protocol
 
 from anyio import to_thread
@@ -21,10 +20,13 @@ from ..tasks.model import Checker, Task
 from .checkers import app_state, harbor_reward, python_checks
 from .checkers.python_checks import Checked
 from .errors import GraderError, JudgeError
-from .evidence import gather
-from .judge import PROMPT_VERSION, JudgeSession
+from .evidence import Evidence, gather
+from .judge import PROMPT_VERSION, JudgeSession, judge_messages
 from .scoring import combine
 from .verdict import Verdict
+
+JUDGE_INPUT = "judge-input.json"
+"""The record with the chat messages for the judge. It is stored even when no judge is set."""
 
 
 class Checking(Protocol):
@@ -56,12 +58,15 @@ class Grade(Frozen):
     usage: Usage = Usage()
     records: TreeRef = ""
     """The tree that holds the checks' output, the judge's input and its raw replies."""
+    warnings: tuple[str, ...] = ()
+    """Reasons to doubt the score, such as a file that the judge could not be shown."""
 
 
 @dataclass
 class _Findings:
     checked: Checked | None = None
     records: Tree = field(default_factory=Tree)
+    evidence: Evidence | None = None
     verdict: Verdict | None = None
     error: Failure | None = None
 
@@ -90,20 +95,25 @@ async def grade(task: Task, episode: Episode, judge: Model | None, resources: Ce
 async def _examine(
     task: Task, episode: Episode, session: JudgeSession | None, resources: CellResources, findings: _Findings
 ) -> None:
+    if task.labels.grading != "automated":
+        with_images = session.gateway.model.sees_images if session else True
+        findings.evidence = await to_thread.run_sync(_evidence, episode, resources.blobs, with_images)
+
     if task.has_checks:
         judge = session and session.gateway
         findings.checked = await CHECKERS[task.checker].check(
             task, episode, resources.sandboxes, judge, findings.records
         )
 
-    if session and task.labels.grading != "automated":
-        snapshot = await to_thread.run_sync(load_tree, resources.blobs, episode.workspace)
-        trace = await to_thread.run_sync(Trace.load, resources.blobs, episode.trace)
-        staged = await to_thread.run_sync(load_tree, resources.blobs, episode.staged)
-        look = partial(
-            gather, trace, staged, snapshot, resources.blobs, with_images=session.gateway.model.sees_images
-        )
-        findings.verdict = await session.judge(task, await to_thread.run_sync(look))
+    if session and findings.evidence:
+        findings.verdict = await session.judge(task, findings.evidence)
+
+
+def _evidence(episode: Episode, blobs: Blobs, with_images: bool) -> Evidence:
+    trace = Trace.load(blobs, episode.trace)
+    staged = load_tree(blobs, episode.staged)
+    snapshot = load_tree(blobs, episode.workspace)
+    return gather(trace, staged, snapshot, blobs, with_images=with_images)
 
 
 def _conclude(task: Task, findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Grade:
@@ -127,15 +137,27 @@ def _conclude(task: Task, findings: _Findings, session: JudgeSession | None, blo
         judge_prompt_version=PROMPT_VERSION if session else None,
         error=findings.error,
         usage=session.gateway.usage if session else Usage(),
-        records=save_tree(blobs, _records(findings, session, blobs)),
+        records=save_tree(blobs, _records(task, findings, session, blobs)),
+        warnings=_warnings(findings),
     )
 
 
-def _records(findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Tree:
-    contents: dict[str, bytes] = {}
-    if session and session.messages:
-        contents["judge-input.json"] = json.dumps(session.messages, indent=1, ensure_ascii=False).encode()
-        contents |= {
-            f"judge-reply-{number}.txt": reply.encode() for number, reply in enumerate(session.replies, 1)
-        }
-    return findings.records | {name: file_entry(blobs, content) for name, content in contents.items()}
+def _warnings(findings: _Findings) -> tuple[str, ...]:
+    warnings: list[str] = []
+    if findings.checked:
+        warnings += findings.checked.warnings
+    if findings.evidence:
+        warnings += findings.evidence.warnings
+    return tuple(warnings)
+
+
+def _records(task: Task, findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Tree:
+    records = dict(findings.records)
+    if not findings.evidence:
+        return records
+
+    messages = session.messages if session and session.messages else judge_messages(task, findings.evidence)
+    records[JUDGE_INPUT] = file_entry(blobs, json.dumps(messages, indent=1, ensure_ascii=False).encode())
+    for number, reply in enumerate(session.replies if session else [], 1):
+        records[f"judge-reply-{number}.txt"] = file_entry(blobs, reply.encode())
+    return records

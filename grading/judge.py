@@ -29,11 +29,7 @@ class JudgeSession:
 
     async def judge(self, task: Task, evidence: Evidence) -> Verdict:
         """Raises JudgeError, ProviderError or BudgetSpentError."""
-        case = _case(task, evidence)
-        content = (
-            [{"type": "text", "text": case}, *map(image_part, evidence.images)] if evidence.images else case
-        )
-        self.messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": content}]
+        self.messages = judge_messages(task, evidence)
 
         while True:
             self.replies.append(await self._ask())
@@ -66,6 +62,15 @@ class JudgeSession:
                 "If it cannot take images, give it an alias with vision = false."
             ) from None
         return text_of(reply.message.get("content"))
+
+
+def judge_messages(task: Task, evidence: Evidence) -> list[Json]:
+    """Build the chat messages that ask a judge for its verdict."""
+    case = _case(task, evidence)
+    content: str | list[Json] = case
+    if evidence.images:
+        content = [{"type": "text", "text": case}, *map(image_part, evidence.images)]
+    return [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": content}]
 
 
 def _case(task: Task, evidence: Evidence) -> str:

@@ -38,6 +38,7 @@ class Checked:
     score: float
     values: dict[str, float]
     reasons: dict[str, str] = field(default_factory=dict[str, str])
+    warnings: tuple[str, ...] = ()
 
 
 async def check(
