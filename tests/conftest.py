@@ -39,7 +39,7 @@ hypothesis_settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--slow", action="store_true", help="also run the tests that install, build or run for long"
+        "--slow", action="store_true", help="also run the tests that need Docker or Chromium, or take long"
     )
 
 
@@ -54,10 +54,13 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI has everything, so a skip there is a failure."""
+    """`.ci/run` installs everything that a test can need, so it asks for each skip to be a failure."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
-        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
+    if report.skipped and os.environ.get("PAWBENCH_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = (
+            "failed",
+            f"Skipped, but PAWBENCH_TEST_NO_SKIPS is set: {report.longrepr[2]}",
+        )
     return report
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from tests.support.marks import isolated, on_both_but_docker_is_slow
+from tests.support.marks import isolated, on_both_isolating
 from tests.support.model import Fail, Say, in_order, shell, turns
 from tests.support.results import record
 from tests.support.suites import SOLVE, task_text
@@ -84,7 +84,7 @@ async def test_two_cells_of_one_task_at_once_see_only_their_own_files(studio, mo
     assert (outputs, first != second) == ([[first, first], [second, second]], True)
 
 
-@on_both_but_docker_is_slow
+@on_both_isolating
 async def test_an_agent_without_bounds_is_cut_at_the_limits_and_the_run_goes_on(mcp, home, backend):
     (home / "config.toml").write_text("[limits]\nprocesses = 60\nfile_mb = 4\nsnapshot_mb = 2\n")
     await mcp.add(
@@ -105,7 +105,7 @@ async def test_an_agent_without_bounds_is_cut_at_the_limits_and_the_run_goes_on(
         assert forked["warnings"] == ["The sandbox reached its limit of processes = 60."]
 
 
-@on_both_but_docker_is_slow
+@on_both_isolating
 async def test_the_key_is_in_no_sandbox_argument_log_store_or_export(mcp, model, home, environment):
     key = environment["OPENAI_API_KEY"]
     has_looked, may_end = threading.Event(), threading.Event()

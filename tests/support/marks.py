@@ -4,10 +4,11 @@ import pytest
 
 
 def on(*backends):
-    return pytest.mark.parametrize("backend", backends, indirect=True)
+    """Run the test once on each backend. Its run on Docker is in the second tier."""
+    cases = [pytest.param(name, marks=pytest.mark.slow) if name == "docker" else name for name in backends]
+    return pytest.mark.parametrize("backend", cases, indirect=True)
 
 
 on_every_backend = on("docker", "bubblewrap", "local")
 on_both_isolating = on("docker", "bubblewrap")
-on_both_but_docker_is_slow = on(pytest.param("docker", marks=pytest.mark.slow), "bubblewrap")
 isolated = on("isolated")

@@ -17,7 +17,7 @@ from tests.support.apps import click, copy_scenario, fill, needs_chromium, ref_i
 from tests.support.marks import isolated
 from tests.support.model import KEY, Say, in_order, tool_names, turns, use
 
-pytestmark = needs_chromium
+pytestmark = [pytest.mark.slow, needs_chromium]
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script><a href=/x>Pay</a>"
 
@@ -50,7 +50,6 @@ async def user_of(name, blobs, start="/"):
         yield User(browser, apps)
 
 
-@pytest.mark.slow
 async def test_mail_can_be_searched_forwarded_labelled_archived_and_written(blobs):
     async with user_of("file-invoices", blobs) as user:
         await user.fill({"Search mail": "posters"})
@@ -74,7 +73,6 @@ async def test_mail_can_be_searched_forwarded_labelled_archived_and_written(blob
     assert [sent["to"][0]["name"] for sent in messages[-2:]] == ["Larkspur Accounts", "Imke Dravenholt"]
 
 
-@pytest.mark.slow
 async def test_an_event_can_be_made_in_a_free_time_edited_found_and_deleted(blobs):
     async with user_of("schedule-kickoff", blobs, "/calendar/availability") as user:
         await user.fill({"People": "Imke Dravenholt, Wen Achterberg", "Day": "2026-05-14"})

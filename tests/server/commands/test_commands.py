@@ -63,6 +63,6 @@ def test_doctor_says_what_is_missing(command):
 
 def test_the_server_starts_without_the_heavy_libraries():
     heavy = "{'litellm', 'scipy', 'numpy', 'matplotlib', 'docker', 'ray', 'playwright', 'rattler', 'typer', 'PIL'}"
-    code = f"import sys, pawbench_mcp.server.app as app; app.create_server(); print({heavy} & sys.modules.keys())"
+    code = f"import sys, pawbench_mcp.server.mcp.app as app; app.create_server(); print({heavy} & sys.modules.keys())"
 
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True) == "set()\n"

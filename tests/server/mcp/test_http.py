@@ -181,7 +181,7 @@ def test_a_name_that_could_never_match_is_refused(home, variable, value):
 
 
 def test_the_stdio_server_imports_nothing_of_this():
-    code = "import sys, pawbench_mcp.server.app as app; app.create_server(); print(*sys.modules)"
+    code = "import sys, pawbench_mcp.server.mcp.app as app; app.create_server(); print(*sys.modules)"
     modules = subprocess.check_output([COMMAND[0], "-P", "-c", code], text=True).split()
 
     assert "pawbench_mcp.server.core.context" in modules

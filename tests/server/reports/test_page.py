@@ -11,6 +11,8 @@ from pawbench_mcp.sandbox.gateway.trace.model import Step
 from tests.support.results import Work, add_in_subsets, command, labelled_tasks, record, write_json
 from tests.support.suites import png
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "</script><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\"><!--"
 
 
@@ -110,7 +112,6 @@ async def test_submissions_alone_make_a_report(environment, tmp_path):
         await expect(page.locator("#cells")).to_be_hidden()
 
 
-@pytest.mark.slow
 async def test_a_report_of_4050_long_cells_shows_a_few_at_a_time_and_opens_any(mcp, home):
     tasks = labelled_tasks(150)
     await mcp.add(**tasks)

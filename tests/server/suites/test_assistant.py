@@ -66,6 +66,7 @@ async def test_what_cannot_work_is_refused_before_anything_starts(mcp, monkeypat
     assert (await mcp.call("list_runs"))["runs"] == []
 
 
+@pytest.mark.slow
 @needs_chromium
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 @isolated

@@ -13,7 +13,7 @@ import pytest
 
 from pawbench_mcp.server.core.settings import load_settings
 from tests.support.client import connect
-from tests.support.marks import on, on_both_but_docker_is_slow, on_both_isolating
+from tests.support.marks import on, on_both_isolating
 from tests.support.model import KEY, Fail, Say, in_order, shell, turns, verdict
 from tests.support.suites import SOLVE, returning
 from tests.support.workers import containers, eventually, has_process, kill_worker, query
@@ -44,7 +44,8 @@ async def nothing_is_left(environment, nap):
     return not await has_process(nap) and not (in_docker and containers(environment))
 
 
-@on_both_but_docker_is_slow
+@pytest.mark.slow
+@on_both_isolating
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 async def test_a_killed_worker_leaves_no_sandbox_and_its_run_resumes(mcp, environment, home, nap, how):
     await mcp.add(a={}, b={"solution": f"{SOLVE}; {nap}", "timeout_seconds": 6}, c={})
@@ -64,6 +65,7 @@ async def test_a_killed_worker_leaves_no_sandbox_and_its_run_resumes(mcp, enviro
     assert query(home, "SELECT count(*), count(DISTINCT cell_id) FROM grades") == [(3, 3)]
 
 
+@pytest.mark.slow
 async def test_an_agent_that_had_finished_is_graded_and_not_paid_for_again(mcp, model):
     model.agent, model.judge = turns(shell(SOLVE)), in_order(Say(after_seconds=120), verdict(1))
     await mcp.add(one={"rubric": "Tidy?"})
@@ -76,6 +78,7 @@ async def test_an_agent_that_had_finished_is_graded_and_not_paid_for_again(mcp, 
     assert (run["score"], len(model.agent_requests), run["input_tokens"]) == (1, 2, 300)
 
 
+@pytest.mark.slow
 async def test_a_worker_that_was_taken_for_dead_cannot_write_when_it_wakes(mcp, home):
     await mcp.add(a={"solution": f"sleep 2; {SOLVE}"})
     run_id = (await mcp.call("start_run", suite="small", harnesses=["oracle"]))["run_id"]
