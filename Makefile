@@ -1,12 +1,16 @@
-PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+# PYTHON=/path/to/python chooses the interpreter. Otherwise it is the first of these that is 3.11 or later.
+CANDIDATES := $(if $(PYTHON),"$(PYTHON)",$(BIN)/python python3 python3.14 python3.13 python3.12 python3.11)
+# This prints what tells one Python from another, or nothing if the Python is too old.
+IDENTIFY := -c 'import sys; sys.version_info >= (3, 11) and sys.stdout.write(sys.base_prefix + sys.version)'
+
+.PHONY: demo test lint install always
 
 demo: install
 	$(BIN)/pawbench-mcp demo
 
-# ARGS=--slow adds the tests that install harnesses, build images or run for long.
+# ARGS=--slow adds the second tier: the tests that need Docker or Chromium, install software or run for long.
 test: .venv/dev-installed
 	$(BIN)/pytest -n auto $(ARGS)
 
@@ -18,8 +22,23 @@ lint: .venv/dev-installed
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+# This always runs, but changes .venv only if it is missing or was made by another Python than the chosen one.
+.venv/pyvenv.cfg: always
+	@for python in $(CANDIDATES); do \
+	  chosen=$$("$$python" $(IDENTIFY) 2>/dev/null); \
+	  if [ -n "$$chosen" ]; then break; fi; \
+	done; \
+	if [ -z "$$chosen" ]; then \
+	  echo "pawbench-mcp needs Python 3.11 or later. Each of these is older or missing:" $(CANDIDATES) >&2; \
+	  echo "Install a newer Python, or name one: make $(MAKECMDGOALS) PYTHON=/path/to/python3.12" >&2; \
+	  exit 1; \
+	fi; \
+	if [ "$$chosen" != "$$($(BIN)/python $(IDENTIFY) 2>/dev/null)" ]; then \
+	  echo "Making .venv with $$python"; \
+	  "$$python" -m venv --clear .venv || { rm -rf .venv; exit 1; }; \
+	fi
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
