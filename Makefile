@@ -12,7 +12,7 @@ demo: install
 
 # ARGS=--slow adds the second tier: the tests that need Docker or Chromium, install software or run for long.
 test: .venv/dev-installed
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

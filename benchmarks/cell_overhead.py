@@ -72,9 +72,9 @@ async def harbor(command, concurrency):
         await anyio.run_process([command, *arguments], cwd=folder, env=env)
 
         results = [json.loads(file.read_text()) for file in Path(folder).glob("jobs/*/*/result.json")]
-        assert [one["verifier_result"] for one in results] == [{"rewards": {"reward": 1}}] * CELLS, results[
-            :1
-        ]
+        assert [result["verifier_result"] for result in results] == [{"rewards": {"reward": 1}}] * CELLS, (
+            results[:1]
+        )
 
 
 async def main(harbor_command=None):

@@ -17,7 +17,7 @@ from pawbench_mcp.sandbox.runtime.errors import SandboxError
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.store.blobs import BlobFolder
-from tests.support.cells import Studio
+from tests.support.cells import CellRunner
 from tests.support.client import connect
 from tests.support.forks import fork_worker, process_context
 from tests.support.model import KEY, ScriptedModel
@@ -150,6 +150,6 @@ def sandboxes(backend, home, blobs):
 @pytest.fixture
 def studio(sandboxes, environment, model, tmp_path, monkeypatch):
     monkeypatch.setenv("SCRIPTED_API_KEY", KEY)
-    return Studio(
+    return CellRunner(
         CellResources(sandboxes, FreeLedger(), load_settings(environment).retries), model, tmp_path / "suite"
     )

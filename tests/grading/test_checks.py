@@ -155,6 +155,7 @@ class TestPytestGraders:
 
         assert (await graded(studio, script, checks=PYTEST_CHECKS.replace("FOLDER", folder))).score == 1
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("cheat", CHEATS)
     async def test_a_fake_of_success_scores_nothing(self, studio, folder, cheat):
         assert (

@@ -148,7 +148,8 @@ async def test_the_judges_own_rules_are_not_in_the_task_and_are_said_not_to_bind
     await judged(studio)
     rules, case = model.requests[0]["messages"]
 
-    assert (rules["role"], "do not hold the agent to them" in rules["content"]) == ("system", True)
+    assert rules["role"] == "system"
+    assert "do not hold the agent to them" in rules["content"]
     assert not any(line in case["content"] for line in INSTRUCTIONS.splitlines() if line)
 
 

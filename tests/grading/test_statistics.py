@@ -37,7 +37,10 @@ POPULATIONS = {
     "half pass": lumpy(0.5, 0.5, 1, 1),
     "most pass": lumpy(0.1, 0.9, 1, 1),
 }
-each_population = pytest.mark.parametrize("population", POPULATIONS)
+each_population = pytest.mark.parametrize(
+    "population",
+    [name if name == "typical" else pytest.param(name, marks=pytest.mark.slow) for name in POPULATIONS],
+)
 
 
 def coverage(population, tasks):
@@ -54,7 +57,9 @@ def false_alarms(population, tasks):
     first, second = (
         np.where(random.random(shared.shape) < 0.5, shared, draw(random, shared.shape)) for _ in "ab"
     )
-    return np.mean([paired_difference(one).p_value < ALPHA for one in (second - first).tolist()])
+    return np.mean(
+        [paired_difference(differences).p_value < ALPHA for differences in (second - first).tolist()]
+    )
 
 
 @each_population
@@ -75,7 +80,7 @@ def test_the_tasks_said_to_be_needed_show_the_difference_about_four_times_in_fiv
     needed = tasks_needed([Paired([0], [difference]) for difference in seen])
     trials = random.normal(0.1, np.std(seen, ddof=1), (1000, needed)).tolist()
 
-    assert 0.72 <= np.mean([paired_difference(one).p_value < ALPHA for one in trials]) <= 0.88
+    assert 0.72 <= np.mean([paired_difference(differences).p_value < ALPHA for differences in trials]) <= 0.88
 
 
 def test_repeats_help_against_noise_and_not_against_tasks_that_disagree():
@@ -91,7 +96,8 @@ def test_a_small_steady_change_is_found_and_no_change_is_not_taken_for_certainty
     unchanged = paired_difference([0] * 17)
 
     assert paired_difference([-0.03] * 17).p_value < 0.001
-    assert (unchanged.p_value, unchanged.low < -0.1) == (1, True)
+    assert unchanged.p_value == 1
+    assert unchanged.low < -0.1
     assert score_interval([1] * 17).low < 0.9
     assert score_interval([1]).low is None
 

@@ -81,9 +81,11 @@ async def test_two_cells_of_one_task_at_once_see_only_their_own_files(studio, mo
         both.start_soon(play)
 
     [first, _], [second, _] = outputs
-    assert (outputs, first != second) == ([[first, first], [second, second]], True)
+    assert outputs == [[first, first], [second, second]]
+    assert first != second
 
 
+@pytest.mark.slow
 @on_both_isolating
 async def test_an_agent_without_bounds_is_cut_at_the_limits_and_the_run_goes_on(mcp, home, backend):
     (home / "config.toml").write_text("[limits]\nprocesses = 60\nfile_mb = 4\nsnapshot_mb = 2\n")
@@ -133,7 +135,8 @@ async def test_the_key_is_in_no_sandbox_argument_log_store_or_export(mcp, model,
     ]
     files = [file for file in [*home.rglob("*"), *exports] if file.is_file()]
 
-    assert (set(model.keys), "PATH=" in str(model.agent_requests[-1])) == ({key}, True)
+    assert set(model.keys) == {key}
+    assert "PATH=" in str(model.agent_requests[-1])
     assert key not in str(model.requests)
     assert not is_in_an_argument
     assert [file for file in files if key.encode() in file.read_bytes()] == []
@@ -154,5 +157,6 @@ async def test_a_destination_or_a_zip_member_that_escapes_is_refused(mcp, tmp_pa
     with zipfile.ZipFile(tmp_path / "bad.zip", "w") as archive:
         archive.writestr(path, task_text())
 
-    assert (added["task_count"], "leaves its folder" in str(added["problems"])) == (1, True)
+    assert added["task_count"] == 1
+    assert "leaves its folder" in str(added["problems"])
     assert "leaves its folder" in await mcp.error("add_suite", source=str(tmp_path / "bad.zip"))

@@ -50,7 +50,7 @@ async def every_artifact(mcp, cell_ids):
     found = {}
     for cell_id in cell_ids:
         files = await mcp.every("get_artifact", "files", cell_id=cell_id)
-        for file in (one for one in files if one["change"] != "deleted"):
+        for file in (entry for entry in files if entry["change"] != "deleted"):
             result = await mcp.result("get_artifact", cell_id=cell_id, path=file["path"])
             assert not result.is_error, result.content
             found[cell_id, file["path"]] = result.content
@@ -72,7 +72,8 @@ async def test_its_suite_reads_back(mcp):
     [easy] = await mcp.every("list_tasks", "tasks", suite="small", slice="L1")
 
     assert ([task["id"] for task in tasks], easy["id"]) == (["essay", "faulty", "sum"], "sum")
-    assert (essay["prompt"], "Is it clear?" in json.dumps(essay)) == (PROMPT, True)
+    assert essay["prompt"] == PROMPT
+    assert "Is it clear?" in json.dumps(essay)
 
 
 async def test_a_run_keeps_its_counts_costs_and_trace(mcp):

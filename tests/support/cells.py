@@ -1,4 +1,4 @@
-"""Cells run in the test's own process, which saves a worker's seconds of importing LiteLLM."""
+"""Run and grade one cell in the test's own process, with no server and no worker."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from tests.support.suites import load_task
 
 
 @dataclass
-class Studio:
+class CellRunner:
     resources: CellResources
     scripted: ScriptedModel
     folder: Path
@@ -51,7 +51,9 @@ class Studio:
         """The contents of a stored tree's files."""
         entries = load_tree(self.resources.blobs, tree).items()
         return {
-            path: read_bytes(self.resources.blobs, one.digest) for path, one in entries if one.kind == "file"
+            path: read_bytes(self.resources.blobs, entry.digest)
+            for path, entry in entries
+            if entry.kind == "file"
         }
 
     def log(self, episode):

@@ -121,7 +121,8 @@ def test_names_that_are_not_utf_8_are_spelt_out(suite, only_task):
     (suite / "assets/menu" / os.fsdecode(b"t\xe9.txt")).touch()
     stored = json.loads(only_task().model_dump_json())
 
-    assert (stored["id"], "all/t\\xe9.txt" in stored["files"]) == ("men\\xfa", True)
+    assert stored["id"] == "men\\xfa"
+    assert "all/t\\xe9.txt" in stored["files"]
 
 
 def test_front_matter_written_as_json_keeps_its_emoji(suite, only_task, blobs):
@@ -148,7 +149,8 @@ def test_pasted_front_matter_is_refused_at_its_line_even_under_blank_lines(
 ):
     problem = only_problem(f"\n\n---\n{front}\n---\n{MENU.rpartition('---')[2]}")
 
-    assert (problem.line, message in problem.message) == (line, True), problem
+    assert problem.line == line, problem
+    assert message in problem.message, problem
 
 
 def test_a_no_break_space_is_content_in_a_value_and_a_space_in_a_heading(suite, only_task, blobs):

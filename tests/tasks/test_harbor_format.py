@@ -109,7 +109,9 @@ def test_files_as_people_save_them_give_the_same_task(tmp_path, blobs, save):
     [task], _ = read_tasks(write_files(tmp_path / "my suite é" / "café 1", saved), blobs)
 
     def without_the_compose_file(task):
-        context = {path: one for path, one in task.container.build.context.items() if path == "Dockerfile"}
+        context = {
+            path: entry for path, entry in task.container.build.context.items() if path == "Dockerfile"
+        }
         return task.model_dump(exclude={"container": {"build": {"context"}}}), context
 
     assert without_the_compose_file(task) == without_the_compose_file(clean)
@@ -222,7 +224,8 @@ def test_compose_sees_the_tasks_own_variables_and_its_image_is_only_a_tag(tmp_pa
     container = load_harbor_task(tmp_path, blobs, toml="environment.env.LEVEL = 7", files=files).container
 
     assert container.env == {"PORT": "81", "BOTH": "7/81", "LEVEL": "7"}
-    assert (container.image, bool(container.build)) == ("", True)
+    assert container.image == ""
+    assert container.build
 
 
 def test_unusual_material_is_kept_as_it_is(tmp_path, blobs):

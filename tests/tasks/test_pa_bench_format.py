@@ -25,7 +25,9 @@ def test_a_scenario_as_published_gets_labels_and_is_sliced_by_its_type(tmp_path,
     )
     assert (labels.complexity, labels.modality, labels.environment) == ("L3", "text", "closed")
     assert read_slice("meeting moving", count_slices([labels])).holds(labels)
-    assert (task.files, task.apps.request, APPS_COMMAND in task.prompt) == ({}, "Move it.", True)
+    assert task.files == {}
+    assert task.apps.request == "Move it."
+    assert APPS_COMMAND in task.prompt
     assert [read_tasks(root, blobs)[0] for root in (folder, folder.parent)] == [[task]] * 2
 
 

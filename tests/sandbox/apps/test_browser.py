@@ -90,9 +90,11 @@ async def test_an_event_can_be_made_in_a_free_time_edited_found_and_deleted(blob
 
     assert 'link "Kickoff, 2:15 PM to 3:00 PM, Room Birch"' in day
     assert "Roadmap draft" not in day
-    assert (made["start"], "conferenceData" in made) == ("2026-05-14T12:15:00.000Z", True)
+    assert made["start"] == "2026-05-14T12:15:00.000Z"
+    assert "conferenceData" in made
     assert [guest["name"].split()[0] for guest in made["attendees"]] == ["Noor", "Wen", "Salma"]
-    assert ("Roadmap draft" in week, "Kickoff" in week) == (True, False)
+    assert "Roadmap draft" in week
+    assert "Kickoff" not in week
 
 
 async def test_an_invalid_action_is_explained_and_leaves_the_state_and_the_form_as_they_were(blobs):
@@ -135,7 +137,8 @@ async def test_markup_in_mail_and_events_is_shown_as_text(blobs):
         ):
             page = await user.browser.navigate(path)
             assert "<a href=/x>Pay</a>" in page
-            assert ('link "Pay"' in page, "Title: run" in page) == (False, False)
+            assert 'link "Pay"' not in page
+            assert "Title: run" not in page
 
 
 async def test_the_mouse_and_the_keyboard_work_on_a_scrolled_screen(blobs):
@@ -192,7 +195,8 @@ async def test_builtin_solves_a_scenario_with_the_browser_alone(studio, model):
 
     assert (await studio.grade(task, episode)).score == 1
     assert (episode.ended_by, episode.steps, episode.setting.network) == ("finished", 13, False)
-    assert (episode.setting.way_in, episode.setting.browser.endswith("1280x800")) == ("browser", True)
+    assert episode.setting.way_in == "browser"
+    assert episode.setting.browser.endswith("1280x800")
     assert (steps[2].action, steps[5].url) == ('click link "Reply all"', "http://apps.test/calendar")
     assert [len(step.images) for step in steps] == [1] * 13
 

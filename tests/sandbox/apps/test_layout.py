@@ -32,9 +32,10 @@ def test_no_event_covers_another_or_lies_outside_the_hours_shown(stretches):
     for block in drawn.blocks:
         assert block.lane < block.lanes
         assert hours.start * 60 <= block.top < block.bottom <= hours.stop * 60
-    for one, other in itertools.combinations(drawn.blocks, 2):
-        if one.top < other.bottom and other.top < one.bottom:
-            assert (one.lanes, one.lane == other.lane) == (other.lanes, False)
+    for block, other in itertools.combinations(drawn.blocks, 2):
+        if block.top < other.bottom and other.top < block.bottom:
+            assert block.lanes == other.lanes
+            assert block.lane != other.lane
 
 
 def test_an_event_that_runs_past_midnight_is_cut_at_the_days_edges():

@@ -104,7 +104,7 @@ def test_labels_file_star_and_bin_a_thread(office):
     assert (found(office, "budget"), found(office, "in:trash")) == ([], ["budget"])
 
     call(office, "label_thread", thread_id="budget", add="INBOX")
-    counts = {one["name"]: one["threads"] for one in call(office, "list_labels")["labels"]}
+    counts = {label["name"]: label["threads"] for label in call(office, "list_labels")["labels"]}
     assert (counts["Inbox"], counts["Money"], counts["Trash"]) == (1, 1, 0)
 
 
@@ -125,7 +125,7 @@ def test_a_new_event_has_the_shape_that_verifiers_read(office):
     call(office, "create_event", **NOON, guests="imke dravenholt, Imke <IMKE@larkspur.example>", video=True)
     event = office.events[-1]
 
-    assert [(one["email"], one["isOrganizer"]) for one in event["attendees"]] == [
+    assert [(attendee["email"], attendee["isOrganizer"]) for attendee in event["attendees"]] == [
         ("noor@larkspur.example", True),
         ("imke@larkspur.example", False),
     ]
@@ -133,7 +133,8 @@ def test_a_new_event_has_the_shape_that_verifiers_read(office):
     assert len(office.messages) == 3
 
     call(office, "update_event", event_id=event["id"], video=False, remove_guests="Imke Dravenholt")
-    assert ("conferenceData" in event, first_names(event["attendees"])) == (False, ["noor"])
+    assert "conferenceData" not in event
+    assert first_names(event["attendees"]) == ["noor"]
 
 
 def test_a_move_keeps_the_length_across_a_change_of_the_clocks(office):

@@ -53,7 +53,10 @@ def test_retries_side_calls_and_edits_to_the_history_change_nothing(tmp_path_fac
         exchange(recorder, history, saying("Done.") if output is None else calling(f"call_{number}-x"))
 
         echoed = random.choice([f"call_{number}-x", f"call{number}x"])
-        history = [one | {"content": "[shortened]"} if one["role"] == "tool" else one for one in history]
+        history = [
+            message | {"content": "[shortened]"} if message["role"] == "tool" else message
+            for message in history
+        ]
         history += [calling(echoed), result(echoed, output)]
 
     trace = recorder.finish(BlobFolder(tmp_path_factory.getbasetemp() / "blobs"))
@@ -84,12 +87,18 @@ def test_interleaved_agents_with_parallel_calls_each_keep_their_own_steps_once(
 
     for number, (who, width) in enumerate([(0, 1), *turns]):
         call_ids = [f"turn{number}call{index}" for index in range(width)]
-        reply = {"role": "assistant", "tool_calls": [calling(one)["tool_calls"][0] for one in call_ids]}
+        reply = {
+            "role": "assistant",
+            "tool_calls": [calling(call_id)["tool_calls"][0] for call_id in call_ids],
+        }
         exchange(recorder, histories[who], reply)
 
         random.shuffle(call_ids)
-        histories[who] += [reply, *(result(one, f"from {one}") for one in call_ids)]
-        expected[who] += [("assistant", "", ""), *(("tool", one, f"from {one}") for one in call_ids)]
+        histories[who] += [reply, *(result(call_id, f"from {call_id}") for call_id in call_ids)]
+        expected[who] += [
+            ("assistant", "", ""),
+            *(("tool", call_id, f"from {call_id}") for call_id in call_ids),
+        ]
 
     for who in reversed(expected):
         exchange(recorder, histories[who], saying(f"{who} is done."))

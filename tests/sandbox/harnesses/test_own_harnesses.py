@@ -42,7 +42,8 @@ async def test_any_acp_agent_can_be_a_harness(studio):
     crashed = await studio.play(studio.task(), "mine", own=own | {"command": "echo no such agent >&2"})
 
     assert (episode.ended_by, studio.files(episode.workspace)) == ("finished", {"heard.txt": PROMPT.encode()})
-    assert (crashed.ended_by, "no such agent" in studio.log(crashed)) == ("harness_crash", True)
+    assert crashed.ended_by == "harness_crash"
+    assert "no such agent" in studio.log(crashed)
 
 
 def test_a_checkouts_version_is_the_hash_of_its_source(tmp_path, blobs):
@@ -81,7 +82,8 @@ async def test_a_checkout_is_installed_in_place_of_the_package_and_is_read_only(
 async def test_a_version_that_does_not_exist_stops_the_run_with_the_installers_words(mcp):
     run = await mcp.run(tasks=["seat-holds"], repeats=20, harnesses=["hermes@0.0.999"], models=["openai/a"])
 
-    assert (run["status"], run["counts"]["queued"] >= 12) == ("interrupted", True)
+    assert run["status"] == "interrupted"
+    assert run["counts"]["queued"] >= 12
     assert "hermes 0.0.999 could not be installed" in run["message"]
 
 

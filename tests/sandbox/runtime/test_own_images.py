@@ -105,7 +105,7 @@ async def test_a_base_image_or_a_ready_one_can_be_mapped_to_a_local_one(studio, 
         files={"environment/given": "42", "solution/solve.sh": "#!/bin/sh\ncp given answer.txt"},
     )
 
-    assert [(await graded(mapped, one))[1].score for one in (built, ready)] == [1, 1]
+    assert [(await graded(mapped, task))[1].score for task in (built, ready)] == [1, 1]
 
 
 async def test_a_dockerfile_builds_what_buildkit_would(studio, task):

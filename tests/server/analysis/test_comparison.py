@@ -25,7 +25,7 @@ async def between(mcp, home, first, second, **conditions):
 
 async def test_a_real_loss_is_traced_to_its_slice_and_its_tasks(mcp, home):
     found = await between(mcp, home, LEVEL, BLIND | {"t8": 0})
-    slices = {one["slice"]: one["verdict"] for one in found["by_slice"]}
+    slices = {row["slice"]: row["verdict"] for row in found["by_slice"]}
 
     assert (found["verdict"], found["difference"], found["warnings"]) == ("worse", -0.11, [])
     assert found["ci_low"] < -0.11 < found["ci_high"] < 0
@@ -132,7 +132,8 @@ async def test_the_command_fails_a_build_on_a_regression(home, environment, cand
     runs = await record(home, LEVEL), await record(home, candidate)
     exit_code, output = await command(environment, "compare", *runs, *options)
 
-    assert (exit_code, words in output) == (code, True), output
+    assert exit_code == code, output
+    assert words in output, output
 
 
 async def test_each_matched_pair_has_its_own_difference(mcp, home):
@@ -140,7 +141,7 @@ async def test_each_matched_pair_has_its_own_difference(mcp, home):
     await record(home, {("a", "one"): ahead, ("a", "two"): behind, ("b", "one"): behind, ("b", "two"): ahead})
     found = await mcp.call("compare", baseline="harness=one", candidate="harness=two")
 
-    assert {one["candidate"]: one["difference"] for one in found["by_pair"]} == {
+    assert {row["candidate"]: row["difference"] for row in found["by_pair"]} == {
         "a on two": -0.25,
         "b on two": 0.25,
     }

@@ -101,7 +101,8 @@ async def test_a_run_becomes_a_submission_that_survives_import_and_export(mcp, h
     assert submission["by_modality"] == {"multimodal": 0.5, "text": 0.3}
     assert submission["by_scenario_top"] == {"Software": 0.25, "Office": 0.45}
     assert None not in submission.values()
-    assert (again != file, again.read_bytes()) == (True, file.read_bytes())
+    assert again != file
+    assert again.read_bytes() == file.read_bytes()
 
 
 @pytest.mark.parametrize(("outcome", "advice"), [("needs_judge", "judge"), ("queued", "0 of 1 cells done")])
@@ -121,14 +122,15 @@ async def test_a_run_file_becomes_cells(mcp, tmp_path):
     [row] = (await mcp.call("get_leaderboard"))["rows"]
     cell = await mcp.call("get_cell", cell_id="run-1.t0.1")
 
-    assert (imported["cell_count"], "settings.json" in imported["problems"][0]) == (3, True)
+    assert imported["cell_count"] == 3
+    assert "settings.json" in imported["problems"][0]
     assert (row["harness"], row["score"], row["counts"]) == (
         "qwenpaw",
         0.3,
         {"scored": 2, "error": 1, "missing": 1},
     )
     assert (cell["automated"], cell["judge"], cell["input_tokens"], cell["cost_usd"]) == (0.9, 0.7, 90, None)
-    assert [one["kind"] for one in (await mcp.call("diagnose", run_id="run-1"))["findings"]] == [
+    assert [finding["kind"] for finding in (await mcp.call("diagnose", run_id="run-1"))["findings"]] == [
         "infrastructure_error",
         "timed_out",
     ]
@@ -235,14 +237,14 @@ async def test_the_commands_import_rank_and_export(environment, tmp_path):
 async def test_the_published_submissions_give_their_own_figures_and_come_back_unchanged(mcp):
     folder = Path(os.environ["PAWBENCH_TEST_SUBMISSIONS"])
     originals = {
-        (one["model"], one["harness"]): one
-        for one in map(json.loads, map(Path.read_text, folder.glob("*.json")))
+        (submission["model"], submission["harness"]): submission
+        for submission in map(json.loads, map(Path.read_text, folder.glob("*.json")))
     }
     await mcp.call("import_results", path=str(folder))
     written = [json.loads(file.read_text()) for file in await exported(mcp, format="pawbench")]
 
-    assert {(one["model"], one["harness"]): one for one in written} == originals
+    assert {(submission["model"], submission["harness"]): submission for submission in written} == originals
     for slice, table, value in (("text", "by_modality", "text"), ("skill", "by_capability", "Skill_Use")):
         rows = (await mcp.call("get_leaderboard", slice=slice))["rows"]
         scores = {(row["model"], row["harness"]): row["score"] for row in rows}
-        assert scores == {pair: one[table][value] for pair, one in originals.items()}
+        assert scores == {pair: submission[table][value] for pair, submission in originals.items()}

@@ -36,7 +36,7 @@ async def test_it_ranks_pairs_and_says_whether_the_model_or_the_harness_matters(
     assert (top["model"], top["harness"], top["run_ids"]) == ("big", "y", ["run-1"])
     assert (top["tokens"], top["cost_usd"], top["seconds"]) == (1000, 0.25, 10)
     assert top["ci_low"] < 0.8 < top["ci_high"]
-    assert {(one["spread"], one["best"]) for one in board["spreads"]} == {(0.1, "y")}
+    assert {(spread["spread"], spread["best"]) for spread in board["spreads"]} == {(0.1, "y")}
     assert [board["variance"][part] for part in ("model", "harness", "interaction")] == [0.9412, 0.0588, 0]
 
 

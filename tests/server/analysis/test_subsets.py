@@ -179,7 +179,9 @@ async def test_a_gain_in_one_subset_does_not_hide_a_loss_in_another(mcp, home, e
 
     for gate in (["--fail-on-regression"], ["--max-drop", 0.4]):
         code, output = await command(environment, "compare", *runs, *gate)
-        assert (code, "Failed: in web" in output, "Failed: in code" in output) == (1, True, False)
+        assert code == 1, output
+        assert "Failed: in web" in output
+        assert "Failed: in code" not in output
     assert (await command(environment, "compare", *runs, "--max-drop", 0.5))[0] == 0
 
 
@@ -203,7 +205,8 @@ async def test_a_label_is_compared_in_each_suite_of_a_benchmark(mcp, home, famil
     code, output = await command(environment, "compare", "release", "nightly", "--fail-on-regression")
 
     assert by_subset(found["subsets"], "verdict") == {"code": "worse", "web": "better"}
-    assert (code, "Failed: in desk-code" in output) == (1, True)
+    assert code == 1, output
+    assert "Failed: in desk-code" in output
 
 
 async def test_a_diagnosis_counts_points_within_each_subset(mcp, home, environment):
@@ -227,13 +230,15 @@ async def test_every_export_names_the_subset_and_the_versions(mcp, home):
     lines = csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines())
     traces = [json.loads(file.read_text())["extra"] for file in await exported(mcp, "atif")]
     for records in (lines, traces):
-        found = next(one for one in records if one["task"] == "t15")
+        found = next(entry for entry in records if entry["task"] == "t15")
         assert (found["subset"], found["suite_version"], found["task_hash"]) == ("web", version, task_hash)
 
     code, web = (json.loads(file.read_text()) for file in await exported(mcp, "pawbench"))
     assert by_subset([code, web], "overall") == {"code": 1, "web": 0.5}
     assert (web["suite_version"], web["task_hashes"]["t15"]) == (version, task_hash)
-    assert (web["tasks"], len(web["task_hashes"]), bool(version)) == (6, 6, True)
+    assert web["tasks"] == 6
+    assert len(web["task_hashes"]) == 6
+    assert version
 
 
 async def test_a_subset_that_was_not_run_gets_no_submission(mcp, home):
@@ -267,4 +272,7 @@ async def test_the_suites_of_a_benchmark_are_exported_together(mcp, home, family
     submissions = [json.loads(file.read_text()) for file in await exported(mcp, "pawbench")]
 
     assert {(line["suite"], line["subset"]) for line in lines} == {("desk-code", "code"), ("desk-web", "web")}
-    assert {one["suite"]: one["overall"] for one in submissions} == {"desk-code": 1, "desk-web": 0.25}
+    assert {submission["suite"]: submission["overall"] for submission in submissions} == {
+        "desk-code": 1,
+        "desk-web": 0.25,
+    }

@@ -18,6 +18,7 @@ def command(environment):
     return run
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_key_and_no_docker_and_leaves_nothing(command, home, tmp_path):
     code, printed = command(
         "demo", PAWBENCH_SANDBOX="", OPENAI_API_KEY="", DOCKER_HOST=f"unix://{tmp_path}/no.sock"
@@ -38,19 +39,23 @@ def test_run_fails_on_an_error_cell_or_a_low_score(command, tmp_path):
     assert command(*run, "--task", "good", "--harness", "oracle")[0] == 0
 
     code, printed = command(*run, "--task", "good", "--harness", "noop")
-    assert (code, "misses --fail-under" in printed) == (1, True)
+    assert code == 1, printed
+    assert "misses --fail-under" in printed
 
     code, printed = command("run", "--suite", "mine", "--harness", "oracle")
-    assert (code, "grader error. The check '[red]x' returned 7" in printed) == (1, True)
+    assert code == 1, printed
+    assert "grader error. The check '[red]x' returned 7" in printed
 
     code, printed = command("suite", "audit", "mine")
-    assert (code, "bad grader_crash" in printed) == (1, True)
+    assert code == 1, printed
+    assert "bad grader_crash" in printed
 
 
 def test_bad_input_is_one_line_and_no_traceback(command):
     code, printed = command("harness", "install", "hermez")
 
-    assert (code, printed.startswith("Error: Unknown harness 'hermez'. Did you mean 'hermes'?")) == (2, True)
+    assert code == 2, printed
+    assert printed.startswith("Error: Unknown harness 'hermez'. Did you mean 'hermes'?")
 
 
 def test_doctor_says_what_is_missing(command):

@@ -99,7 +99,7 @@ async def test_a_path_may_have_quotes_spaces_accents_and_capitals(mcp, tmp_path)
     ]
 
     assert {(suite["task_count"], suite["version"]) for suite in added} == {(1, added[0]["version"])}
-    assert [one["run_ids"] for one in imported] == [["run-1"]] * len(TYPED)
+    assert [reply["run_ids"] for reply in imported] == [["run-1"]] * len(TYPED)
 
 
 async def test_the_home_folder_may_have_spaces_and_accents(environment, tmp_path):
@@ -107,4 +107,5 @@ async def test_the_home_folder_may_have_spaces_and_accents(environment, tmp_path
     async with connect(environment | {"PAWBENCH_HOME": str(home)}) as mcp:
         run = await mcp.run(tasks=["seat-holds"], harnesses=["oracle"])
 
-    assert (run["score"], (home / "pawbench.db").is_file()) == (1, True)
+    assert run["score"] == 1
+    assert (home / "pawbench.db").is_file()

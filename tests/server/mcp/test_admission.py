@@ -137,7 +137,8 @@ async def test_a_url_must_lie_under_an_allowed_one(shared, home, git_server):
         f"{as_http}/team/suite.zip",
     ]:
         refusal = await shared.error("add_suite", source=url)
-        assert ("is not under PAWBENCH_ALLOWED_URLS" in refusal, "hunter2" in refusal) == (True, False), url
+        assert "is not under PAWBENCH_ALLOWED_URLS" in refusal, url
+        assert "hunter2" not in refusal, url
 
 
 async def test_exports_stay_in_the_home_folder_whatever_things_are_called(shared, home, inside):

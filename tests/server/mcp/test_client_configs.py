@@ -26,7 +26,7 @@ def entry_of(host, text):
     return parsed(host, text)[TABLES.get(host, "mcpServers")]["pawbench"]
 
 
-@pytest.mark.parametrize("host", ["claude-desktop", "codex"])
+@pytest.mark.parametrize("host", ["claude-desktop", pytest.param("codex", marks=pytest.mark.slow)])
 async def test_what_is_printed_starts_the_server_from_another_folder(host, environment, tmp_path):
     folder = tmp_path / ODD
     folder.mkdir()
@@ -74,7 +74,7 @@ def test_the_http_form_names_the_token_in_the_hosts_own_way(host, expected):
     text = http_configuration(HOSTS[host], "https://bench.test/")
 
     assert entry_of(host, text) == {"url": "https://bench.test/mcp", **expected}
-    assert [one["id"] for one in parsed(host, text).get("inputs", [])] == ["pawbench-token"] * (
+    assert [field["id"] for field in parsed(host, text).get("inputs", [])] == ["pawbench-token"] * (
         host == "vscode"
     )
 

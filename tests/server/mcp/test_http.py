@@ -36,7 +36,7 @@ def settings_of(home, **variables):
     return load_settings({"PAWBENCH_HOME": str(home), **variables})
 
 
-@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+@pytest.mark.parametrize("host", ["127.0.0.1", pytest.param("0.0.0.0", marks=pytest.mark.slow)])
 def test_a_request_needs_the_token_and_a_known_host_and_origin(environment, host):
     names = {
         "PAWBENCH_ALLOWED_HOSTS": "bench.test, one.test:81",
@@ -61,7 +61,8 @@ def test_a_request_needs_the_token_and_a_known_host_and_origin(environment, host
             (bearer | {"Origin": "null"}, 403, "PAWBENCH_ALLOWED_ORIGINS"),
         ]:
             reply = ask(served, headers)
-            assert (reply.status_code, advice in reply.text) == (status, True), headers
+            assert reply.status_code == status, headers
+            assert advice in reply.text, headers
 
         for method, path in [
             ("GET", "/mcp"),
@@ -76,6 +77,7 @@ def test_a_request_needs_the_token_and_a_known_host_and_origin(environment, host
         assert ("not encrypted" in printed) == (host == "0.0.0.0")
 
 
+@pytest.mark.slow
 async def test_a_run_and_a_client_outlast_a_restart_and_the_token_is_kept(environment, home):
     with serve_http(environment) as first:
         assert first.url.startswith("http://127.0.0.1:")
@@ -111,6 +113,7 @@ async def test_a_job_outlives_its_client_and_another_joins_it(environment, tmp_p
         assert git.fetches == 1
 
 
+@pytest.mark.slow
 async def test_the_token_reaches_no_worker_sandbox_log_store_or_export(environment, home):
     asked = ["PAWBENCH_TOKEN", "pawbench_token", "WANTED"]
     (home / "config.toml").write_text(f"[harnesses.curious]\ncommand = 'env > seen'\npass_env = {asked}\n")
@@ -133,6 +136,7 @@ async def test_the_token_reaches_no_worker_sandbox_log_store_or_export(environme
     assert holders == [".env"]
 
 
+@pytest.mark.slow
 def test_a_port_in_use_or_a_damaged_store_is_one_line(environment, home):
     def refusal(*options):
         done = subprocess.run([*COMMAND, "serve", *options], env=environment, capture_output=True, text=True)

@@ -1,5 +1,7 @@
 """Traces and artifacts of any size come in pages, and links in them lead nowhere."""
 
+import pytest
+
 from tests.support.model import shell, turns
 
 
@@ -16,6 +18,7 @@ async def whole_text(mcp, cell_id, path):
     return text
 
 
+@pytest.mark.slow
 async def test_a_trace_of_a_megabyte_comes_as_a_first_page_with_a_cursor(mcp, model):
     model.agent = turns(*(shell(f"yes turn-{number}. | head -c 28000") for number in range(40)))
     await mcp.add(one={"prompt": "Talk."})

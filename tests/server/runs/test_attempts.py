@@ -29,6 +29,7 @@ async def run(mcp, attempt, command="", **arguments):
     return await mcp.call("run_in_attempt", attempt_id=attempt["attempt_id"], command=command, **arguments)
 
 
+@pytest.mark.slow
 @on_both_isolating
 async def test_an_attempt_survives_a_new_server_and_becomes_an_ordinary_cell(environment):
     async with connect(environment, stdio=True) as mcp:
@@ -45,7 +46,8 @@ async def test_an_attempt_survives_a_new_server_and_becomes_an_ordinary_cell(env
         assert "is over" in await mcp.error("run_in_attempt", attempt_id=attempt["attempt_id"], command="ls")
         assert await mcp.call("submit_attempt", attempt_id=attempt["attempt_id"], answer="other") == cell
 
-    assert (attempt["files"], "SECRET" in str(attempt)) == (["in.txt"], False)
+    assert attempt["files"] == ["in.txt"]
+    assert "SECRET" not in str(attempt)
     assert (looked["exit_code"], looked["output"].split()) == (
         3,
         ["answer.txt", "in.txt", "output", "sessions"],

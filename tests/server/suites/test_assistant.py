@@ -95,7 +95,7 @@ async def test_a_browser_cell_has_a_visual_trace_and_a_video(mcp, model):
 
     [report] = (await mcp.call("export_results", run_id=run["run_id"], format="html"))["paths"]
     packed = re.findall(r"H4sI[\w+/=]+", Path(report).read_text())
-    details = [json.loads(gzip.decompress(base64.b64decode(one))) for one in packed]
+    details = [json.loads(gzip.decompress(base64.b64decode(encoded))) for encoded in packed]
     assert sorted(len(detail["screens"]) for detail in details) == [0, 5]
 
     [video] = (await mcp.call("export_results", run_id=run["run_id"], format="webm"))["paths"]

@@ -130,7 +130,7 @@ async def test_tasks_that_cannot_be_built_or_run_are_errors_and_the_run_goes_on(
     cells = await by_task(mcp, run)
     log = await mcp.call("get_artifact", cell_id=cells["broken"]["cell_id"], path="@logs/build.log")
 
-    assert [(one["file"], one["kind"]) for one in added["problems"]] == [("gpu", "unsupported")]
+    assert [(problem["file"], problem["kind"]) for problem in added["problems"]] == [("gpu", "unsupported")]
     assert any("gpu: " in warning and "GPUs" in warning for warning in started["warnings"])
     assert (run["status"], run["score"], run["counts"]["error"]) == ("finished", 0.25, 3)
     assert {cells[name]["error"]["kind"] for name in ("broken", "garbled", "gpu")} == {"task"}
@@ -207,7 +207,7 @@ async def test_an_attempt_and_an_audit_work_in_the_tasks_container(mcp):
 
     assert (ran["output"], cell["score"]) == ("/app\n", 1)
     assert (audit["idle_floor"], audit["idle_floors"]) == (None, {"easy": 1, "unlabelled": 0})
-    assert [(one["task"], one["kind"]) for one in audit["findings"]] == [
+    assert [(finding["task"], finding["kind"]) for finding in audit["findings"]] == [
         ("broken", "unsupported"),
         ("lenient", "idle_score"),
     ]

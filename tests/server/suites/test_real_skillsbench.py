@@ -20,7 +20,7 @@ async def test_every_task_loads(mcp):
     added = await mcp.call("add_suite", source=os.environ["PAWBENCH_TEST_SKILLSBENCH"], name="skillsbench")
 
     assert added["task_count"] == 63
-    assert [(one["file"], one["kind"]) for one in added["problems"]] == [
+    assert [(problem["file"], problem["kind"]) for problem in added["problems"]] == [
         ("scheduling-email-assistant", "unsupported")
     ]
 

@@ -47,9 +47,9 @@ async def test_the_reference_solutions_score_1_and_doing_nothing_scores_0(mcp):
     assert [(row["subset"], row["harness"], row["score"]) for row in board["rows"]] == [
         (subset, *outcome) for subset in SUBSETS for outcome in expected.items()
     ]
-    assert [(one["subset"], one["task_count"], one["instrument"]) for one in board["subsets"]] == [
-        (subset, 2, "test.sh") for subset in SUBSETS
-    ]
+    assert [
+        (subset["subset"], subset["task_count"], subset["instrument"]) for subset in board["subsets"]
+    ] == [(subset, 2, "test.sh") for subset in SUBSETS]
 
 
 async def test_claude_code_solves_one_as_the_tasks_own_user(mcp, model):
@@ -87,6 +87,6 @@ async def test_diagnosis_looks_in_the_tasks_own_working_directory(mcp, model):
     model.agent = turns(shell("echo draft > /var/notes.txt"), Say("I saved it to /app/findings.json."))
     cell = await sit(mcp, "share-traversal", "builtin+no-verify")
 
-    assert [(one["kind"], one["detail"]) for one in cell["findings"]] == [
+    assert [(finding["kind"], finding["detail"]) for finding in cell["findings"]] == [
         ("claimed_file_absent", "Not in the workspace: findings.json.")
     ]

@@ -96,7 +96,8 @@ async def test_a_cluster_gives_the_local_results_also_when_a_node_is_killed(
         assert {"head-key", "node-key"} <= set(model.keys)
 
         thrifty = await mcp.run(**request, max_tokens=500)
-        assert (thrifty["status"], thrifty["input_tokens"] <= 900) == ("over_budget", True)
+        assert thrifty["status"] == "over_budget"
+        assert thrifty["input_tokens"] <= 900
 
         model.keys.clear()
         run_id = (await mcp.call("start_run", **request))["run_id"]

@@ -147,7 +147,9 @@ async def test_a_sandbox_that_dies_is_tried_again_and_then_is_an_error(mcp, envi
     with closing(docker.from_env()) as client:
         for _ in range(3):
             await eventually(lambda: has_process(nap))
-            [running] = [one for one in containers(environment) if one["State"] == "running"]
+            [running] = [
+                container for container in containers(environment) if container["State"] == "running"
+            ]
             client.api.kill(running["Id"])
 
     cell = await mcp.only_cell(await mcp.ended(run_id))
@@ -159,7 +161,8 @@ async def test_a_bad_key_stops_the_run_early_and_a_good_one_resumes_it(mcp, mode
     await mcp.add(one={})
     run = await mcp.run(suite="small", models=["openai/a"], repeats=30, concurrency=2)
 
-    assert (run["status"], len(model.requests) <= 2) == ("interrupted", True)
+    assert run["status"] == "interrupted"
+    assert len(model.requests) <= 2
     assert "Check the key" in run["message"]
     assert not [file for file in home.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
 
