@@ -156,6 +156,7 @@ async def test_a_sandbox_that_dies_is_tried_again_and_then_is_an_error(mcp, envi
     assert (cell["status"], cell["score"], cell["error"]["kind"]) == ("error", None, "sandbox")
 
 
+@pytest.mark.slow
 async def test_a_bad_key_stops_the_run_early_and_a_good_one_resumes_it(mcp, model, home):
     model.agent = in_order(Fail(401, f"Incorrect key {KEY}"))
     await mcp.add(one={})
