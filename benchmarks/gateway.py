@@ -43,17 +43,9 @@ async def streamed_call(scripted, environment):
 
     async def bare():
         options = {"stream": True, "stream_options": {"include_usage": True}}
-        assert (
-            len(
-                [
-                    chunk
-                    async for chunk in await litellm.acompletion(
-                        messages=MESSAGES, **options, **model.connection()
-                    )
-                ]
-            )
-            > 50
-        )
+        stream = await litellm.acompletion(messages=MESSAGES, **options, **model.connection())
+        chunks = [chunk async for chunk in stream]
+        assert len(chunks) > 50
 
     async def through_gateway():
         await caller.send(b"\n")
