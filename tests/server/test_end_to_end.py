@@ -62,6 +62,7 @@ async def test_a_cell_is_run_graded_and_found_again_by_a_new_server(environment,
     assert not [file for file in home.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
 
 
+@pytest.mark.slow
 async def test_the_starter_suite_gives_the_oracle_full_marks_and_the_noop_none(mcp):
     run = await mcp.run(harnesses=["oracle", "noop"])
     cells = await mcp.cells(run)

@@ -93,6 +93,7 @@ async def test_runs_with_many_subsets_come_in_pages(mcp, home):
     assert "12 of 16 subsets" in found["warnings"][-1]
 
 
+@pytest.mark.slow
 async def test_fail_under_must_be_reached_in_each_subset(mcp, environment):
     tasks = {"t0": {}, "t1": {}, "t2": {}, "t3": {"solution": SOLVE.replace("42", "41")}}
     await add_in_subsets(mcp, "uneven", tasks, {"t0": "code", "t1": "code", "t2": "code", "t3": "web"})

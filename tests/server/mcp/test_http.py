@@ -184,6 +184,7 @@ def test_a_name_that_could_never_match_is_refused(home, variable, value):
         allowed_callers(settings_of(home, **{variable: value}), "127.0.0.1")
 
 
+@pytest.mark.slow
 def test_the_stdio_server_imports_nothing_of_this():
     code = "import sys, pawbench_mcp.server.mcp.app as app; app.create_server(); print(*sys.modules)"
     modules = subprocess.check_output([COMMAND[0], "-P", "-c", code], text=True).split()

@@ -123,6 +123,7 @@ async def test_work_done_elsewhere_is_graded_over_the_tasks_workspace(mcp):
     assert (cell["status"], cell["score"], cell["checks"]) == ("scored", 0.5, {"exists": 1, "right": 0})
 
 
+@pytest.mark.slow
 async def test_the_example_fails_reads_the_feedback_and_gains(environment):
     example = Path(__file__).parents[3] / "examples" / "self_evaluation.py"
     printed = (await anyio.run_process([sys.executable, example], env=environment)).stdout.decode()

@@ -25,6 +25,7 @@ def environment(environment):
     return environment | {"PAWBENCH_LEASE_SECONDS": "4"}
 
 
+@pytest.mark.slow
 async def test_the_reference_solutions_pass_and_doing_nothing_earns_nothing(mcp):
     run = await mcp.run(suite="assistant", harnesses=["oracle", "noop"])
     cells = await mcp.cells(run)
