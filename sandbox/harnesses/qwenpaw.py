@@ -1,48 +1,61 @@
-"""QwenPaw 2, by AgentScope, over ACP. Its `task` command offers the model no shell and no file tools."""
+"""QwenPaw 2, by AgentScope, through its web server, which its cron jobs, sub-agents and own command all need."""
 
 import json
 
 from ..runtime.errors import SandboxError
 from ..runtime.guest_files import guest_source
-from .acp import converse
 from .base import Ending, Harness, HarnessContext
 from .packages import Package
 
 HOME_SCRIPT = guest_source("qwenpaw_home.py")
+"""Part of the toolkit's recipe, so any change to it makes every user install QwenPaw again."""
+
+_SERVER_SCRIPT = guest_source("qwenpaw_server.py")
 
 
 async def run_qwenpaw(context: HarnessContext) -> Ending:
-    sandbox, endpoint, model = context.sandbox, context.endpoint, context.gateway.model
-    abilities = {"supports_image": model.sees_images, "max_input_tokens": model.context_window}
-    env = {
-        "OPENAI_BASE_URL": endpoint.url,
-        "OPENAI_API_KEY": endpoint.token,
-        "OPENAI_MODEL": endpoint.model,
-        "QWENPAW_MODEL_INFO_JSON": json.dumps(abilities),
-        "QWENPAW_WORKING_DIR": f"{sandbox.home}/.qwenpaw",
-        "QWENPAW_SECRET_DIR": f"{sandbox.home}/.qwenpaw.secret",
-        "QWENPAW_TELEMETRY_DISABLED": "1",
-        "QWENPAW_TOOL_GUARD_ENABLED": "false",
-        "QWENPAW_DISABLE_KEYRING": "1",
-    }
+    python = [f"{context.prefix}/bin/python", "-Ic"]
+    env = _variables(context)
 
-    prefix = context.prefix
-    copied = await sandbox.run(
-        [f"{prefix}/bin/python", "-Ic", HOME_SCRIPT, "copy", prefix, context.skills], env=env
+    copied = await context.sandbox.run(
+        [*python, HOME_SCRIPT, "copy", context.prefix, context.skills], env=env
     )
     if copied.exit_code:
         raise SandboxError(
             f"QwenPaw could not be configured. The adapter needs version 2. {copied.text[-1000:]}"
         )
 
-    command = [
-        *context.python_program("qwenpaw"),
-        "acp",
-        "--runtime-provider",
-        "openai-env",
-        "--local-diagnostics",
-    ]
-    return await converse(context, command, env)
+    options = {
+        "workspace": context.sandbox.workspace,
+        "apps_url": context.apps.url if context.apps else "",
+        "context_window": context.gateway.model.context_window,
+    }
+    serve = [*python, _SERVER_SCRIPT, "serve", json.dumps(options)]
+    send = [*python, _SERVER_SCRIPT, "send", "default"]  # Running this again continues the conversation.
+
+    async with context.service(serve, env, ready=rb"Uvicorn running on") as is_ready:
+        if not is_ready:
+            return "harness_crash"
+        return await context.launch(send, env, stdin=context.prompt)
+
+
+def _variables(context: HarnessContext) -> dict[str, str]:
+    home, endpoint = context.sandbox.home, context.endpoint
+    return {
+        "OPENAI_BASE_URL": endpoint.url,
+        "OPENAI_API_KEY": endpoint.token,
+        "OPENAI_MODEL": endpoint.model,
+        "QWENPAW_MODEL_INFO_JSON": json.dumps({"supports_image": context.gateway.model.sees_images}),
+        "QWENPAW_WORKING_DIR": f"{home}/.qwenpaw",
+        "QWENPAW_SECRET_DIR": f"{home}/.qwenpaw.secret",
+        "QWENPAW_TELEMETRY_DISABLED": "1",
+        "QWENPAW_TOOL_GUARD_ENABLED": "false",
+        "QWENPAW_DISABLE_KEYRING": "1",
+        "QWENPAW_RUNNING_IN_CONTAINER": "1",
+        # Cells may share the host's loopback. With these, the server refuses requests without this cell's token.
+        "QWENPAW_RUNTIME_ID": "cell",
+        "QWENPAW_RUNTIME_INTERNAL_TOKEN": endpoint.token,
+    }
 
 
 QWENPAW = Harness(
