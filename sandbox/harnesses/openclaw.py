@@ -1,7 +1,11 @@
 """OpenClaw, through its gateway: the mode that PawBench used, and the only one in which sub-agents work."""
 
+import re
 import socket
+from collections.abc import Sequence
 from contextlib import closing
+
+import anyio
 
 from .base import MAX_OUTPUT_TOKENS, Ending, Harness, HarnessContext
 from .packages import Package
@@ -17,13 +21,18 @@ ENV = dict.fromkeys(
     "1",
 )
 
+_YIELDED = re.compile(rb'"yielded":\s*true')
+_ACTIVE = re.compile(rb'"hasActive(Subagent)?Run":\s*true')
+_POLL_SECONDS = 2
+
 
 async def run_openclaw(context: HarnessContext) -> Ending:
     sandbox = context.sandbox
     openclaw = [f"{context.prefix}/bin/node", f"{context.prefix}/bin/openclaw"]
     prompt_file = f"{sandbox.home}/.openclaw/prompt.md"
-    await context.configure(".openclaw/openclaw.json", settings(context))
-    await sandbox.write(prompt_file, context.task.prompt)
+    path = await sandbox.run('printf %s "$PATH"')
+    await context.configure(".openclaw/openclaw.json", settings(context, path.stdout.decode().split(":")))
+    await sandbox.write(prompt_file, context.prompt)
 
     # Our clock ends the cell, so OpenClaw's own is set beyond it.
     turn = [
@@ -43,10 +52,34 @@ async def run_openclaw(context: HarnessContext) -> Ending:
     async with context.service(
         [*openclaw, "gateway", "run"], ENV, ready=rb"\[gateway\]\S* \S*ready"
     ) as is_ready:
-        return await context.launch([*openclaw, *turn, "--json"], ENV) if is_ready else "harness_crash"
+        if not is_ready:
+            return "harness_crash"
+        start = len(context.log)
+        ending = await context.launch([*openclaw, *turn, "--json"], ENV)
+        if ending == "finished" and _YIELDED.search(context.log, start):
+            return await _wait_until_idle(context, openclaw)
+        return ending
 
 
-def settings(context: HarnessContext) -> dict[str, object]:
+async def _wait_until_idle(context: HarnessContext, openclaw: list[str]) -> Ending:
+    """Wait for the sub-agents, and for the turn in which the main agent gets their results.
+
+    An agent waits for its sub-agents by calling `sessions_yield`, and `openclaw agent` exits at that point.
+    """
+    list_sessions = [*openclaw, "gateway", "call", "sessions.list", "--json", "--timeout", "120000"]
+    idle_polls = 0
+    while idle_polls < 2:  # One poll may fall between a sub-agent's end and the main agent's next turn.
+        await anyio.sleep(_POLL_SECONDS)
+        sessions = await context.sandbox.run(list_sessions, env={**context.env, **ENV})
+        if sessions.exit_code:
+            context.log += sessions.text.encode()
+            return "harness_crash"
+        idle_polls = 0 if _ACTIVE.search(sessions.stdout) else idle_polls + 1
+    return "finished"
+
+
+def settings(context: HarnessContext, path: Sequence[str] = ()) -> dict[str, object]:
+    """The content of openclaw.json. `path` holds the folders of the task's PATH."""
     endpoint, model = context.endpoint, context.gateway.model
     offered = {
         "id": endpoint.model,
@@ -67,6 +100,11 @@ def settings(context: HarnessContext) -> dict[str, object]:
         "workspace": context.sandbox.workspace,
         "skipBootstrap": True,  # Else it writes files of its own into the workspace.
     }
+    # OpenClaw puts a login shell's PATH first, which would hide the task's Python behind the system's.
+    tools: dict[str, object] = {"exec": {"pathPrepend": list(path)}}
+    if "all-tools" in context.variants:
+        tools["toolSearch"] = False
+
     servers = {"apps": {"url": context.apps.url, "transport": "streamable-http"}} if context.apps else {}
     return {
         **({"mcp": {"servers": servers}} if servers else {}),
@@ -81,7 +119,7 @@ def settings(context: HarnessContext) -> dict[str, object]:
         },
         "update": {"checkOnStart": False},
         "telemetry": {"enabled": False},
-        **({"tools": {"toolSearch": False}} if "all-tools" in context.variants else {}),
+        "tools": tools,
     }
 
 
