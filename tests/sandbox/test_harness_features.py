@@ -1,0 +1,154 @@
+"""The real harnesses' own features, such as cron jobs and sub-agents, against the scripted model.
+
+A harness is slow to start, so each cell checks many things.
+"""
+
+import json
+import threading
+
+import anyio
+import pytest
+
+from pawbench_mcp.sandbox.gateway.chat import text_of
+from tests.support.marks import on, on_both_isolating
+from tests.support.model import Say, shell, turns, use
+
+pytestmark = pytest.mark.slow
+
+QUESTION = "Work out six times seven."
+SUBAGENT = turns(shell("echo result-$((6*7)) in $PWD"), Say("The sub-agent says 42."))
+
+# Asks this cell's own server for its agents, without the cell's token.
+WITHOUT_THE_TOKEN = """python3 -c '
+import http.client, os
+connection = http.client.HTTPConnection(os.environ["QWENPAW_RUNTIME_API_URL"].removeprefix("http://"))
+connection.request("GET", "/api/agents")
+print(connection.getresponse().status)'
+"""
+
+
+def by_prompt(agents):
+    """Each conversation is answered by the agent whose key is in its first message."""
+
+    def respond(request):
+        opening = next(message for message in request["messages"] if message["role"] == "user")
+        return next(agent for key, agent in agents.items() if key in text_of(opening["content"]))(request)
+
+    return respond
+
+
+def results(trace, kind):
+    threads = {thread.id for thread in trace.threads if thread.kind == kind}
+    return [step.text for step in trace.steps if step.role == "tool" and step.thread in threads]
+
+
+async def the_tasks_python(studio, task):
+    episode = await studio.do(task, "command -v python3 > python")
+    return studio.files(episode.workspace)["python"]
+
+
+@on_both_isolating
+async def test_two_qwenpaw_cells_at_once_each_have_their_own_cron_jobs_and_subagents(studio, model):
+    both_servers_are_up = threading.Barrier(2, timeout=600)
+
+    def agent(name):
+        def wait_for_the_other_cell(request):
+            both_servers_are_up.wait()
+            return shell(f"command -v python3 > python; > status {WITHOUT_THE_TOKEN}")(request)
+
+        def run(command):
+            return use("execute_shell_command", command=command, timeout=300)
+
+        return turns(
+            wait_for_the_other_cell,
+            run(
+                f"qwenpaw cron create --agent-id default --type text --name {name} --cron '0 9 1 1 *' "
+                "--channel console --target-user default --target-session default --text Drink."
+            ),
+            run("qwenpaw cron list > jobs && qwenpaw agents list > agents"),
+            use("spawn_subagent", task=QUESTION),
+            run("cat ~/.qwenpaw.secret/providers/builtin/*.json > providers"),
+            Say("It is set."),
+        )
+
+    names = ("water", "coffee")
+    model.agent = by_prompt({QUESTION: SUBAGENT, **{name: agent(name) for name in names}})
+    # In bubblewrap, open tasks share the host's loopback.
+    tasks = {
+        name: studio.task(prompt=f"Remind me of {name}.", labels={"environment": "open"}, timeout_seconds=900)
+        for name in names
+    }
+    episodes = {}
+
+    async def play(name):
+        episodes[name] = await studio.play(tasks[name], "qwenpaw")
+
+    async with anyio.create_task_group() as cells:
+        for name in names:
+            cells.start_soon(play, name)
+
+    python = await the_tasks_python(studio, tasks["water"])
+    for name in names:
+        episode = episodes[name]
+        trace, files = studio.trace(episode), studio.files(episode.workspace)
+        assert (episode.ended_by, trace.answer) == ("finished", "It is set."), studio.log(episode)
+        assert episode.setting.network
+        assert files.keys() == {"python", "status", "jobs", "agents", "providers"}, results(trace, "main")
+
+        assert [job["name"] for job in json.loads(files["jobs"])] == [name]
+        assert json.loads(files["agents"])["agents"][0]["startup_status"] == "running"
+        assert files["python"] == python
+        assert files["status"] == b"401\n"
+
+        # A provider whose models were asked for has a time or an error here.
+        syncs = [line for line in files["providers"].splitlines() if b'"models_last_sync' in line]
+        assert syncs
+        assert all(b": null" in line for line in syncs), syncs
+
+        assert [text.strip() for text in results(trace, "subagent")] == ["result-42 in /workspace"]
+        assert "The sub-agent says 42." in results(trace, "main")[3]
+        assert sorted(thread.kind for thread in trace.threads if thread.tools) == ["main", "subagent"]
+        assert {thread.kind for thread in trace.threads if not thread.tools} == {"side"}  # For the titles.
+
+
+@on_both_isolating
+async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(studio, model):
+    main = turns(
+        use("cronjob", action="create", name="water", schedule="0 9 1 1 *", prompt="Drink."),
+        shell("hermes cron list > jobs; command -v python3 > python"),
+        use("execute_code", code="import sys; print(sys.executable)"),
+        use("delegate_task", goal=QUESTION),
+        Say("It is set."),
+    )
+    model.agent = by_prompt({QUESTION: SUBAGENT, "water": main})
+    task = studio.task(prompt="Remind me of water.", timeout_seconds=600)
+    episode = await studio.play(task, "hermes")
+    trace, files = studio.trace(episode), studio.files(episode.workspace)
+    python = await the_tasks_python(studio, task)
+
+    assert (episode.ended_by, trace.answer) == ("finished", "It is set."), studio.log(episode)
+    assert b"water" in files["jobs"]
+    assert files["python"] == python
+    assert python.decode().removesuffix("3\n") in results(trace, "main")[2]
+    assert "result-42" in results(trace, "subagent")[0]
+
+
+@on("docker")
+async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_subagent(studio, model):
+    main = turns(
+        use("exec", command="command -v python3 > python; command -v openclaw > command"),
+        use("sessions_spawn", task=QUESTION),
+        use("sessions_yield"),
+        Say("It is 42."),
+    )
+    model.agent = by_prompt({QUESTION: turns(Say("The sub-agent says 42.")), "Delegate": main})
+    task = studio.task(prompt="Delegate the sum.", runtime="full", timeout_seconds=900)
+    episode = await studio.play(task, "openclaw+all-tools")
+    trace, files = studio.trace(episode), studio.files(episode.workspace)
+
+    assert episode.ended_by == "finished", studio.log(episode)
+    assert files["python"] == await the_tasks_python(studio, task)
+    assert files["command"].endswith(b"/openclaw\n")
+
+    replies = [step.text for step in trace.steps if step.role == "assistant" and step.text]
+    assert replies == ["The sub-agent says 42.", "It is 42."], studio.log(episode)
