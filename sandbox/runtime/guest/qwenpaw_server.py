@@ -48,7 +48,11 @@ def configure_agent(workspace: str, apps_url: str) -> None:
 def configure_providers(context_window: int) -> None:
     path = PROVIDERS / "custom/bench.json"
     provider = load(path)
-    provider["models"][0].update(max_input_length=context_window, max_input_length_configured=True)
+    model = provider["models"][0]
+    model.update(max_input_length=context_window, max_input_length_configured=True)
+    model["config_overrides"] = [
+        "supports_image"
+    ]  # Else QwenPaw's catalog decides, for a name that it knows.
     save(path, provider)
 
     for name in KEYLESS_PROVIDERS:
