@@ -65,16 +65,21 @@ def add_suite(
 
 
 @suite_commands.command("audit")
-def audit_suite(suite: Annotated[str, typer.Argument(help="A suite that has been added.")] = "") -> None:
+def audit_suite(
+    suite: Annotated[str, typer.Argument(help="A suite that has been added.")] = "",
+    task: Annotated[list[str] | None, typer.Option(help="Audit only this task. Repeat it for more.")] = None,
+) -> None:
     """Find a suite's defects. Exits with 1 if there are any."""
 
     async def run(context: ServerContext) -> audits.Audit:
+        found = await suites.find_suite(context, suite)
         with progress_line() as report:
-            return await audits.audit_suite(context, await suites.find_suite(context, suite), report)
+            return await audits.audit_suite(context, found, report, task or ())
 
     audit = with_context(run)
     if audit.findings:
-        show_table(["Task", "Kind", "Detail"], ([one.task, one.kind, one.detail] for one in audit.findings))
+        rows = ([finding.task, finding.kind, finding.detail] for finding in audit.findings)
+        show_table(["Task", "Kind", "Detail"], rows)
     by_subset = ", ".join(f"{points(floor)} ({subset})" for subset, floor in audit.idle_floors.items())
     idle = by_subset or points(audit.idle_floor)
     say(f"{len(audit.findings)} findings. Doing nothing gets {idle} automated points.")

@@ -1,6 +1,6 @@
 """Auditing a suite. It calls no model and stores no run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
 import anyio
@@ -19,6 +19,7 @@ from ...tasks.sources import BUNDLED
 from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
+from ..core.suites import select_tasks
 from ..worker.executors import LocalExecutor
 
 
@@ -30,14 +31,23 @@ class Audit(Frozen):
     """The same for each subset."""
 
 
-async def audit_suite(context: ServerContext, suite: Suite, report: Callable[[str], None]) -> Audit:
+async def audit_suite(
+    context: ServerContext, suite: Suite, report: Callable[[str], None], task_names: Sequence[str] = ()
+) -> Audit:
+    """Audit the named tasks, or else the whole suite. Raises InputError for an unknown name."""
+    findings = list(audit.read_through(suite))
+    if task_names:
+        _, chosen = select_tasks(suite, "", task_names)
+        names = {task.id for task in chosen}
+        findings = [finding for finding in findings if finding.task in names]
+        suite = suite.model_copy(update={"tasks": tuple(chosen)})
+
     settings, blobs = context.settings, context.store.blobs
     backend = (await choose_sandboxes(context, is_our_own_code=suite.name in BUNDLED, tasks=suite.tasks)).name
     sandboxes = Sandboxes(backend, settings.for_sandboxes(), blobs, report)
     executor = LocalExecutor(CellResources(sandboxes, FreeLedger(), settings.retries))
     lanes = anyio.Semaphore(min(8, 2 * (await sandboxes.machine()).cpus))
 
-    findings = list(audit.read_through(suite))
     idle_scores: dict[str, float] = {}
     audited: list[str] = []
 

@@ -1,6 +1,7 @@
 """Tools for setting up: what is here, adding a suite, and auditing one."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -104,6 +105,7 @@ async def audit_suite(
     wait_seconds: Wait = MAX_WAIT_SECONDS,
     limit: Limit = 200,
     cursor: str = "",
+    tasks: Annotated[Sequence[str], Field(description="Default: all")] = (),
 ) -> AuditPage:
     """Find a suite's defects: missing assets, staged answer keys, points for doing nothing, graders that crash or
     need the network, reference solutions that fail, duplicate ids. Calls no model."""
@@ -111,9 +113,9 @@ async def audit_suite(
     found = await suites.find_suite(context, suite)
 
     async def audit(job: Job[audits.Audit]) -> audits.Audit:
-        return await audits.audit_suite(context, found, job.report)
+        return await audits.audit_suite(context, found, job.report, tasks)
 
-    key = ("audit", found.name, found.version, found.problems)
+    key = ("audit", found.name, found.version, found.problems, tuple(tasks))
     job = await context.jobs.join(key, audit, poller_of(call, wait_seconds), keep=True)
     if job.error:
         raise InputError(job.error)
