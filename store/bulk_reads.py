@@ -36,6 +36,11 @@ class CellScore(NamedTuple):
     tokens: int
     cost_usd: float | None
     saw_grading: bool
+    configuration_id: str | None = None
+    input_tokens: int = 0
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    estimated_calls: int = 0
 
 
 class CellRecord(NamedTuple):
@@ -52,7 +57,8 @@ async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
     rows = await store.rows(
         f"""SELECT id, run_id, task, task_hash, model, harness, status, score, automated, judge, judge_model, sandbox,
                    seconds, steps, input_tokens + output_tokens, agent_cost_usd + judge_cost_usd,
-                   id IN (SELECT cell_id FROM episodes WHERE json_extract(episode, '$.saw_grading'))
+                   id IN (SELECT cell_id FROM episodes WHERE json_extract(episode, '$.saw_grading')),
+                   configuration_id, input_tokens, cached_tokens, reasoning_tokens, estimated_calls
             FROM cells WHERE run_id {_AMONG} ORDER BY number""",
         [json.dumps(list(run_ids))],
     )

@@ -12,7 +12,7 @@ from .records import Cell
 
 CELL_COLUMNS = """id AS cell_id, run_id, task, task_hash, model, harness, repeat, ended_by, score, automated,
     judge, judge_model, error, sandbox, seconds, steps, input_tokens, output_tokens, agent_cost_usd,
-    agent_cost_usd + judge_cost_usd AS cost_usd,
+    agent_cost_usd + judge_cost_usd AS cost_usd, cached_tokens, reasoning_tokens, estimated_calls, configuration_id,
     -- A cell whose worker has died is running no longer.
     iif(status = 'running' AND (SELECT leased_until FROM runs WHERE runs.id = run_id) < strftime('%s') + 1,
         'queued', status) AS status"""

@@ -32,6 +32,9 @@ _UNUSED_TASKS = """
         SELECT task_hash FROM cells UNION SELECT hash FROM suite_tasks
         UNION SELECT json_extract(grade, '$.task_hash') FROM grades)
 """
+_UNUSED_CONFIGURATIONS = """
+    DELETE FROM configurations WHERE id NOT IN (SELECT configuration_id FROM cells WHERE configuration_id IS NOT NULL)
+"""
 
 SPARE_SECONDS = 3600
 """Blobs younger than this are kept. A blob is written before the row that names it, so that row may still come."""
@@ -55,6 +58,7 @@ async def delete_run(store: Store, run_id: str) -> int:
             raise InputError(f"{run_id} is under way. Stop it with cancel_run first.")
         await transaction.execute("DELETE FROM runs WHERE id = ?", [run_id])
         await transaction.execute(_UNUSED_TASKS)
+        await transaction.execute(_UNUSED_CONFIGURATIONS)
 
     wanted = await blobs_in_use(store)
 

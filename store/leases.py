@@ -9,7 +9,7 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -18,6 +18,7 @@ from ..sandbox.episode.records import Episode
 from ..sandbox.gateway.spending import Usage
 from ..sandbox.runtime.errors import Failure
 from .cells import CELL_COLUMNS, cell_from
+from .configurations import Configuration, write_configurations
 from .database import Store, Transaction, rows
 from .lifecycle import end_run
 from .records import Cell, RunStatus
@@ -94,6 +95,10 @@ class Lease:
                 "SELECT 1 FROM cells WHERE run_id = ? AND status = 'queued' LIMIT 1", [self.run_id]
             )
         )
+
+    async def save_configurations(self, configure: Callable[[str, str], Configuration]) -> None:
+        async with self._held() as transaction:
+            await write_configurations(transaction, self.run_id, configure)
 
     async def save_episode(self, cell_id: str, episode: Episode) -> None:
         async with self._held() as transaction:

@@ -45,7 +45,7 @@ _TRAITS: dict[RunKind, RunTraits] = {
 
 
 class Plan(Frozen):
-    """How a run's cells are to be run. Models are held by name, so no endpoint or key is stored."""
+    """How a run's cells are to be run. Models are held by name, so no key is stored."""
 
     kind: RunKind = "run"
     slice: str = ""
@@ -113,3 +113,10 @@ class Cell(Frozen):
     agent_cost_usd: float | None = None
     cost_usd: float | None = None
     """The agent's and every judge's."""
+    cached_tokens: int | None = None
+    """The part of `input_tokens` that was read from the provider's prompt cache. None if it was not recorded."""
+    reasoning_tokens: int | None = None
+    """The part of `output_tokens` that was spent on reasoning."""
+    estimated_calls: int = 0
+    """The agent's calls whose tokens were estimated, because the provider did not count them."""
+    configuration_id: str | None = None

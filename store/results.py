@@ -16,12 +16,19 @@ async def write_episode(transaction: Transaction, cell_id: str, episode: Episode
         [cell_id, episode.model_dump_json(exclude_defaults=True)],
     )
     await transaction.execute(
-        """UPDATE cells SET ended_by = ?, sandbox = ?, seconds = ?, steps = ?,
-           input_tokens = ?, output_tokens = ?, agent_cost_usd = ? WHERE id = ?""",
-        [
-            *(episode.ended_by, episode.setting.sandbox, episode.seconds, episode.steps),
-            *(episode.usage.input_tokens, episode.usage.output_tokens, episode.usage.cost_usd, cell_id),
-        ],
+        """UPDATE cells SET ended_by = :ended_by, sandbox = :sandbox, seconds = :seconds, steps = :steps,
+           input_tokens = :input_tokens, output_tokens = :output_tokens, cached_tokens = :cached_tokens,
+           reasoning_tokens = :reasoning_tokens, estimated_calls = :estimated_calls, agent_cost_usd = :cost_usd
+           WHERE id = :id""",
+        {
+            **episode.usage.model_dump(),
+            "cost_usd": episode.usage.cost_usd,
+            "ended_by": episode.ended_by,
+            "sandbox": episode.setting.sandbox,
+            "seconds": episode.seconds,
+            "steps": episode.steps,
+            "id": cell_id,
+        },
     )
 
 

@@ -35,6 +35,10 @@ class Tally:
     automated: float | None
     success_rate: float | None
     mean_steps: float | None
+    cache_hit_rate: float | None = None
+    """The share of the agents' input tokens that were read from the prompt cache."""
+    mixed_pairs: tuple[tuple[str, str], ...] = ()
+    """Each model and harness that has results of more than one configuration."""
 
 
 async def create_run(store: Store, suite: str, label: str, plan: Plan, cells: Sequence[PlannedCell]) -> str:
@@ -97,7 +101,10 @@ async def load_task_hashes(store: Store, run_id: str, *, with_suite: bool = Fals
 
 
 async def tally(store: Store, run_id: str, task_hashes: Sequence[str] = ()) -> Tally:
-    """Of the run's cells, or of those on these tasks. Repeats are averaged first, so that each task weighs the same."""
+    """Count and average a run's cells, or those on these tasks.
+
+    Repeats are averaged first, so that each task has the same weight.
+    """
     cells = "cells WHERE run_id = ? AND (? OR task_hash IN (SELECT value FROM json_each(?)))"
     chosen = [run_id, not task_hashes, json.dumps(list(task_hashes))]
 
@@ -109,4 +116,17 @@ async def tally(store: Store, run_id: str, task_hashes: Sequence[str] = ()) -> T
                FROM {cells} GROUP BY task, model, harness)""",
         [PASS, *chosen],
     )
-    return Tally({row[0]: row[1] for row in counts}, *means)
+    [[cache_hit_rate]] = await store.rows(
+        f"SELECT total(cached_tokens) / sum(input_tokens) FROM {cells} AND cached_tokens IS NOT NULL", chosen
+    )
+    mixed = await store.rows(
+        f"""SELECT model, harness FROM {cells} AND status NOT IN ('error', 'cancelled')
+            GROUP BY model, harness HAVING min(configuration_id) != max(configuration_id)""",
+        chosen,
+    )
+    return Tally(
+        {row[0]: row[1] for row in counts},
+        *means,
+        cache_hit_rate=cache_hit_rate,
+        mixed_pairs=tuple((row[0], row[1]) for row in mixed),
+    )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, variance
 from typing import Literal
 
@@ -17,7 +17,9 @@ _ERRORS_APART = NormalDist().inv_cdf(1 - ALPHA / 2) + NormalDist().inv_cdf(POWER
 """How many standard errors a true difference must span to be found with that power."""
 
 _FEWEST_TASKS = 6
-"""With fewer tasks, even a change in the same direction on every task happens by chance more often than ALPHA."""
+"""If fewer tasks change, even a change in the same direction on all of them happens by chance more often than ALPHA."""
+
+_MAX_TASKS_ENUMERATED = 12
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,35 @@ def paired_difference(differences: Sequence[float]) -> Estimate:
     """Estimate the mean of the tasks' differences.
 
     The pseudo-observations are at plus and minus the largest difference seen, and not at the bounds, so that a
-    small but consistent change can still be detected.
+    small but consistent change can still be detected. The t test is too optimistic when few tasks changed, so the
+    p-value is never below that of the exact test.
     """
     largest = max(map(abs, differences)) or 1
-    return bounded_estimate(differences, (-largest, largest), (-1, 1))
+    estimate = bounded_estimate(differences, (-largest, largest), (-1, 1))
+    if estimate.p_value is None or estimate.low is None or estimate.high is None:
+        return estimate
+
+    p_value = max(estimate.p_value, _exact_p_value(differences))
+    if p_value < ALPHA:
+        return replace(estimate, p_value=p_value)
+    return replace(estimate, p_value=p_value, low=min(estimate.low, 0), high=max(estimate.high, 0))
+
+
+def _exact_p_value(differences: Sequence[float]) -> float:
+    """Return the share of all ways to flip the differences' signs that give a sum at least as far from 0.
+
+    If too many tasks changed to try every way, this returns the smallest p-value that the test could give.
+    """
+    import numpy as np
+
+    changes = [difference for difference in differences if abs(difference) > NEGLIGIBLE]
+    if len(changes) > _MAX_TASKS_ENUMERATED:
+        return 2.0 ** (1 - len(changes))
+
+    sums = np.zeros(1)
+    for change in changes:
+        sums = np.concatenate([sums + change, sums - change])
+    return float(np.mean(np.abs(sums) >= abs(sum(changes)) - NEGLIGIBLE))
 
 
 def outcome_of(difference: float, p_value: float | None) -> Outcome:
@@ -75,7 +102,8 @@ def tasks_needed(tasks: Sequence[Paired]) -> int | None:
     if abs(mean) < NEGLIGIBLE or len(tasks) < 2:
         return None
     needed = math.ceil(variance(differences) * (_ERRORS_APART / mean) ** 2)
-    return max(needed, len(tasks) + 1, _FEWEST_TASKS)
+    changed = sum(difference != 0 for difference in differences)
+    return max(needed, len(tasks) + 1, math.ceil(_FEWEST_TASKS * len(tasks) / changed))
 
 
 def repeat_noise(tasks: Sequence[Paired]) -> tuple[float, float] | None:

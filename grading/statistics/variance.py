@@ -16,6 +16,8 @@ class VarianceShares(Frozen):
     """The share that neither the model nor the harness explains alone. It includes sampling noise."""
     model_count: int
     harnesses: list[str]
+    warning: str | None = None
+    """Why the shares may mislead."""
 
 
 def variance_shares(matrix: Matrix) -> VarianceShares | None:

@@ -9,15 +9,17 @@ from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice
 from .changes import Change, change_in_means, change_on, corrected
+from .differences import Difference, differences_between, with_variation
 from .pairing import Matches, Pairing, beside_submissions, pair_up
 from .pairs import PairResults, name_of
 from .results import Part, Results
 from .rows import Figure
-from .sides import match
+from .sides import latest_configurations, match
 from .wording import Needs, in_words, needs_of, on_pairs, on_slices
 
 MAX_TASKS_SHOWN = 8
 MAX_PAIRS_SHOWN = 12
+MAX_DIFFERENCES_SHOWN = 20
 
 AFTER_TASKS = "get_trace on a moved task's two cells shows what changed, and diagnose looks for known faults."
 AFTER_MEANS = (
@@ -45,6 +47,8 @@ class Comparison(Change):
     subset: str | None
     baseline: str
     candidate: str
+    differences: list[Difference] = []
+    """The settings that differ between the sides."""
     summary: str
     needed: Needs | None
     is_complete: bool
@@ -65,7 +69,9 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
     Raises InputError if the sides cannot be matched or have no scores in common.
     """
     before, after = baseline.results, candidate.results
-    matches = match(before.entrants, after.entrants)
+    baseline_side, baseline_left_out = latest_configurations(before)
+    candidate_side, candidate_left_out = latest_configurations(after)
+    matches = match(baseline_side, candidate_side)
     baseline_pairs = [pair for pair, _ in matches]
     candidate_pairs = [pair for _, pair in matches]
     matched = list(chain.from_iterable(matches))
@@ -94,8 +100,12 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
     warnings: list[str] = []
     if unfinished_runs:
         warnings.append(f"Still under way, so this may change: {some_of(unfinished_runs, 5)}.")
-    warnings += _unmatched_warnings([*before.entrants, *after.entrants], matched)
+    warnings += _configuration_warnings("baseline", baseline_left_out)
+    warnings += _configuration_warnings("candidate", candidate_left_out)
+    warnings += _unmatched_warnings([*baseline_side, *candidate_side], matched)
     warnings += pairing.warnings
+    candidate_runs = _run_ids(candidate_pairs)
+    is_part_of_a_run = any(not pair.run_ids.isdisjoint(candidate_runs) for pair in candidate_left_out)
 
     return Comparison(
         **dict(overall),
@@ -103,9 +113,10 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
         subset=candidate.subset or None,
         baseline=_describe(baseline_pairs),
         candidate=_describe(candidate_pairs),
+        differences=_differences(matches)[:MAX_DIFFERENCES_SHOWN],
         summary=summary,
         needed=needed,
-        is_complete=pairing.is_candidate_complete and not unfinished_runs,
+        is_complete=pairing.is_candidate_complete and not unfinished_runs and not is_part_of_a_run,
         slices_tested=sum(change.p_value is not None for change in slices),
         by_slice=slices,
         by_pair=by_pair[:MAX_PAIRS_SHOWN],
@@ -113,6 +124,25 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
         next=AFTER_MEANS if is_by_means else AFTER_TASKS,
         warnings=warnings,
     )
+
+
+def _differences(matches: Matches) -> list[Difference]:
+    found: list[Difference] = []
+    for before, after in matches:
+        for difference in differences_between(before.configured, after.configured):
+            if difference not in found:
+                found.append(difference)
+    return found
+
+
+def _configuration_warnings(side: str, left_out: Sequence[PairResults]) -> list[str]:
+    if not left_out:
+        return []
+    names = [f"{pair.name} ({some_of(sorted(pair.run_ids), 3)})" for pair in left_out]
+    return [
+        f"The {side} has results with several configurations, and only the latest is used. Left out: "
+        f"{some_of(names, 3)}. To use another, name its run, or 'configuration=ID' with an id from get_leaderboard."
+    ]
 
 
 def _clearest_first(change: Change) -> tuple[float, float]:
@@ -146,6 +176,9 @@ def _by_means(results: Results, matches: Matches, chosen: Slice) -> tuple[Change
     """Return the overall change and each slice's change as differences of means, with no test."""
     overall = change_in_means(matches, chosen, results.tasks_in(chosen))
     if not overall:
+        for pair in chain.from_iterable(matches):
+            if pair.submission and (doubt := pair.submission.doubt_about(chosen)):
+                raise InputError(f"{pair.name} has no usable figure for '{chosen}'. {doubt}")
         raise InputError(
             f"A side has no figure for '{chosen}'. A submission holds only one mean for each value of a label, "
             "and cells that need a judge have no score. get_leaderboard shows which it is."
@@ -168,9 +201,7 @@ def _by_pair(matches: Matches, chosen: Slice, tasks: Sequence[str], is_by_means:
     for before, after in matches:
         gap = _mean_difference([(before, after)], chosen, tasks, is_by_means)
         if gap is not None:
-            found.append(
-                Matched(baseline=name_of(before.pair), candidate=name_of(after.pair), difference=gap)
-            )
+            found.append(Matched(baseline=before.name, candidate=after.name, difference=gap))
     return sorted(found, key=lambda matched: -abs(matched.difference))
 
 
@@ -212,7 +243,8 @@ def _run_ids(pairs: Sequence[PairResults]) -> list[str]:
 def _describe(side: Sequence[PairResults]) -> str:
     models = some_of(dict.fromkeys(pair.model for pair in side), 3)
     harnesses = some_of(dict.fromkeys(pair.harness for pair in side), 3)
-    return f"{name_of((models, harnesses))} ({some_of(_run_ids(side), 5)})"
+    name = with_variation(name_of((models, harnesses)), str(side[0].variation) if len(side) == 1 else "")
+    return f"{name} ({some_of(_run_ids(side), 5)})"
 
 
 def _unmatched_warnings(pairs: Sequence[PairResults], matched: Sequence[PairResults]) -> list[str]:

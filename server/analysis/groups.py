@@ -8,6 +8,7 @@ from typing import Literal
 from ...sandbox.apps.running import BROWSER
 from ...sandbox.gateway.models import Model
 from ...store.records import NO_MODEL
+from .differences import joined, with_variation
 from .pairs import PairResults
 
 GroupBy = Literal["pair", "model", "harness", "size", "family"]
@@ -45,7 +46,32 @@ def is_balanced(groups: Sequence[Sequence[PairResults]], by: GroupBy) -> bool:
 
 
 def _names(pair: PairResults, by: GroupBy, aliases: Mapping[str, Model]) -> dict[str, str]:
-    """Return the fields that name the pair's row. Browser results never share a row with tool-calling results."""
+    """Return the fields that name the pair's row. Rows are kept apart by their limits and by their own settings."""
+    variation = pair.variation
+    if by == "pair":
+        differing = str(variation)
+    elif by == "harness":
+        differing = joined(variation.harness, variation.limits)
+    else:
+        differing = joined(variation.model, variation.limits)
+
+    names = _plain_names(pair, by, aliases)
+    if differing:
+        names["variation"] = differing
+    return names
+
+
+def matrix_axes(pair: PairResults) -> tuple[str, str] | None:
+    """Name the line and the column of a pair that has a variation, in a matrix of models and harnesses."""
+    variation = pair.variation
+    if not str(variation):
+        return None
+    line = with_variation(pair.model, joined(variation.model, variation.limits))
+    return line, with_variation(pair.harness, variation.harness)
+
+
+def _plain_names(pair: PairResults, by: GroupBy, aliases: Mapping[str, Model]) -> dict[str, str]:
+    """Browser results never share a row with tool-calling results."""
     if by == "pair":
         return {"model": pair.model, "harness": pair.harness}
     if by == "harness":
@@ -59,6 +85,8 @@ def _names(pair: PairResults, by: GroupBy, aliases: Mapping[str, Model]) -> dict
         return {"model": pair.model}
 
     model = aliases.get(pair.model) or Model(model=pair.model)
+    if pair.configuration.model not in ("", model.model):  # The alias has been edited since.
+        model = Model(model=pair.configuration.model)
     name = _size(model) if by == "size" else _family(model)
     return {"group": name + suffix}
 

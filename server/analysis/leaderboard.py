@@ -15,8 +15,8 @@ from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice, read_dimension, read_slice
 from ..core.context import ServerContext
-from .groups import GroupBy, group, is_balanced
-from .pairs import PairResults, name_of
+from .groups import GroupBy, group, is_balanced, matrix_axes
+from .pairs import PairResults
 from .results import Part, Results, gather, vocabulary_of
 from .rows import PUBLISHED_NOTE, Figure, Row, standing
 
@@ -118,7 +118,10 @@ def rank(
 
     pair_rows = _rows(parts[0], chosen, "pair", {})
     rows = pair_rows if by == "pair" else _rows(parts[0], chosen, by, aliases)
-    return Leaderboard.model_validate(dict(board) | {"rows": rows} | _matrix_summary(pair_rows))
+    board = Leaderboard.model_validate(dict(board) | {"rows": rows} | _matrix_summary(pair_rows))
+    if board.variance and board.variance.warning:
+        return board.model_copy(update={"notes": [board.variance.warning, *notes]})
+    return board
 
 
 def _may_cover(results: Results, chosen: Slice) -> bool:
@@ -170,7 +173,11 @@ def _rows(part: Part, chosen: Slice, by: GroupBy, aliases: Mapping[str, Model]) 
     tasks = part.results.tasks_in(chosen)
     rows: list[Row] = []
     for names, members in group(part.results.entrants, by, aliases):
-        fields = {**names, "subset": part.subset or None, "pairs": None if by == "pair" else len(members)}
+        fields: dict[str, object] = {**names, "subset": part.subset or None}
+        if by == "pair":
+            fields |= {"configuration_id": members[0].configuration_id, "axes": matrix_axes(members[0])}
+        else:
+            fields["pairs"] = len(members)
         rows.append(standing(members, chosen, tasks).model_copy(update=fields))
     rows.sort(key=lambda row: (not _is_rankable(row), -(row.score or 0), -(row.automated or 0), row.name))
 
@@ -190,7 +197,12 @@ def _matrix_summary(pair_rows: Sequence[Row]) -> dict[str, object]:
     ranked = [row for row in pair_rows if row.rank and row.model != NO_MODEL]
     matrix = defaultdict[str, dict[str, float]](dict)
     for row in ranked:
-        matrix[row.model or ""][row.harness or ""] = row.score or 0
+        model, harness = row.place_in_matrix
+        matrix[model][harness] = row.score or 0
+
+    variance = variance_shares(matrix)
+    if variance:
+        variance = variance.model_copy(update={"warning": _gaps_warning(ranked, variance)})
 
     spreads = [
         Spread(
@@ -205,8 +217,24 @@ def _matrix_summary(pair_rows: Sequence[Row]) -> dict[str, object]:
     return {
         "mean": fmean(row.score or 0 for row in ranked) if ranked else None,
         "spreads": sorted(spreads, key=lambda model: -model.spread),
-        "variance": variance_shares(matrix),
+        "variance": variance,
     }
+
+
+def _gaps_warning(rows: Sequence[Row], variance: VarianceShares) -> str | None:
+    """Warn if cells with no score were counted as 0 in the shares, since an outage then looks like a weak harness."""
+    gaps: dict[str, int] = {}
+    for row in rows:
+        count = sum(row.counts.get(status, 0) for status in ("error", "cancelled", "missing"))
+        if count and row.place_in_matrix[1] in variance.harnesses:
+            gaps[row.name] = count
+    if not gaps:
+        return None
+    worst = [f"{gaps[name]} for {name}" for name in sorted(gaps, key=lambda name: -gaps[name])]
+    return (
+        "The variance shares and spreads count errors and missing cells as 0, so they may reflect an outage "
+        f"and not the model or the harness: {some_of(worst, 3)}."
+    )
 
 
 def _notes(
@@ -250,7 +278,7 @@ def _missing_task_notes(pairs: Sequence[PairResults], tasks: Sequence[str]) -> l
         missing = frozenset(tasks).difference(pair.cells)
         distinct_gaps.add(missing)
         if missing:
-            counts.append(f"{len(missing)} for {name_of(pair.pair)}")
+            counts.append(f"{len(missing)} for {pair.name}")
 
     notes: list[str] = []
     if counts:

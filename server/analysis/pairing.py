@@ -9,7 +9,7 @@ from ...grading.statistics.paired import Paired
 from ...store.bulk_reads import CellScore
 from ...store.records import UNDER_WAY
 from ...tasks.common.errors import some_of
-from .pairs import PairResults, name_of
+from .pairs import PairResults
 from .rows import PUBLISHED_NOTE
 
 Matches = Sequence[tuple[PairResults, PairResults]]
@@ -91,7 +91,7 @@ def beside_submissions(matches: Matches, tasks: Sequence[str]) -> Pairing:
             if side is not baseline:
                 pairing.is_candidate_complete = False
             pairing.warnings.append(
-                f"{name_of(side.pair)} has a score for {scored} of the {len(tasks)} tasks. The rest count as 0."
+                f"{side.name} has a score for {scored} of the {len(tasks)} tasks. The rest count as 0."
             )
     return pairing
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from anyio import to_thread
 
 from ...store.bulk_reads import CellScore, load_scores
+from ...store.configurations import load_configurations
 from ...store.exchange.imports import load_submissions
 from ...store.exchange.submission import Submission
 from ...store.records import Run
@@ -15,6 +16,7 @@ from ...tasks.model import Labels, Task
 from ...tasks.slices import DIMENSIONS, Slice, count_slices, fold, values_of
 from ..core.context import ServerContext
 from ..core.suites import find_suite, suite_names
+from .differences import Variation
 from .pairs import Pair, PairResults, enter
 from .scope import Scope, choose_scopes
 from .subsets import with_subsets_named
@@ -61,14 +63,14 @@ class Results:
 
     def _for_subset(self, subset: str) -> "Results":
         """Keep one result for each pair: its submission for this subset, or else its results for the whole suite."""
-        for_suite: dict[Pair, PairResults] = {}
-        for_subset: dict[Pair, PairResults] = {}
+        for_suite: dict[tuple[Pair, Variation], PairResults] = {}
+        for_subset: dict[tuple[Pair, Variation], PairResults] = {}
         for results in self.entrants:
             stated = fold(results.submission.subset or "") if results.submission else ""
             if stated == fold(subset):
-                for_subset[results.pair] = results
+                for_subset[results.pair, results.variation] = results
             if not stated:
-                for_suite[results.pair] = results
+                for_suite[results.pair, results.variation] = results
         return replace(self, entrants=list((for_suite | for_subset).values()))
 
     def split(self, chosen: Slice, dimension: str) -> dict[str, Slice]:
@@ -188,7 +190,10 @@ async def _gather(
     for task, version in versions.items() - current.items():
         instruments[task] = (await load_task(context.store, version)).instrument
 
-    pairs, left_out = await to_thread.run_sync(enter, runs, cell_scores, submissions, versions)
+    configurations = await load_configurations(context.store, (cell.configuration_id for cell in cell_scores))
+    pairs, left_out = await to_thread.run_sync(
+        enter, runs, cell_scores, submissions, versions, configurations, are_runs_named
+    )
     labelled = [*(task.labels for task in tasks), *labels.values()]
     vocabulary = await to_thread.run_sync(_vocabulary, labelled, submissions.values())
     return Results(suite, runs, labels, versions, instruments, pairs, vocabulary, notes + left_out)

@@ -15,6 +15,7 @@ from ...store.bulk_reads import CellScore
 from ...store.records import UNDER_WAY
 from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice
+from .differences import with_variation
 from .pairs import PairResults
 
 T = TypeVar("T")
@@ -41,6 +42,11 @@ class Row(Frozen):
     group: IfAny[str] = None
     model: str | None = None
     harness: str | None = None
+    variation: IfAny[str] = None
+    """The settings that set this row apart from others, such as `temperature=0.2`."""
+    configuration_id: IfAny[str] = None
+    axes: IfAny[tuple[str, str]] = None
+    """For a pair with a variation, its line and its column in a matrix of models and harnesses."""
     score: Figure | None = None
     """Errors, missing tasks and unfinished cells count as 0."""
     ci_low: Rough | None = None
@@ -51,6 +57,10 @@ class Row(Frozen):
     pass_at_k: IfAny[dict[int, Rough]] = None
     pass_hat_k: IfAny[dict[int, Rough]] = None
     tokens: IfAny[int] = None
+    cached_tokens: IfAny[int] = None
+    reasoning_tokens: IfAny[int] = None
+    cache_hit_rate: IfAny[Rough] = None
+    """The share of the agent's input tokens that were read from the provider's prompt cache."""
     cost_usd: IfAny[Figure] = None
     seconds: IfAny[Rough] = None
     steps: IfAny[Rough] = None
@@ -61,7 +71,12 @@ class Row(Frozen):
 
     @property
     def name(self) -> str:
-        return self.group or " on ".join(filter(None, [self.model, self.harness]))
+        plain = self.group or " on ".join(filter(None, [self.model, self.harness]))
+        return with_variation(plain, self.variation or "")
+
+    @property
+    def place_in_matrix(self) -> tuple[str, str]:
+        return self.axes or (self.model or "", self.harness or "")
 
     @property
     def column(self) -> str:
@@ -158,6 +173,9 @@ def _published(pair: PairResults, chosen: Slice) -> Row:
     submission = pair.submission
     assert submission
     score = submission.mean_of(chosen)
+    note = "The submission has no single figure for this slice." if score is None else None
+    if doubt := submission.doubt_about(chosen):
+        score, note = None, doubt
     is_narrower = bool(submission.terms_within_subset(chosen))
     return Row(
         score=score,
@@ -165,7 +183,7 @@ def _published(pair: PairResults, chosen: Slice) -> Row:
         judge=None if is_narrower else submission.judge,
         counts={"error": submission.tasks_errored, "missing": submission.tasks_missing},
         run_ids=[pair.submission_run],
-        note="The submission has no single figure for this slice." if score is None else None,
+        note=note,
     )
 
 
@@ -216,6 +234,21 @@ def _spending(cells: Sequence[CellScore]) -> dict[str, Any]:
         "tokens": round(fmean([cell.tokens for cell in ran])),
         "cost_usd": _mean_if_all_known([cell.cost_usd for cell in ran]),
         "seconds": fmean([cell.seconds or 0 for cell in ran]),
+        **_token_details(ran),
+    }
+
+
+def _token_details(cells: Sequence[CellScore]) -> dict[str, Any]:
+    """Return the mean cached and reasoning tokens and the cache hit rate, over the cells that recorded them."""
+    recorded = [cell for cell in cells if cell.cached_tokens is not None]
+    input_tokens = sum(cell.input_tokens for cell in recorded)
+    if not input_tokens:
+        return {}
+    cached_tokens = sum(cell.cached_tokens or 0 for cell in recorded)
+    return {
+        "cached_tokens": round(cached_tokens / len(recorded)),
+        "reasoning_tokens": round(fmean([cell.reasoning_tokens or 0 for cell in recorded])),
+        "cache_hit_rate": cached_tokens / input_tokens,
     }
 
 
@@ -229,6 +262,8 @@ def _caveats(cells: Sequence[CellScore], counts: dict[str, int], outdated: int) 
         caveats.append(f"{outdated} of the missing tasks changed after it ran them.")
     if seen := sum(cell.saw_grading for cell in cells):
         caveats.append(f"In {seen} cells the agent saw the solution or the grading.")
+    if estimated := sum(cell.estimated_calls for cell in cells):
+        caveats.append(f"The provider did not count the tokens of {estimated} calls, so those are estimates.")
     return " ".join(caveats) or None
 
 

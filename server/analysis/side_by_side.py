@@ -59,7 +59,7 @@ async def _read_sides(
 
 
 def _names_runs(side: str) -> bool:
-    return "run-" in side.lower() or "label=" in side.lower()
+    return any(word in side.lower() for word in ("run-", "label=", "configuration="))
 
 
 def _compare_parts(

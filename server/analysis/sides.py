@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from ...store.bulk_reads import load_pairs
+from ...store.configurations import load_configured_runs
 from ...store.records import Run
 from ...store.runs import load_runs
 from ...tasks.common.errors import InputError, some_of, unknown
@@ -16,7 +17,7 @@ from .scope import read_suites, suites_of_one_subset
 
 Selector = dict[str, str]
 
-_KEYS = ("run", "label", "model", "harness")
+_KEYS = ("run", "label", "model", "harness", "configuration")
 _RUN = re.compile(r"(run-\d+)(\..+)?", re.IGNORECASE)
 """An attempt's id starts with its run's."""
 
@@ -26,8 +27,8 @@ async def read_side(
 ) -> list[Results]:
     """Load the results that one side of a comparison names, for each suite in which it has some.
 
-    `text` is `run-3`, `model=a, harness=b`, `label=nightly`, a mix of those, or a bare name. If it names no run
-    and shares a pair with the `other` side, that side's runs are left out. Raises InputError.
+    `text` is `run-3`, `model=a, harness=b`, `label=nightly`, `configuration=ID`, a mix of those, or a bare name.
+    If it names no run and shares a pair with the `other` side, that side's runs are left out. Raises InputError.
     """
     runs = await load_runs(context.store)
     pairs = await load_pairs(context.store)
@@ -38,8 +39,11 @@ async def read_side(
     }
     run_ids, wanted = _parse_side(text, names)
     if label := wanted.get("label"):
-        suite, labelled_ids = await _runs_with_label(context, runs, label, suite)
+        labelled = [run for run in runs if run.label == label]
+        suite, labelled_ids = await _within_suites(context, labelled, suite, f"the label {label!r}")
         run_ids += labelled_ids
+    if "configuration" in wanted and not run_ids:
+        suite, run_ids = await _runs_with_configuration(context, runs, wanted["configuration"], suite)
 
     gathered = await gather(context, suite, run_ids)
     selected = _select(gathered, wanted)
@@ -72,19 +76,32 @@ def _parse_side(text: str, names: dict[str, list[str]]) -> tuple[list[str], Sele
     return run_ids, wanted
 
 
-async def _runs_with_label(
-    context: ServerContext, runs: Sequence[Run], label: str, suite_text: str
+async def _runs_with_configuration(
+    context: ServerContext, runs: Sequence[Run], configuration_id: str, suite_text: str
 ) -> tuple[str, list[str]]:
-    """Return the suites to compare, separated by commas, and the ids of their runs that have the label."""
-    labelled = [run for run in runs if run.label == label]
-    suites = await read_suites(context, suite_text, labelled)
+    run_ids = await load_configured_runs(context.store, configuration_id)
+    if not run_ids:
+        raise InputError(
+            f"Unknown configuration {configuration_id[:50]!r}. Each row of get_leaderboard has a configuration_id."
+        )
+    configured = [run for run in runs if run.id in run_ids]
+    return await _within_suites(context, configured, suite_text, "that configuration")
+
+
+async def _within_suites(
+    context: ServerContext, runs: Sequence[Run], suite_text: str, shared_trait: str
+) -> tuple[str, list[str]]:
+    """Return the suites to compare, separated by commas, and the ids of those of `runs` that belong to them."""
+    suites = await read_suites(context, suite_text, runs)
     if not suites:
-        suites = await suites_of_one_subset(context, labelled) or [labelled[0].suite]
+        suites = await suites_of_one_subset(context, runs) or [runs[0].suite]
 
     suite_text = ", ".join(suites)
-    run_ids = [run.id for run in labelled if run.suite in suites]
+    run_ids = [run.id for run in runs if run.suite in suites]
     if not run_ids:
-        raise InputError(f"No run of {suite_text} has the label {label!r}. list_runs shows the labels.")
+        raise InputError(
+            f"No run of {suite_text} has {shared_trait}. list_runs shows the runs and their labels."
+        )
     return suite_text, run_ids
 
 
@@ -97,6 +114,8 @@ def _select(gathered: Sequence[Results], wanted: Selector) -> list[Results]:
             pairs = [pair for pair in pairs if pair.model == wanted["model"]]
         if "harness" in wanted:
             pairs = [pair for pair in pairs if pair.harness == wanted["harness"]]
+        if "configuration" in wanted:
+            pairs = [pair for pair in pairs if pair.configuration_id == wanted["configuration"]]
         if pairs:
             selected.append(replace(results, entrants=pairs))
     return selected
@@ -128,6 +147,9 @@ def _read_term(term: str, names: dict[str, list[str]]) -> tuple[str, str]:
     if key and key not in _KEYS:
         raise unknown("part of a side", key, _KEYS)
 
+    if key == "configuration":
+        return key, value.lower()
+
     run = _RUN.fullmatch(value)
     if key == "run" or (run and not key):
         return "run", run[1] if run else value
@@ -153,6 +175,25 @@ def _fitting(given: str, names: Iterable[str]) -> list[str]:
         if found := sorted(filter(fits, set(names))):
             return found
     return []
+
+
+def latest_configurations(side: Results) -> tuple[list[PairResults], list[PairResults]]:
+    """Choose the configuration of each pair that a side stands for. Also returns the results that are left out.
+
+    It is that of the pair's latest finished run, or of its latest run if none has finished.
+    """
+
+    def recency(results: PairResults) -> tuple[bool, int, str]:
+        runs = [side.runs[run_id] for run_id in results.run_ids]
+        return max(((run.status == "finished", len(run.id), run.id) for run in runs), default=(False, 0, ""))
+
+    chosen: dict[Pair, PairResults] = {}
+    for results in side.entrants:
+        if results.pair not in chosen or recency(results) >= recency(chosen[results.pair]):
+            chosen[results.pair] = results
+    return list(chosen.values()), [
+        results for results in side.entrants if results is not chosen[results.pair]
+    ]
 
 
 def match(baseline: list[PairResults], candidate: list[PairResults]) -> list[tuple[PairResults, PairResults]]:

@@ -8,7 +8,7 @@ from ...store.exchange.submission import Submission
 from ...tasks.common.errors import InputError
 from ...tasks.model import Labels
 from ...tasks.slices import DIMENSIONS
-from .pairs import PairResults, name_of
+from .pairs import PairResults
 from .results import Part
 from .rows import mean_score, standing
 
@@ -34,7 +34,7 @@ def submission_of(part: Part, pair: PairResults) -> Submission:
     results, tasks = part.results, part.tasks
     row = standing([pair], part.slice, tasks)
     if row.score is None or row.is_unfinished:
-        raise InputError(f"{name_of(pair.pair)} cannot be submitted yet. {row.note}")
+        raise InputError(f"{pair.name} cannot be submitted yet. {row.note}")
 
     errored = missing = 0
     for task in tasks:
@@ -67,6 +67,10 @@ def submission_of(part: Part, pair: PairResults) -> Submission:
         fields["judge"] = round(row.judge, DIGITS)
     if part.subset:
         fields |= {"subset": part.subset, "instrument": part.instrument}
+    if pair.configuration_id:
+        fields["configuration_id"] = pair.configuration_id
+    if variation := str(pair.variation):
+        fields["variation"] = variation
     fields["task_hashes"] = {task: results.versions[task] for task in tasks}
     return Submission.model_validate(fields)
 

@@ -10,7 +10,7 @@ from ..analysis.leaderboard import Leaderboard
 from ..analysis.rows import Row
 from ..analysis.side_by_side import SideBySide
 from ..reports.points import points
-from .terminal import say, show_table
+from .terminal import percent, say, show_table
 
 MAX_SLICES_SHOWN = 10
 
@@ -21,9 +21,15 @@ def show_board(board: Leaderboard) -> None:
     for row in board.rows:
         rankings[row.suite, row.slice].append(row)
     for (suite, part), rows in rankings.items():
+        columns = ["#", board.group_by.capitalize(), "Score", "Interval", "Checks", "Judge", "Gaps"]
+        lines = [_row_line(row) for row in rows]
+        if any(row.cache_hit_rate is not None for row in rows):
+            columns.append("Cache hits")
+            for line, row in zip(lines, rows, strict=True):
+                line.append(percent(row.cache_hit_rate))
         show_table(
-            ["#", board.group_by.capitalize(), "Score", "Interval", "Checks", "Judge", "Gaps"],
-            map(_row_line, rows),
+            columns,
+            lines,
             title=f"{suite or board.suite}: {part or board.slice}, in points with 95% intervals",
         )
 
@@ -40,7 +46,7 @@ def show_board(board: Leaderboard) -> None:
         )
 
     row_notes = [f"{row.name}: {row.note}" for row in board.rows if row.note]
-    for note in dict.fromkeys(row_notes + board.notes):
+    for note in dict.fromkeys(board.notes + row_notes):
         say(note)
 
 
@@ -84,6 +90,11 @@ def show_side_by_side(found: SideBySide) -> None:
 def show_comparison(found: Comparison) -> None:
     say(f"Baseline: {found.baseline}, {points(found.baseline_score)} points")
     say(f"Candidate: {found.candidate}, {points(found.candidate_score)} points")
+    for difference in found.differences:
+        before, after = (
+            "unset" if value is None else value for value in (difference.baseline, difference.candidate)
+        )
+        say(f"Differs in {difference.setting}: {before} -> {after}")
     say(found.summary)
 
     changes = [found, *found.by_slice[:MAX_SLICES_SHOWN]]

@@ -20,6 +20,7 @@ from .terminal import (
     AsJson,
     all_pages,
     dollars,
+    percent,
     print_json,
     progress_line,
     say,
@@ -234,6 +235,14 @@ def _show_run(report: RunReport) -> None:
     counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
     say(f"{report.run_id} is {report.status}: {counts}. {report.message}")
 
+    if report.cache_hit_rate is not None:
+        say(
+            f"Tokens: {report.input_tokens} in and {report.output_tokens} out, of which {report.reasoning_tokens} "
+            f"for reasoning. The agents' cache hit rate is {percent(report.cache_hit_rate)}."
+        )
+    if report.note:
+        say(report.note)
+
     cost = dollars(report.cost_usd)
     if len(report.subsets) < 2:
         say(f"Score {points(report.score)}, automated part {points(report.automated)}, cost {cost}.")
@@ -243,7 +252,7 @@ def _show_run(report: RunReport) -> None:
         [part.subset, part.cell_count, points(part.score), points(part.automated)] for part in report.subsets
     )
     show_table(["Subset", "Cells", "Score", "Automated part"], lines)
-    say(f"Subsets are never averaged together. Cost {cost}.")
+    say(f"Cost {cost}.")
 
 
 def _misses(report: RunReport, least: float) -> list[str]:

@@ -66,6 +66,10 @@ def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:.2f}"
 
 
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
 def print_json(value: object) -> None:
     typer.echo(to_json(value, indent=2).decode())
 

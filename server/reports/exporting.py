@@ -9,6 +9,7 @@ from typing import Literal
 from anyio import to_thread
 
 from ...store.bulk_reads import CellRecord, load_records, load_scores
+from ...store.configurations import Configuration, load_configurations
 from ...store.exchange.atif import write_atif
 from ...store.exchange.submission import Submission
 from ...store.exchange.table import write_csv
@@ -63,16 +64,19 @@ async def export(
 
     cell_ids = [cell.cell_id for cell in await load_scores(context.store, runs)]
     records = await load_records(context.store, cell_ids)
+    configurations = await load_configurations(
+        context.store, (record.cell.configuration_id for record in records)
+    )
     if form == "atif":
-        return await to_thread.run_sync(_traces, records, runs, context.store.blobs, target)
+        return await to_thread.run_sync(_traces, records, runs, configurations, context.store.blobs, target)
     if form == "webm":
-        return await _videos(context, records, runs, target)
+        return await _videos(context, records, runs, configurations, target)
     if form == "csv" and not records:
         raise InputError("Submissions have no cells to list. Export them as pawbench or html.")
 
     target.parent.mkdir(parents=True, exist_ok=True)
     if form == "csv":
-        await to_thread.run_sync(write_csv, records, runs, target)
+        await to_thread.run_sync(write_csv, records, runs, target, configurations)
     else:
         await to_thread.run_sync(write_report, gathered, records, context.store.blobs, target)
     return Export([target], [])
@@ -116,6 +120,11 @@ def _submissions(gathered: Sequence[Results], folder: Path) -> Export:
     incomplete = sum(submission.tasks_missing > 0 for _, submission in submissions)
     if incomplete:
         notes.append(f"{incomplete} of these lack some of the suite's tasks, which a submission counts as 0.")
+    varied = sum("variation" in submission.model_fields_set for _, submission in submissions)
+    if varied:
+        notes.append(
+            f"{varied} of these ran with different settings, which the field variation names in each file."
+        )
     seen = 0
     for results in gathered:
         seen += sum(cell.saw_grading for cell in results.cell_scores())
@@ -126,7 +135,13 @@ def _submissions(gathered: Sequence[Results], folder: Path) -> Export:
     return Export(paths, notes)
 
 
-def _traces(records: Sequence[CellRecord], runs: Mapping[str, Run], blobs: Blobs, folder: Path) -> Export:
+def _traces(
+    records: Sequence[CellRecord],
+    runs: Mapping[str, Run],
+    configurations: Mapping[str, Configuration],
+    blobs: Blobs,
+    folder: Path,
+) -> Export:
     traced = [(record.cell, record.task, record.episode) for record in records if record.episode]
     if not traced:
         raise InputError("These results have no traces: they were imported, or no agent has finished yet.")
@@ -135,7 +150,15 @@ def _traces(records: Sequence[CellRecord], runs: Mapping[str, Run], blobs: Blobs
     paths: dict[Path, None] = {}
     for cell, task, episode in traced:
         path = _unused(folder, _file_name(cell.cell_id), paths)
-        write_atif(runs[cell.run_id], cell, task, episode, blobs, path)
+        write_atif(
+            runs[cell.run_id],
+            cell,
+            task,
+            episode,
+            blobs,
+            path,
+            configurations.get(cell.configuration_id or ""),
+        )
         paths[path] = None
 
     untraced = len(records) - len(traced)
@@ -143,7 +166,11 @@ def _traces(records: Sequence[CellRecord], runs: Mapping[str, Run], blobs: Blobs
 
 
 async def _videos(
-    context: ServerContext, records: Sequence[CellRecord], runs: Mapping[str, Run], folder: Path
+    context: ServerContext,
+    records: Sequence[CellRecord],
+    runs: Mapping[str, Run],
+    configurations: Mapping[str, Configuration],
+    folder: Path,
 ) -> Export:
     browsed = [record for record in records if _has_browser_steps(record)]
     if not browsed:
@@ -156,7 +183,7 @@ async def _videos(
         file = folder / f"{_file_name(record.cell.cell_id)}.webm"
         paths.append(await export_video(context, record.cell, file))
     # A video carries no metadata, so a table beside it says which version of which task it shows.
-    await to_thread.run_sync(write_csv, browsed, runs, folder / "cells.csv")
+    await to_thread.run_sync(write_csv, browsed, runs, folder / "cells.csv", configurations)
 
     others = len(records) - len(browsed)
     return Export(paths, [f"{others} cells have no browser steps."] if others else [])

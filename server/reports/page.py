@@ -5,6 +5,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from ...grading.diagnosis.findings import Examined
@@ -66,9 +67,12 @@ def _page_data(
     """Build what the page's script shows before a cell is opened: the views, the suites and the list of cells."""
     listed_cells: list[Json] = []
     by_suite_and_task = {results.suite: defaultdict[str, list[Examined]](list) for results in gathered}
+    variations = _variations(gathered)
     for record, examined in cells:
         suite = suite_of[record.cell.cell_id]
         fields = record.cell.model_dump(include={"cell_id", "task", "model", "harness", "status", "score"})
+        if variation := variations.get(record.cell.cell_id):
+            fields["variation"] = variation
         kinds = [finding.kind for finding in examined.findings]
         listed_cells.append(fields | {"suite": suite, "name": record.task.name, "kinds": kinds})
         if record.cell.status in DONE:
@@ -81,3 +85,13 @@ def _page_data(
             views.append(view.model_dump(mode="json"))
         suites[results.suite] = {"version": results.suite_version, "hashes": results.versions}
     return {"views": views, "suites": suites, "cells": listed_cells}
+
+
+def _variations(gathered: Sequence[Results]) -> dict[str, str]:
+    """Map each cell to the variation of its row on the leaderboard."""
+    variations: dict[str, str] = {}
+    for results in gathered:
+        for pair in results.entrants:
+            cell_ids = [cell.cell_id for cell in chain.from_iterable(pair.cells.values())]
+            variations |= dict.fromkeys(cell_ids, str(pair.variation))
+    return variations

@@ -10,7 +10,7 @@ from ...tasks.slices import Slice
 from ..analysis.changes import Change, change_in_means, change_on, corrected
 from ..analysis.leaderboard import Leaderboard, rank
 from ..analysis.pairing import Pairing, pair_up
-from ..analysis.pairs import Pair, PairResults, name_of
+from ..analysis.pairs import PairResults
 from ..analysis.results import Part, Results
 
 
@@ -92,7 +92,7 @@ def _pairs_to_compare(pairs: Sequence[PairResults]) -> list[tuple[PairResults, P
 
 def _contests(matches: Sequence[_Match], chosen: Slice, tasks: Sequence[str]) -> list[Contest]:
     """Compare each match on a slice, largest change first. The p-values are adjusted for their number."""
-    changes: dict[tuple[Pair, Pair], Change] = {}
+    changes: dict[tuple[str, str], Change] = {}
     for match in matches:
         baseline, candidate = match.baseline, match.candidate
         if baseline.submission or candidate.submission:
@@ -101,10 +101,10 @@ def _contests(matches: Sequence[_Match], chosen: Slice, tasks: Sequence[str]) ->
             paired = [match.pairing.tasks[task] for task in tasks if task in match.pairing.tasks]
             change = change_on(chosen, paired) if paired else None
         if change:
-            changes[baseline.pair, candidate.pair] = change
+            changes[baseline.name, candidate.name] = change
 
     contests = [
-        Contest(baseline=name_of(baseline), candidate=name_of(candidate), change=change)
+        Contest(baseline=baseline, candidate=candidate, change=change)
         for (baseline, candidate), change in zip(changes, corrected(list(changes.values())), strict=True)
     ]
     return sorted(contests, key=lambda contest: -abs(contest.change.difference))

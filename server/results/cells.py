@@ -1,6 +1,7 @@
 """Finding cells, and one cell in full."""
 
 from datetime import datetime
+from typing import Any
 
 from anyio import to_thread
 
@@ -10,7 +11,8 @@ from ...grading.scoring import rule_in_words
 from ...sandbox.episode.records import EpisodeEnvironment
 from ...store.bulk_reads import load_records
 from ...store.cells import load_cell, load_cells, load_cells_of_task, load_episode, load_grades
-from ...store.records import UNDER_WAY, Cell
+from ...store.configurations import load_configurations, partial_configuration
+from ...store.records import UNDER_WAY, Cell, Run
 from ...store.runs import load_run
 from ...store.suites import load_labels
 from ...tasks.common.errors import InputError
@@ -52,6 +54,8 @@ class CellReport(Cell):
     judge_notes: str
     grades: list[GradeSummary]
     """Every grade that the cell has had, oldest first."""
+    configuration: dict[str, Any] = {}
+    """The model, parameters, harness version and limits that produced the result."""
     environment: EpisodeEnvironment | None
     saw_grading: bool
     can_regrade: bool
@@ -127,6 +131,7 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
         judge_scores=_some(verdict.scores if verdict else {}),
         judge_notes=fitted(verdict.notes, 4000) if verdict else "",
         grades=[_summary(*graded) for graded in grades[-MAX_GRADES_SHOWN:]],
+        configuration=await _configuration(context, run, cell),
         environment=episode.setting if episode else None,
         saw_grading=bool(episode and episode.saw_grading),
         can_regrade=bool(episode and episode.can_be_regraded),
@@ -134,6 +139,12 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
         warnings=list(episode.warnings) if episode else [],
         next=advice,
     )
+
+
+async def _configuration(context: ServerContext, run: Run, cell: Cell) -> dict[str, Any]:
+    recorded = await load_configurations(context.store, [cell.configuration_id])
+    configuration = recorded.get(cell.configuration_id or "") or partial_configuration(run.plan, cell.harness)
+    return configuration.known_settings()
 
 
 def _some(values: dict[str, float]) -> dict[str, float]:

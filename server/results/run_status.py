@@ -7,7 +7,9 @@ from ...store.exchange.imports import load_submissions
 from ...store.records import UNDER_WAY, Run, RunStatus
 from ...store.runs import Tally, load_run, load_task_hashes, tally
 from ...store.suites import load_labels
+from ...tasks.common.errors import some_of
 from ...tasks.common.frozen import Frozen
+from ..analysis.pairs import name_of
 from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
 from ..core.waiting import Poller
@@ -15,6 +17,11 @@ from ..core.waiting import Poller
 CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
 SUBSETS_NOTE = (
     "This run spans several subsets, which are never averaged together. Each has its score in subsets."
+)
+
+MIXED_NOTE = (
+    "The settings of {pairs} changed before this run was resumed. Results with different settings are never pooled, "
+    "so the run has no score. get_leaderboard(run_ids=['{run_id}']) has a row for each."
 )
 
 
@@ -41,7 +48,10 @@ class RunSummary(Frozen):
     cell_count: int
     counts: dict[str, int]
     score: float | None
-    """Errors and unfinished cells count as 0. Null while any cell needs a judge, and over several subsets."""
+    """Errors and unfinished cells count as 0.
+
+    Null while any cell needs a judge, over several subsets, and if a pair ran with several configurations.
+    """
     score_of_scored: float | None
     automated: float | None
     subsets: list[SubsetScore] = []
@@ -57,6 +67,11 @@ class RunReport(RunSummary):
     sandbox: str
     input_tokens: int
     output_tokens: int
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    estimated_calls: int = 0
+    cache_hit_rate: float | None = None
+    """The share of the agents' input tokens that were read from the prompt cache. The judge's are left out."""
     worker_pid: int | None
     message: str
     warnings: list[str] = []
@@ -64,7 +79,7 @@ class RunReport(RunSummary):
 
 
 async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunReport:
-    """How the run stands once it has ended, or patience has."""
+    """Wait until the run ends or the poller times out, and return its status."""
     report = None
     async for _ in poller:
         report = await report_on(context, await load_run(context.store, run_id))
@@ -85,8 +100,13 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         counted = replace(counted, score=submission.overall, automated=submission.automated)
 
     subsets = await _subset_scores(context, run)
+    notes: list[str] = []
     if len(subsets) > 1:
-        counted = replace(counted, score=None, score_of_scored=None, automated=None, success_rate=None)
+        notes.append(SUBSETS_NOTE)
+    if counted.mixed_pairs:
+        notes.append(MIXED_NOTE.format(pairs=some_of(map(name_of, counted.mixed_pairs), 3), run_id=run.id))
+    if notes:
+        counted = _without_scores(counted)
 
     return RunReport(
         run_id=run.id,
@@ -104,7 +124,7 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         score_of_scored=counted.score_of_scored,
         automated=counted.automated,
         subsets=subsets,
-        note=SUBSETS_NOTE if len(subsets) > 1 else "",
+        note=" ".join(notes),
         success_rate=None if counts["needs_judge"] else counted.success_rate,
         mean_steps=counted.mean_steps,
         cost_usd=run.usage.cost_usd,
@@ -112,6 +132,10 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         sandbox=run.plan.sandbox,
         input_tokens=run.usage.input_tokens,
         output_tokens=run.usage.output_tokens,
+        cached_tokens=run.usage.cached_tokens,
+        reasoning_tokens=run.usage.reasoning_tokens,
+        estimated_calls=run.usage.estimated_calls,
+        cache_hit_rate=counted.cache_hit_rate,
         worker_pid=run.worker_pid,
         message=run.message,
         next=_next_step(run.status, counts),
@@ -124,6 +148,8 @@ async def _subset_scores(context: ServerContext, run: Run) -> list[SubsetScore]:
     scores: list[SubsetScore] = []
     for subset, task_hashes in by_subset(labels).items():
         counted = await tally(context.store, run.id, task_hashes)
+        if counted.mixed_pairs:
+            counted = _without_scores(counted)
         counts = _counts(run, counted)
         scores.append(
             SubsetScore(
@@ -137,6 +163,10 @@ async def _subset_scores(context: ServerContext, run: Run) -> list[SubsetScore]:
             )
         )
     return scores
+
+
+def _without_scores(counted: Tally) -> Tally:
+    return replace(counted, score=None, score_of_scored=None, automated=None, success_rate=None)
 
 
 def _counts(run: Run, counted: Tally) -> dict[str, int]:

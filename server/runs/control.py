@@ -4,11 +4,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import anyio
 
 from ...sandbox.gateway.spending import Budget
 from ...store import lifecycle
+from ...store.leases import Lease, LeaseLostError
 from ...store.records import UNDER_WAY, Plan, Run
 from ...store.runs import PlannedCell, create_run, load_run
 from ...tasks.common.errors import InputError
@@ -17,6 +19,7 @@ from ..core.context import ServerContext
 from ..core.models import find_judge, find_model
 from ..core.settings import Settings
 from ..results.run_status import RunReport, report_on
+from ..worker.configuring import record_configurations
 
 
 async def launch(
@@ -66,7 +69,11 @@ async def _start_worker(
     (settings.home / "logs").mkdir(exist_ok=True)
     lease = await lifecycle.hand_over(context.store, run_id, plan, regrade)
     if lease:
-        spawn_worker(settings, run_id, lease)
+        with suppress(LeaseLostError):  # The run has been cancelled already.
+            await record_configurations(
+                Lease(context.store, run_id, lease, settings.lease_seconds), plan, settings
+            )
+            spawn_worker(settings, run_id, lease)
     elif regrade:
         raise InputError(f"{run_id} is under way. Wait for it with get_run, or stop it with cancel_run.")
     # Otherwise another server has just started a worker for this run.

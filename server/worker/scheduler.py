@@ -22,6 +22,7 @@ from ..core.error_messages import explain
 from ..core.models import find_judge, find_model
 from ..core.settings import Settings
 from .attempt import AttemptExecutor
+from .configuring import record_configurations
 from .early_stop import FirstCells
 from .executors import Executor, LocalExecutor
 from .ledger import RunLedger
@@ -47,6 +48,7 @@ class Scheduler:
 
     async def run(self) -> RunStatus:
         """Run every queued cell, and return the status that the run ends with."""
+        await record_configurations(self._lease, self._run.plan, self._settings)
         async with self._executor() as executor:
             limits = await self._concurrency_limits(executor)
             first_cells = FirstCells(await count_earlier_failures(self._lease.store, self._run.id))

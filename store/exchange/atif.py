@@ -8,13 +8,22 @@ from ...sandbox.gateway.trace.model import MAIN, Step, Thread, Trace
 from ...tasks.common.files import Blobs, read_bytes
 from ...tasks.common.json_values import Json
 from ...tasks.model import Task
+from ..configurations import Configuration
 from ..records import NO_MODEL, Cell, Run
 
 _IMAGE_FILES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 _SOURCES = {"system": "system", "user": "user", "assistant": "agent", "tool": "system"}
 
 
-def write_atif(run: Run, cell: Cell, task: Task, episode: Episode, blobs: Blobs, file: Path) -> None:
+def write_atif(
+    run: Run,
+    cell: Cell,
+    task: Task,
+    episode: Episode,
+    blobs: Blobs,
+    file: Path,
+    configuration: Configuration | None = None,
+) -> None:
     """Write a cell's trace to `file`, and its images to the folder `images` beside it. Does blocking I/O."""
     trace = Trace.load(blobs, episode.trace)
     threads = {thread.id: thread for thread in trace.threads}
@@ -27,13 +36,16 @@ def write_atif(run: Run, cell: Cell, task: Task, episode: Episode, blobs: Blobs,
         "suite_version": run.plan.suite_version,
         "subset": task.labels.subset or None,
         "instrument": task.instrument,
+        "configuration": configuration.known_settings() if configuration else None,
     }
     document = _trajectory(cell, episode, trace, main, blobs) | {
         "subagent_trajectories": [other for other in others if other["steps"]] or None,
         "final_metrics": {
             "total_prompt_tokens": cell.input_tokens,
             "total_completion_tokens": cell.output_tokens,
+            "total_cached_tokens": cell.cached_tokens,
             "total_cost_usd": cell.agent_cost_usd,
+            "extra": {"total_reasoning_tokens": cell.reasoning_tokens},
         },
         "extra": cell.model_dump(mode="json") | circumstances,
     }

@@ -8,6 +8,9 @@ from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, StringCo
 from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice, fold
 
+MAX_SHARE_MISSING = 0.25
+"""If a submission lacks more of its tasks than this, its means are checked before they are used."""
+
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Means = dict[Name, Share | None]
@@ -78,6 +81,25 @@ class Submission(Frozen):
             return None
         found = [mean for value, mean in self.means(dimension).items() if fold(value) == fold(values[0])]
         return found[0] if len(found) == 1 else None
+
+    def doubt_about(self, chosen: Slice) -> str:
+        """Say why the published mean for a slice should not be ranked or compared, or return "".
+
+        PawBench's own script counts missing tasks as 0 overall, but can leave them out of the means by label. Our
+        exports, which list `task_hashes`, count them as 0 everywhere.
+        """
+        total = self.tasks_total or self.tasks or 0
+        missing = max(self.tasks_missing, total - (self.tasks or total))
+        if not total or missing <= MAX_SHARE_MISSING * total or "task_hashes" in (self.model_extra or {}):
+            return ""
+
+        counts_missing_as_zero = self.overall <= 1 - missing / total + 1e-3
+        if counts_missing_as_zero and not self.terms_within_subset(chosen):
+            return ""
+        return (
+            f"The submission lacks {missing} of its {total} tasks, and this mean may leave them out, "
+            "so it is not ranked or compared."
+        )
 
     def terms_within_subset(self, chosen: Slice) -> list[tuple[str, tuple[str, ...]]]:
         """Return the slice's terms, except those that only select this submission's subset."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..bulk_reads import CellRecord
+from ..configurations import Configuration
 from ..records import Run
 
 _CELL_FIELDS = (
@@ -14,18 +15,26 @@ _CELL_FIELDS = (
 _LABELS = ("scenario", "complexity", "modality", "environment", "source", "grading", "category", "subset")
 _OTHERS = ("capabilities", "task_name", "task_hash", "saw_grading", "error_kind", "error", "judge_notes")
 _ORIGIN = ("suite", "suite_version", "instrument")
+_DETAILS = ("cached_tokens", "reasoning_tokens", "estimated_calls", "configuration_id")
 
 
-def write_csv(records: Iterable[CellRecord], runs: Mapping[str, Run], file: Path) -> None:
+def write_csv(
+    records: Iterable[CellRecord],
+    runs: Mapping[str, Run],
+    file: Path,
+    configurations: Mapping[str, Configuration] | None = None,
+) -> None:
     """Write one line for each cell. Does blocking I/O.
 
     The file starts with a byte order mark, because Excel misreads UTF-8 without one.
     """
+    as_json = {key: configuration.as_json() for key, configuration in (configurations or {}).items()}
     with file.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
         writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow([*_CELL_FIELDS, *_LABELS, *_OTHERS, *_ORIGIN])
+        writer.writerow([*_CELL_FIELDS, *_LABELS, *_OTHERS, *_ORIGIN, *_DETAILS, "configuration"])
         for record in records:
             values = _values(record, runs[record.cell.run_id])
+            values.append(as_json.get(record.cell.configuration_id or ""))
             writer.writerow(map(_escape_formula, values))
 
 
@@ -45,6 +54,7 @@ def _values(record: CellRecord, run: Run) -> list[object]:
         run.suite,
         run.plan.suite_version,
         task.instrument,
+        *(getattr(cell, name) for name in _DETAILS),
     ]
 
 

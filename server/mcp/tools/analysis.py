@@ -61,14 +61,17 @@ async def get_leaderboard(
 @TOOLS.add("reads")
 async def compare(
     call: Call,
-    baseline: Annotated[str, Field(description="A run id, 'model=..., harness=...', 'label=...', or a mix")],
+    baseline: Annotated[
+        str,
+        Field(description="A run id, 'model=..., harness=...', 'label=...', 'configuration=...', or a mix"),
+    ],
     candidate: str,
     slice: SliceText = "",
     suite: str = "",
     chart: bool = False,
 ) -> CallToolResult:
-    """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most.
-    Over several subsets, each has its own test in subsets."""
+    """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most and
+    the settings that differ. Over several subsets, each has its own test in subsets."""
     whole = await side_by_side.compare(context_of(call), baseline, candidate, slice, suite)
     reply = _abridged(whole)
     return await _with_chart(reply, lambda: comparison_chart(reply)) if chart else as_result(reply)

@@ -20,6 +20,8 @@ async function openCell(index) {
     cell.ended_by && `ended by: ${cell.ended_by}`,
     cell.seconds != null && `${cell.seconds.toFixed(1)} s`,
     `${cell.input_tokens + cell.output_tokens} tokens`,
+    cell.cached_tokens && `${cell.cached_tokens} cached`,
+    cell.reasoning_tokens && `${cell.reasoning_tokens} for reasoning`,
   ];
   const warnings = [cell.error && `${cell.error.kind} error: ${cell.error.message}`, ...detail.warnings];
   const cited = new Set(detail.findings.flatMap((finding) => finding.steps));
@@ -27,7 +29,7 @@ async function openCell(index) {
   fill(
     dialog,
     make("button", { className: "close", onclick: () => dialog.close() }, "Close"),
-    make("h2", {}, `${detail.name}: ${pairName(cell)}`),
+    make("h2", {}, `${detail.name}: ${pairName(cells[index])}`),
     make("p", {}, [cell.cell_id, ...facts.filter(Boolean)].join(" · ")),
     warnings.filter(Boolean).map((warning) => make("p", { className: "note" }, warning)),
     part("Findings", detail.findings.map(findingLine)),

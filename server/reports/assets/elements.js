@@ -4,7 +4,8 @@
 const byId = (id) => document.getElementById(id);
 const points = (score) => (score == null ? "–" : (100 * score).toFixed(1));
 const signed = (score) => (score > 0 ? "+" : "") + points(score);
-const pairName = (row) => `${row.model} on ${row.harness}`;
+const pairName = (row) => `${row.model} on ${row.harness}${row.variation ? ` [${row.variation}]` : ""}`;
+const axesOf = (row) => row.axes ?? [row.model, row.harness];
 const distinct = (values) => [...new Set(values)];
 
 function fill(parent, ...children) {

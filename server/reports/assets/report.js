@@ -58,7 +58,7 @@ function showMatrix(view) {
   const { board } = view;
   const ranked = board.rows.filter((row) => row.rank).map((row) => row.score);
   const [lowest, highest] = [Math.min(...ranked), Math.max(...ranked)];
-  const harnesses = distinct(board.rows.map((row) => row.harness)).sort();
+  const harnesses = distinct(board.rows.map((row) => axesOf(row)[1])).sort();
 
   function tile(row) {
     if (!row) return "–";
@@ -79,7 +79,7 @@ function showMatrix(view) {
   const line = (model) => [
     model,
     ...harnesses.map((harness) =>
-      tile(board.rows.find((row) => row.model === model && row.harness === harness)),
+      tile(board.rows.find((row) => axesOf(row)[0] === model && axesOf(row)[1] === harness)),
     ),
     points(board.spreads.find((one) => one.model === model)?.spread),
   ];
@@ -88,7 +88,7 @@ function showMatrix(view) {
     byId("matrix"),
     make("h2", {}, `Model × harness: ${titleOf(view)}${size}`),
     make("p", {}, "With 95% intervals. Errors and missing cells count as 0."),
-    table(["Model", ...harnesses, "Spread"], distinct(board.rows.map((row) => row.model)), line),
+    table(["Model", ...harnesses, "Spread"], distinct(board.rows.map((row) => axesOf(row)[0])), line),
   );
 }
 
@@ -197,6 +197,8 @@ function showRanking({ board }) {
     interval(row.score, row.ci_low, row.ci_high, "plain"),
     ...[row.score_of_scored, row.automated, row.judge, row.pass_at_k?.[1]].map(points),
     row.tokens ?? "–",
+    row.cache_hit_rate == null ? "–" : `${points(row.cache_hit_rate)}%`,
+    row.reasoning_tokens ?? "–",
     row.cost_usd == null ? "–" : `$${row.cost_usd.toFixed(3)}`,
     row.seconds?.toFixed(0) ?? "–",
     row.run_ids.join(", "),
@@ -211,6 +213,8 @@ function showRanking({ board }) {
     "Judge",
     "pass@1",
     "Tokens",
+    "Cache hits",
+    "Reasoning",
     "Cost",
     "Seconds",
     "Runs",
@@ -218,7 +222,7 @@ function showRanking({ board }) {
   fill(
     byId("ranking"),
     make("h2", {}, "Leaderboard"),
-    make("p", {}, "Tokens, cost and time are the mean for a cell."),
+    make("p", {}, "Tokens, cost and time are the mean for a cell. Cache hits are the share of input tokens read from the prompt cache."),
     table(columns, board.rows, line, 10),
   );
 }

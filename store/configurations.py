@@ -1,0 +1,129 @@
+"""A configuration says what produced a result. Results are repeats of each other only if theirs are equal."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..sandbox.gateway.models import Model
+from ..sandbox.gateway.spending import Budget
+from ..sandbox.runtime.limits import Limits
+from ..tasks.common.frozen import Frozen
+from .database import Store, Transaction, rows
+from .records import Plan
+from .redaction import redact_parameters, redact_url
+
+
+class Configuration(Frozen):
+    """Every setting that can change an agent's result, and no secret. Prices and the like are not part of it."""
+
+    model: str = ""
+    """The LiteLLM name that the cell's model or alias stood for."""
+    endpoint: str = ""
+    parameters: dict[str, Any] = {}
+    vision: bool | None = None
+    context_tokens: int | None = None
+    prompt_cache: bool = True
+
+    harness: str = ""
+    harness_version: str = ""
+    variants: dict[str, str] = {}
+    """Each variant's name, and the hash of its definition. A variant that is part of the harness has no hash."""
+
+    timeout_multiplier: float = 1
+    cell_budget: Budget = Budget()
+    limits: Limits = Limits()
+
+    is_partial: bool = False
+    """Only the harness is known, because the result was imported or stored by release 0.1.0."""
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(self.as_json().encode()).hexdigest()[:12]
+
+    def as_json(self) -> str:
+        """Write the stored form. It leaves out defaults, so that adding a field changes no id."""
+        return json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+
+    def known_settings(self) -> dict[str, Any]:
+        """Return the settings to show to a user, with the id. A partial configuration has few, and no id."""
+        if self.is_partial:
+            return self.model_dump(mode="json", include={*HARNESS_FIELDS, "is_partial"})
+        return {"id": self.id} | self.model_dump(mode="json", exclude={"is_partial"})
+
+
+MODEL_FIELDS = ("model", "endpoint", "parameters", "vision", "context_tokens", "prompt_cache")
+HARNESS_FIELDS = ("harness", "harness_version", "variants")
+LIMIT_FIELDS = ("timeout_multiplier", "cell_budget", "limits")
+
+
+def partial_configuration(plan: Plan, harness: str) -> Configuration:
+    """Describe a result whose configuration was not recorded. `harness` is the cell's label for it."""
+    choice = plan.harnesses.get(harness)
+    if not choice:
+        return Configuration(harness=harness, is_partial=True)
+    return Configuration(
+        harness=choice.settings.base or choice.name,
+        harness_version=choice.version,
+        variants=dict.fromkeys(choice.variants, ""),
+        is_partial=True,
+    )
+
+
+def configuration_of(plan: Plan, harness: str, model: Model | None, limits: Limits) -> Configuration:
+    """Describe the cells of a plan that run this harness and model.
+
+    An attempt's minutes are left out. Like a task's own time limit, they differ from task to task.
+    """
+    settings = partial_configuration(plan, harness).model_dump(include=set(HARNESS_FIELDS))
+    settings["limits"] = limits
+    if plan.traits.runs_harnesses:
+        settings["timeout_multiplier"] = plan.timeout_multiplier
+    if model:
+        settings |= model.model_dump(include=set(MODEL_FIELDS))
+        settings["endpoint"] = redact_url(model.base_url)
+        settings["parameters"] = redact_parameters(model.parameters)
+        settings["cell_budget"] = plan.cell_budget
+    return Configuration(**settings)
+
+
+async def write_configurations(
+    transaction: Transaction, run_id: str, configure: Callable[[str, str], Configuration]
+) -> None:
+    """Record the configuration of each queued cell whose agent has yet to run. `configure` takes model and harness."""
+    waiting = await rows(
+        transaction,
+        """SELECT number, model, harness, configuration_id FROM cells LEFT JOIN episodes ON cell_id = id
+           WHERE run_id = ? AND status = 'queued' AND (episode IS NULL
+               OR json_extract(episode, '$.failure') IS NOT NULL OR json_extract(episode, '$.is_cut_by_run_budget'))""",
+        [run_id],
+    )
+    ids: dict[tuple[str, str], str] = {}
+    changes: list[tuple[str, int]] = []
+    for number, model, harness, earlier_id in waiting:
+        if (model, harness) not in ids:
+            configuration = configure(model, harness)
+            ids[model, harness] = configuration.id
+            await transaction.execute(
+                "INSERT OR IGNORE INTO configurations VALUES (?, ?)",
+                [configuration.id, configuration.as_json()],
+            )
+        if ids[model, harness] != earlier_id:
+            changes.append((ids[model, harness], number))
+    await transaction.executemany("UPDATE cells SET configuration_id = ? WHERE number = ?", changes)
+
+
+async def load_configurations(store: Store, ids: Iterable[str | None]) -> dict[str, Configuration]:
+    found = await store.rows(
+        "SELECT id, configuration FROM configurations WHERE id IN (SELECT value FROM json_each(?))",
+        [json.dumps(list(set(ids)))],
+    )
+    return {row[0]: Configuration.model_validate_json(row[1]) for row in found}
+
+
+async def load_configured_runs(store: Store, configuration_id: str) -> set[str]:
+    """Return the ids of the runs that have a cell with this configuration."""
+    found = await store.rows(
+        "SELECT DISTINCT run_id FROM cells WHERE configuration_id = ?", [configuration_id]
+    )
+    return {row[0] for row in found}
