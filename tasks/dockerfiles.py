@@ -38,7 +38,7 @@ class Instruction:
 def needs_buildkit(dockerfile: str) -> list[str]:
     """List the BuildKit features in a Dockerfile that `for_the_engine` cannot rewrite."""
     found: list[str] = []
-    for instruction in _instructions(dockerfile):
+    for instruction in read_instructions(dockerfile):
         found += [f"{instruction.verb} {flag[0]}" for flag in _BUILDKIT_FLAG.finditer(instruction.flags)]
         if instruction.heredoc and (instruction.verb != "RUN" or _is_another_language(instruction)):
             found.append(f"{instruction.verb} with that kind of here-document")
@@ -52,7 +52,7 @@ def for_the_engine(dockerfile: str, arguments: Mapping[str, str], stand_in: Call
     """
     rewriter = _Rewriter(arguments, stand_in)
     rewritten: list[Instruction] = []
-    for instruction in _instructions(dockerfile):
+    for instruction in read_instructions(dockerfile):
         rewritten += rewriter.rewrite(instruction)
     rewritten += rewriter.volumes
     return "".join(f"{instruction}\n" for instruction in rewritten)
@@ -143,7 +143,8 @@ def _is_another_language(run: Instruction) -> bool:
     return bool(_HEREDOC.fullmatch(run.rest)) and run.heredoc.startswith("#!")
 
 
-def _instructions(dockerfile: str) -> Iterator[Instruction]:
+def read_instructions(dockerfile: str) -> Iterator[Instruction]:
+    """Yield a Dockerfile's instructions, without comments and with continued lines joined."""
     lines = iter([*dockerfile.split("\n"), _END])
     text = ""
 

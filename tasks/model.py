@@ -59,6 +59,13 @@ class Apps(Frozen):
     resolution: tuple[int, int]
 
 
+class WrongSolution(Frozen):
+    """A plausible mistake that the task's checks must not give full marks. Only an audit runs it."""
+
+    name: str
+    script: str
+
+
 class Task(Frozen):
     """Everything needed to run and grade a task. Its files are named by hash, so it travels as JSON."""
 
@@ -91,11 +98,16 @@ class Task(Frozen):
     solution: str = ""
     solution_folder: Solution | None = None
     weights: Weights = Weights()
+    wrong_solutions: tuple[WrongSolution, ...] = ()
 
     @cached_property
     def hash(self) -> str:
-        """The task's version. Defaults are left out, so that a field added later changes no hash."""
-        content = json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+        """The task's version. Defaults are left out, so that a field added later changes no hash.
+
+        Wrong solutions are left out too. They affect no episode and no grade, so they make no result outdated.
+        """
+        fields = self.model_dump(mode="json", exclude_defaults=True, exclude={"wrong_solutions"})
+        content = json.dumps(fields, sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()
 
     @property

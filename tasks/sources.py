@@ -1,4 +1,4 @@
-"""Where suites come from: a folder, an archive or its URL, a git URL, or a name that stands for one of those."""
+"""Where suites come from: a folder, a task file, an archive or its URL, a git URL, or a name for one of those."""
 
 import os
 import re
@@ -36,6 +36,8 @@ BUNDLED = {path.name: path for path in sorted((Path(__file__).parent / "bundled"
 
 CLONE_SECONDS = 1800
 
+_FOLDER_TASK_FILES = ("task.toml", "instruction.md", "task.json")
+
 
 def is_git_url(source: str) -> bool:
     return re.match(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:", source) is not None
@@ -45,24 +47,40 @@ def without_password(text: str) -> str:
     return re.sub(r"(https?://)[^/@\s]+@", r"\1", text)
 
 
+def is_task_file(source: str) -> bool:
+    """Whether the source is a Markdown task, or the main file of a task that is a folder."""
+    if is_git_url(source):
+        return False
+    path = user_path(source)
+    return (path.suffix.lower() == ".md" or path.name.lower() in _FOLDER_TASK_FILES) and path.is_file()
+
+
+def _local_root(source: str) -> Path:
+    """Return the path to read tasks from. The main file of a task that is a folder stands for that folder."""
+    path = Path(os.path.realpath(user_path(source)))
+    if path.name.lower() in _FOLDER_TASK_FILES and path.is_file():
+        return path.parent
+    return path
+
+
 def default_name(source: str) -> str:
     """Derive a suite's name from the last part of a path or URL."""
-    location = source.partition("#")[0] if is_git_url(source) else os.path.realpath(user_path(source))
+    location = source.partition("#")[0] if is_git_url(source) else str(_local_root(source))
     last = re.split(r"[/:]", location.rstrip("/").removesuffix("/tasks"))[-1]
-    stem = re.sub(r"(\.git|\.zip|\.tgz|\.tar(\.\w+)?)$", "", last.lower())
+    stem = re.sub(r"(\.git|\.md|\.zip|\.tgz|\.tar(\.\w+)?)$", "", last.lower())
     return re.sub(r"[^\w.-]+", "-", stem).strip("-.")[:64] or "suite"
 
 
 @contextmanager
 def fetched(source: str) -> Generator[tuple[Path, str]]:
-    """Yield a folder that holds the source's files, and the source's git commit if it has one.
+    """Yield the source's folder, or its one Markdown task, and the source's git commit if it has one.
 
     Anything that had to be downloaded or unpacked is deleted when the block ends.
     """
     if is_git_url(source) and "\0" in unquote(source):
         raise InputError("The URL contains a NUL character. Remove it.")
-    if not is_git_url(source) and user_path(source).is_dir():
-        yield user_path(source).resolve(), ""
+    if is_task_file(source) or (not is_git_url(source) and user_path(source).is_dir()):
+        yield _local_root(source), ""
         return
 
     with tempfile.TemporaryDirectory(prefix="pawbench-suite-") as temporary:
@@ -83,8 +101,8 @@ def fetched(source: str) -> Generator[tuple[Path, str]]:
             yield _below_wrapper(folder), ""
         else:
             raise InputError(
-                f"There is nothing at {user_path(source)}. Give a folder, a zip or tar archive, a git URL, "
-                f"or one of these names: {', '.join(KNOWN_SOURCES)}."
+                f"There is nothing at {user_path(source)}. Give a folder, a task file, a zip or tar archive, "
+                f"a git URL, or one of these names: {', '.join(KNOWN_SOURCES)}."
             )
 
 

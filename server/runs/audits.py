@@ -1,16 +1,20 @@
 """Auditing a suite. It calls no model and stores no run."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
 import anyio
+from anyio import to_thread
 
-from ...grading import audit
-from ...grading.audit import AuditFinding
+from ...grading.audit import AuditFinding, leaks, probing, read_through, solutions
+from ...grading.grade import Grade
 from ...sandbox.episode.records import CellResources, CellSpec, Episode
+from ...sandbox.episode.run import run_agent
 from ...sandbox.gateway.spending import FreeLedger
+from ...sandbox.harnesses.base import Harness
 from ...sandbox.harnesses.choice import choose_harness
-from ...sandbox.runtime.errors import TaskError
+from ...sandbox.runtime.errors import SandboxError, TaskError
 from ...sandbox.runtime.sandboxes import Sandboxes
 from ...tasks.common.concurrency import together
 from ...tasks.common.frozen import Frozen
@@ -21,6 +25,8 @@ from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
 from ..core.suites import select_tasks
 from ..worker.executors import LocalExecutor
+
+MAX_CONCURRENT_TASKS = 8
 
 
 class Audit(Frozen):
@@ -35,60 +41,134 @@ async def audit_suite(
     context: ServerContext, suite: Suite, report: Callable[[str], None], task_names: Sequence[str] = ()
 ) -> Audit:
     """Audit the named tasks, or else the whole suite. Raises InputError for an unknown name."""
-    findings = list(audit.read_through(suite))
+    _, tasks = select_tasks(suite, "", task_names)
+    findings = list(read_through(suite))
     if task_names:
-        _, chosen = select_tasks(suite, "", task_names)
-        names = {task.id for task in chosen}
-        findings = [finding for finding in findings if finding.task in names]
-        suite = suite.model_copy(update={"tasks": tuple(chosen)})
+        task_ids = {task.id for task in tasks}
+        findings = [finding for finding in findings if finding.task in task_ids]
 
-    settings, blobs = context.settings, context.store.blobs
-    backend = (await choose_sandboxes(context, is_our_own_code=suite.name in BUNDLED, tasks=suite.tasks)).name
-    sandboxes = Sandboxes(backend, settings.for_sandboxes(), blobs, report)
+    settings = context.settings
+    backend = (await choose_sandboxes(context, is_our_own_code=suite.name in BUNDLED, tasks=tasks)).name
+    sandboxes = Sandboxes(backend, settings.for_sandboxes(), context.store.blobs, report)
     executor = LocalExecutor(CellResources(sandboxes, FreeLedger(), settings.retries))
-    lanes = anyio.Semaphore(min(8, 2 * (await sandboxes.machine()).cpus))
+    limit = anyio.Semaphore(min(MAX_CONCURRENT_TASKS, 2 * (await sandboxes.machine()).cpus))
+    finished: list[_TaskAudit] = []
+
+    async def audit_task(task: Task) -> None:
+        audit = _TaskAudit(_graded_by_checks_alone(task), executor)
+        async with limit:
+            await audit.run()
+        finished.append(audit)
+        report(f"{len(finished)} of {len(tasks)} tasks audited")
+
+    async with together() as group:
+        for task in tasks:
+            group.start_soon(audit_task, task)
 
     idle_scores: dict[str, float] = {}
-    audited: list[str] = []
+    for audit in finished:
+        findings += audit.findings
+        if audit.idle_score is not None:
+            idle_scores[audit.task.id] = audit.idle_score
+    return _summary(tasks, findings, idle_scores)
 
-    async def run_agent(task: Task, harness: str) -> Episode:
-        choice = choose_harness(harness, {}, blobs)
-        episode = await executor.run_agent(CellSpec(task=task, harness=choice, seconds=task.timeout_seconds))
+
+def _summary(tasks: Sequence[Task], findings: list[AuditFinding], idle_scores: dict[str, float]) -> Audit:
+    subsets = by_subset({task.id: task.labels for task in tasks if task.id in idle_scores})
+    idle_floors: dict[str, float] = {}
+    for subset, task_ids in subsets.items():
+        idle_floors[subset] = fmean(idle_scores[task_id] for task_id in task_ids)
+
+    has_one_floor = bool(idle_scores) and len(subsets) < 2
+    return Audit(
+        findings=sorted(findings, key=lambda finding: (finding.task, finding.kind)),
+        idle_floor=fmean(idle_scores.values()) if has_one_floor else None,
+        idle_floors=idle_floors,
+    )
+
+
+def _graded_by_checks_alone(task: Task) -> Task:
+    """Copy a task without its judge's part, so that grading does not prepare evidence that nobody will read."""
+    return task.model_copy(update={"labels": task.labels.model_copy(update={"grading": "automated"})})
+
+
+@dataclass
+class _TaskAudit:
+    """The parts of an audit that need more than a task's definition."""
+
+    task: Task
+    executor: LocalExecutor
+    findings: list[AuditFinding] = field(default_factory=list[AuditFinding])
+    idle_score: float | None = None
+    _solved: Episode | None = None
+    _readable_in_image: leaks.Readable | None = None
+
+    async def run(self) -> None:
+        task, blobs = self.task, self.executor.resources.blobs
+        # `read_through` reports why such a task cannot be run here.
+        cannot_run = bool(task.unsupported) or (task.needs_judge and not task.can_wait_for_judge)
+        try:
+            if not cannot_run:
+                await self._run_in_sandboxes()
+        except (TaskError, SandboxError) as error:
+            if isinstance(error, SandboxError) and error.failure.stops_run:
+                raise
+            self.findings.append(AuditFinding(task=task.id, kind="unsupported", detail=str(error)))
+
+        readable = self._readable_in_image
+        if not readable:
+            readable = await to_thread.run_sync(leaks.readable_by_definition, task, blobs)
+        self.findings += await to_thread.run_sync(leaks.find_leaks, task, readable, self._solved, blobs)
+
+    async def _run_in_sandboxes(self) -> None:
+        task = self.task
+        if task.has_checks:
+            await self._try_without_work()
+        if task.kind.has_own_image:
+            self._readable_in_image = await leaks.readable_in_image(task, self.executor.resources.sandboxes)
+        if task.solution:
+            self._solved = await self._run_agent("oracle")
+            has_crashed = self._solved.ended_by != "finished"
+            self.findings += solutions.reference_solution(task, has_crashed, await self._grade(self._solved))
+        if task.has_checks:
+            await self._try_wrong_solutions()
+
+    async def _try_without_work(self) -> None:
+        """Grade doing nothing and then, unless even that crashes the checks, the probes."""
+        task, resources = self.task, self.executor.resources
+        episode = await self._run_agent("noop")
+        idle = await self._grade(episode)
+        self.idle_score = idle.automated or 0
+        self.findings += solutions.doing_nothing(task, idle)
+        if idle.error:
+            return
+
+        if task.kind.grades_submitted_files:
+            self.findings += await probing.probe_workspace_task(task, episode, idle, resources)
+        elif probe := await to_thread.run_sync(probing.container_probe, task, episode, resources.blobs):
+            probed = await self._run_agent("noop", probing.harness_for(probe))
+            self.findings += probing.container_findings(task, probe, await self._grade(probed), idle)
+
+    async def _try_wrong_solutions(self) -> None:
+        for wrong in self.task.wrong_solutions:
+            episode = await self._run_agent("oracle", solutions.harness_for(wrong))
+            has_crashed = episode.ended_by != "finished"
+            grade = await self._grade(episode)
+            self.findings += solutions.wrong_solution(self.task, wrong.name, has_crashed, grade)
+
+    async def _run_agent(self, name: str, stand_in: Harness | None = None) -> Episode:
+        """Run the named harness, or `stand_in` in its place. Raises TaskError if the task cannot be run."""
+        resources = self.executor.resources
+        choice = choose_harness(name, {}, resources.blobs)
+        spec = CellSpec(task=self.task, harness=choice, seconds=self.task.timeout_seconds)
+        if stand_in:
+            episode = await run_agent(spec, resources, stand_in)
+        else:
+            episode = await self.executor.run_agent(spec)
+
         if episode.failure:
             raise TaskError(episode.failure.message)
         return episode
 
-    async def try_baselines(task: Task) -> None:
-        if task.unsupported or (task.needs_judge and not task.can_wait_for_judge):
-            # `read_through` has already reported why these cannot be run here.
-            return
-        if task.has_checks:
-            idle = await executor.grade(task, await run_agent(task, "noop"), None)
-            findings.extend(audit.doing_nothing(task, idle))
-            idle_scores[task.id] = idle.automated or 0
-        if task.solution:
-            solved = await run_agent(task, "oracle")
-            grade = await executor.grade(task, solved, None)
-            findings.extend(audit.reference_solution(task, solved.ended_by != "finished", grade))
-
-    async def try_out(task: Task) -> None:
-        async with lanes:
-            try:
-                await try_baselines(task)
-            except TaskError as error:
-                findings.append(AuditFinding(task=task.id, kind="unsupported", detail=str(error)))
-
-        audited.append(task.id)
-        report(f"{len(audited)} of {len(suite.tasks)} tasks audited")
-
-    async with together() as tasks:
-        for task in suite.tasks:
-            tasks.start_soon(try_out, task)
-
-    findings.sort(key=lambda finding: (finding.task, finding.kind))
-    subsets = by_subset({task.id: task.labels for task in suite.tasks if task.id in idle_scores})
-    return Audit(
-        findings=findings,
-        idle_floor=fmean(idle_scores.values()) if idle_scores and len(subsets) < 2 else None,
-        idle_floors={name: fmean(idle_scores[task] for task in tasks) for name, tasks in subsets.items()},
-    )
+    async def _grade(self, episode: Episode) -> Grade:
+        return await self.executor.grade(self.task, episode, None)

@@ -32,9 +32,9 @@ def read_tasks(root: Path, blobs: Blobs) -> tuple[list[Task], list[Problem]]:
             return _read_each(task_format, paths, blobs)
 
     raise InputError(
-        "No tasks were found there. Give a folder that holds Markdown tasks (directly, in tasks/ or in "
-        "data/NAME/tasks/), folders with a task.toml (directly or in tasks/), or PA-bench scenarios (directly or "
-        "in data/)."
+        "No tasks were found there. Give a task's file, or a folder that holds Markdown tasks (directly, in "
+        "tasks/ or in data/NAME/tasks/), folders with a task.toml (directly or in tasks/), or PA-bench scenarios "
+        "(directly or in data/)."
     )
 
 

@@ -18,6 +18,7 @@ from .broken import BrokenTaskError
 from .front_matter import DeclaredLabels
 from .python_code import check_syntax
 from .spelling import as_saved, as_typed
+from .wrong_solutions import read_wrong_solutions
 
 FILES = ("task.json", "data.json", "verifier.py")
 SOLUTION = "solution.sh"
@@ -98,6 +99,7 @@ def read(path: Path, blobs: Blobs) -> Task:
         checker="verifier",
         checks=verifier,
         solution=_text(solution_file) if solution_file.exists() else "",
+        wrong_solutions=read_wrong_solutions(path),
     )
 
 

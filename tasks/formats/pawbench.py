@@ -9,7 +9,7 @@ from ..common.errors import InputError
 from ..common.files import FOLDER, Blobs, Entry, Tree, file_entry, overlay, parents, relative_path
 from ..common.limits import TASK_FILE_BYTES, check_size
 from ..folders import LITTER, read_file
-from ..model import GradingType, Labels, Task, Weights
+from ..model import GradingType, Labels, Task, Weights, WrongSolution
 from .broken import BrokenTaskError
 from .front_matter import FrontMatter, read_front_matter
 from .python_code import check_syntax
@@ -23,6 +23,7 @@ SECTIONS = (
     "automated checks",
     "llm judge rubric",
     "reference solution",
+    "wrong solutions",
     "additional notes",
 )
 ANSWER_KEY_FOLDERS = ("gt", "groundtruth", "ground_truth")
@@ -33,6 +34,8 @@ _NUMBERED_STEM = re.compile(r"(T\d+)_(?:([^_]+)_)?")
 
 
 def find(root: Path) -> list[Path]:
+    if root.is_file():
+        return [root]
     versions = sorted(as_saved(root, "data").glob("*"), reverse=True)
     task_folders = [as_saved(parent, "tasks") for parent in [root, *versions]]
     for folder in [*task_folders, root]:
@@ -88,7 +91,24 @@ def read(path: Path, blobs: Blobs) -> Task:
         checks="" if grading == "llm_judge" else checks.text,
         solution=sections["reference solution"].code("bash", "sh", "").text,
         weights=Weights(**front.grading_weights.model_dump()),
+        wrong_solutions=_wrong_solutions(sections["wrong solutions"]),
     )
+
+
+def _wrong_solutions(section: Section) -> tuple[WrongSolution, ...]:
+    """Read each bash block as one wrong solution. Its name is the heading above it, or else its number."""
+    blocks = section.titled_code("bash", "sh", "")
+    if section.text.strip() and not blocks:
+        message = "'## Wrong Solutions' has no bash block. Write each wrong solution as one."
+        raise BrokenTaskError(message, section.line)
+
+    solutions: list[WrongSolution] = []
+    for number, (title, block) in enumerate(blocks, start=1):
+        name = title or str(number)
+        if any(earlier.name == name for earlier in solutions):
+            name = f"{name} ({number})"
+        solutions.append(WrongSolution(name=name, script=block.text))
+    return tuple(solutions)
 
 
 def _split_stem(stem: str) -> tuple[str, str]:

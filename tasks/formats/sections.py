@@ -17,10 +17,21 @@ class Section:
 
     def code(self, *languages: str) -> "Section":
         """Return the first fenced block in one of `languages`, or an empty section."""
-        for token in _tokens(self.text):
-            if token.type == "fence" and token.map and token.info.strip().lower() in languages:
-                return Section(token.content, self.line + token.map[0] + 1)
+        for _, block in self.titled_code(*languages):
+            return block
         return Section(line=self.line)
+
+    def titled_code(self, *languages: str) -> list[tuple[str, "Section"]]:
+        """Return every fenced block in one of `languages`, each with the last heading above it, if any."""
+        blocks: list[tuple[str, Section]] = []
+        tokens = _tokens(self.text)
+        title = ""
+        for position, token in enumerate(tokens):
+            if token.type == "heading_open":
+                title = tokens[position + 1].content
+            elif token.type == "fence" and token.map and token.info.strip().lower() in languages:
+                blocks.append((title, Section(token.content, self.line + token.map[0] + 1)))
+        return blocks
 
 
 def read_sections(body: str, titles: Collection[str], first_line: int) -> dict[str, Section]:

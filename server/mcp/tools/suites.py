@@ -1,23 +1,26 @@
 """Tools for setting up: what is here, adding a suite, and auditing one."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Annotated
 
+from anyio import to_thread
 from pydantic import Field
 
 from ....grading.audit import AuditFinding
 from ....tasks.common.errors import InputError
 from ....tasks.common.frozen import Frozen
+from ....tasks.common.paths import user_path
 from ....tasks.model import Problem, Suite
-from ....tasks.sources import KNOWN_SOURCES
+from ....tasks.sources import KNOWN_SOURCES, is_task_file
 from ...core import suites
+from ...core.context import ServerContext
 from ...core.jobs import Job
 from ...core.paging import Page, paginate
 from ...core.waiting import MAX_WAIT_SECONDS
 from ...runs import audits
+from ...runs.request import named
 from .. import setup
-from .base import Call, JobStatus, Limit, SuiteName, Toolset, Wait, context_of, poller_of
+from .base import Call, JobStatus, Limit, SuiteName, Toolset, Unset, Wait, context_of, poller_of
 
 TOOLS = Toolset()
 
@@ -54,7 +57,7 @@ class AuditPage(Page):
 
 @TOOLS.add("reads")
 async def describe_setup(call: Call) -> SetupDescribed:
-    """The suites, harnesses, sandboxes, models and judge that are ready, and how to mend what is missing."""
+    """The suites, harnesses, sandboxes, models and judge that are ready, and how to fix what is missing."""
     return SetupDescribed(**dict(await setup.describe_setup(context_of(call))))
 
 
@@ -64,7 +67,7 @@ async def add_suite(
     source: Annotated[
         str,
         Field(
-            description=f"A name ({', '.join(KNOWN_SOURCES)}), a folder, an archive or its URL, "
+            description=f"A name ({', '.join(KNOWN_SOURCES)}), a folder, one task's file, an archive or its URL, "
             "or a git URL with optional #revision"
         ),
     ],
@@ -77,7 +80,7 @@ async def add_suite(
 
     async def add(job: Job[Suite]) -> Suite:
         job.report("Reading the suite")
-        return await suites.add_suite(context, await context.admission.source(context, source), name)
+        return await suites.add_suite(context, await _admitted(context, source), name)
 
     job = await context.jobs.join(("add", source, name), add, poller_of(call, wait_seconds))
     if job.error:
@@ -97,6 +100,14 @@ async def add_suite(
     )
 
 
+async def _admitted(context: ServerContext, source: str) -> str:
+    """Check that the caller may read a source. A task file uses files near it, so its folder is checked too."""
+    admitted = await context.admission.source(context, source)
+    if await to_thread.run_sync(is_task_file, admitted):
+        await context.admission.source(context, str(user_path(admitted).parent))
+    return admitted
+
+
 # Hosts run a read-only tool without asking, and this one builds images and runs the suite's code.
 @TOOLS.add("adds", repeatable=True, reaches_out=True)
 async def audit_suite(
@@ -105,17 +116,19 @@ async def audit_suite(
     wait_seconds: Wait = MAX_WAIT_SECONDS,
     limit: Limit = 200,
     cursor: str = "",
-    tasks: Annotated[Sequence[str], Field(description="Default: all")] = (),
+    tasks: Annotated[list[str] | Unset, Field(description="Default: all")] = None,
 ) -> AuditPage:
-    """Find a suite's defects: missing assets, staged answer keys, points for doing nothing, graders that crash or
-    need the network, reference solutions that fail, duplicate ids. Calls no model."""
+    """Find a suite's defects: missing assets, leaked answers, points for no work, checks that crash or need the
+    network, reference solutions that fail, wrong ones that pass, duplicate ids. Calls no model."""
     context = context_of(call)
     found = await suites.find_suite(context, suite)
+    task_names = named(tasks)
 
     async def audit(job: Job[audits.Audit]) -> audits.Audit:
-        return await audits.audit_suite(context, found, job.report, tasks)
+        return await audits.audit_suite(context, found, job.report, task_names)
 
-    key = ("audit", found.name, found.version, found.problems, tuple(tasks))
+    wrong_solutions = tuple(task.wrong_solutions for task in found.tasks)  # The version does not cover these.
+    key = ("audit", found.name, found.version, found.problems, wrong_solutions, task_names)
     job = await context.jobs.join(key, audit, poller_of(call, wait_seconds), keep=True)
     if job.error:
         raise InputError(job.error)
@@ -132,6 +145,6 @@ async def audit_suite(
         idle_floor=job.result.idle_floor,
         idle_floors=job.result.idle_floors,
         findings=findings,
-        next="After mending a task, call add_suite again; regrade_run then applies it to stored results.",
+        next="After fixing a task, call add_suite again; regrade_run then applies it to stored results.",
         **position,
     )

@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 from ...common.errors import InputError
-from ...common.files import Blobs
+from ...common.files import Blobs, without
 from ...container import Solution
 from ...folders import read_folder
 from ...model import Task
 from ..spelling import as_typed
+from ..wrong_solutions import FOLDER_NAME, read_wrong_solutions
 from .config import TaskToml
 from .dataset import find_dataset
 from .environment import defines_an_image, read_container
@@ -44,7 +45,9 @@ def stated_version(root: Path, blobs: Blobs) -> str:
 
 def read(path: Path, blobs: Blobs) -> Task:
     name = as_typed(path.name)
-    folder = Folder(read_folder(path, blobs), blobs)
+    # Wrong solutions must stay out of a build context and a plug-in's files, which are part of the task's hash.
+    files = without(read_folder(path, blobs), lambda file: file.lower() == FOLDER_NAME)
+    folder = Folder(files, blobs)
     config = folder.toml("task.toml", TaskToml)
     dataset = find_dataset(path, blobs)
 
@@ -75,6 +78,7 @@ def read(path: Path, blobs: Blobs) -> Task:
         tests=tests,
         solution=solution.shown("solve.sh") if is_solved else "",
         solution_folder=solution_folder if is_solved else None,
+        wrong_solutions=read_wrong_solutions(path),
     )
 
 

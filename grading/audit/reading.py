@@ -1,0 +1,67 @@
+"""The defects that show in a suite's definitions, without running anything."""
+
+import re
+from collections.abc import Iterator
+
+from ...tasks.common.errors import some_of
+from ...tasks.model import Problem, Suite, Task
+from .findings import AuditFinding
+
+_NETWORK_IMPORT = re.compile(
+    r"^\s*(?:from|import) +(?:[\w.]+, *)*"
+    r"(requests|httpx|aiohttp|openai|socket|http\.client|urllib\.request|urllib import request)\b",
+    re.MULTILINE,
+)
+_DOWNLOAD = re.compile(r"^[^#\n]*?\b((?:pip3?|apt-get|apt|npm) install|uvx)\b", re.MULTILINE)
+
+
+def read_through(suite: Suite) -> Iterator[AuditFinding]:
+    """Report the files that did not load, the ids that are used twice, and each task's visible defects."""
+    for problem in suite.problems:
+        yield _loading_problem(problem)
+
+    first_with_id: dict[str, str] = {}
+    for task in suite.tasks:
+        yield from _task_defects(task)
+
+        first = first_with_id.setdefault(task.declared_id, task.id)
+        if first != task.id:
+            detail = f"Its id {task.declared_id!r} is also {first}'s."
+            yield AuditFinding(task=task.id, kind="duplicate_id", detail=detail)
+
+
+def _loading_problem(problem: Problem) -> AuditFinding:
+    if problem.kind == "unsupported":
+        return AuditFinding(task=problem.file, kind="unsupported", detail=problem.message)
+
+    kind = "duplicate_id" if problem.kind == "duplicate_id" else "unsupported"
+    return AuditFinding(task=problem.file, kind=kind, detail=f"It was not loaded. {problem}")
+
+
+def _task_defects(task: Task) -> Iterator[AuditFinding]:
+    if task.missing_files:
+        detail = f"Declared but absent: {some_of(task.missing_files, 5)}."
+        yield AuditFinding(task=task.id, kind="missing_asset", detail=detail)
+    if task.answer_keys:
+        detail = f"Withheld from the agent, and put back for grading: {some_of(task.answer_keys, 5)}."
+        yield AuditFinding(task=task.id, kind="answer_key_staged", detail=detail)
+    if detail := _why_checks_need_network(task):
+        yield AuditFinding(task=task.id, kind="needs_network", detail=detail)
+    if task.wrong_solutions and not task.has_checks:
+        detail = "Its wrong solutions were not tried. Only a judge grades it, and an audit calls no model."
+        yield AuditFinding(task=task.id, kind="unsupported", detail=detail)
+
+
+def _why_checks_need_network(task: Task) -> str:
+    if task.checks_call_a_model:
+        return "The checks call a model. They get the judge through the gateway, so one must be set."
+
+    if not task.tests:
+        module = _NETWORK_IMPORT.search(task.checks)
+        return f"The checks import {module[1]}, but they run with no network." if module else ""
+
+    container = task.tests.container or task.container
+    download = _DOWNLOAD.search(task.checks)
+    if download and container and not container.network:
+        return f"test.sh runs {download[1]}, but it has no network."
+    return ""

@@ -1,0 +1,1 @@
+sed 's/+01:00//' "$REFERENCE_SOLUTION" | bash

@@ -1,0 +1,3 @@
+set -e
+bash "$REFERENCE_SOLUTION"
+~/bin/apps delete_event --event-id workshop-21

@@ -1,0 +1,1 @@
+sed 's/,Rufus Pellandine//' "$REFERENCE_SOLUTION" | bash

@@ -1,0 +1,1 @@
+sed 's/ --remove INBOX//' "$REFERENCE_SOLUTION" | bash

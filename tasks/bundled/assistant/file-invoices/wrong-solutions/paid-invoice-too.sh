@@ -1,0 +1,1 @@
+sed 's/posters servers/posters servers cards/' "$REFERENCE_SOLUTION" | bash

@@ -1,0 +1,1 @@
+sed 's/reply_all/reply/' "$REFERENCE_SOLUTION" | bash

@@ -1,0 +1,1 @@
+sed 's/ --video//' "$REFERENCE_SOLUTION" | bash

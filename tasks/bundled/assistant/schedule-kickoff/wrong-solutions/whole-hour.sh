@@ -1,0 +1,1 @@
+sed 's/T15:00/T15:15/' "$REFERENCE_SOLUTION" | bash
