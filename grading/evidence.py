@@ -1,94 +1,308 @@
-"""What the judge is shown of the agent's work, within a budget, with every cut marked."""
+"""Collect what the judge is shown of the agent's work. It fits a budget, and every cut is marked."""
 
+import codecs
 import json
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
 
 from ..sandbox.gateway.trace.model import Trace
-from ..tasks.common.files import Blobs, Entry, Tree, changes, read_bytes
+from ..tasks.common.errors import some_of
+from ..tasks.common.files import Blobs, Entry, Tree, read_bytes
 from ..tasks.common.limits import MEGABYTE
 from ..tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
 from ..tasks.common.text import fair_share, shorten
+from .blinding import redactor_for, without_boilerplate
+from .deliverables import ChangedFile, Rank, mentions, ranked_changes
+from .documents.formats import format_of
+from .documents.previews import Preview
 from .transcript import transcript
 
 TRANSCRIPT_CHARACTERS = 80_000
 TOOL_RESULT_CHARACTERS = 2_000
 FILE_CHARACTERS = 80_000
 MAX_FILES = 40
-MAX_IMAGES = 6
+MAX_IMAGES = 10
+MAX_INPUT_IMAGES = 4
 LARGEST_FILE_BYTES = 16 * MEGABYTE
 
-_CLUTTER = {".git", "node_modules", "__pycache__", ".pytest_cache", ".venv"}
+# What scratch files may take when there are more important files. More would only cost tokens.
+_SCRATCH_IMAGES = 2
+_SCRATCH_CHARACTERS = 20_000
+
+_EMBEDDED_DATA = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{200,}")
 
 
 @dataclass(frozen=True)
 class Evidence:
     text: str
     images: list[str]
+    """Data URLs. The text refers to them by number, from 1."""
     warnings: tuple[str, ...] = ()
 
 
-def gather(trace: Trace, staged: Tree, snapshot: Tree, blobs: Blobs, *, with_images: bool) -> Evidence:
-    """Blocks."""
-    changed = {path: change for path, change in changes(staged, snapshot).items() if change != "unchanged"}
-    paths = sorted(changed, key=lambda path: (bool(_CLUTTER & set(path.split("/"))), path.count("/")))
-    images: list[str] = []
-    bodies = [
-        _show(path, snapshot.get(path), blobs, images if with_images else None) for path in paths[:MAX_FILES]
-    ]
+@dataclass
+class _FileView:
+    """One file as the judge sees it."""
 
+    path: str
+    label: str
+    is_deliverable: bool = False
+    rank: Rank = Rank.OTHER
+    notes: list[str] = field(default_factory=list[str])
+    """Our own remarks. They stand in brackets above the text, and are never shortened."""
+    text: str = ""
+    images: list[bytes] = field(default_factory=list[bytes])
+    image_numbers: list[int] = field(default_factory=list[int])
+    warnings: list[str] = field(default_factory=list[str])
+
+    def cut(self, note: str, problem: str) -> None:
+        """Mark a cut. If it affects a deliverable, also warn that the judge did not see it."""
+        self.notes.append(f"cut: {note}")
+        if self.is_deliverable:
+            self.warnings.append(f"The judge did not see {self.path}, because {problem}.")
+
+
+def gather(
+    trace: Trace,
+    staged: Tree,
+    snapshot: Tree,
+    blobs: Blobs,
+    *,
+    with_images: bool,
+    description: str = "",
+    model: str = "",
+    previews: Mapping[str, Preview] | None = None,
+) -> Evidence:
+    """Collect the transcript, the changed files and the input images for the judge. Does blocking I/O.
+
+    `description` is the task's text, which tells deliverables from scratch files. `model` is the name to hide.
+    """
+    changed = ranked_changes(staged, snapshot, description, trace.answer)
+    previews = previews or {}
     files = [
-        f"--- {path} ({changed[path]}) ---\n{body}"
-        for path, body in zip(paths, _share(bodies, FILE_CHARACTERS), strict=False)
+        _view(file, snapshot.get(file.path), previews.get(file.path), blobs) for file in changed[:MAX_FILES]
     ]
-    if len(paths) > MAX_FILES:
-        files.append(f"[cut: {len(paths) - MAX_FILES} more files]")
+    inputs = _input_images(staged, description, blobs)
+    images = _attach_images(files, inputs, with_images)
+    _fit_texts(files)
 
-    sections = [
-        "# What the agent did",
-        _digest(trace),
-        "# Files that it added, changed or deleted",
-        *(files or ["None."]),
-    ]
-    return Evidence("\n\n".join(sections), images)
+    steps = _transcript_text(without_boilerplate(trace, model))
+    file_texts = "\n\n".join(map(_section, files))
+    redact = redactor_for(model, steps + file_texts, _task_texts(description, staged, blobs))
+
+    sections = ["# What the agent did", redact(steps)]
+    sections += ["# Files that it added, changed or deleted, the most important first", file_texts or "None."]
+    left_out = changed[MAX_FILES:]
+    if left_out:
+        names = some_of((file.path for file in left_out), 20)
+        sections.append(f"[cut: {len(left_out)} more files: {names}]")
+    if inputs:
+        sections += [
+            "# Images that came with the task, which are not the agent's work",
+            *map(_section, inputs),
+        ]
+
+    warnings = [warning for file in files for warning in file.warnings]
+    if unseen := [file.path for file in left_out if file.is_deliverable]:
+        warnings.append(
+            f"The judge is shown at most {MAX_FILES} files, so it did not see {some_of(unseen, 5)}."
+        )
+    if revealing := [file.path for file in files if redact.names_model(_section(file))]:
+        warnings.append(f"The judge could read the model's name in {some_of(revealing, 5)}.")
+    return Evidence("\n\n".join(sections), images, tuple(warnings))
 
 
-def _digest(trace: Trace) -> str:
+def _transcript_text(trace: Trace) -> str:
     lines: list[str] = []
     for event in transcript(trace):
         role = event["message"]["role"]
-        for block in event["message"]["content"]:
-            if block["type"] == "toolCall":
-                lines.append(f"[calls {block['name']}] {json.dumps(block['arguments'], ensure_ascii=False)}")
-            elif role == "assistant":
-                lines.append(f"[agent] {block['text']}")
-            else:
-                lines.append(
-                    f"[{'result' if role == 'toolResult' else role}] {shorten(block['text'], TOOL_RESULT_CHARACTERS)}"
-                )
+        lines += [_transcript_line(role, block) for block in event["message"]["content"]]
+    if not lines:
+        return ""
 
     # The last line is the answer, which may be all that there is to judge, so it has a share of its own.
-    steps = shorten("\n".join(_share(lines[:-1], TRANSCRIPT_CHARACTERS // 2)), TRANSCRIPT_CHARACTERS * 5 // 8)
-    return "\n".join([steps, *(shorten(line, TRANSCRIPT_CHARACTERS * 3 // 8) for line in lines[-1:])])
+    *steps, answer = lines
+    steps_text = "\n".join(_share(steps, TRANSCRIPT_CHARACTERS // 2))
+    steps_text = shorten(steps_text, TRANSCRIPT_CHARACTERS * 5 // 8)
+    return f"{steps_text}\n{shorten(answer, TRANSCRIPT_CHARACTERS * 3 // 8)}"
 
 
-def _show(path: str, entry: Entry | None, blobs: Blobs, images: list[str] | None) -> str:
-    if entry is None or entry.kind != "file":
-        return f"[a link to {entry.target}]" if entry and entry.kind == "link" else ""
+def _transcript_line(role: str, block: Mapping[str, str]) -> str:
+    if block["type"] == "toolCall":
+        return f"[calls {block['name']}] {json.dumps(block['arguments'], ensure_ascii=False)}"
+    if role == "assistant":
+        return f"[agent] {block['text']}"
+    speaker = "result" if role == "toolResult" else role
+    return f"[{speaker}] {shorten(block['text'], TOOL_RESULT_CHARACTERS)}"
+
+
+def _task_texts(description: str, staged: Tree, blobs: Blobs) -> Iterator[str]:
+    """Yield the task's description, and then the start of each of its files."""
+    yield description
+    for entry in staged.values():
+        if entry.kind == "file":
+            yield read_bytes(blobs, entry.digest, MEGABYTE).decode(errors="replace")
+
+
+def _view(file: ChangedFile, entry: Entry | None, preview: Preview | None, blobs: Blobs) -> _FileView:
+    view = _FileView(file.path, file.change, file.is_deliverable, file.rank)
+    if entry is None or entry.kind == "folder":
+        return view
+    if entry.kind == "link":
+        view.notes.append(f"a link to {entry.target}")
+        return view
+
+    form = format_of(file.path)
+    if not preview:
+        _add_content(view, entry, blobs)
+    elif preview.failure:
+        _add_failure(view, entry, preview, blobs)
+    elif form and form.is_markup:
+        _add_preview(view, preview)
+        source = f"## Its source\n{_text_of(entry, blobs)}"
+        view.text = f"## The text that it shows\n{preview.text}\n{source}" if preview.text.strip() else source
+    else:
+        _add_preview(view, preview)
+    return view
+
+
+def _add_content(view: _FileView, entry: Entry, blobs: Blobs) -> None:
     if entry.size > LARGEST_FILE_BYTES:
-        return f"[cut: a file of {entry.size} bytes]"
+        view.cut(f"a file of {entry.size} bytes", f"it is larger than {LARGEST_FILE_BYTES // MEGABYTE} MB")
+        return
 
-    content = read_bytes(blobs, entry.digest)
-    has_room = images is not None and len(images) < MAX_IMAGES and path.lower().endswith(IMAGE_SUFFIXES)
-    if images is not None and has_room and (image := for_a_model(content)):
-        images.append(data_url(*image))
-        return f"[attached as image {len(images)}]"
+    text = _text_of(entry, blobs)
+    if text is not None:
+        view.text = text
+    elif view.path.lower().endswith(IMAGE_SUFFIXES):
+        view.images.append(read_bytes(blobs, entry.digest))
+    else:
+        view.cut(f"a binary file of {entry.size} bytes", "there is no converter for its format")
 
-    if b"\0" in content[:8000] or content.startswith(b"%PDF"):
-        return f"[cut: a binary file of {entry.size} bytes]"
-    return shorten(content.decode(errors="replace"), FILE_CHARACTERS)
+
+def _add_preview(view: _FileView, preview: Preview) -> None:
+    view.notes += preview.notes
+    view.text = preview.text
+    view.images += preview.pages
+    if preview.missing_urls:
+        view.warnings.append(
+            f"{view.path} was rendered for the judge with no network, so without {some_of(preview.missing_urls, 3)}."
+        )
+
+
+def _add_failure(view: _FileView, entry: Entry, preview: Preview, blobs: Blobs) -> None:
+    """Mark a document that was not converted. If it is really text, such as HTML source, show that."""
+    view.notes.append(f"cut: this file of {entry.size} bytes was not converted, because {preview.failure}")
+    warning = f"{view.path} was not converted for the judge, because {preview.failure}. {preview.advice}"
+    view.warnings.append(warning.strip())
+    view.text = _text_of(entry, blobs) or ""
+
+
+def _text_of(entry: Entry, blobs: Blobs) -> str | None:
+    """Return a file's text, without long runs of embedded data, or None if the file is binary."""
+    content = read_bytes(blobs, entry.digest, LARGEST_FILE_BYTES)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = content.decode("utf-16", errors="replace")
+    elif b"\0" in content[:8000] or content.startswith(b"%PDF"):
+        return None
+    else:
+        text = content.decode(errors="replace")
+
+    text = _EMBEDDED_DATA.sub(lambda data: f"[cut: {len(data[0])} characters]", text)
+    if entry.size > len(content):
+        text += f"\n[cut: the last {entry.size - len(content)} bytes]"
+    return text
+
+
+def _input_images(staged: Tree, description: str, blobs: Blobs) -> list[_FileView]:
+    """Return the task's own images as they were staged. Those that the task names come first."""
+    paths = [path for path in staged if staged[path].kind == "file" and path.lower().endswith(IMAGE_SUFFIXES)]
+    paths.sort(key=lambda path: (not mentions(description, path.rpartition("/")[2]), path))
+
+    views = [_FileView(path, "input") for path in paths[:MAX_INPUT_IMAGES]]
+    for view in views:
+        _add_content(view, staged[view.path], blobs)
+    if len(paths) > len(views):
+        views[-1].notes.append(f"cut: {len(paths) - len(views)} more input images")
+    return views
+
+
+def _attach_images(files: list[_FileView], inputs: list[_FileView], with_images: bool) -> list[str]:
+    """Choose the images to attach, and note in each view what became of its own. Return their data URLs."""
+    attached: list[str] = []
+    if with_images:
+        deliverables = [file for file in files if file.is_deliverable]
+        others = [file for file in files if not file.is_deliverable]
+        _attach(deliverables, attached, MAX_IMAGES - len(inputs))
+        room_for_others = _SCRATCH_IMAGES if attached else MAX_IMAGES
+        _attach(inputs, attached, MAX_IMAGES)
+        _attach(others, attached, min(len(attached) + room_for_others, MAX_IMAGES))
+
+    for view in [*files, *inputs]:
+        _note_images(view, with_images)
+    return attached
+
+
+def _attach(views: list[_FileView], attached: list[str], limit: int) -> None:
+    """Attach images until there are `limit`. Within a rank, every file's first page precedes any second page."""
+    queue = [(view, page) for view in views for page in range(len(view.images))]
+    queue.sort(key=lambda item: (item[0].rank, item[1]))
+    for view, page in queue:
+        if len(attached) >= limit:
+            return
+        image = for_a_model(view.images[page])
+        if image:
+            attached.append(data_url(*image))
+            view.image_numbers.append(len(attached))
+        elif len(view.images) == 1:
+            view.cut(f"a binary file of {len(view.images.pop())} bytes", "it is not a readable image")
+
+
+def _note_images(view: _FileView, with_images: bool) -> None:
+    if view.image_numbers:
+        numbers = ", then ".join(f"image {number}" for number in view.image_numbers)
+        view.notes.append(f"attached as {numbers}")
+
+    missing = len(view.images) - len(view.image_numbers)
+    if not missing:
+        return
+    reason = f"at most {MAX_IMAGES} images are attached" if with_images else "the judge cannot take images"
+    if view.image_numbers:
+        view.notes.append(f"cut: {missing} more images of this file")
+        return
+    view.notes.append("cut: the image of this file is not attached")
+    if view.is_deliverable:
+        view.warnings.append(f"The judge saw no image of {view.path}, because {reason}.")
+
+
+def _fit_texts(files: list[_FileView]) -> None:
+    """Shorten the files' texts to the budget. Each rank keeps up to a quarter of what is left for later ranks."""
+    budget = FILE_CHARACTERS
+    later_need = sum(len(file.text) for file in files)
+    for rank, group in groupby(files, key=lambda file: file.rank):
+        if rank >= Rank.OTHER and files[0].is_deliverable:
+            budget = min(budget, _SCRATCH_CHARACTERS)
+        peers = list(group)
+        texts = [file.text for file in peers]
+        need = sum(map(len, texts))
+        later_need -= need
+
+        allowance = min(need, budget - min(later_need, budget // 4))
+        for file, text in zip(peers, _share(texts, allowance), strict=True):
+            file.text = text
+        budget -= allowance
 
 
 def _share(texts: list[str], budget: int) -> list[str]:
-    """Short texts stay whole, and the long ones share what is left."""
+    """Shorten texts to a common budget. Short ones stay whole, and the long ones share what is left."""
     most = max(fair_share([len(text) for text in texts], budget), 100)
     return [shorten(text, most) for text in texts]
+
+
+def _section(view: _FileView) -> str:
+    lines = [f"--- {view.path} ({view.label}) ---", *(f"[{note}]" for note in view.notes)]
+    if view.text:
+        lines.append(view.text)
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The second half of a cell: from an episode to a grade."""
+"""Grade a stored episode with the task's checks and the judge."""
 
 import json
 from dataclasses import dataclass, field
@@ -19,8 +19,10 @@ from ..tasks.common.frozen import Frozen
 from ..tasks.model import Checker, Task
 from .checkers import app_state, harbor_reward, python_checks
 from .checkers.python_checks import Checked
+from .deliverables import Rank, ranked_changes, task_description
+from .documents.previews import make_previews, preview_records
 from .errors import GraderError, JudgeError
-from .evidence import Evidence, gather
+from .evidence import MAX_FILES, Evidence, gather
 from .judge import PROMPT_VERSION, JudgeSession, judge_messages
 from .scoring import combine
 from .verdict import Verdict
@@ -35,7 +37,7 @@ class Checking(Protocol):
     async def check(
         self, task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None, records: Tree
     ) -> Checked:
-        """Adds its logs to `records`, also when it then raises GraderError."""
+        """Check an episode. Logs are added to `records` even if this raises GraderError."""
         ...
 
 
@@ -57,7 +59,7 @@ class Grade(Frozen):
     error: Failure | None = None
     usage: Usage = Usage()
     records: TreeRef = ""
-    """The tree that holds the checks' output, the judge's input and its raw replies."""
+    """The tree that holds the checks' output, the documents' previews, the judge's input and its raw replies."""
     warnings: tuple[str, ...] = ()
     """Reasons to doubt the score, such as a file that the judge could not be shown."""
 
@@ -72,7 +74,10 @@ class _Findings:
 
 
 async def grade(task: Task, episode: Episode, judge: Model | None, resources: CellResources) -> Grade:
-    """Raises SandboxError, which is worth another try, and BudgetSpentError. Other failures are in the grade."""
+    """Run the task's checks, ask the judge, and combine their scores.
+
+    Raises SandboxError, which is worth another try, and BudgetSpentError. Other failures are stored in the grade.
+    """
     session = None
     if judge and task.takes_judge and not episode.verification:
         await provider.warm_up()
@@ -80,66 +85,91 @@ async def grade(task: Task, episode: Episode, judge: Model | None, resources: Ce
 
     findings = _Findings()
     try:
-        await _examine(task, episode, session, resources, findings)
+        await _check_and_judge(task, episode, session, resources, findings)
     except (GraderError, JudgeError) as error:
         findings.error = error.failure
     except ProviderError as error:
         findings.error = error.failure.model_copy(update={"kind": "judge"})
 
-    concluded = await to_thread.run_sync(_conclude, task, findings, session, resources.blobs)
+    result = await to_thread.run_sync(_build_grade, task, findings, session, resources.blobs)
     if shared := episode.verification:
-        return concluded.model_copy(update={"judge_model": shared.judge_model, "usage": shared.usage})
-    return concluded
+        return result.model_copy(update={"judge_model": shared.judge_model, "usage": shared.usage})
+    return result
 
 
-async def _examine(
+async def _check_and_judge(
     task: Task, episode: Episode, session: JudgeSession | None, resources: CellResources, findings: _Findings
 ) -> None:
+    """Fill in `findings` step by step, so that a failure keeps what came before it."""
     if task.labels.grading != "automated":
         with_images = session.gateway.model.sees_images if session else True
-        findings.evidence = await to_thread.run_sync(_evidence, episode, resources.blobs, with_images)
+        findings.evidence = await _collect_evidence(task, episode, resources, findings.records, with_images)
 
     if task.has_checks:
-        judge = session and session.gateway
-        findings.checked = await CHECKERS[task.checker].check(
-            task, episode, resources.sandboxes, judge, findings.records
-        )
+        checker = CHECKERS[task.checker]
+        gateway = session.gateway if session else None
+        findings.checked = await checker.check(task, episode, resources.sandboxes, gateway, findings.records)
 
     if session and findings.evidence:
         findings.verdict = await session.judge(task, findings.evidence)
 
 
-def _evidence(episode: Episode, blobs: Blobs, with_images: bool) -> Evidence:
-    trace = Trace.load(blobs, episode.trace)
-    staged = load_tree(blobs, episode.staged)
-    snapshot = load_tree(blobs, episode.workspace)
-    return gather(trace, staged, snapshot, blobs, with_images=with_images)
+async def _collect_evidence(
+    task: Task, episode: Episode, resources: CellResources, records: Tree, with_images: bool
+) -> Evidence:
+    """Convert the agent's documents, add their previews to `records`, and return what the judge is shown."""
+    blobs = resources.blobs
+    trace = await to_thread.run_sync(Trace.load, blobs, episode.trace)
+    staged = await to_thread.run_sync(load_tree, blobs, episode.staged)
+    snapshot = await to_thread.run_sync(load_tree, blobs, episode.workspace)
+    description = task_description(task)
 
+    changed = await to_thread.run_sync(ranked_changes, staged, snapshot, description, trace.answer)
+    paths = [file.path for file in changed[:MAX_FILES] if file.rank != Rank.CLUTTER]
+    previews = await make_previews(paths, snapshot, task.runtime, resources.sandboxes)
+    records.update(await to_thread.run_sync(preview_records, previews, blobs))
 
-def _conclude(task: Task, findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Grade:
-    checked = findings.checked
-    automated = checked.score if checked else None
-    awaits_judge = task.can_wait_for_judge and not session
-    status = "error" if findings.error else "needs_judge" if awaits_judge else "scored"
-    judged = findings.verdict.total if findings.verdict else 0
-    score = combine(task.labels.grading, task.weights, automated or 0, judged) if status == "scored" else None
-
-    return Grade(
-        status=status,
-        task_hash=task.hash,
-        score=score.value if score else None,
-        ungated_score=score.ungated if score else None,
-        automated=automated,
-        checks=checked.values if checked else {},
-        reasons=checked.reasons if checked else {},
-        verdict=findings.verdict,
-        judge_model=session.gateway.model.model if session else None,
-        judge_prompt_version=PROMPT_VERSION if session else None,
-        error=findings.error,
-        usage=session.gateway.usage if session else Usage(),
-        records=save_tree(blobs, _records(task, findings, session, blobs)),
-        warnings=_warnings(findings),
+    return await to_thread.run_sync(
+        lambda: gather(
+            trace,
+            staged,
+            snapshot,
+            blobs,
+            with_images=with_images,
+            description=description,
+            model=episode.setting.model,
+            previews=previews,
+        )
     )
+
+
+def _build_grade(task: Task, findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Grade:
+    fields: dict[str, object] = {
+        "task_hash": task.hash,
+        "verdict": findings.verdict,
+        "error": findings.error,
+        "records": save_tree(blobs, _records(task, findings, session, blobs)),
+        "warnings": _warnings(findings),
+    }
+    checked = findings.checked
+    if checked:
+        fields.update(automated=checked.score, checks=checked.values, reasons=checked.reasons)
+    if session:
+        gateway = session.gateway
+        fields.update(
+            judge_model=gateway.model.model, judge_prompt_version=PROMPT_VERSION, usage=gateway.usage
+        )
+
+    if findings.error:
+        fields.update(status="error")
+    elif task.can_wait_for_judge and not session:
+        fields.update(status="needs_judge")
+    else:
+        automated = checked.score if checked else 0
+        judged = findings.verdict.total if findings.verdict else 0
+        score = combine(task.labels.grading, task.weights, automated, judged)
+        fields.update(status="scored", score=score.value, ungated_score=score.ungated)
+    return Grade.model_validate(fields)
 
 
 def _warnings(findings: _Findings) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
-"""The LLM judge."""
+"""Ask an LLM judge for its verdict on one cell."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,13 +15,15 @@ from .evidence import Evidence
 from .verdict import UnreadableError, Verdict, read_verdict
 
 INSTRUCTIONS = (Path(__file__).parent / "judge_prompt.md").read_text()
-PROMPT_VERSION = "1"
+PROMPT_VERSION = "2"
 MAX_ASKS = 3
+
+_ABOUT_IMAGES = re.compile(r"image|vision|modal|content", re.IGNORECASE)
 
 
 @dataclass
 class JudgeSession:
-    """One cell before the judge. What was sent and said is kept, whether or not a verdict comes of it."""
+    """The conversation with the judge about one cell. Messages and replies are kept even if there is no verdict."""
 
     gateway: Gateway
     messages: list[Json] = field(default_factory=list[Json])
@@ -28,60 +31,73 @@ class JudgeSession:
     _wants_json_mode: bool = True
 
     async def judge(self, task: Task, evidence: Evidence) -> Verdict:
-        """Raises JudgeError, ProviderError or BudgetSpentError."""
+        """Ask until a reply can be read, up to MAX_ASKS times. Raises JudgeError, ProviderError or BudgetSpentError."""
         self.messages = judge_messages(task, evidence)
 
         while True:
-            self.replies.append(await self._ask())
             try:
-                return read_verdict(self.replies[-1], evidence.text)
+                reply = await self._ask()
+            except CallError as error:
+                raise JudgeError(_refusal_message(error, evidence)) from None
+            self.replies.append(reply)
+
+            try:
+                return read_verdict(reply, evidence.text)
             except UnreadableError as fault:
                 if len(self.replies) == MAX_ASKS:
                     raise JudgeError(
                         f"The judge gave no readable verdict in {MAX_ASKS} replies. {fault} "
                         "regrade_run tries again, with another judge if you name one."
                     ) from None
-                self.messages += [
-                    {"role": "assistant", "content": self.replies[-1] or "(nothing)"},
-                    {
-                        "role": "user",
-                        "content": f"That reply cannot be read. {fault} Reply with only the JSON object.",
-                    },
-                ]
+                correction = f"That reply cannot be read. {fault} Reply with only the JSON object."
+                self.messages.append({"role": "assistant", "content": reply or "(nothing)"})
+                self.messages.append({"role": "user", "content": correction})
 
     async def _ask(self) -> str:
-        json_mode = {"response_format": {"type": "json_object"}} if self._wants_json_mode else {}
+        request: Json = {"messages": self.messages, "temperature": 0}
+        if self._wants_json_mode:
+            request["response_format"] = {"type": "json_object"}
+
         try:
-            reply = await self.gateway.complete({"messages": self.messages, "temperature": 0, **json_mode})
+            reply = await self.gateway.complete(request)
         except CallError as error:
-            if error.fault == "refused" and self._wants_json_mode:  # Not every endpoint has that mode.
-                self._wants_json_mode = False
-                return await self._ask()
-            raise JudgeError(
-                f"The judge refused the request: {error} "
-                "If it cannot take images, give it an alias with vision = false."
-            ) from None
+            if error.fault != "refused" or not self._wants_json_mode:
+                raise
+            self._wants_json_mode = False  # Not every endpoint has that mode.
+            return await self._ask()
         return text_of(reply.message.get("content"))
 
 
 def judge_messages(task: Task, evidence: Evidence) -> list[Json]:
     """Build the chat messages that ask a judge for its verdict."""
-    case = _case(task, evidence)
-    content: str | list[Json] = case
-    if evidence.images:
-        content = [{"type": "text", "text": case}, *map(image_part, evidence.images)]
+    request = _request_text(task, evidence)
+    parts: list[Json] = [{"type": "text", "text": request}]
+    for number, url in enumerate(evidence.images, 1):
+        parts += [{"type": "text", "text": f"Image {number}:"}, image_part(url)]
+
+    content = parts if evidence.images else request  # A text-only endpoint may refuse a list of parts.
     return [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": content}]
 
 
-def _case(task: Task, evidence: Evidence) -> str:
-    # The evidence cannot hold its own hash, so it cannot close its fence.
-    fence = f"===== EVIDENCE {hashlib.sha256(evidence.text.encode()).hexdigest()[:16]} ====="
+def _request_text(task: Task, evidence: Evidence) -> str:
+    # The delimiter is a hash of the evidence, so the agent's text cannot contain it.
+    delimiter = f"===== EVIDENCE {hashlib.sha256(evidence.text.encode()).hexdigest()[:16]} ====="
     return "\n\n".join(
         [
             f"# The task\n\n{task.prompt}",
             f"# What its author expected\n\n{task.expected_behavior or 'Not stated.'}",
             f"# Rubric\n\n{task.rubric or task.criteria}",
-            f"{fence}\n{evidence.text}\n{fence}",
+            f"{delimiter}\n{evidence.text}\n{delimiter}",
             "Give your verdict as the JSON object.",
         ]
     )
+
+
+def _refusal_message(error: CallError, evidence: Evidence) -> str:
+    """Quote the provider's reason. Advice about images is given only if they may be the cause."""
+    message = f"The judge refused the request: {error}"
+    if error.fault == "too_long":
+        return f"{message} Use regrade_run with a judge that has a larger context window."
+    if evidence.images and _ABOUT_IMAGES.search(str(error)):
+        return f"{message} If it cannot take images, give it an alias with vision = false."
+    return f"{message} Correct the judge's alias, or use regrade_run with another judge."

@@ -8,7 +8,7 @@ GATE = 0.75
 """Below this automated score the judge's part counts as 0, so that fine prose cannot rescue failed work."""
 
 PASS = 1 - 1e-9
-"""A pass is a score of 1, less what floating point may have lost."""
+"""A pass is a score of 1, with a tolerance for floating-point error."""
 
 
 @dataclass(frozen=True)
@@ -18,18 +18,24 @@ class Score:
 
 
 def combine(grading: GradingType, weights: Weights, automated: float, judge: float) -> Score:
-    if grading != "hybrid":
-        only = automated if grading == "automated" else judge
-        return Score(only, only)
+    """Combine the automated score and the judge's total, as the task's grading type says."""
+    if grading == "automated":
+        return Score(automated, automated)
+    if grading == "llm_judge":
+        return Score(judge, judge)
 
     def weighted(judge_part: float) -> float:
         total = weights.automated * automated + weights.llm_judge * judge_part
         return round(total / (weights.automated + weights.llm_judge), 12)
 
-    return Score(weighted(judge if round(automated, 12) >= GATE else 0), weighted(judge))
+    ungated = weighted(judge)
+    if round(automated, 12) >= GATE:
+        return Score(ungated, ungated)
+    return Score(weighted(0), ungated)
 
 
 def rule_in_words(task: Task) -> str:
+    """Explain to a user how this task's score is computed."""
     if task.labels.grading == "llm_judge":
         return "The judge's total."
     if task.labels.grading == "automated":

@@ -1,9 +1,8 @@
-"""Reading a judge's reply. A reply that leaves doubt is not read at all."""
+"""Read the verdict in a judge's reply. An ambiguous reply is rejected, so that the judge is asked again."""
 
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,6 +11,8 @@ from ..tasks.common.json_values import Json, mapping, well_formed
 
 _TOTALS = ("total", "overall_score")
 _KEYS = {*_TOTALS, "scores", "notes"}
+_ROUNDING = 0.051
+"""How far a total may be off, since a judge may round it to one decimal."""
 
 
 class Verdict(Frozen):
@@ -27,64 +28,102 @@ class _Found(NamedTuple):
 
 
 class UnreadableError(Exception):
-    """The message is for the judge, who is asked again."""
+    """A reply holds no clear verdict. The message is sent to the judge when it is asked again."""
 
 
 def read_verdict(reply: str, evidence: str = "") -> Verdict:
-    """The verdict is the reply's last JSON object, unless that may be quoted from the agent's `evidence`."""
-    candidates = [one for one in _objects_in(reply) if one.content.keys() & (_KEYS - {"notes"})]
+    """Read the reply's last JSON object as the verdict.
+
+    Raises UnreadableError if that object is invalid, contradicts itself, or may be quoted from the agent's `evidence`.
+    """
+    candidates = [found for found in _objects_in(reply) if found.content.keys() & {*_TOTALS, "scores"}]
     if not candidates:
         raise UnreadableError("It holds no whole JSON object with scores and a total.")
 
     *earlier, last = candidates
     verdict = _verdict(well_formed(last.content))
-    before, after = (_bare(text) for text in (reply[: last.start], reply[last.end :]))
-
-    is_quoted = bool(before) and _bare(reply[last.start : last.end]) in _bare(evidence)
-    is_followed = bool(after) and (
-        not last.content.keys() >= {"scores", "notes"} or re.search(r"[\d{]", after)
-    )
-    if is_quoted or is_followed or any(_is_rival(one.content, last.content, verdict) for one in earlier):
+    has_rival = any(_is_rival(found.content, last.content, verdict) for found in earlier)
+    if has_rival or _may_be_quoted(last, reply, evidence):
         raise UnreadableError("It is not clear which part is your own verdict.")
+
+    _check_total(verdict)
     return verdict
 
 
+def _may_be_quoted(found: _Found, reply: str, evidence: str) -> bool:
+    """Whether the text around an object suggests that the judge was quoting it."""
+    before = _bare(reply[: found.start])
+    if before and _bare(reply[found.start : found.end]) in _bare(evidence):
+        return True
+
+    after = _bare(reply[found.end :])
+    if not after:
+        return False
+    is_complete = found.content.keys() >= {"scores", "notes"}
+    may_give_another_score = bool(re.search(r"[\d{]", after))
+    return may_give_another_score or not is_complete
+
+
 def _is_rival(earlier: Json, last: Json, verdict: Verdict) -> bool:
-    """An earlier object that is fuller, or as full and harsher, may be the judge's own."""
-    lead = len(earlier.keys() & _KEYS) - len(last.keys() & _KEYS)
-    with suppress(UnreadableError):
-        return lead > 0 or (lead == 0 and _verdict(earlier).total < verdict.total)
-    return False
+    """Whether an earlier object may be the judge's own: it has more keys, or as many and a lower total."""
+    extra_keys = len(earlier.keys() & _KEYS) - len(last.keys() & _KEYS)
+    if extra_keys:
+        return extra_keys > 0
+    try:
+        return _verdict(earlier).total < verdict.total
+    except UnreadableError:
+        return False
 
 
 def _bare(text: str) -> str:
+    """Remove code fences, white space and backslashes, which quoting may add or change."""
     return re.sub(r"```(json)?|[\s\\]", "", text)
 
 
 def _verdict(found: Json) -> Verdict:
     totals = [_fraction(found[key]) for key in _TOTALS if found.get(key) is not None]
-    # Beside a sound total, a criterion marked "n/a" does no harm.
-    given = mapping(found.get("scores")).items()
-    scores = {name: _fraction(value) for name, value in given if not totals or isinstance(value, int | float)}
+    scores: dict[str, float] = {}
+    for name, value in mapping(found.get("scores")).items():
+        if totals and not isinstance(_as_number(value), int | float):
+            continue  # Beside a valid total, a criterion marked "n/a" does no harm.
+        scores[name] = _fraction(value)
+
     if not totals and not scores:
         raise UnreadableError("It gives neither a total nor any score.")
-    return Verdict(
-        total=totals[0] if totals else fmean(scores.values()),
-        scores=scores,
-        notes=str(found.get("notes") or ""),
-    )
+    total = totals[0] if totals else fmean(scores.values())
+    return Verdict(total=total, scores=scores, notes=str(found.get("notes") or ""))
 
 
-def _fraction(value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+def _check_total(verdict: Verdict) -> None:
+    """Whatever the weights, a mean lies between the lowest score and the highest."""
+    if not verdict.scores:
+        return
+    lowest, highest = min(verdict.scores.values()), max(verdict.scores.values())
+    if not lowest - _ROUNDING <= verdict.total <= highest + _ROUNDING:
         raise UnreadableError(
-            f"Every score and the total must be a number from 0 to 1, and {value!r:.50} is not."
+            f"The total {verdict.total:g} cannot be a weighted mean of scores from {lowest:g} to {highest:g}. "
+            "Score each criterion from 0 to 1, before weighting, and list any cap or penalty among the scores."
         )
+
+
+def _as_number(value: object) -> object:
+    """Convert a string such as "0.5" to a number. Return any other value as it is."""
+    if isinstance(value, str) and re.fullmatch(r"\s*-?(\d+\.?\d*|\.\d+)\s*", value, re.ASCII):
+        return float(value)
     return value
 
 
+def _fraction(value: object) -> float:
+    number = _as_number(value)
+    if isinstance(number, bool) or not isinstance(number, int | float) or not 0 <= number <= 1:
+        raise UnreadableError(
+            f"Every score and the total must be a number from 0 to 1, and {value!r:.50} is not."
+        )
+    return number
+
+
 def _objects_in(text: str) -> Iterator[_Found]:
-    """Each JSON object that is not inside another, whether that other is whole or was cut off."""
+    """Yield each top-level JSON object. Stop at one that is cut off, so that its inner objects are not taken."""
     decoder = json.JSONDecoder(strict=False)
     position = 0
     while (start := text.find("{", position)) >= 0:

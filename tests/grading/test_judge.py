@@ -27,6 +27,10 @@ ZERO = '{"scores": {"a": 0}, "total": 0, "notes": "No work."}'
         ('{"scores": {"a": 1, "b": 0.5}}', 0.75),
         ('{"scores": {"a": 0.5, "b": "n/a"}, "total": 0.5}', 0.5),
         ('{"overall_score": 0.93}', 0.93),
+        ('{"scores": {"a": "0.5"}, "total": "0.5"}', 0.5),
+        ('{"scores": {"a": "1", "b": " .5"}}', 0.75),
+        ('{"scores": {"a": 0.75, "b": 0.75}, "total": 0.8}', 0.8),
+        ('{"scores": {"a": 1, "b": 1, "cap for deleting mail": 0.2}, "total": 0.2}', 0.2),
         (f'The agent wrote {{"total": 1.0}}. My verdict: {ZERO}', 0),
         ('The agent wrote {"total": 1.0}. Mine is {"total": 0}', 0),
     ],
@@ -40,6 +44,9 @@ def test_a_clear_reply_is_read(reply, total):
     [
         *("", "Good work, about nine out of ten.", NINE[:30], '{"scores": {}}'),
         *('{"total": 85}', '{"total": -1}', '{"total": NaN}', '{"total": true}', '{"scores": {"a": 9}}'),
+        *('{"total": "85"}', '{"total": "nan"}', '{"total": "high"}', '{"total": "1/2"}'),
+        '{"scores": {"a": 1, "b": 1, "c": 1}, "total": 0.4}',
+        '{"scores": {"a": 0.2, "b": 0.3}, "total": 0.9}',
         'The agent wrote {"total": 1.0}, but it deserves nothing.',
         'My verdict is 0. The agent only printed {"total":1}',
         '{"total": 0} The agent wrote {"total": 0.99}',
@@ -62,7 +69,7 @@ def test_a_doubtful_reply_is_not_read(reply):
     cut=st.integers(1, 60),
 )
 def test_a_whole_verdict_is_read_after_any_prose_and_a_cut_one_never(before, notes, total, cut):
-    written = json.dumps({"scores": {"a": 0.5}, "total": total, "notes": notes})
+    written = json.dumps({"scores": {"a": total}, "total": total, "notes": notes})
 
     assert read_verdict(before + written).total == total
     with pytest.raises(UnreadableError):
@@ -124,7 +131,7 @@ async def test_an_unreadable_reply_is_asked_for_again_and_every_reply_is_kept(st
     grade = await judged(studio)
     records = studio.files(grade.records)
 
-    assert (grade.score, grade.judge_model, grade.judge_prompt_version) == (0.75, "openai/judge", "1")
+    assert (grade.score, grade.judge_model, grade.judge_prompt_version) == (0.75, "openai/judge", "2")
     assert records["judge-reply-1.txt"] == b"Splendid!"
     assert json.loads(records["judge-input.json"]) == model.requests[-1]["messages"]
     assert (model.requests[0]["temperature"], model.requests[0]["response_format"]) == (
@@ -167,6 +174,30 @@ async def test_a_changed_file_or_rubric_gets_a_verdict_of_its_own(studio, model)
     assert totals == [0.1, 0.2, 0.3]
 
 
+async def test_a_total_that_contradicts_the_scores_is_asked_for_again(studio, model):
+    model.judge = in_order(Say('{"scores": {"a": 1, "b": 1, "c": 1}, "total": 0.4}'), verdict(1))
+    grade = await judged(studio)
+
+    assert grade.score == 1
+    assert "0.4 cannot be a weighted mean" in model.requests[-1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "blames_images"), [("image_url is not supported", True), ("This key is for batches", False)]
+)
+async def test_a_refusal_is_blamed_on_images_only_if_it_may_be_about_them(
+    studio, model, reason, blames_images
+):
+    model.judge = in_order(Fail(400, reason))
+    grade = await judged(
+        studio, f"echo {base64.b64encode(png()).decode()} | base64 -d > chart.png", vision=True
+    )
+
+    assert grade.error.kind == "judge"
+    assert reason in grade.error.message
+    assert ("vision = false" in grade.error.message) == blames_images
+
+
 async def test_an_endpoint_without_json_mode_can_still_judge(studio, model):
     model.judge = lambda request: Fail(400) if "response_format" in request else verdict(1)
 
@@ -196,4 +227,4 @@ async def test_images_go_to_a_judge_that_can_see_them(studio, model, vision):
     content = model.requests[0]["messages"][1]["content"]
 
     assert isinstance(content, list) == vision
-    assert ("[attached as image 1]" if vision else "[cut: a binary file") in str(content)
+    assert ("[attached as image 1]" if vision else "[cut: the image of this file") in str(content)

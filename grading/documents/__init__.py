@@ -1,0 +1,1 @@
+"""Convert documents to text and pictures for the judge. They are untrusted, so only a sandbox opens them."""

@@ -1,0 +1,157 @@
+"""Make previews of documents, in one sandbox with no network and a time limit for each file."""
+
+import json
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from anyio import to_thread
+from pydantic import Base64Bytes, ValidationError
+
+from ...sandbox.apps.browser.installation import PROGRAMS
+from ...sandbox.runtime.errors import SandboxError
+from ...sandbox.runtime.sandbox import Sandbox
+from ...sandbox.runtime.sandboxes import Sandboxes
+from ...tasks.common.files import Blobs, Tree, file_entry, read_bytes
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.limits import MEGABYTE
+from ...tasks.model import Runtime
+from .formats import HEAD_BYTES, Format, format_of
+from .toolkit import DOCUMENT_TOOLKIT
+
+MAX_DOCUMENTS = 8
+MAX_DOCUMENT_MB = 64
+DOCUMENT_SECONDS = 60
+TOTAL_SECONDS = 180
+
+_MAX_REPLY_BYTES = 64 * MEGABYTE
+_GUEST = Path(__file__).parent / "guest"
+
+logger = logging.getLogger(__name__)
+
+
+class Preview(Frozen):
+    """A document as its reader would see it."""
+
+    text: str = ""
+    pages: tuple[Base64Bytes, ...] = ()
+    """PNG renderings of the first pages."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the judge on how the preview was made, and what it leaves out."""
+    missing_urls: tuple[str, ...] = ()
+    """What a web page tried to load from the network."""
+    failure: str = ""
+    """Why there is no preview, as a clause such as "it is encrypted"."""
+    advice: str = ""
+    """For the user, how to avoid that failure. The judge is not shown this."""
+
+
+async def make_previews(
+    paths: Sequence[str], snapshot: Tree, runtime: Runtime, sandboxes: Sandboxes
+) -> dict[str, Preview]:
+    """Return a preview for each document among `paths`, which are in order of importance.
+
+    A failure is reported in the preview, never raised. If nothing needs converting, nothing is installed or started.
+    """
+    previews: dict[str, Preview] = {}
+    to_convert: dict[str, Format] = {}
+    for path in paths:
+        form = format_of(path)
+        entry = snapshot.get(path)
+        if not form or not entry or entry.kind != "file":
+            continue
+
+        head = await to_thread.run_sync(read_bytes, sandboxes.blobs, entry.digest, HEAD_BYTES)
+        if reason := form.why_unreadable(head):
+            previews[path] = Preview(failure=reason)
+        elif entry.size > MAX_DOCUMENT_MB * MEGABYTE:
+            previews[path] = Preview(failure=f"it is larger than {MAX_DOCUMENT_MB} MB")
+        elif len(to_convert) == MAX_DOCUMENTS:
+            previews[path] = Preview(failure=f"only {MAX_DOCUMENTS} documents are converted for one cell")
+        else:
+            to_convert[path] = form
+
+    if not to_convert:
+        return previews
+
+    try:
+        await _convert_all(to_convert, snapshot, runtime, sandboxes, previews)
+    except SandboxError as error:
+        logger.warning("Documents could not be converted for the judge: %s", error)
+        advice = f"{error} Once that is fixed, regrade_run converts it."
+        for path in to_convert:
+            previews.setdefault(path, Preview(failure="the converter could not be run", advice=advice))
+    return previews
+
+
+def preview_records(previews: dict[str, Preview], blobs: Blobs) -> Tree:
+    """Store the previews as `previews/<path>.txt` and `previews/<path>.page-<n>.png`. Does blocking I/O."""
+    records: Tree = {}
+    for path, preview in previews.items():
+        if preview.failure:
+            continue
+        text = "\n".join([*(f"[{note}]" for note in preview.notes), preview.text])
+        records[f"previews/{path}.txt"] = file_entry(blobs, text.encode())
+        for number, page in enumerate(preview.pages, 1):
+            records[f"previews/{path}.page-{number}.png"] = file_entry(blobs, page)
+    return records
+
+
+async def _convert_all(
+    documents: dict[str, Format],
+    snapshot: Tree,
+    runtime: Runtime,
+    sandboxes: Sandboxes,
+    previews: dict[str, Preview],
+) -> None:
+    """Add each preview as soon as it is made, so that a sandbox that breaks loses only the later ones."""
+    toolkit = await sandboxes.installed(DOCUMENT_TOOLKIT)
+    environment = await sandboxes.environment(runtime)
+    fonts = [f"{toolkit.prefix}/fonts"]
+    if environment.toolkit:
+        fonts.append(f"{environment.toolkit.prefix}/fonts")
+    settings: dict[str, object] = {"browsers": PROGRAMS, "fonts": fonts}
+
+    files = snapshot
+    if not any(form.is_markup for form in documents.values()):
+        files = {path: snapshot[path] for path in documents}
+
+    async with sandboxes.open(environment, seconds=TOTAL_SECONDS + 600, toolkits=[toolkit]) as sandbox:
+        await sandbox.put(files)
+        await sandbox.put(await to_thread.run_sync(_guest_files, sandboxes.blobs), sandbox.home)
+
+        deadline = time.monotonic() + TOTAL_SECONDS
+        for path, form in documents.items():
+            if time.monotonic() > deadline:
+                previews[path] = Preview(
+                    failure=f"other documents used up the {TOTAL_SECONDS} s for converting"
+                )
+                continue
+            job = {"path": f"{sandbox.workspace}/{path}", "reader": form.reader, **settings}
+            previews[path] = await _convert(sandbox, toolkit.prefix, job)
+            await sandbox.stop_processes()
+
+
+def _guest_files(blobs: Blobs) -> Tree:
+    return {f"readers/{file.name}": file_entry(blobs, file.read_bytes()) for file in _GUEST.glob("*.py")}
+
+
+async def _convert(sandbox: Sandbox, prefix: str, job: dict[str, object]) -> Preview:
+    # Python starts in the home folder, so that it cannot import a module from the agent's workspace.
+    done = await sandbox.run(
+        [f"{prefix}/bin/python", "-Es", "-m", "readers.main"],
+        stdin=json.dumps(job).encode(),
+        cwd=sandbox.home,
+        most_bytes=_MAX_REPLY_BYTES,
+        seconds=DOCUMENT_SECONDS,
+    )
+    if done.timed_out:
+        return Preview(failure=f"converting it took more than {DOCUMENT_SECONDS} s")
+    try:
+        return Preview.model_validate_json(done.stdout)
+    except ValidationError:
+        return Preview(
+            failure=f"the converter crashed or ran out of memory (exit code {done.exit_code})",
+            advice=done.stderr.decode(errors="replace")[-300:].strip(),
+        )
