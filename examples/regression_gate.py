@@ -3,7 +3,7 @@
 It exits with 1 on a regression, and with 2 if it could not tell. A fall that could be chance passes.
 
 python examples/regression_gate.py oracle noop      # Needs no key, and fails.
-python examples/regression_gate.py hermes my-hermes --model dashscope/qwen3.6-plus --repeats 3
+python examples/regression_gate.py hermes my-hermes --model dashscope/qwen3.7-plus --repeats 3
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Run a slice on one harness, rerun it on another, and see whether the difference is real.
 
 python examples/rerun_slice.py oracle noop --slice automated      # Needs no key.
-python examples/rerun_slice.py builtin qwenpaw --suite pawbench --model dashscope/qwen3.6-plus
+python examples/rerun_slice.py builtin qwenpaw --suite pawbench --model dashscope/qwen3.7-plus
 """
 
 import argparse

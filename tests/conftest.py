@@ -3,7 +3,7 @@
 import os
 import signal
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from tests.support.cells import CellRunner
 from tests.support.client import connect
 from tests.support.forks import fork_worker, process_context
 from tests.support.model import KEY, ScriptedModel
+from tests.support.providers import KEY_VARIABLE
 from tests.support.schemas import cache_schemas
 
 # Of the developer's own environment, tests see only what tells them about the machine.
@@ -153,3 +154,11 @@ def studio(sandboxes, environment, model, tmp_path, monkeypatch):
     return CellRunner(
         CellResources(sandboxes, FreeLedger(), load_settings(environment).retries), model, tmp_path / "suite"
     )
+
+
+@pytest.fixture
+def simulate(monkeypatch):
+    """Start a simulator of this class, for the length of the test."""
+    monkeypatch.setenv(KEY_VARIABLE, KEY)
+    with ExitStack() as stack:
+        yield lambda simulator, **options: stack.enter_context(simulator(**options))

@@ -2,6 +2,7 @@
 
 import re
 
+from ...sandbox.gateway.trace.model import MAIN
 from .case import Action, Case, RuleMatch, RuleSet, one_line
 
 RULES = RuleSet()
@@ -54,6 +55,17 @@ def model_never_called(case: Case) -> RuleMatch | None:
     if case.last_turn:
         return None
     return RuleMatch("The trace holds no reply from the model.")
+
+
+@RULES.add("harness", "Raise the model's max_tokens, or have the harness ask the model to continue.")
+def reply_cut_off(case: Case) -> RuleMatch | None:
+    """A reply reached the limit on its length, and stopped before its end."""
+    steps = tuple(number for number, step in case.numbered if step.is_cut_off and step.thread == MAIN)
+    if not steps:
+        return None
+    if steps[-1:] == case.last_turn:
+        return RuleMatch("The last reply was cut off, and the harness took it as the answer.", steps)
+    return RuleMatch(f"{len(steps)} replies were cut off.", steps)
 
 
 def _repeat_key(action: Action) -> tuple[object, ...]:

@@ -46,8 +46,8 @@ def harness_crashed(case: Case) -> RuleMatch | None:
     "infrastructure", "Fix the cause, then start_run(like=..., only='errored'), or regrade_run for a judge."
 )
 def infrastructure_error(case: Case) -> RuleMatch | None:
-    """The provider, the sandbox or the judge failed, so the cell has no score and counts as 0."""
-    return _error(case, "provider", "sandbox", "judge")
+    """The provider, the sandbox, the judge or pawbench-mcp failed, so the cell has no score and counts as 0."""
+    return _error(case, "provider", "sandbox", "judge", "internal")
 
 
 @RULES.add(

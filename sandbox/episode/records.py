@@ -1,13 +1,15 @@
 """The inputs of the first half of a cell, and the episode that it produces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...tasks.common.files import Blobs, TraceRef, Tree, TreeRef
 from ...tasks.common.frozen import Frozen
 from ...tasks.model import Task
 from ..apps.running import WayIn
+from ..gateway.gateway import Gateway
 from ..gateway.models import Model
 from ..gateway.spending import Budget, Ledger, Usage
+from ..gateway.throttle import Throttle
 from ..harnesses.base import Ending
 from ..harnesses.choice import HarnessChoice
 from ..runtime.errors import Failure
@@ -25,6 +27,12 @@ class CellResources:
     sandboxes: Sandboxes
     ledger: Ledger
     retries: Retries
+    throttles: dict[tuple[str, str], Throttle] = field(default_factory=dict[tuple[str, str], Throttle])
+
+    def gateway(self, model: Model) -> Gateway:
+        """A new gateway for one cell. All gateways to a model share one throttle."""
+        throttle = self.throttles.setdefault((model.model, model.base_url), Throttle())
+        return Gateway(model, self.retries, self.ledger, throttle=throttle)
 
     @property
     def blobs(self) -> Blobs:
@@ -90,12 +98,14 @@ class Episode(Frozen):
     """What a separate verifier is given."""
     setting: EpisodeEnvironment
     seconds: float = 0
+    startup_seconds: float = 0
+    """How long the harness took to make its first model call. `seconds` and the time limit start after that."""
     steps: int = 0
     """How many tool calls the agent made."""
     usage: Usage = Usage()
     warnings: tuple[str, ...] = ()
     failure: Failure | None = None
-    """What cut the agent short through no fault of its own. Such an episode is never graded."""
+    """A failure that was not the agent's fault. Such an episode is never graded."""
     is_cut_by_run_budget: bool = False
     saw_grading: bool = False
     """The agent had the reference solution, or had asked to see how the task is graded."""

@@ -1,63 +1,61 @@
 """The first half of a cell: the agent works on the task, and what it did and left is recorded."""
 
 import os
-from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-import anyio
 from anyio import to_thread
 
-from ...tasks.common.files import Tree, file_entry, save_tree
+from ...tasks.common.files import Blobs, Tree, changes, file_entry, save_tree
 from ...tasks.model import Task
-from ..apps.running import BROWSER, run_apps
+from ..apps.running import run_apps
 from ..gateway import provider
-from ..gateway.endpoint import serve_gateway
-from ..gateway.gateway import STALL_SECONDS, Gateway
-from ..gateway.spending import BudgetSpentError, Usage
 from ..gateway.trace.recorder import Recorder
-from ..harnesses.base import Ending, Harness, HarnessContext, ModelConnection
-from ..runtime.errors import BuildError, CellError, Failure, ProviderError, TaskError
-from ..runtime.sandbox import Sandbox, SandboxPaths
+from ..harnesses.base import Harness, HarnessContext
+from ..runtime.errors import BuildError, Failure, ProviderError, TaskError
+from ..runtime.sandbox import SandboxPaths
 from .environment import AgentSandbox, VerifierInputs, open_agent_sandbox
+from .outcome import AgentOutcome, run_harness
 from .records import CellResources, CellSpec, Episode, EpisodeEnvironment
-from .turns import Turn, take_turns
 
 
-@dataclass
-class _AgentOutcome:
-    ended_by: Ending | None = "timeout"
-    failure: Failure | None = None
-    is_cut_by_run_budget: bool = False
-    seconds: float = 0
-    usage: Usage | None = None
-    warning: str = ""
+@dataclass(frozen=True)
+class _Collected:
+    """What is taken out of the sandbox before it is removed."""
+
+    workspace: Tree
+    logs: Tree
+    verifier_inputs: VerifierInputs
+    warnings: list[str]
 
 
 async def run_agent(spec: CellSpec, resources: CellResources, harness: Harness | None = None) -> Episode:
-    """Raises SandboxError and TaskError. `harness` stands in for the chosen one, for an agent driven from outside."""
+    """Run the agent in a new sandbox, and return its episode. Raises SandboxError and TaskError.
+
+    `harness` is used in place of the spec's, for an agent that is driven from outside.
+    """
     try:
         return await _run_in_sandbox(spec, resources, harness)
     except BuildError as error:
-        return await to_thread.run_sync(_unbuilt, spec.task, error, resources)
+        return await to_thread.run_sync(_failed_build, spec.task, error, resources)
 
 
 async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Harness | None) -> Episode:
-    task, sandboxes = spec.task, resources.sandboxes
-    toolkit = None if harness else await to_thread.run_sync(spec.harness.toolkit, resources.blobs)
-    harness = harness or await to_thread.run_sync(spec.harness.harness, resources.blobs)
+    task, sandboxes, blobs = spec.task, resources.sandboxes, resources.blobs
+    toolkit = None
+    if not harness:
+        toolkit = await to_thread.run_sync(spec.harness.toolkit, blobs)
+        harness = await to_thread.run_sync(spec.harness.harness, blobs)
     installed = [await sandboxes.installed(toolkit)] if toolkit else []
     if spec.model or spec.judge:
         await provider.warm_up()
 
     async with (
         open_agent_sandbox(task, sandboxes, spec.seconds, installed, spec.agent_seconds) as agent_sandbox,
-        run_apps(task.apps, spec.harness.variants, agent_sandbox.sandbox, resources.blobs) as apps,
+        run_apps(task.apps, spec.harness.variants, agent_sandbox.sandbox, blobs) as apps,
     ):
-        sandbox = agent_sandbox.sandbox
         context = HarnessContext(
             task,
-            sandbox,
+            agent_sandbox.sandbox,
             Recorder(task.prompt),
             staged=agent_sandbox.staged,
             task_variables=sandboxes.settings.task_variables,
@@ -66,76 +64,70 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
             env={name: os.environ[name] for name in spec.harness.settings.pass_env if name in os.environ},
             apps=apps,
         )
-        outcome = await _against_the_clock(harness, context, spec, resources)
+        outcome = await run_harness(harness, context, spec, resources)
+        collected = await _collect(agent_sandbox, harness, context, outcome, spec, resources)
 
-        on_processes = await agent_sandbox.stop_the_agent(has_finished=outcome.ended_by == "finished")
-        on_processes += await sandbox.limit_warnings()
-        snapshot = await sandbox.snapshot()
-        logs = (await sandbox.snapshot(sandbox.home, only=harness.logs)).tree if harness.logs else {}
-        verifier_inputs = await _hand_over(agent_sandbox, outcome, spec, resources)
-
+    environment = _environment(spec, agent_sandbox, context, sandboxes.name)
+    episode = await to_thread.run_sync(_record, context, outcome, collected, blobs, environment)
     app_files = await apps.record() if apps else {}
-
-    def record() -> Episode:
-        output: Tree = {"output.log": file_entry(resources.blobs, bytes(context.log))} if context.log else {}
-        is_at_home = sandbox.workspace == sandbox.home
-        workspace = (
-            _less_harness_files(snapshot.tree, agent_sandbox.staged, harness) if is_at_home else snapshot.tree
-        )
-        warnings = [
-            *task.warnings,
-            *snapshot.warnings,
-            *on_processes,
-            *verifier_inputs.warnings,
-            outcome.warning,
-        ]
-        trace = context.recorder.finish(resources.blobs).with_screens(context.screens)
-        return Episode(
-            ended_by=outcome.ended_by,
-            staged=save_tree(resources.blobs, agent_sandbox.staged),
-            workspace=save_tree(resources.blobs, workspace),
-            trace=trace.save(resources.blobs),
-            steps=sum(len(step.tool_calls) for step in trace.steps),
-            logs=save_tree(resources.blobs, logs | output),
-            apps=app_files,
-            verification=verifier_inputs.verification,
-            artifacts=verifier_inputs.artifacts or {},
-            setting=EpisodeEnvironment(
-                task_hash=task.hash,
-                sandbox=sandboxes.name,
-                image=agent_sandbox.image,
-                network=task.labels.environment == "open",
-                harness_version=spec.harness.version,
-                model=spec.model.model if spec.model else "",
-                timeout_seconds=spec.time_limit,
-                task_seconds=spec.seconds if spec.agent_seconds else None,
-                limits=sandbox.limits,
-                way_in=apps.way_in if apps else None,
-                browser=apps.browser if apps else "",
-                workspace=sandbox.workspace if task.kind.has_own_image else SandboxPaths.workspace,
-                user=agent_sandbox.user,
-                shared_verifier=task.has_shared_verifier,
-            ),
-            seconds=round(outcome.seconds, 3),
-            usage=outcome.usage or Usage(),
-            warnings=tuple(filter(None, warnings)),
-            failure=outcome.failure,
-            is_cut_by_run_budget=outcome.is_cut_by_run_budget,
-            saw_grading=harness.uses_solution,
-        )
-
-    return await to_thread.run_sync(record)
+    return episode.model_copy(update={"apps": app_files, "saw_grading": harness.uses_solution})
 
 
-async def _hand_over(
-    agent_sandbox: AgentSandbox, outcome: _AgentOutcome, spec: CellSpec, resources: CellResources
+async def _collect(
+    agent_sandbox: AgentSandbox,
+    harness: Harness,
+    context: HarnessContext,
+    outcome: AgentOutcome,
+    spec: CellSpec,
+    resources: CellResources,
+) -> _Collected:
+    """Stop the agent, and take its files and logs. A failure that this shows is added to `outcome`."""
+    sandbox = agent_sandbox.sandbox
+    warnings = await agent_sandbox.stop_the_agent(has_finished=outcome.ended_by == "finished")
+    warnings += await sandbox.limit_warnings()
+
+    snapshot = await sandbox.snapshot()
+    workspace = snapshot.tree
+    if sandbox.workspace == sandbox.home:
+        workspace = _without_harness_files(workspace, agent_sandbox.staged, harness)
+    logs = (await sandbox.snapshot(sandbox.home, only=harness.logs)).tree if harness.logs else {}
+
+    if _failed_to_start(outcome, agent_sandbox.staged, workspace):
+        outcome.fail(_start_failure(spec, outcome, context))
+    verifier_inputs = await _verifier_inputs(agent_sandbox, outcome, spec, resources)
+    return _Collected(workspace, logs, verifier_inputs, [*snapshot.warnings, *warnings])
+
+
+def _without_harness_files(workspace: Tree, staged: Tree, harness: Harness) -> Tree:
+    """Leave out the harness's state, for an agent whose workspace is its home folder."""
+    own = tuple({path.partition("/")[0] for path in harness.logs if path.startswith(".")})
+    return {path: entry for path, entry in workspace.items() if path in staged or not path.startswith(own)}
+
+
+def _failed_to_start(outcome: AgentOutcome, staged: Tree, workspace: Tree) -> bool:
+    """Whether the harness died or hung before it called the model or changed a file. The model had no part in that."""
+    if not outcome.never_called_model or outcome.ended_by not in ("harness_crash", "timeout"):
+        return False
+    return set(changes(staged, workspace).values()) <= {"unchanged"}
+
+
+def _start_failure(spec: CellSpec, outcome: AgentOutcome, context: HarnessContext) -> Failure:
+    what = "exited before it called the model"
+    if outcome.ended_by == "timeout":
+        what = f"did not call the model within {outcome.seconds:.0f} s (its startup_seconds in config.toml)"
+    log = context.log[-1000:].decode(errors="replace").strip() or "(nothing)"
+    return Failure(
+        kind="sandbox", message=f"{spec.harness.label} failed to start: it {what}. Its output ends: {log}"
+    )
+
+
+async def _verifier_inputs(
+    agent_sandbox: AgentSandbox, outcome: AgentOutcome, spec: CellSpec, resources: CellResources
 ) -> VerifierInputs:
     if outcome.failure or outcome.is_cut_by_run_budget:
         return VerifierInputs()
     try:
-        return await agent_sandbox.hand_over(
-            spec.judge and Gateway(spec.judge, resources.retries, resources.ledger)
-        )
+        return await agent_sandbox.hand_over(resources.gateway(spec.judge) if spec.judge else None)
     except TaskError as error:
         outcome.failure = error.failure
     except ProviderError as error:
@@ -143,79 +135,72 @@ async def _hand_over(
     return VerifierInputs()
 
 
-def _less_harness_files(workspace: Tree, staged: Tree, harness: Harness) -> Tree:
-    """Where the agent works in its home folder, the harness keeps its state there too."""
-    own = tuple({path.partition("/")[0] for path in harness.logs if path.startswith(".")})
-    return {path: entry for path, entry in workspace.items() if path in staged or not path.startswith(own)}
+def _environment(
+    spec: CellSpec, agent_sandbox: AgentSandbox, context: HarnessContext, backend: str
+) -> EpisodeEnvironment:
+    task, sandbox, apps = spec.task, agent_sandbox.sandbox, context.apps
+    return EpisodeEnvironment(
+        task_hash=task.hash,
+        sandbox=backend,
+        image=agent_sandbox.image,
+        network=task.labels.environment == "open",
+        harness_version=spec.harness.version,
+        model=spec.model.model if spec.model else "",
+        timeout_seconds=spec.time_limit,
+        task_seconds=spec.seconds if spec.agent_seconds else None,
+        limits=sandbox.limits,
+        way_in=apps.way_in if apps else None,
+        browser=apps.browser if apps else "",
+        workspace=sandbox.workspace if task.kind.has_own_image else SandboxPaths.workspace,
+        user=agent_sandbox.user,
+        shared_verifier=task.has_shared_verifier,
+    )
 
 
-def _unbuilt(task: Task, error: BuildError, resources: CellResources) -> Episode:
-    nothing = save_tree(resources.blobs, {})
+def _record(
+    context: HarnessContext,
+    outcome: AgentOutcome,
+    collected: _Collected,
+    blobs: Blobs,
+    environment: EpisodeEnvironment,
+) -> Episode:
+    """Store the trace and the trees, and return the episode that names them. Does blocking I/O."""
+    trace = context.recorder.finish(blobs).with_screens(context.screens)
+    logs = dict(collected.logs)
+    if context.log:
+        logs["output.log"] = file_entry(blobs, bytes(context.log))
+
+    verifier_inputs = collected.verifier_inputs
+    return Episode(
+        ended_by=outcome.ended_by,
+        staged=save_tree(blobs, context.staged),
+        workspace=save_tree(blobs, collected.workspace),
+        trace=trace.save(blobs),
+        steps=sum(len(step.tool_calls) for step in trace.steps),
+        logs=save_tree(blobs, logs),
+        verification=verifier_inputs.verification,
+        artifacts=verifier_inputs.artifacts or {},
+        setting=environment,
+        seconds=round(outcome.seconds, 3),
+        startup_seconds=round(outcome.startup_seconds, 3),
+        usage=outcome.usage,
+        warnings=(*context.task.warnings, *collected.warnings, *verifier_inputs.warnings, *outcome.warnings),
+        failure=outcome.failure,
+        is_cut_by_run_budget=outcome.is_cut_by_run_budget,
+    )
+
+
+def _failed_build(task: Task, error: BuildError, resources: CellResources) -> Episode:
+    """An episode that holds only the log of the image's build. Does blocking I/O."""
+    blobs = resources.blobs
+    nothing = save_tree(blobs, {})
+    log = file_entry(blobs, (error.log or str(error)).encode())
     return Episode(
         ended_by=None,
         staged=nothing,
         workspace=nothing,
-        trace=Recorder(task.prompt).finish(resources.blobs).save(resources.blobs),
-        logs=save_tree(
-            resources.blobs, {"build.log": file_entry(resources.blobs, (error.log or str(error)).encode())}
-        ),
+        trace=Recorder(task.prompt).finish(blobs).save(blobs),
+        logs=save_tree(blobs, {"build.log": log}),
         setting=EpisodeEnvironment(task_hash=task.hash, sandbox=resources.sandboxes.name),
         failure=error.failure,
     )
-
-
-async def _against_the_clock(
-    harness: Harness, context: HarnessContext, spec: CellSpec, resources: CellResources
-) -> _AgentOutcome:
-    outcome = _AgentOutcome()
-    clock = anyio.move_on_after(spec.time_limit)
-
-    def stop_the_clock_for(seconds: float) -> None:
-        clock.deadline += seconds
-
-    gateway = None
-    if spec.model:
-        gateway = Gateway(
-            spec.model,
-            resources.retries,
-            resources.ledger,
-            spec.budget,
-            context.recorder,
-            on_delay=stop_the_clock_for,
-            stall_seconds=min(STALL_SECONDS, spec.time_limit / 2),
-        )
-
-    try:
-        with clock:
-            async with _connect_model(gateway, context.sandbox) as context.connection:
-                outcome.ended_by = await take_turns(harness, context, _turns(spec, context))
-        if gateway:
-            gateway.check_provider()
-    except BudgetSpentError as spent:
-        outcome.ended_by, outcome.is_cut_by_run_budget = "budget", spent.whose == "run"
-    except CellError as error:
-        if error.kind == "sandbox":
-            raise
-        outcome.ended_by, outcome.failure = None, error.failure
-
-    outcome.seconds = max(0, spec.time_limit - (clock.deadline - anyio.current_time()))
-    if gateway:
-        outcome.usage = gateway.usage
-        outcome.warning = "" if gateway.calls else "The harness never called the model. Its log may say why."
-    return outcome
-
-
-def _turns(spec: CellSpec, context: HarnessContext) -> list[Turn]:
-    first = spec.task.prompt
-    if spec.task.apps and BROWSER in context.variants:
-        first = spec.task.apps.request
-    return [Turn(message=first), *spec.later_turns]
-
-
-@asynccontextmanager
-async def _connect_model(gateway: Gateway | None, sandbox: Sandbox) -> AsyncGenerator[ModelConnection | None]:
-    if not gateway:
-        yield None
-        return
-    async with serve_gateway(gateway, sandbox) as endpoint:
-        yield ModelConnection(gateway, endpoint)

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator
 
 from ...tasks.common.json_values import Json, mapping, objects
-from .anthropic_request import chat_request, without_cache_marks
+from .anthropic_request import chat_request
 from .chat import arguments_of
 from .models import Model
 from .provider import CallError, Reply
@@ -29,8 +29,12 @@ class AnthropicMessages:
         self._open_block = ""
 
     def request(self, model: Model) -> Json:
-        request = chat_request(self._body)
-        return request if "claude" in model.model else without_cache_marks(request)
+        """Raises CallError for a request whose purpose is a tool on Anthropic's servers, such as web search."""
+        tools = objects(self._body.get("tools"))
+        if tools and not any("input_schema" in tool for tool in tools):
+            # Without its tool, the model would answer from memory, and that would pass for the tool's result.
+            raise CallError("refused", "Tools that run on the provider's servers are not available here.")
+        return chat_request(self._body)
 
     def reply(self, reply: Reply) -> Json:
         thoughts = objects(reply.message.get("thinking_blocks"))
@@ -63,7 +67,7 @@ class AnthropicMessages:
 
     def error(self, error: CallError) -> Json:
         message = f"prompt is too long: {error}" if error.fault == "too_long" else str(error)
-        kind = "api_error" if error.fault == "passing" else "invalid_request_error"
+        kind = "api_error" if error.is_temporary else "invalid_request_error"
         return {"type": "error", "error": {"type": kind, "message": message}}
 
     def _delta(self, delta: Json) -> Iterator[bytes]:
@@ -130,10 +134,15 @@ def _tool_uses(reply: Reply) -> list[Json]:
 
 
 def _stop_reason(reply: Reply) -> str:
-    if reply.completion["choices"][0].get("finish_reason") == "length":
+    if reply.is_cut_off:
         return "max_tokens"
     return "tool_use" if reply.message.get("tool_calls") else "end_turn"
 
 
 def _usage(reply: Reply) -> Json:
-    return {"input_tokens": reply.usage.input_tokens, "output_tokens": reply.usage.output_tokens}
+    """In this protocol, `input_tokens` leaves out the tokens that were read from the cache."""
+    usage = reply.usage
+    counts = {"input_tokens": usage.input_tokens - usage.cached_tokens, "output_tokens": usage.output_tokens}
+    if usage.cached_tokens:
+        counts["cache_read_input_tokens"] = usage.cached_tokens
+    return counts

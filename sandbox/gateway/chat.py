@@ -1,48 +1,99 @@
-"""OpenAI's chat format, in which the gateway holds every exchange, whichever protocol it arrived in."""
+"""OpenAI's chat format. The gateway holds every exchange in it, whichever protocol the harness speaks."""
 
 import json
+import re
 from typing import cast
 
 from ...tasks.common.json_values import Json, mapping, objects, well_formed
+from .notes import Notes
 
 MAX_DEPTH = 50
 """A trace with arguments nested much deeper could not be read back."""
 
-# LiteLLM takes its settings, such as where to send the key, as arguments beside these. So a caller
-# may give only what shapes the answer.
-_PARAMETERS = (
+# LiteLLM takes its own settings, such as where to send the key, as arguments beside these.
+# So a caller may give only the parameters that shape the answer.
+STANDARD_PARAMETERS = (
     *("temperature", "top_p", "max_tokens", "max_completion_tokens", "stop", "seed", "response_format"),
-    *("presence_penalty", "frequency_penalty", "reasoning_effort", "thinking"),
+    *("presence_penalty", "frequency_penalty", "logit_bias", "reasoning_effort", "verbosity"),
 )
-_TOOL_PARAMETERS = ("tool_choice", "parallel_tool_calls")
+EXTENSION_PARAMETERS = (
+    *("thinking", "enable_thinking", "thinking_budget", "preserve_thinking", "reasoning", "output_config"),
+    *("top_k", "min_p", "repetition_penalty", "chat_template_kwargs"),
+)
+"""Only some providers know these."""
+TOOL_PARAMETERS = ("tool_choice", "parallel_tool_calls")
+SHAPING_PARAMETERS = STANDARD_PARAMETERS + EXTENSION_PARAMETERS + TOOL_PARAMETERS
+
+# These do not affect the answer, so leaving them out is not worth a note.
+_BOOKKEEPING = (
+    *("model", "stream", "stream_options", "metadata", "user", "store"),
+    *("prompt_cache_key", "prompt_cache_retention", "safety_identifier"),
+)
 
 
-def forwardable(request: Json) -> Json:
-    """What may go on to the provider: nothing that would reach the network or the host on the caller's behalf."""
-    tools = [tool for tool in objects(request.get("tools")) if tool.get("type") == "function"]
-    names = _PARAMETERS + _TOOL_PARAMETERS if tools else _PARAMETERS
-    forwarded = {name: request[name] for name in names if request.get(name) is not None}
+def forwardable(request: Json, notes: Notes | None = None) -> Json:
+    """The part of a request that may go to the provider: nothing that would reach the network or the host."""
+    notes = Notes() if notes is None else notes
+    given = {name: value for name, value in request.items() if value is not None}
+    forwarded = {name: given[name] for name in STANDARD_PARAMETERS + EXTENSION_PARAMETERS if name in given}
+    forwarded["messages"] = [_with_inline_content(message, notes) for message in objects(given["messages"])]
 
-    forwarded["messages"] = [
-        message | {"content": [_inline(part) for part in objects(message["content"])]}
-        if isinstance(message.get("content"), list)
-        else message
-        for message in objects(request["messages"])
-    ]
-    return forwarded | {"tools": tools} if tools else forwarded
+    if tools := _function_tools(objects(given.get("tools")), notes):
+        forwarded["tools"] = tools
+        forwarded |= {name: given[name] for name in TOOL_PARAMETERS if name in given}
+
+    known = {"messages", "tools", *SHAPING_PARAMETERS, *_BOOKKEEPING}
+    notes.dropped([name for name in given if name not in known], "the gateway does not pass it on")
+    return forwarded
 
 
-def _inline(part: Json) -> Json:
+def _function_tools(tools: list[Json], notes: Notes) -> list[Json]:
+    functions: list[Json] = []
+    for tool in tools:
+        if tool.get("type") == "function":
+            functions.append(tool)
+        else:
+            notes.add(
+                f"The tool {tool.get('type')!s:.60} was dropped, because the provider itself would run it."
+            )
+    return functions
+
+
+def _with_inline_content(message: Json, notes: Notes) -> Json:
+    if not isinstance(message.get("content"), list):
+        return message
+    return message | {"content": [_inline(part, notes) for part in objects(message["content"])]}
+
+
+def _inline(part: Json, notes: Notes) -> Json:
     if part.get("type") == "text" or image_url(part).startswith("data:"):
         return part
-    if part.get("type") == "file" and str(data := mapping(part.get("file")).get("file_data")).startswith(
-        "data:"
-    ):
-        return {"type": "file", "file": {"file_data": data, "filename": part["file"].get("filename", "file")}}
-    return {
-        "type": "text",
-        "text": f"[a part of type {part.get('type')} was left out: only inline data is sent]",
-    }
+
+    file = mapping(part.get("file"))
+    if part.get("type") == "file" and str(file.get("file_data")).startswith("data:"):
+        return {
+            "type": "file",
+            "file": {"file_data": file["file_data"], "filename": file.get("filename", "file")},
+        }
+
+    notes.add(
+        f"A message part of type {part.get('type')!s:.60} was left out, because only inline data is sent."
+    )
+    return text_part(f"[a part of type {part.get('type')} was left out: only inline data is sent]")
+
+
+def text_part(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def attachments_of(message: Json) -> list[Json]:
+    """The images and files in a message."""
+    return [part for part in objects(message.get("content")) if part.get("type") != "text"]
+
+
+def plain_id(call_id: object) -> str:
+    """A tool call's id without its punctuation, which some harnesses remove."""
+    return re.sub(r"[^a-zA-Z0-9]", "", str(call_id))
 
 
 def text_of(content: object) -> str:
@@ -61,7 +112,7 @@ def image_part(url: str) -> Json:
 
 
 def arguments_of(call: Json) -> Json:
-    """A tool call's arguments as an object. What the model wrote is kept under `raw` if it is not one."""
+    """Parse a tool call's arguments. If they are not a JSON object, return the model's text under the key `raw`."""
     written = mapping(call.get("function")).get("arguments") or "{}"
     try:
         parsed = json.loads(written, parse_constant=str) if isinstance(written, str) else written

@@ -50,7 +50,7 @@ class Endpoint:
 
 @asynccontextmanager
 async def serve_gateway(gateway: Gateway, sandbox: Sandbox) -> AsyncGenerator[Endpoint]:
-    """A ProviderError or BudgetSpentError in any call ends the block, whatever the harness would make of it."""
+    """Serve the gateway inside the sandbox. A ProviderError or BudgetSpentError in any call ends the block."""
     token = f"sk-cell-{secrets.token_hex(16)}"
     async with sandbox.listen(partial(serve_http, partial(_answer, gateway, token))) as origin:
         yield Endpoint(origin, token, model=gateway.model.model.rpartition("/")[2])
@@ -64,7 +64,7 @@ async def _answer(gateway: Gateway, token: str, request: Request) -> Response:
         request.headers.get("x-api-key", ""),
         request.headers.get("authorization", "").removeprefix("Bearer "),
     ]
-    if not any(secrets.compare_digest(one.encode(), token.encode()) for one in offered):
+    if not any(secrets.compare_digest(key.encode(), token.encode()) for key in offered):
         return _refusal(401, "That is not this cell's token.")
 
     try:
@@ -75,9 +75,9 @@ async def _answer(gateway: Gateway, token: str, request: Request) -> Response:
         return _refusal(400, "The body must be a JSON object with a list of messages.")
 
     dialect = DIALECTS[request.path](body)
-    chat = dialect.request(gateway.model)
     agent = request.headers.get(SUBAGENT_HEADER, "")
     try:
+        chat = dialect.request(gateway.model)
         if not body.get("stream"):
             return json_response(dialect.reply(await gateway.complete(chat, agent=agent)))
 

@@ -1,24 +1,45 @@
-"""One cell's line to one model."""
+"""One cell's connection to one model. It runs each call through the pipeline, retries it, and records it."""
 
-import itertools
+import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
 import anyio
 
-from ...tasks.common.json_values import Json
+from ...tasks.common.json_values import Json, mapping, objects
 from ..runtime.errors import ProviderError
 from ..runtime.retries import Retries
 from . import provider
+from .adaptations import Adaptations
 from .chat import forwardable
+from .failures import CallError, resolve
+from .fitting import fit
 from .models import Model
-from .provider import CallError, Reply
+from .notes import Notes
+from .provider import Reply
+from .reasoning import ReasoningMemory
 from .spending import Budget, BudgetSpentError, Ledger, Usage
+from .throttle import Throttle
 from .trace.conversation import Conversation
 from .trace.recorder import Recorder
 
 STALL_SECONDS = 120
+RATE_LIMIT_RETRY_FACTOR = 3
+"""A rate limit gets this many times the usual retries, which by default is about ten minutes."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Call:
+    """One request from the caller, which may take several tries."""
+
+    request: Json
+    thread: Conversation | None
+    failures: int = 0
+    has_sent_answer: bool = False
+    successes_seen: int = 0
 
 
 @dataclass
@@ -31,15 +52,20 @@ class Gateway:
     budget: Budget = field(default_factory=Budget)
     recorder: Recorder | None = None
     on_delay: Callable[[float], None] = lambda _: None
-    """Told of each stretch of time that the provider's failures cost."""
-
+    """Called with each stretch of time that is lost to the provider's failures."""
     stall_seconds: float = STALL_SECONDS
-
     usage: Usage = field(default_factory=Usage)
     calls: int = 0
     _last_failure: CallError | None = None
     _has_offered_tools: bool = False
     _has_had_a_reply: bool = False
+    on_call: Callable[[], None] = lambda: None
+    throttle: Throttle = field(default_factory=Throttle)
+    notes: Notes = field(default_factory=Notes)
+
+    def __post_init__(self) -> None:
+        self._reasoning = ReasoningMemory()
+        self._adaptations = Adaptations(self.notes, must_stream=self.model.needs_stream)
 
     async def complete(self, request: Json, *, agent: str = "") -> Reply:
         [reply] = [event async for event in self.exchange(request, stream=False, agent=agent)]
@@ -47,80 +73,156 @@ class Gateway:
         return reply
 
     async def exchange(self, request: Json, *, stream: bool, agent: str = "") -> AsyncGenerator[Json | Reply]:
-        """The chunks, if streaming, and then the reply. `agent` is the harness's mark for a sub-agent."""
+        """Yield the chunks, if streaming, and then the reply. `agent` is the harness's id for a sub-agent."""
         self.calls += 1
-        request = forwardable(request)
+        self.on_call()
+        request = forwardable(request, self.notes)
         thread = self.recorder.request(request, agent) if self.recorder else None
         self._has_offered_tools |= "tools" in request
+        call = _Call(fit(self._reasoning.restore(request), self.model, self.notes), thread)
 
-        for failures in itertools.count(1):
-            await self._check_budget()
-            self._note_failure(request, None)
-            started = last_heard = anyio.current_time()
-            has_spoken = False
+        while True:
+            await self._wait_for_turn(call)
+            started = anyio.current_time()
             try:
-                async with aclosing(provider.call(self.model, request, stream=stream)) as events:
+                async with aclosing(self._try(call, stream)) as events:
                     async for event in events:
-                        if isinstance(event, Reply):
-                            await self._settle(event, thread)
-                        has_spoken, last_heard = True, anyio.current_time()
                         yield event
                 return
             except CallError as error:
-                self._note_failure(request, error)
-                if thread:
-                    thread.failures += 1
                 self.on_delay(anyio.current_time() - started)
-                await self._wait_or_give_up(error, failures, has_spoken)
-            except anyio.get_cancelled_exc_class():
-                self._note_silence(request, anyio.current_time() - last_heard, stream)
-                raise
+                await self._prepare_retry(call, error)
 
     def check_provider(self) -> None:
-        """Raise ProviderError if the agent's last call failed. No harness's exit code tells that reliably."""
-        if self._last_failure and self._last_failure.fault != "too_long":
-            raise ProviderError(f"The last call to {self.model.model} failed: {self._last_failure}")
+        """Raise ProviderError if the agent's last call failed. No harness's exit code shows that reliably."""
+        failure = self._last_failure
+        if failure and failure.fault != "too_long":
+            raise ProviderError(f"The last call to {self.model.model} failed: {failure}", cause=failure.fault)
 
-    def _note_failure(self, request: Json, failure: CallError | None) -> None:
-        """A call for a title or a summary has no tools, and says nothing of the agent's own calls."""
-        if "tools" in request or not self._has_offered_tools:
-            self._last_failure = failure
-
-    def _note_silence(self, request: Json, seconds: float, stream: bool) -> None:
-        """For a call that was cut off. Without a stream, a model that has answered before may just be slow."""
-        if seconds >= self.stall_seconds and (stream or not self._has_had_a_reply):
+    async def _wait_for_turn(self, call: _Call) -> None:
+        while seconds := self.throttle.seconds_to_wait():
+            # If the harness gives up during this wait, that is the provider's doing.
             self._note_failure(
-                request, CallError("passing", f"The provider said nothing for {seconds:.0f} s.")
+                call, CallError("rate_limit", "The call waited for the provider's rate limit.")
             )
+            await self._wait(seconds)
 
-    async def _check_budget(self) -> None:
         if self.budget.is_spent(self.usage):
             raise BudgetSpentError("cell")
         if await self.ledger.is_spent():
             raise BudgetSpentError("run")
+        self._note_failure(call, None)
 
-    async def _settle(self, reply: Reply, thread: Conversation | None) -> None:
-        if thread:
-            thread.answer(reply.message, reply.usage)
+    async def _try(self, call: _Call, stream: bool) -> AsyncGenerator[Json | Reply]:
+        # The alias's parameters are already in the request, where the adaptations can remove one.
+        model = self.model.model_copy(update={"parameters": {}})
+        events = provider.call(
+            model, self._adaptations.apply(call.request), stream=stream or self._adaptations.must_stream
+        )
+        last_heard = anyio.current_time()
+        try:
+            with self.throttle.call():
+                async with aclosing(events):
+                    async for event in events:
+                        last_heard = anyio.current_time()
+                        if isinstance(event, Reply):
+                            await self._accept(call, event)
+                            yield event
+                        elif stream:
+                            call.has_sent_answer |= _holds_answer(event)
+                            yield event
+        except anyio.get_cancelled_exc_class():
+            self._note_silence(call, anyio.current_time() - last_heard, stream)
+            raise
+
+    async def _accept(self, call: _Call, reply: Reply) -> None:
+        """Record a reply and pay for it."""
+        self.throttle.speed_up()
+        self.notes.dropped(reply.dropped, f"LiteLLM does not send it to {self.model.model}")
+        if reply.usage.estimated_calls:
+            self.notes.add(
+                "The provider gave no usable token counts, so tokens and cost are partly estimates."
+            )
+
+        self._reasoning.remember(reply.message)
+        if call.thread:
+            call.thread.answer(reply.message, reply.usage, is_cut_off=reply.is_cut_off)
         self._has_had_a_reply = True
         self.usage += reply.usage
         with anyio.CancelScope(shield=True):
             await self.ledger.charge(reply.usage)
 
-    async def _wait_or_give_up(self, error: CallError, failures: int, has_spoken: bool) -> None:
-        # Once the model has answered, "not found" is about the request, such as an image that it cannot take.
-        if error.fault == "setup" or (error.fault == "not_found" and not self._has_had_a_reply):
-            message = (
-                f"The provider turned away {self.model.model}. Check the key and the model's name. {error}"
-            )
-            raise ProviderError(message, stops_run=True)
-        # Half a stream cannot be taken back; the caller must ask again.
-        if error.fault != "passing" or has_spoken:
-            raise error
-        if failures > self.retries.count:
-            how_often = f" {failures} times in a row" if failures > 1 else ""
-            raise ProviderError(f"{self.model.model} failed{how_often}: {error}")
+        if reply.finish_reason == "content_filter":
+            raise CallError("content_filter", "The reply has the finish reason 'content_filter'.")
 
-        seconds = self.retries.wait(failures, error.retry_after)
+    async def _prepare_retry(self, call: _Call, error: CallError) -> None:
+        """Return when the call should be tried again. Otherwise raise what its failure means."""
+        log.warning("A call to %s failed (%s): %.300s", self.model.model, error.fault, error)
+        is_bad_request = error.fault in ("refused", "not_found") and not call.has_sent_answer
+        if is_bad_request and self._adaptations.learn(self._adaptations.apply(call.request), str(error)):
+            return
+
+        error.fault = resolve(error.fault, has_answered=self._has_had_a_reply)
+        self._note_failure(call, error)
+        if call.thread:
+            call.thread.failures += 1
+        self._raise_if_final(call, error)
+
+        # Half an answer cannot be taken back, so the caller has to ask again. Stray reasoning does no harm,
+        # since the next request gets the true reasoning from memory.
+        if not error.is_temporary or call.has_sent_answer:
+            raise error
+        await self._back_off(call, error)
+
+    def _raise_if_final(self, call: _Call, error: CallError) -> None:
+        name = self.model.model
+        if error.fault == "setup":
+            message = f"The provider rejected {name}. Check the key, the region and the model's name. {error}"
+            raise ProviderError(message, stops_run=True, cause="setup")
+        if error.fault == "no_credit":
+            message = f"The account for {name} has no credit left. Add some, and resume the run. {error}"
+            raise ProviderError(message, stops_run=True, cause="no_credit")
+        if error.fault == "content_filter" and self._is_agents_own(call):
+            message = f"The provider's content filter blocked a call to {name}. {error}"
+            raise ProviderError(message, cause="content_filter")
+
+    async def _back_off(self, call: _Call, error: CallError) -> None:
+        allowed = self.retries.count
+        if error.fault == "rate_limit":
+            allowed *= RATE_LIMIT_RETRY_FACTOR
+            if (
+                call.successes_seen < self.throttle.successes
+            ):  # Other cells get through, so this one will too.
+                call.successes_seen, call.failures = self.throttle.successes, 0
+
+        call.failures += 1
+        if call.failures > allowed:
+            how_often = f" {call.failures} times in a row" if call.failures > 1 else ""
+            raise ProviderError(f"{self.model.model} failed{how_often}: {error}", cause=error.fault)
+
+        seconds = self.retries.wait(call.failures, error.retry_after)
+        if error.fault == "rate_limit":
+            self.throttle.slow_down(seconds)
+        await self._wait(seconds)
+
+    async def _wait(self, seconds: float) -> None:
         self.on_delay(seconds)
         await anyio.sleep(seconds)
+
+    def _is_agents_own(self, call: _Call) -> bool:
+        """A call for a title or a summary has no tools. Its failure says nothing about the agent's own calls."""
+        return "tools" in call.request or not self._has_offered_tools
+
+    def _note_failure(self, call: _Call, failure: CallError | None) -> None:
+        if self._is_agents_own(call):
+            self._last_failure = failure
+
+    def _note_silence(self, call: _Call, seconds: float, stream: bool) -> None:
+        """Blame a long silence before a cancellation on the provider, unless the model may just have been slow."""
+        if seconds >= self.stall_seconds and (stream or not self._has_had_a_reply):
+            self._note_failure(call, CallError("passing", f"The provider said nothing for {seconds:.0f} s."))
+
+
+def _holds_answer(chunk: Json) -> bool:
+    deltas = [mapping(choice.get("delta")) for choice in objects(chunk.get("choices"))]
+    return any(delta.get("content") or delta.get("tool_calls") for delta in deltas)

@@ -1,4 +1,4 @@
-"""A model, and what is known of it without loading LiteLLM, which takes seconds."""
+"""A model, and what is known about it without importing LiteLLM, which takes seconds."""
 
 import json
 import os
@@ -19,6 +19,15 @@ _PROVIDERS_WITH_A_KEY = (
 )
 
 
+# Providers whose route in LiteLLM sends OpenAI's chat format as it is, to servers that may take more than OpenAI's.
+_OPENAI_COMPATIBLE = ("openai", "dashscope", "hosted_vllm", "moonshot", "openrouter", "zai")
+# Parts of a name that choose a provider's API, and are not in LiteLLM's table.
+_ROUTES = ("responses/", "converse/", "invoke/")
+
+DEFAULT_CONTEXT_TOKENS = 128_000
+DEFAULT_OUTPUT_TOKENS = 16_000
+
+
 class Model(Frozen):
     """A LiteLLM model, or an alias for one from `config.toml`. It names its key's variable and never holds the key."""
 
@@ -34,6 +43,10 @@ class Model(Frozen):
     max_concurrency: PositiveInt | None = None
     size: str = ""
     family: str = ""
+    cached_input_price: NonNegativeFloat | None = None
+    """For input that the provider reads from its cache. The default is `input_price`."""
+    prompt_cache: bool = True
+    """Whether to ask for Claude's prompt cache. Other providers decide for themselves."""
 
     @property
     def provider(self) -> str:
@@ -46,20 +59,66 @@ class Model(Frozen):
 
     @property
     def is_priced(self) -> bool:
-        return self.has_own_prices or bool(
-            {"input_cost_per_token", "tiered_pricing"} & self._catalogued.keys()
-        )
+        """Whether the cost of a call can be known. OpenRouter reports it with each reply."""
+        is_in_table = "input_cost_per_token" in self._catalogued or "tiered_pricing" in self._catalogued
+        return self.has_own_prices or is_in_table or self.provider == "openrouter"
+
+    @property
+    def prices(self) -> tuple[float, float] | None:
+        """Dollars for a million input tokens and for a million output tokens, at the lowest tier."""
+        if self.input_price is not None and self.output_price is not None:
+            return self.input_price, self.output_price
+        [entry, *_] = self._catalogued.get("tiered_pricing") or [self._catalogued]
+        if "input_cost_per_token" not in entry:
+            return None
+        return 1e6 * entry["input_cost_per_token"], 1e6 * entry.get("output_cost_per_token", 0)
 
     @property
     def sees_images(self) -> bool:
-        """A model that nothing is known of is given the benefit of the doubt."""
+        """A model that is not in LiteLLM's table is assumed to."""
         if self.vision is not None:
             return self.vision
         return self._catalogued.get("supports_vision", not self._catalogued)
 
     @property
     def context_window(self) -> int:
-        return self.context_tokens or self._catalogued.get("max_input_tokens", 128_000)
+        return self.context_tokens or self._catalogued.get("max_input_tokens", DEFAULT_CONTEXT_TOKENS)
+
+    @property
+    def max_output_tokens(self) -> int | None:
+        return self._catalogued.get("max_output_tokens")
+
+    @property
+    def output_tokens(self) -> int:
+        """The limit on a reply, for harnesses that have to be given one. It leaves most of a small window free."""
+        return min(
+            DEFAULT_OUTPUT_TOKENS, self.max_output_tokens or DEFAULT_OUTPUT_TOKENS, self.context_window // 4
+        )
+
+    @property
+    def is_claude(self) -> bool:
+        return "claude" in self.model.lower()
+
+    @property
+    def speaks_anthropic(self) -> bool:
+        """Whether calls go out in Anthropic's own terms, directly or through a cloud."""
+        return self.provider == "anthropic" or (self.is_claude and self.provider in ("bedrock", "vertex_ai"))
+
+    @property
+    def is_openai_compatible(self) -> bool:
+        return self.provider in _OPENAI_COMPATIBLE
+
+    @property
+    def is_openai_model(self) -> bool:
+        """Whether this is one of OpenAI's own models, and not another that is served in its format."""
+        return self.provider in ("openai", "azure") and (
+            bool(self._catalogued) or "/responses/" in self.model
+        )
+
+    @property
+    def needs_stream(self) -> bool:
+        """DashScope's open models refuse a call that is not streamed, unless their thinking is off."""
+        return self.provider == "dashscope"
 
     def check_key(self, environment: Mapping[str, str], env_file: Path) -> None:
         variable = self.key_variable
@@ -73,21 +132,46 @@ class Model(Frozen):
             )
 
     def connection(self) -> dict[str, str]:
-        """LiteLLM's arguments. An endpoint of the user's own never gets a provider's key unasked."""
+        """LiteLLM's arguments for reaching the model. A `base_url` gets no key but the one in `key_variable`."""
         arguments = {"model": self.model}
+        if self.provider == "ollama":  # Only LiteLLM's other route to Ollama has native tool calls.
+            arguments["model"] = self.model.replace("ollama/", "ollama_chat/", 1)
+
+        # LiteLLM reads the first of these variables, and PawBench documents the second.
+        dashscope_url = os.environ.get("DASHSCOPE_API_BASE") or os.environ.get("DASHSCOPE_BASE_URL")
         if self.base_url:
             arguments |= {"api_base": self.base_url, "api_key": "none"}
+        elif self.provider == "dashscope" and dashscope_url:
+            arguments["api_base"] = dashscope_url
+
         if key := os.environ.get(self.key_variable):
             arguments["api_key"] = key
         return arguments
 
     @property
+    def catalogue_name(self) -> str:
+        """The model's key in LiteLLM's table, or nothing if it is not there."""
+        return _find_in_catalogue(self.model)
+
+    @property
     def _catalogued(self) -> dict[str, Any]:
-        prefix, _, name = self.model.partition("/")
-        unprefixed = _catalogue().get(name, {})
-        return _catalogue().get(self.model) or (
-            unprefixed if unprefixed.get("litellm_provider") == prefix else {}
-        )
+        return _catalogue().get(self.catalogue_name, {})
+
+
+@cache
+def _find_in_catalogue(model: str) -> str:
+    prefix, _, name = model.partition("/")
+    for route in _ROUTES:
+        name = name.removeprefix(route)
+
+    for key in (model, f"{prefix}/{name}"):
+        if key in _catalogue():
+            return _catalogue()[key].get("alias_of", key)
+
+    # Many models are listed without their provider, which may have a suffix there, as in `bedrock_converse`.
+    key = _catalogue().get(name, {}).get("alias_of", name)
+    provider: str = _catalogue().get(key, {}).get("litellm_provider", "")
+    return key if provider == prefix or provider.startswith((f"{prefix}_", f"{prefix}-")) else ""
 
 
 def is_provider(name: str) -> bool:

@@ -30,5 +30,5 @@ class OpenAIChat:
 
     def error(self, error: CallError) -> Json:
         code = "context_length_exceeded" if error.fault == "too_long" else None
-        kind = "server_error" if error.fault == "passing" else "invalid_request_error"
+        kind = "server_error" if error.is_temporary else "invalid_request_error"
         return {"error": {"type": kind, "code": code, "message": str(error)}}

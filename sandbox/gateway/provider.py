@@ -1,6 +1,5 @@
-"""One call to a provider through LiteLLM, and what its failure means. No other module imports LiteLLM."""
+"""One call to a provider through LiteLLM."""
 
-import logging
 import os
 import re
 import time
@@ -8,130 +7,192 @@ from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from functools import cache
-from importlib import import_module
-from typing import Any, Literal
+from typing import Any
 
 from anyio import to_thread
 
-from ...tasks.common.json_values import Json, mapping, well_formed
-from ...tasks.common.start_up import collector_paused
+from ...tasks.common.json_values import Json, mapping, objects, well_formed
+from .chat import STANDARD_PARAMETERS
+from .failures import CallError, classify
+from .litellm_loader import load_litellm
 from .models import Model
+from .pricing import usage_of
 from .spending import Usage
+from .wire import SentRequest
 
 CALL_SECONDS = 600
-
-Fault = Literal["passing", "setup", "not_found", "too_long", "refused"]
-"""Worth another try; a wrong key; a wrong name; a request past the context window; any other bad request."""
-
-
-class CallError(Exception):
-    def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.fault: Fault = fault
-        self.retry_after = retry_after
+_OUTPUT_FIELDS = ("content", "tool_calls", "reasoning_content", "thinking_blocks")
 
 
 @dataclass(frozen=True)
 class Reply:
     completion: Json
     usage: Usage
+    host: str = ""
+    """The host that was called."""
+    dropped: tuple[str, ...] = ()
+    """The parameters that LiteLLM did not send."""
 
     @property
     def message(self) -> Json:
         return self.completion["choices"][0]["message"]
 
+    @property
+    def finish_reason(self) -> str:
+        return self.completion["choices"][0].get("finish_reason", "")
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the reply reached the limit on its length."""
+        return self.finish_reason == "length"
+
 
 async def warm_up() -> None:
     """Load LiteLLM off the event loop, before any agent's clock starts."""
-    await to_thread.run_sync(_litellm)
+    await to_thread.run_sync(load_litellm)
 
 
 async def call(model: Model, request: Json, *, stream: bool) -> AsyncGenerator[Json | Reply]:
-    """The chunks, if streaming, and then the whole reply. Raises CallError."""
-    litellm = _litellm()
-    arguments: Json = {"timeout": CALL_SECONDS, **request, **model.parameters, **model.connection()}
-    arguments |= {"max_retries": 0, "drop_params": True}
+    """Yield the chunks, if streaming, and then the whole reply. Raises CallError.
 
-    with _classified(arguments.get("api_key", "")):
+    No chunk is yielded before one that holds output, so a call that fails earlier can still be retried.
+    """
+    litellm = load_litellm()
+    sent = SentRequest()
+    sent.watch()
+    arguments = _arguments(model, request)
+    with _classified(arguments.get("api_key", ""), sent):
         if stream:
-            chunks: list[Any] = []
+            received = _Stream()
             opened = await litellm.acompletion(
                 **arguments, stream=True, stream_options={"include_usage": True}
             )
             async with aclosing(opened):
                 async for chunk in opened:
-                    chunks.append(chunk)
-                    yield chunk.model_dump(exclude_none=True)
-            completion = litellm.stream_chunk_builder(chunks, messages=request["messages"])
+                    for ready in received.add(chunk):
+                        yield ready
+            completion = received.join(opened, request)
+            last_chunks = received.held
         else:
-            completion = await litellm.acompletion(**arguments)
+            completion = (await litellm.acompletion(**arguments)).model_dump(exclude_none=True)
+            last_chunks = []
+        reply = _reply(model, request, well_formed(completion), sent)
 
-        if not completion or not completion.choices:
-            raise CallError("passing", "The provider's reply was empty.")
-        reply = Reply(well_formed(completion.model_dump(exclude_none=True)), _usage(model, completion))
+    if reply.finish_reason != "content_filter":
+        for chunk in last_chunks:
+            yield chunk
     yield reply
 
 
-@cache
-def _litellm() -> Any:
-    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # Else the import fetches a price table,
-    os.environ["LITELLM_MODE"] = "PRODUCTION"  # and loads the .env of any folder above.
-    with collector_paused():
-        litellm: Any = import_module("litellm")
-    litellm.suppress_debug_info = True
-    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # Its errors may quote a key.
-    return litellm
+def _arguments(model: Model, request: Json) -> Json:
+    arguments: Json = {"timeout": CALL_SECONDS, **request, **model.parameters, **model.connection()}
+    arguments |= {"max_retries": 0, "drop_params": True}
+    if model.provider in ("ollama", "ollama_chat") and model.context_tokens:
+        arguments.setdefault("num_ctx", model.context_tokens)
+
+    # For these, LiteLLM would guess what the model takes, and drop the rest. The provider itself can say.
+    if model.is_openai_compatible and not model.is_openai_model:
+        allowed = [name for name in STANDARD_PARAMETERS if name in arguments]
+        arguments["allowed_openai_params"] = [*arguments.get("allowed_openai_params", ()), *allowed]
+        if "thinking" in arguments:
+            arguments["extra_body"] = {
+                "thinking": arguments.pop("thinking"),
+                **arguments.get("extra_body", {}),
+            }
+    return arguments
 
 
-def _usage(model: Model, completion: Any) -> Usage:
-    tokens_in, tokens_out = completion.usage.prompt_tokens, completion.usage.completion_tokens
-    cost: float | None = None
+class _Stream:
+    """Collects a stream's chunks. It holds back those before the first output, and those from the finish on."""
 
-    if model.input_price is not None and model.output_price is not None:
-        cost = (tokens_in * model.input_price + tokens_out * model.output_price) / 1e6
-    elif model.is_priced:
-        with suppress(Exception):  # LiteLLM raises a bare Exception for a price that it cannot work out.
-            cost = sum(_litellm().cost_per_token(model=model.model, usage_object=completion.usage))
-    return Usage(
-        input_tokens=tokens_in, output_tokens=tokens_out, priced_usd=cost or 0, unpriced_calls=cost is None
-    )
+    def __init__(self) -> None:
+        self.held: list[Json] = []
+        self._chunks: list[Any] = []
+        self._reasoning_details: dict[object, Json] = {}
+        self._has_output = False
+        self._has_finished = False
+
+    def add(self, chunk: Any) -> list[Json]:
+        """Take a chunk from LiteLLM, and return the chunks that can now be passed on."""
+        self._chunks.append(chunk)
+        self.held.append(chunk.model_dump(exclude_none=True))
+        for choice in objects(self.held[-1].get("choices")):
+            delta = mapping(choice.get("delta"))
+            self._has_output |= any(delta.get(name) for name in _OUTPUT_FIELDS)
+            self._has_finished |= bool(choice.get("finish_reason"))
+            for piece in objects(delta.get("reasoning_details")):
+                self._add_reasoning_detail(piece)
+
+        if self._has_finished or not self._has_output:
+            return []
+        ready, self.held = self.held, []
+        return ready
+
+    def _add_reasoning_detail(self, piece: Json) -> None:
+        """OpenRouter streams its signed reasoning in pieces, which LiteLLM does not join."""
+        detail = self._reasoning_details.setdefault(
+            (piece.get("type"), piece.get("index"), piece.get("id")), {}
+        )
+        joined = {name: detail.get(name, "") + piece[name] for name in ("text", "summary") if name in piece}
+        detail.update(piece | joined)
+
+    def join(self, opened: Any, request: Json) -> Json:
+        # LiteLLM makes up a normal ending for an HTTP 200 that held an error, a web page or nothing.
+        if not self._has_output and not getattr(opened, "received_any_finish_reason", True):
+            raise CallError("passing", "The provider's stream ended without a reply.")
+
+        built = load_litellm().stream_chunk_builder(self._chunks, messages=request["messages"])
+        completion: Json = built.model_dump(exclude_none=True) if built else {}
+        # It also makes up token counts, without saying so.
+        if not any(getattr(chunk, "usage", None) for chunk in opened.chunks):
+            completion.pop("usage", None)
+        if self._reasoning_details:
+            completion["choices"][0]["message"]["reasoning_details"] = list(self._reasoning_details.values())
+        return completion
+
+
+def _reply(model: Model, request: Json, completion: Json, sent: SentRequest) -> Reply:
+    if not completion.get("choices"):
+        raise CallError("passing", "The provider's reply was empty.")
+
+    message: Json = completion["choices"][0]["message"]
+    if details := mapping(message.get("provider_specific_fields")).pop("reasoning_details", None):
+        message["reasoning_details"] = details  # OpenRouter reads them back only from here.
+
+    usage = usage_of(model, request, message, mapping(completion.get("usage")))
+    return Reply(completion, usage, sent.host, tuple(sent.missing_from(request | model.parameters)))
 
 
 @contextmanager
-def _classified(key: str) -> Generator[None]:
+def _classified(key: str, sent: SentRequest) -> Generator[None]:
+    """Turn any exception of LiteLLM's into a CallError."""
     try:
         yield
     except CallError:
         raise
     except Exception as error:  # noqa: BLE001 - each provider's client has exceptions of its own
+        details = f"{error} {getattr(error, 'body', '')} {getattr(error, 'code', '')}"[:10_000]
+        fault = classify(getattr(error, "status_code", 500), details)
         message = _without_secrets(str(error), key)[:1000]
-        raise CallError(_fault(error), message, _retry_after(error)) from None
+        if sent.host:
+            message += f" (The call went to {sent.host}.)"
+        raise CallError(fault, message, _retry_after(error, details)) from None
 
 
-def _fault(error: Exception) -> Fault:
-    status = getattr(error, "status_code", 500)
-    if status in (401, 402) or "LLM Provider NOT provided" in str(error):
-        return "setup"
-    if status == 404:
-        return "not_found"
-    if status == 413 or isinstance(error, _litellm().ContextWindowExceededError):
-        return "too_long"
-    return "refused" if status in (400, 403, 422) else "passing"
-
-
-def _retry_after(error: Exception) -> float | None:
+def _retry_after(error: Exception, details: str) -> float | None:
     headers = getattr(error, "litellm_response_headers", None) or mapping(getattr(error, "headers", None))
     given = str(headers.get("retry-after", ""))
     with suppress(ValueError):
         return float(given)
     with suppress(ValueError):
         return parsedate_to_datetime(given).timestamp() - time.time()
-    return None
+
+    in_body = re.search(r"retryDelay\W+(\d+(?:\.\d+)?)s", details)  # Gemini's way.
+    return float(in_body[1]) if in_body else None
 
 
 def _without_secrets(text: str, key: str) -> str:
-    """Providers quote a key that they reject."""
+    """Replace the values of secret variables by their names. Providers quote a key that they reject."""
     for name, value in os.environ.items():
         if len(value) >= 8 and (value == key or re.search("KEY|TOKEN|SECRET|PASSWORD", name, re.IGNORECASE)):
             text = text.replace(value, f"[{name}]")

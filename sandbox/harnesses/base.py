@@ -22,9 +22,6 @@ from .packages import Package
 
 Ending = Literal["finished", "timeout", "step_limit", "budget", "harness_crash"]
 
-MAX_OUTPUT_TOKENS = 16_000
-"""For harnesses that must be told how long a reply may be."""
-
 
 @dataclass(frozen=True)
 class ModelConnection:
@@ -174,6 +171,8 @@ class Harness:
     """What a variant needs on top of that."""
     sessions: OpenSession | None = None
     """For a harness that can continue a conversation. It is used in place of `play`."""
+    version: str = "0.1.0"
+    """For a harness with no package. Change it whenever the harness behaves differently, and only then."""
 
     def open_session(self, context: HarnessContext) -> AbstractAsyncContextManager[Session]:
         """Start a new conversation in the context's sandbox."""

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from importlib.metadata import version as installed_version
 
 from ...tasks.common.errors import InputError, unknown
 from ...tasks.common.files import Blobs, TreeRef, load_tree, save_tree
@@ -14,7 +13,7 @@ from . import HARNESSES
 from .base import Harness
 from .own import HarnessSettings, own_harness
 
-_WITHOUT_A_COMMAND = {"base", "version", "source", "pass_env"}
+_WITHOUT_A_COMMAND = {"base", "version", "source", "pass_env", "startup_seconds"}
 
 
 class HarnessChoice(Frozen):
@@ -37,13 +36,13 @@ class HarnessChoice(Frozen):
     def toolkit(self, blobs: Blobs) -> Toolkit | None:
         package = self.harness(blobs).package
         source = load_tree(blobs, self.source) if self.source else {}
-        return package and package.toolkit(
-            self.settings.base or self.name, self.version.partition(" ")[0], source
-        )
+        if not package:
+            return None
+        return package.toolkit(self.settings.base or self.name, self.version.partition(" ")[0], source)
 
 
 def choose_harness(text: str, configured: Mapping[str, HarnessSettings], blobs: Blobs) -> HarnessChoice:
-    """Raises InputError. Blocks, since it copies the user's own files into `blobs`."""
+    """Resolve `name@version+variant`. Raises InputError. Does blocking I/O, to store the user's own files."""
     named, *written_variants = (part.strip() for part in text.split("+"))
     written_name, _, asked_version = named.partition("@")
     names = {_plain(name): name for name in [*HARNESSES, *configured]}
@@ -104,7 +103,7 @@ def _version(name: str, harness: Harness, asked: str, source: str) -> str:
     if not harness.package:
         if asked or source:
             raise InputError(f"{name} is not installed from a package, so it takes no version and no source.")
-        return installed_version("pawbench-mcp")
+        return harness.version
 
     if source and asked:
         raise InputError(f"{name} is installed from its source in config.toml, so it takes no version.")

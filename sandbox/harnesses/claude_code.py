@@ -1,6 +1,6 @@
 """Claude Code, by Anthropic."""
 
-from .base import MAX_OUTPUT_TOKENS, Ending, Harness, HarnessContext
+from .base import Ending, Harness, HarnessContext
 from .packages import Package
 
 
@@ -12,6 +12,7 @@ async def run_claude_code(context: HarnessContext) -> Ending:
         f"{context.prefix}/bin/claude",
         *("--print", "--model", endpoint.model, "--output-format", "stream-json", "--verbose"),
         *("--permission-mode", "bypassPermissions"),
+        "--disallowedTools=WebSearch",  # It runs on Anthropic's servers, which the gateway does not allow.
     ]
     if context.apps:
         await context.configure(
@@ -26,10 +27,11 @@ async def run_claude_code(context: HarnessContext) -> Ending:
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS": "1",
         "ENABLE_TOOL_SEARCH": "false",  # It needs Anthropic's own servers.
-        "CLAUDE_CODE_MAX_RETRIES": "0",  # The gateway retries.
     }
-    if context.gateway.model.provider != "anthropic":
-        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(MAX_OUTPUT_TOKENS)
+    model = context.gateway.model
+    env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(model.context_window)
+    if model.provider != "anthropic":
+        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(model.output_tokens)
     return await context.launch(command, env, stdin=context.prompt)
 
 

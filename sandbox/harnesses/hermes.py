@@ -4,7 +4,7 @@ import shlex
 from pathlib import PurePosixPath
 
 from ..runtime.errors import SandboxError
-from .base import MAX_OUTPUT_TOKENS, Ending, Harness, HarnessContext
+from .base import Ending, Harness, HarnessContext
 from .packages import Package
 
 
@@ -19,7 +19,7 @@ async def run_hermes(context: HarnessContext) -> Ending:
             "base_url": endpoint.url,
             "api_key": endpoint.token,
             "context_length": model.context_window,
-            "max_tokens": MAX_OUTPUT_TOKENS,
+            "max_tokens": model.output_tokens,
             "supports_vision": model.sees_images,
         },
         "terminal": {"cwd": sandbox.workspace, "shell_init_files": start_up_files},

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import anyio
 
-from .base import MAX_OUTPUT_TOKENS, Ending, Harness, HarnessContext
+from .base import Ending, Harness, HarnessContext
 from .packages import Package
 
 ENV = dict.fromkeys(
@@ -87,7 +87,7 @@ def settings(context: HarnessContext, path: Sequence[str] = ()) -> dict[str, obj
         "input": ["text", "image"] if model.sees_images else ["text"],
         "reasoning": True,
         "contextWindow": model.context_window,
-        "maxTokens": MAX_OUTPUT_TOKENS,
+        "maxTokens": model.output_tokens,
     }
     provider = {
         "baseUrl": endpoint.url,

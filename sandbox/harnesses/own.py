@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from ...tasks.common.files import Tree
 from ...tasks.common.frozen import Frozen
@@ -30,6 +30,8 @@ class HarnessSettings(Frozen):
     pass_env: tuple[str, ...] = ()
     logs: tuple[str, ...] = ()
     memory_mb: PositiveInt = 500
+    startup_seconds: PositiveFloat = 180
+    """How long it may take to make its first model call."""
 
 
 def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
@@ -49,15 +51,15 @@ def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
 
 async def _run_own(settings: HarnessSettings, files: Tree, context: HarnessContext) -> Ending:
     sandbox, endpoint, prompt = context.sandbox, context.endpoint, context.prompt
-    desk = sandbox.scratch if sandbox.home == sandbox.workspace else sandbox.home
+    folder = sandbox.scratch if sandbox.home == sandbox.workspace else sandbox.home
     env = {
         "OPENAI_BASE_URL": endpoint.url,
         "OPENAI_API_KEY": endpoint.token,
         "ANTHROPIC_BASE_URL": endpoint.origin,
         "ANTHROPIC_API_KEY": endpoint.token,
         "MODEL": endpoint.model,
-        "PROMPT_FILE": f"{desk}/prompt.md",
-        "HARNESS_FILES": f"{desk}/harness",
+        "PROMPT_FILE": f"{folder}/prompt.md",
+        "HARNESS_FILES": f"{folder}/harness",
         "SKILLS_DIR": context.skills,
         "PREFIX": context.prefix,
     }

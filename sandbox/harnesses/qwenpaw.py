@@ -51,6 +51,8 @@ def _variables(context: HarnessContext) -> dict[str, str]:
         "QWENPAW_TELEMETRY_DISABLED": "1",
         "QWENPAW_TOOL_GUARD_ENABLED": "false",
         "QWENPAW_DISABLE_KEYRING": "1",
+        # The gateway waits out a rate limit in silence, and after 30 s QwenPaw would take that for a dead stream.
+        "QWENPAW_LLM_STREAM_FIRST_CONTENT_TIMEOUT": "3600",
         "QWENPAW_RUNNING_IN_CONTAINER": "1",
         # Cells may share the host's loopback. With these, the server refuses requests without this cell's token.
         "QWENPAW_RUNTIME_ID": "cell",

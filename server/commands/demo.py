@@ -39,7 +39,7 @@ async def _run_demo(home: str) -> None:
         raise InputError(str(error)) from None
 
     say(f"{run.counts['needs_judge']} cells need an LLM judge, so there is no score over all tasks.")
-    say("To run a real model: pawbench-mcp run --model dashscope/qwen3.6-plus --judge dashscope/qwen3.6-plus")
+    say("To run a real model: pawbench-mcp run --model dashscope/qwen3.7-plus --judge dashscope/qwen3.7-plus")
 
 
 def _is_passed_on(variable: str) -> bool:

@@ -1,16 +1,23 @@
 """Commands for setting up: `doctor`, `suite` and `harness`."""
 
+import os
 from typing import Annotated
 
+import anyio
 import typer
 from anyio import to_thread
 
+from ...sandbox.gateway.models import Model
 from ...sandbox.harnesses.choice import choose_harness
 from ...sandbox.runtime.sandboxes import Sandboxes
+from ...tasks.common.errors import InputError
 from ...tasks.sources import KNOWN_SOURCES
 from ..core import suites
 from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
+from ..core.model_check import check_model
+from ..core.models import find_model
+from ..core.settings import load_settings
 from ..mcp.setup import describe_setup
 from ..reports.points import points
 from ..runs import audits
@@ -24,8 +31,13 @@ commands.add_typer(harness_commands, name="harness")
 
 
 @commands.command()
-def doctor() -> None:
-    """Show what is ready, and how to mend what is not. Exits with 1 if no sandbox can be used."""
+def doctor(
+    model: Annotated[str, typer.Option(help="Instead, try this model with one small real call.")] = "",
+) -> None:
+    """Show what is ready, and how to fix what is not. Exits with 1 if no sandbox, or the model, can be used."""
+    if model:
+        raise typer.Exit(0 if _try_model(model) else 1)
+
     setup = with_context(describe_setup)
     say(f"Home: {setup.home}")
     say("Suites: " + ", ".join(f"{suite.name} ({suite.task_count} tasks)" for suite in setup.suites))
@@ -46,6 +58,51 @@ def doctor() -> None:
     for fix in setup.fixes:
         say(f"- {fix}")
     raise typer.Exit(0 if setup.sandbox else 1)
+
+
+def _try_model(name: str) -> bool:
+    """Report on one call to the model, and return whether an agent could use it."""
+    settings = load_settings(os.environ)
+    os.environ.update(settings.environment)  # LiteLLM reads the keys from here, as in a worker.
+    try:
+        model = find_model(name, settings)
+        check = anyio.run(check_model, model)
+    except InputError as error:
+        say(f"{name} cannot be used. {error}")
+        return False
+
+    tools = (
+        "works"
+        if check.calls_tools
+        else "NO. The model answered without the tool. Choose one that calls tools."
+    )
+    vision = {
+        True: "works",
+        False: "NO. The model did not name the image's colour. Give it an alias with vision = false.",
+        None: "off. The model gets a note in place of each image.",
+    }
+    say(f"Model: {model.model}")
+    say(f"Host: {check.host}")
+    say(f"Tool calling: {tools}")
+    say(f"Vision: {vision[check.sees_images]}")
+    say(f"Price: {_price_of(model)}")
+    guess = (
+        ""
+        if model.context_tokens or model.catalogue_name
+        else ", which is a guess. Set context_tokens in an alias."
+    )
+    say(f"Window: {model.context_window:,} tokens{guess}")
+    for note in check.notes:
+        say(f"Note: {note}")
+    return check.calls_tools
+
+
+def _price_of(model: Model) -> str:
+    if model.prices:
+        return "${:g} for a million input tokens, and ${:g} for a million output tokens".format(*model.prices)
+    if model.is_priced:
+        return "the provider reports it with each call"
+    return "unknown, so max_cost_usd cannot be kept. Set input_price and output_price in an alias, or use max_tokens."
 
 
 @suite_commands.command("add")

@@ -38,7 +38,7 @@ def _checked(model: Model, settings: Settings) -> Model:
         aliases = f", or one of your aliases: {some_of(settings.models)}" if settings.models else ""
         raise InputError(
             f"No provider is known for the model {model.model!r}. Use a LiteLLM name such as "
-            f"dashscope/qwen3.6-plus, openai/NAME for any OpenAI-compatible endpoint{aliases}."
+            f"dashscope/qwen3.7-plus, openai/NAME for any OpenAI-compatible endpoint{aliases}."
         )
     if not settings.ray_address:  # A cluster's nodes have keys of their own.
         model.check_key(settings.environment, settings.env_file)

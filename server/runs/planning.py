@@ -185,7 +185,7 @@ def _check_size(request: RunRequest, seeds: list[_Seed], repeats: int) -> None:
 
 async def _no_model_named(context: ServerContext) -> InputError:
     used = dict.fromkeys(model for run in await load_runs(context.store) for model in run.plan.models)
-    offer = " A name looks like dashscope/qwen3.6-plus or openai/NAME."
+    offer = " A name looks like dashscope/qwen3.7-plus or openai/NAME."
     if used:
         offer = f" Last used: {some_of(used, 5)}."
     return InputError(f"No model is named. Give models, or set PAWBENCH_MODEL.{offer}")

@@ -74,9 +74,9 @@ def warnings(context: ServerContext, draft: Draft) -> list[str]:
     """What the caller should know about a run that can start."""
     settings = context.settings
     return [
+        *_budget_warnings(draft, settings),
         *readiness_warnings(draft.tasks, settings),
         *_task_warnings(draft, context.store.blobs),
-        *_budget_warnings(draft, settings),
         *_machine_warnings(draft, settings),
     ]
 

@@ -38,7 +38,7 @@ def shell(command):
 
     def turn(request):
         offered = tool_names(request)
-        names = ("shell", "terminal", "execute_shell_command", "exec", "Bash")
+        names = ("shell", "exec", "terminal", "execute_shell_command", "Bash")
         return use(next(name for name in names if name in offered), command=command)
 
     return turn

@@ -8,12 +8,11 @@ time that it is seen.
 import base64
 import binascii
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Callable, Hashable
 
 from ....tasks.common.json_values import Json, mapping, objects
-from ..chat import arguments_of, image_url, text_of
+from ..chat import arguments_of, image_url, plain_id, text_of
 from ..spending import Usage
 from .model import Picture, Role, Step, ToolCall
 
@@ -39,6 +38,7 @@ class Conversation:
         return bool(self._unanswered)
 
     def hear(self, request: Json) -> None:
+        """Record the tools and messages of a request that have not been seen before."""
         for tool in objects(request.get("tools")):
             self.tools.setdefault(str(mapping(tool.get("function")).get("name")), tool)
 
@@ -51,13 +51,14 @@ class Conversation:
                     self._seen[mark] += 1
                     self._add_heard(role, message)
 
-    def answer(self, message: Json, usage: Usage) -> None:
+    def answer(self, message: Json, usage: Usage, *, is_cut_off: bool = False) -> None:
+        """Record the model's reply."""
         calls = tuple(
             ToolCall(id=call["id"], name=call["function"].get("name", ""), arguments=arguments_of(call))
             for call in objects(message.get("tool_calls"))
         )
         self.replies.add(reply_mark(message))
-        self._unanswered = {_plain(call.id): call.id for call in calls}
+        self._unanswered = {plain_id(call.id): call.id for call in calls}
         self.add(
             Step(
                 role="assistant",
@@ -66,6 +67,9 @@ class Conversation:
                 tool_calls=calls,
                 input_tokens=usage.input_tokens,
                 output_tokens=usage.output_tokens,
+                cached_tokens=usage.cached_tokens,
+                reasoning_tokens=usage.reasoning_tokens,
+                is_cut_off=is_cut_off,
                 retries=self.failures,
             )
         )
@@ -76,9 +80,9 @@ class Conversation:
         self._keep(self, step)
 
     def _mark(self, role: Role, message: Json) -> Hashable:
-        """What a message keeps through a harness's edits."""
+        """Identify a message by the parts that stay the same when a harness edits the history."""
         if role == "tool":
-            return role, _plain(message.get("tool_call_id"))
+            return role, plain_id(message.get("tool_call_id"))
         if role == "system":  # A changed one, as with a clock in it, is not worth a copy for each turn.
             return role
         pictures = tuple(hash(url) for url in map(image_url, objects(message.get("content"))) if url)
@@ -91,7 +95,7 @@ class Conversation:
             Step(
                 role=role,
                 text=text_of(message.get("content")),
-                call_id=self._unanswered.pop(_plain(call_id), call_id),
+                call_id=self._unanswered.pop(plain_id(call_id), call_id),
                 images=tuple(picture for url in urls if (picture := self._picture(url))),
             )
         )
@@ -111,10 +115,6 @@ class Conversation:
 
 
 def reply_mark(message: Json) -> Hashable:
-    """What a turn of the model's keeps when a harness repeats it."""
-    calls = tuple(_plain(call.get("id")) for call in objects(message.get("tool_calls")))
+    """Identify one of the model's replies by the parts that stay the same when a harness sends it back."""
+    calls = tuple(plain_id(call.get("id")) for call in objects(message.get("tool_calls")))
     return calls or text_of(message.get("content")).strip()
-
-
-def _plain(call_id: object) -> str:
-    return re.sub(r"[^a-zA-Z0-9]", "", str(call_id))

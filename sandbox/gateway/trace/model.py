@@ -50,6 +50,10 @@ class Step(Frozen):
     input_tokens: int = 0
     output_tokens: int = 0
     retries: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    is_cut_off: bool = False
+    """The reply reached the limit on its length, so it may stop in mid-sentence."""
 
 
 class Thread(Frozen):
@@ -70,12 +74,17 @@ class Trace(Frozen):
 
     @property
     def answer(self) -> str:
-        """The agent's last words."""
-        said = [step.text for step in self.steps if step.thread == MAIN and step.role == "assistant"]
-        return said[-1] if said else ""
+        """The agent's last reply. One that was cut off and then continued is joined up."""
+        replies = [step for step in self.steps if step.thread == MAIN and step.role == "assistant"]
+        pieces = replies[-1:]
+        for earlier in reversed(replies[:-1]):
+            if not earlier.is_cut_off or earlier.tool_calls:
+                break
+            pieces.insert(0, earlier)
+        return "".join(piece.text for piece in pieces)
 
     def with_screens(self, screens: Iterable[Screen]) -> "Trace":
-        """Each goes with the result of its call. A result that the model never got to hear is added for it."""
+        """Attach each screen to its call's result. If the model never got that result, add a step for it."""
         waiting = deque(screens)
 
         def illustrated(step: Step) -> Step:

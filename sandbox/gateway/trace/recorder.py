@@ -28,10 +28,15 @@ class Recorder:
         history = {reply_mark(message) for message in messages if message.get("role") == "assistant"}
 
         def continues(known: Conversation) -> bool:
-            if known.agent != agent or not _alike(known.system, system):
+            if known.agent != agent:
                 return False
-            is_retry = known.opening == opening and bool(known.tools) == ("tools" in request)
-            return is_retry or bool(history & known.replies)
+            has_same_start = known.opening == opening and bool(known.tools) == ("tools" in request)
+            has_its_replies = bool(history & known.replies)
+            if _alike(known.system, system):
+                return has_same_start or has_its_replies
+            # A harness may rewrite the system prompt between turns. A sub-agent that inherits the history
+            # differs in that it starts while its parent waits for a tool.
+            return has_same_start and has_its_replies and not known.is_waiting_for_a_tool
 
         conversation = next(filter(continues, self._conversations), None) or self._begin(
             system, opening, agent
@@ -46,38 +51,29 @@ class Recorder:
         self._conversations[0].add(step)
 
     def finish(self, blobs: Blobs) -> Trace:
-        """Blocks, since it stores the images and tool definitions."""
+        """Build the trace, and store its images and tool definitions. Does blocking I/O."""
         if not self._conversations:
             return Trace(
                 threads=(Thread(id=MAIN, kind="main"),), steps=(Step(role="user", text=self._prompt),)
             )
 
         main = max(self._conversations, key=self._likeness_to_main)
+        sequels = self._sequels(main)
         counts = Counter[ThreadKind]()
         threads: dict[Conversation, Thread] = {}
-
         for conversation in self._conversations:
             for image in conversation.images.values():
                 put_bytes(blobs, image)
+            if conversation is main:
+                threads[conversation] = _thread(MAIN, "main", conversation, blobs)
+            elif conversation not in sequels:
+                kind = "subagent" if self._is_subagent(conversation) else "side"
+                counts[kind] += 1
+                threads[conversation] = _thread(f"{kind}-{counts[kind]}", kind, conversation, blobs)
 
-        sequels = self._sequels(main)
-        for conversation in (one for one in self._conversations if one not in sequels):
-            kind = (
-                "main" if conversation is main else "subagent" if self._is_subagent(conversation) else "side"
-            )
-            counts[kind] += 1
-            definitions = list(conversation.tools.values())
-            threads[conversation] = Thread(
-                id=MAIN if conversation is main else f"{kind}-{counts[kind]}",
-                kind=kind,
-                tools=tuple(conversation.tools),
-                tool_definitions=put_bytes(blobs, json.dumps(definitions).encode()) if definitions else "",
-            )
-
-        steps = (
-            step.model_copy(update={"thread": threads.get(owner, threads[main]).id})
-            for owner, step in self._steps
-        )
+        steps: list[Step] = []
+        for owner, step in self._steps:
+            steps.append(step.model_copy(update={"thread": MAIN if owner in sequels else threads[owner].id}))
         return Trace(threads=tuple(threads.values()), steps=tuple(steps))
 
     def _begin(self, system: str, opening: str, agent: str) -> Conversation:
@@ -100,7 +96,7 @@ class Recorder:
         return not is_delegated, has_prompt, bool(conversation.tools), len(conversation.replies)
 
     def _sequels(self, main: Conversation) -> set[Conversation]:
-        """Where a harness summarises its history away, the main thread goes on as a new conversation.
+        """The conversations that continue the main one, as after a harness has summarised its history.
 
         A sub-agent may have the same system prompt and tools, but its parent speaks again after it.
         """
@@ -116,6 +112,12 @@ class Recorder:
         has_acted = any(step.tool_calls for step in conversation.steps)
         was_sent_to_act = conversation in self._begun_by_a_tool and bool(conversation.tools)
         return bool(conversation.agent) or has_acted or was_sent_to_act
+
+
+def _thread(name: str, kind: ThreadKind, conversation: Conversation, blobs: Blobs) -> Thread:
+    definitions = list(conversation.tools.values())
+    stored = put_bytes(blobs, json.dumps(definitions).encode()) if definitions else ""
+    return Thread(id=name, kind=kind, tools=tuple(conversation.tools), tool_definitions=stored)
 
 
 def _first_text(messages: list[Json], role: str) -> str:

@@ -60,9 +60,13 @@ BUILTIN = Harness(
         "no-context": "Does not say where the model is or which skills exist.",
         "many-tools": "Offers 20 more tools, each of which the shell already covers.",
         "no-verify": "Does not check that the promised files exist before finishing.",
-        "no-recovery": "Stops at the first malformed call, empty reply or overlong conversation.",
+        "no-recovery": (
+            "Stops at the first malformed call, empty reply or overlong conversation. "
+            "Does not point out a repeated failing call, or continue a reply that was cut off."
+        ),
         BROWSER: "For mail and calendar tasks: uses the apps in Chromium, and has no other tool.",
     },
     variant_memory_mb={BROWSER: 500},
     sessions=open_builtin,
+    version="0.2.0",
 )

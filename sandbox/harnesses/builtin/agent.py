@@ -1,18 +1,31 @@
 """The agent's loop. It runs in the worker; only its tools run in the sandbox."""
 
+import json
 import math
+import re
+from collections import Counter
 from collections.abc import Sequence
 
 from ....tasks.common.json_values import Json, objects
 from ....tasks.common.text import shorten
 from ...gateway.chat import arguments_of, image_part, text_of
-from ...gateway.provider import CallError
+from ...gateway.failures import CallError
+from ...gateway.provider import Reply
 from ..base import Ending, HarnessContext
 from ..claimed_files import absent_files, promised_files
 from .tools import BadCallError, Result, Usable
 
 MAX_STEPS = 200
 MAX_RECOVERIES = 5
+
+_FAILED = re.compile(r"\[(exit code -?\d+|stopped after \d+ s)\]$")
+_CUT_OFF = (
+    "Your reply reached the length limit and was cut off. Continue from where it stopped, in smaller pieces."
+)
+_REPEATED = (
+    "You have now made the same {tool} call {count} times, and it has failed in the same way each time. "
+    "Do not repeat it. Read the error, and try something different."
+)
 
 
 class OutOfChancesError(Exception):
@@ -30,6 +43,8 @@ class Agent:
         self.calls_left = most_calls or math.inf
         self.chances = 0 if "no-recovery" in context.variants else MAX_RECOVERIES
         self.must_verify = must_verify
+        self._can_recover = bool(self.chances)
+        self._failed_calls = Counter[str]()
         self.messages: list[Json] = []
 
     async def work(self, briefing: str, prompt: str) -> Ending:
@@ -51,34 +66,49 @@ class Agent:
 
     async def take_turns(self) -> Ending:
         for _ in range(self.most_steps):
-            message = await self.ask()
-            answer = text_of(message.get("content"))
-
-            if calls := objects(message.get("tool_calls")):
-                self.messages.append(message)
+            reply = await self._request_reply()
+            answer = text_of(reply.message.get("content"))
+            calls = objects(reply.message.get("tool_calls"))
+            if calls or answer.strip():
+                self.messages.append(reply.message)
+            if calls:
                 await self.act(calls)
                 if not self.calls_left:
                     break
-            elif not answer.strip():
-                self.recover("Your reply was empty.")
-                self.tell("Your reply was empty. Go on with the task, or give your final answer.")
-            elif absent := await self.broken_promises(answer):
-                self.messages.append(message)
-                self.tell(
-                    f"Not found in the workspace: {', '.join(absent)}. Make any that the task needs, then answer."
-                )
-            else:
-                self.messages.append(message)
+
+            if reply.is_cut_off and self.chances:
+                self.recover(_CUT_OFF)
+                self.tell(_CUT_OFF)
+            elif not calls and await self._accept_answer(answer):
                 return "finished"
         return "step_limit"
 
+    async def _accept_answer(self, answer: str) -> bool:
+        """Return whether the turn can end with this answer. If not, tell the model why."""
+        if not answer.strip():
+            self.recover("Your reply was empty.")
+            self.tell("Your reply was empty. Go on with the task, or give your final answer.")
+            return False
+        if absent := await self.broken_promises(answer):
+            self.tell(
+                f"Not found in the workspace: {', '.join(absent)}. Make any that the task needs, then answer."
+            )
+            return False
+        return True
+
     async def ask(self) -> Json:
-        schemas = [tool.schema for tool in self.tools.values()]
+        return (await self._request_reply()).message
+
+    async def _request_reply(self) -> Reply:
+        gateway = self.context.gateway
+        request = {
+            "messages": self.messages,
+            "tools": [tool.schema for tool in self.tools.values()],
+            "max_tokens": gateway.model.output_tokens,  # Some providers' default is very low.
+        }
         while True:
             try:
-                return (
-                    await self.context.gateway.complete({"messages": self.messages, "tools": schemas})
-                ).message
+                return await gateway.complete(request)
             except CallError as error:
                 if error.fault != "too_long":
                     raise
@@ -87,12 +117,14 @@ class Agent:
 
     async def act(self, calls: list[Json]) -> None:
         images: list[Json] = []
+        reminder = ""
         for call in calls:
             if not self.calls_left:
                 break
             self.calls_left -= 1
 
             result = await self.use_tool(call)
+            reminder = self._reminder_for_repeat(call, result) or reminder
             self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": result.text})
             if result.screen:
                 self.context.screens.append(result.screen.model_copy(update={"call_id": call["id"]}))
@@ -101,6 +133,8 @@ class Agent:
 
         if images:  # Providers take images only from the user.
             self.messages.append({"role": "user", "content": images})
+        if reminder:
+            self.tell(reminder)
 
     async def use_tool(self, call: Json) -> Result:
         name = call["function"].get("name")
@@ -113,16 +147,28 @@ class Agent:
             call["function"]["arguments"] = "{}"  # Some providers refuse a history that holds broken JSON.
             return Result(str(error))
 
+    def _reminder_for_repeat(self, call: Json, result: Result) -> str:
+        """What to tell the model if this call has failed before, with the same arguments and the same error."""
+        if not self._can_recover or not _FAILED.search(result.text):
+            return ""
+        tool = call["function"].get("name")
+        key = json.dumps([tool, arguments_of(call), result.text], sort_keys=True)
+        self._failed_calls[key] += 1
+        count = self._failed_calls[key]
+        return _REPEATED.format(tool=tool, count=count) if count > 1 else ""
+
     async def broken_promises(self, answer: str) -> list[str]:
-        """Files that the task or the answer speaks of making and that are not there. Asked once only."""
+        """The files that the task asks for, or the answer claims, and that are absent. This is checked only once."""
         sandbox = self.context.sandbox
         promised = promised_files(f"{self.context.prompt}\n\n{answer}", sandbox.workspace)
         if not (self.must_verify and promised):
             return []
 
         self.must_verify = False
-        names = [part for path in promised for part in ("-o", "-name", path.rpartition("/")[2])]
-        found = await sandbox.run(["find", ".", *names[1:]])
+        alternatives: list[str] = []
+        for path in promised:
+            alternatives += ["-o", "-name", path.rpartition("/")[2]]
+        found = await sandbox.run(["find", ".", *alternatives[1:]])
         return absent_files(promised, found.text.splitlines())
 
     def shorten_results(self) -> None:

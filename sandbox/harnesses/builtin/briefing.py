@@ -3,7 +3,6 @@
 import re
 
 from ....tasks.common.errors import some_of
-from ....tasks.common.text import shorten
 from ..base import HarnessContext
 
 ROLE = (
@@ -23,32 +22,33 @@ async def briefing(context: HarnessContext) -> str:
     paragraphs = [
         ROLE,
         f"Your working directory is {context.sandbox.workspace}. Relative paths start there{kept}. {network}",
-        f"Files in it: {some_of(files, 60)}." if files else "It holds no files yet.",
     ]
 
-    if skills := [await _describe(context, path) for path in await _skill_files(context, files)]:
+    # A weak model reads the start of a prompt best, so the skills come before a list of files that may be long.
+    skills = [await _describe(context, path) for path in await _skill_files(context, files)]
+    if skills:
         paragraphs.append(
             "Skills hold instructions for this work. Read any that applies first:\n" + "\n".join(skills)
         )
+    paragraphs.append(
+        f"Files in the working directory: {some_of(files, 60)}." if files else "It holds no files yet."
+    )
     return "\n\n".join(paragraphs)
 
 
 async def _skill_files(context: HarnessContext, files: list[str]) -> list[str]:
-    """An image may hold the same skill in several harnesses' folders."""
+    """Find each skill's SKILL.md once, although an image may hold it in several harnesses' folders."""
     if not (container := context.task.container):
         return [path for path in files if path.endswith("/SKILL.md")]
 
     folder = container.skills_dir or f"{context.sandbox.home}/.agents/skills"
     listed = await context.sandbox.run(["bash", "-c", 'ls -d "$0"/*/SKILL.md', folder])
-    found = [
-        path
-        for path in [*files, *listed.stdout.decode(errors="replace").splitlines()]
-        if path.endswith("/SKILL.md")
-    ]
-    return list({path.split("/")[-2]: path for path in found}.values())
+    paths = [*files, *listed.stdout.decode(errors="replace").splitlines()]
+    by_skill_name = {path.split("/")[-2]: path for path in paths if path.endswith("/SKILL.md")}
+    return list(by_skill_name.values())
 
 
 async def _describe(context: HarnessContext, path: str) -> str:
-    text = (await context.sandbox.run(["head", "-c", "4000", "--", path])).text
+    text = (await context.sandbox.run(["head", "-c", "16000", "--", path])).text
     description = re.search(r"^description:[ >|-]*(.*(?:\n[ \t]+.*)*)", text, re.MULTILINE)
-    return f"- {path}: {shorten(' '.join(description[1].split()), 400)}" if description else f"- {path}"
+    return f"- {path}: {' '.join(description[1].split())}" if description else f"- {path}"

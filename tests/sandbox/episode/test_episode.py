@@ -5,6 +5,7 @@ import pytest
 from pawbench_mcp.sandbox.gateway.spending import Budget
 from tests.support.marks import on, on_every_backend
 from tests.support.model import Fail, Say, in_order, shell
+from tests.support.providers import OpenAIChat
 from tests.support.suites import SOLVE
 
 ASK_THEN_EXIT_0 = """python3 -c '
@@ -27,7 +28,9 @@ async def test_what_a_background_child_writes_after_the_time_is_up_is_not_kept(s
 @pytest.mark.parametrize(("then", "ending"), [("sleep 600", "timeout"), ("kill -SEGV $$", "harness_crash")])
 async def test_a_harness_that_hangs_or_crashes_is_graded_on_what_it_left(studio, then, ending):
     task = studio.task(timeout_seconds=2)
-    episode = await studio.play(task, "mine", own={"command": f"{SOLVE}; echo last words; {then}"})
+    episode = await studio.play(
+        task, "mine", own={"command": f"{SOLVE}; echo last words; {then}", "startup_seconds": 1}
+    )
 
     assert (episode.ended_by, (await studio.grade(task, episode)).score) == (ending, 1)
     assert studio.log(episode) == "last words\n"
@@ -119,3 +122,31 @@ async def test_a_variable_is_passed_on_only_if_the_user_names_it(studio, monkeyp
         studio.log(await studio.play(studio.task(), "mine", own=own | {"pass_env": ["SEARCH_API_KEY"]}))
         == "[made-up]\n"
     )
+
+
+async def test_the_clock_starts_at_the_first_model_call(studio):
+    slow_start = f"sleep 3; {ASK_THEN_EXIT_0}"
+    episode = await studio.play(studio.task(timeout_seconds=2.5), "mine", own={"command": slow_start})
+
+    assert episode.ended_by == "finished"
+    assert episode.startup_seconds > 2.5 > episode.seconds
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [("echo no such module; exit 1", "exited before"), ("echo no such module; sleep 600", "startup_seconds")],
+)
+async def test_a_harness_that_fails_to_start_is_an_error_with_its_output(studio, command, words):
+    own = {"command": command, "startup_seconds": 1}
+    episode = await studio.play(studio.task(timeout_seconds=1), "mine", own=own)
+
+    assert (episode.ended_by, episode.failure.kind) == (None, "sandbox")
+    assert words in episode.failure.message
+    assert episode.failure.message.endswith("no such module")
+
+
+async def test_what_the_gateway_dropped_is_named_on_the_cell(studio, simulate):
+    model = simulate(OpenAIChat).model(parameters={"top_k": 5})
+    episode = await studio.play(studio.task(prompt="Say hello."), model=model)
+
+    assert episode.warnings == ("The parameter top_k was dropped, because openai/gpt-5 does not take it.",)

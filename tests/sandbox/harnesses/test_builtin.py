@@ -6,6 +6,7 @@ from pawbench_mcp.sandbox.harnesses.builtin import agent
 from pawbench_mcp.sandbox.harnesses.claimed_files import absent_files, promised_files
 from tests.support.marks import isolated
 from tests.support.model import Fail, Say, in_order, shell, tool_names, turns, use
+from tests.support.providers import Answer, OpenAIChat
 from tests.support.suites import SOLVE
 
 SKILL = {"skills/sums/SKILL.md": "---\nname: sums\ndescription: >\n  How we\n  write sums.\n---\nUse digits."}
@@ -111,3 +112,34 @@ def test_promised_files_are_those_that_follow_a_verb_of_making(text, files):
 
 def test_a_promise_is_kept_by_a_file_in_any_folder():
     assert absent_files(["a.md", "out/b.md"], ["./output/a.md", "./b.md", "./about/b.md"]) == ["out/b.md"]
+
+
+@pytest.mark.parametrize(("harness", "is_told"), [("builtin", True), ("builtin+no-recovery", False)])
+async def test_the_model_is_told_when_it_repeats_a_failing_call(studio, model, harness, is_told):
+    model.agent = turns(shell("cat absent"), shell("true"), shell("true"), shell("cat absent"))
+    trace = studio.trace(await studio.play(studio.task(prompt="Look."), harness))
+    told = [step.text for step in trace.steps if step.role == "user"][1:]
+
+    assert ["same shell call 2 times" in text for text in told] == ([True] if is_told else [])
+
+
+@pytest.mark.parametrize(
+    ("harness", "answer"), [("builtin", "The answer is 42."), ("builtin+no-recovery", "The answer ")]
+)
+async def test_a_reply_that_is_cut_off_is_marked_and_continued(studio, simulate, harness, answer):
+    simulator = simulate(OpenAIChat)
+    simulator.agent = turns(Answer("The answer ", finish="length"), Say("is 42."))
+    trace = studio.trace(await studio.play(studio.task(prompt="Say it."), harness, model=simulator.model()))
+
+    assert trace.answer == answer
+    assert trace.steps[2].is_cut_off
+    assert simulator.requests[0]["max_completion_tokens"] == 16_000
+
+
+async def test_a_skills_whole_description_comes_before_the_list_of_files(studio, model):
+    description = "Use this for sums. " * 40 + "And for products."
+    files = {"skills/sums/SKILL.md": f"---\ndescription: {description}\n---\n", "data.csv": ""}
+    await studio.play(studio.task(files=files))
+    system = model.requests[0]["messages"][0]["content"]
+
+    assert system.index(description) < system.index("data.csv")

@@ -42,7 +42,7 @@ async def test_any_acp_agent_can_be_a_harness(studio):
     crashed = await studio.play(studio.task(), "mine", own=own | {"command": "echo no such agent >&2"})
 
     assert (episode.ended_by, studio.files(episode.workspace)) == ("finished", {"heard.txt": PROMPT.encode()})
-    assert crashed.ended_by == "harness_crash"
+    assert "failed to start" in crashed.failure.message
     assert "no such agent" in studio.log(crashed)
 
 

@@ -1,0 +1,73 @@
+"""Learns from a provider's refusals what to leave out, for models that LiteLLM's table does not describe."""
+
+import re
+from dataclasses import dataclass, field
+
+from ...tasks.common.json_values import Json
+from .chat import EXTENSION_PARAMETERS, SHAPING_PARAMETERS, attachments_of, text_part
+from .fitting import map_parts, without
+from .notes import Notes
+from .prompt_cache import MARK, without_marks
+
+_WANTS_STREAM = re.compile(r"non-streaming|only supports? stream", re.IGNORECASE)
+_ABOUT_ATTACHMENTS = re.compile(
+    r"image|vision|multi-?modal|\bpdf\b|file content|Unexpected item type in content", re.IGNORECASE
+)
+
+
+@dataclass
+class Adaptations:
+    """What one cell has learned so far."""
+
+    notes: Notes
+    must_stream: bool = False
+    _parameters: set[str] = field(default_factory=set[str])
+    _attachments: set[int] = field(default_factory=set[int])
+
+    def apply(self, request: Json) -> Json:
+        request = without(request, *self._parameters)
+        if MARK in self._parameters:
+            request = without_marks(request)
+        return map_parts(request, self._unless_refused) if self._attachments else request
+
+    def learn(self, request: Json, refusal: str) -> bool:
+        """Find what the provider refused in this request. Returns whether another try would be different."""
+        if _WANTS_STREAM.search(refusal) and not self.must_stream:
+            self.must_stream = True
+            return True
+
+        if _ABOUT_ATTACHMENTS.search(refusal) and (attachments := _attachments_in(request)):
+            self._attachments |= attachments
+            self.notes.add(
+                f"Images or files were replaced by a note, because the provider said: {refusal[:200]}"
+            )
+            return True
+
+        sent = [name for name in (*SHAPING_PARAMETERS, MARK) if name in request or name == MARK]
+        sent = [name for name in sent if name not in self._parameters]
+        suspects = _first_named(sent, refusal) or [name for name in sent if name in EXTENSION_PARAMETERS]
+        self._parameters.update(suspects)
+        self.notes.dropped(suspects, f"the provider said: {refusal[:200].rstrip('.')}")
+        return bool(suspects)
+
+    def _unless_refused(self, part: Json) -> Json:
+        if part.get("type") != "text" and _fingerprint(part) in self._attachments:
+            return text_part("[An image or a file was left out, because the provider refused it.]")
+        return part
+
+
+def _first_named(names: list[str], text: str) -> list[str]:
+    """The name that comes first in the text, if any. Providers name the parameter at fault before the others."""
+    found = re.search(rf"\b({'|'.join(names)})\b", text, re.IGNORECASE) if names else None
+    return [found[1].lower()] if found else []
+
+
+def _attachments_in(request: Json) -> set[int]:
+    found: set[int] = set()
+    for message in request["messages"]:
+        found.update(map(_fingerprint, attachments_of(message)))
+    return found
+
+
+def _fingerprint(part: Json) -> int:
+    return hash(str(part.get("image_url") or part.get("file")))

@@ -1,0 +1,100 @@
+"""The one classification of a provider's failures, for every harness, streamed or not."""
+
+import re
+from typing import Literal
+
+Fault = Literal[
+    "passing",  # The provider is unwell for now. The call is retried.
+    "rate_limit",  # The call is retried for longer, and all cells of the model slow down.
+    "content_filter",  # The provider's filter blocked the request or the reply. The cell is an error at once.
+    "no_credit",  # The run stops.
+    "setup",  # The key or the model's name is wrong. The run stops.
+    "not_found",  # As `setup` if the model has never answered, and otherwise as `refused`.
+    "forbidden",  # The same.
+    "too_large",  # As `passing` if the model has never answered, and otherwise as `too_long`.
+    "too_long",  # The request exceeds the context window. The harness is told, and may shorten it.
+    "refused",  # Any other bad request. The harness is told.
+]
+
+# Providers use the same status for different faults, so their words are looked at first. The first match wins.
+_BY_WORDS: dict[Fault, tuple[str, ...]] = {
+    "no_credit": (
+        "Arrearage",
+        "credit balance is too low",
+        "Insufficient (Balance|credits)",
+        "FreeTierOnly",
+        # DashScope's ordinary rate limit has OpenAI's code for no credit. Only its help link differs.
+        r"^(?!.*(#token-limit|Allocated quota)).*insufficient_quota",
+    ),
+    "content_filter": (
+        "data_?inspection_?failed",
+        "content_filter",
+        "content_policy_violation",
+        "requires moderation",
+    ),
+    "too_long": (
+        "ContextWindowExceededError",
+        "context_length_exceeded",
+        "maximum context length",
+        "Range of input length should be",
+        "exceeded model token limit",
+        "Prompt exceeds max length",
+    ),
+    "too_large": ("request_too_large",),
+    "setup": (
+        "LLM Provider NOT provided",
+        "API key not valid",
+        "Missing .{0,30}API.?key",
+        "Unable to locate credentials",
+    ),
+    "not_found": (
+        "Model Not Exist",
+        "not a valid model ID",
+        "model_not_found",
+        "model identifier is invalid",
+        r"\b(invalid|unknown|unsupported) model\b",
+        r"\bmodel \S+ (does not exist|not found)",
+    ),
+}
+_BY_STATUS: dict[int, Fault] = {
+    400: "refused",
+    401: "setup",
+    402: "no_credit",
+    403: "forbidden",
+    404: "not_found",
+    413: "too_large",
+    422: "refused",
+    429: "rate_limit",
+}
+_UNREADABLE_REPLY = re.compile("Error converting to valid response|Unable to get json response")
+"""LiteLLM gives the status 422 to an HTTP 200 that holds no reply."""
+
+
+class CallError(Exception):
+    def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.fault: Fault = fault
+        self.retry_after = retry_after
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.fault in ("passing", "rate_limit")
+
+
+def classify(status: int, text: str) -> Fault:
+    """Classify a failure by its HTTP status, and by the text of the error and of the provider's body."""
+    if _UNREADABLE_REPLY.search(text):
+        return "passing"
+    for fault, patterns in _BY_WORDS.items():
+        if any(re.search(pattern, text, re.IGNORECASE | re.DOTALL) for pattern in patterns):
+            return fault
+    return _BY_STATUS.get(status, "passing")
+
+
+def resolve(fault: Fault, *, has_answered: bool) -> Fault:
+    """Settle the faults whose meaning depends on whether the model has answered in this cell."""
+    if fault in ("not_found", "forbidden"):
+        return "refused" if has_answered else "setup"
+    if fault == "too_large":
+        return "too_long" if has_answered else "passing"
+    return fault

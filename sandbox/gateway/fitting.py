@@ -1,0 +1,156 @@
+"""Fits a request to the model, in the same way for every harness. No step changes the request that it is given."""
+
+from collections.abc import Callable
+
+from ...tasks.common.json_values import Json, mapping, objects
+from .chat import attachments_of, text_of, text_part
+from .models import Model
+from .notes import Notes
+from .prompt_cache import with_marks, without_marks
+
+OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
+_FOR_OPEN_MODELS = (
+    *("enable_thinking", "thinking_budget", "preserve_thinking", "reasoning"),
+    *("min_p", "repetition_penalty", "chat_template_kwargs"),
+)
+
+
+def fit(request: Json, model: Model, notes: Notes) -> Json:
+    for step in _STEPS:
+        request = step(request, model, notes)
+    return request
+
+
+def _translate_effort(request: Json, model: Model, notes: Notes) -> Json:
+    """Anthropic's `output_config.effort` is `reasoning_effort` everywhere else."""
+    if model.speaks_anthropic or "output_config" not in request:
+        return request
+
+    config = mapping(request["output_config"])
+    notes.dropped([f"output_config.{name}" for name in config if name != "effort"], "only Claude takes it")
+    effort = {"reasoning_effort": config["effort"]} if "effort" in config else {}
+    return effort | without(request, "output_config")
+
+
+def _add_model_parameters(request: Json, model: Model, notes: Notes) -> Json:
+    """The parameters of the user's alias override the harness's."""
+    if any(name in model.parameters for name in OUTPUT_LIMITS):
+        request = without(request, *OUTPUT_LIMITS)
+    return request | model.parameters
+
+
+def _drop_foreign_parameters(request: Json, model: Model, notes: Notes) -> Json:
+    """Leave out the parameters that Anthropic and OpenAI are known to refuse."""
+    foreign: tuple[str, ...] = ()
+    if model.speaks_anthropic:
+        foreign = _FOR_OPEN_MODELS
+    elif model.is_openai_model:
+        foreign = (*_FOR_OPEN_MODELS, "top_k", "thinking")
+
+    notes.dropped([name for name in foreign if name in request], f"{model.model} does not take it")
+    return without(request, *foreign)
+
+
+def _fit_output_limit(request: Json, model: Model, notes: Notes) -> Json:
+    """Keep the limit on the reply above the thinking budget, and within what the model allows."""
+    budget = mapping(request.get("thinking")).get("budget_tokens")
+    for name in OUTPUT_LIMITS:
+        asked = request.get(name)
+        if not isinstance(asked, int):
+            continue
+
+        limit = asked + budget if isinstance(budget, int) and budget >= asked else asked
+        limit = min(limit, model.max_output_tokens or limit)
+        if limit != asked:
+            notes.add(f"The parameter {name} was changed from {asked} to {limit}, to fit {model.model}.")
+            request = request | {name: limit}
+    return request
+
+
+def _make_tools_lenient(request: Json, model: Model, notes: Notes) -> Json:
+    """OpenAI's Responses API takes a missing `strict` as true, which makes every optional argument required."""
+    if "tools" not in request or not model.is_openai_model:
+        return request
+
+    tools: list[Json] = []
+    for tool in request["tools"]:
+        function = mapping(tool.get("function"))
+        tools.append(tool | {"function": function | {"strict": bool(function.get("strict"))}})
+    return request | {"tools": tools}
+
+
+def _write_out_tool_errors(request: Json, model: Model, notes: Notes) -> Json:
+    """LiteLLM has no place for a tool result's `is_error`, so the result's text says it."""
+    messages: list[Json] = []
+    for message in request["messages"]:
+        if message.get("is_error") and isinstance(message.get("content"), str):
+            notes.add("A tool result's is_error was sent as the words '[tool error]' before its text.")
+            message = message | {"content": f"[tool error] {message['content']}"}
+        messages.append(without(message, "is_error"))
+    return request | {"messages": messages}
+
+
+def _hide_images(request: Json, model: Model, notes: Notes) -> Json:
+    if model.sees_images:
+        return request
+
+    def hide(part: Json) -> Json:
+        if part.get("type") != "image_url":
+            return part
+        notes.add(f"Images were replaced by a note, because {model.model} cannot see images.")
+        return text_part("[An image was left out, because you cannot see images.]")
+
+    return map_parts(request, hide)
+
+
+def _move_images_out_of_tool_results(request: Json, model: Model, notes: Notes) -> Json:
+    """Most providers take images only from the user, so they go in a user message after the turn's results."""
+    if model.speaks_anthropic:
+        return request
+
+    messages: list[Json] = []
+    waiting: list[Json] = []
+    for message in request["messages"]:
+        if waiting and message.get("role") != "tool":
+            messages.append({"role": "user", "content": waiting})
+            waiting = []
+        if message.get("role") == "tool" and (attached := attachments_of(message)):
+            waiting += attached
+            message = message | {"content": text_of(message["content"]) or "The result is attached below."}
+        messages.append(message)
+    if waiting:
+        messages.append({"role": "user", "content": waiting})
+    return request | {"messages": messages}
+
+
+def _set_cache_marks(request: Json, model: Model, notes: Notes) -> Json:
+    if model.is_claude and model.prompt_cache:
+        return with_marks(request)
+    return without_marks(request)
+
+
+_STEPS = (
+    _translate_effort,
+    _add_model_parameters,
+    _drop_foreign_parameters,
+    _fit_output_limit,
+    _make_tools_lenient,
+    _write_out_tool_errors,
+    _hide_images,
+    _move_images_out_of_tool_results,
+    _set_cache_marks,
+)
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def map_parts(request: Json, change: Callable[[Json], Json]) -> Json:
+    """Apply `change` to each part of each message whose content is a list."""
+    messages: list[Json] = []
+    for message in request["messages"]:
+        if isinstance(message.get("content"), list):
+            message = message | {"content": [change(part) for part in objects(message["content"])]}
+        messages.append(message)
+    return request | {"messages": messages}

@@ -1,0 +1,90 @@
+"""Tries a model with one small real call, so that a wrong key or region shows before a run starts."""
+
+import io
+
+import anyio
+
+from ...sandbox.gateway import provider
+from ...sandbox.gateway.chat import arguments_of, image_part, text_part
+from ...sandbox.gateway.failures import CallError
+from ...sandbox.gateway.gateway import Gateway
+from ...sandbox.gateway.models import Model
+from ...sandbox.gateway.spending import FreeLedger
+from ...sandbox.runtime.errors import ProviderError
+from ...sandbox.runtime.retries import Retries
+from ...tasks.common.errors import InputError
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.json_values import Json, objects
+from ...tasks.common.pictures import data_url
+
+ANSWER_SECONDS = 180
+_COLOUR = "green"
+_TOOL = {
+    "type": "function",
+    "function": {
+        "name": "report_colour",
+        "description": "Report a colour.",
+        "parameters": {
+            "type": "object",
+            "properties": {"colour": {"type": "string"}},
+            "required": ["colour"],
+        },
+    },
+}
+
+
+class ModelCheck(Frozen):
+    host: str
+    calls_tools: bool
+    sees_images: bool | None
+    """Null if no image was sent, because the model is known to be text-only."""
+    notes: list[str]
+
+
+async def check_model(model: Model) -> ModelCheck:
+    """Ask the model to report an image's colour through a tool. Raises InputError, with the fix, if the call fails."""
+    await provider.warm_up()
+    gateway = Gateway(model, Retries(count=0), FreeLedger())
+    try:
+        with anyio.fail_after(ANSWER_SECONDS):
+            reply = await gateway.complete(_request(model))
+    except TimeoutError:
+        raise InputError(
+            f"{model.model} did not answer within {ANSWER_SECONDS} s. Check its address."
+        ) from None
+    except (ProviderError, CallError) as error:
+        raise InputError(f"{error} {_advice(model)}") from None
+
+    calls = objects(reply.message.get("tool_calls"))
+    said = f"{reply.message.get('content')} {[arguments_of(call) for call in calls]}"
+    return ModelCheck(
+        host=reply.host,
+        calls_tools=bool(calls),
+        sees_images=_COLOUR in said.lower() if model.sees_images else None,
+        notes=gateway.notes,
+    )
+
+
+def _request(model: Model) -> Json:
+    content: list[Json] | str = "Call report_colour with the colour of snow."
+    if model.sees_images:
+        content = [text_part("Call report_colour with the colour of this image."), image_part(_plain_image())]
+    return {"messages": [{"role": "user", "content": content}], "tools": [_TOOL], "max_tokens": 2000}
+
+
+def _plain_image() -> str:
+    from PIL import Image  # This is slow to import, and seldom needed.
+
+    content = io.BytesIO()
+    Image.new("RGB", (64, 64), _COLOUR).save(content, "PNG")
+    return data_url(content.getvalue(), "image/png")
+
+
+def _advice(model: Model) -> str:
+    if model.base_url:
+        return "Check the alias's base_url and key_variable in config.toml, and that its server is running."
+    if model.provider == "dashscope":
+        return (
+            "A DashScope key works only in its own region. Set DASHSCOPE_BASE_URL to that region's address."
+        )
+    return "Keys and addresses are settings. `doctor` shows the home folder, whose .env can hold them."

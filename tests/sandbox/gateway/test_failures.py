@@ -1,0 +1,131 @@
+"""Each way in which real providers fail has one outcome, whether or not the call is streamed."""
+
+import anyio
+import pytest
+
+from pawbench_mcp.sandbox.episode.records import CellResources
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.spending import Budget, BudgetSpentError, FreeLedger
+from pawbench_mcp.sandbox.runtime.errors import ProviderError
+from pawbench_mcp.sandbox.runtime.retries import Retries
+from tests.support.gateways import RETRIES, ask, gateway_to
+from tests.support.model import Fail, Say, in_order
+from tests.support.providers import FAILURES, DashScope, OpenAIChat
+
+pytestmark = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
+
+
+def each(*kinds):
+    return pytest.mark.parametrize(
+        "name", [name for name, failure in FAILURES.items() if failure.kind in kinds]
+    )
+
+
+def failing(simulate, name, *later):
+    simulator = simulate(FAILURES[name].simulator)
+    simulator.agent = in_order(FAILURES[name].reply, *later)
+    return simulator
+
+
+@each("transient", "body_too_large", "rate_limit")
+async def test_a_temporary_failure_is_retried_and_then_is_the_providers_error(simulate, name, stream):
+    simulator = failing(simulate, name)
+    simulator.parameters = {}
+    with pytest.raises(ProviderError, match="times in a row") as raised:
+        await ask(gateway_to(simulator), stream=stream)
+
+    retries = RETRIES.count * (3 if FAILURES[name].kind == "rate_limit" else 1)
+    assert len(simulator.requests) == 1 + retries
+    assert not raised.value.failure.stops_run
+
+
+@each("content_filter")
+async def test_a_content_filter_ends_the_cell_at_once(simulate, name, stream):
+    simulator = failing(simulate, name)
+    with pytest.raises(ProviderError, match="content filter") as raised:
+        await ask(gateway_to(simulator), stream=stream)
+
+    assert len(simulator.requests) == 1
+    assert (raised.value.failure.cause, raised.value.failure.stops_run) == ("content_filter", False)
+
+
+@each("no_credit", "no_access")
+async def test_no_credit_or_access_stops_the_run_and_names_the_host(simulate, name, stream):
+    simulator = failing(simulate, name)
+    with pytest.raises(ProviderError, match=f"went to 127.0.0.1:{simulator.server_port}") as raised:
+        await ask(gateway_to(simulator), stream=stream)
+
+    assert len(simulator.requests) == 1
+    assert raised.value.failure.stops_run
+    assert raised.value.failure.cause == {"no_credit": "no_credit", "no_access": "setup"}[FAILURES[name].kind]
+
+
+@each("too_long")
+async def test_a_request_that_is_too_long_goes_back_to_the_harness(simulate, name, stream):
+    simulator = failing(simulate, name)
+    gateway = gateway_to(simulator)
+    with pytest.raises(CallError) as raised:
+        await ask(gateway, stream=stream)
+
+    assert (raised.value.fault, len(simulator.requests)) == ("too_long", 1)
+    gateway.check_provider()
+
+
+async def test_a_413_after_a_reply_means_that_the_conversation_has_grown_too_long(simulate, stream):
+    simulator = simulate(OpenAIChat)
+    simulator.agent = in_order(Say("Hi"), FAILURES["proxy_413"].reply)
+    gateway = gateway_to(simulator)
+    await ask(gateway, stream=stream)
+
+    with pytest.raises(CallError) as raised:
+        await ask(gateway, stream=stream)
+    assert raised.value.fault == "too_long"
+
+
+@each("bad_usage")
+async def test_missing_token_counts_are_estimated_marked_and_held_against_the_budget(simulate, name, stream):
+    gateway = gateway_to(failing(simulate, name))
+    gateway.budget = Budget(tokens=20)
+    usage = (await ask(gateway, stream=stream)).usage
+
+    assert usage.estimated_calls == 1
+    assert usage.input_tokens > 20
+    assert usage.cost_usd > 0
+    assert "estimates" in gateway.notes[0]
+    with pytest.raises(BudgetSpentError):
+        await ask(gateway, stream=stream)
+
+
+async def test_geminis_retry_delay_is_kept(simulate, stream):
+    gateway = gateway_to(failing(simulate, "gemini_retry_delay", Say("Hi")))
+    gateway.retries = Retries(first_seconds=0.001, most_seconds=0.05)
+    delays = []
+    gateway.on_delay = delays.append
+    await ask(gateway, stream=stream)
+
+    assert 0.05 in delays
+
+
+async def test_a_model_with_no_key_stops_the_run(simulate, stream, monkeypatch):
+    simulator = simulate(FAILURES["gemini_no_key"].simulator)
+    for variable in ("GEMINI_API_KEY", "GOOGLE_API_KEY"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("GEMINI_API_BASE", simulator.url)
+
+    with pytest.raises(ProviderError) as raised:
+        await ask(gateway_to(simulator, base_url="", key_variable=""), stream=stream)
+    assert raised.value.failure.stops_run, raised.value
+
+
+async def test_cells_that_share_a_rate_limit_slow_down_and_all_finish(simulate, stream):
+    """Only every fourth request is let through, so some call fails more often than its retries alone allow."""
+    simulator = simulate(DashScope)
+    simulator.agent = lambda _: Fail(429) if len(simulator.requests) % 4 else Say("Hi")
+    resources = CellResources(None, FreeLedger(), Retries(count=2, first_seconds=0.001, most_seconds=0.002))
+    gateways = [resources.gateway(simulator.model()) for _ in range(6)]
+
+    async with anyio.create_task_group() as cells:
+        for gateway in gateways:
+            cells.start_soon(ask, gateway, {"messages": [{"role": "user", "content": "Hello"}]}, stream)
+
+    assert [gateway.throttle.successes for gateway in gateways] == [6] * 6

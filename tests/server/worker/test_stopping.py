@@ -1,0 +1,67 @@
+"""A run that cannot succeed stops early and can be resumed, and a pause is not the agent's time."""
+
+import itertools
+import os
+import signal
+import threading
+
+import anyio
+import pytest
+
+from tests.support.model import Fail, Say, in_order, shell, turns
+from tests.support.suites import SOLVE
+
+SIX_TASKS = {f"t{number}": {} for number in range(6)}
+
+
+@pytest.mark.parametrize(
+    ("message", "failures", "words"),
+    [("Arrearage", 1, "no credit"), ("An unheard-of fault in request {}", 3, "all failed in the same way")],
+)
+async def test_a_run_that_cannot_succeed_stops_early_and_resumes(mcp, model, message, failures, words):
+    numbers = itertools.count(100)
+    model.agent = lambda _: Fail(400, message.format(next(numbers)))
+    await mcp.add(**SIX_TASKS)
+    run = await mcp.run(suite="small", models=["openai/a"], concurrency=1)
+
+    assert (run["status"], run["counts"]["error"], len(model.requests)) == ("interrupted", failures, failures)
+    assert words in run["message"]
+
+    model.agent = turns(shell(SOLVE))
+    await mcp.call("resume_run", run_id=run["run_id"])
+    assert (await mcp.ended(run["run_id"]))["score"] == 1
+
+
+async def test_a_resumed_run_gets_past_first_tasks_that_keep_failing(mcp, model):
+    model.agent = lambda request: Fail(400) if "cursed" in str(request) else Say("Done.")
+    await mcp.add(**{f"a{number}": {"prompt": "This is cursed."} for number in range(3)}, b={})
+    run = await mcp.run(suite="small", models=["openai/a"], concurrency=1)
+    await mcp.call("resume_run", run_id=run["run_id"])
+    resumed = await mcp.ended(run["run_id"])
+
+    assert run["status"] == "interrupted"
+    assert (resumed["status"], resumed["counts"]["error"], resumed["counts"]["scored"]) == ("finished", 3, 1)
+
+
+@pytest.mark.slow
+async def test_a_worker_that_is_paused_past_the_time_limit_does_not_time_the_agent_out(mcp, model):
+    was_asked, may_answer = threading.Event(), threading.Event()
+
+    def wait_for_the_pause(request):
+        was_asked.set()
+        may_answer.wait(60)
+        return shell(SOLVE)(request)
+
+    model.agent = in_order(wait_for_the_pause, Say("Done."))
+    await mcp.add(one={"timeout_seconds": 6})
+    run_id = (await mcp.call("start_run", suite="small", models=["openai/a"]))["run_id"]
+    pid = (await mcp.until(run_id, lambda run: run["worker_pid"] and was_asked.is_set()))["worker_pid"]
+
+    os.kill(pid, signal.SIGSTOP)
+    may_answer.set()
+    await anyio.sleep(8)
+    os.kill(pid, signal.SIGCONT)
+    cell = await mcp.only_cell(await mcp.ended(run_id))
+
+    assert (cell["ended_by"], cell["score"]) == ("finished", 1)
+    assert "was paused" in cell["warnings"][0]
