@@ -27,9 +27,10 @@ from .analysis.comparison import Comparison
 from .analysis.side_by_side import SideBySide
 from .core.settings import TOKEN_VARIABLE
 from .core.waiting import MAX_WAIT_SECONDS
-from .mcp.tools import analysis, attempts, cells, exchange, runs, suites, tasks
+from .mcp.tools import analysis, attempts, cells, exchange, reviews, runs, suites, tasks
 from .mcp.tools.base import Call
 from .results.artifacts import Excerpt
+from .results.reviewing import JudgeRequest
 from .results.run_status import RunReport
 
 __all__ = ["Client", "RefusedError", "connect"]
@@ -49,6 +50,11 @@ class Image(Frozen):
 
     image: bytes
     media_type: str
+
+
+class IllustratedJudgeRequest(JudgeRequest):
+    images: list[Image] = []
+    """This page's images, in the order of `image_numbers`."""
 
 
 class Charted(Frozen):
@@ -131,6 +137,9 @@ class Client:
     submit_attempt = _method(attempts.submit_attempt)
     grade_output = _method(attempts.grade_output)
 
+    get_judge_request = _method_returning(TypeAdapter(IllustratedJudgeRequest), reviews.get_judge_request)
+    review_cell = _method(reviews.review_cell)
+
     get_leaderboard = _method_returning(TypeAdapter(ChartedLeaderboard), analysis.get_leaderboard)
     compare = _method_returning(
         TypeAdapter[ChartedComparison | ChartedSideBySide](ChartedComparison | ChartedSideBySide),
@@ -168,10 +177,18 @@ def _fields_of(result: CallToolResult) -> dict[str, Any]:
     if result.structured_content is not None:
         return cast(dict[str, Any], result.structured_content)
 
-    # A reply with an image has no structured form. Its text is the result's JSON, or only a caption.
-    [picture] = [block for block in result.content if isinstance(block, ImageContent)]
-    fields: dict[str, Any] = json.loads(text) if text.startswith('{"') else {"media_type": picture.mime_type}
-    return fields | {"image": base64.b64decode(picture.data)}
+    # A reply with images has no structured form. Its text is the result's JSON, or only a caption.
+    images = [
+        {"image": base64.b64decode(block.data), "media_type": block.mime_type}
+        for block in result.content
+        if isinstance(block, ImageContent)
+    ]
+    if not text.startswith('{"'):
+        return images[0]
+    fields: dict[str, Any] = json.loads(text)
+    if "image_numbers" in fields:
+        return fields | {"images": images}
+    return fields | {"image": images[0]["image"]}
 
 
 @asynccontextmanager
@@ -203,7 +220,7 @@ async def open_client(session: mcp.Client) -> AsyncGenerator[Client]:
     except BaseExceptionGroup as group:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+            error = cast(BaseExceptionGroup[BaseException], error).exceptions[0]
         raise error from error.__cause__
 
 

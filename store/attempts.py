@@ -10,7 +10,8 @@ from .database import Store
 
 SAW_GRADING = "This task's checks, rubric or answer keys were asked for before the work was submitted."
 
-RequestKind = Literal["command", "look", "submit"]
+RequestKind = Literal["command", "look", "view", "submit"]
+"""`look` asks for a snapshot of the workspace. `view` reports that the caller was shown an image."""
 
 
 class Request(Frozen):
@@ -18,12 +19,12 @@ class Request(Frozen):
     cell_id: str
     kind: RequestKind
     text: str
-    """The command, or the answer."""
+    """The command, the answer, or the path of a viewed image."""
     stdin: str
     state: Literal["asked", "running", "done"]
     output: bytes
     read_to: int | None
-    """How much of the output the caller has had. None until it has had any, or heard of the end."""
+    """How many bytes of the output the caller has read. None until it has read some, or has seen the exit code."""
     exit_code: int | None
     done_at: float | None
     workspace: TreeRef
@@ -36,6 +37,14 @@ async def ask(store: Store, cell_id: str, kind: RequestKind, text: str = "", std
         [cell_id, kind, text, stdin],
     )
     return number
+
+
+async def note_view(store: Store, cell_id: str, path: str, image: bytes, media_type: str) -> None:
+    """Ask the worker to add an image that the caller saw to the trace. Its media type is kept as `stdin`."""
+    await store.execute(
+        "INSERT INTO requests (cell_id, kind, text, stdin, output) VALUES (?, 'view', ?, ?, ?)",
+        [cell_id, path, media_type, image],
+    )
 
 
 async def load_request(store: Store, number: int) -> Request:
@@ -52,7 +61,7 @@ async def load_requests(store: Store, cell_id: str, *, only_asked: bool = False)
 
 
 async def report(store: Store, number: int, output: bytes = b"") -> None:
-    """The request is being carried out, and this is its output so far."""
+    """Mark a request as running, and store its output so far."""
     await store.execute(
         "UPDATE requests SET state = 'running', output = ? WHERE number = ?", [output, number]
     )

@@ -41,6 +41,7 @@ class CellScore(NamedTuple):
     cached_tokens: int | None = None
     reasoning_tokens: int | None = None
     estimated_calls: int = 0
+    overridden: bool = False
 
 
 class CellRecord(NamedTuple):
@@ -58,7 +59,8 @@ async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
         f"""SELECT id, run_id, task, task_hash, model, harness, status, score, automated, judge, judge_model, sandbox,
                    seconds, steps, input_tokens + output_tokens, agent_cost_usd + judge_cost_usd,
                    id IN (SELECT cell_id FROM episodes WHERE json_extract(episode, '$.saw_grading')),
-                   configuration_id, input_tokens, cached_tokens, reasoning_tokens, estimated_calls
+                   configuration_id, input_tokens, cached_tokens, reasoning_tokens, estimated_calls,
+                   override IS NOT NULL
             FROM cells WHERE run_id {_AMONG} ORDER BY number""",
         [json.dumps(list(run_ids))],
     )
@@ -66,7 +68,7 @@ async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
 
 
 async def load_records(store: Store, cell_ids: Iterable[str]) -> list[CellRecord]:
-    """Oldest first, each with its latest grade."""
+    """Load cells, oldest first, each with the grade that counts."""
     wanted = json.dumps(list(cell_ids))
     rows = await store.rows(f"SELECT {CELL_COLUMNS} FROM cells WHERE id {_AMONG} ORDER BY number", [wanted])
     definitions = await store.rows(
@@ -75,22 +77,21 @@ async def load_records(store: Store, cell_ids: Iterable[str]) -> list[CellRecord
     )
     episodes = await store.rows(f"SELECT cell_id, episode FROM episodes WHERE cell_id {_AMONG}", [wanted])
     grades = await store.rows(
-        f"SELECT cell_id, grade, max(number) FROM grades WHERE cell_id {_AMONG} GROUP BY cell_id", [wanted]
+        f"""SELECT cell_id, grade, max(grades.number) FROM grades JOIN cells ON cells.id = cell_id
+            WHERE cell_id {_AMONG} AND grades.number = coalesce(grade_number, grades.number) GROUP BY cell_id""",
+        [wanted],
     )
 
     def assemble() -> list[CellRecord]:
         tasks = {row[0]: Task.model_validate_json(row[1]) for row in definitions}
-        played = {row[0]: Episode.model_validate_json(row[1]) for row in episodes}
-        graded = {row[0]: Grade.model_validate_json(row[1]) for row in grades}
-        return [
-            CellRecord(
-                cell,
-                tasks[cell.task_hash],
-                played.get(cell.cell_id),
-                None if cell.status in UNDER_WAY else graded.get(cell.cell_id),
-            )
-            for cell in map(cell_from, rows)
-        ]
+        episode_of = {row[0]: Episode.model_validate_json(row[1]) for row in episodes}
+        grade_of = {row[0]: Grade.model_validate_json(row[1]) for row in grades}
+
+        records: list[CellRecord] = []
+        for cell in map(cell_from, rows):
+            grade = None if cell.status in UNDER_WAY else grade_of.get(cell.cell_id)
+            records.append(CellRecord(cell, tasks[cell.task_hash], episode_of.get(cell.cell_id), grade))
+        return records
 
     return await to_thread.run_sync(assemble)
 

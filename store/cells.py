@@ -1,18 +1,20 @@
 """Reading cells, with their episodes and grades."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from ..grading.grade import Grade
 from ..sandbox.episode.records import Episode
 from ..sandbox.runtime.errors import Failure
 from ..tasks.common.errors import InputError
 from .database import Row, Store
+from .history import SELF_PREFIX, load_histories
 from .records import Cell
 
-CELL_COLUMNS = """id AS cell_id, run_id, task, task_hash, model, harness, repeat, ended_by, score, automated,
+CELL_COLUMNS = f"""id AS cell_id, run_id, task, task_hash, model, harness, repeat, ended_by, score, automated,
     judge, judge_model, error, sandbox, seconds, steps, input_tokens, output_tokens, agent_cost_usd,
     agent_cost_usd + judge_cost_usd AS cost_usd, cached_tokens, reasoning_tokens, estimated_calls, configuration_id,
+    override IS NOT NULL AS overridden, coalesce(judge_model, '') GLOB '{SELF_PREFIX}*' AS self_judged,
     -- A cell whose worker has died is running no longer.
     iif(status = 'running' AND (SELECT leased_until FROM runs WHERE runs.id = run_id) < strftime('%s') + 1,
         'queued', status) AS status"""
@@ -30,9 +32,8 @@ class Precedent:
 
 
 def cell_from(row: Row) -> Cell:
-    return Cell.model_validate(
-        dict(row) | {"error": row["error"] and Failure.model_validate_json(row["error"])}
-    )
+    error = Failure.model_validate_json(row["error"]) if row["error"] else None
+    return Cell.model_validate(dict(row) | {"error": error})
 
 
 async def load_cell(store: Store, cell_id: str) -> Cell:
@@ -65,11 +66,9 @@ async def load_episode(store: Store, cell_id: str) -> Episode | None:
 
 
 async def load_grades(store: Store, cell_id: str) -> list[tuple[datetime, Grade]]:
-    """Oldest first."""
-    rows = await store.rows(
-        "SELECT graded_at, grade FROM grades WHERE cell_id = ? ORDER BY number", [cell_id]
-    )
-    return [(datetime.fromtimestamp(round(row[0]), UTC), Grade.model_validate_json(row[1])) for row in rows]
+    """Load all of a cell's grades, oldest first, whether or not they count."""
+    histories = await load_histories(store, [cell_id])
+    return [(entry.graded_at, entry.grade) for entry in histories[cell_id]]
 
 
 async def load_precedents(store: Store, suite: str) -> list[Precedent]:
@@ -91,3 +90,16 @@ async def count_earlier_failures(store: Store, run_id: str) -> dict[str, int]:
         [run_id],
     )
     return {row[0]: row[1] for row in rows}
+
+
+async def is_queued_for_trial(store: Store, cell_id: str) -> bool:
+    return bool(await store.rows("SELECT 1 FROM cells WHERE id = ? AND trial IS NOT NULL", [cell_id]))
+
+
+async def is_regrading_scores(store: Store, run_id: str) -> bool:
+    """Tell whether a queued cell of the run already has a score, or is waiting for a trial."""
+    found = await store.rows(
+        "SELECT 1 FROM cells WHERE run_id = ? AND status = 'queued' AND coalesce(score, trial) IS NOT NULL LIMIT 1",
+        [run_id],
+    )
+    return bool(found)

@@ -67,7 +67,7 @@ async def open_store(home: Path) -> AsyncGenerator[Store]:
             await _migrate(connections[1], file)
         except (OSError, sqlite3.DatabaseError) as error:
             raise InputError(
-                f"The store {file} cannot be opened: {error}. Mend that, or set PAWBENCH_HOME to another folder."
+                f"The store {file} cannot be opened: {error}. Fix that, or set PAWBENCH_HOME to another folder."
             ) from error
         yield Store(connections[0], connections[1], BlobFolder(home / "blobs"))
     finally:

@@ -41,8 +41,17 @@ async def insert_cells(transaction: Transaction, run_id: str, cells: Sequence[Ne
         """INSERT INTO cells (id, run_id, task, task_hash, model, harness, repeat, memory_mb)
            VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
         [
-            (cell_id, run_id, one.task.id, one.task.hash, one.model, one.harness, one.repeat, one.memory_mb)
-            for cell_id, one in zip(cell_ids, cells, strict=True)
+            (
+                cell_id,
+                run_id,
+                cell.task.id,
+                cell.task.hash,
+                cell.model,
+                cell.harness,
+                cell.repeat,
+                cell.memory_mb,
+            )
+            for cell_id, cell in zip(cell_ids, cells, strict=True)
         ],
     )
     return cell_ids

@@ -4,11 +4,10 @@ import secrets
 import time
 from collections.abc import Mapping
 
-from ..grading.grade import Grade
 from ..tasks.model import Task
 from .database import Store, Transaction, rows
 from .records import Plan, RunStatus
-from .results import NO_RESULT, show_grade
+from .results import NO_RESULT, show_counting_grade
 from .suites import save_tasks
 
 START_SECONDS = 25
@@ -16,11 +15,12 @@ START_SECONDS = 25
 
 
 async def hand_over(
-    store: Store, run_id: str, plan: Plan, regrade: Mapping[str, Task] | None = None
+    store: Store, run_id: str, plan: Plan, regrade: Mapping[str, Task] | None = None, trial: int | None = None
 ) -> str | None:
     """Queue a run's unfinished cells, and return a lease for its next worker. None if it has a worker.
 
-    With `regrade`, only those cells are queued, each with the version of its task to grade by.
+    With `regrade`, only those cells are queued, each with the version of its task to grade by. They keep
+    their scores while they wait. With `trial`, their new grades belong to that trial, and do not count.
     """
     token = secrets.token_hex(8)
     async with store.transaction() as transaction:
@@ -42,8 +42,8 @@ async def hand_over(
         if regrade:
             await save_tasks(transaction, {task.hash: task for task in regrade.values()}.values())
             await transaction.executemany(
-                f"UPDATE cells SET status = 'queued', task_hash = ?, {NO_RESULT} WHERE id = ?",
-                [(task.hash, cell_id) for cell_id, task in regrade.items()],
+                "UPDATE cells SET status = 'queued', task_hash = ?, trial = ?, error = NULL WHERE id = ?",
+                [(task.hash, trial, cell_id) for cell_id, task in regrade.items()],
             )
         else:
             await transaction.execute(
@@ -55,7 +55,7 @@ async def hand_over(
 
 
 async def cancel(store: Store, run_id: str) -> None:
-    """Takes the lease away, which the worker notices at its next heartbeat. A finished run stays as it is."""
+    """Revoke the lease, which the worker notices at its next heartbeat. A finished run stays as it is."""
     async with store.transaction() as transaction:
         unfinished = "SELECT 1 FROM runs WHERE id = ? AND status != 'finished'"
         if await rows(transaction, unfinished, [run_id]):
@@ -68,8 +68,12 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
         ["queued" if status == "interrupted" else "cancelled", run_id],
     )
     if status != "interrupted" and (restored := await _restore_grades(transaction, run_id)):
-        message = f"The regrade was stopped ({status}), so {restored} cells keep their earlier grades."
+        message = (
+            f"{message} The regrade was stopped ({status}), so {restored} cells keep their earlier grades."
+        )
         status = "cancelled"
+    if status != "interrupted" and (failed := await _count_failed_regrades(transaction, run_id)):
+        message += f" The latest grading of {failed} cells failed, so they keep their scores. get_cell gives the cause."
 
     if status in ("finished", "cancelled"):  # A regrade can end either way, whatever was asked of it.
         gaps = await rows(
@@ -79,7 +83,7 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
     await transaction.execute(
         """UPDATE runs SET status = ?, message = ?, lease = NULL, leased_until = NULL, worker_pid = NULL
            WHERE id = ?""",
-        [status, message, run_id],
+        [status, message.strip(), run_id],
     )
 
 
@@ -87,10 +91,21 @@ async def _restore_grades(transaction: Transaction, run_id: str) -> int:
     """A cell that was only waiting to be graded again keeps the grade that it had. Returns how many did."""
     given_up = await rows(
         transaction,
-        """SELECT cell_id, grade, max(grades.number) FROM grades JOIN cells ON cells.id = cell_id
-           WHERE run_id = ? AND status = 'cancelled' GROUP BY cell_id""",
+        """SELECT DISTINCT cell_id FROM grades JOIN cells ON cells.id = cell_id
+           WHERE run_id = ? AND status = 'cancelled'""",
         [run_id],
     )
-    for cell_id, grade, _ in given_up:
-        await show_grade(transaction, cell_id, Grade.model_validate_json(grade))
+    for (cell_id,) in given_up:
+        await show_counting_grade(transaction, cell_id)
     return len(given_up)
+
+
+async def _count_failed_regrades(transaction: Transaction, run_id: str) -> int:
+    """Count the cells with a later grade than the one that counts. Apart from trials, only an error is passed over."""
+    [[count]] = await rows(
+        transaction,
+        """SELECT count(DISTINCT cell_id) FROM grades JOIN cells ON cells.id = cell_id
+           WHERE run_id = ? AND grades.number > grade_number AND grades.trial IS NULL""",
+        [run_id],
+    )
+    return count

@@ -61,6 +61,9 @@ class Plan(Frozen):
     cell_budget: Budget = Budget()
     agent_seconds: float | None = None
     """The agent's time limit, where that is not the task's. An attempt has one."""
+    trial: int = 0
+    """The number of the latest trial, which is a regrade whose grades do not count."""
+    trial_judge: str = ""
 
     @property
     def traits(self) -> RunTraits:
@@ -120,3 +123,7 @@ class Cell(Frozen):
     estimated_calls: int = 0
     """The agent's calls whose tokens were estimated, because the provider did not count them."""
     configuration_id: str | None = None
+    overridden: bool = False
+    """A reviewer set the score."""
+    self_judged: bool = False
+    """A caller did the work, and a caller gave the judge's part."""

@@ -1,11 +1,13 @@
 """Writing a cell's episode and grades, inside a transaction that the caller holds."""
 
-import time
+from datetime import UTC, datetime
 
 from ..grading.grade import Grade
 from ..sandbox.episode.records import Episode
 from ..sandbox.runtime.errors import Failure
-from .database import Transaction
+from .database import Transaction, rows
+from .history import GradeEntry, counting_entry, is_reviewer, read_history, with_verdict
+from .suites import read_task
 
 NO_RESULT = "score = NULL, automated = NULL, judge = NULL, judge_model = NULL, error = NULL"
 
@@ -33,35 +35,80 @@ async def write_episode(transaction: Transaction, cell_id: str, episode: Episode
 
 
 async def append_grade(transaction: Transaction, cell_id: str, grade: Grade) -> None:
-    await transaction.execute(
-        "INSERT INTO grades (cell_id, graded_at, grade) VALUES (?, ?, ?)",
-        [cell_id, time.time(), grade.model_dump_json(exclude_defaults=True)],
-    )
-    await transaction.execute(
-        "UPDATE cells SET judge_cost_usd = judge_cost_usd + ? WHERE id = ?", [grade.usage.cost_usd, cell_id]
-    )
-    await show_grade(transaction, cell_id, grade)
+    """Add a grade to a cell's history, and update the cell. If the cell was queued for a trial, it is a trial grade."""
+    earlier = counting_entry(await read_history(transaction, cell_id))
+    entry = await insert_grade(transaction, cell_id, grade)
+    if entry.trial is None:
+        await transaction.execute(
+            "UPDATE cells SET judge_cost_usd = judge_cost_usd + ? WHERE id = ?",
+            [grade.usage.cost_usd, cell_id],
+        )
+        if earlier and grade.status == "needs_judge":
+            await _keep_reviewers_verdict(transaction, cell_id, earlier.grade, grade)
+    await show_counting_grade(transaction, cell_id)
 
 
-async def show_grade(transaction: Transaction, cell_id: str, grade: Grade) -> None:
-    """Make this grade the cell's own."""
+async def insert_grade(transaction: Transaction, cell_id: str, grade: Grade) -> GradeEntry:
+    """Add a grade to a cell's history, without updating the cell."""
+    now = datetime.now(UTC)
+    [[number, trial]] = await rows(
+        transaction,
+        """INSERT INTO grades (cell_id, graded_at, grade, trial) SELECT id, ?, ?, trial FROM cells WHERE id = ?
+           RETURNING number, trial""",
+        [now.timestamp(), grade.model_dump_json(exclude_defaults=True), cell_id],
+    )
+    return GradeEntry(number, now, grade, trial)
+
+
+async def _keep_reviewers_verdict(
+    transaction: Transaction, cell_id: str, earlier: Grade, unjudged: Grade
+) -> None:
+    """After a regrade with no judge, combine the new checks with a reviewer's verdict if the rubric is unchanged."""
+    if not (earlier.verdict and earlier.judge_model and is_reviewer(earlier.judge_model)):
+        return
+    before = await read_task(transaction, earlier.task_hash)
+    after = await read_task(transaction, unjudged.task_hash)
+    if all(
+        getattr(before, name) == getattr(after, name) for name in ("rubric", "criteria", "expected_behavior")
+    ):
+        await insert_grade(
+            transaction, cell_id, with_verdict(unjudged, after, earlier.verdict, earlier.judge_model)
+        )
+
+
+async def show_counting_grade(transaction: Transaction, cell_id: str) -> None:
+    """Update a cell from its history. A cell with no grade stays as it is."""
+    if entry := counting_entry(await read_history(transaction, cell_id)):
+        await show_grade(transaction, cell_id, entry.grade, entry.number)
+
+
+async def show_grade(transaction: Transaction, cell_id: str, grade: Grade, number: int | None = None) -> None:
+    """Copy a grade into its cell. An override takes the place of the grade's score, status and error."""
     await transaction.execute(
-        """UPDATE cells SET status = ?, task_hash = ?, score = ?, automated = ?, judge = ?, judge_model = ?, error = ?
-           WHERE id = ?""",
-        [
-            *(
-                grade.status,
-                grade.task_hash,
-                grade.score,
-                grade.automated,
-                grade.verdict and grade.verdict.total,
-            ),
-            *(grade.judge_model, grade.error and grade.error.model_dump_json(), cell_id),
-        ],
+        """UPDATE cells SET grade_number = :number, trial = NULL, task_hash = :task_hash,
+               automated = :automated, judge = :judge, judge_model = :judge_model, score = coalesce(override, :score),
+               status = iif(override IS NULL, :status, 'scored'), error = iif(override IS NULL, :error, NULL)
+           WHERE id = :id""",
+        {
+            **grade.model_dump(include={"status", "task_hash", "score", "automated", "judge_model"}),
+            "judge": grade.verdict.total if grade.verdict else None,
+            "error": grade.error.model_dump_json() if grade.error else None,
+            "number": number,
+            "id": cell_id,
+        },
     )
 
 
 async def write_failure(transaction: Transaction, cell_id: str, failure: Failure) -> None:
+    """Make a cell an error. If it was only being graded again, the failure is an entry in its history instead."""
+    graded = await rows(
+        transaction,
+        "SELECT task_hash FROM cells WHERE id = ? AND EXISTS (SELECT 1 FROM grades WHERE cell_id = cells.id)",
+        [cell_id],
+    )
+    if graded:
+        await append_grade(transaction, cell_id, Grade(status="error", task_hash=graded[0][0], error=failure))
+        return
     await transaction.execute(
         "UPDATE cells SET status = 'error', error = ? WHERE id = ?", [failure.model_dump_json(), cell_id]
     )

@@ -39,6 +39,7 @@ class Tally:
     """The share of the agents' input tokens that were read from the prompt cache."""
     mixed_pairs: tuple[tuple[str, str], ...] = ()
     """Each model and harness that has results of more than one configuration."""
+    overridden: int = 0
 
 
 async def create_run(store: Store, suite: str, label: str, plan: Plan, cells: Sequence[PlannedCell]) -> str:
@@ -119,6 +120,7 @@ async def tally(store: Store, run_id: str, task_hashes: Sequence[str] = ()) -> T
     [[cache_hit_rate]] = await store.rows(
         f"SELECT total(cached_tokens) / sum(input_tokens) FROM {cells} AND cached_tokens IS NOT NULL", chosen
     )
+    [[overridden]] = await store.rows(f"SELECT count(override) FROM {cells}", chosen)
     mixed = await store.rows(
         f"""SELECT model, harness FROM {cells} AND status NOT IN ('error', 'cancelled')
             GROUP BY model, harness HAVING min(configuration_id) != max(configuration_id)""",
@@ -128,5 +130,6 @@ async def tally(store: Store, run_id: str, task_hashes: Sequence[str] = ()) -> T
         {row[0]: row[1] for row in counts},
         *means,
         cache_hit_rate=cache_hit_rate,
+        overridden=overridden,
         mixed_pairs=tuple((row[0], row[1]) for row in mixed),
     )

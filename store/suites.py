@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from ..tasks.model import Labels, Problem, Suite, Task
-from .database import Store, Transaction
+from .database import Store, Transaction, rows
 
 
 async def save_suite(store: Store, suite: Suite) -> None:
@@ -33,19 +33,19 @@ async def save_tasks(transaction: Transaction, tasks: Iterable[Task]) -> None:
 
 
 async def load_suite(store: Store, name: str) -> Suite | None:
-    rows = await store.rows(
+    found = await store.rows(
         """SELECT suites.*, definition FROM suites JOIN suite_tasks ON suite = name JOIN tasks USING (hash)
            WHERE name = ? ORDER BY position""",
         [name],
     )
-    if not rows:
+    if not found:
         return None
     return Suite(
         name=name,
-        source=rows[0]["source"],
-        version=rows[0]["version"],
-        tasks=tuple(Task.model_validate_json(row["definition"]) for row in rows),
-        problems=tuple(Problem(**problem) for problem in json.loads(rows[0]["problems"])),
+        source=found[0]["source"],
+        version=found[0]["version"],
+        tasks=tuple(Task.model_validate_json(row["definition"]) for row in found),
+        problems=tuple(Problem(**problem) for problem in json.loads(found[0]["problems"])),
     )
 
 
@@ -60,9 +60,14 @@ async def load_task(store: Store, task_hash: str) -> Task:
     return Task.model_validate_json(row["definition"])
 
 
+async def read_task(transaction: Transaction, task_hash: str) -> Task:
+    [row] = await rows(transaction, "SELECT definition FROM tasks WHERE hash = ?", [task_hash])
+    return Task.model_validate_json(row["definition"])
+
+
 async def load_labels(store: Store, task_hashes: Iterable[str]) -> dict[str, Labels]:
-    rows = await store.rows(
+    found = await store.rows(
         "SELECT hash, labels FROM tasks WHERE hash IN (SELECT value FROM json_each(?))",
         [json.dumps(list(set(task_hashes)))],
     )
-    return {row["hash"]: Labels.model_validate_json(row["labels"]) for row in rows}
+    return {row["hash"]: Labels.model_validate_json(row["labels"]) for row in found}

@@ -7,12 +7,13 @@ from anyio import to_thread
 from ...grading.diagnosis.case import Case
 from ...grading.diagnosis.findings import CAVEAT, RULES, Examined, Finding, examine, points_lost, summarise
 from ...sandbox.gateway.trace.model import MAIN, Trace
+from ...store.blobs import DamagedBlobError
 from ...store.bulk_reads import CellRecord, load_records
 from ...store.cells import load_cells
-from ...store.records import NO_MODEL
+from ...store.records import NO_MODEL, Cell
 from ...store.runs import load_run
 from ...store.suites import load_labels
-from ...tasks.common.errors import InputError, unknown
+from ...tasks.common.errors import InputError, some_of, unknown
 from ...tasks.common.files import Blobs, Tree, load_tree, read_bytes
 from ...tasks.common.frozen import Frozen
 from ...tasks.slices import count_slices, read_slice
@@ -47,7 +48,7 @@ class Diagnosis(Frozen):
 async def diagnose(
     context: ServerContext, run_id: str, slice_text: str, kind: str = ""
 ) -> tuple[Diagnosis, list[Examined]]:
-    """The sum of it, and each cell. Raises InputError."""
+    """Examine a run's finished cells. Returns the summary and each cell's findings. Raises InputError."""
     if kind and kind not in RULES:
         raise unknown("kind of finding", kind, RULES)
 
@@ -63,11 +64,15 @@ async def diagnose(
     versions = {version for version, labelled in labels.items() if chosen.holds(labelled)}
     planned = [cell for cell in cells if cell.task_hash in versions]
     records = await load_records(context.store, (cell.cell_id for cell in planned if cell.status in DONE))
-    examined = await to_thread.run_sync(examine_all, records, context.store.blobs, abandon_on_cancel=True)
+    examined, damage = await to_thread.run_sync(
+        examine_readable, records, context.store.blobs, abandon_on_cancel=True
+    )
 
     notes = [CAVEAT]
     if len(records) < len(planned) or not planned:
         notes.append(f"{len(records)} of {len(planned)} cells are done, and only those were examined.")
+    if damage:
+        notes.append(damage_note(damage, "only how they ended was examined"))
     if not run.plan.traits.has_traces:
         notes.append("Imported cells have no traces, so only how they ended was examined.")
     if any(cell.status == "needs_judge" for cell in planned):
@@ -115,24 +120,52 @@ def _unexplained(cells: Sequence[Examined]) -> list[Examined]:
 
 
 def examine_all(records: Sequence[CellRecord], blobs: Blobs) -> list[Examined]:
-    """Blocks."""
-    examined: list[Examined] = []
-    for record in records:
-        cell = record.cell
-        case = _case(record, blobs)
-        findings = examine(case) if cell.status in DONE else []
-        examined.append(Examined(cell.cell_id, cell.harness, case.score, findings))
+    """Apply the rules to each cell. Does blocking I/O."""
+    examined, _ = examine_readable(records, blobs)
     return examined
 
 
+def examine_readable(records: Sequence[CellRecord], blobs: Blobs) -> tuple[list[Examined], dict[str, str]]:
+    """Apply the rules to each cell, and return the messages about damaged files by cell id. Does blocking I/O.
+
+    A cell whose stored files are damaged is examined without them.
+    """
+    examined: list[Examined] = []
+    damage: dict[str, str] = {}
+    for record in records:
+        cell = record.cell
+        try:
+            case = _case(record, blobs)
+        except DamagedBlobError as error:
+            damage[cell.cell_id] = str(error)
+            case = _case(record._replace(episode=None), blobs)
+        findings = examine(case) if cell.status in DONE else []
+        examined.append(Examined(cell.cell_id, cell.harness, case.score, findings))
+    return examined, damage
+
+
+def damage_note(damage: dict[str, str], consequence: str) -> str:
+    """Name the cells whose stored files are damaged, and quote the first message."""
+    return f"These cells have damaged files, so {consequence}: {some_of(damage, 5)}. {next(iter(damage.values()))}"
+
+
 def _skill_files(staged: Tree) -> Tree:
-    return {path: one for path, one in staged.items() if path.endswith("/SKILL.md") and one.kind == "file"}
+    return {
+        path: entry for path, entry in staged.items() if path.endswith("/SKILL.md") and entry.kind == "file"
+    }
+
+
+def _score_of(cell: Cell) -> float | None:
+    """An error counts as 0, and a cell that needs a judge counts by its automated part."""
+    if cell.status == "error":
+        return 0
+    return cell.automated if cell.score is None else cell.score
 
 
 def _case(record: CellRecord, blobs: Blobs) -> Case:
     cell, task, episode, _ = record
-    score = 0 if cell.status == "error" else cell.automated if cell.score is None else cell.score
-    # Work that was only handed in for grading has no model either, but nor has it a harness.
+    score = _score_of(cell)
+    # A baseline such as `oracle` has a harness and no model. Work from `grade_output` has neither.
     is_baseline = cell.model == NO_MODEL and bool(episode and episode.setting.harness_version)
     if not episode or not episode.is_gradable or is_baseline:
         return Case(task, score, cell.ended_by, cell.error)

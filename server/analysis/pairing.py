@@ -10,7 +10,7 @@ from ...store.bulk_reads import CellScore
 from ...store.records import UNDER_WAY
 from ...tasks.common.errors import some_of
 from .pairs import PairResults
-from .rows import PUBLISHED_NOTE
+from .rows import PUBLISHED_NOTE, review_caveats, review_counts
 
 Matches = Sequence[tuple[PairResults, PairResults]]
 
@@ -157,4 +157,4 @@ def _comparability_warnings(before: Sequence[CellScore], after: Sequence[CellSco
         warnings.append(f"{ungraded} repeats have no score, and are left out of their tasks' means.")
     if seen := sum(cell.saw_grading for cell in cells):
         warnings.append(f"In {seen} cells the agent saw the solution or the grading.")
-    return warnings
+    return warnings + review_caveats(review_counts(cells))

@@ -12,6 +12,7 @@ from ...grading.scoring import PASS
 from ...grading.statistics.intervals import Estimate, score_interval
 from ...grading.statistics.passes import pass_at, pass_hat
 from ...store.bulk_reads import CellScore
+from ...store.history import SELF_PREFIX, is_reviewer
 from ...store.records import UNDER_WAY
 from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice
@@ -65,6 +66,11 @@ class Row(Frozen):
     seconds: IfAny[Rough] = None
     steps: IfAny[Rough] = None
     counts: dict[str, int] = {}
+    overridden: IfAny[int] = None
+    """The number of cells whose score a reviewer set."""
+    reviewer_judged: IfAny[int] = None
+    """The number of cells whose judge's part a reviewer gave. It includes those that are `self_judged`."""
+    self_judged: IfAny[int] = None
     pairs: IfAny[int] = None
     run_ids: list[str] = []
     note: IfAny[str] = None
@@ -120,6 +126,7 @@ def standing(members: Sequence[PairResults], chosen: Slice, tasks: Sequence[str]
         headline = {"score": estimate.mean, "ci_low": estimate.low, "ci_high": estimate.high}
         headline |= _pass_rates(trials)
 
+    reviews = review_counts(cells)
     outdated = sum(len(member.outdated.intersection(tasks)) for member in members)
     return Row(
         **headline,
@@ -128,8 +135,11 @@ def standing(members: Sequence[PairResults], chosen: Slice, tasks: Sequence[str]
         judge=_mean_of(trials, lambda cell: cell.judge),
         **_spending(cells),
         counts=counts,
+        overridden=reviews.get("overridden"),
+        reviewer_judged=reviews.get("reviewer_judged"),
+        self_judged=reviews.get("self_judged"),
         run_ids=_latest(cell.run_id for cell in cells),
-        note=_caveats(cells, counts, outdated),
+        note=_caveats(cells, counts, outdated, reviews),
     )
 
 
@@ -252,19 +262,42 @@ def _token_details(cells: Sequence[CellScore]) -> dict[str, Any]:
     }
 
 
-def _caveats(cells: Sequence[CellScore], counts: dict[str, int], outdated: int) -> str | None:
+def _caveats(
+    cells: Sequence[CellScore], counts: dict[str, int], outdated: int, reviews: dict[str, int]
+) -> str | None:
     caveats: list[str] = []
     if unfinished := sum(counts.get(status, 0) for status in (*UNDER_WAY, "cancelled")):
         caveats.append(f"{len(cells) - unfinished} of {len(cells)} cells done.")
     if "needs_judge" in counts:
-        caveats.append("No score until regrade_run has a judge.")
+        caveats.append("No score until regrade_run has a judge, or review_cell gives the judge's part.")
     if outdated:
         caveats.append(f"{outdated} of the missing tasks changed after it ran them.")
     if seen := sum(cell.saw_grading for cell in cells):
         caveats.append(f"In {seen} cells the agent saw the solution or the grading.")
+    caveats += review_caveats(reviews)
     if estimated := sum(cell.estimated_calls for cell in cells):
         caveats.append(f"The provider did not count the tokens of {estimated} calls, so those are estimates.")
     return " ".join(caveats) or None
+
+
+def review_counts(cells: Sequence[CellScore]) -> dict[str, int]:
+    """Count the cells that are `overridden`, `reviewer_judged` and `self_judged`. A count of 0 is left out."""
+    counts = Counter(overridden=sum(cell.overridden for cell in cells))
+    for judge_model, count in Counter(cell.judge_model or "" for cell in cells).items():
+        if is_reviewer(judge_model):
+            counts["reviewer_judged"] += count
+        if judge_model.startswith(SELF_PREFIX):
+            counts["self_judged"] += count
+    return {name: count for name, count in counts.items() if count}
+
+
+def review_caveats(counts: dict[str, int]) -> list[str]:
+    wording = {
+        "overridden": "{} scores were overridden by a reviewer.",
+        "reviewer_judged": "{} cells were judged by a reviewer.",
+        "self_judged": "In {} cells the caller judged its own work.",
+    }
+    return [wording[name].format(count) for name, count in counts.items()]
 
 
 def _latest(run_ids: Iterable[str]) -> list[str]:

@@ -71,6 +71,9 @@ def submission_of(part: Part, pair: PairResults) -> Submission:
         fields["configuration_id"] = pair.configuration_id
     if variation := str(pair.variation):
         fields["variation"] = variation
+    for name in ("overridden", "reviewer_judged", "self_judged"):
+        if count := getattr(row, name):
+            fields[f"cells_{name}"] = count
     fields["task_hashes"] = {task: results.versions[task] for task in tasks}
     return Submission.model_validate(fields)
 

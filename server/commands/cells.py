@@ -97,6 +97,8 @@ def show_cell(cell: CellReport, as_json: bool) -> None:
         )
     if cell.judge_notes:
         say(f"Judge ({cell.judge_model}): {cell.judge_notes}")
+    for review in cell.reviews:
+        say(f"Review: {review}")
     for finding in cell.findings:
         say(f"Finding {finding.kind}: {finding.detail}")
     for warning in cell.warnings:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from ...grading.diagnosis.findings import Finding
+from ..analysis.agreement import Agreement, Bias
 from ..analysis.changes import Change
 from ..analysis.comparison import Comparison
 from ..analysis.diagnosis import Diagnosis
@@ -120,8 +121,28 @@ def _change_line(change: Change) -> list[object]:
     ]
 
 
-def _interval(figure: Row | Change) -> str:
+def _interval(figure: Row | Change | Bias) -> str:
     return "-" if figure.ci_low is None else f"{points(figure.ci_low)}, {points(figure.ci_high)}"
+
+
+def show_agreement(title: str, agreement: Agreement) -> None:
+    if not agreement.cell_count:
+        say(f"{title}: {agreement.summary}")
+        return
+
+    say(f"{title}: {agreement.candidate} against {agreement.baseline}. {agreement.summary}")
+    if agreement.differ_most:
+        lines = [
+            [cell.cell_id, points(cell.baseline), points(cell.candidate)] for cell in agreement.differ_most
+        ]
+        show_table(["Differ most", agreement.baseline, agreement.candidate], lines)
+    for name, biases in (("Model", agreement.by_model), ("Harness", agreement.by_harness)):
+        if len(biases) > 1:
+            lines = [[bias.name, points(bias.mean_difference), _interval(bias)] for bias in biases]
+            show_table([name, "Difference", "Interval"], lines)
+    if agreement.ranking_changes:
+        ranks = [[row.name, row.baseline_rank or "-", row.candidate_rank or "-"] for row in agreement.ranking]
+        show_table(["Rank of", agreement.baseline, agreement.candidate], ranks)
 
 
 def show_diagnosis(found: Diagnosis) -> None:

@@ -16,6 +16,7 @@ from ..results.run_status import RunReport, RunSummary, follow
 from ..runs import control, regrading
 from ..runs.request import Only, RunRequest, budget_of, checking_limits, named
 from ..runs.start import RunStarted, start_run
+from .conclusions import show_agreement
 from .terminal import (
     AsJson,
     all_pages,
@@ -120,15 +121,25 @@ def regrade(
     max_cost_usd: Amount = None,
     max_tokens: Count = None,
     fail_under: FailUnder = None,
+    trial: Annotated[
+        bool, typer.Option("--trial", help="Test a judge: change no score, and report agreement.")
+    ] = False,
 ) -> None:
-    """Grade a run again, with another judge or corrected tasks, without running its agents."""
+    """Grade a run again, with another judge or corrected tasks. Exits with 1 if a cell could not be graded."""
     with checking_limits():
         budget = budget_of(max_cost_usd=max_cost_usd, max_tokens=max_tokens)
 
     async def grade_again(context: ServerContext) -> bool:
-        for warning in await regrading.regrade(context, run_id, budget, judge, only_ungraded=only_ungraded):
+        for warning in await regrading.regrade(
+            context, run_id, budget, judge, only_ungraded=only_ungraded, trial=trial
+        ):
             say(warning)
-        return await _watch(context, run_id, fail_under)
+        has_passed = await _watch(context, run_id, fail_under)
+
+        report = await follow(context, run_id, Poller(0))
+        if trial:
+            return has_passed and not (report.agreement and report.agreement.failed_count)
+        return has_passed and not report.message  # A finished run has a message only if some grading failed.
 
     raise typer.Exit(0 if with_context(grade_again) else 1)
 
@@ -242,6 +253,10 @@ def _show_run(report: RunReport) -> None:
         )
     if report.note:
         say(report.note)
+    if report.agreement:
+        show_agreement("Trial", report.agreement)
+    if report.reviewer_agreement:
+        show_agreement("Reviews", report.reviewer_agreement)
 
     cost = dollars(report.cost_usd)
     if len(report.subsets) < 2:

@@ -59,7 +59,8 @@ Take this benchmark yourself.
 
 1. Call list_tasks(suite={suite!r}, slice={slice!r}), and agree with me how many to try.
 2. For each, call start_attempt with label={label!r}, do the work only through run_in_attempt, and end with \
-submit_attempt. Do not ask for include_grading or read another cell's trace first.
+submit_attempt. Do not ask for include_grading or read another cell's trace first. If a cell is needs_judge, judge \
+it strictly with get_judge_request and review_cell, and tell me that you judged your own work.
 3. Call get_leaderboard with your attempts' run_ids, and get_cell for each task that lost points.
 4. Tell me your score with its interval, and what went wrong, without excuses."""
 

@@ -9,7 +9,7 @@ from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.server.mcpserver import MCPServer
 
 from ..core.context import ServerContext
-from ..runs.attempts import current_artifacts
+from ..runs.attempts import current_artifacts, view_image
 from .tools.base import Call, context_of
 from .tools.cells import get_trace
 from .tools.runs import get_run
@@ -37,7 +37,7 @@ async def artifact(cell_id: str, path: str, call: Call) -> str | bytes:
     """A file from a cell: an image, or the start of a text as JSON. get_artifact reads on from next_offset."""
     context = context_of(call)
     artifacts = await current_artifacts(context, cell_id, path)
-    if image := await to_thread.run_sync(artifacts.image, path):
+    if image := await view_image(context, cell_id, artifacts, path):
         return image[0]
     return (await to_thread.run_sync(artifacts.excerpt, path, 0)).model_dump_json()
 

@@ -4,12 +4,15 @@ import base64
 import gzip
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 
 from ...grading.diagnosis.findings import CellFinding
 from ...sandbox.episode.records import Episode
 from ...sandbox.gateway.trace.model import Trace
+from ...store.blobs import DamagedBlobError
 from ...store.bulk_reads import CellRecord
+from ...store.reviews import Review
 from ...tasks.common.files import Blobs, Entry, changes, load_tree, read_bytes
 from ...tasks.common.json_values import Json
 from ...tasks.common.limits import MEGABYTE
@@ -23,12 +26,19 @@ LARGEST_IMAGE_BYTES = 8 * MEGABYTE
 SCREEN_PIXELS = 900
 
 
-def packed_detail(record: CellRecord, findings: Sequence[CellFinding], blobs: Blobs, budget: int) -> str:
+def packed_detail(
+    record: CellRecord,
+    findings: Sequence[CellFinding],
+    blobs: Blobs,
+    budget: int,
+    reviews: Sequence[Review] = (),
+) -> str:
     """Return a cell's details as gzipped JSON in base64. Does blocking I/O.
 
     The text is cut to about `budget` characters: two thirds for the trace and one third for the files.
     """
     cell, task, episode, grade = record
+    warnings = [*(episode.warnings if episode else ()), *(grade.warnings if grade else ())]
     detail: Json = {
         "cell": cell.model_dump(mode="json"),
         "name": task.name,
@@ -37,8 +47,10 @@ def packed_detail(record: CellRecord, findings: Sequence[CellFinding], blobs: Bl
         "criteria": {},
         "notes": "",
         "findings": [finding.model_dump() for finding in findings],
-        "warnings": [],
+        "warnings": warnings,
+        "reviews": [shorten(str(review), 4000) for review in reviews],
         "steps": [],
+        "screens": {},
         "files": [],
     }
     if grade:
@@ -48,17 +60,27 @@ def packed_detail(record: CellRecord, findings: Sequence[CellFinding], blobs: Bl
         detail["criteria"] = grade.verdict.scores
         detail["notes"] = shorten(grade.verdict.notes, 4000)
     if episode:
-        detail["warnings"] = episode.warnings
         cited: set[int] = set()
         for finding in findings:
             cited.update(finding.steps)
-        trace = Trace.load(blobs, episode.trace)
-        detail["steps"] = _steps(trace, cited, 2 * budget // 3)
-        detail["screens"] = _screens(trace, blobs, budget)
-        detail["files"] = _files(episode, blobs, budget // 3)
+        with _noting_damage(warnings):
+            trace = Trace.load(blobs, episode.trace)
+            detail["steps"] = _steps(trace, cited, 2 * budget // 3)
+            detail["screens"] = _screens(trace, blobs, budget)
+        with _noting_damage(warnings):
+            detail["files"] = _files(episode, blobs, budget // 3)
 
     written = json.dumps(detail, ensure_ascii=False).encode(errors="replace")
     return base64.b64encode(gzip.compress(written, compresslevel=6, mtime=0)).decode()
+
+
+@contextmanager
+def _noting_damage(warnings: list[str]) -> Generator[None]:
+    """Turn a damaged blob into a warning on its cell, so that the rest of the report is still written."""
+    try:
+        yield
+    except DamagedBlobError as error:
+        warnings.append(error.failure.message)
 
 
 def _steps(trace: Trace, cited: set[int], budget: int) -> list[Json]:
@@ -111,7 +133,10 @@ def _files(episode: Episode, blobs: Blobs, budget: int) -> list[Json]:
     limit = _share([entry.size for entry in entries.values()], budget)
     files: list[Json] = []
     for path, entry in entries.items():
-        content = _content(path, entry, blobs, limit)
+        try:
+            content = _content(path, entry, blobs, limit)
+        except DamagedBlobError:
+            content = {"text": "[the stored copy of this file is damaged]"}
         files.append({"path": path, "change": change_of[path], "size": entry.size, **content})
     if len(shown) < len(changed):
         files.append({"path": f"{len(changed) - len(shown)} more files", "change": "cut", "size": 0})

@@ -8,17 +8,21 @@ from typing import Literal
 
 from anyio import to_thread
 
-from ...store.bulk_reads import CellRecord, load_records, load_scores
+from ...store.blobs import DamagedBlobError
+from ...store.bulk_reads import CellRecord, CellScore, load_records, load_scores
 from ...store.configurations import Configuration, load_configurations
 from ...store.exchange.atif import write_atif
 from ...store.exchange.submission import Submission
 from ...store.exchange.table import write_csv
 from ...store.records import Run
+from ...store.reviews import load_reviews
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.files import Blobs
 from ...tasks.common.paths import user_path
 from ...tasks.slices import Slice
+from ..analysis.diagnosis import damage_note
 from ..analysis.results import Results, gather
+from ..analysis.rows import review_caveats, review_counts
 from ..analysis.submissions import submission_of
 from ..core.context import ServerContext
 from .page import write_report
@@ -59,6 +63,16 @@ async def export(
     name = _file_name("+".join(runs if run_ids else suites))
     target = await to_thread.run_sync(_destination, target, context.settings.home, name, form)
 
+    written = await _write(context, form, gathered, runs, target)
+    cells: list[CellScore] = []
+    for results in gathered:
+        cells += results.cell_scores()
+    return Export(written.paths, written.notes + review_caveats(review_counts(cells)))
+
+
+async def _write(
+    context: ServerContext, form: Format, gathered: Sequence[Results], runs: Mapping[str, Run], target: Path
+) -> Export:
     if form == "pawbench":
         return await to_thread.run_sync(_submissions, gathered, target)
 
@@ -78,7 +92,8 @@ async def export(
     if form == "csv":
         await to_thread.run_sync(write_csv, records, runs, target, configurations)
     else:
-        await to_thread.run_sync(write_report, gathered, records, context.store.blobs, target)
+        reviews = await load_reviews(context.store, runs)
+        await to_thread.run_sync(write_report, gathered, records, context.store.blobs, target, reviews)
     return Export([target], [])
 
 
@@ -148,21 +163,29 @@ def _traces(
 
     folder.mkdir(parents=True, exist_ok=True)
     paths: dict[Path, None] = {}
+    damage: dict[str, str] = {}
     for cell, task, episode in traced:
         path = _unused(folder, _file_name(cell.cell_id), paths)
-        write_atif(
-            runs[cell.run_id],
-            cell,
-            task,
-            episode,
-            blobs,
-            path,
-            configurations.get(cell.configuration_id or ""),
-        )
-        paths[path] = None
+        configuration = configurations.get(cell.configuration_id or "")
+        try:
+            write_atif(runs[cell.run_id], cell, task, episode, blobs, path, configuration)
+        except DamagedBlobError as error:
+            damage[cell.cell_id] = str(error)
+        else:
+            paths[path] = None
 
     untraced = len(records) - len(traced)
-    return Export(list(paths), [f"{untraced} cells have no trace."] if untraced else [])
+    return _without_damaged(list(paths), [f"{untraced} cells have no trace."] if untraced else [], damage)
+
+
+def _without_damaged(paths: list[Path], notes: list[str], damage: dict[str, str]) -> Export:
+    """Add a note on the cells that could not be written. Raises InputError if that was all of them."""
+    if not damage:
+        return Export(paths, notes)
+    note = damage_note(damage, "they were left out")
+    if not paths:
+        raise InputError(note)
+    return Export(paths, [*notes, note])
 
 
 async def _videos(
@@ -179,14 +202,20 @@ async def _videos(
         )
 
     paths: list[Path] = []
+    damage: dict[str, str] = {}
     for record in browsed:
         file = folder / f"{_file_name(record.cell.cell_id)}.webm"
-        paths.append(await export_video(context, record.cell, file))
+        try:
+            paths.append(await export_video(context, record.cell, file))
+        except DamagedBlobError as error:
+            damage[record.cell.cell_id] = str(error)
+
+    folder.mkdir(parents=True, exist_ok=True)
     # A video carries no metadata, so a table beside it says which version of which task it shows.
     await to_thread.run_sync(write_csv, browsed, runs, folder / "cells.csv", configurations)
 
     others = len(records) - len(browsed)
-    return Export(paths, [f"{others} cells have no browser steps."] if others else [])
+    return _without_damaged(paths, [f"{others} cells have no browser steps."] if others else [], damage)
 
 
 def _has_browser_steps(record: CellRecord) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ...grading.diagnosis.findings import Examined
 from ...store.bulk_reads import CellRecord
+from ...store.reviews import Review
 from ...tasks.common.files import Blobs
 from ...tasks.common.json_values import Json
 from ...tasks.common.limits import MEGABYTE
@@ -27,7 +28,11 @@ CELL_BUDGETS = (3000, 2 * MEGABYTE)
 
 
 def write_report(
-    gathered: Sequence[Results], records: Sequence[CellRecord], blobs: Blobs, file: Path
+    gathered: Sequence[Results],
+    records: Sequence[CellRecord],
+    blobs: Blobs,
+    file: Path,
+    reviews: Mapping[str, Sequence[Review]] | None = None,
 ) -> None:
     """Write the report, with the cells that count in the leaderboard. Does blocking I/O."""
     from jinja2 import Environment, FileSystemLoader
@@ -46,6 +51,12 @@ def write_report(
         (ASSETS / name).read_text(encoding="utf-8") for name in ("elements.js", "cell.js", "report.js")
     )
 
+    reviews_of = reviews or {}
+    details = (
+        packed_detail(record, examined.findings, blobs, budget, reviews_of.get(record.cell.cell_id, ()))
+        for record, examined in cells
+    )
+
     template = Environment(loader=FileSystemLoader(ASSETS), autoescape=True).get_template("report.html")
     page = template.generate(
         suite=", ".join(results.suite for results in gathered),
@@ -53,7 +64,7 @@ def write_report(
         cell_count=len(cells),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         data=_page_data(gathered, cells, suite_of),
-        details=(packed_detail(record, examined.findings, blobs, budget) for record, examined in cells),
+        details=details,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -8,12 +8,12 @@ from ...sandbox.apps.running import LIVE_STATE
 from ...sandbox.episode.records import Episode
 from ...sandbox.gateway.trace.model import Trace
 from ...store.attempts import latest_workspace, note_reveal
-from ...store.blobs import BlobFolder
+from ...store.blobs import BlobFolder, DamagedBlobError
 from ...store.cells import load_grades
 from ...store.records import Cell
 from ...store.runs import load_run
 from ...store.suites import load_task
-from ...tasks.common.errors import unknown
+from ...tasks.common.errors import InputError, unknown
 from ...tasks.common.files import Change, Entry, Tree, changes, load_tree, read_bytes
 from ...tasks.common.frozen import Frozen
 from ...tasks.common.limits import MEGABYTE
@@ -50,9 +50,11 @@ class Artifacts:
     steps: dict[str, bytes]
     """Each step's whole text. These are not listed, since get_trace lists the steps."""
     folder: str = "/workspace"
+    damage: tuple[str, ...] = ()
+    """Why some files are not listed: a message for each stored tree or trace that is damaged."""
 
     def listing(self) -> list[Listed]:
-        """What the agent changed, then our records, then what it left alone."""
+        """List the files that the agent changed, then our records, then the unchanged files."""
         files = [
             Listed(path=path, change=change, size=self.workspace.get(path, Entry()).size)
             for path, change in changes(self.staged, self.workspace).items()
@@ -63,13 +65,13 @@ class Artifacts:
         )
 
     def image(self, path: str) -> tuple[bytes, str] | None:
-        """Blocks."""
+        """Return an image, scaled for a model, and its media type. None if it is not one. Does blocking I/O."""
         if not path.lower().endswith(IMAGE_SUFFIXES) or (entry := self._entry(path)).kind != "file":
             return None
         return for_a_model(read_bytes(self.blobs, entry.digest, LARGEST_IMAGE_BYTES))
 
     def excerpt(self, path: str, offset: int) -> Excerpt:
-        """Blocks. A link is described, never followed."""
+        """Return one page of a file. A link is described, never followed. Does blocking I/O."""
         if path in self.steps:
             size, content = len(self.steps[path]), self.steps[path][offset:]
         elif (entry := self._entry(path)).kind == "link":
@@ -98,6 +100,10 @@ class Artifacts:
         entry = self.records.get(path) or self.workspace.get(
             path.removeprefix(f"{self.folder}/").removeprefix("./")
         )
+        if not entry and self.damage:
+            raise InputError(
+                f"{path[:200]!r} is not among the files that can still be read. {self.damage[0]}"
+            )
         if not entry or entry.kind == "folder":
             raise unknown(
                 "file", path, [file.path for file in self.listing()[:500] if file.change != "deleted"]
@@ -125,39 +131,57 @@ async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -
 
 
 def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Artifacts:
-    trees = {"@logs": episode.logs} | {
-        f"@grading/{number}": tree for number, tree in enumerate(grade_records, 1)
-    }
-    records = {
-        f"{folder}/{path}": entry
-        for folder, tree in trees.items()
-        for path, entry in (load_tree(blobs, tree) if tree else {}).items()
-        if entry.kind != "folder"
-    }
-    records |= {f"@apps/{path}": entry for path, entry in episode.apps.items()}
-    records |= {
-        f"@artifacts/{path}": entry for path, entry in episode.artifacts.items() if entry.kind != "folder"
-    }
+    """Load a finished cell's files. A damaged tree or trace hides only its own files."""
+    damage: list[str] = []
 
-    def whole_blob(digest: str) -> Entry:
-        return Entry(digest=digest, size=blobs.path(digest).stat().st_size)
+    def readable_tree(digest: str) -> Tree | None:
+        try:
+            return load_tree(blobs, digest) if digest else {}
+        except DamagedBlobError as error:
+            damage.append(str(error))
+            return None
 
-    trace = Trace.load(blobs, episode.trace)
-    for thread in trace.threads:
-        if thread.tool_definitions:
-            records[f"@trace/tools-{thread.id}.json"] = whole_blob(thread.tool_definitions)
-    for number, step in enumerate(trace.steps, start=1):
-        for path, image in zip(image_paths(number, step), step.images, strict=True):
-            records[path] = whole_blob(image.digest)
+    folders = {"@logs": readable_tree(episode.logs)}
+    for number, digest in enumerate(grade_records, start=1):
+        folders[f"@grading/{number}"] = readable_tree(digest)
+    folders |= {"@apps": episode.apps, "@artifacts": episode.artifacts}
 
+    records: Tree = {}
+    for folder, tree in folders.items():
+        records |= {
+            f"{folder}/{path}": entry for path, entry in (tree or {}).items() if entry.kind != "folder"
+        }
+
+    trace = Trace()
+    try:
+        trace = Trace.load(blobs, episode.trace)
+    except DamagedBlobError as error:
+        damage.append(str(error))
+    records |= _trace_files(blobs, trace)
     steps = {
         f"@trace/step-{number}.txt": full_text(step).encode() for number, step in enumerate(trace.steps, 1)
     }
+
+    staged, workspace = readable_tree(episode.staged), readable_tree(episode.workspace)
+    if workspace is None:
+        staged = {}  # Otherwise every staged file would be listed as deleted.
     return Artifacts(
-        blobs,
-        load_tree(blobs, episode.staged),
-        load_tree(blobs, episode.workspace),
-        records,
-        steps,
-        episode.setting.workspace,
+        blobs, staged or {}, workspace or {}, records, steps, episode.setting.workspace, tuple(damage)
     )
+
+
+def _trace_files(blobs: BlobFolder, trace: Trace) -> Tree:
+    """List a trace's tool definitions and images. A missing one has the size 0, and reading it gives the error."""
+    digests: dict[str, str] = {}
+    for thread in trace.threads:
+        if thread.tool_definitions:
+            digests[f"@trace/tools-{thread.id}.json"] = thread.tool_definitions
+    for number, step in enumerate(trace.steps, start=1):
+        for path, image in zip(image_paths(number, step), step.images, strict=True):
+            digests[path] = image.digest
+
+    files: Tree = {}
+    for path, digest in digests.items():
+        file = blobs.path(digest)
+        files[path] = Entry(digest=digest, size=file.stat().st_size if file.exists() else 0)
+    return files

@@ -10,16 +10,18 @@ from ...grading.grade import Grade
 from ...grading.scoring import rule_in_words
 from ...sandbox.episode.records import EpisodeEnvironment
 from ...store.bulk_reads import load_records
-from ...store.cells import load_cell, load_cells, load_cells_of_task, load_episode, load_grades
+from ...store.cells import load_cell, load_cells, load_cells_of_task
 from ...store.configurations import load_configurations, partial_configuration
+from ...store.history import GradeEntry, is_reviewer, load_histories
 from ...store.records import UNDER_WAY, Cell, Run
+from ...store.reviews import Review, load_reviews
 from ...store.runs import load_run
 from ...store.suites import load_labels
 from ...tasks.common.errors import InputError
 from ...tasks.common.frozen import Frozen
-from ...tasks.model import find_task
+from ...tasks.model import Task, find_task
 from ...tasks.slices import Slice, count_slices, read_slice
-from ..analysis.diagnosis import examine_all
+from ..analysis.diagnosis import examine_readable
 from ..core.context import ServerContext
 from ..core.paging import fitted
 from ..core.suites import find_suite
@@ -28,6 +30,7 @@ from ..core.waiting import Poller
 MAX_CHECKS_SHOWN = 150
 MAX_GRADES_SHOWN = 20
 MAX_REASONS_SHOWN = 30
+MAX_REVIEWS_SHOWN = 10
 
 
 class GradeSummary(Frozen):
@@ -39,6 +42,8 @@ class GradeSummary(Frozen):
     judge_model: str | None
     judge_prompt_version: str | None
     task_hash: str
+    trial: bool = False
+    counts: bool = False
 
 
 class CellReport(Cell):
@@ -48,12 +53,13 @@ class CellReport(Cell):
     reasons: dict[str, str]
     """Why a check came out as it did, where the checks say."""
     scoring: str
-    """How the score comes of its parts."""
+    """How the score is computed from its parts."""
     ungated_score: float | None
     judge_scores: dict[str, float]
     judge_notes: str
     grades: list[GradeSummary]
     """Every grade that the cell has had, oldest first."""
+    reviews: list[Review] = []
     configuration: dict[str, Any] = {}
     """The model, parameters, harness version and limits that produced the result."""
     environment: EpisodeEnvironment | None
@@ -69,7 +75,7 @@ class CellReport(Cell):
 async def find_cells(
     context: ServerContext, run_id: str, suite_name: str, task: str, slice_text: str
 ) -> tuple[Slice, list[Cell]]:
-    """A run's cells, or else a task's in every run; and how the slice was read. Raises InputError."""
+    """Find a run's cells, or else a task's cells in every run. Also returns the parsed slice. Raises InputError."""
     if not (run_id or task):
         raise InputError("Give a run_id, which list_runs shows, or a task.")
 
@@ -84,14 +90,14 @@ async def find_cells(
         cells = await load_cells_of_task(context.store, suite.name, task_id)
 
     labels = await load_labels(context.store, (cell.task_hash for cell in cells))
-    chosen = read_slice(slice_text, count_slices([*labels.values(), *(one.labels for one in suite.tasks)]))
-    return chosen, [
-        cell for cell in cells if chosen.holds(labels[cell.task_hash]) and task_id in ("", cell.task)
-    ]
+    known_labels = [*labels.values(), *(task.labels for task in suite.tasks)]
+    chosen = read_slice(slice_text, count_slices(known_labels))
+    matching = [cell for cell in cells if chosen.holds(labels[cell.task_hash]) and task_id in ("", cell.task)]
+    return chosen, matching
 
 
 async def follow_cell(context: ServerContext, cell_id: str, poller: Poller) -> CellReport:
-    """The cell once it is done, or its run has stopped, or patience has run out."""
+    """Wait until the cell is done, its run has stopped or the poller times out, and return the cell."""
     cell = await load_cell(context.store, cell_id)
     async for _ in poller:
         run = await load_run(context.store, cell.run_id)
@@ -106,39 +112,75 @@ async def follow_cell(context: ServerContext, cell_id: str, poller: Poller) -> C
 
 async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
     run = await load_run(context.store, cell.run_id)
-    episode = await load_episode(context.store, cell.cell_id)
-    grades = await load_grades(context.store, cell.cell_id)
-    latest = grades[-1][1] if grades and cell.status not in UNDER_WAY else None
-    verdict = latest.verdict if latest else None
-    records = await load_records(context.store, [cell.cell_id])
-    examined = await to_thread.run_sync(examine_all, records, context.store.blobs)
+    [record] = await load_records(context.store, [cell.cell_id])
+    _, task, episode, grade = record
+    history = (await load_histories(context.store, [cell.cell_id]))[cell.cell_id]
+    reviews = (await load_reviews(context.store, [run.id])).get(cell.cell_id, [])
+    [examined], damage = await to_thread.run_sync(examine_readable, [record], context.store.blobs)
+    counting = next((entry for entry in reversed(history) if entry.grade == grade and not entry.trial), None)
+    verdict = grade.verdict if grade else None
 
-    if cell.status not in UNDER_WAY:
-        advice = "get_trace shows what the agent did, and get_artifact its files, its logs and the grader's records."
-    elif run.status in UNDER_WAY:
-        advice = "Call get_cell with wait_seconds=45 until it is done."
-    else:
-        advice = f"Its run is {run.status}. {run.message} resume_run goes on with it."
+    warnings = list(episode.warnings) if episode else []
+    if counting:
+        warnings += _grade_warnings(cell, task, counting, history)
+    warnings += damage.values()
 
     return CellReport(
         **dict(cell),
         suite=run.suite,
         suite_version=run.plan.suite_version,
-        checks=_some(latest.checks if latest else {}),
-        reasons=_reasons(latest) if latest else {},
-        scoring=rule_in_words(records[0].task),
-        ungated_score=latest.ungated_score if latest else None,
+        checks=_some(grade.checks if grade else {}),
+        reasons=_reasons(grade) if grade else {},
+        scoring=rule_in_words(task),
+        ungated_score=grade.ungated_score if grade else None,
         judge_scores=_some(verdict.scores if verdict else {}),
         judge_notes=fitted(verdict.notes, 4000) if verdict else "",
-        grades=[_summary(*graded) for graded in grades[-MAX_GRADES_SHOWN:]],
+        grades=[_summary(entry, counts=entry is counting) for entry in history[-MAX_GRADES_SHOWN:]],
+        reviews=[_shortened(review) for review in reviews[-MAX_REVIEWS_SHOWN:]],
         configuration=await _configuration(context, run, cell),
         environment=episode.setting if episode else None,
         saw_grading=bool(episode and episode.saw_grading),
         can_regrade=bool(episode and episode.can_be_regraded),
-        findings=[finding for one in examined for finding in one.findings],
-        warnings=list(episode.warnings) if episode else [],
-        next=advice,
+        findings=list(examined.findings),
+        warnings=warnings,
+        next=_next_step(run, cell, task),
     )
+
+
+def _grade_warnings(cell: Cell, task: Task, counting: GradeEntry, history: list[GradeEntry]) -> list[str]:
+    warnings = list(counting.grade.warnings)
+    latest = next(entry for entry in reversed(history) if entry.trial is None)
+    if latest is not counting and latest.grade.error:
+        cause = fitted(latest.grade.error.message, 1000)
+        warnings.append(f"The latest grading failed, so the earlier score still counts. {cause}")
+    if cell.overridden:
+        warnings.append(
+            "A reviewer overrode the score. review_cell with withdraw=true restores the grade's own."
+        )
+    if cell.self_judged:
+        warnings.append("The caller judged its own work.")
+    if task.checks_call_a_model and is_reviewer(cell.judge_model):
+        warnings.append(
+            "This task's checks call the judge model. If they ran without one, they may score too low."
+        )
+    return warnings
+
+
+def _next_step(run: Run, cell: Cell, task: Task) -> str:
+    if cell.status == "needs_judge" and task.labels.grading != "automated":
+        return (
+            "regrade_run with a judge completes the score. With no key, judge it yourself: "
+            "get_judge_request, then review_cell."
+        )
+    if cell.status not in UNDER_WAY:
+        return "get_trace shows what the agent did, and get_artifact its files, its logs and the grader's records."
+    if run.status in UNDER_WAY:
+        return "Call get_cell with wait_seconds=45 until it is done."
+    return f"Its run is {run.status}. {run.message} resume_run continues it."
+
+
+def _shortened(review: Review) -> Review:
+    return review.model_copy(update={"note": fitted(review.note, 1000)})
 
 
 async def _configuration(context: ServerContext, run: Run, cell: Cell) -> dict[str, Any]:
@@ -148,17 +190,23 @@ async def _configuration(context: ServerContext, run: Run, cell: Cell) -> dict[s
 
 
 def _some(values: dict[str, float]) -> dict[str, float]:
-    """All of them, or the lowest where there are very many."""
+    """Return all the values, or only the lowest if there are very many."""
     shown = set(sorted(values, key=values.__getitem__)[:MAX_CHECKS_SHOWN])
     return {fitted(name, 80): value for name, value in values.items() if name in shown}
 
 
 def _reasons(grade: Grade) -> dict[str, str]:
-    """Those of failed checks first."""
+    """Return the checks' reasons, starting with the lowest scores."""
     shown = sorted(grade.reasons, key=grade.checks.__getitem__)[:MAX_REASONS_SHOWN]
     return {fitted(name, 80): fitted(grade.reasons[name], 400) for name in shown}
 
 
-def _summary(graded_at: datetime, grade: Grade) -> GradeSummary:
-    shared = grade.model_dump(include=set(GradeSummary.model_fields))
-    return GradeSummary(**shared, graded_at=graded_at, judge=grade.verdict.total if grade.verdict else None)
+def _summary(entry: GradeEntry, *, counts: bool) -> GradeSummary:
+    grade = entry.grade
+    return GradeSummary(
+        **grade.model_dump(include=set(GradeSummary.model_fields)),
+        graded_at=entry.graded_at,
+        judge=grade.verdict.total if grade.verdict else None,
+        trial=entry.trial is not None,
+        counts=counts,
+    )

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 from datetime import datetime
+from typing import Annotated
+
+from pydantic import WithJsonSchema
 
 from ...store.exchange.imports import load_submissions
 from ...store.records import UNDER_WAY, Run, RunStatus
@@ -9,6 +12,7 @@ from ...store.runs import Tally, load_run, load_task_hashes, tally
 from ...store.suites import load_labels
 from ...tasks.common.errors import some_of
 from ...tasks.common.frozen import Frozen
+from ..analysis.agreement import Agreement, reviewer_agreement, trial_agreement
 from ..analysis.pairs import name_of
 from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
@@ -23,6 +27,10 @@ MIXED_NOTE = (
     "The settings of {pairs} changed before this run was resumed. Results with different settings are never pooled, "
     "so the run has no score. get_leaderboard(run_ids=['{run_id}']) has a row for each."
 )
+
+
+# Four tools return a run. Its schema leaves out these details, to keep the list of tools small.
+AgreementField = Annotated[Agreement | None, WithJsonSchema({"type": ["object", "null"]})]
 
 
 class SubsetScore(Frozen):
@@ -75,6 +83,10 @@ class RunReport(RunSummary):
     worker_pid: int | None
     message: str
     warnings: list[str] = []
+    agreement: AgreementField = None
+    """How the run's latest trial compares with the grades that count."""
+    reviewer_agreement: AgreementField = None
+    """How reviewers' scores compare with the judge's."""
     next: str
 
 
@@ -82,12 +94,21 @@ async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunRepo
     """Wait until the run ends or the poller times out, and return its status."""
     report = None
     async for _ in poller:
-        report = await report_on(context, await load_run(context.store, run_id))
+        run = await load_run(context.store, run_id)
+        report = await report_on(context, run)
         if report.status not in UNDER_WAY:
-            break
+            return await _with_agreement(context, run, report)
         await poller.report(f"{report.progress}. {report.message}".strip())
     assert report
     return report
+
+
+async def _with_agreement(context: ServerContext, run: Run, report: RunReport) -> RunReport:
+    agreements = {
+        "agreement": await trial_agreement(context, run),
+        "reviewer_agreement": await reviewer_agreement(context, run),
+    }
+    return report.model_copy(update=agreements)
 
 
 async def report_on(context: ServerContext, run: Run) -> RunReport:
@@ -107,6 +128,8 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         notes.append(MIXED_NOTE.format(pairs=some_of(map(name_of, counted.mixed_pairs), 3), run_id=run.id))
     if notes:
         counted = _without_scores(counted)
+    if counted.overridden:
+        notes.append(f"{counted.overridden} scores were set by a reviewer.")
 
     return RunReport(
         run_id=run.id,
@@ -188,7 +211,10 @@ def _next_step(status: RunStatus, counts: dict[str, int]) -> str:
     if status == "interrupted":
         return "resume_run runs what is unfinished. cancel_run gives up, and a regrade's cells keep their old grades."
     if counts["needs_judge"]:
-        return "regrade_run with a judge completes the needs_judge cells."
+        return (
+            "regrade_run with a judge completes the needs_judge cells. "
+            "With no key, judge them yourself: get_judge_request(run_id=...), then review_cell."
+        )
     if counts["error"]:
         return "list_cells(status='error') gives the causes, and start_run(like=..., only='errored') reruns them."
     return (

@@ -1,5 +1,7 @@
 """Self-evaluation, on the server's side: the caller works in a live sandbox that a worker holds."""
 
+from anyio import to_thread
+
 from ...sandbox.gateway.spending import Budget
 from ...store import attempts as mailbox
 from ...store.attempts import Request
@@ -49,18 +51,20 @@ async def run_command(
     if command:
         number = await mailbox.ask(context.store, cell.cell_id, "command", command, stdin)
     else:
-        commands = [
-            one for one in await mailbox.load_requests(context.store, cell.cell_id) if one.kind == "command"
-        ]
-        if not commands:
-            raise InputError("No command has been run in this attempt yet. Give one.")
-        unread = [
-            one
-            for one in commands
-            if one.state != "done" or one.read_to is None or one.read_to < len(one.output)
-        ]
-        number = (unread or commands)[-1].number
+        number = (await _latest_unread_command(context, cell)).number
     return await _read(context, await _answered(context, cell, number, poller))
+
+
+async def _latest_unread_command(context: ServerContext, cell: Cell) -> Request:
+    """Return the latest command that is running or has unread output, or else the latest command."""
+    requests = await mailbox.load_requests(context.store, cell.cell_id)
+    commands = [request for request in requests if request.kind == "command"]
+    if not commands:
+        raise InputError("No command has been run in this attempt yet. Give one.")
+    for command in reversed(commands):
+        if command.state != "done" or command.read_to is None or command.read_to < len(command.output):
+            return command
+    return commands[-1]
 
 
 async def submit(context: ServerContext, attempt_id: str, answer: str) -> str:
@@ -79,6 +83,18 @@ async def current_artifacts(context: ServerContext, cell_id: str, wanted: str = 
     if run.is_open_attempt(cell):
         await live_workspace(context, cell)
     return await open_artifacts(context, cell, wanted)
+
+
+async def view_image(
+    context: ServerContext, cell_id: str, artifacts: Artifacts, path: str
+) -> tuple[bytes, str] | None:
+    """Return an image and its media type, or None if the file is not one. An open attempt's trace records the view."""
+    image = await to_thread.run_sync(artifacts.image, path)
+    if image:
+        cell = await load_cell(context.store, cell_id)
+        if (await load_run(context.store, cell.run_id)).is_open_attempt(cell):
+            await mailbox.note_view(context.store, cell.cell_id, path, *image)
+    return image
 
 
 async def live_workspace(context: ServerContext, cell: Cell) -> str:
@@ -101,10 +117,8 @@ async def _find_attempt(context: ServerContext, attempt_id: str) -> Cell:
 
 async def _open_attempt(context: ServerContext, attempt_id: str) -> Cell:
     cell = await _find_attempt(context, attempt_id)
-    is_submitted = any(
-        one.kind == "submit"
-        for one in await mailbox.load_requests(context.store, cell.cell_id, only_asked=True)
-    )
+    waiting = await mailbox.load_requests(context.store, cell.cell_id, only_asked=True)
+    is_submitted = any(request.kind == "submit" for request in waiting)
     if cell.status not in UNDER_WAY or cell.ended_by or is_submitted:
         raise _closed(cell)
     await _revive(context, cell)
@@ -112,13 +126,12 @@ async def _open_attempt(context: ServerContext, attempt_id: str) -> Cell:
 
 
 def _closed(cell: Cell) -> InputError:
-    how = (
-        "has expired"
-        if cell.ended_by == "timeout"
-        else f"failed: {cell.error.message}"
-        if cell.error
-        else "is over"
-    )
+    if cell.ended_by == "timeout":
+        how = "has expired"
+    elif cell.error:
+        how = f"failed: {cell.error.message}"
+    else:
+        how = "is over"
     return InputError(
         f"The attempt {cell.cell_id} {how}. get_cell has its result, and start_attempt begins another."
     )
@@ -140,7 +153,7 @@ async def _answered(context: ServerContext, cell: Cell, number: int, poller: Pol
 
 
 async def _read(context: ServerContext, request: Request) -> CommandOutput:
-    """The next page of output, which stops short of half a character."""
+    """Return the next page of a command's output, and mark it as read. A page never ends inside a character."""
     start, running = request.read_to or 0, request.state != "done"
     text, used = text_page(request.output[start:], PAGE_BYTES, is_last=not running)
     more = start + used < len(request.output)

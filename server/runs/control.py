@@ -46,28 +46,39 @@ async def resume(context: ServerContext, run_id: str, budget: Budget, judge: str
 
 
 async def restart(
-    context: ServerContext, run: Run, budget: Budget, judge: str, regrade: Mapping[str, Task]
+    context: ServerContext,
+    run: Run,
+    budget: Budget,
+    judge: str,
+    regrade: Mapping[str, Task],
+    *,
+    is_trial: bool = False,
 ) -> None:
-    """The new worker gets this server's keys, so those are checked first."""
+    """Start a new worker for a stored run. It gets this server's keys, so those are checked first."""
     run.require_readable()
-    plan = run.plan.model_copy(update={"budget": budget.or_else(run.plan.budget), "judge": judge})
+    changes = {"trial": run.plan.trial + 1, "trial_judge": judge} if is_trial else {"judge": judge}
+    plan = run.plan.model_copy(update={"budget": budget.or_else(run.plan.budget), **changes})
     if plan.budget.is_spent(run.usage):
         spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"
         raise InputError(f"{run.id} has spent its budget: {spent}. Give a higher max_cost_usd or max_tokens.")
 
     for model in () if regrade else plan.models:
         find_model(model, context.settings)
-    if plan.judge:
-        find_judge(plan.judge, context.settings)
-    await _start_worker(context, run.id, plan, regrade)
+    if judge:
+        find_judge(judge, context.settings)
+    await _start_worker(context, run.id, plan, regrade, plan.trial if is_trial else None)
 
 
 async def _start_worker(
-    context: ServerContext, run_id: str, plan: Plan, regrade: Mapping[str, Task] | None = None
+    context: ServerContext,
+    run_id: str,
+    plan: Plan,
+    regrade: Mapping[str, Task] | None = None,
+    trial: int | None = None,
 ) -> None:
     settings = context.settings
     (settings.home / "logs").mkdir(exist_ok=True)
-    lease = await lifecycle.hand_over(context.store, run_id, plan, regrade)
+    lease = await lifecycle.hand_over(context.store, run_id, plan, regrade, trial)
     if lease:
         with suppress(LeaseLostError):  # The run has been cancelled already.
             await record_configurations(

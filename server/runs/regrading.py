@@ -17,14 +17,26 @@ SHARED_VERIFIER = (
 
 
 async def regrade(
-    context: ServerContext, run_id: str, budget: Budget, judge: str, *, only_ungraded: bool
+    context: ServerContext,
+    run_id: str,
+    budget: Budget,
+    judge: str,
+    *,
+    only_ungraded: bool,
+    trial: bool = False,
 ) -> list[str]:
-    """Grade stored snapshots again, by the suite's tasks as they are now. Returns warnings."""
+    """Grade stored snapshots again, by the suite's tasks as they are now. Returns warnings.
+
+    The grades of a `trial` are stored, but do not count.
+    """
     run = await load_run(context.store, run_id)
     if run.status in (*UNDER_WAY, "interrupted"):
         raise InputError(
             f"{run.id} is {run.status}. Let it finish, with resume_run if need be, or cancel it first."
         )
+
+    if trial and only_ungraded:
+        raise InputError("A trial is compared with the scores that cells have. Leave out only_ungraded.")
 
     current = {task.id: task for task in (await find_suite(context, run.suite)).tasks}
     chosen: dict[str, Task] = {}
@@ -35,33 +47,40 @@ async def regrade(
         episode = await load_episode(context.store, cell.cell_id)
         if not (episode and episode.is_gradable) or (only_ungraded and cell.status == "scored"):
             continue
+        if trial and cell.status != "scored":
+            continue  # There is no score to compare the trial's with.
         if not episode.can_be_regraded:
             shared.add(cell.task)
             continue
 
         task = current.get(cell.task)
         if not task or task.hash != cell.task_hash:
-            played = await load_task(context.store, cell.task_hash)
-            if not task or task.episode_inputs != played.episode_inputs:
+            seen = await load_task(context.store, cell.task_hash)
+            if not task or task.episode_inputs != seen.episode_inputs:
                 outdated.add(cell.task)
-                task = played
+                task = seen
         chosen[cell.cell_id] = task
 
     warnings = [SHARED_VERIFIER.format(tasks=some_of(sorted(shared), 5))] if shared else []
     if not chosen:
-        way_out = f"start_run(like='{run.id}') runs its agents anew."
-        raise InputError(" ".join([f"{run.id} has no cell to grade again.", *warnings, way_out]))
+        problem = "no scored cell for a trial to grade" if trial else "no cell to grade again"
+        advice = f"start_run(like='{run.id}') runs its agents again."
+        raise InputError(" ".join([f"{run.id} has {problem}.", *warnings, advice]))
 
     judge = judge or context.settings.judge_model or run.plan.judge
-    await restart(context, run, budget, judge, chosen)
+    lacks_judge = not judge and any(task.needs_judge for task in chosen.values())
+    if trial and lacks_judge:
+        raise InputError("A trial needs a judge. Give judge, or set JUDGE_MODEL.")
+    await restart(context, run, budget, judge, chosen, is_trial=trial)
 
     if outdated:
         changed = some_of(sorted(outdated))
         warnings.append(
             f"Graded by the version that the agent saw, since the prompt or files have changed: {changed}."
         )
-    if not judge and any(task.needs_judge for task in chosen.values()):
+    if lacks_judge:
         warnings.append(
-            "No judge is set, so cells that need one stay needs_judge. Set JUDGE_MODEL or give judge."
+            "No judge is set, so cells that need one stay needs_judge. Set JUDGE_MODEL or give judge, "
+            "or judge them yourself with get_judge_request."
         )
     return warnings

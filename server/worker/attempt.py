@@ -11,7 +11,7 @@ from anyio import to_thread
 from ...sandbox.apps.running import LIVE_STATE
 from ...sandbox.episode.records import CellResources, CellSpec, Episode
 from ...sandbox.episode.run import run_agent
-from ...sandbox.gateway.trace.model import Step, ToolCall
+from ...sandbox.gateway.trace.model import Picture, Step, ToolCall
 from ...sandbox.harnesses.base import Ending, Harness, HarnessContext
 from ...sandbox.runtime.errors import SandboxError
 from ...sandbox.runtime.sandbox import KILLED, exit_code
@@ -21,7 +21,7 @@ from ...store.cells import load_cells
 from ...store.database import Store
 from ...store.records import Cell, Run
 from ...tasks.common.concurrency import background
-from ...tasks.common.files import Tree, load_tree, save_tree
+from ...tasks.common.files import Tree, load_tree, put_bytes, save_tree
 from .executors import LocalExecutor
 
 POLL_SECONDS = 0.04
@@ -76,21 +76,34 @@ class AttemptSession:
         self._apps = context.apps
         self._workspace: Tree = context.staged
         self._saving = anyio.Lock()
+        self._images: list[bytes] = []
 
     async def serve(self, seconds: float) -> Ending:
         await self._take_over()
+        ending: Ending = "timeout"
         with anyio.move_on_after(max(seconds, 1)):
-            async with background() as commands:
-                while True:
-                    for request in await attempts.load_requests(self._store, self._cell_id, only_asked=True):
-                        if request.kind == "submit":
-                            self._recorder.add(Step(role="assistant", text=request.text))
-                            return "finished"
-                        await attempts.report(self._store, request.number)
-                        handle = self._run if request.kind == "command" else self._conclude
-                        commands.start_soon(handle, request)
-                    await anyio.sleep(POLL_SECONDS)
-        return "timeout"
+            await self._serve_until_submitted()
+            ending = "finished"
+
+        # No row refers to the images until the episode is stored, so `delete_run` may have swept them since.
+        for image in self._images:
+            await to_thread.run_sync(put_bytes, self._store.blobs, image)
+        return ending
+
+    async def _serve_until_submitted(self) -> None:
+        async with background() as commands:
+            while True:
+                for request in await attempts.load_requests(self._store, self._cell_id, only_asked=True):
+                    if request.kind == "submit":
+                        self._recorder.add(Step(role="assistant", text=request.text))
+                        return
+                    if request.kind == "view":
+                        await self._record_view(request)
+                        await attempts.conclude(self._store, request.number, request.output, None, "")
+                        continue
+                    await attempts.report(self._store, request.number)
+                    commands.start_soon(self._run if request.kind == "command" else self._conclude, request)
+                await anyio.sleep(POLL_SECONDS)
 
     async def _take_over(self) -> None:
         """Bring back the workspace, apps and trace that an earlier worker left. Its processes are gone."""
@@ -108,6 +121,8 @@ class AttemptSession:
             if request.kind == "command":
                 self._record_call(request)
                 self._record_result(request, request.output)
+            if request.kind == "view":
+                await self._record_view(request)
             if request.state == "running":
                 await self._conclude(request, request.output + b"\n[cut: the sandbox was restarted]", KILLED)
 
@@ -142,6 +157,15 @@ class AttemptSession:
             state = {LIVE_STATE: await self._apps.save()} if self._apps else {}
             workspace = await to_thread.run_sync(save_tree, self._store.blobs, self._workspace | state)
             await attempts.conclude(self._store, request.number, output, code, workspace)
+
+    async def _record_view(self, request: Request) -> None:
+        """Record a viewed image as the same call that the harness `builtin` would make."""
+        digest = await to_thread.run_sync(put_bytes, self._store.blobs, request.output)
+        self._images.append(request.output)
+        call = ToolCall(id=f"call-{request.number}", name="view_image", arguments={"path": request.text})
+        picture = Picture(digest=digest, media_type=request.stdin)
+        self._recorder.add(Step(role="assistant", tool_calls=(call,)))
+        self._recorder.add(Step(role="tool", call_id=call.id, images=(picture,)))
 
     def _record_call(self, request: Request) -> None:
         arguments = {"command": request.text}

@@ -15,7 +15,7 @@ from ...store.runs import load_run
 from ...tasks.common.concurrency import background
 from ..core.error_messages import explain
 from ..core.settings import Settings
-from .scheduler import RunStoppedError, Scheduler
+from .scheduler import RegradeStoppedError, RunStoppedError, Scheduler
 
 HEARTBEAT_SECONDS = 1
 
@@ -57,6 +57,8 @@ async def work(lease: Lease, settings: Settings) -> None:
             status = await Scheduler(run, lease, settings, sandboxes).run()
     except LeaseLostError:
         message = "The run was cancelled, or another worker took it over."
+    except RegradeStoppedError as stop:
+        status, message = "cancelled", str(stop)
     except RunStoppedError as stop:
         message = str(stop)
     except Exception as error:

@@ -12,7 +12,7 @@ from ...sandbox.gateway.models import Model
 from ...sandbox.gateway.spending import BudgetSpentError
 from ...sandbox.runtime.errors import CellError, Failure
 from ...sandbox.runtime.sandboxes import Sandboxes
-from ...store.cells import count_earlier_failures, load_episode
+from ...store.cells import count_earlier_failures, is_queued_for_trial, is_regrading_scores, load_episode
 from ...store.leases import ConcurrencyLimits, Lease, LeaseLostError
 from ...store.records import NO_MODEL, Cell, Run, RunStatus
 from ...store.suites import load_task
@@ -36,6 +36,10 @@ class RunStoppedError(Exception):
     """No cell could succeed until the user does something."""
 
 
+class RegradeStoppedError(RunStoppedError):
+    """The same, in a regrade of cells that have scores. It is given up, so that those scores count again."""
+
+
 class Scheduler:
     def __init__(self, run: Run, lease: Lease, settings: Settings, sandboxes: Sandboxes) -> None:
         self._run = run
@@ -45,10 +49,12 @@ class Scheduler:
         self._resources = CellResources(sandboxes, self._ledger, settings.retries)
         self._claiming = Lock()
         self._is_over_budget = False
+        self._is_regrading_scores = False
 
     async def run(self) -> RunStatus:
         """Run every queued cell, and return the status that the run ends with."""
         await record_configurations(self._lease, self._run.plan, self._settings)
+        self._is_regrading_scores = await is_regrading_scores(self._lease.store, self._run.id)
         async with self._executor() as executor:
             limits = await self._concurrency_limits(executor)
             first_cells = FirstCells(await count_earlier_failures(self._lease.store, self._run.id))
@@ -102,6 +108,8 @@ class Scheduler:
                 await self._stop_if_hopeless(cell, failure, first_cells)
 
     async def _stop_if_hopeless(self, cell: Cell, failure: Failure, first_cells: FirstCells) -> None:
+        if failure.stops_run and self._is_regrading_scores:
+            raise RegradeStoppedError(failure.message)
         if failure.stops_run:
             raise RunStoppedError(failure.message)
 
@@ -143,7 +151,8 @@ class Scheduler:
             await self._lease.save_failure(cell.cell_id, episode.failure)
             return episode.failure
 
-        grade = await executor.grade(task, episode, self._judge_of(task))
+        is_trial = await is_queued_for_trial(self._lease.store, cell.cell_id)
+        grade = await executor.grade(task, episode, self._judge_of(task, is_trial=is_trial))
         await self._lease.save_grade(cell.cell_id, grade)
         log.info("%s: %s, score %s, automated %s", cell.cell_id, grade.status, grade.score, grade.automated)
         return grade.error
@@ -161,8 +170,8 @@ class Scheduler:
             judge=self._judge_of(task) if task.has_shared_verifier else None,
         )
 
-    def _judge_of(self, task: Task) -> Model | None:
-        name = self._run.plan.judge
+    def _judge_of(self, task: Task, *, is_trial: bool = False) -> Model | None:
+        name = self._run.plan.trial_judge if is_trial else self._run.plan.judge
         return find_judge(name, self._settings) if name and task.takes_judge else None
 
 

@@ -49,14 +49,15 @@ def write_atif(
         },
         "extra": cell.model_dump(mode="json") | circumstances,
     }
-    file.write_text(json.dumps(document, indent=1), encoding="utf-8")
 
+    # The images come first, so that a damaged one leaves no trajectory that refers to it.
     for step in trace.steps:
         for image in step.images:
             if path := _image_path(image.digest, image.media_type):
                 image_file = file.parent / path
                 image_file.parent.mkdir(exist_ok=True)
                 image_file.write_bytes(read_bytes(blobs, image.digest))
+    file.write_text(json.dumps(document, indent=1), encoding="utf-8")
 
 
 def _trajectory(cell: Cell, episode: Episode, trace: Trace, thread: Thread, blobs: Blobs) -> Json:

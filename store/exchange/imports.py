@@ -10,7 +10,7 @@ from ...sandbox.harnesses.choice import HarnessChoice
 from ..database import Store, Transaction, rows
 from ..inserts import NewCell, insert_cells, insert_run
 from ..records import Plan
-from ..results import append_grade
+from ..results import insert_grade, show_grade
 from .run_file import ImportedCell
 from .submission import Submission
 
@@ -117,4 +117,5 @@ async def _write_result(transaction: Transaction, cell_id: str, cell: ImportedCe
             cell_id,
         ],
     )
-    await append_grade(transaction, cell_id, cell.grade)
+    entry = await insert_grade(transaction, cell_id, cell.grade)
+    await show_grade(transaction, cell_id, cell.grade, entry.number)

@@ -15,7 +15,14 @@ _CELL_FIELDS = (
 _LABELS = ("scenario", "complexity", "modality", "environment", "source", "grading", "category", "subset")
 _OTHERS = ("capabilities", "task_name", "task_hash", "saw_grading", "error_kind", "error", "judge_notes")
 _ORIGIN = ("suite", "suite_version", "instrument")
-_DETAILS = ("cached_tokens", "reasoning_tokens", "estimated_calls", "configuration_id")
+_DETAILS = (
+    "cached_tokens",
+    "reasoning_tokens",
+    "estimated_calls",
+    "overridden",
+    "self_judged",
+    "configuration_id",
+)
 
 
 def write_csv(

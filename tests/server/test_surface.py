@@ -55,6 +55,7 @@ async def test_a_tool_that_is_said_to_read_changes_nothing_and_says_what_comes_n
         if tool.annotations.read_only_hint:
             arguments = {name: required[name] for name in tool.input_schema.get("required", [])}
             arguments |= {"task": "seat-holds", "suite": "starter"} if tool.name == "list_cells" else {}
+            arguments |= {"run_id": run["run_id"]} if tool.name == "get_judge_request" else {}
             has_next = (await mcp.call(tool.name, **arguments)).get("next")
         else:
             has_next = "next" in tool.output_schema["properties"]

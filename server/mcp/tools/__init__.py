@@ -1,9 +1,8 @@
 """The MCP tools. Each takes its arguments, calls a function that the commands share, and shapes the reply."""
 
-from . import analysis, attempts, cells, exchange, runs, suites, tasks
+from itertools import chain
 
-TOOLS = [
-    tool
-    for module in (suites, tasks, runs, cells, attempts, analysis, exchange)
-    for tool in module.TOOLS.tools
-]
+from . import analysis, attempts, cells, exchange, reviews, runs, suites, tasks
+
+_MODULES = (suites, tasks, runs, cells, attempts, reviews, analysis, exchange)
+TOOLS = list(chain.from_iterable(module.TOOLS.tools for module in _MODULES))

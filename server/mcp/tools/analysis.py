@@ -81,17 +81,11 @@ def _abridged(whole: Comparison | SideBySide) -> Comparison | SideBySide:
     if isinstance(whole, Comparison):
         return whole.model_copy(update={"by_slice": whole.by_slice[:MAX_SLICES_SHOWN]})
 
-    most = MAX_SHOWN_FOR_A_SUBSET
-    subsets = [
-        one.model_copy(
-            update={
-                "by_slice": one.by_slice[:most],
-                "by_pair": one.by_pair[:most],
-                "moved_most": one.moved_most[:most],
-            }
-        )
-        for one in whole.subsets[:MAX_SUBSETS_SHOWN]
-    ]
+    subsets: list[Comparison] = []
+    for subset in whole.subsets[:MAX_SUBSETS_SHOWN]:
+        lists = ("by_slice", "by_pair", "moved_most")
+        shortened = {name: getattr(subset, name)[:MAX_SHOWN_FOR_A_SUBSET] for name in lists}
+        subsets.append(subset.model_copy(update=shortened))
     warnings = whole.warnings[:MAX_SUBSETS_SHOWN]
     if len(subsets) < len(whole.subsets):
         warnings.append(f"These are {len(subsets)} of {len(whole.subsets)} subsets. A slice picks others.")
@@ -146,15 +140,19 @@ async def diagnose(
 
 
 def _flagged(cells: list[Examined], kind: str) -> list[Flagged]:
-    return [
-        Flagged(cell_id=cell.cell_id, score=cell.score, steps=finding.steps, detail=finding.detail)
-        for cell in sorted(cells, key=lambda cell: -cell.loss)
-        for finding in cell.findings
-        if finding.kind == kind
-    ]
+    flagged: list[Flagged] = []
+    for cell in sorted(cells, key=lambda cell: -cell.loss):
+        for finding in cell.findings:
+            if finding.kind == kind:
+                flagged.append(
+                    Flagged(
+                        cell_id=cell.cell_id, score=cell.score, steps=finding.steps, detail=finding.detail
+                    )
+                )
+    return flagged
 
 
 async def _with_chart(reply: Frozen, draw: Callable[[], bytes]) -> CallToolResult:
-    """With structured content beside it, some hosts would drop the image."""
+    """Reply with JSON text and a chart. There is no structured content, since some hosts would then drop the image."""
     picture = Image(data=await to_thread.run_sync(draw), format="png").to_image_content()
     return CallToolResult(content=[TextContent(type="text", text=reply.model_dump_json()), picture])

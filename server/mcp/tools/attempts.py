@@ -55,7 +55,7 @@ async def start_attempt(
         float, Field(gt=0, le=1440, description="Until it expires and is graded as it is")
     ] = 60,
 ) -> AttemptStarted:
-    """Sit a task yourself: get its prompt and a live sandbox. Needs no API key."""
+    """Attempt a task yourself: get its prompt and a live sandbox. Needs no API key."""
     context = context_of(call)
     found = await find_suite(context, suite)
     chosen = find_task(found.tasks, task)

@@ -15,10 +15,12 @@ from ...core.paging import Page, paginate
 from ...results.artifacts import Listed
 from ...results.cells import CellReport, find_cells, follow_cell
 from ...results.traces import UNTRUSTED, Detail, StepView, open_trace, step_views
-from ...runs.attempts import current_artifacts
+from ...runs.attempts import current_artifacts, view_image
 from .base import Call, Limit, SliceText, Toolset, Unset, Wait, as_result, context_of, poller_of
 
 TOOLS = Toolset()
+
+MAX_TOOLS_SHOWN = 150
 
 
 class Cells(Page):
@@ -43,6 +45,7 @@ class TracePage(Page):
 
 class Files(Page):
     files: list[Listed]
+    warnings: list[str] = []
     next: str = "Give a path to read one."
 
 
@@ -62,19 +65,17 @@ async def list_cells(
 ) -> Cells:
     """A run's cells, or a task's. A cell is one task, run once by one model in one harness. Scores run from 0 to 1."""
     chosen, cells = await find_cells(context_of(call), run_id, suite, task, slice)
-    matching = [
-        cell
-        for cell in cells
-        if status in (None, cell.status)
-        and (max_score is None or (cell.score is not None and cell.score <= max_score))
-    ]
-    page, position = paginate(matching, limit, cursor)
+    if status:
+        cells = [cell for cell in cells if cell.status == status]
+    if max_score is not None:
+        cells = [cell for cell in cells if cell.score is not None and cell.score <= max_score]
+    page, position = paginate(cells, limit, cursor)
     return Cells(slice=str(chosen), cells=page, **position)
 
 
 @TOOLS.add("reads")
 async def get_cell(call: Call, cell_id: str, wait_seconds: Wait = 0) -> CellReport:
-    """One cell in full: each check, the judge's notes, earlier grades and the environment."""
+    """One cell in full: each check, the judge's notes, its grades and reviews, and its configuration."""
     return await follow_cell(context_of(call), cell_id, poller_of(call, wait_seconds))
 
 
@@ -95,9 +96,9 @@ async def get_trace(
     steps, position = paginate(await to_thread.run_sync(step_views, trace, query, detail), limit, cursor)
     shown = {step.thread for step in steps}
     threads = [
-        ThreadView(id=one.id, kind=one.kind, tools=list(one.tools[:150]))
-        for one in trace.threads
-        if one.id in shown
+        ThreadView(id=thread.id, kind=thread.kind, tools=list(thread.tools[:MAX_TOOLS_SHOWN]))
+        for thread in trace.threads
+        if thread.id in shown
     ]
     return TracePage(cell_id=cell.cell_id, threads=paginate(threads, None, "")[0], steps=steps, **position)
 
@@ -117,9 +118,9 @@ async def get_artifact(
 
     if not path:
         files, position = paginate(await to_thread.run_sync(artifacts.listing), limit, cursor)
-        return as_result(Files(files=files, **position))
+        return as_result(Files(files=files, warnings=list(artifacts.damage[:5]), **position))
 
-    if image := await to_thread.run_sync(artifacts.image, path):
+    if image := await view_image(context, cell_id, artifacts, path):
         # With structured content beside it, some hosts would drop the image.
         picture = Image(data=image[0], format=image[1].removeprefix("image/")).to_image_content()
         return CallToolResult(content=[TextContent(type="text", text=f"{path}. {UNTRUSTED}"), picture])

@@ -128,7 +128,7 @@ def _searchable(run: Run) -> str:
 
 @TOOLS.add("destroys", repeatable=True)
 async def cancel_run(call: Call, run_id: str) -> RunReport:
-    """Stop a run. Finished cells stay, and resume_run can go on with the rest."""
+    """Stop a run. Finished cells stay, and resume_run can run the rest."""
     return await control.cancel(context_of(call), run_id)
 
 
@@ -158,12 +158,15 @@ async def regrade_run(
     max_cost_usd: Dollars = None,
     max_tokens: Count = None,
     wait_seconds: Wait = 0,
+    trial: Annotated[
+        bool, Field(description="Test a judge: change no score, and report agreement once finished")
+    ] = False,
 ) -> RunReport:
     """Grade a run again, with another judge or corrected tasks, without running its agents.
-    Earlier grades are kept."""
+    Earlier grades are kept, and a failure never replaces a score."""
     context, poller = context_of(call), poller_of(call, wait_seconds)
     budget = Budget(usd=max_cost_usd, tokens=max_tokens)
-    warnings = await regrade(context, run_id, budget, judge, only_ungraded=only_ungraded)
+    warnings = await regrade(context, run_id, budget, judge, only_ungraded=only_ungraded, trial=trial)
     report = await follow(context, run_id, poller)
     return report.model_copy(update={"warnings": warnings})
 

@@ -17,6 +17,8 @@ async function openCell(index) {
     `automated ${points(cell.automated)}`,
     `judge ${points(cell.judge)}`,
     cell.status,
+    cell.overridden && "score set by a reviewer",
+    cell.judge_model && `judged by ${cell.judge_model}`,
     cell.ended_by && `ended by: ${cell.ended_by}`,
     cell.seconds != null && `${cell.seconds.toFixed(1)} s`,
     `${cell.input_tokens + cell.output_tokens} tokens`,
@@ -32,6 +34,7 @@ async function openCell(index) {
     make("h2", {}, `${detail.name}: ${pairName(cells[index])}`),
     make("p", {}, [cell.cell_id, ...facts.filter(Boolean)].join(" · ")),
     warnings.filter(Boolean).map((warning) => make("p", { className: "note" }, warning)),
+    part("Reviews", detail.reviews.map((review) => make("p", {}, review))),
     part("Findings", detail.findings.map(findingLine)),
     part("Checks", scoreTable("Check", detail.checks, detail.reasons)),
     part("Judge", [

@@ -1,0 +1,290 @@
+"""How well a second opinion agrees with a run's grades: a trial judge's, or the reviewers'."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from statistics import StatisticsError, correlation, fmean
+
+from anyio import to_thread
+
+from ...grading.grade import Grade
+from ...grading.statistics.paired import NEGLIGIBLE, paired_difference
+from ...store.bulk_reads import CellScore
+from ...store.history import counting_entry, is_reviewer, load_histories, load_trial_cells
+from ...store.records import Run
+from ...store.reviews import load_reviews
+from ...tasks.common.errors import some_of
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import shorten
+from ...tasks.slices import Slice
+from ..core.context import ServerContext
+from .leaderboard import rank
+from .pairs import PairResults
+from .results import Results, gather
+from .rows import IfAny, Rough, Row
+
+TOLERANCE = 0.1
+"""Two opinions agree on a cell if they are at most this far apart."""
+MAX_CELLS_SHOWN = 5
+MAX_ROWS_SHOWN = 10
+
+
+class Disagreement(Frozen):
+    cell_id: str
+    baseline: Rough
+    candidate: Rough
+    difference: Rough
+
+
+class Bias(Frozen):
+    """How much more generous the second opinion is to one model or harness, with a 95% interval over tasks."""
+
+    name: str
+    cell_count: int
+    mean_difference: Rough
+    ci_low: Rough | None
+    ci_high: Rough | None
+
+
+class RankChange(Frozen):
+    name: str
+    subset: IfAny[str] = None
+    baseline_rank: int | None
+    candidate_rank: int | None
+    baseline_score: Rough | None
+    candidate_score: Rough | None
+
+
+class Agreement(Frozen):
+    """Differences are the candidate's judge's part minus the baseline's, or else the difference of their scores."""
+
+    baseline: str
+    candidate: str
+    summary: str
+    cell_count: int = 0
+    failed_count: int = 0
+    """The cells that a trial could not grade."""
+    agreement_rate: Rough | None = None
+    mean_difference: Rough | None = None
+    mean_absolute_difference: Rough | None = None
+    correlation: Rough | None = None
+    differ_most: list[Disagreement] = []
+    by_model: list[Bias] = []
+    by_harness: list[Bias] = []
+    ranking_changes: bool | None = None
+    """Null unless the run has several ranked rows."""
+    ranking: list[RankChange] = []
+
+
+@dataclass(frozen=True)
+class _Opinion:
+    who: str
+    score: float
+    judge: float | None = None
+
+
+@dataclass(frozen=True)
+class _Opinions:
+    """Two opinions on one cell."""
+
+    cell: CellScore
+    baseline: _Opinion
+    candidate: _Opinion
+
+    @property
+    def values(self) -> tuple[float, float]:
+        if self.baseline.judge is None or self.candidate.judge is None:
+            return self.baseline.score, self.candidate.score
+        return self.baseline.judge, self.candidate.judge
+
+    @property
+    def difference(self) -> float:
+        before, after = self.values
+        return after - before
+
+
+async def trial_agreement(context: ServerContext, run: Run) -> Agreement | None:
+    """Compare the run's latest trial with the grades that count. Returns None if it has had no trial."""
+    if not run.plan.trial:
+        return None
+    trial_grades = await load_trial_cells(context.store, run.id, run.plan.trial)
+    histories = await load_histories(context.store, trial_grades)
+    [results] = await gather(context, "", [run.id])
+
+    opinions: list[_Opinions] = []
+    for cell in results.cell_scores():
+        counting = counting_entry(histories[cell.cell_id])
+        baseline = _opinion_of(counting.grade if counting else None)
+        candidate = _opinion_of(trial_grades.get(cell.cell_id))
+        if baseline and candidate:
+            opinions.append(_Opinions(cell, baseline, candidate))
+
+    # An override would outlast a real regrade, so the trial's ranking keeps it too.
+    changed = [pair for pair in opinions if not pair.cell.overridden]
+    agreement = await to_thread.run_sync(_measure, opinions, changed, results)
+    errors = [grade.error for grade in trial_grades.values() if grade.error]
+    if not errors:
+        return agreement
+    summary = (
+        f"{agreement.summary} The trial failed on {len(errors)} cells: {shorten(errors[0].message, 300)}"
+    )
+    return agreement.model_copy(update={"summary": summary, "failed_count": len(errors)})
+
+
+async def reviewer_agreement(context: ServerContext, run: Run) -> Agreement | None:
+    """Compare reviewers' verdicts and overrides with the judge's. Returns None if no cell has both."""
+    reviews = await load_reviews(context.store, [run.id])
+    if not reviews:
+        return None
+    histories = await load_histories(context.store, reviews)
+    [results] = await gather(context, "", [run.id])
+
+    opinions: list[_Opinions] = []
+    for cell in results.cell_scores():
+        history = histories[cell.cell_id]
+        by_judge = counting_entry([entry for entry in history if not is_reviewer(entry.grade.judge_model)])
+        by_reviewer = counting_entry([entry for entry in history if is_reviewer(entry.grade.judge_model)])
+        baseline = _opinion_of(by_judge.grade if by_judge and by_judge.grade.verdict else None)
+        candidate = _opinion_of(by_reviewer.grade if by_reviewer else None)
+        if cell.overridden and cell.score is not None:
+            overrides = [review for review in reviews.get(cell.cell_id, ()) if review.score is not None]
+            candidate = _Opinion(overrides[-1].reviewer if overrides else "a reviewer", cell.score)
+        if baseline and candidate:
+            opinions.append(_Opinions(cell, baseline, candidate))
+    return await to_thread.run_sync(_measure, opinions, opinions, results) if opinions else None
+
+
+def _opinion_of(grade: Grade | None) -> _Opinion | None:
+    if not grade or grade.score is None:
+        return None
+    return _Opinion(
+        grade.judge_model or "the checks", grade.score, grade.verdict.total if grade.verdict else None
+    )
+
+
+def _measure(opinions: Sequence[_Opinions], for_ranking: Sequence[_Opinions], results: Results) -> Agreement:
+    """Measure agreement. Cells with no judge would only dilute it, so they are left out if any cell has one."""
+    compared = [pair for pair in opinions if pair.baseline.judge is not None] or opinions
+    if not compared:
+        return Agreement(baseline="", candidate="", summary="No cell has a score from both sides.")
+
+    differences = [pair.difference for pair in compared]
+    agreed = sum(abs(difference) <= TOLERANCE + NEGLIGIBLE for difference in differences)
+    by_model = _biases(compared, lambda cell: cell.model)
+    by_harness = _biases(compared, lambda cell: cell.harness)
+    ranking = _ranking(for_ranking, results)
+
+    ranked = [row for row in ranking if row.baseline_rank]
+    ranking_changes = (
+        any(row.baseline_rank != row.candidate_rank for row in ranked) if len(ranked) > 1 else None
+    )
+    summary = (
+        f"They agree within {TOLERANCE} on {agreed} of {len(compared)} cells. "
+        f"The mean difference is {100 * fmean(differences):+.1f} points."
+        f"{_on_bias(by_model)}{_on_bias(by_harness)}"
+    )
+    if ranking_changes is not None:
+        summary += " The ranking would change." if ranking_changes else " The ranking would stay the same."
+
+    return Agreement(
+        baseline=_names(pair.baseline for pair in compared),
+        candidate=_names(pair.candidate for pair in compared),
+        summary=summary,
+        cell_count=len(compared),
+        agreement_rate=agreed / len(compared),
+        mean_difference=fmean(differences),
+        mean_absolute_difference=fmean(map(abs, differences)),
+        correlation=_correlation(compared),
+        differ_most=_differ_most(compared),
+        by_model=by_model[:MAX_ROWS_SHOWN],
+        by_harness=by_harness[:MAX_ROWS_SHOWN],
+        ranking_changes=ranking_changes,
+        ranking=ranking[:MAX_ROWS_SHOWN],
+    )
+
+
+def _names(opinions: Iterable[_Opinion]) -> str:
+    return some_of(sorted({opinion.who for opinion in opinions}), 3)
+
+
+def _correlation(opinions: Sequence[_Opinions]) -> float | None:
+    with suppress(StatisticsError):  # It is undefined for one cell, and where a side's values are all equal.
+        return correlation([pair.values[0] for pair in opinions], [pair.values[1] for pair in opinions])
+    return None
+
+
+def _differ_most(opinions: Sequence[_Opinions]) -> list[Disagreement]:
+    found: list[Disagreement] = []
+    for pair in sorted(opinions, key=lambda pair: -abs(pair.difference))[:MAX_CELLS_SHOWN]:
+        before, after = pair.values
+        if abs(pair.difference) > NEGLIGIBLE:
+            found.append(
+                Disagreement(
+                    cell_id=pair.cell.cell_id, baseline=before, candidate=after, difference=pair.difference
+                )
+            )
+    return found
+
+
+def _biases(opinions: Sequence[_Opinions], name_of: Callable[[CellScore], str]) -> list[Bias]:
+    """Estimate the mean difference for each model or harness, largest first. A task's cells are averaged first."""
+    groups = defaultdict[str, dict[str, list[float]]](dict)
+    for pair in opinions:
+        groups[name_of(pair.cell)].setdefault(pair.cell.task, []).append(pair.difference)
+
+    biases: list[Bias] = []
+    for name, by_task in groups.items():
+        estimate = paired_difference([fmean(differences) for differences in by_task.values()])
+        biases.append(
+            Bias(
+                name=name,
+                cell_count=sum(map(len, by_task.values())),
+                mean_difference=estimate.mean,
+                ci_low=estimate.low,
+                ci_high=estimate.high,
+            )
+        )
+    return sorted(biases, key=lambda bias: -abs(bias.mean_difference))
+
+
+def _on_bias(biases: Sequence[Bias]) -> str:
+    """Return a sentence on the most and the least favoured, if their intervals do not overlap."""
+    most = max(biases, key=lambda bias: bias.mean_difference)
+    least = min(biases, key=lambda bias: bias.mean_difference)
+    if most.ci_low is None or least.ci_high is None or most.ci_low <= least.ci_high:
+        return ""
+    gap = 100 * (most.mean_difference - least.mean_difference)
+    return f" The second opinion favours {most.name} over {least.name} by {gap:.1f} points."
+
+
+def _ranking(opinions: Sequence[_Opinions], results: Results) -> list[RankChange]:
+    """Rank the run's rows with each side's scores. Rows whose rank changes come first."""
+    before = _rows_with(results, {pair.cell.cell_id: pair.baseline.score for pair in opinions})
+    after = _rows_with(results, {pair.cell.cell_id: pair.candidate.score for pair in opinions})
+    changes = [
+        RankChange(
+            name=row.name,
+            subset=row.subset,
+            baseline_rank=row.rank,
+            candidate_rank=after[key].rank,
+            baseline_score=row.score,
+            candidate_score=after[key].score,
+        )
+        for key, row in before.items()
+    ]
+    return sorted(changes, key=lambda change: change.baseline_rank == change.candidate_rank)
+
+
+def _rows_with(results: Results, scores: Mapping[str, float]) -> dict[tuple[str | None, str], Row]:
+    """Return the leaderboard's rows by subset and name, as they would be if some cells had these scores."""
+
+    def rescored(cell: CellScore) -> CellScore:
+        return cell._replace(score=scores.get(cell.cell_id, cell.score))
+
+    pairs: list[PairResults] = []
+    for pair in results.entrants:
+        cells = {task: list(map(rescored, repeats)) for task, repeats in pair.cells.items()}
+        pairs.append(replace(pair, cells=cells))
+    board = rank([replace(results, entrants=pairs)], Slice())
+    return {(row.subset, row.name): row for row in board.rows}

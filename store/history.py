@@ -1,0 +1,100 @@
+"""A cell's grades are a history. Checks, judges, trial judges and reviewers each add to it, and one entry counts."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from anyio import to_thread
+
+from ..grading.grade import Grade
+from ..grading.scoring import combine
+from ..grading.verdict import Verdict
+from ..sandbox.gateway.spending import Usage
+from ..tasks.model import Task
+from .database import Row, Store, Transaction, rows
+
+REVIEWER_PREFIX = "reviewer:"
+"""Starts the `judge_model` of a grade whose verdict came from `review_cell`. The reviewer's name follows."""
+SELF_PREFIX = "self:"
+"""The same, where a caller judged work that a caller did."""
+
+_ENTRY_COLUMNS = "number, graded_at, grade, trial"
+
+
+class GradeEntry(NamedTuple):
+    number: int
+    graded_at: datetime
+    grade: Grade
+    trial: int | None
+
+
+def counting_entry(history: Sequence[GradeEntry]) -> GradeEntry | None:
+    """Pick the latest entry, except that a trial never counts and an error never displaces a score."""
+    chosen = None
+    for entry in history:
+        displaces_a_score = entry.grade.status == "error" and chosen and chosen.grade.status == "scored"
+        if entry.trial is None and not displaces_a_score:
+            chosen = entry
+    return chosen
+
+
+def is_reviewer(judge_model: str | None) -> bool:
+    return (judge_model or "").startswith((REVIEWER_PREFIX, SELF_PREFIX))
+
+
+def with_verdict(grade: Grade, task: Task, verdict: Verdict, judge_model: str) -> Grade:
+    """Make a new grade from this one's checks and a reviewer's verdict, by the task's usual scoring rule."""
+    score = combine(task.labels.grading, task.weights, grade.automated or 0, verdict.total)
+    return grade.model_copy(
+        update={
+            "status": "scored",
+            "score": score.value,
+            "ungated_score": score.ungated,
+            "verdict": verdict,
+            "judge_model": judge_model,
+            "judge_prompt_version": None,
+            "error": None,
+            "usage": Usage(),
+        }
+    )
+
+
+async def read_history(transaction: Transaction, cell_id: str) -> list[GradeEntry]:
+    """Read a cell's grades inside a transaction, oldest first."""
+    found = await rows(
+        transaction, f"SELECT {_ENTRY_COLUMNS} FROM grades WHERE cell_id = ? ORDER BY number", [cell_id]
+    )
+    return [_entry(row) for row in found]
+
+
+async def load_histories(store: Store, cell_ids: Iterable[str]) -> dict[str, list[GradeEntry]]:
+    """Load each cell's grades, oldest first. A cell with no grade has an empty list."""
+    found = await store.rows(
+        f"""SELECT cell_id, {_ENTRY_COLUMNS} FROM grades
+            WHERE cell_id IN (SELECT value FROM json_each(?)) ORDER BY number""",
+        [json.dumps(list(cell_ids))],
+    )
+
+    def by_cell() -> dict[str, list[GradeEntry]]:
+        histories = defaultdict[str, list[GradeEntry]](list)
+        for row in found:
+            histories[row["cell_id"]].append(_entry(row))
+        return histories
+
+    return await to_thread.run_sync(by_cell)
+
+
+async def load_trial_cells(store: Store, run_id: str, trial: int) -> dict[str, Grade]:
+    """Load the grades of one trial of a run, by cell id."""
+    found = await store.rows(
+        "SELECT cell_id, grade FROM grades JOIN cells ON cells.id = cell_id WHERE run_id = ? AND grades.trial = ?",
+        [run_id, trial],
+    )
+    return await to_thread.run_sync(lambda: {row[0]: Grade.model_validate_json(row[1]) for row in found})
+
+
+def _entry(row: Row) -> GradeEntry:
+    graded_at = datetime.fromtimestamp(round(row["graded_at"]), UTC)
+    return GradeEntry(row["number"], graded_at, Grade.model_validate_json(row["grade"]), row["trial"])
