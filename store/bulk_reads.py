@@ -54,7 +54,7 @@ class CellRecord(NamedTuple):
 
 
 async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
-    """Oldest first."""
+    """Load the scores of these runs' cells, oldest first."""
     rows = await store.rows(
         f"""SELECT id, run_id, task, task_hash, model, harness, status, score, automated, judge, judge_model, sandbox,
                    seconds, steps, input_tokens + output_tokens, agent_cost_usd + judge_cost_usd,
@@ -97,7 +97,7 @@ async def load_records(store: Store, cell_ids: Iterable[str]) -> list[CellRecord
 
 
 async def cell_ids_starting(store: Store, start: str, most: int) -> list[str]:
-    """Newest first."""
+    """List up to `most` cell ids that begin with `start`, newest first."""
     rows = await store.rows(
         "SELECT id FROM cells WHERE instr(lower(id), lower(?)) = 1 ORDER BY number DESC LIMIT ?",
         [start, most],

@@ -37,7 +37,7 @@ def cell_from(row: Row) -> Cell:
 
 
 async def load_cell(store: Store, cell_id: str) -> Cell:
-    """Raises InputError if there is none."""
+    """Load a cell. Raises InputError if there is none with this id."""
     if found := await store.rows(f"SELECT {CELL_COLUMNS} FROM cells WHERE id = ?", [cell_id.strip()]):
         return cell_from(found[0])
     raise InputError(
@@ -51,7 +51,7 @@ async def load_cells(store: Store, run_id: str) -> list[Cell]:
 
 
 async def load_cells_of_task(store: Store, suite: str, task: str) -> list[Cell]:
-    """Newest first."""
+    """Load a task's cells from every run of its suite, newest first."""
     rows = await store.rows(
         f"""SELECT {CELL_COLUMNS} FROM cells WHERE task = ? AND run_id IN (SELECT id FROM runs WHERE suite = ?)
             ORDER BY number DESC""",

@@ -33,7 +33,7 @@ class Store:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncGenerator[Transaction]:
-        """All or nothing. Once begun, it is not cancelled."""
+        """Open a write transaction. Once it has begun, it is shielded from cancellation."""
         async with self._writing:
             with anyio.CancelScope(shield=True):
                 await self._writer.execute("BEGIN IMMEDIATE")
@@ -45,7 +45,7 @@ class Store:
                     raise
 
     async def execute(self, statement: str, parameters: Parameters = ()) -> list[Row]:
-        """One statement that writes, and the rows that it returns."""
+        """Run one writing statement in its own transaction, and return its rows."""
         async with self.transaction() as transaction:
             return await rows(transaction, statement, parameters)
 
@@ -94,7 +94,7 @@ async def _migrate(connection: aiosqlite.Connection, file: Path) -> None:
 
     from filelock import AsyncFileLock  # Slow to import, and seldom needed.
 
-    # SQLite does not wait its turn to change the journal mode.
+    # A change of journal mode fails at once if the file is busy, so processes take turns.
     async with AsyncFileLock(file.with_suffix(".lock")):
         await rows(connection, "PRAGMA journal_mode = WAL")
         for done in range(await version(), len(MIGRATIONS)):

@@ -88,7 +88,7 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
 
 
 async def _restore_grades(transaction: Transaction, run_id: str) -> int:
-    """A cell that was only waiting to be graded again keeps the grade that it had. Returns how many did."""
+    """Give the cancelled cells of a regrade their earlier grades back, and return how many there were."""
     given_up = await rows(
         transaction,
         """SELECT DISTINCT cell_id FROM grades JOIN cells ON cells.id = cell_id

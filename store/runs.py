@@ -53,7 +53,7 @@ async def create_run(store: Store, suite: str, label: str, plan: Plan, cells: Se
 
 
 async def load_run(store: Store, run_id: str) -> Run:
-    """Raises InputError if there is none."""
+    """Load a run. Raises InputError if there is none with this id."""
     if found := await store.rows("SELECT * FROM runs WHERE id = ?", [run_id.strip().lower()]):
         return _run(found[0])
     raise unknown(
@@ -62,7 +62,7 @@ async def load_run(store: Store, run_id: str) -> Run:
 
 
 async def load_runs(store: Store) -> list[Run]:
-    """Newest first."""
+    """Load every run, newest first."""
     return [_run(row) for row in await store.rows("SELECT * FROM runs ORDER BY number DESC")]
 
 
@@ -92,7 +92,7 @@ def _run(row: Row) -> Run:
 
 
 async def load_task_hashes(store: Store, run_id: str, *, with_suite: bool = False) -> list[str]:
-    """Those of a run's cells, and if asked also those that its suite has now."""
+    """List the task hashes of a run's cells. `with_suite` adds those of its suite's current tasks."""
     found = await store.rows(
         """SELECT task_hash FROM cells WHERE run_id = ?
            UNION SELECT hash FROM suite_tasks JOIN runs USING (suite) WHERE runs.id = ? AND ?""",

@@ -201,7 +201,7 @@ def _counts(run: Run, counted: Tally) -> dict[str, int]:
 
 def _next_step(status: RunStatus, counts: dict[str, int]) -> str:
     if status in UNDER_WAY:
-        return "Call get_run with wait_seconds=45 until it has finished. It goes on if you disconnect."
+        return "Call get_run with wait_seconds=45 until it has finished. It continues if you disconnect."
     if status == "over_budget":
         return "resume_run with a higher max_cost_usd or max_tokens runs the rest."
     if status == "cancelled":

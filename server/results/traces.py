@@ -42,7 +42,7 @@ class StepView(Frozen):
 
 
 async def open_episode(context: ServerContext, cell: Cell) -> Episode:
-    """For a caller to read. One that shows the answers counts as having seen how the task is graded."""
+    """Load an episode for a caller. If its agent saw the grading, the caller now counts as having seen it too."""
     episode = await load_episode(context.store, cell.cell_id)
     run = await load_run(context.store, cell.run_id)
     if not run.plan.traits.has_traces:
@@ -84,16 +84,16 @@ def image_paths(number: int, step: Step) -> list[str]:
 
 def _view(number: int, step: Step, most: int) -> StepView:
     calls = step.tool_calls[:_MAX_CALLS_SHOWN]
-    more_calls = (
-        f"\n[cut: {len(step.tool_calls) - len(calls)} tool calls]" if calls != step.tool_calls else ""
-    )
+    text = fitted(step.text, most)
+    if len(calls) < len(step.tool_calls):
+        text += f"\n[cut: {len(step.tool_calls) - len(calls)} tool calls]"
     share = max(500, most // max(1, len(calls)))
 
     return StepView(
         step=number,
         thread=step.thread,
         role=step.role,
-        text=fitted(step.text, most) + more_calls,
+        text=text,
         reasoning=fitted(step.reasoning, most // 2),
         tool_calls=[
             ToolCall(id=call.id[:100], name=call.name[:100], arguments=_arguments(call.arguments, share))
@@ -109,9 +109,13 @@ def _view(number: int, step: Step, most: int) -> StepView:
 
 
 def _arguments(arguments: dict[str, Any], most: int) -> dict[str, Any]:
-    """Long strings are cut in place. If that is not enough, the whole is cut as text."""
-    short = {
-        name: fitted(value, most) if isinstance(value, str) else value for name, value in arguments.items()
-    }
+    """Shorten a tool call's long strings. If that is not enough, return its JSON, cut, under the key `cut`."""
+    short = dict(arguments)
+    for name, value in arguments.items():
+        if isinstance(value, str):
+            short[name] = fitted(value, most)
+
     written = json.dumps(short, ensure_ascii=False)
-    return short if len(written.encode()) <= most * 3 // 2 else {"cut": fitted(written, most)}
+    if len(written.encode()) > most * 3 // 2:
+        return {"cut": fitted(written, most)}
+    return short

@@ -62,8 +62,9 @@ async def restart(
         spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"
         raise InputError(f"{run.id} has spent its budget: {spent}. Give a higher max_cost_usd or max_tokens.")
 
-    for model in () if regrade else plan.models:
-        find_model(model, context.settings)
+    if not regrade:
+        for model in plan.models:
+            find_model(model, context.settings)
     if judge:
         find_judge(judge, context.settings)
     await _start_worker(context, run.id, plan, regrade, plan.trial if is_trial else None)

@@ -1,4 +1,4 @@
-"""A run's account."""
+"""Tracking what a run has spent against its budget."""
 
 from ...sandbox.gateway.spending import Usage
 from ...store.leases import Lease

@@ -76,7 +76,7 @@ class RayExecutor:
         return cluster.put(read_bytes(self._blobs, digest))
 
     async def _send(self, method: str, arguments: tuple[Frozen | None, ...], memory_mb: int) -> Any:
-        """Ray runs the errand again elsewhere if its node is lost."""
+        """Call a method of `LocalExecutor` on a node. Ray repeats the call elsewhere if that node is lost."""
 
         def submit() -> Any:
             documents = [(type(argument), argument.model_dump_json()) for argument in arguments if argument]

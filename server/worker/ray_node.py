@@ -27,7 +27,7 @@ cluster: Any = ray
 @dataclass(frozen=True)
 class RemoteCall:
     method: str
-    """Of `LocalExecutor`."""
+    """The name of a method of `LocalExecutor`."""
     arguments: tuple[object, ...]
     sandbox: str
     limits: Limits
@@ -40,7 +40,7 @@ class RemoteCall:
 @dataclass(frozen=True)
 class Outcome:
     result: Any
-    """Or the exception that ended the errand."""
+    """The return value, or the exception that the call raised."""
     blobs: list[bytes]
 
 
@@ -57,7 +57,7 @@ class UsageCollector:
         return self._budget.is_spent(self._collected + self._new)
 
     def collect(self, budget: Budget, collected: Usage) -> Usage:
-        """The worker says how things stood before, so that a till whose node was lost can start again."""
+        """Return the new charges. The worker passes its totals, so that a restarted collector knows them too."""
         new, self._new = self._new, Usage()
         self._budget, self._collected = budget, collected + new
         return new

@@ -62,7 +62,9 @@ async def start_attempt(
     cell = await attempts.start_attempt(context, found, chosen, label.strip(), minutes)
 
     detail = task_detail(found.name, chosen)
-    rest = [f"The prompt goes on: get_task(offset={detail.next_offset})."] if detail.next_offset else []
+    warnings = list(chosen.warnings)
+    if detail.next_offset:
+        warnings.append(f"The prompt continues: get_task(offset={detail.next_offset}).")
     return AttemptStarted(
         attempt_id=cell.cell_id,
         run_id=cell.run_id,
@@ -72,7 +74,7 @@ async def start_attempt(
         files=detail.files,
         network=chosen.labels.environment == "open",
         expires_at=(datetime.now(UTC) + timedelta(minutes=minutes)).replace(microsecond=0),
-        warnings=chosen.warnings + rest,
+        warnings=warnings,
         note=default_note(suite, found),
     )
 
@@ -113,7 +115,7 @@ async def grade_output(
     files: list[Annotated[OutputFile, WithJsonSchema(_FILE_SCHEMA)]] | Unset = None,
     wait_seconds: Wait = MAX_WAIT_SECONDS,
 ) -> CellReport:
-    """Grade work done elsewhere: a final answer, and text files to lay over the task's workspace."""
+    """Grade work done elsewhere: a final answer, and text files to add to the task's workspace."""
     context, poller = context_of(call), poller_of(call, wait_seconds)
     found = await find_suite(context, suite)
     contents = [(file.path, file.content) for file in files or ()]

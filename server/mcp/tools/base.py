@@ -68,6 +68,6 @@ def poller_of(call: Call, seconds: float) -> Poller:
 
 
 def as_result(reply: Frozen) -> CallToolResult:
-    """For a tool that has no output schema because it may return an image."""
+    """Build the result of a tool that has no output schema, because it may return an image."""
     text = TextContent(type="text", text=reply.model_dump_json())
     return CallToolResult(content=[text], structured_content=reply.model_dump(mode="json"))

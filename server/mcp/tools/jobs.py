@@ -9,11 +9,11 @@ from .base import Call, context_of, poller_of
 
 T = TypeVar("T")
 
-ASK_AGAIN = "The work goes on. Repeat this call to wait for it."
+ASK_AGAIN = "The work is still running. Repeat this call to wait for it."
 
 
 async def outcome_of(call: Call, key: Hashable, work: Callable[[], Awaitable[T]]) -> T | None:
-    """None if the work is still under way. Raises InputError if it failed."""
+    """Start or join a job, and return its result, or None if it is still running. Raises InputError if it failed."""
     job = await context_of(call).jobs.join(key, lambda _: work(), poller_of(call, MAX_WAIT_SECONDS))
     if job.error:
         raise InputError(job.error)

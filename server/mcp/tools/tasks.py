@@ -84,7 +84,7 @@ class TaskDetail(TaskSummary):
 
 
 def task_detail(suite: str, task: Task, include_grading: bool = False, offset: int = 0) -> TaskDetail:
-    """Texts too long for one reply are paged side by side, each by the same number of characters."""
+    """Describe a task. If its texts are too long for one reply, each shows the same range of characters."""
     names = ["prompt", *_GRADING_TEXTS] if include_grading else ["prompt"]
     texts: dict[str, str] = {name: getattr(task, name) for name in names}
     longest = max(map(len, texts.values()))
@@ -97,20 +97,21 @@ def task_detail(suite: str, task: Task, include_grading: bool = False, offset: i
         window = window * 3 // 4
 
     files = [path for path, entry in task.files.items() if entry.kind != "folder"]
-    secrets = {"weights": task.weights, "answer_keys": list(task.answer_keys)[:50]} if include_grading else {}
-    return TaskDetail.model_validate(
-        dict(TaskSummary.of(task))
-        | page()
-        | {
-            "suite": suite,
-            "hash": task.hash,
-            "timeout_seconds": task.timeout_seconds,
-            "instrument": task.instrument,
-            "warnings": task.warnings,
-        }
-        | {"files": paginate(files, None, "")[0], "file_count": len(files), **secrets}
-        | {"next_offset": offset + window if offset + window < longest else None}
-    )
+    fields: dict[str, object] = {
+        **dict(TaskSummary.of(task)),
+        **page(),
+        "suite": suite,
+        "hash": task.hash,
+        "timeout_seconds": task.timeout_seconds,
+        "instrument": task.instrument,
+        "warnings": task.warnings,
+        "files": paginate(files, None, "")[0],
+        "file_count": len(files),
+        "next_offset": offset + window if offset + window < longest else None,
+    }
+    if include_grading:
+        fields |= {"weights": task.weights, "answer_keys": list(task.answer_keys)[:50]}
+    return TaskDetail.model_validate(fields)
 
 
 @TOOLS.add("reads")
@@ -159,7 +160,7 @@ async def get_task(
     include_grading: Annotated[
         bool,
         Field(
-            description="Also the checks, rubric and solution. Later attempts at the task are marked for it"
+            description="Also the checks, rubric and solution. Later attempts at the task are marked saw_grading"
         ),
     ] = False,
     offset: Annotated[int, Field(ge=0, description="next_offset, for long texts")] = 0,

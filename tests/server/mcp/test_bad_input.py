@@ -89,11 +89,11 @@ async def test_the_tools_are_flat_small_and_documented(mcp):
     inputs = json.dumps(
         [[tool.name, tool.description, tool.input_schema] for tool in tools], separators=(",", ":")
     )
-    manual = (Path(__file__).parents[3] / "docs" / "tools.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "reference.md").read_text()
 
     assert not re.search(r'"(anyOf|\$ref)"', inputs)
     assert len(inputs) <= 20_000
     assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) <= 80_000
     for tool in tools:
-        [row] = [line for line in manual.splitlines() if line.startswith(f"| `{tool.name}`")]
+        [row] = [line for line in manual.splitlines() if line.startswith(f"| [`{tool.name}`]")]
         assert [name for name in tool.input_schema["properties"] if f"`{name}`" not in row] == [], tool.name
