@@ -218,10 +218,14 @@ async def open_client(session: mcp.Client) -> AsyncGenerator[Client]:
         async with session:
             yield Client(session)
     except BaseExceptionGroup as group:
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup):
-            error = cast(BaseExceptionGroup[BaseException], error).exceptions[0]
+        error = _first_error(group)
         raise error from error.__cause__
+
+
+def _first_error(error: BaseException) -> BaseException:
+    if isinstance(error, BaseExceptionGroup):
+        return _first_error(cast(BaseExceptionGroup[BaseException], error).exceptions[0])
+    return error
 
 
 def _http_client(token: str) -> httpx2.AsyncClient:
