@@ -13,7 +13,7 @@ from ...sandbox.gateway.trace.model import Trace
 from ...store.blobs import DamagedBlobError
 from ...store.bulk_reads import CellRecord
 from ...store.reviews import Review
-from ...tasks.common.files import Blobs, Entry, changes, load_tree, read_bytes
+from ...tasks.common.files import Blobs, Entry, Tree, changes, load_tree, read_bytes
 from ...tasks.common.json_values import Json
 from ...tasks.common.limits import MEGABYTE
 from ...tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
@@ -68,7 +68,8 @@ def packed_detail(
             detail["steps"] = _steps(trace, cited, 2 * budget // 3)
             detail["screens"] = _screens(trace, blobs, budget)
         with _noting_damage(warnings):
-            detail["files"] = _files(episode, blobs, budget // 3)
+            records = load_tree(blobs, grade.records) if grade and grade.records else {}
+            detail["files"] = _files(episode, records, blobs, budget // 3)
 
     written = json.dumps(detail, ensure_ascii=False).encode(errors="replace")
     return base64.b64encode(gzip.compress(written, compresslevel=6, mtime=0)).decode()
@@ -121,7 +122,7 @@ def _screens(trace: Trace, blobs: Blobs, budget: int) -> dict[int, str]:
     return screens
 
 
-def _files(episode: Episode, blobs: Blobs, budget: int) -> list[Json]:
+def _files(episode: Episode, grade_records: Tree, blobs: Blobs, budget: int) -> list[Json]:
     """List the files that the agent changed, shallowest first, with as much of their content as fits."""
     workspace = load_tree(blobs, episode.workspace)
     change_of = changes(load_tree(blobs, episode.staged), workspace)
@@ -130,17 +131,37 @@ def _files(episode: Episode, blobs: Blobs, budget: int) -> list[Json]:
     shown = changed[: min(MAX_FILES, budget // SHORTEST_TEXT)]
 
     entries = {path: workspace.get(path, Entry()) for path in shown}
-    limit = _share([entry.size for entry in entries.values()], budget)
+    sizes: list[int] = []
+    for path, entry in entries.items():
+        previews = _preview_entries(path, grade_records)
+        sizes += [preview.size for preview in previews.values()] or [entry.size]
+    limit = _share(sizes, budget)
     files: list[Json] = []
     for path, entry in entries.items():
         try:
-            content = _content(path, entry, blobs, limit)
+            content = _content(path, entry, blobs, limit) | _preview(path, grade_records, blobs, limit)
         except DamagedBlobError:
             content = {"text": "[the stored copy of this file is damaged]"}
         files.append({"path": path, "change": change_of[path], "size": entry.size, **content})
     if len(shown) < len(changed):
         files.append({"path": f"{len(changed) - len(shown)} more files", "change": "cut", "size": 0})
     return files
+
+
+def _preview_entries(path: str, grade_records: Tree) -> Tree:
+    """Find a document's text and first page, as they were converted for the judge."""
+    names = (f"previews/{path}.txt", f"previews/{path}.page-1.png")
+    return {name: grade_records[name] for name in names if name in grade_records}
+
+
+def _preview(path: str, grade_records: Tree, blobs: Blobs, limit: int) -> Json:
+    """Return a document's converted text, and the image of its first page if that fits."""
+    preview: Json = {}
+    for name, entry in _preview_entries(path, grade_records).items():
+        content = _content(name, entry, blobs, limit)
+        if "image" in content or (name.endswith(".txt") and content["text"].strip()):
+            preview |= content
+    return preview
 
 
 def _content(path: str, entry: Entry, blobs: Blobs, limit: int) -> Json:

@@ -1,5 +1,6 @@
 """A cell's files: its workspace, and under names that start with `@`, its logs, trace, apps and grading records."""
 
+import re
 from dataclasses import dataclass
 
 from anyio import to_thread
@@ -23,6 +24,9 @@ from ..core.paging import PAGE_BYTES, text_page
 from .traces import UNTRUSTED, full_text, image_paths, open_episode
 
 LARGEST_IMAGE_BYTES = 32 * MEGABYTE
+
+_WITHOUT_GRADING_SECRETS = re.compile(r"@grading/\d+/(judge-reply|previews/)")
+"""The other records of a grade quote the rubric or the checks."""
 
 
 class Listed(Frozen):
@@ -124,8 +128,8 @@ async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -
         return Artifacts(blobs, staged, workspace, {}, {})
 
     episode = await open_episode(context, cell)
-    if wanted.startswith("@grading") and not wanted.rpartition("/")[2].startswith("judge-reply"):
-        await note_reveal(context.store, run.suite, cell.task)  # These quote the rubric and the checks.
+    if wanted.startswith("@grading") and not _WITHOUT_GRADING_SECRETS.match(wanted):
+        await note_reveal(context.store, run.suite, cell.task)
     grades = [grade.records for _, grade in await load_grades(context.store, cell.cell_id)]
     return await to_thread.run_sync(_stored, blobs, episode, grades)
 

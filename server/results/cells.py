@@ -63,6 +63,8 @@ class CellReport(Cell):
     configuration: dict[str, Any] = {}
     """The model, parameters, harness version and limits that produced the result."""
     environment: EpisodeEnvironment | None
+    startup_seconds: float | None = None
+    """How long the harness took to make its first model call. That is not part of `seconds`."""
     saw_grading: bool
     can_regrade: bool
     """False without a whole episode, or if the tests needed the agent's own container."""
@@ -139,6 +141,7 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
         reviews=[_shortened(review) for review in reviews[-MAX_REVIEWS_SHOWN:]],
         configuration=await _configuration(context, run, cell),
         environment=episode.setting if episode else None,
+        startup_seconds=episode.startup_seconds if episode else None,
         saw_grading=bool(episode and episode.saw_grading),
         can_regrade=bool(episode and episode.can_be_regraded),
         findings=list(examined.findings),

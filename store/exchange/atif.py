@@ -116,7 +116,12 @@ def _agent_fields(step: Step) -> Json:
     return {
         "reasoning_content": step.reasoning or None,
         "tool_calls": calls or None,
-        "metrics": {"prompt_tokens": step.input_tokens, "completion_tokens": step.output_tokens},
+        "metrics": {
+            "prompt_tokens": step.input_tokens,
+            "completion_tokens": step.output_tokens,
+            "cached_tokens": step.cached_tokens,
+            "extra": {"reasoning_tokens": step.reasoning_tokens},
+        },
     }
 
 

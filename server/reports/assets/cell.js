@@ -84,9 +84,10 @@ function findingLine(finding) {
 }
 
 function fileView(file) {
-  const content = file.image
-    ? make("img", { src: file.image, alt: file.path })
-    : make("pre", {}, file.text ?? "");
+  const content = [
+    file.image && make("img", { src: file.image, alt: file.path }),
+    file.text != null && make("pre", {}, file.text),
+  ];
   return make(
     "details",
     {},

@@ -38,10 +38,10 @@ async def report_on(mcp, run_id):
 
 
 async def test_a_reader_goes_from_the_matrix_by_way_of_a_finding_to_a_cell(mcp, home):
-    await mcp.add(**labelled_tasks(24))
+    await mcp.add(**labelled_tasks(28))
     steps = (Step(role="user", text="The prompt."), Step(role="assistant", text="I saved answer.txt."))
     careless = Work(0, steps=steps, files=(("notes.md", b"A draft."), ("chart.png", png())))
-    blind = {f"t{number}": 1 if number % 4 else careless for number in range(24)}
+    blind = {f"t{number}": 1 if number % 4 else careless for number in range(28)}
     seeing = dict.fromkeys(blind, 1)
     run_id = await record(
         home, {("a", "x"): seeing, ("a", "y"): blind, ("b", "x"): seeing, ("b", "y"): blind}
@@ -55,7 +55,7 @@ async def test_a_reader_goes_from_the_matrix_by_way_of_a_finding_to_a_cell(mcp, 
         await expect(page.locator(".tile b")).to_have_text(["100.0", "0.0"] * 2)
         await expect(page.locator("#contests b")).to_have_text(["worse"] * 2)
         await page.select_option("#slice", label="capability=Skill_Use")
-        await expect(page.locator(".tile b")).to_have_text(["100.0", "60.0"] * 2)
+        await expect(page.locator(".tile b")).to_have_text(["100.0", "66.7"] * 2)
 
         await page.locator("#findings").get_by_role("button", name="4", exact=True).click()
         await expect(page.locator("#listing tbody tr")).to_have_count(4)
