@@ -20,6 +20,9 @@ _CONTEXT_BLOCKS = (
     re.compile(r"^<<<BEGIN_(\w+_CONTEXT)>>>(?:(?!<<<BEGIN_).)*?<<<END_\1>>>", re.DOTALL | re.MULTILINE),
 )
 
+# What precedes a harness's name in a path: a hidden file's dot, also after a line break in JSON, or a folder.
+_STATE_PATH_STARTS = (r"(?<=\.)(?<!\w\.)", r"(?<=\\n\.)", "(?<=/tmp/)", "(?<=/opt/pawbench/)")
+
 
 @dataclass(frozen=True)
 class Redactor:
@@ -111,8 +114,7 @@ def _harness_patterns() -> list[re.Pattern[str]]:
             continue
         patterns.append(_name_pattern(harness.package.name.rpartition("/")[2]))
         word = re.escape(name.partition("-")[0])
-        before = r"(?:(?<=\.)(?<!\w\.)|(?<=/tmp/)|(?<=/opt/pawbench/))"
-        patterns.append(re.compile(rf"{before}{word}(?![a-z])"))
+        patterns.append(re.compile(rf"(?:{'|'.join(_STATE_PATH_STARTS)}){word}(?![a-z])"))
     return patterns
 
 

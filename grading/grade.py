@@ -149,7 +149,7 @@ def _build_grade(task: Task, findings: _Findings, session: JudgeSession | None, 
         "verdict": findings.verdict,
         "error": findings.error,
         "records": save_tree(blobs, _records(task, findings, session, blobs)),
-        "warnings": _warnings(findings),
+        "warnings": _warnings(findings, session),
     }
     checked = findings.checked
     if checked:
@@ -172,12 +172,14 @@ def _build_grade(task: Task, findings: _Findings, session: JudgeSession | None, 
     return Grade.model_validate(fields)
 
 
-def _warnings(findings: _Findings) -> tuple[str, ...]:
+def _warnings(findings: _Findings, session: JudgeSession | None) -> tuple[str, ...]:
     warnings: list[str] = []
     if findings.checked:
         warnings += findings.checked.warnings
     if findings.evidence:
         warnings += findings.evidence.warnings
+    if session:
+        warnings += [f"In the judge's call: {note}" for note in session.gateway.notes]
     return tuple(warnings)
 
 

@@ -1,7 +1,6 @@
 """Ask an LLM judge for its verdict on one cell."""
 
 import hashlib
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,8 +16,6 @@ from .verdict import UnreadableError, Verdict, read_verdict
 INSTRUCTIONS = (Path(__file__).parent / "judge_prompt.md").read_text()
 PROMPT_VERSION = "2"
 MAX_ASKS = 3
-
-_ABOUT_IMAGES = re.compile(r"image|vision|modal|content", re.IGNORECASE)
 
 
 @dataclass
@@ -38,7 +35,7 @@ class JudgeSession:
             try:
                 reply = await self._ask()
             except CallError as error:
-                raise JudgeError(_refusal_message(error, evidence)) from None
+                raise JudgeError(_refusal_message(error)) from None
             self.replies.append(reply)
 
             try:
@@ -63,7 +60,9 @@ class JudgeSession:
         except CallError as error:
             if error.fault != "refused" or not self._wants_json_mode:
                 raise
-            self._wants_json_mode = False  # Not every endpoint has that mode.
+            # The gateway drops a parameter that the refusal names. Some endpoints refuse this one without naming it.
+            self._wants_json_mode = False
+            self.gateway.notes.dropped(["response_format"], "the provider refused the request")
             return await self._ask()
         return text_of(reply.message.get("content"))
 
@@ -93,11 +92,8 @@ def _request_text(task: Task, evidence: Evidence) -> str:
     )
 
 
-def _refusal_message(error: CallError, evidence: Evidence) -> str:
-    """Quote the provider's reason. Advice about images is given only if they may be the cause."""
+def _refusal_message(error: CallError) -> str:
     message = f"The judge refused the request: {error}"
     if error.fault == "too_long":
         return f"{message} Use regrade_run with a judge that has a larger context window."
-    if evidence.images and _ABOUT_IMAGES.search(str(error)):
-        return f"{message} If it cannot take images, give it an alias with vision = false."
     return f"{message} Correct the judge's alias, or use regrade_run with another judge."

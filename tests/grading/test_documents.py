@@ -164,3 +164,17 @@ async def test_without_a_browser_the_judge_gets_the_source_and_the_user_gets_the
 
     assert f"because there is no browser to render it]\n{DRAWING}" in shown
     assert "install Chromium" in grade.warnings[0]
+
+
+@pytest.mark.slow
+@needs_chromium
+@on("bubblewrap")
+async def test_a_clef_is_drawn_as_a_clef_and_where_the_page_put_it(studio):
+    page = """<meta charset="utf-8"><body><script>
+    const pen = document.createElement('canvas').getContext('2d'); pen.font = '100px serif';
+    const clef = pen.measureText('𝄞'), unknown = pen.measureText('\\u{10FFFD}');
+    document.body.append(`own glyph: ${clef.width != unknown.width}, in place: ${clef.actualBoundingBoxLeft < 5}`)
+    </script>"""
+    _, _, shown = await grade_files(studio, {"score.html": page.encode()})
+
+    assert "own glyph: true, in place: true" in shown

@@ -175,6 +175,7 @@ def test_the_harnesss_messages_are_left_out_and_the_users_and_the_agents_stay(ev
         ("Co-Authored-By: Claude Code", "Co-Authored-By: [harness]"),
         ("/home/agent/.claude/skills/xlsx/SKILL.md", "/home/agent/.[harness]/skills/xlsx/SKILL.md"),
         ("/opt/pawbench/hermes/bin /tmp/openclaw", "/opt/pawbench/[harness]/bin /tmp/[harness]"),
+        ('{"output": "..\\n.hermes"}', '{"output": "..\\n.[harness]"}'),
         ("Hermes met Claude at www.hermes.example; see ~/.ssh and zeta-9-prolog.", None),
     ],
 )

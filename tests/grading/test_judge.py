@@ -182,26 +182,44 @@ async def test_a_total_that_contradicts_the_scores_is_asked_for_again(studio, mo
     assert "0.4 cannot be a weighted mean" in model.requests[-1]["messages"][-1]["content"]
 
 
-@pytest.mark.parametrize(
-    ("reason", "blames_images"), [("image_url is not supported", True), ("This key is for batches", False)]
-)
-async def test_a_refusal_is_blamed_on_images_only_if_it_may_be_about_them(
-    studio, model, reason, blames_images
-):
-    model.judge = in_order(Fail(400, reason))
-    grade = await judged(
-        studio, f"echo {base64.b64encode(png()).decode()} | base64 -d > chart.png", vision=True
-    )
+DRAW = f"{SOLVE}; echo {base64.b64encode(png()).decode()} | base64 -d > chart.png"
+
+
+async def test_a_refusal_gives_the_providers_reason_and_does_not_blame_images(studio, model):
+    model.judge = in_order(Fail(400, "This key is for batches."))
+    grade = await judged(studio, DRAW, vision=True)
 
     assert grade.error.kind == "judge"
-    assert reason in grade.error.message
-    assert ("vision = false" in grade.error.message) == blames_images
+    assert "This key is for batches." in grade.error.message
+    assert "image" not in grade.error.message
+
+
+@pytest.mark.parametrize(
+    ("refused", "warning"),
+    [
+        ("temperature", "The parameter temperature was dropped"),
+        ("image_url", "Images or files were replaced"),
+    ],
+)
+async def test_a_judge_that_refuses_part_of_the_request_is_asked_without_it_and_that_is_a_warning(
+    studio, model, refused, warning
+):
+    refusal = Fail(400, f"{refused} is not supported")
+    model.judge = lambda request: refusal if f'"{refused}":' in json.dumps(request) else verdict(1)
+    grade = await judged(studio, DRAW, vision=True)
+
+    assert grade.score == 1
+    assert len(grade.warnings) == 1
+    assert grade.warnings[0].startswith(f"In the judge's call: {warning}")
 
 
 async def test_an_endpoint_without_json_mode_can_still_judge(studio, model):
     model.judge = lambda request: Fail(400) if "response_format" in request else verdict(1)
 
-    assert (await judged(studio)).score == 1
+    grade = await judged(studio)
+
+    assert grade.score == 1
+    assert "response_format was dropped" in grade.warnings[0]
 
 
 async def test_the_judge_sees_the_agents_files_inside_a_fence_and_within_a_budget(studio, model):
