@@ -81,7 +81,7 @@ async def grade(task: Task, episode: Episode, judge: Model | None, resources: Ce
     session = None
     if judge and task.takes_judge and not episode.verification:
         await provider.warm_up()
-        session = JudgeSession(Gateway(judge, resources.retries, resources.ledger))
+        session = JudgeSession(resources.gateway(judge))
 
     findings = _Findings()
     try:
