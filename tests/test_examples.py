@@ -10,6 +10,8 @@ from tests.support.model import Fail, in_order
 from tests.support.results import add_in_subsets
 from tests.support.suites import returning
 
+pytestmark = pytest.mark.slow  # Each starts a server and its workers as new processes.
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 # Tasks that the oracle passes, by what becomes of them when nothing is done.
@@ -57,7 +59,8 @@ async def test_the_gate_fails_a_real_regression_and_passes_what_could_be_chance(
     await mcp.add(**{f"t{number}": task for number, task in enumerate(tasks)})
     exit_code, printed = await example("regression_gate.py", "oracle", "noop", "--suite", "small")
 
-    assert (exit_code, words in printed) == (code, True), printed
+    assert words in printed
+    assert exit_code == code
 
 
 async def test_both_examples_take_a_suite_of_several_subsets(example, mcp):
@@ -68,8 +71,9 @@ async def test_both_examples_take_a_suite_of_several_subsets(example, mcp):
     gate = await example("regression_gate.py", "oracle", "noop", "--suite", "parts")
     rerun = await example("rerun_slice.py", "oracle", "noop", "--suite", "parts", "--slice", "all")
 
-    assert (gate[0], "100.0 points lost on subset=code." in gate[1]) == (1, True), gate[1]
-    assert (rerun[0], "on subset=web" in rerun[1]) == (0, True), rerun[1]
+    assert "100.0 points lost on subset=code." in gate[1]
+    assert "on subset=web" in rerun[1]
+    assert (gate[0], rerun[0]) == (1, 0)
 
 
 async def test_the_gate_does_not_pass_when_a_run_cannot_start_or_finish(example, model):
@@ -77,5 +81,6 @@ async def test_the_gate_does_not_pass_when_a_run_cannot_start_or_finish(example,
     misspelt = await example("regression_gate.py", "oracel", "noop")
     locked_out = await example("regression_gate.py", "builtin", "noop", "--model", "openai/a")
 
-    assert (misspelt[0], "Did you mean 'oracle'" in misspelt[1]) == (2, True)
-    assert (locked_out[0], "Check the key" in locked_out[1]) == (2, True)
+    assert "Did you mean 'oracle'" in misspelt[1]
+    assert "Check the key" in locked_out[1]
+    assert (misspelt[0], locked_out[0]) == (2, 2)

@@ -1,5 +1,6 @@
 """The built wheel, installed away from the checkout. It borrows the dependencies that are installed here."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+from tests.support.model import in_order, verdict
 
 pytestmark = pytest.mark.slow
 
@@ -95,3 +98,37 @@ def test_its_demo_runs_with_no_settings(installed, tmp_path):
     printed = output_of(installed / "pawbench-mcp", "demo", cwd=tmp_path, env=bare | {"COLUMNS": "200"})
 
     assert "grading=automated oracle 100.0 100.0 grading=automated noop 0.0 0.0" in " ".join(printed.split())
+
+
+CLIENT_EXAMPLE = """
+import anyio
+
+from pawbench_mcp.server.client import connect
+
+
+async def main() -> None:
+    async with connect() as bench:
+        run = await bench.start_run(suite="starter", harnesses=["oracle"])
+        print((await bench.wait(run.run_id)).score)
+
+
+anyio.run(main)
+"""
+
+
+def test_a_script_uses_its_client_and_is_type_checked_against_it(installed, environment, model, tmp_path):
+    model.judge = in_order(verdict(1))
+    (tmp_path / "right.py").write_text(CLIENT_EXAMPLE)
+    (tmp_path / "wrong.py").write_text(
+        CLIENT_EXAMPLE.replace("harnesses=", "harness=").replace(".score", ".scor")
+    )
+    (tmp_path / "pyrightconfig.json").write_text('{"typeCheckingMode": "strict"}')
+
+    with_judge = environment | {"JUDGE_MODEL": "openai/judge"}
+    assert output_of(installed / "python", "right.py", cwd=tmp_path, env=with_judge) == "1.0\n"
+
+    checker = [sys.executable, "-m", "basedpyright", "--outputjson", "--pythonpath", installed / "python"]
+    checked = subprocess.run([*checker, "right.py", "wrong.py"], cwd=tmp_path, capture_output=True)
+    faults = json.loads(checked.stdout)["generalDiagnostics"]
+    assert {Path(fault["file"]).name for fault in faults} == {"wrong.py"}
+    assert {"reportCallIssue", "reportAttributeAccessIssue"} <= {fault["rule"] for fault in faults}

@@ -152,3 +152,4 @@ async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_sub
 
     replies = [step.text for step in trace.steps if step.role == "assistant" and step.text]
     assert replies == ["The sub-agent says 42.", "It is 42."], studio.log(episode)
+    assert trace.answer == "It is 42."

@@ -22,6 +22,7 @@ async def test_it_has_a_method_for_each_tool_with_the_same_arguments(mcp, bench)
         assert list(parameters) == list(tool.input_schema["properties"]), tool.name
 
 
+@pytest.mark.slow
 async def test_it_starts_a_server_and_waits_for_a_run(environment, model):
     model.judge = in_order(verdict(1))
     async with connect(environment=environment | {"JUDGE_MODEL": "openai/judge"}) as bench:
@@ -59,6 +60,7 @@ async def test_a_dry_run_cannot_be_waited_for(bench):
         await bench.wait(planned.run_id)
 
 
+@pytest.mark.slow
 async def test_a_shared_server_takes_its_token_and_refusals_leave_the_block_as_they_are(environment):
     with serve_http(environment) as server:
         with pytest.raises(RefusedError, match="Unknown run 'run-9'"):

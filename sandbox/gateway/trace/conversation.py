@@ -37,6 +37,10 @@ class Conversation:
     def is_waiting_for_a_tool(self) -> bool:
         return bool(self._unanswered)
 
+    def has_all_results_in(self, messages: list[Json]) -> bool:
+        """Whether these messages answer every call of the model's last reply."""
+        return self._unanswered.keys() <= {plain_id(message.get("tool_call_id")) for message in messages}
+
     def hear(self, request: Json) -> None:
         """Record the tools and messages of a request that have not been seen before."""
         for tool in objects(request.get("tools")):

@@ -36,7 +36,7 @@ class Recorder:
                 return has_same_start or has_its_replies
             # A harness may rewrite the system prompt between turns. A sub-agent that inherits the history
             # differs in that it starts while its parent waits for a tool.
-            return has_same_start and has_its_replies and not known.is_waiting_for_a_tool
+            return has_same_start and has_its_replies and known.has_all_results_in(messages)
 
         conversation = next(filter(continues, self._conversations), None) or self._begin(
             system, opening, agent
