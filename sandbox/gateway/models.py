@@ -137,8 +137,8 @@ class Model(Frozen):
         if self.provider == "ollama":  # Only LiteLLM's other route to Ollama has native tool calls.
             arguments["model"] = self.model.replace("ollama/", "ollama_chat/", 1)
 
-        # LiteLLM reads the first of these variables, and PawBench documents the second.
-        dashscope_url = os.environ.get("DASHSCOPE_API_BASE") or os.environ.get("DASHSCOPE_BASE_URL")
+        # PawBench documents the first of these variables, and LiteLLM reads only the second.
+        dashscope_url = os.environ.get("DASHSCOPE_BASE_URL") or os.environ.get("DASHSCOPE_API_BASE")
         if self.base_url:
             arguments |= {"api_base": self.base_url, "api_key": "none"}
         elif self.provider == "dashscope" and dashscope_url:

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...sandbox.gateway.models import Model
 from ...sandbox.runtime.limits import Limits
 from ...store.bulk_reads import CellScore
 from ...store.configurations import Configuration, configuration_of, partial_configuration
@@ -159,15 +158,16 @@ def _by_configuration(
 def _continues(batch: _Batch, earlier_runs: Sequence[Run], pair: Pair) -> bool:
     """Tell whether a batch repeats runs whose configuration was not recorded.
 
-    It does if it resumed such a run, or if it has that run's plan and otherwise only default settings. An alias
-    never qualifies in the second way, because what it stood for is unknown.
+    It does if it resumed such a run. A baseline or an attempt also does if it has that run's plan and the default
+    limits. A model's cells do not, because the parameters and the gateway's treatment of them are unknown.
     """
     name, harness = pair
     resumed = batch.run_ids
     for run in earlier_runs:
+        if run.id in resumed:
+            continue
         calls_model = run.plan.traits.runs_harnesses and name != NO_MODEL
-        assumed = configuration_of(run.plan, harness, Model(model=name) if calls_model else None, Limits())
-        if run.id not in resumed and assumed != batch.configuration:
+        if calls_model or configuration_of(run.plan, harness, None, Limits()) != batch.configuration:
             return False
     return True
 

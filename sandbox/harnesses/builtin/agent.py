@@ -1,9 +1,6 @@
 """The agent's loop. It runs in the worker; only its tools run in the sandbox."""
 
-import json
 import math
-import re
-from collections import Counter
 from collections.abc import Sequence
 
 from ....tasks.common.json_values import Json, objects
@@ -13,18 +10,14 @@ from ...gateway.failures import CallError
 from ...gateway.provider import Reply
 from ..base import Ending, HarnessContext
 from ..claimed_files import absent_files, promised_files
+from .repeats import Repeats
 from .tools import BadCallError, Result, Usable
 
 MAX_STEPS = 200
 MAX_RECOVERIES = 5
 
-_FAILED = re.compile(r"\[(exit code -?\d+|stopped after \d+ s)\]$")
 _CUT_OFF = (
     "Your reply reached the length limit and was cut off. Continue from where it stopped, in smaller pieces."
-)
-_REPEATED = (
-    "You have now made the same {tool} call {count} times, and it has failed in the same way each time. "
-    "Do not repeat it. Read the error, and try something different."
 )
 
 
@@ -43,8 +36,7 @@ class Agent:
         self.calls_left = most_calls or math.inf
         self.chances = 0 if "no-recovery" in context.variants else MAX_RECOVERIES
         self.must_verify = must_verify
-        self._can_recover = bool(self.chances)
-        self._failed_calls = Counter[str]()
+        self._repeats = Repeats() if self.chances else None
         self.messages: list[Json] = []
 
     async def work(self, briefing: str, prompt: str) -> Ending:
@@ -124,7 +116,8 @@ class Agent:
             self.calls_left -= 1
 
             result = await self.use_tool(call)
-            reminder = self._reminder_for_repeat(call, result) or reminder
+            if self._repeats:
+                reminder = self._repeats.reminder(call, result) or reminder
             self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": result.text})
             if result.screen:
                 self.context.screens.append(result.screen.model_copy(update={"call_id": call["id"]}))
@@ -146,16 +139,6 @@ class Agent:
             self.recover(str(error))
             call["function"]["arguments"] = "{}"  # Some providers refuse a history that holds broken JSON.
             return Result(str(error))
-
-    def _reminder_for_repeat(self, call: Json, result: Result) -> str:
-        """What to tell the model if this call has failed before, with the same arguments and the same error."""
-        if not self._can_recover or not _FAILED.search(result.text):
-            return ""
-        tool = call["function"].get("name")
-        key = json.dumps([tool, arguments_of(call), result.text], sort_keys=True)
-        self._failed_calls[key] += 1
-        count = self._failed_calls[key]
-        return _REPEATED.format(tool=tool, count=count) if count > 1 else ""
 
     async def broken_promises(self, answer: str) -> list[str]:
         """The files that the task asks for, or the answer claims, and that are absent. This is checked only once."""

@@ -114,13 +114,23 @@ def test_a_promise_is_kept_by_a_file_in_any_folder():
     assert absent_files(["a.md", "out/b.md"], ["./output/a.md", "./b.md", "./about/b.md"]) == ["out/b.md"]
 
 
-@pytest.mark.parametrize(("harness", "is_told"), [("builtin", True), ("builtin+no-recovery", False)])
-async def test_the_model_is_told_when_it_repeats_a_failing_call(studio, model, harness, is_told):
-    model.agent = turns(shell("cat absent"), shell("true"), shell("true"), shell("cat absent"))
+@pytest.mark.parametrize(
+    ("harness", "commands", "told"),
+    [
+        ("builtin", ["cat absent", "true", "true", "cat absent"], "failed in this same way 2 times"),
+        ("builtin", ["echo 5 | cat absent", "echo 6 | cat absent"], "failed in this same way 2 times"),
+        ("builtin", ["ls /"] * 3, "same shell call 3 times in a row"),
+        ("builtin", ["echo a | grep b", "echo a | grep c"], None),
+        ("builtin+no-recovery", ["cat absent"] * 3, None),
+    ],
+)
+async def test_the_model_is_told_when_it_repeats_itself(studio, model, harness, commands, told):
+    model.agent = turns(*map(shell, commands))
     trace = studio.trace(await studio.play(studio.task(prompt="Look."), harness))
-    told = [step.text for step in trace.steps if step.role == "user"][1:]
+    reminders = [step.text for step in trace.steps if step.role == "user"][1:]
 
-    assert ["same shell call 2 times" in text for text in told] == ([True] if is_told else [])
+    assert len(reminders) == bool(told)
+    assert all(told in reminder for reminder in reminders)
 
 
 @pytest.mark.parametrize(
