@@ -1,5 +1,6 @@
 """Where an agent works: a sandbox with the task's files in it, or the task's own container."""
 
+import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -56,9 +57,12 @@ class ContainerSandbox(AgentSandbox):
     tests_in_the_image: Tree
 
     async def stop_the_agent(self, *, has_finished: bool) -> list[str]:
-        """A task may ask for a server, and its tests or hooks then expect to find that running."""
+        """Leave the agent's background processes if tests or hooks inspect this container, as Harbor does.
+
+        A task may ask for a server or a watcher, and its tests then expect to find that running.
+        """
         is_inspected = not self.tests.container or bool(self.tests.hooks)
-        return await self.container.stop_the_agent(unless_serving=has_finished and is_inspected)
+        return await self.container.stop_the_agent(unless_serving=is_inspected)
 
     async def hand_over(self, judge: Gateway | None) -> VerifierInputs:
         if self.tests.container:
@@ -91,7 +95,15 @@ async def open_agent_sandbox(
     else:
         opening = _in_task_environment(task, sandboxes, lifetime, toolkits)
     async with opening as agent_sandbox:
+        agent_sandbox.sandbox.keep_first = ["output", *_words_in(task.prompt)]
         yield agent_sandbox
+
+
+def _words_in(prompt: str) -> list[str]:
+    """Return everything in a prompt that could be the name of a file or a folder."""
+    words = re.findall(r"[\w.-]+", prompt)
+    words += re.findall(r"[\w.-]+", prompt, re.ASCII)  # Chinese text has no spaces around a name.
+    return sorted({word.rstrip(".") for word in words})
 
 
 @asynccontextmanager
@@ -119,6 +131,7 @@ async def _in_own_container(
 
     async with open_container(container, sandboxes, lifetime + tests.seconds, toolkits) as opened:
         sandbox = await opened.as_user(task.user)
+        sandbox.spares_background = True  # The tests may need a server from a command that ran out of time.
         if task.files:
             await sandbox.put(task.files)
         staged = await sandbox.snapshot()

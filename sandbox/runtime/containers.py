@@ -36,10 +36,6 @@ IDLE = ("sh", "-c", "sleep infinity")
 _ACCOUNT = guest_source("account.py")
 _PROCESSES = guest_source("processes.py")
 _LOG_FOLDERS = "mkdir -p /logs/{agent,verifier,artifacts} && chmod 777 /logs/{agent,verifier,artifacts}"
-_STOP_WARNINGS = {
-    "left": "The agent left a server, so its processes ran on during the tests: {}.",
-    "stopped": "The agent's processes were stopped before the tests, since none listened on a socket: {}.",
-}
 _ADD_USER = (
     'id "$0" || useradd --create-home --shell /bin/bash "$0" && mkdir -p /workspace && chown -R "$0" /workspace'
     " && { git config --system --add safe.directory '*' || true; }"
@@ -55,6 +51,8 @@ class OpenContainer:
     home: str = ""
     """The home folder for every user, if the image or the task sets HOME."""
     entry_point: int = 0
+    has_agents_processes: bool = False
+    """Whether processes that the agent started in the background have been left running."""
 
     async def as_user(self, user: str = "") -> Sandbox:
         found = await _run_guest_script(self.root, _ACCOUNT, user or self.default_user)
@@ -68,17 +66,25 @@ class OpenContainer:
         return fill_all(templates, self.variables)
 
     async def stop_the_agent(self, *, unless_serving: bool) -> list[str]:
-        """Stop the agent's processes, but not those of the image's entry point.
+        """Stop the agent's processes, but not those of the image's entry point. Returns any warnings.
 
-        With `unless_serving`, they keep running if one listens on a socket, and a warning says which happened.
+        With `unless_serving`, what the agent started in the background keeps running, and a warning names it.
+        The harness, and a command that was still running, have been stopped by then.
         """
-        if unless_serving or self.entry_point:
-            action = "stop-unless-serving" if unless_serving else "stop"
-            done = await _run_guest_script(self.root, _PROCESSES, action, str(self.entry_point))
-            if not done.exit_code:
-                outcome, *names = done.stdout.decode(errors="replace").splitlines() or [""]
-                if names and outcome in _STOP_WARNINGS:
-                    return [_STOP_WARNINGS[outcome].format(some_of(names, 8))]
+        self.has_agents_processes = False
+        if unless_serving:
+            listed = await _run_guest_script(self.root, _PROCESSES, "list", str(self.entry_point))
+            if not listed.exit_code:
+                names = listed.stdout.decode(errors="replace").splitlines()
+                if not names:
+                    return []
+                self.has_agents_processes = True
+                return [
+                    f"The agent's background processes were left running for the tests: {some_of(names, 8)}."
+                ]
+        elif self.entry_point:
+            stopped = await _run_guest_script(self.root, _PROCESSES, "stop", str(self.entry_point))
+            if not stopped.exit_code:
                 return []
 
         await self.root.stop_processes()  # This works even when no process can be started.

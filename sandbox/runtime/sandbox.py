@@ -3,6 +3,7 @@
 import copy
 import tarfile
 import tempfile
+from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
@@ -67,6 +68,10 @@ class Sandbox:
         self.workspace, self.home, self.scratch = places.workspace, places.home, places.scratch
         self.python = places.python
         self.limits = limits
+        self.keep_first: Sequence[str] = ()
+        """The names of files and folders that a snapshot takes first, in case it reaches its limits."""
+        self.spares_background = False
+        """Whether killing a command leaves the jobs that it started with `&`. This needs Linux."""
         self._link = link
         self._blobs = blobs
         self._account: Account | None = None
@@ -100,6 +105,8 @@ class Sandbox:
             env=variables,
             account=self._account_fields(),
             cwd=cwd or self.workspace,
+            is_in_workspace=not cwd,
+            spare_background=self.spares_background,
             merge=merge,
             most=most_bytes or self.limits.output_kb * 1024,
         )
@@ -158,7 +165,7 @@ class Sandbox:
             )
 
         most_bytes, most_files = self.limits.snapshot_mb * MEGABYTE, self.limits.snapshot_files
-        limits = {"most_bytes": most_bytes, "most_files": most_files, "only": only}
+        limits = {"most_bytes": most_bytes, "most_files": most_files, "only": only, "first": self.keep_first}
 
         with tempfile.SpooledTemporaryFile(MEGABYTE) as tarball:
             async with self._request("pack", folder=folder or self.workspace, **limits) as channel:
@@ -184,14 +191,18 @@ class Sandbox:
 
     async def limit_warnings(self) -> list[str]:
         """Return a warning for each limit on memory or processes that has been reached."""
-        async with self._request("limits") as channel:
-            pass
-        reached = (channel.result or {}).get("reached", ())
+        reached = await self.limits_reached()
         return [
             f"The sandbox reached its limit of {name} = {getattr(self.limits, name)}."
             for name in ("memory_mb", "processes")
-            if name in reached
+            if reached[name]
         ]
+
+    async def limits_reached(self) -> Counter[str]:
+        """Count how often the limits `memory_mb` and `processes` have been reached so far."""
+        async with self._request("limits") as channel:
+            pass
+        return Counter[str]((channel.result or {}).get("reached"))
 
     async def configure(self, **settings: object) -> None:
         async with self._request("configure", **settings):

@@ -98,8 +98,10 @@ class Sandboxes:
         return await self._once(key, lambda: self.backend.own_image(container, self.blobs, self._progress))
 
     async def installed(self, toolkit: Toolkit) -> Installed:
-        """Return the toolkit's installation. It is installed on first use, by one process at a time."""
+        """Return the toolkit's installation. It is installed on first use, and again if it has been removed."""
         key = await self._key(toolkit)
+        if isinstance(self._ready.get(key), Installed) and not await self.has_installed(toolkit):
+            self._ready.pop(key, None)
         return await self._once(key, lambda: self._install(toolkit, key))
 
     async def has_installed(self, toolkit: Toolkit) -> bool:
@@ -157,15 +159,34 @@ class Sandboxes:
 
     async def _install(self, toolkit: Toolkit, key: str) -> Installed:
         installed = Installed(key, self.backend.mount_point(key, toolkit.name))
-        if await self.has_installed(toolkit):
+        if await self._is_usable(toolkit, installed):
             return installed
 
         lock_path = Path(f"{self._receipt(key)}.lock")
         waiting_message = f"Waiting for another process to finish installing {toolkit}"
         async with async_file_lock(lock_path, waiting_message, self._progress):
-            if not await self.has_installed(toolkit):  # The lock's last holder may have installed it.
+            if not await self._is_usable(toolkit, installed):  # The lock's last holder may have installed it.
                 await self._install_afresh(toolkit, installed)
         return installed
+
+    async def _is_usable(self, toolkit: Toolkit, installed: Installed) -> bool:
+        """Whether the toolkit is installed and a sandbox finds its programs.
+
+        Only a sandbox can look inside a Docker volume, and Docker replaces a removed volume with an empty one.
+        """
+        if not await self.has_installed(toolkit):
+            return False
+        if not await self.backend.has_image("stock"):  # Looking is not worth a pull.
+            return True
+
+        async with self.open(await self.environment("stock"), seconds=120, toolkits=[installed]) as sandbox:
+            programs = await sandbox.run(["ls", f"{installed.prefix}/bin"])
+        if programs.stdout:
+            return True
+
+        logger.warning("The installation of %s has been emptied", toolkit)
+        await self.backend.clean_up(_is_always_live)  # A volume cannot be removed until that sandbox is gone.
+        return False
 
     async def _install_afresh(self, toolkit: Toolkit, target: Installed) -> None:
         """Discard any partial installation and install the toolkit. The caller holds the toolkit's lock."""
@@ -196,12 +217,15 @@ class Sandboxes:
     async def _once(self, key: str, prepare: Callable[[], Awaitable[T]]) -> T:
         """Call `prepare` once for each key, and give every caller the same result or error.
 
-        A BuildError concerns one task's image. Any other failure would hit every cell, so it stops the run.
+        A BuildError concerns one task's image, and a damaged blob one task's files. Any other failure would hit
+        every cell, so it stops the run.
         """
         async with self._preparing[key]:
             if key not in self._ready:
                 try:
                     self._ready[key] = await prepare()
+                except FileNotFoundError:  # A damaged blob, which may have been repaired by the next call.
+                    raise
                 except (SandboxError, BuildError) as error:
                     self._ready[key] = error
                 finally:
@@ -213,3 +237,7 @@ class Sandboxes:
         if isinstance(ready, SandboxError):
             raise SandboxError(str(ready), stops_run=True)
         return ready
+
+
+async def _is_always_live(_lease: str) -> bool:
+    return True

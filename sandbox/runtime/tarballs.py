@@ -2,10 +2,9 @@
 
 import tarfile
 import time
-from pathlib import PurePosixPath
 from typing import IO
 
-from ...tasks.common.files import Blobs, Entry, Tree, parents
+from ...tasks.common.files import Blobs, Entry, Tree
 
 _TYPES = {"file": tarfile.REGTYPE, "folder": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}
 
@@ -49,8 +48,8 @@ def printable(name: str) -> str:
 
 
 def _can_add(path: str, tree: Tree) -> bool:
-    """Whether `path` is new, has a valid file name, and is inside folders that the tree already has."""
-    name = PurePosixPath(path).name
-    if path in tree or name in ("", "..") or len(name.encode()) > 255:
+    """Whether `path` is new, has a valid file name, and is in a folder that the tree already has."""
+    parent, slash, name = path.rpartition("/")
+    if path in tree or name in ("", ".", "..") or len(name.encode()) > 255:
         return False
-    return all(parent in tree and tree[parent].kind == "folder" for parent in parents(path))
+    return not slash or (parent in tree and tree[parent].kind == "folder")

@@ -1,1 +1,1 @@
-"""Running a task's own tests in a container. What their reward means is a matter for grading."""
+"""Run a task's own tests in a container. The `grading` package turns their results into a score."""

@@ -10,15 +10,17 @@ from ..runtime.sandbox import Snapshot
 
 
 async def collect_artifacts(tests: Tests, container: OpenContainer) -> Snapshot:
-    """The tree starts at the container's root."""
+    """Run the task's collect commands, and store its artifacts. Paths in the tree are relative to `/`."""
     warnings: list[str] = []
     for hook in tests.hooks:
-        ran = await (await container.as_user(hook.user)).run(hook.command, merge=True, seconds=hook.seconds)
+        sandbox = await container.as_user(hook.user)
+        ran = await sandbox.run(hook.command, merge=True, seconds=hook.seconds)
         if ran.exit_code:
             warnings.append(f"A collect command ended with code {ran.exit_code}: {ran.text[-300:]}")
 
     await container.root.stop_processes()
-    snapshot = await container.root.snapshot("/", only=[one.path.lstrip("/") for one in tests.artifacts])
+    wanted = [artifact.path.lstrip("/") for artifact in tests.artifacts]
+    snapshot = await container.root.snapshot("/", only=wanted)
     kept = {
         path: entry
         for path, entry in snapshot.tree.items()
@@ -28,28 +30,42 @@ async def collect_artifacts(tests: Tests, container: OpenContainer) -> Snapshot:
 
 
 async def lay_out_artifacts(artifacts: Tree, tests: Tests, container: OpenContainer) -> None:
-    """Each takes the place of what the image has there."""
+    """Copy the artifacts into the verifier's container. Each replaces what the image has at its path."""
     present = [artifact.path for artifact in tests.artifacts if artifact.path.lstrip("/") in artifacts]
     await container.root.run(["rm", "-rf", "--", *present], cwd="/")
-    await (await container.as_user(tests.user)).put(artifacts, "/")
+    verifier = await container.as_user(tests.user)
+    await verifier.put(artifacts, "/")
 
 
 def _belongs(path: str, entry: Entry, artifact: Artifact) -> bool:
-    """A link that leads out of its artifact could show the tests their own answers, so it is left behind."""
+    """Whether an entry is carried over as part of this artifact."""
+    if not _is_inside(path, artifact) or _is_excluded(path, artifact):
+        return False
+    return entry.kind != "link" or _stays_inside(path, entry.target, artifact)
 
-    def is_inside(place: str) -> bool:
-        return f"{place}/".startswith(f"{artifact.path}/")
 
-    if entry.kind == "link":
-        target = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.target))
-        if path == artifact.path or not is_inside(target) or ".." in entry.target.lstrip("./").split("/"):
-            return False
+def _is_inside(path: str, artifact: Artifact) -> bool:
+    return f"{path}/".startswith(f"{artifact.path}/")
 
+
+def _stays_inside(link: str, target: str, artifact: Artifact) -> bool:
+    """Whether a link stays inside its artifact. One that leads out could show the tests their own answers."""
+    if link == artifact.path:
+        return False
+    if ".." in target.lstrip("./").split("/"):  # After another link, `..` could lead anywhere.
+        return False
+    destination = posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
+    return _is_inside(destination, artifact)
+
+
+def _is_excluded(path: str, artifact: Artifact) -> bool:
+    """Whether a pattern matches the path or the name of this entry, or of a folder above it in the artifact."""
     inner = path.removeprefix(artifact.path).lstrip("/")
-    names = [
-        name for place in (*parents(inner), inner) if place for name in (place, posixpath.basename(place))
-    ]
-    is_excluded = any(
-        fnmatch(name, pattern.removeprefix("./")) for name in names for pattern in artifact.exclude
-    )
-    return is_inside(path) and not is_excluded
+    if not inner:
+        return False
+    for written in artifact.exclude:
+        pattern = written.removeprefix("./")
+        for place in (*parents(inner), inner):
+            if fnmatch(place, pattern) or fnmatch(posixpath.basename(place), pattern):
+                return True
+    return False

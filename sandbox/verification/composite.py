@@ -1,7 +1,7 @@
 """WorkBuddy's composite verifier, run by the user's own copy of that package in a process beside this one.
 
-The process gets a scratch copy of the data set and none of our environment. What it wants done in the task's
-container it asks for, a line of JSON at a time; see `plugin_host.py`.
+The process gets a scratch copy of the data set and none of our environment. To act in the task's container, it
+sends requests as lines of JSON; see `plugin_host.py`.
 """
 
 import json
@@ -57,9 +57,8 @@ class ContainerRequests:
         return streams | {"exit_code": ran.exit_code, "timed_out": ran.timed_out}
 
     async def upload_folder(self, source: str, target: str) -> Message:
-        await self._container.root.put(
-            await to_thread.run_sync(read_folder, Path(source), self._blobs), target
-        )
+        tree = await to_thread.run_sync(read_folder, Path(source), self._blobs)
+        await self._container.root.put(tree, target)
         return {}
 
     async def upload_file(self, source: str, target: str) -> Message:
@@ -85,11 +84,12 @@ class ContainerRequests:
 async def run_plugin(
     plugin: Plugin, tests: Tests, container: OpenContainer, sandboxes: Sandboxes, judge: Gateway | None
 ) -> Verification:
-    if found := plugin_obstacles([plugin], sandboxes.settings):  # A regrade has not been asked this before.
+    """Run a data set's plug-in on the container. Raises TaskError if the user has not allowed it."""
+    if found := plugin_obstacles([plugin], sandboxes.settings):  # A regrade skips the pre-flight checks.
         raise TaskError(" ".join(found))
     if plugin.needs_judge and not judge:
         return Verification(
-            fault="The verifier calls a judge, and none is set. Set JUDGE_MODEL, and run anew."
+            fault="The verifier calls a judge, and none is set. Set JUDGE_MODEL, and run again."
         )
 
     with tempfile.TemporaryDirectory(prefix="pawbench-plugin-") as temporary:
@@ -126,7 +126,7 @@ async def run_plugin(
 
 @asynccontextmanager
 async def _judge_route(judge: Gateway | None, container: OpenContainer) -> AsyncGenerator[dict[str, str]]:
-    """The data set's judges run in the container, and reach ours through the gateway."""
+    """Serve the judge inside the container, and yield the variables that point the data set's judges at it."""
     if not judge:
         yield {}
         return
@@ -139,6 +139,7 @@ async def _judge_route(judge: Gateway | None, container: OpenContainer) -> Async
 
 @asynccontextmanager
 async def _host(python: str, scratch: Path, log_file: Path) -> AsyncGenerator[Process]:
+    """Start `plugin_host.py`. Leaving the block kills it and everything that it started."""
     env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(scratch), "HARBOR_TELEMETRY": "0"}
     with log_file.open("wb") as log:
         process = await anyio.open_process(
@@ -158,7 +159,7 @@ async def _host(python: str, scratch: Path, log_file: Path) -> AsyncGenerator[Pr
 
 
 async def _converse(host: Process, job: Message, container_requests: ContainerRequests) -> str:
-    """Carry out errands until the verifier has ended. Returns its fault, if it had one."""
+    """Serve the verifier's requests until it ends. Returns why it failed, or an empty string."""
     assert host.stdin and host.stdout
     replies, requests = host.stdin, BufferedByteReceiveStream(host.stdout)
     sending = anyio.Lock()
@@ -178,7 +179,9 @@ async def _converse(host: Process, job: Message, container_requests: ContainerRe
     await send(job)
     async with background() as under_way:
         with suppress(anyio.IncompleteRead):
-            while "fault" not in (request := json.loads(await requests.receive_until(b"\n", 64 * MEGABYTE))):
+            while True:
+                request = json.loads(await requests.receive_until(b"\n", 64 * MEGABYTE))
+                if "fault" in request:
+                    return request["fault"]
                 under_way.start_soon(carry_out, request)
-            return request["fault"]
     return "The composite verifier's process ended without a result. Its output is in plugin.log."

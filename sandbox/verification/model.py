@@ -1,4 +1,4 @@
-"""What a verifier left."""
+"""The results of one run of a task's tests."""
 
 from ...tasks.common.files import Tree
 from ...tasks.common.frozen import Frozen
@@ -11,9 +11,12 @@ OUTPUT_FILE = "test-stdout.txt"
 
 class Verification(Frozen):
     results: Tree = {}
-    """Its folder of results, with what it printed."""
+    """The files in `RESULTS_FOLDER`, including what the tests printed."""
     fault: str = ""
-    """Why no reward among those may be believed."""
+    """Why the verifier failed. If this is set, any reward among the results is ignored."""
     judge_model: str | None = None
     """Set if the verifier called the judge."""
     usage: Usage = Usage()
+    is_out_of_memory: bool = False
+    """Whether a process was killed for lack of memory while the tests ran."""
+    warnings: tuple[str, ...] = ()

@@ -16,7 +16,7 @@ INSTALL = (
 
 
 def plugin_obstacles(plugins: Iterable[Plugin], settings: SandboxSettings) -> list[str]:
-    """Each says the cause and the fix."""
+    """Return a message, with the cause and the fix, for each thing that keeps these plug-ins from running."""
     fingerprints = list(dict.fromkeys(plugin.fingerprint for plugin in plugins))
     found: list[str] = []
 
@@ -34,11 +34,11 @@ def plugin_obstacles(plugins: Iterable[Plugin], settings: SandboxSettings) -> li
 
 
 async def why_package_fails(settings: SandboxSettings) -> str:
-    """Empty if the Python that is set can import what the plug-ins need."""
+    """Say why the configured Python cannot import the WorkBuddy package. Returns an empty string if it can."""
     command = [Path(settings.workbuddy_python).expanduser(), "-I", "-c", "import workbuddy_bench.judge"]
     tried = await anyio.run_process(command, check=False, env={"HARBOR_TELEMETRY": "0"})
     if not tried.returncode:
         return ""
 
-    said = tried.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return f"{settings.workbuddy_python} cannot import the WorkBuddy package: {said}. {INSTALL}"
+    last_line = tried.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return f"{settings.workbuddy_python} cannot import the WorkBuddy package: {last_line}. {INSTALL}"

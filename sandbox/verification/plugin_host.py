@@ -21,7 +21,9 @@ Message = dict[str, Any]
 environments: Any = import_module("harbor.environments.base")
 
 
-class Line:
+class Connection:
+    """Sends requests to the worker, and matches its replies to them."""
+
     def __init__(self) -> None:
         # What a plug-in prints belongs in the log, and must not pass for a request.
         self._requests = os.fdopen(os.dup(1), "w")
@@ -57,12 +59,15 @@ class Line:
 
 
 class Container(environments.BaseEnvironment):
-    """A Harbor environment whose container is ours. The base's constructor would set out to make one."""
+    """A Harbor environment backed by the worker's container. It skips the base's constructor, which would make one."""
 
-    def __init__(self, line: Line, task: Any, trial_paths: Any) -> None:
-        self._line = line
-        self.task_env_config, self.environment_dir = task.config.environment, task.paths.environment_dir
-        self.trial_paths, self.default_user, self.logger = trial_paths, None, logging.getLogger(__name__)
+    def __init__(self, connection: Connection, task: Any, trial_paths: Any) -> None:
+        self._connection = connection
+        self.task_env_config = task.config.environment
+        self.environment_dir = task.paths.environment_dir
+        self.trial_paths = trial_paths
+        self.default_user: str | int | None = None
+        self.logger = logging.getLogger(__name__)
 
     @staticmethod
     def type() -> str:
@@ -80,8 +85,10 @@ class Container(environments.BaseEnvironment):
         timeout_sec: float | None = None,
         user: str | int | None = None,
     ) -> Any:
-        who = next((str(one) for one in (user, self.default_user) if one is not None), "")
-        ran = await self._line.ask(
+        if user is None:
+            user = self.default_user
+        who = "" if user is None else str(user)
+        ran = await self._connection.ask(
             "run", command=command, cwd=str(cwd or ""), env=env or {}, seconds=timeout_sec or None, user=who
         )
         if ran["timed_out"]:
@@ -91,16 +98,16 @@ class Container(environments.BaseEnvironment):
         )
 
     async def upload_file(self, source_path: Path | str, target_path: str) -> None:
-        await self._line.ask("upload_file", source=_in_full(source_path), target=str(target_path))
+        await self._connection.ask("upload_file", source=_absolute(source_path), target=str(target_path))
 
     async def upload_dir(self, source_dir: Path | str, target_dir: str) -> None:
-        await self._line.ask("upload_folder", source=_in_full(source_dir), target=str(target_dir))
+        await self._connection.ask("upload_folder", source=_absolute(source_dir), target=str(target_dir))
 
     async def download_file(self, source_path: str, target_path: Path | str) -> None:
-        await self._line.ask("download_file", source=str(source_path), target=_in_full(target_path))
+        await self._connection.ask("download_file", source=str(source_path), target=_absolute(target_path))
 
     async def download_dir(self, source_dir: str, target_dir: Path | str) -> None:
-        await self._line.ask("download_folder", source=str(source_dir), target=_in_full(target_dir))
+        await self._connection.ask("download_folder", source=str(source_dir), target=_absolute(target_dir))
 
     def _refuse(self, *_arguments: object, **_options: object) -> None:
         raise NotImplementedError("A plug-in cannot start or stop the container.")
@@ -108,17 +115,17 @@ class Container(environments.BaseEnvironment):
     start = stop = _validate_definition = _refuse
 
 
-def _in_full(path: Path | str) -> str:
+def _absolute(path: Path | str) -> str:
     return str(Path(path).absolute())
 
 
-async def verify(line: Line, job: Message) -> None:
+async def verify(connection: Connection, job: Message) -> None:
     task = import_module("harbor.models.task.task").Task(job["task"], disable_verification=True)
     trial_paths = import_module("harbor.models.trial.paths").TrialPaths(trial_dir=Path(job["trial"]))
     verifier = import_module("workbuddy_bench.judge").CompositeVerifier(
         task=task,
         trial_paths=trial_paths,
-        environment=Container(line, task, trial_paths),
+        environment=Container(connection, task, trial_paths),
         override_env=job["env"],
     )
 
@@ -128,19 +135,19 @@ async def verify(line: Line, job: Message) -> None:
 
 
 async def main() -> None:
-    line = Line()
-    job = line.receive()
-    delivering = asyncio.create_task(line.deliver_replies())
+    connection = Connection()
+    job = connection.receive()
+    delivering = asyncio.create_task(connection.deliver_replies())
 
     fault = ""
     try:
-        await verify(line, job)
+        await verify(connection, job)
     except BaseException as error:  # noqa: BLE001 - a plug-in that exits has crashed too
         traceback.print_exc()
         fault = f"The composite verifier raised {type(error).__name__}: {str(error)[:1000]}"
 
     sys.stdout.flush()
-    line.send({"fault": fault})
+    connection.send({"fault": fault})
     await delivering
 
 

@@ -1,6 +1,7 @@
 """Files by content hash. A tree names them, and a blob store holds their bytes."""
 
 import io
+import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -11,6 +12,9 @@ from pydantic import AfterValidator, TypeAdapter, ValidationInfo
 from .errors import InputError
 from .frozen import Frozen
 from .paths import MAX_NAME_BYTES
+
+MAX_LINKS_FOLLOWED = 40
+"""As in Linux."""
 
 BlobKind = Literal["file", "tree", "trace"]
 
@@ -107,15 +111,66 @@ def subtree(tree: Tree, folder: str) -> Tree:
 
 def without(tree: Tree, unwanted: Callable[[str], bool]) -> Tree:
     """Copy `tree`, leaving out each `unwanted` path and everything below it."""
-    return {path: entry for path, entry in tree.items() if not any(map(unwanted, [*parents(path), path]))}
+    dropped: set[str] = set()
+    for path in sorted(tree.keys() | _folders_above(tree)):  # A folder sorts before its contents.
+        if _parent(path) in dropped or unwanted(path):
+            dropped.add(path)
+    return {path: entry for path, entry in tree.items() if path not in dropped}
 
 
 def overlay(below: Tree, above: Tree) -> Tree:
     """Copy `above` over `below`. Conflicting entries of `below` are dropped, so nothing is written through a link."""
-    folders = {parent for path in above for parent in parents(path)}
-    blocked = {path for path in folders if below.get(path, FOLDER).kind != "folder"}
+    blocked = {path for path in _folders_above(above) if below.get(path, FOLDER).kind != "folder"}
     replaced = {path for path, entry in above.items() if entry.kind != "folder"}
     return without(below, (blocked | replaced).__contains__) | above
+
+
+def _folders_above(tree: Tree) -> set[str]:
+    """Return every folder that holds an entry, at any depth. Each is visited once, so a deep tree stays cheap."""
+    folders: set[str] = set()
+    for path in tree:
+        folder = _parent(path)
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = _parent(folder)
+    return folders
+
+
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def resolve(tree: Tree, path: str, root: str) -> str | None:
+    """Follow the links in `path`, and return the path of the entry that it names, or "" for the tree itself.
+
+    `root` is the tree's absolute path, which absolute links start with. Returns None if the path leads to nothing,
+    leaves the tree, or loops.
+    """
+    current = root
+    remaining = path.split("/")[::-1]
+    links_followed = 0
+    while remaining:
+        candidate = posixpath.normpath(posixpath.join(current, remaining.pop()))
+        is_inside = candidate.startswith(f"{root}/")
+        if not is_inside and not PurePosixPath(root).is_relative_to(candidate):
+            return None
+
+        entry = tree.get(candidate.removeprefix(f"{root}/"), FOLDER)
+        if entry.kind != "link":
+            current = candidate
+            continue
+
+        links_followed += 1
+        if links_followed > MAX_LINKS_FOLLOWED:
+            return None
+        if entry.target.startswith("/"):
+            current = "/"
+        remaining += entry.target.split("/")[::-1]
+
+    if current == root:
+        return ""
+    inside = current.removeprefix(f"{root}/")
+    return inside if inside in tree else None
 
 
 Change = Literal["added", "changed", "deleted", "unchanged"]

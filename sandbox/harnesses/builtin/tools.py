@@ -13,6 +13,7 @@ from ....tasks.common.text import shorten
 from ...gateway.trace.model import Screen
 from ...runtime.guest_files import guest_source
 from ...runtime.sandbox import Command
+from ...runtime.shell import with_bashrc
 from ..base import HarnessContext
 
 COMMAND_SECONDS = 300
@@ -83,6 +84,12 @@ async def run(context: HarnessContext, command: Command) -> Result:
     return Result(f"{text}\n[exit code {result.exit_code}]" if result.exit_code else text or "[no output]")
 
 
+async def _shell(context: HarnessContext, command: str) -> Result:
+    if context.task.kind.has_own_image:  # Other sandboxes start with an empty home folder.
+        command = with_bashrc(command)
+    return await run(context, command)
+
+
 async def read(context: HarnessContext, path: str) -> Result:
     return await run(context, ["cat", "--", path])
 
@@ -110,7 +117,10 @@ async def fetch(context: HarnessContext, url: str) -> Result:
 
 TOOLS = (
     Tool(
-        "shell", "Run a bash command. Each call is a new shell in the working directory.", ("command",), run
+        "shell",
+        "Run a bash command. Each call is a new shell in the working directory.",
+        ("command",),
+        _shell,
     ),
     Tool("read", "Read a text file.", ("path",), read),
     Tool("write", "Write a text file, making the folders above it.", ("path", "content"), write),

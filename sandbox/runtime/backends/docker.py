@@ -46,6 +46,8 @@ async def _call(function: Callable[..., T], *arguments: object, abandon: bool = 
     try:
         unlimited = anyio.CapacityLimiter(math.inf)
         return await to_thread.run_sync(function, *arguments, limiter=unlimited, abandon_on_cancel=abandon)
+    except SandboxError:  # A damaged blob is an OSError too, and is not Docker's failure.
+        raise
     except (DockerException, OSError) as error:
         raise SandboxError(f"Docker failed: {getattr(error, 'explanation', None) or error}") from error
 

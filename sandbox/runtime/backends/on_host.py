@@ -78,10 +78,10 @@ class OnHost:
         return self.settings.cache / "toolkits" / key
 
     async def has_toolkit(self, key: str) -> bool:
-        return self.toolkit_folder(key).is_dir()
+        return any(self.toolkit_folder(key).glob("bin/*"))
 
     async def discard_toolkit(self, key: str) -> None:
-        if await self.has_toolkit(key):
+        if self.toolkit_folder(key).exists():
             await to_thread.run_sync(shutil.rmtree, self.toolkit_folder(key))
 
     async def clean_up(self, is_live: IsLive) -> None:

@@ -1,8 +1,8 @@
 """Start an image's entry point, and stop an agent's processes without stopping the image's.
 
 `start COMMAND...` starts the entry point and prints its process id. Everything that it starts, even a daemon, remains
-its descendant, so every other process is the agent's. `stop ID` stops the agent's processes. `stop-unless-serving ID`
-leaves them running if one of them listens on a socket; it prints `left` or `stopped`, and then their names.
+its descendant, so every other process is the agent's. `stop ID` stops the agent's processes, and `list ID`
+prints their names.
 """
 
 from __future__ import annotations
@@ -17,10 +17,8 @@ from contextlib import suppress
 
 PR_SET_CHILD_SUBREAPER = 36
 IS_EXITING = 0x4
-UNIX_ACCEPTS_CONNECTIONS = "00010000"  # The flags column of /proc/net/unix.
-LISTENING_STATE = {"tcp": "0A", "udp": "07"}  # The state column of /proc/net/tcp and /proc/net/udp.
 SECONDS_TO_SET_UP = 5
-SECONDS_TO_START_LISTENING = 3
+SECONDS_TO_SHUT_DOWN = 0.5
 
 
 def open_scratch() -> int:
@@ -83,48 +81,12 @@ def agents_processes(entry_point: int) -> dict[int, str]:
     return {pid: name for pid, name in names.items() if not descends_from_entry_point(pid)}
 
 
-def listening_sockets() -> set[str]:
-    inodes: set[str] = set()
-    for table in ("tcp", "tcp6", "udp", "udp6", "unix"):
-        with suppress(OSError), open(f"/proc/net/{table}", errors="replace") as lines:
-            for row in map(str.split, list(lines)[1:]):
-                if table == "unix":
-                    if row[3] == UNIX_ACCEPTS_CONNECTIONS:
-                        inodes.update(row[6:7])
-                elif row[3] == LISTENING_STATE[table[:3]]:
-                    inodes.add(row[9])
-    return {f"socket:[{inode}]" for inode in inodes}
-
-
-def holds_any(pid: int, sockets: set[str]) -> bool:
-    """Whether the process has one of these sockets open.
-
-    In a container, root may not read another user's descriptors, so this switches to that user's ids.
-    """
-    with suppress(OSError):
-        owner = os.stat(f"/proc/{pid}")
-        try:
-            os.setegid(owner.st_gid)
-            os.seteuid(owner.st_uid)
-            folder = f"/proc/{pid}/fd"
-            return any(os.readlink(f"{folder}/{number}") in sockets for number in os.listdir(folder))
-        except PermissionError:
-            # It has dropped its privileges, as servers do, and that hides its descriptors.
-            return True
-        finally:
-            os.seteuid(0)
-            os.setegid(0)
-    return False
-
-
-def is_serving(entry_point: int) -> bool:
-    deadline = time.monotonic() + SECONDS_TO_START_LISTENING
+def lasting_processes(entry_point: int) -> list[str]:
+    """Return the names of the agent's processes, after a short wait for its harness to finish shutting down."""
+    deadline = time.monotonic() + SECONDS_TO_SHUT_DOWN
     while agents_processes(entry_point) and time.monotonic() < deadline:
-        time.sleep(0.1)  # Sleep first, because a harness's own server may still be shutting down.
-        sockets = listening_sockets()
-        if any(holds_any(pid, sockets) for pid in agents_processes(entry_point)):
-            return True
-    return False
+        time.sleep(0.05)
+    return sorted(set(agents_processes(entry_point).values()))
 
 
 def stop(entry_point: int) -> None:
@@ -139,20 +101,14 @@ def stop(entry_point: int) -> None:
         os.kill(-1, signal.SIGCONT)
 
 
-def stop_unless_serving(entry_point: int) -> None:
-    is_left = is_serving(entry_point)
-    print("left" if is_left else "stopped", *sorted(set(agents_processes(entry_point).values())), sep="\n")
-    if not is_left:
-        stop(entry_point)
-
-
 def main(action: str, *arguments: str) -> None:
     if action == "start":
         start(list(arguments))
     elif action == "stop":
         stop(int(arguments[0]))
-    elif action == "stop-unless-serving":
-        stop_unless_serving(int(arguments[0]))
+    elif action == "list":
+        for name in lasting_processes(int(arguments[0])):
+            print(name)
     else:
         sys.exit(f"Unknown action {action!r}.")
 

@@ -12,6 +12,7 @@ imports rarely used modules only when they are needed.
 from __future__ import annotations
 
 import ctypes
+import heapq
 import itertools
 import json
 import os
@@ -24,7 +25,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 HEADER = struct.Struct(">IBI")  # channel, kind, length
 OPEN, DATA, STDERR, EOF, DONE, CLOSE = range(6)
 CHUNK = 256 * 1024
+MAX_ARGUMENT_BYTES = 100_000  # Linux refuses to start a program with an argument of 128 KB.
 
 PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
@@ -86,6 +88,19 @@ def become(account: dict[str, Any]) -> None:
     os.setuid(account["uid"])
 
 
+def with_long_script_in_a_file(command: list[str], files: ExitStack) -> tuple[list[str], list[int]]:
+    """Return the command and the descriptors that it needs. Bash reads a script that is too long from one of them."""
+    if command[:2] != ["bash", "-c"] or len(os.fsencode(command[2])) <= MAX_ARGUMENT_BYTES:
+        return command, []
+    import tempfile
+
+    file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    file.write(os.fsencode(command[2]))
+    file.seek(0)
+    number = file.fileno()
+    return ["bash", "-c", f'eval "exec {number}<&-; $(cat <&{number})"', *command[3:]], [number]
+
+
 class Children:
     """Starts processes and collects every exit, since orphans are handed to the first process."""
 
@@ -99,10 +114,18 @@ class Children:
     def start(self, request: dict[str, Any]) -> tuple[subprocess.Popen[bytes], int]:
         """Start a command. Return its process, and a descriptor that becomes readable when it has exited."""
         account = request["account"]
-        with self.lock:
+        with ExitStack() as files, self.lock:
+            command, descriptors = with_long_script_in_a_file(request["command"], files)
+            cwd = request["cwd"]
+            if request["is_in_workspace"] and not os.path.isdir(cwd):
+                # The agent has removed it. The command's own user makes it again, since root could be misled by links.
+                command = ["sh", "-c", 'mkdir -p -- "$0"; cd -- "$0"; exec "$@"', cwd, *command]
+                cwd = "/"
+
             process = subprocess.Popen(
-                request["command"],
-                cwd=request["cwd"],
+                command,
+                cwd=cwd,
+                pass_fds=descriptors,
                 env={**os.environ, **request["env"]},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -185,7 +208,10 @@ def run(channel: Channel, request: dict[str, Any]) -> None:
 
     def kill() -> None:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+            if request["spare_background"]:
+                kill_foreground(process.pid)
+            else:
+                os.killpg(process.pid, signal.SIGKILL)
 
     channel.on_close = kill
     if channel.closed:
@@ -221,6 +247,21 @@ def run(channel: Channel, request: dict[str, Any]) -> None:
     while still_open:  # A child left in the background must neither block nor die on a closed pipe.
         pump(keep=False)
     return None
+
+
+def kill_foreground(group: int) -> None:
+    """Kill a command's process group, except for jobs that it started with `&` or nohup.
+
+    Those are known by the signals that they ignore. The group is paused first, so that none can fork in the meantime.
+    """
+    background_signals = 1 << (signal.SIGQUIT - 1) | 1 << (signal.SIGHUP - 1)
+    os.killpg(group, signal.SIGSTOP)
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
+            ignored = int(status.read().rpartition(b"SigIgn:")[2].split()[0], 16)
+            if pid == group or (os.getpgid(pid) == group and not ignored & background_signals):
+                os.kill(pid, signal.SIGKILL)
+    os.killpg(group, signal.SIGCONT)
 
 
 def feed(channel: Channel, pipe: Any) -> None:
@@ -261,18 +302,23 @@ class Padded:
 
 
 def pack(channel: Channel, request: dict[str, Any]) -> None:
-    """Send a folder as a tar stream, shallow files first, and name what had to be left out."""
+    """Send a folder as a tar stream, and name what had to be left out.
+
+    Folders take turns, so that one with very many files cannot use up the limits before the others are reached.
+    """
     import tarfile
 
     root = request["folder"]
     room_bytes, room_files = request["most_bytes"], request["most_files"]
     left_out: list[str] = []
     torn: list[str] = []
-    pending = [""] if os.path.isdir(root) and not os.path.islink(root) else []
+    first = set(request["first"])
+    pending = [(0, "")] if os.path.isdir(root) and not os.path.islink(root) else []
 
     stream: Any = channel
     with tarfile.open(fileobj=stream, mode="w|", bufsize=CHUNK) as archive:
-        for name in pending:
+        while pending:
+            turn, name = heapq.heappop(pending)
             path = os.path.join(root, name)
             if not is_wanted(name, request["only"]):
                 continue
@@ -284,7 +330,8 @@ def pack(channel: Channel, request: dict[str, Any]) -> None:
                 if info.size > room_bytes or room_files < 0:
                     raise OSError("past the snapshot's limit")
                 if info.isdir():
-                    pending.extend(os.path.join(name, child) for child in sorted(os.listdir(path)))
+                    for child_turn, child in enumerate(by_importance(path, first), start=turn + 1):
+                        heapq.heappush(pending, (child_turn, os.path.join(name, child)))
                 content: Any = Padded(path) if info.isfile() else None
             except OSError as error:
                 left_out.append(f"{name} ({error.strerror or error})")
@@ -300,6 +347,16 @@ def pack(channel: Channel, request: dict[str, Any]) -> None:
             room_files -= 1
 
     channel.finish(left_out=left_out[:20], left_out_count=len(left_out), torn=torn[:500])
+
+
+def by_importance(folder: str, first: set[str]) -> list[str]:
+    """List a folder: the names in `first`, then its other folders, then its other files."""
+
+    def rank(entry: os.DirEntry[str]) -> tuple[bool, bool, str]:
+        return entry.name not in first, not entry.is_dir(follow_symlinks=False), entry.name
+
+    with os.scandir(folder) as entries:
+        return [entry.name for entry in sorted(entries, key=rank)]
 
 
 def is_wanted(name: str, only: list[str]) -> bool:
@@ -360,7 +417,7 @@ def watch(most_bytes: int, most_processes: int) -> None:
 
 
 def enforce_limit(limit: str, pid: int) -> None:
-    limits_reached.add(limit)
+    limits_reached[limit] += 1
     with suppress(ProcessLookupError):
         os.kill(pid, signal.SIGKILL)
 
@@ -373,22 +430,20 @@ def private_bytes(pid: int) -> int:
 
 
 def limits(channel: Channel, _request: dict[str, Any]) -> None:
-    """Report the limits that have been reached, whether `watch` or a cgroup (version 1 or 2) enforced them."""
+    """Report how often each limit has been reached, whether `watch` or a cgroup (version 1 or 2) enforced it."""
+    reached = dict(limits_reached)
     if os.getpid() == 1:
-        if cgroup_counted("max", "pids.events", "pids/pids.events"):
-            limits_reached.add("processes")
-        if cgroup_counted("oom_kill", "memory.events", "memory/memory.oom_control"):
-            limits_reached.add("memory_mb")
-    channel.finish(reached=sorted(limits_reached))
+        reached["processes"] += cgroup_count("max", "pids.events", "pids/pids.events")
+        reached["memory_mb"] += cgroup_count("oom_kill", "memory.events", "memory/memory.oom_control")
+    channel.finish(reached=reached)
 
 
-def cgroup_counted(counter: str, *files: str) -> bool:
-    """Whether the counter is above zero in any of these cgroup files."""
+def cgroup_count(counter: str, *files: str) -> int:
+    """Return the counter's value in the first of these cgroup files that exists."""
     for name in files:
         with suppress(OSError), open(f"/sys/fs/cgroup/{name}") as lines:
-            if dict(map(str.split, lines)).get(counter, "0") != "0":
-                return True
-    return False
+            return int(dict(map(str.split, lines)).get(counter, 0))
+    return 0
 
 
 def configure(channel: Channel, request: dict[str, Any]) -> None:
@@ -422,7 +477,14 @@ def answer(channel: Channel, request: dict[str, Any]) -> None:
         channel.finish(error=f"{type(error).__name__}: {error}")
 
 
-def shut_down(*_signal: object) -> None:
+def on_alarm(*_signal: object) -> None:
+    """End the sandbox when its lifetime is over. An agent that sends this signal early must not cause an error."""
+    seconds_left = signal.getitimer(signal.ITIMER_REAL)[0]
+    if not seconds_left:
+        shut_down()
+
+
+def shut_down() -> None:
     # Stop talking to the host first, or it would take the killed commands for ones that failed by themselves.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     children.stop_all()
@@ -461,7 +523,7 @@ OPERATIONS = {
 
 even_numbers = itertools.count(2, 2)
 temporary_folders: list[str] = []
-limits_reached: set[str] = set()
+limits_reached = {"memory_mb": 0, "processes": 0}
 children = Children()
 
 if __name__ == "__main__":
@@ -471,8 +533,9 @@ if __name__ == "__main__":
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
     # Process 1 ignores any signal for which it has no handler.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGALRM, shut_down)
+    for name in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(name, signal.SIG_DFL)
+    signal.signal(signal.SIGALRM, on_alarm)
     try:
         serve()
     finally:

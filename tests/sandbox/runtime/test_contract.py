@@ -50,7 +50,7 @@ class TestEveryBackend:
         assert result.stderr.decode() == f"é {sandbox.workspace}\n"
 
     async def test_a_failed_command_is_not_a_failed_sandbox(self, sandbox):
-        commands = [["no-such-program"], "kill -9 $$", "echo \0", "echo " + "x" * 3_000_000]
+        commands = [["no-such-program"], "kill -9 $$", "echo \0", ["echo", "x" * 3_000_000]]
 
         assert [(await sandbox.run(command)).exit_code for command in commands] == [127, 137, 127, 127]
 
