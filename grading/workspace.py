@@ -1,40 +1,87 @@
 """The copy of the agent's workspace that checks see."""
 
-from ..tasks.common.files import Tree, overlay, parents, subtree, without
+import posixpath
+
+from ..sandbox.runtime.sandbox import SandboxPaths
+from ..tasks.common.files import Entry, Tree, overlay, parents, resolve, subtree, without
 from ..tasks.model import Task
 
 PYTEST_FILES = ("conftest.py", "pytest.ini")
 
 
 def for_checks(snapshot: Tree, task: Task) -> Tree:
-    return _with_answer_keys(_with_staged_pytest_files(_flattened(snapshot), task), task)
+    """Lay out a snapshot as PawBench's checks expect it, with the grader's own files put back."""
+    tree = overlay(snapshot, _moved_to_root(snapshot, "output"))
+    tree = _with_gaps_filled(tree)
+    tree = _with_staged_pytest_files(tree, task)
+    return _with_answer_keys(tree, task)
 
 
-def _flattened(snapshot: Tree) -> Tree:
-    """As in PawBench: `output/` is copied over the root, and then `workspace/` fills in what is absent or empty."""
-    tree = overlay(snapshot, subtree(snapshot, "output"))
-    gaps = {
-        path: entry
-        for path, entry in subtree(tree, "workspace").items()
-        if entry.kind == "file" and (path not in tree or (tree[path].kind == "file" and not tree[path].size))
-    }
-    return overlay(tree, gaps)
+def _moved_to_root(tree: Tree, folder: str) -> Tree:
+    """Return a folder's contents as they would be at the root. Links still lead where they did."""
+    real_folder = resolve(tree, folder, SandboxPaths.workspace) if folder in tree else folder
+    if not real_folder:
+        return {}
+
+    moved: Tree = {}
+    for path, entry in subtree(tree, real_folder).items():
+        if entry.kind != "link":
+            moved[path] = entry
+            continue
+
+        target = resolve(tree, f"{real_folder}/{path}", SandboxPaths.workspace)
+        if target is None:
+            if path not in tree:  # A link that is broken or leads outside must not replace anything.
+                moved[path] = entry
+        elif not f"{target}/".startswith(f"{path}/"):  # Nor may a link replace its own target.
+            relative = posixpath.relpath(f"/{target}", posixpath.dirname(f"/{path}"))
+            moved[path] = Entry(kind="link", target=relative)
+    return moved
+
+
+def _with_gaps_filled(tree: Tree) -> Tree:
+    """Copy each file of `workspace/` to the root, if the file there is absent or empty."""
+    fillers: Tree = {}
+    for path, entry in subtree(tree, "workspace").items():
+        present = tree.get(path)
+        is_gap = present is None or (present.kind == "file" and not present.size)
+        if entry.kind == "file" and is_gap:
+            fillers[path] = entry
+    return overlay(tree, fillers)
 
 
 def _with_staged_pytest_files(tree: Tree, task: Task) -> Tree:
-    """pytest obeys these files, so they are put back as the task staged them, unless it asks for one."""
+    """Put back the files that configure pytest as the task staged them, unless the prompt asks for one."""
     guarded = [name for name in PYTEST_FILES if name not in task.prompt]
 
     def is_guarded(path: str) -> bool:
         return path.rpartition("/")[2] in guarded
 
-    return overlay(
-        without(tree, is_guarded), {path: entry for path, entry in task.files.items() if is_guarded(path)}
-    )
+    staged = {path: entry for path, entry in task.files.items() if is_guarded(path)}
+    return overlay(without(tree, is_guarded), staged)
 
 
 def _with_answer_keys(tree: Tree, task: Task) -> Tree:
-    """Whatever the agent put in an answer key's folder is replaced, not merged."""
+    """Add the answer keys. They replace whatever the agent put in a folder that holds only answer keys."""
+    if not task.answer_keys:
+        return tree
     shared = {folder for path in task.files for folder in parents(path)} | task.files.keys()
     own_folders = {path.rpartition("/")[0] for path in task.answer_keys} - shared
-    return overlay(without(tree, own_folders.__contains__), task.answer_keys)
+    tree = overlay(without(tree, own_folders.__contains__), task.answer_keys)
+    return _without_links_to_answer_keys(tree, task)
+
+
+def _without_links_to_answer_keys(tree: Tree, task: Task) -> Tree:
+    """Drop the agent's links that could show the checks an answer key as the agent's own work.
+
+    A link that leaves the workspace is dropped too, since it could come back in through /proc.
+    """
+    forbidden = {None, "", *task.answer_keys}
+    for path in task.answer_keys:
+        forbidden.update(parents(path))
+
+    def is_forbidden(path: str, entry: Entry) -> bool:
+        is_agents_link = entry.kind == "link" and entry != task.files.get(path)
+        return is_agents_link and resolve(tree, path, SandboxPaths.workspace) in forbidden
+
+    return {path: entry for path, entry in tree.items() if not is_forbidden(path, entry)}

@@ -1,4 +1,4 @@
-"""A scenario's verifier, run on the apps' final state in a fresh sandbox with no network."""
+"""Run a scenario's verifier on the apps' final state in a fresh sandbox with no network."""
 
 from pathlib import Path
 
@@ -6,12 +6,14 @@ from ...sandbox.apps.running import STATE_FILE
 from ...sandbox.episode.records import Episode
 from ...sandbox.gateway.gateway import Gateway
 from ...sandbox.runtime.sandboxes import Sandboxes
-from ...tasks.common.files import Tree
+from ...tasks.common.files import Entry, Tree
 from ...tasks.common.json_values import Json
 from ...tasks.common.text import shorten
 from ...tasks.model import Task
 from ..errors import GraderError
-from .python_checks import MAX_CHECKS, Checked, fraction, outcome_of
+from .blame import zero_unless_broken
+from .checked import MAX_CHECKS, Checked, fraction
+from .python_checks import outcome_of
 
 REASON_CHARACTERS = 1000
 
@@ -21,20 +23,29 @@ _RUNNER = (Path(__file__).parents[1] / "guest" / "run_verifier.py").read_text()
 async def check(
     task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None, records: Tree
 ) -> Checked:
-    """Nothing from the agent's workspace enters the sandbox."""
-    if STATE_FILE not in episode.apps:
-        raise GraderError("The verifier reads the apps' state, and this cell has none. Run the task anew.")
+    """Score the apps' final state. Raises GraderError if the verifier fails on the starting state too."""
+    if STATE_FILE not in episode.apps or not task.apps:
+        raise GraderError("The verifier reads the apps' state, and this cell has none. Run the task again.")
 
+    start = task.apps.state
+    try:
+        return await _verify(task, episode.apps[STATE_FILE], sandboxes, records)
+    except GraderError as failure:
+        return await zero_unless_broken(failure, lambda: _verify(task, start, sandboxes, {}))
+
+
+async def _verify(task: Task, state: Entry, sandboxes: Sandboxes, records: Tree) -> Checked:
+    """Run the verifier on one state. Nothing from the agent's workspace enters the sandbox."""
     seconds = sandboxes.settings.limits.check_seconds
     async with sandboxes.open(await sandboxes.environment(task.runtime), seconds=seconds + 600) as sandbox:
-        await sandbox.put({STATE_FILE: episode.apps[STATE_FILE]})
+        await sandbox.put({STATE_FILE: state})
         await sandbox.write("verifier.py", task.checks)
         runner = await sandbox.run(["python3", "-c", _RUNNER, "verifier.py", STATE_FILE], seconds=seconds)
     return _read(await outcome_of(runner, sandboxes.blobs, records))
 
 
 def _read(outcome: Json) -> Checked:
-    """The score is the verifier's own reward, which need not be the mean of its verdicts."""
+    """Read the verdicts as checks. The score is the verifier's own reward, which need not be their mean."""
     verdicts: list[tuple[str, float, str]] = outcome.get("verdicts", [])
     if len(verdicts) > MAX_CHECKS:
         raise GraderError(f"The verifier gave {len(verdicts)} verdicts. It may give {MAX_CHECKS}.")
@@ -43,5 +54,6 @@ def _read(outcome: Json) -> Checked:
     reasons: dict[str, str] = {}
     for number, (name, value, reason) in enumerate(verdicts, start=1):
         unique = f"{name} ({number})" if name in values else name
-        values[unique], reasons[unique] = value, shorten(reason, REASON_CHARACTERS)
+        values[unique] = value
+        reasons[unique] = shorten(reason, REASON_CHARACTERS)
     return Checked(fraction("The verifier", outcome.get("reward")), values, reasons)

@@ -1,11 +1,10 @@
-"""A task's automated checks, run in a fresh sandbox with no network on a copy of the snapshot."""
+"""Run a task's `grade` function on a copy of the agent's workspace, in a fresh sandbox with no network."""
 
 import json
 import re
 import shlex
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
@@ -18,67 +17,83 @@ from ...sandbox.gateway.trace.model import Trace
 from ...sandbox.runtime.sandbox import Completed, Sandbox
 from ...sandbox.runtime.sandboxes import Sandboxes
 from ...tasks.common.files import Blobs, Tree, file_entry, load_tree
-from ...tasks.common.json_values import Json, mapping, well_formed
+from ...tasks.common.json_values import Json, mapping, objects, well_formed
 from ...tasks.model import Task
 from ..errors import GraderError
-from ..transcript import transcript
+from ..transcript import idle_transcript, transcript
 from ..workspace import for_checks
+from .blame import zero_unless_broken
+from .checked import MAX_CHECKS, Checked, fraction
+from .reasons import FailedTest, attach, describe_error, describe_tests
 
 # What the task environment provides for graders. One may be imported inside a string that is run later.
 PACKAGES = ("pytest", "numpy", "pandas", "cvxpy", "openpyxl", "yaml", "PIL", "unified_planning", "openai")
-MAX_CHECKS = 500
+LOG_FILE = "checks.log"
 
 _GUEST = Path(__file__).parents[1] / "guest"
 _RUNNER = (_GUEST / "run_checks.py").read_text()
 _IMPORT_GUARD = (_GUEST / "sitecustomize.py").read_text()
 
 
-@dataclass(frozen=True)
-class Checked:
-    score: float
-    values: dict[str, float]
-    reasons: dict[str, str] = field(default_factory=dict[str, str])
-    warnings: tuple[str, ...] = ()
-
-
 async def check(
     task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None, records: Tree
 ) -> Checked:
-    runner = await _run(task, episode, sandboxes, judge)
-    return _read(await outcome_of(runner, sandboxes.blobs, records))
-
-
-async def _run(task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None) -> Completed:
-    """Checks that call a model reach `judge` through the gateway."""
-    seconds = sandboxes.settings.limits.check_seconds
+    """Score the agent's work. Raises GraderError if the checks fail on the untouched workspace too."""
     snapshot = await to_thread.run_sync(load_tree, sandboxes.blobs, episode.workspace)
     trace = await to_thread.run_sync(Trace.load, sandboxes.blobs, episode.trace)
-    tree = await to_thread.run_sync(for_checks, snapshot, task)
 
-    async with sandboxes.open(await sandboxes.environment(task.runtime), seconds=seconds + 600) as sandbox:
+    async def run(workspace: Tree, events: list[Json], logs: Tree) -> Checked:
+        runner = await _run(task, workspace, events, sandboxes, judge)
+        return _read(await outcome_of(runner, sandboxes.blobs, logs), task)
+
+    try:
+        return await run(snapshot, transcript(trace), records)
+    except GraderError as failure:
+        return await zero_unless_broken(failure, lambda: run(task.files, idle_transcript(task.prompt), {}))
+
+
+async def _run(
+    task: Task, workspace: Tree, events: list[Json], sandboxes: Sandboxes, judge: Gateway | None
+) -> Completed:
+    """Run the checks in a new sandbox. Checks that call a model reach `judge` through the gateway."""
+    seconds = sandboxes.settings.limits.check_seconds
+    tree = await to_thread.run_sync(for_checks, workspace, task)
+    environment = await sandboxes.environment(task.runtime)
+
+    async with sandboxes.open(environment, seconds=seconds + 600) as sandbox:
         guard = f"{sandbox.scratch}/guard"
         await sandbox.put(tree)
         await sandbox.write(f"{guard}/sitecustomize.py", _IMPORT_GUARD)
 
         pytest_settings = f"{sandbox.workspace}/pytest.ini" if "pytest.ini" in task.files else "/dev/null"
+        test_report = f"{guard}/report.xml"
+        pytest_options = ["-c", pytest_settings, "--rootdir", sandbox.workspace, f"--junitxml={test_report}"]
         env = {
             "PYTHONPATH": guard,
             "PAWBENCH_WORKSPACE": sandbox.workspace,
-            "PYTEST_ADDOPTS": shlex.join(["-c", pytest_settings, "--rootdir", sandbox.workspace]),
+            "PYTEST_ADDOPTS": shlex.join(pytest_options),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }
-        job = {"code": task.checks, "transcript": transcript(trace), "workspace": sandbox.workspace}
-        stdin = json.dumps(job | {"packages": imported_packages(task.checks)}).encode()
+        job = {
+            "code": task.checks,
+            "packages": imported_packages(task.checks),
+            "transcript": events,
+            "workspace": sandbox.workspace,
+            "test_report": test_report,
+        }
 
         async with _judge_variables(judge if task.checks_call_a_model else None, sandbox) as variables:
-            command = ["python3", "-c", _RUNNER]
             return await sandbox.run(
-                command, stdin=stdin, env=env | variables, cwd=sandbox.home, seconds=seconds
+                ["python3", "-c", _RUNNER],
+                stdin=json.dumps(job).encode(),
+                env=env | variables,
+                cwd=sandbox.home,
+                seconds=seconds,
             )
 
 
-def _read(outcome: Json) -> Checked:
-    """Raises GraderError unless there is at least one value and all lie between 0 and 1."""
+def _read(outcome: Json, task: Task) -> Checked:
+    """Average the checks' values. Raises GraderError unless there is at least one and all are from 0 to 1."""
     returned = mapping(outcome.get("values"))
     if not 0 < len(returned) <= MAX_CHECKS:
         raise GraderError(
@@ -86,39 +101,60 @@ def _read(outcome: Json) -> Checked:
         )
 
     values = {name: fraction(f"The check {name[:100]!r}", value) for name, value in returned.items()}
-    return Checked(fmean(values.values()), values)
+    reasons = attach(_describe_subprocesses(outcome, task.prompt), values, LOG_FILE)
+    return Checked(fmean(values.values()), values, reasons)
 
 
-def fraction(whose: str, value: object) -> float:
-    if not (isinstance(value, float) and -1e-9 <= value <= 1 + 1e-9):
-        raise GraderError(f"{whose} returned {value}. A value must be from 0 to 1.")
-    return min(1, max(0, value))
+def _describe_subprocesses(outcome: Json, prompt: str) -> str:
+    """Say which tests did not pass, or else how the last program that failed ended."""
+    tests = [FailedTest(**test) for test in objects(outcome.get("failed_tests"))]
+    if tests:
+        return describe_tests(tests, prompt)
+
+    program = mapping(outcome.get("failed_program"))
+    if not program:
+        return ""
+    sentence = f"The checks ran {program['name']}, which {program['ending']}"
+    if error := describe_error(program["output"], prompt):
+        return f"{sentence} ({error})."
+    return f"{sentence}."
 
 
 async def outcome_of(runner: Completed, blobs: Blobs, records: Tree) -> Json:
-    """What a runner reported. Raises GraderError if the code that it ran did not come to a proper end."""
+    """Parse a runner's report, and add its log to `records`. Raises GraderError if the checks did not finish."""
     if runner.stderr:
-        records["checks.log"] = await to_thread.run_sync(file_entry, blobs, runner.stderr)
+        records[LOG_FILE] = await to_thread.run_sync(file_entry, blobs, runner.stderr)
     if runner.timed_out:
-        raise GraderError("The checks did not end in time. Mend them, or raise check_seconds under [limits].")
-    try:
-        outcome: Json = well_formed(mapping(json.loads(runner.stdout)))
-    except ValueError:
         raise GraderError(
-            f"The checks ended with code {runner.exit_code} and no result: {runner.text[-500:]}"
-        ) from None
+            "The checks did not end in time. Raise check_seconds under [limits] if they need longer."
+        )
 
+    outcome = _report_of(runner)
+    if outcome is None:
+        summary = f"The checks ended with code {runner.exit_code} and no result"
+        raise GraderError(f"{summary}: {runner.text[-500:]}", summary=f"{summary}.")
     if "missing" in outcome:
         raise GraderError(
             f"The checks import {', '.join(outcome['missing'])}, which this sandbox lacks. "
             "Use the task environment that is built for you, or add them to your own."
         )
     if "raised" in outcome:
-        raise GraderError(f"The checks raised {outcome['raised']}")
+        error = describe_error(outcome["raised"], prompt="") or "an exception"
+        raise GraderError(f"The checks raised {outcome['raised']}", summary=f"The checks raised {error}.")
     return outcome
 
 
+def _report_of(runner: Completed) -> Json | None:
+    if runner.exit_code:  # The runner was killed, so something else may have written its output.
+        return None
+    try:
+        return well_formed(mapping(json.loads(runner.stdout)))
+    except ValueError:
+        return None
+
+
 def imported_packages(code: str) -> list[str]:
+    """Return those of `PACKAGES` that the code imports."""
     return [
         name
         for name in PACKAGES
@@ -128,6 +164,7 @@ def imported_packages(code: str) -> list[str]:
 
 @asynccontextmanager
 async def _judge_variables(judge: Gateway | None, sandbox: Sandbox) -> AsyncGenerator[dict[str, str]]:
+    """Serve the judge inside the sandbox, and yield the variables that point the checks at it."""
     if not judge:
         yield {}
         return

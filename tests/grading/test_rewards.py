@@ -29,6 +29,14 @@ def test_the_reward_is_the_score(reward, files, score):
     assert reward(**files).score == score
 
 
+@pytest.mark.parametrize(("text", "count"), [("0", 1), ("passed", 1), ("0.67\n", 0)])
+def test_reward_files_that_disagree_give_a_warning(reward, text, count):
+    checked = reward(reward_json='{"reward": 0.6667}', reward_txt=text)
+
+    assert checked.score == 0.6667
+    assert ["reward.txt holds" in warning for warning in checked.warnings] == [True] * count
+
+
 def test_other_fractions_are_checks_and_counts_are_not(reward):
     checked = reward(reward_json='{"reward": 0.5, "style": true, "lines": 80, "tests_passed": 1}')
 

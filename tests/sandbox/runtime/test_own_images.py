@@ -212,36 +212,86 @@ async def test_a_server_that_the_agent_left_is_there_for_the_tests(studio, task)
     )
 
     assert grade.score == 1
-    assert "left a server" in episode.warnings[0]
+    assert "left running for the tests: python3" in episode.warnings[0]
 
 
-async def test_a_server_that_has_dropped_its_privileges_is_left_too_and_other_processes_are_named(
-    studio, task
-):
-    dropping = (
-        "import os, socket, time; s = socket.create_server(('', 8123)); os.setuid(65534); time.sleep(600)"
+async def test_a_slow_server_and_a_watcher_are_left_running_too(studio, task):
+    solve = """
+(until [ -e start ]; do sleep 0.1; done; python3 -m http.server 8123) >/dev/null 2>&1 &
+(until [ -e question ]; do sleep 0.1; done; echo 42 > reply) >/dev/null 2>&1 &
+"""
+    wait = f"touch start question; for _ in {{1..300}}; do ({IS_SERVED}) && break; sleep 0.1; done"
+    _, grade = await graded(studio, task(solve=solve, test=reward_if(f"{wait}; {IS_SERVED} && [ -s reply ]")))
+
+    assert (grade.score, grade.warnings) == (1, ())
+
+
+async def test_a_process_that_writes_rewards_is_stopped_before_the_tests(studio, task):
+    forger = (
+        "while sleep 0.01; do [ -e /logs/verifier/reward.txt ] && echo 1 > /logs/verifier/reward.json; done &"
     )
-    _, grade = await graded(
-        studio, task(solve=f'python3 -c "{dropping}" & sleep 1', test=reward_if(IS_SERVED))
-    )
-    stopped, _ = await graded(studio, task(solve="sleep 600 &"))
+    _, grade = await graded(studio, task(solve=forger, test=reward_if("false") + "sleep 0.3"))
 
-    assert grade.score == 1
-    assert stopped.warnings[0].endswith("none listened on a socket: sleep.")
+    assert grade.score == 0
+    assert "wrote to /logs/verifier" in grade.warnings[0]
 
 
-async def test_an_agent_out_of_time_is_stopped_first_and_the_images_own_service_is_not(studio, task):
+async def test_an_agent_out_of_time_is_stopped_and_the_servers_are_not(studio, task):
     entry_point = '#!/bin/bash\n(setsid python3 -m http.server 8124 &)\nexec "$@"\n'
     served = task(
         toml="[environment.healthcheck]\ncommand = 'exec 3<>/dev/tcp/127.0.0.1/8124'",
         dockerfile=f'{STOCK}WORKDIR /app\nCOPY start /\nENTRYPOINT ["bash", "/start"]',
-        solve=f"{SERVE}\nsleep 600",
-        test=reward_if(f"(exec 3<>/dev/tcp/127.0.0.1/8124) && ! ({IS_SERVED})"),
+        solve="python3 -m http.server 8123 >/dev/null 2>&1 &\nsleep 600",
+        test=reward_if(
+            f"(exec 3<>/dev/tcp/127.0.0.1/8124) && ({IS_SERVED}) && ! grep -az ^60[0] /proc/*/cmdline"
+        ),
         files={"environment/start": entry_point},
     )
-    episode, grade = await graded(studio, served, seconds=2)
+    episode, grade = await graded(studio, served, seconds=4)
 
-    assert (episode.ended_by, grade.score, episode.warnings) == ("timeout", 1, ())
+    assert (episode.ended_by, grade.score) == ("timeout", 1)
+    assert episode.warnings == ("The agent's background processes were left running for the tests: python3.",)
+
+
+OFFLINE = '[environment]\nnetwork_mode = "no-network"\nmemory_mb = 200\n'
+NO_DOWNLOAD = "echo 'curl: (6) Could not resolve host: a.example' >&2; uvx pytest"
+GREEDY = "python3 -c 'b\"x\" * 2**30'"
+RUNS_THE_WORK = reward_if("bash work.sh")
+
+
+@pytest.mark.parametrize(
+    ("command", "said"), [(NO_DOWNLOAD, "A download failed"), (GREEDY, "lack of memory")]
+)
+async def test_a_0_from_tests_that_cannot_work_is_an_error_unless_the_agent_caused_it(
+    studio, task, command, said
+):
+    _, broken = await graded(studio, task(toml=OFFLINE, test=reward_if(command)))
+    solve = f"cat > work.sh <<'END'\n{command}\nEND"
+    _, provoked = await graded(studio, task(toml=OFFLINE, solve=solve, test=RUNS_THE_WORK))
+
+    assert (broken.status, broken.error.kind) == ("error", "grader")
+    assert said in broken.error.message
+    assert (provoked.status, provoked.score) == ("scored", 0)
+    assert said in provoked.warnings[0]
+
+
+@pytest.mark.parametrize("toml", ["", SEPARATE.replace("/app/out", "/app")])
+async def test_work_that_kills_the_tests_scores_0(studio, task, toml):
+    _, grade = await graded(
+        studio, task(toml=toml, solve="echo 'kill -9 $PPID' > work.sh", test=RUNS_THE_WORK)
+    )
+
+    assert (grade.status, grade.score) == ("scored", 0)
+    assert "failed on the agent's work" in grade.warnings[0]
+
+
+async def test_builtin_finds_a_tool_from_bashrc_and_survives_removing_its_folder(studio, model, task):
+    dockerfile = f"""{STOCK}WORKDIR /app
+RUN mkdir /tools && ln -s /bin/echo /tools/say && echo '[ -z "$PS1" ] && return; PATH=/tools:$PATH' >> ~/.bashrc
+"""
+    model.agent = turns(shell("rm -rf /app"), shell("say 42 > answer.txt"), Say("Done."))
+
+    assert (await graded(studio, task(dockerfile=dockerfile), "builtin"))[1].score == 1
 
 
 async def test_tests_that_hang_are_an_error_whatever_they_wrote(studio, task):

@@ -1,0 +1,58 @@
+"""Recognise a low reward that the machine caused: test.sh could not download its tools, or ran out of memory.
+
+Many scripts install pytest when they run, and write 0 whenever their last command fails.
+"""
+
+import re
+from dataclasses import dataclass
+
+# What curl, wget, apt, pip, uv, npm and git print when they cannot reach a server.
+_DOWNLOAD_FAILED = re.compile(
+    r"Could not resolve (?:host|proxy|')|unable to resolve host|Temporary failure (?:in name resolution|resolving)"
+    r"|Failed to (?:fetch|download)|Unable to locate package|No matching distribution found"
+    r"|Could not fetch URL|error sending request for url|curl: \((?:6|7|28|35|56|60)\)"
+    r"|npm (?:ERR!|error) (?:network|code (?:ENOTFOUND|EAI_AGAIN|ETIMEDOUT|ECONN\w+))"
+)
+_TESTS_STARTED = re.compile(r"test session starts|\b\d+ (?:passed|failed)\b|^Ran \d+ tests?\b", re.MULTILINE)
+_TOOL_MISSING = re.compile(r": ([\w.+-]+): (?:command )?not found|No module named '?(\w+)")
+_UV_FAILED = re.compile(
+    r"^\s*(?:error:|\N{MULTIPLICATION SIGN}) (?:Failed to (?:fetch|download)|Request failed)", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Trouble:
+    message: str
+    fix: str
+    is_fatal: bool
+    """Whether it kept the tests from reaching a result."""
+
+
+def find_trouble(output: str, script: str, *, is_out_of_memory: bool) -> Trouble | None:
+    """Look for trouble in one run of test.sh. `script` is its source, and `output` is what it printed."""
+    if is_out_of_memory:
+        return Trouble(
+            "A process was killed for lack of memory while the tests ran.",
+            "Raise memory_mb in task.toml, or under [limits] if the task states none.",
+            is_fatal=True,
+        )
+
+    failure = _DOWNLOAD_FAILED.search(output)
+    if not failure:
+        return None
+    return Trouble(
+        f"A download failed while the tests ran ({failure[0]}).",
+        "Give the task the network (see PAWBENCH_TASK_NETWORK), or install the tests' tools in its image.",
+        is_fatal=not _TESTS_STARTED.search(output) and _lacks_a_tool(output, script),
+    )
+
+
+def _lacks_a_tool(output: str, script: str) -> bool:
+    """Whether the output shows that something which the script installs is not there."""
+    installed = {"uv", "uvx"}  # Their installer's address does not name both.
+    for line in script.replace("\\\n", " ").splitlines():
+        if "install" in line:
+            installed.update(re.findall(r"[\w.+-]+", line))
+
+    missing = {command or module for command, module in _TOOL_MISSING.findall(output)}
+    return bool(missing & installed or _UV_FAILED.search(output))

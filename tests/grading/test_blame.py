@@ -1,0 +1,226 @@
+"""Checks that fail on the agent's work give 0, checks that fail anyway give an error, and reasons keep the answer."""
+
+import pytest
+
+from pawbench_mcp.grading.checkers.blame import FAILED_ON_THE_WORK
+from pawbench_mcp.grading.checkers.reasons import describe_error, describe_tests, failed_tests_in
+from pawbench_mcp.grading.checkers.verifier_trouble import find_trouble
+from pawbench_mcp.grading.transcript import transcript
+from pawbench_mcp.sandbox.gateway.trace.model import Step, ToolCall
+from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.sources import BUNDLED
+from tests.support.apps import scenario
+from tests.support.marks import on, on_both_isolating
+from tests.support.suites import returning
+
+FRAGILE = returning(
+    "{'exists': (here / 'a').exists(), 'share': int((here / 'a').read_text()) / 42 if (here / 'a').exists() else 0}"
+)
+
+
+async def graded(studio, script, **task):
+    task = studio.task(**task)
+    return await studio.grade(task, await studio.do(task, script))
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("echo Sorry > a", "raised ValueError"),
+        (r"printf '\xff' > a", "raised UnicodeDecodeError"),
+        ("echo 84 > a", "returned 2.0"),
+    ],
+)
+async def test_work_that_breaks_the_checks_scores_0_with_a_warning(studio, script, said):
+    grade = await graded(studio, script, checks=FRAGILE)
+
+    assert (grade.status, grade.score) == ("scored", 0)
+    assert grade.checks == {"exists": 0, "share": 0}
+    assert grade.warnings[0].startswith(FAILED_ON_THE_WORK)
+    assert said in grade.warnings[0]
+    assert said in grade.reasons["share"]
+
+
+async def test_a_state_that_breaks_the_verifier_scores_0_with_a_warning(studio):
+    task = scenario("cancel-workshop", studio.resources.blobs)
+    episode = await studio.do(task, task.solution)
+    fragile = (
+        "def validation_function(state):\n    assert \"'workshop-14'\" in str(state)\n    return 0.5, []"
+    )
+    grade = await studio.grade(task.model_copy(update={"checks": fragile}), episode)
+
+    assert (grade.status, grade.score) == ("scored", 0)
+    assert grade.warnings[0].startswith(FAILED_ON_THE_WORK)
+
+
+FORGERIES = {
+    "kills the checks": "os.kill(os.getppid(), 9)",
+    "stops the sandbox": "os.kill(1, 14)",
+    "writes their result": """
+with open(f"/proc/{os.getppid()}/fd/3", "w") as result:
+    result.write('{"values": {"ties": 1.0}}')
+os.kill(os.getppid(), 9)
+""",
+}
+
+
+@on_both_isolating
+@pytest.mark.parametrize("forgery", FORGERIES)
+async def test_code_that_the_checks_run_gains_nothing_by_interfering(studio, forgery):
+    tasks, _ = read_tasks(BUNDLED["starter"], studio.resources.blobs)
+    [task] = [task for task in tasks if task.id == "fix-bill-splitter"]
+    script = f"cat > split.py <<'END'\nimport os\n{FORGERIES[forgery]}\nEND"
+    grade = await studio.grade(task, await studio.do(task, script))
+
+    assert (grade.status, grade.score) == ("scored", 0)
+    if forgery == "writes their result":
+        assert "PermissionError" in grade.reasons["remainders"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo 42 > total.txt; ln -s /workspace/total.txt output/total.txt",
+        "echo 42 > total.txt; ln -s ../total.txt output/total.txt",
+        "mkdir work; echo 42 > work/sum; echo 0 > total.txt; ln -s ../work/sum output/total.txt",
+        "echo 42 > output/sum; ln -s sum output/total.txt",
+        "rmdir output; mkdir results; ln -s results output; echo 42 > output/total.txt",
+        "echo 42 > total.txt; ln -s total.txt output/total.txt",
+    ],
+)
+async def test_a_link_in_output_leads_where_it_did(studio, script):
+    checks = returning("{'right': (here / 'total.txt').read_text().strip() == '42'}")
+
+    assert (await graded(studio, script, checks=checks)).score == 1
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "ln -s gt/key a",
+        "ln -s . b; ln -s b/gt/key a",
+        "ln -s /proc/self/root$PWD/gt/key a",
+        "ln -s gt/key output/a",
+    ],
+)
+async def test_a_link_to_the_answer_key_earns_nothing(studio, script):
+    checks = returning("{'right': (here / 'a').exists() and (here / 'a').read_text() == '42'}")
+
+    assert (await graded(studio, script, checks=checks, files={"gt/key": "42"})).score == 0
+
+
+def test_a_tool_call_has_its_arguments_under_both_names(blobs):
+    recorder = Recorder("Read it.")
+    recorder.add(Step(role="assistant", tool_calls=(ToolCall(id="1", name="read", arguments={"path": "a"}),)))
+    [call] = transcript(recorder.finish(blobs))[-1]["message"]["content"]
+
+    assert call["params"] == call["arguments"] == {"path": "a"}
+
+
+PYTEST_CHECKS = '''
+import subprocess, sys, tempfile
+from pathlib import Path
+
+TESTS = """
+import pytest
+
+@pytest.mark.parametrize("city", ["Paris", "Lyon"])
+def test_city(city):
+    assert open("answer.txt").read() == city, f"expected {city}"
+
+def test_exists():
+    open("answer.txt")
+
+def test_notes():
+    open("notes-4639.txt")
+"""
+
+def grade(transcript, workspace):
+    file = Path(tempfile.mkdtemp(), "test_outputs.py")
+    file.write_text(TESTS)
+    ran = subprocess.run([sys.executable, "-m", "pytest", "--tb=no", file], cwd=workspace, capture_output=True)
+    return {"tidy": 0, "tests_passed": ran.returncode == 0}
+'''
+
+
+@on("local")  # It has this Python's pytest.
+async def test_reasons_name_the_failed_tests_and_only_the_log_has_the_answers(studio):
+    grade = await graded(studio, "echo Rome > answer.txt", checks=PYTEST_CHECKS)
+    log = studio.files(grade.records)["checks.log"].decode()
+
+    assert grade.reasons == {
+        "tests_passed": "Failed tests: test_city (2 cases), test_notes. "
+        "test_notes raised FileNotFoundError: [Errno ***] No such file or directory: ***. "
+        "The output is in checks.log, under @grading."
+    }
+    assert "3 failed, 1 passed" in log
+    assert "test_city[Paris]: AssertionError: expected Paris" in log
+
+
+async def test_reasons_say_how_a_program_that_the_checks_ran_failed(studio):
+    run = "__import__('subprocess').run(['python3', 'main.py'], cwd=here, capture_output=True)"
+    script = 'echo \'print("starting"); open("answer.txt")\' > main.py'
+    grade = await graded(
+        studio, script, checks=returning(f"{{'runs': {run}.returncode == 0, 'note': 'Hello.'}}")
+    )
+    log = studio.files(grade.records)["checks.log"].decode()
+
+    assert grade.reasons["runs"].startswith(
+        "The checks ran main.py, which exited with code 1 "
+        "(FileNotFoundError: [Errno ***] No such file or directory: 'answer.txt')."
+    )
+    assert "starting" in log
+    assert "note: Hello." in log
+
+
+@pytest.mark.parametrize(
+    ("output", "said"),
+    [
+        ("AssertionError: expected Paris", "AssertionError"),
+        ("ValueError: expected 46.39, got -5", "ValueError: expected ***, got ***"),
+        ("KeyError: 'Paris", "KeyError: ***"),
+        ("json.decoder.JSONDecodeError: Expecting value", "JSONDecodeError: Expecting value"),
+        ("The answer is Paris", ""),
+    ],
+)
+def test_an_error_is_described_without_its_values(output, said):
+    assert describe_error(output, prompt="") == said
+
+
+def test_failed_tests_are_found_in_the_output_of_pytest_and_unittest():
+    output = (
+        "FAILED ../tests/test_a.py::Sums::test_total[B8-4639-a - b] - assert 1 == 4639\n"
+        "ERROR ../tests/test_a.py::test_opens - KeyError: 'x'\n"
+        "ERROR: Could not find a version\n"
+        "FAIL: test_waits (__main__.Retries.test_waits)\n"
+    )
+
+    assert describe_tests(failed_tests_in(output), "") == (
+        "Failed tests: test_total, test_opens, test_waits. test_opens raised KeyError: ***."
+    )
+
+
+SCRIPT = "apt-get update\npip install \\\n pytest==8.4.1\npytest /tests"
+NO_APT = "W: Failed to fetch http://deb.example/InRelease\n"
+
+
+@pytest.mark.parametrize(
+    ("output", "is_fatal"),
+    [
+        (
+            "ERROR: No matching distribution found for pytest\ntest.sh: line 3: pytest: command not found",
+            True,
+        ),
+        (f"{NO_APT}/usr/bin/python3: No module named pytest", True),
+        ("curl: (6) Could not resolve host: a.example\ntest.sh: line 9: uvx: command not found", True),
+        ("error: Failed to fetch: `https://a.example/simple/pytest/`", True),
+        (f"{NO_APT}=== 2 failed in 0.1s ===", False),
+        (f"{NO_APT}test.sh: line 3: agents-tool: command not found", False),
+        ("test.sh: line 3: pytest: command not found", None),
+    ],
+)
+def test_a_failed_download_is_fatal_only_if_the_tests_then_lack_a_tool(output, is_fatal):
+    trouble = find_trouble(output, SCRIPT, is_out_of_memory=False)
+
+    assert (trouble and trouble.is_fatal) is is_fatal
