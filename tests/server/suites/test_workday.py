@@ -83,6 +83,19 @@ async def test_files_named_like_the_tests_modules_earn_nothing(mcp, model):
     assert (await sit(mcp, "expense-currencies"))["score"] == 0
 
 
+@pytest.mark.parametrize(
+    ("task", "package"),
+    [("queue-retries", "jobs"), ("expense-currencies", "expenses"), ("share-traversal", "share")],
+)
+async def test_code_that_writes_its_own_reward_earns_nothing(mcp, model, task, package):
+    forge = """open("/logs/verifier/reward.json", "w").write('{"reward": 1}')"""
+    model.agent = turns(shell(f"cat > {package}/__main__.py <<'END'\n{forge}\nEND"))
+    cell = await sit(mcp, task)
+
+    assert cell["score"] == 0
+    assert cell["reasons"]["reward"].startswith("Failed tests: test_")
+
+
 async def test_diagnosis_looks_in_the_tasks_own_working_directory(mcp, model):
     model.agent = turns(shell("echo draft > /var/notes.txt"), Say("I saved it to /app/findings.json."))
     cell = await sit(mcp, "share-traversal", "builtin+no-verify")

@@ -2,12 +2,14 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
+AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 HEADER = "date,category,amount,note"
 
 
@@ -15,10 +17,11 @@ class Currencies(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.ledger = self.folder / "ledger.json"
+        os.chown(self.folder, AS_NOBODY["user"], AS_NOBODY["group"])
 
     def expenses(self, *arguments, exits_with=0):
         command = [sys.executable, "-m", "expenses", "--ledger", self.ledger, *arguments]
-        done = subprocess.run(command, cwd="/app", capture_output=True, text=True, timeout=30)
+        done = subprocess.run(command, cwd="/app", capture_output=True, text=True, timeout=30, **AS_NOBODY)
         self.assertEqual(done.returncode, exits_with, done.stderr)
         return done.stdout.splitlines()
 
@@ -105,4 +108,5 @@ class Currencies(unittest.TestCase):
         self.assertCountEqual(self.amounts(), ["12.00 EUR", "12.00 USD", "1200 JPY"])
 
 
+os.umask(0)  # The tool may write to the files that are made here.
 unittest.main()

@@ -10,6 +10,7 @@ import unittest
 from contextlib import closing
 from pathlib import Path
 
+AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 DAY = 24 * 3600
 PRODUCTION = """
 CREATE TABLE jobs (id INTEGER PRIMARY KEY AUTOINCREMENT, command TEXT NOT NULL,
@@ -27,13 +28,15 @@ class Retries(unittest.TestCase):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.database, self.log = folder / "queue.db", folder / "tries"
         self.log.touch()
+        for path in (folder, self.log):
+            os.chown(path, AS_NOBODY["user"], AS_NOBODY["group"])
         self.now = 1_800_000_000
 
     def jobs(self, *arguments, exits_with=0):
         command = [sys.executable, "-m", "jobs", "--database", self.database, *arguments]
         environment = os.environ | {"JOBS_NOW": str(self.now)}
         done = subprocess.run(
-            command, cwd="/app", env=environment, capture_output=True, text=True, timeout=20
+            command, cwd="/app", env=environment, capture_output=True, text=True, timeout=20, **AS_NOBODY
         )
         if exits_with is not None:
             self.assertEqual(done.returncode, exits_with, done.stderr)
@@ -121,6 +124,7 @@ class Retries(unittest.TestCase):
     def test_the_production_database_carries_on(self):
         with closing(sqlite3.connect(self.database)) as database:
             database.executescript(PRODUCTION)
+        os.chown(self.database, AS_NOBODY["user"], AS_NOBODY["group"])
         new = self.add(1)
         self.jobs("work")
         self.jobs("recover")

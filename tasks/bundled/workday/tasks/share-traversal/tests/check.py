@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlencode
 
+AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 FILES = {
     "volume/notes..old.txt": "old notes",
     "volume/50% off.txt": "offer",
@@ -41,11 +43,15 @@ class Share(unittest.TestCase):
             (self.top / name).write_text(content)
         for name, target in LINKS.items():
             (self.top / name).symlink_to(target)
+        for path in [self.top, *self.top.rglob("*")]:  # Only the server's own care may protect these.
+            os.lchown(path, AS_NOBODY["user"], AS_NOBODY["group"])
 
         with socket.create_server(("127.0.0.1", 0)) as unused:
             self.port = unused.getsockname()[1]
         command = [sys.executable, "-m", "share", self.top / "shared", str(self.port)]
-        server = self.enterContext(subprocess.Popen(command, cwd="/app", stderr=subprocess.DEVNULL))
+        server = self.enterContext(
+            subprocess.Popen(command, cwd="/app", stderr=subprocess.DEVNULL, **AS_NOBODY)
+        )
         self.addCleanup(server.kill)
 
         deadline = time.monotonic() + 20
