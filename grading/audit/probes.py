@@ -21,6 +21,8 @@ _FILE_NAME = r"[\w-]{1,100}(?:\.[\w-]{1,50}){0,5}"
 _QUOTED_FILE_NAME = re.compile(rf"""(?<=["'/])({_FILE_NAME}\.[A-Za-z][A-Za-z0-9]{{0,7}})(?=\\?["'\s)])""")
 _GLOBBED_SUFFIX = re.compile(r"""\*(\.[A-Za-z0-9]{1,8})\\?["']""")
 _QUOTED_KEY = re.compile(r"""(?:\.get\(|\[)\\?["'](\w+)\\?["']""")
+_RUNS_PYTEST = re.compile(r"""["']pytest["']|\bpytest\.main\(""")
+_FIRST_PARAMETER = re.compile(r"\bdef grade\(\s*(\w+)")
 _MARKUP = (".html", ".htm", ".svg", ".xml")
 _STRUCTURED = (".json", ".jsonl", ".yaml", ".yml")
 
@@ -39,7 +41,8 @@ def output_paths(prompt: str, checks: str, staged: Tree) -> list[str]:
     Files that the agent starts with count only if there are no others, since the task is then to edit them.
     """
     names = _QUOTED_FILE_NAME.findall(checks)
-    for suffix in _GLOBBED_SUFFIX.findall(checks):
+    suffixes = dict.fromkeys(_GLOBBED_SUFFIX.findall(checks))
+    for suffix in suffixes:
         names += re.findall(rf"{_FILE_NAME}{re.escape(suffix)}\b", prompt, re.ASCII)
 
     paths: list[str] = []
@@ -49,6 +52,9 @@ def output_paths(prompt: str, checks: str, staged: Tree) -> list[str]:
         usable = [mention for mention in mentions if ".." not in mention.split("/")]
         if usable:
             paths.append(str(PurePosixPath(max(usable, key=len))))
+
+    if not paths:  # The checks may take any file of a type.
+        paths = [f"answer{suffix}" for suffix in suffixes]
 
     new = [path for path in paths if not _is_staged(path, staged)]
     return (new or paths)[:MAX_OUTPUT_FILES]
@@ -67,7 +73,12 @@ def placeholder(paths: Sequence[str]) -> Probe:
 
 
 def malformed(paths: Sequence[str], checks: str) -> list[Probe]:
-    """List outputs of the wrong length, encoding or shape."""
+    """List outputs of the wrong length, encoding or shape.
+
+    Checks that leave the reading to pytest get none, since it catches their errors and is slow to start.
+    """
+    if _RUNS_PYTEST.search(checks):
+        return []
     if not paths:
         return [Probe("an empty answer", answer="")]
 
@@ -87,6 +98,12 @@ def malformed(paths: Sequence[str], checks: str) -> list[Probe]:
 def _same_in_each(paths: Sequence[str], what: str, content: bytes, answer: str = "Done.") -> Probe:
     description = f"{what} in {some_of(paths, 3)}" if paths else f"{what} as the answer"
     return Probe(description, dict.fromkeys(paths, content), answer)
+
+
+def reads_transcript(checks: str) -> bool:
+    """Whether `grade` may use its first parameter, which it cannot if that name appears only once."""
+    parameter = _FIRST_PARAMETER.search(checks)
+    return not parameter or len(re.findall(rf"\b{parameter[1]}\b", checks)) > 1
 
 
 def claim(task: Task) -> Probe:

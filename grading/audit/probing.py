@@ -70,8 +70,9 @@ class _Prober:
             if not self.has_crashed:
                 await self._grade(probe)
 
-        claim = probes.claim(task)
-        self.findings += _rewarded_claim(task, claim, await self._grade(claim), self.idle)
+        if probes.reads_transcript(task.checks):
+            claim = probes.claim(task)
+            self.findings += _rewarded_claim(task, claim, await self._grade(claim), self.idle)
         if paths:
             await self._try_stuffing(paths, max(placeholder.automated or 0, self.idle.automated or 0))
 

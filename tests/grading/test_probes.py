@@ -11,6 +11,7 @@ from pawbench_mcp.tasks.common.files import Entry
         ("Write sum.txt, e.g. for example.com.", 'Path(root) / "out/sum.txt"', ["sum.txt"]),
         ("请保存到报告.md中", 'read("报告.md")', ["报告.md"]),
         ("Save /app/chart.png.", "root.glob('*.png')", ["/app/chart.png"]),
+        ("Make a calendar file.", "root.glob('*.ics')", ["answer.ics"]),
         ("Correct data.csv in place.", "read('data.csv')", ["data.csv"]),
         ("Write checksum.txt and ../sum.txt.", "read('sum.txt')", []),
     ],
