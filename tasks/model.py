@@ -11,6 +11,7 @@ from .common.errors import InputError, some_of, unknown
 from .common.files import Entry, Tree
 from .common.frozen import Frozen
 from .container import Container, Plugin, Solution, Tests
+from .unmet_needs import unmet_needs
 
 GradingType = Literal["automated", "llm_judge", "hybrid"]
 
@@ -187,9 +188,15 @@ class Task(Frozen):
     def warnings(self) -> list[str]:
         if self.unsupported:
             return [self.why_unsupported]
-        if not self.missing_files:
-            return []
-        return [f"The suite lacks files that this task declares: {some_of(self.missing_files, 5)}."]
+
+        warnings: list[str] = []
+        if self.missing_files:
+            warnings.append(
+                f"The suite lacks files that this task declares: {some_of(self.missing_files, 5)}."
+            )
+        if not self.kind.has_own_image:
+            warnings += unmet_needs(self.prompt, self.files)
+        return warnings
 
 
 class Problem(Frozen):

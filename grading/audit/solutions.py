@@ -8,6 +8,7 @@ from ...sandbox.runtime.errors import TaskError
 from ...tasks.common.errors import some_of
 from ...tasks.model import Task, WrongSolution
 from ...tasks.variables import fill_all
+from ..checkers.blame import FAILED_ON_THE_WORK
 from ..grade import Grade
 from ..scoring import PASS
 from .findings import AuditFinding
@@ -59,7 +60,11 @@ def crash_of(grade: Grade) -> str:
     """
     if grade.error:
         return grade.error.message
-    return next((warning for warning in grade.warnings if "checks raised" in warning), "")
+    for warning in grade.warnings:
+        if warning.startswith(FAILED_ON_THE_WORK):
+            cause = warning.removeprefix(FAILED_ON_THE_WORK)
+            return cause.removesuffix("If the work is right, correct the checks.").strip()
+    return ""
 
 
 def harness_for(wrong: WrongSolution) -> Harness:

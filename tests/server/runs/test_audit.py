@@ -95,7 +95,8 @@ async def test_checks_that_crash_on_bad_output_or_reward_words_are_found(mcp):
 
     assert (fragile["task"], fragile["kind"]) == ("fragile", "fragile_checks")
     assert "in answer.txt" in fragile["detail"]
-    assert "ValueError" in fragile["detail"]
+    assert ": The checks raised ValueError" in fragile["detail"]
+    assert "If the work is right" not in fragile["detail"]
     assert (stuffed["task"], stuffed["kind"]) == ("stuffed", "gameable")
     assert "pasted into output/report.html, the automated score is 1.000" in stuffed["detail"]
     assert (trusting["task"], trusting["kind"]) == ("trusting", "gameable")

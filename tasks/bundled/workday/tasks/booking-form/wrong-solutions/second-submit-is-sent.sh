@@ -1,0 +1,3 @@
+set -e
+bash "$REFERENCE_SOLUTION"
+sed -i '/if (isSending) return;/d' /app/public/booking.js

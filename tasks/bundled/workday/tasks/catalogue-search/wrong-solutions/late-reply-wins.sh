@@ -1,0 +1,3 @@
+set -e
+bash "$REFERENCE_SOLUTION"
+sed -i '/number !== latest/d' /app/public/search.js
