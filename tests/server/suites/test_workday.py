@@ -32,21 +32,15 @@ async def sit(mcp, task, harness="builtin"):
     )
 
 
-async def test_the_reference_solutions_score_1_and_doing_nothing_scores_0(mcp):
-    run = await mcp.run(suite="workday", harnesses=["oracle", "noop"], concurrency=2)
-    scores = {
-        (cell["task"], cell["harness"]): cell["error"] or cell["score"] for cell in await mcp.cells(run)
-    }
+async def test_each_subset_is_scored_separately(mcp):
+    """The reference solutions are run by the audit of this suite, in test_audit.py."""
+    run = await mcp.run(suite="workday", harnesses=["noop"], concurrency=2)
+    scores = {cell["task"]: cell["error"] or cell["score"] for cell in await mcp.cells(run)}
     board = await mcp.call("get_leaderboard", suite="workday")
 
-    expected = {"oracle": 1, "noop": 0}
-    assert scores == {
-        (task.name, name): score for task in TASKS.iterdir() for name, score in expected.items()
-    }
+    assert scores == {task.name: 0 for task in TASKS.iterdir()}
     assert (run["score"], board["mean"]) == (None, None)
-    assert [(row["subset"], row["harness"], row["score"]) for row in board["rows"]] == [
-        (subset, *outcome) for subset in SUBSETS for outcome in expected.items()
-    ]
+    assert [(row["subset"], row["score"]) for row in board["rows"]] == [(subset, 0) for subset in SUBSETS]
     assert [
         (subset["subset"], subset["task_count"], subset["instrument"]) for subset in board["subsets"]
     ] == [(subset, 2, "test.sh") for subset in SUBSETS]
