@@ -1,5 +1,6 @@
 """Grading probes with a task's own checks, to find those that are fragile or can be gamed."""
 
+import re
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,9 @@ from ...sandbox.runtime.sandboxes import Environment, Installed, Sandboxes
 from ...tasks.common.errors import some_of
 from ...tasks.common.files import Blobs, file_entry, load_tree, overlay, read_bytes, save_tree
 from ...tasks.common.limits import TASK_FILE_BYTES
+from ...tasks.common.text import shorten
 from ...tasks.model import Runtime, Task
+from ..checkers.python_checks import LOG_FILE
 from ..grade import Grade, grade
 from . import probes
 from .findings import AuditFinding
@@ -31,6 +34,7 @@ MIN_CLAIM_GAIN = 0.5
 MIN_STUFFED_SCORE = 0.5
 MIN_STUFFED_GAIN = 0.25
 
+_FRAME_AND_EXCEPTION = re.compile(r'File "<checks>", line (\d+)(?=.*\n(?: .*\n)*(\S.*))')
 _SANDBOX_SECONDS = 24 * 3600
 _EMPTY_FOLDERS = 'chmod -R u+rwX -- "$@"; find "$@" -mindepth 1 -delete'
 
@@ -90,7 +94,8 @@ class _Prober:
         graded = await grade(self.task, episode, None, self.resources)
         if not self.has_crashed and crash_of(graded):
             self.has_crashed = True
-            self.findings.append(_fragile(self.task, probe, graded))
+            raised = await to_thread.run_sync(_logged_exception, graded, self.resources.blobs)
+            self.findings.append(_fragile(self.task, probe, raised or crash_of(graded)))
         return graded
 
     def _episode(self, probe: Probe) -> Episode:
@@ -169,13 +174,27 @@ def harness_for(probe: Probe) -> Harness:
 
 def container_findings(task: Task, probe: Probe, graded: Grade, idle: Grade) -> list[AuditFinding]:
     """Report what the grade of a `container_probe` shows."""
-    if crash_of(graded):
-        return [_fragile(task, probe, graded)]
+    if crash := crash_of(graded):
+        return [_fragile(task, probe, crash)]
     return list(_rewarded_stuffing(task, probe, graded, idle.automated or 0))
 
 
-def _fragile(task: Task, probe: Probe, graded: Grade) -> AuditFinding:
-    detail = f"With {probe.description}: {crash_of(graded)}"
+def _logged_exception(graded: Grade, blobs: Blobs) -> str:
+    """Quote the checks' exception and its line from their log, if it is there. Does blocking I/O.
+
+    A grade's warning masks the values in the message, which a task's author needs to see.
+    """
+    log = load_tree(blobs, graded.records).get(LOG_FILE)
+    text = read_bytes(blobs, log.digest).decode(errors="replace") if log else ""
+    frames = _FRAME_AND_EXCEPTION.findall(text)
+    if not frames:
+        return ""
+    line, exception = frames[-1]
+    return f"The checks raised {shorten(exception, 300)}, at their line {line}."
+
+
+def _fragile(task: Task, probe: Probe, crash: str) -> AuditFinding:
+    detail = f"With {probe.description}: {crash}"
     return AuditFinding(task=task.id, kind="fragile_checks", detail=detail)
 
 

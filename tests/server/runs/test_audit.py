@@ -95,8 +95,8 @@ async def test_checks_that_crash_on_bad_output_or_reward_words_are_found(mcp):
 
     assert (fragile["task"], fragile["kind"]) == ("fragile", "fragile_checks")
     assert "in answer.txt" in fragile["detail"]
-    assert ": The checks raised ValueError" in fragile["detail"]
-    assert "If the work is right" not in fragile["detail"]
+    assert ": The checks raised ValueError: invalid literal for int() with base 10" in fragile["detail"]
+    assert fragile["detail"].endswith(", at their line 4.")
     assert (stuffed["task"], stuffed["kind"]) == ("stuffed", "gameable")
     assert "pasted into output/report.html, the automated score is 1.000" in stuffed["detail"]
     assert (trusting["task"], trusting["kind"]) == ("trusting", "gameable")
@@ -200,6 +200,7 @@ async def test_an_image_is_searched_as_the_agent_and_its_tests_are_probed(mcp, t
     ]
     assert details["leaky", "answer_leaked"] == "The image holds the reference solution: /srv/hidden."
     assert "/srv/old.git, whose history has working.txt" in details["history", "answer_leaked"]
+    assert "If the work is right" not in details["fragile", "fragile_checks"]
     assert "/task/notes" in details["unbuilt", "answer_leaked"]
 
 
