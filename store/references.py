@@ -47,7 +47,8 @@ def blobs_named_in(documents: Iterable[str], blobs: BlobFolder) -> set[str]:
 
     for digest in list(named):
         with suppress(FileNotFoundError):
-            named.update(_DIGEST.findall(read_bytes(blobs, digest).decode(errors="replace")))
+            content = blobs.path(digest).read_bytes()  # Not `read_bytes`, which refuses a damaged blob.
+            named.update(_DIGEST.findall(content.decode(errors="replace")))
     return _existing(named, blobs)
 
 

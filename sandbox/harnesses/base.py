@@ -18,6 +18,7 @@ from ..gateway.trace.recorder import Recorder
 from ..runtime.errors import SandboxError, TaskError
 from ..runtime.link import Channel
 from ..runtime.sandbox import Command, Sandbox, exit_code
+from ..runtime.shell import with_bashrc
 from .packages import Package
 
 Ending = Literal["finished", "timeout", "step_limit", "budget", "harness_crash"]
@@ -79,6 +80,10 @@ class HarnessContext:
         if container and "skills" not in self.staged:
             return f"{self.sandbox.home}/.agents/skills"
         return f"{self.sandbox.workspace}/skills"
+
+    def shell_command(self, command: str) -> str:
+        """Give an agent's command the tools that the task's own image sets up in ~/.bashrc."""
+        return with_bashrc(command) if self.task.kind.has_own_image else command
 
     def python_program(self, name: str) -> list[str]:
         """The command for one of the harness's Python scripts. It ignores the PYTHONPATH of a task's image."""

@@ -74,6 +74,7 @@ class AttemptSession:
         self._notices = "".join(f"[{notice}]\n" for notice in notices)
         self._sandbox, self._recorder = context.sandbox, context.recorder
         self._apps = context.apps
+        self._context = context
         self._workspace: Tree = context.staged
         self._saving = anyio.Lock()
         self._images: list[bytes] = []
@@ -128,9 +129,10 @@ class AttemptSession:
 
     async def _run(self, request: Request) -> None:
         self._record_call(request)
+        command = self._context.shell_command(request.text)
         output, self._notices = bytearray(self._notices.encode()), ""
         try:
-            async with self._sandbox.spawn(request.text, merge=True) as process, background() as reporter:
+            async with self._sandbox.spawn(command, merge=True) as process, background() as reporter:
                 reporter.start_soon(self._keep_reporting, request, output)
                 await process.send(request.stdin.encode())
                 await process.send_eof()

@@ -33,6 +33,14 @@ def test_a_document_that_cannot_be_read_keeps_whatever_it_might_name(blobs):
     assert referenced_blobs([(Novel, f'{{"unknown": "{tree}"}}')], blobs) == {tree, in_tree.digest}
 
 
+def test_a_damaged_tree_keeps_the_files_that_it_still_names(blobs):
+    in_tree = file_entry(blobs, b"a")
+    tree = save_tree(blobs, {"a": in_tree})
+    blobs.path(tree).write_bytes(blobs.path(tree).read_bytes() + b"?")
+
+    assert referenced_blobs([(Novel, Novel(preview=tree).model_dump_json())], blobs) == {tree, in_tree.digest}
+
+
 async def test_every_blob_that_a_stored_row_names_is_in_use(mcp, model, home):
     """This fails if a new field names a blob as a plain string."""
     model.agent = turns(shell("echo 42 > answer.txt"))

@@ -13,7 +13,6 @@ from ....tasks.common.text import shorten
 from ...gateway.trace.model import Screen
 from ...runtime.guest_files import guest_source
 from ...runtime.sandbox import Command
-from ...runtime.shell import with_bashrc
 from ..base import HarnessContext
 
 COMMAND_SECONDS = 300
@@ -85,9 +84,7 @@ async def run(context: HarnessContext, command: Command) -> Result:
 
 
 async def _shell(context: HarnessContext, command: str) -> Result:
-    if context.task.kind.has_own_image:  # Other sandboxes start with an empty home folder.
-        command = with_bashrc(command)
-    return await run(context, command)
+    return await run(context, context.shell_command(command))
 
 
 async def read(context: HarnessContext, path: str) -> Result:
