@@ -12,6 +12,11 @@ async def save_suite(store: Store, suite: Suite) -> None:
     problems = json.dumps([problem.model_dump() for problem in suite.problems])
     async with store.transaction() as transaction:
         await save_tasks(transaction, suite.tasks)
+        # Wrong solutions are no part of a task's hash, so a stored version may need its definition renewed.
+        await transaction.executemany(
+            "UPDATE tasks SET definition = ?1 WHERE hash = ?2 AND definition != ?1",
+            [(task.model_dump_json(exclude_defaults=True), task.hash) for task in suite.tasks],
+        )
         await transaction.execute("DELETE FROM suites WHERE name = ?", [suite.name])
         await transaction.execute(
             "INSERT INTO suites VALUES (?, ?, ?, ?)", [suite.name, suite.source, suite.version, problems]

@@ -51,21 +51,7 @@ async def add_suite(context: ServerContext, source: str, name: str = "") -> Suit
         )
 
     await stored.save_suite(context.store, suite)
-    await _update_wrong_solutions(context, suite)
     return suite
-
-
-async def _update_wrong_solutions(context: ServerContext, suite: Suite) -> None:
-    """Store the tasks again whose wrong solutions have changed. Those are no part of the hash that names a task."""
-    saved = await stored.load_suite(context.store, suite.name)
-    changed: list[tuple[str, str]] = []
-    for task, saved_task in zip(suite.tasks, saved.tasks if saved else (), strict=False):
-        if task.wrong_solutions != saved_task.wrong_solutions:
-            changed.append((task.model_dump_json(exclude_defaults=True), task.hash))
-
-    if changed:
-        async with context.store.transaction() as transaction:
-            await transaction.executemany("UPDATE tasks SET definition = ? WHERE hash = ?", changed)
 
 
 def read_suite(name: str, source: str, blobs: Blobs) -> Suite:

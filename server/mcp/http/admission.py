@@ -11,7 +11,7 @@ from anyio import to_thread
 
 from ....tasks.common.errors import InputError, some_of
 from ....tasks.common.text import unquoted
-from ....tasks.sources import KNOWN_SOURCES, is_git_url, without_password
+from ....tasks.sources import KNOWN_SOURCES, is_git_url, is_task_file, without_password
 from ...core.context import Admission, ServerContext
 from ...core.settings import Settings
 
@@ -149,6 +149,9 @@ class _AllowedFolders:
 
 def _read_with(path: Path) -> Iterator[Path]:
     """Yield the paths outside a suite's folder that the task formats also read."""
+    if is_task_file(str(path)):
+        path = path.parent
+        yield path
     if not path.is_dir():
         return
     if path.name.lower() == "tasks":

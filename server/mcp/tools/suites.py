@@ -3,17 +3,14 @@
 from collections import Counter
 from typing import Annotated
 
-from anyio import to_thread
 from pydantic import Field
 
 from ....grading.audit import AuditFinding
 from ....tasks.common.errors import InputError
 from ....tasks.common.frozen import Frozen
-from ....tasks.common.paths import user_path
 from ....tasks.model import Problem, Suite
-from ....tasks.sources import KNOWN_SOURCES, is_task_file
+from ....tasks.sources import KNOWN_SOURCES
 from ...core import suites
-from ...core.context import ServerContext
 from ...core.jobs import Job
 from ...core.paging import Page, paginate
 from ...core.waiting import MAX_WAIT_SECONDS
@@ -80,7 +77,7 @@ async def add_suite(
 
     async def add(job: Job[Suite]) -> Suite:
         job.report("Reading the suite")
-        return await suites.add_suite(context, await _admitted(context, source), name)
+        return await suites.add_suite(context, await context.admission.source(context, source), name)
 
     job = await context.jobs.join(("add", source, name), add, poller_of(call, wait_seconds))
     if job.error:
@@ -98,14 +95,6 @@ async def add_suite(
         licence=suites.licence_note(job.result),
         next="list_slices shows what it covers, audit_suite checks it, and start_run runs it.",
     )
-
-
-async def _admitted(context: ServerContext, source: str) -> str:
-    """Check that the caller may read a source. A task file uses files near it, so its folder is checked too."""
-    admitted = await context.admission.source(context, source)
-    if await to_thread.run_sync(is_task_file, admitted):
-        await context.admission.source(context, str(user_path(admitted).parent))
-    return admitted
 
 
 # Hosts run a read-only tool without asking, and this one builds images and runs the suite's code.
