@@ -1,6 +1,7 @@
 """The agent's loop. It runs in the worker; only its tools run in the sandbox."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from ....tasks.common.json_values import Json, objects
@@ -16,6 +17,10 @@ from .tools import BadCallError, Result, Usable
 MAX_STEPS = 200
 MAX_RECOVERIES = 5
 
+_CALL_AS_TEXT = re.compile(r'\s*(<tool_\w+>|```json)?[\s\[]*\{\s*"name": *"\w+", *"arguments":')
+_NOT_A_CALL = (
+    "You wrote a tool call as text, so nothing was run. Make a real tool call, or give your final answer."
+)
 _CUT_OFF = (
     "Your reply reached the length limit and was cut off. Continue from where it stopped, in smaller pieces."
 )
@@ -80,6 +85,10 @@ class Agent:
         if not answer.strip():
             self.recover("Your reply was empty.")
             self.tell("Your reply was empty. Go on with the task, or give your final answer.")
+            return False
+        if self.chances and _CALL_AS_TEXT.match(answer):
+            self.recover(_NOT_A_CALL)
+            self.tell(_NOT_A_CALL)
             return False
         if absent := await self.broken_promises(answer):
             self.tell(

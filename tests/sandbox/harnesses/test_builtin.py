@@ -153,3 +153,10 @@ async def test_a_skills_whole_description_comes_before_the_list_of_files(studio,
     system = model.requests[0]["messages"][0]["content"]
 
     assert system.index(description) < system.index("data.csv")
+
+
+async def test_a_tool_call_that_is_written_as_text_is_not_taken_as_the_answer(studio, model):
+    as_text = '<tool_response>[{"name": "shell", "arguments": {"command": "ls"}}]</tool_response>'
+    model.agent = turns(Say(as_text), Say("There is nothing here."))
+
+    assert studio.trace(await studio.play(studio.task(prompt="Look."))).answer == "There is nothing here."
