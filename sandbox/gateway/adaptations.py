@@ -11,7 +11,7 @@ from .prompt_cache import MARK, without_marks
 
 _WANTS_STREAM = re.compile(r"non-streaming|only supports? stream", re.IGNORECASE)
 _ABOUT_ATTACHMENTS = re.compile(
-    r"image|vision|multi-?modal|\bpdf\b|file content|Unexpected item type in content", re.IGNORECASE
+    r"image|\bvision|multi-?modal|\bpdf\b|file content|Unexpected item type in content", re.IGNORECASE
 )
 
 
@@ -23,9 +23,11 @@ class Adaptations:
     must_stream: bool = False
     _parameters: set[str] = field(default_factory=set[str])
     _attachments: set[int] = field(default_factory=set[int])
+    _guesses: dict[str, str] = field(default_factory=dict[str, str])
+    """Parameters that are left out on trial, each with the refusal that did not name it."""
 
     def apply(self, request: Json) -> Json:
-        request = without(request, *self._parameters)
+        request = without(request, *self._parameters, *self._guesses)
         if MARK in self._parameters:
             request = without_marks(request)
         return map_parts(request, self._unless_refused) if self._attachments else request
@@ -45,10 +47,23 @@ class Adaptations:
 
         sent = [name for name in (*SHAPING_PARAMETERS, MARK) if name in request or name == MARK]
         sent = [name for name in sent if name not in self._parameters]
-        suspects = _first_named(sent, refusal) or [name for name in sent if name in EXTENSION_PARAMETERS]
-        self._parameters.update(suspects)
-        self.notes.dropped(suspects, f"the provider said: {refusal[:200].rstrip('.')}")
-        return bool(suspects)
+        if named := _first_named(sent, refusal):
+            self._drop(named, refusal)
+            return True
+
+        # If the earlier guesses did not help, none of them is in this request, and so they are forgotten.
+        self._guesses = {name: refusal for name in sent if name in EXTENSION_PARAMETERS}
+        return bool(self._guesses)
+
+    def confirm(self) -> None:
+        """A call has worked, so keep the guesses."""
+        for name, refusal in self._guesses.items():
+            self._drop(name, refusal)
+        self._guesses = {}
+
+    def _drop(self, parameter: str, refusal: str) -> None:
+        self._parameters.add(parameter)
+        self.notes.dropped([parameter], f"the provider said: {refusal[:200].rstrip('.')}")
 
     def _unless_refused(self, part: Json) -> Json:
         if part.get("type") != "text" and _fingerprint(part) in self._attachments:
@@ -56,10 +71,10 @@ class Adaptations:
         return part
 
 
-def _first_named(names: list[str], text: str) -> list[str]:
+def _first_named(names: list[str], text: str) -> str:
     """The name that comes first in the text, if any. Providers name the parameter at fault before the others."""
-    found = re.search(rf"\b({'|'.join(names)})\b", text, re.IGNORECASE) if names else None
-    return [found[1].lower()] if found else []
+    found = re.search(rf"\b({'|'.join(names)})\b", text, re.IGNORECASE | re.ASCII) if names else None
+    return found[1].lower() if found else ""
 
 
 def _attachments_in(request: Json) -> set[int]:

@@ -34,7 +34,11 @@ class AnthropicMessages:
         if tools and not any("input_schema" in tool for tool in tools):
             # Without its tool, the model would answer from memory, and that would pass for the tool's result.
             raise CallError("refused", "Tools that run on the provider's servers are not available here.")
-        return chat_request(self._body)
+
+        request = chat_request(self._body)
+        if not request["messages"]:
+            raise CallError("refused", "Every message is empty.")
+        return request
 
     def reply(self, reply: Reply) -> Json:
         thoughts = objects(reply.message.get("thinking_blocks"))

@@ -24,6 +24,13 @@ EXTENSION_PARAMETERS = (
 TOOL_PARAMETERS = ("tool_choice", "parallel_tool_calls")
 SHAPING_PARAMETERS = STANDARD_PARAMETERS + EXTENSION_PARAMETERS + TOOL_PARAMETERS
 
+REASONING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
+# LiteLLM fetches the URLs in some other fields, such as `images`.
+_MESSAGE_FIELDS = (
+    *("role", "content", "name", "tool_calls", "tool_call_id", "is_error", "cache_control"),
+    *("reasoning", *REASONING_FIELDS, "provider_specific_fields"),
+)
+
 # These do not affect the answer, so leaving them out is not worth a note.
 _BOOKKEEPING = (
     *("model", "stream", "stream_options", "metadata", "user", "store"),
@@ -36,7 +43,7 @@ def forwardable(request: Json, notes: Notes | None = None) -> Json:
     notes = Notes() if notes is None else notes
     given = {name: value for name, value in request.items() if value is not None}
     forwarded = {name: given[name] for name in STANDARD_PARAMETERS + EXTENSION_PARAMETERS if name in given}
-    forwarded["messages"] = [_with_inline_content(message, notes) for message in objects(given["messages"])]
+    forwarded["messages"] = [_message(message, notes) for message in objects(given["messages"])]
 
     if tools := _function_tools(objects(given.get("tools")), notes):
         forwarded["tools"] = tools
@@ -48,21 +55,38 @@ def forwardable(request: Json, notes: Notes | None = None) -> Json:
 
 
 def _function_tools(tools: list[Json], notes: Notes) -> list[Json]:
+    """Keep only the function of each tool. LiteLLM can read any other field as a tool of the provider's."""
     functions: list[Json] = []
     for tool in tools:
-        if tool.get("type") == "function":
-            functions.append(tool)
-        else:
+        if tool.get("type") != "function":
             notes.add(
                 f"The tool {tool.get('type')!s:.60} was dropped, because the provider itself would run it."
             )
+        elif not mapping(tool.get("function")).get("name"):
+            notes.add("A tool was dropped, because its function has no name.")
+        else:
+            functions.append(_only(tool, ("type", "function", "cache_control"), "tool", notes))
     return functions
 
 
-def _with_inline_content(message: Json, notes: Notes) -> Json:
-    if not isinstance(message.get("content"), list):
+def _message(message: Json, notes: Notes) -> Json:
+    message = _only(message, _MESSAGE_FIELDS, "message", notes)
+    content: object = message.get("content")
+    if content is None or isinstance(content, str):
         return message
-    return message | {"content": [_inline(part, notes) for part in objects(message["content"])]}
+
+    given = cast(list[object], content) if isinstance(content, list) else [content]
+    parts = [text_part(part) if isinstance(part, str) else mapping(part) for part in given]
+    return message | {"content": [_inline(part, notes) for part in parts]}
+
+
+def _only(fields: Json, allowed: tuple[str, ...], owner: str, notes: Notes) -> Json:
+    for name, value in fields.items():
+        if value and name not in allowed:
+            notes.add(
+                f"The field {name:.60} of a {owner} was dropped, because the gateway does not pass it on."
+            )
+    return {name: value for name, value in fields.items() if name in allowed}
 
 
 def _inline(part: Json, notes: Notes) -> Json:

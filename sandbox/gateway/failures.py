@@ -41,6 +41,9 @@ _BY_WORDS: dict[Fault, tuple[str, ...]] = {
         "Prompt exceeds max length",
     ),
     "too_large": ("request_too_large",),
+    "refused": (
+        "Request too large for .* per min",
+    ),  # OpenAI's 429 for a call that no wait would let through.
     "setup": (
         "LLM Provider NOT provided",
         "API key not valid",
@@ -81,14 +84,22 @@ class CallError(Exception):
         return self.fault in ("passing", "rate_limit")
 
 
-def classify(status: int, text: str) -> Fault:
-    """Classify a failure by its HTTP status, and by the text of the error and of the provider's body."""
+def classify(status: int, text: str, request: str = "") -> Fault:
+    """Classify a failure by its HTTP status, and by the text of the error and of the provider's body.
+
+    An error may quote the request. So words that are also in the request never stop the run.
+    """
     if _UNREADABLE_REPLY.search(text):
         return "passing"
     for fault, patterns in _BY_WORDS.items():
-        if any(re.search(pattern, text, re.IGNORECASE | re.DOTALL) for pattern in patterns):
+        quoted = request if fault in ("no_credit", "setup", "not_found") else ""
+        if any(_has(pattern, text) and not _has(pattern, quoted) for pattern in patterns):
             return fault
     return _BY_STATUS.get(status, "passing")
+
+
+def _has(pattern: str, text: str) -> bool:
+    return bool(re.search(pattern, text, re.IGNORECASE | re.DOTALL))
 
 
 def resolve(fault: Fault, *, has_answered: bool) -> Fault:

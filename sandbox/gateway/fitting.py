@@ -83,9 +83,11 @@ def _write_out_tool_errors(request: Json, model: Model, notes: Notes) -> Json:
     """LiteLLM has no place for a tool result's `is_error`, so the result's text says it."""
     messages: list[Json] = []
     for message in request["messages"]:
-        if message.get("is_error") and isinstance(message.get("content"), str):
+        if message.get("is_error"):
             notes.add("A tool result's is_error was sent as the words '[tool error]' before its text.")
-            message = message | {"content": f"[tool error] {message['content']}"}
+            text = f"[tool error] {text_of(message.get('content'))}"
+            attached = attachments_of(message)
+            message = message | {"content": [text_part(text), *attached] if attached else text}
         messages.append(without(message, "is_error"))
     return request | {"messages": messages}
 

@@ -66,6 +66,7 @@ class Gateway:
     def __post_init__(self) -> None:
         self._reasoning = ReasoningMemory()
         self._adaptations = Adaptations(self.notes, must_stream=self.model.needs_stream)
+        self._delayed_until = 0.0
 
     async def complete(self, request: Json, *, agent: str = "") -> Reply:
         [reply] = [event async for event in self.exchange(request, stream=False, agent=agent)]
@@ -90,7 +91,7 @@ class Gateway:
                         yield event
                 return
             except CallError as error:
-                self.on_delay(anyio.current_time() - started)
+                self._report_delay(started, anyio.current_time() - started)
                 await self._prepare_retry(call, error)
 
     def check_provider(self) -> None:
@@ -116,9 +117,8 @@ class Gateway:
     async def _try(self, call: _Call, stream: bool) -> AsyncGenerator[Json | Reply]:
         # The alias's parameters are already in the request, where the adaptations can remove one.
         model = self.model.model_copy(update={"parameters": {}})
-        events = provider.call(
-            model, self._adaptations.apply(call.request), stream=stream or self._adaptations.must_stream
-        )
+        provider_streams = stream or self._adaptations.must_stream
+        events = provider.call(model, self._adaptations.apply(call.request), stream=provider_streams)
         last_heard = anyio.current_time()
         try:
             with self.throttle.call():
@@ -132,12 +132,13 @@ class Gateway:
                             call.has_sent_answer |= _holds_answer(event)
                             yield event
         except anyio.get_cancelled_exc_class():
-            self._note_silence(call, anyio.current_time() - last_heard, stream)
+            self._note_silence(call, anyio.current_time() - last_heard, provider_streams)
             raise
 
     async def _accept(self, call: _Call, reply: Reply) -> None:
         """Record a reply and pay for it."""
         self.throttle.speed_up()
+        self._adaptations.confirm()
         self.notes.dropped(reply.dropped, f"LiteLLM does not send it to {self.model.model}")
         if reply.usage.estimated_calls:
             self.notes.add(
@@ -190,9 +191,8 @@ class Gateway:
         allowed = self.retries.count
         if error.fault == "rate_limit":
             allowed *= RATE_LIMIT_RETRY_FACTOR
-            if (
-                call.successes_seen < self.throttle.successes
-            ):  # Other cells get through, so this one will too.
+            # If other cells get through, this one will too.
+            if call.successes_seen < self.throttle.successes:
                 call.successes_seen, call.failures = self.throttle.successes, 0
 
         call.failures += 1
@@ -206,8 +206,14 @@ class Gateway:
         await self._wait(seconds)
 
     async def _wait(self, seconds: float) -> None:
-        self.on_delay(seconds)
+        self._report_delay(anyio.current_time(), seconds)
         await anyio.sleep(seconds)
+
+    def _report_delay(self, start: float, seconds: float) -> None:
+        """Parallel calls are delayed together, so time that has been reported is not reported again."""
+        overlap = max(0, self._delayed_until - start)
+        self._delayed_until = max(self._delayed_until, start + seconds)
+        self.on_delay(max(0, seconds - overlap))
 
     def _is_agents_own(self, call: _Call) -> bool:
         """A call for a title or a summary has no tools. Its failure says nothing about the agent's own calls."""

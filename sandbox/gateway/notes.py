@@ -9,8 +9,10 @@ class Notes(list[str]):
     """Each sentence is kept once, however many calls it applies to."""
 
     def add(self, sentence: str) -> None:
-        if sentence not in self and len(self) < MAX_NOTES:
-            self.append(sentence)
+        if sentence not in self and len(self) <= MAX_NOTES:
+            self.append(
+                sentence if len(self) < MAX_NOTES else "There were more changes than are listed here."
+            )
 
     def dropped(self, parameters: Iterable[str], why: str) -> None:
         for name in parameters:

@@ -61,7 +61,7 @@ async def call(model: Model, request: Json, *, stream: bool) -> AsyncGenerator[J
     sent = SentRequest()
     sent.watch()
     arguments = _arguments(model, request)
-    with _classified(arguments.get("api_key", ""), sent):
+    with _classified(request, arguments.get("api_key", ""), sent):
         if stream:
             received = _Stream()
             opened = await litellm.acompletion(
@@ -130,6 +130,7 @@ class _Stream:
 
     def _add_reasoning_detail(self, piece: Json) -> None:
         """OpenRouter streams its signed reasoning in pieces, which LiteLLM does not join."""
+        piece = {name: value for name, value in piece.items() if value is not None}
         detail = self._reasoning_details.setdefault(
             (piece.get("type"), piece.get("index"), piece.get("id")), {}
         )
@@ -164,7 +165,7 @@ def _reply(model: Model, request: Json, completion: Json, sent: SentRequest) -> 
 
 
 @contextmanager
-def _classified(key: str, sent: SentRequest) -> Generator[None]:
+def _classified(request: Json, key: str, sent: SentRequest) -> Generator[None]:
     """Turn any exception of LiteLLM's into a CallError."""
     try:
         yield
@@ -172,7 +173,7 @@ def _classified(key: str, sent: SentRequest) -> Generator[None]:
         raise
     except Exception as error:  # noqa: BLE001 - each provider's client has exceptions of its own
         details = f"{error} {getattr(error, 'body', '')} {getattr(error, 'code', '')}"[:10_000]
-        fault = classify(getattr(error, "status_code", 500), details)
+        fault = classify(getattr(error, "status_code", 500), details, str(request))
         message = _without_secrets(str(error), key)[:1000]
         if sent.host:
             message += f" (The call went to {sent.host}.)"

@@ -9,9 +9,8 @@ from collections import defaultdict
 from copy import deepcopy
 
 from ...tasks.common.json_values import Json, mapping, objects
-from .chat import arguments_of, plain_id, text_of
+from .chat import REASONING_FIELDS, arguments_of, plain_id, text_of
 
-REASONING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
 _CALL_FIELD = "provider_specific_fields"
 """Gemini's signature is kept here, in the tool call."""
 

@@ -11,7 +11,7 @@ from ...tasks.common.paths import user_path
 from ..results.cells import CellReport
 from .cells import show_cell
 from .tasks import whole_task
-from .terminal import AsJson, print_json, say, with_client
+from .terminal import AsJson, pass_on, print_json, say, with_client
 
 if TYPE_CHECKING:
     from ..client import Client
@@ -53,10 +53,10 @@ def run_in_attempt(
 
     async def run(client: "Client") -> int | None:
         result = await client.run_in_attempt(attempt_id, command, text)
-        say(result.output, end="")
+        pass_on(result.output.encode())
         while result.running or result.more_output:
             result = await client.run_in_attempt(attempt_id)
-            say(result.output, end="")
+            pass_on(result.output.encode())
         return result.exit_code
 
     raise typer.Exit(with_client(run) or 0)

@@ -1,7 +1,6 @@
 """Commands that look into cells: `cells`, `cell`, `trace` and `artifact`."""
 
 import json
-import sys
 from functools import partial
 from typing import Annotated
 
@@ -20,6 +19,7 @@ from .terminal import (
     AsJson,
     all_pages,
     dollars,
+    pass_on,
     print_json,
     say,
     show_table,
@@ -157,7 +157,5 @@ def artifact(
     content = with_context(read)
     if output:
         user_path(output).write_bytes(content)
-    elif sys.stdout.isatty():
-        say(content.decode(errors="replace"))  # This drops control characters, which a terminal would obey.
     else:
-        typer.echo(content, nl=False)
+        pass_on(content)

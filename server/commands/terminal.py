@@ -1,6 +1,7 @@
 """What the commands share: access to the server, and output in which users' and agents' text stays text."""
 
 import re
+import sys
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -76,6 +77,14 @@ def print_json(value: object) -> None:
 
 def say(text: object, end: str = "\n") -> None:
     console.print(_inert(text), soft_wrap=True, end=end)
+
+
+def pass_on(content: bytes) -> None:
+    """Write content as it is to a pipe or a file. A terminal gets no control characters, which it would obey."""
+    if sys.stdout.isatty():
+        say(content.decode(errors="replace"), end="")
+    else:
+        typer.echo(content, nl=False)
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:

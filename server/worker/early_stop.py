@@ -17,23 +17,27 @@ class FirstCells:
         They are added to the number that must fail, so that each resume reaches some new cells.
         """
         self._earlier_failures = earlier_failures
-        self._first_by_model = defaultdict[str, dict[str, Failure | None]](dict)
+        self._first_by_model = defaultdict[str, set[str]](set)
+        self._failures_by_model = defaultdict[str, dict[str, Failure]](dict)
 
     def note_start(self, cell: Cell) -> None:
         first = self._first_by_model[cell.model]
         if len(first) < self._needed(cell.model):
-            first[cell.cell_id] = None
+            first.add(cell.cell_id)
 
     def note_failure(self, cell: Cell, failure: Failure) -> dict[str, Failure]:
-        """Return the failures of the model's first cells, by cell id, if they are now all alike. Otherwise none."""
-        first = self._first_by_model[cell.model]
-        if cell.cell_id not in first or failure.kind != "provider" or failure.cause == "content_filter":
+        """If the model's first cells have now all failed like this one, return every such failure by cell id."""
+        if failure.kind != "provider" or failure.cause == "content_filter":
             return {}
-        first[cell.cell_id] = failure
+        failures = self._failures_by_model[cell.model]
+        failures[cell.cell_id] = failure
 
-        failures = {cell_id: failure for cell_id, failure in first.items() if failure}
-        wordings = {_without_ids(failure.message) for failure in failures.values()}
-        return failures if len(failures) == self._needed(cell.model) and len(wordings) == 1 else {}
+        wording = _without_ids(failure.message)
+        alike = {
+            cell_id: other for cell_id, other in failures.items() if _without_ids(other.message) == wording
+        }
+        first = self._first_by_model[cell.model]
+        return alike if len(first) == self._needed(cell.model) and first <= alike.keys() else {}
 
     def _needed(self, model: str) -> int:
         return FAILURES_TO_STOP + self._earlier_failures.get(model, 0)

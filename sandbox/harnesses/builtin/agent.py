@@ -17,7 +17,7 @@ from .tools import BadCallError, Result, Usable
 MAX_STEPS = 200
 MAX_RECOVERIES = 5
 
-_CALL_AS_TEXT = re.compile(r'\s*(<tool_\w+>|```json)?[\s\[]*\{\s*"name": *"\w+", *"arguments":')
+_CALL_AS_TEXT = re.compile(r'\s*(<tool_\w+>|```json)?[\s\[]*\{\s*"name": *"(?P<tool>\w+)", *"arguments":')
 _NOT_A_CALL = (
     "You wrote a tool call as text, so nothing was run. Make a real tool call, or give your final answer."
 )
@@ -86,7 +86,8 @@ class Agent:
             self.recover("Your reply was empty.")
             self.tell("Your reply was empty. Go on with the task, or give your final answer.")
             return False
-        if self.chances and _CALL_AS_TEXT.match(answer):
+        written_call = _CALL_AS_TEXT.match(answer)
+        if self.chances and written_call and written_call["tool"] in self.tools:
             self.recover(_NOT_A_CALL)
             self.tell(_NOT_A_CALL)
             return False

@@ -8,7 +8,7 @@ from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.spending import Budget, BudgetSpentError, FreeLedger
 from pawbench_mcp.sandbox.runtime.errors import ProviderError
 from pawbench_mcp.sandbox.runtime.retries import Retries
-from tests.support.gateways import RETRIES, ask, gateway_to
+from tests.support.gateways import ASK, RETRIES, ask, gateway_to
 from tests.support.model import Fail, Say, in_order
 from tests.support.providers import FAILURES, DashScope, OpenAIChat
 
@@ -129,3 +129,37 @@ async def test_cells_that_share_a_rate_limit_slow_down_and_all_finish(simulate, 
             cells.start_soon(ask, gateway, {"messages": [{"role": "user", "content": "Hello"}]}, stream)
 
     assert [gateway.throttle.successes for gateway in gateways] == [6] * 6
+
+
+@pytest.mark.parametrize("words", ["Arrearage", "API key not valid", "model_not_found"])
+async def test_an_error_that_quotes_the_request_does_not_stop_the_run(simulate, stream, words):
+    simulator = simulate(OpenAIChat)
+    simulator.agent = in_order(Fail(400, f"Invalid value: '{words}'"))
+
+    with pytest.raises(CallError) as raised:
+        await ask(gateway_to(simulator), {"messages": [{"role": "user", "content": words}]}, stream)
+    assert raised.value.fault == "refused"
+
+
+async def test_a_call_that_exceeds_the_limit_for_a_minute_does_not_slow_other_cells(simulate, stream):
+    simulator = simulate(OpenAIChat)
+    simulator.agent = in_order(Fail(429, "Request too large for gpt-5 on tokens per min (TPM): Limit 30000"))
+
+    with pytest.raises(CallError) as raised:
+        await ask(gateway_to(simulator), ASK, stream)
+    assert (raised.value.fault, len(simulator.requests)) == ("refused", 1)
+
+
+async def test_parallel_calls_that_wait_together_get_that_time_back_once(simulate, stream):
+    simulator = simulate(OpenAIChat)
+    simulator.agent = in_order(*[Fail(503, headers={"retry-after": "0.2"})] * 4, Say("Hi"))
+    gateway = gateway_to(simulator)
+    gateway.retries = Retries()
+    delays = []
+    gateway.on_delay = delays.append
+
+    started = anyio.current_time()
+    async with anyio.create_task_group() as calls:
+        for _ in range(4):
+            calls.start_soon(ask, gateway, ASK, stream)
+    assert 0.2 <= sum(delays) <= anyio.current_time() - started

@@ -1,7 +1,10 @@
 """What a model is sent does not depend on the harness's protocol, and whatever is dropped or changed is named."""
 
 import base64
+import itertools
 import json
+import re
+from contextlib import suppress
 
 import pytest
 
@@ -10,12 +13,13 @@ from pawbench_mcp.sandbox.gateway.chat import image_part
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.models import Model
 from tests.support.gateways import ASK, SHELL, ask, gateway_to
-from tests.support.model import Say, in_order, turns, use
+from tests.support.model import Fail, Say, in_order, turns, use
 from tests.support.providers import (
     SIMULATORS,
     Anthropic,
     DashScope,
     DeepSeek,
+    Gemini,
     OpenAIChat,
     OpenAIResponses,
     OpenRouter,
@@ -141,6 +145,46 @@ async def test_a_refused_parameter_is_left_out_from_then_on_and_that_is_recorded
     assert ["temperature" in request for request in simulator.requests] == [True, False, False]
     assert "temperature was dropped, because the provider said" in gateway.notes[0]
     gateway.check_provider()
+
+
+@pytest.mark.parametrize("refusals", [1, 2], ids=["it helps", "it does not help"])
+async def test_a_parameter_that_a_refusal_does_not_name_stays_out_only_if_that_helps(simulate, refusals):
+    simulator = simulate(DashScope)
+    simulator.agent = in_order(*[Fail(400, "Something is wrong.")] * refusals, Say("Hi"))
+    gateway = gateway_to(simulator)
+    with suppress(CallError):
+        await ask(gateway, ASK | {"top_k": 5})
+    await ask(gateway, ASK | {"top_k": 5})
+
+    helped = refusals == 1
+    assert ["top_k" in request for request in simulator.requests] == [True, False, not helped]
+    assert any("top_k" in note for note in gateway.notes) == helped
+
+
+async def test_a_refusal_that_only_seems_to_name_a_parameter_is_not_retried(simulate):
+    simulator = simulate(OpenAIChat)
+    simulator.agent = in_order(Fail(400, "Unknown: \N{LATIN SMALL LETTER LONG S}top"), Say("Hi"))
+
+    with pytest.raises(CallError):
+        await ask(gateway_to(simulator, "house-reasoner"), ASK | {"stop": ["end"]})
+
+
+async def test_no_field_of_a_tool_or_a_message_reaches_the_network_through_gemini(simulate):
+    simulator = simulate(Gemini)
+    gateway = gateway_to(simulator)
+    picture = {"image_url": {"url": f"{simulator.url}/picture.png"}}
+    messages = [
+        {"role": "user", "content": ["Hello"]},
+        {"role": "assistant", "content": "Look.", "images": [picture]},
+        {"role": "user", "content": {"type": "image_url", **picture}},
+    ]
+    tools = [{"type": "function", "urlContext": {}}, SHELL | {"googleSearch": {"on": True}}]
+    await ask(gateway, {"messages": messages, "tools": tools})
+
+    sent = json.dumps(simulator.requests)
+    assert "Hello" in sent
+    assert not re.search("picture.png|url_?context|google_?search", sent, re.IGNORECASE)
+    assert len(gateway.notes) == 4
 
 
 async def test_an_image_that_the_provider_refuses_becomes_a_note(simulate):
@@ -289,3 +333,16 @@ async def test_ollama_gets_native_tools_and_the_window(simulate):
     assert reply.message["content"] == "Hi"
     assert request["tools"] == [SHELL]
     assert request["options"]["num_ctx"] == 8192
+
+
+@pytest.mark.parametrize("kind", SIMULATORS)
+async def test_a_stream_that_closes_cleanly_in_the_middle_is_not_an_answer(simulate, kind):
+    class Cutting(kind):
+        def events(self, reply, request):
+            return itertools.takewhile(lambda event: "seven" not in event, super().events(reply, request))
+
+    simulator = simulate(Cutting)
+    simulator.agent = in_order(Say("one two three four five six seven"))
+
+    with pytest.raises(CallError):
+        await ask(gateway_to(simulator), stream=True)

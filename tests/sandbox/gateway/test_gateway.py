@@ -112,6 +112,7 @@ async def test_a_wrong_token_path_or_body_is_refused_and_costs_nothing(line, mod
     assert (await line.post(CHAT, HELLO, token="sk-cell-other"))[0] == 401
     assert (await line.post("/v1/embeddings", HELLO))[0] == 404
     assert [(await line.post(CHAT, body))[0] for body in (b"{", b"[]", b'{"messages": 3}')] == [400] * 3
+    assert (await line.post(MESSAGES, {"messages": [{"role": "user", "content": []}]}))[0] == 400
     assert not model.requests
 
 

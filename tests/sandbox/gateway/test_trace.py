@@ -180,7 +180,12 @@ def test_graders_get_pawbenchs_shape(blobs):
         event(
             "assistant",
             "[thinking]\nUse ls.\n\nLooking.",
-            {"type": "toolCall", "name": "shell", "arguments": {"command": "ls"}},
+            {
+                "type": "toolCall",
+                "name": "shell",
+                "arguments": {"command": "ls"},
+                "params": {"command": "ls"},
+            },
         ),
         event("toolResult", "x.py"),
         event("assistant", "One."),

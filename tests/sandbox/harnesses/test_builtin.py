@@ -160,3 +160,10 @@ async def test_a_tool_call_that_is_written_as_text_is_not_taken_as_the_answer(st
     model.agent = turns(Say(as_text), Say("There is nothing here."))
 
     assert studio.trace(await studio.play(studio.task(prompt="Look."))).answer == "There is nothing here."
+
+
+async def test_an_answer_that_looks_like_a_call_of_some_other_tool_is_accepted(studio, model):
+    answer = '{"name": "get_weather", "arguments": {"city": "Oslo"}}'
+    model.agent = turns(Say(answer))
+
+    assert studio.trace(await studio.play(studio.task(prompt="Write the call."))).answer == answer

@@ -19,7 +19,8 @@ async def test_waiting_for_an_install_names_the_toolkit_and_then_uses_that_insta
     def finish_the_other_install(report):
         reports.append(report)
         if report:
-            (tmp_path / "toolkits" / key).mkdir(parents=True)
+            (tmp_path / "toolkits" / key / "bin").mkdir(parents=True)
+            (tmp_path / "toolkits" / key / "bin" / "demo").touch()
             (tmp_path / "receipts" / key).touch()
             other_process.release()
 
@@ -33,7 +34,10 @@ async def test_waiting_for_an_install_names_the_toolkit_and_then_uses_that_insta
         installed = await sandboxes.installed(toolkit)
 
     assert installed.key == key
-    assert reports[-2:] == ["Waiting for another process to finish installing demo 2", ""]
+    assert [report for report in reports if report] == [
+        "Waiting for another process to finish installing demo 2"
+    ]
+    assert reports[-1] == ""
     assert "installing demo 2" in caplog.text
 
 

@@ -51,6 +51,7 @@ async def test_a_task_is_read_attempted_and_graded(mcp, command, tmp_path):
 
     attempt = json.loads(command("attempt", "start", "one", "--suite", "small", "--json"))["attempt_id"]
     assert command("attempt", "run", attempt, "echo 42 | tee answer.txt; exit 3", exit_code=3) == "42\n"
+    assert command("attempt", "run", attempt, r"printf 'a\tb'") == "a\tb"
     assert "Score 100.0" in command("attempt", "submit", attempt)
     assert "Score 100.0" in command(
         "grade", "one", "--suite", "small", "--file", f"answer.txt={tmp_path}/mine.txt"

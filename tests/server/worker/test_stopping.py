@@ -4,10 +4,13 @@ import itertools
 import os
 import signal
 import threading
+from types import SimpleNamespace
 
 import anyio
 import pytest
 
+from pawbench_mcp.sandbox.runtime.errors import Failure
+from pawbench_mcp.server.worker.early_stop import FirstCells
 from tests.support.model import Fail, Say, in_order, shell, turns
 from tests.support.suites import SOLVE
 
@@ -30,6 +33,17 @@ async def test_a_run_that_cannot_succeed_stops_early_and_resumes(mcp, model, mes
     model.agent = turns(shell(SOLVE))
     await mcp.call("resume_run", run_id=run["run_id"])
     assert (await mcp.ended(run["run_id"]))["score"] == 1
+
+
+def test_an_early_stop_covers_later_cells_that_failed_before_the_first_ones():
+    first_cells = FirstCells({})
+    cells = [SimpleNamespace(cell_id=f"c{number}", model="a") for number in range(5)]
+    for cell in cells:
+        first_cells.note_start(cell)
+
+    failure = Failure(kind="provider", message="An unheard-of fault")
+    marked = [sorted(first_cells.note_failure(cell, failure)) for cell in reversed(cells)]
+    assert marked == [[], [], [], [], ["c0", "c1", "c2", "c3", "c4"]]
 
 
 async def test_a_resumed_run_gets_past_first_tasks_that_keep_failing(mcp, model):
