@@ -96,6 +96,7 @@ async def test_checks_that_misbehave_are_an_error_and_not_a_zero(studio, express
     assert message in grade.error.message
 
 
+@pytest.mark.slow
 async def test_checks_that_hang_meet_their_deadline(studio, sandboxes):
     settings = sandboxes.settings.model_copy(update={"limits": Limits(check_seconds=1)})
     studio.resources = dataclasses.replace(
@@ -184,6 +185,7 @@ def grade(transcript, workspace):
 """
 
 
+@pytest.mark.slow
 async def test_checks_that_need_a_model_get_the_gateway_and_a_token(studio, model):
     model.judge = in_order(Say("0.25"))
     grade = await graded(studio, SOLVE, judged=True, checks=ASKS_A_MODEL)

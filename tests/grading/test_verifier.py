@@ -39,6 +39,7 @@ async def test_a_verifier_that_misbehaves_is_an_error_and_never_a_zero(studio, b
     assert message in grade.error.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "right", "wrong", "score"),
     [

@@ -35,6 +35,7 @@ async def test_it_starts_a_server_and_waits_for_a_run(environment, model):
     assert finished.score == 1
 
 
+@pytest.mark.slow
 async def test_results_with_pictures_come_back_as_models(mcp, bench, tmp_path):
     picture = "".join(f"\\x{byte:02x}" for byte in png())
     await mcp.add(a={"solution": f"echo 42 > answer.txt; printf '{picture}' > chart.png"}, b={})

@@ -30,6 +30,7 @@ def environment(environment):
     return environment | {"OPENAI_API_KEY": f"sk-made-up-{secrets.token_hex(8)}"}
 
 
+@pytest.mark.slow
 async def test_a_provider_that_fails_for_good_leaves_an_error_and_no_score(mcp, model):
     model.agent = lambda request: Fail(int(request["model"]))
     await mcp.add(one={})

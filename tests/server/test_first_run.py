@@ -1,6 +1,7 @@
 """What a first user meets: logs, long names, many calls at once, and an attempt's own time limit."""
 
 import anyio
+import pytest
 
 from pawbench_mcp.store.cells import load_episode
 from pawbench_mcp.store.database import open_store
@@ -24,6 +25,7 @@ async def test_a_file_name_that_no_disk_could_hold_is_refused_with_the_cause(mcp
     assert "more than 255 bytes" in await mcp.error("grade_output", suite="small", task="one", files=files)
 
 
+@pytest.mark.slow
 async def test_fifty_first_calls_at_once_all_succeed(mcp):
     counts = []
 

@@ -6,6 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from pawbench_mcp.server.core.settings import Settings
 from tests.support import describe_release
 
@@ -32,6 +34,7 @@ async def test_the_schemas_keep_to_what_every_host_reads(mcp):
             assert schema["type"] != "array" or schema["items"]["type"], (tool.name, name)
 
 
+@pytest.mark.slow
 async def test_a_tool_that_is_said_to_read_changes_nothing_and_says_what_comes_next(mcp):
     run = await mcp.run(tasks=["seat-holds"], harnesses=["oracle", "noop"])
     # Reading the oracle is noted.
@@ -84,6 +87,7 @@ async def test_what_removes_or_replaces_is_marked_and_what_runs_code_is_not_read
         assert (hints[name].read_only_hint, hints[name].open_world_hint) == (False, True), name
 
 
+@pytest.mark.slow
 async def test_no_argument_makes_a_reply_too_long(mcp):
     """`Caller` checks the size of every reply."""
     long = "é" * 60_000

@@ -7,6 +7,7 @@ import pytest
 from tests.support.workers import query
 
 
+@pytest.mark.slow
 async def test_deleting_a_run_frees_its_own_blobs_and_no_others(mcp, home):
     await mcp.add(
         one={"solution": "head -c 100000 /dev/urandom > own; echo same > shared", "files": {"in": "input"}}

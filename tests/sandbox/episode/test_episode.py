@@ -16,6 +16,7 @@ web.urlopen(web.Request(url, body, {"x-api-key": os.environ["OPENAI_API_KEY"]}))
 '; exit 0"""
 
 
+@pytest.mark.slow
 @on_every_backend
 async def test_what_a_background_child_writes_after_the_time_is_up_is_not_kept(studio):
     task = studio.task(timeout_seconds=2)
@@ -25,6 +26,7 @@ async def test_what_a_background_child_writes_after_the_time_is_up_is_not_kept(s
     assert (await studio.grade(task, episode)).score == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("then", "ending"), [("sleep 600", "timeout"), ("kill -SEGV $$", "harness_crash")])
 async def test_a_harness_that_hangs_or_crashes_is_graded_on_what_it_left(studio, then, ending):
     task = studio.task(timeout_seconds=2)
@@ -45,6 +47,7 @@ async def test_a_provider_that_fails_for_good_is_an_error_although_the_harness_e
     assert (episode.failure.kind, episode.ended_by, episode.is_gradable) == ("provider", None, False)
 
 
+@pytest.mark.slow
 async def test_waiting_for_the_provider_does_not_use_up_the_agents_time(studio, model):
     busy = Fail(429, headers={"retry-after": "3"})
     model.agent = in_order(busy, busy, shell(SOLVE), Say("Done."))
@@ -55,6 +58,7 @@ async def test_waiting_for_the_provider_does_not_use_up_the_agents_time(studio, 
     assert [step.retries for step in studio.trace(episode).steps if step.role == "assistant"] == [2, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("replies", "failure"),
     [([], "provider"), ([shell(SOLVE)], None), ([shell(SOLVE), Fail(429)], None)],
@@ -70,6 +74,7 @@ async def test_time_that_runs_out_during_a_call_is_the_providers_only_if_it_neve
     assert episode.ended_by == (None if failure else "timeout")
 
 
+@pytest.mark.slow
 async def test_a_call_that_the_harness_gives_up_on_is_not_retried_behind_its_back(studio, model):
     model.agent = in_order(Fail(429, headers={"retry-after": "6"}))
     impatient = ASK_THEN_EXIT_0.replace("python3", "timeout 4 python3").replace("exit 0", "sleep 5")
@@ -124,6 +129,7 @@ async def test_a_variable_is_passed_on_only_if_the_user_names_it(studio, monkeyp
     )
 
 
+@pytest.mark.slow
 async def test_the_clock_starts_at_the_first_model_call(studio):
     slow_start = f"sleep 3; {ASK_THEN_EXIT_0}"
     episode = await studio.play(studio.task(timeout_seconds=2.5), "mine", own={"command": slow_start})

@@ -20,6 +20,7 @@ EXAMPLE = Path(__file__).parents[3] / "examples" / "own_harness"
 PROJECT = '[project]\nname = "hermes-agent"\nversion = "0.0.1"\nscripts = {hermes = "fix:main"}\n'
 
 
+@pytest.mark.slow
 async def test_the_example_harness_works_as_its_notes_say(mcp, home, model):
     shutil.copytree(EXAMPLE, home / "own_harness")
     shutil.copy(EXAMPLE / "config.toml", home)

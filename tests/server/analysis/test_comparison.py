@@ -118,6 +118,7 @@ async def test_two_attempts_at_one_task_are_compared_without_a_claim(mcp):
         assert (found["difference"], found["verdict"], found["p_value"]) == (0.5, "untested", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("candidate", "options", "code", "words"),
     [

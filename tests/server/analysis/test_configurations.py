@@ -26,6 +26,7 @@ async def exported(mcp, form):
     return [Path(path) for path in (await mcp.call("export_results", suite="small", format=form))["paths"]]
 
 
+@pytest.mark.slow
 async def test_an_alias_that_is_edited_before_a_resume_gives_two_rows_and_stores_no_secret(mcp, home):
     await mcp.add(a={}, b={})
     secrets = f'api_key = "{KEY}", extra_headers = {{ X-Team = "private-team" }}'
@@ -64,6 +65,7 @@ async def test_an_alias_that_is_edited_before_a_resume_gives_two_rows_and_stores
     assert "private-team" not in stored
 
 
+@pytest.mark.slow
 async def test_prices_do_not_split_a_row_but_a_cell_budget_does_and_compare_names_it(mcp, home):
     await mcp.add(a={})
     define_alias(home)
@@ -81,6 +83,7 @@ async def test_prices_do_not_split_a_row_but_a_cell_budget_does_and_compare_name
     assert found["differences"] == [{"setting": "cell_budget.tokens", "baseline": None, "candidate": 5000}]
 
 
+@pytest.mark.slow
 async def test_time_limits_are_kept_apart_and_a_side_stands_for_its_latest_configuration(mcp):
     await mcp.add(a={})
     await mcp.run(suite="small", harnesses=["oracle", "noop"])

@@ -67,6 +67,7 @@ SHOWN = {
 }
 
 
+@pytest.mark.slow
 @isolated
 @pytest.mark.parametrize("kind", SHOWN)
 async def test_a_rule_fires_alone_on_the_cell_built_to_show_it(studio, model, kind):

@@ -166,6 +166,7 @@ async def test_runs_of_unrelated_suites_stand_side_by_side_and_cannot_be_compare
     assert "other, small" in await mcp.error("get_leaderboard", suite="small", run_ids=runs)
 
 
+@pytest.mark.slow
 async def test_a_gain_in_one_subset_does_not_hide_a_loss_in_another(mcp, home, environment):
     runs = await record(home, scoring(code=0.25, web=1)), await record(home, scoring(code=1, web=0.5))
     found = await mcp.call("compare", baseline=runs[0], candidate=runs[1])

@@ -29,6 +29,7 @@ def test_the_demo_needs_no_key_and_no_docker_and_leaves_nothing(command, home, t
     assert not (home / "pawbench.db").exists()
 
 
+@pytest.mark.slow
 def test_run_fails_on_an_error_cell_or_a_low_score(command, tmp_path):
     suite = write_suite(
         tmp_path / "mine", good={}, bad={"checks": returning("{'[red]x': 7}")}, unreadable="Prose."
@@ -58,6 +59,7 @@ def test_bad_input_is_one_line_and_no_traceback(command):
     assert printed.startswith("Error: Unknown harness 'hermez'. Did you mean 'hermes'?")
 
 
+@pytest.mark.slow
 def test_doctor_says_what_is_missing(command):
     code, printed = command("doctor", JUDGE_MODEL="xai/judge")
 
@@ -66,6 +68,7 @@ def test_doctor_says_what_is_missing(command):
     assert "Not run against the real program" in printed
 
 
+@pytest.mark.slow
 def test_the_server_starts_without_the_heavy_libraries():
     heavy = "{'litellm', 'scipy', 'numpy', 'matplotlib', 'docker', 'ray', 'playwright', 'rattler', 'typer', 'PIL'}"
     code = f"import sys, pawbench_mcp.server.mcp.app as app; app.create_server(); print({heavy} & sys.modules.keys())"

@@ -47,6 +47,7 @@ async def test_bad_arguments_are_refused(mcp):
     assert (await mcp.call("list_runs"))["total"] == 0
 
 
+@pytest.mark.slow
 async def test_without_an_engine_only_our_own_solutions_run_unisolated(environment, tmp_path):
     bare = environment | {
         "DOCKER_HOST": f"unix://{tmp_path}/no.sock",

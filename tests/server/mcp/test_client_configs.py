@@ -26,6 +26,7 @@ def entry_of(host, text):
     return parsed(host, text)[TABLES.get(host, "mcpServers")]["pawbench"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", ["claude-desktop", pytest.param("codex", marks=pytest.mark.slow)])
 async def test_what_is_printed_starts_the_server_from_another_folder(host, environment, tmp_path):
     folder = tmp_path / ODD

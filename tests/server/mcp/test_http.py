@@ -36,6 +36,7 @@ def settings_of(home, **variables):
     return load_settings({"PAWBENCH_HOME": str(home), **variables})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", ["127.0.0.1", pytest.param("0.0.0.0", marks=pytest.mark.slow)])
 def test_a_request_needs_the_token_and_a_known_host_and_origin(environment, host):
     names = {
@@ -94,6 +95,7 @@ async def test_a_run_and_a_client_outlast_a_restart_and_the_token_is_kept(enviro
     assert stat.S_IMODE((home / "token").stat().st_mode) == 0o600
 
 
+@pytest.mark.slow
 async def test_a_job_outlives_its_client_and_another_joins_it(environment, tmp_path):
     with (
         GitServer(tmp_path, "suite") as git,

@@ -52,6 +52,7 @@ async def test_odd_files_are_described_and_the_cell_is_graded(mcp, tmp_path):
     assert "Unknown file" in await mcp.error("get_artifact", cell_id=cell_id, path="../../pawbench.db")
 
 
+@pytest.mark.slow
 async def test_a_task_is_found_in_every_run_and_each_run_says_which_tasks_it_has(mcp):
     await mcp.add(one={"labels": {"complexity": "L1"}, "rubric": "Tidy?"}, two={})
     first = await mcp.run(suite="small", slice="L1", harnesses=["noop"])

@@ -79,6 +79,7 @@ async def test_with_no_key_the_real_blog_post_task_goes_from_attempt_to_92(envir
     )
 
 
+@pytest.mark.slow
 async def test_a_long_request_comes_in_pages_with_its_images_and_viewing_one_is_in_the_trace(
     mcp, environment, tmp_path
 ):
@@ -162,6 +163,7 @@ async def test_a_review_that_cannot_apply_is_refused_and_stores_nothing(mcp, hom
     assert (await mcp.call("get_cell", cell_id="run-1.plain.1"))["reviews"] == []
 
 
+@pytest.mark.slow
 async def test_a_cell_of_the_first_release_gets_its_request_after_the_step_that_the_refusal_names(
     home, environment
 ):
@@ -175,6 +177,7 @@ async def test_a_cell_of_the_first_release_gets_its_request_after_the_step_that_
     assert "Is it clear?" in request.text
 
 
+@pytest.mark.slow
 async def test_a_mistyped_or_failing_judge_replaces_no_score(mcp, model):
     await mcp.add(a=ESSAY, b=ESSAY)
     await mcp.run(suite="small", harnesses=["oracle"], concurrency=1)
@@ -196,6 +199,7 @@ async def test_a_mistyped_or_failing_judge_replaces_no_score(mcp, model):
         assert "The latest grading failed" in " ".join(cell["warnings"])
 
 
+@pytest.mark.slow
 async def test_a_trial_changes_no_score_and_reports_agreement_as_reviews_do(mcp, model, environment):
     def judge(request):
         is_idle = "answer.txt (added)" not in json.dumps(request["messages"])

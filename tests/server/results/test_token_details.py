@@ -11,6 +11,7 @@ from tests.support.providers import KEY_VARIABLE, DeepSeek
 from tests.support.suites import SOLVE
 
 
+@pytest.mark.slow
 async def test_they_reach_the_cell_the_run_the_leaderboard_and_the_exports(mcp, home):
     await mcp.add(a={})
     with DeepSeek(min_cached_tokens=1) as provider:

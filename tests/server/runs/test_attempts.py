@@ -77,6 +77,7 @@ async def test_a_long_command_keeps_running_and_its_output_is_read_once_and_whol
     assert (output + page["output"], page["exit_code"]) == ("begun\n" + "é\n" * 9000, 0)
 
 
+@pytest.mark.slow
 async def test_an_attempt_expires_by_itself_and_leaves_no_process(mcp):
     attempt = await begin(mcp, minutes=0.15)
     await run(mcp, attempt, f"{SOLVE}; sleep 86321 &")
@@ -86,6 +87,7 @@ async def test_an_attempt_expires_by_itself_and_leaves_no_process(mcp):
     assert "has expired" in await mcp.error("run_in_attempt", attempt_id=attempt["attempt_id"], command="ls")
 
 
+@pytest.mark.slow
 async def test_its_files_and_trace_come_back_after_its_worker_is_killed(mcp):
     attempt = await begin(mcp, files={"old.txt": ""})
     await run(mcp, attempt, f"{SOLVE}; rm old.txt; sleep 86213 &")

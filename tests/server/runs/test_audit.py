@@ -74,6 +74,7 @@ async def test_each_defect_is_found_and_a_sound_task_is_not_named(mcp):
     assert (await mcp.call("list_runs"))["total"] == 0
 
 
+@pytest.mark.slow
 async def test_checks_that_crash_on_bad_output_or_reward_words_are_found(mcp):
     await mcp.add(
         fragile={
@@ -105,6 +106,7 @@ async def test_checks_that_crash_on_bad_output_or_reward_words_are_found(mcp):
     assert "empty list" in await mcp.error("audit_suite", suite="small", tasks=[])
 
 
+@pytest.mark.slow
 async def test_an_author_edits_the_wrong_solutions_of_one_file_and_audits_it_again(mcp, tmp_path):
     file = tmp_path / "Sum.md"
     file.write_text(with_wrong_solutions(off_by_one='sed s/42/41/ "$REFERENCE_SOLUTION" | bash'))

@@ -16,6 +16,7 @@ async def planned(mcp, **arguments):
     return [(cell["task"], cell["model"], cell["harness"]) for cell in preview["cells"]]
 
 
+@pytest.mark.slow
 async def test_part_of_an_earlier_run_is_rerun(mcp):
     await mcp.add(
         passes=SKILL | {"checks": returning("{'a': 1}")}, fails=SKILL, breaks={"checks": returning("{}")}

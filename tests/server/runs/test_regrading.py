@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.model import Fail, Say, in_order, verdict
 from tests.support.suites import returning
 from tests.support.workers import query
@@ -31,6 +33,7 @@ async def test_a_judge_completes_a_cell_retries_its_error_and_every_grade_stays(
     assert query(home, "SELECT episode FROM episodes") == episode
 
 
+@pytest.mark.slow
 async def test_corrected_checks_apply_but_a_changed_prompt_does_not(mcp):
     await mcp.add(one={"checks": returning("1 / 0")})
     run = await mcp.run(suite="small", harnesses=["oracle"])
@@ -58,6 +61,7 @@ async def test_a_cancelled_regrade_leaves_the_earlier_grade_standing(mcp, model)
     assert (await mcp.call("get_run", run_id=run["run_id"]))["status"] == "finished"
 
 
+@pytest.mark.slow
 async def test_a_run_that_a_misnamed_judge_stopped_goes_on_with_another(mcp, model):
     model.judge = lambda request: Fail(404) if request["model"] == "judge-typo" else verdict(1)
     await mcp.add(one={"rubric": "Tidy?"})
@@ -78,6 +82,7 @@ async def test_regrading_a_cancelled_run_starts_none_of_its_other_agents(mcp):
     assert (run["status"], run["counts"]["scored"], run["counts"]["cancelled"]) == ("cancelled", 1, 1)
 
 
+@pytest.mark.slow
 async def test_a_regrade_that_runs_out_of_budget_loses_no_grade(mcp):
     await mcp.add(one={"rubric": "Tidy?"})
     run = await mcp.run(suite="small", harnesses=["oracle"], repeats=3, concurrency=1, max_tokens=100)

@@ -34,6 +34,7 @@ async def test_the_reference_solutions_pass_and_doing_nothing_earns_nothing(mcp)
     assert run["success_rate"] == 0.5
 
 
+@pytest.mark.slow
 async def test_an_attempt_keeps_its_apps_when_its_worker_is_killed_and_can_be_graded_again(mcp):
     attempt = await mcp.call("start_attempt", suite="assistant", task="planted-orders")
     cell_id = attempt["attempt_id"]
@@ -57,6 +58,7 @@ async def test_an_attempt_keeps_its_apps_when_its_worker_is_killed_and_can_be_gr
     assert list(json.loads(changes["text"])["events"]["changed"]) == ["design-review"]
 
 
+@pytest.mark.slow
 async def test_what_cannot_work_is_refused_before_anything_starts(mcp, monkeypatch):
     assert "start_attempt" in await mcp.error("grade_output", suite="assistant", task="report-clash")
     assert "Leave out +browser" in await mcp.error("start_run", **BROWSING | {"suite": "starter"})

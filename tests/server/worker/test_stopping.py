@@ -17,6 +17,7 @@ from tests.support.suites import SOLVE
 SIX_TASKS = {f"t{number}": {} for number in range(6)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("message", "failures", "words"),
     [("Arrearage", 1, "no credit"), ("An unheard-of fault in request {}", 3, "all failed in the same way")],
@@ -46,6 +47,7 @@ def test_an_early_stop_covers_later_cells_that_failed_before_the_first_ones():
     assert marked == [[], [], [], [], ["c0", "c1", "c2", "c3", "c4"]]
 
 
+@pytest.mark.slow
 async def test_a_resumed_run_gets_past_first_tasks_that_keep_failing(mcp, model):
     model.agent = lambda request: Fail(400) if "cursed" in str(request) else Say("Done.")
     await mcp.add(**{f"a{number}": {"prompt": "This is cursed."} for number in range(3)}, b={})

@@ -172,6 +172,7 @@ async def test_a_bad_key_stops_the_run_early_and_a_good_one_resumes_it(mcp, mode
     assert (await mcp.ended(run["run_id"]))["counts"]["scored"] == 30
 
 
+@pytest.mark.slow
 async def test_a_budget_counts_the_judge_stops_the_run_and_can_be_raised(mcp, model, home):
     (home / "config.toml").write_text(
         PRICED.format(name="a") + PRICED.format(name="judge").replace("priced", "dear")
