@@ -28,11 +28,15 @@ print(connection.getresponse().status)'
 
 
 def by_prompt(agents):
-    """Each conversation is answered by the agent whose key is in its first message."""
+    """Each conversation is answered by the agent whose key is in its first message.
+
+    A harness also starts conversations of its own at times, such as OpenClaw's heartbeat.
+    """
 
     def respond(request):
         opening = next(message for message in request["messages"] if message["role"] == "user")
-        return next(agent for key, agent in agents.items() if key in text_of(opening["content"]))(request)
+        matching = [agent for key, agent in agents.items() if key in text_of(opening["content"])]
+        return matching[0](request) if matching else Say("NO_REPLY")
 
     return respond
 
@@ -150,6 +154,7 @@ async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_sub
     assert files["python"] == await the_tasks_python(studio, task)
     assert files["command"].endswith(b"/openclaw\n")
 
-    replies = [step.text for step in trace.steps if step.role == "assistant" and step.text]
+    replies = [step.text for step in trace.steps if step.role == "assistant"]
+    replies = [text for text in replies if text not in ("", "NO_REPLY")]
     assert replies == ["The sub-agent says 42.", "It is 42."], studio.log(episode)
     assert trace.answer == "It is 42."

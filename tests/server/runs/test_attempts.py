@@ -59,7 +59,8 @@ async def test_an_attempt_survives_a_new_server_and_becomes_an_ordinary_cell(env
         {"exists": 1, "right": 1},
         False,
     )
-    assert [step["role"] for step in steps] == ["user", *["assistant", "tool"] * 3, "assistant"]
+    # Three commands, and the look at the chart.
+    assert [step["role"] for step in steps] == ["user", *["assistant", "tool"] * 4, "assistant"]
 
 
 async def test_a_long_command_keeps_running_and_its_output_is_read_once_and_whole(mcp):
