@@ -143,6 +143,7 @@ async def test_the_key_is_in_no_sandbox_argument_log_store_or_export(mcp, model,
     assert [file for file in files if key.encode() in file.read_bytes()] == []
 
 
+@pytest.mark.slow
 async def test_one_broken_file_among_150_is_named_with_its_line(mcp):
     tasks = {f"T{number:03}_made_up": {} for number in range(1, 151)}
     added = await mcp.add(**tasks | {"T075_made_up": task_text().replace("stock", "[stock")})

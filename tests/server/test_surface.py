@@ -99,6 +99,7 @@ async def test_no_argument_makes_a_reply_too_long(mcp):
                 await mcp.result(tool.name, **required | {name: long})
 
 
+@pytest.mark.slow
 async def test_a_reply_that_no_tool_pages_is_cut_and_says_so(mcp):
     tables = (f"[models.alias-{number}]\nmodel = 'xai/model'\n" for number in range(600))
     (mcp.home / "config.toml").write_text("".join(tables))

@@ -4,6 +4,8 @@ import re
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.store.deletion import blobs_in_use
 from pawbench_mcp.store.references import referenced_blobs
@@ -41,6 +43,7 @@ def test_a_damaged_tree_keeps_the_files_that_it_still_names(blobs):
     assert referenced_blobs([(Novel, Novel(preview=tree).model_dump_json())], blobs) == {tree, in_tree.digest}
 
 
+@pytest.mark.slow
 async def test_every_blob_that_a_stored_row_names_is_in_use(mcp, model, home):
     """This fails if a new field names a blob as a plain string."""
     model.agent = turns(shell("echo 42 > answer.txt"))
@@ -56,6 +59,7 @@ async def test_every_blob_that_a_stored_row_names_is_in_use(mcp, model, home):
         assert named <= await blobs_in_use(store)
 
 
+@pytest.mark.slow
 async def test_an_unreadable_run_hides_no_other_and_can_be_deleted(mcp, home):
     await mcp.add(one={})
     for harness in ("oracle", "noop"):

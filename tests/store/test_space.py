@@ -36,6 +36,7 @@ class TestAFullDisk:
         yield folder
         subprocess.run(["umount", "--lazy", folder], check=True)
 
+    @pytest.mark.slow
     async def test_it_stops_the_run_with_a_clear_message_and_harms_nothing(self, mcp, home):
         (home / "ballast").write_bytes(bytes(5_000_000))
         await mcp.add(a={}, b={"solution": "head -c 4000000 /dev/urandom > big"})

@@ -101,6 +101,7 @@ DAMAGE = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(
     st.lists(st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 9), st.sampled_from(DAMAGE)), max_size=3)

@@ -90,6 +90,7 @@ class TestEveryBackend:
         assert read_bytes(blobs, snapshot.tree["b"].digest) == b"x\n"
         assert "pipe" in snapshot.warnings[0]
 
+    @pytest.mark.slow
     async def test_a_command_past_its_time_is_killed_and_keeps_its_output(self, sandbox):
         result = await sandbox.run("echo $$ > pid; echo begun; sleep 600", seconds=1)
 
@@ -104,6 +105,7 @@ class TestEveryBackend:
         await sandbox.stop_processes()
         assert (await sandbox.run("kill -0 $(cat pid)")).exit_code == 1
 
+    @pytest.mark.slow
     async def test_a_flood_of_output_is_cut_and_marked(self, sandbox):
         result = await sandbox.run("echo first; head -c 500000000 /dev/zero; echo last")
 
@@ -145,6 +147,7 @@ class TestEveryBackend:
 
             assert (await sandbox.run(python(post))).text == '["/x", 3000000]\n'
 
+    @pytest.mark.slow
     async def test_it_ends_by_itself_and_that_is_an_error_of_the_sandbox(self, open_sandbox):
         with pytest.raises(SandboxError, match="ended unexpectedly"):
             async with open_sandbox(seconds=1) as sandbox:

@@ -104,6 +104,7 @@ async def test_a_side_that_cannot_be_read_is_explained(mcp, home, side, advice):
     assert advice in await mcp.error("compare", baseline="run-1", candidate=side)
 
 
+@pytest.mark.slow
 async def test_two_attempts_at_one_task_are_compared_without_a_claim(mcp):
     attempts = []
     for label, work in (("hasty", "touch answer.txt"), ("careful", SOLVE)):

@@ -114,6 +114,7 @@ async def test_two_versions_of_a_harness_both_get_a_row_when_their_runs_are_name
     ]
 
 
+@pytest.mark.slow
 async def test_attempts_with_different_minutes_share_a_row_with_those_of_the_first_release(home, environment):
     restore_store(KEPT_STORES / "0.1.0", home)
     async with connect(environment) as mcp:

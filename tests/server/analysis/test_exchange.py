@@ -223,6 +223,7 @@ async def test_harbor_accepts_the_traces(trajectories, tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 async def test_the_commands_import_rank_and_export(environment, tmp_path):
     await command(environment, "import", write_json(tmp_path / "in.json", SUBMISSION))
     _, table = await command(environment, "leaderboard", "--slice", "text", "--chart", tmp_path / "chart.png")

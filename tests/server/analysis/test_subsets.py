@@ -84,6 +84,7 @@ async def test_tasks_with_no_subset_are_neither_lost_nor_mixed_in(mcp, home):
     assert by_subset((await mcp.call("get_leaderboard"))["rows"]) == {"code": 0.5, "unlabelled": 0.25}
 
 
+@pytest.mark.slow
 async def test_runs_with_many_subsets_come_in_pages(mcp, home):
     await add_in_subsets(mcp, "small", TASKS, {task: task for task in TASKS})
     runs = [await record(home, dict.fromkeys(TASKS, 1)) for _ in range(15)]

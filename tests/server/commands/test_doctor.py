@@ -1,5 +1,7 @@
 """`doctor --model` finds a wrong key or a missing ability with one call."""
 
+import pytest
+
 from tests.support.forks import run_command
 from tests.support.model import KEY, Say, in_order, use
 from tests.support.providers import DashScope
@@ -10,6 +12,7 @@ def doctor(environment, home, simulator, name, key=KEY):
     return run_command(environment, "doctor", "--model", f"dashscope/{name}")
 
 
+@pytest.mark.slow
 def test_it_reports_the_host_the_abilities_the_price_and_the_window(environment, home, simulate):
     simulator = simulate(DashScope)
     simulator.agent = in_order(use("report_colour", colour="Green"))
@@ -26,6 +29,7 @@ def test_it_reports_the_host_the_abilities_the_price_and_the_window(environment,
     assert (code, len(simulator.requests), simulator.images) == (0, 1, 1)
 
 
+@pytest.mark.slow
 def test_it_says_what_an_unknown_model_lacks(environment, home, simulate):
     simulator = simulate(DashScope)
     simulator.agent = in_order(Say("I cannot tell."))

@@ -23,6 +23,7 @@ def test_the_version_is_printed(command):
     assert command("--version") == f"pawbench-mcp {version('pawbench-mcp')}\n"
 
 
+@pytest.mark.slow
 async def test_a_run_is_listed_read_regraded_and_deleted(mcp, command, tmp_path):
     await mcp.add(one={"solution": "echo 41 > answer.txt; printf '[bold]\\033[2Jdone'"})
     await mcp.run(suite="small", harnesses=["oracle"], label="nightly")
@@ -41,6 +42,7 @@ async def test_a_run_is_listed_read_regraded_and_deleted(mcp, command, tmp_path)
     assert "Unknown run 'run-1'" in command("delete", "run-1", exit_code=2)
 
 
+@pytest.mark.slow
 async def test_a_task_is_read_attempted_and_graded(mcp, command, tmp_path):
     await mcp.add(one={"prompt": "Start. " + "word " * 8000 + "End.", "complexity": "L2"})
     (tmp_path / "mine.txt").write_text("42")

@@ -39,6 +39,7 @@ async def only_row(mcp):
     return row
 
 
+@pytest.mark.slow
 async def test_an_attempt_is_judged_by_its_caller_and_only_later_ones_saw_the_grading(mcp, model):
     await mcp.add(essay=ESSAY)
     unjudged = await attempted(mcp, "essay", SOLVE, suite="small")

@@ -63,6 +63,7 @@ async def test_an_attempt_survives_a_new_server_and_becomes_an_ordinary_cell(env
     assert [step["role"] for step in steps] == ["user", *["assistant", "tool"] * 4, "assistant"]
 
 
+@pytest.mark.slow
 async def test_a_long_command_keeps_running_and_its_output_is_read_once_and_whole(mcp):
     attempt = await begin(mcp)
     first = await run(

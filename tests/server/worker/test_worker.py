@@ -106,6 +106,7 @@ async def test_a_worker_that_was_taken_for_dead_cannot_write_when_it_wakes(mcp, 
     assert query(home, "SELECT count(*) FROM grades") == [(1,)]
 
 
+@pytest.mark.slow
 @on_both_isolating
 async def test_a_run_under_way_is_one_of_three_and_cancelling_keeps_that_one(mcp, environment, nap):
     run_id = await start_with_one_stuck(mcp, nap)
