@@ -5,6 +5,9 @@ CANDIDATES := $(if $(PYTHON),"$(PYTHON)",$(BIN)/python python3 python3.14 python
 # This prints what tells one Python from another, or nothing if the Python is too old.
 IDENTIFY := -c 'import sys; sys.version_info >= (3, 11) and sys.stdout.write(sys.base_prefix + sys.version)'
 
+# One more than there are cores, because the first tier's tests often wait for a process.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+
 .PHONY: demo test lint install always
 
 demo: install
@@ -12,7 +15,7 @@ demo: install
 
 # ARGS=--slow adds the second tier: the tests that need Docker or Chromium, install software or run for long.
 test: .venv/dev-installed
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
