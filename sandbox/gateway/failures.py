@@ -41,9 +41,8 @@ _BY_WORDS: dict[Fault, tuple[str, ...]] = {
         "Prompt exceeds max length",
     ),
     "too_large": ("request_too_large",),
-    "refused": (
-        "Request too large for .* per min",
-    ),  # OpenAI's 429 for a call that no wait would let through.
+    # OpenAI's 429 for a call that no wait would let through.
+    "refused": ("Request too large for .* per min",),
     "setup": (
         "LLM Provider NOT provided",
         "API key not valid",
