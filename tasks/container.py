@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from .common.files import Tree
 from .common.frozen import Frozen
+from .mcp_servers import McpServer
 from .variables import Templates
 
 
@@ -48,6 +49,7 @@ class Container(Frozen):
     skills_dir: str = ""
     new_user: str = ""
     """An account to add if the image lacks it. It is given /workspace."""
+    mcp_servers: tuple[McpServer, ...] = ()
 
 
 class Artifact(Frozen):

@@ -11,6 +11,7 @@ from .common.errors import InputError, some_of, unknown
 from .common.files import Entry, Tree
 from .common.frozen import Frozen
 from .container import Container, Plugin, Solution, Tests
+from .conversation import Persona, Turn
 from .unmet_needs import unmet_needs
 
 GradingType = Literal["automated", "llm_judge", "hybrid"]
@@ -87,6 +88,10 @@ class Task(Frozen):
     """Who the agent is in that container."""
     unsupported: tuple[str, ...] = ()
     """What the task needs and we lack. Such a task counts in its suite, and is never run."""
+    turns: tuple[Turn, ...] = ()
+    """Every turn of a conversation. The first one's message is `prompt`. Empty for a task that is only a prompt."""
+    persona: Persona | None = None
+    """With this, a model writes the user's messages after the first, and those in `turns` only guide it."""
 
     # The agent never sees the fields below, since they reveal the answer.
     answer_keys: Tree = {}
@@ -123,7 +128,18 @@ class Task(Frozen):
         carried_over = None
         if self.tests:
             carried_over = (self.has_shared_verifier, self.tests.artifacts, self.tests.hooks)
-        return self.prompt, self.files, self.apps, self.container, self.user, carried_over
+        conversation = (self.turns, self.persona)
+        return self.prompt, self.files, self.apps, self.container, self.user, carried_over, conversation
+
+    @property
+    def scripted_turns(self) -> tuple[Turn, ...]:
+        """The turns as they are written. There is at least one."""
+        return self.turns or (Turn(message=self.prompt),)
+
+    @property
+    def continues_a_session(self) -> bool:
+        """Whether a harness has to take a further message in the same conversation."""
+        return bool(self.persona) or any(not turn.new_session for turn in self.turns[1:])
 
     @property
     def containers(self) -> list[Container]:

@@ -9,6 +9,8 @@ from ...tasks.common.files import Tree
 from ...tasks.container import Container, Tests
 from ...tasks.model import Task
 from ..gateway.gateway import Gateway
+from ..gateway.trace.model import Trace
+from ..harnesses.base import Ending
 from ..runtime.containers import OpenContainer, open_container
 from ..runtime.errors import TaskError
 from ..runtime.sandbox import Sandbox
@@ -44,7 +46,14 @@ class AgentSandbox:
         await self.sandbox.stop_processes()
         return []
 
-    async def hand_over(self, judge: Gateway | None) -> VerifierInputs:
+    async def begin_turn(self, number: int) -> None:
+        """Prepare the sandbox for a turn. Turns count from 1, and the agent's clock does not run meanwhile."""
+
+    async def end_turn(self, number: int, ending: Ending, judge: Gateway | None, trace: Trace) -> bool:
+        """Return whether the next turn may begin. It is called between two turns, and not after the last."""
+        return ending == "finished"
+
+    async def hand_over(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
         """Collect what grading needs from the sandbox before it is removed."""
         return VerifierInputs()
 
@@ -64,7 +73,7 @@ class ContainerSandbox(AgentSandbox):
         is_inspected = not self.tests.container or bool(self.tests.hooks)
         return await self.container.stop_the_agent(unless_serving=is_inspected)
 
-    async def hand_over(self, judge: Gateway | None) -> VerifierInputs:
+    async def hand_over(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
         if self.tests.container:
             artifacts = await collect_artifacts(self.tests, self.container)
             return VerifierInputs(artifacts=artifacts.tree, warnings=artifacts.warnings)

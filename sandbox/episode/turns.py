@@ -3,14 +3,8 @@
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 
-from ...tasks.common.frozen import Frozen
+from ...tasks.conversation import Turn
 from ..harnesses.base import Ending, Harness, HarnessContext, Session
-
-
-class Turn(Frozen):
-    message: str
-    new_session: bool = False
-    """Start a fresh conversation, over the files that the earlier turns left."""
 
 
 async def take_turns(harness: Harness, context: HarnessContext, turns: Iterable[Turn]) -> Ending:

@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 
 from ...tasks.common.concurrency import background
 from ...tasks.common.files import Tree
+from ...tasks.mcp_servers import McpServer
 from ...tasks.model import Task
 from ..apps.running import RunningApps
 from ..gateway.endpoint import Endpoint
@@ -53,6 +54,12 @@ class HarnessContext:
     screens: list[Screen] = field(default_factory=list[Screen])
     message: str | None = None
     """What the user says in the current turn. None stands for the task's prompt."""
+    turn: int = 1
+    """The number of the current turn, counted over all sessions."""
+    added_mcp_servers: tuple[McpServer, ...] = ()
+    """The servers that variants add."""
+    added_skills: str = ""
+    """A folder with the skills that variants add, and a copy of those that the harness would get without them."""
 
     @property
     def prompt(self) -> str:
@@ -72,6 +79,8 @@ class HarnessContext:
     @property
     def skills(self) -> str:
         """The folder of skills that the harness is to be told of. Empty if there is none."""
+        if self.added_skills:
+            return self.added_skills
         container = self.task.container
         if container and container.skills_dir:
             return container.skills_dir
@@ -80,6 +89,16 @@ class HarnessContext:
         if container and "skills" not in self.staged:
             return f"{self.sandbox.home}/.agents/skills"
         return f"{self.sandbox.workspace}/skills"
+
+    @property
+    def mcp_servers(self) -> list[McpServer]:
+        """Every MCP server that the harness is to be given: the apps, the task's own and the variants'."""
+        servers: list[McpServer] = []
+        if self.apps and self.apps.url:
+            servers.append(McpServer(name="apps", transport="streamable-http", url=self.apps.url))
+        if self.task.container:
+            servers += self.task.container.mcp_servers
+        return [*servers, *self.added_mcp_servers]
 
     def shell_command(self, command: str) -> str:
         """Give an agent's command the tools that the task's own image sets up in ~/.bashrc."""
@@ -178,6 +197,13 @@ class Harness:
     """For a harness that can continue a conversation. It is used in place of `play`."""
     version: str = "0.1.0"
     """For a harness with no package. Change it whenever the harness behaves differently, and only then."""
+    mcp_transports: tuple[str, ...] = ()
+    """The kinds of MCP server that it can be given. A run that needs another kind is refused."""
+
+    @property
+    def can_continue(self) -> bool:
+        """Whether it can take a further message in the same conversation."""
+        return self.sessions is not None
 
     def open_session(self, context: HarnessContext) -> AbstractAsyncContextManager[Session]:
         """Start a new conversation in the context's sandbox."""
