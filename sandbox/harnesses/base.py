@@ -60,6 +60,8 @@ class HarnessContext:
     """The servers that variants add."""
     added_skills: str = ""
     """A folder with the skills that variants add, and a copy of those that the harness would get without them."""
+    is_continuing: bool = False
+    """Whether `prompt` continues the latest conversation. If not, it starts a new one."""
 
     @property
     def prompt(self) -> str:
@@ -161,19 +163,23 @@ OneTurn = Callable[[HarnessContext], Awaitable[Ending]]
 
 @dataclass
 class OneTurnSession:
-    """The session of a harness that answers `context.prompt` and then exits."""
+    """The session of a harness whose program runs once for each turn, and answers `context.prompt`."""
 
     run_turn: OneTurn
     context: HarnessContext
+    resumes: bool = False
+    """Whether `run_turn` heeds `context.is_continuing`. If not, the session takes one message only."""
     _is_used: bool = False
 
     async def send(self, message: str) -> Ending:
-        if self._is_used:
+        if self._is_used and not self.resumes:
             raise TaskError(
                 "The task has a further message, and this harness cannot continue a conversation."
             )
-        self._is_used = True
+
         self.context.message = message
+        self.context.is_continuing = self._is_used
+        self._is_used = True
         return await self.run_turn(self.context)
 
 
@@ -194,22 +200,24 @@ class Harness:
     variant_memory_mb: Mapping[str, int] = field(default_factory=dict[str, int])
     """What a variant needs on top of that."""
     sessions: OpenSession | None = None
-    """For a harness that can continue a conversation. It is used in place of `play`."""
+    """For a harness that keeps a process or its own state between turns. It is used in place of `play`."""
     version: str = "0.1.0"
     """For a harness with no package. Change it whenever the harness behaves differently, and only then."""
     mcp_transports: tuple[str, ...] = ()
     """The kinds of MCP server that it can be given. A run that needs another kind is refused."""
+    resumes: bool = False
+    """Whether `play` continues the latest conversation when `context.is_continuing` is set."""
 
     @property
     def can_continue(self) -> bool:
         """Whether it can take a further message in the same conversation."""
-        return self.sessions is not None
+        return self.resumes or self.sessions is not None
 
     def open_session(self, context: HarnessContext) -> AbstractAsyncContextManager[Session]:
         """Start a new conversation in the context's sandbox."""
         if self.sessions:
             return self.sessions(context)
-        return nullcontext(OneTurnSession(self.play, context))
+        return nullcontext(OneTurnSession(self.play, context, self.resumes))
 
     def memory_with(self, variants: tuple[str, ...]) -> int:
         return self.memory_mb + sum(self.variant_memory_mb.get(variant, 0) for variant in variants)

@@ -1,6 +1,7 @@
 """Claude Code, by Anthropic."""
 
 from .base import Ending, Harness, HarnessContext
+from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
 from .packages import Package
 
 
@@ -14,10 +15,10 @@ async def run_claude_code(context: HarnessContext) -> Ending:
         *("--permission-mode", "bypassPermissions"),
         "--disallowedTools=WebSearch",  # It runs on Anthropic's servers, which the gateway does not allow.
     ]
-    if context.apps:
-        await context.configure(
-            "mcp.json", {"mcpServers": {"apps": {"type": "http", "url": context.apps.url}}}
-        )
+    if context.is_continuing:
+        command.append("--continue")
+    if context.mcp_servers:
+        await context.configure("mcp.json", {"mcpServers": mcp_servers_json(context.mcp_servers)})
         command.append(f"--mcp-config={sandbox.home}/mcp.json")
 
     env = {
@@ -42,4 +43,6 @@ CLAUDE_CODE = Harness(
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".claude/projects",),
     memory_mb=400,
+    mcp_transports=ALL_TRANSPORTS,
+    resumes=True,
 )

@@ -1,0 +1,23 @@
+"""MCP servers, written as harnesses read them from their settings."""
+
+from collections.abc import Iterable
+
+from ...tasks.common.json_values import Json
+from ...tasks.mcp_servers import McpServer
+
+ALL_TRANSPORTS = ("stdio", "streamable-http", "sse")
+
+
+def mcp_servers_json(servers: Iterable[McpServer]) -> dict[str, Json]:
+    """The value of the `mcpServers` key that most harnesses read: each server's entry, by its name."""
+    return {server.name: _entry(server) for server in servers}
+
+
+def _entry(server: McpServer) -> Json:
+    if server.transport == "stdio":
+        return {"type": "stdio", "command": server.command, "args": list(server.args)}
+
+    entry: Json = {"type": "sse" if server.transport == "sse" else "http", "url": server.url}
+    if server.headers:
+        entry["headers"] = dict(server.headers)
+    return entry
