@@ -10,19 +10,24 @@ from pydantic import (
     BeforeValidator,
     Field,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from yaml.reader import ReaderError
 
-from ..common.errors import describe_invalid
+from ..common.errors import InputError, describe_invalid
+from ..common.files import relative_path
 from ..model import GradingType, Runtime
 from .blocks import AnyCase, Block, OneOrMore
 from .broken import BrokenTaskError
+
+MAX_DECLARED_TURNS = 100
 
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 _PASTED_LAYOUT = re.compile(rf"^ *(?:- +)?(?:-|\w+:)?{_NO_BREAK_SPACE}", re.MULTILINE)
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
 
 
 class Modality(Block):
@@ -65,6 +70,54 @@ class WorkspaceFile(Block):
         return self
 
 
+class DeclaredEdit(Block):
+    path: str
+    action: Annotated[Literal["create", "overwrite", "append", "edit", "delete"], AnyCase]
+    content: str = ""
+    old: str = ""
+    new: str = ""
+
+    @field_validator("path")
+    @classmethod
+    def _stays_in_the_workspace(cls, path: str) -> str:
+        try:
+            return relative_path(path)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+    @model_validator(mode="after")
+    def _fits_its_action(self) -> Self:
+        if self.action == "edit":
+            if self.content or not self.old:
+                raise ValueError("the action edit replaces text; give old and new, and no content")
+        elif self.old or self.new:
+            raise ValueError(f"the action {self.action} does not use old or new; remove them, or use edit")
+        elif self.action == "delete" and self.content:
+            raise ValueError("the action delete does not use content; remove it, or use overwrite")
+        return self
+
+
+class Session(Block):
+    """One message from the user. The format calls it a session even if it continues the conversation."""
+
+    id: str = ""
+    prompt: str = ""
+    new_session: bool = False
+    timeout_seconds: Seconds | None = None
+    edits: tuple[DeclaredEdit, ...] = ()
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.prompt.strip():
+            raise ValueError("there is no prompt; add 'prompt:' with the user's message")
+        return self
+
+
+SessionOrPrompt = Annotated[
+    Session, BeforeValidator(lambda value: {"prompt": value} if isinstance(value, str) else value)
+]
+
+
 class FrontMatter(Block):
     id: str = ""
     name: str = ""
@@ -72,10 +125,12 @@ class FrontMatter(Block):
     subcategory: str = ""
     grading_type: Annotated[GradingType, AnyCase] | None = None
     grading_weights: DeclaredWeights = Field(default_factory=DeclaredWeights)
-    timeout_seconds: float = Field(default=300, gt=0, le=86_400)
+    timeout_seconds: Seconds = 300
     runtime: Annotated[Runtime, AnyCase] = "full"
     workspace_files: tuple[WorkspaceFile, ...] = ()
     labels: DeclaredLabels = Field(default_factory=DeclaredLabels)
+    sessions: tuple[SessionOrPrompt, ...] = ()
+    max_turns: int | None = Field(default=None, ge=1, le=MAX_DECLARED_TURNS)
 
 
 class _Loader(yaml.SafeLoader):

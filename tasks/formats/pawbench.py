@@ -8,6 +8,7 @@ from pathlib import Path
 from ..common.errors import InputError
 from ..common.files import FOLDER, Blobs, Entry, Tree, file_entry, overlay, parents, relative_path
 from ..common.limits import TASK_FILE_BYTES, check_size
+from ..conversation import MAX_SIMULATED_TURNS, FileEdit, Persona, Turn
 from ..folders import LITTER, read_file
 from ..model import GradingType, Labels, Task, Weights, WrongSolution
 from .broken import BrokenTaskError
@@ -18,6 +19,7 @@ from .spelling import as_saved, as_text, as_typed, exists
 
 SECTIONS = (
     "prompt",
+    "user persona",
     "expected behavior",
     "grading criteria",
     "automated checks",
@@ -51,14 +53,16 @@ def _is_task_file(file: Path) -> bool:
 
 def read(path: Path, blobs: Blobs) -> Task:
     front, sections = _parse(path)
-    prompt = sections["prompt"].text.strip()
+    turns = _turns(front)
+    prompt = turns[0].message if turns else sections["prompt"].text.strip()
     if not prompt:
         raise BrokenTaskError("There is no prompt. Add a '## Prompt' section.", sections["prompt"].line)
 
     checks = sections["automated checks"].code("python", "py", "python3", "")
     grading = _grading_type(front, sections, checks)
     staged, missing = _stage(front, path, blobs)
-    answer_keys = {name: entry for name, entry in staged.items() if _is_answer_key(name, prompt)}
+    messages = "\n".join([prompt, *(turn.message for turn in turns)])
+    answer_keys = {name: entry for name, entry in staged.items() if _is_answer_key(name, messages)}
     stem = as_typed(path.stem)
     task_id, source_in_stem = _split_stem(stem)
 
@@ -80,6 +84,8 @@ def read(path: Path, blobs: Blobs) -> Task:
             subcategory=front.subcategory,
         ),
         prompt=prompt,
+        turns=() if turns == (Turn(message=prompt),) else turns,
+        persona=_persona(front, sections),
         timeout_seconds=front.timeout_seconds,
         runtime=front.runtime,
         files={name: entry for name, entry in staged.items() if name not in answer_keys},
@@ -93,6 +99,30 @@ def read(path: Path, blobs: Blobs) -> Task:
         weights=Weights(**front.grading_weights.model_dump()),
         wrong_solutions=_wrong_solutions(sections["wrong solutions"]),
     )
+
+
+def _turns(front: FrontMatter) -> tuple[Turn, ...]:
+    turns: list[Turn] = []
+    for session in front.sessions:
+        turn = Turn(
+            message=session.prompt.strip(),
+            new_session=session.new_session and bool(turns),  # The first turn has nothing to continue.
+            edits=tuple(FileEdit(**edit.model_dump()) for edit in session.edits),
+            seconds=session.timeout_seconds,
+        )
+        turns.append(turn)
+    return tuple(turns)
+
+
+def _persona(front: FrontMatter, sections: dict[str, Section]) -> Persona | None:
+    if "user persona" not in sections:
+        return None
+
+    section = sections["user persona"]
+    if not section.text.strip():
+        message = "'## User Persona' is empty. Describe the user there, or remove the heading."
+        raise BrokenTaskError(message, section.line - 1)
+    return Persona(description=section.text.strip(), max_turns=front.max_turns or MAX_SIMULATED_TURNS)
 
 
 def _wrong_solutions(section: Section) -> tuple[WrongSolution, ...]:

@@ -20,7 +20,14 @@ def grade(transcript, workspace_path):
 
 
 def task_text(
-    prompt=PROMPT, checks=CHECKS, rubric="", solution=SOLVE, files=None, expected="Says 42.", **front
+    prompt=PROMPT,
+    checks=CHECKS,
+    rubric="",
+    solution=SOLVE,
+    files=None,
+    expected="Says 42.",
+    persona="",
+    **front,
 ):
     front = {"runtime": "stock", "timeout_seconds": 120, **front}
     if files:
@@ -28,6 +35,7 @@ def task_text(
 
     sections = {
         "Prompt": prompt,
+        "User Persona": persona,
         "Expected Behavior": expected,
         "Automated Checks": checks and f"```python\n{textwrap.dedent(checks).strip()}\n```",
         "LLM Judge Rubric": rubric,
