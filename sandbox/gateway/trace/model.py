@@ -54,6 +54,14 @@ class Step(Frozen):
     reasoning_tokens: int = 0
     is_cut_off: bool = False
     """The reply reached the limit on its length, so it may stop in mid-sentence."""
+    turn: int = 1
+    """Which of the user's messages this step belongs to."""
+    is_users_message: bool = False
+    """This step holds the user's own message. Harnesses also write messages of their own in the user's role."""
+    starts_session: bool = False
+    """This is the first step of a fresh session, in which the agent no longer has the earlier turns."""
+    follows_compaction: bool = False
+    """This is the first step after the harness replaced the history by a summary, or cut it."""
 
 
 class Thread(Frozen):

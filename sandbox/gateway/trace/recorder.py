@@ -19,6 +19,18 @@ class Recorder:
         self._steps: list[tuple[Conversation, Step]] = []
         self._begun_by_a_tool: set[Conversation] = set()
         self._started = time.monotonic()
+        self._turns: list[tuple[int, str, bool]] = []
+
+    def begin_turn(self, message: str, *, new_session: bool) -> None:
+        """Note that the user is about to send a message. Call it before every turn, including the first."""
+        self._turns.append((len(self._steps), message, new_session and bool(self._turns)))
+
+    def last_reply(self) -> str:
+        """The main agent's answer in the current turn so far."""
+        start = self._turns[-1][0] if self._turns else 0
+        owners = [owner for owner, _ in self._steps[start:]]
+        main = max(owners, key=self._likeness_to_main, default=None)
+        return Trace(steps=tuple(step for owner, step in self._steps[start:] if owner is main)).answer
 
     def request(self, request: Json, agent: str = "") -> Conversation:
         """Record what is new in a request, and return its conversation, which takes the reply."""
@@ -47,7 +59,10 @@ class Recorder:
     def add(self, step: Step) -> None:
         """Record a step of an agent that calls no model through the gateway."""
         if not self._conversations:
-            self._begin("", self._prompt, "").add(Step(role="user", text=self._prompt))
+            self._begin("", self._prompt, "")
+        start, message, _ = self._turns[-1] if self._turns else (0, self._prompt, False)
+        if start == len(self._steps):
+            self._conversations[0].add(Step(role="user", text=message))
         self._conversations[0].add(step)
 
     def finish(self, blobs: Blobs) -> Trace:
@@ -85,7 +100,14 @@ class Recorder:
 
     def _keep(self, conversation: Conversation, step: Step) -> None:
         seconds = round(time.monotonic() - self._started, 2)
-        self._steps.append((conversation, step.model_copy(update={"seconds": seconds})))
+        start, message, new_session = self._turns[-1] if self._turns else (0, self._prompt, False)
+        marks = {
+            "seconds": seconds,
+            "turn": max(1, len(self._turns)),
+            "is_users_message": step.role == "user" and message.strip() in step.text,
+            "starts_session": new_session and start == len(self._steps),
+        }
+        self._steps.append((conversation, step.model_copy(update=marks)))
 
     def _likeness_to_main(self, conversation: Conversation) -> tuple[bool, bool, bool, int]:
         start = "".join(self._prompt.split())[:80]
