@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from ...tasks.common.json_values import Json, mapping, objects
 from .anthropic_request import chat_request
 from .chat import arguments_of
+from .dialect import Dialect, server_sent_event
 from .models import Model
+from .notes import Notes
 from .provider import CallError, Reply
 
 
-class AnthropicMessages:
+class AnthropicMessages(Dialect):
     """Text and reasoning stream as they come. Tool calls are sent whole at the end, because a chat stream may
     interleave parallel calls and this protocol has one block open at a time."""
 
-    def __init__(self, body: Json) -> None:
-        self._body = body
+    def __init__(self, body: Json, notes: Notes | None = None) -> None:
+        super().__init__(body, notes)
         self._envelope = {
             "id": f"msg_{secrets.token_hex(12)}",
             "type": "message",
@@ -29,16 +31,7 @@ class AnthropicMessages:
         self._open_block = ""
 
     def request(self, model: Model) -> Json:
-        """Raises CallError for a request whose purpose is a tool on Anthropic's servers, such as web search."""
-        tools = objects(self._body.get("tools"))
-        if tools and not any("input_schema" in tool for tool in tools):
-            # Without its tool, the model would answer from memory, and that would pass for the tool's result.
-            raise CallError("refused", "Tools that run on the provider's servers are not available here.")
-
-        request = chat_request(self._body)
-        if not request["messages"]:
-            raise CallError("refused", "Every message is empty.")
-        return request
+        return self._require_content(chat_request(self._body))
 
     def reply(self, reply: Reply) -> Json:
         thoughts = objects(reply.message.get("thinking_blocks"))
@@ -122,7 +115,7 @@ class AnthropicMessages:
 
 
 def _event(kind: str, **fields: object) -> bytes:
-    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+    return server_sent_event({"type": kind, **fields}, kind)
 
 
 def _tool_uses(reply: Reply) -> list[Json]:

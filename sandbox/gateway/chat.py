@@ -24,11 +24,17 @@ EXTENSION_PARAMETERS = (
 TOOL_PARAMETERS = ("tool_choice", "parallel_tool_calls")
 SHAPING_PARAMETERS = STANDARD_PARAMETERS + EXTENSION_PARAMETERS + TOOL_PARAMETERS
 
+NATIVE = "native"
+"""The field of a request, a tool or a message that keeps what the chat format cannot say of the harness's own form.
+
+It is read only for a provider that speaks the same protocol. The request's field names that protocol.
+"""
+
 REASONING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
 # LiteLLM fetches the URLs in some other fields, such as `images`.
 _MESSAGE_FIELDS = (
     *("role", "content", "name", "tool_calls", "tool_call_id", "is_error", "cache_control"),
-    *("reasoning", *REASONING_FIELDS, "provider_specific_fields"),
+    *("reasoning", *REASONING_FIELDS, "provider_specific_fields", NATIVE),
 )
 
 # These do not affect the answer, so leaving them out is not worth a note.
@@ -42,14 +48,15 @@ def forwardable(request: Json, notes: Notes | None = None) -> Json:
     """The part of a request that may go to the provider: nothing that would reach the network or the host."""
     notes = Notes() if notes is None else notes
     given = {name: value for name, value in request.items() if value is not None}
-    forwarded = {name: given[name] for name in STANDARD_PARAMETERS + EXTENSION_PARAMETERS if name in given}
+    passed_on = (*STANDARD_PARAMETERS, *EXTENSION_PARAMETERS, NATIVE)
+    forwarded = {name: given[name] for name in passed_on if name in given}
     forwarded["messages"] = [_message(message, notes) for message in objects(given["messages"])]
 
     if tools := _function_tools(objects(given.get("tools")), notes):
         forwarded["tools"] = tools
         forwarded |= {name: given[name] for name in TOOL_PARAMETERS if name in given}
 
-    known = {"messages", "tools", *SHAPING_PARAMETERS, *_BOOKKEEPING}
+    known = {"messages", "tools", NATIVE, *SHAPING_PARAMETERS, *_BOOKKEEPING}
     notes.dropped([name for name in given if name not in known], "the gateway does not pass it on")
     return forwarded
 
@@ -65,7 +72,7 @@ def _function_tools(tools: list[Json], notes: Notes) -> list[Json]:
         elif not mapping(tool.get("function")).get("name"):
             notes.add("A tool was dropped, because its function has no name.")
         else:
-            functions.append(_only(tool, ("type", "function", "cache_control"), "tool", notes))
+            functions.append(_only(tool, ("type", "function", "cache_control", NATIVE), "tool", notes))
     return functions
 
 

@@ -2,39 +2,35 @@
 
 import json
 import secrets
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
-from typing import Protocol
+from urllib.parse import parse_qs
 
-from ...tasks.common.json_values import Json, mapping, objects, well_formed
+from ...tasks.common.json_values import Json, mapping, well_formed
 from ..runtime.http import Request, Response, json_response, serve_http
 from ..runtime.sandbox import Sandbox
 from .anthropic import AnthropicMessages
+from .dialect import Dialect
 from .gateway import Gateway
-from .models import Model
+from .gemini import GeminiCountTokens, GeminiGenerate, GeminiStream
 from .openai import OpenAIChat
 from .provider import CallError, Reply
+from .responses import OpenAIResponses
 
 SUBAGENT_HEADER = "x-claude-code-agent-id"
 
-
-class Dialect(Protocol):
-    """Translates one exchange between a harness's protocol and the chat format."""
-
-    def __init__(self, body: Json) -> None: ...
-
-    def request(self, model: Model) -> Json: ...
-
-    def reply(self, reply: Reply) -> Json: ...
-
-    def events(self, event: Json | Reply) -> Iterable[bytes]: ...
-
-    def error(self, error: CallError) -> Json: ...
-
-
-DIALECTS: dict[str, type[Dialect]] = {"/v1/chat/completions": OpenAIChat, "/v1/messages": AnthropicMessages}
+DIALECTS: dict[str, type[Dialect]] = {
+    "/v1/chat/completions": OpenAIChat,
+    "/v1/messages": AnthropicMessages,
+    "/v1/responses": OpenAIResponses,
+    "/v1beta/models/*:generateContent": GeminiGenerate,
+    "/v1beta/models/*:streamGenerateContent": GeminiStream,
+    "/v1beta/models/*:countTokens": GeminiCountTokens,
+}
+"""By path. A star stands for a model's name, which is ignored, as it is in a body."""
 
 
 @dataclass(frozen=True)
@@ -57,35 +53,51 @@ async def serve_gateway(gateway: Gateway, sandbox: Sandbox) -> AsyncGenerator[En
 
 
 async def _answer(gateway: Gateway, token: str, request: Request) -> Response:
-    if request.method != "POST" or request.path not in DIALECTS:
-        return _refusal(404, f"The gateway serves POST on {' and '.join(DIALECTS)}.")
+    kinds = [kind for path, kind in DIALECTS.items() if fnmatchcase(request.path, path)]
+    if request.method != "POST" or not kinds:
+        error = CallError("refused", f"The gateway serves POST on {', '.join(DIALECTS)}.")
+        return AnthropicMessages({}).failure(error, 404)  # OpenAI's and Google's clients can read this too.
 
-    offered = [
-        request.headers.get("x-api-key", ""),
-        request.headers.get("authorization", "").removeprefix("Bearer "),
-    ]
-    if not any(secrets.compare_digest(key.encode(), token.encode()) for key in offered):
-        return _refusal(401, "That is not this cell's token.")
+    dialect = kinds[0](_body(request), gateway.notes)
+    if not _has_token(request, token):
+        return dialect.failure(CallError("refused", "That is not this cell's token."), 401)
+    if not dialect.has_history:
+        message = f"The body must be a JSON object with a list of messages in `{dialect.history_field}`."
+        return dialect.failure(CallError("refused", message))
 
     try:
-        body = well_formed(mapping(json.loads(request.body)))
-    except (ValueError, RecursionError):
-        body = {}
-    if not objects(body.get("messages")):
-        return _refusal(400, "The body must be a JSON object with a list of messages.")
-
-    dialect = DIALECTS[request.path](body)
-    agent = request.headers.get(SUBAGENT_HEADER, "")
-    try:
-        chat = dialect.request(gateway.model)
-        if not body.get("stream"):
-            return json_response(dialect.reply(await gateway.complete(chat, agent=agent)))
-
-        events = gateway.exchange(chat, stream=True, agent=agent)
-        first = await anext(events)  # Until then, a refusal can still have its own status.
-        return Response(_stream(dialect, first, events), content_type="text/event-stream")
+        return await _exchange(gateway, dialect, request.headers.get(SUBAGENT_HEADER, ""))
     except CallError as error:
-        return json_response(dialect.error(error), 400)
+        return dialect.failure(error)
+
+
+def _body(request: Request) -> Json:
+    try:
+        return well_formed(mapping(json.loads(request.body)))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _has_token(request: Request, token: str) -> bool:
+    offered = [
+        request.headers.get("authorization", "").removeprefix("Bearer "),
+        request.headers.get("x-api-key", ""),
+        request.headers.get("x-goog-api-key", ""),
+        *parse_qs(request.query).get("key", []),
+    ]
+    return any(secrets.compare_digest(key.encode(), token.encode()) for key in offered)
+
+
+async def _exchange(gateway: Gateway, dialect: Dialect, agent: str) -> Response:
+    chat = dialect.request(gateway.model)
+    if reply := dialect.local_reply(chat):
+        return json_response(reply)
+    if not dialect.streams:
+        return json_response(dialect.reply(await gateway.complete(chat, agent=agent)))
+
+    events = gateway.exchange(chat, stream=True, agent=agent)
+    first = await anext(events)  # Until then, a refusal can still have its own status.
+    return Response(_stream(dialect, first, events), content_type="text/event-stream")
 
 
 async def _stream(
@@ -97,10 +109,4 @@ async def _stream(
             async for event in rest:
                 yield b"".join(dialect.events(event))
         except CallError as error:
-            yield f"event: error\ndata: {json.dumps(dialect.error(error))}\n\n".encode()
-
-
-def _refusal(status: int, message: str) -> Response:
-    return json_response(
-        {"type": "error", "error": {"type": "invalid_request_error", "message": message}}, status
-    )
+            yield dialect.error_event(error)

@@ -1,9 +1,10 @@
 """Fits a request to the model, in the same way for every harness. No step changes the request that it is given."""
 
 from collections.abc import Callable
+from itertools import takewhile
 
 from ...tasks.common.json_values import Json, mapping, objects
-from .chat import attachments_of, text_of, text_part
+from .chat import NATIVE, attachments_of, text_of, text_part
 from .models import Model
 from .notes import Notes
 from .prompt_cache import with_marks, without_marks
@@ -19,6 +20,32 @@ def fit(request: Json, model: Model, notes: Notes) -> Json:
     for step in _STEPS:
         request = step(request, model, notes)
     return request
+
+
+def _drop_native_forms(request: Json, model: Model, notes: Notes) -> Json:
+    request = without(request, NATIVE)
+    for field in request.keys() & {"messages", "tools"}:
+        request[field] = [without(item, NATIVE) for item in request[field]]
+    return request
+
+
+def _translate_developer_messages(request: Json, model: Model, notes: Notes) -> Json:
+    """Only OpenAI has the role `developer`, and many providers take just one system message, at the start.
+
+    So the leading instructions are joined, and later ones are sent as the user's.
+    """
+    messages: list[Json] = request["messages"]
+    if model.is_openai_model or all(message.get("role") != "developer" for message in messages):
+        return request
+
+    leading = list(takewhile(lambda message: message.get("role") in ("system", "developer"), messages))
+    fitted: list[Json] = []
+    if leading:
+        text = "\n\n".join(text_of(message.get("content")) for message in leading)
+        fitted.append({"role": "system", "content": text})
+    for message in messages[len(leading) :]:
+        fitted.append(message | {"role": "user"} if message.get("role") == "developer" else message)
+    return request | {"messages": fitted}
 
 
 def _translate_effort(request: Json, model: Model, notes: Notes) -> Json:
@@ -132,6 +159,8 @@ def _set_cache_marks(request: Json, model: Model, notes: Notes) -> Json:
 
 
 _STEPS = (
+    _drop_native_forms,
+    _translate_developer_messages,
     _translate_effort,
     _add_model_parameters,
     _drop_foreign_parameters,

@@ -1,17 +1,14 @@
 """OpenAI's chat completions protocol."""
 
-import json
 from collections.abc import Iterator
 
 from ...tasks.common.json_values import Json, mapping
+from .dialect import Dialect, server_sent_event
 from .models import Model
 from .provider import CallError, Reply
 
 
-class OpenAIChat:
-    def __init__(self, body: Json) -> None:
-        self._body = body
-
+class OpenAIChat(Dialect):
     def request(self, model: Model) -> Json:
         return self._body
 
@@ -26,9 +23,13 @@ class OpenAIChat:
         if not mapping(self._body.get("stream_options")).get("include_usage"):
             event = {key: value for key, value in event.items() if key != "usage"}
         if event.get("choices") or "usage" in event:
-            yield f"data: {json.dumps(event)}\n\n".encode()
+            yield server_sent_event(event)
 
     def error(self, error: CallError) -> Json:
-        code = "context_length_exceeded" if error.fault == "too_long" else None
-        kind = "server_error" if error.is_temporary else "invalid_request_error"
-        return {"error": {"type": kind, "code": code, "message": str(error)}}
+        return openai_error(error)
+
+
+def openai_error(error: CallError) -> Json:
+    code = "context_length_exceeded" if error.fault == "too_long" else None
+    kind = "server_error" if error.is_temporary else "invalid_request_error"
+    return {"error": {"type": kind, "code": code, "message": str(error)}}

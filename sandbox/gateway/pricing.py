@@ -18,8 +18,8 @@ def usage_of(model: Model, request: Json, message: Json, reported: Json) -> Usag
     """Use the provider's counts. If it gave none that can be right, estimate them, so that budgets still hold."""
     is_usable = reported.get("prompt_tokens", 0) > 0 and reported.get("completion_tokens", -1) >= 0
     if not is_usable:
-        reported = {"prompt_tokens": _estimate(request["messages"], request.get("tools"))}
-        reported["completion_tokens"] = _estimate([message], message.get("reasoning_content"))
+        reported = {"prompt_tokens": estimate_tokens(request["messages"], request.get("tools"))}
+        reported["completion_tokens"] = estimate_tokens([message], message.get("reasoning_content"))
 
     input_tokens, output_tokens = reported["prompt_tokens"], reported["completion_tokens"]
     cached = mapping(reported.get("prompt_tokens_details")).get("cached_tokens") or 0
@@ -35,7 +35,7 @@ def usage_of(model: Model, request: Json, message: Json, reported: Json) -> Usag
     return usage.model_copy(update={"unpriced_calls": 1} if cost is None else {"priced_usd": cost})
 
 
-def _estimate(messages: list[Json], more: object) -> int:
+def estimate_tokens(messages: list[Json], more: object) -> int:
     texts = [json.dumps(more or "", ensure_ascii=False)]
     attachments = 0
     for message in messages:

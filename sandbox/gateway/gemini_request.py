@@ -1,0 +1,220 @@
+"""Translates a request in Gemini's protocol into the chat format."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import cast
+
+from ...tasks.common.json_values import Json, mapping, objects
+from .chat import MAX_DEPTH, NATIVE, image_part, text_of, text_part
+from .notes import Notes
+
+GENERATION_PARAMETERS = {
+    "temperature": "temperature",
+    "topP": "top_p",
+    "topK": "top_k",
+    "maxOutputTokens": "max_tokens",
+    "stopSequences": "stop",
+    "seed": "seed",
+    "presencePenalty": "presence_penalty",
+    "frequencyPenalty": "frequency_penalty",
+}
+_OUTPUT_FORMAT = ("responseMimeType", "responseSchema", "responseJsonSchema")
+_TRANSLATED = ("contents", "systemInstruction", "tools", "toolConfig", "generationConfig", "safetySettings")
+_TOOL_CHOICES = {"AUTO": "auto", "VALIDATED": "auto", "ANY": "required", "NONE": "none"}
+
+
+def chat_request(body: Json, notes: Notes) -> Json:
+    """Fields that have no translation are named as dropped."""
+    body = camel_case(body)
+    messages: list[Json] = []
+    instruction = body.get("systemInstruction")
+    if system := instruction if isinstance(instruction, str) else text_of(_chat_parts(_parts(instruction))):
+        messages.append({"role": "system", "content": system})
+
+    waiting: list[Json] = []
+    for is_models, run in groupby(
+        objects(body.get("contents")), key=lambda turn: turn.get("role") == "model"
+    ):
+        if is_models:
+            messages.append(_assistant([part for content in run for part in _parts(content)], len(messages)))
+            waiting = objects(messages[-1].get("tool_calls"))
+        else:
+            for content in run:
+                messages += _user(_parts(content), waiting)
+
+    config = camel_case(body.get("generationConfig"))
+    known = (*GENERATION_PARAMETERS, *_OUTPUT_FORMAT, "thinkingConfig")
+    unknown = [name for name in config if name not in known and (name, config[name]) != ("candidateCount", 1)]
+    unknown += [name for name in body if name not in (*_TRANSLATED, "model")]
+    notes.dropped(unknown, "the gateway does not pass it on")
+
+    thinking = camel_case(config.get("thinkingConfig"))
+    native = {"thinkingConfig": thinking, "safetySettings": objects(body.get("safetySettings"))}
+    return {
+        "messages": messages,
+        "tools": list(_tools(body.get("tools"))),
+        "tool_choice": _tool_choice(camel_case(body.get("toolConfig")), notes),
+        "response_format": _response_format(config),
+        **{name: config.get(own) for own, name in GENERATION_PARAMETERS.items()},
+        **_thinking(thinking),
+        NATIVE: {
+            "protocol": "gemini",
+            "parameters": {name: value for name, value in native.items() if value},
+        },
+    }
+
+
+def camel_case(fields: object) -> Json:
+    """The protocol takes each field's name in snake case too. Fields that are null count as absent."""
+    return {
+        re.sub("_(.)", lambda match: match[1].upper(), name): value
+        for name, value in mapping(fields).items()
+        if value is not None
+    }
+
+
+def _parts(content: object) -> list[Json]:
+    return [camel_case(part) for part in objects(mapping(content).get("parts"))]
+
+
+def _chat_parts(parts: list[Json]) -> list[Json]:
+    """Translate the parts other than thoughts, function calls and their results."""
+    found: list[Json] = []
+    for part in parts:
+        kinds = part.keys() - {"thought", "thoughtSignature"}
+        if part.get("thought") or not kinds or kinds & {"functionCall", "functionResponse"}:
+            continue
+        if "inlineData" in part:
+            found.append(_attachment(camel_case(part["inlineData"])))
+        elif "text" not in part:
+            found.append({"type": min(kinds)})  # The next stage replaces this with a note.
+        elif part["text"]:
+            found.append(text_part(str(part["text"])))
+    return found
+
+
+def _attachment(blob: Json) -> Json:
+    media_type = str(blob.get("mimeType"))
+    url = f"data:{media_type};base64,{blob.get('data')}"
+    if media_type.startswith("image/"):
+        return image_part(url)
+    return {"type": "file", "file": {"file_data": url, "filename": f"file.{media_type.rpartition('/')[2]}"}}
+
+
+def _assistant(parts: list[Json], position: int) -> Json:
+    text = "".join(part.get("text", "") for part in _chat_parts(parts))
+    message: Json = {"role": "assistant", "content": text or None, NATIVE: {"parts": parts}}
+    if thoughts := "".join(str(part.get("text", "")) for part in parts if part.get("thought")):
+        message["reasoning_content"] = thoughts
+
+    for index, part in enumerate(parts):
+        if call := mapping(part.get("functionCall")):
+            arguments = json.dumps(call.get("args") or {}, ensure_ascii=False)
+            message.setdefault("tool_calls", []).append(
+                {
+                    "id": str(call.get("id") or f"call_{position}_{index}"),
+                    "type": "function",
+                    "function": {"name": call.get("name"), "arguments": arguments},
+                }
+            )
+    return message
+
+
+def _user(parts: list[Json], waiting: list[Json]) -> Iterator[Json]:
+    """Yield the function results, and then a user message with the other parts."""
+    for part in parts:
+        if result := mapping(part.get("functionResponse")):
+            text = _result_text(mapping(result.get("response")))
+            attached = _chat_parts(_parts(result))
+            yield {
+                "role": "tool",
+                "tool_call_id": _take_call_id(result, waiting),
+                "content": [text_part(text), *attached] if attached else text,
+                NATIVE: {name: result[name] for name in ("id", "name", "response") if name in result},
+            }
+    if rest := _chat_parts(parts):
+        yield {"role": "user", "content": rest}
+
+
+def _take_call_id(result: Json, waiting: list[Json]) -> str:
+    """Remove from `waiting` the call that a result answers, and return its id. Ids are optional in this protocol."""
+    by_id = [call for call in waiting if call["id"] == result.get("id")]
+    by_name = [call for call in waiting if call["function"]["name"] == result.get("name")]
+    if calls := by_id or by_name:
+        waiting.remove(calls[0])
+        return calls[0]["id"]
+    return str(result.get("id") or "")
+
+
+def _result_text(response: Json) -> str:
+    if response.keys() == {"output"} and isinstance(response["output"], str):
+        return response["output"]
+    return json.dumps(response, ensure_ascii=False)
+
+
+def _tools(groups: object) -> Iterator[Json]:
+    for group in map(camel_case, objects(groups)):
+        for declared in map(camel_case, objects(group.pop("functionDeclarations", None))):
+            schema = declared.get("parametersJsonSchema") or _json_schema(declared.get("parameters"))
+            function = {
+                "name": declared.get("name"),
+                "description": declared.get("description", ""),
+                "parameters": schema or {"type": "object", "properties": {}},
+            }
+            yield {"type": "function", "function": function, NATIVE: {"declaration": declared}}
+        for name in group:  # The provider itself would run it, so the next stage drops it.
+            yield {"type": name}
+
+
+def _json_schema(schema: object, depth: int = MAX_DEPTH) -> Json:
+    """Translate Gemini's own kind of schema, which has types in capitals, `nullable`, and counts as strings."""
+    found = camel_case(schema)
+    if not depth:
+        return found
+
+    found.pop("propertyOrdering", None)
+    is_nullable = found.pop("nullable", False)
+    if isinstance(found.get("type"), str):
+        found["type"] = [found["type"].lower(), "null"] if is_nullable else found["type"].lower()
+    for name, value in found.items():
+        if name == "properties":
+            found[name] = {key: _json_schema(inner, depth - 1) for key, inner in mapping(value).items()}
+        elif name == "items":
+            found[name] = _json_schema(value, depth - 1)
+        elif name == "anyOf":
+            found[name] = [_json_schema(inner, depth - 1) for inner in objects(value)]
+        elif (
+            name.startswith(("min", "max")) and isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value)
+        ):
+            found[name] = int(value)
+    return found
+
+
+def _tool_choice(tool_config: Json, notes: Notes) -> object:
+    config = camel_case(tool_config.get("functionCallingConfig"))
+    choice = _TOOL_CHOICES.get(str(config.get("mode")).upper())
+    allowed = config.get("allowedFunctionNames")
+    names = cast(list[object], allowed) if isinstance(allowed, list) else []
+    if choice == "required" and len(names) == 1:
+        return {"type": "function", "function": {"name": names[0]}}
+    if names:
+        notes.dropped(["allowedFunctionNames"], "the gateway can require only one function, or any")
+    return choice
+
+
+def _response_format(config: Json) -> Json | None:
+    if schema := config.get("responseJsonSchema") or _json_schema(config.get("responseSchema")):
+        return {"type": "json_schema", "json_schema": {"name": "response", "schema": schema}}
+    return {"type": "json_object"} if config.get("responseMimeType") == "application/json" else None
+
+
+def _thinking(config: Json) -> Json:
+    """A budget of -1 leaves the choice to the model."""
+    budget = config.get("thinkingBudget")
+    if level := config.get("thinkingLevel"):
+        return {"reasoning_effort": str(level).lower()}
+    if not isinstance(budget, int) or budget < 0:
+        return {}
+    return {"thinking": {"type": "enabled", "budget_tokens": budget} if budget else {"type": "disabled"}}
