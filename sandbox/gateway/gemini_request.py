@@ -194,7 +194,7 @@ def _json_schema(schema: object, depth: int = MAX_DEPTH) -> Json:
 
 def _tool_choice(tool_config: Json, notes: Notes) -> object:
     config = camel_case(tool_config.get("functionCallingConfig"))
-    choice = _TOOL_CHOICES.get(str(config.get("mode")).upper())
+    choice = _TOOL_CHOICES.get(str(config.get("mode", "")).upper())
     allowed = config.get("allowedFunctionNames")
     names = cast(list[object], allowed) if isinstance(allowed, list) else []
     if choice == "required" and len(names) == 1:
