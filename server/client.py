@@ -27,7 +27,7 @@ from .analysis.comparison import Comparison
 from .analysis.side_by_side import SideBySide
 from .core.settings import TOKEN_VARIABLE
 from .core.waiting import MAX_WAIT_SECONDS
-from .mcp.tools import analysis, attempts, cells, exchange, reviews, runs, suites, tasks
+from .mcp.tools import analysis, attempts, cells, exchange, experiments, reviews, runs, suites, tasks
 from .mcp.tools.base import Call
 from .results.artifacts import Excerpt
 from .results.reviewing import JudgeRequest
@@ -124,6 +124,8 @@ class Client:
     resume_run = _method(runs.resume_run)
     regrade_run = _method(runs.regrade_run)
     delete_run = _method(runs.delete_run)
+    add_variant = _method(experiments.add_variant)
+    fork_cell = _method(experiments.fork_cell)
 
     list_cells = _method(cells.list_cells)
     get_cell = _method(cells.get_cell)

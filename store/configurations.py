@@ -33,6 +33,10 @@ class Configuration(Frozen):
     timeout_multiplier: float = 1
     cell_budget: Budget = Budget()
     limits: Limits = Limits()
+    max_steps: int | None = None
+    user_model: str = ""
+    fork: str = ""
+    """For a fork: its origin, its step and a hash of its hint."""
 
     is_partial: bool = False
     """Only the harness is known, because the result was imported or stored by release 0.1.0."""
@@ -54,7 +58,7 @@ class Configuration(Frozen):
 
 MODEL_FIELDS = ("model", "endpoint", "parameters", "vision", "context_tokens", "prompt_cache")
 HARNESS_FIELDS = ("harness", "harness_version", "variants")
-LIMIT_FIELDS = ("timeout_multiplier", "cell_budget", "limits")
+LIMIT_FIELDS = ("timeout_multiplier", "cell_budget", "limits", "max_steps", "user_model", "fork")
 
 
 def partial_configuration(plan: Plan, harness: str) -> Configuration:
@@ -65,7 +69,7 @@ def partial_configuration(plan: Plan, harness: str) -> Configuration:
     return Configuration(
         harness=choice.settings.base or choice.name,
         harness_version=choice.version,
-        variants=dict.fromkeys(choice.variants, ""),
+        variants=choice.variant_versions,
         is_partial=True,
     )
 
@@ -83,7 +87,9 @@ def configuration_of(plan: Plan, harness: str, model: Model | None, limits: Limi
         settings |= model.model_dump(include=set(MODEL_FIELDS))
         settings["endpoint"] = redact_url(model.base_url)
         settings["parameters"] = redact_parameters(model.parameters)
-        settings["cell_budget"] = plan.cell_budget
+        settings |= plan.model_dump(include={"cell_budget", "max_steps", "user_model"})
+    if plan.fork:
+        settings["fork"] = plan.fork.summary
     return Configuration(**settings)
 
 

@@ -6,6 +6,7 @@ from anyio import to_thread
 
 from ..grading.grade import Grade
 from ..sandbox.episode.records import Episode
+from ..sandbox.harnesses.variants import Variant
 from ..tasks.common.errors import InputError
 from ..tasks.common.files import TreeRef
 from ..tasks.common.frozen import Frozen
@@ -23,6 +24,7 @@ class _SavedWorkspace(Frozen):
 _DOCUMENTS: dict[type[Frozen], str] = {
     Task: "SELECT definition FROM tasks",
     Plan: "SELECT plan FROM runs",
+    Variant: "SELECT definition FROM variants",
     Episode: "SELECT episode FROM episodes",
     Grade: "SELECT grade FROM grades",
     _SavedWorkspace: "SELECT json_object('workspace', workspace) FROM requests",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from ..sandbox.episode.forks import Fork
 from ..sandbox.gateway.spending import Budget, Usage
 from ..sandbox.harnesses.base import Ending
 from ..sandbox.harnesses.choice import HarnessChoice
@@ -35,12 +36,13 @@ class RunTraits:
     """Leaderboards include it even when it is not named."""
 
 
-RunKind = Literal["run", "attempt", "output", "import"]
+RunKind = Literal["run", "attempt", "output", "import", "fork"]
 _TRAITS: dict[RunKind, RunTraits] = {
     "run": RunTraits(runs_harnesses=True),
     "attempt": RunTraits(is_callers_work=True, is_interactive=True),
     "output": RunTraits(is_callers_work=True, is_ranked=False),
     "import": RunTraits(has_traces=False),
+    "fork": RunTraits(runs_harnesses=True, is_ranked=False),
 }
 
 
@@ -64,10 +66,18 @@ class Plan(Frozen):
     trial: int = 0
     """The number of the latest trial, which is a regrade whose grades do not count."""
     trial_judge: str = ""
+    max_steps: int | None = None
+    user_model: str = ""
+    """Plays the user in tasks that have a persona. It is empty if the suite has none."""
+    fork: Fork | None = None
 
     @property
     def traits(self) -> RunTraits:
         return _TRAITS[self.kind]
+
+    @property
+    def is_replay(self) -> bool:
+        return bool(self.fork and self.fork.is_replay)
 
 
 class Run(Frozen):

@@ -20,11 +20,12 @@ async def write_episode(transaction: Transaction, cell_id: str, episode: Episode
     await transaction.execute(
         """UPDATE cells SET ended_by = :ended_by, sandbox = :sandbox, seconds = :seconds, steps = :steps,
            input_tokens = :input_tokens, output_tokens = :output_tokens, cached_tokens = :cached_tokens,
-           reasoning_tokens = :reasoning_tokens, estimated_calls = :estimated_calls, agent_cost_usd = :cost_usd
-           WHERE id = :id""",
+           reasoning_tokens = :reasoning_tokens, estimated_calls = :estimated_calls, agent_cost_usd = :cost_usd,
+           user_cost_usd = :user_cost_usd WHERE id = :id""",
         {
             **episode.usage.model_dump(),
             "cost_usd": episode.usage.cost_usd,
+            "user_cost_usd": episode.user_usage.cost_usd,
             "ended_by": episode.ended_by,
             "sandbox": episode.setting.sandbox,
             "seconds": episode.seconds,

@@ -1,5 +1,8 @@
 """The agent's time limit. It counts only time that the agent could use."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
+
 import anyio
 
 TICK_SECONDS = 0.2
@@ -8,41 +11,65 @@ PAUSE_SECONDS = 2
 
 
 class Clock:
-    """Runs from `start`. Until then, the harness is starting up, and `startup_limit` applies."""
+    """In each turn it runs from `start`. Until then, the harness is starting up, and `startup_limit` applies."""
 
     def __init__(self, limit: float, startup_limit: float) -> None:
         self.paused_seconds = 0.0
+        self.startup_seconds = 0.0
+        """Over all turns."""
         self._limit = limit
         self._startup_limit = startup_limit
         self._elapsed = 0.0
         self._given_back = 0.0
-        self._started_at: float | None = None
+        self._is_stopped = False
+        self._starting_since: float | None = 0
         self._last_tick = anyio.current_time()
 
+    def begin_turn(self) -> None:
+        self._starting_since = self._read()
+
     def start(self) -> None:
-        """Only the first call has an effect."""
-        if self._started_at is None:
-            self._started_at = self._read()
+        """Only a turn's first call has an effect."""
+        if self._starting_since is not None:
+            self.startup_seconds += self._read() - self._starting_since
+            self._starting_since = None
 
     def give_back(self, seconds: float) -> None:
         self._given_back += seconds
 
-    @property
-    def startup_seconds(self) -> float:
-        return self._started_at or 0
+    @contextmanager
+    def stopped(self) -> Generator[None]:
+        """Count no time during the block, which is for work between two turns."""
+        self._read()
+        self._is_stopped = True
+        try:
+            yield
+        finally:
+            self._read()
+            self._is_stopped = False
 
     @property
     def seconds(self) -> float:
-        """The time that the agent has used."""
+        """The time that the agent has used. A start-up counts for as long as no model call has ended it."""
         return max(0, self._read() - self.startup_seconds - self._given_back)
 
-    async def wait_until_up(self) -> None:
-        while self.seconds < (self._startup_limit if self._started_at is None else self._limit):
+    async def wait_until_up(self, turn_limit: float | None = None) -> None:
+        """Return when the time for all turns is used, or when `turn_limit` more seconds are."""
+        limit = min(self._limit, self.seconds + turn_limit) if turn_limit else self._limit
+        while not self._is_up(limit):
             await anyio.sleep(TICK_SECONDS)
+
+    def _is_up(self, limit: float) -> bool:
+        if self._starting_since is None:
+            return self.seconds >= limit
+        return self._read() - self._starting_since >= self._startup_limit
 
     def _read(self) -> float:
         now = anyio.current_time()
         interval, self._last_tick = now - self._last_tick, now
+        if self._is_stopped:
+            return self._elapsed
+
         if interval > PAUSE_SECONDS:
             self.paused_seconds += interval
         else:

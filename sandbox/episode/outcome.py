@@ -4,16 +4,20 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from ...tasks.common.concurrency import background
+from ...tasks.conversation import Turn
 from ..apps.running import BROWSER
 from ..gateway.endpoint import serve_gateway
-from ..gateway.gateway import STALL_SECONDS, Gateway
+from ..gateway.gateway import STALL_SECONDS, Gateway, StepLimitError
+from ..gateway.replay import RecordEndedError, Replay
 from ..gateway.spending import BudgetSpentError, Usage
 from ..harnesses.base import Ending, Harness, HarnessContext, ModelConnection
 from ..runtime.errors import CellError, Failure
 from .clock import Clock
+from .environment import AgentSandbox
 from .records import CellResources, CellSpec
-from .turns import Turn, take_turns
+from .turns import TurnLoop, until_time_is_up
+from .users import ScriptedUser, SimulatedUser
+from .variants import AppliedVariants
 
 PAUSE_WORTH_NOTING_SECONDS = 5
 
@@ -26,6 +30,8 @@ class AgentOutcome:
     seconds: float = 0
     startup_seconds: float = 0
     usage: Usage = field(default_factory=Usage)
+    user_usage: Usage = field(default_factory=Usage)
+    user_messages: tuple[str, ...] = ()
     never_called_model: bool = False
     warnings: list[str] = field(default_factory=list[str])
 
@@ -33,31 +39,55 @@ class AgentOutcome:
         self.ended_by, self.failure = None, failure
 
 
-async def run_harness(
-    harness: Harness, context: HarnessContext, spec: CellSpec, resources: CellResources
-) -> AgentOutcome:
+@dataclass(frozen=True)
+class AgentRun:
+    """An agent in its sandbox, ready to start."""
+
+    spec: CellSpec
+    resources: CellResources
+    harness: Harness
+    context: HarnessContext
+    agent_sandbox: AgentSandbox
+    variants: AppliedVariants
+    replay: Replay | None
+    judge: Gateway | None
+    """For a verifier that runs in the agent's container."""
+
+
+async def run_harness(run: AgentRun) -> AgentOutcome:
     """Raises SandboxError. Any other failure is in the outcome."""
+    spec = run.spec
     # A harness may do its work without our gateway, so start-up never has less time than the task.
     clock = Clock(spec.time_limit, max(spec.harness.settings.startup_seconds, spec.time_limit))
-    gateway = _gateway(context, spec, resources, clock)
-    if not gateway:
-        clock.start()
+    gateway = _gateway(run, clock)
+    user_gateway = run.resources.gateway(spec.user_model) if spec.user_model else None
+    user = _user(spec, user_gateway)
+    loop = _turn_loop(run, clock)
 
     outcome = AgentOutcome()
     try:
-        async with _until_time_is_up(clock), _connect_model(gateway, context):
-            outcome.ended_by = await take_turns(harness, context, _turns(spec))
+        async with until_time_is_up(clock), _connect_model(gateway, run.context):
+            outcome.ended_by = await loop.run(user)
         if gateway:
             gateway.check_provider()
     except BudgetSpentError as spent:
         outcome.ended_by = "budget"
         outcome.is_cut_by_run_budget = spent.whose == "run"
+    except StepLimitError:
+        outcome.ended_by = "step_limit"
+    except RecordEndedError:
+        _end_replay(outcome, spec)
     except CellError as error:
         if error.kind == "sandbox":
             raise
         outcome.fail(error.failure)
 
     outcome.seconds, outcome.startup_seconds = clock.seconds, clock.startup_seconds
+    outcome.warnings += loop.warnings
+    if isinstance(user, SimulatedUser):
+        outcome.user_messages = tuple(user.said)
+    if user_gateway:
+        outcome.user_usage = user_gateway.usage
     if gateway:
         outcome.usage = gateway.usage
         outcome.never_called_model = not gateway.calls
@@ -71,37 +101,59 @@ async def run_harness(
     return outcome
 
 
-def _gateway(
-    context: HarnessContext, spec: CellSpec, resources: CellResources, clock: Clock
-) -> Gateway | None:
+def _gateway(run: AgentRun, clock: Clock) -> Gateway | None:
+    spec = run.spec
     if not spec.model:
         return None
-    gateway = resources.gateway(spec.model)
+    gateway = run.resources.gateway(run.variants.model_for(spec.model))
     gateway.budget = spec.budget
-    gateway.recorder = context.recorder
+    gateway.max_steps = spec.max_steps
+    gateway.recorder = run.context.recorder
+    gateway.changes = run.variants.changes
+    gateway.replay = run.replay
     gateway.stall_seconds = min(STALL_SECONDS, spec.time_limit / 2)
     gateway.on_call = clock.start
     gateway.on_delay = clock.give_back
     return gateway
 
 
-def _turns(spec: CellSpec) -> list[Turn]:
-    first = spec.task.prompt
-    if spec.task.apps and BROWSER in spec.harness.variants:
-        first = spec.task.apps.request
-    return [Turn(message=first), *spec.later_turns]
+def _user(spec: CellSpec, gateway: Gateway | None) -> ScriptedUser | SimulatedUser:
+    """With no model to play a persona, the user says the task's written messages."""
+    task = spec.task
+    turns = [*task.scripted_turns, *spec.later_turns]
+    if task.apps and BROWSER in spec.harness.variants:
+        turns[0] = Turn(message=task.apps.request)
+
+    if task.persona and (gateway or spec.fork):
+        return SimulatedUser(task.persona, turns, gateway, spec.user_messages)
+    return ScriptedUser(turns)
 
 
-@asynccontextmanager
-async def _until_time_is_up(clock: Clock) -> AsyncGenerator[None]:
-    async with background() as tasks:
+def _turn_loop(run: AgentRun, clock: Clock) -> TurnLoop:
+    spec = run.spec
+    return TurnLoop(
+        run.harness,
+        run.context,
+        run.agent_sandbox,
+        clock,
+        run.resources.blobs,
+        judge=run.judge,
+        time_multiplier=None if spec.agent_seconds else spec.seconds / spec.task.timeout_seconds,
+        checks_promised_files=run.variants.checks_promised_files,
+    )
 
-        async def cancel_when_up() -> None:
-            await clock.wait_until_up()
-            tasks.cancel_scope.cancel()
 
-        tasks.start_soon(cancel_when_up)
-        yield
+def _end_replay(outcome: AgentOutcome, spec: CellSpec) -> None:
+    """A replay that runs out of replies ends as its origin did, if a limit stopped that."""
+    assert spec.fork
+    if spec.fork.ended_by in ("timeout", "step_limit", "budget"):
+        outcome.ended_by = spec.fork.ended_by
+        return
+    outcome.ended_by = "step_limit"
+    outcome.warnings.append(
+        f"The agent asked for more replies than {spec.fork.cell_id} has, so it was stopped. "
+        "Fork at a step to let the model go on."
+    )
 
 
 @asynccontextmanager

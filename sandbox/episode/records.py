@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ...tasks.common.files import Blobs, TraceRef, Tree, TreeRef
 from ...tasks.common.frozen import Frozen
+from ...tasks.conversation import Turn
 from ...tasks.model import Task
 from ..apps.running import WayIn
 from ..gateway.gateway import Gateway
@@ -17,7 +18,7 @@ from ..runtime.limits import Limits
 from ..runtime.retries import Retries
 from ..runtime.sandboxes import Sandboxes
 from ..verification.model import Verification
-from .turns import Turn
+from .forks import Fork, ForkReport
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,18 @@ class CellSpec(Frozen):
     agent_seconds: float | None = None
     """The agent's time limit, where that is not `seconds`. It leaves the verifier's limit as it is."""
     later_turns: tuple[Turn, ...] = ()
-    """What the user says after the task's prompt."""
+    """What the user says after the task's own turns."""
+    max_steps: int | None = None
+    user_model: Model | None = None
+    """Plays the task's persona."""
+    user_messages: tuple[str, ...] = ()
+    """What the simulated user says first, because it said so in the episode that this one repeats."""
+    fork: Fork | None = None
+
+    @property
+    def calls_a_provider(self) -> bool:
+        is_replay = self.fork and self.fork.is_replay
+        return bool(self.judge or self.user_model or (self.model and not is_replay))
 
     @property
     def time_limit(self) -> float:
@@ -109,6 +121,11 @@ class Episode(Frozen):
     is_cut_by_run_budget: bool = False
     saw_grading: bool = False
     """The agent had the reference solution, or had asked to see how the task is graded."""
+    user_usage: Usage = Usage()
+    """The simulated user's. It is no part of `usage`."""
+    user_messages: tuple[str, ...] = ()
+    """What the simulated user said after the task's prompt."""
+    fork: ForkReport | None = None
 
     @property
     def is_gradable(self) -> bool:

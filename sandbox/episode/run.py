@@ -9,12 +9,16 @@ from ...tasks.common.files import Blobs, Tree, changes, file_entry, save_tree
 from ...tasks.model import Task
 from ..apps.running import run_apps
 from ..gateway import provider
+from ..gateway.replay import Replay
+from ..gateway.trace.model import Trace
 from ..gateway.trace.recorder import Recorder
 from ..harnesses.base import Harness, HarnessContext
 from ..runtime.errors import BuildError, Failure, ProviderError, TaskError
 from ..runtime.sandbox import SandboxPaths
 from .environment import AgentSandbox, VerifierInputs, open_agent_sandbox
-from .outcome import AgentOutcome, run_harness
+from .forks import report_fork
+from .outcome import AgentOutcome, AgentRun, run_harness
+from .variants import AppliedVariants
 from .records import CellResources, CellSpec, Episode, EpisodeEnvironment
 
 
@@ -22,6 +26,7 @@ from .records import CellResources, CellSpec, Episode, EpisodeEnvironment
 class _Collected:
     """What is taken out of the sandbox before it is removed."""
 
+    trace: Trace
     workspace: Tree
     logs: Tree
     verifier_inputs: VerifierInputs
@@ -46,8 +51,12 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
         toolkit = await to_thread.run_sync(spec.harness.toolkit, blobs)
         harness = await to_thread.run_sync(spec.harness.harness, blobs)
     installed = [await sandboxes.installed(toolkit)] if toolkit else []
-    if spec.model or spec.judge:
+    if spec.calls_a_provider:
         await provider.warm_up()
+    replay = None
+    if spec.fork:
+        record = await to_thread.run_sync(Trace.load, blobs, spec.fork.trace)
+        replay = Replay(record, spec.fork.step, spec.fork.hint)
 
     async with (
         open_agent_sandbox(task, sandboxes, spec.seconds, installed, spec.agent_seconds) as agent_sandbox,
@@ -64,38 +73,39 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
             env={name: os.environ[name] for name in spec.harness.settings.pass_env if name in os.environ},
             apps=apps,
         )
-        outcome = await run_harness(harness, context, spec, resources)
-        collected = await _collect(agent_sandbox, harness, context, outcome, spec, resources)
+        variants = AppliedVariants(spec.harness.definitions, context, blobs)
+        await variants.apply()
+        judge = resources.gateway(spec.judge) if spec.judge else None
+        run = AgentRun(spec, resources, harness, context, agent_sandbox, variants, replay, judge)
+        outcome = await run_harness(run)
+        collected = await _collect(run, outcome)
 
-    environment = _environment(spec, agent_sandbox, context, sandboxes.name)
-    episode = await to_thread.run_sync(_record, context, outcome, collected, blobs, environment)
+    episode = await to_thread.run_sync(_record, run, outcome, collected)
     app_files = await apps.record() if apps else {}
-    return episode.model_copy(update={"apps": app_files, "saw_grading": harness.uses_solution})
+    return episode.model_copy(update={"apps": app_files})
 
 
-async def _collect(
-    agent_sandbox: AgentSandbox,
-    harness: Harness,
-    context: HarnessContext,
-    outcome: AgentOutcome,
-    spec: CellSpec,
-    resources: CellResources,
-) -> _Collected:
-    """Stop the agent, and take its files and logs. A failure that this shows is added to `outcome`."""
+async def _collect(run: AgentRun, outcome: AgentOutcome) -> _Collected:
+    """Stop the agent, and take its trace, files and logs. A failure that this shows is added to `outcome`."""
+    agent_sandbox, harness = run.agent_sandbox, run.harness
     sandbox = agent_sandbox.sandbox
     warnings = await agent_sandbox.stop_the_agent(has_finished=outcome.ended_by == "finished")
     warnings += await sandbox.limit_warnings()
+    await run.variants.files.remove()
+    warnings += run.variants.warnings()
 
     snapshot = await sandbox.snapshot()
     workspace = snapshot.tree
     if sandbox.workspace == sandbox.home:
         workspace = _without_harness_files(workspace, agent_sandbox.staged, harness)
     logs = (await sandbox.snapshot(sandbox.home, only=harness.logs)).tree if harness.logs else {}
+    trace = await to_thread.run_sync(run.context.recorder.finish, run.resources.blobs)
+    trace = trace.with_screens(run.context.screens)
 
     if _failed_to_start(outcome, agent_sandbox.staged, workspace):
-        outcome.fail(_start_failure(spec, outcome, context))
-    verifier_inputs = await _verifier_inputs(agent_sandbox, outcome, spec, resources)
-    return _Collected(workspace, logs, verifier_inputs, [*snapshot.warnings, *warnings])
+        outcome.fail(_start_failure(run.spec, outcome, run.context))
+    verifier_inputs = await _verifier_inputs(run, outcome, trace)
+    return _Collected(trace, workspace, logs, verifier_inputs, [*snapshot.warnings, *warnings])
 
 
 def _without_harness_files(workspace: Tree, staged: Tree, harness: Harness) -> Tree:
@@ -121,13 +131,11 @@ def _start_failure(spec: CellSpec, outcome: AgentOutcome, context: HarnessContex
     )
 
 
-async def _verifier_inputs(
-    agent_sandbox: AgentSandbox, outcome: AgentOutcome, spec: CellSpec, resources: CellResources
-) -> VerifierInputs:
+async def _verifier_inputs(run: AgentRun, outcome: AgentOutcome, trace: Trace) -> VerifierInputs:
     if outcome.failure or outcome.is_cut_by_run_budget:
         return VerifierInputs()
     try:
-        return await agent_sandbox.hand_over(resources.gateway(spec.judge) if spec.judge else None)
+        return await run.agent_sandbox.hand_over(run.judge, trace)
     except TaskError as error:
         outcome.failure = error.failure
     except ProviderError as error:
@@ -135,13 +143,12 @@ async def _verifier_inputs(
     return VerifierInputs()
 
 
-def _environment(
-    spec: CellSpec, agent_sandbox: AgentSandbox, context: HarnessContext, backend: str
-) -> EpisodeEnvironment:
-    task, sandbox, apps = spec.task, agent_sandbox.sandbox, context.apps
+def _environment(run: AgentRun) -> EpisodeEnvironment:
+    spec, agent_sandbox = run.spec, run.agent_sandbox
+    task, sandbox, apps = spec.task, agent_sandbox.sandbox, run.context.apps
     return EpisodeEnvironment(
         task_hash=task.hash,
-        sandbox=backend,
+        sandbox=run.resources.sandboxes.name,
         image=agent_sandbox.image,
         network=task.labels.environment == "open",
         harness_version=spec.harness.version,
@@ -157,20 +164,20 @@ def _environment(
     )
 
 
-def _record(
-    context: HarnessContext,
-    outcome: AgentOutcome,
-    collected: _Collected,
-    blobs: Blobs,
-    environment: EpisodeEnvironment,
-) -> Episode:
+def _record(run: AgentRun, outcome: AgentOutcome, collected: _Collected) -> Episode:
     """Store the trace and the trees, and return the episode that names them. Does blocking I/O."""
-    trace = context.recorder.finish(blobs).with_screens(context.screens)
+    context, blobs, trace = run.context, run.resources.blobs, collected.trace
     logs = dict(collected.logs)
     if context.log:
         logs["output.log"] = file_entry(blobs, bytes(context.log))
 
     verifier_inputs = collected.verifier_inputs
+    warnings = [*context.task.warnings, *collected.warnings, *verifier_inputs.warnings, *outcome.warnings]
+    fork_report = None
+    if run.spec.fork and run.replay:
+        fork_report, fork_warnings = report_fork(run.spec.fork, run.replay, trace)
+        warnings += fork_warnings
+
     return Episode(
         ended_by=outcome.ended_by,
         staged=save_tree(blobs, context.staged),
@@ -180,11 +187,15 @@ def _record(
         logs=save_tree(blobs, logs),
         verification=verifier_inputs.verification,
         artifacts=verifier_inputs.artifacts or {},
-        setting=environment,
+        setting=_environment(run),
         seconds=round(outcome.seconds, 3),
         startup_seconds=round(outcome.startup_seconds, 3),
         usage=outcome.usage,
-        warnings=(*context.task.warnings, *collected.warnings, *verifier_inputs.warnings, *outcome.warnings),
+        user_usage=outcome.user_usage,
+        user_messages=outcome.user_messages,
+        fork=fork_report,
+        saw_grading=run.harness.uses_solution,
+        warnings=tuple(warnings),
         failure=outcome.failure,
         is_cut_by_run_budget=outcome.is_cut_by_run_budget,
     )

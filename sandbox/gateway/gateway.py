@@ -19,10 +19,12 @@ from .models import Model
 from .notes import Notes
 from .provider import Reply
 from .reasoning import ReasoningMemory
+from .replay import Replay, chunks_of
 from .spending import Budget, BudgetSpentError, Ledger, Usage
 from .throttle import Throttle
 from .trace.conversation import Conversation
 from .trace.recorder import Recorder
+from .variant import RequestChanges
 
 STALL_SECONDS = 120
 RATE_LIMIT_RETRY_FACTOR = 3
@@ -31,12 +33,18 @@ RATE_LIMIT_RETRY_FACTOR = 3
 log = logging.getLogger(__name__)
 
 
+class StepLimitError(Exception):
+    """The agent has made all the tool calls that the run allows."""
+
+
 @dataclass
 class _Call:
     """One request from the caller, which may take several tries."""
 
     request: Json
     thread: Conversation | None
+    is_agents_own: bool
+    """False for a call for a title or a summary, whose failure says nothing about the agent's own calls."""
     failures: int = 0
     has_sent_answer: bool = False
     successes_seen: int = 0
@@ -44,7 +52,7 @@ class _Call:
 
 @dataclass
 class Gateway:
-    """Calls raise ProviderError or BudgetSpentError, which end the cell, or CallError, which the caller may survive."""
+    """A call may raise CallError, which the caller can survive. Any other exception ends the cell."""
 
     model: Model
     retries: Retries
@@ -62,8 +70,12 @@ class Gateway:
     on_call: Callable[[], None] = lambda: None
     throttle: Throttle = field(default_factory=Throttle)
     notes: Notes = field(default_factory=Notes)
+    changes: RequestChanges = field(default_factory=RequestChanges)
+    replay: Replay | None = None
+    max_steps: int | None = None
 
     def __post_init__(self) -> None:
+        self._steps = 0
         self._reasoning = ReasoningMemory()
         self._adaptations = Adaptations(self.notes, must_stream=self.model.needs_stream)
         self._delayed_until = 0.0
@@ -78,10 +90,26 @@ class Gateway:
         self.calls += 1
         self.on_call()
         request = forwardable(request, self.notes)
-        thread = self.recorder.request(request, agent) if self.recorder else None
         self._has_offered_tools |= "tools" in request
-        call = _Call(fit(self._reasoning.restore(request), self.model, self.notes), thread)
+        is_agents_own = "tools" in request or not self._has_offered_tools
+        if is_agents_own:
+            request = self.changes.apply(request)
 
+        thread = self.recorder.request(request, agent) if self.recorder else None
+        if is_agents_own and self.max_steps and self._steps >= self.max_steps:
+            raise StepLimitError
+
+        if self.replay and thread:
+            if reply := self.replay.reply_to(thread, request):
+                self._record(thread, reply)
+                for chunk in chunks_of(reply) if stream else ():
+                    yield chunk
+                yield reply
+                return
+            request = self.replay.with_hint(thread, request)
+            thread.hear(request)
+
+        call = _Call(fit(self._reasoning.restore(request), self.model, self.notes), thread, is_agents_own)
         while True:
             await self._wait_for_turn(call)
             started = anyio.current_time()
@@ -145,9 +173,7 @@ class Gateway:
                 "The provider gave no usable token counts, so tokens and cost are partly estimates."
             )
 
-        self._reasoning.remember(reply.message)
-        if call.thread:
-            call.thread.answer(reply.message, reply.usage, is_cut_off=reply.is_cut_off)
+        self._record(call.thread, reply)
         self._has_had_a_reply = True
         self.usage += reply.usage
         with anyio.CancelScope(shield=True):
@@ -155,6 +181,12 @@ class Gateway:
 
         if reply.finish_reason == "content_filter":
             raise CallError("content_filter", "The reply has the finish reason 'content_filter'.")
+
+    def _record(self, thread: Conversation | None, reply: Reply) -> None:
+        self._reasoning.remember(reply.message)
+        self._steps += len(objects(reply.message.get("tool_calls")))
+        if thread:
+            thread.answer(reply.message, reply.usage, is_cut_off=reply.is_cut_off)
 
     async def _prepare_retry(self, call: _Call, error: CallError) -> None:
         """Return when the call should be tried again. Otherwise raise what its failure means."""
@@ -183,7 +215,7 @@ class Gateway:
         if error.fault == "no_credit":
             message = f"The account for {name} has no credit left. Add some, and resume the run. {error}"
             raise ProviderError(message, stops_run=True, cause="no_credit")
-        if error.fault == "content_filter" and self._is_agents_own(call):
+        if error.fault == "content_filter" and call.is_agents_own:
             message = f"The provider's content filter blocked a call to {name}. {error}"
             raise ProviderError(message, cause="content_filter")
 
@@ -215,12 +247,8 @@ class Gateway:
         self._delayed_until = max(self._delayed_until, start + seconds)
         self.on_delay(max(0, seconds - overlap))
 
-    def _is_agents_own(self, call: _Call) -> bool:
-        """A call for a title or a summary has no tools. Its failure says nothing about the agent's own calls."""
-        return "tools" in call.request or not self._has_offered_tools
-
     def _note_failure(self, call: _Call, failure: CallError | None) -> None:
-        if self._is_agents_own(call):
+        if call.is_agents_own:
             self._last_failure = failure
 
     def _note_silence(self, call: _Call, seconds: float, stream: bool) -> None:

@@ -12,8 +12,14 @@ from ..runtime.toolkit import Toolkit
 from . import HARNESSES
 from .base import Harness
 from .own import HarnessSettings, own_harness
+from .variants import STOCK_VARIANTS, Variant, plain_variant_name, require_compatible
 
 _WITHOUT_A_COMMAND = {"base", "version", "source", "pass_env", "startup_seconds"}
+_RESERVED_NAMES = ("builtin", "qwenpaw", "openclaw", "hermes", "claude-code", "codebuddy", "oracle", "noop")
+"""The names that `config.toml` cannot give to a harness of the user's.
+
+It may use the name of any other bundled harness, since it may have done so before that harness was bundled.
+"""
 
 
 class HarnessChoice(Frozen):
@@ -27,6 +33,14 @@ class HarnessChoice(Frozen):
     """The tree of `settings.source`."""
     files: TreeRef = ""
     """The tree of `settings.files`."""
+    definitions: tuple[Variant, ...] = ()
+    """Those of its variants that are not switches of the harness itself."""
+
+    @property
+    def variant_versions(self) -> dict[str, str]:
+        """Each variant's version by its name. A switch of the harness has none."""
+        versions = dict.fromkeys(self.variants, "")
+        return versions | {variant.name: variant.version for variant in self.definitions}
 
     def harness(self, blobs: Blobs) -> Harness:
         if self.settings.command:
@@ -41,9 +55,17 @@ class HarnessChoice(Frozen):
         return package.toolkit(self.settings.base or self.name, self.version.partition(" ")[0], source)
 
 
-def choose_harness(text: str, configured: Mapping[str, HarnessSettings], blobs: Blobs) -> HarnessChoice:
-    """Resolve `name@version+variant`. Raises InputError. Does blocking I/O, to store the user's own files."""
-    named, *written_variants = (part.strip() for part in text.split("+"))
+def choose_harness(
+    text: str,
+    configured: Mapping[str, HarnessSettings],
+    blobs: Blobs,
+    user_variants: Mapping[str, Variant] | None = None,
+) -> HarnessChoice:
+    """Resolve `name@version+variant`. Raises InputError. Does blocking I/O, to store the user's own files.
+
+    `user_variants` holds the user's variants, each under the name that `variants_named_in` gives for it.
+    """
+    named = text.partition("+")[0].strip()
     written_name, _, asked_version = named.partition("@")
     names = {_plain(name): name for name in [*HARNESSES, *configured]}
     if _plain(written_name) not in names:
@@ -53,10 +75,8 @@ def choose_harness(text: str, configured: Mapping[str, HarnessSettings], blobs: 
     settings = configured.get(name, HarnessSettings())
     harness = described(name, settings)
 
-    variants = tuple(sorted({variant.lower().replace("_", "-") for variant in written_variants}))
-    for variant in variants:
-        if variant not in harness.variants:
-            raise unknown(f"variant of {name}", variant, harness.variants)
+    variants = variants_named_in(text)
+    definitions = _definitions(name, harness, variants, STOCK_VARIANTS | dict(user_variants or {}))
 
     source = save_tree(blobs, read_checkout(settings.source, blobs)) if settings.source else ""
     files = save_tree(blobs, read_checkout(settings.files, blobs)) if settings.files else ""
@@ -70,16 +90,40 @@ def choose_harness(text: str, configured: Mapping[str, HarnessSettings], blobs: 
         label=label,
         name=name,
         version=version,
-        variants=variants,
+        variants=tuple(variant.partition("@")[0] for variant in variants),
         settings=settings,
         source=source,
         files=files,
+        definitions=definitions,
     )
+
+
+def variants_named_in(text: str) -> list[str]:
+    """The variants in `name+variant+variant@version`, in the order of their names."""
+    return sorted({plain_variant_name(written) for written in text.split("+")[1:]})
+
+
+def _definitions(
+    name: str, harness: Harness, variants: list[str], known: Mapping[str, Variant]
+) -> tuple[Variant, ...]:
+    definitions: dict[str, Variant] = {}
+    for written in variants:
+        if written in harness.variants:
+            continue
+        if written not in known:
+            raise unknown(f"variant of {name}", written, [*harness.variants, *known])
+        if not harness.needs_model:
+            raise InputError(f"{name} calls no model, so +{written} would change nothing. Leave it out.")
+        if definitions.setdefault(known[written].name, known[written]) is not known[written]:
+            raise InputError(f"+{known[written].name} is named twice. Name {name} once with each version.")
+
+    require_compatible(list(definitions.values()))
+    return tuple(definitions.values())
 
 
 def described(name: str, settings: HarnessSettings) -> Harness:
     """The harness that a name and its table in `config.toml` stand for, without its files."""
-    if settings.command and (name in HARNESSES or settings.base):
+    if settings.command and (name in _RESERVED_NAMES or settings.base):
         raise InputError(f"[harnesses.{name}] has a command, so it needs a name of its own and no base.")
     if settings.command:
         return own_harness(settings, {})
@@ -88,7 +132,7 @@ def described(name: str, settings: HarnessSettings) -> Harness:
         raise InputError(
             f"In [harnesses.{name}], {', '.join(idle)} would do nothing without a command. Add one, or remove that."
         )
-    if settings.base and name in HARNESSES:
+    if settings.base and name in _RESERVED_NAMES:
         raise InputError(
             f"[harnesses.{name}] is a bundled harness, so it takes no base. Give the table a new name."
         )

@@ -90,8 +90,8 @@ def grade(
 
     outputs: list[OutputFile] = []
     for given in files or ():
-        in_workspace, _, here = given.partition("=")
-        outputs.append(OutputFile(path=in_workspace, content=_read_text(user_path(here or in_workspace))))
+        path, content = read_text_file(given)
+        outputs.append(OutputFile(path=path, content=content))
 
     async def submit(client: "Client") -> CellReport:
         return await _graded(client, await client.grade_output(task, suite, answer, outputs))
@@ -99,13 +99,14 @@ def grade(
     show_cell(with_client(submit), as_json)
 
 
-def _read_text(file: Path) -> str:
+def read_text_file(given: str) -> tuple[str, str]:
+    """Read a file that is given as PATH or as PATH_IN_WORKSPACE=PATH. Return its path there, and its text."""
+    in_workspace, _, here = given.partition("=")
+    file = user_path(here or in_workspace)
     try:
-        return file.read_bytes().decode()
+        return in_workspace, file.read_bytes().decode()
     except UnicodeDecodeError:
-        raise InputError(
-            f"{file} is not UTF-8 text. To be graded on other files, use `attempt start`."
-        ) from None
+        raise InputError(f"{file} is not UTF-8 text, and --file takes only that. Save it as UTF-8.") from None
 
 
 async def _graded(client: "Client", cell: CellReport) -> CellReport:

@@ -63,6 +63,8 @@ def run(
     only: Only | None = None,
     dry_run: bool = False,
     fail_under: FailUnder = None,
+    max_steps: Annotated[int | None, typer.Option(help="Tool calls for each cell.")] = None,
+    user_model: Annotated[str, typer.Option(help="Plays a task's user. Default: the judge.")] = "",
 ) -> None:
     """Run tasks x models x harnesses, and wait. Exits with 1 on an error cell, or if the run does not finish."""
     with checking_limits():
@@ -81,12 +83,14 @@ def run(
             label=label,
             like=like,
             only=only,
+            max_steps=max_steps,
+            user_model=user_model,
         )
 
     async def start(context: ServerContext) -> bool:
         started = await start_run(context, request, dry_run=dry_run)
-        _show_start(started)
-        return await _watch(context, started.run_id, fail_under) if started.run_id else True
+        show_start(started)
+        return await watch(context, started.run_id, fail_under) if started.run_id else True
 
     raise typer.Exit(0 if with_context(start) else 1)
 
@@ -106,7 +110,7 @@ def resume(
 
     async def go_on(context: ServerContext) -> bool:
         await control.resume(context, run_id, budget, judge)
-        return await _watch(context, run_id, fail_under)
+        return await watch(context, run_id, fail_under)
 
     raise typer.Exit(0 if with_context(go_on) else 1)
 
@@ -134,7 +138,7 @@ def regrade(
             context, run_id, budget, judge, only_ungraded=only_ungraded, trial=trial
         ):
             say(warning)
-        has_passed = await _watch(context, run_id, fail_under)
+        has_passed = await watch(context, run_id, fail_under)
 
         report = await follow(context, run_id, Poller(0))
         if trial:
@@ -207,7 +211,7 @@ def cancel(run_id: str) -> None:
     say(f"{report.run_id} is {report.status}: {report.progress}.")
 
 
-def _show_start(started: RunStarted) -> None:
+def show_start(started: RunStarted) -> None:
     say(f"{started.cell_count} cells on {started.suite} ({started.slice}), in {started.sandbox}.")
     for note in filter(None, [*started.warnings, started.note]):
         say(note)
@@ -219,7 +223,7 @@ def _show_start(started: RunStarted) -> None:
         say(f"Earlier cells suggest: time {time}, cost {dollars(started.estimate.cost_usd)}.")
 
 
-async def _watch(context: ServerContext, run_id: str, fail_under: float | None) -> bool:
+async def watch(context: ServerContext, run_id: str, fail_under: float | None) -> bool:
     """Show a run's progress until it ends, and return whether it did all that was asked of it."""
     say(f"{run_id} goes on if you press Ctrl-C. To stop it: pawbench-mcp cancel {run_id}")
     with progress_line() as show:

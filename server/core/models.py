@@ -7,7 +7,12 @@ from .settings import Settings
 
 def find_model(name: str, settings: Settings) -> Model:
     """An alias from `config.toml`, else a LiteLLM name. Raises InputError if it is neither, or its key is not set."""
-    return _checked(settings.models.get(name) or Model(model=name), settings)
+    return _checked(describe_model(name, settings), settings)
+
+
+def describe_model(name: str, settings: Settings) -> Model:
+    """As `find_model`, for a model that is not going to be called."""
+    return settings.models.get(name) or Model(model=name)
 
 
 def find_judge(name: str, settings: Settings) -> Model:

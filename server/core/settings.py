@@ -31,7 +31,8 @@ from ...tasks.common.errors import InputError, describe_invalid, unknown
 from ...tasks.common.frozen import Frozen
 from ...tasks.common.paths import user_path
 from ...tasks.common.text import unquoted
-from ...tasks.sources import BUNDLED
+from ...tasks.sources import BUNDLED, is_git_url
+from .variants import VariantSettings
 
 # Variables, other than PAWBENCH_<SETTING>, that give a setting.
 _OTHER_VARIABLES = {
@@ -40,7 +41,7 @@ _OTHER_VARIABLES = {
     "judge_base_url": "JUDGE_BASE_URL",
 }
 _PROVIDER_VARIABLE = re.compile(r"(?!judge_base)\w+_(api_key|api_base|base_url)")
-_TABLES = ("models", "harnesses", "sources", "images", "limits", "retries")
+_TABLES = ("models", "harnesses", "variants", "sources", "images", "limits", "retries")
 
 TOKEN_VARIABLE = "PAWBENCH_TOKEN"
 
@@ -72,6 +73,7 @@ class Settings(Frozen):
     model: str = ""
     judge_model: str = ""
     judge_base_url: str = ""
+    user_model: str = ""
     max_concurrency: PositiveInt = 32
     lease_seconds: PositiveFloat = 20
     ray_address: str = ""
@@ -84,6 +86,7 @@ class Settings(Frozen):
 
     models: dict[str, Model] = {}
     harnesses: dict[str, HarnessSettings] = {}
+    variants: dict[str, VariantSettings] = {}
     sources: dict[str, str] = {}
     images: dict[str, str] = {}
     limits: Limits = Limits()
@@ -155,15 +158,20 @@ def load_settings(environment: Mapping[str, str]) -> Settings:
             f"A setting is wrong: {describe_invalid(error)}. "
             f"Correct it in the environment, .env or {home / 'config.toml'}."
         ) from None
-    return settings.model_copy(
-        update={"harnesses": {name: _anchored(own, home) for name, own in settings.harnesses.items()}}
-    )
+    harnesses = {name: _anchored(own, home) for name, own in settings.harnesses.items()}
+    variants = {name: _with_anchored_skills(table, home) for name, table in settings.variants.items()}
+    return settings.model_copy(update={"harnesses": harnesses, "variants": variants})
 
 
 def _anchored(harness: HarnessSettings, home: Path) -> HarnessSettings:
     """A relative path in `config.toml` starts at that file's folder."""
     paths = {"files": harness.files, "source": harness.source}
     return harness.model_copy(update={name: home / path.expanduser() for name, path in paths.items() if path})
+
+
+def _with_anchored_skills(variant: VariantSettings, home: Path) -> VariantSettings:
+    skills = [skill if is_git_url(skill) else str(home / Path(skill).expanduser()) for skill in variant.skills]
+    return variant.model_copy(update={"skills": tuple(skills)})
 
 
 def _read_config(file: Path) -> dict[str, Any]:

@@ -62,7 +62,7 @@ async def restart(
         spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"
         raise InputError(f"{run.id} has spent its budget: {spent}. Give a higher max_cost_usd or max_tokens.")
 
-    if not regrade:
+    if not (regrade or plan.is_replay):
         for model in plan.models:
             find_model(model, context.settings)
     if judge:

@@ -12,7 +12,8 @@ from ...store.cells import load_cells
 from ...store.records import NO_MODEL, Cell, Plan, Run
 from ...store.runs import PlannedCell, load_run, load_runs
 from ...tasks.common.errors import InputError, some_of
-from ...tasks.model import Task
+from ...tasks.model import Suite, Task
+from ...sandbox.episode.forks import Fork
 from ...tasks.slices import Slice
 from ...tasks.sources import BUNDLED
 from ..core.context import ServerContext
@@ -20,14 +21,15 @@ from ..core.isolation import choose_sandboxes
 from ..core.models import find_model
 from ..core.suites import find_suite, select_tasks
 from .draft import Draft
-from .preflight import require_ray, require_ready
+from .preflight import require_able_harnesses, require_models, require_ray, require_ready
+from .variants import resolve_harness
 from .request import Only, RunRequest
 
 MAX_CELLS = 100_000
 
 
 @dataclass(frozen=True)
-class _Seed:
+class Seed:
     """A task, with the model and harness that it had in the run being copied."""
 
     task: Task
@@ -37,22 +39,36 @@ class _Seed:
 
 async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
     """Plan a run, without storing it. Raises InputError if it could not be run."""
-    settings = context.settings
-    require_ray(settings)
     earlier = await _run_to_copy(context, request)
-    inherited = earlier.plan if earlier else Plan()
-
     suite = await find_suite(context, request.suite or (earlier.suite if earlier else ""))
     chosen, selected = select_tasks(suite, request.slice, request.tasks)
     if earlier:
         seeds = _seeds_from_cells(selected, await load_cells(context.store, earlier.id), request)
     else:
-        seeds = [_Seed(task) for task in selected]
+        seeds = [Seed(task) for task in selected]
     if not seeds:
         narrowed = f" and has a cell in {request.like} that fits" if earlier else ""
         raise InputError(
             f"No task of {suite.name} is in the slice '{chosen}'{narrowed}. list_slices shows the slices."
         )
+
+    tasks = list({seed.task.id: seed.task for seed in seeds}.values())
+    return await draft_cells(context, request, suite, seeds, earlier, _selection(request, chosen, tasks, earlier))
+
+
+async def draft_cells(
+    context: ServerContext,
+    request: RunRequest,
+    suite: Suite,
+    seeds: list[Seed],
+    earlier: Run | None,
+    selection: str,
+    fork: Fork | None = None,
+) -> Draft:
+    """Plan a run of tasks that have been chosen. `selection` describes them for people to read."""
+    settings = context.settings
+    require_ray(settings)
+    inherited = earlier.plan if earlier else Plan()
 
     harnesses: dict[str, HarnessChoice] = {}
     for name in request.harnesses or dict.fromkeys(seed.harness for seed in seeds):
@@ -65,11 +81,19 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
     await require_ready(tasks, judge, settings)
 
     models = tuple(dict.fromkeys(cell.model for cell in cells if cell.model != NO_MODEL))
+    user_model = ""
+    if any(task.persona for task in suite.tasks):
+        user_model = request.user_model or inherited.user_model or settings.user_model or judge
+    if not (fork and fork.is_replay):
+        require_models(cells, user_model, settings)
+    require_able_harnesses(cells, harnesses.values(), context.store.blobs)
+
     sandboxes = await choose_sandboxes(
         context, is_our_own_code=suite.name in BUNDLED and not models, tasks=tasks
     )
     plan = Plan(
-        slice=_selection(request, chosen, tasks, earlier),
+        kind="fork" if fork else "run",
+        slice=selection,
         suite_version=suite.version,
         harnesses={choice.label: choice for choice in harnesses.values()},
         models=models,
@@ -80,6 +104,9 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
         timeout_multiplier=request.timeout_multiplier or inherited.timeout_multiplier,
         budget=request.budget.or_else(inherited.budget),
         cell_budget=request.cell_budget.or_else(inherited.cell_budget),
+        max_steps=request.max_steps or inherited.max_steps,
+        user_model=user_model,
+        fork=fork,
     )
     return Draft(suite, plan, tasks, cells, sandboxes)
 
@@ -112,12 +139,12 @@ async def _run_to_copy(context: ServerContext, request: RunRequest) -> Run | Non
     return earlier
 
 
-def _seeds_from_cells(tasks: list[Task], earlier: list[Cell], request: RunRequest) -> list[_Seed]:
+def _seeds_from_cells(tasks: list[Task], earlier: list[Cell], request: RunRequest) -> list[Seed]:
     tasks_by_id = {task.id: task for task in tasks}
-    seeds: dict[tuple[str, str, str], _Seed] = {}
+    seeds: dict[tuple[str, str, str], Seed] = {}
     for cell in earlier:
         if cell.task in tasks_by_id and _is_wanted(cell, request.only):
-            seeds[cell.task, cell.model, cell.harness] = _Seed(
+            seeds[cell.task, cell.model, cell.harness] = Seed(
                 tasks_by_id[cell.task], cell.model, cell.harness
             )
     return list(seeds.values())
@@ -131,17 +158,22 @@ def _is_wanted(cell: Cell, only: Only | None) -> bool:
 
 
 async def _pin(context: ServerContext, name: str, earlier: Run | None) -> HarnessChoice:
-    """Resolve a harness. One copied from `earlier` keeps its published version, but the user's files are read again."""
+    """Resolve a harness. One copied from `earlier` keeps its published version.
+
+    The user's own files and variants are read again, so that a rerun tests a change to them.
+    """
     pinned = earlier.plan.harnesses.get(name) if earlier else None
-    if pinned and not (pinned.source or pinned.settings.command) and pinned.toolkit(context.store.blobs):
+    if not pinned or pinned.source or pinned.settings.command or not pinned.toolkit(context.store.blobs):
+        return await resolve_harness(context, name)
+    if not pinned.definitions:
         return pinned
-    return await to_thread.run_sync(choose_harness, name, context.settings.harnesses, context.store.blobs)
+    return pinned.model_copy(update={"definitions": (await resolve_harness(context, name)).definitions})
 
 
 async def _cells(
     context: ServerContext,
     request: RunRequest,
-    seeds: list[_Seed],
+    seeds: list[Seed],
     harnesses: dict[str, HarnessChoice],
     repeats: int,
 ) -> list[PlannedCell]:
@@ -162,10 +194,8 @@ async def _cells(
                 )
                 matrix[seed.task.id, model, choice.label] = cell
 
-    for model in {cell.model for cell in matrix.values()} - {NO_MODEL}:
-        if not model:
-            raise await _no_model_named(context)
-        find_model(model, settings)
+    if not all(cell.model for cell in matrix.values()):
+        raise await _no_model_named(context)
 
     cells: list[PlannedCell] = []
     for repeat in range(1, repeats + 1):
@@ -173,7 +203,7 @@ async def _cells(
     return cells
 
 
-def _check_size(request: RunRequest, seeds: list[_Seed], repeats: int) -> None:
+def _check_size(request: RunRequest, seeds: list[Seed], repeats: int) -> None:
     task_count = len({seed.task.id for seed in seeds})
     combinations = task_count * max(1, len(request.models)) * max(1, len(request.harnesses))
     count = max(combinations, len(seeds)) * repeats

@@ -7,6 +7,10 @@ from importlib.util import find_spec
 from ...sandbox.apps.browser.installation import find_chromium
 from ...sandbox.apps.running import BROWSER
 from ...sandbox.episode.preflight import obstacles, withheld_variables
+from ...sandbox.harnesses.base import Harness
+from ...sandbox.harnesses.choice import HarnessChoice
+from ...store.records import NO_MODEL
+from ...store.runs import PlannedCell
 from ...sandbox.verification.permission import plugin_obstacles, why_package_fails
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.files import Blobs
@@ -40,6 +44,53 @@ async def require_ready(tasks: Sequence[Task], judge: str, settings: Settings) -
     sandbox_settings = settings.for_sandboxes()
     if all(obstacles(task, sandbox_settings) for task in tasks):
         raise InputError("\n".join(["None of these tasks can be run.", *_by_obstacle(tasks, settings)]))
+
+
+def require_models(cells: Sequence[PlannedCell], user_model: str, settings: Settings) -> None:
+    """Raise InputError unless the agents' models, and the simulated user's if one is needed, can be called."""
+    with_a_model = [cell for cell in cells if cell.model != NO_MODEL]
+    for model in dict.fromkeys(cell.model for cell in with_a_model):
+        find_model(model, settings)
+
+    with_a_persona = dict.fromkeys(cell.task.id for cell in with_a_model if cell.task.persona)
+    if with_a_persona and not user_model:
+        raise InputError(
+            f"A model has to play the user in these tasks: {some_of(with_a_persona, 5)}. "
+            "Give user_model or judge, or set JUDGE_MODEL."
+        )
+    if with_a_persona:
+        find_judge(user_model, settings)
+
+
+def require_able_harnesses(cells: Sequence[PlannedCell], choices: Iterable[HarnessChoice], blobs: Blobs) -> None:
+    """Raise InputError if a harness cannot take a task's further turns, or the MCP servers that it would be given."""
+    for choice in choices:
+        harness = choice.harness(blobs)
+        tasks = {cell.task.id: cell.task for cell in cells if cell.harness == choice.label}
+
+        conversations = [task.id for task in tasks.values() if task.continues_a_session]
+        if conversations and not harness.can_continue:
+            raise InputError(
+                f"{choice.label} cannot take a further message, and these tasks have one: "
+                f"{some_of(conversations, 5)}. Add a continue_command to [harnesses.{choice.name}] in config.toml, "
+                "or leave them out."
+            )
+        if harness.needs_model:
+            _require_transports(choice, harness, tasks.values())
+
+
+def _require_transports(choice: HarnessChoice, harness: Harness, tasks: Iterable[Task]) -> None:
+    needs = {f"the variant {variant.name}": "stdio" for variant in choice.definitions if variant.mcp_servers}
+    for task in tasks:
+        for server in task.container.mcp_servers if task.container else ():
+            needs[f"{server.name} in the task {task.id}"] = server.transport
+
+    for owner, transport in needs.items():
+        if transport not in harness.mcp_transports:
+            raise InputError(
+                f"{choice.label} cannot be given an MCP server over {transport}, which {owner} needs. "
+                "Choose another harness, or leave that out."
+            )
 
 
 async def _plugin_fixes(tasks: Sequence[Task], judge: str, settings: Settings) -> list[str]:
@@ -86,7 +137,9 @@ def _budget_warnings(draft: Draft, settings: Settings) -> list[str]:
     if plan.budget.usd is None and plan.cell_budget.usd is None:
         return []
 
-    paid = [find_model(name, settings) for name in plan.models]
+    paid = [] if plan.is_replay else [find_model(name, settings) for name in plan.models]
+    if paid and any(task.persona for task in draft.tasks):
+        paid.append(find_judge(plan.user_model, settings))
     if plan.judge and any(task.needs_judge for task in draft.tasks):
         paid.append(find_judge(plan.judge, settings))
     unpriced = dict.fromkeys(model.model for model in paid if not model.is_priced)

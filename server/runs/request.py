@@ -35,6 +35,8 @@ class RunRequest(Frozen):
     label: Label = ""
     like: str = ""
     only: Only | None = None
+    max_steps: Count | None = None
+    user_model: str = ""
 
 
 def named(names: Sequence[str] | None) -> tuple[str, ...]:

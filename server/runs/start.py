@@ -41,6 +41,11 @@ class RunStarted(Frozen):
 async def start_run(context: ServerContext, request: RunRequest, *, dry_run: bool) -> RunStarted:
     """Start the run, or with `dry_run` only describe it. Raises InputError before anything is spent."""
     draft = await draft_run(context, request)
+    started = await start_draft(context, draft, request.label, dry_run=dry_run)
+    return started.model_copy(update={"note": default_note(request.suite or request.like, draft.suite)})
+
+
+async def start_draft(context: ServerContext, draft: Draft, label: str, *, dry_run: bool) -> RunStarted:
     await preflight.require_browser(context, draft)
     described = RunStarted(
         run_id=None,
@@ -56,13 +61,13 @@ async def start_run(context: ServerContext, request: RunRequest, *, dry_run: boo
         estimate=await forecast.estimate(context, draft),
         cells=_previews(draft) if dry_run else [],
         warnings=preflight.warnings(context, draft),
-        note=default_note(request.suite or request.like, draft.suite),
+        note="",
         next="Make the same call without dry_run to start it.",
     )
     if dry_run:
         return described
 
-    run_id = await launch(context, draft.suite.name, request.label, draft.plan, draft.cells)
+    run_id = await launch(context, draft.suite.name, label, draft.plan, draft.cells)
     return described.model_copy(update={"run_id": run_id, "status": "queued", "next": "get_run follows it."})
 
 

@@ -6,6 +6,7 @@ from ...sandbox.gateway.models import Model
 from ...store.configurations import Configuration, configuration_of
 from ...store.leases import Lease
 from ...store.records import NO_MODEL, Plan
+from ..core.models import describe_model
 from ..core.settings import Settings
 
 
@@ -17,7 +18,7 @@ async def record_configurations(lease: Lease, plan: Plan, settings: Settings) ->
 def _configuration(plan: Plan, settings: Settings, model_name: str, harness: str) -> Configuration:
     model = None
     if plan.traits.runs_harnesses and model_name != NO_MODEL:
-        model = settings.models.get(model_name) or Model(model=model_name)
+        model = describe_model(model_name, settings)
         model = model.model_copy(
             update={"base_url": model.base_url or _url_from_environment(model, settings)}
         )

@@ -19,7 +19,7 @@ from ...store.suites import load_task
 from ...tasks.common.concurrency import together
 from ...tasks.model import Task
 from ..core.error_messages import explain
-from ..core.models import find_judge, find_model
+from ..core.models import describe_model, find_judge, find_model
 from ..core.settings import Settings
 from .attempt import AttemptExecutor
 from .configuring import record_configurations
@@ -159,16 +159,34 @@ class Scheduler:
 
     def _spec(self, cell: Cell, task: Task) -> CellSpec:
         plan = self._run.plan
-        calls_model = plan.traits.runs_harnesses and cell.model != NO_MODEL
         return CellSpec(
             task=task,
             harness=plan.harnesses[cell.harness],
-            model=find_model(cell.model, self._settings) if calls_model else None,
+            model=self._model_of(cell),
             seconds=task.timeout_seconds * plan.timeout_multiplier,
             agent_seconds=plan.agent_seconds,
             budget=plan.cell_budget,
             judge=self._judge_of(task) if task.has_shared_verifier else None,
+            max_steps=plan.max_steps,
+            user_model=self._user_model_of(cell, task),
+            user_messages=plan.fork.user_messages if plan.fork else (),
+            fork=plan.fork,
         )
+
+    def _model_of(self, cell: Cell) -> Model | None:
+        plan = self._run.plan
+        if not plan.traits.runs_harnesses or cell.model == NO_MODEL:
+            return None
+        if plan.is_replay:
+            return describe_model(cell.model, self._settings)
+        return find_model(cell.model, self._settings)
+
+    def _user_model_of(self, cell: Cell, task: Task) -> Model | None:
+        """`oracle` and `noop` cannot answer what a model makes up, so they get the task's written messages."""
+        plan = self._run.plan
+        if not (task.persona and plan.user_model) or cell.model == NO_MODEL or plan.is_replay:
+            return None
+        return find_judge(plan.user_model, self._settings)
 
     def _judge_of(self, task: Task, *, is_trial: bool = False) -> Model | None:
         name = self._run.plan.trial_judge if is_trial else self._run.plan.judge

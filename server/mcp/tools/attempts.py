@@ -12,7 +12,7 @@ from ...core.waiting import MAX_WAIT_SECONDS
 from ...results.cells import CellReport, follow_cell
 from ...runs import attempts
 from ...runs.submitted import submit_output
-from .base import Call, Label, SuiteName, Toolset, Unset, Wait, context_of, poller_of
+from .base import Call, Label, SuiteName, Toolset, Unset, Wait, context_of, poller_of, text_fields
 from .tasks import task_detail
 
 TOOLS = Toolset()
@@ -21,14 +21,6 @@ TOOLS = Toolset()
 class OutputFile(Frozen):
     path: str
     content: str
-
-
-# Written out, since some hosts cannot follow a $ref.
-_FILE_SCHEMA = {
-    "type": "object",
-    "properties": {"path": {"type": "string"}, "content": {"type": "string"}},
-    "required": ["path", "content"],
-}
 
 
 class AttemptStarted(Frozen):
@@ -112,7 +104,7 @@ async def grade_output(
     task: str,
     suite: SuiteName = "",
     answer: str = "",
-    files: list[Annotated[OutputFile, WithJsonSchema(_FILE_SCHEMA)]] | Unset = None,
+    files: list[Annotated[OutputFile, text_fields("path", "content")]] | Unset = None,
     wait_seconds: Wait = MAX_WAIT_SECONDS,
 ) -> CellReport:
     """Grade work done elsewhere: a final answer, and text files to add to the task's workspace."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
 from ....tasks.common.frozen import Frozen
@@ -52,6 +52,12 @@ class Toolset:
             return function
 
         return register
+
+
+def text_fields(*names: str) -> WithJsonSchema:
+    """The schema of an object with these fields. It is written out, since some hosts cannot follow a $ref."""
+    properties = {name: {"type": "string"} for name in names}
+    return WithJsonSchema({"type": "object", "properties": properties, "required": list(names)})
 
 
 def context_of(call: Call) -> ServerContext:

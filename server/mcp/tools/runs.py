@@ -46,8 +46,8 @@ async def start_run(
     harnesses: Annotated[
         list[str] | Unset,
         Field(
-            description="builtin (default), qwenpaw, openclaw, hermes, claude-code, codebuddy, oracle, noop, "
-            "or the user's own; each as name[@version][+variant]"
+            description="builtin (default), qwenpaw, openclaw, hermes, claude-code, codex, gemini-cli, opencode, "
+            "qwen-code, pi, codebuddy, oracle, noop, or the user's own; each as name[@version][+variant]"
         ),
     ] = None,
     judge: Annotated[str, Field(description="A model. Default: JUDGE_MODEL")] = "",
@@ -65,6 +65,8 @@ async def start_run(
         bool, Field(description="Show the cells, installs and estimate, and start nothing")
     ] = False,
     wait_seconds: Wait = 0,
+    max_steps: Annotated[Count, Field(description="Tool calls for each cell")] = None,
+    user_model: Annotated[str, Field(description="Plays a task's user. Default: the judge")] = "",
 ) -> RunStarted:
     """Run tasks x models x harnesses in sandboxes, in the background. This spends money on model calls.
     'Rerun skill tasks on QwenPaw' is slice='skill', harnesses=['qwenpaw']."""
@@ -84,6 +86,8 @@ async def start_run(
         label=label,
         like=like,
         only=only,
+        max_steps=max_steps,
+        user_model=user_model,
     )
     started = await start.start_run(context, asked, dry_run=dry_run)
     if not started.run_id:

@@ -1,0 +1,100 @@
+"""A fork: a cell that starts with the recorded replies of an earlier one, its origin."""
+
+import hashlib
+import os
+from collections import Counter, defaultdict, deque
+
+from ...tasks.common.files import TraceRef
+from ...tasks.common.frozen import Frozen
+from ..gateway.replay import Replay
+from ..gateway.trace.model import Step, Trace
+from ..harnesses.base import Ending
+
+EXCERPT_LENGTH = 300
+
+
+class Fork(Frozen):
+    cell_id: str
+    """The origin."""
+    trace: TraceRef
+    ended_by: Ending | None = None
+    step: int | None = None
+    """The first step that the model generates anew. None makes it a replay, which never calls the model."""
+    hint: str = ""
+    user_messages: tuple[str, ...] = ()
+    """What a simulated user said after the task's prompt, and before that step."""
+
+    @property
+    def is_replay(self) -> bool:
+        return self.step is None
+
+    @property
+    def summary(self) -> str:
+        """A few words that differ between any two forks that are not repeats of each other."""
+        if self.is_replay:
+            return f"replay of {self.cell_id}"
+        hint = f" with hint {hashlib.sha256(self.hint.encode()).hexdigest()[:8]}" if self.hint else ""
+        return f"{self.cell_id} from step {self.step}{hint}"
+
+
+class ResultDifference(Frozen):
+    """A tool result that is not as it was in the origin. The excerpts start shortly before the difference."""
+
+    step: int
+    origin_step: int
+    recorded: str
+    now: str
+
+
+class ForkReport(Frozen):
+    origin: str
+    step: int | None = None
+    replies_served: int = 0
+    first_difference: ResultDifference | None = None
+    """Among the results of recorded calls. If there is none, the harness most likely rebuilt the same state."""
+
+
+def report_fork(fork: Fork, replay: Replay, trace: Trace) -> tuple[ForkReport, list[str]]:
+    """Say how closely a fork followed its origin. Returns the report and the cell's warnings."""
+    difference = _first_difference(replay.record, replay.served, trace)
+    report = ForkReport(
+        origin=fork.cell_id, step=fork.step, replies_served=len(replay.served), first_difference=difference
+    )
+
+    warnings: list[str] = []
+    if difference:
+        warnings.append(
+            f"The tool result at step {difference.step} differs from step {difference.origin_step} of "
+            f"{fork.cell_id}. It was {difference.recorded!r}, and is now {difference.now!r}."
+        )
+    if replay.unserved:
+        warnings.append(f"The agent ended before it reached step {replay.unserved[0]} of {fork.cell_id}.")
+    if replay.is_hint_unused:
+        warnings.append("The hint never reached the model.")
+    return report, warnings
+
+
+def _first_difference(record: Trace, served: list[int], trace: Trace) -> ResultDifference | None:
+    """A served call keeps its id. Some models use one id many times, so results with the same id pair up in order."""
+    served_calls = Counter[str]()
+    for number in served:
+        served_calls.update(call.id for call in record.steps[number - 1].tool_calls)
+
+    recorded = defaultdict[str, deque[tuple[int, Step]]](deque)
+    for number, step in enumerate(record.steps, start=1):
+        if step.role == "tool" and len(recorded[step.call_id]) < served_calls[step.call_id]:
+            recorded[step.call_id].append((number, step))
+
+    for number, step in enumerate(trace.steps, start=1):
+        if step.role == "tool" and recorded[step.call_id]:
+            origin_number, original = recorded[step.call_id].popleft()
+            if original.text != step.text:
+                before, now = _from_the_difference(original.text, step.text)
+                return ResultDifference(step=number, origin_step=origin_number, recorded=before, now=now)
+    return None
+
+
+def _from_the_difference(first: str, second: str) -> tuple[str, str]:
+    same = len(os.path.commonprefix([first, second]))  # noqa: RUF071
+    start = max(0, same - EXCERPT_LENGTH // 3)
+    return first[start : start + EXCERPT_LENGTH], second[start : start + EXCERPT_LENGTH]

@@ -1,0 +1,74 @@
+"""Puts a variant's files in the sandbox, and takes them out again so that they do not count as the agent's work."""
+
+from dataclasses import dataclass, field
+
+from anyio import to_thread
+
+from ...tasks.common.files import Blobs, Tree, file_entry, parents, read_bytes, subtree
+from ..harnesses.base import HarnessContext
+
+HOME = "~"
+
+
+@dataclass
+class VariantFiles:
+    context: HarnessContext
+    blobs: Blobs
+    warnings: list[str] = field(default_factory=list[str])
+    _placed: Tree = field(default_factory=Tree)
+    """What was put in the workspace."""
+
+    async def add(self, files: Tree) -> None:
+        """Markdown is added to the end of the task's file of the same name. Any other file replaces the task's."""
+        sandbox = self.context.sandbox
+        in_home = subtree(files, HOME)
+        in_workspace = {path: entry for path, entry in files.items() if not path.startswith(f"{HOME}/")}
+        if sandbox.home == sandbox.workspace:
+            in_home, in_workspace = {}, in_workspace | in_home
+
+        self._placed = await to_thread.run_sync(self._merged_with_the_tasks, in_workspace)
+        if self._placed:
+            await sandbox.put(self._placed)
+        if in_home:
+            await sandbox.put(in_home, sandbox.home)
+
+    async def add_skills(self, skills: Tree) -> None:
+        """Make one folder of these skills and those that the harness would get anyway, outside the workspace."""
+        context = self.context
+        folder = f"{context.sandbox.scratch}/variant-skills"
+        await context.sandbox.put(skills, folder)
+        if context.skills:
+            copy = 'cp -RLn "$0"/. "$1"'
+            await context.sandbox.run(["bash", "-c", copy, context.skills, folder])
+        context.added_skills = folder
+
+    async def remove(self) -> None:
+        """Undo `add` for each file that the agent has left as it was."""
+        if not self._placed:
+            return
+
+        sandbox, staged = self.context.sandbox, self.context.staged
+        now = (await sandbox.snapshot(only=list(self._placed))).tree
+        untouched = [path for path, entry in self._placed.items() if path in now and now[path].digest == entry.digest]
+        staged_folders = set(staged).union(*map(parents, staged))
+        new_folders = set[str]().union(*map(parents, untouched)) - staged_folders
+
+        await sandbox.run(["rm", "-f", "--", *untouched])
+        if new_folders:  # `rmdir` leaves a folder that the agent has put something in.
+            await sandbox.run(["rmdir", "--", *sorted(new_folders, reverse=True)])
+        await sandbox.put({path: staged[path] for path in untouched if path in staged})
+
+    def _merged_with_the_tasks(self, files: Tree) -> Tree:
+        """Does blocking I/O."""
+        merged = dict(files)
+        for path, entry in files.items():
+            original = self.context.staged.get(path)
+            if not original:
+                continue
+            if original.kind == "file" and path.lower().endswith(".md"):
+                contents = [read_bytes(self.blobs, file.digest) for file in (original, entry)]
+                merged[path] = file_entry(self.blobs, b"\n\n".join(contents))
+                self.warnings.append(f"The task has its own {path}, so the variant's text was added to its end.")
+            else:
+                self.warnings.append(f"The variant's {path} replaced the task's while the agent worked.")
+        return merged

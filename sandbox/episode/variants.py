@@ -1,0 +1,127 @@
+"""Applies a cell's variants, and says afterwards which of their parts never reached the model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from anyio import to_thread
+
+from ...tasks.common.files import Blobs, Tree, read_bytes
+from ...tasks.mcp_servers import McpServer
+from ..gateway.fitting import OUTPUT_LIMITS, without
+from ..gateway.models import Model
+from ..gateway.variant import CORE_TOOLS, RequestChanges, matches, mcp_tool_pattern
+from ..harnesses.base import HarnessContext
+from ..harnesses.builtin.briefing import briefing
+from ..harnesses.variants import Variant
+from .variant_files import VariantFiles
+
+MAX_EXCERPT_LENGTH = 80
+
+
+class AppliedVariants:
+    def __init__(self, variants: Sequence[Variant], context: HarnessContext, blobs: Blobs) -> None:
+        self.changes = RequestChanges()
+        self.files = VariantFiles(context, blobs)
+        self._variants = variants
+        self._context = context
+        self._blobs = blobs
+        self._expected: list[tuple[Variant, str, list[str]]] = []
+        """Each part that the model should be sent, with texts of which any one shows that it was."""
+
+    @property
+    def checks_promised_files(self) -> bool:
+        return any(variant.checks_promised_files for variant in self._variants)
+
+    def model_for(self, model: Model) -> Model:
+        """The model with the variants' parameters, which override its own and the harness's."""
+        parameters = model.parameters
+        for variant in self._variants:
+            if any(name in variant.parameters for name in OUTPUT_LIMITS):
+                parameters = without(parameters, *OUTPUT_LIMITS)
+            parameters = parameters | variant.parameters
+        return model.model_copy(update={"parameters": parameters})
+
+    async def apply(self) -> None:
+        """Prepare the sandbox, the context and the gateway's changes, before the harness starts."""
+        files: Tree = {}
+        skills: Tree = {}
+        for variant in self._variants:
+            files |= variant.files
+            skills |= variant.skills
+            self._context.added_mcp_servers += self._servers_of(variant)
+        await self.files.add(files)
+        if skills:
+            await self.files.add_skills(skills)
+
+        for variant in self._variants:
+            await self._change_requests(variant)
+            await self._expect_parts(variant)
+
+    def warnings(self) -> list[str]:
+        """Say what the model was never sent. Call it once the agent has ended."""
+        found = list(self.files.warnings)
+        changes = self.changes
+        for variant, part, texts in self._expected:
+            if changes.seen.isdisjoint(texts):
+                found.append(f"The variant {variant.name} never reached the model: {part}.")
+
+        for variant in self._variants:
+            for pattern in variant.hide_tools:
+                if not any(matches(tool, [pattern]) for tool in changes.offered_tools):
+                    offered = ", ".join(sorted(changes.offered_tools))[:1000] or "none"
+                    found.append(
+                        f"The variant {variant.name} never reached the model: it hides {pattern}, "
+                        f"and the harness offered no such tool. It offered: {offered}."
+                    )
+            if variant.keeps_core_tools and changes.sent_tools == changes.offered_tools:
+                found.append(f"The variant {variant.name} never reached the model: it found no tool to hide.")
+        return found
+
+    def _servers_of(self, variant: Variant) -> tuple[McpServer, ...]:
+        """Harnesses start a server in a folder of their own choice, so its command goes to the workspace first."""
+        workspace = self._context.sandbox.workspace
+        return tuple(
+            McpServer(name=server.name, command="bash", args=("-c", f'cd "$0" && {server.command}', workspace))
+            for server in variant.mcp_servers
+        )
+
+    async def _change_requests(self, variant: Variant) -> None:
+        changes = self.changes
+        if variant.describes_workspace:
+            text = await briefing(replace(self._context, variants=()))
+            changes.instructions.append(text.partition("\n\n")[2])
+        if variant.instructions:
+            changes.instructions.append(variant.instructions)
+        if variant.keeps_core_tools:
+            changes.kept_tools += CORE_TOOLS
+            if self._context.apps:
+                changes.kept_tools += [mcp_tool_pattern(tool["name"]) for tool in self._context.apps.tools]
+        changes.hidden_tools += variant.hide_tools
+        changes.points_out_repeats |= variant.points_out_repeats
+
+    async def _expect_parts(self, variant: Variant) -> None:
+        if variant.instructions:
+            self._expect(variant, "no request held its instructions", [variant.instructions])
+        for name in variant.skill_names:
+            self._expect(variant, f"no request named its skill {name}", [name])
+
+        # A file that the variant's own instructions or commands name may be there to be run, not to be read.
+        mentions = " ".join([variant.instructions, *(server.command for server in variant.mcp_servers)])
+        is_used_by_name = any(path.rpartition("/")[2] in mentions for path in variant.files)
+        if variant.files and not is_used_by_name:
+            excerpts = await to_thread.run_sync(self._excerpts, variant.files)
+            part = "the harness did not load its files, and the agent did not read them"
+            self._expect(variant, part, excerpts)
+
+    def _expect(self, variant: Variant, part: str, texts: list[str]) -> None:
+        self.changes.watched.update(texts)
+        self._expected.append((variant, part, texts))
+
+    def _excerpts(self, files: Tree) -> list[str]:
+        """The start of each file's longest line. Does blocking I/O."""
+        excerpts: list[str] = []
+        for entry in files.values():
+            lines = read_bytes(self._blobs, entry.digest).decode(errors="replace").splitlines()
+            if longest := max(lines, key=len, default="").strip():
+                excerpts.append(longest[:MAX_EXCERPT_LENGTH])
+        return excerpts

@@ -1,0 +1,164 @@
+"""The gateway's stage for forks. It serves the replies of an earlier cell, so that the harness rebuilds its state.
+
+A reply is found by its thread and its position there. Requests are never compared with the record, since they hold
+dates and ids that differ in every cell.
+"""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...tasks.common.json_values import Json
+from .failures import CallError
+from .provider import Reply
+from .spending import Usage
+from .trace.conversation import Conversation
+from .trace.model import MAIN, Step, ToolCall, Trace
+
+
+class RecordEndedError(Exception):
+    """In a replay, the agent asked for a reply that the record does not have."""
+
+
+@dataclass(frozen=True)
+class _Hint:
+    conversation: Conversation
+    replies_before: int
+
+
+class Replay:
+    def __init__(self, record: Trace, first_new_step: int | None = None, hint: str = "") -> None:
+        """Replies from `first_new_step` on come from the model. With None, the model is never called."""
+        self.served: list[int] = []
+        """The numbers of the recorded steps that have been served."""
+        self.record = record
+        self._first_new_step = first_new_step
+        self._hint_text = hint
+        self._hint: _Hint | None = None
+        self._threads: dict[Conversation, str | None] = {}
+        self._unserved = defaultdict[str | None, deque[int]](deque)
+        for number, step in enumerate(record.steps, start=1):
+            if step.role == "assistant":
+                self._unserved[step.thread].append(number)
+
+    @property
+    def is_hint_unused(self) -> bool:
+        return bool(self._hint_text) and not self._hint
+
+    @property
+    def unserved(self) -> list[int]:
+        """The main thread's replies that should have been served, and that the harness did not ask for."""
+        return [number for number in self._unserved[MAIN] if self._is_recorded(number)]
+
+    def reply_to(self, conversation: Conversation, request: Json) -> Reply | None:
+        """Return the recorded reply, or None if the model is to be called. Raises RecordEndedError or CallError."""
+        if conversation not in self._threads:
+            self._threads[conversation] = self._find_thread(conversation)
+        thread = self._threads[conversation]
+
+        waiting = self._unserved[thread]
+        if waiting and self._is_recorded(waiting[0]):
+            self.served.append(waiting.popleft())
+            return _reply_of(self.record.steps[self.served[-1] - 1])
+
+        if self._first_new_step is None:
+            if thread == MAIN:
+                raise RecordEndedError
+            raise CallError("refused", "This is a replay, and its record has no reply to this call.")
+
+        if self.is_hint_unused and thread == self.record.steps[self._first_new_step - 1].thread:
+            self._hint = _Hint(conversation, len(_reply_positions(request)))
+        return None
+
+    def with_hint(self, conversation: Conversation, request: Json) -> Json:
+        """Put the hint before the first new reply. The harness never sees it, so every request needs this."""
+        if not self._hint or self._hint.conversation is not conversation:
+            return request
+
+        messages: list[Json] = request["messages"]
+        new_replies = _reply_positions(request)[self._hint.replies_before :]
+        position = new_replies[0] if new_replies else len(messages)
+        hint = {"role": "user", "content": self._hint_text}
+        return request | {"messages": [*messages[:position], hint, *messages[position:]]}
+
+    def _is_recorded(self, number: int) -> bool:
+        return self._first_new_step is None or number < self._first_new_step
+
+    def _find_thread(self, conversation: Conversation) -> str | None:
+        """Choose the recorded thread that a new conversation repeats, if there is one."""
+        has_tools = bool(conversation.tools)
+        alike = [thread.id for thread in self.record.threads if bool(thread.tools) == has_tools]
+        unclaimed = [name for name in alike if name not in self._threads.values() and self._unserved[name]]
+        unclaimed.sort(key=lambda name: self._unserved[name][0])
+
+        # Sub-agents that run side by side start in any order. Only their first messages tell them apart.
+        for name in unclaimed:
+            if self._opening_of(name) == conversation.opening:
+                return name
+
+        # A fresh session and a summarised history are new conversations too, but they continue the main thread.
+        may_be_main = MAIN in alike and not conversation.agent
+        main = self._unserved[MAIN]
+        if may_be_main and (not unclaimed or (main and main[0] < self._unserved[unclaimed[0]][0])):
+            return MAIN
+        return unclaimed[0] if unclaimed else None
+
+    def _opening_of(self, thread: str) -> str:
+        for step in self.record.steps:
+            if step.thread == thread and step.role == "user":
+                return step.text
+        return ""
+
+
+def chunks_of(reply: Reply) -> Iterator[Json]:
+    """The chunks of a stream that holds this reply."""
+    envelope = {**reply.completion, "object": "chat.completion.chunk", "choices": []}
+    usage = envelope.pop("usage")
+
+    delta = dict(reply.message)
+    if "tool_calls" in delta:
+        delta["tool_calls"] = [call | {"index": index} for index, call in enumerate(delta["tool_calls"])]
+    yield envelope | {"choices": [{"index": 0, "delta": delta}]}
+    yield envelope | {"choices": [{"index": 0, "delta": {}, "finish_reason": reply.finish_reason}]}
+    yield envelope | {"usage": usage}
+
+
+def _reply_positions(request: Json) -> list[int]:
+    return [index for index, message in enumerate(request["messages"]) if message.get("role") == "assistant"]
+
+
+def _reply_of(step: Step) -> Reply:
+    """The reply is free, but the harness is told its recorded token counts, by which it decides when to summarise."""
+    message: Json = {"role": "assistant", "content": step.text}
+    finish_reason = "stop"
+    if step.reasoning:
+        message["reasoning_content"] = step.reasoning
+    if step.tool_calls:
+        message["tool_calls"] = [_call_of(call) for call in step.tool_calls]
+        finish_reason = "tool_calls"
+    if step.is_cut_off:
+        finish_reason = "length"
+
+    usage = Usage(input_tokens=step.input_tokens, output_tokens=step.output_tokens)
+    completion = {
+        "id": "recorded",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "recorded",
+        "choices": [{"index": 0, "finish_reason": finish_reason, "message": message}],
+        "usage": {
+            "prompt_tokens": usage.input_tokens,
+            "completion_tokens": usage.output_tokens,
+            "total_tokens": usage.tokens,
+        },
+    }
+    return Reply(completion, usage)
+
+
+def _call_of(call: ToolCall) -> Json:
+    """A trace keeps arguments that were not valid JSON under the key `raw`. They are served as the model wrote them."""
+    written = json.dumps(call.arguments, ensure_ascii=False)
+    if call.arguments.keys() == {"raw"} and isinstance(call.arguments["raw"], str):
+        written = call.arguments["raw"]
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": written}}

@@ -1,0 +1,88 @@
+"""The gateway's stage for variants. It changes what the model is sent, while the harness stays as it ships."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from ...tasks.common.json_values import Json, mapping, objects
+from .chat import TOOL_PARAMETERS
+from .fitting import without
+from .repeats import point_out_repeats, with_text
+
+CORE_TOOLS = (
+    *("shell", "bash", "exec", "terminal", "exec_command", "shell_command", "write_stdin"),
+    *("execute_shell_command", "run_shell_command"),
+    *("read", "read_file", "write", "write_file", "edit", "edit_file", "replace", "patch", "apply_patch"),
+    *("view_image", "vision_analyze", "skill", "skill_view", "activate_skill"),
+)
+"""What each harness calls its tools for running a command, and for reading, writing and editing a file or a skill."""
+
+
+@dataclass
+class RequestChanges:
+    """What a cell's variants do to each request. It also notes which of their parts the model was sent."""
+
+    instructions: list[str] = field(default_factory=list[str])
+    hidden_tools: list[str] = field(default_factory=list[str])
+    """Names, in which `*` stands for any text."""
+    kept_tools: list[str] = field(default_factory=list[str])
+    """If any are given, the other tools are hidden."""
+    points_out_repeats: bool = False
+    watched: set[str] = field(default_factory=set[str])
+    """Texts to look for in the requests."""
+
+    seen: set[str] = field(default_factory=set[str])
+    offered_tools: set[str] = field(default_factory=set[str])
+    sent_tools: set[str] = field(default_factory=set[str])
+
+    def apply(self, request: Json) -> Json:
+        """Change one of the agent's own requests. Calls for a title or a summary do not pass through here."""
+        request = self._hide_tools(request)
+        if self.instructions:
+            request = _add_instructions(request, "\n\n".join(self.instructions))
+        if self.points_out_repeats:
+            request = point_out_repeats(request)
+
+        if unseen := self.watched - self.seen:
+            written = json.dumps(request)
+            self.seen.update(text for text in unseen if json.dumps(text)[1:-1] in written)
+        return request
+
+    def _hide_tools(self, request: Json) -> Json:
+        tools = {_name(tool): tool for tool in objects(request.get("tools"))}
+        names = [name for name in tools if not matches(name, self.hidden_tools)]
+        # A harness whose tools have none of the usual names would be left with nothing to work with.
+        names = [name for name in names if matches(name, self.kept_tools)] or names
+        self.offered_tools.update(tools)
+        self.sent_tools.update(names)
+
+        if len(names) == len(tools):
+            return request
+        if not names:
+            return without(request, "tools", *TOOL_PARAMETERS)
+        if _name(mapping(request.get("tool_choice"))) in tools.keys() - names:
+            request = without(request, "tool_choice")
+        return request | {"tools": [tools[name] for name in names]}
+
+
+def matches(tool: str, patterns: list[str] | tuple[str, ...]) -> bool:
+    """Whether a tool's name fits any of the patterns, in any letter case."""
+    return any(fnmatchcase(tool.lower(), pattern.lower()) for pattern in patterns)
+
+
+def mcp_tool_pattern(tool: str) -> str:
+    """A pattern for an MCP tool's name as a model sees it. Harnesses add a prefix, and replace punctuation."""
+    return "*" + re.sub(r"[^a-zA-Z0-9]", "?", tool)
+
+
+def _name(tool: Json) -> str:
+    return str(mapping(tool.get("function")).get("name"))
+
+
+def _add_instructions(request: Json, text: str) -> Json:
+    """Add the text to the end of the system prompt. Many models take only one system message."""
+    first, *rest = request["messages"]
+    if first.get("role") in ("system", "developer"):
+        return request | {"messages": [with_text(first, text), *rest]}
+    return request | {"messages": [{"role": "system", "content": text}, first, *rest]}

@@ -1,0 +1,168 @@
+"""A variant as a user describes it, in `add_variant` or in `config.toml`, and the checks on that description."""
+
+import json
+import re
+import shlex
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ...sandbox.gateway.chat import SHAPING_PARAMETERS
+from ...sandbox.harnesses import HARNESSES
+from ...sandbox.harnesses.variants import STOCK_VARIANTS, Variant, VariantServer, plain_variant_name
+from ...tasks.common.errors import InputError, some_of, unknown
+from ...tasks.common.files import Blobs, Tree, file_entry, parents, relative_path, subtree
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.limits import MEGABYTE
+from ...tasks.common.paths import user_path
+from ...tasks.folders import read_checkout
+from ...tasks.sources import fetched, is_git_url, without_password
+
+MAX_VARIANT_BYTES = 64 * MEGABYTE
+MAX_INSTRUCTIONS_LENGTH = 100_000
+SKILL_FILE = "SKILL.md"
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,39}")
+_SERVER_NAME = re.compile(r"[a-zA-Z][\w-]{0,31}", re.ASCII)
+
+
+class VariantFile(Frozen):
+    path: str
+    content: str
+
+
+class ServerSettings(Frozen):
+    name: str
+    command: str
+    args: tuple[str, ...] = ()
+
+
+class VariantSettings(Frozen):
+    """The arguments of `add_variant`, or a `[variants.NAME]` table."""
+
+    instructions: str = ""
+    files: tuple[VariantFile, ...] = ()
+    skills: tuple[str, ...] = ()
+    mcp_servers: tuple[ServerSettings, ...] = ()
+    hide_tools: tuple[str, ...] = ()
+    parameters: dict[str, Any] = {}
+
+
+def read_variant(name: str, settings: VariantSettings, blobs: Blobs) -> Variant:
+    """Check a variant, and store its files and skills. Raises InputError. Does blocking I/O, and may run git."""
+    name = _checked_name(name)
+    _check_parameters(settings.parameters)
+    if len(settings.instructions) > MAX_INSTRUCTIONS_LENGTH:
+        raise InputError(f"Instructions may have {MAX_INSTRUCTIONS_LENGTH} characters. Put the rest in a file.")
+
+    files = _read_files(settings.files, blobs)
+    skills = _take_skills(files)
+    for source in settings.skills:
+        for skill, tree in _read_skills(source, blobs).items():
+            if skill in skills:
+                raise InputError(f"Two skills are called {skill}. Rename one's folder, or leave one out.")
+            skills[skill] = tree
+
+    variant = Variant(
+        name=name,
+        instructions=settings.instructions.strip(),
+        files=files,
+        skills={f"{skill}/{path}": entry for skill, tree in skills.items() for path, entry in tree.items()},
+        mcp_servers=_checked_servers(settings.mcp_servers),
+        hide_tools=tuple(sorted({tool.strip() for tool in settings.hide_tools})),
+        parameters=settings.parameters,
+    )
+    if variant == Variant(name=name):
+        raise InputError(f"The variant {name} would change nothing. Give {some_of(VariantSettings.model_fields)}.")
+    if sum(entry.size for entry in [*variant.files.values(), *variant.skills.values()]) > MAX_VARIANT_BYTES:
+        raise InputError(f"A variant may hold {MAX_VARIANT_BYTES // MEGABYTE} MB. Name only the skills to test.")
+    return variant
+
+
+def _checked_name(written: str) -> str:
+    name = plain_variant_name(written).removeprefix("+")
+    if not _NAME.fullmatch(name):
+        raise InputError(
+            f"{written[:60]!r} cannot name a variant. Use up to 40 letters, digits, dots and hyphens, as in 'terse'."
+        )
+    is_a_switch = any(name in harness.variants for harness in HARNESSES.values())
+    if name in STOCK_VARIANTS or is_a_switch:
+        raise InputError(f"+{name} is a variant that comes with pawbench-mcp. Choose another name.")
+    return name
+
+
+def _check_parameters(parameters: dict[str, Any]) -> None:
+    """LiteLLM takes keys and endpoints as parameters too, so only those that shape the answer are allowed."""
+    for name in parameters:
+        if name not in SHAPING_PARAMETERS:
+            problem = unknown("parameter", name, SHAPING_PARAMETERS)
+            raise InputError(
+                f"{problem} A variant cannot set a key, an endpoint or a model. An alias in config.toml can."
+            )
+    try:
+        json.dumps(parameters, allow_nan=False)
+    except (TypeError, ValueError):
+        raise InputError("A parameter's value cannot be sent as JSON. Use plain numbers and text.") from None
+
+
+def _checked_servers(servers: tuple[ServerSettings, ...]) -> tuple[VariantServer, ...]:
+    checked: dict[str, VariantServer] = {}
+    for server in servers:
+        if not _SERVER_NAME.fullmatch(server.name) or server.name == "apps" or server.name in checked:
+            raise InputError(
+                f"{server.name[:60]!r} cannot name this MCP server. Give each its own name, other than 'apps', of "
+                "up to 32 letters, digits, hyphens and underscores."
+            )
+        command = f"{server.command} {shlex.join(server.args)}".strip()
+        if not command or "\0" in command:
+            raise InputError(f"The MCP server {server.name} needs a command, as in 'python3 tools/server.py'.")
+        checked[server.name] = VariantServer(name=server.name, command=command)
+    return tuple(checked.values())
+
+
+def _read_files(files: tuple[VariantFile, ...], blobs: Blobs) -> Tree:
+    tree: Tree = {}
+    for file in files:
+        path = relative_path(file.path)
+        if path in tree or path == "~":
+            raise InputError(f"Give each file a path of its own. {path} is not one.")
+        is_script = file.content.startswith("#!")
+        tree[path] = file_entry(blobs, file.content.encode(errors="replace"), executable=is_script)
+
+    for path in tree:
+        if folder := next((parent for parent in parents(path) if parent in tree), None):
+            raise InputError(f"{folder} is given both as a file and as the folder of {path}. Rename one.")
+    return tree
+
+
+def _take_skills(files: Tree) -> dict[str, Tree]:
+    """Take each `skills/NAME/` that has a SKILL.md out of the files, and return those skills by name."""
+    skills: dict[str, Tree] = {}
+    for path in list(files):
+        if found := re.fullmatch(rf"skills/([^/]+)/{re.escape(SKILL_FILE)}", path):
+            skills[found[1]] = subtree(files, f"skills/{found[1]}")
+
+    for name, tree in skills.items():
+        for path in tree:
+            del files[f"skills/{name}/{path}"]
+    return skills
+
+
+def _read_skills(source: str, blobs: Blobs) -> dict[str, Tree]:
+    """Read the skill in a folder or a repository, or every skill below it."""
+    if not is_git_url(source) and not user_path(source).is_dir():
+        raise InputError(f"There is no folder at {user_path(source)}. Give a skill's folder, or a git URL.")
+
+    with fetched(source) as (root, _):
+        tree = read_checkout(root, blobs)
+    if SKILL_FILE in tree:
+        return {root.name: tree}
+
+    skills: dict[str, Tree] = {}
+    for path in map(PurePosixPath, tree):
+        if path.name == SKILL_FILE:
+            if path.parent.name in skills:
+                raise InputError(f"Two skills in {without_password(source)} are called {path.parent.name}. Give one's folder.")
+            skills[path.parent.name] = subtree(tree, str(path.parent))
+    if not skills:
+        raise InputError(f"{without_password(source)} holds no {SKILL_FILE}. A skill is a folder with that file.")
+    return skills

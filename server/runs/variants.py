@@ -1,0 +1,91 @@
+"""Adding a variant, and finding the ones that a run names."""
+
+from anyio import to_thread
+
+from ...sandbox.harnesses.choice import HarnessChoice, choose_harness, variants_named_in
+from ...sandbox.harnesses.variants import Variant, plain_variant_name
+from ...store.variants import load_variant, load_variant_versions, save_variant
+from ...tasks.common.errors import InputError, unknown
+from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import unquoted
+from ...tasks.sources import is_git_url
+from ..core.context import ServerContext
+from ..core.settings import Settings
+from ..core.variants import VariantSettings, read_variant
+
+
+class VariantAdded(Frozen):
+    variant: str
+    version: str
+    skills: list[str]
+    files: list[str]
+    note: str
+    next: str
+
+
+async def add_variant(context: ServerContext, name: str, settings: VariantSettings) -> VariantAdded:
+    """Store a variant. Adding the same content again gives the same version. Raises InputError."""
+    if plain_variant_name(name) in _configured(context.settings):
+        raise InputError(f"config.toml already has [variants.{name}]. Edit that table, or choose another name.")
+
+    sources: list[str] = []
+    for source in map(unquoted, settings.skills):
+        admit = context.admission.source if is_git_url(source) else context.admission.path
+        sources.append(await admit(context, source))
+    admitted = settings.model_copy(update={"skills": tuple(sources)})
+    variant = await to_thread.run_sync(read_variant, name, admitted, context.store.blobs)
+
+    earlier = await load_variant(context.store, variant.name)
+    await save_variant(context.store, variant)
+    note = ""
+    if earlier and earlier.version != variant.version:
+        note = f"The earlier version is still there, as +{earlier.name}@{earlier.version}."
+    return VariantAdded(
+        variant=variant.name,
+        version=variant.version,
+        skills=variant.skill_names[:100],
+        files=list(variant.files)[:100],
+        note=note,
+        next=f"Test it beside its control: start_run(harnesses=['HARNESS', 'HARNESS+{variant.name}']), then compare.",
+    )
+
+
+async def resolve_harness(context: ServerContext, text: str) -> HarnessChoice:
+    """Resolve `name@version+variant`, with the user's harnesses and variants. Raises InputError."""
+    variants: dict[str, Variant] = {}
+    for written in variants_named_in(text):
+        if variant := await _find_variant(context, written):
+            variants[written] = variant
+
+    # These are only there to be suggested, if a name is mistyped.
+    suggestions = {name: Variant(name=name) for name in await variant_names(context)}
+    return await to_thread.run_sync(
+        choose_harness, text, context.settings.harnesses, context.store.blobs, suggestions | variants
+    )
+
+
+async def variant_names(context: ServerContext) -> list[str]:
+    """The names of the user's variants."""
+    return sorted({*_configured(context.settings), *await load_variant_versions(context.store)})
+
+
+async def _find_variant(context: ServerContext, written: str) -> Variant | None:
+    name, _, version = written.partition("@")
+    configured = _configured(context.settings).get(name)
+    if configured:
+        try:
+            variant = await to_thread.run_sync(read_variant, name, configured, context.store.blobs)
+        except InputError as error:
+            raise InputError(f"[variants.{name}] in config.toml cannot be used. {error}") from None
+        if version in ("", variant.version):
+            return variant
+
+    stored = await load_variant(context.store, name, version)
+    if version and not stored:
+        versions = await load_variant_versions(context.store)
+        raise unknown(f"version of the variant {name}:", version, versions.get(name, []))
+    return stored
+
+
+def _configured(settings: Settings) -> dict[str, VariantSettings]:
+    return {plain_variant_name(name): table for name, table in settings.variants.items()}

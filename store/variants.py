@@ -1,0 +1,29 @@
+"""The variants that users have added. A run's plan holds its own copy of each one that it uses."""
+
+from ..sandbox.harnesses.variants import Variant
+from .database import Store
+
+
+async def save_variant(store: Store, variant: Variant) -> None:
+    """Make this the version that the variant's name stands for. Earlier versions are kept."""
+    await store.execute(
+        "INSERT OR REPLACE INTO variants (name, version, definition) VALUES (?, ?, ?)",
+        [variant.name, variant.version, variant.model_dump_json(exclude_defaults=True)],
+    )
+
+
+async def load_variant(store: Store, name: str, version: str = "") -> Variant | None:
+    """Load this version, or else the latest one."""
+    found = await store.rows(
+        "SELECT definition FROM variants WHERE name = ? AND ? IN ('', version) ORDER BY number DESC LIMIT 1",
+        [name, version],
+    )
+    return Variant.model_validate_json(found[0][0]) if found else None
+
+
+async def load_variant_versions(store: Store) -> dict[str, list[str]]:
+    """Each variant's versions by its name, latest first."""
+    versions: dict[str, list[str]] = {}
+    for name, version in await store.rows("SELECT name, version FROM variants ORDER BY name, number DESC"):
+        versions.setdefault(name, []).append(version)
+    return versions
