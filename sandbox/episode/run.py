@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from anyio import to_thread
 
-from ...tasks.common.files import Blobs, Tree, changes, file_entry, save_tree
+from ...tasks.common.files import Tree, changes, file_entry, save_tree
 from ...tasks.model import Task
 from ..apps.running import run_apps
 from ..gateway import provider
@@ -15,11 +15,11 @@ from ..gateway.trace.recorder import Recorder
 from ..harnesses.base import Harness, HarnessContext
 from ..runtime.errors import BuildError, Failure, ProviderError, TaskError
 from ..runtime.sandbox import SandboxPaths
-from .environment import AgentSandbox, VerifierInputs, open_agent_sandbox
+from .environment import VerifierInputs, open_agent_sandbox
 from .forks import report_fork
 from .outcome import AgentOutcome, AgentRun, run_harness
-from .variants import AppliedVariants
 from .records import CellResources, CellSpec, Episode, EpisodeEnvironment
+from .variants import AppliedVariants
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from ...tasks.common.concurrency import background
 from ...tasks.common.files import Blobs
 from ...tasks.conversation import Turn
 from ..gateway.gateway import Gateway
+from ..harnesses.absent_files import find_absent_files, reminder_of
 from ..harnesses.base import Ending, Harness, HarnessContext, Session
-from ..harnesses.claimed_files import find_absent_files, promised_files, reminder_of
+from ..harnesses.claimed_files import promised_files
 from .clock import Clock
 from .edits import apply_edit
 from .environment import AgentSandbox
@@ -55,7 +56,9 @@ class TurnLoop:
             await self.agent_sandbox.begin_turn(number)
             for edit in turn.edits:
                 if reason := await apply_edit(self.context.sandbox, edit):
-                    self.warnings.append(f"The user could not change {edit.path} before turn {number}: {reason}.")
+                    self.warnings.append(
+                        f"The user could not change {edit.path} before turn {number}: {reason}."
+                    )
 
     async def _send(self, turn: Turn) -> Ending:
         context = self.context
@@ -93,7 +96,9 @@ class TurnLoop:
     async def _ask_for_absent_files(self) -> Ending:
         """Send one more message if files that the last message asks for, or its reply claims, are absent."""
         context = self.context
-        promised = promised_files(f"{context.prompt}\n\n{context.recorder.last_reply()}", context.sandbox.workspace)
+        promised = promised_files(
+            f"{context.prompt}\n\n{context.recorder.last_reply()}", context.sandbox.workspace
+        )
         absent = await find_absent_files(promised, context.sandbox)
         if not absent or not self._session:
             return "finished"

@@ -49,7 +49,9 @@ class VariantFiles:
 
         sandbox, staged = self.context.sandbox, self.context.staged
         now = (await sandbox.snapshot(only=list(self._placed))).tree
-        untouched = [path for path, entry in self._placed.items() if path in now and now[path].digest == entry.digest]
+        untouched = [
+            path for path, entry in self._placed.items() if path in now and now[path].digest == entry.digest
+        ]
         staged_folders = set(staged).union(*map(parents, staged))
         new_folders = set[str]().union(*map(parents, untouched)) - staged_folders
 
@@ -68,7 +70,9 @@ class VariantFiles:
             if original.kind == "file" and path.lower().endswith(".md"):
                 contents = [read_bytes(self.blobs, file.digest) for file in (original, entry)]
                 merged[path] = file_entry(self.blobs, b"\n\n".join(contents))
-                self.warnings.append(f"The task has its own {path}, so the variant's text was added to its end.")
+                self.warnings.append(
+                    f"The task has its own {path}, so the variant's text was added to its end."
+                )
             else:
                 self.warnings.append(f"The variant's {path} replaced the task's while the agent worked.")
         return merged

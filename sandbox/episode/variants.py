@@ -81,7 +81,9 @@ class AppliedVariants:
         """Harnesses start a server in a folder of their own choice, so its command goes to the workspace first."""
         workspace = self._context.sandbox.workspace
         return tuple(
-            McpServer(name=server.name, command="bash", args=("-c", f'cd "$0" && {server.command}', workspace))
+            McpServer(
+                name=server.name, command="bash", args=("-c", f'cd "$0" && {server.command}', workspace)
+            )
             for server in variant.mcp_servers
         )
 

@@ -1,11 +1,11 @@
 """Commands through which a person or a script is graded: `attempt start`, `run` and `submit`, and `grade`."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...store.records import UNDER_WAY
 from ...tasks.common.errors import InputError
 from ...tasks.common.paths import user_path
 from ..results.cells import CellReport
@@ -15,6 +15,7 @@ from .terminal import AsJson, pass_on, print_json, say, with_client
 
 if TYPE_CHECKING:
     from ..client import Client
+    from ..mcp.tools.attempts import Submitted
 
 commands = typer.Typer()
 attempt_commands = typer.Typer(help="Attempt a task yourself, in a live sandbox.", no_args_is_help=True)
@@ -64,12 +65,20 @@ def run_in_attempt(
 
 @attempt_commands.command("submit")
 def submit_attempt(attempt_id: str, answer: Answer = "", as_json: AsJson = False) -> None:
-    """End an attempt, and show its grade."""
+    """End an attempt, and show its grade. In a conversation, end a turn, and show the user's next message."""
 
-    async def submit(client: "Client") -> CellReport:
-        return await _graded(client, await client.submit_attempt(attempt_id, answer))
+    async def submit(client: "Client") -> "Submitted":
+        result = await client.submit_attempt(attempt_id, answer)
+        while result.status in UNDER_WAY and result.next_message is None:
+            result = await client.submit_attempt(attempt_id, answer)
+        return result
 
-    show_cell(with_client(submit), as_json)
+    result = with_client(submit)
+    if as_json or result.next_message is None:
+        show_cell(result, as_json)
+        return
+    session = ", in a new conversation" if result.new_session else ""
+    say(f"Turn {result.turn}{session}:\n\n{result.next_message}")
 
 
 @commands.command()

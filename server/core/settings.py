@@ -170,7 +170,9 @@ def _anchored(harness: HarnessSettings, home: Path) -> HarnessSettings:
 
 
 def _with_anchored_skills(variant: VariantSettings, home: Path) -> VariantSettings:
-    skills = [skill if is_git_url(skill) else str(home / Path(skill).expanduser()) for skill in variant.skills]
+    skills = [
+        skill if is_git_url(skill) else str(home / Path(skill).expanduser()) for skill in variant.skills
+    ]
     return variant.model_copy(update={"skills": tuple(skills)})
 
 

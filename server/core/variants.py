@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from ...sandbox.gateway.chat import SHAPING_PARAMETERS
@@ -52,7 +52,9 @@ def read_variant(name: str, settings: VariantSettings, blobs: Blobs) -> Variant:
     name = _checked_name(name)
     _check_parameters(settings.parameters)
     if len(settings.instructions) > MAX_INSTRUCTIONS_LENGTH:
-        raise InputError(f"Instructions may have {MAX_INSTRUCTIONS_LENGTH} characters. Put the rest in a file.")
+        raise InputError(
+            f"Instructions may have {MAX_INSTRUCTIONS_LENGTH} characters. Put the rest in a file."
+        )
 
     files = _read_files(settings.files, blobs)
     skills = _take_skills(files)
@@ -72,9 +74,13 @@ def read_variant(name: str, settings: VariantSettings, blobs: Blobs) -> Variant:
         parameters=settings.parameters,
     )
     if variant == Variant(name=name):
-        raise InputError(f"The variant {name} would change nothing. Give {some_of(VariantSettings.model_fields)}.")
+        raise InputError(
+            f"The variant {name} would change nothing. Give {some_of(VariantSettings.model_fields)}."
+        )
     if sum(entry.size for entry in [*variant.files.values(), *variant.skills.values()]) > MAX_VARIANT_BYTES:
-        raise InputError(f"A variant may hold {MAX_VARIANT_BYTES // MEGABYTE} MB. Name only the skills to test.")
+        raise InputError(
+            f"A variant may hold {MAX_VARIANT_BYTES // MEGABYTE} MB. Name only the skills to test."
+        )
     return variant
 
 
@@ -114,7 +120,9 @@ def _checked_servers(servers: tuple[ServerSettings, ...]) -> tuple[VariantServer
             )
         command = f"{server.command} {shlex.join(server.args)}".strip()
         if not command or "\0" in command:
-            raise InputError(f"The MCP server {server.name} needs a command, as in 'python3 tools/server.py'.")
+            raise InputError(
+                f"The MCP server {server.name} needs a command, as in 'python3 tools/server.py'."
+            )
         checked[server.name] = VariantServer(name=server.name, command=command)
     return tuple(checked.values())
 
@@ -161,8 +169,12 @@ def _read_skills(source: str, blobs: Blobs) -> dict[str, Tree]:
     for path in map(PurePosixPath, tree):
         if path.name == SKILL_FILE:
             if path.parent.name in skills:
-                raise InputError(f"Two skills in {without_password(source)} are called {path.parent.name}. Give one's folder.")
+                raise InputError(
+                    f"Two skills in {without_password(source)} are called {path.parent.name}. Give one's folder."
+                )
             skills[path.parent.name] = subtree(tree, str(path.parent))
     if not skills:
-        raise InputError(f"{without_password(source)} holds no {SKILL_FILE}. A skill is a folder with that file.")
+        raise InputError(
+            f"{without_password(source)} holds no {SKILL_FILE}. A skill is a folder with that file."
+        )
     return skills

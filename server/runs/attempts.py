@@ -6,13 +6,16 @@ from ...sandbox.gateway.spending import Budget
 from ...store import attempts as mailbox
 from ...store.attempts import Request
 from ...store.cells import load_cell, load_cells
+from ...store.next_turn import NextTurn
 from ...store.records import UNDER_WAY, Cell
 from ...store.runs import PlannedCell, load_run
+from ...store.suites import load_task
 from ...tasks.common.errors import InputError
 from ...tasks.common.frozen import Frozen
 from ...tasks.common.limits import MEGABYTE
 from ...tasks.model import Suite, Task
 from ..core.context import ServerContext
+from ..core.models import find_judge
 from ..core.paging import PAGE_BYTES, text_page
 from ..core.waiting import MAX_WAIT_SECONDS, Poller
 from ..results.artifacts import Artifacts, open_artifacts
@@ -33,7 +36,10 @@ class CommandOutput(Frozen):
 
 async def start_attempt(context: ServerContext, suite: Suite, task: Task, label: str, minutes: float) -> Cell:
     plan = await plan_for_caller(context, suite, task, "attempt", SELF)
-    plan = plan.model_copy(update={"agent_seconds": minutes * 60})
+    user_model = (context.settings.user_model or context.settings.judge_model) if task.persona else ""
+    if user_model:
+        find_judge(user_model, context.settings)
+    plan = plan.model_copy(update={"agent_seconds": minutes * 60, "user_model": user_model})
     run_id = await launch(context, suite.name, label, plan, [PlannedCell(task, label or SELF, SELF)])
     return (await load_cells(context.store, run_id))[0]
 
@@ -68,12 +74,39 @@ async def _latest_unread_command(context: ServerContext, cell: Cell) -> Request:
 
 
 async def submit(context: ServerContext, attempt_id: str, answer: str) -> str:
-    """End the attempt, and return its cell's id. Submitting again changes nothing."""
+    """End the attempt's current turn, and return its cell's id.
+
+    Submitting again changes nothing until `next_turn` has returned the user's next message.
+    """
     cell = await _find_attempt(context, attempt_id)
     if cell.status in UNDER_WAY:
-        await mailbox.ask(context.store, cell.cell_id, "submit", answer)
+        if not await _open_submission(context, cell.cell_id):
+            await mailbox.ask(context.store, cell.cell_id, "submit", answer)
         await _revive(context, cell)
     return cell.cell_id
+
+
+async def next_turn(context: ServerContext, cell_id: str, poller: Poller) -> NextTurn | None:
+    """Wait for the user's reply to a submission. None means that the attempt is over, or that the wait is."""
+    async for _ in poller:
+        cell = await load_cell(context.store, cell_id)
+        run = await load_run(context.store, cell.run_id)
+        submission = await _open_submission(context, cell_id)
+        if cell.ended_by or run.status not in UNDER_WAY or not submission:
+            break
+        if submission.state == "done":
+            await mailbox.mark_read(context.store, submission.number, len(submission.output))
+            return NextTurn.of(submission)
+        await poller.report(run.message)
+    return None
+
+
+async def _open_submission(context: ServerContext, cell_id: str) -> Request | None:
+    """The submission to which the caller has not yet been given the user's reply, if there is one."""
+    for request in await mailbox.load_requests(context.store, cell_id):
+        if request.kind == "submit" and request.read_to is None:
+            return request
+    return None
 
 
 async def current_artifacts(context: ServerContext, cell_id: str, wanted: str = "") -> Artifacts:
@@ -117,9 +150,12 @@ async def _find_attempt(context: ServerContext, attempt_id: str) -> Cell:
 
 async def _open_attempt(context: ServerContext, attempt_id: str) -> Cell:
     cell = await _find_attempt(context, attempt_id)
-    waiting = await mailbox.load_requests(context.store, cell.cell_id, only_asked=True)
-    is_submitted = any(request.kind == "submit" for request in waiting)
-    if cell.status not in UNDER_WAY or cell.ended_by or is_submitted:
+    if cell.status not in UNDER_WAY or cell.ended_by:
+        raise _closed(cell)
+    if await _open_submission(context, cell.cell_id):
+        task = await load_task(context.store, cell.task_hash)
+        if task.turns or task.persona:
+            raise InputError("This turn has been submitted. Call submit_attempt again for the user's reply.")
         raise _closed(cell)
     await _revive(context, cell)
     return cell

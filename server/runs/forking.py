@@ -40,12 +40,16 @@ async def fork_cell(context: ServerContext, request: ForkRequest) -> RunStarted:
             "Give the step from which the model is to go on."
         )
     if len(request.hint) > MAX_HINT_LENGTH:
-        raise InputError(f"A hint may have {MAX_HINT_LENGTH} characters. For more, add a variant with a file.")
+        raise InputError(
+            f"A hint may have {MAX_HINT_LENGTH} characters. For more, add a variant with a file."
+        )
 
     cell = await load_cell(context.store, request.cell_id)
     origin = await load_run(context.store, cell.run_id)
     episode = await _recorded_episode(context, origin, cell)
-    fork = _fork_of(cell, episode, await to_thread.run_sync(Trace.load, context.store.blobs, episode.trace), request)
+    fork = _fork_of(
+        cell, episode, await to_thread.run_sync(Trace.load, context.store.blobs, episode.trace), request
+    )
 
     suite = await find_suite(context, origin.suite)
     run_request = RunRequest(
@@ -118,9 +122,15 @@ def _changes(cell: Cell, origin: Run, draft: Draft) -> list[str]:
     if task.hash != cell.task_hash:
         found.append(f"The task has changed since {cell.cell_id}. The fork runs its current version.")
     if (harness.settings.base or harness.name) != (before.settings.base or before.name):
-        found.append(f"The recorded replies call the tools of {before.name}, which {harness.name} may not have.")
+        found.append(
+            f"The recorded replies call the tools of {before.name}, which {harness.name} may not have."
+        )
     elif harness.version != before.version:
-        found.append(f"{cell.cell_id} ran {before.name} {before.version}, and the fork runs {harness.version}.")
+        found.append(
+            f"{cell.cell_id} ran {before.name} {before.version}, and the fork runs {harness.version}."
+        )
     if origin.plan.fork and origin.plan.fork.hint:
-        found.append(f"{cell.cell_id} was given a hint, which is not given again. Repeat it in this fork's hint.")
+        found.append(
+            f"{cell.cell_id} was given a hint, which is not given again. Repeat it in this fork's hint."
+        )
     return found

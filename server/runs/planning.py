@@ -3,27 +3,24 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from anyio import to_thread
-
 from ...grading.scoring import PASS
-from ...sandbox.harnesses.choice import HarnessChoice, choose_harness
+from ...sandbox.episode.forks import Fork
+from ...sandbox.harnesses.choice import HarnessChoice
 from ...sandbox.runtime.backends.base import USABLE_MEMORY, Machine
 from ...store.cells import load_cells
 from ...store.records import NO_MODEL, Cell, Plan, Run
 from ...store.runs import PlannedCell, load_run, load_runs
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.model import Suite, Task
-from ...sandbox.episode.forks import Fork
 from ...tasks.slices import Slice
 from ...tasks.sources import BUNDLED
 from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
-from ..core.models import find_model
 from ..core.suites import find_suite, select_tasks
 from .draft import Draft
 from .preflight import require_able_harnesses, require_models, require_ray, require_ready
-from .variants import resolve_harness
 from .request import Only, RunRequest
+from .variants import resolve_harness
 
 MAX_CELLS = 100_000
 
@@ -53,7 +50,9 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
         )
 
     tasks = list({seed.task.id: seed.task for seed in seeds}.values())
-    return await draft_cells(context, request, suite, seeds, earlier, _selection(request, chosen, tasks, earlier))
+    return await draft_cells(
+        context, request, suite, seeds, earlier, _selection(request, chosen, tasks, earlier)
+    )
 
 
 async def draft_cells(

@@ -9,9 +9,9 @@ from ...sandbox.apps.running import BROWSER
 from ...sandbox.episode.preflight import obstacles, withheld_variables
 from ...sandbox.harnesses.base import Harness
 from ...sandbox.harnesses.choice import HarnessChoice
+from ...sandbox.verification.permission import plugin_obstacles, why_package_fails
 from ...store.records import NO_MODEL
 from ...store.runs import PlannedCell
-from ...sandbox.verification.permission import plugin_obstacles, why_package_fails
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.files import Blobs
 from ...tasks.model import Task
@@ -62,7 +62,9 @@ def require_models(cells: Sequence[PlannedCell], user_model: str, settings: Sett
         find_judge(user_model, settings)
 
 
-def require_able_harnesses(cells: Sequence[PlannedCell], choices: Iterable[HarnessChoice], blobs: Blobs) -> None:
+def require_able_harnesses(
+    cells: Sequence[PlannedCell], choices: Iterable[HarnessChoice], blobs: Blobs
+) -> None:
     """Raise InputError if a harness cannot take a task's further turns, or the MCP servers that it would be given."""
     for choice in choices:
         harness = choice.harness(blobs)

@@ -26,7 +26,9 @@ class VariantAdded(Frozen):
 async def add_variant(context: ServerContext, name: str, settings: VariantSettings) -> VariantAdded:
     """Store a variant. Adding the same content again gives the same version. Raises InputError."""
     if plain_variant_name(name) in _configured(context.settings):
-        raise InputError(f"config.toml already has [variants.{name}]. Edit that table, or choose another name.")
+        raise InputError(
+            f"config.toml already has [variants.{name}]. Edit that table, or choose another name."
+        )
 
     sources: list[str] = []
     for source in map(unquoted, settings.skills):

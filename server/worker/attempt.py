@@ -1,6 +1,7 @@
 """The harness `self`: the agent is the MCP caller, whose requests reach the worker through the store."""
 
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from ...store import attempts
 from ...store.attempts import Request, with_caveats
 from ...store.cells import load_cells
 from ...store.database import Store
+from ...store.next_turn import NextTurn
 from ...store.records import Cell, Run
 from ...tasks.common.concurrency import background
 from ...tasks.common.files import Tree, load_tree, put_bytes, save_tree
@@ -56,20 +58,39 @@ async def run_attempt(
     is_resumed = bool(await attempts.latest_workspace(store, cell.cell_id))
     warnings = (RESTARTED,) if is_resumed and spec.task.kind.has_own_image else ()
 
-    async def serve(context: HarnessContext) -> Ending:
-        return await AttemptSession(store, cell.cell_id, context, warnings).serve(expires_at - time.time())
+    earlier = await attempts.load_requests(store, cell.cell_id)
+    said = tuple(NextTurn.of(request).message for request in earlier if _has_led_to_a_turn(request))
+    session: AttemptSession | None = None
 
-    harness = Harness(serve, "The caller.", needs_model=False)
-    episode = await run_agent(spec, resources, harness)
+    async def take_turn(context: HarnessContext) -> Ending:
+        nonlocal session
+        session = session or AttemptSession(store, cell.cell_id, context, warnings, earlier)
+        return await session.serve(expires_at - time.time())
+
+    harness = Harness(take_turn, "The caller.", needs_model=False, resumes=True)
+    episode = await run_agent(spec.model_copy(update={"user_messages": said}), resources, harness)
     episode = episode.model_copy(update={"warnings": (*episode.warnings, *warnings)})
     return await with_caveats(store, run.suite, cell.task, episode)
+
+
+def _has_led_to_a_turn(request: Request) -> bool:
+    return request.kind == "submit" and request.state == "done"
 
 
 class AttemptSession:
     """Carries out the caller's requests in the sandbox, and records them as a trace."""
 
-    def __init__(self, store: Store, cell_id: str, context: HarnessContext, notices: Sequence[str]) -> None:
-        """The `notices` are shown before the next command's output."""
+    def __init__(
+        self,
+        store: Store,
+        cell_id: str,
+        context: HarnessContext,
+        notices: Sequence[str],
+        earlier: Sequence[Request] = (),
+    ) -> None:
+        """The `notices` are shown before the next command's output. `earlier` holds the requests made so far."""
+        self._earlier = deque(request for request in earlier if request.state != "asked")
+        self._submission: Request | None = None
         self._store, self._cell_id = store, cell_id
         self._notices = "".join(f"[{notice}]\n" for notice in notices)
         self._sandbox, self._recorder = context.sandbox, context.recorder
@@ -80,7 +101,11 @@ class AttemptSession:
         self._images: list[bytes] = []
 
     async def serve(self, seconds: float) -> Ending:
-        await self._take_over()
+        """Serve one turn."""
+        await self._announce_turn()
+        if await self._take_over():
+            return "finished"
+
         ending: Ending = "timeout"
         with anyio.move_on_after(max(seconds, 1)):
             await self._serve_until_submitted()
@@ -96,7 +121,8 @@ class AttemptSession:
             while True:
                 for request in await attempts.load_requests(self._store, self._cell_id, only_asked=True):
                     if request.kind == "submit":
-                        self._recorder.add(Step(role="assistant", text=request.text))
+                        await attempts.report(self._store, request.number)
+                        self._accept_submission(request)
                         return
                     if request.kind == "view":
                         await self._record_view(request)
@@ -106,19 +132,34 @@ class AttemptSession:
                     commands.start_soon(self._run if request.kind == "command" else self._conclude, request)
                 await anyio.sleep(POLL_SECONDS)
 
-    async def _take_over(self) -> None:
-        """Bring back the workspace, apps and trace that an earlier worker left. Its processes are gone."""
-        requests = await attempts.load_requests(self._store, self._cell_id)
-        earlier = [request for request in requests if request.state != "asked"]
-        if workspace := await attempts.latest_workspace(self._store, self._cell_id):
-            self._workspace = await to_thread.run_sync(load_tree, self._store.blobs, workspace)
-            if self._apps:
-                await self._apps.restore(self._workspace.pop(LIVE_STATE))
-            if self._sandbox.workspace != "/":
-                await self._sandbox.run("find . -mindepth 1 -delete")
-                await self._sandbox.put(self._workspace)
+    def _accept_submission(self, request: Request) -> None:
+        self._submission = request
+        self._recorder.add(Step(role="assistant", text=request.text))
 
-        for request in earlier:
+    async def _announce_turn(self) -> None:
+        """Answer the submission that ended the turn before this one."""
+        if self._submission and not _has_led_to_a_turn(self._submission):
+            context = self._context
+            turn = NextTurn(turn=context.turn, message=context.prompt, new_session=not context.is_continuing)
+            await attempts.conclude(
+                self._store, self._submission.number, turn.model_dump_json().encode(), None, ""
+            )
+
+    async def _take_over(self) -> bool:
+        """Bring back what an earlier worker had of this turn, and return whether the turn was submitted to it.
+
+        The workspace, the apps and the trace come back. The processes are gone.
+        """
+        requests: list[Request] = []
+        while self._earlier and not (requests and requests[-1].kind == "submit"):
+            requests.append(self._earlier.popleft())
+        if saved := [request for request in requests if request.workspace]:
+            await self._restore(max(saved, key=lambda request: request.done_at or 0).workspace)
+
+        for request in requests:
+            if request.kind == "submit":
+                self._accept_submission(request)
+                return True
             if request.kind == "command":
                 self._record_call(request)
                 self._record_result(request, request.output)
@@ -126,6 +167,15 @@ class AttemptSession:
                 await self._record_view(request)
             if request.state == "running":
                 await self._conclude(request, request.output + b"\n[cut: the sandbox was restarted]", KILLED)
+        return False
+
+    async def _restore(self, workspace: str) -> None:
+        self._workspace = await to_thread.run_sync(load_tree, self._store.blobs, workspace)
+        if self._apps:
+            await self._apps.restore(self._workspace.pop(LIVE_STATE))
+        if self._sandbox.workspace != "/":
+            await self._sandbox.run("find . -mindepth 1 -delete")
+            await self._sandbox.put(self._workspace)
 
     async def _run(self, request: Request) -> None:
         self._record_call(request)

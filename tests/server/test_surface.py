@@ -30,7 +30,10 @@ async def test_the_schemas_keep_to_what_every_host_reads(mcp):
     for tool in tools:
         assert tool.description
         for name, schema in tool.input_schema["properties"].items():
-            assert schema["type"] in ("string", "number", "integer", "boolean", "array", "object"), (tool.name, name)
+            assert schema["type"] in ("string", "number", "integer", "boolean", "array", "object"), (
+                tool.name,
+                name,
+            )
             assert schema["type"] != "array" or schema["items"]["type"], (tool.name, name)
 
 

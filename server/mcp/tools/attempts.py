@@ -3,12 +3,14 @@
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field
 
+from ....store.records import UNDER_WAY
+from ....store.runs import load_run
 from ....tasks.common.frozen import Frozen
 from ....tasks.model import find_task
 from ...core.suites import default_note, find_suite
-from ...core.waiting import MAX_WAIT_SECONDS
+from ...core.waiting import MAX_WAIT_SECONDS, Poller
 from ...results.cells import CellReport, follow_cell
 from ...runs import attempts
 from ...runs.submitted import submit_output
@@ -37,6 +39,13 @@ class AttemptStarted(Frozen):
     next: str = "Work with run_in_attempt, look at images with get_artifact, then call submit_attempt."
 
 
+class Submitted(CellReport):
+    next_message: str | None = None
+    """What the user says next, in a conversation that goes on. The attempt is then still open."""
+    turn: int | None = None
+    new_session: bool = False
+
+
 @TOOLS.add("adds", reaches_out=True)  # It may pull or build the task's image.
 async def start_attempt(
     call: Call,
@@ -55,6 +64,8 @@ async def start_attempt(
 
     detail = task_detail(found.name, chosen)
     warnings = list(chosen.warnings)
+    if chosen.persona and not (await load_run(context.store, cell.run_id)).plan.user_model:
+        warnings.append("No model is set to play the user, so you will get the task's written messages.")
     if detail.next_offset:
         warnings.append(f"The prompt continues: get_task(offset={detail.next_offset}).")
     return AttemptStarted(
@@ -85,17 +96,31 @@ async def run_in_attempt(
     )
 
 
-@TOOLS.add("adds", repeatable=True, reaches_out=True)
+@TOOLS.add("adds", reaches_out=True)
 async def submit_attempt(
     call: Call,
     attempt_id: str,
     answer: Annotated[str, Field(description="Your final reply to the prompt")] = "",
     wait_seconds: Wait = MAX_WAIT_SECONDS,
-) -> CellReport:
-    """End an attempt and have it graded. Returns each check and the judge's notes."""
-    context = context_of(call)
+) -> Submitted:
+    """End an attempt and have it graded. Returns each check and the judge's notes.
+    In a conversation it ends one turn, and returns the user's next_message if there is one."""
+    context, poller = context_of(call), poller_of(call, wait_seconds)
     cell_id = await attempts.submit(context, attempt_id, answer)
-    return await follow_cell(context, cell_id, poller_of(call, wait_seconds))
+    turn = await attempts.next_turn(context, cell_id, poller)
+    report = Submitted(**dict(await follow_cell(context, cell_id, Poller(0) if turn else poller)))
+
+    if turn:
+        advice = "Work on next_message, then call submit_attempt with your reply to it."
+        if turn.new_session:
+            advice += " It starts a new conversation: rely on the files, and not on what was said before."
+        fields = {"next_message": turn.message, "turn": turn.turn, "new_session": turn.new_session}
+        return report.model_copy(update=fields | {"next": advice})
+    if report.status in UNDER_WAY:
+        return report.model_copy(
+            update={"next": "Call submit_attempt again to wait. It submits nothing twice."}
+        )
+    return report
 
 
 @TOOLS.add("adds", reaches_out=True)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field
 
 from ...core.variants import ServerSettings, VariantFile, VariantSettings
 from ...results.run_status import follow

@@ -1,6 +1,6 @@
 """One loop gives an agent the user's messages, in one session or in several."""
 
-from pawbench_mcp.sandbox.episode.turns import Turn
+from pawbench_mcp.tasks.conversation import Turn
 from tests.support.suites import PROMPT
 
 
