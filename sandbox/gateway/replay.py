@@ -113,7 +113,7 @@ class Replay:
 
 def chunks_of(reply: Reply) -> Iterator[Json]:
     """The chunks of a stream that holds this reply."""
-    envelope = {**reply.completion, "object": "chat.completion.chunk", "choices": []}
+    envelope: Json = {**reply.completion, "object": "chat.completion.chunk", "choices": []}
     usage = envelope.pop("usage")
 
     delta = dict(reply.message)
