@@ -18,7 +18,8 @@ _DOWNLOAD = re.compile(r"^[^#\n]*?\b((?:pip3?|apt-get|apt|npm) install|uvx)\b", 
 def read_through(suite: Suite) -> Iterator[AuditFinding]:
     """Report the files that did not load, the ids that are used twice, and each task's visible defects."""
     for problem in suite.problems:
-        yield _loading_problem(problem)
+        if problem.kind != "unsupported":  # Those are reported with their tasks, under the tasks' ids.
+            yield _loading_problem(problem)
 
     first_with_id: dict[str, str] = {}
     for task in suite.tasks:
@@ -31,14 +32,13 @@ def read_through(suite: Suite) -> Iterator[AuditFinding]:
 
 
 def _loading_problem(problem: Problem) -> AuditFinding:
-    if problem.kind == "unsupported":
-        return AuditFinding(task=problem.file, kind="unsupported", detail=problem.message)
-
     kind = "duplicate_id" if problem.kind == "duplicate_id" else "unsupported"
     return AuditFinding(task=problem.file, kind=kind, detail=f"It was not loaded. {problem}")
 
 
 def _task_defects(task: Task) -> Iterator[AuditFinding]:
+    if task.unsupported:
+        yield AuditFinding(task=task.id, kind="unsupported", detail=task.why_unsupported)
     if task.missing_files:
         detail = f"Declared but absent: {some_of(task.missing_files, 5)}."
         yield AuditFinding(task=task.id, kind="missing_asset", detail=detail)

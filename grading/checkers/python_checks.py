@@ -29,6 +29,8 @@ from .reasons import FailedTest, attach, describe_error, describe_tests
 # What the task environment provides for graders. One may be imported inside a string that is run later.
 PACKAGES = ("pytest", "numpy", "pandas", "cvxpy", "openpyxl", "yaml", "PIL", "unified_planning", "openai")
 LOG_FILE = "checks.log"
+TOTAL = "overall_score"
+"""The score itself, if `grade(**kwargs)` returns it. In PawBench's form of `grade` it is a check like any other."""
 
 _GUEST = Path(__file__).parents[1] / "guest"
 _RUNNER = (_GUEST / "run_checks.py").read_text()
@@ -102,6 +104,8 @@ def _read(outcome: Json, task: Task) -> Checked:
 
     values = {name: fraction(f"The check {name[:100]!r}", value) for name, value in returned.items()}
     reasons = attach(_describe_subprocesses(outcome, task.prompt), values, LOG_FILE)
+    if outcome.get("by_keyword") and TOTAL in values:
+        return Checked(values[TOTAL], values, reasons)
     return Checked(fmean(values.values()), values, reasons)
 
 

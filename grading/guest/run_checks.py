@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import importlib.util
+import inspect
 import json
 import linecache
 import os
@@ -109,7 +110,12 @@ def outcome_of(job: dict[str, Any]) -> dict[str, Any]:
     namespace: dict[str, Any] = {"__name__": "checks"}
     try:
         exec(compile(job["code"], FILENAME, "exec"), namespace)
-        returned: Any = namespace["grade"](job["transcript"], job["workspace"])
+        grade = namespace["grade"]
+        by_keyword = takes_keywords(grade)
+        if by_keyword:
+            returned: Any = grade(transcript=job["transcript"], workspace_path=job["workspace"])
+        else:
+            returned = grade(job["transcript"], job["workspace"])
     except BaseException as error:  # noqa: BLE001 - even sys.exit() is a crash of the checks
         traceback.print_exc()
         return {"raised": f"{type(error).__name__}: {error}"[:1000]}
@@ -117,9 +123,21 @@ def outcome_of(job: dict[str, Any]) -> dict[str, Any]:
     subprocesses.read_test_report()  # For checks that call pytest.main, or that do not capture its output.
     return {
         "values": numbers_in(returned),
+        "by_keyword": by_keyword,
         "failed_tests": subprocesses.failed_tests,
         "failed_program": subprocesses.failed_program,
     }
+
+
+def takes_keywords(grade: Any) -> bool:
+    """Whether `grade` is written as `grade(**kwargs)`, with at most settings such as `threshold=0.5` before that."""
+    parameters = list(inspect.signature(grade).parameters.values())
+    if not parameters:
+        return False
+    first = parameters[0]
+    if first.kind in (first.VAR_KEYWORD, first.KEYWORD_ONLY):
+        return True
+    return parameters[-1].kind == first.VAR_KEYWORD and isinstance(first.default, (int, float))
 
 
 def numbers_in(returned: Any) -> dict[str, float]:

@@ -8,6 +8,7 @@ import yaml
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     Field,
     ValidationError,
     field_validator,
@@ -28,6 +29,12 @@ _PASTED_LAYOUT = re.compile(rf"^ *(?:- +)?(?:-|\w+:)?{_NO_BREAK_SPACE}", re.MULT
 
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
+
+
+class _KeepsOtherKeys(Block):
+    """Keeps its unknown keys in `model_extra`, since some of them make a task unsupported."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 class Modality(Block):
@@ -57,7 +64,7 @@ class DeclaredWeights(Block):
         return self
 
 
-class WorkspaceFile(Block):
+class WorkspaceFile(_KeepsOtherKeys):
     path: str = ""
     content: str = ""
     source: str = ""
@@ -66,7 +73,7 @@ class WorkspaceFile(Block):
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
         if not (self.path or (self.source and self.dest)):
-            raise ValueError("give either path and content, or source and dest")
+            raise ValueError("give a path in assets/, or path and content, or source and dest")
         return self
 
 
@@ -97,7 +104,7 @@ class DeclaredEdit(Block):
         return self
 
 
-class Session(Block):
+class Session(_KeepsOtherKeys):
     """One message from the user. The format calls it a session even if it continues the conversation."""
 
     id: str = ""
@@ -118,16 +125,32 @@ SessionOrPrompt = Annotated[
 ]
 
 
-class FrontMatter(Block):
+FileOrPath = Annotated[
+    WorkspaceFile,
+    BeforeValidator(lambda value: {"source": value, "dest": value} if isinstance(value, str) else value),
+]
+
+
+def _with_judge_key_respelt(weights: object) -> object:
+    """Read `llmjudge` and `llm-judge` as `llm_judge`, unless that key is there too."""
+    if not isinstance(weights, dict) or "llm_judge" in weights:
+        return cast(object, weights)
+    items = cast(dict[object, object], weights).items()
+    return {re.sub(r"(?i)^llm[ -]?judge$", "llm_judge", str(key)): value for key, value in items}
+
+
+class FrontMatter(_KeepsOtherKeys):
     id: str = ""
     name: str = ""
     category: str = ""
     subcategory: str = ""
     grading_type: Annotated[GradingType, AnyCase] | None = None
-    grading_weights: DeclaredWeights = Field(default_factory=DeclaredWeights)
+    grading_weights: Annotated[DeclaredWeights, BeforeValidator(_with_judge_key_respelt)] = Field(
+        default_factory=DeclaredWeights
+    )
     timeout_seconds: Seconds = 300
     runtime: Annotated[Runtime, AnyCase] = "full"
-    workspace_files: tuple[WorkspaceFile, ...] = ()
+    workspace_files: tuple[FileOrPath, ...] = ()
     labels: DeclaredLabels = Field(default_factory=DeclaredLabels)
     sessions: tuple[SessionOrPrompt, ...] = ()
     max_turns: int | None = Field(default=None, ge=1, le=MAX_DECLARED_TURNS)

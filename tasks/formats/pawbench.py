@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from ..common.errors import InputError
 from ..common.files import FOLDER, Blobs, Entry, Tree, file_entry, overlay, parents, relative_path
@@ -15,7 +16,8 @@ from .broken import BrokenTaskError
 from .front_matter import FrontMatter, read_front_matter
 from .python_code import check_syntax
 from .sections import Section, read_sections
-from .spelling import as_saved, as_text, as_typed, exists
+from .spelling import as_saved, as_text, as_typed, exists, folder_above_tasks
+from .unsupported import RUNNER_SECTIONS, unsupported_needs
 
 SECTIONS = (
     "prompt",
@@ -32,6 +34,14 @@ ANSWER_KEY_FOLDERS = ("gt", "groundtruth", "ground_truth")
 EMPTY_WORKSPACE = {"output": FOLDER, "sessions": FOLDER}
 
 _FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_TASK_HEADING = re.compile(
+    r"^ {0,3}##[ \t]+(prompt|automated checks|llm judge rubric)[ \t:#]*$", re.IGNORECASE | re.MULTILINE
+)
+_RUNNER_HEADING = re.compile(r"^##[ \t]+(workspace path|warmup)[ \t]*$", re.IGNORECASE | re.MULTILINE)
+_DOCUMENTATION = re.compile(
+    r"readme([._-].*)?|agents|claude|gemini|skill|contributing|changelog|licen[cs]e|notice|security|code_of_conduct",
+    re.IGNORECASE,
+)
 _NUMBERED_STEM = re.compile(r"(T\d+)_(?:([^_]+)_)?")
 
 
@@ -48,11 +58,31 @@ def find(root: Path) -> list[Path]:
 
 
 def _is_task_file(file: Path) -> bool:
-    return file.stem.lower() != "readme" and not file.name.startswith(".") and not file.is_dir()
+    if file.name.startswith(".") or file.is_dir():
+        return False
+    return not is_documentation(file) or looks_like_a_task(file)
+
+
+def is_documentation(file: Path) -> bool:
+    """Whether a Markdown file has a name that repositories give to their documents, such as AGENTS.md."""
+    return bool(_DOCUMENTATION.fullmatch(file.stem))
+
+
+def looks_like_a_task(file: Path) -> bool:
+    """Whether a Markdown file starts with front matter and has one of a task's headings. It may still be broken."""
+    try:
+        if not file.is_file():
+            return False
+        with file.open(encoding="utf-8-sig", errors="replace") as opened:
+            text = opened.read(TASK_FILE_BYTES)
+    except OSError:
+        return False
+    return text.lstrip().startswith("---") and bool(_TASK_HEADING.search(text))
 
 
 def read(path: Path, blobs: Blobs) -> Task:
-    front, sections = _parse(path)
+    front, found = _parse(path)
+    sections = defaultdict(Section, found)
     turns = _turns(front)
     prompt = turns[0].message if turns else sections["prompt"].text.strip()
     if not prompt:
@@ -77,7 +107,7 @@ def read(path: Path, blobs: Blobs) -> Task:
             complexity=front.labels.complexity,
             modality=front.labels.modality.type,
             channels=front.labels.modality.channels,
-            environment=front.labels.environment,
+            environment=_environment(front),
             source=front.labels.source or source_in_stem,
             grading=grading,
             category=front.category,
@@ -85,7 +115,8 @@ def read(path: Path, blobs: Blobs) -> Task:
         ),
         prompt=prompt,
         turns=() if turns == (Turn(message=prompt),) else turns,
-        persona=_persona(front, sections),
+        persona=_persona(front, found),
+        unsupported=unsupported_needs(front, found),
         timeout_seconds=front.timeout_seconds,
         runtime=front.runtime,
         files={name: entry for name, entry in staged.items() if name not in answer_keys},
@@ -99,6 +130,14 @@ def read(path: Path, blobs: Blobs) -> Task:
         weights=Weights(**front.grading_weights.model_dump()),
         wrong_solutions=_wrong_solutions(sections["wrong solutions"]),
     )
+
+
+def _environment(front: FrontMatter) -> Literal["closed", "open"]:
+    """Return the label, or without one what QwenClawBench's key `external_dependency` implies."""
+    is_labelled = "environment" in front.labels.model_fields_set
+    if not is_labelled and (front.model_extra or {}).get("external_dependency") == "web":
+        return "open"
+    return front.labels.environment
 
 
 def _turns(front: FrontMatter) -> tuple[Turn, ...]:
@@ -163,9 +202,13 @@ def _parse(path: Path) -> tuple[FrontMatter, dict[str, Section]]:
             "There is no front matter. Start the file with YAML between two '---' lines.", 1
         )
 
-    sections = read_sections(text[block.end() :], SECTIONS, first_line=block[0].count("\n") + 1)
+    body, body_line = text[block.end() :], block[0].count("\n") + 1
+    sections = read_sections(body, SECTIONS, body_line)
+    if any(_RUNNER_HEADING.search(section.text) for title, section in sections.items() if title != "prompt"):
+        sections = read_sections(body, [*SECTIONS, *RUNNER_SECTIONS], body_line)
+
     front = read_front_matter(block[1], first_line=text.count("\n", 0, block.start(1)) + 1)
-    return front, defaultdict(Section, sections)
+    return front, sections
 
 
 def _grading_type(front: FrontMatter, sections: dict[str, Section], checks: Section) -> GradingType:
@@ -195,7 +238,7 @@ def _require_checks(checks: Section) -> None:
 
 def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str]]:
     """Return the starting workspace, and the declared files that are missing from the suite."""
-    suite_root = path.parent.parent if path.parent.name.lower() == "tasks" else path.parent
+    suite_root = _folder_with_assets(path)
     assets = as_saved(suite_root, "assets").resolve()
     files: Tree = {}
     missing: list[str] = []
@@ -221,6 +264,14 @@ def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str
                     f"workspace_files makes {parent!r} both a file and a folder. Rename one of them."
                 )
     return overlay(EMPTY_WORKSPACE, files), missing
+
+
+def _folder_with_assets(path: Path) -> Path:
+    """Return the folder above `tasks/`. A task that is elsewhere, or in a category with assets, uses its own."""
+    folder = path.parent
+    if folder.name.lower() != "tasks" and exists(as_saved(folder, "assets")):
+        return folder
+    return folder_above_tasks(path) or folder
 
 
 def _find_asset(assets: Path, declared: str, folders: list[str]) -> Path | None:

@@ -23,6 +23,14 @@ def as_saved(folder: Path, relative: str) -> Path:
     return path
 
 
+def folder_above_tasks(task: Path) -> Path | None:
+    """Return the parent of the `tasks` folder that holds a task, directly or within two category folders."""
+    for folder in task.parents[:3]:
+        if folder.name.lower() == "tasks":
+            return folder.parent
+    return None
+
+
 def exists(path: Path) -> bool:
     """Unlike `Path.exists`, this does not raise for a name that is too long to exist."""
     return os.path.exists(path)  # noqa: PTH110

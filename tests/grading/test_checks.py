@@ -199,3 +199,20 @@ async def test_their_fallback_is_never_taken_for_a_score(studio, model):
 
     model.judge = in_order(Fail(400))
     assert (await graded(studio, judged=True, checks=ASKS_A_MODEL)).error.kind == "judge"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("parameters", ["**given", "threshold=0.5, share=0.8, **given"])
+async def test_checks_that_take_keywords_get_them_and_state_their_own_total(studio, parameters):
+    checks = f"""
+        import os
+        def grade({parameters}):
+            has_both = bool(given["transcript"]) and os.path.isdir(given["workspace_path"])
+            return {{"has_both": has_both, "overall_score": 0.25}}
+    """
+    task = studio.task(checks=checks)
+
+    grade = await studio.grade(task, await studio.play(task, "noop"))
+
+    assert grade.checks["has_both"] == 1
+    assert grade.score == 0.25

@@ -11,7 +11,7 @@ from ...common.files import Blobs, Tree
 from ...container import Plugin
 from ...folders import read_file, read_folder
 from ..blocks import Block
-from ..spelling import as_saved
+from ..spelling import as_saved, folder_above_tasks
 from .folder import Folder
 from .workbuddy import Rules, rules_for
 
@@ -81,11 +81,11 @@ class Dataset:
 
 
 def find_dataset(task: Path, blobs: Blobs) -> Dataset | None:
-    """Look for dataset.toml in the two folders above a task.
+    """Look for dataset.toml in the two folders above a task, and then beside the `tasks` folder that holds it.
 
     This is done even if the user added only `tasks/` or one task, since the file may say that test.sh is a stub.
     """
-    for root in task.parents[:2]:
+    for root in filter(None, [*task.parents[:2], folder_above_tasks(task)]):
         file = as_saved(root, "dataset.toml")
         if file.exists():
             folder = Folder({file.name: read_file(file, blobs)}, blobs)
