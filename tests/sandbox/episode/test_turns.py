@@ -1,6 +1,8 @@
 """One loop gives an agent the user's messages, in one session or in several."""
 
-from pawbench_mcp.tasks.conversation import Turn
+import pytest
+
+from pawbench_mcp.tasks.conversation import FileEdit, Turn
 from tests.support.suites import PROMPT
 
 
@@ -38,3 +40,21 @@ async def test_a_one_turn_harness_cannot_continue_and_that_is_not_its_score(stud
 
     assert episode.failure.kind == "task"
     assert "cannot continue a conversation" in episode.failure.message
+
+
+@pytest.mark.slow
+async def test_the_user_edits_files_between_turns_and_an_edit_that_cannot_be_made_is_a_warning(studio):
+    edits = (
+        FileEdit(path="a.txt", action="edit", old="red", new="blue"),
+        FileEdit(path="a.txt", action="edit", old="green", new="blue"),
+        FileEdit(path="new/-b.txt", action="create", content="$(one)"),
+        FileEdit(path="new/-b.txt", action="append", content=" two"),
+        FileEdit(path="c.txt", action="delete"),
+    )
+    task = studio.task(files={"a.txt": "red red", "c.txt": ""})
+    episode = await studio.play(task, "noop", later_turns=(Turn(message="Look.", edits=edits),))
+
+    assert studio.files(episode.workspace) == {"a.txt": b"blue red", "new/-b.txt": b"$(one) two"}
+    assert episode.warnings == (
+        "The user could not change a.txt before turn 2: the text to replace was not in it.",
+    )

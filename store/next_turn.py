@@ -1,0 +1,15 @@
+"""The user's next message in an attempt. The worker gives it as the output of the submission that it follows."""
+
+from ..tasks.common.frozen import Frozen
+from .attempts import Request
+
+
+class NextTurn(Frozen):
+    turn: int
+    message: str
+    new_session: bool
+    """The user starts a new conversation. Only the files carry over from the earlier ones."""
+
+    @staticmethod
+    def of(submission: Request) -> "NextTurn":
+        return NextTurn.model_validate_json(submission.output)

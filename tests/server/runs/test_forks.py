@@ -1,0 +1,116 @@
+"""Forks and replays, through the tools."""
+
+import json
+
+import pytest
+
+from tests.support.model import Say, shell, turns, use
+from tests.support.suites import SOLVE
+
+pytestmark = pytest.mark.slow
+
+WEAK = turns(shell("echo 6 > six.txt"), shell("echo 41 > answer.txt"), Say("It is 41."))
+STRONG = turns(Say("Not asked for."), shell("echo $(($(cat six.txt) * 7)) > answer.txt"), Say("It is 42."))
+WRONG_STEP = 5
+
+
+async def run_origin(mcp, model, **task):
+    await mcp.add(sum=task)
+    model.agent = lambda request: (STRONG if request["model"] == "strong" else WEAK)(request)
+    origin = await mcp.only_cell(await mcp.run(suite="small", models=["openai/weak"]))
+    model.requests.clear()
+    return origin
+
+
+async def fork(mcp, origin, **arguments):
+    started = await mcp.call("fork_cell", cell_id=origin["cell_id"], **arguments)
+    return await mcp.only_cell(await mcp.ended(started["run_id"]))
+
+
+async def steps_of(mcp, cell):
+    steps = await mcp.every("get_trace", "steps", cell_id=cell["cell_id"])
+    return [(step["role"], step["text"], step["tool_calls"]) for step in steps]
+
+
+async def test_a_replay_repeats_a_cell_for_free_and_grades_a_changed_task(mcp, model, environment):
+    origin = await run_origin(mcp, model)
+    del environment["OPENAI_API_KEY"]
+    replay = await fork(mcp, origin)
+
+    assert await steps_of(mcp, replay) == await steps_of(mcp, origin)
+    assert (replay["score"], replay["input_tokens"], replay["cost_usd"]) == (origin["score"], 0, 0)
+    assert replay["warnings"] == []
+
+    await mcp.add(sum={"checks": "def grade(transcript, path):\n    return {'lenient': 1}"})
+    started = await mcp.call("fork_cell", cell_id=origin["cell_id"])
+    assert "The task has changed" in started["warnings"][0]
+    assert (await mcp.ended(started["run_id"]))["score"] == 1
+    assert model.requests == []
+
+
+async def test_a_fork_at_the_wrong_step_to_a_better_model_passes_and_stays_off_the_leaderboard(mcp, model):
+    origin = await run_origin(mcp, model)
+    forked = await fork(mcp, origin, step=WRONG_STEP, model="openai/strong")
+    rows = (await mcp.call("get_leaderboard", suite="small"))["rows"]
+    comparison = await mcp.call("compare", baseline=origin["run_id"], candidate=forked["run_id"])
+
+    assert (origin["score"], forked["score"]) == (0.5, 1)
+    assert [request["model"] for request in model.requests] == ["strong", "strong"]
+    assert [(row["model"], row["score"]) for row in rows] == [("openai/weak", 0.5)]
+    assert comparison["difference"] == 0.5
+    assert "fork" in [difference["setting"] for difference in comparison["differences"]]
+
+
+async def test_a_hint_stays_at_its_place_in_every_later_request(mcp, model):
+    origin = await run_origin(mcp, model)
+    model.agent = lambda request: (STRONG if "Multiply!" in json.dumps(request) else WEAK)(request)
+    forked = await fork(mcp, origin, step=WRONG_STEP, hint="Multiply!")
+
+    assert forked["score"] == 1
+    assert [request["messages"][4] for request in model.requests] == [
+        {"role": "user", "content": "Multiply!"}
+    ] * 2
+    assert [text for _, text, _ in await steps_of(mcp, forked)].count("Multiply!") == 1
+
+
+async def test_the_first_result_that_differs_is_reported_and_broken_calls_are_served_as_they_were(mcp, model):
+    await mcp.add(sum={"files": {"n.txt": "six"}})
+    broken = Say(calls=[("shell", '{"command": ')])
+    model.agent = turns(broken, use("shell", command="cat n.txt"), shell("cat n.txt"), shell(SOLVE))
+    origin = await mcp.only_cell(await mcp.run(suite="small", models=["openai/weak"]))
+    await mcp.add(sum={"files": {"n.txt": "seven"}})
+    [warning] = (await fork(mcp, origin))["warnings"]
+
+    assert (
+        warning
+        == f"The tool result at step 6 differs from step 6 of {origin['cell_id']}. It was 'six', and is now 'seven'."
+    )
+
+
+async def test_a_replay_ends_with_its_record(mcp, model):
+    origin = await run_origin(mcp, model, prompt="Work it out, and save it to result.txt.")
+    stopped = await mcp.only_cell(await mcp.run(like=origin["run_id"], max_steps=1))
+    unverified = await mcp.only_cell(await mcp.run(like=origin["run_id"], harnesses=["builtin+no-verify"]))
+    model.requests.clear()
+    longer = await fork(mcp, unverified, harness="builtin")
+    shorter = await fork(mcp, origin, harness="builtin+no-verify")
+
+    assert (await fork(mcp, stopped))["ended_by"] == "step_limit"
+    assert "asked for more replies" in longer["warnings"][0]
+    assert "ended before it reached step" in shorter["warnings"][0]
+    assert model.requests == []
+
+
+async def test_what_cannot_be_forked_is_refused_with_the_cause(mcp, model):
+    origin = await run_origin(mcp, model)
+    oracle = await mcp.only_cell(await mcp.run(suite="small", harnesses=["oracle"]))
+    refusals = {
+        "assistant, such as 3, 5, 7": {"step": 4},
+        "Step 99 of": {"step": 99},
+        "Without step": {"hint": "Try harder."},
+        "noop calls no model": {"harness": "noop"},
+        "needs a key": {"step": 3, "model": "xai/grok"},
+        "was not called through this server": {"cell_id": oracle["cell_id"]},
+    }
+    for cause, arguments in refusals.items():
+        assert cause in await mcp.error("fork_cell", **{"cell_id": origin["cell_id"], **arguments})
