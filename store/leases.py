@@ -96,6 +96,27 @@ class Lease:
             )
         )
 
+    async def first_unfinished_task(self) -> str | None:
+        found = await self.store.rows(
+            """SELECT task FROM cells WHERE number = (
+                   SELECT min(number) FROM cells WHERE run_id = ? AND status IN ('queued', 'running'))""",
+            [self.run_id],
+        )
+        return found[0][0] if found else None
+
+    async def settle(self, note: str) -> None:
+        """Take the tasks after the last one that has begun out of the run, and record why."""
+        async with self._held() as transaction:
+            await transaction.execute(
+                """DELETE FROM cells WHERE run_id = ?1 AND number > (
+                       SELECT max(number) FROM cells WHERE run_id = ?1 AND task IN (
+                           SELECT task FROM cells WHERE run_id = ?1 AND status != 'queued'))""",
+                [self.run_id],
+            )
+            await transaction.execute(
+                "UPDATE runs SET plan = json_set(plan, '$.settled', ?) WHERE id = ?", [note, self.run_id]
+            )
+
     async def save_configurations(self, configure: Callable[[str, str], Configuration]) -> None:
         async with self._held() as transaction:
             await write_configurations(transaction, self.run_id, configure)

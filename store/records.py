@@ -46,6 +46,13 @@ _TRAITS: dict[RunKind, RunTraits] = {
 }
 
 
+class Sides(Frozen):
+    """The two pairs of a model and a harness that a run compares."""
+
+    baseline: tuple[str, str]
+    candidate: tuple[str, str]
+
+
 class Plan(Frozen):
     """How a run's cells are to be run. Models are held by name, so no key is stored."""
 
@@ -70,6 +77,10 @@ class Plan(Frozen):
     user_model: str = ""
     """Plays the user in tasks that have a persona. It is empty if the suite has none."""
     fork: Fork | None = None
+    sides: Sides | None = None
+    """For a run that stops once its comparison is settled."""
+    settled: str = ""
+    """Why such a run stopped early, if it did."""
 
     @property
     def traits(self) -> RunTraits:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 
 from ..tasks.model import Labels, Problem, Suite, Task
+from ..tasks.slices import TaskLabels
 from .database import Store, Transaction, rows
 
 
@@ -71,8 +72,10 @@ async def read_task(transaction: Transaction, task_hash: str) -> Task:
 
 
 async def load_labels(store: Store, task_hashes: Iterable[str]) -> dict[str, Labels]:
+    """Load each task's labels, with its id, by the task's hash."""
     found = await store.rows(
-        "SELECT hash, labels FROM tasks WHERE hash IN (SELECT value FROM json_each(?))",
+        """SELECT hash, json_set(labels, '$.task', json_extract(definition, '$.id')) FROM tasks
+           WHERE hash IN (SELECT value FROM json_each(?))""",
         [json.dumps(list(set(task_hashes)))],
     )
-    return {row["hash"]: Labels.model_validate_json(row["labels"]) for row in found}
+    return {task_hash: TaskLabels.model_validate_json(labels) for task_hash, labels in found}

@@ -1,5 +1,6 @@
 """Slices: selections of tasks by label, written as `capability=Skill_Use, complexity=L2|L3` or just `skill`."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
@@ -7,7 +8,23 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from .common.errors import InputError, some_of, unknown
 from .common.frozen import Frozen
-from .model import Labels
+from .model import Labels, Task
+
+
+class TaskLabels(Labels):
+    """A task's labels with its id, from which the dimensions `task` and `split` follow."""
+
+    task: str
+
+
+def labels_of(task: Task) -> TaskLabels:
+    return TaskLabels.model_construct(**dict(task.labels), task=task.id)
+
+
+def split_of(task_id: str) -> str:
+    """About half of all tasks are `dev`, for trying changes, and the rest are `test`, for confirming them."""
+    return "test" if hashlib.sha256(task_id.encode()).digest()[0] % 2 else "dev"
+
 
 # In the order that a bare word tries them.
 DIMENSIONS: dict[str, Callable[[Labels], Iterable[str]]] = {
@@ -23,6 +40,10 @@ DIMENSIONS: dict[str, Callable[[Labels], Iterable[str]]] = {
     "tag": lambda labels: labels.tags,
 }
 
+_ID_DIMENSIONS: dict[str, Callable[[str], str]] = {"split": split_of, "task": str}
+ALL_DIMENSIONS = (*DIMENSIONS, *_ID_DIMENSIONS)
+
+NOT = "!"
 EVERYTHING = "all tasks"
 
 Vocabulary = Mapping[str, Iterable[str]]
@@ -30,14 +51,18 @@ Vocabulary = Mapping[str, Iterable[str]]
 
 
 class Slice(Frozen):
-    """A task belongs when, for each term, it has one of the term's values in the term's dimension."""
+    """A task belongs when, for each term, it has one of the term's values in the term's dimension.
+
+    If the term's name ends in `!`, as in `modality!=text`, the task must have none of them.
+    """
 
     terms: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     def holds(self, labels: Labels) -> bool:
-        for dimension, wanted in self.terms:
-            present = set(map(fold, values_of(labels, dimension)))
-            if present.isdisjoint(map(fold, wanted)):
+        for name, values in self.terms:
+            present = set(map(fold, values_of(labels, name.removesuffix(NOT))))
+            has_none = present.isdisjoint(map(fold, values))
+            if has_none != name.endswith(NOT):
                 return False
         return True
 
@@ -53,12 +78,14 @@ def fold(text: str) -> str:
 
 
 def values_of(labels: Labels, dimension: str) -> list[str]:
+    if dimension in _ID_DIMENSIONS:
+        return [_ID_DIMENSIONS[dimension](labels.task)] if isinstance(labels, TaskLabels) else []
     return [value for value in dict.fromkeys(DIMENSIONS[dimension](labels)) if value]
 
 
 def count_slices(labelled: Iterable[Labels]) -> dict[str, Counter[str]]:
     """Count the tasks that have each value. Equivalent spellings are counted under the first one seen."""
-    counts = {dimension: Counter[str]() for dimension in DIMENSIONS}
+    counts = {dimension: Counter[str]() for dimension in ALL_DIMENSIONS}
     spellings: dict[tuple[str, str], str] = {}
     for labels in labelled:
         for dimension, count in counts.items():
@@ -71,9 +98,9 @@ def count_slices(labelled: Iterable[Labels]) -> dict[str, Counter[str]]:
 
 
 def read_dimension(name: str) -> str:
-    dimension = {"capabilities": "capability", "tags": "tag"}.get(fold(name), fold(name))
-    if dimension not in DIMENSIONS:
-        raise unknown("slice dimension", name.strip(), DIMENSIONS)
+    dimension = {"capabilities": "capability", "tags": "tag", "tasks": "task"}.get(fold(name), fold(name))
+    if dimension not in ALL_DIMENSIONS:
+        raise unknown("slice dimension", name.strip(), ALL_DIMENSIONS)
     return dimension
 
 
@@ -86,9 +113,10 @@ def read_slice(text: str, vocabulary: Vocabulary) -> Slice:
 
 def _read_term(term: str, vocabulary: Vocabulary) -> tuple[str, tuple[str, ...]]:
     name, equals, alternatives = term.partition("=")
+    negation = NOT if equals and name.endswith(NOT) else ""
     if equals:
         words = alternatives.split("|")
-        dimension = read_dimension(name)
+        dimension = read_dimension(name.removesuffix(NOT))
     else:
         words = term.split("|")
         dimension = _dimension_of(words[0], vocabulary)
@@ -104,12 +132,12 @@ def _read_term(term: str, vocabulary: Vocabulary) -> tuple[str, tuple[str, ...]]
                 f"{word.strip()!r} fits several values of {dimension}. Name one of: {some_of(fitting)}."
             )
         chosen += fitting
-    return dimension, tuple(dict.fromkeys(chosen))
+    return dimension + negation, tuple(dict.fromkeys(chosen))
 
 
 def _dimension_of(word: str, vocabulary: Vocabulary) -> str:
     all_values: list[str] = []
-    for dimension in DIMENSIONS:
+    for dimension in (*DIMENSIONS, "split"):
         values = list(vocabulary.get(dimension, ()))
         if _fitting(word, values):
             return dimension

@@ -14,7 +14,7 @@ from ..core.waiting import Poller
 from ..reports.points import points
 from ..results.run_status import RunReport, RunSummary, follow
 from ..runs import control, regrading
-from ..runs.request import Only, RunRequest, budget_of, checking_limits, named
+from ..runs.request import Only, RunRequest, Until, budget_of, checking_limits, named
 from ..runs.start import RunStarted, start_run
 from .conclusions import show_agreement
 from .terminal import (
@@ -65,6 +65,11 @@ def run(
     fail_under: FailUnder = None,
     max_steps: Annotated[int | None, typer.Option(help="Tool calls for each cell.")] = None,
     user_model: Annotated[str, typer.Option(help="Plays a task's user. Default: the judge.")] = "",
+    sample: Annotated[int | None, typer.Option(help="Run this many tasks, stratified.")] = None,
+    seed: Annotated[int, typer.Option(help="For --sample and --until.")] = 0,
+    until: Annotated[
+        Until | None, typer.Option(help="Stop comparing two sides once the result is clear.")
+    ] = None,
 ) -> None:
     """Run tasks x models x harnesses, and wait. Exits with 1 on an error cell, or if the run does not finish."""
     with checking_limits():
@@ -85,6 +90,9 @@ def run(
             only=only,
             max_steps=max_steps,
             user_model=user_model,
+            sample=sample,
+            seed=seed,
+            until=until,
         )
 
     async def start(context: ServerContext) -> bool:
@@ -257,6 +265,8 @@ def _show_run(report: RunReport) -> None:
         )
     if report.note:
         say(report.note)
+    if report.comparison:
+        say(report.comparison.summary)
     if report.agreement:
         show_agreement("Trial", report.agreement)
     if report.reviewer_agreement:

@@ -10,10 +10,12 @@ from ...store.exchange.imports import load_submissions
 from ...store.records import UNDER_WAY, Run, RunStatus
 from ...store.runs import Tally, load_run, load_task_hashes, tally
 from ...store.suites import load_labels
-from ...tasks.common.errors import some_of
+from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.frozen import Frozen
 from ..analysis.agreement import Agreement, reviewer_agreement, trial_agreement
+from ..analysis.comparison import Comparison
 from ..analysis.pairs import name_of
+from ..analysis.side_by_side import compare
 from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
 from ..core.waiting import Poller
@@ -30,7 +32,8 @@ MIXED_NOTE = (
 
 
 # Four tools return a run. Its schema leaves out these details, to keep the list of tools small.
-AgreementField = Annotated[Agreement | None, WithJsonSchema({"type": ["object", "null"]})]
+AS_OBJECT = WithJsonSchema({"type": ["object", "null"]})
+AgreementField = Annotated[Agreement | None, AS_OBJECT]
 
 
 class SubsetScore(Frozen):
@@ -87,20 +90,37 @@ class RunReport(RunSummary):
     """How the run's latest trial compares with the grades that count."""
     reviewer_agreement: AgreementField = None
     """How reviewers' scores compare with the judge's."""
+    comparison: Annotated[Comparison | None, AS_OBJECT] = None
+    """For a run with `until`: its two sides so far, as `compare` gives them."""
     next: str
 
 
 async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunReport:
     """Wait until the run ends or the poller times out, and return its status."""
-    report = None
+    run = report = None
     async for _ in poller:
         run = await load_run(context.store, run_id)
         report = await report_on(context, run)
         if report.status not in UNDER_WAY:
-            return await _with_agreement(context, run, report)
+            report = await _with_agreement(context, run, report)
+            break
         await poller.report(f"{report.progress}. {report.message}".strip())
+    assert run
     assert report
-    return report
+    return report.model_copy(update={"comparison": await _compare_sides(context, run)})
+
+
+async def _compare_sides(context: ServerContext, run: Run) -> Comparison | None:
+    """None if the run compares no sides, or if no task has a score on both yet."""
+    if not run.plan.sides:
+        return None
+    pairs = (run.plan.sides.baseline, run.plan.sides.candidate)
+    baseline, candidate = (f"{run.id}, model={model}, harness={harness}" for model, harness in pairs)
+    try:
+        comparison = await compare(context, baseline, candidate, "", "")
+    except InputError:
+        return None
+    return comparison if isinstance(comparison, Comparison) else None
 
 
 async def _with_agreement(context: ServerContext, run: Run, report: RunReport) -> RunReport:
@@ -128,6 +148,8 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         notes.append(MIXED_NOTE.format(pairs=some_of(map(name_of, counted.mixed_pairs), 3), run_id=run.id))
     if notes:
         counted = _without_scores(counted)
+    if run.plan.settled:
+        notes.append(run.plan.settled)
     if counted.overridden:
         notes.append(f"{counted.overridden} scores were set by a reviewer.")
 

@@ -18,8 +18,9 @@ from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
 from ..core.suites import find_suite, select_tasks
 from .draft import Draft
-from .preflight import require_able_harnesses, require_models, require_ray, require_ready
+from .preflight import require_able_harnesses, require_models, require_ray, require_ready, require_two_sides
 from .request import Only, RunRequest
+from .sampling import in_paired_order, stratified_sample
 from .variants import resolve_harness
 
 MAX_CELLS = 100_000
@@ -50,9 +51,17 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
         )
 
     tasks = list({seed.task.id: seed.task for seed in seeds}.values())
-    return await draft_cells(
-        context, request, suite, seeds, earlier, _selection(request, chosen, tasks, earlier)
-    )
+    selection = _selection(request, chosen, tasks, earlier)
+    if request.sample and request.sample < len(tasks):
+        sampled = {task.id for task in stratified_sample(tasks, request.sample, request.seed)}
+        seeds = [seed for seed in seeds if seed.task.id in sampled]
+        selection += f" (a sample of {request.sample} of {len(tasks)}, seed {request.seed})"
+
+    draft = await draft_cells(context, request, suite, seeds, earlier, selection)
+    if request.until:
+        plan = draft.plan.model_copy(update={"sides": require_two_sides(draft)})
+        return replace(draft, plan=plan, cells=in_paired_order(draft.cells, request.seed))
+    return draft
 
 
 async def draft_cells(

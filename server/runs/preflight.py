@@ -10,11 +10,12 @@ from ...sandbox.episode.preflight import obstacles, withheld_variables
 from ...sandbox.harnesses.base import Harness
 from ...sandbox.harnesses.choice import HarnessChoice
 from ...sandbox.verification.permission import plugin_obstacles, why_package_fails
-from ...store.records import NO_MODEL
+from ...store.records import NO_MODEL, Sides
 from ...store.runs import PlannedCell
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.files import Blobs
 from ...tasks.model import Task
+from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
 from ..core.models import find_judge, find_model
 from ..core.settings import Settings
@@ -93,6 +94,25 @@ def _require_transports(choice: HarnessChoice, harness: Harness, tasks: Iterable
                 f"{choice.label} cannot be given an MCP server over {transport}, which {owner} needs. "
                 "Choose another harness, or leave that out."
             )
+
+
+def require_two_sides(draft: Draft) -> Sides:
+    """Return the pairs that a run compares, in the order of their naming. Raises InputError if it cannot settle."""
+    pairs = list(dict.fromkeys((cell.model, cell.harness) for cell in draft.cells))
+    if len(pairs) != 2:
+        raise InputError(
+            f"until='settled' compares two sides, and this run has {len(pairs)}. "
+            "Name one model and two harnesses, or two models and one harness. The first is the baseline."
+        )
+    if len(by_subset({task.id: task.labels for task in draft.tasks})) > 1:
+        raise InputError(
+            "until='settled' tests one difference, and subsets are never averaged. Add subset=NAME to slice."
+        )
+    if not draft.plan.judge and any(task.needs_judge for task in draft.tasks):
+        raise InputError(
+            "until='settled' needs scores as it goes, and some tasks need a judge. Give judge, or slice='automated'."
+        )
+    return Sides(baseline=pairs[0], candidate=pairs[1])
 
 
 async def _plugin_fixes(tasks: Sequence[Task], judge: str, settings: Settings) -> list[str]:

@@ -16,6 +16,7 @@ Multiplier = Annotated[float, Field(gt=0, le=100)]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Label = Annotated[str, Field(max_length=100)]
 Only = Literal["failed", "errored"]
+Until = Literal["settled"]
 
 
 class RunRequest(Frozen):
@@ -37,6 +38,9 @@ class RunRequest(Frozen):
     only: Only | None = None
     max_steps: Count | None = None
     user_model: str = ""
+    sample: Count | None = None
+    seed: int = 0
+    until: Until | None = None
 
 
 def named(names: Sequence[str] | None) -> tuple[str, ...]:

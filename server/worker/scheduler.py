@@ -12,7 +12,13 @@ from ...sandbox.gateway.models import Model
 from ...sandbox.gateway.spending import BudgetSpentError
 from ...sandbox.runtime.errors import CellError, Failure
 from ...sandbox.runtime.sandboxes import Sandboxes
-from ...store.cells import count_earlier_failures, is_queued_for_trial, is_regrading_scores, load_episode
+from ...store.cells import (
+    count_earlier_failures,
+    is_queued_for_trial,
+    is_regrading_scores,
+    load_cells,
+    load_episode,
+)
 from ...store.leases import ConcurrencyLimits, Lease, LeaseLostError
 from ...store.records import NO_MODEL, Cell, Run, RunStatus
 from ...store.suites import load_task
@@ -26,6 +32,7 @@ from .configuring import record_configurations
 from .early_stop import FirstCells
 from .executors import Executor, LocalExecutor
 from .ledger import RunLedger
+from .settling import Settling
 
 CLAIM_POLL_SECONDS = 0.2
 
@@ -50,11 +57,13 @@ class Scheduler:
         self._claiming = Lock()
         self._is_over_budget = False
         self._is_regrading_scores = False
+        self._settling: Settling | None = None
 
     async def run(self) -> RunStatus:
         """Run every queued cell, and return the status that the run ends with."""
         await record_configurations(self._lease, self._run.plan, self._settings)
         self._is_regrading_scores = await is_regrading_scores(self._lease.store, self._run.id)
+        await self._start_settling()
         async with self._executor() as executor:
             limits = await self._concurrency_limits(executor)
             first_cells = FirstCells(await count_earlier_failures(self._lease.store, self._run.id))
@@ -62,6 +71,12 @@ class Scheduler:
                 for _ in range(self._run.plan.concurrency):
                     tasks.start_soon(self._run_cells, executor, limits, first_cells)
         return "over_budget" if self._is_over_budget else "finished"
+
+    async def _start_settling(self) -> None:
+        plan = self._run.plan
+        if plan.sides and not plan.settled and not self._is_regrading_scores:
+            cells = await load_cells(self._lease.store, self._run.id)
+            self._settling = Settling(self._lease, plan.sides, cells)
 
     @asynccontextmanager
     async def _executor(self) -> AsyncGenerator[Executor]:
@@ -124,6 +139,8 @@ class Scheduler:
     async def _claim(self, limits: ConcurrencyLimits) -> Cell | None:
         """Wait until the limits allow another cell, and claim it. None means that no more will be run."""
         async with self._claiming:
+            if self._settling and await self._lease.has_queued_cells():
+                await self._settling.take_due_looks()
             while await self._lease.has_queued_cells():
                 if await self._ledger.is_spent():
                     self._is_over_budget = True

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Labels
-from pawbench_mcp.tasks.slices import Slice, count_slices, read_slice
+from pawbench_mcp.tasks.slices import Slice, TaskLabels, count_slices, read_slice, split_of
 
 LABELS = [
     Labels(
@@ -115,3 +115,21 @@ def test_a_comma_is_and_and_a_bar_is_or(first, second, data):
 
     assert selected(f"{one}, {other}") == selected(one) & selected(other)
     assert selected(f"{one}|{either.partition('=')[2]}") == selected(one) | selected(either)
+
+
+def test_a_term_can_be_negated_and_tasks_are_split_by_their_ids():
+    tasks = [
+        TaskLabels(task=f"T{number:03}", modality=("text", "image", "audio")[number % 3])
+        for number in range(150)
+    ]
+
+    def selected(text):
+        chosen = read_slice(text, count_slices(tasks))
+        assert read_slice(str(chosen), count_slices(tasks)) == chosen
+        return {labels.task for labels in tasks if chosen.holds(labels)}
+
+    assert selected("modality != text") == selected("modality=image|audio")
+    assert selected("modality!=text|image, task=t001|T002|T005") == {"T002", "T005"}
+    assert selected("dev") == selected("split!=test")
+    assert 60 < len(selected("split=dev")) < 90
+    assert [split_of(task) for task in ("T001", "T002", "T003", "T004")] == ["test", "test", "dev", "test"]

@@ -13,7 +13,7 @@ from ...core.paging import Page, paginate
 from ...results.run_status import RunReport, RunSummary, follow, report_on
 from ...runs import control, request, start
 from ...runs.regrading import regrade
-from ...runs.request import Concurrency, Multiplier, Only, RunRequest, budget_of, named
+from ...runs.request import Concurrency, Multiplier, Only, RunRequest, Until, budget_of, named
 from ...runs.start import RunStarted
 from .base import Call, Label, Limit, SliceText, SuiteName, Toolset, Unset, Wait, context_of, poller_of
 
@@ -67,6 +67,11 @@ async def start_run(
     wait_seconds: Wait = 0,
     max_steps: Annotated[Count, Field(description="Tool calls for each cell")] = None,
     user_model: Annotated[str, Field(description="Plays a task's user. Default: the judge")] = "",
+    sample: Annotated[Count, Field(description="Run this many tasks, stratified")] = None,
+    seed: int = 0,
+    until: Annotated[
+        Until | Unset, Field(description="Stop comparing two sides once the result is clear")
+    ] = None,
 ) -> RunStarted:
     """Run tasks x models x harnesses in sandboxes, in the background. This spends money on model calls.
     'Rerun skill tasks on QwenPaw' is slice='skill', harnesses=['qwenpaw']."""
@@ -88,6 +93,9 @@ async def start_run(
         only=only,
         max_steps=max_steps,
         user_model=user_model,
+        sample=sample,
+        seed=seed,
+        until=until,
     )
     started = await start.start_run(context, asked, dry_run=dry_run)
     if not started.run_id:
