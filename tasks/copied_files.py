@@ -1,6 +1,5 @@
 """Work out which files of a build context end up in an image, by reading the Dockerfile."""
 
-import json
 import posixpath
 import re
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import Any, cast
 
 from .common.files import Blobs, Tree, read_bytes
 from .container import Build
-from .dockerfiles import read_instructions
+from .dockerfiles import read_instructions, split_arguments
 
 
 @dataclass
@@ -41,7 +40,7 @@ def copied_files(build: Build, blobs: Blobs) -> Tree:
             case "WORKDIR":
                 stage.workdir = stage.absolute(instruction.rest.strip("\"'"))
             case "COPY" | "ADD" if "--from" not in instruction.flags:
-                _copy(context, _arguments(instruction.rest), stage)
+                _copy(context, split_arguments(instruction.rest), stage)
             case "RUN":
                 _remove(f"{instruction.rest}\n{instruction.heredoc}", stage)
             case _:
@@ -59,16 +58,6 @@ def _without_ignored(context: Tree, blobs: Blobs) -> Tree:
     lines = read_bytes(blobs, files[".dockerignore"].digest).decode(errors="replace").splitlines()
     ignored = PatternMatcher([line.strip() for line in lines if line.strip() and not line.startswith("#")])
     return {path: entry for path, entry in files.items() if not ignored.matches(cast(Any, path))}
-
-
-def _arguments(text: str) -> list[str]:
-    """Split an instruction's arguments, which are either a JSON list or words."""
-    if text.startswith("["):
-        try:
-            return [str(argument) for argument in json.loads(text)]
-        except ValueError:
-            pass
-    return [word.strip("\"'") for word in text.split()]
 
 
 def _copy(context: Tree, arguments: list[str], stage: _Stage) -> None:
@@ -89,7 +78,7 @@ def _copy(context: Tree, arguments: list[str], stage: _Stage) -> None:
 
 def _remove(script: str, stage: _Stage) -> None:
     for command in re.split(r"[;&|\n]", script):
-        program, *words = _arguments(command.strip()) or [""]
+        program, *words = split_arguments(command.strip()) or [""]
         if program != "rm":
             continue
         for word in words:

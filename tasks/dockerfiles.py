@@ -9,17 +9,28 @@ from .variables import fill, from_compose, literal
 
 _HEREDOC = re.compile(r"""(?:^|(?<=\s))\d?<<(-?) *(["']?)([A-Za-z_][\w.-]*)\2(?=\s|$)""")
 _NO_HEREDOC = re.compile(r"""(<<-? *["']\w+["'])|"[^"]*"|'[^']*'|\$\(\(.*?\)\)""")
+_ROOT = ("", "root", "0")
 _END = "the end of the file"
 _FLAGS = re.compile(r"(?:--\S+\s+)*")
 
 # These only make BuildKit quicker.
 _DISPENSABLE_FLAG = re.compile(r"--(mount=\S*type=cache\S*|link(=\w+)?|network=default)\s+")
-_BUILDKIT_FLAG = re.compile(r"--(mount|chmod|network|security|parents|exclude|checksum|keep-git-dir)\b")
+_BUILDKIT_FLAG = re.compile(r"--(mount|network|security|parents|exclude|checksum|keep-git-dir)\b")
 
 # BuildKit gives a new working directory to the current user. The engine's builder would give it to root.
 _MAKE_FOLDER = (
     'd="{folder}"; u="{user}"; while [ ! -e "$d" ]; do new=$d; d=$(dirname "$d"); done; [ -z "$new" ] || '
     '{{ case $u in *:*) ;; *) u=$u:$(id -g "$u" || echo 0);; esac; mkdir -p "{folder}" && chown -R "$u" "$new"; }}'
+)
+
+_CHMOD_FLAG = re.compile(r"--chmod=(\S+)\s+")
+_SECOND_COPY = "/.pawbench-chmod"
+# The second copy shows which paths the instruction wrote. The destination's other files keep their modes.
+_CHANGE_MODES = (
+    'set -e; mode="{mode}"; to="{destination}"; case $to in /*) ;; *) to=$PWD/$to;; esac; '
+    f'if [ -d "$to" ]; then cd {_SECOND_COPY}; find . -mindepth 1 ! -type l -exec '
+    """sh -c 'cd "$0" && chmod -- "$@"' "$to" "$mode" {{}} +; """
+    f'else chmod -- "$mode" "$to"; fi; cd /; rm -rf {_SECOND_COPY}'
 )
 
 
@@ -45,12 +56,17 @@ def needs_buildkit(dockerfile: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def for_the_engine(dockerfile: str, arguments: Mapping[str, str], stand_in: Callable[[str], str]) -> str:
+def for_the_engine(
+    dockerfile: str,
+    arguments: Mapping[str, str],
+    stand_in: Callable[[str], str],
+    user_of: Callable[[str], str] = lambda _image: "",
+) -> str:
     """Rewrite a Dockerfile so that the classic builder gives the image that BuildKit would.
 
-    Each image that the Dockerfile names is replaced with `stand_in(name)`.
+    Each image that the Dockerfile names is replaced with `stand_in(name)`. `user_of` gives such an image's USER.
     """
-    rewriter = _Rewriter(arguments, stand_in)
+    rewriter = _Rewriter(arguments, stand_in, user_of)
     rewritten: list[Instruction] = []
     for instruction in read_instructions(dockerfile):
         rewritten += rewriter.rewrite(instruction)
@@ -61,9 +77,12 @@ def for_the_engine(dockerfile: str, arguments: Mapping[str, str], stand_in: Call
 class _Rewriter:
     """Rewrites instructions in order, and tracks the build arguments, shell, stage and user as it goes."""
 
-    def __init__(self, arguments: Mapping[str, str], map_image: Callable[[str], str]) -> None:
+    def __init__(
+        self, arguments: Mapping[str, str], map_image: Callable[[str], str], user_of: Callable[[str], str]
+    ) -> None:
         self._arguments = dict(arguments)
         self._map_image = map_image
+        self._user_of = user_of
         self._shell = ["/bin/sh", "-c"]
         self._stage = ""
         self.volumes: list[Instruction] = []
@@ -78,9 +97,9 @@ class _Rewriter:
                 self._read_argument_defaults(instruction.rest)
             case "FROM":
                 return [self._start_stage(instruction)]
-            case "COPY":
+            case "COPY" | "ADD":
                 flags = re.sub(r"(?<=--from=)\S+", lambda source: self._image(source[0]), instruction.flags)
-                return [replace(instruction, flags=flags)]
+                return self._copy(replace(instruction, flags=flags))
             case "SHELL":
                 self._shell = re.findall(r'"([^"]*)"', instruction.rest)
             case "RUN" if instruction.heredoc:
@@ -105,19 +124,35 @@ class _Rewriter:
         base, *as_name = instruction.rest.split() or [""]
         image = self._image(base)
         self._stage = "".join(as_name[1:]).lower() or str(len(self._users))
-        self._users[self._stage] = self._users.get(base.lower(), "")
+        parent = image.lower()
+        self._users[self._stage] = self._users[parent] if parent in self._users else self._user_of(image)
         return Instruction("FROM", "", " ".join([image, *as_name]))
+
+    def _copy(self, instruction: Instruction) -> list[Instruction]:
+        """Replace the flag --chmod with a command that changes the modes after the copy."""
+        chmod = _CHMOD_FLAG.search(instruction.flags)
+        paths = split_arguments(instruction.rest)
+        if not chmod or len(paths) < 2:
+            return [instruction]
+
+        *sources, destination = paths
+        plain = replace(instruction, flags=_CHMOD_FLAG.sub("", instruction.flags))
+        second_copy = replace(plain, rest=json.dumps([*sources, f"{_SECOND_COPY}/"]))
+        script = _CHANGE_MODES.format(mode=chmod[1].strip("\"'"), destination=destination)
+        return [plain, second_copy, *self._run_as_root(script)]
 
     def _make_folder_for_user(self, folder: str) -> list[Instruction]:
         user = self._users.get(self._stage, "")
-        if user in ("", "root", "0"):
+        if user in _ROOT:
             return []
-        script = _MAKE_FOLDER.format(folder=folder.strip("\"'"), user=user.strip("\"'"))
-        return [
-            Instruction("USER", "", "0"),
-            Instruction("RUN", "", json.dumps(["/bin/sh", "-c", script])),
-            Instruction("USER", "", user),
-        ]
+        return self._run_as_root(_MAKE_FOLDER.format(folder=folder.strip("\"'"), user=user.strip("\"'")))
+
+    def _run_as_root(self, script: str) -> list[Instruction]:
+        run = Instruction("RUN", "", json.dumps(["/bin/sh", "-c", script]))
+        user = self._users.get(self._stage, "")
+        if user in _ROOT:
+            return [run]
+        return [Instruction("USER", "", "0"), run, Instruction("USER", "", user)]
 
     def _image(self, written: str) -> str:
         name = self._filled(written)
@@ -141,6 +176,16 @@ def _script(run: Instruction) -> str:
 
 def _is_another_language(run: Instruction) -> bool:
     return bool(_HEREDOC.fullmatch(run.rest)) and run.heredoc.startswith("#!")
+
+
+def split_arguments(text: str) -> list[str]:
+    """Split an instruction's arguments, which are either a JSON list or words."""
+    if text.startswith("["):
+        try:
+            return [str(argument) for argument in json.loads(text)]
+        except ValueError:
+            pass
+    return [word.strip("\"'") for word in text.split()]
 
 
 def read_instructions(dockerfile: str) -> Iterator[Instruction]:

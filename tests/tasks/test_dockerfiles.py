@@ -53,8 +53,8 @@ def test_a_cache_mount_is_dropped_and_the_rest_of_buildkit_is_named():
     cached = "FROM a\nRUN --mount=type=cache,target=/root/.cache pip install x"
 
     assert (lowered(cached)[1], needs_buildkit(cached)) == ("RUN pip install x", [])
-    assert needs_buildkit("FROM a\nCOPY --chmod=755 a b\nCOPY <<EOF /a\ntext\nEOF\n") == [
-        "COPY --chmod",
+    assert needs_buildkit("FROM a\nCOPY --parents a b\nCOPY <<EOF /a\ntext\nEOF\n") == [
+        "COPY --parents",
         "COPY with that kind of here-document",
     ]
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pawbench_mcp.tasks.common.files import read_bytes
 from pawbench_mcp.tasks.container import Healthcheck
 from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.mcp_servers import McpServer
 from pawbench_mcp.tasks.slices import count_slices, read_slice
 from pawbench_mcp.tasks.sources import fetched
 from pawbench_mcp.tasks.variables import fill, fill_all, from_task_toml
@@ -45,6 +46,8 @@ skills_dir = "/skills"
 healthcheck = { command = "test -e /ready", retries = 2, interval_sec = 1, timeout_sec = 4 }
 """
 
+MCP_SERVER = '[[environment.mcp_servers]]\nname = "notes"\n'
+
 
 def compose(main, others=""):
     return {"environment/docker-compose.yaml": f"services:\n  main: {main}\n{others}"}
@@ -76,6 +79,20 @@ def test_tests_and_solution_are_neither_staged_nor_in_the_build(tmp_path, blobs)
 
     assert task.container.build.context.keys() == {"Dockerfile", "data.csv"}
     assert (task.files, task.tests.files.keys()) == ({}, {"test.sh", "key.txt"})
+
+
+def test_mcp_servers_are_read_with_harbors_default_transport(tmp_path, blobs):
+    toml = """environment.mcp_servers = [
+        {name = "old", url = "http://old/sse"},
+        {name = "new", transport = "HTTP", url = "http://new/mcp", headers = {Team = "a"}},
+        {name = "near", transport = "stdio", command = "serve", args = ["-v"]},
+    ]"""
+
+    assert load_harbor_task(tmp_path, blobs, toml=toml).container.mcp_servers == (
+        McpServer(name="old", transport="sse", url="http://old/sse"),
+        McpServer(name="new", transport="streamable-http", url="http://new/mcp", headers={"Team": "a"}),
+        McpServer(name="near", command="serve", args=("-v",)),
+    )
 
 
 def test_the_canary_is_kept_from_the_agent(tmp_path, blobs):
@@ -131,6 +148,7 @@ def test_windows_line_ends_stay_in_what_the_agent_gets(tmp_path, blobs):
         ({"toml": '[environment]\nnetwork_mode = "none"'}, "'no-network'"),
         ({"toml": '[environment]\nmemory = "lots"'}, "such as 512M"),
         ({"toml": "[agent]\ntimeout_sec = nan"}, "agent.timeout_sec"),
+        ({"toml": MCP_SERVER}, "needs a url"),
         ({"toml": "[agent\n"}, "not valid TOML"),
         ({"toml": None}, "There is no task.toml"),
         ({"toml": 'artifacts = ["../x"]\n[verifier]\nenvironment_mode = "separate"'}, "absolute path"),
@@ -172,7 +190,7 @@ def test_a_link_to_a_file_on_this_host_is_not_followed(tmp_path, blobs):
         ({"files": compose("{deploy: {resources: {reservations: {devices: []}}}}")}, "GPUs"),
         ({"toml": '[agent]\nnetwork_mode = "allowlist"\nallowed_hosts = ["a.test"]'}, "allow-list"),
         ({"toml": '[agent]\nnetwork_mode = "no-network"'}, "a network that changes"),
-        ({"toml": '[[environment.mcp_servers]]\nname = "x"'}, "MCP servers"),
+        ({"toml": f'{MCP_SERVER}url = "u"\nheaders.Key = "a ${{KEY}}"'}, "a variable in the headers"),
         ({"toml": '[environment]\nos = "Windows"'}, "windows containers"),
         ({"files": compose("{privileged: true}")}, "the compose key privileged"),
         ({"files": compose("{volumes: ['/etc:/host']}")}, "the compose key volumes"),

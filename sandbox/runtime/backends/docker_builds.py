@@ -70,7 +70,7 @@ class OwnImages:
             return tag
 
         arguments = self._arguments(build)
-        dockerfile = for_the_engine(build.dockerfile, arguments, self._with_ca_bundle)
+        dockerfile = for_the_engine(build.dockerfile, arguments, self._with_ca_bundle, self._user_of)
 
         # Builds with the same first steps share a lock, so that the second reuses the first one's layers.
         first_steps = re.split(r"(?<=\n)(?=COPY|ADD)", dockerfile)[0]
@@ -135,6 +135,12 @@ class OwnImages:
                 context = tarball_of({"Dockerfile": dockerfile.encode(), "ca.crt": bundle})
                 self._images.build("The base image", context, self._progress, tag=tag)
         return tag
+
+    def _user_of(self, image: str) -> str:
+        if not self._images.id_of(image):  # The build reports that.
+            return ""
+        config: dict[str, Any] = self._api.inspect_image(image).get("Config") or {}
+        return config.get("User") or ""
 
     def _base_id(self, name: str) -> str:
         mapped = self._mapped_name(name)

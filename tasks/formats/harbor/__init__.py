@@ -1,9 +1,7 @@
 """Harbor's format: a folder with instruction.md, task.toml, environment/, tests/ and solution/."""
 
-import re
 from pathlib import Path
 
-from ...common.errors import InputError
 from ...common.files import Blobs, without
 from ...container import Solution
 from ...folders import read_folder
@@ -11,15 +9,13 @@ from ...model import Task
 from ..spelling import as_typed
 from ..wrong_solutions import FOLDER_NAME, read_wrong_solutions
 from .config import TaskToml
+from .conversation import read_conversation, without_the_users_files
 from .dataset import find_dataset
 from .environment import defines_an_image, read_container
 from .folder import Folder
 from .labels import read_labels
 from .verifier import read_tests
 from .workbuddy import AGENT_USER
-
-# A mark against contamination of training data, which is not meant for the agent.
-_CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+\s*", re.IGNORECASE)
 
 
 def find(root: Path) -> list[Path]:
@@ -51,6 +47,11 @@ def read(path: Path, blobs: Blobs) -> Task:
     config = folder.toml("task.toml", TaskToml)
     dataset = find_dataset(path, blobs)
 
+    conversation = read_conversation(folder)
+    turns = conversation.turns
+    if turns:
+        folder = without_the_users_files(folder)
+
     table = config.environment.model_copy(update={"network_mode": config.agent_network})
     container, lacking = read_container(folder, "environment", table)
     tests, lacking_in_tests = read_tests(name, folder, config, dataset)
@@ -67,7 +68,9 @@ def read(path: Path, blobs: Blobs) -> Task:
         stem=name,
         declared_id=config.task.name or name,
         labels=read_labels(config, dataset, has_network=container.network, has_skills=has_skills),
-        prompt="" if config.steps else _instruction(folder),
+        prompt=turns[0].message if turns else "" if config.steps else folder.instruction(),
+        turns=turns,
+        persona=conversation.persona,
         timeout_seconds=config.agent.timeout_sec,
         files={} if defines_an_image(environment) else environment.tree,
         container=container.model_copy(update={"new_user": new_user}),
@@ -80,13 +83,6 @@ def read(path: Path, blobs: Blobs) -> Task:
         solution_folder=solution_folder if is_solved else None,
         wrong_solutions=read_wrong_solutions(path),
     )
-
-
-def _instruction(folder: Folder) -> str:
-    instruction = _CANARY.sub("", folder.text("instruction.md"))
-    if not instruction.strip():
-        raise InputError("instruction.md is empty. Say in it what the agent is to do.")
-    return instruction
 
 
 def _lacking(config: TaskToml) -> list[str]:

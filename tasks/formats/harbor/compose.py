@@ -4,7 +4,6 @@ import io
 import shlex
 from typing import Annotated, Any, cast
 
-import yaml
 from dotenv import dotenv_values
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -12,7 +11,7 @@ from ...common.errors import InputError, describe_invalid, some_of
 from ...variables import Templates, fill, from_compose, literal
 from ..blocks import Block
 from .config import Cpus, Size
-from .folder import Folder
+from .folder import Folder, read_yaml
 
 NAMES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
 
@@ -172,24 +171,14 @@ def read_compose(folder: Folder, env: Templates) -> tuple[Service, list[str]]:
 
     file = folder.prefix + name
     try:
-        services = dict(yaml.load(folder.text(name), _TextLoader)["services"])
+        services = dict(read_yaml(folder.text(name), file)["services"])
         main = Service.model_validate(_interpolated(services.pop("main", None) or {}, known))
     except ValidationError as error:
         raise InputError(f"In {file}, {describe_invalid(error)}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}.") from None
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, RecursionError):
         raise InputError(
             f"{file} must hold a mapping `services`, and only `environment` may require a variable."
         ) from None
 
     others = [f"several services ({some_of(services, 5)})"] if services else []
     return main, others + main.lacking()
-
-
-class _TextLoader(yaml.SafeLoader):
-    """Keeps numbers and booleans as they were written, since `DEBUG: true` must give the text `true`."""
-
-
-for _kind in ("bool", "int", "float", "timestamp"):
-    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _loader, node: node.value)

@@ -1,9 +1,9 @@
 """`task.toml`, with the keys of older schemas too."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ...variables import from_task_toml
 from ..blocks import AnyCase, Block, OneOrMore
@@ -41,6 +41,26 @@ class HealthcheckTable(Block):
     retries: int = 3
 
 
+class McpServerTable(Block):
+    name: str = Field(min_length=1)
+    transport: Annotated[
+        Literal["stdio", "streamable-http", "sse"],
+        BeforeValidator(lambda name: "streamable-http" if name == "http" else name),
+        AnyCase,
+    ] = "sse"
+    url: str = ""
+    command: str = ""
+    args: tuple[str, ...] = ()
+    headers: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        needed = "command" if self.transport == "stdio" else "url"
+        if not getattr(self, needed):
+            raise ValueError(f"a server with the transport {self.transport} needs a {needed}")
+        return self
+
+
 class EnvironmentTable(Block):
     docker_image: str = ""
     build_timeout_sec: Seconds = 600
@@ -57,7 +77,7 @@ class EnvironmentTable(Block):
     network_mode: NetworkMode | None = None
     allow_internet: bool = True
     skills_dir: InnerPath = ""
-    mcp_servers: list[Any] = []
+    mcp_servers: list[McpServerTable] = []
     healthcheck: HealthcheckTable | None = None
 
     @property

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from ...common.errors import InputError
 from ...container import Build, Container, Healthcheck
 from ...dockerfiles import needs_buildkit
+from ...mcp_servers import McpServer
+from ...variables import named_in
 from . import compose
 from .compose import Service, read_compose
 from .config import EnvironmentTable
@@ -40,9 +42,16 @@ def read_container(task: Folder, where: str, table: EnvironmentTable) -> tuple[C
         command=() if " ".join(main.command).endswith("-c sleep infinity") else main.command,
         healthcheck=_healthcheck(table, main.healthcheck.test),
         skills_dir=table.skills_dir,
+        mcp_servers=_mcp_servers(table),
     )
 
     return container, lacking + _unsupported_features(table, build)
+
+
+def _mcp_servers(table: EnvironmentTable) -> tuple[McpServer, ...]:
+    """As in Harbor, a server replaces an earlier one of the same name."""
+    by_name = {server.name: McpServer(**server.model_dump()) for server in table.mcp_servers}
+    return tuple(by_name.values())
 
 
 def _unsupported_features(table: EnvironmentTable, build: Build | None) -> list[str]:
@@ -53,8 +62,9 @@ def _unsupported_features(table: EnvironmentTable, build: Build | None) -> list[
         features.append("TPUs")
     if table.os != "linux":
         features.append(f"{table.os} containers")
-    if table.mcp_servers:
-        features.append("MCP servers")
+    for server in table.mcp_servers:
+        if named_in(server.headers.values()):
+            features.append(f"a variable in the headers of the MCP server {server.name}")
     if build:
         features += [f"BuildKit's {feature}" for feature in needs_buildkit(build.dockerfile)]
     return features

@@ -1,10 +1,12 @@
 """A task's folder once it is in the blob store. Names match in any letter case, and no link is followed."""
 
 import codecs
+import re
 import tomllib
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import yaml
 from pydantic import BaseModel, ValidationError
 
 from ...common.errors import InputError, describe_invalid
@@ -12,6 +14,9 @@ from ...common.files import Blobs, Entry, Tree, file_entry, read_bytes, subtree
 from ...common.limits import MEGABYTE, TASK_FILE_BYTES
 
 M = TypeVar("M", bound=BaseModel)
+
+# A mark against contamination of training data, which is not meant for the agent.
+_CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,13 @@ class Folder:
             return self._content(name).decode().replace("\r\n", "\n")
         except UnicodeDecodeError:
             raise self._not_utf_8(name) from None
+
+    def instruction(self) -> str:
+        """Return the prompt in this folder's instruction.md."""
+        instruction = _CANARY.sub("", self.text("instruction.md"))
+        if not instruction.strip():
+            raise InputError(f"{self.prefix}instruction.md is empty. Say in it what the agent is to do.")
+        return instruction
 
     def shown(self, name: str) -> str:
         """Return the start of a script for display. Unlike `text`, this accepts bytes that are not UTF-8."""
@@ -109,3 +121,19 @@ class Folder:
 
 def _is_from_windows(content: bytes) -> bool:
     return content.partition(b"\n")[0].endswith(b"\r")
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Keeps numbers and booleans as they were written, since `DEBUG: true` must give the text `true`."""
+
+
+for _kind in ("bool", "int", "float", "timestamp"):
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _loader, node: node.value)
+
+
+def read_yaml(text: str, file: str) -> Any:
+    """Parse YAML, with numbers and booleans left as text. `file` is named if that fails."""
+    try:
+        return yaml.load(text, _TextLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}.") from None

@@ -8,6 +8,7 @@ import pytest
 
 from pawbench_mcp.sandbox.runtime.errors import TaskError
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.common.files import load_tree
 from tests.support.harbor import STOCK, WITHOUT_PYTHON, load_harbor_task, reward_if
 from tests.support.marks import on
 from tests.support.model import Say, shell, turns
@@ -124,6 +125,25 @@ WORKDIR /srv/new/project
     )
 
     assert (episode.ended_by, grade.score) == ("finished", 1)
+
+
+async def test_copy_with_chmod_changes_only_what_it_copies(studio, task):
+    dockerfile = f"""{STOCK}
+RUN useradd worker && mkdir -p /app/mixed && touch /app/mixed/old
+USER worker
+WORKDIR /app
+ARG NAME=renamed
+COPY --chmod=0755 data/one $NAME
+COPY --chown=worker --chmod=0700 ["data/", "/app/mixed/"]
+RUN [ $(whoami) = worker ] && [ ! -e /.pawbench-chmod ]
+"""
+    files = {"environment/data/one": "", "environment/data/deep/t wo": ""}
+    episode = await studio.play(task(dockerfile=dockerfile, files=files), "noop")
+
+    assert not episode.failure, episode.failure
+    modes = {path: entry.mode for path, entry in load_tree(studio.resources.blobs, episode.staged).items()}
+    copied = dict.fromkeys(["mixed/one", "mixed/deep", "mixed/deep/t wo"], 0o700)
+    assert modes == {"renamed": 0o755, "mixed": 0o755, "mixed/old": 0o644, **copied}
 
 
 async def test_the_agent_starts_once_the_entry_point_has_set_up(studio, task):
