@@ -8,6 +8,7 @@ import json
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from ...tasks.common.json_values import Json
 from .failures import CallError
@@ -94,7 +95,8 @@ class Replay:
 
         # Sub-agents that run side by side start in any order. Only their first messages tell them apart.
         for name in unclaimed:
-            if self._opening_of(name) == conversation.opening:
+            recorded = [step for step in self.record.steps if step.thread == name]
+            if _opening(recorded) == _opening(conversation.steps):
                 return name
 
         # A fresh session and a summarised history are new conversations too, but they continue the main thread.
@@ -104,11 +106,11 @@ class Replay:
             return MAIN
         return unclaimed[0] if unclaimed else None
 
-    def _opening_of(self, thread: str) -> str:
-        for step in self.record.steps:
-            if step.thread == thread and step.role == "user":
-                return step.text
-        return ""
+
+def _opening(steps: list[Step]) -> list[str]:
+    """What a thread was told in the user's role before the model's first reply."""
+    before_reply = takewhile(lambda step: step.role != "assistant", steps)
+    return [step.text for step in before_reply if step.role == "user"]
 
 
 def chunks_of(reply: Reply) -> Iterator[Json]:
