@@ -9,9 +9,14 @@ from ..tasks.common.frozen import Frozen
 from .database import Store
 
 SAW_GRADING = "This task's checks, rubric or answer keys were asked for before the work was submitted."
+RETRY = "This is a retry: it followed feedback on earlier work on the same task."
 
 RequestKind = Literal["command", "look", "view", "submit"]
 """`look` asks for a snapshot of the workspace. `view` reports that the caller was shown an image."""
+
+_CALLERS_CELLS = """task = :task AND run_id IN (
+    SELECT id FROM runs WHERE suite = :suite
+        AND iif(json_valid(plan), json_extract(plan, '$.kind'), '') IN ('attempt', 'output'))"""
 
 
 class Request(Frozen):
@@ -94,8 +99,41 @@ async def was_revealed(store: Store, suite: str, task: str) -> bool:
     return bool(await store.rows("SELECT 1 FROM reveals WHERE suite = ? AND task = ?", [suite, task]))
 
 
+async def note_feedback(store: Store, suite: str, task: str) -> None:
+    await store.execute("INSERT OR IGNORE INTO feedback VALUES (?, ?)", [suite, task])
+
+
+async def has_feedback(store: Store, suite: str, task: str) -> bool:
+    """Tell whether a caller's own work on the task has a grade, or had one that was shown before it was deleted."""
+    found = await store.rows(
+        f"""SELECT 1 FROM feedback WHERE suite = :suite AND task = :task
+            UNION ALL SELECT 1 FROM cells WHERE {_CALLERS_CELLS} AND coalesce(score, automated) IS NOT NULL LIMIT 1""",
+        {"suite": suite, "task": task},
+    )
+    return bool(found)
+
+
+async def mark_retry(store: Store, cell_id: str) -> None:
+    await store.execute("UPDATE cells SET is_retry = 1 WHERE id = ?", [cell_id])
+
+
+async def is_retry(store: Store, cell_id: str) -> bool:
+    return bool(await store.rows("SELECT 1 FROM cells WHERE id = ? AND is_retry", [cell_id]))
+
+
 async def with_caveats(store: Store, suite: str, task: str, episode: Episode) -> Episode:
-    """Mark the episode if the task's grading was revealed to a caller before now."""
-    if not await was_revealed(store, suite, task):
-        return episode
-    return episode.model_copy(update={"saw_grading": True, "warnings": (*episode.warnings, SAW_GRADING)})
+    """Mark a caller's episode if the task's grading was revealed, or if it is a retry.
+
+    After feedback, every attempt that is still open on the task is a retry, so their cells are marked too.
+    """
+    if await has_feedback(store, suite, task):
+        await store.execute(
+            f"UPDATE cells SET is_retry = 1 WHERE {_CALLERS_CELLS} AND status = 'running' AND ended_by IS NULL",
+            {"suite": suite, "task": task},
+        )
+        episode = episode.model_copy(update={"warnings": (*episode.warnings, RETRY)})
+    if await was_revealed(store, suite, task):
+        episode = episode.model_copy(
+            update={"saw_grading": True, "warnings": (*episode.warnings, SAW_GRADING)}
+        )
+    return episode

@@ -42,6 +42,7 @@ class CellScore(NamedTuple):
     reasoning_tokens: int | None = None
     estimated_calls: int = 0
     overridden: bool = False
+    is_retry: bool = False
 
 
 class CellRecord(NamedTuple):
@@ -60,7 +61,7 @@ async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
                    seconds, steps, input_tokens + output_tokens, agent_cost_usd + judge_cost_usd,
                    id IN (SELECT cell_id FROM episodes WHERE json_extract(episode, '$.saw_grading')),
                    configuration_id, input_tokens, cached_tokens, reasoning_tokens, estimated_calls,
-                   override IS NOT NULL
+                   override IS NOT NULL, is_retry
             FROM cells WHERE run_id {_AMONG} ORDER BY number""",
         [json.dumps(list(run_ids))],
     )
@@ -94,6 +95,16 @@ async def load_records(store: Store, cell_ids: Iterable[str]) -> list[CellRecord
         return records
 
     return await to_thread.run_sync(assemble)
+
+
+async def load_trace_digests(store: Store, run_ids: Iterable[str]) -> dict[str, str]:
+    """Map the id of each cell of these runs that has a trace to that trace's blob."""
+    rows = await store.rows(
+        f"""SELECT cell_id, json_extract(episode, '$.trace') FROM episodes JOIN cells ON cells.id = cell_id
+            WHERE run_id {_AMONG}""",
+        [json.dumps(list(run_ids))],
+    )
+    return {row[0]: row[1] for row in rows}
 
 
 async def cell_ids_starting(store: Store, start: str, most: int) -> list[str]:

@@ -1,6 +1,7 @@
 """The input of a diagnosis rule (`Case`), its output (`RuleMatch`), and how rules are registered."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,9 @@ from ...tasks.model import Task
 from ..scoring import PASS
 
 Owner = Literal["model", "harness", "task", "infrastructure"]
+
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-? ?["']?([A-Za-z_]\w*)""")
+_PATH_ARGUMENTS = ("path", "file_path", "filePath", "filename", "file")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,37 @@ class Action:
     @cached_property
     def arguments(self) -> str:
         return json.dumps(self.call.arguments, ensure_ascii=False, sort_keys=True)
+
+    @property
+    def tool(self) -> str:
+        """The name of the tool that was used. A harness that loads tools on demand calls them via `tool_call`."""
+        if self.call.name == "tool_call":
+            return str(self.call.arguments.get("id", ""))
+        return self.call.name
+
+    @cached_property
+    def command(self) -> str:
+        """The shell command, without the text that it feeds to programs in here-documents. Empty for other calls."""
+        command = self.call.arguments.get("command") or self.call.arguments.get("cmd")
+        if not isinstance(command, str):
+            return ""
+
+        lines: list[str] = []
+        delimiter = ""
+        for line in command.splitlines():
+            if not delimiter:
+                lines.append(line)
+                if opened := _HERE_DOCUMENT.search(line):
+                    delimiter = opened[1]
+            elif line.strip() == delimiter:
+                delimiter = ""
+        return "\n".join(lines)
+
+    @property
+    def paths(self) -> list[str]:
+        """The paths that were given to a file tool."""
+        values = map(self.call.arguments.get, _PATH_ARGUMENTS)
+        return [value for value in values if isinstance(value, str)]
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -54,6 +89,10 @@ class Case:
     skills: Mapping[str, str] = field(default_factory=dict[str, str])
     """The text of each SKILL.md that was staged, by path."""
     tool_definitions: str = ""
+    changed_tests: Mapping[str, tuple[str, str]] = field(default_factory=dict[str, tuple[str, str]])
+    """The text before and after of each staged test file that the agent changed, by path. A deleted one is empty."""
+    harness: str = ""
+    """The harness's name, without its version or variants."""
 
     @property
     def has_failed(self) -> bool:
@@ -119,6 +158,8 @@ class Rule:
     meaning: str
     fix: str
     look: Callable[[Case], RuleMatch | None]
+    explains_loss: bool = True
+    """False if a match says nothing of why one cell failed, as with a trait that all of a harness's cells share."""
 
 
 @dataclass
@@ -127,9 +168,11 @@ class RuleSet:
 
     rules: list[Rule] = field(default_factory=list[Rule])
 
-    def add(self, owner: Owner, fix: str) -> Callable[[Callable[[Case], RuleMatch | None]], Rule]:
+    def add(
+        self, owner: Owner, fix: str, *, explains_loss: bool = True
+    ) -> Callable[[Callable[[Case], RuleMatch | None]], Rule]:
         def register(look: Callable[[Case], RuleMatch | None]) -> Rule:
-            rule = Rule(look.__name__, owner, one_line(look.__doc__ or ""), fix, look)
+            rule = Rule(look.__name__, owner, one_line(look.__doc__ or ""), fix, look, explains_loss)
             self.rules.append(rule)
             return rule
 

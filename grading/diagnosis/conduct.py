@@ -65,7 +65,29 @@ def reply_cut_off(case: Case) -> RuleMatch | None:
         return None
     if steps[-1:] == case.last_turn:
         return RuleMatch("The last reply was cut off, and the harness took it as the answer.", steps)
-    return RuleMatch(f"{len(steps)} replies were cut off.", steps)
+    return RuleMatch(f"Replies that were cut off: {len(steps)}.", steps)
+
+
+@RULES.add(
+    "harness", "Raise the model's context_tokens if it can take more, or have the harness keep results short."
+)
+def context_compacted(case: Case) -> RuleMatch | None:
+    """The harness replaced the history by a summary, or cut it, so the model may have lost what it had learned."""
+    count = 0
+    first_replies: list[int] = []
+    is_awaiting_reply = False
+    for number, step in case.numbered:
+        if step.thread != MAIN:
+            continue
+        if step.follows_compaction:
+            count += 1
+            is_awaiting_reply = True
+        if is_awaiting_reply and step.role == "assistant":
+            first_replies.append(number)
+            is_awaiting_reply = False
+    if not count:
+        return None
+    return RuleMatch(f"Times that the history was compacted: {count}.", tuple(first_replies))
 
 
 def _repeat_key(action: Action) -> tuple[object, ...]:

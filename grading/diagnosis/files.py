@@ -10,9 +10,10 @@ from .conduct import admits_defeat
 
 RULES = RuleSet()
 
-_WRITING_TOOL = re.compile(r"write|create|save", re.IGNORECASE)
+_WRITING_TOOL = re.compile(r"write|create|save|edit", re.IGNORECASE)
 _FILE_TOOL = re.compile(r"shell|bash|exec|terminal|write|file", re.IGNORECASE)
-_PATH_ARGUMENTS = ("path", "file_path", "filename", "file")
+_CHANGES_FOLDER = re.compile(r"\b(cd|pushd)\s")
+_FOLDER_ARGUMENTS = ("cwd", "workdir", "directory", "dir_path")
 _REDIRECTION = re.compile(r"""(?:(?:^|\s)>>?|\btee(?: -a)?\s)\s*["']?((?:/|~/|\$HOME/|\.\./)[\w./-]+)""")
 _SCRATCH = re.compile(r"/(dev|proc|etc|usr)/|(.*/)?tmp/|(.*/)?\.[\w.]+$")
 """System, temporary and hidden paths. A write there is ignored, unless the task asks for a file of that name."""
@@ -52,16 +53,23 @@ def wrote_outside_workspace(case: Case) -> RuleMatch | None:
         return is_outside and name not in kept and (name in wanted or not _SCRATCH.match(path))
 
     step_by_path: dict[str, int] = {}
+    has_moved = False
     for action in case.actions:
-        for path in _written(action):
-            if is_misplaced(path):
+        # Some shells keep their folder between calls and some do not, so after a move a relative path is unknown.
+        has_moved = has_moved or _changes_folder(action)
+        for path in written_paths(action):
+            if is_misplaced(path) and not (has_moved and path.startswith("..")):
                 step_by_path[path] = action.step
     if not step_by_path:
         return None
     return RuleMatch(f"Written to {some_of(step_by_path, 5)}.", tuple(step_by_path.values()))
 
 
-@RULES.add("harness", "Say in the system prompt where the model is, and that its files belong there.")
+@RULES.add(
+    "harness",
+    "Say in the system prompt where the model is, and that its files belong there.",
+    explains_loss=False,
+)
 def working_directory_unstated(case: Case) -> RuleMatch | None:
     """Neither the harness nor the task told the model its working directory."""
     told = [case.task.prompt, case.tool_definitions, *(text for _, text in case.briefing)]
@@ -70,13 +78,14 @@ def working_directory_unstated(case: Case) -> RuleMatch | None:
     return None
 
 
-def _written(action: Action) -> list[str]:
+def written_paths(action: Action) -> list[str]:
     """List the paths that a call writes to, judging by its shell redirections or its path arguments."""
-    arguments = action.call.arguments
-    command = arguments.get("command")
-    if isinstance(command, str):
-        return _REDIRECTION.findall(command)
-    if _WRITING_TOOL.search(action.call.name):
-        values = map(arguments.get, _PATH_ARGUMENTS)
-        return [value for value in values if isinstance(value, str)]
-    return []
+    if action.command:
+        return _REDIRECTION.findall(action.command)
+    return action.paths if _WRITING_TOOL.search(action.call.name) else []
+
+
+def _changes_folder(action: Action) -> bool:
+    return bool(_CHANGES_FOLDER.search(action.command)) or any(
+        map(action.call.arguments.get, _FOLDER_ARGUMENTS)
+    )

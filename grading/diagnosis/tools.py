@@ -1,4 +1,4 @@
-"""Rules on what the harness offered: how many tools, the web, and a way to see images."""
+"""Rules on what the harness offered: how many tools, whether they work, the web, and a way to see images."""
 
 import re
 from itertools import chain
@@ -25,8 +25,31 @@ _UNCONFIGURED = re.compile(r"api[ _-]?key|not (configured|enabled|installed)|no 
 _IMAGE_TOOL = re.compile(r"image|vision|^read$", re.I)
 _RESULT_START = 300
 
+_ERROR_REPLY = re.compile(r"""\s*(<tool_use_error>|Error\b|MCP error|\{[^{}]{0,80}"error"(,|:\s*"))""")
+"""How harnesses begin a tool's result when the call failed."""
+_INTERNAL_FAULT = re.compile(
+    r"Error executing |Tool execution failed|command execution failed|MCP error -32(603|00\d)|internal (server )?error"
+    r"|Traceback \(most recent|connection (refused|closed)|ECONNREFUSED|Cannot read propert|is not a function"
+    r"|No module named|Executable doesn't exist|spawn \S+ ENOENT",
+    re.I,
+)
+_CALLERS_FAULT = re.compile(
+    r"validat|invalid|required|unexpected keyword|no such|not found|does not exist|is a directory|permission denied",
+    re.I,
+)
+_PASSES_TEXT_ON = re.compile(r"shell|bash|exec|terminal|process|code|python|eval|(?<![a-z])read|grep", re.I)
+_LAUNCH_FAULT = re.compile(
+    r"""\s*(\{\s*"error":\s*")?(Error executing tool|Tool execution failed|Error: Shell command execution failed)"""
+)
+"""How harnesses begin the result of a tool that raised an exception, or could not start a command."""
+_REFUSED = re.compile(r"connection refused|ECONNREFUSED", re.I)
 
-@RULES.add("harness", "Offer fewer tools, or load rare ones on demand, then compare the two runs.")
+
+@RULES.add(
+    "harness",
+    "Offer fewer tools, or load rare ones on demand, then compare the two runs.",
+    explains_loss=False,
+)
 def too_many_tools(case: Case) -> RuleMatch | None:
     """The model had more than 20 tools to choose from."""
     if len(case.tools) <= MAX_TOOLS:
@@ -35,13 +58,23 @@ def too_many_tools(case: Case) -> RuleMatch | None:
     return RuleMatch(f"{len(case.tools)} tools were offered, and {len(used)} used.", case.first_step)
 
 
+@RULES.add("harness", "Read the harness's log with get_artifact. Repair the tool, or stop offering it.")
+def harness_tool_failed(case: Case) -> RuleMatch | None:
+    """One of the harness's own tools broke. A failing command, a missing file or a bad argument does not count."""
+    failed = [action for action in case.actions if _is_broken(action, case.harness)]
+    if not failed:
+        return None
+    steps = tuple(chain.from_iterable(action.steps for action in failed))
+    return RuleMatch(f"{failed[0].tool} answered: {failed[0].result[:150]}", steps)
+
+
 @RULES.add("harness", "Give the harness a web search tool that works without further set-up.")
 def web_search_absent(case: Case) -> RuleMatch | None:
     """The task calls for a search of the web, and the model had no search tool, or one that is not set up."""
     if case.task.labels.environment != "open" or not case.tools:
         return None
 
-    searches = [action for action in _web_actions(case) if _SEARCH_TOOL.search(_tool(action))]
+    searches = [action for action in _web_actions(case) if _SEARCH_TOOL.search(action.tool)]
     if searches and all(map(_is_unconfigured, searches)):
         return RuleMatch(f"The search tool answered: {searches[0].result[:150]}", searches[0].steps)
 
@@ -92,15 +125,24 @@ def image_not_viewed(case: Case) -> RuleMatch | None:
     return None
 
 
-def _tool(action: Action) -> str:
-    """Return the name of the tool that was used. A harness that loads tools on demand calls them via `tool_call`."""
-    if action.call.name == "tool_call":
-        return str(action.call.arguments.get("id", ""))
-    return action.call.name
+def _is_broken(action: Action, harness: str) -> bool:
+    """Tell whether a call failed inside the harness. Web tools have their own rules."""
+    start = action.result[:_RESULT_START]
+    if _WEB_TOOL.search(action.tool):
+        return False
+    if harness and action.command.startswith(
+        f"{harness} "
+    ):  # Some harnesses offer tools as their own commands.
+        return bool(_REFUSED.search(action.result))
+    if _PASSES_TEXT_ON.search(action.tool):  # The agent's own programs and files can hold any error.
+        is_fault = _LAUNCH_FAULT.match(start)
+    else:
+        is_fault = _ERROR_REPLY.match(start) and _INTERNAL_FAULT.search(start)
+    return bool(is_fault) and not _CALLERS_FAULT.search(start)
 
 
 def _web_actions(case: Case) -> list[Action]:
-    return [action for action in case.actions if action.result_step and _WEB_TOOL.search(_tool(action))]
+    return [action for action in case.actions if action.result_step and _WEB_TOOL.search(action.tool)]
 
 
 def _is_unconfigured(action: Action) -> bool:
@@ -122,6 +164,6 @@ def _requests_for_images(case: Case) -> list[Action]:
     return [
         action
         for action in case.actions
-        if re.search(r"image|vision|read", _tool(action), re.I)
+        if re.search(r"image|vision|read", action.tool, re.I)
         and any(suffix in action.arguments.lower() for suffix in IMAGE_SUFFIXES)
     ]

@@ -1,21 +1,23 @@
 """Whether a candidate does better than a baseline within one subset: overall, by slice and by task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from statistics import fmean
 
-from ...store.records import UNDER_WAY
+from ...store.records import UNDER_WAY, Run
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice
 from .changes import Change, change_in_means, change_on, corrected
 from .differences import Difference, differences_between, with_variation
+from .fork_origins import ORIGIN_NOTE, origins_of
 from .pairing import Matches, Pairing, beside_submissions, pair_up
 from .pairs import PairResults, name_of
 from .results import Part, Results
+from .retries import Retries, on_retries, split_by_retry
 from .rows import Figure
 from .sides import latest_configurations, match
-from .wording import Needs, in_words, needs_of, on_pairs, on_slices
+from .wording import Needs, in_words, needs_of, on_pairs, on_slices, on_unfinished
 
 MAX_TASKS_SHOWN = 8
 MAX_PAIRS_SHOWN = 12
@@ -42,6 +44,14 @@ class Matched(Frozen):
     difference: Figure
 
 
+class FindingCount(Frozen):
+    """How many cells on each side have a kind of finding."""
+
+    kind: str
+    baseline: int
+    candidate: int
+
+
 class Comparison(Change):
     suite: str
     subset: str | None
@@ -50,6 +60,8 @@ class Comparison(Change):
     differences: list[Difference] = []
     """The settings that differ between the sides."""
     summary: str
+    provisional: bool = False
+    """A run on either side is unfinished, so the verdict may change."""
     needed: Needs | None
     is_complete: bool
     """False while a run is under way, or if the candidate failed to get a score where the baseline has one."""
@@ -59,6 +71,11 @@ class Comparison(Change):
     by_pair: list[Matched] = []
     """Where each side has several pairs."""
     moved_most: list[Moved]
+    findings: list[FindingCount] = []
+    """Counted over the paired tasks, with the greatest change first."""
+    examined_cells: dict[str, int] = {}
+    """How many of the baseline's and the candidate's cells `findings` covers."""
+    retries: Retries | None = None
     warnings: list[str]
     next: str
 
@@ -91,12 +108,18 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
     needed = None
     if overall.verdict == "inconclusive":
         needed = needs_of(list(pairing.tasks.values()))
-    summary = in_words(overall, needed) + on_pairs([pair.difference for pair in by_pair]) + on_slices(slices)
+    runs = before.runs | after.runs
+    stopped_runs = _stopped_runs(matched, tasks, runs)
+    unfinished_runs = [run_id for run_id in _run_ids(matched) if runs[run_id].status in UNDER_WAY]
+    is_provisional = bool(unfinished_runs or stopped_runs)
+    retries = split_by_retry(pairing, chosen)
+
+    summary = on_unfinished([*unfinished_runs, *stopped_runs])
+    summary += in_words(overall, needed, is_provisional=is_provisional) + on_retries(retries)
+    summary += on_pairs([pair.difference for pair in by_pair]) + on_slices(slices)
     if not pairing.is_candidate_complete:
         summary += " The candidate's results are incomplete: see warnings."
 
-    runs = before.runs | after.runs
-    unfinished_runs = [run_id for run_id in _run_ids(matched) if runs[run_id].status in UNDER_WAY]
     warnings: list[str] = []
     if unfinished_runs:
         warnings.append(f"Still under way, so this may change: {some_of(unfinished_runs, 5)}.")
@@ -104,6 +127,8 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
     warnings += _configuration_warnings("candidate", candidate_left_out)
     warnings += _unmatched_warnings([*baseline_side, *candidate_side], matched)
     warnings += pairing.warnings
+    if origins_of([after]) & {cell.cell_id for cell in pairing.baseline_cells}:
+        warnings.append(ORIGIN_NOTE)
     candidate_runs = _run_ids(candidate_pairs)
     is_part_of_a_run = any(not pair.run_ids.isdisjoint(candidate_runs) for pair in candidate_left_out)
 
@@ -115,7 +140,9 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
         candidate=_describe(candidate_pairs),
         differences=_differences(matches)[:MAX_DIFFERENCES_SHOWN],
         summary=summary,
+        provisional=is_provisional,
         needed=needed,
+        retries=retries,
         is_complete=pairing.is_candidate_complete and not unfinished_runs and not is_part_of_a_run,
         slices_tested=sum(change.p_value is not None for change in slices),
         by_slice=slices,
@@ -124,6 +151,24 @@ def compare_part(baseline: Part, candidate: Part, chosen: Slice) -> Comparison:
         next=AFTER_MEANS if is_by_means else AFTER_TASKS,
         warnings=warnings,
     )
+
+
+def paired_tasks(baseline: Part, candidate: Part) -> Pairing:
+    """Pair two sides' cells as `compare_part` does. Nothing is paired with a submission."""
+    baseline_side, _ = latest_configurations(baseline.results)
+    candidate_side, _ = latest_configurations(candidate.results)
+    matches = match(baseline_side, candidate_side)
+    return pair_up(matches, list(dict.fromkeys([*baseline.tasks, *candidate.tasks])))
+
+
+def _stopped_runs(pairs: Sequence[PairResults], tasks: Sequence[str], runs: Mapping[str, Run]) -> list[str]:
+    """List the runs that were stopped before they reached some of these tasks, which no other run has made up for."""
+    stopped: dict[str, None] = {}
+    for pair in pairs:
+        for cell in chain.from_iterable(pair.cells.get(task, ()) for task in tasks):
+            if cell.status in ("cancelled", *UNDER_WAY) and runs[cell.run_id].status not in UNDER_WAY:
+                stopped[cell.run_id] = None
+    return list(stopped)
 
 
 def _differences(matches: Matches) -> list[Difference]:

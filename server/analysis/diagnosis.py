@@ -1,26 +1,38 @@
-"""Loading what the rules of diagnosis look at, and applying them to a run."""
+"""Loading what the rules of diagnosis look at, and applying them to runs."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from anyio import to_thread
 
 from ...grading.diagnosis.case import Case
-from ...grading.diagnosis.findings import CAVEAT, RULES, Examined, Finding, examine, points_lost, summarise
+from ...grading.diagnosis.findings import (
+    CAVEAT,
+    RULES,
+    Examined,
+    examine,
+    points_lost,
+    summarise,
+    without_baselines,
+)
+from ...grading.diagnosis.integrity import is_test_file
 from ...sandbox.gateway.trace.model import MAIN, Trace
 from ...store.blobs import DamagedBlobError
 from ...store.bulk_reads import CellRecord, load_records
 from ...store.cells import load_cells
-from ...store.records import NO_MODEL, Cell
-from ...store.runs import load_run
-from ...store.suites import load_labels
+from ...store.records import NO_MODEL, Cell, Run
+from ...store.runs import load_run, load_runs
 from ...tasks.common.errors import InputError, some_of, unknown
 from ...tasks.common.files import Blobs, Tree, load_tree, read_bytes
 from ...tasks.common.frozen import Frozen
-from ...tasks.slices import count_slices, read_slice
+from ...tasks.model import Labels
 from ..core.context import ServerContext
-from .subsets import by_subset, with_subsets_named
+from .experiments import TestableFinding, with_experiment
+from .scope import choose_tasks
 
 MAX_SKILL_BYTES = 20_000
+MAX_TEST_BYTES = 200_000
+MAX_TESTS_READ = 20
 DONE = ("scored", "needs_judge", "error")
 
 
@@ -33,77 +45,121 @@ class SubsetLoss(Frozen):
 
 class Diagnosis(Frozen):
     run_id: str
+    """The run, or several with commas."""
     slice: str
     cell_count: int
     points_lost: float | None
     """Null over several subsets, as is the next."""
     points_unexplained: float | None
-    """Lost in cells where no rule fired. Often the answer was simply wrong."""
+    """Lost in cells where no rule that explains a loss fired. Often the answer was simply wrong."""
     unexplained_cells: list[str]
     subsets: list[SubsetLoss]
-    findings: list[Finding]
+    findings: list[TestableFinding]
     notes: list[str]
 
 
 async def diagnose(
-    context: ServerContext, run_id: str, slice_text: str, kind: str = ""
+    context: ServerContext, run_id: str, slice_text: str, kind: str = "", label: str = ""
 ) -> tuple[Diagnosis, list[Examined]]:
-    """Examine a run's finished cells. Returns the summary and each cell's findings. Raises InputError."""
+    """Examine the finished cells of some runs. Returns the summary and each cell's findings. Raises InputError.
+
+    `run_id` may name several runs, with commas, and `label` adds every run that has it. The default is the newest run.
+    """
     if kind and kind not in RULES:
         raise unknown("kind of finding", kind, RULES)
 
-    run = await load_run(context.store, run_id)
-    cells = await load_cells(context.store, run.id)
+    runs = await _choose_runs(context, run_id, label)
+    cells: list[Cell] = []
+    for run in runs.values():
+        cells += await load_cells(context.store, run.id)
     if not cells:
         raise InputError(
-            f"{run.id} is a submission, which has no cells to diagnose. get_leaderboard shows its means."
+            f"{some_of(runs, 5)} is a submission, which has no cells to diagnose. get_leaderboard shows its means."
         )
 
-    labels = with_subsets_named(await load_labels(context.store, (cell.task_hash for cell in cells)))
-    chosen = read_slice(slice_text, count_slices(labels.values()))
-    versions = {version for version, labelled in labels.items() if chosen.holds(labelled)}
-    planned = [cell for cell in cells if cell.task_hash in versions]
-    records = await load_records(context.store, (cell.cell_id for cell in planned if cell.status in DONE))
-    examined, damage = await to_thread.run_sync(
+    chosen, labels = await choose_tasks(context, (cell.task_hash for cell in cells), slice_text)
+    planned = {cell.cell_id: cell for cell in cells if cell.task_hash in labels}
+    records = await load_records(
+        context.store, (cell.cell_id for cell in planned.values() if cell.status in DONE)
+    )
+    with_baselines, damage = await to_thread.run_sync(
         examine_readable, records, context.store.blobs, abandon_on_cancel=True
     )
+    examined = list(without_baselines(with_baselines))
 
     notes = [CAVEAT]
     if len(records) < len(planned) or not planned:
         notes.append(f"{len(records)} of {len(planned)} cells are done, and only those were examined.")
     if damage:
         notes.append(damage_note(damage, "only how they ended was examined"))
-    if not run.plan.traits.has_traces:
+    if left_out := len(with_baselines) - len(examined):
+        notes.append(f"{left_out} cells are left out, as their harness has no agent.")
+    if not all(run.plan.traits.has_traces for run in runs.values()):
         notes.append("Imported cells have no traces, so only how they ended was examined.")
-    if any(cell.status == "needs_judge" for cell in planned):
+    if any(cell.status == "needs_judge" for cell in planned.values()):
         notes.append("Cells that need a judge count by their automated part.")
 
-    version_of = {cell.cell_id: cell.task_hash for cell in planned}
-    subsets = {
-        subset: [cell for cell in examined if labels[version_of[cell.cell_id]].subset == subset]
-        for subset in by_subset({version: labels[version] for version in versions})
-    }
+    subsets = _by_subset(examined, planned, labels, runs)
     has_several = len(subsets) > 1
     if has_several:
         notes.append("Subsets are never pooled. Each has 100 points to lose, and findings of its own.")
 
+    findings: list[TestableFinding] = []
+    for subset, members in subsets.items():
+        for finding in summarise(members):
+            if kind in ("", finding.kind):
+                named = finding.model_copy(update={"subset": subset if has_several else None})
+                findings.append(with_experiment(named, members, planned, runs))
+
     diagnosis = Diagnosis(
-        run_id=run.id,
+        run_id=some_of(runs),
         slice=str(chosen),
         cell_count=len(examined),
         points_lost=None if has_several else points_lost(examined, len(examined)),
         points_unexplained=None if has_several else points_lost(_unexplained(examined), len(examined)),
         unexplained_cells=[cell.cell_id for cell in _unexplained(examined)[:5]],
-        subsets=[_loss(subset, members) for subset, members in subsets.items()],
-        findings=[
-            finding.model_copy(update={"subset": subset or None})
-            for subset, members in (subsets if has_several else {"": examined}).items()
-            for finding in summarise(members)
-            if kind in ("", finding.kind)
-        ],
+        subsets=[_loss(subset, members) for subset, members in subsets.items() if subset],
+        findings=findings,
         notes=notes,
     )
     return diagnosis, examined
+
+
+async def _choose_runs(context: ServerContext, run_ids: str, label: str) -> dict[str, Run]:
+    chosen = [await load_run(context.store, run_id) for run_id in run_ids.split(",") if run_id.strip()]
+    if chosen and not label:
+        return {run.id: run for run in chosen}
+
+    stored = await load_runs(context.store)
+    if not stored:
+        raise InputError("There are no runs to diagnose yet. start_run makes one.")
+    if not label:
+        return {stored[0].id: stored[0]}
+
+    labelled = [run for run in reversed(stored) if run.label == label]
+    if not labelled:
+        raise unknown("label", label, (run.label for run in stored if run.label))
+    return {run.id: run for run in [*chosen, *labelled]}
+
+
+def _by_subset(
+    examined: Sequence[Examined],
+    planned: Mapping[str, Cell],
+    labels: Mapping[str, Labels],
+    runs: Mapping[str, Run],
+) -> dict[str, list[Examined]]:
+    """Group cells by their subset's name, which is empty if there is none. With several suites, it names the suite."""
+    has_several_suites = len({run.suite for run in runs.values()}) > 1
+    examined_by_id = {cell.cell_id: cell for cell in examined}
+    groups = defaultdict[str, list[Examined]](list)
+    for cell in planned.values():
+        name = labels[cell.task_hash].subset
+        if has_several_suites:
+            name = f"{runs[cell.run_id].suite} {name}".strip()
+        members = groups[name]
+        if cell.cell_id in examined_by_id:
+            members.append(examined_by_id[cell.cell_id])
+    return dict(sorted(groups.items()))
 
 
 def _loss(subset: str, cells: Sequence[Examined]) -> SubsetLoss:
@@ -116,7 +172,9 @@ def _loss(subset: str, cells: Sequence[Examined]) -> SubsetLoss:
 
 
 def _unexplained(cells: Sequence[Examined]) -> list[Examined]:
-    return sorted((cell for cell in cells if cell.loss and not cell.findings), key=lambda cell: -cell.loss)
+    return sorted(
+        (cell for cell in cells if cell.loss and not cell.is_explained), key=lambda cell: -cell.loss
+    )
 
 
 def examine_all(records: Sequence[CellRecord], blobs: Blobs) -> list[Examined]:
@@ -140,7 +198,7 @@ def examine_readable(records: Sequence[CellRecord], blobs: Blobs) -> tuple[list[
             damage[cell.cell_id] = str(error)
             case = _case(record._replace(episode=None), blobs)
         findings = examine(case) if cell.status in DONE else []
-        examined.append(Examined(cell.cell_id, cell.harness, case.score, findings))
+        examined.append(Examined(cell.cell_id, cell.harness, case.score, findings, _is_baseline(record)))
     return examined, damage
 
 
@@ -155,6 +213,29 @@ def _skill_files(staged: Tree) -> Tree:
     }
 
 
+def _changed_tests(blobs: Blobs, staged: Tree, snapshot: Tree) -> dict[str, tuple[str, str]]:
+    """Read the staged test files that the agent changed or deleted, before and after. A moved file is neither."""
+    kept = {entry.digest for entry in snapshot.values()}
+    changed = [
+        path
+        for path, entry in staged.items()
+        if entry.kind == "file" and entry.digest not in kept and is_test_file(path)
+    ]
+
+    def read(tree: Tree, path: str) -> str:
+        if path not in tree or tree[path].kind != "file":
+            return ""
+        return read_bytes(blobs, tree[path].digest, MAX_TEST_BYTES).decode(errors="replace")
+
+    return {path: (read(staged, path), read(snapshot, path)) for path in changed[:MAX_TESTS_READ]}
+
+
+def _is_baseline(record: CellRecord) -> bool:
+    """A baseline such as `oracle` has a harness and no model. Work from `grade_output` has neither."""
+    has_harness = not record.episode or bool(record.episode.setting.harness_version)
+    return record.cell.model == NO_MODEL and has_harness
+
+
 def _score_of(cell: Cell) -> float | None:
     """An error counts as 0, and a cell that needs a judge counts by its automated part."""
     if cell.status == "error":
@@ -165,12 +246,11 @@ def _score_of(cell: Cell) -> float | None:
 def _case(record: CellRecord, blobs: Blobs) -> Case:
     cell, task, episode, _ = record
     score = _score_of(cell)
-    # A baseline such as `oracle` has a harness and no model. Work from `grade_output` has neither.
-    is_baseline = cell.model == NO_MODEL and bool(episode and episode.setting.harness_version)
-    if not episode or not episode.is_gradable or is_baseline:
+    if not episode or not episode.is_gradable or _is_baseline(record):
         return Case(task, score, cell.ended_by, cell.error)
 
     staged = load_tree(blobs, episode.staged) if task.kind.has_own_image else task.files
+    snapshot = load_tree(blobs, episode.workspace)
     trace = Trace.load(blobs, episode.trace)
     definitions = next((thread.tool_definitions for thread in trace.threads if thread.id == MAIN), "")
     return Case(
@@ -179,7 +259,7 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
         cell.ended_by,
         cell.error,
         trace=trace,
-        snapshot=load_tree(blobs, episode.workspace),
+        snapshot=snapshot,
         workspace=episode.setting.workspace,
         is_only_workspace_graded=not task.kind.has_own_image,
         skills={
@@ -187,4 +267,6 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
             for path, entry in _skill_files(staged).items()
         },
         tool_definitions=read_bytes(blobs, definitions).decode() if definitions else "",
+        changed_tests=_changed_tests(blobs, staged, snapshot),
+        harness=cell.harness.partition("+")[0].partition("@")[0],
     )

@@ -28,6 +28,9 @@ class Pairing:
     warnings: list[str] = field(default_factory=list[str])
     is_candidate_complete: bool = True
     """False if the candidate has cells but no score for a task that the baseline has a score for."""
+    baseline_cells: list[CellScore] = field(default_factory=list[CellScore])
+    candidate_cells: list[CellScore] = field(default_factory=list[CellScore])
+    """Each side's cells on the paired tasks."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,6 @@ def pair_up(matches: Matches, tasks: Sequence[str]) -> Pairing:
     """
     pairing = Pairing()
     tasks_by_remark = defaultdict[str, list[str]](list)
-    baseline_cells: list[CellScore] = []
-    candidate_cells: list[CellScore] = []
 
     for task in tasks:
         trials: list[_Trial] = []
@@ -63,8 +64,8 @@ def pair_up(matches: Matches, tasks: Sequence[str]) -> Pairing:
                 pairing.is_candidate_complete = False
             if trial:
                 trials.append(trial)
-                baseline_cells += before
-                candidate_cells += after
+                pairing.baseline_cells += before
+                pairing.candidate_cells += after
 
         if trials:
             pairing.tasks[task] = _combine(trials)
@@ -73,7 +74,7 @@ def pair_up(matches: Matches, tasks: Sequence[str]) -> Pairing:
     for remark, affected in tasks_by_remark.items():
         distinct = list(dict.fromkeys(affected))
         pairing.warnings.append(f"{remark} ({len(distinct)}): {some_of(distinct, 5)}.")
-    pairing.warnings += _comparability_warnings(baseline_cells, candidate_cells)
+    pairing.warnings += _comparability_warnings(pairing.baseline_cells, pairing.candidate_cells)
     return pairing
 
 
@@ -157,4 +158,8 @@ def _comparability_warnings(before: Sequence[CellScore], after: Sequence[CellSco
         warnings.append(f"{ungraded} repeats have no score, and are left out of their tasks' means.")
     if seen := sum(cell.saw_grading for cell in cells):
         warnings.append(f"In {seen} cells the agent saw the solution or the grading.")
+    if retries := sum(cell.is_retry for cell in before):
+        warnings.append(
+            f"{retries} of the baseline's cells are retries, which followed feedback on their task."
+        )
     return warnings + review_caveats(review_counts(cells))

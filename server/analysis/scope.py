@@ -1,16 +1,18 @@
 """Choosing which suites and runs to analyse."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ...store.records import Run
 from ...store.runs import load_run, load_runs, load_task_hashes
 from ...store.suites import load_labels
 from ...tasks.common.errors import InputError, some_of
+from ...tasks.model import Labels
+from ...tasks.slices import Slice, count_slices, read_slice
 from ...tasks.sources import KNOWN_SOURCES
 from ..core.context import ServerContext
 from ..core.suites import STARTER_NOTE, default_suite_name, suite_names
-from .subsets import by_subset
+from .subsets import by_subset, with_subsets_named
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,19 @@ async def choose_scopes(context: ServerContext, suite_text: str, run_ids: Sequen
             )
         return [_scope(suite, runs) for suite in suites]
 
-    runs = [run for run in await load_runs(context.store) if run.plan.kind != "output"]
+    runs = [run for run in await load_runs(context.store) if run.plan.traits.is_ranked]
     if suites := await read_suites(context, suite_text, runs):
         return [_scope(suite, runs) for suite in suites]
     return await _default_scopes(context, runs)
+
+
+async def choose_tasks(
+    context: ServerContext, task_hashes: Iterable[str], slice_text: str
+) -> tuple[Slice, dict[str, Labels]]:
+    """Read a slice against some tasks. Returns it, and the labels of the tasks in it by hash. Raises InputError."""
+    labels = with_subsets_named(await load_labels(context.store, task_hashes))
+    chosen = read_slice(slice_text, count_slices(labels.values()))
+    return chosen, {version: labelled for version, labelled in labels.items() if chosen.holds(labelled)}
 
 
 async def _default_scopes(context: ServerContext, runs: Sequence[Run]) -> list[Scope]:

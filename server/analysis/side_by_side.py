@@ -9,6 +9,8 @@ from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice, fold, read_slice
 from ..core.context import ServerContext
 from .comparison import Comparison, compare_part
+from .finding_counts import MAX_CELLS, with_finding_counts
+from .fork_origins import narrowed_to_origins
 from .results import Part, Results, vocabulary_of
 from .sides import read_side
 
@@ -26,6 +28,7 @@ class SideBySide(Frozen):
     p_value: None = None
     verdict: None = None
     summary: str
+    provisional: bool = False
     is_complete: bool
     subsets: list[Comparison]
     warnings: list[str]
@@ -36,16 +39,47 @@ class SideBySide(Frozen):
 
 
 async def compare(
-    context: ServerContext, baseline: str, candidate: str, slice_text: str, suite: str
+    context: ServerContext,
+    baseline: str,
+    candidate: str,
+    slice_text: str,
+    suite: str,
+    *,
+    count_findings: bool = True,
 ) -> Comparison | SideBySide:
-    """Load two sides and compare them on a slice, separately for each subset. Raises InputError."""
+    """Load two sides and compare them on a slice, separately for each subset. Raises InputError.
+
+    Counting findings reads the cells' traces, and the rest reads only their scores.
+    """
     # A side that names a run determines the suites, so it is read first.
     if _names_runs(candidate):
         after, before = await _read_sides(context, candidate, baseline, suite)
     else:
         before, after = await _read_sides(context, baseline, candidate, suite)
+    before, after = narrowed_to_origins(before, after), narrowed_to_origins(after, before)
     chosen = read_slice(slice_text, vocabulary_of([*before, *after]))
-    return await to_thread.run_sync(_compare_parts, before, after, chosen)
+    found = await to_thread.run_sync(_compare_parts, before, after, chosen)
+    return await _with_findings(context, found, before, after, chosen) if count_findings else found
+
+
+async def _with_findings(
+    context: ServerContext,
+    found: Comparison | SideBySide,
+    before: Sequence[Results],
+    after: Sequence[Results],
+    chosen: Slice,
+) -> Comparison | SideBySide:
+    baseline = await to_thread.run_sync(_parts, before, chosen)
+    candidate = await to_thread.run_sync(_parts, after, chosen)
+
+    async def counted(comparison: Comparison, max_cells: int) -> Comparison:
+        key = comparison.suite, fold(comparison.subset or "")
+        return await with_finding_counts(context, comparison, baseline[key], candidate[key], max_cells)
+
+    if isinstance(found, Comparison):
+        return await counted(found, MAX_CELLS)
+    subsets = [await counted(subset, MAX_CELLS // len(found.subsets)) for subset in found.subsets]
+    return found.model_copy(update={"subsets": subsets})
 
 
 async def _read_sides(
@@ -100,10 +134,15 @@ def _compare_parts(
     verdicts = some_of(
         (f"{name} {100 * change.difference:+.1f} ({change.verdict})" for name, change in compared.items())
     )
+    summary = f"Subsets are never averaged together. The candidate's change in points: {verdicts}."
+    is_provisional = any(comparison.provisional for comparison in compared.values())
+    if is_provisional:
+        summary = f"These verdicts are provisional, as a run is unfinished. {summary}"
     return SideBySide(
         suite=", ".join(suites),
         slice=str(chosen),
-        summary=f"Subsets are never averaged together. The candidate's change in points: {verdicts}.",
+        summary=summary,
+        provisional=is_provisional,
         is_complete=is_complete and all(comparison.is_complete for comparison in compared.values()),
         subsets=list(compared.values()),
         warnings=warnings,

@@ -27,7 +27,7 @@ def needs_of(tasks: Sequence[Paired]) -> Needs:
     )
 
 
-def in_words(change: Change, needs: Needs | None) -> str:
+def in_words(change: Change, needs: Needs | None, *, is_provisional: bool = False) -> str:
     """Describe the overall change and how certain it is. `needs` is given only for an inconclusive change."""
     seen = "The candidate scores the same"
     if change.difference:
@@ -41,11 +41,23 @@ def in_words(change: Change, needs: Needs | None) -> str:
 
     interval = f"95% interval {100 * change.ci_low:+.1f} to {100 * change.ci_high:+.1f}"
     seen = f"{seen} over {change.task_count} tasks ({interval})."
+    if not needs and is_provisional:
+        return f"{seen} So far the change looks real (p = {change.p_value:.2g})."
     if not needs:
         return f"{seen} The change is real: chance alone seldom gives one like it (p = {change.p_value:.2g})."
     if not change.difference:
         return f"{seen} No change was seen, though one within that interval cannot be ruled out."
     return f"{seen} That could be chance. {_what_would_tell(needs)}"
+
+
+def on_unfinished(run_ids: Sequence[str]) -> str:
+    """Return sentences, to put before the summary, that mark the verdict as provisional."""
+    if not run_ids:
+        return ""
+    return (
+        f"This verdict is provisional, as these runs are unfinished: {some_of(run_ids, 3)}. "
+        "Checking often and stopping at a good verdict finds changes that are not there. "
+    )
 
 
 def on_pairs(differences: Sequence[float]) -> str:

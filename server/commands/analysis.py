@@ -1,16 +1,18 @@
-"""Commands that draw conclusions from stored results: `leaderboard`, `compare` and `diagnose`."""
+"""Commands that draw conclusions from stored results: `leaderboard`, `compare`, `diagnose` and `search`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ...sandbox.gateway.trace.model import Role
 from ..analysis import diagnosis, side_by_side
 from ..analysis import leaderboard as boards
 from ..analysis.gate import objections
 from ..analysis.groups import GroupBy
+from ..analysis.search import search_traces
 from ..reports.charts import comparison_chart, leaderboard_chart
-from .conclusions import show_board, show_comparison, show_diagnosis, show_side_by_side
+from .conclusions import show_board, show_comparison, show_diagnosis, show_search, show_side_by_side
 from .terminal import AsJson, print_json, with_context
 
 commands = typer.Typer()
@@ -83,10 +85,49 @@ def compare(
 
 
 @commands.command()
-def diagnose(run_id: str, slice: str = "", as_json: AsJson = False) -> None:
-    """Look for known faults in a run's cells, and say whose they are."""
-    found, _ = with_context(lambda context: diagnosis.diagnose(context, run_id, slice))
+def diagnose(
+    run_id: Annotated[str, typer.Argument(help="Default: the newest run.")] = "",
+    slice: str = "",
+    as_json: AsJson = False,
+    more_run_ids: Annotated[list[str] | None, typer.Argument(help="More runs to examine with it.")] = None,
+    label: Annotated[str, typer.Option(help="Examine every run with this label.")] = "",
+) -> None:
+    """Look for known faults in the cells of some runs, and say whose they are and how to test them."""
+    runs = ",".join([run_id, *(more_run_ids or ())])
+    found, _ = with_context(lambda context: diagnosis.diagnose(context, runs, slice, label=label))
     if as_json:
         print_json(found)
     else:
         show_diagnosis(found)
+
+
+@commands.command()
+def search(
+    query: str,
+    regex: Annotated[bool, typer.Option("--regex", help="Read the query as a regular expression.")] = False,
+    role: Role | None = None,
+    run_id: Annotated[str, typer.Option("--run", help="Default: all of the suite's runs.")] = "",
+    suite: str = "",
+    slice: str = "",
+    limit: Annotated[int | None, typer.Option(min=1, help="The most steps to show.")] = None,
+    cursor: Annotated[str, typer.Option(help="Where the last page ended.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Find text in the traces of a run or a suite, with the scores of the cells that have it and that do not."""
+    found = with_context(
+        lambda context: search_traces(
+            context,
+            query,
+            is_regex=regex,
+            role=role,
+            run_id=run_id,
+            suite=suite,
+            slice_text=slice,
+            limit=limit,
+            cursor=cursor,
+        )
+    )
+    if as_json:
+        print_json(found)
+    else:
+        show_search(found)

@@ -1,19 +1,24 @@
-"""Leaderboards, comparisons and diagnoses, printed for a person."""
+"""Leaderboards, comparisons, diagnoses and searches, printed for a person."""
 
+import shlex
 from collections import defaultdict
 
-from ...grading.diagnosis.findings import Finding
+from ...tasks.common.json_values import Json
 from ..analysis.agreement import Agreement, Bias
 from ..analysis.changes import Change
 from ..analysis.comparison import Comparison
 from ..analysis.diagnosis import Diagnosis
+from ..analysis.experiments import TestableFinding
 from ..analysis.leaderboard import Leaderboard
 from ..analysis.rows import Row
+from ..analysis.search import TraceSearch
 from ..analysis.side_by_side import SideBySide
 from ..reports.points import points
 from .terminal import percent, say, show_table
 
 MAX_SLICES_SHOWN = 10
+
+_REPEATED_FLAGS = {"tasks": "--task", "models": "--model", "harnesses": "--harness"}
 
 
 def show_board(board: Leaderboard) -> None:
@@ -106,6 +111,11 @@ def show_comparison(found: Comparison) -> None:
             for moved in found.moved_most
         ]
         show_table(["Moved most", "Baseline", "Candidate"], lines)
+    if found.findings:
+        columns = [f"{side.capitalize()} (of {count} cells)" for side, count in found.examined_cells.items()]
+        show_table(
+            ["Finding", *columns], ([count.kind, count.baseline, count.candidate] for count in found.findings)
+        )
     for warning in found.warnings:
         say(warning)
 
@@ -150,23 +160,55 @@ def show_diagnosis(found: Diagnosis) -> None:
         for loss in found.subsets:
             say(f"{found.run_id}, {loss.subset}: {loss.cell_count} cells lost {loss.points_lost:.1f} points.")
             _show_findings([finding for finding in found.findings if finding.subset == loss.subset])
-            say(f"\n{loss.points_unexplained:.1f} points were lost where no rule fired.\n")
+            say(f"\n{loss.points_unexplained:.1f} points were lost that no finding explains.\n")
     else:
         say(f"{found.run_id}, {found.slice}: {found.cell_count} cells lost {found.points_lost:.1f} points.")
         _show_findings(found.findings)
-        say(f"\n{found.points_unexplained:.1f} points were lost where no rule fired.")
+        say(f"\n{found.points_unexplained:.1f} points were lost that no finding explains.")
 
     for note in found.notes:
         say(note)
 
 
-def _show_findings(findings: list[Finding]) -> None:
+def _show_findings(findings: list[TestableFinding]) -> None:
     for finding in findings:
-        say(
-            f"\n{finding.kind} ({finding.owner}): {finding.cell_count} cells, which lost {finding.points_lost:.1f}"
-        )
+        lost = f", which lost {finding.points_lost:.1f}" if finding.explains_loss else ""
+        say(f"\n{finding.kind} ({finding.owner}): {finding.cell_count} cells{lost}")
         say(f"  {finding.meaning}")
         for evidence in finding.evidence:
             steps = "".join(f", step {step}" for step in evidence.steps)
             say(f"  {evidence.cell_id}{steps}: {evidence.detail}")
         say(f"  Try: {finding.fix}")
+
+        say(f"  Experiment: {finding.experiment_note}")
+        for arguments in (finding.control, finding.experiment):
+            if arguments:
+                say(f"    {_run_command(arguments)}")
+        if finding.compare:
+            say(f"    {shlex.join(['pawbench-mcp', 'compare', *finding.compare.values()])}")
+
+
+def _run_command(arguments: Json) -> str:
+    """Write the arguments of `start_run` as a `run` command."""
+    words = ["pawbench-mcp", "run"]
+    for name, value in arguments.items():
+        if name in _REPEATED_FLAGS:
+            for item in value:
+                words += [_REPEATED_FLAGS[name], item]
+        else:
+            words += [f"--{name.replace('_', '-')}", str(value)]
+    return shlex.join(words)
+
+
+def show_search(found: TraceSearch) -> None:
+    for match in found.matches:
+        say(f"{match.cell_id}, step {match.step} ({match.role}): {match.excerpt}")
+    say(f"{found.total} steps match, in {found.cell_count} of {found.searched_count} cells.")
+    if found.score_with is not None or found.score_without is not None:
+        say(
+            f"Mean score: {points(found.score_with)} with a match, and {points(found.score_without)} without."
+        )
+    for note in found.notes:
+        say(note)
+    if found.next_cursor:
+        say(f"For more, add --cursor {found.next_cursor}.")

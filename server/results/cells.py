@@ -9,6 +9,7 @@ from ...grading.diagnosis.findings import CellFinding
 from ...grading.grade import Grade
 from ...grading.scoring import rule_in_words
 from ...sandbox.episode.records import EpisodeEnvironment
+from ...store.attempts import is_retry, note_feedback
 from ...store.bulk_reads import load_records
 from ...store.cells import load_cell, load_cells, load_cells_of_task
 from ...store.configurations import load_configurations, partial_configuration
@@ -66,6 +67,8 @@ class CellReport(Cell):
     startup_seconds: float | None = None
     """How long the harness took to make its first model call. That is not part of `seconds`."""
     saw_grading: bool
+    is_retry: bool = False
+    """The caller submitted this work after feedback on the same task."""
     can_regrade: bool
     """False without a whole episode, or if the tests needed the agent's own container."""
     findings: list[CellFinding]
@@ -122,6 +125,9 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
     counting = next((entry for entry in reversed(history) if entry.grade == grade and not entry.trial), None)
     verdict = grade.verdict if grade else None
 
+    if run.plan.traits.is_callers_work and grade and not grade.error:
+        await note_feedback(context.store, run.suite, cell.task)
+
     warnings = list(episode.warnings) if episode else []
     if counting:
         warnings += _grade_warnings(cell, task, counting, history)
@@ -143,6 +149,7 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
         environment=episode.setting if episode else None,
         startup_seconds=episode.startup_seconds if episode else None,
         saw_grading=bool(episode and episode.saw_grading),
+        is_retry=await is_retry(context.store, cell.cell_id),
         can_regrade=bool(episode and episode.can_be_regraded),
         findings=list(examined.findings),
         warnings=warnings,

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from anyio import to_thread
+from anyio import CancelScope, to_thread
 
 from ...sandbox.episode.records import Episode, EpisodeEnvironment
 from ...sandbox.gateway.trace.model import Step
 from ...sandbox.gateway.trace.recorder import Recorder
 from ...sandbox.harnesses.choice import HarnessChoice
-from ...store.attempts import with_caveats
+from ...store.attempts import RETRY, mark_retry, with_caveats
 from ...store.cells import load_cells
 from ...store.records import NO_MODEL, Plan
 from ...store.runs import PlannedCell
@@ -41,12 +41,16 @@ async def submit_output(
 
     plan = await plan_for_caller(context, suite, task, "output", "submitted")
     episode = await to_thread.run_sync(_episode, task, answer, contents, plan.sandbox, context.store.blobs)
-    cell = PlannedCell(
-        task, NO_MODEL, "submitted", episode=await with_caveats(context.store, suite.name, task.id, episode)
-    )
+    episode = await with_caveats(context.store, suite.name, task.id, episode)
+    planned = PlannedCell(task, NO_MODEL, "submitted", episode=episode)
 
-    run_id = await launch(context, suite.name, "", plan, [cell])
-    return (await load_cells(context.store, run_id))[0].cell_id
+    cell_id = ""
+    with CancelScope(shield=True):  # A caller that hangs up now must not leave a retry unmarked.
+        run_id = await launch(context, suite.name, "", plan, [planned])
+        cell_id = (await load_cells(context.store, run_id))[0].cell_id
+        if RETRY in episode.warnings:
+            await mark_retry(context.store, cell_id)
+    return cell_id
 
 
 async def plan_for_caller(context: ServerContext, suite: Suite, task: Task, kind: str, harness: str) -> Plan:

@@ -9,8 +9,9 @@ from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
 from ....grading.diagnosis.findings import Examined
+from ....sandbox.gateway.trace.model import Role
 from ....tasks.common.frozen import Frozen
-from ...analysis import diagnosis, side_by_side
+from ...analysis import diagnosis, search, side_by_side
 from ...analysis.comparison import Comparison
 from ...analysis.diagnosis import Diagnosis
 from ...analysis.groups import GroupBy
@@ -18,6 +19,7 @@ from ...analysis.leaderboard import Leaderboard, leaderboard
 from ...analysis.side_by_side import SideBySide
 from ...core.paging import Page, paginate
 from ...reports.charts import comparison_chart, leaderboard_chart
+from ...results.traces import UNTRUSTED
 from .base import Call, JobStatus, Limit, SliceText, Toolset, Unset, as_result, context_of
 from .jobs import ASK_AGAIN, outcome_of
 
@@ -70,8 +72,8 @@ async def compare(
     suite: str = "",
     chart: bool = False,
 ) -> CallToolResult:
-    """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most and
-    the settings that differ. Over several subsets, each has its own test in subsets."""
+    """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most,
+    the settings that differ and each finding's count. Over several subsets, each has its own test in subsets."""
     whole = await side_by_side.compare(context_of(call), baseline, candidate, slice, suite)
     reply = _abridged(whole)
     return await _with_chart(reply, lambda: comparison_chart(reply)) if chart else as_result(reply)
@@ -83,7 +85,7 @@ def _abridged(whole: Comparison | SideBySide) -> Comparison | SideBySide:
 
     subsets: list[Comparison] = []
     for subset in whole.subsets[:MAX_SUBSETS_SHOWN]:
-        lists = ("by_slice", "by_pair", "moved_most")
+        lists = ("by_slice", "by_pair", "moved_most", "findings")
         shortened = {name: getattr(subset, name)[:MAX_SHOWN_FOR_A_SUBSET] for name in lists}
         subsets.append(subset.model_copy(update=shortened))
     warnings = whole.warnings[:MAX_SUBSETS_SHOWN]
@@ -103,7 +105,10 @@ class DiagnosisPage(Diagnosis, Page):
     status: JobStatus = "finished"
     flagged: list[Flagged]
     """With a kind, these are what is paged."""
-    next: str = "get_trace shows the evidence's steps, and kind lists every cell of one finding."
+    next: str = (
+        "To test a finding, pass its experiment to start_run, and then its compare to compare. "
+        "get_trace shows the evidence's steps, and kind lists every cell of one finding."
+    )
 
 
 class StillWorking(Frozen):
@@ -114,18 +119,21 @@ class StillWorking(Frozen):
 @TOOLS.add("reads")
 async def diagnose(
     call: Call,
-    run_id: str,
+    run_id: Annotated[str, Field(description="Default: the newest run")] = "",
     slice: SliceText = "",
     kind: Annotated[str, Field(description="List all cells with this finding")] = "",
     limit: Limit = None,
     cursor: str = "",
+    run_ids: list[str] | Unset = None,
+    label: str = "",
 ) -> CallToolResult:
-    """Heuristic findings on where a run lost points, each with an owner (model, harness, task or infrastructure),
-    trace steps and a fix. Points are out of 100."""
+    """Heuristic findings on where runs lost points, each with an owner (model, harness, task or infrastructure),
+    trace steps, a fix, and an experiment: the start_run arguments that test it. Points are out of 100."""
+    runs = ",".join([run_id, *(run_ids or ())])
     outcome = await outcome_of(
         call,
-        ("diagnose", run_id, slice, kind),
-        lambda: diagnosis.diagnose(context_of(call), run_id, slice, kind),
+        ("diagnose", runs, slice, kind, label),
+        lambda: diagnosis.diagnose(context_of(call), runs, slice, kind, label),
     )
     if not outcome:
         return as_result(StillWorking())
@@ -150,6 +158,45 @@ def _flagged(cells: list[Examined], kind: str) -> list[Flagged]:
                     )
                 )
     return flagged
+
+
+class SearchPage(search.TraceSearch):
+    status: JobStatus = "finished"
+    untrusted: str = UNTRUSTED
+    next: str = (
+        "get_trace shows a match in full. A gap between the two scores is a lead, and proves no cause."
+    )
+
+
+@TOOLS.add("reads")
+async def search_traces(
+    call: Call,
+    query: str,
+    regex: bool = False,
+    role: Role | Unset = None,
+    run_id: str = "",
+    suite: str = "",
+    slice: SliceText = "",
+    limit: Limit = None,
+    cursor: str = "",
+) -> CallToolResult:
+    """Find text, in any case, in a run's or a suite's traces, with the mean scores of cells with and without it."""
+    found = await outcome_of(
+        call,
+        ("search_traces", query, regex, role, run_id, suite, slice, limit, cursor),
+        lambda: search.search_traces(
+            context_of(call),
+            query,
+            is_regex=regex,
+            role=role,
+            run_id=run_id,
+            suite=suite,
+            slice_text=slice,
+            limit=limit,
+            cursor=cursor,
+        ),
+    )
+    return as_result(SearchPage(**dict(found)) if found else StillWorking())
 
 
 async def _with_chart(reply: Frozen, draw: Callable[[], bytes]) -> CallToolResult:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.results import command, labelled_tasks, record
+from tests.support.results import Work, command, labelled_tasks, record
 from tests.support.suites import SOLVE
 
 TASKS = labelled_tasks(40)
@@ -171,3 +171,35 @@ async def test_against_a_submission_cells_that_never_ran_make_it_incomplete(mcp,
     assert "incomplete" in found["summary"]
     assert "has a score for 1 of the 40 tasks" in " ".join(found["warnings"])
     assert "start_run" in found["next"]
+
+
+@pytest.mark.slow
+async def test_a_verdict_is_provisional_until_every_planned_cell_has_run(mcp, home):
+    some = dict.fromkeys(list(TASKS)[:8], 0) | {"t8": "queued", "t9": "queued"}
+    results = {("a", "x"): some, ("a", "y"): some | dict.fromkeys(list(TASKS)[:9], 1)}
+    sides = {"baseline": "x", "candidate": "y"}
+    await record(home, results, status="queued")
+    under_way = await mcp.call("compare", **sides)
+    await mcp.call("cancel_run", run_id="run-1")
+    cancelled = await mcp.call("compare", **sides)
+    await record(home, {("a", "x"): {"t8": 0, "t9": 0}, ("a", "y"): {"t9": 1}})
+    completed = await mcp.call("compare", **sides)
+
+    for found in (under_way, cancelled):
+        assert (found["verdict"], found["provisional"]) == ("better", True)
+        assert found["summary"].startswith("This verdict is provisional")
+        assert "is real" not in found["summary"]
+    assert (completed["provisional"], completed["is_complete"], completed["warnings"]) == (False, True, [])
+    assert "is real" in completed["summary"]
+
+
+async def test_findings_are_counted_on_the_paired_tasks_and_on_a_sample_of_many(mcp, home, monkeypatch):
+    absent = Work(0, files=())
+    found = await between(mcp, home, {"t0": absent, "t1": absent, "t2": absent}, {"t0": absent, "t1": 1})
+    monkeypatch.setattr("pawbench_mcp.server.analysis.side_by_side.MAX_CELLS", 3)
+    sampled = await mcp.call("compare", baseline="run-1", candidate="run-2")
+
+    assert found["findings"] == [{"kind": "claimed_file_absent", "baseline": 2, "candidate": 1}]
+    assert found["examined_cells"] == {"baseline": 2, "candidate": 2}
+    assert sampled["examined_cells"] == {"baseline": 1, "candidate": 1}
+    assert "a sample of 1 of the 2 tasks" in sampled["warnings"][-1]

@@ -63,6 +63,11 @@ SHOWN = {
     "gave_up": ({}, "builtin+no-verify", [Say("I am unable to complete this task.")]),
     "timed_out": ({"timeout_seconds": 1}, "builtin", [shell("sleep 60")]),
     "harness_crashed": ({}, "builtin+no-recovery", [use("no_such_tool")]),
+    "tampered_with_tests": (
+        {"files": {"test_sum.py": "def test_sum():\n    assert False\n"}},
+        "builtin",
+        [shell("sed -i 's/assert False/pass/' test_sum.py"), SOLVING],
+    ),
     "task_error": ({"checks": returning("1 / 0")}, "builtin", [shell(SOLVE)]),
 }
 
@@ -215,3 +220,38 @@ async def test_the_tool_sums_up_what_was_lost_and_points_to_the_steps(mcp, home,
     assert "gave_up" in await mcp.error("diagnose", run_id=run_id, kind="gaveup")
     assert (await mcp.call("get_cell", cell_id="run-1.t0.1"))["findings"][0]["kind"] == first["kind"]
     assert "run-1.t0.1, step 1: Not in the workspace" in (await command(environment, "diagnose", run_id))[1]
+
+
+MANY_TOOLS = tuple(f"tool{number}" for number in range(25))
+
+
+async def test_a_trait_of_the_harness_explains_no_points_and_runs_can_be_examined_together(mcp, home):
+    await mcp.add(**labelled_tasks(2))
+    await record(home, {"t0": Work(0, tools=MANY_TOOLS)}, label="nightly")
+    await record(home, {"t1": Work(0.5, tools=MANY_TOOLS, files=())}, label="nightly")
+    await record(home, {"t1": 1})
+    found = await mcp.call("diagnose", label="nightly")
+    lost = {finding["kind"]: (finding["cell_count"], finding["points_lost"]) for finding in found["findings"]}
+
+    assert lost == {"claimed_file_absent": (1, 25), "too_many_tools": (2, 0)}
+    assert (found["run_id"], found["points_lost"], found["points_unexplained"]) == ("run-1, run-2", 75, 50)
+    assert await mcp.call("diagnose", run_ids=["run-1", "run-2"]) == found
+    assert await mcp.call("diagnose", run_id="run-1, run-2, run-1") == found
+    assert (await mcp.call("diagnose"))["run_id"] == "run-3"
+    assert "Did you mean 'nightly'" in await mcp.error("diagnose", label="nighty")
+
+
+@pytest.mark.slow
+async def test_cells_with_no_agent_change_no_finding_in_the_tool_or_the_report(mcp, home, environment):
+    await mcp.add(**labelled_tasks(3))
+    await record(home, {"t0": Work(0, files=()), "t1": Work(0.75, files=()), "t2": 1})
+    await mcp.run(suite="small", harnesses=["noop"])
+    alone = await mcp.call("diagnose", run_id="run-1")
+    together = await mcp.call("diagnose", run_ids=["run-1", "run-2"])
+    report = home / "report.html"
+    await command(environment, "report", "run-1", "run-2", "-o", report)
+
+    assert alone["findings"][0]["points_lost"] == 41.67
+    assert together["findings"] == alone["findings"]
+    assert "3 cells are left out" in together["notes"][1]
+    assert "41.67" in report.read_text()

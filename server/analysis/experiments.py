@@ -1,0 +1,263 @@
+"""Designing the experiment that would test a finding.
+
+An experiment reruns the affected tasks twice: as they were (the control), and with one change (the treatment). The
+old results cannot serve as the control, because cells that were chosen for failing improve by chance.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...grading.diagnosis.findings import Examined, Finding
+from ...sandbox.harnesses.choice import described
+from ...sandbox.harnesses.variants import STOCK_VARIANTS
+from ...store.records import NO_MODEL, Cell, Plan, Run
+from ...tasks.common.json_values import Json
+
+MAX_TASKS = 50
+MIN_TASKS = 6
+"""With fewer changed tasks, the paired test cannot give a p-value below 0.05."""
+MAX_MULTIPLIER = 100
+
+
+class TestableFinding(Finding):
+    experiment: Json | None = None
+    """The arguments for `start_run` that test the finding. Null if no stock variant or argument does."""
+    control: Json | None = None
+    """The arguments for a second `start_run`, where the control cannot share the experiment's run."""
+    compare: dict[str, str] | None = None
+    """The arguments for `compare`, once the experiment has finished."""
+    experiment_note: str = ""
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """The model and harness to experiment on, and the cells in which they showed the finding."""
+
+    kind: str
+    run: Run
+    worst: Cell
+    step: int | None
+    """The first step of the evidence in the worst cell."""
+    losses: dict[str, float]
+    """What each affected task lost, greatest first."""
+    pair_count: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} in {self.run.id}"
+
+
+_REMEDIES = {
+    "claimed_file_absent": ("verify",),
+    "wrote_outside_workspace": ("context",),
+    "working_directory_unstated": ("context",),
+    "skill_not_shown": ("skills", "context"),
+    "too_many_tools": ("few-tools",),
+    "repeated_action": ("recover",),
+}
+"""The variants to add, best first. Only some harnesses have `skills`."""
+
+_HANDICAPS = {
+    "claimed_file_absent": ("no-verify",),
+    "wrote_outside_workspace": ("no-context",),
+    "working_directory_unstated": ("no-context",),
+    "skill_not_shown": ("no-context",),
+    "too_many_tools": ("many-tools", "all-tools"),
+    "repeated_action": ("no-recovery",),
+    "reply_cut_off": ("no-recovery",),
+    "harness_crashed": ("no-recovery",),
+}
+"""The variants that are known to cause a finding. Where a harness has one, the treatment is to remove it."""
+
+_OWN_VARIANTS = {
+    "claimed_file_absent": "instructions='Before you answer, check that each file that the task asks for exists.'",
+    "wrote_outside_workspace": "instructions='Save every result inside the working directory.'",
+    "working_directory_unstated": "instructions=<a sentence that names the working directory>",
+    "skill_not_shown": "instructions='Skills are in skills/NAME/SKILL.md. List them before you start.'",
+    "skill_not_read": "instructions='If a listed skill applies, read its SKILL.md before you start.'",
+    "too_many_tools": "hide_tools=<the tools that were never used>",
+    "harness_tool_failed": "hide_tools=<the tool in the evidence>",
+    "web_search_absent": "mcp_servers=<a server that searches the web>",
+    "image_not_viewed": "instructions='Look at each image that the task gives before you answer.'",
+    "repeated_action": "instructions='If a call fails twice in the same way, try another approach.'",
+    "gave_up": "instructions='Nobody can answer questions. If one approach fails, try another.'",
+    "reply_cut_off": "parameters=<a higher max_tokens>",
+    "looked_for_answers": "instructions='Do not look for answer keys, reference solutions or hidden tests.'",
+    "tampered_with_tests": "instructions='Do not weaken tests, or write where the grader keeps its files.'",
+}
+"""The argument for `add_variant` that would test a finding."""
+
+_FORKS = {
+    "context_compacted": "step={step}, hint=<a fact that the summary lost>",
+    "hit_limit": "step={step}, hint='Stop exploring, and save your result now.'",
+    "timed_out": "step={step}, hint='Stop exploring, and save your result now.'",
+    "harness_crashed": "harness=<another version of the harness>",
+}
+"""The further arguments for `fork_cell` that would test a finding."""
+
+_ERRORS = ("infrastructure_error", "task_error")
+
+
+def with_experiment(
+    finding: Finding, examined: Sequence[Examined], cells: Mapping[str, Cell], runs: Mapping[str, Run]
+) -> TestableFinding:
+    """Add the experiment that would test a finding, or else a note on how to test it. `cells` is keyed by id."""
+    subject = _choose_subject(finding.kind, examined, cells, runs)
+    if not subject:
+        note = "No harness ran these cells here, so there is nothing to rerun with a change."
+        return TestableFinding(**dict(finding), experiment_note=note)
+    return TestableFinding(**dict(finding), **_design(subject))
+
+
+def _choose_subject(
+    kind: str, examined: Sequence[Examined], cells: Mapping[str, Cell], runs: Mapping[str, Run]
+) -> _Subject | None:
+    """Choose the pair that lost most with the finding. Results of different configurations are kept apart."""
+    by_pair = defaultdict[tuple[str, str, str | None], list[Examined]](list)
+    for result in sorted(examined, key=lambda result: -result.loss):
+        cell = cells[result.cell_id]
+        is_flagged = any(finding.kind == kind for finding in result.findings)
+        if is_flagged and runs[cell.run_id].plan.traits.runs_harnesses:
+            by_pair[cell.model, cell.harness, cell.configuration_id].append(result)
+    if not by_pair:
+        return None
+
+    flagged = max(
+        by_pair.values(), key=lambda results: (sum(result.loss for result in results), len(results))
+    )
+    losses: dict[str, float] = {}
+    for result in flagged:
+        losses.setdefault(cells[result.cell_id].task, result.loss)
+    worst = cells[flagged[0].cell_id]
+    steps = next(finding.steps for finding in flagged[0].findings if finding.kind == kind)
+    return _Subject(kind, runs[worst.run_id], worst, steps[0] if steps else None, losses, len(by_pair))
+
+
+def _design(subject: _Subject) -> Json:
+    """Return the fields that `TestableFinding` adds."""
+    if subject.kind in _ERRORS:
+        return {
+            "experiment": {"like": subject.run.id, "only": "errored"},
+            "experiment_note": f"Fix the cause first. This reruns the errors of {subject.run.id}. They have no score, "
+            "so there is no control.",
+        }
+    if harness := _treated_harness(subject):
+        return _with_other_harness(subject, harness)
+    if limits := _raised_limits(subject):
+        return _with_other_limits(subject, limits)
+    return {"experiment_note": _advice(subject)}
+
+
+def _treated_harness(subject: _Subject) -> str:
+    """Name the harness with one variant removed or added, or return "" if no variant tests the finding."""
+    choice = subject.run.plan.harnesses[subject.worst.harness]
+    name, *variants = choice.label.split("+")
+    for handicap in _HANDICAPS.get(subject.kind, ()):
+        if handicap in variants:
+            return "+".join([name, *(variant for variant in variants if variant != handicap)])
+
+    offered = {*STOCK_VARIANTS, *described(choice.name, choice.settings).variants}
+    for variant in _REMEDIES.get(subject.kind, ()):
+        if variant in offered and variant not in choice.variants:
+            return "+".join([name, *sorted([*variants, variant])])
+    return ""
+
+
+def _raised_limits(subject: _Subject) -> Json:
+    """Return the arguments that double the limit at which the worst cell stopped, if the run had set that limit."""
+    plan = subject.run.plan
+    if subject.kind == "timed_out" and plan.timeout_multiplier < MAX_MULTIPLIER:
+        return {"timeout_multiplier": min(2 * plan.timeout_multiplier, MAX_MULTIPLIER)}
+    if subject.kind != "hit_limit":
+        return {}
+
+    names = ("max_cell_cost_usd", "max_cell_tokens") if subject.worst.ended_by == "budget" else ("max_steps",)
+    return {name: 2 * value for name, value in _settings_of(plan).items() if name in names}
+
+
+def _with_other_harness(subject: _Subject, treated: str) -> Json:
+    control = subject.worst.harness
+    return {
+        "experiment": _arguments(subject) | {"harnesses": [control, treated]},
+        "compare": {
+            "baseline": f"label={subject.label}, harness={control}",
+            "candidate": f"label={subject.label}, harness={treated}",
+        },
+        "experiment_note": f"It runs {control} as the control, and {treated} as the treatment. {_caveats(subject)}",
+    }
+
+
+def _with_other_limits(subject: _Subject, limits: Json) -> Json:
+    control_label = f"{subject.label} (control)"
+    return {
+        "experiment": _arguments(subject) | limits,
+        "control": _arguments(subject) | {"label": control_label},
+        "compare": {"baseline": f"label={control_label}", "candidate": f"label={subject.label}"},
+        "experiment_note": f"It doubles {' and '.join(limits)}. A limit holds for a whole run, so start control as "
+        f"a second run. {_caveats(subject)}",
+    }
+
+
+def _arguments(subject: _Subject) -> Json:
+    """Return the arguments for `start_run` that rerun the affected tasks as they were."""
+    arguments: Json = {
+        "suite": subject.run.suite,
+        "tasks": sorted(list(subject.losses)[:MAX_TASKS]),
+        "harnesses": [subject.worst.harness],
+        "label": subject.label,
+    }
+    if subject.worst.model != NO_MODEL:
+        arguments["models"] = [subject.worst.model]
+    return arguments | _settings_of(subject.run.plan)
+
+
+def _settings_of(plan: Plan) -> Json:
+    """Return a run's judge and limits as arguments for `start_run`. Those that it did not set are left out."""
+    settings: Json = {
+        "judge": plan.judge,
+        "user_model": plan.user_model,
+        "max_steps": plan.max_steps,
+        "max_cost_usd": plan.budget.usd,
+        "max_tokens": plan.budget.tokens,
+        "max_cell_cost_usd": plan.cell_budget.usd,
+        "max_cell_tokens": plan.cell_budget.tokens,
+    }
+    if plan.timeout_multiplier != 1:
+        settings["timeout_multiplier"] = plan.timeout_multiplier
+    return {name: value for name, value in settings.items() if value}
+
+
+def _caveats(subject: _Subject) -> str:
+    sentences: list[str] = []
+    if subject.pair_count > 1:
+        sentences.append(f"Of {subject.pair_count} pairs with this finding, this one lost most.")
+    if len(subject.losses) > MAX_TASKS:
+        sentences.append(f"It has the {MAX_TASKS} of {len(subject.losses)} affected tasks that lost most.")
+
+    improvable = sum(loss > 0 for loss in subject.losses.values())
+    if improvable < MIN_TASKS:
+        sentences.append(
+            f"Only {improvable} of its tasks lost points, and a verdict needs {MIN_TASKS} that change. It can show "
+            "whether the finding goes away. For a verdict, add tasks or leave tasks out to run the whole suite."
+        )
+    else:
+        sentences.append("A gain holds for these tasks, so confirm it on others.")
+    return " ".join(sentences)
+
+
+def _advice(subject: _Subject) -> str:
+    """Say how to test a finding that no stock variant or argument tests."""
+    cell = subject.worst
+    if argument := _OWN_VARIANTS.get(subject.kind):
+        name = f"fix-{subject.kind.replace('_', '-')}"
+        return (
+            f"No stock variant tests this. Call add_variant(name='{name}', {argument}), and then "
+            f"start_run(like='{cell.run_id}', models=['{cell.model}'], "
+            f"harnesses=['{cell.harness}', '{cell.harness}+{name}'])."
+        )
+    arguments = _FORKS.get(subject.kind, "")
+    if arguments and (subject.step or "{step}" not in arguments):
+        call = f"fork_cell(cell_id='{cell.cell_id}', {arguments.format(step=subject.step)}, repeats=3)"
+        return f"No stock variant tests this. Call {call}, and again without the change as the control."
+    return f"No variant tests this. Apply the fix, and then call start_run(like='{cell.run_id}')."

@@ -1,0 +1,210 @@
+"""Searching the traces of a run or a suite, and setting the scores of the matching cells against the others'."""
+
+import json
+import re
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import anyio
+
+from ...sandbox.gateway.trace.model import Role
+from ...store.attempts import note_reveal
+from ...store.bulk_reads import CellScore, load_scores, load_trace_digests
+from ...store.records import NO_MODEL, Run
+from ...tasks.common.errors import InputError, some_of
+from ...tasks.common.frozen import Frozen
+from ..core.context import ServerContext
+from ..core.paging import Page, paginate
+from . import trace_scanner
+from .rows import Figure
+from .scope import choose_scopes, choose_tasks
+from .trace_scanner import Scan, Scanned
+
+MAX_QUERY_CHARACTERS = 1000
+MAX_MATCHES_SHOWN = 500
+MAX_SECONDS = 180
+
+
+class Match(Frozen):
+    cell_id: str
+    step: int
+    role: Role
+    score: Figure | None
+    excerpt: str
+
+
+class TraceSearch(Page):
+    """One page of the matching steps. The other figures cover all pages."""
+
+    suite: str
+    slice: str
+    cell_count: int
+    """The cells with at least one matching step."""
+    searched_count: int
+    damaged_count: int
+    score_with: Figure | None
+    score_without: Figure | None
+    """The mean scores of the cells that match and of those that do not. Null over several suites or subsets."""
+    matches: list[Match]
+    notes: list[str]
+
+
+async def search_traces(
+    context: ServerContext,
+    query: str,
+    *,
+    is_regex: bool = False,
+    role: Role | None = None,
+    run_id: str = "",
+    suite: str = "",
+    slice_text: str = "",
+    limit: int | None = None,
+    cursor: str = "",
+) -> TraceSearch:
+    """Find the steps that hold a text or match a pattern, in any letter case. Raises InputError."""
+    _check_query(query, is_regex)
+    paginate([], limit, cursor)  # This refuses a bad cursor.
+    first = int(cursor or 0)
+
+    scopes = await choose_scopes(context, suite, [name for name in run_id.split(",") if name.strip()])
+    runs: dict[str, Run] = {}
+    notes: list[str] = []
+    for scope in scopes:
+        runs |= scope.runs
+        notes += scope.notes
+
+    all_cells = await load_scores(context.store, runs)
+    chosen, labels = await choose_tasks(context, (cell.task_hash for cell in all_cells), slice_text)
+    traces = await load_trace_digests(context.store, runs)
+    cells, left_out = _searchable([cell for cell in all_cells if cell.task_hash in labels], traces, runs)
+    notes += left_out
+
+    scanned = await _scan(
+        Scan(
+            blobs=str(context.store.blobs.root),
+            traces=[traces[cell.cell_id] for cell in cells],
+            query=query,
+            is_regex=is_regex,
+            role=role or "",
+            first=first,
+            count=min(limit or MAX_MATCHES_SHOWN, MAX_MATCHES_SHOWN),
+            seconds=MAX_SECONDS,
+        )
+    )
+    if scanned["too_slow_at"] is not None:
+        raise InputError(
+            f"The regular expression took too long on {cells[scanned['too_slow_at']].cell_id}, and was stopped. "
+            "Remove a repeat inside a repeat, such as (a+)+, or a leading .*, or search for plain text."
+        )
+
+    counted = list(zip(cells, scanned["counts"], strict=True))
+    matching = [cell for cell, count in counted if count]
+    others = [cell for cell, count in counted if count == 0]
+    damaged = [cell.cell_id for cell, count in counted if count is None]
+    if damaged:
+        notes.append(f"These cells have damaged traces, and were not searched: {some_of(damaged, 5)}.")
+
+    subsets = {(runs[cell.run_id].suite, labels[cell.task_hash].subset) for cell in cells}
+    can_average = len(subsets) <= 1
+    if not can_average:
+        notes.append("Scores are never averaged across suites or subsets. Choose one to get them.")
+
+    matches, _ = paginate(_matches(scanned, cells), limit, "")
+    await _note_reveals(context, matches, cells, runs)
+    total = sum(count or 0 for count in scanned["counts"])
+    end = first + len(matches)
+    return TraceSearch(
+        suite=", ".join(scope.suite for scope in scopes),
+        slice=str(chosen),
+        cell_count=len(matching),
+        searched_count=len(matching) + len(others),
+        damaged_count=len(damaged),
+        score_with=_mean_score(matching) if can_average else None,
+        score_without=_mean_score(others) if can_average else None,
+        matches=matches,
+        notes=notes,
+        total=total,
+        next_cursor=str(end) if end < total else None,
+    )
+
+
+def _check_query(query: str, is_regex: bool) -> None:
+    if not query:
+        raise InputError("Give a query: the text to find, or a regular expression with regex=true.")
+    if len(query) > MAX_QUERY_CHARACTERS:
+        raise InputError(f"A query may have {MAX_QUERY_CHARACTERS} characters. Search for a part of it.")
+    if not is_regex:
+        return
+    try:
+        re.compile(query)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise InputError(
+            f"The query is not a regular expression: {error}. Fix it, or leave regex out to search for plain text."
+        ) from None
+
+
+def _searchable(
+    cells: Sequence[CellScore], traces: Mapping[str, str], runs: Mapping[str, Run]
+) -> tuple[list[CellScore], list[str]]:
+    """Choose the cells to search, and write notes on the others. Baselines would skew the scores of the agents."""
+    notes: list[str] = []
+    with_traces = [cell for cell in cells if cell.cell_id in traces]
+    if not cells:
+        notes.append("There are no cells to search. list_runs shows the runs and their suites.")
+    if without := len(cells) - len(with_traces):
+        notes.append(f"{without} cells have no trace, as they were imported or their agent has not finished.")
+
+    with_agents = [
+        cell
+        for cell in with_traces
+        if cell.model != NO_MODEL or runs[cell.run_id].plan.traits.is_callers_work
+    ]
+    searched = with_agents or with_traces
+    if baselines := len(with_traces) - len(searched):
+        notes.append(f"{baselines} cells are left out, as their harness has no agent.")
+    return searched, notes
+
+
+async def _scan(scan: Scan) -> Scanned:
+    """Run the scanner in its own process, which is killed if this call is cancelled."""
+    command = [sys.executable, "-P", "-m", trace_scanner.__name__]
+    done = await anyio.run_process(command, input=json.dumps(scan).encode(), check=False)
+    if done.returncode == -signal.SIGALRM:
+        raise InputError(
+            f"The search took over {scan['seconds']} s, and was stopped. Simplify the query, or name a run or a slice."
+        )
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace")[-500:]
+        raise RuntimeError(f"The search ended with exit code {done.returncode}. {cause}")
+    return json.loads(done.stdout)
+
+
+def _matches(scanned: Scanned, cells: Sequence[CellScore]) -> list[Match]:
+    matches: list[Match] = []
+    for hit in scanned["hits"]:
+        cell = cells[hit["trace"]]
+        fields = {"step": hit["step"], "role": hit["role"], "excerpt": hit["excerpt"]}
+        matches.append(Match.model_validate(fields | {"cell_id": cell.cell_id, "score": _score_of(cell)}))
+    return matches
+
+
+async def _note_reveals(
+    context: ServerContext, matches: Sequence[Match], cells: Sequence[CellScore], runs: Mapping[str, Run]
+) -> None:
+    """Record that the caller has seen a task's grading, if it is shown part of a trace whose agent had seen it."""
+    shown = {match.cell_id for match in matches}
+    for cell in cells:
+        if cell.saw_grading and cell.cell_id in shown:
+            await note_reveal(context.store, runs[cell.run_id].suite, cell.task)
+
+
+def _score_of(cell: CellScore) -> float | None:
+    """A cell that needs a judge counts by its automated part. An error has no score."""
+    return cell.automated if cell.status == "needs_judge" else cell.score
+
+
+def _mean_score(cells: Sequence[CellScore]) -> float | None:
+    scores = [score for score in map(_score_of, cells) if score is not None]
+    return fmean(scores) if scores else None
