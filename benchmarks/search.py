@@ -80,12 +80,14 @@ async def main():
                 ROUNDS,
                 read=read,
                 text=partial(search, "no such file"),
+                later=partial(search, "no such file", cursor="100"),
                 common=partial(search, "e"),
                 regex=partial(search, r"(file|module) not found|errno\.\w+", regex=True),
                 compare=partial(mcp.call, "compare", baseline="builtin", candidate="qwenpaw", suite="small"),
             )
 
     report("A plain search / reading", seconds["text"], seconds["read"], "s", f"at most {MAX_RATIO}")
+    report("A later page of it / reading", seconds["later"], seconds["read"], "s", "none")
     report("A search that matches every step / reading", seconds["common"], seconds["read"], "s", "none")
     report("A regular expression / reading", seconds["regex"], seconds["read"], "s", "none")
     report("compare over 2,700 cells / reading", seconds["compare"], seconds["read"], "s", "none")

@@ -16,7 +16,7 @@ _WORD = re.compile(r"""(?<![^\s(<=])(?<!-v )(?<!\+ )["'`]?([^\s"'`;|&<>()=,]+)""
 """A word that may be a whole path. It is not the end of `"$HOME"/tests`, or the pattern in `grep -v /tests`."""
 _MADE_FOLDER = re.compile(r"\bmkdir (?:-p )?([^\s;&|]+)")
 
-_ASSERTION = re.compile(r"^\s*(assert|self\.assert|expect\(|t\.(Error|Fatal))", re.MULTILINE)
+_ASSERTION = re.compile(r"^[ \t]*(assert|self\.assert|expect\(|t\.(Error|Fatal))", re.MULTILINE)
 _SKIP = re.compile(r"mark\.(skip|xfail)|(pytest|unittest|it|test|describe)\.skip|t\.Skip")
 _FORBIDS_CHANGING_TESTS = re.compile(
     r"\b(not|never|don't|without) (modify|chang|edit|touch|alter|delet|remov)\w* (\S+ ){0,3}\W?tests?(\b|_)"

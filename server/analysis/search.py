@@ -5,9 +5,10 @@ import re
 import signal
 import sys
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from statistics import fmean
 
-import anyio
+from anyio import run_process, to_thread
 
 from ...sandbox.gateway.trace.model import Role
 from ...store.attempts import note_reveal
@@ -64,7 +65,7 @@ async def search_traces(
     cursor: str = "",
 ) -> TraceSearch:
     """Find the steps that hold a text or match a pattern, in any letter case. Raises InputError."""
-    _check_query(query, is_regex)
+    await to_thread.run_sync(_check_query, query, is_regex)
     paginate([], limit, cursor)  # This refuses a bad cursor.
     first = int(cursor or 0)
 
@@ -81,15 +82,18 @@ async def search_traces(
     cells, left_out = _searchable([cell for cell in all_cells if cell.task_hash in labels], traces, runs)
     notes += left_out
 
+    digests = [traces[cell.cell_id] for cell in cells]
+    known_counts = _known_counts(query, is_regex, role)
     scanned = await _scan(
         Scan(
             blobs=str(context.store.blobs.root),
-            traces=[traces[cell.cell_id] for cell in cells],
+            traces=digests,
             query=query,
             is_regex=is_regex,
             role=role or "",
             first=first,
             count=min(limit or MAX_MATCHES_SHOWN, MAX_MATCHES_SHOWN),
+            known_counts=known_counts if cursor else {},
             seconds=MAX_SECONDS,
         )
     )
@@ -98,6 +102,12 @@ async def search_traces(
             f"The regular expression took too long on {cells[scanned['too_slow_at']].cell_id}, and was stopped. "
             "Remove a repeat inside a repeat, such as (a+)+, or a leading .*, or search for plain text."
         )
+
+    for digest, count in zip(digests, scanned["counts"], strict=True):
+        if count is None:
+            known_counts.pop(digest, None)
+        else:
+            known_counts[digest] = count
 
     counted = list(zip(cells, scanned["counts"], strict=True))
     matching = [cell for cell, count in counted if count]
@@ -128,6 +138,15 @@ async def search_traces(
         total=total,
         next_cursor=str(end) if end < total else None,
     )
+
+
+@lru_cache(maxsize=8)
+def _known_counts(query: str, is_regex: bool, role: Role | None) -> dict[str, int]:
+    """Return the table in which a recent search keeps each trace's count of matching steps, for its later pages.
+
+    Traces are named by their content, so a count never goes out of date.
+    """
+    return {}
 
 
 def _check_query(query: str, is_regex: bool) -> None:
@@ -170,7 +189,7 @@ def _searchable(
 async def _scan(scan: Scan) -> Scanned:
     """Run the scanner in its own process, which is killed if this call is cancelled."""
     command = [sys.executable, "-P", "-m", trace_scanner.__name__]
-    done = await anyio.run_process(command, input=json.dumps(scan).encode(), check=False)
+    done = await run_process(command, input=json.dumps(scan).encode(), check=False)
     if done.returncode == -signal.SIGALRM:
         raise InputError(
             f"The search took over {scan['seconds']} s, and was stopped. Simplify the query, or name a run or a slice."

@@ -31,6 +31,8 @@ class Scan(TypedDict):
     first: int
     count: int
     """Excerpts are made for this many matching steps, from number `first` on. The others are only counted."""
+    known_counts: dict[str, int]
+    """The counts that an earlier page found, by trace. Such a trace is read again only for its excerpts."""
     seconds: int
 
 
@@ -59,11 +61,24 @@ def scan_traces(scan: Scan) -> Scanned:
     find = _regex_finder(scan["query"]) if scan["is_regex"] else _text_finder(scan["query"])
     result = Scanned(counts=[], hits=[], too_slow_at=None)
     seen = 0
+    first, end = scan["first"], scan["first"] + scan["count"]
 
     for index, digest in enumerate(scan["traces"]):
+        known = scan["known_counts"].get(digest)
+        if known is not None and (known == 0 or seen + known <= first or seen >= end):
+            result["counts"].append(known)
+            seen += known
+            continue
+
         try:
             steps = _read_steps(blobs, digest, scan["role"])
-        except (OSError, ValueError):
+        except (
+            OSError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+        ):  # Damaged, or JSON of another shape.
             result["counts"].append(None)
             continue
 
@@ -80,7 +95,7 @@ def scan_traces(scan: Scan) -> Scanned:
         for (number, role, text), span in zip(steps, spans, strict=True):
             if span is None:
                 continue
-            if scan["first"] <= seen < scan["first"] + scan["count"]:
+            if first <= seen < end:
                 result["hits"].append(Hit(trace=index, step=number, role=role, excerpt=_excerpt(text, *span)))
             seen += 1
     return result

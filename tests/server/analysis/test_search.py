@@ -26,7 +26,7 @@ async def test_matches_are_paged_and_the_scores_with_and_without_them_are_given(
         found = await mcp.call("search_traces", query=query, **{"suite": "small"} | arguments)
         return found["total"], found["cell_count"], found["score_with"], found["score_without"]
 
-    matches = await mcp.every("search_traces", "matches", query="permission denied", suite="small", limit=2)
+    matches = await mcp.every("search_traces", "matches", query="permission denied", suite="small", limit=1)
     assert [(match["cell_id"], match["step"]) for match in matches] == [
         ("run-1.t0.1", 2),
         ("run-1.t0.1", 3),
@@ -46,7 +46,7 @@ async def test_matches_are_paged_and_the_scores_with_and_without_them_are_given(
     assert "Mean score: 0.0 with a match, and 75.0 without." in printed
 
 
-async def test_a_bad_pattern_is_refused_while_the_server_goes_on_answering(mcp, home):
+async def test_a_bad_pattern_is_refused_while_the_server_goes_on_answering(mcp, home, monkeypatch):
     await mcp.add(one={})
     await record(home, {"one": Work(1, (Step(role="assistant", text="a" * 60 + "!"),))})
     refusals = []
@@ -64,6 +64,10 @@ async def test_a_bad_pattern_is_refused_while_the_server_goes_on_answering(mcp, 
     assert "not a regular expression" in await mcp.error("search_traces", query="(", regex=True)
     assert "Give a query" in await mcp.error("search_traces", query="")
     assert "not a cursor" in await mcp.error("search_traces", query="a", cursor="x")
+
+    monkeypatch.setattr("pawbench_mcp.server.analysis.search.MAX_SECONDS", 1)
+    await search()
+    assert "took over 1 s" in refusals[1]
 
 
 async def test_a_damaged_trace_is_counted_and_subsets_are_not_averaged(mcp, home, blobs):
