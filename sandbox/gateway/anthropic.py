@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...tasks.common.json_values import Json, mapping, objects
 from .anthropic_request import chat_request
 from .chat import arguments_of
-from .dialect import Dialect, server_sent_event
+from .dialect import Dialect, Headers, server_sent_event
 from .models import Model
 from .notes import Notes
 from .provider import CallError, Reply
@@ -17,8 +17,8 @@ class AnthropicMessages(Dialect):
     """Text and reasoning stream as they come. Tool calls are sent whole at the end, because a chat stream may
     interleave parallel calls and this protocol has one block open at a time."""
 
-    def __init__(self, body: Json, notes: Notes | None = None) -> None:
-        super().__init__(body, notes)
+    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
+        super().__init__(body, notes, headers)
         self._envelope = {
             "id": f"msg_{secrets.token_hex(12)}",
             "type": "message",

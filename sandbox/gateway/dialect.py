@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ...tasks.common.json_values import Json, objects
 from ..runtime.http import Response, json_response
@@ -11,15 +11,23 @@ from .models import Model
 from .notes import Notes
 from .provider import Reply
 
+Headers = Mapping[str, str]
+
 
 class Dialect(ABC):
     """Translates one exchange between a harness's protocol and the chat format."""
 
     history_field = "messages"
 
-    def __init__(self, body: Json, notes: Notes | None = None) -> None:
+    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
         self._body = body
         self._notes = Notes() if notes is None else notes
+        self._headers = headers or {}
+
+    @property
+    def agent(self) -> str:
+        """The harness's id for the sub-agent that makes this call, if the protocol has a way to say so."""
+        return ""
 
     @property
     def has_history(self) -> bool:

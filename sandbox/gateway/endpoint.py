@@ -15,10 +15,10 @@ from ..runtime.sandbox import Sandbox
 from .anthropic import AnthropicMessages
 from .dialect import Dialect
 from .gateway import Gateway
-from .gemini import GeminiCountTokens, GeminiGenerate, GeminiStream
+from .gemini.dialect import GeminiCountTokens, GeminiGenerate, GeminiStream
 from .openai import OpenAIChat
 from .provider import CallError, Reply
-from .responses import OpenAIResponses
+from .responses.dialect import OpenAIResponses
 
 SUBAGENT_HEADER = "x-claude-code-agent-id"
 
@@ -58,7 +58,7 @@ async def _answer(gateway: Gateway, token: str, request: Request) -> Response:
         error = CallError("refused", f"The gateway serves POST on {', '.join(DIALECTS)}.")
         return AnthropicMessages({}).failure(error, 404)  # OpenAI's and Google's clients can read this too.
 
-    dialect = kinds[0](_body(request), gateway.notes)
+    dialect = kinds[0](_body(request), gateway.notes, request.headers)
     if not _has_token(request, token):
         return dialect.failure(CallError("refused", "That is not this cell's token."), 401)
     if not dialect.has_history:
@@ -66,7 +66,7 @@ async def _answer(gateway: Gateway, token: str, request: Request) -> Response:
         return dialect.failure(CallError("refused", message))
 
     try:
-        return await _exchange(gateway, dialect, request.headers.get(SUBAGENT_HEADER, ""))
+        return await _exchange(gateway, dialect, request.headers.get(SUBAGENT_HEADER) or dialect.agent)
     except CallError as error:
         return dialect.failure(error)
 

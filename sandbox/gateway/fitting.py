@@ -14,6 +14,8 @@ _FOR_OPEN_MODELS = (
     *("enable_thinking", "thinking_budget", "preserve_thinking", "reasoning"),
     *("min_p", "repetition_penalty", "chat_template_kwargs"),
 )
+_ONLY_NATIVE = ("truncation", "safetySettings")
+"""The native parameters that affect the answer, and that the chat format has no word for."""
 
 
 def fit(request: Json, model: Model, notes: Notes) -> Json:
@@ -22,11 +24,21 @@ def fit(request: Json, model: Model, notes: Notes) -> Json:
     return request
 
 
-def _drop_native_forms(request: Json, model: Model, notes: Notes) -> Json:
-    request = without(request, NATIVE)
-    for field in request.keys() & {"messages", "tools"}:
-        request[field] = [without(item, NATIVE) for item in request[field]]
-    return request
+def _drop_foreign_forms(request: Json, model: Model, notes: Notes) -> Json:
+    """Keep the native forms only for a provider that speaks the harness's protocol."""
+    native = mapping(request.get(NATIVE))
+    if model.native_protocol and native.get("protocol") == model.native_protocol:
+        return request
+
+    why = f"{model.model} does not speak the harness's protocol"
+    parameters = mapping(native.get("parameters"))
+    notes.dropped([name for name in _ONLY_NATIVE if parameters.get(name, "disabled") != "disabled"], why)
+    for tool in objects(request.get("tools")):
+        definition = mapping(mapping(tool.get(NATIVE)).get("tool"))
+        if mapping(definition.get("format")).get("type") == "grammar":
+            name = tool["function"]["name"]
+            notes.add(f"The grammar of the tool {name!s:.64} is described but not enforced, because {why}.")
+    return without_native_forms(request)
 
 
 def _translate_developer_messages(request: Json, model: Model, notes: Notes) -> Json:
@@ -35,7 +47,11 @@ def _translate_developer_messages(request: Json, model: Model, notes: Notes) -> 
     So the leading instructions are joined, and later ones are sent as the user's.
     """
     messages: list[Json] = request["messages"]
-    if model.is_openai_model or all(message.get("role") != "developer" for message in messages):
+    if (
+        NATIVE in request
+        or model.is_openai_model
+        or all(message.get("role") != "developer" for message in messages)
+    ):
         return request
 
     leading = list(takewhile(lambda message: message.get("role") in ("system", "developer"), messages))
@@ -134,7 +150,7 @@ def _hide_images(request: Json, model: Model, notes: Notes) -> Json:
 
 def _move_images_out_of_tool_results(request: Json, model: Model, notes: Notes) -> Json:
     """Most providers take images only from the user, so they go in a user message after the turn's results."""
-    if model.speaks_anthropic:
+    if model.speaks_anthropic or NATIVE in request:
         return request
 
     messages: list[Json] = []
@@ -159,7 +175,7 @@ def _set_cache_marks(request: Json, model: Model, notes: Notes) -> Json:
 
 
 _STEPS = (
-    _drop_native_forms,
+    _drop_foreign_forms,
     _translate_developer_messages,
     _translate_effort,
     _add_model_parameters,
@@ -175,6 +191,13 @@ _STEPS = (
 
 def without(fields: Json, *names: str) -> Json:
     return {name: value for name, value in fields.items() if name not in names}
+
+
+def without_native_forms(request: Json) -> Json:
+    request = map_parts(without(request, NATIVE), lambda part: without(part, NATIVE))
+    for field in request.keys() & {"messages", "tools"}:
+        request[field] = [without(item, NATIVE) for item in request[field]]
+    return request
 
 
 def map_parts(request: Json, change: Callable[[Json], Json]) -> Json:

@@ -116,6 +116,23 @@ class Model(Frozen):
         )
 
     @property
+    def native_protocol(self) -> str:
+        """`responses` or `gemini`, if a harness that speaks that protocol can reach this model without translation."""
+        if self.provider == "gemini":
+            return "gemini"
+        if self.provider not in ("openai", "azure"):
+            return ""
+
+        is_at_openai = self.provider == "openai" and self.is_openai_model and not self._has_other_address
+        needs_responses = "/responses/" in self.model or self._catalogued.get("mode") == "responses"
+        return "responses" if is_at_openai or needs_responses else ""
+
+    @property
+    def _has_other_address(self) -> bool:
+        """Whether calls for OpenAI go to another server, which may speak only the chat format."""
+        return bool(self.base_url or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE"))
+
+    @property
     def needs_stream(self) -> bool:
         """DashScope's open models refuse a call that is not streamed, unless their thinking is off."""
         return self.provider == "dashscope"

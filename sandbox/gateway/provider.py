@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -12,11 +12,14 @@ from typing import Any
 from anyio import to_thread
 
 from ...tasks.common.json_values import Json, mapping, objects, well_formed
-from .chat import STANDARD_PARAMETERS
+from .chat import NATIVE, STANDARD_PARAMETERS
 from .failures import CallError, classify
+from .fitting import without_native_forms
+from .gemini.native import gemini_arguments, shorten_call_ids
 from .litellm_loader import load_litellm
 from .models import Model
 from .pricing import usage_of
+from .responses.native import chat_completion, responses_arguments
 from .spending import Usage
 from .wire import SentRequest
 
@@ -57,31 +60,86 @@ async def call(model: Model, request: Json, *, stream: bool) -> AsyncGenerator[J
 
     No chunk is yielded before one that holds output, so a call that fails earlier can still be retried.
     """
-    litellm = load_litellm()
     sent = SentRequest()
     sent.watch()
     arguments = _arguments(model, request)
+    protocol = mapping(request.get(NATIVE)).get("protocol")
+    exchange = _EXCHANGES.get(str(protocol), _chat_exchange)(arguments, stream)
+
+    ending = _Ending({})
     with _classified(request, arguments.get("api_key", ""), sent):
-        if stream:
-            received = _Stream()
-            opened = await litellm.acompletion(
-                **arguments, stream=True, stream_options={"include_usage": True}
-            )
-            async with aclosing(opened):
-                async for chunk in opened:
-                    for ready in received.add(chunk):
-                        yield ready
-            completion = received.join(opened, request)
-            last_chunks = received.held
-        else:
-            completion = (await litellm.acompletion(**arguments)).model_dump(exclude_none=True)
-            last_chunks = []
-        reply = _reply(model, request, well_formed(completion), sent)
+        async with aclosing(exchange):
+            async for event in exchange:
+                if isinstance(event, _Ending):
+                    ending = event
+                else:
+                    yield event
+        reply = _reply(model, request, well_formed(ending.completion), sent)
 
     if reply.finish_reason != "content_filter":
-        for chunk in last_chunks:
+        for chunk in ending.chunks:
             yield chunk
     yield reply
+
+
+@dataclass(frozen=True)
+class _Ending:
+    """The last event of an exchange: the whole completion, and the chunks that were held back until it came."""
+
+    completion: Json
+    chunks: Sequence[Json] = ()
+
+
+async def _chat_exchange(arguments: Json, stream: bool) -> AsyncGenerator[Json | _Ending]:
+    litellm = load_litellm()
+    if not stream:
+        yield _Ending((await litellm.acompletion(**arguments)).model_dump(exclude_none=True))
+        return
+
+    received = _Stream()
+    opened = await litellm.acompletion(**arguments, stream=True, stream_options={"include_usage": True})
+    async with aclosing(opened):
+        async for chunk in opened:
+            for ready in received.add(chunk):
+                yield ready
+    yield _Ending(received.join(opened, arguments), received.held)
+
+
+async def _gemini_exchange(arguments: Json, stream: bool) -> AsyncGenerator[Json | _Ending]:
+    async with aclosing(_chat_exchange(without_native_forms(gemini_arguments(arguments)), stream)) as events:
+        async for event in events:
+            if isinstance(event, _Ending):
+                shorten_call_ids(event.completion)
+            yield event
+
+
+async def _responses_exchange(arguments: Json, stream: bool) -> AsyncGenerator[Json | _Ending]:
+    """The chunks are empty, and only show that the provider is at work. So a broken stream can always be retried."""
+    opened = await load_litellm().aresponses(**responses_arguments(arguments), stream=stream)
+    if not stream:
+        yield _Ending(chat_completion(_as_json(opened)))
+        return
+
+    response: Json = {}
+    async with aclosing(opened):
+        async for event in opened:
+            fields = _as_json(event)
+            response = mapping(fields.get("response")) or response
+            if "delta" in fields or "item" in fields:
+                yield {"choices": [{"index": 0, "delta": {}}]}
+
+    # LiteLLM makes up token counts for a stream that has none. They lack the provider's details.
+    if "input_tokens_details" not in mapping(response.get("usage")):
+        response.pop("usage", None)
+    yield _Ending(chat_completion(response))
+
+
+def _as_json(value: Any) -> Json:
+    return value.model_dump(mode="json", exclude_none=True, exclude_unset=True, warnings=False)
+
+
+_EXCHANGES = {"responses": _responses_exchange, "gemini": _gemini_exchange}
+"""For a request that has kept its native forms, by protocol."""
 
 
 def _arguments(model: Model, request: Json) -> Json:

@@ -39,6 +39,11 @@ class StepView(Frozen):
     url: str
     seconds: float
     retries: int
+    turn: int = 1
+    is_users_message: bool = False
+    starts_session: bool = False
+    follows_compaction: bool = False
+    """The harness summarised or cut the history just before this step."""
 
 
 async def open_episode(context: ServerContext, cell: Cell) -> Episode:
@@ -105,6 +110,10 @@ def _view(number: int, step: Step, most: int) -> StepView:
         url=fitted(step.url, 400),
         seconds=step.seconds,
         retries=step.retries,
+        turn=step.turn,
+        is_users_message=step.is_users_message,
+        starts_session=step.starts_session,
+        follows_compaction=step.follows_compaction,
     )
 
 

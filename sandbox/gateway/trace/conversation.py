@@ -9,33 +9,48 @@ import base64
 import binascii
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from ....tasks.common.json_values import Json, mapping, objects
-from ..chat import arguments_of, image_url, plain_id, text_of
+from ..chat import NATIVE, arguments_of, image_url, plain_id, text_of
 from ..spending import Usage
 from .model import Picture, Role, Step, ToolCall
+from .turns import Turn
 
 _ROLES: dict[object, Role] = {"system": "system", "developer": "system", "user": "user", "tool": "tool"}
 
 
 class Conversation:
     def __init__(
-        self, system: str, opening: str, agent: str, keep: Callable[["Conversation", Step], None]
+        self, system: str, opening: Sequence[str], agent: str, keep: Callable[["Conversation", Step], None]
     ) -> None:
         self.system, self.opening, self.agent = system, opening, agent
+        self.latest_system = system
         self.tools: dict[str, Json] = {}
         self.steps: list[Step] = []
         self.images: dict[str, bytes] = {}
         self.replies: set[Hashable] = set()
         self.failures = 0
+        self.was_begun_by_a_tool = False
+        self.turn = Turn(1, "")
+        """The turn in which this conversation was last heard."""
         self._keep = keep
         self._seen = Counter[Hashable]()
         self._unanswered: dict[str, str] = {}
+        self._users_messages: dict[Turn, set[Hashable]] = {}
+        self._last_history = _History([])
+        self._calls_since = 0
+        self._is_newly_compacted = False
 
     @property
     def is_waiting_for_a_tool(self) -> bool:
         return bool(self._unanswered)
+
+    @property
+    def has_finished(self) -> bool:
+        """Whether the last step is a whole reply that asks for nothing."""
+        last = self.steps[-1] if self.steps else Step(role="user")
+        return last.role == "assistant" and bool(last.text) and not last.tool_calls and not last.is_cut_off
 
     def has_all_results_in(self, messages: list[Json]) -> bool:
         """Whether these messages answer every call of the model's last reply."""
@@ -44,16 +59,35 @@ class Conversation:
     def hear(self, request: Json) -> None:
         """Record the tools and messages of a request that have not been seen before."""
         for tool in objects(request.get("tools")):
-            self.tools.setdefault(str(mapping(tool.get("function")).get("name")), tool)
+            definition = {name: value for name, value in tool.items() if name != NATIVE}
+            self.tools.setdefault(str(mapping(tool.get("function")).get("name")), definition)
+
+        messages: list[Json] = request["messages"]
+        history = _History(messages)
+        self._is_newly_compacted |= self._has_lost_replies(history)
+        self._last_history, self._calls_since = history, 0
+        users_position = self._find_users_message(messages, history.end)
 
         occurrences = Counter[Hashable]()
-        for message in request["messages"]:
-            if role := _ROLES.get(str(message.get("role"))):
-                mark = self._mark(role, message)
-                occurrences[mark] += 1
-                if occurrences[mark] > self._seen[mark]:
-                    self._seen[mark] += 1
-                    self._add_heard(role, message)
+        for position, message in enumerate(messages):
+            role = _ROLES.get(str(message.get("role")))
+            if not role:
+                continue
+            mark = self._mark(role, message)
+            occurrences[mark] += 1
+            is_new = occurrences[mark] > self._seen[mark]
+            self._seen[mark] = max(self._seen[mark], occurrences[mark])
+
+            # After a compaction, counting misses a repeated message, or the result of a call whose id was reused.
+            if position == users_position:
+                is_new = mark not in self._users_messages.setdefault(self.turn, set())
+                self._users_messages[self.turn].add(mark)
+            elif position >= history.end:
+                is_new |= role == "tool" and plain_id(message.get("tool_call_id")) in self._unanswered
+            elif is_new and role == "user":
+                is_new = not self._is_rewrapped(message)
+            if is_new:
+                self._add_heard(role, message, is_users_message=position == users_position)
 
     def answer(self, message: Json, usage: Usage, *, is_cut_off: bool = False) -> None:
         """Record the model's reply."""
@@ -63,6 +97,7 @@ class Conversation:
         )
         self.replies.add(reply_mark(message))
         self._unanswered = {plain_id(call.id): call.id for call in calls}
+        self._calls_since = len(calls)
         self.add(
             Step(
                 role="assistant",
@@ -80,8 +115,38 @@ class Conversation:
         self.failures = 0
 
     def add(self, step: Step) -> None:
+        if self._is_newly_compacted:
+            self._is_newly_compacted = False
+            step = step.model_copy(update={"follows_compaction": True})
         self.steps.append(step)
         self._keep(self, step)
+
+    def _has_lost_replies(self, history: "_History") -> bool:
+        """Whether the harness has taken the model's replies out of the history.
+
+        Rewriting ids, shortening results, or discarding the last reply to ask again does not count.
+        """
+        last = self._last_history
+        has_fewer_calls = history.calls < last.calls + self._calls_since
+        if (last.replies & self.replies) - history.replies:
+            return has_fewer_calls or history.length < last.length
+        # If there was only one reply to lose, a summary must have taken its place.
+        return has_fewer_calls and not history.replies & self.replies and history.said != last.said
+
+    def _find_users_message(self, messages: list[Json], start: int) -> int | None:
+        """The position of the shortest message from `start` on that holds the user's. A later one wins a tie."""
+        lengths: dict[int, int] = {}
+        for position in reversed(range(start, len(messages))):
+            text = text_of(messages[position].get("content"))
+            if messages[position].get("role") == "user" and self.turn.is_in(text):
+                lengths[position] = len(text)
+        return min(lengths, key=lengths.__getitem__, default=None)
+
+    def _is_rewrapped(self, message: Json) -> bool:
+        """Whether this is a message of the user's that was recorded in an earlier turn, with other text around it."""
+        earlier = [turn for turn in self._users_messages if turn != self.turn]
+        text = text_of(message.get("content"))
+        return not self._is_newly_compacted and any(turn.is_in(text) for turn in earlier)
 
     def _mark(self, role: Role, message: Json) -> Hashable:
         """Identify a message by the parts that stay the same when a harness edits the history."""
@@ -92,7 +157,7 @@ class Conversation:
         pictures = tuple(hash(url) for url in map(image_url, objects(message.get("content"))) if url)
         return text_of(message.get("content")), pictures
 
-    def _add_heard(self, role: Role, message: Json) -> None:
+    def _add_heard(self, role: Role, message: Json, *, is_users_message: bool) -> None:
         call_id = str(message.get("tool_call_id") or "")
         urls = map(image_url, objects(message.get("content")))
         self.add(
@@ -101,6 +166,7 @@ class Conversation:
                 text=text_of(message.get("content")),
                 call_id=self._unanswered.pop(plain_id(call_id), call_id),
                 images=tuple(picture for url in urls if (picture := self._picture(url))),
+                is_users_message=is_users_message,
             )
         )
 
@@ -116,6 +182,26 @@ class Conversation:
         digest = hashlib.sha256(content).hexdigest()
         self.images[digest] = content
         return Picture(digest=digest, media_type=header)
+
+
+class _History:
+    """What one request holds of the conversation so far."""
+
+    def __init__(self, messages: list[Json]) -> None:
+        self.length = len(messages)
+        self.replies: set[Hashable] = set()
+        self.said: set[int] = set()
+        """A hash of each text in the user's role."""
+        self.calls = 0
+        self.end = 0
+        """The position after the last message in the model's role."""
+        for position, message in enumerate(messages):
+            if message.get("role") == "user":
+                self.said.add(hash(text_of(message.get("content"))))
+            elif message.get("role") == "assistant":
+                self.replies.add(reply_mark(message))
+                self.calls += len(objects(message.get("tool_calls")))
+                self.end = position + 1
 
 
 def reply_mark(message: Json) -> Hashable:

@@ -86,7 +86,7 @@ class Trace(Frozen):
         replies = [step for step in self.steps if step.thread == MAIN and step.role == "assistant"]
         pieces = replies[-1:]
         for earlier in reversed(replies[:-1]):
-            if not earlier.is_cut_off or earlier.tool_calls:
+            if not earlier.is_cut_off or earlier.tool_calls or earlier.turn != pieces[0].turn:
                 break
             pieces.insert(0, earlier)
         return "".join(piece.text for piece in pieces)
@@ -104,9 +104,9 @@ class Trace(Frozen):
 
         steps = [illustrated(step) for step in self.steps]
         while waiting:
-            steps.append(
-                illustrated(Step(role="tool", call_id=waiting[0].call_id, seconds=steps[-1].seconds))
-            )
+            last = steps[-1]
+            result = Step(role="tool", call_id=waiting[0].call_id, seconds=last.seconds, turn=last.turn)
+            steps.append(illustrated(result))
         return Trace(threads=self.threads, steps=tuple(steps))
 
     def save(self, blobs: Blobs) -> str:

@@ -1,153 +1,171 @@
-"""Sorts a cell's model traffic into threads, and tells the main one from sub-agents and side calls."""
+"""Records a cell's model traffic, and finds the conversation that each request belongs to."""
 
 import json
-import os
 import time
-from collections import Counter
+from collections.abc import Hashable, Sequence
 
 from ....tasks.common.files import Blobs, put_bytes
 from ....tasks.common.json_values import Json
 from ..chat import text_of
 from .conversation import Conversation, reply_mark
-from .model import MAIN, Step, Thread, ThreadKind, Trace
+from .model import MAIN, Step, Thread, Trace
+from .threads import Strand, are_alike, sort_into_threads
+from .turns import Turn
 
 
 class Recorder:
     def __init__(self, prompt: str) -> None:
-        self._prompt = prompt
+        self._turns = [Turn(1, prompt)]
+        self._has_announced_a_turn = False
         self._conversations: list[Conversation] = []
+        """Those of the current session."""
         self._steps: list[tuple[Conversation, Step]] = []
-        self._begun_by_a_tool: set[Conversation] = set()
         self._started = time.monotonic()
-        self._turns: list[tuple[int, str, bool]] = []
 
     def begin_turn(self, message: str, *, new_session: bool) -> None:
         """Note that the user is about to send a message. Call it before every turn, including the first."""
-        self._turns.append((len(self._steps), message, new_session and bool(self._turns)))
+        if not self._has_announced_a_turn:
+            self._has_announced_a_turn = True
+            self._turns = [Turn(1, message)]
+            return
 
-    def last_reply(self) -> str:
-        """The main agent's answer in the current turn so far."""
-        start = self._turns[-1][0] if self._turns else 0
-        owners = [owner for owner, _ in self._steps[start:]]
-        main = max(owners, key=self._likeness_to_main, default=None)
-        return Trace(steps=tuple(step for owner, step in self._steps[start:] if owner is main)).answer
+        self._turns.append(Turn(len(self._turns) + 1, message, new_session))
+        if new_session:
+            self._conversations = []
 
     def request(self, request: Json, agent: str = "") -> Conversation:
         """Record what is new in a request, and return its conversation, which takes the reply."""
         messages: list[Json] = request["messages"]
         system = _first_text(messages, "system") or _first_text(messages, "developer")
-        opening = _first_text(messages, "user")
+        opening = self._opening(messages)
         history = {reply_mark(message) for message in messages if message.get("role") == "assistant"}
 
-        def continues(known: Conversation) -> bool:
-            if known.agent != agent:
-                return False
-            has_same_start = known.opening == opening and bool(known.tools) == ("tools" in request)
-            has_its_replies = bool(history & known.replies)
-            if _alike(known.system, system):
-                return has_same_start or has_its_replies
-            # A harness may rewrite the system prompt between turns. A sub-agent that inherits the history
-            # differs in that it starts while its parent waits for a tool.
-            return has_same_start and has_its_replies and known.has_all_results_in(messages)
-
-        conversation = next(filter(continues, self._conversations), None) or self._begin(
-            system, opening, agent
-        )
+        matches = [
+            known
+            for known in self._conversations
+            if known.agent == agent and self._continues(known, request, system, opening, history)
+        ]
+        if matches:
+            conversation = max(reversed(matches), key=lambda known: len(history & known.replies))
+        else:
+            conversation = self._begin(system, opening, agent)
+        conversation.turn, conversation.latest_system = self._turns[-1], system
         conversation.hear(request)
         return conversation
 
     def add(self, step: Step) -> None:
         """Record a step of an agent that calls no model through the gateway."""
-        if not self._conversations:
-            self._begin("", self._prompt, "")
-        start, message, _ = self._turns[-1] if self._turns else (0, self._prompt, False)
-        if start == len(self._steps):
-            self._conversations[0].add(Step(role="user", text=message))
-        self._conversations[0].add(step)
+        turn = self._turns[-1]
+        conversation = self._conversations[0] if self._conversations else self._begin("", (), "")
+        if not conversation.steps or conversation.turn.number != turn.number:
+            conversation.turn = turn
+            conversation.add(Step(role="user", text=turn.message, is_users_message=True))
+        conversation.add(step)
+
+    def last_reply(self) -> str:
+        """The main agent's answer in the current turn so far. It is empty if there is none yet."""
+        main = sort_into_threads(self._steps, self._turns)[MAIN]
+        return Trace(steps=tuple(main.of_turn(self._turns[-1]).values())).answer
 
     def finish(self, blobs: Blobs) -> Trace:
-        """Build the trace, and store its images and tool definitions. Does blocking I/O."""
-        if not self._conversations:
-            return Trace(
-                threads=(Thread(id=MAIN, kind="main"),), steps=(Step(role="user", text=self._prompt),)
-            )
+        """Build the trace so far, and store its images and tool definitions. Does blocking I/O.
 
-        main = max(self._conversations, key=self._likeness_to_main)
-        sequels = self._sequels(main)
-        counts = Counter[ThreadKind]()
-        threads: dict[Conversation, Thread] = {}
-        for conversation in self._conversations:
-            for image in conversation.images.values():
-                put_bytes(blobs, image)
-            if conversation is main:
-                threads[conversation] = _thread(MAIN, "main", conversation, blobs)
-            elif conversation not in sequels:
-                kind = "subagent" if self._is_subagent(conversation) else "side"
-                counts[kind] += 1
-                threads[conversation] = _thread(f"{kind}-{counts[kind]}", kind, conversation, blobs)
+        It changes nothing, so it can be called at any time, even from another thread while recording goes on.
+        """
+        recorded, turns = self._steps.copy(), self._turns.copy()
+        threads = sort_into_threads(recorded, turns)
 
-        steps: list[Step] = []
-        for owner, step in self._steps:
-            steps.append(step.model_copy(update={"thread": MAIN if owner in sequels else threads[owner].id}))
-        return Trace(threads=tuple(threads.values()), steps=tuple(steps))
+        placed: dict[int, Step] = {}
+        for name, strand in threads.items():
+            unmarked = {} if name == MAIN else {"is_users_message": False, "follows_compaction": False}
+            for position, step in strand.steps.items():
+                placed[position] = step.model_copy(update={"thread": name, **unmarked})
 
-    def _begin(self, system: str, opening: str, agent: str) -> Conversation:
+        steps = [placed[position] for position in sorted(placed)]
+        for turn in turns:
+            if not threads[MAIN].of_turn(turn):
+                _insert_unanswered(steps, turn)
+        stored = [_store_thread(name, strand, blobs) for name, strand in threads.items()]
+        return Trace(threads=tuple(stored), steps=tuple(steps))
+
+    def _opening(self, messages: list[Json]) -> list[str]:
+        """The texts in the user's role before the model's first reply.
+
+        Some harnesses begin every conversation with the same description of the workspace, and may make up a reply
+        to it. So the first text alone does not tell conversations apart.
+        """
+        texts: list[str] = []
+        for message in messages:
+            if message.get("role") == "user":
+                texts.append(text_of(message.get("content")))
+            elif message.get("role") == "assistant":
+                mark = reply_mark(message)
+                if message.get("tool_calls") or any(mark in known.replies for known in self._conversations):
+                    break
+        return texts
+
+    def _continues(
+        self, known: Conversation, request: Json, system: str, opening: list[str], history: set[Hashable]
+    ) -> bool:
+        has_same_tools = bool(known.tools) == ("tools" in request)
+        is_new_turn = known.turn.number != self._turns[-1].number
+        if known.tools and not has_same_tools and known.has_finished and not is_new_turn:
+            return False  # The agent has answered, so this asks for something else, such as a title.
+
+        has_same_start = has_same_tools and _start_alike(known.opening, opening)
+        has_its_replies = bool(history & known.replies)
+        if are_alike(known.latest_system, system) or are_alike(known.system, system):
+            return has_same_start or has_its_replies
+
+        # A harness may rewrite the system prompt between calls. A sub-agent that inherits the history
+        # differs in that it starts while its parent waits for a tool.
+        may_go_on = has_same_start or (has_same_tools and is_new_turn)
+        return may_go_on and has_its_replies and known.has_all_results_in(request["messages"])
+
+    def _begin(self, system: str, opening: Sequence[str], agent: str) -> Conversation:
         conversation = Conversation(system, opening, agent, self._keep)
-        if any(known.is_waiting_for_a_tool for known in self._conversations):
-            self._begun_by_a_tool.add(conversation)
+        conversation.was_begun_by_a_tool = any(
+            known.is_waiting_for_a_tool and known.turn == self._turns[-1] for known in self._conversations
+        )
         self._conversations.append(conversation)
         return conversation
 
     def _keep(self, conversation: Conversation, step: Step) -> None:
+        """A reply that arrives after the next turn has begun belongs to the turn that asked for it."""
         seconds = round(time.monotonic() - self._started, 2)
-        start, message, new_session = self._turns[-1] if self._turns else (0, self._prompt, False)
-        marks = {
-            "seconds": seconds,
-            "turn": max(1, len(self._turns)),
-            "is_users_message": step.role == "user" and message.strip() in step.text,
-            "starts_session": new_session and start == len(self._steps),
-        }
-        self._steps.append((conversation, step.model_copy(update=marks)))
-
-    def _likeness_to_main(self, conversation: Conversation) -> tuple[bool, bool, bool, int]:
-        start = "".join(self._prompt.split())[:80]
-        has_prompt = any(
-            start in "".join(step.text.split()) for step in conversation.steps if step.role == "user"
-        )
-        is_delegated = bool(conversation.agent) or conversation in self._begun_by_a_tool
-        return not is_delegated, has_prompt, bool(conversation.tools), len(conversation.replies)
-
-    def _sequels(self, main: Conversation) -> set[Conversation]:
-        """The conversations that continue the main one, as after a harness has summarised its history.
-
-        A sub-agent may have the same system prompt and tools, but its parent speaks again after it.
-        """
-        owners = [owner for owner, _ in self._steps]
-        after = len(owners) - owners[::-1].index(main) if main in owners else 0
-        return {
-            later
-            for later in set(owners[after:]) - set(owners[:after])
-            if later.tools and not later.agent and later.system == main.system
-        }
-
-    def _is_subagent(self, conversation: Conversation) -> bool:
-        has_acted = any(step.tool_calls for step in conversation.steps)
-        was_sent_to_act = conversation in self._begun_by_a_tool and bool(conversation.tools)
-        return bool(conversation.agent) or has_acted or was_sent_to_act
+        timed = step.model_copy(update={"seconds": seconds, "turn": conversation.turn.number})
+        self._steps.append((conversation, timed))
 
 
-def _thread(name: str, kind: ThreadKind, conversation: Conversation, blobs: Blobs) -> Thread:
-    definitions = list(conversation.tools.values())
-    stored = put_bytes(blobs, json.dumps(definitions).encode()) if definitions else ""
-    return Thread(id=name, kind=kind, tools=tuple(conversation.tools), tool_definitions=stored)
+def _store_thread(name: str, strand: Strand, blobs: Blobs) -> Thread:
+    tools: dict[str, Json] = {}
+    for conversation in strand.conversations:
+        tools |= conversation.tools
+        for image in list(conversation.images.values()):
+            put_bytes(blobs, image)
+
+    stored = put_bytes(blobs, json.dumps(list(tools.values())).encode()) if tools else ""
+    return Thread(id=name, kind=strand.kind, tools=tuple(tools), tool_definitions=stored)
+
+
+def _insert_unanswered(steps: list[Step], turn: Turn) -> None:
+    """Add the user's message for a turn in which the agent did nothing."""
+    position = next((index for index, step in enumerate(steps) if step.turn >= turn.number), len(steps))
+    message = Step(
+        role="user",
+        text=turn.message,
+        seconds=steps[position - 1].seconds if position else 0,
+        turn=turn.number,
+        is_users_message=True,
+        starts_session=turn.starts_session,
+    )
+    steps.insert(position, message)
 
 
 def _first_text(messages: list[Json], role: str) -> str:
     return next((text_of(message.get("content")) for message in messages if message.get("role") == role), "")
 
 
-def _alike(known: str, system: str) -> bool:
-    """Whether two system prompts differ only in a small stretch, such as the time of day."""
-    start = len(os.path.commonprefix([known, system]))  # noqa: RUF071
-    end = len(os.path.commonprefix([known[::-1], system[::-1]]))  # noqa: RUF071
-    return start + end >= 0.5 * max(len(known), len(system))
+def _start_alike(known: Sequence[str], opening: Sequence[str]) -> bool:
+    """Whether one list of texts is the start of the other."""
+    return bool(known) == bool(opening) and all(old == new for old, new in zip(known, opening, strict=False))

@@ -3,13 +3,15 @@
 import json
 from collections import defaultdict
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pawbench_mcp.grading.transcript import transcript
 from pawbench_mcp.sandbox.gateway.spending import Usage
-from pawbench_mcp.sandbox.gateway.trace.model import Trace
+from pawbench_mcp.sandbox.gateway.trace.model import Step, Trace
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.server.results.traces import step_views
 from pawbench_mcp.store.blobs import BlobFolder
 
 PROMPT = "Count the files."
@@ -201,3 +203,160 @@ def test_a_trace_grows_with_its_turns_and_not_with_their_square(blobs):
         return blobs.path(recorder.finish(blobs).save(blobs)).stat().st_size
 
     assert stored_size(200) <= 11 * stored_size(20)
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def marked(trace, mark):
+    return [(step.turn, step.text) for step in trace.steps if getattr(step, mark)]
+
+
+def threads_of(trace):
+    return {step.text: step.thread for step in trace.steps if step.role == "assistant" and step.text}
+
+
+MADE_UP = [*opening(user="This is the workspace."), saying("Got it.")]
+
+
+def test_a_made_up_opening_exchange_is_not_the_models_and_does_not_join_threads(blobs):
+    recorder = Recorder(PROMPT)
+    exchange(recorder, [*MADE_UP, user(PROMPT)], calling("a"))
+    exchange(recorder, [*MADE_UP, user("Look in src.")], saying("One in src."))
+    exchange(recorder, [*MADE_UP, user("Look in docs.")], saying("None in docs."))
+    exchange(recorder, [*MADE_UP, user(PROMPT), calling("a"), result("a", "1")], saying("One."))
+    trace = recorder.finish(blobs)
+
+    assert threads_of(trace) == {"One in src.": "subagent-1", "None in docs.": "subagent-2", "One.": "main"}
+    assert marked(trace, "is_users_message") == [(1, PROMPT)]
+
+
+def test_titles_are_side_calls_whenever_they_come(blobs):
+    recorder = Recorder(PROMPT)
+    exchange(recorder, [*opening("Write a title.", "Name this:"), user(PROMPT)], saying("Before"), tools=None)
+    exchange(recorder, opening(), saying("One."))
+    exchange(recorder, [*opening(), saying("One."), user("Name this chat.")], saying("After"), tools=None)
+
+    assert threads_of(recorder.finish(blobs)) == {"Before": "side-1", "One.": "main", "After": "side-2"}
+    assert recorder.last_reply() == "One."
+
+
+def test_a_last_call_without_tools_for_the_answer_stays_in_the_main_thread():
+    recorder = Recorder(PROMPT)
+    exchange(recorder, opening(), calling("a"))
+    exchange(
+        recorder,
+        [*opening(), calling("a"), result("a", "x"), user("Answer now.")],
+        saying("One."),
+        tools=None,
+    )
+
+    assert recorder.last_reply() == "One."
+
+
+@pytest.mark.parametrize("calls", [1, 3])
+@pytest.mark.parametrize(
+    "compacted",
+    [
+        lambda _: opening(user="Summary"),
+        lambda _: [*opening(), user("Summary")],
+        lambda _: [*opening(user="Summary"), saying("Got it."), user("Go on.")],
+        lambda history: [*opening(user="Summary"), *history[4:]],
+    ],
+    ids=["summary only", "prompt kept", "made-up reply", "end kept"],
+)
+def test_the_first_step_after_a_compaction_is_marked(blobs, compacted, calls):
+    recorder, history = Recorder(PROMPT), opening()
+    for number in range(calls):
+        exchange(recorder, history, calling(f"call{number}"))
+        history = [*history, calling(f"call{number}"), result(f"call{number}", "old")]
+    exchange(recorder, opening("Summarise this chat.", "The chat"), saying("Summary"), tools=None)
+    history = compacted(history)
+    exchange(recorder, history, calling("call0"))
+    exchange(recorder, [*history, calling("call0"), result("call0", "new")], saying("One."))
+    trace = recorder.finish(blobs)
+
+    [position] = [index for index, step in enumerate(trace.steps) if step.follows_compaction]
+    assert trace.steps[position - 1].thread == "side-1"
+    assert {step.thread for step in trace.steps[position:]} == {"main"}
+    assert [step.text for step in trace.steps[-2:]] == ["new", "One."]
+    assert marked(trace, "is_users_message") == [(1, PROMPT)]
+    assert [view.follows_compaction for view in step_views(trace, "", "brief")].index(True) == position
+
+
+def test_rewritten_ids_and_a_discarded_reply_are_no_compaction(blobs):
+    recorder = Recorder(PROMPT)
+    exchange(recorder, opening(), calling("a"))
+    for _ in range(2):
+        exchange(recorder, [*opening(), calling("a"), result("a", "x")], calling("b"))
+    renamed = [calling("shell-a"), result("shell-a", "x"), calling("shell-b"), result("shell-b", "y")]
+    exchange(recorder, [*opening(), *renamed], saying("One."))
+
+    assert marked(recorder.finish(blobs), "follows_compaction") == []
+
+
+@given(
+    script=st.lists(
+        st.tuples(
+            st.sampled_from(["Go on.", "Yes", PROMPT]), st.sampled_from(["same", "fresh", "compacted"])
+        ),
+        min_size=1,
+        max_size=5,
+    ),
+    wraps=st.booleans(),
+    changes_system=st.booleans(),
+)
+def test_every_turn_is_in_the_main_thread_with_its_marks(tmp_path_factory, script, wraps, changes_system):
+    """A turn is the user's message, and what has become of the history before it."""
+    blobs = BlobFolder(tmp_path_factory.getbasetemp() / "blobs")
+    recorder, history, expected = Recorder(PROMPT), [], defaultdict(list)
+    for number, (message, start) in enumerate(script, start=1):
+        recorder.begin_turn(message, new_session=start == "fresh")
+        assert recorder.last_reply() == ""
+        if start != "same" and number > 1:
+            history = [] if start == "fresh" else [user(f"Summary {number}. The user said: {message}")]
+            expected["starts_session" if start == "fresh" else "follows_compaction"].append(number)
+
+        system = {"role": "system", "content": str(number) * 30 if changes_system else "You are the agent."}
+        said = f"<u>{message}</u>" if wraps else message
+        expected["said"].append((number, said))
+        exchange(recorder, opening("Write a title.", message), saying("A title"), tools=None)
+        exchange(recorder, [system, *history, user(said)], calling(f"call{number}"))
+        acted = [calling(f"call{number}"), result(f"call{number}", "x")]
+        exchange(recorder, [system, *history, user(said), *acted], saying("Done."))
+        history += [user(message), *acted, saying("Done.")]  # The wrapping is gone in later turns.
+
+        assert recorder.last_reply() == "Done."
+        assert recorder.finish(blobs) == recorder.finish(blobs)
+
+    trace = recorder.finish(blobs)
+    main = [step for step in trace.steps if step.thread == "main"]
+    assert marked(trace, "is_users_message") == expected["said"]
+    assert [step.turn for step in main if step.role == "tool"] == list(range(1, len(script) + 1))
+    assert sum(step.role == "user" for step in main) == len(script) + len(expected["follows_compaction"])
+    assert {step.text for step in trace.steps if step.role == "assistant" and step not in main} == {"A title"}
+    for mark in ("starts_session", "follows_compaction"):
+        assert [turn for turn, _ in marked(trace, mark)] == expected[mark]
+
+
+def test_an_agent_without_a_model_has_turns_and_an_unanswered_turn_keeps_its_message(blobs):
+    recorder = Recorder(PROMPT)
+    for message, new_session in (("First", True), ("Again", False), ("Again", True)):
+        recorder.begin_turn(message, new_session=new_session)
+        recorder.add(Step(role="assistant", text=f"After {message}"))
+        assert recorder.last_reply() == f"After {message}"
+    recorder.begin_turn("Last", new_session=False)
+    trace = recorder.finish(blobs)
+
+    assert marked(trace, "is_users_message") == [(1, "First"), (2, "Again"), (3, "Again"), (4, "Last")]
+    assert marked(trace, "starts_session") == [(3, "Again")]
+    assert marked(trace, "follows_compaction") == []
+    assert [thread.id for thread in trace.threads] == ["main"]
+
+
+def test_a_message_that_the_harness_has_reworded_is_still_the_users(blobs):
+    recorder = Recorder("/review")
+    exchange(recorder, [*MADE_UP, user("Review the code.")], saying("Fine."))
+
+    assert marked(recorder.finish(blobs), "is_users_message") == [(1, "Review the code.")]

@@ -193,7 +193,7 @@ def _chat_messages(content):
 
     for part in _having("functionResponse", content):
         result = part["functionResponse"]
-        text = result["response"].get("content")
+        text = result["response"].get("content", result["response"].get("output"))
         if not isinstance(text, str):
             text = json.dumps(result["response"])
         yield chat_message("tool", [text_part(text), *_chat_parts(result)], tool_call_id=result.get("id", ""))

@@ -1,4 +1,7 @@
-"""OpenAI's Responses API, with its encrypted reasoning items and its strict tools."""
+"""OpenAI's Responses API, with its encrypted reasoning items and its strict, custom and grouped tools.
+
+A script calls a grouped tool as `GROUP__NAME`, and gives a custom tool its text as the argument `input`.
+"""
 
 import json
 
@@ -12,6 +15,11 @@ from .replies import event, halves
 PARAMETERS = ResponseCreateParamsStreaming.__annotations__.keys()
 
 _INCOMPLETE_REASONS = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_OUTPUT_TYPES = {
+    "function_call": "function_call_output",
+    "custom_tool_call": "custom_tool_call_output",
+    "tool_search_call": "tool_search_output",
+}
 _FILLERS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
 
@@ -106,19 +114,21 @@ class OpenAIResponses(OpenAIStyle):
         for item in items:
             if item["type"] == "reasoning":
                 reasoning.append(self._resolve(item))
-            elif item["type"] == "function_call":
-                waiting.append(item["call_id"])
+            elif item["type"] in _OUTPUT_TYPES:
+                waiting.append((item["call_id"], _OUTPUT_TYPES[item["type"]]))
                 needed = self._reasoning_of_call.get(item.get("id"))
                 message = (
-                    f"Item '{item.get('id')}' of type 'function_call' was provided without "
+                    f"Item '{item.get('id')}' of type '{item['type']}' was provided without "
                     f"its required 'reasoning' item: '{needed}'."
                 )
                 self.require(not needed or needed in reasoning, "reasoning_missing", message)
-            elif item["type"] == "function_call_output":
+            elif item["type"] in _OUTPUT_TYPES.values():
                 message = f"No tool call found for function call output with call_id {item['call_id']}."
-                self.require(item["call_id"] in waiting, "unasked_result", message, param="input")
-                waiting.remove(item["call_id"])
-        message = f"No tool output found for function call {', '.join(waiting)}."
+                self.require(
+                    (item["call_id"], item["type"]) in waiting, "unasked_result", message, param="input"
+                )
+                waiting.remove((item["call_id"], item["type"]))
+        message = f"No tool output found for function call {', '.join(call_id for call_id, _ in waiting)}."
         self.require(not waiting, "unanswered_call", message, param="input")
 
     def _resolve(self, item):
@@ -136,27 +146,30 @@ class OpenAIResponses(OpenAIStyle):
         if request.get("instructions"):
             messages.append({"role": "system", "content": request["instructions"]})
         for item in _items(request):
-            if item["type"] == "function_call_output":
-                messages.append(
-                    chat_message("tool", _chat_parts(item["output"]), tool_call_id=item["call_id"])
-                )
+            if item["type"] == "additional_tools":
+                continue
+            if item["type"] in _OUTPUT_TYPES.values():
+                parts = _chat_parts(item.get("output", ""))
+                messages.append(chat_message("tool", parts, tool_call_id=item["call_id"]))
             elif not _is_output(item):
-                messages.append(chat_message(item["role"], _chat_parts(item["content"])))
+                messages.append(chat_message(item.get("role", "user"), _chat_parts(item["content"])))
             else:
                 if not messages or messages[-1]["role"] != "assistant":
                     messages.append(chat_message("assistant", [], tool_calls=[], returned_reasoning=[]))
                 self._add_output(messages[-1], item)
         tools = [
-            chat_tool(tool["name"], tool.get("description"), tool.get("parameters"))
-            for tool in _functions(request)
+            chat_tool(name, tool.get("description"), tool.get("parameters"))
+            for name, tool in _callable(request).items()
         ]
         return messages, tools
 
     def _add_output(self, message, item):
         if item["type"] == "reasoning":
             message["returned_reasoning"].append(self._resolve(item))
-        elif item["type"] == "function_call":
-            message["tool_calls"].append(chat_call(item["call_id"], item["name"], item["arguments"]))
+        elif item["type"] in _OUTPUT_TYPES:
+            arguments = item.get("arguments", {"input": item.get("input")})
+            written = arguments if isinstance(arguments, str) else json.dumps(arguments)
+            message["tool_calls"].append(chat_call(item["call_id"], _script_name(item), written))
         else:
             message["content"] += "".join(part.get("text", "") for part in _chat_parts(item["content"]))
 
@@ -169,8 +182,8 @@ class OpenAIResponses(OpenAIStyle):
             item = {"type": "message", "id": f"msg_{reply.number}", "role": "assistant", "content": content}
             output.append({**item, "status": "completed"})
         for call in reply.calls:
-            item = {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id, "name": call.name}
-            output.append({**item, "arguments": _arguments(call, request), "status": "completed"})
+            item = _call_item(call, request)
+            output.append({**item, "call_id": call.id, "status": "completed"})
             if reply.reasoning:
                 self._reasoning_of_call[item["id"]] = f"rs_{reply.number}"
 
@@ -222,6 +235,38 @@ def _functions(request):
     return [tool for tool in request.get("tools") or [] if tool["type"] == "function"]
 
 
+def _callable(request):
+    """Every tool that the model can call, by the name that scripts use."""
+    tools = list(request.get("tools") or [])
+    for item in _items(request):
+        tools += item.get("tools", [])
+
+    found = {}
+    for tool in tools:
+        members = [{**member, "namespace": tool["name"]} for member in tool.get("tools", [])]
+        found |= {_script_name(member): member for member in members or [tool]}
+    return found
+
+
+def _script_name(item):
+    name = item.get("name") or item["type"].removesuffix("_call")
+    group = item.get("namespace", "functions")
+    return name if group == "functions" else f"{group}__{name}"
+
+
+def _call_item(call, request):
+    tool = _callable(request).get(call.name, {"type": "function", "name": call.name})
+    if tool["type"] == "tool_search":
+        search = {"execution": "client", "arguments": json.loads(call.arguments)}
+        return {"type": "tool_search_call", "id": f"tsc_{call.id}", **search}
+
+    names = {field: tool[field] for field in ("name", "namespace") if field in tool}
+    if tool["type"] == "custom":
+        text = json.loads(call.arguments)["input"]
+        return {"type": "custom_tool_call", "id": f"ctc_{call.id}", **names, "input": text}
+    return {"type": "function_call", "id": f"fc_{call.id}", **names, "arguments": _arguments(call, request)}
+
+
 def _items(request):
     if isinstance(request["input"], str):
         return [{"type": "message", "role": "user", "content": request["input"]}]
@@ -229,7 +274,7 @@ def _items(request):
 
 
 def _is_output(item):
-    return item["type"] in ("reasoning", "function_call") or item.get("role") == "assistant"
+    return item["type"] in ("reasoning", *_OUTPUT_TYPES) or item.get("role") == "assistant"
 
 
 def _chat_parts(content):
@@ -239,8 +284,8 @@ def _chat_parts(content):
     for part in content:
         if part["type"] == "input_image":
             found.append(image_part(part["image_url"]))
-        elif "text" in part:
-            found.append(text_part(part["text"]))
+        elif "text" in part or "encrypted_content" in part:
+            found.append(text_part(part.get("text") or part.get("encrypted_content", "")))
         else:
             found.append({"type": "file", "file": part})
     return found
@@ -275,9 +320,12 @@ def _item_events(item):
             yield "output_text.delta", {**place, "delta": piece}
         yield "output_text.done", {**place, "text": part["text"]}
         yield "content_part.done", {**place, "part": part}
+    elif item["type"] == "tool_search_call":
+        yield "output_item.added", {"item": {**item, "status": "in_progress"}}
     else:
-        yield "output_item.added", {"item": {**item, "arguments": "", "status": "in_progress"}}
-        for piece in halves(item["arguments"]):
-            yield "function_call_arguments.delta", {**place, "delta": piece}
-        yield "function_call_arguments.done", {**place, "arguments": item["arguments"]}
+        field = "input" if item["type"] == "custom_tool_call" else "arguments"
+        yield "output_item.added", {"item": {**item, field: "", "status": "in_progress"}}
+        for piece in halves(item[field]):
+            yield f"{item['type']}_{field}.delta", {**place, "delta": piece}
+        yield f"{item['type']}_{field}.done", {**place, field: item[field]}
     yield "output_item.done", {"item": item}

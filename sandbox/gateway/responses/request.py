@@ -3,21 +3,30 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .chat import NATIVE, attachments_of, text_of, text_part
-from .failures import CallError
-from .notes import Notes
-from .responses_tools import CALL_TYPES, chat_call, chat_tools, function_name
+from ....tasks.common.json_values import Json, mapping, objects
+from ..chat import NATIVE, attachments_of, text_of, text_part
+from ..failures import CallError
+from ..notes import Notes
+from .tools import CALL_TYPES, chat_call, chat_tools, function_name
 
-RESULT_TYPES = tuple(f"{kind}_output" for kind in ("function_call", "custom_tool_call", "tool_search"))
+RESULT_TYPES = ("function_call_output", "custom_tool_call_output", "tool_search_output")
 NATIVE_PARAMETERS = (
-    *("reasoning", "include", "truncation", "prompt_cache_key", "prompt_cache_retention", "service_tier"),
+    "reasoning",
+    "include",
+    "store",
+    "truncation",
+    "prompt_cache_key",
+    "prompt_cache_retention",
 )
 """These are sent as they are to a provider that speaks this protocol."""
+LITE_HEADER = "x-openai-internal-codex-responses-lite"
+"""Codex sends this with a request whose tools are in its input."""
+OWN_ID_MARK = "_gateway"
+"""This is in the id of each item that the gateway has made."""
 
 _TRANSLATED = (
     *("instructions", "input", "tools", "tool_choice", "max_output_tokens", "text"),
-    *("reasoning", "include", "truncation", "service_tier", "client_metadata", "background"),
+    *(*NATIVE_PARAMETERS, "client_metadata", "background"),
 )
 _STORED_STATE = ("previous_response_id", "conversation", "prompt", "background")
 
@@ -62,7 +71,8 @@ def assistant_message(items: list[Json]) -> Json:
             parts = objects(item.get("content")) or objects(item.get("summary"))
             thoughts += [str(part.get("text", "")) for part in parts]
 
-    message: Json = {"role": "assistant", "content": "\n\n".join(texts) or None, NATIVE: {"items": items}}
+    text = "\n\n".join(filter(None, texts))
+    message: Json = {"role": "assistant", "content": text or None, NATIVE: {"items": items}}
     if calls := [chat_call(item) for item in items if item.get("type") in CALL_TYPES]:
         message["tool_calls"] = calls
     if any(thoughts):
@@ -73,7 +83,7 @@ def assistant_message(items: list[Json]) -> Json:
 def _items(given: object) -> list[Json]:
     if isinstance(given, str):
         return [{"type": "message", "role": "user", "content": given}]
-    return [item | {"type": item.get("type") or "message"} for item in objects(given)]
+    return [item | {"type": str(item.get("type") or "message")} for item in objects(given)]
 
 
 def _refuse_stored_state(body: Json, items: list[Json]) -> None:
@@ -102,6 +112,8 @@ def _input_messages(items: list[Json], notes: Notes) -> Iterator[Json]:
             role = item["role"] if item.get("role") in ("system", "developer") else "user"
             if parts := _parts(item.get("content")):
                 yield {"role": role, "content": parts}
+        elif item["type"] == "agent_message":  # One of Codex's agents writes to another.
+            yield {"role": "user", "content": _parts(item.get("content")), NATIVE: item}
         elif item["type"] not in (*RESULT_TYPES, "additional_tools"):
             notes.add(
                 f"An input item of type {item['type']!s:.60} was dropped, because the gateway does not pass it on."
@@ -112,7 +124,7 @@ def _result(item: Json) -> Json:
     native: Json = {"type": item["type"]}
     if item["type"] == "tool_search_output":
         found = [tool["function"]["name"] for tool in chat_tools(item.get("tools"), "") if "function" in tool]
-        native["tools"] = found
+        native["tools"] = [{"name": name} for name in found]
         parts = [
             text_part(f"These tools can now be called: {', '.join(found)}" if found else "No tool was found.")
         ]
@@ -133,11 +145,13 @@ def _part(part: Json) -> Json:
     kind = part.get("type")
     if kind in ("input_text", "output_text", "text", "refusal"):
         return text_part(str(part.get("text") or part.get("refusal") or ""))
+    if kind == "encrypted_content":  # Only OpenAI encrypts it. From any other model it is plain text.
+        return text_part(str(part.get("encrypted_content") or ""))
     if kind == "input_image":
         image = {"url": str(part.get("image_url") or "")}
         if part.get("detail") in ("low", "high"):
             image["detail"] = part["detail"]
-        return {"type": "image_url", "image_url": image}
+        return {"type": "image_url", "image_url": image, NATIVE: {"detail": part.get("detail")}}
     if kind == "input_file":
         return {
             "type": "file",

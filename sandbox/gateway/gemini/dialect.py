@@ -3,16 +3,16 @@
 import secrets
 from collections.abc import Iterator
 
-from ...tasks.common.json_values import Json, mapping, objects
-from ..runtime.http import Response, json_response
-from .chat import arguments_of
-from .dialect import Dialect, server_sent_event
-from .failures import CallError
-from .gemini_request import camel_case, chat_request
-from .models import Model
-from .notes import Notes
-from .pricing import estimate_tokens
-from .provider import Reply
+from ....tasks.common.json_values import Json, mapping, objects
+from ...runtime.http import Response, json_response
+from ..chat import arguments_of
+from ..dialect import Dialect, Headers, server_sent_event
+from ..failures import CallError
+from ..models import Model
+from ..notes import Notes
+from ..pricing import estimate_tokens
+from ..provider import Reply
+from .request import camel_case, chat_request
 
 _STATUS_NAMES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 503: "UNAVAILABLE"}
 
@@ -20,9 +20,10 @@ _STATUS_NAMES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 503: "UNAVAILA
 class GeminiGenerate(Dialect):
     history_field = "contents"
 
-    def __init__(self, body: Json, notes: Notes | None = None) -> None:
-        super().__init__(body, notes)
+    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
+        super().__init__(body, notes, headers)
         self._envelope: Json = {"responseId": secrets.token_hex(12)}
+        self._has_sent_text = False
 
     @property
     def streams(self) -> bool:
@@ -38,11 +39,12 @@ class GeminiGenerate(Dialect):
     def events(self, event: Json | Reply) -> Iterator[bytes]:
         """Text and thoughts stream as they come. A function call is one part, so the calls are sent at the end."""
         if isinstance(event, Reply):
-            yield server_sent_event(self._ending([], event))
+            yield server_sent_event(self._ending([], event) if self._has_sent_text else self.reply(event))
             return
 
         for choice in objects(event.get("choices"))[:1]:
             if parts := self._text_parts(mapping(choice.get("delta"))):
+                self._has_sent_text = True
                 yield server_sent_event(self._response(parts))
 
     def error(self, error: CallError) -> Json:
@@ -91,8 +93,8 @@ class GeminiStream(GeminiGenerate):
 class GeminiCountTokens(GeminiGenerate):
     """Answers with an estimate, since most providers cannot count tokens without a paid call."""
 
-    def __init__(self, body: Json, notes: Notes | None = None) -> None:
-        super().__init__(mapping(camel_case(body).get("generateContentRequest")) or body, notes)
+    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
+        super().__init__(mapping(camel_case(body).get("generateContentRequest")) or body, notes, headers)
 
     def local_reply(self, request: Json) -> Json:
         functions = [tool.get("function") for tool in request["tools"]]

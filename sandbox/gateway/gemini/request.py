@@ -1,14 +1,16 @@
 """Translates a request in Gemini's protocol into the chat format."""
 
+import base64
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import cast
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .chat import MAX_DEPTH, NATIVE, image_part, text_of, text_part
-from .notes import Notes
+from ....tasks.common.json_values import Json, mapping, objects
+from ..chat import MAX_DEPTH, NATIVE, image_part, text_of, text_part
+from ..notes import Notes
 
 GENERATION_PARAMETERS = {
     "temperature": "temperature",
@@ -58,7 +60,7 @@ def chat_request(body: Json, notes: Notes) -> Json:
         "tool_choice": _tool_choice(camel_case(body.get("toolConfig")), notes),
         "response_format": _response_format(config),
         **{name: config.get(own) for own, name in GENERATION_PARAMETERS.items()},
-        **_thinking(thinking),
+        **thinking_parameters(thinking),
         NATIVE: {
             "protocol": "gemini",
             "parameters": {name: value for name, value in native.items() if value},
@@ -98,6 +100,9 @@ def _chat_parts(parts: list[Json]) -> list[Json]:
 def _attachment(blob: Json) -> Json:
     media_type = str(blob.get("mimeType"))
     url = f"data:{media_type};base64,{blob.get('data')}"
+    if media_type.startswith("text/"):  # Most providers take only a PDF as a file.
+        with suppress(ValueError):
+            return text_part(base64.b64decode(str(blob.get("data"))).decode())
     if media_type.startswith("image/"):
         return image_part(url)
     return {"type": "file", "file": {"file_data": url, "filename": f"file.{media_type.rpartition('/')[2]}"}}
@@ -126,7 +131,7 @@ def _user(parts: list[Json], waiting: list[Json]) -> Iterator[Json]:
     """Yield the function results, and then a user message with the other parts."""
     for part in parts:
         if result := mapping(part.get("functionResponse")):
-            text = _result_text(mapping(result.get("response")))
+            text = result_text(mapping(result.get("response")))
             attached = _chat_parts(_parts(result))
             yield {
                 "role": "tool",
@@ -135,7 +140,8 @@ def _user(parts: list[Json], waiting: list[Json]) -> Iterator[Json]:
                 NATIVE: {name: result[name] for name in ("id", "name", "response") if name in result},
             }
     if rest := _chat_parts(parts):
-        yield {"role": "user", "content": rest}
+        follows_results = any("functionResponse" in part for part in parts)
+        yield {"role": "user", "content": rest, NATIVE: {"follows_results": follows_results}}
 
 
 def _take_call_id(result: Json, waiting: list[Json]) -> str:
@@ -148,7 +154,7 @@ def _take_call_id(result: Json, waiting: list[Json]) -> str:
     return str(result.get("id") or "")
 
 
-def _result_text(response: Json) -> str:
+def result_text(response: Json) -> str:
     if response.keys() == {"output"} and isinstance(response["output"], str):
         return response["output"]
     return json.dumps(response, ensure_ascii=False)
@@ -210,8 +216,8 @@ def _response_format(config: Json) -> Json | None:
     return {"type": "json_object"} if config.get("responseMimeType") == "application/json" else None
 
 
-def _thinking(config: Json) -> Json:
-    """A budget of -1 leaves the choice to the model."""
+def thinking_parameters(config: Json) -> Json:
+    """Translate a `thinkingConfig`. A budget of -1 leaves the choice to the model."""
     budget = config.get("thinkingBudget")
     if level := config.get("thinkingLevel"):
         return {"reasoning_effort": str(level).lower()}

@@ -8,8 +8,8 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .chat import NATIVE, arguments_of
+from ....tasks.common.json_values import Json, mapping, objects
+from ..chat import NATIVE, arguments_of
 
 TOOL_SEARCH = "tool_search"
 CALL_TYPES = ("function_call", "custom_tool_call", "tool_search_call")

@@ -5,17 +5,17 @@ import secrets
 import time
 from collections.abc import Iterator
 
-from ...tasks.common.json_values import Json, mapping, objects
-from ..runtime.http import Response
-from .chat import NATIVE
-from .dialect import Dialect, server_sent_event
-from .failures import CallError
-from .models import Model
-from .notes import Notes
-from .openai import openai_error
-from .provider import Reply
-from .responses_request import chat_request
-from .responses_tools import call_item
+from ....tasks.common.json_values import Json, mapping, objects
+from ...runtime.http import Response
+from ..chat import NATIVE
+from ..dialect import Dialect, Headers, server_sent_event
+from ..failures import CallError
+from ..models import Model
+from ..notes import Notes
+from ..openai import openai_error
+from ..provider import Reply
+from .request import LITE_HEADER, OWN_ID_MARK, chat_request
+from .tools import call_item
 
 _ID_PREFIXES = {
     "message": "msg",
@@ -38,17 +38,19 @@ _CALL_EVENTS = {
 
 class OpenAIResponses(Dialect):
     """Text and reasoning stream as they come. Tool calls are sent whole at the end, because a custom tool's input
-    has to be taken out of its JSON first."""
+    has to be taken out of its JSON first. From a provider that speaks this protocol, every item is sent whole at the
+    end, exactly as the provider wrote it."""
 
     history_field = "input"
 
-    def __init__(self, body: Json, notes: Notes | None = None) -> None:
-        super().__init__(body, notes)
+    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
+        super().__init__(body, notes, headers)
         self._id = f"resp_{secrets.token_hex(12)}"
         self._created_at = int(time.time())
         self._tools: list[Json] = []
         self._numbers = itertools.count()
         self._has_begun = False
+        self._is_native = False
         self._output: list[Json] = []
         self._open_item: Json = {}
         self._open_text = ""
@@ -57,9 +59,15 @@ class OpenAIResponses(Dialect):
     def has_history(self) -> bool:
         return isinstance(self._body.get("input"), str) or super().has_history
 
+    @property
+    def agent(self) -> str:
+        return self._headers.get("thread-id", "") if "x-codex-parent-thread-id" in self._headers else ""
+
     def request(self, model: Model) -> Json:
         request = self._require_content(chat_request(self._body, self._notes))
+        request[NATIVE]["is_lite"] = LITE_HEADER in self._headers
         self._tools = request["tools"]
+        self._is_native = model.native_protocol == "responses"
         return request
 
     def reply(self, reply: Reply) -> Json:
@@ -73,7 +81,7 @@ class OpenAIResponses(Dialect):
             return
 
         [choice, *_] = objects(event.get("choices")) or [Json()]
-        delta = mapping(choice.get("delta"))
+        delta = {} if self._is_native else mapping(choice.get("delta"))
         if reasoning := delta.get("reasoning_content"):
             yield from self._add_text("reasoning", reasoning)
         if text := delta.get("content"):
@@ -210,7 +218,7 @@ class OpenAIResponses(Dialect):
 
 
 def _identified(item: Json) -> Json:
-    return {"id": f"{_ID_PREFIXES[item['type']]}_{secrets.token_hex(12)}", **item}
+    return {"id": f"{_ID_PREFIXES[item['type']]}{OWN_ID_MARK}{secrets.token_hex(12)}", **item}
 
 
 def _text_item(kind: str) -> Json:
@@ -227,7 +235,8 @@ def _text_part(kind: str, text: str) -> Json:
 
 
 def _with_text(item: Json, text: str) -> Json:
-    return item | {_TEXT_EVENTS[item["type"]][0]: [_text_part(item["type"], text)], "status": "completed"}
+    field = _TEXT_EVENTS[item["type"]][0]
+    return item | {field: [_text_part(item["type"], text)], "status": "completed"}
 
 
 def _usage(reply: Reply) -> Json:

@@ -1,0 +1,1 @@
+"""Gemini's protocol, which Gemini CLI speaks."""
