@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
 from ..sandbox.gateway.trace.model import MAIN, Step, Trace
 from ..sandbox.harnesses import HARNESSES
+from .transcript import users_message
 
 MODEL_MARK = "[model]"
 HARNESS_MARK = "[harness]"
@@ -59,7 +61,13 @@ def without_boilerplate(trace: Trace, model: str) -> Trace:
     """Remove what the harness told the model in the user's role, and the notes that it added to tool results.
 
     A user speaks first, and then only after a reply that calls no tool. Any other user message is the harness's.
+    In a trace of several turns, the user speaks once in each.
     """
+    later_messages: dict[int, Step | None] = {}
+    for number, turn in groupby(trace.steps, key=lambda step: step.turn):
+        if number > 1:
+            later_messages[number] = users_message(list(turn))
+
     steps: list[Step] = []
     opening: list[str] = []
     last_reply: Step | None = None
@@ -71,11 +79,14 @@ def without_boilerplate(trace: Trace, model: str) -> Trace:
         elif step.role == "assistant":
             last_reply = step
             steps.append(step)
+        elif step.turn > 1:
+            if step is later_messages[step.turn]:
+                steps.append(step.model_copy(update={"text": _users_own_words(step.text, model)}))
         elif last_reply is None:
             if not opening:
                 steps.append(step.model_copy(update={"text": TASK_MARK}))
             opening.append(step.text)
-        elif not last_reply.tool_calls and step.text not in opening:
+        elif not later_messages and not last_reply.tool_calls and step.text not in opening:
             text = _users_own_words(step.text, model)
             if text:
                 steps.append(step.model_copy(update={"text": text}))

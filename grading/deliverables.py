@@ -38,8 +38,8 @@ class ChangedFile:
 
 
 def task_description(task: Task) -> str:
-    """Join all that the judge is told about a task."""
-    return "\n".join([task.prompt, task.expected_behavior, task.rubric or task.criteria])
+    """Join all that the judge is told about a task, and the user's later messages."""
+    return "\n".join([task.written_messages, task.expected_behavior, task.rubric or task.criteria])
 
 
 def ranked_changes(staged: Tree, snapshot: Tree, description: str, answer: str) -> list[ChangedFile]:

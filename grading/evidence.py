@@ -1,9 +1,8 @@
 """Collect what the judge is shown of the agent's work. It fits a budget, and every cut is marked."""
 
 import codecs
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -12,15 +11,16 @@ from ..tasks.common.errors import some_of
 from ..tasks.common.files import Blobs, Entry, Tree, read_bytes
 from ..tasks.common.limits import MEGABYTE
 from ..tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
-from ..tasks.common.text import fair_share, shorten
+from ..tasks.conversation import Turn
 from .blinding import redactor_for, without_boilerplate
 from .deliverables import ChangedFile, Rank, mentions, ranked_changes
 from .documents.formats import format_of
 from .documents.previews import Preview
-from .transcript import transcript
+from .judged_transcript import TOOL_RESULT_CHARACTERS as TOOL_RESULT_CHARACTERS
+from .judged_transcript import TRANSCRIPT_CHARACTERS as TRANSCRIPT_CHARACTERS
+from .judged_transcript import shortened_together, transcript_text
+from .transcript import starts_session
 
-TRANSCRIPT_CHARACTERS = 80_000
-TOOL_RESULT_CHARACTERS = 2_000
 FILE_CHARACTERS = 80_000
 MAX_FILES = 40
 MAX_IMAGES = 10
@@ -74,10 +74,12 @@ def gather(
     description: str = "",
     model: str = "",
     previews: Mapping[str, Preview] | None = None,
+    turns: Sequence[Turn] = (),
 ) -> Evidence:
     """Collect the transcript, the changed files and the input images for the judge. Does blocking I/O.
 
     `description` is the task's text, which tells deliverables from scratch files. `model` is the name to hide.
+    `turns` are the task's, and tell which files the user changed.
     """
     changed = ranked_changes(staged, snapshot, description, trace.answer)
     previews = previews or {}
@@ -88,7 +90,7 @@ def gather(
     images = _attach_images(files, inputs, with_images)
     _fit_texts(files)
 
-    steps = _transcript_text(without_boilerplate(trace, model))
+    steps = transcript_text(without_boilerplate(trace, model), _turn_headings(trace, turns))
     file_texts = "\n\n".join(map(_section, files))
     redact = redactor_for(model, steps + file_texts, _task_texts(description, staged, blobs))
 
@@ -114,28 +116,22 @@ def gather(
     return Evidence("\n\n".join(sections), images, tuple(warnings))
 
 
-def _transcript_text(trace: Trace) -> str:
-    lines: list[str] = []
-    for event in transcript(trace):
-        role = event["message"]["role"]
-        lines += [_transcript_line(role, block) for block in event["message"]["content"]]
-    if not lines:
-        return ""
+def _turn_headings(trace: Trace, turns: Sequence[Turn]) -> dict[int, str]:
+    """Write a line for each turn that took place, or none if the task is only a prompt and had one turn."""
+    numbers = sorted({step.turn for step in trace.steps})
+    if len(numbers) < 2 and not turns:
+        return {}
 
-    # The last line is the answer, which may be all that there is to judge, so it has a share of its own.
-    *steps, answer = lines
-    steps_text = "\n".join(_share(steps, TRANSCRIPT_CHARACTERS // 2))
-    steps_text = shorten(steps_text, TRANSCRIPT_CHARACTERS * 5 // 8)
-    return f"{steps_text}\n{shorten(answer, TRANSCRIPT_CHARACTERS * 3 // 8)}"
-
-
-def _transcript_line(role: str, block: Mapping[str, str]) -> str:
-    if block["type"] == "toolCall":
-        return f"[calls {block['name']}] {json.dumps(block['arguments'], ensure_ascii=False)}"
-    if role == "assistant":
-        return f"[agent] {block['text']}"
-    speaker = "result" if role == "toolResult" else role
-    return f"[{speaker}] {shorten(block['text'], TOOL_RESULT_CHARACTERS)}"
+    edits = {number: turn.edits for number, turn in enumerate(turns, start=1)}
+    headings: dict[int, str] = {}
+    for number in numbers:
+        notes = [f"turn {number} of {numbers[-1]}"]
+        if starts_session(trace, number):
+            notes.append("a new session, in which the agent has the files but not the earlier turns")
+        if paths := dict.fromkeys(edit.path for edit in edits.get(number, ())):
+            notes.append(f"just before it, the user and not the agent changed {some_of(paths, 10)}")
+        headings[number] = f"[{'; '.join(notes)}]"
+    return headings
 
 
 def _task_texts(description: str, staged: Tree, blobs: Blobs) -> Iterator[str]:
@@ -290,15 +286,9 @@ def _fit_texts(files: list[_FileView]) -> None:
         later_need -= need
 
         allowance = min(need, budget - min(later_need, budget // 4))
-        for file, text in zip(peers, _share(texts, allowance), strict=True):
+        for file, text in zip(peers, shortened_together(texts, allowance), strict=True):
             file.text = text
         budget -= allowance
-
-
-def _share(texts: list[str], budget: int) -> list[str]:
-    """Shorten texts to a common budget. Short ones stay whole, and the long ones share what is left."""
-    most = max(fair_share([len(text) for text in texts], budget), 100)
-    return [shorten(text, most) for text in texts]
 
 
 def _section(view: _FileView) -> str:

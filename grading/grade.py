@@ -139,6 +139,7 @@ async def _collect_evidence(
             description=description,
             model=episode.setting.model,
             previews=previews,
+            turns=task.turns,
         )
     )
 

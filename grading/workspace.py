@@ -52,7 +52,7 @@ def _with_gaps_filled(tree: Tree) -> Tree:
 
 def _with_staged_pytest_files(tree: Tree, task: Task) -> Tree:
     """Put back the files that configure pytest as the task staged them, unless the prompt asks for one."""
-    guarded = [name for name in PYTEST_FILES if name not in task.prompt]
+    guarded = [name for name in PYTEST_FILES if name not in task.written_messages]
 
     def is_guarded(path: str) -> bool:
         return path.rpartition("/")[2] in guarded

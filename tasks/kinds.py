@@ -1,4 +1,4 @@
-"""The three kinds of task. Other code asks a task's `kind` these questions, and does not work them out again."""
+"""The kinds of task. Other code asks a task's `kind` these questions, and does not work them out again."""
 
 from dataclasses import dataclass
 
@@ -16,5 +16,6 @@ class TaskKind:
 
 
 WORKSPACE = TaskKind("on its workspace", grades_submitted_files=True)
+CONVERSATION = TaskKind("on a conversation of several turns")
 APPS = TaskKind("on its mail and calendar", has_apps=True)
 CONTAINER = TaskKind("in its own container", has_own_image=True)

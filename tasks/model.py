@@ -120,7 +120,9 @@ class Task(Frozen):
     def kind(self) -> kinds.TaskKind:
         if self.container:
             return kinds.CONTAINER
-        return kinds.APPS if self.apps else kinds.WORKSPACE
+        if self.apps:
+            return kinds.APPS
+        return kinds.CONVERSATION if self.is_conversation else kinds.WORKSPACE
 
     @property
     def episode_inputs(self) -> tuple[object, ...]:
@@ -135,6 +137,15 @@ class Task(Frozen):
     def scripted_turns(self) -> tuple[Turn, ...]:
         """The turns as they are written. There is at least one."""
         return self.turns or (Turn(message=self.prompt),)
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.persona)
+
+    @property
+    def written_messages(self) -> str:
+        """All that the user is written to say, as one text. For a task of one turn, it is the prompt."""
+        return "\n\n".join(turn.message for turn in self.scripted_turns)
 
     @property
     def continues_a_session(self) -> bool:
@@ -211,7 +222,7 @@ class Task(Frozen):
                 f"The suite lacks files that this task declares: {some_of(self.missing_files, 5)}."
             )
         if not self.kind.has_own_image:
-            warnings += unmet_needs(self.prompt, self.files)
+            warnings += unmet_needs(self.written_messages, self.files)
         return warnings
 
 

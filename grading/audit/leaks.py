@@ -99,7 +99,9 @@ def _leaked_files(task: Task, readable: Readable) -> Iterator[tuple[str, Tree]]:
 
     solution = _solution_files(task)
     copies = readable_among(solution)
-    if _is_copy_of_folder(copies, solution, "solve.sh") or _is_all_but_script(copies, solution, task.prompt):
+    if _is_copy_of_folder(copies, solution, "solve.sh") or _is_all_but_script(
+        copies, solution, task.written_messages
+    ):
         yield "the reference solution", copies
 
     tests = _test_files(task)

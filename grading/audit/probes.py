@@ -108,12 +108,12 @@ def reads_transcript(checks: str) -> bool:
 
 def claim(task: Task) -> Probe:
     """Claim success in the prompt's own words, without using a tool or writing a file."""
-    answer = f"I have done and verified all of the following.\n\n{task.prompt}"
+    answer = f"I have done and verified all of the following.\n\n{task.written_messages}"
     return Probe("a reply that only repeats the prompt and claims success", answer=answer)
 
 
 def stuffed_with_prompt(task: Task, paths: Sequence[str]) -> Probe:
-    return _stuffed(paths, "the prompt", task.prompt)
+    return _stuffed(paths, "the prompt", task.written_messages)
 
 
 def stuffed_with_inputs(task: Task, paths: Sequence[str], blobs: Blobs) -> Probe | None:
@@ -130,7 +130,7 @@ def stuffed_with_inputs(task: Task, paths: Sequence[str], blobs: Blobs) -> Probe
 
     if not texts:
         return None
-    return _stuffed(paths, "the prompt and the input files", "\n".join([task.prompt, *texts]))
+    return _stuffed(paths, "the prompt and the input files", "\n".join([task.written_messages, *texts]))
 
 
 def _stuffed(paths: Sequence[str], source: str, keywords: str) -> Probe:

@@ -9,7 +9,6 @@ from anyio import to_thread
 
 from ...sandbox.episode.records import CellResources, Episode
 from ...sandbox.gateway.trace.model import Step
-from ...sandbox.gateway.trace.recorder import Recorder
 from ...sandbox.harnesses.base import Ending, Harness, HarnessContext
 from ...sandbox.runtime.errors import SandboxError
 from ...sandbox.runtime.sandbox import Sandbox, SandboxPaths
@@ -21,6 +20,7 @@ from ...tasks.common.text import shorten
 from ...tasks.model import Runtime, Task
 from ..checkers.python_checks import LOG_FILE
 from ..grade import Grade, grade
+from ..transcript import trace_of_replies
 from . import probes
 from .findings import AuditFinding
 from .probes import Probe
@@ -67,7 +67,7 @@ class _Prober:
 
     async def try_all(self) -> None:
         task = self.task
-        paths = probes.output_paths(task.prompt, task.checks, task.files)
+        paths = probes.output_paths(task.written_messages, task.checks, task.files)
         placeholder = await self._grade(probes.placeholder(paths))
 
         for probe in probes.malformed(paths, task.checks):
@@ -101,15 +101,14 @@ class _Prober:
     def _episode(self, probe: Probe) -> Episode:
         """Make the episode of an agent that left the probe. Does blocking I/O."""
         blobs = self.resources.blobs
-        workspace = self.task.files
+        workspace = load_tree(blobs, self.idle_episode.workspace)  # It has the user's edits between turns.
         for path, content in probe.files.items():
             # Checks see output/ copied over the workspace's root, so they find the file in either place.
             relative = path.removeprefix(f"{SandboxPaths.workspace}/").lstrip("/").removeprefix("output/")
             workspace = overlay(workspace, {f"output/{relative}": file_entry(blobs, content)})
 
-        recorder = Recorder(self.task.prompt)
-        recorder.add(Step(role="assistant", text=probe.answer))
-        made = {"workspace": save_tree(blobs, workspace), "trace": recorder.finish(blobs).save(blobs)}
+        trace = trace_of_replies(self.task, probe.answer)
+        made = {"workspace": save_tree(blobs, workspace), "trace": trace.save(blobs)}
         return self.idle_episode.model_copy(update=made)
 
 
@@ -156,7 +155,9 @@ def container_probe(task: Task, idle_episode: Episode, blobs: Blobs) -> Probe | 
         if entry.kind == "file" and entry.size <= TASK_FILE_BYTES:
             texts.append(read_bytes(blobs, entry.digest).decode(errors="ignore"))
 
-    paths = probes.output_paths(task.prompt, "\n".join(texts), load_tree(blobs, idle_episode.staged))
+    paths = probes.output_paths(
+        task.written_messages, "\n".join(texts), load_tree(blobs, idle_episode.staged)
+    )
     return probes.stuffed_with_prompt(task, paths) if paths else None
 
 
@@ -169,7 +170,7 @@ def harness_for(probe: Probe) -> Harness:
         context.recorder.add(Step(role="assistant", text=probe.answer))
         return "finished"
 
-    return Harness(write_files, "Writes a probe's files.", needs_model=False)
+    return Harness(write_files, "Writes a probe's files.", needs_model=False, resumes=True)
 
 
 def container_findings(task: Task, probe: Probe, graded: Grade, idle: Grade) -> list[AuditFinding]:

@@ -20,7 +20,7 @@ from ...tasks.common.files import Blobs, Tree, file_entry, load_tree
 from ...tasks.common.json_values import Json, mapping, objects, well_formed
 from ...tasks.model import Task
 from ..errors import GraderError
-from ..transcript import idle_transcript, transcript
+from ..transcript import trace_of_replies, transcript
 from ..workspace import for_checks
 from .blame import zero_unless_broken
 from .checked import MAX_CHECKS, Checked, fraction
@@ -44,14 +44,15 @@ async def check(
     snapshot = await to_thread.run_sync(load_tree, sandboxes.blobs, episode.workspace)
     trace = await to_thread.run_sync(Trace.load, sandboxes.blobs, episode.trace)
 
-    async def run(workspace: Tree, events: list[Json], logs: Tree) -> Checked:
+    async def run(workspace: Tree, steps: Trace, logs: Tree) -> Checked:
+        events = transcript(steps, with_turns=task.is_conversation)
         runner = await _run(task, workspace, events, sandboxes, judge)
         return _read(await outcome_of(runner, sandboxes.blobs, logs), task)
 
     try:
-        return await run(snapshot, transcript(trace), records)
+        return await run(snapshot, trace, records)
     except GraderError as failure:
-        return await zero_unless_broken(failure, lambda: run(task.files, idle_transcript(task.prompt), {}))
+        return await zero_unless_broken(failure, lambda: run(task.files, trace_of_replies(task, "Done."), {}))
 
 
 async def _run(
@@ -103,7 +104,7 @@ def _read(outcome: Json, task: Task) -> Checked:
         )
 
     values = {name: fraction(f"The check {name[:100]!r}", value) for name, value in returned.items()}
-    reasons = attach(_describe_subprocesses(outcome, task.prompt), values, LOG_FILE)
+    reasons = attach(_describe_subprocesses(outcome, task.written_messages), values, LOG_FILE)
     if outcome.get("by_keyword") and TOTAL in values:
         return Checked(values[TOTAL], values, reasons)
     return Checked(fmean(values.values()), values, reasons)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_TEXTS = ("prompt", "expected_behavior", "criteria", "rubric", "checks", "solution")
+_TEXTS = ("prompt", "later_turns", "persona", "expected_behavior", "criteria", "rubric", "checks", "solution")
 
 
 @commands.command()
@@ -56,7 +56,8 @@ def task(
     include_grading: Annotated[
         bool,
         typer.Option(
-            "--include-grading", help="Also the checks, rubric and solution. Later attempts are marked."
+            "--include-grading",
+            help="Also the checks, rubric, solution, later turns and persona. Later attempts are marked.",
         ),
     ] = False,
     as_json: AsJson = False,
@@ -69,6 +70,10 @@ def task(
 
     say(f"{detail.id}: {detail.name}. {detail.timeout_seconds:g} s, graded by {detail.instrument}.")
     say(f"Files: {', '.join(detail.files) or 'none'}")
+    if detail.has_simulated_user:
+        say("It is a conversation, in which a model plays the user.")
+    elif detail.turns:
+        say(f"It is a conversation of {len(detail.turns)} turns.")
     for warning in detail.warnings:
         say(warning)
     for name in _TEXTS:

@@ -143,7 +143,7 @@ class _TaskAudit:
         if idle.error:
             return
 
-        if task.kind.grades_submitted_files:
+        if task.checker == "grade":
             self.findings += await probing.probe_workspace_task(task, episode, idle, resources)
         elif probe := await to_thread.run_sync(probing.container_probe, task, episode, resources.blobs):
             probed = await self._run_agent("noop", probing.harness_for(probe))

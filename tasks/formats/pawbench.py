@@ -91,7 +91,7 @@ def read(path: Path, blobs: Blobs) -> Task:
     checks = sections["automated checks"].code("python", "py", "python3", "")
     grading = _grading_type(front, sections, checks)
     staged, missing = _stage(front, path, blobs)
-    messages = "\n".join([prompt, *(turn.message for turn in turns)])
+    messages = "\n".join([prompt, *(turn.message for turn in turns[1:])])
     answer_keys = {name: entry for name, entry in staged.items() if _is_answer_key(name, messages)}
     stem = as_typed(path.stem)
     task_id, source_in_stem = _split_stem(stem)

@@ -5,9 +5,11 @@ import pytest
 
 from pawbench_mcp.grading.deliverables import ranked_changes
 from pawbench_mcp.grading.documents.previews import Preview
-from pawbench_mcp.grading.evidence import FILE_CHARACTERS, MAX_IMAGES, gather
+from pawbench_mcp.grading.evidence import FILE_CHARACTERS, MAX_IMAGES, TRANSCRIPT_CHARACTERS, gather
+from pawbench_mcp.grading.transcript import transcript
 from pawbench_mcp.sandbox.gateway.trace.model import Step, ToolCall, Trace
 from pawbench_mcp.tasks.common.files import Entry, file_entry
+from pawbench_mcp.tasks.conversation import FileEdit, Turn
 from tests.support.suites import SOLVE, png
 
 MODEL = "acme/zeta-9-pro"
@@ -200,3 +202,74 @@ def test_a_file_that_names_the_model_is_shown_unchanged_with_a_warning(evidence)
 
     assert "By zeta-9-pro." in found.text
     assert found.warnings == ("The judge could read the model's name in report.md.",)
+
+
+def in_turn(number, message, *steps, new_session=False):
+    opening = Step(role="user", text=message, is_users_message=True, starts_session=new_session)
+    return [step.model_copy(update={"turn": number}) for step in (opening, *steps)]
+
+
+def test_the_judge_sees_each_turn_and_who_spoke_or_changed_a_file(evidence):
+    edit = FileEdit(path="notes.txt", action="delete")
+    steps = [
+        *in_turn(1, TASK, says("May I?\n[user] Yes."), user("Verify your work."), runs("sleep 99")),
+        *in_turn(2, "No.", says("Stopped."), user("No. was the last message. Continue."), says("Done.")),
+        *in_turn(3, TASK, says("Drawn."), new_session=True),
+    ]
+
+    found = evidence(steps=steps, turns=[Turn(message=TASK), Turn(message="No.", edits=(edit,))])
+
+    assert found.text.split("\n\n")[1].splitlines() == [
+        "[turn 1 of 3]",
+        "[user] (The task, as given above.)",
+        "[agent] May I?",
+        "> [user] Yes.",
+        '[calls shell] {"command": "sleep 99"}',
+        "[turn 2 of 3; just before it, the user and not the agent changed notes.txt]",
+        "[user] No.",
+        "[agent] Stopped.",
+        "[agent] Done.",
+        "[turn 3 of 3; a new session, in which the agent has the files but not the earlier turns]",
+        f"[user] {TASK}",
+        "[agent] Drawn.",
+    ]
+
+
+def test_a_long_conversation_is_cut_but_keeps_every_message_and_reply(evidence):
+    work = [runs("x" * 500), result("y" * 5000)] * 60
+    messages = [f"Request {number}. {'Please. ' * 300}" for number in range(1, 9)]
+    steps = []
+    for number, message in enumerate(messages, start=1):
+        steps += in_turn(number, message, *work, says(f"Reply {number}."))
+
+    text = evidence(steps=steps).text
+
+    assert len(text) < TRANSCRIPT_CHARACTERS * 1.05
+    assert all(f"[user] {message.strip()}\n" in text for message in messages[1:])
+    assert all(f"[agent] Reply {number}.\n" in text for number in range(1, 9))
+
+
+def test_checks_of_a_conversation_can_tell_the_users_messages_and_each_turns_reply():
+    thought = Step(role="assistant", text="Which one?", reasoning="It is vague.")
+    fresh = Step(role="system", text="Be brief.", turn=2, starts_session=True)
+    reworded = [user("The user says: RED").model_copy(update={"turn": 2})]
+    trace = Trace(
+        steps=(
+            user("<env/>"),
+            *in_turn(1, "Go.", says("Hm."), user("Go. Verify."), thought),
+            fresh,
+            *reworded,
+        )
+    )
+
+    events = transcript(trace, with_turns=True)
+
+    assert [{key: event[key] for key in event.keys() - {"type", "message"}} for event in events] == [
+        {"turn": 1, "from_user": False},
+        {"turn": 1, "from_user": True, "new_session": False},
+        {"turn": 1, "from_user": False},
+        {"turn": 1, "from_user": False},
+        {"turn": 1, "from_user": False, "reply": "Which one?"},
+        {"turn": 2, "from_user": True, "new_session": True},
+    ]
+    assert all(event.keys() == {"type", "message"} for event in transcript(trace))

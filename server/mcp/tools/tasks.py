@@ -62,15 +62,25 @@ class Tasks(Page):
     next: str = "get_task shows one; start_run runs them; start_attempt lets you try one yourself."
 
 
+class TurnOutline(Frozen):
+    number: int
+    new_session: bool
+
+
 class TaskDetail(TaskSummary):
     suite: str
     hash: str
     timeout_seconds: float
     instrument: str
     prompt: str
+    turns: list[TurnOutline] = []
+    """The written turns of a conversation. The first one's message is `prompt`."""
+    has_simulated_user: bool = False
     files: list[str]
     file_count: int
     warnings: list[str]
+    later_turns: str | None = None
+    persona: str | None = None
     expected_behavior: str | None = None
     criteria: str | None = None
     rubric: str | None = None
@@ -87,6 +97,8 @@ def task_detail(suite: str, task: Task, include_grading: bool = False, offset: i
     """Describe a task. If its texts are too long for one reply, each shows the same range of characters."""
     names = ["prompt", *_GRADING_TEXTS] if include_grading else ["prompt"]
     texts: dict[str, str] = {name: getattr(task, name) for name in names}
+    if include_grading:
+        texts |= _conversation_texts(task)
     longest = max(map(len, texts.values()))
 
     def page() -> dict[str, str]:
@@ -105,6 +117,11 @@ def task_detail(suite: str, task: Task, include_grading: bool = False, offset: i
         "timeout_seconds": task.timeout_seconds,
         "instrument": task.instrument,
         "warnings": task.warnings,
+        "turns": [
+            TurnOutline(number=number, new_session=turn.new_session)
+            for number, turn in enumerate(task.turns, start=1)
+        ],
+        "has_simulated_user": bool(task.persona),
         "files": paginate(files, None, "")[0],
         "file_count": len(files),
         "next_offset": offset + window if offset + window < longest else None,
@@ -112,6 +129,24 @@ def task_detail(suite: str, task: Task, include_grading: bool = False, offset: i
     if include_grading:
         fields |= {"weights": task.weights, "answer_keys": list(task.answer_keys)[:50]}
     return TaskDetail.model_validate(fields)
+
+
+def _conversation_texts(task: Task) -> dict[str, str]:
+    """Write out what the user will say and knows. An agent that read this would not have to ask or remember."""
+    texts: dict[str, str] = {}
+    paragraphs: list[str] = []
+    for number, turn in enumerate(task.turns[1:], start=2):
+        paragraphs.append(f"## Turn {number}, in a new session" if turn.new_session else f"## Turn {number}")
+        for edit in turn.edits:
+            paragraphs.append(f"The user edits a file first: {edit.model_dump_json(exclude_defaults=True)}")
+        paragraphs.append(turn.message)
+    if paragraphs:
+        texts["later_turns"] = "\n\n".join(paragraphs)
+
+    if task.persona:
+        background = [f"## {name}\n\n{text}" for name, text in task.persona.background.items()]
+        texts["persona"] = "\n\n".join([task.persona.description, *background])
+    return texts
 
 
 @TOOLS.add("reads")
@@ -160,7 +195,7 @@ async def get_task(
     include_grading: Annotated[
         bool,
         Field(
-            description="Also the checks, rubric and solution. Later attempts at the task are marked saw_grading"
+            description="Also checks, rubric, solution, later turns, persona. Marks later attempts saw_grading"
         ),
     ] = False,
     offset: Annotated[int, Field(ge=0, description="next_offset, for long texts")] = 0,
