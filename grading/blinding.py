@@ -17,7 +17,8 @@ TASK_MARK = "(The task, as given above.)"
 _REMINDER = re.compile(r"^<(system[-_]reminder)>(?:(?!<\1>).)*?</\1>", re.DOTALL | re.MULTILINE)
 _CONTEXT_BLOCKS = (
     re.compile(
-        r"^<(env|environment_context|environment_details)>(?:(?!<\1>).)*?</\1>", re.DOTALL | re.MULTILINE
+        r"^<(env|environment_context|environment_details|session_context)>(?:(?!<\1>).)*?</\1>",
+        re.DOTALL | re.MULTILINE,
     ),
     re.compile(r"^<<<BEGIN_(\w+_CONTEXT)>>>(?:(?!<<<BEGIN_).)*?<<<END_\1>>>", re.DOTALL | re.MULTILINE),
 )
@@ -123,10 +124,16 @@ def _harness_patterns() -> list[re.Pattern[str]]:
     for name, harness in HARNESSES.items():
         if not harness.package:
             continue
-        patterns.append(_name_pattern(harness.package.name.rpartition("/")[2]))
-        word = re.escape(name.partition("-")[0])
-        patterns.append(re.compile(rf"(?:{'|'.join(_STATE_PATH_STARTS)}){word}(?![a-z])"))
+        product = harness.package.name.rpartition("/")[2].removesuffix("-ai")
+        patterns.append(_name_pattern(product))
+        patterns.append(_state_path_pattern(name.partition("-")[0]))
     return patterns
+
+
+def _state_path_pattern(word: str) -> re.Pattern[str]:
+    """A word as short as "pi" must be a whole folder's name, because an agent may well write /tmp/pi.txt."""
+    end = "(?![a-z])" if len(word) > 2 else "(?=/[a-z])"
+    return re.compile(rf"(?:{'|'.join(_STATE_PATH_STARTS)}){re.escape(word)}{end}")
 
 
 def _name_pattern(name: str) -> re.Pattern[str]:

@@ -5,8 +5,13 @@ from .baselines import NOOP, ORACLE
 from .builtin import BUILTIN
 from .claude_code import CLAUDE_CODE
 from .codebuddy import CODEBUDDY
+from .codex import CODEX
+from .gemini_cli import GEMINI_CLI
 from .hermes import HERMES
 from .openclaw import OPENCLAW
+from .opencode import OPENCODE
+from .pi import PI
+from .qwen_code import QWEN_CODE
 from .qwenpaw import QWENPAW
 
 HARNESSES: dict[str, Harness] = {
@@ -16,6 +21,11 @@ HARNESSES: dict[str, Harness] = {
     "hermes": HERMES,
     "claude-code": CLAUDE_CODE,
     "codebuddy": CODEBUDDY,
+    "codex": CODEX,
+    "gemini-cli": GEMINI_CLI,
+    "opencode": OPENCODE,
+    "qwen-code": QWEN_CODE,
+    "pi": PI,
     "oracle": ORACLE,
     "noop": NOOP,
 }

@@ -18,6 +18,8 @@ class Package:
     after: tuple[str, ...] = ()
     """Further steps, as in `Toolkit.steps`."""
     texts: dict[str, str] = field(default_factory=dict[str, str])
+    conda: tuple[str, ...] = ()
+    """Programs from conda-forge that the harness would otherwise download while it runs."""
 
     def toolkit(self, harness: str, version: str, source: Tree) -> Toolkit:
         """`source` is a checkout, or one wheel or npm tarball, to install in place of the published package."""
@@ -36,7 +38,7 @@ class Package:
         return Toolkit(
             name=harness,
             version=version,
-            conda=_RUNTIMES[self.registry],
+            conda=(*_RUNTIMES[self.registry], *self.conda),
             steps=(step, *self.after),
             files={f"source/{path}": entry for path, entry in source.items()},
             texts=self.texts,

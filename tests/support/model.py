@@ -38,7 +38,9 @@ def shell(command):
 
     def turn(request):
         offered = tool_names(request)
-        names = ("shell", "exec", "terminal", "execute_shell_command", "Bash")
+        if "exec_command" in offered:
+            return use("exec_command", cmd=command)
+        names = ("shell", "exec", "terminal", "execute_shell_command", "Bash", "bash", "run_shell_command")
         return use(next(name for name in names if name in offered), command=command)
 
     return turn

@@ -1,0 +1,80 @@
+"""Codex, by OpenAI."""
+
+import json
+
+from ...tasks.common.json_values import Json, mapping
+from ...tasks.mcp_servers import McpServer
+from .base import Ending, Harness, HarnessContext
+from .headless import REQUEST_TIMEOUT_MS, node_program, run_headless, write_file
+from .packages import Package
+
+
+async def run_codex(context: HarnessContext) -> Ending:
+    await write_file(context, ".codex/config.toml", _toml(_settings(context)))
+    await context.copy_skills(".codex/skills")
+
+    command = [
+        *node_program(context, "codex"),
+        *("exec", "--dangerously-bypass-approvals-and-sandbox", "--skip-git-repo-check", "--json"),
+    ]
+    if context.is_continuing:
+        command += ["resume", "--last"]
+    return await run_headless(context, [*command, "-"], {}, context.prompt)
+
+
+def _settings(context: HarnessContext) -> Json:
+    endpoint = context.endpoint
+    provider = {
+        "name": "gateway",
+        "base_url": endpoint.url,
+        "experimental_bearer_token": endpoint.token,
+        "wire_api": "responses",
+        "stream_idle_timeout_ms": REQUEST_TIMEOUT_MS,
+    }
+    return {
+        "model": endpoint.model,
+        "model_provider": "gateway",
+        "model_providers": {"gateway": provider},
+        "model_context_window": context.gateway.model.context_window,
+        "allow_login_shell": False,  # /etc/profile would replace the task's PATH, and so hide its Python.
+        "web_search": "disabled",  # It runs on OpenAI's servers, which the gateway does not allow.
+        "check_for_update_on_startup": False,
+        "analytics": {"enabled": False},
+        "feedback": {"enabled": False},
+        "features": {"plugins": False, "apps": False},  # Each fetches a catalogue at start-up.
+        "mcp_servers": {server.name: _mcp_entry(server) for server in context.mcp_servers},
+    }
+
+
+def _mcp_entry(server: McpServer) -> Json:
+    if server.transport == "stdio":
+        return {"command": server.command, "args": list(server.args)}
+    return {"url": server.url, "http_headers": dict(server.headers)}
+
+
+def _toml(settings: Json) -> str:
+    return "\n".join(_toml_pairs(settings)) + "\n"
+
+
+def _toml_pairs(table: Json) -> list[str]:
+    """Write each `key = value`. TOML reads JSON's strings, numbers, booleans and lists of these."""
+    pairs: list[str] = []
+    for key, value in table.items():
+        if isinstance(value, dict):
+            text = "{" + ", ".join(_toml_pairs(mapping(value))) + "}"
+        else:
+            text = json.dumps(value, ensure_ascii=False)
+        pairs.append(f"{json.dumps(key, ensure_ascii=False)} = {text}")
+    return pairs
+
+
+CODEX = Harness(
+    run_codex,
+    "Codex.",
+    package=Package("npm", "@openai/codex", "0.177.3"),
+    variants={"skills": "Finds the workspace's skills/ folder."},
+    logs=(".codex/sessions",),
+    memory_mb=300,
+    mcp_transports=("stdio", "streamable-http"),
+    resumes=True,
+)

@@ -1,0 +1,79 @@
+"""Gemini CLI, by Google."""
+
+import json
+
+from ...tasks.common.json_values import Json
+from .base import Ending, Harness, HarnessContext
+from .gemini_family import MESSAGE_COMMAND, common_settings, write_message
+from .headless import REQUEST_TIMEOUT_MS, WORD_JOINER, node_program, run_headless, write_file
+from .mcp_config import ALL_TRANSPORTS
+from .packages import Package
+
+# It takes a model's window to be this large, and by default compresses the history when half of that is used.
+_ASSUMED_WINDOW = 1_048_576
+_COMPRESSION_THRESHOLD = 0.5
+
+
+async def run_gemini_cli(context: HarnessContext) -> Ending:
+    endpoint = context.endpoint
+    await context.configure(".gemini/settings.json", _settings(context))
+    await context.copy_skills(".gemini/skills")
+    prompt = await write_message(context, ".gemini", _as_text(context.prompt))
+    await write_file(context, f".gemini/commands/{MESSAGE_COMMAND}.toml", f"prompt = {json.dumps(prompt)}\n")
+
+    command = [
+        *node_program(context, "gemini"),
+        *("--yolo", "--model", endpoint.model, "--output-format", "stream-json"),
+        f"--prompt=/{MESSAGE_COMMAND}",
+    ]
+    if context.is_continuing:
+        command += ["--resume", "latest"]
+    env = {
+        "GOOGLE_GEMINI_BASE_URL": endpoint.origin,
+        "GEMINI_API_KEY": endpoint.token,
+        "GEMINI_CLI_TRUST_WORKSPACE": "true",
+        "GEMINI_CLI_NO_RELAUNCH": "true",  # Else it starts a second Node, only to allow itself a larger heap.
+    }
+    return await run_headless(context, command, env)
+
+
+def _as_text(message: str) -> str:
+    """Keep a message that starts like a command from being left out of the history when a session is resumed."""
+    if message.lstrip().startswith(("/", "?")):
+        return WORD_JOINER + message
+    return message
+
+
+def _settings(context: HarnessContext) -> Json:
+    model = context.gateway.model
+    share_of_window = min(1, model.context_window / _ASSUMED_WINDOW)
+    reply_limit = {"generateContentConfig": {"maxOutputTokens": model.output_tokens}}
+    return {
+        **common_settings(context, "gemini-api-key"),
+        "model": {
+            "compressionThreshold": _COMPRESSION_THRESHOLD * share_of_window,
+            "requestTimeoutMs": REQUEST_TIMEOUT_MS,
+        },
+        "modelConfigs": {
+            "customOverrides": [{"match": {"model": context.endpoint.model}, "modelConfig": reply_limit}]
+        },
+        "experimental": {"directWebFetch": True},  # Else `web_fetch` has Google's servers read the page.
+        "tools": {
+            "exclude": [
+                "google_web_search"
+            ],  # It runs on Google's servers, which the gateway does not allow.
+            "shell": {"enableInteractiveShell": False},  # Else the message is read through a terminal.
+        },
+    }
+
+
+GEMINI_CLI = Harness(
+    run_gemini_cli,
+    "Gemini CLI.",
+    package=Package("npm", "@google/gemini-cli", "0.72.0"),
+    variants={"skills": "Finds the workspace's skills/ folder."},
+    logs=(".gemini/tmp",),
+    memory_mb=600,
+    mcp_transports=ALL_TRANSPORTS,
+    resumes=True,
+)

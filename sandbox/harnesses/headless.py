@@ -1,0 +1,32 @@
+"""Run a terminal agent without its terminal, as one process for each turn."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+from ..runtime.errors import SandboxError
+from .base import Ending, HarnessContext
+
+REQUEST_TIMEOUT_MS = 24 * 60 * 60 * 1000
+"""The gateway holds a request while it retries or waits for a rate limit, so a harness must not give up on it first."""
+
+WORD_JOINER = "\u2060"
+"""An invisible character. It goes before a message that a harness would otherwise take for one of its commands."""
+
+
+def node_program(context: HarnessContext, name: str) -> list[str]:
+    """The command for one of the harness's Node scripts. The harness's Node stays off the agent's PATH."""
+    return [f"{context.prefix}/bin/node", f"{context.prefix}/bin/{name}"]
+
+
+async def run_headless(
+    context: HarnessContext, command: Sequence[str], env: Mapping[str, str], stdin: str = ""
+) -> Ending:
+    """Run the program for one turn. Its shell tool inherits what the task's own image sets up in ~/.bashrc."""
+    return await context.launch(context.shell_command(f"exec {shlex.join(command)}"), env, stdin=stdin)
+
+
+async def write_file(context: HarnessContext, path: str, text: str) -> None:
+    """Write a file into the sandbox's home folder."""
+    written = await context.sandbox.write(f"{context.sandbox.home}/{path}", text)
+    if written.exit_code:
+        raise SandboxError(f"The harness could not be configured: {written.text}")

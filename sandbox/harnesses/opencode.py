@@ -1,0 +1,73 @@
+"""OpenCode."""
+
+from ...tasks.common.json_values import Json
+from ...tasks.mcp_servers import McpServer
+from ..runtime.errors import SandboxError
+from .base import Ending, Harness, HarnessContext
+from .headless import run_headless
+from .mcp_config import ALL_TRANSPORTS
+from .packages import Package
+
+_ENV = {
+    "OPENCODE_DISABLE_AUTOUPDATE": "1",
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+    "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+}
+
+# Its grep, glob and skill tools need ripgrep, which it would download to this folder.
+_LINK_RIPGREP = 'mkdir -p ~/.cache/opencode/bin && ln -sf "$0/bin/rg" ~/.cache/opencode/bin/rg'
+
+
+async def run_opencode(context: HarnessContext) -> Ending:
+    await context.configure(".config/opencode/opencode.json", _settings(context))
+    linked = await context.sandbox.run(["bash", "-c", _LINK_RIPGREP, context.prefix])
+    if linked.exit_code:
+        raise SandboxError(f"OpenCode could not be configured: {linked.text}")
+
+    command = [f"{context.prefix}/bin/opencode", "run", "--format", "json"]
+    if context.is_continuing:
+        command.append("--continue")
+    return await run_headless(context, command, _ENV, context.prompt)
+
+
+def _settings(context: HarnessContext) -> Json:
+    endpoint, model = context.endpoint, context.gateway.model
+    offered = {
+        "limit": {"context": model.context_window, "output": model.output_tokens},
+        "modalities": {"input": ["text", "image"] if model.sees_images else ["text"], "output": ["text"]},
+    }
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": endpoint.url, "apiKey": endpoint.token},
+        "models": {endpoint.model: offered},
+    }
+    return {
+        "model": f"gateway/{endpoint.model}",
+        "small_model": f"gateway/{endpoint.model}",
+        "enabled_providers": ["gateway"],
+        "provider": {"gateway": provider},
+        "autoupdate": False,
+        "share": "disabled",
+        "permission": "allow",
+        "skills": {"paths": [context.skills] if context.skills else []},
+        "mcp": {server.name: _mcp_entry(server) for server in context.mcp_servers},
+    }
+
+
+def _mcp_entry(server: McpServer) -> Json:
+    if server.transport == "stdio":
+        return {"type": "local", "command": [server.command, *server.args]}
+    return {"type": "remote", "url": server.url, "headers": dict(server.headers)}
+
+
+OPENCODE = Harness(
+    run_opencode,
+    "OpenCode.",
+    package=Package("npm", "opencode-ai", "1.19.5", conda=("ripgrep",)),
+    variants={"skills": "Finds the workspace's skills/ folder."},
+    logs=(".local/share/opencode/log",),
+    memory_mb=600,
+    mcp_transports=ALL_TRANSPORTS,
+    resumes=True,
+)

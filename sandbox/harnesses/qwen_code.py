@@ -1,0 +1,58 @@
+"""Qwen Code, by Alibaba."""
+
+from .base import Ending, Harness, HarnessContext
+from .gemini_family import MESSAGE_COMMAND, common_settings, write_message
+from .headless import REQUEST_TIMEOUT_MS, node_program, run_headless, write_file
+from .mcp_config import ALL_TRANSPORTS
+from .packages import Package
+
+# npm unpacks the bundled ripgrep without its execute permission, and a cell's copy is read-only.
+_ENABLE_RIPGREP = """find "$PREFIX/lib/node_modules" -path '*/vendor/ripgrep/*/rg' -exec chmod +x {} +"""
+_HIDDEN_FROM_THE_MODEL = "---\ndisable-model-invocation: true\n---\n"
+
+
+async def run_qwen_code(context: HarnessContext) -> Ending:
+    endpoint, model = context.endpoint, context.gateway.model
+    generation = {
+        "contextWindowSize": model.context_window,
+        "modalities": {"image": model.sees_images},
+        "timeout": REQUEST_TIMEOUT_MS,
+    }
+    settings = {
+        **common_settings(context, "openai"),
+        "model": {"name": endpoint.model, "generationConfig": generation},
+        "skills": {"directories": [context.skills] if context.skills else []},
+    }
+    await context.configure(".qwen/settings.json", settings)
+    prompt = await write_message(context, ".qwen", context.prompt)
+    await write_file(context, f".qwen/commands/{MESSAGE_COMMAND}.md", _HIDDEN_FROM_THE_MODEL + prompt)
+
+    command = [
+        *node_program(context, "qwen"),
+        "--yolo",
+        "--output-format",
+        "stream-json",
+        f"--prompt=/{MESSAGE_COMMAND}",
+    ]
+    if context.is_continuing:
+        command.append("--continue")
+    env = {
+        "OPENAI_BASE_URL": endpoint.url,
+        "OPENAI_API_KEY": endpoint.token,
+        "OPENAI_MODEL": endpoint.model,
+        "QWEN_CODE_MAX_OUTPUT_TOKENS": str(model.output_tokens),
+        "QWEN_CODE_NO_RELAUNCH": "true",  # Else it starts one more Node, only to allow itself a larger heap.
+    }
+    return await run_headless(context, command, env)
+
+
+QWEN_CODE = Harness(
+    run_qwen_code,
+    "Qwen Code.",
+    package=Package("npm", "@qwen-code/qwen-code", "0.24.4", after=(_ENABLE_RIPGREP,)),
+    variants={"skills": "Finds the workspace's skills/ folder."},
+    logs=(".qwen/projects",),
+    memory_mb=600,
+    mcp_transports=ALL_TRANSPORTS,
+    resumes=True,
+)
