@@ -36,13 +36,14 @@ class RunTraits:
     """Leaderboards include it even when it is not named."""
 
 
-RunKind = Literal["run", "attempt", "output", "import", "fork"]
+RunKind = Literal["run", "attempt", "output", "import", "fork", "job"]
 _TRAITS: dict[RunKind, RunTraits] = {
     "run": RunTraits(runs_harnesses=True),
     "attempt": RunTraits(is_callers_work=True, is_interactive=True),
     "output": RunTraits(is_callers_work=True, is_ranked=False),
     "import": RunTraits(has_traces=False),
     "fork": RunTraits(runs_harnesses=True, is_ranked=False),
+    "job": RunTraits(),
 }
 
 

@@ -1,45 +1,49 @@
-"""Importing PawBench's submissions and run files."""
+"""Importing results: telling what a path holds, and reading PawBench's submissions and run files."""
 
 from pathlib import Path
 
 from anyio import to_thread
 
 from ...sandbox.harnesses import HARNESSES
+from ...store.exchange.harbor_jobs import find_trials
 from ...store.exchange.imports import Import, save_imports
 from ...store.exchange.reading import Found, read_results, refusal
 from ...store.exchange.run_file import RunFile, cells_of
 from ...store.exchange.submission import Submission
 from ...tasks.common.errors import InputError, some_of, unknown
-from ...tasks.common.frozen import Frozen
 from ...tasks.common.paths import user_path
 from ...tasks.common.text import unquoted
 from ...tasks.model import Suite
 from ...tasks.sources import KNOWN_SOURCES
 from ..core.context import ServerContext
 from ..core.suites import find_suite, suite_names
+from .imported import MAX_RUNS_SHOWN as MAX_RUNS_SHOWN
+from .imported import Imported, summary
+from .job_import import import_trials
 
 DEFAULT_SUITE = "pawbench"
-MAX_RUNS_SHOWN = 500
 _FORMER_NAMES = {"copaw": "qwenpaw"}
-
-
-class Imported(Frozen):
-    suite: str
-    run_count: int
-    run_ids: list[str]
-    cell_count: int
-    problems: list[str]
-    next: str
 
 
 async def import_results(
     context: ServerContext, path: str, suite_name: str = "", harness: str = ""
 ) -> Imported:
-    """Import every result file under the path. If one is invalid, raise InputError and import none."""
+    """Import Harbor's trials or PawBench's result files, whichever the path holds. Raises InputError."""
     if not unquoted(path):
-        raise InputError("Give the path of a JSON file, or of a folder of them.")
-    found = await to_thread.run_sync(lambda: read_results(user_path(path)))
+        raise InputError("Give the path of a file of results, or of a folder of them.")
+    location = await to_thread.run_sync(user_path, path)
 
+    trials = await to_thread.run_sync(find_trials, location)
+    if not trials.is_harbors:
+        return await _import_files(context, location, suite_name, harness)
+    if harness.strip():
+        raise InputError("Harbor's trials name their own agents. Leave out harness.")
+    return await import_trials(context, trials, suite_name.strip())
+
+
+async def _import_files(context: ServerContext, path: Path, suite_name: str, harness: str) -> Imported:
+    """Import every result file under the path. If one is invalid, raise InputError and import none."""
+    found = await to_thread.run_sync(read_results, path)
     name = await _choose_suite(context, found, suite_name)
 
     # Only run files need the tasks, so published submissions can be read before the suite is downloaded.
@@ -58,15 +62,8 @@ async def import_results(
         problems.append(f"Skipped, as they were imported before: {some_of(repeated, 10)}.")
 
     new_imports = [prepared for prepared, (_, is_new) in zip(imports, saved, strict=True) if is_new]
-    run_ids = list(dict.fromkeys(run_id for run_id, _ in saved))
-    return Imported(
-        suite=name,
-        run_count=len(run_ids),
-        run_ids=run_ids[:MAX_RUNS_SHOWN],
-        cell_count=sum(len(prepared.cells) for prepared in new_imports),
-        problems=problems,
-        next=f"get_leaderboard(suite='{name}') ranks them.",
-    )
+    cell_count = sum(len(prepared.cells) for prepared in new_imports)
+    return summary([name], (run_id for run_id, _ in saved), cell_count, problems)
 
 
 async def _choose_suite(context: ServerContext, found: Found, given: str) -> str:

@@ -17,11 +17,11 @@ MAX_PATHS_SHOWN = 30
 
 @commands.command("import")
 def import_results(
-    path: Annotated[str, typer.Argument(help="A JSON file, or a folder of them.")],
-    suite: Annotated[str, typer.Option(help="Default: pawbench.")] = "",
+    path: Annotated[str, typer.Argument(help="A JSON file, a folder of them, or a Harbor job folder.")],
+    suite: Annotated[str, typer.Option(help="Default: the one that the results name.")] = "",
     harness: Annotated[str, typer.Option(help="For run files. Default: the name of the file's folder.")] = "",
 ) -> None:
-    """Import PawBench's submissions or run files: all of them, or none if one is malformed."""
+    """Import PawBench's submissions or run files, or Harbor's jobs."""
     imported = with_context(lambda context: importing.import_results(context, path, suite, harness))
     say(f"Imported into {imported.suite}: {some_of(imported.run_ids)}. New cells: {imported.cell_count}.")
     for problem in imported.problems:

@@ -35,7 +35,7 @@ def read_results(path: Path) -> Found:
     """
     if not path.exists():
         raise InputError(
-            f"{path} does not exist. Give a JSON file, or a folder of them, on the server's machine."
+            f"{path} does not exist. Give a file or a folder of results on the server's machine."
         )
 
     found = Found(results=[], others=[])
@@ -51,7 +51,8 @@ def read_results(path: Path) -> Found:
     if not found.results:
         raise InputError(
             f"{path} holds no PawBench results. A submission is a JSON file with model, harness and overall, "
-            "and a run file is one with model and results."
+            "and a run file is one with model and results. It is no Harbor job either, whose trials each have a "
+            "folder with a result.json."
         )
     return found
 
@@ -59,6 +60,10 @@ def read_results(path: Path) -> Found:
 def refusal(file: Path, fault: str) -> InputError:
     """Build the error that rejects a whole import because of one file."""
     return InputError(f"{file}: {shorten(fault, 1500).rstrip('.')}. Nothing was imported.")
+
+
+def is_searched(folder_name: str) -> bool:
+    return folder_name not in _AGENTS_FOLDERS and not folder_name.startswith(".")
 
 
 def _json_files(folder: Path) -> list[Path]:
@@ -69,7 +74,7 @@ def _json_files(folder: Path) -> list[Path]:
     for count, (parent, folders, names) in enumerate(os.walk(folder)):
         if count > MAX_FOLDERS:
             raise InputError(f"{folder} has over {MAX_FOLDERS} folders. Give the one that holds the results.")
-        folders[:] = [name for name in folders if name not in _AGENTS_FOLDERS and not name.startswith(".")]
+        folders[:] = [name for name in folders if is_searched(name)]
         files += [Path(parent, name) for name in names if name.lower().endswith(".json") and name[0] != "."]
     return sorted(files)
 

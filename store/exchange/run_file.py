@@ -20,16 +20,18 @@ Amount = Annotated[FiniteFloat, Field(ge=0, strict=True)]
 Tokens = Annotated[int, Field(ge=0, lt=10**12)]
 
 
-class _Foreign(Frozen):
+class Foreign(Frozen):
+    """A part of a file that another program wrote. Fields that we do not use are ignored."""
+
     model_config = ConfigDict(extra="ignore")
 
 
-class TokenUsage(_Foreign):
+class TokenUsage(Foreign):
     prompt_tokens: Tokens = 0
     completion_tokens: Tokens = 0
 
 
-class TaskResult(_Foreign):
+class TaskResult(Foreign):
     task_id: Name
     task_name: str = ""
     score: Amount
@@ -50,7 +52,7 @@ class TaskResult(_Foreign):
         return self
 
 
-class RunFile(_Foreign):
+class RunFile(Foreign):
     model: Name
     results: Annotated[list[TaskResult], Field(min_length=1)]
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ....tasks.common.frozen import Frozen
 from ...analysis import importing
-from ...analysis.importing import Imported
+from ...analysis.imported import Imported
 from ...core.paging import paginate
 from ...reports.exporting import Format, export
 from .base import Call, JobStatus, Label, Toolset, context_of
@@ -28,13 +28,19 @@ class Exported(Frozen):
 async def import_results(
     call: Call,
     path: Annotated[str, Field(description="On the server's machine")],
-    suite: Annotated[str, Field(description="Default: pawbench")] = "",
+    suite: Annotated[str, Field(description="Default: the results' own")] = "",
     harness: Annotated[Label, Field(description="For run files")] = "",
 ) -> Imported:
-    """Import a PawBench submission or run file, or a folder of them."""
+    """Import PawBench submissions or run files, or Harbor job folders."""
     context = context_of(call)
-    return await importing.import_results(
-        context, await context.admission.path(context, path), suite, harness
+    admitted = await context.admission.path(context, path)
+    imported = await outcome_of(
+        call,
+        ("import", admitted, suite, harness),
+        lambda: importing.import_results(context, admitted, suite, harness),
+    )
+    return imported or Imported(
+        status="running", suite=suite, run_count=0, run_ids=[], cell_count=0, problems=[], next=ASK_AGAIN
     )
 
 

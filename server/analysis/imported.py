@@ -1,0 +1,44 @@
+"""What an import reports, whatever it read."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from ...tasks.common.errors import InputError
+from ...tasks.common.frozen import Frozen
+
+MAX_RUNS_SHOWN = 500
+
+
+class Imported(Frozen):
+    suite: str
+    run_count: int
+    run_ids: list[str]
+    cell_count: int
+    problems: list[str]
+    next: str
+    status: Literal["running", "finished"] = "finished"
+
+
+def summary(suites: Sequence[str], run_ids: Iterable[str], cell_count: int, problems: list[str]) -> Imported:
+    """`run_ids` includes the runs that were imported before, and `cell_count` counts only new cells."""
+    distinct = list(dict.fromkeys(run_ids))
+    suite = ", ".join(suites)
+    return Imported(
+        suite=suite,
+        run_count=len(distinct),
+        run_ids=distinct[:MAX_RUNS_SHOWN],
+        cell_count=cell_count,
+        problems=problems,
+        next=f"get_leaderboard(suite='{suite}') ranks them.",
+    )
+
+
+def new_suite_name(given: str) -> str:
+    """Return the name as suites are stored. Raises InputError if no suite could have it."""
+    name = given.strip().lower()
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise InputError(
+            f"{name[:100]!r} cannot name a suite. Use up to 64 letters, digits, dots and dashes."
+        )
+    return name

@@ -1,0 +1,126 @@
+"""Importing Harbor job folders: choosing their suite, and matching their trials with its tasks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from anyio import to_thread
+
+from ...store.exchange.harbor_cells import TrialCell, cell_of, placeholder_task
+from ...store.exchange.harbor_jobs import FoundTrials, Trial
+from ...store.exchange.job_imports import JOBS_SOURCE, load_imported_trials, save_trials
+from ...tasks.common.errors import InputError, some_of
+from ...tasks.model import Suite, Task
+from ..core.context import ServerContext
+from ..core.suites import find_suite, suite_names
+from .imported import Imported, new_suite_name, summary
+
+DEFAULT_SUITE = "harbor"
+MAX_UNREADABLE_SHOWN = 100
+
+
+async def import_trials(context: ServerContext, found: FoundTrials, suite_name: str) -> Imported:
+    """Import the trials that can be read, and name the others. Raises InputError if there is none to import."""
+    unreadable = found.unreadable[:MAX_UNREADABLE_SHOWN]
+    if len(found.unreadable) > len(unreadable):
+        unreadable.append(f"{len(found.unreadable) - len(unreadable)} more trials cannot be read.")
+    if not found.trials:
+        raise InputError(f"No Harbor trial can be read, so nothing was imported. {' '.join(unreadable[:10])}")
+
+    name = new_suite_name(suite_name or _data_set(found.trials))
+    suite = await find_suite(context, name) if name in await suite_names(context) else None
+    if suite and suite.source == JOBS_SOURCE:
+        suite = None
+
+    trials: dict[str, Trial] = {}
+    for trial in found.trials:
+        trials.setdefault(trial.result.digest(name), trial)
+    earlier = await load_imported_trials(context.store, trials)
+    new_trials = [trial for digest, trial in trials.items() if digest not in earlier]
+    tasks, problems = _match_tasks(new_trials, suite)
+
+    cells: list[TrialCell] = []
+    for trial in new_trials:
+        task = tasks[trial.result.task_name]
+        cells.append(await to_thread.run_sync(cell_of, trial, task, context.store.blobs))
+    cell_ids = await save_trials(context.store, name, cells, makes_suite=suite is None)
+
+    problems = [f"Not imported: {why}" for why in unreadable] + problems + _caveats(cells)
+    if copies := len(found.trials) - len(trials):
+        problems.append(f"Skipped {copies} trials that are copies of others in the folder.")
+    if found.others:
+        problems.append(
+            f"Skipped, as they are in no job: {some_of((file.name for file in found.others), 10)}."
+        )
+    if earlier:
+        runs = some_of(dict.fromkeys(earlier[digest] for digest in trials if digest in earlier), 10)
+        problems.append(f"Skipped {len(earlier)} trials, as they were imported before: {runs}.")
+
+    run_of = await load_imported_trials(context.store, trials)
+    run_ids = [run_of[digest] for digest in trials if digest in run_of]
+    return summary([name], run_ids, len(cell_ids), problems)
+
+
+def _data_set(trials: Sequence[Trial]) -> str:
+    """Name a suite after the data set that the trials are from."""
+    sources = {(trial.result.source or "").rstrip("/").rpartition("/")[2] for trial in trials}
+    names = {re.sub(r"[^\w.-]+", "-", source.lower()).strip(".-")[:64] or DEFAULT_SUITE for source in sources}
+    if len(names) > 1:
+        raise InputError(
+            f"These trials are from the data sets {some_of(sorted(names))}. Import each one's jobs separately, "
+            "or give suite to put them all in one suite."
+        )
+    return names.pop()
+
+
+def _match_tasks(trials: Sequence[Trial], suite: Suite | None) -> tuple[dict[str, Task], list[str]]:
+    """Find each task by the name that Harbor gives it, or make a placeholder. Also returns notes."""
+    tasks = suite.tasks if suite else ()
+    known = {task.id: task for task in tasks} | {task.declared_id: task for task in tasks}
+
+    names_by_id = defaultdict[str, set[str]](set)
+    for trial in trials:
+        names_by_id[trial.result.task_id].add(trial.result.task_name)
+
+    matched: dict[str, Task] = {}
+    absent: list[str] = []
+    for task_id, names in names_by_id.items():
+        for name in sorted(names):
+            # Two organisations may each have a task of one name.
+            own_id = task_id if len(names) == 1 else re.sub(r"[^\w.+-]+", "-", name)
+            task = known.get(name) or known.get(own_id)
+            matched[name] = task or placeholder_task(own_id)
+            if not task:
+                absent.append(name)
+
+    if not (suite and matched):
+        return matched, []
+    if len(absent) == len(matched):
+        raise InputError(
+            f"The suite {suite.name} has none of these trials' tasks: {some_of(absent, 5)}. "
+            "Give the suite that has them, or a new name as suite."
+        )
+    notes = [f"Tasks were matched with those of {suite.name} by name. Their content was not compared."]
+    if absent:
+        notes.append(
+            f"{suite.name} lacks these tasks, so their cells count only when their run is named: {some_of(absent, 10)}."
+        )
+    return matched, notes
+
+
+def _caveats(cells: Sequence[TrialCell]) -> list[str]:
+    checksums = defaultdict[str, set[str]](set)
+    for cell in cells:
+        checksums[cell.task.id].add(cell.trial.result.task_checksum)
+
+    notes: list[str] = []
+    if changed := [task for task, seen in checksums.items() if len(seen) > 1]:
+        notes.append(
+            f"Harbor's checksum of these tasks differs between trials, and each still counts as one task: "
+            f"{some_of(changed, 10)}."
+        )
+    if partial := [cell.trial.result.trial_name for cell in cells if cell.has_omissions]:
+        notes.append(
+            f"These trials were imported in part, and get_cell says what is missing: {some_of(partial, 10)}."
+        )
+    return notes

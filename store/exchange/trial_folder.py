@@ -1,0 +1,110 @@
+"""Reading the files of one Harbor trial, without leaving its folder and without its keys."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ...tasks.common.errors import InputError
+from ...tasks.common.files import Blobs, Entry, Tree, file_entry
+from ...tasks.common.json_values import Json, mapping, well_formed
+from ...tasks.common.limits import MEGABYTE
+
+MAX_FILE_BYTES = 64 * MEGABYTE
+MAX_TRIAL_BYTES = 256 * MEGABYTE
+MAX_TRIAL_FILES = 2000
+
+KEY_REMOVED = "[key removed]"
+
+
+class TrialFolder:
+    """Paths are relative to the trial's folder. Every method does blocking I/O."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.keys: list[str] = []
+        """These are replaced by `KEY_REMOVED` in everything that is read."""
+        self.left_out: list[str] = []
+        """A sentence for each file that could not be stored."""
+        self._stored_bytes = 0
+        self._stored_files = 0
+
+    def has(self, name: str) -> bool:
+        return os.path.lexists(self.path / name)
+
+    def read(self, name: str) -> bytes:
+        """Raises InputError unless `name` is a regular file inside the folder, within the size limit."""
+        try:
+            file = (self.path / name).resolve()
+            if not file.is_relative_to(self.path):
+                raise InputError(f"{name} leads out of the trial's folder.")
+            if not file.exists():
+                raise InputError(f"{name} is missing.")
+            if not file.is_file() or file.stat().st_size > MAX_FILE_BYTES:
+                raise InputError(f"{name} is not a plain file of at most {MAX_FILE_BYTES // MEGABYTE} MB.")
+            content = file.read_bytes()
+        except (
+            OSError,
+            RuntimeError,
+            ValueError,
+        ) as error:  # No permission, a loop of links, or a null byte.
+            raise InputError(f"{name[:200]!a} cannot be read ({type(error).__name__}).") from None
+
+        for key in self.keys:
+            content = content.replace(key.encode(), KEY_REMOVED.encode())
+        return content
+
+    def read_json(self, name: str) -> Json:
+        """Raises InputError unless the file holds a JSON object."""
+        try:
+            document = mapping(json.loads(self.read(name)))
+            if not document:
+                raise InputError(f"{name} does not hold a JSON object with fields.")
+            return well_formed(document)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{name} is not valid JSON: {error}.") from None
+
+    def files_in(self, folder: str) -> list[str]:
+        """List the files and links at any depth of a folder, those nearest its top first."""
+        start = self.path / folder
+        if not self.has(folder):
+            return []
+        if not Path(os.path.realpath(start)).is_relative_to(self.path):
+            self.left_out.append(f"{folder} leads out of the trial's folder.")
+            return []
+
+        def note(error: OSError) -> None:
+            self.left_out.append(f"A part of {folder} cannot be listed: {error.strerror}.")
+
+        names: list[str] = []
+        for parent, folders, files in os.walk(start, onerror=note):
+            links = [name for name in folders if Path(parent, name).is_symlink()]
+            names += [Path(parent, name).relative_to(self.path).as_posix() for name in files + links]
+        return sorted(names, key=lambda name: (name.count("/"), name))
+
+    def store(self, names: Iterable[str], blobs: Blobs) -> Tree:
+        """Store these files and return their tree. A link is stored as a link, and is not followed."""
+        tree: Tree = {}
+        for name in names:
+            try:
+                tree[_printable(name)] = self._store(name, blobs)
+            except InputError as error:
+                self.left_out.append(_printable(str(error)))
+        return tree
+
+    def _store(self, name: str, blobs: Blobs) -> Entry:
+        if self._stored_files >= MAX_TRIAL_FILES or self._stored_bytes >= MAX_TRIAL_BYTES:
+            limit = f"{MAX_TRIAL_FILES} files or {MAX_TRIAL_BYTES // MEGABYTE} MB"
+            raise InputError(f"{name} is past a trial's limit of {limit}.")
+        self._stored_files += 1
+
+        if (self.path / name).is_symlink():
+            return Entry(kind="link", target=_printable(str((self.path / name).readlink())))
+        entry = file_entry(blobs, self.read(name))
+        self._stored_bytes += entry.size
+        return entry
+
+
+def _printable(name: str) -> str:
+    """Replace the bytes of a file's name that are not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
