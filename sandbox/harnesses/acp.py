@@ -1,94 +1,95 @@
 """Drives an agent that speaks the Agent Client Protocol on its standard streams."""
 
-import json
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import asynccontextmanager, suppress
 
 from ...tasks.common.json_values import Json, mapping, objects
-from ...tasks.model import APPS_COMMAND
+from ...tasks.mcp_servers import McpServer
 from ..runtime.link import Channel
 from ..runtime.sandbox import Command
-from .base import Ending, HarnessContext
+from .base import Ending, HarnessContext, Session
+from .json_rpc import MAX_STREAM_BYTES, JsonRpcPeer, PeerError
+from .mcp_config import as_stdio
 
-_MAX_STREAM_BYTES = 256 * 1024 * 1024
-_METHOD_NOT_FOUND = {"code": -32601, "message": "This client offers no such method."}
-
-
-class AgentFailedError(Exception):
-    pass
+AgentFailedError = PeerError
 
 
-async def converse(context: HarnessContext, command: Command, env: Mapping[str, str]) -> Ending:
-    """Start the agent, give it the prompt, and allow whatever it asks permission for."""
-    sandbox = context.sandbox
-    bridge: Json = {
-        "name": "apps",
-        "command": APPS_COMMAND.replace("~", sandbox.home),
-        "args": ["mcp"],
-        "env": [],
-    }
-    servers = [bridge] if context.apps else []
+class Peer(JsonRpcPeer):
+    """The connection to an agent. It allows whatever the agent asks permission for."""
 
-    async with sandbox.spawn(command, env={**context.env, **env}, most_bytes=_MAX_STREAM_BYTES) as process:
-        agent = Peer(process)
+    def result_for(self, method: str, params: Json) -> Json | None:
+        if method != "session/request_permission":
+            return None
+
+        for option in objects(params.get("options")):
+            if str(option.get("kind")).startswith("allow"):
+                return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}}
+        return {"outcome": {"outcome": "cancelled"}}
+
+
+class AcpSession:
+    """One process and one ACP session, which take every message of a conversation."""
+
+    def __init__(self, context: HarnessContext, process: Channel) -> None:
+        self._context = context
+        self._process = process
+        self._agent = Peer(process)
+        self._opened: Json | None = None
+
+    async def send(self, message: str) -> Ending:
+        self._context.message = message
         try:
-            await agent.call("initialize", protocolVersion=1, clientCapabilities={})
-            opened = await agent.call("session/new", cwd=sandbox.workspace, mcpServers=servers)
-            prompt = [{"type": "text", "text": context.prompt}]
-            turn = await agent.call("session/prompt", sessionId=opened.get("sessionId"), prompt=prompt)
+            if self._opened is None:
+                self._opened = await self._open()
+            async with self._context.stopping_if_cut_off(self._cancel):
+                prompt = [{"type": "text", "text": message}]
+                turn = await self._agent.call("session/prompt", sessionId=self._id, prompt=prompt)
         except AgentFailedError as error:
-            process.stderr += f"\n{error}\n".encode(errors="replace")
+            self._process.stderr += f"\nThe agent failed. {error}\n".encode(errors="replace")
             return "harness_crash"
+
+        return "step_limit" if turn.get("stopReason") == "max_turn_requests" else "finished"
+
+    @property
+    def _id(self) -> object:
+        return mapping(self._opened).get("sessionId")
+
+    async def _open(self) -> Json:
+        greeting = await self._agent.call("initialize", protocolVersion=1, clientCapabilities={})
+        transports = mapping(mapping(greeting.get("agentCapabilities")).get("mcpCapabilities"))
+        servers = [self._describe(server, transports) for server in self._context.mcp_servers]
+        return await self._agent.call("session/new", cwd=self._context.sandbox.workspace, mcpServers=servers)
+
+    def _describe(self, server: McpServer, transports: Json) -> Json:
+        """Every agent takes servers on standard streams, so any other kind that it lacks is bridged to those."""
+        kind = "sse" if server.transport == "sse" else "http"
+        if server.transport != "stdio" and transports.get(kind):
+            headers = [{"name": name, "value": value} for name, value in server.headers.items()]
+            return {"type": kind, "name": server.name, "url": server.url, "headers": headers}
+
+        program = as_stdio(server, self._context.sandbox.python)
+        return {"name": server.name, "command": program.command, "args": list(program.args), "env": []}
+
+    async def _cancel(self) -> None:
+        await self._agent.notify("session/cancel", sessionId=self._id)
+        with suppress(AgentFailedError):  # Some agents answer a cancelled prompt with an error.
+            await self._agent.wait_for_result("session/prompt")
+
+
+@asynccontextmanager
+async def open_acp(
+    context: HarnessContext, command: Command, env: Mapping[str, str]
+) -> AsyncGenerator[Session]:
+    """Keep the agent running for the block."""
+    variables = {**context.env, **env}
+    async with context.sandbox.spawn(command, env=variables, most_bytes=MAX_STREAM_BYTES) as process:
+        try:
+            yield AcpSession(context, process)
         finally:
             context.log += process.stderr
 
-    return "step_limit" if turn.get("stopReason") == "max_turn_requests" else "finished"
 
-
-class Peer:
-    """JSON-RPC, one message a line, one call at a time."""
-
-    def __init__(self, process: Channel) -> None:
-        self._process = process
-        self._unread = bytearray()
-        self._calls = 0
-
-    async def call(self, method: str, **params: Any) -> Json:
-        self._calls += 1
-        await self._send(id=self._calls, method=method, params=params)
-
-        while True:
-            message = await self._receive()
-            if "method" in message and "id" in message:
-                await self._answer(message)
-            elif message.get("id") == self._calls:
-                if "error" in message:
-                    raise AgentFailedError(f"{method} failed: {message['error']}")
-                return mapping(message.get("result"))
-
-    async def _answer(self, request: Json) -> None:
-        if request["method"] != "session/request_permission":
-            return await self._send(id=request["id"], error=_METHOD_NOT_FOUND)
-
-        options = objects(mapping(request.get("params")).get("options"))
-        allowing = [
-            option.get("optionId") for option in options if str(option.get("kind")).startswith("allow")
-        ]
-        outcome = {"outcome": "selected", "optionId": allowing[0]} if allowing else {"outcome": "cancelled"}
-        return await self._send(id=request["id"], result={"outcome": outcome})
-
-    async def _send(self, **message: Any) -> None:
-        await self._process.send(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-
-    async def _receive(self) -> Json:
-        while True:
-            while (end := self._unread.find(b"\n")) < 0:
-                if not (chunk := await self._process.receive()):
-                    raise AgentFailedError("The agent exited before it had answered.")
-                self._unread += chunk
-
-            line = self._unread[:end]
-            del self._unread[: end + 1]
-            with suppress(ValueError, RecursionError):  # Agents print banners too.
-                return mapping(json.loads(line))
+async def converse(context: HarnessContext, command: Command, env: Mapping[str, str]) -> Ending:
+    """Start the agent, and give it the prompt as its only message."""
+    async with open_acp(context, command, env) as session:
+        return await session.send(context.prompt)

@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
+
+import anyio
 
 from ...tasks.common.concurrency import background
 from ...tasks.common.files import Tree
@@ -20,9 +22,12 @@ from ..runtime.errors import SandboxError, TaskError
 from ..runtime.link import Channel
 from ..runtime.sandbox import Command, Sandbox, exit_code
 from ..runtime.shell import with_bashrc
+from .mcp_client import connect_to_server
 from .packages import Package
 
 Ending = Literal["finished", "timeout", "step_limit", "budget", "harness_crash"]
+
+STOP_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,13 @@ class HarnessContext:
     """A folder with the skills that variants add, and a copy of those that the harness would get without them."""
     is_continuing: bool = False
     """Whether `prompt` continues the latest conversation. If not, it starts a new one."""
+    session: int = 0
+    """The number of the current session, from 1. It is 0 until `Harness.open_session` is called."""
+
+    @property
+    def is_first_turn(self) -> bool:
+        """Whether the harness has yet to run in this sandbox. Later, the agent may have changed its settings."""
+        return self.session <= 1 and not self.is_continuing
 
     @property
     def prompt(self) -> str:
@@ -95,12 +107,26 @@ class HarnessContext:
     @property
     def mcp_servers(self) -> list[McpServer]:
         """Every MCP server that the harness is to be given: the apps, the task's own and the variants'."""
-        servers: list[McpServer] = []
+        servers = self.mcp_servers_besides_apps
         if self.apps and self.apps.url:
-            servers.append(McpServer(name="apps", transport="streamable-http", url=self.apps.url))
-        if self.task.container:
-            servers += self.task.container.mcp_servers
-        return [*servers, *self.added_mcp_servers]
+            servers.insert(0, McpServer(name="apps", transport="streamable-http", url=self.apps.url))
+
+        names = [server.name for server in servers]
+        for name in names:
+            if names.count(name) > 1:
+                raise TaskError(f"The task and its variants have two MCP servers named {name}. Rename one.")
+        return servers
+
+    @property
+    def mcp_servers_besides_apps(self) -> list[McpServer]:
+        own = self.task.container.mcp_servers if self.task.container else ()
+        return [*own, *self.added_mcp_servers]
+
+    def warn(self, sentence: str) -> None:
+        """Put a sentence in the harness's log and among the cell's warnings."""
+        self.log += f"{sentence}\n".encode(errors="replace")
+        if self.connection:
+            self.gateway.notes.add(sentence)
 
     def shell_command(self, command: str) -> str:
         """Give an agent's command the tools that the task's own image sets up in ~/.bashrc."""
@@ -137,12 +163,28 @@ class HarnessContext:
         """Keep a program running for the block. Yields whether its output matched `ready` before it exited."""
         async with self.sandbox.spawn(command, env={**self.env, **env}, merge=True) as process:
             await process.send_eof()
-            while not re.search(ready, self.log) and (chunk := await process.receive()):
+            start = len(self.log)  # An earlier session's program has said that it was ready too.
+            while not re.search(ready, self.log[start:]) and (chunk := await process.receive()):
                 self.log += chunk
 
             async with background() as tasks:
                 tasks.start_soon(self._log_all, process)
-                yield bool(re.search(ready, self.log))
+                yield bool(re.search(ready, self.log[start:]))
+
+    @asynccontextmanager
+    async def stopping_if_cut_off(self, stop: Callable[[], Awaitable[object]]) -> AsyncGenerator[None]:
+        """Call `stop` if a turn with a time limit of its own is cancelled, and another turn may follow it.
+
+        It is for an agent whose process outlives the turn, and would go on working.
+        """
+        try:
+            yield
+        except anyio.get_cancelled_exc_class():
+            turns = self.task.turns
+            if self.turn < len(turns) and turns[self.turn - 1].seconds:
+                with anyio.move_on_after(STOP_SECONDS, shield=True):
+                    await stop()
+            raise
 
     async def _log_all(self, process: Channel) -> None:
         while chunk := await process.receive():
@@ -207,17 +249,34 @@ class Harness:
     """The kinds of MCP server that it can be given. A run that needs another kind is refused."""
     resumes: bool = False
     """Whether `play` continues the latest conversation when `context.is_continuing` is set."""
+    reports_mcp_failures: bool = False
+    """Whether it calls `context.warn` about an MCP server that fails. If not, each is tried before it starts."""
 
     @property
     def can_continue(self) -> bool:
         """Whether it can take a further message in the same conversation."""
         return self.resumes or self.sessions is not None
 
-    def open_session(self, context: HarnessContext) -> AbstractAsyncContextManager[Session]:
+    @asynccontextmanager
+    async def open_session(self, context: HarnessContext) -> AsyncGenerator[Session]:
         """Start a new conversation in the context's sandbox."""
+        context.session += 1
+        context.is_continuing = False
+        if context.session == 1 and self.needs_model and not self.reports_mcp_failures:
+            await _try_mcp_servers(context)
+
         if self.sessions:
-            return self.sessions(context)
-        return nullcontext(OneTurnSession(self.play, context, self.resumes))
+            async with self.sessions(context) as session:
+                yield session
+        else:
+            yield OneTurnSession(self.play, context, self.resumes)
 
     def memory_with(self, variants: tuple[str, ...]) -> int:
         return self.memory_mb + sum(self.variant_memory_mb.get(variant, 0) for variant in variants)
+
+
+async def _try_mcp_servers(context: HarnessContext) -> None:
+    """Warn about each server that fails to start. Most harnesses would go on without it, and say nothing."""
+    for server in context.mcp_servers_besides_apps:
+        async with connect_to_server(server, context.sandbox, context.env, context.warn):
+            pass

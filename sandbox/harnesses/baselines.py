@@ -1,7 +1,7 @@
 """The two harnesses that need no model. They give a suite its ceiling and its floor."""
 
 from ...tasks.container import Solution
-from ...tasks.model import Checker
+from ...tasks.model import Checker, Task
 from ...tasks.variables import fill_all
 from ..gateway.trace.model import Step, ToolCall
 from ..runtime.errors import TaskError
@@ -13,23 +13,58 @@ _PLACES: dict[Checker, str] = {
     "verifier": "a solution.sh to its folder",
     "reward": "solution/solve.sh",
 }
+_FOLDER_SCRIPT = "/solution/solve.sh"
 
 
 async def solve(context: HarnessContext) -> Ending:
-    """Run the reference solution. What it prints is the answer."""
+    """Run the reference solution for the current turn. What it prints is the reply."""
     task = context.task
-    if not (solution := task.solution):
+    has_folders = bool(task.solution_folder) or any(turn.solution_folder for turn in task.turns)
+    if not (task.solution or has_folders):
         raise TaskError(f"The task has no reference solution. Add {_PLACES[task.checker]}.")
 
-    call = ToolCall(id="solution", name="shell", arguments={"command": solution})
+    reply = ""
+    ending: Ending = "finished"
+    for folder in _folders_due(task, context.turn) if has_folders else [None]:
+        result = await _run_and_record(folder, context)
+        reply += result.stdout.decode(errors="replace")
+        if result.exit_code:
+            ending = "harness_crash"
+            break
+
+    context.recorder.add(Step(role="assistant", text=reply.strip()))
+    return ending
+
+
+def _folders_due(task: Task, turn: int) -> list[Solution]:
+    """A turn's own solution runs at that turn, and the whole task's at the last scripted one."""
+    turns = task.scripted_turns
+    folders: list[Solution] = []
+    if turn <= len(turns) and (own := turns[turn - 1].solution_folder):
+        folders.append(own)
+    if turn == len(turns) and task.solution_folder:
+        folders.append(task.solution_folder)
+    return folders
+
+
+async def _run_and_record(folder: Solution | None, context: HarnessContext) -> Completed:
+    """Run a solution folder, or else the task's script, as one tool call."""
+    task = context.task
+    if folder is task.solution_folder:
+        call_id, command = "solution", task.solution or _FOLDER_SCRIPT
+    else:
+        call_id, command = "step", _FOLDER_SCRIPT
+    if context.turn > 1:
+        call_id += f"-{context.turn}"
+
+    call = ToolCall(id=call_id, name="shell", arguments={"command": command})
     context.recorder.add(Step(role="assistant", tool_calls=(call,)))
-    if folder := task.solution_folder:
+    if folder:
         result = await _run_folder(folder, context)
     else:
-        result = await context.sandbox.run(solution)
+        result = await context.sandbox.run(task.solution, env={"TURN": str(context.turn)})
     context.recorder.add(Step(role="tool", call_id=call.id, text=result.text))
-    context.recorder.add(Step(role="assistant", text=result.stdout.decode(errors="replace").strip()))
-    return "harness_crash" if result.exit_code else "finished"
+    return result
 
 
 async def _run_folder(solution: Solution, context: HarnessContext) -> Completed:
@@ -41,7 +76,7 @@ async def _run_folder(solution: Solution, context: HarnessContext) -> Completed:
         ) from None
 
     await context.sandbox.put(solution.files, "/solution")
-    return await context.sandbox.run("/solution/solve.sh", env={"DEBIAN_FRONTEND": "noninteractive", **env})
+    return await context.sandbox.run(_FOLDER_SCRIPT, env={"DEBIAN_FRONTEND": "noninteractive", **env})
 
 
 async def do_nothing(context: HarnessContext) -> Ending:
@@ -50,6 +85,17 @@ async def do_nothing(context: HarnessContext) -> Ending:
 
 
 ORACLE = Harness(
-    solve, "Runs the task's reference solution.", needs_model=False, uses_solution=True, memory_mb=100
+    solve,
+    "Runs the task's reference solution.",
+    needs_model=False,
+    uses_solution=True,
+    memory_mb=100,
+    resumes=True,
 )
-NOOP = Harness(do_nothing, "Does nothing, and answers 'Done.'", needs_model=False, memory_mb=100)
+NOOP = Harness(
+    do_nothing,
+    "Does nothing, and answers 'Done.'",
+    needs_model=False,
+    memory_mb=100,
+    resumes=True,
+)

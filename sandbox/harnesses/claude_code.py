@@ -7,7 +7,8 @@ from .packages import Package
 
 async def run_claude_code(context: HarnessContext) -> Ending:
     sandbox, endpoint = context.sandbox, context.endpoint
-    await context.copy_skills(".claude/skills")
+    if context.is_first_turn:
+        await context.copy_skills(".claude/skills")
 
     command = [
         f"{context.prefix}/bin/claude",

@@ -1,12 +1,31 @@
 """CodeBuddy Code, by Tencent. This adapter has not been run against the real program."""
 
 from .base import Ending, Harness, HarnessContext
+from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
 from .packages import Package
 
 MAX_TURNS = 200
 
+_MCP_FILE = ".codebuddy/servers.json"
+
 
 async def run_codebuddy(context: HarnessContext) -> Ending:
+    if context.is_first_turn:
+        await _configure(context)
+
+    command = [
+        *(f"{context.prefix}/bin/node", f"{context.prefix}/bin/cbc"),
+        *("-p", "--output-format", "stream-json", "-y"),
+        *("--model", context.endpoint.model, "--max-turns", str(MAX_TURNS)),
+    ]
+    if context.is_continuing:
+        command.append("--continue")
+    if context.mcp_servers:
+        command.append(f"--mcp-config={context.sandbox.home}/{_MCP_FILE}")
+    return await context.launch([*command, "--", context.prompt], {})
+
+
+async def _configure(context: HarnessContext) -> None:
     endpoint = context.endpoint
     model = {
         "id": endpoint.model,
@@ -21,22 +40,8 @@ async def run_codebuddy(context: HarnessContext) -> Ending:
         ".codebuddy/models.json", {"models": [model], "availableModels": [endpoint.model]}
     )
     await context.copy_skills(".codebuddy/skills")
-
-    command = [
-        *(f"{context.prefix}/bin/node", f"{context.prefix}/bin/cbc"),
-        *(
-            "-p",
-            "--output-format",
-            "stream-json",
-            "-y",
-            "--model",
-            endpoint.model,
-            "--max-turns",
-            str(MAX_TURNS),
-        ),
-        *("--", context.prompt),
-    ]
-    return await context.launch(command, {})
+    if context.mcp_servers:
+        await context.configure(_MCP_FILE, {"mcpServers": mcp_servers_json(context.mcp_servers)})
 
 
 CODEBUDDY = Harness(
@@ -46,4 +51,6 @@ CODEBUDDY = Harness(
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".codebuddy/projects", ".codebuddy/logs"),
     memory_mb=600,
+    mcp_transports=ALL_TRANSPORTS,
+    resumes=True,
 )

@@ -3,14 +3,50 @@
 import shlex
 from pathlib import PurePosixPath
 
+from ...tasks.common.json_values import Json
+from ...tasks.mcp_servers import McpServer
 from ..runtime.errors import SandboxError
+from ..runtime.guest_files import guest_source
 from .base import Ending, Harness, HarnessContext
+from .mcp_config import ALL_TRANSPORTS
 from .packages import Package
+
+_TURN_SCRIPT = guest_source("hermes_turn.py")
 
 
 async def run_hermes(context: HarnessContext) -> Ending:
+    home = f"{context.sandbox.home}/.hermes"
+    if context.is_first_turn:
+        await _configure(context, home)
+
+    python, isolated, program = context.python_program("hermes")
+    command = [python, isolated, program]
+    if context.is_continuing or context.mcp_servers:
+        command = [python, isolated, "-c", _TURN_SCRIPT, program]
+    if context.is_continuing:  # `--oneshot` always starts a new conversation.
+        command += ["chat", "--quiet", "--continue", f"--query={context.prompt}"]
+    else:
+        command.append(f"--oneshot={context.prompt}")
+    return await context.launch(command, await _variables(context, home))
+
+
+async def _variables(context: HarnessContext, home: str) -> dict[str, str]:
+    env = {
+        "HERMES_HOME": home,
+        "HERMES_INTERACTIVE": "1",  # As `hermes chat` sets it. Without it there is no `cronjob` tool.
+        # As `--oneshot` sets these. Without them it would ask for approval.
+        "HERMES_YOLO_MODE": "1",
+        "HERMES_ACCEPT_HOOKS": "1",
+    }
+    # The `execute_code` tool runs on the Python that this variable names, or else on Hermes's own.
+    python = await context.sandbox.run("command -v python3")
+    if not python.exit_code:
+        env["VIRTUAL_ENV"] = str(PurePosixPath(python.stdout.decode().strip()).parent.parent)
+    return env
+
+
+async def _configure(context: HarnessContext, home: str) -> None:
     sandbox, endpoint, model = context.sandbox, context.endpoint, context.gateway.model
-    home = f"{sandbox.home}/.hermes"
     start_up_files = [await _write_path_file(context, home), "~/.profile", "~/.bash_profile", "~/.bashrc"]
     settings: dict[str, object] = {
         "model": {
@@ -23,6 +59,7 @@ async def run_hermes(context: HarnessContext) -> Ending:
             "supports_vision": model.sees_images,
         },
         "terminal": {"cwd": sandbox.workspace, "shell_init_files": start_up_files},
+        "clarify": {"timeout": 1},  # `hermes chat` would wait two minutes for a key to be pressed.
         # Each of these would download something, or call the model for nothing.
         "security": {"tirith_enabled": False, "allow_lazy_installs": False},
         "model_catalog": {"enabled": False},
@@ -30,18 +67,17 @@ async def run_hermes(context: HarnessContext) -> Ending:
     }
     if context.skills:
         settings["skills"] = {"external_dirs": [context.skills]}
+    if context.mcp_servers:
+        settings["mcp_servers"] = {server.name: _server_entry(server) for server in context.mcp_servers}
     await context.configure(".hermes/config.yaml", settings)
 
-    env = {
-        "HERMES_HOME": home,
-        "HERMES_INTERACTIVE": "1",  # As `hermes chat` sets it. Without it there is no `cronjob` tool.
-    }
-    # The `execute_code` tool runs on the Python that this variable names, or else on Hermes's own.
-    python = await sandbox.run("command -v python3")
-    if not python.exit_code:
-        env["VIRTUAL_ENV"] = str(PurePosixPath(python.stdout.decode().strip()).parent.parent)
 
-    return await context.launch([*context.python_program("hermes"), f"--oneshot={context.prompt}"], env)
+def _server_entry(server: McpServer) -> Json:
+    if server.transport == "stdio":
+        return {"command": server.command, "args": server.args}
+    if server.transport == "sse":
+        return {"url": server.url, "headers": server.headers, "transport": "sse"}
+    return {"url": server.url, "headers": server.headers}
 
 
 async def _write_path_file(context: HarnessContext, home: str) -> str:
@@ -64,7 +100,15 @@ async def _write_path_file(context: HarnessContext, home: str) -> str:
 HERMES = Harness(
     run_hermes,
     "Hermes Agent.",
-    package=Package("pypi", "hermes-agent", "0.19.0"),
+    package=Package(
+        "pypi",
+        "hermes-agent",
+        "0.19.0",
+        # Without this extra, Hermes ignores its MCP servers. The version that is installed stays.
+        after=('uv pip install --python "$PREFIX" --compile-bytecode "hermes-agent[mcp]"',),
+    ),
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".hermes/logs", ".hermes/state.db", ".hermes/state.db-wal"),
+    mcp_transports=ALL_TRANSPORTS,
+    resumes=True,
 )

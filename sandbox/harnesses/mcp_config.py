@@ -1,11 +1,23 @@
 """MCP servers, written as harnesses read them from their settings."""
 
+import json
 from collections.abc import Iterable
 
 from ...tasks.common.json_values import Json
 from ...tasks.mcp_servers import McpServer
+from ..runtime.guest_files import guest_source
 
 ALL_TRANSPORTS = ("stdio", "streamable-http", "sse")
+
+_BRIDGE = guest_source("mcp_bridge.py")
+
+
+def as_stdio(server: McpServer, python: str) -> McpServer:
+    """The same server on standard streams. A remote one is reached through a bridge, which runs on `python`."""
+    if server.transport == "stdio":
+        return server
+    arguments = ("-I", "-c", _BRIDGE, server.transport, server.url, json.dumps(server.headers))
+    return McpServer(name=server.name, command=python, args=arguments)
 
 
 def mcp_servers_json(servers: Iterable[McpServer]) -> dict[str, Json]:

@@ -1,13 +1,18 @@
 """OpenClaw, through its gateway: the mode that PawBench used, and the only one in which sub-agents work."""
 
+import json
 import re
 import socket
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import asynccontextmanager, closing
+from functools import partial
 
 import anyio
 
-from .base import Ending, Harness, HarnessContext
+from ...tasks.common.json_values import Json
+from ...tasks.mcp_servers import McpServer
+from .base import Ending, Harness, HarnessContext, OneTurnSession, Session
+from .mcp_config import ALL_TRANSPORTS
 from .packages import Package
 
 ENV = dict.fromkeys(
@@ -26,47 +31,72 @@ _ACTIVE = re.compile(rb'"hasActive(Subagent)?Run":\s*true')
 _POLL_SECONDS = 2
 
 
-async def run_openclaw(context: HarnessContext) -> Ending:
-    sandbox = context.sandbox
-    openclaw = [f"{context.prefix}/bin/node", f"{context.prefix}/bin/openclaw"]
-    prompt_file = f"{sandbox.home}/.openclaw/prompt.md"
-    path = await sandbox.run('printf %s "$PATH"')
-    await context.configure(".openclaw/openclaw.json", settings(context, path.stdout.decode().split(":")))
-    await sandbox.write(prompt_file, context.prompt)
+@asynccontextmanager
+async def open_openclaw(context: HarnessContext) -> AsyncGenerator[Session]:
+    """Keep the gateway running for one conversation. A later one finds the same settings and memory."""
+    if context.is_first_turn:
+        path = await context.sandbox.run('printf %s "$PATH"')
+        await context.configure(".openclaw/openclaw.json", settings(context, path.stdout.decode().split(":")))
 
-    # Our clock ends the cell, so OpenClaw's own is set beyond it.
-    turn = [
-        "agent",
-        "--agent",
-        "main",
-        "--session-id",
-        "task",
-        "--message-file",
-        prompt_file,
-        "--timeout",
-        "86400",
-    ]
     if "embedded" in context.variants:
-        return await context.launch([*openclaw, *turn, "--json", "--local"], ENV)
+        yield OneTurnSession(_send_message, context, resumes=True)
+        return
 
-    async with context.service(
-        [*openclaw, "gateway", "run"], ENV, ready=rb"\[gateway\]\S* \S*ready"
-    ) as is_ready:
-        if not is_ready:
-            return "harness_crash"
-        start = len(context.log)
-        ending = await context.launch([*openclaw, *turn, "--json"], ENV)
+    gateway = _openclaw(context, "gateway", "run")
+    async with context.service(gateway, ENV, ready=rb"\[gateway\]\S* \S*ready") as is_ready:
+        yield OneTurnSession(partial(_take_turn, is_ready), context, resumes=True)
+
+
+async def run_openclaw(context: HarnessContext) -> Ending:
+    async with open_openclaw(context) as session:
+        return await session.send(context.prompt)
+
+
+async def _take_turn(is_ready: bool, context: HarnessContext) -> Ending:
+    if not is_ready:
+        return "harness_crash"
+
+    start = len(context.log)
+    async with context.stopping_if_cut_off(partial(_abort, context)):
+        ending = await _send_message(context)
         if ending == "finished" and _YIELDED.search(context.log, start):
-            return await _wait_until_idle(context, openclaw)
+            return await _wait_until_idle(context)
         return ending
 
 
-async def _wait_until_idle(context: HarnessContext, openclaw: list[str]) -> Ending:
+async def _send_message(context: HarnessContext) -> Ending:
+    prompt_file = f"{context.sandbox.home}/.openclaw/prompt.md"
+    await context.sandbox.write(prompt_file, context.prompt)
+
+    command = _openclaw(context, "agent", "--agent", "main", "--session-id", _session_id(context))
+    # Our clock ends the turn, so OpenClaw's own is set beyond it.
+    command += ["--message-file", prompt_file, "--timeout", "86400", "--json"]
+    if "embedded" in context.variants:
+        command.append("--local")
+    return await context.launch(command, ENV)
+
+
+async def _abort(context: HarnessContext) -> None:
+    session = {"key": f"agent:main:explicit:{_session_id(context)}", "clearQueued": True}
+    await context.launch(
+        _openclaw(context, "gateway", "call", "sessions.abort", "--params", json.dumps(session)), ENV
+    )
+
+
+def _session_id(context: HarnessContext) -> str:
+    return "task" if context.session <= 1 else f"task-{context.session}"
+
+
+def _openclaw(context: HarnessContext, *arguments: str) -> list[str]:
+    return [f"{context.prefix}/bin/node", f"{context.prefix}/bin/openclaw", *arguments]
+
+
+async def _wait_until_idle(context: HarnessContext) -> Ending:
     """Wait for the sub-agents, and for the turn in which the main agent gets their results.
 
     An agent waits for its sub-agents by calling `sessions_yield`, and `openclaw agent` exits at that point.
     """
-    list_sessions = [*openclaw, "gateway", "call", "sessions.list", "--json", "--timeout", "120000"]
+    list_sessions = _openclaw(context, "gateway", "call", "sessions.list", "--json", "--timeout", "120000")
     idle_polls = 0
     while idle_polls < 2:  # One poll may fall between a sub-agent's end and the main agent's next turn.
         await anyio.sleep(_POLL_SECONDS)
@@ -105,7 +135,7 @@ def settings(context: HarnessContext, path: Sequence[str] = ()) -> dict[str, obj
     if "all-tools" in context.variants:
         tools["toolSearch"] = False
 
-    servers = {"apps": {"url": context.apps.url, "transport": "streamable-http"}} if context.apps else {}
+    servers = {server.name: _server_entry(server) for server in context.mcp_servers}
     return {
         **({"mcp": {"servers": servers}} if servers else {}),
         **({"skills": {"load": {"extraDirs": [context.skills]}}} if context.skills else {}),
@@ -121,6 +151,12 @@ def settings(context: HarnessContext, path: Sequence[str] = ()) -> dict[str, obj
         "telemetry": {"enabled": False},
         "tools": tools,
     }
+
+
+def _server_entry(server: McpServer) -> Json:
+    if server.transport == "stdio":
+        return {"command": server.command, "args": server.args}
+    return {"url": server.url, "transport": server.transport, "headers": server.headers}
 
 
 def free_port() -> int:
@@ -140,4 +176,6 @@ OPENCLAW = Harness(
     },
     logs=(".openclaw/agents",),
     memory_mb=1600,
+    sessions=open_openclaw,
+    mcp_transports=ALL_TRANSPORTS,
 )

@@ -1,15 +1,19 @@
 """The user's own harness: a command, or an agent that speaks ACP, described in `config.toml`."""
 
+import json
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from ...tasks.common.files import Tree
 from ...tasks.common.frozen import Frozen
-from .acp import converse
-from .base import Ending, Harness, HarnessContext
+from .acp import open_acp
+from .base import Ending, Harness, HarnessContext, Session
+from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
 from .packages import Package
 
 
@@ -19,6 +23,8 @@ class HarnessSettings(Frozen):
     base: str = ""
     """The bundled harness that this one is, with other settings."""
     command: str = ""
+    continue_command: str = ""
+    """Runs in place of `command` for a further message in the same conversation."""
     protocol: Literal["command", "acp"] = "command"
     files: Path | None = None
     """A folder that each cell gets a copy of, at `$HARNESS_FILES`."""
@@ -33,6 +39,17 @@ class HarnessSettings(Frozen):
     startup_seconds: PositiveFloat = 180
     """How long it may take to make its first model call."""
 
+    @model_validator(mode="after")
+    def _require_a_use_for_continue_command(self) -> Self:
+        if self.continue_command and self.protocol == "acp":
+            raise ValueError("An ACP agent keeps its session by itself. Remove continue_command.")
+        return self
+
+    def recipe(self, files: str) -> str:
+        """The text whose hash is the version of a harness with a command. `files` is the hash of its files."""
+        recipe = f"{self.protocol} {self.command} {files}"
+        return f"{recipe} {self.continue_command}" if self.continue_command else recipe
+
 
 def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
     package = None
@@ -40,34 +57,69 @@ def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
         package = Package("pypi" if settings.pypi else "npm", settings.pypi or settings.npm, settings.version)
 
     summary = f"Your own, from config.toml ({settings.protocol})."
+    is_acp = settings.protocol == "acp"
     return Harness(
-        partial(_run_own, settings, files),
+        partial(_run_acp_agent if is_acp else _run_command, settings, files),
         summary,
         package=package,
         logs=settings.logs,
         memory_mb=settings.memory_mb,
+        sessions=partial(_open_acp_agent, settings, files) if is_acp else None,
+        mcp_transports=ALL_TRANSPORTS,
+        resumes=bool(settings.continue_command),
     )
 
 
-async def _run_own(settings: HarnessSettings, files: Tree, context: HarnessContext) -> Ending:
-    sandbox, endpoint, prompt = context.sandbox, context.endpoint, context.prompt
+async def _run_command(settings: HarnessSettings, files: Tree, context: HarnessContext) -> Ending:
+    env = await _prepare(files, context) | {"TURN": str(context.turn)}
+    if not context.is_first_turn:
+        await context.sandbox.write(env["PROMPT_FILE"], context.prompt)
+
+    command = settings.continue_command if context.is_continuing else settings.command
+    return await context.launch(_with_path(settings, command), env, stdin=context.prompt)
+
+
+@asynccontextmanager
+async def _open_acp_agent(
+    settings: HarnessSettings, files: Tree, context: HarnessContext
+) -> AsyncGenerator[Session]:
+    env = await _prepare(files, context)
+    async with open_acp(context, _with_path(settings, settings.command), env) as session:
+        yield session
+
+
+async def _run_acp_agent(settings: HarnessSettings, files: Tree, context: HarnessContext) -> Ending:
+    async with _open_acp_agent(settings, files, context) as session:
+        return await session.send(context.prompt)
+
+
+async def _prepare(files: Tree, context: HarnessContext) -> dict[str, str]:
+    """Return the harness's variables. Before its first turn, write the files that they name."""
+    sandbox, endpoint = context.sandbox, context.endpoint
     folder = sandbox.scratch if sandbox.home == sandbox.workspace else sandbox.home
     env = {
         "OPENAI_BASE_URL": endpoint.url,
         "OPENAI_API_KEY": endpoint.token,
         "ANTHROPIC_BASE_URL": endpoint.origin,
         "ANTHROPIC_API_KEY": endpoint.token,
+        "GOOGLE_GEMINI_BASE_URL": endpoint.origin,
+        "GEMINI_API_KEY": endpoint.token,
         "MODEL": endpoint.model,
         "PROMPT_FILE": f"{folder}/prompt.md",
+        "MCP_CONFIG": f"{folder}/mcp.json",
         "HARNESS_FILES": f"{folder}/harness",
         "SKILLS_DIR": context.skills,
         "PREFIX": context.prefix,
     }
-    await sandbox.write(env["PROMPT_FILE"], prompt)
-    await sandbox.put(files, env["HARNESS_FILES"])
+    if context.is_first_turn:
+        await sandbox.write(env["PROMPT_FILE"], context.prompt)
+        servers = {"mcpServers": mcp_servers_json(context.mcp_servers)}
+        await sandbox.write(env["MCP_CONFIG"], json.dumps(servers, indent=1))
+        await sandbox.put(files, env["HARNESS_FILES"])
+    return env
 
-    # A Node program finds its runtime through PATH. A Python one does not, and must not hide the task's Python.
-    path = 'PATH="$PREFIX/bin:$PATH"; ' if settings.npm else 'PATH="$PATH:$PREFIX/bin"; '
-    if settings.protocol == "acp":
-        return await converse(context, path + settings.command, env)
-    return await context.launch(path + settings.command, env, stdin=prompt)
+
+def _with_path(settings: HarnessSettings, command: str) -> str:
+    """A Node program finds its runtime through PATH. A Python one does not, and must not hide the task's Python."""
+    path = 'PATH="$PREFIX/bin:$PATH"' if settings.npm else 'PATH="$PATH:$PREFIX/bin"'
+    return f"{path}; {command}"

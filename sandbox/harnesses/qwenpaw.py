@@ -1,10 +1,14 @@
 """QwenPaw 2, by AgentScope, through its web server, which its cron jobs, sub-agents and own command all need."""
 
 import json
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from functools import partial
 
 from ..runtime.errors import SandboxError
 from ..runtime.guest_files import guest_source
-from .base import Ending, Harness, HarnessContext
+from .base import Ending, Harness, HarnessContext, OneTurnSession, Session
+from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
 from .packages import Package
 
 HOME_SCRIPT = guest_source("qwenpaw_home.py")
@@ -13,30 +17,53 @@ HOME_SCRIPT = guest_source("qwenpaw_home.py")
 _SERVER_SCRIPT = guest_source("qwenpaw_server.py")
 
 
+@asynccontextmanager
+async def open_qwenpaw(context: HarnessContext) -> AsyncGenerator[Session]:
+    """Keep the server running for one conversation. A later one finds the same folders, and so the same memory."""
+    if context.is_first_turn:
+        await _configure(context)
+
+    serve = _script(context, _SERVER_SCRIPT, "serve")
+    async with context.service(serve, _variables(context), ready=rb"Uvicorn running on") as is_ready:
+        yield OneTurnSession(partial(_take_turn, is_ready), context, resumes=True)
+
+
 async def run_qwenpaw(context: HarnessContext) -> Ending:
-    python = [f"{context.prefix}/bin/python", "-Ic"]
+    async with open_qwenpaw(context) as session:
+        return await session.send(context.prompt)
+
+
+async def _take_turn(is_ready: bool, context: HarnessContext) -> Ending:
+    if not is_ready:
+        return "harness_crash"
+
     env = _variables(context)
+    conversation = "default" if context.session <= 1 else f"session-{context.session}"
+    send = _script(context, _SERVER_SCRIPT, "send", conversation)
+    stop = _script(context, _SERVER_SCRIPT, "stop", conversation)
+    async with context.stopping_if_cut_off(partial(context.launch, stop, env)):
+        return await context.launch(send, env, stdin=context.prompt)
 
-    copied = await context.sandbox.run(
-        [*python, HOME_SCRIPT, "copy", context.prefix, context.skills], env=env
-    )
-    if copied.exit_code:
-        raise SandboxError(
-            f"QwenPaw could not be configured. The adapter needs version 2. {copied.text[-1000:]}"
-        )
 
+async def _configure(context: HarnessContext) -> None:
     options = {
         "workspace": context.sandbox.workspace,
-        "apps_url": context.apps.url if context.apps else "",
+        "mcp_servers": mcp_servers_json(context.mcp_servers),
         "context_window": context.gateway.model.context_window,
     }
-    serve = [*python, _SERVER_SCRIPT, "serve", json.dumps(options)]
-    send = [*python, _SERVER_SCRIPT, "send", "default"]  # Running this again continues the conversation.
+    for command in (
+        _script(context, HOME_SCRIPT, "copy", context.prefix, context.skills),
+        _script(context, _SERVER_SCRIPT, "configure", json.dumps(options)),
+    ):
+        done = await context.sandbox.run(command, env=_variables(context))
+        if done.exit_code:
+            raise SandboxError(
+                f"QwenPaw could not be configured. The adapter needs version 2. {done.text[-1000:]}"
+            )
 
-    async with context.service(serve, env, ready=rb"Uvicorn running on") as is_ready:
-        if not is_ready:
-            return "harness_crash"
-        return await context.launch(send, env, stdin=context.prompt)
+
+def _script(context: HarnessContext, source: str, *arguments: str) -> list[str]:
+    return [f"{context.prefix}/bin/python", "-Ic", source, *arguments]
 
 
 def _variables(context: HarnessContext) -> dict[str, str]:
@@ -73,4 +100,6 @@ QWENPAW = Harness(
     variants={"skills": "Is given the workspace's skills."},
     logs=(".qwenpaw/workspaces/default/history.db", ".qwenpaw/workspaces/default/history.db-wal"),
     memory_mb=600,
+    sessions=open_qwenpaw,
+    mcp_transports=ALL_TRANSPORTS,
 )

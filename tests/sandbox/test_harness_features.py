@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from pawbench_mcp.sandbox.gateway.chat import text_of
-from tests.support.marks import on, on_both_isolating
+from tests.support.marks import on
 from tests.support.model import Say, shell, turns, use
 
 pytestmark = pytest.mark.slow
@@ -51,7 +51,7 @@ async def the_tasks_python(studio, task):
     return studio.files(episode.workspace)["python"]
 
 
-@on_both_isolating
+@on("bubblewrap")
 async def test_two_qwenpaw_cells_at_once_each_have_their_own_cron_jobs_and_subagents(studio, model):
     both_servers_are_up = threading.Barrier(2, timeout=600)
 
@@ -115,7 +115,7 @@ async def test_two_qwenpaw_cells_at_once_each_have_their_own_cron_jobs_and_subag
         assert {thread.kind for thread in trace.threads if not thread.tools} == {"side"}  # For the titles.
 
 
-@on_both_isolating
+@on("bubblewrap")
 async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(studio, model):
     main = turns(
         use("cronjob", action="create", name="water", schedule="0 9 1 1 *", prompt="Drink."),

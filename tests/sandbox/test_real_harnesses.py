@@ -4,8 +4,9 @@ import base64
 
 import pytest
 
-from tests.support.marks import on, on_both_isolating
-from tests.support.model import KEY, Fail, Say, in_order, shell, turns
+from tests.support.marks import on
+from tests.support.model import KEY, Fail, in_order, shell, turns
+from tests.support.sessions import assert_mcp_servers_work, assert_sessions_work, run_sessions
 from tests.support.suites import SOLVE
 
 pytestmark = pytest.mark.slow
@@ -27,35 +28,47 @@ def is_shown_the_skill(studio, episode):
     )
 
 
-@each_harness
-@on_both_isolating
-async def test_it_solves_a_task_with_its_own_shell_tool(studio, model, harness):
-    model.agent = turns(shell(f"{SOLVE}; {LOOK_FOR_KEYS}; echo result-$((6*7))"), Say("It is 42."))
-    task = studio.task(files=SKILL, timeout_seconds=600)
-    episode = await studio.play(task, harness)
+@pytest.mark.parametrize(
+    ("harness", "backend"),
+    [
+        ("hermes", "docker"),
+        ("claude-code", "docker"),
+        ("claude-code", "bubblewrap"),
+        ("qwenpaw", "docker"),
+        ("openclaw+all-tools", "bubblewrap"),
+    ],
+    indirect=["backend"],
+)
+async def test_it_solves_a_task_keeps_its_sessions_apart_and_uses_mcp_servers(studio, harness):
+    name = harness.partition("+")[0]
+    command = f"{SOLVE}; {LOOK_FOR_KEYS}; echo result-$((6*7))"
+    episode = await run_sessions(studio, harness, command, files=SKILL)
     trace = studio.trace(episode)
     files = studio.files(episode.workspace)
 
-    assert (episode.ended_by, episode.failure) == ("finished", None), studio.log(episode)
-    assert (await studio.grade(task, episode)).score == 1
-    assert (episode.setting.harness_version, episode.setting.network) == (VERSIONS[harness], False)
+    assert_sessions_work(studio, episode)
+    assert_mcp_servers_work(studio, episode)
+    assert files["answer.txt"] == b"42\n"
+    assert (episode.setting.harness_version, episode.setting.network) == (VERSIONS[name], False)
     assert files.keys() == {"answer.txt", "seen", *SKILL}
     assert b"sk-cell-" in files["seen"]
     assert KEY.encode() not in files["seen"]
 
-    [call] = [call for step in trace.steps for call in step.tool_calls]
-    [result] = [step for step in trace.steps if step.role == "tool"]
-    assert (result.call_id, result.thread, trace.answer) == (call.id, "main", "It is 42.")
+    first_turn = [step for step in trace.steps if step.turn == 1]
+    [call] = [call for step in first_turn for call in step.tool_calls]
+    [result] = [step for step in first_turn if step.role == "tool"]
+    assert result.call_id == call.id
+    assert {step.thread for step in trace.steps if step.role == "tool"} == {"main"}
     assert "result-42" in result.text
     assert call.name in next(thread for thread in trace.threads if thread.kind == "main").tools
-    assert is_shown_the_skill(studio, episode) == (harness == "openclaw")
+    assert is_shown_the_skill(studio, episode) == (name == "openclaw")
     assert studio.files(episode.logs).keys() - {"output.log"}
 
 
-@pytest.mark.parametrize("harness", ["hermes", "claude-code", "qwenpaw"])
 @on("docker")
-async def test_the_skills_variant_shows_the_model_the_skills(studio, harness):
-    episode = await studio.play(studio.task(files=SKILL, timeout_seconds=600), f"{harness}+skills")
+async def test_the_skills_variant_shows_the_model_the_skills(studio):
+    """Every adapter reads the same folder for this as for added skills, which the test above tries in each."""
+    episode = await studio.play(studio.task(files=SKILL, timeout_seconds=600), "claude-code+skills")
 
     assert episode.ended_by == "finished", studio.log(episode)
     assert is_shown_the_skill(studio, episode)

@@ -10,10 +10,12 @@ from ....tasks.common.errors import InputError
 from ...apps.browser.installation import find_chromium
 from ...apps.running import BROWSER
 from ...runtime.errors import SandboxError
-from ..base import Ending, Harness, HarnessContext, OneTurnSession, Session
+from ..base import Ending, Harness, HarnessContext, Session
+from ..mcp_config import ALL_TRANSPORTS
 from .agent import Agent
 from .app_tools import app_tools
 from .briefing import briefing
+from .mcp_tools import connect_to_servers, mcp_tools, with_server_instructions
 from .spare_tools import SPARE_TOOLS
 from .tools import TOOLS, Usable
 
@@ -21,7 +23,8 @@ from .tools import TOOLS, Usable
 @asynccontextmanager
 async def open_builtin(context: HarnessContext) -> AsyncGenerator[Session]:
     if BROWSER in context.variants:
-        yield OneTurnSession(_browse, context)
+        async with _open_browser_agent(context) as agent:
+            yield agent
         return
 
     tools: list[Usable] = list(TOOLS)
@@ -30,9 +33,10 @@ async def open_builtin(context: HarnessContext) -> AsyncGenerator[Session]:
     if context.apps:
         tools += app_tools(context.apps)
 
-    agent = Agent(context, tools, must_verify="no-verify" not in context.variants)
-    agent.begin(await briefing(context))
-    yield agent
+    async with connect_to_servers(context) as clients:
+        agent = Agent(context, [*tools, *mcp_tools(clients)], must_verify="no-verify" not in context.variants)
+        agent.begin(with_server_instructions(await briefing(context), clients))
+        yield agent
 
 
 async def run_builtin(context: HarnessContext) -> Ending:
@@ -40,7 +44,8 @@ async def run_builtin(context: HarnessContext) -> Ending:
         return await session.send(context.prompt)
 
 
-async def _browse(context: HarnessContext) -> Ending:
+@asynccontextmanager
+async def _open_browser_agent(context: HarnessContext) -> AsyncGenerator[Agent]:
     try:
         chromium = await find_chromium()
     except InputError as error:
@@ -48,9 +53,10 @@ async def _browse(context: HarnessContext) -> Ending:
 
     # Playwright is an extra, and slow to import.
     await to_thread.run_sync(importlib.import_module, f"{__name__}.browsing")
-    from .browsing import browse
+    from .browsing import open_browser_agent
 
-    return await browse(context, chromium)
+    async with open_browser_agent(context, chromium) as agent:
+        yield agent
 
 
 BUILTIN = Harness(
@@ -69,4 +75,6 @@ BUILTIN = Harness(
     variant_memory_mb={BROWSER: 500},
     sessions=open_builtin,
     version="0.2.0",
+    mcp_transports=ALL_TRANSPORTS,
+    reports_mcp_failures=True,
 )

@@ -9,8 +9,10 @@ from ....tasks.common.text import shorten
 from ...gateway.chat import arguments_of, image_part, text_of
 from ...gateway.failures import CallError
 from ...gateway.provider import Reply
+from ..absent_files import find_absent_files, reminder_of
 from ..base import Ending, HarnessContext
-from ..claimed_files import absent_files, promised_files
+from ..claimed_files import promised_files
+from .briefing import is_a_conversation
 from .repeats import Repeats
 from .tools import BadCallError, Result, Usable
 
@@ -24,6 +26,8 @@ _NOT_A_CALL = (
 _CUT_OFF = (
     "Your reply reached the length limit and was cut off. Continue from where it stopped, in smaller pieces."
 )
+_INTERRUPTED = "The turn was stopped before this call had finished."
+_QUESTION = re.compile(r"\?(?![\w=])|\uff1f")
 
 
 class OutOfChancesError(Exception):
@@ -39,10 +43,15 @@ class Agent:
         self.tools = {tool.name: tool for tool in tools}
         self.most_steps = MAX_STEPS + most_calls
         self.calls_left = most_calls or math.inf
-        self.chances = 0 if "no-recovery" in context.variants else MAX_RECOVERIES
         self.must_verify = must_verify
-        self._repeats = Repeats() if self.chances else None
         self.messages: list[Json] = []
+        self._begin_turn()
+
+    def _begin_turn(self) -> None:
+        """Each turn has its own recoveries, and its own check for promised files."""
+        self.chances = 0 if "no-recovery" in self.context.variants else MAX_RECOVERIES
+        self._repeats = Repeats() if self.chances else None
+        self._has_verified = False
 
     async def work(self, briefing: str, prompt: str) -> Ending:
         """Start a conversation, and take its first turn."""
@@ -53,13 +62,26 @@ class Agent:
         self.messages = [{"role": "system", "content": briefing}]
 
     async def send(self, message: str) -> Ending:
+        self._begin_turn()
         self.context.message = message
+        self._close_unanswered_calls()
         self.tell(message)
         try:
             return await self.take_turns()
         except (OutOfChancesError, CallError) as error:
             self.context.log += f"{error}\n".encode()
             return "harness_crash"
+
+    def _close_unanswered_calls(self) -> None:
+        """Providers refuse a history with a call that has no result, which a turn that was stopped can leave."""
+        unanswered: list[str] = []
+        for message in self.messages:
+            if message["role"] == "assistant":
+                unanswered = [call["id"] for call in objects(message.get("tool_calls"))]
+            elif message["role"] == "tool" and message["tool_call_id"] in unanswered:
+                unanswered.remove(message["tool_call_id"])
+        for call_id in unanswered:
+            self.messages.append({"role": "tool", "tool_call_id": call_id, "content": _INTERRUPTED})
 
     async def take_turns(self) -> Ending:
         for _ in range(self.most_steps):
@@ -92,9 +114,7 @@ class Agent:
             self.tell(_NOT_A_CALL)
             return False
         if absent := await self.broken_promises(answer):
-            self.tell(
-                f"Not found in the workspace: {', '.join(absent)}. Make any that the task needs, then answer."
-            )
+            self.tell(reminder_of(absent))
             return False
         return True
 
@@ -151,18 +171,19 @@ class Agent:
             return Result(str(error))
 
     async def broken_promises(self, answer: str) -> list[str]:
-        """The files that the task asks for, or the answer claims, and that are absent. This is checked only once."""
-        sandbox = self.context.sandbox
-        promised = promised_files(f"{self.context.prompt}\n\n{answer}", sandbox.workspace)
-        if not (self.must_verify and promised):
+        """The absent files that the user's latest message asks for, or the answer claims. Checked once in a turn.
+
+        An agent that asks the user a question may be waiting for the reply before it makes them.
+        """
+        if not self.must_verify or self._has_verified:
+            return []
+        if is_a_conversation(self.context.task) and _QUESTION.search(answer):
             return []
 
-        self.must_verify = False
-        alternatives: list[str] = []
-        for path in promised:
-            alternatives += ["-o", "-name", path.rpartition("/")[2]]
-        found = await sandbox.run(["find", ".", *alternatives[1:]])
-        return absent_files(promised, found.text.splitlines())
+        sandbox = self.context.sandbox
+        promised = promised_files(f"{self.context.prompt}\n\n{answer}", sandbox.workspace)
+        self._has_verified = bool(promised)
+        return await find_absent_files(promised, sandbox)
 
     def shorten_results(self) -> None:
         for message in self.messages:

@@ -3,24 +3,41 @@
 import re
 
 from ....tasks.common.errors import some_of
+from ....tasks.model import Task
 from ..base import HarnessContext
 
 ROLE = (
     "You are an agent that carries out one task with the tools on offer. Nobody can answer questions, so work "
     "until it is done. End with a reply that makes no tool call: that is your final answer."
 )
+ROLE_IN_A_CONVERSATION = (
+    "You are an agent that works for a user with the tools on offer. End each turn with a reply that makes no tool "
+    "call: the user reads it, and may write again. If you need something that only the user knows, ask in that "
+    "reply. Otherwise work until the request is done."
+)
+
+_SKILL_BYTES = 16_000
+
+
+def is_a_conversation(task: Task) -> bool:
+    return len(task.turns) > 1 or bool(task.persona)
+
+
+def role(task: Task) -> str:
+    return ROLE_IN_A_CONVERSATION if is_a_conversation(task) else ROLE
 
 
 async def briefing(context: HarnessContext) -> str:
-    if "no-context" in context.variants:
-        return ROLE
-
     task = context.task
-    files = [path for path, entry in context.staged.items() if entry.kind != "folder"]
+    if "no-context" in context.variants:
+        return role(task)
+
+    tree = context.staged if context.session <= 1 else (await context.sandbox.snapshot()).tree
+    files = [path for path, entry in tree.items() if entry.kind != "folder"]
     kept = "" if task.kind.has_own_image else ", and only what you save there is kept"
     network = "You have the network." if task.labels.environment == "open" else "There is no network."
     paragraphs = [
-        ROLE,
+        role(task),
         f"Your working directory is {context.sandbox.workspace}. Relative paths start there{kept}. {network}",
     ]
 
@@ -36,19 +53,39 @@ async def briefing(context: HarnessContext) -> str:
     return "\n\n".join(paragraphs)
 
 
+async def added_skills_in_full(context: HarnessContext) -> list[str]:
+    """A paragraph with the text of each skill that a variant adds, for an agent that cannot read files."""
+    paragraphs: list[str] = []
+    for path in await _skills_in(context, context.added_skills):
+        text = (await context.sandbox.run(["cat", "--", path])).text
+        paragraphs.append(f"The skill {_skill_name(path)} holds instructions for this work:\n{text.strip()}")
+    return paragraphs
+
+
 async def _skill_files(context: HarnessContext, files: list[str]) -> list[str]:
     """Find each skill's SKILL.md once, although an image may hold it in several harnesses' folders."""
-    if not (container := context.task.container):
-        return [path for path in files if path.endswith("/SKILL.md")]
+    paths = [path for path in files if path.endswith("/SKILL.md")]
+    if container := context.task.container:
+        paths += await _skills_in(context, container.skills_dir or f"{context.sandbox.home}/.agents/skills")
+        paths = list({_skill_name(path): path for path in paths}.values())
 
-    folder = container.skills_dir or f"{context.sandbox.home}/.agents/skills"
+    added = await _skills_in(context, context.added_skills)
+    replaced = {_skill_name(path) for path in added}
+    return [path for path in paths if _skill_name(path) not in replaced] + added
+
+
+async def _skills_in(context: HarnessContext, folder: str) -> list[str]:
+    if not folder:
+        return []
     listed = await context.sandbox.run(["bash", "-c", 'ls -d "$0"/*/SKILL.md', folder])
-    paths = [*files, *listed.stdout.decode(errors="replace").splitlines()]
-    by_skill_name = {path.split("/")[-2]: path for path in paths if path.endswith("/SKILL.md")}
-    return list(by_skill_name.values())
+    return listed.stdout.decode(errors="replace").splitlines()
+
+
+def _skill_name(path: str) -> str:
+    return path.split("/")[-2]
 
 
 async def _describe(context: HarnessContext, path: str) -> str:
-    text = (await context.sandbox.run(["head", "-c", "16000", "--", path])).text
+    text = (await context.sandbox.run(["head", "-c", str(_SKILL_BYTES), "--", path])).text
     description = re.search(r"^description:[ >|-]*(.*(?:\n[ \t]+.*)*)", text, re.MULTILINE)
     return f"- {path}: {' '.join(description[1].split())}" if description else f"- {path}"

@@ -1,6 +1,7 @@
 """The agent with a browser and nothing else. Importing this imports Playwright."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,8 @@ from ...gateway.trace.model import Picture, Screen
 from ...runtime.errors import TaskError
 from ..base import Ending, HarnessContext
 from .agent import Agent
-from .briefing import ROLE
+from .briefing import added_skills_in_full, role
+from .mcp_tools import connect_to_servers, mcp_tools, with_server_instructions
 from .tools import BadCallError, Result, function_schema
 
 ACTION_CHARACTERS = 300
@@ -74,23 +76,37 @@ class BrowserTool:
         return " ".join(filter(None, [self.name, *words]))[:ACTION_CHARACTERS]
 
 
-async def browse(context: HarnessContext, chromium: str) -> Ending:
+@asynccontextmanager
+async def open_browser_agent(context: HarnessContext, chromium: str) -> AsyncGenerator[Agent]:
+    """Open a browser at the inbox for one conversation. The task's limit on actions covers all its sessions."""
     apps = context.task.apps
     if not (apps and context.apps):
         raise TaskError("The task has no apps for a browser to open. Run it without +browser.")
 
-    async with open_browser(chromium, context.apps, apps.resolution) as browser:
-        await browser.navigate("/mail")
-        tools = _tools(browser, sees_images=context.gateway.model.sees_images)
-        where = (
+    actions = max(1, apps.step_limit - len(context.screens))
+    paragraphs = [role(context.task)]
+    if "no-context" not in context.variants:
+        paragraphs.append(
             f"You work in a web browser, with the user's mail at {ORIGIN}/mail and calendar at {ORIGIN}/calendar. "
-            f"The inbox is open. The top of each page gives the date and time. You have {apps.step_limit} actions."
+            f"The inbox is open. The top of each page gives the date and time. You have {actions} actions."
         )
-        agent = Agent(context, tools, most_calls=apps.step_limit, must_verify=False)
-        return await agent.work(
-            ROLE if "no-context" in context.variants else f"{ROLE}\n\n{where}",
-            context.prompt,
-        )
+        paragraphs += await added_skills_in_full(context)
+
+    async with (
+        open_browser(chromium, context.apps, apps.resolution) as browser,
+        connect_to_servers(context) as clients,
+    ):
+        await browser.navigate("/mail")
+        tools = [*_tools(browser, sees_images=context.gateway.model.sees_images), *mcp_tools(clients)]
+        agent = Agent(context, tools, most_calls=actions, must_verify=False)
+        agent.begin(with_server_instructions("\n\n".join(paragraphs), clients))
+        yield agent
+
+
+async def browse(context: HarnessContext, chromium: str) -> Ending:
+    """Answer the prompt, in a conversation of one turn."""
+    async with open_browser_agent(context, chromium) as agent:
+        return await agent.send(context.prompt)
 
 
 def _tools(browser: Browser, *, sees_images: bool) -> list[BrowserTool]:

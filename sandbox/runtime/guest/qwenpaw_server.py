@@ -1,7 +1,9 @@
 """Runs QwenPaw's web server for one cell, and talks to it. It runs on QwenPaw's own Python.
 
-`serve OPTIONS` completes the folders that qwenpaw_home.py copied, and then becomes the server.
+`configure OPTIONS` completes the folders that qwenpaw_home.py copied.
+`serve` becomes the server.
 `send SESSION` gives the message on standard input to that conversation, and exits when the agent has answered.
+`stop SESSION` interrupts the turn that is under way in that conversation.
 """
 
 from __future__ import annotations
@@ -21,6 +23,7 @@ from typing import Any
 HOST = "127.0.0.1"
 WORKING = Path(os.environ["QWENPAW_WORKING_DIR"])
 PROVIDERS = Path(os.environ["QWENPAW_SECRET_DIR"], "providers")
+COMMAND = WORKING / "bin/qwenpaw"
 
 # The server would ask each of these for its models at start-up. The first two are ports on the host's loopback.
 KEYLESS_PROVIDERS = ("ollama", "lmstudio", "openrouter", "opencode", "kilo")
@@ -35,13 +38,13 @@ def save(path: Path, content: object) -> None:
     path.write_text(json.dumps(content, indent=1))
 
 
-def configure_agent(workspace: str, apps_url: str) -> None:
+def configure_agent(workspace: str, mcp_servers: dict[str, dict[str, Any]]) -> None:
     """Make the workspace the agent's project folder. QwenPaw keeps its own files in another one."""
     path = WORKING / "workspaces/default/agent.json"
     agent = load(path)
     agent["project_dir"] = workspace
-    if apps_url:
-        agent["mcp"]["clients"]["apps"] = {"name": "apps", "transport": "streamable_http", "url": apps_url}
+    for name, server in mcp_servers.items():
+        agent["mcp"]["clients"][name] = {"name": name, **server}
     save(path, agent)
 
 
@@ -59,22 +62,20 @@ def configure_providers(context_window: int) -> None:
         save(PROVIDERS / f"builtin/{name}.json", {"id": name, "name": name, "enabled": False})
 
 
-def install_command() -> str:
-    """Write a `qwenpaw` command for the agent's shell, and return its path.
+def install_command() -> None:
+    """Write a `qwenpaw` command for the agent's shell.
 
     QwenPaw puts the folder of the Python that runs it first on that shell's PATH. So it is run through a link in a
     folder that holds only this command, and `python` and `pip` remain the task's own.
     """
-    folder = WORKING / "bin"
+    folder = COMMAND.parent
     folder.mkdir(exist_ok=True)
     python = folder / "qwenpaw-python"
     python.symlink_to(sys.executable)
 
     program = Path(sys.executable).with_name("qwenpaw")
-    command = folder / "qwenpaw"
-    command.write_text(f'#!/bin/sh\nexec {shlex.join([str(python), "-I", str(program)])} "$@"\n')
-    command.chmod(0o755)
-    return str(command)
+    COMMAND.write_text(f'#!/bin/sh\nexec {shlex.join([str(python), "-I", str(program)])} "$@"\n')
+    COMMAND.chmod(0o755)
 
 
 def start_display() -> None:
@@ -102,14 +103,18 @@ def reserve_port() -> int:
     return port
 
 
-def serve(workspace: str, apps_url: str, context_window: int) -> None:
-    configure_agent(workspace, apps_url)
+def configure(workspace: str, mcp_servers: dict[str, dict[str, Any]], context_window: int) -> None:
+    configure_agent(workspace, mcp_servers)
     configure_providers(context_window)
-    command = install_command()
+    install_command()
+
+
+def serve() -> None:
     start_display()
 
     port = reserve_port()
     os.environ["QWENPAW_RUNTIME_API_URL"] = f"http://{HOST}:{port}"
+    command = str(COMMAND)
     os.execv(
         command, [command, "app", "--host", HOST, "--port", str(port), "--hide-access-paths", "/healthz"]
     )
@@ -146,8 +151,16 @@ def send(session: str, text: str) -> None:
         sys.exit(f"QwenPaw did not complete its turn: {outcome.get('error') or 'its log above may say why.'}")
 
 
+def stop(session: str) -> None:
+    print(request("POST", f"/console/chat/stop?chat_id={session}").read().decode(errors="replace"))
+
+
 if __name__ == "__main__":
-    if sys.argv[1] == "serve":
-        serve(**json.loads(sys.argv[2]))
+    if sys.argv[1] == "configure":
+        configure(**json.loads(sys.argv[2]))
+    elif sys.argv[1] == "serve":
+        serve()
+    elif sys.argv[1] == "stop":
+        stop(sys.argv[2])
     else:
         send(sys.argv[2], sys.stdin.buffer.read().decode())

@@ -1,0 +1,134 @@
+"""One cell that tries a harness's sessions, MCP servers and added skills. A real harness is slow to start.
+
+episode = await run_sessions(studio, "hermes")
+assert_sessions_work(studio, episode)
+assert_mcp_servers_work(studio, episode)
+"""
+
+import json
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from pawbench_mcp.sandbox.gateway.chat import text_of
+from pawbench_mcp.sandbox.harnesses.base import Harness
+from pawbench_mcp.tasks.mcp_servers import McpServer
+from tests.support.model import Say, shell, tool_names
+from tests.support.suites import PROMPT, SOLVE
+
+SERVER_NAMES = {"stdio": "piped", "streamable-http": "posted", "sse": "streamed"}
+PASS = {"X-Pass": "open"}
+BROKEN = McpServer(name="broken", command="bash", args=("-c", "echo no such database >&2; exit 3"))
+ADDED_SKILL = "---\nname: knot-tying\ndescription: How we tie knots.\n---\nUse a bowline.\n"
+
+MESSAGES = (PROMPT, "Look up the heron.", "Start afresh, and read the answer.", "Thank you, that is all.")
+REPLIES = ("It is 42.", "All of them know it.", "The file says 42.", "You are welcome.")
+
+_SERVER = Path(__file__).with_name("lookup_server.py").read_text()
+
+
+async def start_server(sandbox, transport):
+    """Start `lookup_server.py` in the sandbox, unless its client has to, and describe it."""
+    name = SERVER_NAMES[transport]
+    program = f"{sandbox.scratch}/lookup_server.py"
+    await sandbox.write(program, _SERVER)
+    if transport == "stdio":
+        return McpServer(name=name, command="python3", args=(program, name, transport))
+
+    started = await sandbox.run(["bash", "-c", 'head -n 1 < <(python3 "$@")', "-", program, name, transport])
+    url = f"http://127.0.0.1:{int(started.stdout)}/mcp"
+    return McpServer(name=name, transport=transport, url=url, headers=PASS)
+
+
+@contextmanager
+def equipped(*servers, transports=None):
+    """Give the harness in each cell a skill, these servers, and a working one for each of its transports.
+
+    A variant could add only servers on standard streams.
+    """
+    open_session = Harness.open_session
+
+    @asynccontextmanager
+    async def equip_and_open(harness, context):
+        if not context.session:
+            sandbox = context.sandbox
+            for transport in harness.mcp_transports if transports is None else transports:
+                context.added_mcp_servers += (await start_server(sandbox, transport),)
+            context.added_mcp_servers += servers
+            context.added_skills = f"{sandbox.scratch}/added-skills"
+            await sandbox.write(f"{context.added_skills}/knot-tying/SKILL.md", ADDED_SKILL)
+
+        async with open_session(harness, context) as session:
+            yield session
+
+    with patch.object(Harness, "open_session", equip_and_open):
+        yield
+
+
+def look_up_everywhere(request):
+    """A turn that calls the tool of every server, under whatever name the harness gives it."""
+    return Say(calls=[(name, {"word": "heron"}) for name in tool_names(request) if "look_up_" in name])
+
+
+def by_message(scripts):
+    """An agent that takes the turns in `scripts[text]` after a user's message that holds the text."""
+
+    def respond(request):
+        taken = 0
+        for message in reversed(request["messages"] if request.get("tools") else []):
+            taken += message["role"] == "assistant"
+            said = text_of(message.get("content")) if message["role"] == "user" else ""
+            if known := [text for text in scripts if text in said]:
+                script = scripts[max(known, key=said.rindex)]
+                turn = script[min(taken, len(script) - 1)]
+                return turn(request) if callable(turn) else turn
+        return Say("NO_REPLY")  # For a title, or a conversation that the harness has started by itself.
+
+    return respond
+
+
+async def run_sessions(studio, harness, command=SOLVE, look_up=look_up_everywhere, **task_arguments):
+    """Run two sessions of two turns each. The first turn runs `command`, and the second is `look_up`."""
+    actions = ([shell(command)], [look_up], [shell("echo read-$(cat answer.txt)")], [])
+    studio.scripted.agent = by_message(
+        {
+            message: [*calls, Say(reply)]
+            for message, calls, reply in zip(MESSAGES, actions, REPLIES, strict=True)
+        }
+    )
+    sessions = [{"prompt": message, "new_session": message == MESSAGES[2]} for message in MESSAGES]
+    task = studio.task(sessions=sessions, timeout_seconds=900, **task_arguments)
+    with equipped(BROKEN):
+        return await studio.play(task, harness)
+
+
+def results_in_turn(studio, episode, turn):
+    return [step.text for step in studio.trace(episode).steps if step.role == "tool" and step.turn == turn]
+
+
+def assert_sessions_work(studio, episode):
+    """Each turn recalls its own session and no other, and the files and the added skill are there in both."""
+    assert (episode.ended_by, episode.failure) == ("finished", None), studio.log(episode)
+
+    requests = [json.dumps(request) for request in studio.scripted.agent_requests if request.get("tools")]
+    recalled = []
+    for message in MESSAGES:
+        first = next(request for request in requests if message in request)
+        recalled.append([text for text in (*MESSAGES, *REPLIES) if text in first and text != message])
+        assert "knot-tying" in first
+
+    assert recalled == [[], [MESSAGES[0], REPLIES[0]], [], [MESSAGES[2], REPLIES[2]]]
+    assert "read-42" in results_in_turn(studio, episode, 3)[0]
+    assert studio.trace(episode).answer == REPLIES[3]
+
+
+def assert_mcp_servers_work(studio, episode, transports=tuple(SERVER_NAMES)):
+    """A tool was called over each transport, and the cell says that the broken server failed."""
+    results = " ".join(results_in_turn(studio, episode, 2))
+    answered = [transport for transport, name in SERVER_NAMES.items() if f"{name} knows heron" in results]
+    [warning] = [warning for warning in episode.warnings if warning.startswith("The MCP server")]
+
+    assert answered == list(transports), results or studio.log(episode)
+    assert warning.startswith("The MCP server broken failed to start.")
+    assert warning.endswith("no such database")
+    assert warning in studio.log(episode)
