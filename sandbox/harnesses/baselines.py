@@ -13,7 +13,7 @@ _PLACES: dict[Checker, str] = {
     "verifier": "a solution.sh to its folder",
     "reward": "solution/solve.sh",
 }
-_FOLDER_SCRIPT = "/solution/solve.sh"
+_FOLDER = "/solution"
 
 
 async def solve(context: HarnessContext) -> Ending:
@@ -50,10 +50,11 @@ def _folders_due(task: Task, turn: int) -> list[Solution]:
 async def _run_and_record(folder: Solution | None, context: HarnessContext) -> Completed:
     """Run a solution folder, or else the task's script, as one tool call."""
     task = context.task
+    script = f"{_FOLDER}/solve.sh"
     if folder is task.solution_folder:
-        call_id, command = "solution", task.solution or _FOLDER_SCRIPT
+        call_id, command = "solution", task.solution or script
     else:
-        call_id, command = "step", _FOLDER_SCRIPT
+        call_id, command = "step", script
     if context.turn > 1:
         call_id += f"-{context.turn}"
 
@@ -75,8 +76,8 @@ async def _run_folder(solution: Solution, context: HarnessContext) -> Completed:
             f"The solution needs the variable {missing}. Set it, and list it in PAWBENCH_TASK_VARIABLES."
         ) from None
 
-    await context.sandbox.put(solution.files, "/solution")
-    return await context.sandbox.run(_FOLDER_SCRIPT, env={"DEBIAN_FRONTEND": "noninteractive", **env})
+    await context.sandbox.put(solution.files, _FOLDER)
+    return await context.sandbox.run(f"{_FOLDER}/solve.sh", env={"DEBIAN_FRONTEND": "noninteractive", **env})
 
 
 async def do_nothing(context: HarnessContext) -> Ending:

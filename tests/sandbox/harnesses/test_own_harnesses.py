@@ -42,7 +42,10 @@ async def test_any_acp_agent_can_be_a_harness(studio):
     episode = await studio.play(studio.task(), "mine", own=own)
     crashed = await studio.play(studio.task(), "mine", own=own | {"command": "echo no such agent >&2"})
 
-    assert (episode.ended_by, studio.files(episode.workspace)) == ("finished", {"heard.txt": PROMPT.encode()})
+    assert (episode.ended_by, studio.files(episode.workspace)) == (
+        "finished",
+        {"heard.txt": f"{PROMPT}\n".encode()},
+    )
     assert "failed to start" in crashed.failure.message
     assert "no such agent" in studio.log(crashed)
 
