@@ -49,7 +49,7 @@ class SameHostRedirects(urllib.request.HTTPRedirectHandler):
     """Repeats a request at its new address, such as /mcp/ for /mcp. The headers are never sent to another host."""
 
     def redirect_request(self, req: Any, fp: Any, code: int, msg: str, headers: Any, newurl: str) -> Any:
-        if urlsplit(newurl).hostname != urlsplit(req.full_url).hostname:
+        if urlsplit(newurl).hostname != urlsplit(str(req.full_url)).hostname:
             return None
         return urllib.request.Request(newurl, req.data, req.headers, method=req.get_method())
 
