@@ -63,6 +63,13 @@ class BlobFolder:
     def path(self, digest: str) -> Path:
         return self.root / digest[:2] / digest
 
+    def size(self, digest: str) -> int:
+        """Raises DamagedBlobError if the blob is missing."""
+        try:
+            return self.path(digest).stat().st_size
+        except FileNotFoundError:
+            raise self._damaged(digest, "is missing") from None
+
     def sweep(self, is_garbage: Callable[[str, float], bool]) -> int:
         """Delete files by their name and the time that they were last put, and return the bytes freed."""
         freed = 0

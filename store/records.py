@@ -1,6 +1,6 @@
 """Runs and cells as they are stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -82,9 +82,13 @@ class Plan(Frozen):
     """For a run that stops once its comparison is settled."""
     settled: str = ""
     """Why such a run stopped early, if it did."""
+    from_bundle: bool = False
+    """It was run in another home folder. Here it can be read, reviewed and regraded, but its agents never run."""
 
     @property
     def traits(self) -> RunTraits:
+        if self.from_bundle:
+            return replace(_TRAITS[self.kind], runs_harnesses=False, is_interactive=False)
         return _TRAITS[self.kind]
 
     @property

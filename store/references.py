@@ -1,13 +1,14 @@
 """Finding the blobs that stored models refer to. A reference is a field of type FileRef, TreeRef or TraceRef."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import cast
 
 from pydantic import BaseModel, ValidationError
 
 from ..sandbox.gateway.trace.model import Trace
-from ..tasks.common.files import References, load_tree, read_bytes
+from ..tasks.common.files import Blobs, Entry, References, Tree, load_tree, read_bytes
 from .blobs import BlobFolder
 
 Document = tuple[type[BaseModel], str]
@@ -37,6 +38,41 @@ def referenced_blobs(documents: Iterable[Document], blobs: BlobFolder) -> set[st
 
     named = {digest for _, digest in references.found}
     return _existing(named, blobs) | blobs_named_in(unreadable, blobs)
+
+
+def required_blobs(
+    documents: Iterable[Document], blobs: Blobs, check_tree: Callable[[Tree], None] = lambda _: None
+) -> set[str]:
+    """Like `referenced_blobs`, but it raises if a document, a tree or a trace cannot be read. Does blocking I/O.
+
+    `check_tree` is called with each tree, whether that is a blob or a part of a document.
+    """
+    references = References()
+    for model, text in documents:
+        for tree in _trees_in(model.model_validate_json(text, context=references)):
+            check_tree(tree)
+
+    for kind, digest in list(references.found):
+        if kind == "tree":
+            check_tree(load_tree(blobs, digest, references))
+        elif kind == "trace":
+            Trace.model_validate_json(read_bytes(blobs, digest), context=references)
+    return {digest for _, digest in references.found}
+
+
+def _trees_in(value: object) -> Iterator[Tree]:
+    parts: list[object] = []
+    if isinstance(value, BaseModel):
+        parts = [part for _, part in value]
+    elif isinstance(value, tuple | list):
+        parts = list(cast(Iterable[object], value))
+    elif isinstance(value, dict):
+        parts = list(cast(dict[str, object], value).values())
+        if parts and isinstance(parts[0], Entry):
+            yield cast(Tree, value)
+            return
+    for part in parts:
+        yield from _trees_in(part)
 
 
 def blobs_named_in(documents: Iterable[str], blobs: BlobFolder) -> set[str]:

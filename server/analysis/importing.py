@@ -5,6 +5,7 @@ from pathlib import Path
 from anyio import to_thread
 
 from ...sandbox.harnesses import HARNESSES
+from ...store.exchange.bundle.archive import is_bundle
 from ...store.exchange.harbor_jobs import find_trials
 from ...store.exchange.imports import Import, save_imports
 from ...store.exchange.reading import Found, read_results, refusal
@@ -17,6 +18,7 @@ from ...tasks.model import Suite
 from ...tasks.sources import KNOWN_SOURCES
 from ..core.context import ServerContext
 from ..core.suites import find_suite, suite_names
+from .bundle_import import import_bundle
 from .imported import MAX_RUNS_SHOWN as MAX_RUNS_SHOWN
 from .imported import Imported, summary
 from .job_import import import_trials
@@ -28,17 +30,19 @@ _FORMER_NAMES = {"copaw": "qwenpaw"}
 async def import_results(
     context: ServerContext, path: str, suite_name: str = "", harness: str = ""
 ) -> Imported:
-    """Import Harbor's trials or PawBench's result files, whichever the path holds. Raises InputError."""
+    """Import a bundle, Harbor's trials or PawBench's result files, whichever the path holds. Raises InputError."""
     if not unquoted(path):
         raise InputError("Give the path of a file of results, or of a folder of them.")
     location = await to_thread.run_sync(user_path, path)
 
     trials = await to_thread.run_sync(find_trials, location)
-    if not trials.is_harbors:
+    if not (trials.is_harbors or await to_thread.run_sync(is_bundle, location)):
         return await _import_files(context, location, suite_name, harness)
     if harness.strip():
-        raise InputError("Harbor's trials name their own agents. Leave out harness.")
-    return await import_trials(context, trials, suite_name.strip())
+        raise InputError("These results name their own harnesses. Leave out harness.")
+    if trials.is_harbors:
+        return await import_trials(context, trials, suite_name.strip())
+    return await import_bundle(context, location, suite_name.strip())
 
 
 async def _import_files(context: ServerContext, path: Path, suite_name: str, harness: str) -> Imported:

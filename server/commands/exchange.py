@@ -17,11 +17,13 @@ MAX_PATHS_SHOWN = 30
 
 @commands.command("import")
 def import_results(
-    path: Annotated[str, typer.Argument(help="A JSON file, a folder of them, or a Harbor job folder.")],
+    path: Annotated[
+        str, typer.Argument(help="A JSON file, a folder of them, a Harbor job folder, or a bundle.")
+    ],
     suite: Annotated[str, typer.Option(help="Default: the one that the results name.")] = "",
     harness: Annotated[str, typer.Option(help="For run files. Default: the name of the file's folder.")] = "",
 ) -> None:
-    """Import PawBench's submissions or run files, or Harbor's jobs."""
+    """Import PawBench's submissions or run files, Harbor's jobs, or a bundle."""
     imported = with_context(lambda context: importing.import_results(context, path, suite, harness))
     say(f"Imported into {imported.suite}: {some_of(imported.run_ids)}. New cells: {imported.cell_count}.")
     for problem in imported.problems:
@@ -36,11 +38,13 @@ def export(
     output: Annotated[
         str | None,
         typer.Option(
-            "--output", "-o", help="A file for csv and html, else a folder. Default: in the home folder."
+            "--output",
+            "-o",
+            help="A file for csv, html and bundle, else a folder. Default: in the home folder.",
         ),
     ] = None,
 ) -> None:
-    """Write results as PawBench submissions, ATIF traces, CSV, an HTML report or videos, and print the paths."""
+    """Write results as submissions, ATIF traces, CSV, an HTML report, videos or a bundle, and print the paths."""
     written = with_context(lambda context: exporting.export(context, format, run_ids or [], suite, output))
     for path in written.paths[:MAX_PATHS_SHOWN]:
         say(path)

@@ -1,4 +1,4 @@
-"""Writing results to files, in one of five formats."""
+"""Writing results to files, in one of six formats."""
 
 import re
 from collections.abc import Container, Mapping, Sequence
@@ -25,10 +25,11 @@ from ..analysis.results import Results, gather
 from ..analysis.rows import review_caveats, review_counts
 from ..analysis.submissions import submission_of
 from ..core.context import ServerContext
+from .bundling import CONTENT_NOTE, choose_runs, export_bundle
 from .page import write_report
 from .videos import export_video
 
-Format = Literal["pawbench", "atif", "csv", "html", "webm"]
+Format = Literal["pawbench", "atif", "csv", "html", "webm", "bundle"]
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,12 @@ async def export(
 ) -> Export:
     """Export the named runs, or else all the runs of a suite. Raises InputError.
 
-    `target` is the file for csv and html, and the folder for the other formats. The default is under `exports` in
-    the home folder.
+    `target` is the file for csv, html and bundle, and the folder for the other formats. The default is under
+    `exports` in the home folder.
     """
+    if form == "bundle":
+        return await _bundle(context, run_ids, suite, target)
+
     gathered = await gather(context, suite, run_ids, over_whole_suite=form == "pawbench")
     suites = [results.suite for results in gathered]
     gathered = [results for results in gathered if results.entrants]
@@ -68,6 +72,17 @@ async def export(
     for results in gathered:
         cells += results.cell_scores()
     return Export(written.paths, written.notes + review_caveats(review_counts(cells)))
+
+
+async def _bundle(
+    context: ServerContext, run_ids: Sequence[str], suite: str, target: str | Path | None
+) -> Export:
+    """A bundle holds runs as they are stored, including those that count in no leaderboard."""
+    runs, notes = await choose_runs(context, run_ids, suite)
+    name = _file_name("+".join(dict.fromkeys(run.id if run_ids else run.suite for run in runs)))
+    file = await to_thread.run_sync(_destination, target, context.settings.home, name, "bundle")
+    await export_bundle(context, runs, file)
+    return Export([file], [*notes[:20], CONTENT_NOTE])
 
 
 async def _write(
@@ -101,7 +116,7 @@ def _destination(target: str | Path | None, home: Path, name: str, form: Format)
     """Return the file or folder to write. Raises InputError if no file could have the given path."""
     default = home / "exports" / f"{name}.{form}"
     path = user_path(str(target or default))
-    if form in ("csv", "html") and path.is_dir():
+    if form in ("csv", "html", "bundle") and path.is_dir():
         return path / default.name
     return path
 

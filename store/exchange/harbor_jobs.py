@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from ...tasks.common.errors import InputError, describe_invalid
 from ...tasks.common.json_values import Json
 from ...tasks.common.text import shorten
-from .harbor_result import TrialResult, keys_in
+from .harbor_result import TrialResult
+from .keys import keys_in
 from .reading import MAX_FOLDERS, is_searched
 from .trial_folder import TrialFolder
 

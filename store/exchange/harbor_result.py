@@ -3,10 +3,8 @@
 import hashlib
 import json
 import re
-from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any, cast
-from urllib.parse import urlsplit
+from typing import Annotated
 
 from pydantic import Field, FiniteFloat
 
@@ -19,8 +17,6 @@ from ..records import NO_MODEL
 from ..redaction import redact_parameters
 from .run_file import Foreign, Tokens
 from .submission import Name
-
-MIN_KEY_LENGTH = 8
 
 _AGENTS_WITHOUT_A_MODEL = ("oracle", "nop")
 
@@ -213,21 +209,3 @@ class TrialResult(_Phases):
         if self.step_results and not self.agent_result:
             return list(self.step_results)
         return [self]
-
-
-def keys_in(value: Any, name: str = "") -> set[str]:
-    """Find the credentials in a trial's configuration: values that are named like one, and passwords in URLs."""
-    keys: set[str] = set()
-    if isinstance(value, dict):
-        for inner_name, inner in mapping(cast(object, value)).items():
-            keys |= keys_in(inner, inner_name)
-    elif isinstance(value, list):
-        for item in cast(list[object], value):
-            keys |= keys_in(item, name)
-    elif isinstance(value, str):
-        with suppress(ValueError):
-            keys.add(urlsplit(value).password or "")
-        names_a_variable = re.fullmatch(r"\$\{.*\}|[A-Z]+(_[A-Z]+)+", value)
-        if not redact_parameters({name: value}) and not names_a_variable:
-            keys.add(value.removeprefix("Bearer "))
-    return {key for key in keys if len(key) >= MIN_KEY_LENGTH}

@@ -52,7 +52,7 @@ def read_results(path: Path) -> Found:
         raise InputError(
             f"{path} holds no PawBench results. A submission is a JSON file with model, harness and overall, "
             "and a run file is one with model and results. It is no Harbor job either, whose trials each have a "
-            "folder with a result.json."
+            "folder with a result.json. To import a bundle, give its file."
         )
     return found
 

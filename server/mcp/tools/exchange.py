@@ -31,7 +31,7 @@ async def import_results(
     suite: Annotated[str, Field(description="Default: the results' own")] = "",
     harness: Annotated[Label, Field(description="For run files")] = "",
 ) -> Imported:
-    """Import PawBench submissions or run files, or Harbor job folders."""
+    """Import PawBench submissions or run files, Harbor job folders, or a bundle."""
     context = context_of(call)
     admitted = await context.admission.path(context, path)
     imported = await outcome_of(
@@ -52,7 +52,7 @@ async def export_results(
     suite: Annotated[str, Field(description="Without run_id: export all its results")] = "",
 ) -> Exported:
     """Write results to files in the server's home folder: PawBench submissions, ATIF traces, CSV, an offline HTML
-    report, or browser videos."""
+    report, browser videos, or a bundle of whole runs to import elsewhere."""
     run_ids = [name for name in run_id.split(",") if name.strip()]
     written = await outcome_of(
         call, ("export", format, run_id, suite), lambda: export(context_of(call), format, run_ids, suite)

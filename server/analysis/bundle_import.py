@@ -1,0 +1,120 @@
+"""Importing a bundle: what this home folder keeps as it is, and what the user is told about that."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from anyio import to_thread
+
+from ...sandbox.harnesses.variants import STOCK_VARIANTS, plain_variant_name
+from ...store.exchange.bundle.reading import Bundle, open_bundle
+from ...store.exchange.bundle.saving import (
+    Destination,
+    Saved,
+    find_known_runs,
+    has_more_history,
+    save_bundle,
+    variants_in,
+)
+from ...store.exchange.reading import refusal
+from ...store.variants import load_variant
+from ...tasks.common.errors import InputError, some_of
+from ..core.context import ServerContext
+from ..core.isolation import choose_sandboxes
+from ..core.suites import find_suite, suite_names
+from .imported import Imported, new_suite_name, summary
+
+
+async def import_bundle(context: ServerContext, path: Path, suite_name: str) -> Imported:
+    """Import the runs that this home folder lacks. Raises InputError, and stores nothing, if the bundle is faulty."""
+    with ExitStack() as stack:
+        try:
+            bundle = await to_thread.run_sync(stack.enter_context, open_bundle(path))
+            return await _import(context, bundle, _suite_names(bundle, suite_name))
+        except InputError as error:
+            raise refusal(path, str(error)) from None
+
+
+def _suite_names(bundle: Bundle, given: str) -> dict[str, str]:
+    names = list(dict.fromkeys(run["suite"] for run in bundle.runs))
+    if given and len(names) > 1:
+        raise InputError(f"It has the suites {some_of(names)}, so they cannot get one name. Leave out suite.")
+    return {name: new_suite_name(given or name) for name in names}
+
+
+async def _import(context: ServerContext, bundle: Bundle, names: dict[str, str]) -> Imported:
+    known = await find_known_runs(context.store, bundle)
+    saved, problems = Saved(dict(known)), await _known_run_notes(context, bundle, known)
+    if len(known) < len(bundle.runs):
+        destination = Destination(
+            suite_names=names,
+            taken_suites=await suite_names(context),
+            taken_variants=[*STOCK_VARIANTS, *map(plain_variant_name, context.settings.variants)],
+            sandbox=await _sandbox_for_regrades(context),
+        )
+        saved = await save_bundle(context.store, bundle, destination)
+        problems += await _suite_notes(context, saved, destination) + await _variant_notes(context, saved)
+
+    run_ids = [saved.run_ids[run["id"]] for run in bundle.runs]
+    renumbered = [f"{old} is {new}" for old, new in saved.run_ids.items() if old != new and old not in known]
+    if renumbered:
+        problems.append(f"The sender's runs have other ids here: {some_of(renumbered, 20)}.")
+    return summary(list(names.values()), run_ids, len(saved.tables.get("cells", [])), problems)
+
+
+async def _sandbox_for_regrades(context: ServerContext) -> str:
+    """The sender's choice is never used, since it may be to run checks with no isolation."""
+    if context.settings.sandbox != "auto":
+        return context.settings.sandbox
+    try:
+        return (await choose_sandboxes(context)).name
+    except InputError:  # Results can be read with no sandbox. A regrade will then say how to get this one.
+        return "docker"
+
+
+async def _known_run_notes(context: ServerContext, bundle: Bundle, known: dict[str, str]) -> list[str]:
+    notes: list[str] = []
+    if known:
+        notes.append(f"Skipped, as they are here already: {some_of(known.values(), 10)}.")
+    behind = [new for old, new in known.items() if await has_more_history(context.store, bundle, old, new)]
+    if behind:
+        notes.append(
+            f"The bundle has more grades or reviews of {some_of(behind, 10)}. To take its copy of a run, "
+            "remove yours with delete_run and import it again."
+        )
+    return notes
+
+
+async def _suite_notes(context: ServerContext, saved: Saved, destination: Destination) -> list[str]:
+    notes: list[str] = []
+    for suite in saved.tables["suites"]:
+        name = destination.suite_names[suite["name"]]
+        if name not in destination.taken_suites:
+            continue
+        own_tasks = {task.hash for task in (await find_suite(context, name)).tasks}
+        bundled = {row["hash"] for row in saved.tables["suite_tasks"] if row["suite"] == suite["name"]}
+        if differing := len(bundled - own_tasks):
+            notes.append(
+                f"Your suite {name} was kept. It lacks {differing} of the bundle's tasks, or has other versions of "
+                "them, so their cells count only when their run is named. To rank them, delete the imported runs "
+                "and import the bundle with a new name as suite."
+            )
+    return notes
+
+
+async def _variant_notes(context: ServerContext, saved: Saved) -> list[str]:
+    kept: set[str] = set()
+    for variant in await to_thread.run_sync(variants_in, saved.tables):
+        if variant.name in STOCK_VARIANTS or variant.name in saved.added_variants:
+            continue
+        own = await load_variant(context.store, variant.name)
+        if own != variant:
+            kept.add(variant.name)
+
+    notes: list[str] = []
+    if saved.added_variants:
+        notes.append(
+            f"These variants were added, and run only if you name them: {some_of(saved.added_variants)}."
+        )
+    if kept:
+        notes.append(f"Your own variants were kept, though the bundle's may differ: {some_of(sorted(kept))}.")
+    return notes

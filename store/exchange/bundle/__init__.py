@@ -1,0 +1,1 @@
+"""Bundles: whole runs in one file, for moving them to another home folder."""

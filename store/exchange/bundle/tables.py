@@ -1,0 +1,96 @@
+"""A bundle's records: rows of the store's own tables, so that a new column or model field needs no change here."""
+
+import json
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from pydantic import BaseModel
+
+from ....grading.grade import Grade
+from ....sandbox.episode.records import Episode
+from ....sandbox.harnesses.own import HarnessSettings
+from ....tasks.model import Task
+from ...configurations import Configuration
+from ...database import Transaction, rows
+from ...records import Plan
+from ...references import Document
+from ...reviews import Review
+from ..submission import Submission
+
+Record = dict[str, Any]
+Tables = dict[str, list[Record]]
+
+_RUNS = "SELECT value FROM json_each(:runs)"
+_CELLS = f"SELECT id FROM cells WHERE run_id IN ({_RUNS})"
+_SUITES = f"SELECT suite FROM runs WHERE id IN ({_RUNS})"
+
+BUNDLED_ROWS = {
+    "tasks": f"""hash IN (SELECT task_hash FROM cells WHERE run_id IN ({_RUNS})
+        UNION SELECT hash FROM suite_tasks WHERE suite IN ({_SUITES})
+        UNION SELECT json_extract(grade, '$.task_hash') FROM grades WHERE cell_id IN ({_CELLS}))""",
+    "suites": f"name IN ({_SUITES})",
+    "suite_tasks": f"suite IN ({_SUITES})",
+    "configurations": f"id IN (SELECT configuration_id FROM cells WHERE run_id IN ({_RUNS}))",
+    "runs": f"id IN ({_RUNS})",
+    "imports": f"run_id IN ({_RUNS})",
+    "cells": f"run_id IN ({_RUNS})",
+    "episodes": f"cell_id IN ({_CELLS})",
+    "grades": f"cell_id IN ({_CELLS})",
+    "reviews": f"cell_id IN ({_CELLS})",
+}
+"""Which rows of each table belong to some runs. A table comes after those that it refers to."""
+
+LOCAL_TABLES = ("requests", "reveals", "feedback", "variants")
+"""These describe one home folder and its callers. The variants that a run used are in its plan."""
+
+WORKERS_COLUMNS = ("lease", "leased_until", "worker_pid", "machine")
+
+DOCUMENTS: dict[tuple[str, str], type[BaseModel]] = {
+    ("tasks", "definition"): Task,
+    ("configurations", "configuration"): Configuration,
+    ("runs", "plan"): Plan,
+    ("imports", "submission"): Submission,
+    ("episodes", "episode"): Episode,
+    ("grades", "grade"): Grade,
+    ("reviews", "review"): Review,
+}
+"""The model that each column of JSON holds."""
+
+
+def rows_query(table: str) -> str:
+    """The query for a table's rows that belong to the runs in the JSON list `:runs`."""
+    return f"SELECT * FROM {table} WHERE {BUNDLED_ROWS[table]} ORDER BY rowid"
+
+
+async def read_tables(transaction: Transaction, run_ids: Collection[str]) -> Tables:
+    tables: Tables = {}
+    for table in BUNDLED_ROWS:
+        found = await rows(transaction, rows_query(table), {"runs": json.dumps(list(run_ids))})
+        tables[table] = [dict(row) for row in found]
+    return tables
+
+
+def documents_in(tables: Tables) -> Iterator[Document]:
+    for (table, column), model in DOCUMENTS.items():
+        for record in tables[table]:
+            if record[column] is not None:
+                yield model, record[column]
+
+
+def insert_statement(table: str, record: Record) -> str:
+    """The names must be known to be the table's own, since they become a part of the SQL."""
+    return f"INSERT INTO {table} ({', '.join(record)}) VALUES ({', '.join(f':{name}' for name in record)})"
+
+
+def portable(plan: Plan) -> Plan:
+    """Remove what only makes sense on the machine that made a plan, or could act on another.
+
+    That is the sandbox, the judge, and each harness's command, variables, paths and files. Its name and version stay.
+    """
+    harnesses = {
+        label: choice.model_copy(
+            update={"settings": HarnessSettings(base=choice.settings.base), "source": "", "files": ""}
+        )
+        for label, choice in plan.harnesses.items()
+    }
+    return plan.model_copy(update={"harnesses": harnesses, "sandbox": "", "judge": ""})

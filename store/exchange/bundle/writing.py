@@ -1,0 +1,112 @@
+"""Writing runs to a bundle."""
+
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import IO
+
+from anyio import to_thread
+from pydantic import ValidationError
+
+from ....tasks.common.errors import InputError, describe_invalid, some_of
+from ....tasks.common.limits import MEGABYTE
+from ...blobs import BlobFolder, DamagedBlobError
+from ...database import Store
+from ...records import Plan
+from ...references import required_blobs
+from ..job_imports import JOBS_SOURCE
+from .archive import check_limits, write_archive
+from .tables import WORKERS_COLUMNS, Tables, documents_in, portable, read_tables
+
+BUNDLE_SOURCE = "a bundle"
+
+_MESSAGES = (("runs", "message"), ("cells", "error"), ("episodes", "episode"), ("grades", "grade"))
+"""The columns in which our own messages may name the home folder."""
+
+
+class _KeyFoundError(Exception):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+
+async def write_bundle(store: Store, run_ids: Collection[str], path: Path, keys: Mapping[str, str]) -> None:
+    """Write the runs to `path`. Raises InputError if they are too large or damaged, or if they hold one of `keys`.
+
+    `keys` maps each key to a name that can be shown.
+    """
+    try:
+        records, digests = await _collect(store, run_ids, keys)
+    except _KeyFoundError as found:
+        holders = [run_id for run_id in run_ids if await _holds_a_key(store, run_id, keys)]
+        raise InputError(
+            f"No bundle was written, because the value of {found.name} is in the files or records of "
+            f"{some_of(holders, 10)}. Name the other runs, or revoke that key and remove it from your settings."
+        ) from None
+    except DamagedBlobError as error:
+        raise InputError(f"No bundle was written, because it would not be whole. {error}") from None
+    except ValidationError as error:
+        raise InputError(
+            f"No bundle was written, because a stored record cannot be read: {describe_invalid(error)[:300]}."
+        ) from None
+    await to_thread.run_sync(write_archive, path, records, digests, store.blobs)
+
+
+async def _holds_a_key(store: Store, run_id: str, keys: Mapping[str, str]) -> bool:
+    try:
+        await _collect(store, [run_id], keys)
+    except _KeyFoundError:
+        return True
+    return False
+
+
+async def _collect(store: Store, run_ids: Collection[str], keys: Mapping[str, str]) -> tuple[bytes, set[str]]:
+    """Return the bundle's records and the hashes of its blobs."""
+    async with store.transaction() as transaction:  # So that all the tables are read at one moment.
+        tables = await read_tables(transaction, run_ids)
+    return await to_thread.run_sync(_prepare, tables, store.blobs, keys)
+
+
+def _prepare(tables: Tables, blobs: BlobFolder, keys: Mapping[str, str]) -> tuple[bytes, set[str]]:
+    _remove_local_details(tables, home=blobs.root.parent)
+    records = json.dumps(tables, separators=(",", ":")).encode()
+    digests = required_blobs(documents_in(tables), blobs)
+
+    size = len(records) + sum(blobs.size(digest) for digest in digests)
+    try:
+        check_limits(len(digests) + 2, size + MEGABYTE, len(records))
+    except InputError as error:
+        raise InputError(f"No bundle was written, because it could not be imported. {error}") from None
+
+    _look_for_keys(records, keys)
+    for digest in digests:
+        with blobs.open(digest) as blob:
+            _scan(blob, keys)
+    return records, digests
+
+
+def _remove_local_details(tables: Tables, home: Path) -> None:
+    for run in tables["runs"]:
+        run["plan"] = portable(Plan.model_validate_json(run["plan"])).model_dump_json(exclude_defaults=True)
+        run.update(dict.fromkeys(WORKERS_COLUMNS))
+    for suite in tables["suites"]:
+        if suite["source"] != JOBS_SOURCE:
+            suite["source"] = BUNDLE_SOURCE
+    for table, column in _MESSAGES:
+        for record in tables[table]:
+            if record[column]:
+                record[column] = record[column].replace(f"{home}/", "$PAWBENCH_HOME/")
+
+
+def _scan(blob: IO[bytes], keys: Mapping[str, str]) -> None:
+    overlap = max((len(key.encode()) for key in keys), default=1)
+    tail = b""
+    while chunk := blob.read(MEGABYTE):
+        _look_for_keys(tail + chunk, keys)
+        tail = chunk[-overlap:]
+
+
+def _look_for_keys(content: bytes, keys: Mapping[str, str]) -> None:
+    for key, name in keys.items():
+        if key.encode() in content:
+            raise _KeyFoundError(name)
