@@ -36,6 +36,7 @@ class Conversation:
         """The turn in which this conversation was last heard."""
         self._keep = keep
         self._seen = Counter[Hashable]()
+        self._last_occurrences = Counter[Hashable]()
         self._unanswered: dict[str, str] = {}
         self._users_messages: dict[Turn, set[Hashable]] = {}
         self._last_history = _History([])
@@ -64,7 +65,8 @@ class Conversation:
 
         messages: list[Json] = request["messages"]
         history = _History(messages)
-        self._is_newly_compacted |= self._has_lost_replies(history)
+        is_compacted = self._has_lost_replies(history)
+        self._is_newly_compacted |= is_compacted
         self._last_history, self._calls_since = history, 0
         users_position = self._find_users_message(messages, history.end)
 
@@ -78,16 +80,19 @@ class Conversation:
             is_new = occurrences[mark] > self._seen[mark]
             self._seen[mark] = max(self._seen[mark], occurrences[mark])
 
-            # After a compaction, counting misses a repeated message, or the result of a call whose id was reused.
+            # After a compaction, that count misses a repeated message, or the result of a call whose id was reused.
             if position == users_position:
                 is_new = mark not in self._users_messages.setdefault(self.turn, set())
                 self._users_messages[self.turn].add(mark)
-            elif position >= history.end:
-                is_new |= role == "tool" and plain_id(message.get("tool_call_id")) in self._unanswered
-            elif is_new and role == "user":
+            elif position >= history.end and role == "tool":
+                is_new |= plain_id(message.get("tool_call_id")) in self._unanswered
+            elif position >= history.end and role == "user":
+                is_new |= occurrences[mark] > self._last_occurrences[mark] and not is_compacted
+            elif is_new and role == "user" and not is_compacted:
                 is_new = not self._is_rewrapped(message)
             if is_new:
                 self._add_heard(role, message, is_users_message=position == users_position)
+        self._last_occurrences = occurrences
 
     def answer(self, message: Json, usage: Usage, *, is_cut_off: bool = False) -> None:
         """Record the model's reply."""
@@ -146,7 +151,7 @@ class Conversation:
         """Whether this is a message of the user's that was recorded in an earlier turn, with other text around it."""
         earlier = [turn for turn in self._users_messages if turn != self.turn]
         text = text_of(message.get("content"))
-        return not self._is_newly_compacted and any(turn.is_in(text) for turn in earlier)
+        return any(turn.is_in(text) for turn in earlier)
 
     def _mark(self, role: Role, message: Json) -> Hashable:
         """Identify a message by the parts that stay the same when a harness edits the history."""

@@ -296,6 +296,7 @@ def test_rewritten_ids_and_a_discarded_reply_are_no_compaction(blobs):
     assert marked(recorder.finish(blobs), "follows_compaction") == []
 
 
+@pytest.mark.slow
 @given(
     script=st.lists(
         st.tuples(
@@ -360,3 +361,17 @@ def test_a_message_that_the_harness_has_reworded_is_still_the_users(blobs):
     exchange(recorder, [*MADE_UP, user("Review the code.")], saying("Fine."))
 
     assert marked(recorder.finish(blobs), "is_users_message") == [(1, "Review the code.")]
+
+
+def test_a_harnesss_message_that_comes_again_after_a_compaction_is_recorded_again(blobs):
+    recorder, history = Recorder(PROMPT), opening()
+    for number in "12":
+        exchange(recorder, history, calling(number))
+        history = [*history, calling(number), result(number, "x"), user("Summarise this chat.")]
+        exchange(recorder, history, saying(f"Summary {number}"))
+        history = [*opening(), user(f"Summary {number}")]
+    exchange(recorder, history, saying("One."))
+    trace = recorder.finish(blobs)
+
+    assert [step.text for step in trace.steps].count("Summarise this chat.") == 2
+    assert marked(trace, "follows_compaction") == [(1, "Summary 1"), (1, "Summary 2")]
