@@ -68,11 +68,12 @@ def crash_of(grade: Grade) -> str:
 
 
 def harness_for(wrong: WrongSolution) -> Harness:
-    """Make a harness that runs a wrong solution as `oracle` runs the right one. What it prints is the answer."""
+    """Make a harness that runs a wrong solution in each turn, with `TURN` set. What it prints is the reply."""
 
     async def run(context: HarnessContext) -> Ending:
         env = await _provide_reference_solution(context)
-        call = ToolCall(id="solution", name="shell", arguments={"command": wrong.script})
+        env["TURN"] = str(context.turn)
+        call = ToolCall(id=f"solution-{context.turn}", name="shell", arguments={"command": wrong.script})
         context.recorder.add(Step(role="assistant", tool_calls=(call,)))
 
         result = await context.sandbox.run(wrong.script, env=env)
@@ -80,7 +81,9 @@ def harness_for(wrong: WrongSolution) -> Harness:
         context.recorder.add(Step(role="assistant", text=result.stdout.decode(errors="replace").strip()))
         return "harness_crash" if result.exit_code else "finished"
 
-    return Harness(run, "Runs one of the task's wrong solutions.", needs_model=False, uses_solution=True)
+    return Harness(
+        run, "Runs one of the task's wrong solutions.", needs_model=False, uses_solution=True, resumes=True
+    )
 
 
 async def _provide_reference_solution(context: HarnessContext) -> dict[str, str]:
