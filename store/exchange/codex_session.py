@@ -34,7 +34,7 @@ def read_codex_session(name: str, content: bytes, builder: TraceBuilder) -> None
                 _add_item(line.payload, builder.seconds_at(line.timestamp), builder.steps)
             elif line.payload.get("type") == "token_count":
                 _count_tokens(mapping(line.payload.get("info")), builder.steps)
-        except (ValueError, RecursionError):
+        except (ValueError, KeyError, RecursionError):
             unreadable += 1
     if unreadable:
         builder.warnings.append(f"{unreadable} lines of {name} cannot be read, and are not in the trace.")
@@ -42,13 +42,17 @@ def read_codex_session(name: str, content: bytes, builder: TraceBuilder) -> None
 
 def _add_item(item: Json, seconds: float, steps: list[Step]) -> None:
     kind = str(item.get("type"))
-    if kind == "message" and (role := _ROLES.get(str(item.get("role")))):
+    if kind == "message" and item.get("role") != "assistant":
+        role = _ROLES[str(item.get("role"))]
         steps.append(Step(role=role, text=_text(item.get("content")), seconds=seconds))
         return
     if kind.endswith("_call_output"):
         call_id = str(item.get("call_id", ""))
         steps.append(Step(role="tool", text=_text(item.get("output")), call_id=call_id, seconds=seconds))
         return
+
+    if kind not in ("message", "reasoning") and not kind.endswith("_call"):
+        return  # Codex's own bookkeeping, such as a snapshot for undo.
 
     # One reply of the model is logged as several items: its reasoning, its text and each call.
     reply = Step(role="assistant", seconds=seconds)
@@ -58,7 +62,7 @@ def _add_item(item: Json, seconds: float, steps: list[Step]) -> None:
         reply = reply.model_copy(update={"text": reply.text + _text(item.get("content"))})
     elif kind == "reasoning":
         reply = reply.model_copy(update={"reasoning": reply.reasoning + _text(item.get("summary"))})
-    elif kind.endswith("_call"):
+    else:
         call = ToolCall(
             id=str(item.get("call_id", "")), name=str(item.get("name", kind)), arguments=_arguments(item)
         )
@@ -79,7 +83,11 @@ def _arguments(call: Json) -> Json:
 def _text(content: object) -> str:
     if isinstance(content, str):
         return content
-    return "\n".join(str(part.get("text", f"[{part.get('type')}]")) for part in objects(content))
+    texts: list[str] = []
+    for part in objects(content):
+        text = part.get("text")
+        texts.append(text if isinstance(text, str) else f"[{part.get('type')}]")
+    return "\n".join(texts)
 
 
 def _count_tokens(info: Json, steps: list[Step]) -> None:

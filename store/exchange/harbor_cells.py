@@ -24,7 +24,9 @@ from .trial_folder import TrialFolder
 SANDBOX = "harbor"
 MAX_WARNINGS_OF_A_KIND = 5
 
-NO_TRAJECTORY = "This trial has no trajectory, so its trace is empty. The agent's own output is under @logs."
+NO_TRAJECTORY = (
+    "This trial has no readable trajectory, so its trace is empty. The agent's own output is under @logs."
+)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...tasks.common.errors import InputError
 from ...tasks.common.files import Blobs, Entry, Tree, file_entry
-from ...tasks.common.json_values import Json, mapping, well_formed
+from ...tasks.common.json_values import Json, mapping
 from ...tasks.common.limits import MEGABYTE
 
 MAX_FILE_BYTES = 64 * MEGABYTE
@@ -49,7 +49,9 @@ class TrialFolder:
             ValueError,
         ) as error:  # No permission, a loop of links, or a null byte.
             raise InputError(f"{name[:200]!a} cannot be read ({type(error).__name__}).") from None
+        return self._without_keys(content)
 
+    def _without_keys(self, content: bytes) -> bytes:
         for key in self.keys:
             content = content.replace(key.encode(), KEY_REMOVED.encode())
         return content
@@ -60,7 +62,10 @@ class TrialFolder:
             document = mapping(json.loads(self.read(name)))
             if not document:
                 raise InputError(f"{name} does not hold a JSON object with fields.")
-            return well_formed(document)
+            # The file may have spelled a key with escapes. Encoding it also replaces any lone surrogate.
+            return json.loads(
+                self._without_keys(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+            )
         except (ValueError, RecursionError) as error:
             raise InputError(f"{name} is not valid JSON: {error}.") from None
 

@@ -169,6 +169,8 @@ async def test_codexs_session_log_stands_in_for_a_trajectory(mcp, tmp_path):
         {"type": "function_call", "name": "exec", "arguments": '{"cmd": "ls"}', "call_id": "c1"},
         {"type": "custom_tool_call", "name": "apply_patch", "input": "+a", "call_id": "c2"},
         {"type": "function_call_output", "call_id": "c1", "output": "a.txt"},
+        {"type": "ghost_snapshot"},
+        {"type": "message", "role": "stranger", "content": "Not the agent's."},
         {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "One file."}]},
     ]
     log = "\n".join(json.dumps({"type": "response_item", "payload": item}) for item in items) + '\n{"cut'
@@ -183,7 +185,7 @@ async def test_codexs_session_log_stands_in_for_a_trajectory(mcp, tmp_path):
         "One file.",
     ]
     assert [call["arguments"] for call in trace[1]["tool_calls"]] == [{"cmd": "ls"}, {"input": "+a"}]
-    assert "1 lines of" in (await mcp.call("get_cell", cell_id="run-1.ls.1"))["warnings"][0]
+    assert "2 lines of" in (await mcp.call("get_cell", cell_id="run-1.ls.1"))["warnings"][0]
 
 
 async def test_no_key_and_nothing_from_outside_the_trial_is_stored(mcp, tmp_path):
@@ -192,8 +194,9 @@ async def test_no_key_and_nothing_from_outside_the_trial_is_stored(mcp, tmp_path
         {"type": "image", "source": {"media_type": "image/png", "path": path}}
         for path in ("../../../outside/notes.txt", str(tmp_path / "outside" / "notes.txt"), "../config.json")
     ]
+    printed = trajectory(asks(images), calls("c1", "env", f"OPENAI_API_KEY={KEY}"))
     files = {
-        "agent/trajectory.json": trajectory(asks(images), calls("c1", "env", f"OPENAI_API_KEY={KEY}")),
+        "agent/trajectory.json": json.dumps(printed).replace("sk-", "sk\\u002d"),
         "agent/auth.json": {"token": "a-login-of-the-agents"},
         "agent/output.txt": f"Using {KEY}",
         "verifier/reward.txt": "1",
