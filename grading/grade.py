@@ -79,7 +79,7 @@ async def grade(task: Task, episode: Episode, judge: Model | None, resources: Ce
     Raises SandboxError, which is worth another try, and BudgetSpentError. Other failures are stored in the grade.
     """
     session = None
-    if judge and task.takes_judge and not episode.verification:
+    if judge and task.takes_judge and not (episode.verification and task.plugin):
         await provider.warm_up()
         session = JudgeSession(resources.gateway(judge))
 
@@ -93,7 +93,11 @@ async def grade(task: Task, episode: Episode, judge: Model | None, resources: Ce
 
     result = await to_thread.run_sync(_build_grade, task, findings, session, resources.blobs)
     if shared := episode.verification:
-        return result.model_copy(update={"judge_model": shared.judge_model, "usage": shared.usage})
+        # The tests have called the judge already. Since then only a control run can have.
+        usage = shared.usage + result.usage
+        return result.model_copy(
+            update={"judge_model": shared.judge_model, "judge_prompt_version": None, "usage": usage}
+        )
     return result
 
 

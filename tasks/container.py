@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from .common.files import Tree
 from .common.frozen import Frozen
+from .judge_variables import Purpose, judge_variables
 from .mcp_servers import McpServer
-from .variables import Templates
+from .variables import Templates, named_in
 
 
 class Build(Frozen):
@@ -90,6 +91,43 @@ class Tests(Frozen):
     hooks: tuple[Hook, ...] = ()
     plugin: Plugin | None = None
     """What runs in place of test.sh."""
+    reads_variables: tuple[str, ...] = ()
+    """The variables for a model that the tests' code reads, and that `env` does not declare."""
+    reward_key: str = ""
+    """Which number in reward.json is the score, if the suite's settings say."""
+
+    @property
+    def judge_variables(self) -> dict[str, Purpose]:
+        """The variables that are pointed at the run's judge. A plug-in has a route of its own."""
+        return {} if self.plugin else judge_variables(self.env, self.reads_variables)
+
+    @property
+    def required_for_judge(self) -> list[str]:
+        """The host's variables without which the tests cannot start, unless a judge takes their place."""
+        named = named_in(self.env.get(name, "") for name in self.judge_variables)
+        return [name for name, is_required in named.items() if is_required]
+
+    @property
+    def needs_judge(self) -> bool:
+        """Tests that only might read a provider's key, such as a project's own, do not need one."""
+        if self.plugin:
+            return self.plugin.needs_judge
+        return bool(self.required_for_judge) or any("JUDGE_" in name for name in self.judge_variables)
+
+    def with_time_multiplied(self, multiplier: float) -> "Tests":
+        return self.model_copy(update={"seconds": self.seconds * multiplier})
+
+
+class TaskStep(Frozen):
+    """One of a task's steps. Its prompt, its time limit and its solution are in the turn with the same number."""
+
+    name: str
+    tests: Tests
+    files: Tree = {}
+    """They go into the working directory before the step. A setup.sh among them is then run."""
+    healthcheck: Healthcheck | None = None
+    min_reward: dict[str, float] = {}
+    """The rewards, by key, that the step must reach for the next one to begin."""
 
 
 class Solution(Frozen):

@@ -10,7 +10,7 @@ from . import kinds
 from .common.errors import InputError, some_of, unknown
 from .common.files import Entry, Tree
 from .common.frozen import Frozen
-from .container import Container, Plugin, Solution, Tests
+from .container import Container, Plugin, Solution, TaskStep, Tests
 from .conversation import Persona, Turn
 from .unmet_needs import unmet_needs
 
@@ -105,6 +105,9 @@ class Task(Frozen):
     solution_folder: Solution | None = None
     weights: Weights = Weights()
     wrong_solutions: tuple[WrongSolution, ...] = ()
+    steps: tuple[TaskStep, ...] = ()
+    """One for each turn, in a task whose tests run after every turn. `tests` is then the last step's."""
+    step_scoring: Literal["mean", "final"] = "mean"
 
     @cached_property
     def hash(self) -> str:
@@ -130,7 +133,7 @@ class Task(Frozen):
         carried_over = None
         if self.tests:
             carried_over = (self.has_shared_verifier, self.tests.artifacts, self.tests.hooks)
-        conversation = (self.turns, self.persona)
+        conversation = (self.turns, self.persona, self.steps)
         return self.prompt, self.files, self.apps, self.container, self.user, carried_over, conversation
 
     @property
@@ -153,10 +156,17 @@ class Task(Frozen):
         return bool(self.persona) or any(not turn.new_session for turn in self.turns[1:])
 
     @property
+    def all_tests(self) -> list[Tests]:
+        """The tests of every step, or else the task's own."""
+        if self.steps:
+            return [step.tests for step in self.steps]
+        return [self.tests] if self.tests else []
+
+    @property
     def containers(self) -> list[Container]:
-        """The agent's container and the verifier's, where the task has its own."""
-        verifier = self.tests.container if self.tests else None
-        return [container for container in (self.container, verifier) if container]
+        """The agent's container and the verifiers', where the task has its own."""
+        verifiers = [tests.container for tests in self.all_tests]
+        return [container for container in (self.container, *verifiers) if container]
 
     @property
     def plugin(self) -> Plugin | None:
@@ -165,7 +175,7 @@ class Task(Frozen):
     @property
     def checks_call_a_model(self) -> bool:
         if self.tests:
-            return bool(self.plugin and self.plugin.needs_judge)
+            return any(tests.needs_judge for tests in self.all_tests)
         return "JUDGE_BASE_URL" in self.checks
 
     @property
@@ -174,8 +184,8 @@ class Task(Frozen):
 
     @property
     def has_shared_verifier(self) -> bool:
-        """Whether its tests inspect the agent's own container, and so cannot be run again later."""
-        return bool(self.tests and not self.tests.container)
+        """Whether its tests inspect the agent's own container or run between steps, and so cannot be run again."""
+        return bool(self.steps or (self.tests and not self.tests.container))
 
     @property
     def instrument(self) -> str:
@@ -195,15 +205,38 @@ class Task(Frozen):
 
     @property
     def takes_judge(self) -> bool:
-        """Whether grading is given the judge. A plug-in gets it even if it can do without."""
-        return self.needs_judge or bool(self.plugin)
+        """Whether grading is given the judge. A verifier that may call one gets it even if it can do without."""
+        return self.needs_judge or any(tests.plugin or tests.judge_variables for tests in self.all_tests)
 
     def tests_beside(self, agent_seconds: float | None) -> Tests | None:
         """The task's tests, with their time limit multiplied as the task's was to give `agent_seconds`."""
         if not self.tests:
             return None
-        multiplier = max(1, (agent_seconds or 0) / self.timeout_seconds)
-        return self.tests.model_copy(update={"seconds": self.tests.seconds * multiplier})
+        return self.tests.with_time_multiplied(self._time_multiplier(agent_seconds))
+
+    def steps_beside(self, agent_seconds: float | None) -> list[TaskStep]:
+        """The task's steps, with their tests' time limits multiplied as in `tests_beside`."""
+        multiplier = self._time_multiplier(agent_seconds)
+        return [
+            step.model_copy(update={"tests": step.tests.with_time_multiplied(multiplier)})
+            for step in self.steps
+        ]
+
+    def _time_multiplier(self, agent_seconds: float | None) -> float:
+        return max(1, (agent_seconds or 0) / self.timeout_seconds)
+
+    def with_reward_key(self, key: str) -> "Task":
+        """Return the version of this task whose score is that key of reward.json."""
+        if not self.tests or self.tests.reward_key == key:
+            return self
+        change = {"reward_key": key}
+        steps = [
+            step.model_copy(update={"tests": step.tests.model_copy(update=change)}) for step in self.steps
+        ]
+        fields = {
+            name: getattr(self, name) for name in Task.model_fields
+        }  # A copy would keep the cached hash.
+        return Task.model_validate(fields | {"tests": self.tests.model_copy(update=change), "steps": steps})
 
     @property
     def why_unsupported(self) -> str:

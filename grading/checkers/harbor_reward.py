@@ -4,35 +4,40 @@ import json
 import logging
 import math
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
 
 from anyio import to_thread
 
 from ...sandbox.episode.environment import open_agent_sandbox
 from ...sandbox.episode.records import Episode
 from ...sandbox.gateway.gateway import Gateway
-from ...sandbox.runtime.containers import open_container
+from ...sandbox.gateway.trace.model import Step, Trace
 from ...sandbox.runtime.errors import TaskError
 from ...sandbox.runtime.sandboxes import Sandboxes
-from ...sandbox.verification.artifacts import lay_out_artifacts
-from ...sandbox.verification.model import OUTPUT_FILE, RESULTS_FOLDER, Verification
-from ...sandbox.verification.verify import verify
+from ...sandbox.verification.model import OUTPUT_FILE, Verification
+from ...sandbox.verification.rewards import (
+    RESULT_BYTES,
+    SCORE_KEYS,
+    RewardError,
+    read_rewards,
+    result_text,
+    reward_file,
+)
+from ...sandbox.verification.verify import verify_separately
 from ...tasks.common.errors import some_of
-from ...tasks.common.files import Blobs, Tree, read_bytes
+from ...tasks.common.files import Blobs, Tree
 from ...tasks.common.json_values import Json, mapping, objects, well_formed
-from ...tasks.common.limits import MEGABYTE
 from ...tasks.common.text import shorten
 from ...tasks.model import Task
 from ..errors import GraderError
 from .blame import zero_unless_broken
 from .checked import MAX_CHECKS, Checked, fraction
 from .reasons import attach, describe_tests, failed_tests_in
-from .verifier_trouble import Trouble, find_trouble
+from .verifier_trouble import NO_JUDGE, Trouble, find_trouble
 
-RESULT_BYTES = 16 * MEGABYTE
-
-# The first of these that reward.json has is the score. The last two are WorkBuddy's.
-SCORE_KEYS = ("reward", "overall", "test_pass_rate")
+__all__ = ["RESULT_BYTES", "SCORE_KEYS", "check", "read"]
 
 logger = logging.getLogger(__name__)
 
@@ -41,139 +46,198 @@ async def check(
     task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None, records: Tree
 ) -> Checked:
     """Read the tests' reward. Raises GraderError if the tests fail to work on the untouched task too."""
-    blobs = sandboxes.blobs
     seconds = episode.setting.task_seconds or episode.setting.timeout_seconds or task.timeout_seconds
+    grader = _Grader(task, seconds, sandboxes, judge)
     verification = episode.verification
     if not verification:
-        verification = await _verify_separately(task, episode.artifacts, seconds, sandboxes, judge)
+        trace = await to_thread.run_sync(Trace.load, sandboxes.blobs, episode.trace)
+        verification = await grader.verify_separately(episode.artifacts, trace)
+
+    if verification.steps:
+        return await _check_steps(grader, verification, records)
     records |= verification.results
-    if task.plugin:  # A plug-in reports its own failures, and a control run would pay its judges again.
-        return await _score(verification, task, blobs)
+    return await grader.check(verification)
 
-    async def control() -> Checked:
-        return await _score(await _verify_untouched(task, seconds, sandboxes), task, blobs)
 
-    try:
-        checked = await _score(verification, task, blobs)
-    except GraderError as failure:
-        checked = await zero_unless_broken(failure, control)
+@dataclass(frozen=True)
+class _Grader:
+    """Scores one run of a task's tests, and runs them again as a control where the blame is in doubt."""
+
+    task: Task
+    seconds: float
+    sandboxes: Sandboxes
+    judge: Gateway | None
+
+    async def check(self, verification: Verification) -> Checked:
+        # A plug-in reports its own failures, and a control run would pay its judges again.
+        if self.task.plugin:
+            return await self._score(verification)
+
+        try:
+            checked = await self._score(verification)
+        except GraderError as failure:
+            if verification.lacked_judge and self.task.checks_call_a_model:
+                raise GraderError(f"{NO_JUDGE} {failure}") from None
+            checked = await zero_unless_broken(failure, self._control)
+            return replace(checked, warnings=(*verification.warnings, *checked.warnings))
+
+        trouble = await self._trouble_in(verification) if checked.score < 1 else None
+        if not trouble:
+            return checked
+        if trouble.is_fatal and await self._recurs_untouched(trouble):
+            raise GraderError(f"{trouble.message} The same happens on the untouched task. {trouble.fix}")
+        warning = f"{trouble.message} The score may be too low because of that. {trouble.fix}"
+        return replace(checked, warnings=(*checked.warnings, warning))
+
+    async def verify_separately(self, artifacts: Tree, trace: Trace) -> Verification:
+        tests = self.task.tests_beside(self.seconds)
+        if not (tests and tests.container):
+            raise GraderError(
+                "The tests inspect the agent's own container, and this cell has none. Run the task again."
+            )
+        return await verify_separately(tests, self.task.files, artifacts, trace, self.sandboxes, self.judge)
+
+    async def _score(self, verification: Verification) -> Checked:
+        if verification.fault:
+            raise GraderError(verification.fault)
+        key = self.task.tests.reward_key if self.task.tests else ""
+        is_composite = bool(self.task.plugin)
+        checked = await to_thread.run_sync(
+            read, verification.results, self.sandboxes.blobs, is_composite, key
+        )
         return replace(checked, warnings=(*verification.warnings, *checked.warnings))
 
-    trouble = await _trouble_in(verification, task, blobs) if checked.score < 1 else None
-    if not trouble:
-        return checked
-    if trouble.is_fatal and await _recurs_untouched(trouble, task, seconds, sandboxes):
-        raise GraderError(f"{trouble.message} The same happens on the untouched task. {trouble.fix}")
-    warning = f"{trouble.message} The score may be too low because of that. {trouble.fix}"
-    return replace(checked, warnings=(*checked.warnings, warning))
+    async def _control(self) -> Checked:
+        return await self._score(await self._verify_untouched())
 
-
-async def _score(verification: Verification, task: Task, blobs: Blobs) -> Checked:
-    if verification.fault:
-        raise GraderError(verification.fault)
-    checked = await to_thread.run_sync(read, verification.results, blobs, bool(task.plugin))
-    return replace(checked, warnings=(*verification.warnings, *checked.warnings))
-
-
-async def _trouble_in(verification: Verification, task: Task, blobs: Blobs) -> Trouble | None:
-    def find() -> Trouble | None:
-        output = _text(verification.results, OUTPUT_FILE, blobs)
-        return find_trouble(output, task.checks, is_out_of_memory=verification.is_out_of_memory)
-
-    return await to_thread.run_sync(find)
-
-
-async def _recurs_untouched(trouble: Trouble, task: Task, seconds: float, sandboxes: Sandboxes) -> bool:
-    """Whether the trouble is there without the agent, whose code could have caused it or printed its signs."""
-    untouched = await _verify_untouched(task, seconds, sandboxes)
-    again = await _trouble_in(untouched, task, sandboxes.blobs)
-    return again is not None and again.is_fatal and again.fix == trouble.fix
-
-
-async def _verify_untouched(task: Task, seconds: float, sandboxes: Sandboxes) -> Verification:
-    """Run the tests in a new container, in which no agent has worked."""
-    logger.info("Running the tests of %s on the untouched task, as a control", task.id)
-    try:
-        async with open_agent_sandbox(task, sandboxes, seconds, toolkits=()) as untouched:
-            inputs = await untouched.hand_over(None)
-        if inputs.verification:
-            return inputs.verification
-        return await _verify_separately(task, inputs.artifacts or {}, seconds, sandboxes, None)
-    except TaskError as error:
-        return Verification(fault=str(error))
-
-
-async def _verify_separately(
-    task: Task, artifacts: Tree, seconds: float, sandboxes: Sandboxes, judge: Gateway | None
-) -> Verification:
-    tests = task.tests_beside(seconds)
-    if not (tests and tests.container):
-        raise GraderError(
-            "The tests inspect the agent's own container, and this cell has none. Run the task again."
+    async def _trouble_in(self, verification: Verification) -> Trouble | None:
+        output = await to_thread.run_sync(
+            result_text, verification.results, OUTPUT_FILE, self.sandboxes.blobs
         )
+        find = partial(
+            find_trouble,
+            is_out_of_memory=verification.is_out_of_memory,
+            lacked_judge=verification.lacked_judge,
+        )
+        return await to_thread.run_sync(find, output, self.task.checks)
 
-    async with open_container(tests.container, sandboxes, tests.seconds + 600) as container:
-        if task.files and tests.files:
-            await container.root.put(task.files)
-        await lay_out_artifacts(artifacts, tests, container)
-        return await verify(tests, container, sandboxes, judge)
+    async def _recurs_untouched(self, trouble: Trouble) -> bool:
+        """Whether the trouble is there without the agent, whose code could have caused it or printed its signs."""
+        again = await self._trouble_in(await self._verify_untouched())
+        return again is not None and again.is_fatal and again.fix == trouble.fix
+
+    async def _verify_untouched(self) -> Verification:
+        """Run the tests in a new container, in which no agent has worked."""
+        task = self.task
+        logger.info("Running the tests of %s on the untouched task, as a control", task.id)
+        trace = Trace(steps=(Step(role="user", text=task.prompt), Step(role="assistant", text="Done.")))
+        try:
+            async with open_agent_sandbox(task, self.sandboxes, self.seconds, toolkits=()) as untouched:
+                inputs = await untouched.hand_over(self.judge, trace)
+            return inputs.verification or await self.verify_separately(inputs.artifacts or {}, trace)
+        except TaskError as error:
+            return Verification(fault=str(error))
 
 
-def read(results: Tree, blobs: Blobs, is_composite: bool = False) -> Checked:
+async def _check_steps(grader: _Grader, verification: Verification, records: Tree) -> Checked:
+    """Score each step that was reached like a task of its own, and combine the scores. Each becomes a check."""
+    task = grader.task
+    reached = list(zip(task.steps, verification.steps, strict=False))
+    for step, verified in reached:
+        records |= {f"steps/{step.name}/{path}": entry for path, entry in verified.results.items()}
+
+    scores: dict[str, float] = {}
+    details: dict[str, float] = {}
+    reasons: dict[str, str] = {}
+    warnings = list(verification.warnings)
+    for step, verified in reached:
+        alone = task.model_copy(update={"steps": (), "tests": step.tests})
+        try:
+            checked = await replace(grader, task=alone).check(verified)
+        except GraderError as error:
+            raise GraderError(f"In the step {step.name}: {error}") from None
+
+        scores[step.name] = checked.score
+        names = {key: step.name if key == "reward" else f"{step.name}/{key}" for key in checked.values}
+        details |= {names[key]: value for key, value in checked.values.items()}
+        reasons |= {names[key]: reason for key, reason in checked.reasons.items()}
+        warnings += [f"In the step {step.name}: {warning}" for warning in checked.warnings]
+
+    score = fmean(scores.values())
+    if task.step_scoring == "final":
+        score = list(scores.values())[-1]
+        if verification.has_failed_set_up:
+            score = 0.0
+            warnings.append("Only the last step counts, and that could not be set up, so the score is 0.")
+
+    values = dict(list((scores | details | scores).items())[:MAX_CHECKS])
+    reasons = {name: reason for name, reason in reasons.items() if name in values}
+    return Checked(score, values, reasons, tuple(warnings))
+
+
+def read(results: Tree, blobs: Blobs, is_composite: bool = False, reward_key: str = "") -> Checked:
     """Read the score from a verifier's results. The reward file's other numbers from 0 to 1 become checks.
 
     Raises GraderError unless there is a reward from 0 to 1. Does blocking I/O.
     """
-    output = _text(results, OUTPUT_FILE, blobs)
-    file = "reward.json" if "reward.json" in results else "reward.txt"
-    if file not in results:
-        summary = f"The tests wrote neither reward.json nor reward.txt in {RESULTS_FOLDER}."
-        raise GraderError(f"{summary} Their output ends: {output.strip()[-1000:]}", summary=summary)
-
-    rewards = _numbers(file, _text(results, file, blobs))
-    key = _score_key(rewards)
-    score = fraction(file, rewards[key])
+    try:
+        rewards = read_rewards(results, blobs, reward_key)
+    except RewardError as error:
+        raise GraderError(str(error), summary=error.summary) from None
 
     values: dict[str, float] = {}
     for name, value in rewards.items():
         if 0 <= value <= 1 and not name.startswith("tests_"):
             values[name] = value
 
-    verdicts, reasons = _verdicts(_text(results, "score.json", blobs) if is_composite else "")
+    key = _score_key(rewards, reward_key)
+    warnings: list[str] = []
+    if key:
+        score, rule = fraction(reward_file(results), rewards[key]), f"its key {key!r}"
+    else:
+        score, rule = _score_without_a_key(values, results, blobs)
+    if len(rewards) > 1 and (not key or (key != reward_key and (reward_key or key == "score"))):
+        warnings.append(
+            f"reward.json has no key {reward_key or 'reward'!r}, so the score is {rule}. "
+            "To choose a key, set reward_key under [suites.NAME] in config.toml."
+        )
+    if key and key != reward_key and "reward.json" in results:
+        warnings += _disagreement(score, results, blobs)
+
+    verdicts, reasons = _verdicts(result_text(results, "score.json", blobs) if is_composite else "")
     values = dict(list((values | verdicts).items())[:MAX_CHECKS])
-    if key in values:
-        failed_tests = describe_tests(failed_tests_in(output), prompt="")
-        reasons = attach(failed_tests, {key: score}, OUTPUT_FILE) | reasons
+    failed_tests = describe_tests(failed_tests_in(result_text(results, OUTPUT_FILE, blobs)), prompt="")
+    reasons = attach(failed_tests, {key: score} if key else values, OUTPUT_FILE) | reasons
     reasons = {name: reason for name, reason in reasons.items() if name in values}
-
-    warnings = _disagreement(score, results, blobs) if file == "reward.json" else ()
-    return Checked(score, values, reasons, warnings)
+    return Checked(score, values, reasons, tuple(warnings))
 
 
-def _text(results: Tree, name: str, blobs: Blobs) -> str:
-    """Return a result file's text, or an empty string if it is absent or is not a regular file."""
-    entry = results.get(name)
-    if not entry or entry.kind != "file":
-        return ""
-    return read_bytes(blobs, entry.digest, RESULT_BYTES).decode("utf-8-sig", errors="replace")
-
-
-def _score_key(rewards: dict[str, float]) -> str:
-    for key in SCORE_KEYS:
-        if key in rewards:
+def _score_key(rewards: dict[str, float], reward_key: str) -> str:
+    """Return the key whose number is the score, or an empty string if nothing shows which that is."""
+    for key in (reward_key, *SCORE_KEYS):
+        if key and key in rewards:
             return key
-    if len(rewards) == 1:
-        return next(iter(rewards))
-    raise GraderError(
-        f"reward.json has no key 'reward' to say which is the score: {some_of(rewards) or 'none'}."
-    )
+    return next(iter(rewards)) if len(rewards) == 1 else ""
+
+
+def _score_without_a_key(values: dict[str, float], results: Tree, blobs: Blobs) -> tuple[float, str]:
+    """Return the score for a reward.json of several metrics, and the rule that gave it, in words."""
+    with suppress(ValueError):
+        return fraction(
+            "reward.txt", float(result_text(results, "reward.txt", blobs))
+        ), "the number in reward.txt"
+    if not values:
+        raise GraderError(
+            "reward.json has no key 'reward' to say which is the score, and no number from 0 to 1."
+        )
+    return fmean(values.values()), f"the mean of {some_of(values, 8)}"
 
 
 def _disagreement(score: float, results: Tree, blobs: Blobs) -> tuple[str, ...]:
     """Return a warning if there is a reward.txt that does not hold the score from reward.json."""
     if "reward.txt" not in results:
         return ()
-    text = _text(results, "reward.txt", blobs).strip()
+    text = result_text(results, "reward.txt", blobs).strip()
     with suppress(ValueError):
         if math.isclose(float(text), score, abs_tol=0.005):  # One of the two may be rounded.
             return ()
@@ -182,22 +246,6 @@ def _disagreement(score: float, results: Tree, blobs: Blobs) -> tuple[str, ...]:
         "Harbor. If the tests write only reward.txt, the agent's code forged the other file."
     )
     return (warning,)
-
-
-def _numbers(name: str, text: str) -> dict[str, float]:
-    """Parse a reward file. A bare number is given the key `reward`."""
-    try:
-        written = well_formed(json.loads(text)) if name.endswith(".json") else float(text)
-        rewards: Json = mapping(written) if isinstance(written, dict) else {"reward": written}
-        numbers = {key: float(value) for key, value in rewards.items() if isinstance(value, int | float)}
-    except (ValueError, OverflowError, RecursionError):
-        summary = f"{name} cannot be read as a reward"
-        raise GraderError(f"{summary}: {text[:200]!r}", summary=f"{summary}.") from None
-
-    faulty = [key for key in rewards if key not in numbers or not math.isfinite(numbers[key])]
-    if faulty:
-        raise GraderError(f"In {name}, these are not finite numbers: {some_of(faulty, 5)}.")
-    return numbers
 
 
 def _verdicts(score_json: str) -> tuple[dict[str, float], dict[str, str]]:

@@ -1,10 +1,15 @@
-"""Recognise a low reward that the machine caused: test.sh could not download its tools, or ran out of memory.
+"""Recognise a low reward that the machine caused: test.sh could not download its tools, ran out of memory,
+or had no model to call.
 
 Many scripts install pytest when they run, and write 0 whenever their last command fails.
 """
 
 import re
 from dataclasses import dataclass
+
+NO_JUDGE = "The tests read the variables for a model, and no judge was set."
+
+_NOT_SERVED = "The gateway serves POST on"
 
 # What curl, wget, apt, pip, uv, npm and git print when they cannot reach a server.
 _DOWNLOAD_FAILED = re.compile(
@@ -28,7 +33,9 @@ class Trouble:
     """Whether it kept the tests from reaching a result."""
 
 
-def find_trouble(output: str, script: str, *, is_out_of_memory: bool) -> Trouble | None:
+def find_trouble(
+    output: str, script: str, *, is_out_of_memory: bool, lacked_judge: bool = False
+) -> Trouble | None:
     """Look for trouble in one run of test.sh. `script` is its source, and `output` is what it printed."""
     if is_out_of_memory:
         return Trouble(
@@ -39,12 +46,24 @@ def find_trouble(output: str, script: str, *, is_out_of_memory: bool) -> Trouble
 
     failure = _DOWNLOAD_FAILED.search(output)
     if not failure:
-        return None
+        return _trouble_with_the_judge(output, lacked_judge)
     return Trouble(
         f"A download failed while the tests ran ({failure[0]}).",
         "Give the task the network (see PAWBENCH_TASK_NETWORK), or install the tests' tools in its image.",
         is_fatal=not _TESTS_STARTED.search(output) and _lacks_a_tool(output, script),
     )
+
+
+def _trouble_with_the_judge(output: str, lacked_judge: bool) -> Trouble | None:
+    if lacked_judge:
+        return Trouble(NO_JUDGE, "Set JUDGE_MODEL or give judge, and run the task again.", is_fatal=False)
+    if _NOT_SERVED in output:
+        return Trouble(
+            "The tests asked the judge for something other than a chat reply, such as an embedding.",
+            "Run the task with no judge, and list its key in PAWBENCH_TASK_VARIABLES.",
+            is_fatal=False,
+        )
+    return None
 
 
 def _lacks_a_tool(output: str, script: str) -> bool:

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from ...tasks.common.files import Tree
-from ...tasks.container import Container, Tests
+from ...tasks.container import Container, TaskStep, Tests
 from ...tasks.model import Task
 from ..gateway.gateway import Gateway
 from ..gateway.trace.model import Trace
@@ -15,8 +15,9 @@ from ..runtime.containers import OpenContainer, open_container
 from ..runtime.errors import TaskError
 from ..runtime.sandbox import Sandbox
 from ..runtime.sandboxes import Installed, Sandboxes
-from ..verification.artifacts import collect_artifacts
+from ..verification.artifacts import collect_artifacts, run_hooks
 from ..verification.model import TESTS_FOLDER, Verification
+from ..verification.steps import SETUP_SECONDS, StepRunner, set_up_step
 from ..verification.verify import verify
 from .preflight import obstacles
 
@@ -70,16 +71,46 @@ class ContainerSandbox(AgentSandbox):
 
         A task may ask for a server or a watcher, and its tests then expect to find that running.
         """
-        is_inspected = not self.tests.container or bool(self.tests.hooks)
-        return await self.container.stop_the_agent(unless_serving=is_inspected)
+        return await self.container.stop_the_agent(unless_serving=_inspects(self.tests))
 
     async def hand_over(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
         if self.tests.container:
             artifacts = await collect_artifacts(self.tests, self.container)
             return VerifierInputs(artifacts=artifacts.tree, warnings=artifacts.warnings)
-        return VerifierInputs(
-            await verify(self.tests, self.container, self.sandboxes, judge, self.tests_in_the_image)
+
+        warnings = await run_hooks(self.tests, self.container)
+        verification = await verify(
+            self.tests, self.container, self.sandboxes, judge, self.tests_in_the_image, trace
         )
+        return VerifierInputs(verification, warnings=warnings)
+
+
+@dataclass
+class SteppedSandbox(AgentSandbox):
+    """The container of a task with steps. Each turn is one step."""
+
+    runner: StepRunner
+
+    async def stop_the_agent(self, *, has_finished: bool) -> list[str]:
+        return await self.runner.container.stop_the_agent(unless_serving=_inspects(self.runner.current.tests))
+
+    async def begin_turn(self, number: int) -> None:
+        # A variant may add a message after the last step. It belongs to that step.
+        self.runner.number = min(number, len(self.runner.steps))
+
+    async def end_turn(self, number: int, ending: Ending, judge: Gateway | None, trace: Trace) -> bool:
+        """As in Harbor, a step that the agent did not finish is verified like any other, and the next may follow."""
+        if number >= len(self.runner.steps):
+            return ending == "finished"
+        return await self.runner.advance(judge, trace)
+
+    async def hand_over(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
+        return VerifierInputs(await self.runner.finish(judge, trace))
+
+
+def _inspects(tests: Tests) -> bool:
+    """Whether the tests or their hooks run in the agent's container."""
+    return not tests.container or bool(tests.hooks)
 
 
 @asynccontextmanager
@@ -100,7 +131,8 @@ async def open_agent_sandbox(
     lifetime = (agent_seconds or seconds) + GRACE_SECONDS
     tests = task.tests_beside(seconds)
     if task.container and tests:
-        opening = _in_own_container(task, task.container, tests, sandboxes, lifetime, toolkits)
+        steps = task.steps_beside(seconds)
+        opening = _in_own_container(task, task.container, tests, steps, sandboxes, lifetime, toolkits)
     else:
         opening = _in_task_environment(task, sandboxes, lifetime, toolkits)
     async with opening as agent_sandbox:
@@ -131,27 +163,30 @@ async def _in_own_container(
     task: Task,
     container: Container,
     tests: Tests,
+    steps: Sequence[TaskStep],
     sandboxes: Sandboxes,
     lifetime: float,
     toolkits: Sequence[Installed],
 ) -> AsyncGenerator[AgentSandbox]:
-    if tests.container:  # If the verifier's image cannot be built, fail before the agent is paid for.
-        await sandboxes.own_image(tests.container)
+    for (
+        needed
+    ) in task.containers:  # If a verifier's image cannot be built, fail before the agent is paid for.
+        await sandboxes.own_image(needed)
 
-    async with open_container(container, sandboxes, lifetime + tests.seconds, toolkits) as opened:
+    lifetime += sum(step.tests.seconds + SETUP_SECONDS for step in steps) or tests.seconds
+    async with open_container(container, sandboxes, lifetime, toolkits) as opened:
         sandbox = await opened.as_user(task.user)
         sandbox.spares_background = True  # The tests may need a server from a command that ran out of time.
         if task.files:
             await sandbox.put(task.files)
-        staged = await sandbox.snapshot()
-        tests_in_the_image = await sandbox.snapshot(TESTS_FOLDER)
-        yield ContainerSandbox(
-            sandbox=sandbox,
-            image=opened.image.id,
-            staged=staged.tree,
-            user=task.user or opened.default_user,
-            container=opened,
-            sandboxes=sandboxes,
-            tests=tests,
-            tests_in_the_image=tests_in_the_image.tree,
-        )
+        if steps:
+            await set_up_step(steps[0], sandbox)
+
+        staged = (await sandbox.snapshot()).tree
+        tests_in_the_image = (await sandbox.snapshot(TESTS_FOLDER)).tree
+        image, user = opened.image.id, task.user or opened.default_user
+        if steps:
+            runner = StepRunner(steps, opened, sandbox, sandboxes, task.files, tests_in_the_image)
+            yield SteppedSandbox(sandbox, image, staged, user, runner)
+        else:
+            yield ContainerSandbox(sandbox, image, staged, user, opened, sandboxes, tests, tests_in_the_image)

@@ -4,6 +4,7 @@ from ...tasks.common.errors import some_of
 from ...tasks.model import Task
 from ...tasks.variables import named_in
 from ..runtime.backends.base import SandboxSettings
+from ..verification.judge_route import why_a_judge_is_needed
 from ..verification.permission import plugin_obstacles
 
 
@@ -23,6 +24,12 @@ def obstacles(task: Task, settings: SandboxSettings) -> list[str]:
     return found
 
 
+def obstacles_without_judge(task: Task, settings: SandboxSettings) -> list[str]:
+    """The further reasons why the task cannot be run if the run has no judge."""
+    reasons = [why_a_judge_is_needed(tests, set(settings.task_variables)) for tests in task.all_tests]
+    return list(dict.fromkeys(filter(None, reasons)))
+
+
 def withheld_variables(task: Task, settings: SandboxSettings) -> dict[str, bool]:
     """The host's variables that the task names but does not get, and whether each one is required."""
     templates: list[str] = []
@@ -30,8 +37,9 @@ def withheld_variables(task: Task, settings: SandboxSettings) -> dict[str, bool]
         templates += container.env.values()
         if container.build:
             templates += container.build.arguments.values()
-    if task.tests:
-        templates += task.tests.env.values()
+    for tests in task.all_tests:
+        from_judge = tests.judge_variables
+        templates += [template for name, template in tests.env.items() if name not in from_judge]
 
     named = named_in(templates)
     return {name: is_required for name, is_required in named.items() if name not in settings.task_variables}

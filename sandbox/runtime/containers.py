@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -53,6 +53,8 @@ class OpenContainer:
     entry_point: int = 0
     has_agents_processes: bool = False
     """Whether processes that the agent started in the background have been left running."""
+    env: Mapping[str, str] = field(default_factory=dict[str, str])
+    """The variables that the image and the task set."""
 
     async def as_user(self, user: str = "") -> Sandbox:
         found = await _run_guest_script(self.root, _ACCOUNT, user or self.default_user)
@@ -128,7 +130,7 @@ async def open_container(
             )
 
         opened = OpenContainer(
-            root, image, container.user or image.user, variables, launch.env.get("HOME", "")
+            root, image, container.user or image.user, variables, launch.env.get("HOME", ""), env=launch.env
         )
         entrypoint = image.entrypoint if container.entrypoint is None else container.entrypoint
         if entrypoint or container.command:
@@ -136,7 +138,7 @@ async def open_container(
             opened.entry_point = await _start_entry_point(await opened.as_user(), command)
         healthcheck = container.healthcheck or image.healthcheck
         if healthcheck:
-            await _wait_until_healthy(await opened.as_user(), healthcheck)
+            await wait_until_healthy(await opened.as_user(), healthcheck, "The task's health check")
         yield opened
 
 
@@ -157,7 +159,8 @@ async def _start_entry_point(sandbox: Sandbox, entry_point: Sequence[str]) -> in
     return int(started.stdout)
 
 
-async def _wait_until_healthy(sandbox: Sandbox, check: Healthcheck) -> None:
+async def wait_until_healthy(sandbox: Sandbox, check: Healthcheck, name: str) -> None:
+    """Repeat a check until it passes. Raises TaskError, which begins with its `name`, if time runs out."""
     output = ""
     with anyio.move_on_after(check.seconds):
         while True:
@@ -166,9 +169,7 @@ async def _wait_until_healthy(sandbox: Sandbox, check: Healthcheck) -> None:
                 return
             output = result.text
             await anyio.sleep(0.25)
-    raise TaskError(
-        f"The task's health check did not pass within {check.seconds:g} s. {output[-500:]}".strip()
-    )
+    raise TaskError(f"{name} did not pass within {check.seconds:g} s. {output[-500:]}".strip())
 
 
 async def _run_or_fail(sandbox: Sandbox, command: Sequence[str], failure_message: str) -> None:

@@ -9,16 +9,22 @@ from ..runtime.containers import OpenContainer
 from ..runtime.sandbox import Snapshot
 
 
-async def collect_artifacts(tests: Tests, container: OpenContainer) -> Snapshot:
-    """Run the task's collect commands, and store its artifacts. Paths in the tree are relative to `/`."""
+async def run_hooks(tests: Tests, container: OpenContainer) -> list[str]:
+    """Run the task's collect commands, and return a warning for each that fails."""
     warnings: list[str] = []
     for hook in tests.hooks:
         sandbox = await container.as_user(hook.user)
         ran = await sandbox.run(hook.command, merge=True, seconds=hook.seconds)
         if ran.exit_code:
             warnings.append(f"A collect command ended with code {ran.exit_code}: {ran.text[-300:]}")
+    return warnings
 
-    await container.root.stop_processes()
+
+async def collect_artifacts(tests: Tests, container: OpenContainer, *, is_last: bool = True) -> Snapshot:
+    """Run the task's collect commands, and store its artifacts. Paths in the tree are relative to `/`."""
+    warnings = await run_hooks(tests, container)
+    if is_last:
+        await container.root.stop_processes()
     wanted = [artifact.path.lstrip("/") for artifact in tests.artifacts]
     snapshot = await container.root.snapshot("/", only=wanted)
     kept = {

@@ -20,3 +20,9 @@ class Verification(Frozen):
     is_out_of_memory: bool = False
     """Whether a process was killed for lack of memory while the tests ran."""
     warnings: tuple[str, ...] = ()
+    lacked_judge: bool = False
+    """The tests read the variables for a model, and nothing was behind them."""
+    steps: tuple["Verification", ...] = ()
+    """In a task with steps, one for each step whose tests were run. They hold the results."""
+    has_failed_set_up: bool = False
+    """The step after those could not be set up."""

@@ -3,11 +3,15 @@
 from ...tasks.common.files import Tree, overlay
 from ...tasks.container import Tests
 from ..gateway.gateway import Gateway
-from ..runtime.containers import OpenContainer
+from ..gateway.trace.model import Trace
+from ..runtime.containers import OpenContainer, open_container
 from ..runtime.sandbox import Sandbox
 from ..runtime.sandboxes import Sandboxes
+from .artifacts import lay_out_artifacts
 from .composite import run_plugin
+from .judge_route import verifier_variables, why_a_judge_is_needed
 from .model import OUTPUT_FILE, RESULTS_FOLDER, TESTS_FOLDER, Verification
+from .trajectory import put_trajectory
 
 # All old results are removed, since tests may read a forged report. The folders may be volumes, so they are emptied.
 _CLEAR = f"""
@@ -43,35 +47,60 @@ async def verify(
     sandboxes: Sandboxes,
     judge: Gateway | None,
     tests_in_the_image: Tree | None = None,
+    trace: Trace | None = None,
+    *,
+    is_last: bool = True,
 ) -> Verification:
-    """Run the tests in a container, and return their results.
+    """Run the tests in a container, and return their results. Raises ProviderError if the judge fails.
 
     `tests_in_the_image` is what /tests held before the agent started. It is None if no agent has been in the container.
+    Unless this `is_last`, the container's processes keep running for the next step.
     """
     warnings: tuple[str, ...] = ()
-    fault = await _set_up(tests, container.root, tests_in_the_image)
+    fault = await reset_tests(container.root, tests_in_the_image, tests.files)
     if container.has_agents_processes and (fault or await _is_tampered_with(container.root)):
         warnings = (_TAMPERING,)
         await container.stop_the_agent(unless_serving=False)
-        fault = await _set_up(tests, container.root, tests_in_the_image)
+        fault = await reset_tests(container.root, tests_in_the_image, tests.files)
+    if trace and not fault:
+        fault = await put_trajectory(trace, container.root, sandboxes.blobs)
+    if not judge and not fault:
+        fault = why_a_judge_is_needed(tests, set(container.variables))
 
     if fault:
         verification = Verification(fault=fault)
     elif tests.plugin:
         verification = await run_plugin(tests.plugin, tests, container, sandboxes, judge)
     else:
-        verification = await _run_script(tests, container)
+        verification = await _run_script(tests, container, judge, is_last)
     return verification.model_copy(update={"warnings": warnings})
 
 
-async def _set_up(tests: Tests, root: Sandbox, tests_in_the_image: Tree | None) -> str:
-    """Remove old results, and put the tests in place. Returns why that failed, or an empty string."""
+async def verify_separately(
+    tests: Tests,
+    task_files: Tree,
+    artifacts: Tree,
+    trace: Trace | None,
+    sandboxes: Sandboxes,
+    judge: Gateway | None,
+) -> Verification:
+    """Run tests that have a container of their own, on the artifacts from the agent's."""
+    assert tests.container
+    async with open_container(tests.container, sandboxes, tests.seconds + 600) as container:
+        if task_files and tests.files:
+            await container.root.put(task_files)
+        await lay_out_artifacts(artifacts, tests, container)
+        return await verify(tests, container, sandboxes, judge, trace=trace)
+
+
+async def reset_tests(root: Sandbox, tests_in_the_image: Tree | None, files: Tree) -> str:
+    """Remove old results, and put `files` in /tests beside the image's. Returns why that failed, or an empty string."""
     stale = [] if tests_in_the_image is None else [TESTS_FOLDER]
     cleared = await root.run(["bash", "-c", _CLEAR, "clear", *stale], cwd="/", merge=True, seconds=120)
     if cleared.exit_code:
         return f"Old rewards and tests could not be cleared: {cleared.text[-500:]}"
 
-    await root.put(overlay(tests_in_the_image or {}, tests.files), TESTS_FOLDER)
+    await root.put(overlay(tests_in_the_image or {}, files), TESTS_FOLDER)
     await root.run(["mkdir", "-p", "--", root.workspace], cwd="/")  # The agent may have removed it.
     return ""
 
@@ -81,7 +110,9 @@ async def _is_tampered_with(root: Sandbox) -> bool:
     return decoy.exit_code != 0
 
 
-async def _run_script(tests: Tests, container: OpenContainer) -> Verification:
+async def _run_script(
+    tests: Tests, container: OpenContainer, judge: Gateway | None, is_last: bool
+) -> Verification:
     root = container.root
     script = f"{TESTS_FOLDER}/test.sh"
     await root.run(["chmod", "+x", script])
@@ -89,8 +120,10 @@ async def _run_script(tests: Tests, container: OpenContainer) -> Verification:
 
     before = await root.limits_reached()
     command = f"{script} > {RESULTS_FOLDER}/{OUTPUT_FILE} 2>&1"
-    ran = await verifier.run(command, env=container.fill(tests.env), seconds=tests.seconds)
-    await root.stop_processes()
+    async with verifier_variables(tests, container, judge) as env:
+        ran = await verifier.run(command, env=env, seconds=tests.seconds)
+    if is_last:
+        await root.stop_processes()
     after = await root.limits_reached()
 
     fault = ""
@@ -99,6 +132,15 @@ async def _run_script(tests: Tests, container: OpenContainer) -> Verification:
             f"The tests did not end within {tests.seconds:g} s. Raise timeout_multiplier if they need longer."
         )
     results = await root.snapshot(RESULTS_FOLDER)
-    return Verification(
+    verification = Verification(
         results=results.tree, fault=fault, is_out_of_memory=after["memory_mb"] > before["memory_mb"]
     )
+    if not tests.judge_variables:
+        return verification
+    if judge:
+        return verification.model_copy(update={"judge_model": judge.model.model, "usage": judge.usage})
+    return verification.model_copy(update={"lacked_judge": not _has_a_key(tests, {**container.env, **env})})
+
+
+def _has_a_key(tests: Tests, env: dict[str, str]) -> bool:
+    return any(env.get(name) for name, purpose in tests.judge_variables.items() if purpose == "key")

@@ -9,9 +9,9 @@ from pawbench_mcp.tasks.common.files import Entry, file_entry
 
 @pytest.fixture
 def reward(blobs):
-    def of(is_composite=False, **files):
+    def of(is_composite=False, key="", **files):
         tree = {name.replace("_", "."): file_entry(blobs, text.encode()) for name, text in files.items()}
-        return read(tree, blobs, is_composite)
+        return read(tree, blobs, is_composite, key)
 
     return of
 
@@ -37,6 +37,26 @@ def test_reward_files_that_disagree_give_a_warning(reward, text, count):
     assert ["reward.txt holds" in warning for warning in checked.warnings] == [True] * count
 
 
+@pytest.mark.parametrize(
+    ("written", "others", "score", "rule"),
+    [
+        ({"reward": 0.5, "_meta_found": 1, "_meta_": {"a": 1}, "why": "text", "late": None}, {}, 0.5, None),
+        ({"right": 0.5, "_meta_found": 1}, {}, 0.5, None),
+        ({"right": 1, "fast": 0, "reward": 0.2}, {"key": "right", "reward_txt": "0.2"}, 1, None),
+        ({"score": 0.25, "style": 1}, {}, 0.25, "its key 'score'"),
+        ({"reward": 0.25, "style": 1}, {"key": "right"}, 0.25, "no key 'right'"),
+        ({"right": 1, "fast": 0}, {"reward_txt": "0.8"}, 0.8, "the number in reward.txt"),
+        ({"right": 1, "fast": 0, "lines": 80, "tests_failed": 0}, {}, 0.5, "the mean of right, fast."),
+    ],
+)
+def test_notes_are_ignored_and_a_rule_that_chose_the_score_is_stated(reward, written, others, score, rule):
+    checked = reward(reward_json=json.dumps(written), **others)
+
+    assert checked.score == score
+    assert [rule in warning for warning in checked.warnings] == ([True] if rule else [])
+    assert "_meta_found" not in checked.values
+
+
 def test_other_fractions_are_checks_and_counts_are_not(reward):
     checked = reward(reward_json='{"reward": 0.5, "style": true, "lines": 80, "tests_passed": 1}')
 
@@ -51,7 +71,13 @@ def test_other_fractions_are_checks_and_counts_are_not(reward):
         *({"reward_json": text, "reward_txt": "1"} for text in ("", "{", "{}", "[1]", '{"reward": "1"}')),
         *(
             {"reward_json": text}
-            for text in ('{"reward": NaN}', '{"a": 1, "b": 0}', f'{{"reward": {"9" * 400}}}')
+            for text in (
+                '{"reward": NaN}',
+                '{"a": 2, "b": 3}',
+                '{"a": 1, "b": null}',
+                '{"score": "1", "b": 1}',
+                f'{{"reward": {"9" * 400}}}',
+            )
         ),
     ],
 )

@@ -46,6 +46,7 @@ skills_dir = "/skills"
 healthcheck = { command = "test -e /ready", retries = 2, interval_sec = 1, timeout_sec = 4 }
 """
 
+STEPS = {"steps/a/instruction.md": "First.", "steps/b/instruction.md": "Second."}
 MCP_SERVER = '[[environment.mcp_servers]]\nname = "notes"\n'
 
 
@@ -93,6 +94,58 @@ def test_mcp_servers_are_read_with_harbors_default_transport(tmp_path, blobs):
         McpServer(name="new", transport="streamable-http", url="http://new/mcp", headers={"Team": "a"}),
         McpServer(name="near", command="serve", args=("-v",)),
     )
+
+
+def test_each_step_is_a_turn_and_its_settings_and_tests_lie_over_the_tasks(tmp_path, blobs):
+    toml = """
+multi_step_reward_strategy = "final"
+agent.timeout_sec = 10
+verifier = {timeout_sec = 7, env = {A = "task", B = "task"}}
+steps = [
+    {name = "a", min_reward = 0.5, agent.timeout_sec = 20},
+    {name = "b", min_reward = {style = 1}, verifier = {env = {B = "step"}, environment_mode = "separate"}},
+]"""
+    files = STEPS | {"steps/b/tests/test.sh": "own", "steps/b/solution/solve.sh": "own", "tests/helper": ""}
+    task = load_harbor_task(tmp_path, blobs, toml=toml, files=files | {"instruction.md": None})
+    first, second = task.steps
+
+    assert (task.prompt, task.timeout_seconds, task.step_scoring) == ("First.", 30, "final")
+    assert [(turn.message, turn.seconds, turn.new_session) for turn in task.turns] == [
+        ("First.", 20, True),
+        ("Second.", 10, True),
+    ]
+    assert (first.min_reward, second.min_reward) == ({"reward": 0.5}, {"style": 1})
+    assert (second.tests.env, second.tests.seconds) == ({"A": "task", "B": "step"}, 7)
+    assert second.tests.files.keys() == {"test.sh", "helper"}
+    assert read_bytes(blobs, second.tests.files["test.sh"].digest) == b"own"
+    assert [bool(step.tests.container) for step in task.steps] == [False, True]
+    assert [turn.solution_folder.files["solve.sh"].size for turn in task.turns] == [
+        len(task_files()["solution/solve.sh"]),
+        3,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("env", "code", "variables", "is_needed"),
+    [
+        ('OPENAI_API_KEY = "${OPENAI_API_KEY}"', "", {"OPENAI_API_KEY": "key"}, True),
+        ('ANTHROPIC_API_KEY = "${ANTHROPIC_API_KEY:-}"', "", {"ANTHROPIC_API_KEY": "key"}, False),
+        (
+            'EVAL_API_KEY = "${ANTHROPIC_API_KEY}", EVAL_BASE_URL = "https://a.test", EVAL_RETRIES = "2"',
+            "",
+            {"EVAL_API_KEY": "key", "EVAL_BASE_URL": "anthropic_url"},
+            True,
+        ),
+        ("", 'os.environ.get("JUDGE_MODEL_ID")', {"JUDGE_MODEL_ID": "model"}, True),
+        ("", 'curl "$OPENAI_BASE_URL/models"', {"OPENAI_BASE_URL": "openai_url"}, False),
+        ('JUDGE_URL = "http://judge:8081"', 'assert "OPENAI_API_KEY" not in report', {}, False),
+    ],
+)
+def test_a_verifier_that_calls_a_model_takes_the_judge(tmp_path, blobs, env, code, variables, is_needed):
+    task = load_harbor_task(tmp_path, blobs, toml=f"verifier.env = {{{env}}}", files={"tests/judge.py": code})
+
+    assert task.tests.judge_variables == variables
+    assert (task.takes_judge, task.needs_judge) == (bool(variables), is_needed)
 
 
 def test_the_canary_is_kept_from_the_agent(tmp_path, blobs):
@@ -148,6 +201,9 @@ def test_windows_line_ends_stay_in_what_the_agent_gets(tmp_path, blobs):
         ({"toml": '[environment]\nnetwork_mode = "none"'}, "'no-network'"),
         ({"toml": '[environment]\nmemory = "lots"'}, "such as 512M"),
         ({"toml": "[agent]\ntimeout_sec = nan"}, "agent.timeout_sec"),
+        ({"toml": 'steps = [{name = "a"}]'}, "There is no steps/a/instruction.md"),
+        ({"toml": 'steps = [{name = "../a"}]'}, "a folder in steps/"),
+        ({"toml": 'steps = [{name = "a"}, {name = "A"}]', "files": STEPS}, "the same name"),
         ({"toml": MCP_SERVER}, "needs a url"),
         ({"toml": "[agent\n"}, "not valid TOML"),
         ({"toml": None}, "There is no task.toml"),
@@ -185,7 +241,10 @@ def test_a_link_to_a_file_on_this_host_is_not_followed(tmp_path, blobs):
     ("task", "feature"),
     [
         ({"files": compose("{}", "  db: {image: postgres}")}, "several services (db)"),
-        ({"toml": '[[steps]]\nname = "one"', "files": {"instruction.md": None}}, "several steps"),
+        (
+            {"toml": 'steps = [{name = "a"}, {name = "b", agent.user = "b"}]', "files": STEPS},
+            "a different user",
+        ),
         ({"toml": "[environment]\ngpus = 1"}, "GPUs"),
         ({"files": compose("{deploy: {resources: {reservations: {devices: []}}}}")}, "GPUs"),
         ({"toml": '[agent]\nnetwork_mode = "allowlist"\nallowed_hosts = ["a.test"]'}, "allow-list"),

@@ -1,8 +1,9 @@
 """Harbor's format: a folder with instruction.md, task.toml, environment/, tests/ and solution/."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from ...common.files import Blobs, without
+from ...common.files import Blobs, Tree, without
 from ...container import Solution
 from ...folders import read_folder
 from ...model import Task
@@ -14,6 +15,7 @@ from .dataset import find_dataset
 from .environment import defines_an_image, read_container
 from .folder import Folder
 from .labels import read_labels
+from .steps import read_solution, read_steps
 from .verifier import read_tests
 from .workbuddy import AGENT_USER
 
@@ -48,19 +50,28 @@ def read(path: Path, blobs: Blobs) -> Task:
     dataset = find_dataset(path, blobs)
 
     conversation = read_conversation(folder)
-    turns = conversation.turns
-    if turns:
+    if conversation.turns:
         folder = without_the_users_files(folder)
+    steps = read_steps(name, folder, config, dataset)
+    turns = tuple(steps.turns) or conversation.turns
+    phases = [config.during(step) for step in config.steps] or [config]
 
-    table = config.environment.model_copy(update={"network_mode": config.agent_network})
+    table = config.environment.model_copy(update={"network_mode": phases[0].agent_network})
     container, lacking = read_container(folder, "environment", table)
-    tests, lacking_in_tests = read_tests(name, folder, config, dataset)
-    new_user = AGENT_USER if dataset and dataset.rules else ""
+    if steps.steps:
+        tests, lacking_in_tests = steps.steps[-1].tests, steps.lacking
+    else:
+        tests, lacking_in_tests = read_tests(name, folder, config, dataset)
+    lacking = [*_lacking(phases), *lacking, *lacking_in_tests]
+    if steps.steps and conversation.turns:
+        lacking.append("steps together with a conversation")
 
-    environment, solution = folder.below("environment"), folder.below("solution")
+    new_user = AGENT_USER if dataset and dataset.rules else ""
+    environment = folder.below("environment")
     has_skills = bool(container.skills_dir) or any(file.endswith("/SKILL.md") for file in environment.tree)
-    is_solved = bool(solution.find("solve.sh"))
-    solution_folder = Solution(files=solution.runnable("solve.sh"), env=config.solution.env)
+    solution = None if steps.steps else read_solution(folder, config)
+    solutions = [turn.solution_folder for turn in steps.turns] or [solution]
+    test_files = [step.tests.files for step in steps.steps] or [folder.below("tests").tree]
 
     return Task(
         id=name,
@@ -68,34 +79,47 @@ def read(path: Path, blobs: Blobs) -> Task:
         stem=name,
         declared_id=config.task.name or name,
         labels=read_labels(config, dataset, has_network=container.network, has_skills=has_skills),
-        prompt=turns[0].message if turns else "" if config.steps else folder.instruction(),
+        prompt=turns[0].message if turns else folder.instruction(),
         turns=turns,
         persona=conversation.persona,
-        timeout_seconds=config.agent.timeout_sec,
+        timeout_seconds=sum(phase.agent.timeout_sec for phase in phases),
         files={} if defines_an_image(environment) else environment.tree,
         container=container.model_copy(update={"new_user": new_user}),
-        user=new_user or config.agent.user,
-        unsupported=tuple(dict.fromkeys([*_lacking(config), *lacking, *lacking_in_tests])),
+        user=new_user or phases[0].agent.user,
+        unsupported=tuple(dict.fromkeys(lacking)),
         checker="reward",
-        checks=folder.shown("tests/test.sh") if folder.find("tests/test.sh") and not tests.plugin else "",
+        checks="" if tests.plugin else _shown("test.sh", test_files, blobs),
         tests=tests,
-        solution=solution.shown("solve.sh") if is_solved else "",
-        solution_folder=solution_folder if is_solved else None,
+        solution=_shown_solutions(solutions, blobs),
+        solution_folder=solution,
         wrong_solutions=read_wrong_solutions(path),
+        steps=tuple(steps.steps),
+        step_scoring=config.multi_step_reward_strategy if steps.steps else "mean",
     )
 
 
-def _lacking(config: TaskToml) -> list[str]:
-    """List the unsupported features that task.toml asks for."""
-    verifier = config.verifier
-    for_agent = config.agent_network
-    for_tests = verifier.network_mode or (verifier.environment or config.environment).network
+def _shown(script: str, trees: Sequence[Tree], blobs: Blobs) -> str:
+    """Return the text of the script in each tree that has it, one after another."""
+    folders = [Folder(tree, blobs) for tree in trees]
+    return "\n".join(folder.shown(script) for folder in folders if folder.find(script))
 
+
+def _shown_solutions(solutions: Sequence[Solution | None], blobs: Blobs) -> str:
+    """A task counts as solved only if each of its steps is."""
+    if not all(solutions):
+        return ""
+    return _shown("solve.sh", [solution.files for solution in solutions if solution], blobs)
+
+
+def _lacking(phases: Sequence[TaskToml]) -> list[str]:
+    """List the unsupported features that task.toml asks for."""
     lacking: list[str] = []
-    if config.steps:
-        lacking.append("several steps")
-    if "allowlist" in (for_agent, for_tests):
-        lacking.append("a network allow-list")
-    if for_agent != for_tests and not verifier.is_separate:
-        lacking.append("a network that changes between the agent and its shared verifier")
+    for config in phases:
+        verifier = config.verifier
+        for_agent = config.agent_network
+        for_tests = verifier.network_mode or (verifier.environment or config.environment).network
+        if "allowlist" in (for_agent, for_tests):
+            lacking.append("a network allow-list")
+        if (for_agent != for_tests and not verifier.is_separate) or for_agent != phases[0].agent_network:
+            lacking.append("a network that changes between the agent and its shared verifier")
     return lacking

@@ -24,6 +24,12 @@ def _absolute(path: str) -> str:
     return path.rstrip("/") or path
 
 
+def _folder_name(name: str) -> str:
+    if not name.strip(". ") or "/" in name:
+        raise ValueError("give the name of a folder in steps/")
+    return name
+
+
 Size = Annotated[int, BeforeValidator(_in_megabytes), Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86_400)]
 Cpus = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -128,6 +134,26 @@ class PackageTable(Block):
     keywords: Annotated[tuple[str, ...], OneOrMore] = ()
 
 
+Artifacts = list[
+    Annotated[
+        ArtifactTable, BeforeValidator(lambda value: {"source": value} if isinstance(value, str) else value)
+    ]
+]
+MinReward = Annotated[
+    dict[str, Annotated[float, Field(allow_inf_nan=False)]],
+    BeforeValidator(lambda value: value if isinstance(value, dict) else {"reward": value}),
+]
+
+
+class StepTable(Block):
+    name: Annotated[str, AfterValidator(_folder_name)]
+    agent: AgentTable = Field(default_factory=AgentTable)
+    verifier: VerifierTable = Field(default_factory=VerifierTable)
+    min_reward: MinReward = {}
+    healthcheck: HealthcheckTable | None = None
+    artifacts: Artifacts = []
+
+
 class TaskToml(Block):
     task: PackageTable = Field(default_factory=PackageTable)
     metadata: dict[Annotated[str, AnyCase], Any] = {}
@@ -135,14 +161,31 @@ class TaskToml(Block):
     verifier: VerifierTable = Field(default_factory=VerifierTable)
     environment: EnvironmentTable = Field(default_factory=EnvironmentTable)
     solution: SolutionTable = Field(default_factory=SolutionTable)
-    artifacts: list[
-        Annotated[
-            ArtifactTable,
-            BeforeValidator(lambda value: {"source": value} if isinstance(value, str) else value),
-        ]
-    ] = []
-    steps: list[Any] = []
+    artifacts: Artifacts = []
+    steps: list[StepTable] = []
+    multi_step_reward_strategy: Annotated[Literal["mean", "final"], AnyCase] = "mean"
+
+    def during(self, step: StepTable) -> "TaskToml":
+        """Return the settings for one step: the task's, with what the step states laid over them."""
+        stated = _stated(step.verifier)
+        stated["env"] = self.verifier.env | step.verifier.env
+        stated["collect"] = [*self.verifier.collect, *step.verifier.collect]
+        if step.verifier.environment_mode == "shared":
+            stated["environment"] = step.verifier.environment
+        elif step.verifier.environment:
+            stated["environment_mode"] = "separate"
+
+        changes = {
+            "agent": self.agent.model_copy(update=_stated(step.agent)),
+            "verifier": self.verifier.model_copy(update=stated),
+            "artifacts": [*self.artifacts, *step.artifacts],
+        }
+        return self.model_copy(update=changes)
 
     @property
     def agent_network(self) -> str:
         return self.agent.network_mode or self.environment.network
+
+
+def _stated(table: Block) -> dict[str, Any]:
+    return {name: getattr(table, name) for name in table.model_fields_set}

@@ -1,7 +1,6 @@
 """One container, from a table of `task.toml` and the folder that holds its Dockerfile or compose file."""
 
 import posixpath
-from collections.abc import Sequence
 
 from ...common.errors import InputError
 from ...container import Build, Container, Healthcheck
@@ -10,7 +9,7 @@ from ...mcp_servers import McpServer
 from ...variables import named_in
 from . import compose
 from .compose import Service, read_compose
-from .config import EnvironmentTable
+from .config import EnvironmentTable, HealthcheckTable
 from .folder import Folder
 
 
@@ -40,7 +39,7 @@ def read_container(task: Folder, where: str, table: EnvironmentTable) -> tuple[C
         storage_mb=table.storage_mb or table.storage,
         entrypoint=main.entrypoint,
         command=() if " ".join(main.command).endswith("-c sleep infinity") else main.command,
-        healthcheck=_healthcheck(table, main.healthcheck.test),
+        healthcheck=read_healthcheck(table.healthcheck) or Healthcheck.from_docker(main.healthcheck.test),
         skills_dir=table.skills_dir,
         mcp_servers=_mcp_servers(table),
     )
@@ -88,9 +87,8 @@ def _build(task: Folder, where: str, main: Service, table: EnvironmentTable) -> 
     )
 
 
-def _healthcheck(table: EnvironmentTable, test: Sequence[str]) -> Healthcheck | None:
-    check = table.healthcheck
+def read_healthcheck(check: HealthcheckTable | None) -> Healthcheck | None:
     if not check:
-        return Healthcheck.from_docker(test)
+        return None
     retry_seconds = max(1, check.retries) * (check.interval_sec + check.timeout_sec)
     return Healthcheck(command=check.command, seconds=check.start_period_sec + retry_seconds)

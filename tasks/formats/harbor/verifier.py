@@ -3,13 +3,18 @@
 import posixpath
 
 from ...common.errors import InputError
+from ...common.files import read_bytes
+from ...common.limits import MEGABYTE
 from ...container import Artifact, Container, Hook, Tests
-from .config import EnvironmentTable, TaskToml
+from ...judge_variables import names_read_by
+from .config import EnvironmentTable, TaskToml, VerifierTable
 from .dataset import Dataset
 from .environment import defines_an_image, read_container
 from .folder import Folder
 
 ARTIFACTS_FOLDER = "/logs/artifacts"
+
+_SCRIPT_ENDINGS = (".sh", ".py", ".js", ".mjs", ".cjs", ".ts")
 
 
 def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | None) -> tuple[Tests, list[str]]:
@@ -26,7 +31,7 @@ def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
     plugin = None
     if dataset and dataset.is_composite:
         plugin = dataset.plugin(name, task.mended("task.toml", "instruction.md"))
-    if not (plugin or is_in_the_image or config.steps or task.find("tests/test.sh")):
+    if not (plugin or is_in_the_image or task.find("tests/test.sh")):
         raise InputError("There is no tests/test.sh. Add one that writes /logs/verifier/reward.txt.")
 
     # A task of a composite data set has one of these marks, and its test.sh is a stub.
@@ -46,8 +51,17 @@ def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
         artifacts=_artifacts(config) if container else (),
         hooks=tuple(hooks),
         plugin=plugin,
+        reads_variables=() if plugin else _reads_variables(task.below("tests"), table),
     )
     return tests, lacking
+
+
+def _reads_variables(tests: Folder, table: VerifierTable) -> tuple[str, ...]:
+    names: set[str] = set()
+    for path, entry in tests.tree.items():
+        if entry.kind == "file" and path.endswith(_SCRIPT_ENDINGS):
+            names |= names_read_by(read_bytes(tests.blobs, entry.digest, MEGABYTE).decode(errors="replace"))
+    return tuple(sorted(names - table.env.keys()))
 
 
 def _has_own_image(task: Folder, config: TaskToml) -> bool:

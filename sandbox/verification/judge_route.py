@@ -1,0 +1,83 @@
+"""Give a verifier the run's judge, in place of whichever model and key it asks for."""
+
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
+
+from ...tasks.common.errors import some_of
+from ...tasks.container import Tests
+from ...tasks.judge_variables import USUAL_NAMES, Purpose, judge_variables, prefix_of
+from ...tasks.variables import named_in
+from ..gateway.endpoint import Endpoint, serve_gateway
+from ..gateway.gateway import Gateway
+from ..runtime.containers import OpenContainer
+from ..runtime.errors import ProviderError
+
+
+class JudgeFailedError(ProviderError):
+    kind = "judge"
+
+
+def why_a_judge_is_needed(tests: Tests, given: set[str]) -> str:
+    """Say why the tests cannot start without a judge, or return "". `given` names the variables that they get."""
+    missing = [name for name in tests.required_for_judge if name not in given]
+    if not missing:
+        return ""
+    return f"The verifier calls a model with {some_of(missing)}, and no judge is set. Set JUDGE_MODEL or give judge."
+
+
+@asynccontextmanager
+async def verifier_variables(
+    tests: Tests, container: OpenContainer, judge: Gateway | None
+) -> AsyncGenerator[dict[str, str]]:
+    """Yield the tests' variables, and meanwhile serve the judge in the container if they may call a model.
+
+    Raises JudgeFailedError, even if the tests survive the failure, since they then tend to give the agent a 0.
+    """
+    if not (judge and tests.judge_variables):
+        yield container.fill(tests.env)
+        return
+
+    purposes = _to_replace(tests, container)
+    env = container.fill({name: template for name, template in tests.env.items() if name not in purposes})
+    try:
+        async with serve_gateway(judge, container.root) as endpoint:
+            for name, purpose in purposes.items():
+                env[name] = _value(purpose, endpoint, tests.env.get(name, ""))
+            yield env
+        judge.check_provider()
+    except ProviderError as error:
+        failure = error.failure
+        raise JudgeFailedError(failure.message, stops_run=failure.stops_run, cause=failure.cause) from None
+
+
+def _to_replace(tests: Tests, container: OpenContainer) -> dict[str, Purpose]:
+    """Choose the variables to set. Those that the task points at a server of its own, such as a mock, are left."""
+    purposes = judge_variables({}, USUAL_NAMES) | tests.judge_variables
+    stated = {**container.env, **tests.env}
+    own_servers = {prefix_of(name) for name in purposes if _is_local_url(stated.get(name, ""))}
+    return {
+        name: purpose
+        for name, purpose in purposes.items()
+        if prefix_of(name) not in own_servers or named_in([tests.env.get(name, "")])
+    }
+
+
+def _is_local_url(text: str) -> bool:
+    try:
+        host = urlsplit(text).hostname
+    except ValueError:
+        return False
+    return bool(host and (host.startswith("127.") or "." not in host))
+
+
+def _value(purpose: Purpose, endpoint: Endpoint, declared: str) -> str:
+    match purpose:
+        case "key":
+            return endpoint.token
+        case "openai_url":
+            return endpoint.url
+        case "anthropic_url":  # Anthropic's clients add /v1 themselves.
+            return endpoint.origin
+        case "model":  # LiteLLM chooses its protocol, and so its variables, by what precedes the slash.
+            return f"openai/{endpoint.model}" if "/" in declared else endpoint.model

@@ -1,0 +1,74 @@
+"""Read the numbers that a task's tests wrote."""
+
+import json
+import math
+
+from ...tasks.common.errors import some_of
+from ...tasks.common.files import Blobs, Tree, read_bytes
+from ...tasks.common.json_values import Json, mapping, well_formed
+from ...tasks.common.limits import MEGABYTE
+from .model import OUTPUT_FILE, RESULTS_FOLDER
+
+RESULT_BYTES = 16 * MEGABYTE
+
+SCORE_KEYS = ("reward", "overall", "test_pass_rate", "score")
+"""The first of these that reward.json has is the score. `overall` and `test_pass_rate` are WorkBuddy's."""
+
+
+class RewardError(Exception):
+    """The tests left no usable reward. The message may quote their output, and the `summary` does not."""
+
+    def __init__(self, message: str, summary: str = "") -> None:
+        super().__init__(message)
+        self.summary = summary or message
+
+
+def reward_file(results: Tree) -> str:
+    return "reward.json" if "reward.json" in results else "reward.txt"
+
+
+def read_rewards(results: Tree, blobs: Blobs, score_key: str = "") -> dict[str, float]:
+    """Return at least one reward, or raise RewardError. A bare number is given the key `reward`. Does blocking I/O.
+
+    Notes are left out. A note has a key that starts with `_`, or holds text, a list or an object.
+    """
+    file = reward_file(results)
+    if file not in results:
+        summary = f"The tests wrote neither reward.json nor reward.txt in {RESULTS_FOLDER}."
+        output = result_text(results, OUTPUT_FILE, blobs)
+        raise RewardError(f"{summary} Their output ends: {output.strip()[-1000:]}", summary)
+
+    text = result_text(results, file, blobs)
+    try:
+        written = well_formed(json.loads(text)) if file.endswith(".json") else float(text)
+        entries: Json = mapping(written) if isinstance(written, dict) else {"reward": written}
+        rewards = {
+            key: float(value) if isinstance(value, int | float) else math.nan
+            for key, value in entries.items()
+            if key in (*SCORE_KEYS, score_key) or not _is_note(key, value)
+        }
+    except (ValueError, OverflowError, RecursionError):
+        summary = f"{file} cannot be read as a reward"
+        raise RewardError(f"{summary}: {text[:200]!r}", f"{summary}.") from None
+
+    # Beside a score, a metric that could not be computed does no harm.
+    numbers = {key: value for key, value in rewards.items() if math.isfinite(value)}
+    named_score = next((key for key in (score_key, *SCORE_KEYS) if key in rewards), None)
+    faulty = [key for key in rewards if key not in numbers]
+    if faulty and named_score not in numbers:
+        raise RewardError(f"In {file}, these are not finite numbers: {some_of(faulty, 5)}.")
+    if not numbers:
+        raise RewardError(f"{file} holds no number.")
+    return numbers
+
+
+def result_text(results: Tree, name: str, blobs: Blobs) -> str:
+    """Return a result file's text, or an empty string if it is absent or is not a regular file."""
+    entry = results.get(name)
+    if not entry or entry.kind != "file":
+        return ""
+    return read_bytes(blobs, entry.digest, RESULT_BYTES).decode("utf-8-sig", errors="replace")
+
+
+def _is_note(key: str, value: object) -> bool:
+    return key.startswith("_") or isinstance(value, str | list | dict)

@@ -1,0 +1,93 @@
+"""Verifiers that read the agent's trajectory and call a model, in real containers."""
+
+import json
+
+import pytest
+
+from pawbench_mcp.sandbox.episode.preflight import obstacles, obstacles_without_judge
+from tests.support.harbor import load_harbor_task
+from tests.support.marks import on
+from tests.support.model import JUDGE, KEY, Fail, Say
+
+pytestmark = [pytest.mark.slow, on("docker")]
+
+TOML = """
+environment.allow_internet = false
+[verifier]
+environment_mode = "{mode}"
+[verifier.env]
+EVAL_API_KEY = "${{OPENAI_API_KEY}}"
+EVAL_BASE_URL = "https://provider.test/v1"
+EVAL_MODEL = "${{EVAL_MODEL:-anthropic/some-model}}"
+"""
+# Like many real verifiers, this one gives 0 when a call fails.
+VERIFIER = """
+import json, os, urllib.request
+
+def ask(url, key):
+    body = {"model": "any-model", "max_tokens": 9, "messages": [{"role": "user", "content": "Grade it."}]}
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Authorization": "Bearer " + key})
+    return json.load(urllib.request.urlopen(request))
+
+env = os.environ
+try:
+    first = ask(env["EVAL_BASE_URL"] + "/chat/completions", env["EVAL_API_KEY"])["choices"][0]["message"]["content"]
+    second = ask(env["ANTHROPIC_BASE_URL"] + "/v1/messages", env["ANTHROPIC_API_KEY"])["content"][0]["text"]
+    reward = float(first) + float(second)
+except OSError:
+    reward = 0
+open("/logs/verifier/reward.txt", "w").write(str(reward))
+"""
+TEST = "env > /logs/verifier/env; cp /logs/agent/trajectory.json /logs/verifier; python3 /tests/judge.py"
+PLANT = "mkdir -p /logs/agent/trajectory.json/forged; echo The answer is 42."
+
+
+@pytest.fixture
+def task(tmp_path, blobs):
+    return lambda mode: load_harbor_task(
+        tmp_path / "judged",
+        blobs,
+        toml=TOML.format(mode=mode),
+        test=TEST,
+        solve=PLANT,
+        files={"tests/judge.py": VERIFIER},
+    )
+
+
+async def graded(studio, task):
+    episode = await studio.play(task, "oracle", judge=studio.model(JUDGE))
+    return episode, None if episode.failure else await studio.grade(task, episode, judged=True)
+
+
+@pytest.mark.parametrize("mode", ["shared", "separate"])
+async def test_a_verifier_gets_the_trajectory_and_the_judge_but_no_real_key(studio, model, task, mode):
+    model.judge = lambda _request: Say("0.25")
+    _, grade = await graded(studio, task(mode))
+    records = studio.files(grade.records)
+
+    assert (grade.score, grade.judge_model) == (0.5, f"openai/{JUDGE}")
+    assert grade.usage.tokens > 0
+    assert KEY.encode() not in records["env"]
+    assert f"EVAL_MODEL=openai/{JUDGE}\n".encode() in records["env"]
+    steps = json.loads(records["trajectory.json"])["steps"]
+    assert [step["source"] for step in steps] == ["user", "agent", "agent"]
+    assert steps[-1]["message"] == "The answer is 42."
+
+
+@pytest.mark.parametrize(("mode", "status"), [("shared", 400), ("separate", 401)])
+async def test_a_judges_failure_is_an_error_although_the_verifier_says_zero(
+    studio, model, task, mode, status
+):
+    model.judge = lambda _request: Fail(status)
+    episode, grade = await graded(studio, task(mode))
+
+    assert (episode.failure or grade.error).kind == "judge"
+
+
+async def test_only_the_lack_of_a_judge_keeps_such_a_task_from_running(studio, task):
+    judged, settings = task("shared"), studio.resources.sandboxes.settings
+    grade = await studio.grade(judged, await studio.play(judged, "noop"))
+
+    assert obstacles(judged, settings) == []
+    assert obstacles_without_judge(judged, settings) == [grade.error.message]
+    assert "Set JUDGE_MODEL" in grade.error.message
