@@ -27,7 +27,7 @@ from .analysis.comparison import Comparison
 from .analysis.side_by_side import SideBySide
 from .core.settings import TOKEN_VARIABLE
 from .core.waiting import MAX_WAIT_SECONDS
-from .mcp.tools import analysis, attempts, cells, exchange, experiments, reviews, runs, suites, tasks
+from .mcp.tools import analysis, attempts, cells, exchange, experiments, reviews, runs, suites, tasks, viewer
 from .mcp.tools.base import Call
 from .results.artifacts import Excerpt
 from .results.reviewing import JudgeRequest
@@ -150,6 +150,7 @@ class Client:
     diagnose = _method_returning(TypeAdapter(analysis.DiagnosisPage), analysis.diagnose)
     import_results = _method(exchange.import_results)
     export_results = _method(exchange.export_results)
+    open_viewer = _method(viewer.open_viewer)
 
     async def wait(self, run_id: str | None) -> RunReport:
         """Poll a run until it has finished or stopped, and return it. Check its `status` to see which."""

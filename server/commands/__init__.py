@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from . import analysis, attempts, cells, demo, exchange, experiments, reviews, runs, serve, setup, tasks
+from . import analysis, attempts, cells, demo, exchange, experiments, reviews, runs, serve, setup, tasks, view
 
 app = typer.Typer(
     help="Run and analyse agent benchmarks. With no command, serve MCP on stdio.",
@@ -13,7 +13,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for module in (demo, serve, setup, tasks, runs, experiments, cells, attempts, reviews, analysis, exchange):
+for module in (
+    demo,
+    serve,
+    setup,
+    tasks,
+    runs,
+    experiments,
+    cells,
+    attempts,
+    reviews,
+    analysis,
+    exchange,
+    view,
+):
     app.add_typer(module.commands)
 
 

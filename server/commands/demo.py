@@ -2,13 +2,15 @@
 
 import os
 import tempfile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import anyio
 import typer
 
 from ...store.records import UNDER_WAY
 from ...tasks.common.errors import InputError
+from ..core.context import open_context
+from ..reports.exporting import export
 from ..reports.points import points
 from ..results.run_status import RunReport
 from .terminal import progress_line, say, show_table
@@ -20,16 +22,18 @@ commands = typer.Typer()
 
 
 @commands.command()
-def demo() -> None:
-    """Run the starter suite with its reference solutions and with an idle agent, and print the leaderboard."""
+def demo(
+    output: Annotated[str, typer.Option("--output", "-o", help="The report's file.")] = "demo-report.html",
+) -> None:
+    """Run the starter suite with its reference solutions and with an idle agent, and write the report."""
     with tempfile.TemporaryDirectory(prefix="pawbench-demo-") as home:
-        anyio.run(_run_demo, home)
+        anyio.run(_run_demo, home, output)
 
 
-async def _run_demo(home: str) -> None:
+async def _run_demo(home: str, output: str) -> None:
     from ..client import RefusedError, connect  # This imports the MCP SDK, which is slow.
 
-    # With a temporary home and no judge, the demo leaves nothing behind and spends nothing.
+    # With a temporary home and no judge, the demo leaves only its report behind and spends nothing.
     environment = {name: value for name, value in os.environ.items() if _is_passed_on(name)}
     try:
         async with connect(environment=environment | {"PAWBENCH_HOME": home}) as client:
@@ -40,6 +44,10 @@ async def _run_demo(home: str) -> None:
 
     say(f"{run.counts['needs_judge']} cells need an LLM judge, so there is no score over all tasks.")
     say("To run a real model: pawbench-mcp run --model dashscope/qwen3.7-plus --judge dashscope/qwen3.7-plus")
+
+    async with open_context(environment | {"PAWBENCH_HOME": home}) as context:
+        [report] = (await export(context, "html", [run.run_id], target=output)).paths
+    say(f"Open the report in a browser: {report.absolute()}")
 
 
 def _is_passed_on(variable: str) -> bool:

@@ -1,29 +1,120 @@
-"""One cell's trace, checks and files for a report, cut to a size limit and compressed until the cell is opened."""
+"""One cell's grade, trace and files for a report, cut to a size limit and compressed until the cell is opened."""
 
-import base64
-import gzip
-import io
-import json
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from ...grading.diagnosis.findings import CellFinding
-from ...sandbox.episode.records import Episode
+from ...grading.scoring import rule_in_words
 from ...sandbox.gateway.trace.model import Trace
 from ...store.blobs import DamagedBlobError
 from ...store.bulk_reads import CellRecord
 from ...store.reviews import Review
-from ...tasks.common.files import Blobs, Entry, Tree, changes, load_tree, read_bytes
+from ...tasks.common.files import Blobs, load_tree, read_bytes
 from ...tasks.common.json_values import Json
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
 from ...tasks.common.text import fair_share, shorten
-from ..results.traces import full_text
+from ..results.traces import image_paths
+from .files import APP_CHANGES, LARGEST_IMAGE_BYTES, SCREEN_PIXELS, CellFiles, app_changes, thumbnail
+from .packing import pack
+from .steps import SHORTEST_TEXT, main_tools, shown_step, text_size
+
+__all__ = ["LARGEST_IMAGE_BYTES", "SCREEN_PIXELS", "SHORTEST_TEXT", "needs_of", "packed_detail", "summary_of"]
 
 MAX_FILES = 100
-SHORTEST_TEXT = 200
-LARGEST_IMAGE_BYTES = 8 * MEGABYTE
-SCREEN_PIXELS = 900
+THUMBNAIL_BYTES = 40_000
+"""About what a screenshot takes in a report."""
+
+
+def summary_of(record: CellRecord, findings: Sequence[CellFinding], reviews: Sequence[Review]) -> Json:
+    """Describe a cell without its trace and files: its scores, the reasons for them, and its conditions."""
+    cell, task, episode, grade = record
+    summary: Json = {
+        "cell": cell.model_dump(mode="json"),
+        "name": task.name,
+        "scoring": rule_in_words(task),
+        "checks": {},
+        "reasons": {},
+        "criteria": {},
+        "notes": "",
+        "findings": [finding.model_dump() for finding in findings],
+        "warnings": [],
+        "reviews": [
+            review.model_dump(mode="json") | {"note": shorten(review.note, 4000)} for review in reviews
+        ],
+    }
+    if episode:
+        summary["warnings"] += episode.warnings
+        summary["environment"] = episode.setting.model_dump(mode="json", exclude_defaults=True)
+        summary["fork"] = episode.fork.model_dump(mode="json") if episode.fork else None
+    if grade:
+        summary["warnings"] += grade.warnings
+        summary["checks"] = grade.checks
+        summary["reasons"] = {name: shorten(reason, 400) for name, reason in grade.reasons.items()}
+    if grade and grade.verdict:
+        summary["criteria"] = grade.verdict.scores
+        summary["notes"] = shorten(grade.verdict.notes, 4000)
+    return summary
+
+
+@dataclass
+class _Stored:
+    """What the blobs hold of a cell. A damaged blob gives a warning, and the rest is still shown."""
+
+    files: CellFiles
+    trace: Trace = field(default_factory=Trace)
+    changed: list[Json] = field(default_factory=list[Json])
+    apps: Json | None = None
+    warnings: list[str] = field(default_factory=list[str])
+
+    @property
+    def trace_size(self) -> int:
+        return sum(max(text_size(step), SHORTEST_TEXT) for step in self.trace.steps)
+
+    @property
+    def file_sizes(self) -> list[int]:
+        return [max(self.files.shown_size(file["path"]), SHORTEST_TEXT) for file in self.changed[:MAX_FILES]]
+
+
+def _load(record: CellRecord, blobs: Blobs) -> _Stored:
+    _, task, episode, grade = record
+    stored = _Stored(CellFiles(blobs))
+    if not episode:
+        return stored
+
+    with _noting_damage(stored.warnings):
+        stored.trace = Trace.load(blobs, episode.trace)
+    with _noting_damage(stored.warnings):
+        records = load_tree(blobs, grade.records) if grade and grade.records else {}
+        staged, workspace = load_tree(blobs, episode.staged), load_tree(blobs, episode.workspace)
+        stored.files = CellFiles(blobs, staged, workspace, records)
+        stored.changed = stored.files.changed(task)
+    with _noting_damage(stored.warnings):
+        stored.apps = app_changes(blobs, episode.apps.get(APP_CHANGES))
+    return stored
+
+
+@contextmanager
+def _noting_damage(warnings: list[str]) -> Generator[None]:
+    try:
+        yield
+    except DamagedBlobError as error:
+        warnings.append(error.failure.message)
+
+
+@dataclass(frozen=True)
+class Needs:
+    budget: int
+    """The budget with which `packed_detail` would cut nothing."""
+    tools_digest: str
+    """The blob with the tools' definitions. Cells share these, so a report holds each only once."""
+
+
+def needs_of(record: CellRecord, blobs: Blobs) -> Needs:
+    """Find out what a report needs to show a cell in full. Does blocking I/O."""
+    stored = _load(record, blobs)
+    pictures = THUMBNAIL_BYTES * sum(len(step.images) for step in stored.trace.steps)
+    budget = max(stored.trace_size + sum(stored.file_sizes), pictures)
+    return Needs(budget, main_tools(stored.trace)["digest"])
 
 
 def packed_detail(
@@ -35,153 +126,55 @@ def packed_detail(
 ) -> str:
     """Return a cell's details as gzipped JSON in base64. Does blocking I/O.
 
-    The text is cut to about `budget` characters: two thirds for the trace and one third for the files.
+    The trace and the files share about `budget` characters. If both need more, the trace gets two thirds. The trace's
+    pictures get as much again.
     """
-    cell, task, episode, grade = record
-    warnings = [*(episode.warnings if episode else ()), *(grade.warnings if grade else ())]
-    detail: Json = {
-        "cell": cell.model_dump(mode="json"),
-        "name": task.name,
-        "checks": {},
-        "reasons": {},
-        "criteria": {},
-        "notes": "",
-        "findings": [finding.model_dump() for finding in findings],
-        "warnings": warnings,
-        "reviews": [shorten(str(review), 4000) for review in reviews],
-        "steps": [],
-        "screens": {},
-        "files": [],
-    }
-    if grade:
-        detail["checks"] = grade.checks
-        detail["reasons"] = {name: shorten(reason, 400) for name, reason in grade.reasons.items()}
-    if grade and grade.verdict:
-        detail["criteria"] = grade.verdict.scores
-        detail["notes"] = shorten(grade.verdict.notes, 4000)
-    if episode:
-        cited: set[int] = set()
-        for finding in findings:
-            cited.update(finding.steps)
-        with _noting_damage(warnings):
-            trace = Trace.load(blobs, episode.trace)
-            detail["steps"] = _steps(trace, cited, 2 * budget // 3)
-            detail["screens"] = _screens(trace, blobs, budget)
-        with _noting_damage(warnings):
-            records = load_tree(blobs, grade.records) if grade and grade.records else {}
-            detail["files"] = _files(episode, records, blobs, budget // 3)
+    stored = _load(record, blobs)
+    for_files = max(budget // 3, budget - stored.trace_size)
+    for_trace = budget - min(for_files, sum(stored.file_sizes))
+    cited = {step for finding in findings for step in finding.steps}
 
-    written = json.dumps(detail, ensure_ascii=False).encode(errors="replace")
-    return base64.b64encode(gzip.compress(written, compresslevel=6, mtime=0)).decode()
-
-
-@contextmanager
-def _noting_damage(warnings: list[str]) -> Generator[None]:
-    """Turn a damaged blob into a warning on its cell, so that the rest of the report is still written."""
-    try:
-        yield
-    except DamagedBlobError as error:
-        warnings.append(error.failure.message)
+    detail = summary_of(record, findings, reviews)
+    detail["warnings"] += stored.warnings
+    detail["steps"] = _steps(stored.trace, cited, for_trace)
+    detail["tools"] = main_tools(stored.trace)
+    detail["files"] = _files(stored, for_files)
+    detail["file_count"] = len(stored.changed)
+    detail["apps"] = stored.apps
+    detail["screens"] = {}
+    with _noting_damage(detail["warnings"]):
+        detail["screens"] = _screens(stored.trace, blobs, budget)
+    return pack(detail)
 
 
 def _steps(trace: Trace, cited: set[int], budget: int) -> list[Json]:
     """List the trace's steps. If there are too many, keep the start, the end and the steps that findings cite."""
-    each_end = budget // SHORTEST_TEXT // 2
+    each_end = max(1, (budget // SHORTEST_TEXT + 1) // 2)
     kept = [
-        (number, step, full_text(step))
+        (number, step)
         for number, step in enumerate(trace.steps, start=1)
         if number <= each_end or number > len(trace.steps) - each_end or number in cited
     ]
-    limit = _share([len(text) for _, _, text in kept], budget)
-    return [
-        {
-            "step": number,
-            "role": step.role,
-            "thread": step.thread,
-            "text": shorten(text, limit),
-            "images": len(step.images),
-            "url": shorten(step.url, 400),
-        }
-        for number, step, text in kept
-    ]
+    limit = _share([text_size(step) for _, step in kept], budget)
+    return [shown_step(trace, number, limit) for number, _ in kept]
 
 
-def _screens(trace: Trace, blobs: Blobs, budget: int) -> dict[int, str]:
-    """Return small screenshots by step number, going back from the last step until the budget is used."""
-    from PIL import Image
-
-    screens: dict[int, str] = {}
+def _screens(trace: Trace, blobs: Blobs, budget: int) -> dict[str, str]:
+    """Return small copies of the trace's pictures by path, going back from the last step until the budget is used."""
+    screens: dict[str, str] = {}
     for number, step in reversed(list(enumerate(trace.steps, start=1))):
-        if step.action and budget > 0:
-            small = io.BytesIO()
-            with blobs.open(step.images[0].digest) as blob, Image.open(blob) as image:
-                image.thumbnail((SCREEN_PIXELS, SCREEN_PIXELS))
-                image.save(small, "WEBP", quality=60)
-            screens[number] = data_url(small.getvalue(), "image/webp")
-            budget -= len(screens[number])
+        for path, image in zip(image_paths(number, step), step.images, strict=True):
+            if budget > 0:
+                screens[path] = thumbnail(read_bytes(blobs, image.digest, LARGEST_IMAGE_BYTES))
+                budget -= len(screens[path])
     return screens
 
 
-def _files(episode: Episode, grade_records: Tree, blobs: Blobs, budget: int) -> list[Json]:
-    """List the files that the agent changed, shallowest first, with as much of their content as fits."""
-    workspace = load_tree(blobs, episode.workspace)
-    change_of = changes(load_tree(blobs, episode.staged), workspace)
-    changed = [path for path, change in change_of.items() if change != "unchanged"]
-    changed.sort(key=lambda path: path.count("/"))
-    shown = changed[: min(MAX_FILES, budget // SHORTEST_TEXT)]
-
-    entries = {path: workspace.get(path, Entry()) for path in shown}
-    sizes: list[int] = []
-    for path, entry in entries.items():
-        previews = _preview_entries(path, grade_records)
-        sizes += [preview.size for preview in previews.values()] or [entry.size]
-    limit = _share(sizes, budget)
-    files: list[Json] = []
-    for path, entry in entries.items():
-        try:
-            content = _content(path, entry, blobs, limit) | _preview(path, grade_records, blobs, limit)
-        except DamagedBlobError:
-            content = {"text": "[the stored copy of this file is damaged]"}
-        files.append({"path": path, "change": change_of[path], "size": entry.size, **content})
-    if len(shown) < len(changed):
-        files.append({"path": f"{len(changed) - len(shown)} more files", "change": "cut", "size": 0})
-    return files
-
-
-def _preview_entries(path: str, grade_records: Tree) -> Tree:
-    """Find a document's text and first page, as they were converted for the judge."""
-    names = (f"previews/{path}.txt", f"previews/{path}.page-1.png")
-    return {name: grade_records[name] for name in names if name in grade_records}
-
-
-def _preview(path: str, grade_records: Tree, blobs: Blobs, limit: int) -> Json:
-    """Return a document's converted text, and the image of its first page if that fits."""
-    preview: Json = {}
-    for name, entry in _preview_entries(path, grade_records).items():
-        content = _content(name, entry, blobs, limit)
-        if "image" in content or (name.endswith(".txt") and content["text"].strip()):
-            preview |= content
-    return preview
-
-
-def _content(path: str, entry: Entry, blobs: Blobs, limit: int) -> Json:
-    if entry.kind == "link":
-        return {"text": f"[a link to {entry.target}]"}
-    if not entry.digest:
-        return {}
-
-    if path.lower().endswith(IMAGE_SUFFIXES) and entry.size <= limit:
-        image = for_a_model(read_bytes(blobs, entry.digest, LARGEST_IMAGE_BYTES))
-        if image:
-            return {"image": data_url(*image)}
-
-    start = read_bytes(blobs, entry.digest, limit)
-    if b"\0" in start:
-        return {"text": "[a binary file, or an image too large for this report]"}
-    text = start.decode(errors="replace")
-    if len(start) < entry.size:
-        text += f"\n[cut: {entry.size - len(start)} bytes]"
-    return {"text": text}
+def _files(stored: _Stored, budget: int) -> list[Json]:
+    """List the most important of the changed files, with as much of their content as fits."""
+    count = min(MAX_FILES, max(1, budget // SHORTEST_TEXT))
+    limit = _share(stored.file_sizes[:count], budget)
+    return [file | stored.files.content(file["path"], limit) for file in stored.changed[:count]]
 
 
 def _share(sizes: Sequence[int], budget: int) -> int:

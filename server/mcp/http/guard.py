@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
@@ -11,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ....tasks.common.errors import InputError
 from ...core.settings import Settings
+from ...viewer.site import DATA_PATHS, PAGE_PATH
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
@@ -40,13 +42,20 @@ def allowed_callers(settings: Settings, own_name: str) -> TransportSecuritySetti
                 "as in https://ide.example.com."
             )
 
+    return loopback_callers([own_name, *settings.allowed_hosts], settings.allowed_origins)
+
+
+def loopback_callers(
+    more_hosts: Sequence[str] = (), more_origins: Sequence[str] = ()
+) -> TransportSecuritySettings:
+    """Accept the Host and Origin headers of loopback, and any others that are given."""
     hosts: list[str] = []
-    for host in [*LOOPBACK, own_name, *settings.allowed_hosts]:
+    for host in [*LOOPBACK, *more_hosts]:
         hosts += [host, f"{host}:*"]
     origins: list[str] = []
     for host in LOOPBACK:
         origins += [f"http://{host}", f"http://{host}:*"]
-    origins += [origin.removesuffix("/") for origin in settings.allowed_origins]
+    origins += [origin.removesuffix("/") for origin in more_origins]
     return TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)
 
 
@@ -60,6 +69,8 @@ class Guard:
     app: ASGIApp
     callers: TransportSecuritySettings
     token: str
+    viewer_token: str = ""
+    """Also accepted for the viewer's data. The viewer's page holds no data, so it needs no token."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
@@ -70,11 +81,28 @@ class Guard:
         await self.app(scope, receive, send)
 
     async def _refusal(self, request: Request) -> Response | None:
-        if refused := await TransportSecurityMiddleware(self.callers).validate_request(request):
+        path = request.scope["path"]
+        is_for_viewer = bool(self.viewer_token) and path in (PAGE_PATH, *DATA_PATHS)
+        callers = _with_own_origin(self.callers, request) if is_for_viewer else self.callers
+        if refused := await TransportSecurityMiddleware(callers).validate_request(request):
             return PlainTextResponse(_REFUSALS[refused.status_code], refused.status_code)
 
-        scheme, _, offered = request.headers.get("authorization", "").partition(" ")
-        is_right_token = secrets.compare_digest(offered.strip().encode(), self.token.encode())
-        if scheme.lower() == "bearer" and is_right_token:
+        if _has_token(request, self.token):
+            return None
+        if is_for_viewer and (path == PAGE_PATH or _has_token(request, self.viewer_token)):
             return None
         return PlainTextResponse(_REFUSALS[401], 401, {"WWW-Authenticate": 'Bearer realm="pawbench"'})
+
+
+def _with_own_origin(callers: TransportSecuritySettings, request: Request) -> TransportSecuritySettings:
+    """Also accept the page that this server served. The Host header is checked first, so it can be trusted here."""
+    host = request.headers.get("host", "")
+    origins = [*callers.allowed_origins, f"http://{host}", f"https://{host}"]
+    return callers.model_copy(update={"allowed_origins": origins})
+
+
+def _has_token(request: Request, token: str) -> bool:
+    """Check the bearer token. No cookie is accepted, so a browser adds nothing to another site's request."""
+    scheme, _, offered = request.headers.get("authorization", "").partition(" ")
+    is_right_token = secrets.compare_digest(offered.strip().encode(), token.encode())
+    return scheme.lower() == "bearer" and is_right_token

@@ -11,6 +11,8 @@ import uvicorn
 
 from ...core.context import open_context
 from ...core.settings import TOKEN_VARIABLE, load_settings
+from ...viewer.live import LiveViewer
+from ...viewer.site import PAGE_PATH, routes
 from ..app import create_server
 from .address import PATH, as_in_url, listen, url_of
 from .admission import OnlyAllowed
@@ -39,18 +41,23 @@ def serve_http(host: str, port: int, announce: Callable[[str], None]) -> None:
         name = _LOOPBACK[address.version] if address.is_unspecified else host
         callers = allowed_callers(settings, as_in_url(name))
 
-        announce(f"Serving MCP at {url_of(name, port)}. The bearer token is in {token_place}.")
+        announce(
+            f"Serving MCP at {url_of(name, port)}. The bearer token is in {token_place}. "
+            f"The viewer is at http://{as_in_url(name)}:{port}{PAGE_PATH}, and asks for that token."
+        )
         if not address.is_loopback:
             announce("Other machines can connect, and HTTP is not encrypted. Put a proxy with TLS in front.")
         if address.is_unspecified and not settings.allowed_hosts:
             announce("They are refused until PAWBENCH_ALLOWED_HOSTS has the name that they use for this one.")
 
         # The SDK opens the context once for the process, so all clients share its store and its jobs.
-        app = create_server(environment, OnlyAllowed()).streamable_http_app(
+        viewer = LiveViewer(token)
+        app = create_server(environment, OnlyAllowed(), viewer).streamable_http_app(
             streamable_http_path=PATH, transport_security=callers
         )
+        app.router.routes += routes(viewer)
         config = uvicorn.Config(
-            Guard(app, callers, token),
+            Guard(app, callers, token, viewer.token),
             ws="none",
             log_level="warning",
             access_log=False,

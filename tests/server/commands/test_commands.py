@@ -19,13 +19,21 @@ def command(environment):
 
 
 @pytest.mark.slow
-def test_the_demo_needs_no_key_and_no_docker_and_leaves_nothing(command, home, tmp_path):
+def test_the_demo_needs_no_key_and_no_docker_and_leaves_only_its_report(command, home, tmp_path):
+    report = tmp_path / "demo.html"
     code, printed = command(
-        "demo", PAWBENCH_SANDBOX="", OPENAI_API_KEY="", DOCKER_HOST=f"unix://{tmp_path}/no.sock"
+        "demo",
+        "--output",
+        report,
+        PAWBENCH_SANDBOX="",
+        OPENAI_API_KEY="",
+        DOCKER_HOST=f"unix://{tmp_path}/no.sock",
     )
 
     assert code == 0, printed
     assert "grading=automated oracle 100.0 100.0 grading=automated noop 0.0 0.0" in printed
+    assert printed.endswith(str(report))
+    assert "none on oracle" in report.read_text()
     assert not (home / "pawbench.db").exists()
 
 

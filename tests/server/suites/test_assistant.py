@@ -1,9 +1,6 @@
 """Mail and calendar tasks through the server: runs, attempts, visual traces and videos."""
 
-import base64
-import gzip
 import json
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,6 +12,7 @@ from pawbench_mcp.server.reports.videos import STEP_SECONDS
 from tests.support.apps import click, fill, needs_chromium
 from tests.support.marks import isolated
 from tests.support.model import turns, use
+from tests.support.pages import embedded
 from tests.support.workers import kill_worker
 
 BROWSING = {"suite": "assistant", "models": ["openai/agent"], "harnesses": ["builtin+browser"]}
@@ -97,9 +95,9 @@ async def test_a_browser_cell_has_a_visual_trace_and_a_video(mcp, model):
     assert row["group"] == "openai/agent (browser)"
 
     [report] = (await mcp.call("export_results", run_id=run["run_id"], format="html"))["paths"]
-    packed = re.findall(r"H4sI[\w+/=]+", Path(report).read_text())
-    details = [json.loads(gzip.decompress(base64.b64decode(encoded))) for encoded in packed]
+    details = embedded(report, "details")
     assert sorted(len(detail["screens"]) for detail in details) == [0, 5]
+    assert sorted(len(detail["apps"]["emails"]["added"]) for detail in details) == [0, 1]
 
     [video] = (await mcp.call("export_results", run_id=run["run_id"], format="webm"))["paths"]
     probe = ["ffprobe", "-loglevel", "error", "-of", "json", "-show_format", "-show_streams", video]

@@ -1,0 +1,58 @@
+"""Tools for the viewer: one that opens it, and one through which the MCP App reads its data."""
+
+from typing import Annotated, Any, Protocol, cast
+
+from mcp.types import CallToolResult, TextContent
+from pydantic import Field
+from starlette.requests import Request
+
+from ....tasks.common.frozen import Frozen
+from ...viewer.links import link_to
+from ...viewer.live import LiveViewer
+from ...viewer.site import PAGE_PATH
+from .base import Call, Toolset, Unset, context_of
+
+TOOLS = Toolset()
+
+
+class _ServerWithViewer(Protocol):
+    viewer: LiveViewer
+
+
+class ViewerOpened(Frozen):
+    url: str
+    summary: str
+    next: str = (
+        "Give the user this URL, unless the page is shown here. Whoever has it can read and review results."
+    )
+
+
+@TOOLS.add("reads")
+async def open_viewer(
+    call: Call,
+    run_id: str = "",
+    cell_id: str = "",
+    compare_with: Annotated[str, Field(description="Another cell, or a run's baseline")] = "",
+) -> ViewerOpened:
+    """Show the user a live page: the runs, one run, a cell, or two side by side."""
+    viewer = _viewer_of(call)
+    link = await link_to(context_of(call), run_id, cell_id, compare_with)
+    if viewer.is_shared:
+        request = cast(Request, call.request_context.request)
+        page = str(request.url.replace(path=PAGE_PATH, query=""))
+    else:
+        from ..http.loopback import serve_on_loopback  # A server on stdio starts without the code for HTTP.
+
+        page = serve_on_loopback(viewer)
+    return ViewerOpened(url=link.url(page, viewer.token), summary=link.summary)
+
+
+async def viewer_data(call: Call, query: str, arguments: dict[str, Any] | Unset = None) -> CallToolResult:
+    """Data for the viewer's page. Only the page calls this."""
+    answer = await _viewer_of(call).queries().answer(query, arguments or {})
+    caption = TextContent(type="text", text="The answer is in the structured content.")
+    return CallToolResult(content=[caption], structured_content=answer)
+
+
+def _viewer_of(call: Call) -> LiveViewer:
+    return cast(_ServerWithViewer, call.mcp_server).viewer

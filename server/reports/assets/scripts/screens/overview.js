@@ -1,0 +1,55 @@
+// The overview of some results on a slice.
+
+import { isUnderWay } from "../common/counts.js";
+import { h } from "../common/dom.js";
+import { fold, hint, table, warnings } from "../common/widgets.js";
+import { activityView } from "../results/activity.js";
+import { contestsView } from "../results/contests.js";
+import { costPlot } from "../results/cost-plot.js";
+import { resultsFrame, selection } from "../results/frame.js";
+import { leaderboardView } from "../results/leaderboard.js";
+import { matrixView, sharesView, subsetsView } from "../results/matrix.js";
+
+export async function overviewScreen(page) {
+  const { scope, element } = await resultsFrame(page);
+  const plot = costPlot(page);
+
+  const [activity, overview] = await Promise.all([
+    page.isLive &&
+      page.region(
+        () => page.ask("activity", { suite: scope.suite, runs: page.parameters.runs }),
+        ({ runs }) => runs.map(activityView),
+        ({ runs }) => runs.some((run) => isUnderWay(run.status)),
+      ),
+    page.region(
+      () => page.ask("overview", selection(page)),
+      (view) => overviewOf(page, view, plot),
+    ),
+  ]);
+  return [element, activity?.element, overview.element];
+}
+
+function overviewOf(page, view, plot) {
+  const { board } = view;
+  if (board.rows.length === 0) {
+    return h("section", { className: "card" }, hint("There are no results here yet."), warnings(board.notes));
+  }
+  return [
+    subsetsView(page, view.subsets),
+    h("div", { className: "beside" }, matrixView(page, board), sharesView(board)),
+    plot(board),
+    contestsView(page, view.contests),
+    leaderboardView(page, board),
+    versionsView(view),
+  ];
+}
+
+function versionsView({ board, tasks, version, hashes }) {
+  if (tasks.length === 0) return null;
+  const columns = [
+    { title: "Task", show: (task) => task },
+    { title: "Hash", show: (task) => h("code", {}, hashes[task]) },
+  ];
+  const content = () => [hint("A task's hash changes with its content."), table(columns, tasks)];
+  return fold(`Versions: ${board.suite}, version ${version || "unknown"}`, content, { id: "versions" });
+}

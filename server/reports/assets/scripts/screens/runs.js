@@ -1,0 +1,98 @@
+// The list of runs.
+
+import { gaps, isUnderWay, progressOf } from "../common/counts.js";
+import { h } from "../common/dom.js";
+import { dollars, dotted, moment, NOTHING, points, someOf, whole } from "../common/format.js";
+import { href } from "../common/routes.js";
+import { badge, field, heading, hint, link, pager, progressBar, small, table } from "../common/widgets.js";
+
+export async function runsScreen(page) {
+  const scores = new Scores(page);
+  const list = await page.region(
+    () => page.ask("runs", { search: page.parameters.search, offset: page.parameters.offset }),
+    (listing) => listView(page, listing, scores),
+  );
+  page.watch(() => scores.load());
+
+  const search = h("input", { id: "search", type: "search", value: page.parameters.search ?? "" });
+  search.placeholder = "Label, suite, model, harness";
+  search.oninput = () => {
+    page.note({ search: search.value, offset: null });
+    list.update();
+  };
+  return [h("div", { className: "title" }, heading("Runs"), field("Search", search)), list.element];
+}
+
+function listView(page, listing, scores) {
+  if (listing.runs.length === 0) {
+    const advice = page.parameters.search ? "No run matches." : "There are no runs yet. One appears as it starts.";
+    return h("section", { className: "card" }, hint(advice));
+  }
+
+  const columns = [
+    { title: "Run", show: nameOf },
+    { title: "Models and harnesses", optional: true, show: entrantsOf },
+    { title: "Progress", show: progressView },
+    { title: "Score", numeric: true, show: (run) => scores.elementFor(run) },
+    { title: "Cost", numeric: true, optional: true, show: (run) => dollars(run.cost_usd || null) },
+    { title: "Started", numeric: true, optional: true, show: (run) => moment(run.created_at) },
+  ];
+  scores.forgetElements();
+  const runs = table(columns, listing.runs);
+  page.onShown(() => scores.load().catch(() => {})); // The next poll reports a server that has gone.
+
+  const suites = listing.suites.map((suite) => link(href("results", { suite }), suite, { className: "chip" }));
+  return [
+    h("p", { className: "chips" }, h("span", { className: "hint" }, "Leaderboard of"), suites),
+    h("section", { id: "runs", className: "card" }, runs, pager(page, listing)),
+  ];
+}
+
+function nameOf(run) {
+  const about = dotted(run.label, run.suite, run.kind !== "run" && run.kind);
+  return [link(href("results", { runs: run.run_id }), run.run_id, { className: "id" }), small(about)];
+}
+
+function entrantsOf(run) {
+  return [someOf(run.models), small(someOf(run.harnesses, 5))];
+}
+
+function progressView({ status, counts }) {
+  const { done, total } = progressOf(counts);
+  if (total === 0) return small("Imported means");
+  return [
+    h("div", { className: "progress" }, badge(status), isUnderWay(status) && progressBar(counts)),
+    small(dotted(`${whole(done)} of ${whole(total)} cells`, gaps(counts))),
+  ];
+}
+
+// A run's score takes a pass over its cells, so the scores are filled in after the list is on screen.
+class Scores {
+  #page;
+  #texts = new Map();
+  #elements = new Map();
+
+  constructor(page) {
+    this.#page = page;
+  }
+
+  forgetElements() {
+    this.#elements.clear();
+  }
+
+  elementFor({ run_id, status }) {
+    if (isUnderWay(status)) return NOTHING;
+    const element = h("b", { className: "run-score" }, this.#texts.get(run_id));
+    this.#elements.set(run_id, element);
+    return element;
+  }
+
+  async load() {
+    if (this.#elements.size === 0) return;
+    const { runs } = await this.#page.ask("reports", { runs: [...this.#elements.keys()].join(",") });
+    for (const { run_id, score } of runs) {
+      this.#texts.set(run_id, points(score));
+      this.#elements.get(run_id)?.replaceChildren(points(score));
+    }
+  }
+}

@@ -1,0 +1,24 @@
+// Asks for the token, when the address had none or the server no longer accepts it.
+
+import { h } from "../common/dom.js";
+import { button, field, heading, hint } from "../common/widgets.js";
+
+export function signInView(source, retry) {
+  const input = h("input", { id: "token", type: "password", autocomplete: "off" });
+  input.onkeydown = (event) => {
+    if (event.key === "Enter") signIn();
+  };
+
+  function signIn() {
+    source.useToken(input.value.replace(/[^!-~]/g, ""));
+    retry();
+  }
+
+  return h(
+    "section",
+    { className: "card" },
+    heading("This viewer needs its token"),
+    hint("Open the link that `pawbench-mcp view` or open_viewer gave you, or enter a shared server's token."),
+    h("div", { className: "controls" }, field("Token", input), button("Open", signIn)),
+  );
+}

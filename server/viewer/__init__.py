@@ -1,0 +1,1 @@
+"""The live viewer: answering the page's queries from the store, with the functions behind the tools."""
