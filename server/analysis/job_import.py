@@ -42,7 +42,8 @@ async def import_trials(context: ServerContext, found: FoundTrials, suite_name: 
     cells: list[TrialCell] = []
     for trial in new_trials:
         task = tasks[trial.result.task_name]
-        cells.append(await to_thread.run_sync(cell_of, trial, task, context.store.blobs))
+        reward_key = task.tests.reward_key if task.tests else ""
+        cells.append(await to_thread.run_sync(cell_of, trial, task, context.store.blobs, reward_key))
     cell_ids = await save_trials(context.store, name, cells, makes_suite=suite is None)
 
     problems = [f"Not imported: {why}" for why in unreadable] + problems + _caveats(cells)

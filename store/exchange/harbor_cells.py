@@ -10,7 +10,7 @@ from ...sandbox.episode.records import Episode, EpisodeEnvironment
 from ...sandbox.gateway.trace.model import MAIN, Trace
 from ...sandbox.harnesses.base import Ending
 from ...sandbox.runtime.errors import Failure
-from ...sandbox.verification.model import OUTPUT_FILE, Verification
+from ...sandbox.verification.model import Verification
 from ...tasks.common.errors import InputError
 from ...tasks.common.files import Blobs, Tree, file_entry, save_tree
 from ...tasks.container import Container
@@ -55,8 +55,11 @@ def placeholder_task(task_id: str) -> Task:
     )
 
 
-def cell_of(trial: Trial, task: Task, blobs: Blobs) -> TrialCell:
-    """Store a trial's trace and files, and score it by its own rewards. Does blocking I/O."""
+def cell_of(trial: Trial, task: Task, blobs: Blobs, reward_key: str = "") -> TrialCell:
+    """Store a trial's trace and files, and score it by its own rewards. Does blocking I/O.
+
+    `reward_key` says which of several rewards is the score, as it does for a task that runs here.
+    """
     folder, result = trial.folder, trial.result
     # A trial with several steps has the usual folders once for each step.
     places = [
@@ -101,7 +104,7 @@ def cell_of(trial: Trial, task: Task, blobs: Blobs) -> TrialCell:
         failure=episode_failure,
         saw_grading=result.harness == "oracle",
     )
-    grade = _grade(result, failure, task, results, blobs)
+    grade = _grade(result, failure, task, results, blobs, reward_key)
     grade = grade.model_copy(update={"records": save_tree(blobs, results)})
     return TrialCell(trial, task, episode, grade, bool(omissions))
 
@@ -215,7 +218,9 @@ def _ending(result: TrialResult) -> Ending:
     return "harness_crash" if is_unexplained and result.rewards else "finished"
 
 
-def _grade(result: TrialResult, failure: Failure | None, task: Task, results: Tree, blobs: Blobs) -> Grade:
+def _grade(
+    result: TrialResult, failure: Failure | None, task: Task, results: Tree, blobs: Blobs, reward_key: str
+) -> Grade:
     if failure:
         return Grade(status="error", task_hash=task.hash, error=failure)
     if not result.rewards:
@@ -223,11 +228,9 @@ def _grade(result: TrialResult, failure: Failure | None, task: Task, results: Tr
         return Grade(status="scored", task_hash=task.hash, score=0, automated=0, warnings=(warning,))
 
     # The rewards in the result file count. With several steps they are Harbor's mean, which no verifier wrote.
-    recorded = {"reward.json": file_entry(blobs, json.dumps(result.rewards).encode())}
-    if OUTPUT_FILE in results:
-        recorded[OUTPUT_FILE] = results[OUTPUT_FILE]
+    recorded = results | {"reward.json": file_entry(blobs, json.dumps(result.rewards).encode())}
     try:
-        checked = harbor_reward.read(recorded, blobs)
+        checked = harbor_reward.read(recorded, blobs, reward_key=reward_key)
     except GraderError as error:
         return Grade(status="error", task_hash=task.hash, error=error.failure)
     return Grade(

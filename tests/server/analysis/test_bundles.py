@@ -2,18 +2,22 @@
 
 import hashlib
 import json
+import shutil
 import sqlite3
 import zipfile
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from mcp import Client
 
+from pawbench_mcp.server.mcp.app import create_server
+from pawbench_mcp.server.mcp.http.admission import OnlyAllowed
 from pawbench_mcp.store.database import MIGRATIONS
 from pawbench_mcp.store.exchange.bundle import archive
 from pawbench_mcp.store.exchange.bundle.tables import BUNDLED_ROWS, LOCAL_TABLES
 from pawbench_mcp.tasks.model import Task
-from tests.support.client import connect
+from tests.support.client import Caller, connect
 from tests.support.harbor import COMPOSITE, write_dataset
 from tests.support.harbor_jobs import asks, trajectory, write_trial
 from tests.support.marks import isolated
@@ -321,6 +325,7 @@ async def test_a_run_of_very_compressible_files_is_not_taken_for_a_zip_bomb(mcp,
     assert (await colleague.call("import_results", path=path))["cell_count"] == 1
 
 
+@pytest.mark.slow
 async def test_a_bundle_from_an_older_schema_imports_and_its_trials_are_still_known(mcp, colleague, tmp_path):
     members = members_of(await small_bundle(mcp, tmp_path))
     older = with_manifest(with_records(members, lambda tables: tables["cells"][0].pop("is_retry")), schema=7)
@@ -367,6 +372,21 @@ async def test_a_plug_in_is_neither_run_nor_allowed_and_cannot_claim_anothers_fi
     await colleague.call("import_results", path=path)
     assert "allowed_plugins" in await colleague.error("start_run", suite="ours", harnesses=["noop"])
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+async def test_over_http_bundles_and_jobs_are_read_only_from_allowed_folders(mcp, environment, tmp_path):
+    path = await small_bundle(mcp, tmp_path)
+    inbox = write_trial(tmp_path / "inbox" / "job", "sum", {"reward": 1}).parents[1]
+    shutil.copy(path, inbox / "sent.bundle")
+    shared = environment | {"PAWBENCH_HOME": str(tmp_path / "shared"), "PAWBENCH_ALLOWED_FOLDERS": str(inbox)}
+
+    async with Client(create_server(shared, OnlyAllowed())) as client:
+        remote = Caller(client, shared)
+        for outside in (path, str(tmp_path / "job")):
+            assert "PAWBENCH_ALLOWED_FOLDERS" in await remote.error("import_results", path=outside)
+        for inside in ("sent.bundle", "job"):
+            assert (await remote.call("import_results", path=inside))["cell_count"] == 1
 
 
 def test_every_table_is_either_bundled_or_known_to_stay_at_home():

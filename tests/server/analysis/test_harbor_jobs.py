@@ -106,6 +106,18 @@ async def test_the_agents_fault_gives_a_score_and_any_other_an_error(mcp, tmp_pa
         assert (exception or "reward") in str(cell["error"] or cell["warnings"])
 
 
+async def test_several_rewards_give_the_score_that_they_would_give_here(mcp, tmp_path):
+    metrics = {"speed": 1, "style": 0.5, "_meta_runs": 3}
+    write_trial(tmp_path / "job", "mean", metrics)
+    write_trial(tmp_path / "job", "stated", metrics, {"verifier/reward.txt": "0.25"})
+    write_trial(tmp_path / "job", "keyed", metrics | {"score": 0})
+    await mcp.call("import_results", path=str(tmp_path / "job"))
+
+    cells = await mcp.cells({"run_id": "run-1"})
+    assert {cell["task"]: cell["score"] for cell in cells} == {"mean": 0.75, "stated": 0.25, "keyed": 0}
+    assert "the mean of speed, style" in str((await mcp.call("get_cell", cell_id="run-1.mean.1"))["warnings"])
+
+
 async def test_a_trace_has_the_sub_agents_images_continuations_and_steps(mcp, tmp_path):
     def picture(path):
         return {"type": "image", "source": {"media_type": "image/png", "path": path}}
