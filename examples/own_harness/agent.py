@@ -5,6 +5,9 @@ import os
 import subprocess
 import sys
 import urllib.request
+from pathlib import Path
+
+HISTORY = Path(__file__).with_name("history.json")
 
 SHELL = {
     "name": "shell",
@@ -29,8 +32,8 @@ def ask(messages):
         return json.load(response)["choices"][0]["message"]
 
 
-def work(prompt):
-    messages = [{"role": "user", "content": prompt}]
+def work(messages):
+    """Take one turn, and add all that happens in it to `messages`."""
     while calls := (reply := ask(messages)).get("tool_calls"):
         messages.append(reply)
         for call in calls:
@@ -39,8 +42,12 @@ def work(prompt):
             messages.append(
                 {"role": "tool", "tool_call_id": call["id"], "content": result.stdout + result.stderr}
             )
+    messages.append(reply)
     return reply.get("content", "")
 
 
 if __name__ == "__main__":
-    print(work(sys.stdin.read()))
+    history = json.loads(HISTORY.read_text()) if "--continue" in sys.argv else []
+    history.append({"role": "user", "content": sys.stdin.read()})
+    print(work(history))
+    HISTORY.write_text(json.dumps(history))

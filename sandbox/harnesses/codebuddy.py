@@ -1,4 +1,4 @@
-"""CodeBuddy Code, by Tencent. This adapter has not been run against the real program."""
+"""CodeBuddy Code, by Tencent. This adapter has been run against its headless build, but not its npm package."""
 
 from .base import Ending, Harness, HarnessContext
 from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
@@ -46,7 +46,7 @@ async def _configure(context: HarnessContext) -> None:
 
 CODEBUDDY = Harness(
     run_codebuddy,
-    "CodeBuddy Code. Not run against the real program.",
+    "CodeBuddy Code. Not run against the real program from npm.",
     package=Package("npm", "@tencent-ai/codebuddy-code", "2.109.1"),
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".codebuddy/projects", ".codebuddy/logs"),

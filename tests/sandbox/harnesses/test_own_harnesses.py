@@ -25,11 +25,16 @@ async def test_the_example_harness_works_as_its_notes_say(mcp, home, model):
     shutil.copytree(EXAMPLE, home / "own_harness")
     shutil.copy(EXAMPLE / "config.toml", home)
     model.agent = turns(shell(SOLVE), Say("It is 42."))
-    await mcp.add(one={})
+    await mcp.add(one={"sessions": [PROMPT, "Thanks."]})
     cell = await mcp.only_cell(await mcp.run(suite="small", harnesses=["Tiny"], models=["openai/a"]))
     log = await mcp.call("get_artifact", cell_id=cell["cell_id"], path="@logs/output.log")
 
-    assert (cell["harness"], cell["score"], cell["steps"], log["text"]) == ("tiny", 1, 1, "It is 42.\n")
+    assert (cell["harness"], cell["score"], cell["steps"], log["text"]) == (
+        "tiny",
+        1,
+        1,
+        "It is 42.\nDone.\n",
+    )
     assert cell["environment"]["harness_version"].startswith("own-")
 
 

@@ -11,9 +11,17 @@ from pawbench_mcp.sandbox.harnesses.builtin.briefing import ROLE, ROLE_IN_A_CONV
 from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
 from pawbench_mcp.tasks.common.files import file_entry
 from pawbench_mcp.tasks.container import Solution
+from pawbench_mcp.tasks.conversation import Turn
+from tests.support.apps import scenario
 from tests.support.marks import isolated
-from tests.support.model import Say, in_order, shell
-from tests.support.sessions import assert_mcp_servers_work, assert_sessions_work, run_sessions
+from tests.support.model import Say, in_order, shell, use
+from tests.support.sessions import (
+    assert_mcp_servers_work,
+    assert_sessions_work,
+    equipped,
+    look_up_everywhere,
+    run_sessions,
+)
 
 SESSIONS = ["One.", "Two.", {"prompt": "Three.", "new_session": True}, "Four."]
 ACP_AGENT = {
@@ -52,6 +60,29 @@ async def test_builtin_keeps_its_sessions_apart_and_uses_mcp_servers(studio, mod
     assert first.startswith(ROLE_IN_A_CONVERSATION)
     assert first.endswith("It holds no files yet.")
     assert last.endswith("Files in the working directory: answer.txt.")
+
+
+@pytest.mark.slow
+@isolated
+async def test_the_browser_agent_keeps_its_page_in_a_session_and_has_added_skills_and_servers(studio, model):
+    done = Say("Done.")
+    model.agent = in_order(
+        *(use("navigate", url="/calendar"), done),
+        *(use("snapshot"), look_up_everywhere, done),
+        *(use("snapshot"), done),
+    )
+    task = scenario("move-budget-review", studio.resources.blobs)
+    turns = (Turn(message=task.prompt), Turn(message="Two."), Turn(message="Three.", new_session=True))
+    with equipped(transports=["stdio"]):
+        episode = await studio.play(task.model_copy(update={"turns": turns}), "builtin+browser")
+    results = [step for step in studio.trace(episode).steps if step.role == "tool"]
+    system, *history = model.requests[-1]["messages"]
+
+    assert [step.url.rpartition("/")[2] for step in results if step.url] == ["calendar", "calendar", "mail"]
+    assert results[2].text == "piped knows heron"
+    assert history[0]["content"] == "Three."
+    assert "Use a bowline." in system["content"]
+    assert f"You have {task.apps.step_limit - 2} actions." in system["content"]
 
 
 async def test_builtin_is_told_that_nobody_answers_in_a_task_of_one_turn(studio, model):
