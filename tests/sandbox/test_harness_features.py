@@ -12,6 +12,7 @@ import pytest
 from pawbench_mcp.sandbox.gateway.chat import text_of
 from tests.support.marks import on
 from tests.support.model import Say, shell, turns, use
+from tests.support.sessions import by_message, going_on_after_a_timeout
 
 pytestmark = pytest.mark.slow
 
@@ -122,10 +123,17 @@ async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(studio,
         shell("hermes cron list > jobs; command -v python3 > python"),
         use("execute_code", code="import sys; print(sys.executable)"),
         use("delegate_task", goal=QUESTION),
-        Say("It is set."),
+        Say("Which drink next?"),
     )
-    model.agent = by_prompt({QUESTION: SUBAGENT, "water": main})
-    task = studio.task(prompt="Remind me of water.", timeout_seconds=600)
+    # A further turn runs through another of its commands, which must not wait for a person either.
+    again = [use("clarify", question="Tea?"), use("delegate_task", goal=QUESTION), Say("It is set.")]
+
+    def respond(request):
+        is_second_turn = any(message.get("content") == "Now tea." for message in request["messages"])
+        return by_message({"Now tea.": again})(request) if is_second_turn else main(request)
+
+    model.agent = by_prompt({QUESTION: SUBAGENT, "water": respond})
+    task = studio.task(sessions=["Remind me of water.", "Now tea."], timeout_seconds=900)
     episode = await studio.play(task, "hermes")
     trace, files = studio.trace(episode), studio.files(episode.workspace)
     python = await the_tasks_python(studio, task)
@@ -134,7 +142,8 @@ async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(studio,
     assert b"water" in files["jobs"]
     assert files["python"] == python
     assert python.decode().removesuffix("3\n") in results(trace, "main")[2]
-    assert "result-42" in results(trace, "subagent")[0]
+    assert ["result-42" in text for text in results(trace, "subagent")] == [True, True]
+    assert "The sub-agent says 42." in results(trace, "main")[5]
 
 
 @on("docker")
@@ -158,3 +167,20 @@ async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_sub
     replies = [text for text in replies if text not in ("", "NO_REPLY")]
     assert replies == ["The sub-agent says 42.", "It is 42."], studio.log(episode)
     assert trace.answer == "It is 42."
+
+
+@pytest.mark.real("PAWBENCH_TEST_EVERY_HARNESS")
+@pytest.mark.parametrize("harness", ["qwenpaw", "openclaw"])
+@on("bubblewrap")
+async def test_a_server_stops_work_on_a_turn_whose_time_is_up(studio, model, harness):
+    model.agent = by_message(
+        {"Wait a bit.": [Say("Too late.", after_seconds=200)], "Go on.": [Say("Going.")]}
+    )
+    task = studio.task(
+        sessions=[{"prompt": "Wait a bit.", "timeout_seconds": 3}, "Go on."], timeout_seconds=900
+    )
+    with going_on_after_a_timeout():
+        episode = await studio.play(task, harness)
+
+    assert (episode.ended_by, studio.trace(episode).answer) == ("finished", "Going."), studio.log(episode)
+    assert "Too late." not in json.dumps(model.requests)

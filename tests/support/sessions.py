@@ -8,8 +8,9 @@ assert_mcp_servers_work(studio, episode)
 import json
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
+from pawbench_mcp.sandbox.episode.environment import AgentSandbox
 from pawbench_mcp.sandbox.gateway.chat import text_of
 from pawbench_mcp.sandbox.harnesses.base import Harness
 from pawbench_mcp.tasks.mcp_servers import McpServer
@@ -63,6 +64,11 @@ def equipped(*servers, transports=None):
 
     with patch.object(Harness, "open_session", equip_and_open):
         yield
+
+
+def going_on_after_a_timeout():
+    """Let a turn follow one that ran out of time, as a Harbor task's steps do."""
+    return patch.object(AgentSandbox, "end_turn", AsyncMock(return_value=True))
 
 
 def look_up_everywhere(request):

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from pawbench_mcp.sandbox.episode.environment import AgentSandbox
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import ROLE, ROLE_IN_A_CONVERSATION
 from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
@@ -19,6 +18,7 @@ from tests.support.sessions import (
     assert_mcp_servers_work,
     assert_sessions_work,
     equipped,
+    going_on_after_a_timeout,
     look_up_everywhere,
     run_sessions,
 )
@@ -32,13 +32,9 @@ ACP_AGENT = {
 
 
 @pytest.fixture
-def goes_on_after_a_timeout(monkeypatch):
-    """As a Harbor task's steps do."""
-
-    async def end_turn(*_):
-        return True
-
-    monkeypatch.setattr(AgentSandbox, "end_turn", end_turn)
+def goes_on_after_a_timeout():
+    with going_on_after_a_timeout():
+        yield
 
 
 def replies(studio, episode):
