@@ -2,12 +2,20 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import Literal
 
 from .common.files import Tree
 from .common.frozen import Frozen
+from .hosts import HostRules
 from .judge_variables import Purpose, judge_variables
 from .mcp_servers import McpServer
 from .variables import Templates, named_in
+
+MAIN_SERVICE = "main"
+"""The service in which the agent works."""
+
+Dependencies = dict[str, Literal["service_started", "service_healthy", "service_completed_successfully"]]
+"""The services that must come first, and the state that each must have reached."""
 
 
 class Build(Frozen):
@@ -51,6 +59,26 @@ class Container(Frozen):
     new_user: str = ""
     """An account to add if the image lacks it. It is given /workspace."""
     mcp_servers: tuple[McpServer, ...] = ()
+    hosts: HostRules | None = None
+    """With this, the container has no network of its own, and reaches these hosts through a proxy."""
+    services: tuple["Service", ...] = ()
+    """The containers that run beside this one, each after those that it depends on."""
+    depends_on: Dependencies = {}
+    aliases: tuple[str, ...] = ()
+    """The names by which other services reach it, besides its service's name."""
+
+
+class Service(Frozen):
+    """A container beside the agent's, such as a database. It runs its image's own command."""
+
+    name: str
+    container: Container
+    files: Tree = {}
+    """Copies of the task's files that the compose file mounts. Their paths are relative to `/`."""
+    health_test: tuple[str, ...] = ()
+    """As a compose file writes it. Without one, the image's health check applies."""
+    health_seconds: float = 180
+    keeps_stdin_open: bool = False
 
 
 class Artifact(Frozen):
@@ -58,6 +86,7 @@ class Artifact(Frozen):
 
     path: str
     exclude: tuple[str, ...] = ()
+    service: str = MAIN_SERVICE
 
 
 class Hook(Frozen):
@@ -66,6 +95,7 @@ class Hook(Frozen):
     command: str
     seconds: float = 60
     user: str = ""
+    service: str = MAIN_SERVICE
 
 
 class Plugin(Frozen):
@@ -128,6 +158,8 @@ class TaskStep(Frozen):
     healthcheck: Healthcheck | None = None
     min_reward: dict[str, float] = {}
     """The rewards, by key, that the step must reach for the next one to begin."""
+    hosts: HostRules | None = None
+    """In place of the container's, if that has any."""
 
 
 class Solution(Frozen):

@@ -12,6 +12,7 @@ from .common.files import Entry, Tree
 from .common.frozen import Frozen
 from .container import Container, Plugin, Solution, TaskStep, Tests
 from .conversation import Persona, Turn
+from .hosts import guarded_entries
 from .unmet_needs import unmet_needs
 
 GradingType = Literal["automated", "llm_judge", "hybrid"]
@@ -108,14 +109,19 @@ class Task(Frozen):
     steps: tuple[TaskStep, ...] = ()
     """One for each turn, in a task whose tests run after every turn. `tests` is then the last step's."""
     step_scoring: Literal["mean", "final"] = "mean"
+    ignored_keys: tuple[str, ...] = ()
+    """Settings of the task that have no effect here. It is run without them."""
 
     @cached_property
     def hash(self) -> str:
         """The task's version. Defaults are left out, so that a field added later changes no hash.
 
-        Wrong solutions are left out too. They affect no episode and no grade, so they make no result outdated.
+        Wrong solutions and ignored keys are left out too. They affect no episode and no grade, so they make no
+        result outdated.
         """
-        fields = self.model_dump(mode="json", exclude_defaults=True, exclude={"wrong_solutions"})
+        fields = self.model_dump(
+            mode="json", exclude_defaults=True, exclude={"wrong_solutions", "ignored_keys"}
+        )
         content = json.dumps(fields, sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()
 
@@ -164,9 +170,12 @@ class Task(Frozen):
 
     @property
     def containers(self) -> list[Container]:
-        """The agent's container and the verifiers', where the task has its own."""
-        verifiers = [tests.container for tests in self.all_tests]
-        return [container for container in (self.container, *verifiers) if container]
+        """The agent's container, the verifiers' and their services', where the task has its own."""
+        containers: list[Container] = []
+        for container in (self.container, *(tests.container for tests in self.all_tests)):
+            if container:
+                containers += [container, *(service.container for service in container.services)]
+        return containers
 
     @property
     def plugin(self) -> Plugin | None:
@@ -245,6 +254,21 @@ class Task(Frozen):
         )
 
     @property
+    def what_is_ignored(self) -> str:
+        return (
+            f"It is run without these settings, which have no effect here: {some_of(self.ignored_keys, 8)}."
+        )
+
+    @property
+    def local_addresses(self) -> list[str]:
+        """The entries of its allow-lists that lead to the worker's own machine."""
+        entries: list[str] = []
+        for owner in (*self.containers, *self.steps):
+            if rules := owner.hosts:
+                entries += [*rules.setup, *rules.agent, *rules.verifier]
+        return guarded_entries(dict.fromkeys(entries))
+
+    @property
     def warnings(self) -> list[str]:
         if self.unsupported:
             return [self.why_unsupported]
@@ -254,17 +278,21 @@ class Task(Frozen):
             warnings.append(
                 f"The suite lacks files that this task declares: {some_of(self.missing_files, 5)}."
             )
+        if self.ignored_keys:
+            warnings.append(self.what_is_ignored)
+        if local := self.local_addresses:
+            warnings.append(f"Its allow-list lets it reach the worker's own machine, at {some_of(local, 5)}.")
         if not self.kind.has_own_image:
             warnings += unmet_needs(self.written_messages, self.files)
         return warnings
 
 
 class Problem(Frozen):
-    """Why a file did not become a task, or why its task cannot be run."""
+    """Why a file did not become a task, or why its task cannot be run as it is written."""
 
     file: str
     line: int | None = None
-    kind: Literal["broken", "duplicate_id", "unsupported"] = "broken"
+    kind: Literal["broken", "duplicate_id", "unsupported", "ignored_key"] = "broken"
     message: str
 
     def __str__(self) -> str:

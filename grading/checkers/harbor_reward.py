@@ -18,7 +18,6 @@ from ...sandbox.runtime.errors import TaskError
 from ...sandbox.runtime.sandboxes import Sandboxes
 from ...sandbox.verification.model import OUTPUT_FILE, Verification
 from ...sandbox.verification.rewards import (
-    RESULT_BYTES,
     SCORE_KEYS,
     RewardError,
     read_rewards,
@@ -36,8 +35,6 @@ from .blame import zero_unless_broken
 from .checked import MAX_CHECKS, Checked, fraction
 from .reasons import attach, describe_tests, failed_tests_in
 from .verifier_trouble import NO_JUDGE, Trouble, find_trouble
-
-__all__ = ["RESULT_BYTES", "SCORE_KEYS", "check", "read"]
 
 logger = logging.getLogger(__name__)
 

@@ -71,7 +71,7 @@ class ContainerSandbox(AgentSandbox):
 
         A task may ask for a server or a watcher, and its tests then expect to find that running.
         """
-        return await self.container.stop_the_agent(unless_serving=_inspects(self.tests))
+        return await _stop_the_agent(self.container, self.tests)
 
     async def hand_over(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
         if self.tests.container:
@@ -92,7 +92,7 @@ class SteppedSandbox(AgentSandbox):
     runner: StepRunner
 
     async def stop_the_agent(self, *, has_finished: bool) -> list[str]:
-        return await self.runner.container.stop_the_agent(unless_serving=_inspects(self.runner.current.tests))
+        return await _stop_the_agent(self.runner.container, self.runner.current.tests)
 
     async def begin_turn(self, number: int) -> None:
         # A variant may add a message after the last step. It belongs to that step.
@@ -108,9 +108,9 @@ class SteppedSandbox(AgentSandbox):
         return VerifierInputs(await self.runner.finish(judge, trace))
 
 
-def _inspects(tests: Tests) -> bool:
-    """Whether the tests or their hooks run in the agent's container."""
-    return not tests.container or bool(tests.hooks)
+async def _stop_the_agent(container: OpenContainer, tests: Tests) -> list[str]:
+    is_inspected = not tests.container or bool(tests.hooks)
+    return [*await container.stop_the_agent(unless_serving=is_inspected), *container.warnings()]
 
 
 @asynccontextmanager
@@ -168,9 +168,7 @@ async def _in_own_container(
     lifetime: float,
     toolkits: Sequence[Installed],
 ) -> AsyncGenerator[AgentSandbox]:
-    for (
-        needed
-    ) in task.containers:  # If a verifier's image cannot be built, fail before the agent is paid for.
+    for needed in task.containers:  # If one cannot be built, fail before the agent is paid for.
         await sandboxes.own_image(needed)
 
     lifetime += sum(step.tests.seconds + SETUP_SECONDS for step in steps) or tests.seconds
@@ -181,6 +179,7 @@ async def _in_own_container(
             await sandbox.put(task.files)
         if steps:
             await set_up_step(steps[0], sandbox)
+        opened.enter_phase("agent")
 
         staged = (await sandbox.snapshot()).tree
         tests_in_the_image = (await sandbox.snapshot(TESTS_FOLDER)).tree

@@ -1,21 +1,25 @@
 """A task's own container, started as Harbor's format says: its user, folder, limits, entry point and health check."""
 
 import re
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import anyio
 
 from ...tasks.common.errors import some_of
-from ...tasks.container import Container, Healthcheck
+from ...tasks.container import MAIN_SERVICE, Container, Healthcheck, Service
+from ...tasks.hosts import HostRules
 from ...tasks.variables import Templates, fill_all
 from .backends.base import Launch, OwnImage
 from .errors import SandboxError, TaskError
 from .guest_files import guest_source
-from .limits import Limits
+from .limits import task_limits
 from .sandbox import Account, Completed, Sandbox, SandboxPaths
 from .sandboxes import Installed, Sandboxes
+from .services import Services, split_at_main
+from .task_network import open_task_network
 from .toolkit import Toolkit
 
 RUNTIME = Toolkit(
@@ -29,7 +33,6 @@ RUNTIME = Toolkit(
 UNFIT_IMAGE = (
     "The task's image must be for this processor, with bash and glibc 2.28 or newer. Alpine has neither."
 )
-STORAGE_MB = 10_240
 GUEST_SCRIPT_SECONDS = 60
 IDLE = ("sh", "-c", "sleep infinity")
 
@@ -55,6 +58,20 @@ class OpenContainer:
     """Whether processes that the agent started in the background have been left running."""
     env: Mapping[str, str] = field(default_factory=dict[str, str])
     """The variables that the image and the task set."""
+    services: Services | None = None
+    """Present if the container has services or an allow-list."""
+    host_rules: HostRules | None = None
+
+    def enter_phase(self, phase: Literal["setup", "agent", "verifier"]) -> None:
+        """Switch to the allow-list of this phase, if the container has allow-lists."""
+        if self.services and self.host_rules:
+            self.services.network.allow(getattr(self.host_rules, phase))
+
+    def warnings(self) -> list[str]:
+        """Name the services that have failed, and the hosts that were refused."""
+        if not self.services:
+            return []
+        return [*self.services.failures(), *self.services.network.warnings()]
 
     async def as_user(self, user: str = "") -> Sandbox:
         found = await _run_guest_script(self.root, _ACCOUNT, user or self.default_user)
@@ -107,7 +124,7 @@ async def open_container(
     launch = Launch(
         image.id,
         container.network,
-        _limits(container, sandboxes.settings.limits, (await sandboxes.machine()).cpus),
+        task_limits(container, sandboxes.settings.limits, (await sandboxes.machine()).cpus),
         {toolkit.key: toolkit.prefix for toolkit in (runtime, *toolkits)},
         own=SandboxPaths(
             container.workdir or image.workdir, home="/tmp", python=f"{runtime.prefix}/bin/python"
@@ -116,12 +133,21 @@ async def open_container(
     )
 
     async with AsyncExitStack() as stack:
-        try:
+        services = None
+        first_services, last_services = split_at_main(container.services)
+        with _blaming_an_unfit_image():
+            if container.services or container.hosts:
+                network = await stack.enter_async_context(
+                    open_task_network(container, launch, sandboxes, seconds)
+                )
+                services = Services(network, sandboxes, stack)
+                launch = replace(
+                    launch,
+                    network=network.is_direct,
+                    network_of=network.holder.container_id,
+                    env=image.env | network.env | fill_all(container.env, variables),
+                )
             root = await stack.enter_async_context(sandboxes.start(launch, seconds))
-        except SandboxError as error:
-            if re.search(r"no such file|GLIBC|exec format", str(error)):
-                raise TaskError(f"{UNFIT_IMAGE} {error}") from error
-            raise
 
         await _run_or_fail(root, ["bash", "-c", _LOG_FOLDERS], UNFIT_IMAGE)
         if container.new_user:
@@ -130,26 +156,49 @@ async def open_container(
             )
 
         opened = OpenContainer(
-            root, image, container.user or image.user, variables, launch.env.get("HOME", ""), env=launch.env
+            root,
+            image,
+            container.user or image.user,
+            variables,
+            launch.env.get("HOME", ""),
+            env=launch.env,
+            services=services,
+            host_rules=container.hosts,
         )
-        entrypoint = image.entrypoint if container.entrypoint is None else container.entrypoint
-        if entrypoint or container.command:
-            command = [*entrypoint, *(container.command or IDLE)]
-            opened.entry_point = await _start_entry_point(await opened.as_user(), command)
-        healthcheck = container.healthcheck or image.healthcheck
-        if healthcheck:
-            await wait_until_healthy(await opened.as_user(), healthcheck, "The task's health check")
+        if services:
+            await services.start(first_services)
+            await services.wait_for(container.depends_on)
+        await _start_main(opened, container, last_services)
         yield opened
 
 
-def _limits(container: Container, defaults: Limits, machine_cpus: int) -> Limits:
-    """Override the default limits with those that the task states."""
-    stated: dict[str, float] = {"file_mb": container.storage_mb or max(defaults.file_mb, STORAGE_MB)}
-    if container.cpus:
-        stated["cpus"] = min(container.cpus, machine_cpus)  # Docker rejects more than the machine has.
-    if container.memory_mb:
-        stated["memory_mb"] = container.memory_mb
-    return defaults.model_copy(update=stated)
+@contextmanager
+def _blaming_an_unfit_image() -> Generator[None]:
+    try:
+        yield
+    except SandboxError as error:
+        if re.search(r"no such file|GLIBC|exec format", str(error)):
+            raise TaskError(f"{UNFIT_IMAGE} {error}") from error
+        raise
+
+
+async def _start_main(opened: OpenContainer, container: Container, dependents: Sequence[Service]) -> None:
+    """Start the container's entry point and the services that depend on it, and wait until everything is healthy."""
+    entrypoint = opened.image.entrypoint if container.entrypoint is None else container.entrypoint
+    if entrypoint or container.command:
+        command = [*entrypoint, *(container.command or IDLE)]
+        opened.entry_point = await _start_entry_point(await opened.as_user(), command)
+
+    async def wait_for_main() -> None:
+        if healthcheck := container.healthcheck or opened.image.healthcheck:
+            await wait_until_healthy(await opened.as_user(), healthcheck, "The task's health check")
+
+    if opened.services:
+        if any(service.container.depends_on.get(MAIN_SERVICE) == "service_healthy" for service in dependents):
+            await wait_for_main()
+        await opened.services.start(dependents)
+        await opened.services.wait_until_ready()
+    await wait_for_main()
 
 
 async def _start_entry_point(sandbox: Sandbox, entry_point: Sequence[str]) -> int:

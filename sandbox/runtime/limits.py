@@ -3,6 +3,7 @@
 from pydantic import PositiveFloat, PositiveInt
 
 from ...tasks.common.frozen import Frozen
+from ...tasks.container import Container
 
 
 class Limits(Frozen):
@@ -20,3 +21,16 @@ class Limits(Frozen):
 
 
 FOR_INSTALLS = Limits(memory_mb=16_384, disk_mb=16_384)
+
+STORAGE_MB = 10_240
+"""The largest file in a task's own container, unless the task says."""
+
+
+def task_limits(container: Container, defaults: Limits, machine_cpus: int) -> Limits:
+    """Override the default limits with those that the task states."""
+    stated: dict[str, float] = {"file_mb": container.storage_mb or max(defaults.file_mb, STORAGE_MB)}
+    if container.cpus:
+        stated["cpus"] = min(container.cpus, machine_cpus)  # Docker rejects more than the machine has.
+    if container.memory_mb:
+        stated["memory_mb"] = container.memory_mb
+    return defaults.model_copy(update=stated)

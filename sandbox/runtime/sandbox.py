@@ -64,7 +64,10 @@ class Snapshot:
 class Sandbox:
     """Runs commands and moves files in a sandbox. Each method raises SandboxError if the sandbox itself fails."""
 
-    def __init__(self, link: Link, places: SandboxPaths, limits: Limits, blobs: Blobs) -> None:
+    def __init__(
+        self, link: Link, places: SandboxPaths, limits: Limits, blobs: Blobs, container_id: str = ""
+    ) -> None:
+        self.container_id = container_id
         self.workspace, self.home, self.scratch = places.workspace, places.home, places.scratch
         self.python = places.python
         self.limits = limits
@@ -227,6 +230,14 @@ class Sandbox:
             if not port:
                 raise SandboxError(f"The sandbox could not listen on its loopback: {listener.result}")
             yield f"http://127.0.0.1:{int(port)}"
+
+    @asynccontextmanager
+    async def connect(self, port: int) -> AsyncGenerator[Channel]:
+        """Connect to a port on the sandbox's loopback interface. Raises ConnectionError if nothing listens there."""
+        async with self._link.request("connect", port=port) as channel:
+            if not await channel.receive():
+                raise ConnectionRefusedError(f"Nothing listens on port {port}.")
+            yield channel
 
     @asynccontextmanager
     async def _request(self, do: str, **arguments: object) -> AsyncGenerator[Channel]:

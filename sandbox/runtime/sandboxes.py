@@ -135,7 +135,7 @@ class Sandboxes:
                 watched_limits = [launch.limits.memory_mb * MEGABYTE, launch.limits.processes]
 
             places = launched.places
-            sandbox = Sandbox(link, places, launch.limits, self.blobs)
+            sandbox = Sandbox(link, places, launch.limits, self.blobs, launched.container_id)
             await sandbox.configure(
                 limits={
                     "RLIMIT_FSIZE": launch.limits.file_mb * MEGABYTE,

@@ -1,38 +1,77 @@
 """Artifacts: the files that are carried from the agent's container to a separate verifier's."""
 
 import posixpath
+from collections.abc import Sequence
 from fnmatch import fnmatch
 
-from ...tasks.common.files import Entry, Tree, parents
-from ...tasks.container import Artifact, Tests
+from ...tasks.common.files import Entry, Tree, overlay, parents, without
+from ...tasks.container import MAIN_SERVICE, Artifact, Tests
 from ..runtime.containers import OpenContainer
-from ..runtime.sandbox import Snapshot
+from ..runtime.sandbox import Completed, Snapshot
 
 
 async def run_hooks(tests: Tests, container: OpenContainer) -> list[str]:
-    """Run the task's collect commands, and return a warning for each that fails."""
-    warnings: list[str] = []
-    for hook in tests.hooks:
-        sandbox = await container.as_user(hook.user)
-        ran = await sandbox.run(hook.command, merge=True, seconds=hook.seconds)
-        if ran.exit_code:
-            warnings.append(f"A collect command ended with code {ran.exit_code}: {ran.text[-300:]}")
-    return warnings
+    """Run the task's collect commands, those of `main` first. Returns a warning for each that fails."""
+    return [*await _run_in_main(tests, container), *await _run_in_services(tests, container)]
 
 
 async def collect_artifacts(tests: Tests, container: OpenContainer, *, is_last: bool = True) -> Snapshot:
-    """Run the task's collect commands, and store its artifacts. Paths in the tree are relative to `/`."""
-    warnings = await run_hooks(tests, container)
+    """Run the task's collect commands, and store its artifacts. Paths in the tree are relative to `/`.
+
+    The agent's processes are stopped before the other services are read, so that they cannot change those meanwhile.
+    """
+    warnings = await _run_in_main(tests, container)
     if is_last:
         await container.root.stop_processes()
-    wanted = [artifact.path.lstrip("/") for artifact in tests.artifacts]
-    snapshot = await container.root.snapshot("/", only=wanted)
-    kept = {
+    own = [artifact for artifact in tests.artifacts if artifact.service == MAIN_SERVICE]
+    snapshot = await container.root.snapshot(
+        "/", only=[artifact.path.lstrip("/") for artifact in own or tests.artifacts]
+    )
+    tree = _carried_over(snapshot.tree, own)
+    warnings += snapshot.warnings
+
+    warnings += await _run_in_services(tests, container)
+    for artifact in tests.artifacts:
+        if artifact.service != MAIN_SERVICE and container.services:
+            snapshot = await container.services.snapshot(artifact.service, artifact.path)
+            # What the agent left at that path must not pass for the service's.
+            tree = without(tree, {artifact.path.lstrip("/")}.__contains__)
+            tree = overlay(tree, _carried_over(snapshot.tree, [artifact]))
+            warnings += snapshot.warnings
+    return Snapshot(tree, warnings)
+
+
+async def _run_in_main(tests: Tests, container: OpenContainer) -> list[str]:
+    results: list[Completed] = []
+    for hook in tests.hooks:
+        if hook.service == MAIN_SERVICE:
+            sandbox = await container.as_user(hook.user)
+            results.append(await sandbox.run(hook.command, merge=True, seconds=hook.seconds))
+    return _failures(results)
+
+
+async def _run_in_services(tests: Tests, container: OpenContainer) -> list[str]:
+    results: list[Completed] = []
+    for hook in tests.hooks:
+        if hook.service != MAIN_SERVICE and container.services:
+            results.append(await container.services.run(hook.service, hook.command, hook.user, hook.seconds))
+    return _failures(results)
+
+
+def _failures(results: Sequence[Completed]) -> list[str]:
+    return [
+        f"A collect command ended with code {ran.exit_code}: {ran.text[-300:]}"
+        for ran in results
+        if ran.exit_code
+    ]
+
+
+def _carried_over(tree: Tree, artifacts: Sequence[Artifact]) -> Tree:
+    return {
         path: entry
-        for path, entry in snapshot.tree.items()
-        if any(_belongs(f"/{path}", entry, artifact) for artifact in tests.artifacts)
+        for path, entry in tree.items()
+        if any(_belongs(f"/{path}", entry, artifact) for artifact in artifacts)
     }
-    return Snapshot(kept, warnings + snapshot.warnings)
 
 
 async def lay_out_artifacts(artifacts: Tree, tests: Tests, container: OpenContainer) -> None:

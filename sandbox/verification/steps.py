@@ -82,7 +82,12 @@ class StepRunner:
             # The agent must not find this step's tests or their results in the next step.
             if fault := await reset_tests(self.container.root, self.tests_in_the_image, {}):
                 raise TaskError(fault)
-            await set_up_step(self.steps[self.number], self.agent)
+            upcoming = self.steps[self.number]
+            if self.container.host_rules:
+                self.container.host_rules = upcoming.hosts
+            self.container.enter_phase("setup")
+            await set_up_step(upcoming, self.agent)
+            self.container.enter_phase("agent")
         except TaskError as error:  # The agent's work may be the cause, so the steps so far still count.
             self._why_stopped, self._has_failed_set_up = str(error), True
             return False

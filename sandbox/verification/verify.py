@@ -67,6 +67,7 @@ async def verify(
     if not judge and not fault:
         fault = why_a_judge_is_needed(tests, set(container.variables))
 
+    container.enter_phase("verifier")
     if fault:
         verification = Verification(fault=fault)
     elif tests.plugin:

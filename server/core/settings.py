@@ -41,7 +41,7 @@ _OTHER_VARIABLES = {
     "judge_base_url": "JUDGE_BASE_URL",
 }
 _PROVIDER_VARIABLE = re.compile(r"(?!judge_base)\w+_(api_key|api_base|base_url)")
-_TABLES = ("models", "harnesses", "variants", "sources", "images", "limits", "retries")
+_TABLES = ("models", "harnesses", "variants", "sources", "suites", "images", "limits", "retries")
 
 TOKEN_VARIABLE = "PAWBENCH_TOKEN"
 
@@ -54,6 +54,13 @@ def _listed(names: object) -> object:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 """A list in `config.toml`, or one value with commas."""
+
+
+class SuiteSettings(Frozen):
+    """A `[suites.NAME]` table."""
+
+    reward_key: str = ""
+    """Which key of a Harbor task's reward.json is the score."""
 
 
 class Settings(Frozen):
@@ -88,6 +95,7 @@ class Settings(Frozen):
     harnesses: dict[str, HarnessSettings] = {}
     variants: dict[str, VariantSettings] = {}
     sources: dict[str, str] = {}
+    suites: dict[Annotated[str, AfterValidator(str.lower)], SuiteSettings] = {}
     images: dict[str, str] = {}
     limits: Limits = Limits()
     retries: Retries = Retries()

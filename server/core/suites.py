@@ -10,7 +10,7 @@ from ...store import suites as stored
 from ...tasks.common.errors import InputError, unknown
 from ...tasks.common.files import Blobs
 from ...tasks.common.text import unquoted
-from ...tasks.model import Suite, Task, find_task
+from ...tasks.model import Problem, Suite, Task, find_task
 from ...tasks.slices import Slice, count_slices, read_slice
 from ...tasks.sources import (
     BUNDLED,
@@ -21,6 +21,7 @@ from ...tasks.sources import (
     without_password,
 )
 from .context import ServerContext
+from .settings import Settings, SuiteSettings
 
 STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
 
@@ -50,8 +51,17 @@ async def add_suite(context: ServerContext, source: str, name: str = "") -> Suit
             f"None of the {len(suite.problems)} tasks could be read, so nothing was added. {first}"
         )
 
+    suite = _with_settings(suite, context.settings)
     await stored.save_suite(context.store, suite)
     return suite
+
+
+def _with_settings(suite: Suite, settings: Settings) -> Suite:
+    """Apply the suite's table in config.toml. That gives its tasks new versions, since it changes their scores."""
+    key = settings.suites.get(suite.name, SuiteSettings()).reward_key
+    if all(task.tests.reward_key == key for task in suite.tasks if task.tests):
+        return suite
+    return suite.model_copy(update={"tasks": tuple(task.with_reward_key(key) for task in suite.tasks)})
 
 
 def read_suite(name: str, source: str, blobs: Blobs) -> Suite:
@@ -60,6 +70,10 @@ def read_suite(name: str, source: str, blobs: Blobs) -> Suite:
     with fetched(source) as (folder, commit):
         tasks, problems = read_tasks(folder, blobs)
         stated = harbor.stated_version(folder, blobs) if tasks else ""
+
+    for task in tasks:
+        if task.ignored_keys and not task.unsupported:
+            problems.append(Problem(file=task.id, kind="ignored_key", message=task.what_is_ignored))
 
     exact = commit or hashlib.sha256("".join(task.hash for task in tasks).encode()).hexdigest()[:12]
     return Suite(
@@ -89,10 +103,14 @@ async def find_suite(context: ServerContext, name: str = "") -> Suite:
     """Raises InputError. With no name, it is `pawbench` once that has been added, and `starter` until then."""
     name = name.strip().lower() or await default_suite_name(context)
 
-    if name in BUNDLED:
-        return await _bundled_suite(context, name)
-    if suite := await stored.load_suite(context.store, name):
-        return suite
+    suite = await (
+        _bundled_suite(context, name) if name in BUNDLED else stored.load_suite(context.store, name)
+    )
+    if suite:
+        configured = _with_settings(suite, context.settings)
+        if configured is not suite:
+            await stored.save_suite(context.store, configured)
+        return configured
     if name in KNOWN_SOURCES:
         raise InputError(f"The suite {name} has not been added yet. Call add_suite(source='{name}').")
     raise unknown("suite", name, await suite_names(context))

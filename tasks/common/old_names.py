@@ -111,6 +111,9 @@ NAMES = {
 """Names that changed in every module. Also, each `MOST_*` constant is now `MAX_*`."""
 
 NAMES_IN_MODULES = {
+    "grading.checkers.harbor_reward:RESULT_BYTES": "sandbox.verification.rewards:RESULT_BYTES",
+    "sandbox.runtime.backends.docker:T": "sandbox.runtime.backends.docker_calls:T",
+    "sandbox.runtime.containers:STORAGE_MB": "sandbox.runtime.limits:STORAGE_MB",
     "sandbox.episode:Casting": "sandbox.episode.records:CellSpec",
     "sandbox.episode:Episode": "sandbox.episode.records:Episode",
     "sandbox.episode:Means": "sandbox.episode.records:CellResources",

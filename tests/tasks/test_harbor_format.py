@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pawbench_mcp.tasks.common.files import read_bytes
 from pawbench_mcp.tasks.container import Healthcheck
 from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.hosts import ANY_HOST, HostRules
 from pawbench_mcp.tasks.mcp_servers import McpServer
 from pawbench_mcp.tasks.slices import count_slices, read_slice
 from pawbench_mcp.tasks.sources import fetched
@@ -148,6 +149,62 @@ def test_a_verifier_that_calls_a_model_takes_the_judge(tmp_path, blobs, env, cod
     assert (task.takes_judge, task.needs_judge) == (bool(variables), is_needed)
 
 
+def test_services_are_read_in_their_starting_order(tmp_path, blobs):
+    others = """\
+  api:
+    build: ./api
+    depends_on: {db: {condition: service_healthy}}
+    networks: {default: {aliases: [api.test]}}
+  db:
+    image: postgres
+    environment: [PASSWORD]
+    volumes: ['./seed:/seed:ro', 'data:/var/lib/data']
+    healthcheck: {test: ready, interval: 500ms, timeout: 1m1s, retries: 2}
+networks: {default: {internal: true}}
+"""
+    files = compose("{depends_on: [api]}", others) | {
+        "environment/api/Dockerfile": STOCK,
+        "environment/seed/a": "",
+    }
+    task = load_harbor_task(tmp_path, blobs, files=files)
+    db, api = task.container.services
+
+    assert (db.name, db.container.image, db.container.env) == (
+        "db",
+        "postgres",
+        {"PASSWORD": "${PASSWORD:-}"},
+    )
+    assert (db.files.keys(), db.health_test, db.health_seconds) == (
+        {"seed", "seed/a"},
+        ("CMD-SHELL", "ready"),
+        123,
+    )
+    assert (api.container.depends_on, api.container.aliases) == ({"db": "service_healthy"}, ("api.test",))
+    assert task.container.depends_on == {"api": "service_started"}
+    assert (task.container.network, task.labels.environment) == (False, "closed")
+
+
+@pytest.mark.parametrize(
+    ("toml", "label", "rules"),
+    [
+        (
+            'agent = {network_mode = "allowlist", allowed_hosts = ["A.test."]}',
+            "open",
+            HostRules(setup=ANY_HOST, agent=("a.test",), verifier=ANY_HOST),
+        ),
+        ('agent.network_mode = "no-network"', "closed", HostRules(setup=ANY_HOST, verifier=ANY_HOST)),
+        ('environment.network_mode = "allowlist"', "closed", None),
+        ('agent.network_mode = "no-network"\nverifier.environment_mode = "separate"', "closed", None),
+        ("", "open", None),
+    ],
+)
+def test_a_proxy_is_used_for_an_allow_list_or_a_network_that_changes(tmp_path, blobs, toml, label, rules):
+    task = load_harbor_task(tmp_path, blobs, toml=toml)
+
+    assert (task.labels.environment, task.container.hosts) == (label, rules)
+    assert task.container.network == (label == "open" or bool(rules))
+
+
 def test_the_canary_is_kept_from_the_agent(tmp_path, blobs):
     marked = {"instruction.md": f"<!-- harbor-canary GUID 1 -->\n# Canary string\n\n{PROMPT}"}
 
@@ -204,6 +261,12 @@ def test_windows_line_ends_stay_in_what_the_agent_gets(tmp_path, blobs):
         ({"toml": 'steps = [{name = "a"}]'}, "There is no steps/a/instruction.md"),
         ({"toml": 'steps = [{name = "../a"}]'}, "a folder in steps/"),
         ({"toml": 'steps = [{name = "a"}, {name = "A"}]', "files": STEPS}, "the same name"),
+        ({"toml": 'agent.allowed_hosts = ["a.test"]'}, 'without network_mode = "allowlist"'),
+        ({"toml": 'agent = {network_mode = "allowlist", allowed_hosts = ["*"]}'}, "is not a name"),
+        ({"toml": 'artifacts = [{source = "/a", service = "db"}]'}, "Unknown service"),
+        ({"files": compose("{depends_on: [db]}")}, "depends on db"),
+        ({"files": compose("{depends_on: [db]}", "  db: {image: a, depends_on: [main]}")}, "each other"),
+        ({"files": compose("{}", "  db: {}")}, "neither `image` nor `build`"),
         ({"toml": MCP_SERVER}, "needs a url"),
         ({"toml": "[agent\n"}, "not valid TOML"),
         ({"toml": None}, "There is no task.toml"),
@@ -240,15 +303,29 @@ def test_a_link_to_a_file_on_this_host_is_not_followed(tmp_path, blobs):
 @pytest.mark.parametrize(
     ("task", "feature"),
     [
-        ({"files": compose("{}", "  db: {image: postgres}")}, "several services (db)"),
+        *(
+            ({"files": compose("{}", f"  db: {{image: a, {keys}}}")}, feature)
+            for keys, feature in [
+                ("privileged: true", "the compose key privileged (in the service db)"),
+                ("pid: host", "the compose key pid"),
+                ("network_mode: host", "network_mode: host"),
+                ("volumes: ['/etc:/host']", "the compose key volumes"),
+                ("volumes: ['../../other:/host']", "the compose key volumes"),
+                ("volumes: [{type: bind, source: '${HOME}', target: /host}]", "the compose key volumes"),
+                ("networks: [back]", "different networks"),
+                ("deploy: {replicas: 2}", "deploy.replicas"),
+            ]
+        ),
+        ({"files": compose("{expose: [80]}", "  db: {image: a, ports: ['81:80']}")}, "main and db on 80"),
+        ({"files": compose("{}", "  a: &a {image: a, volumes: ['v:/v']}\n  b: *a")}, "services share (v)"),
+        ({"files": compose("{}", "include: [more.yaml]")}, "the compose key include"),
+        ({"files": compose("{}", "networks: {default: {external: true}}")}, "compose network default"),
         (
             {"toml": 'steps = [{name = "a"}, {name = "b", agent.user = "b"}]', "files": STEPS},
             "a different user",
         ),
         ({"toml": "[environment]\ngpus = 1"}, "GPUs"),
         ({"files": compose("{deploy: {resources: {reservations: {devices: []}}}}")}, "GPUs"),
-        ({"toml": '[agent]\nnetwork_mode = "allowlist"\nallowed_hosts = ["a.test"]'}, "allow-list"),
-        ({"toml": '[agent]\nnetwork_mode = "no-network"'}, "a network that changes"),
         ({"toml": f'{MCP_SERVER}url = "u"\nheaders.Key = "a ${{KEY}}"'}, "a variable in the headers"),
         ({"toml": '[environment]\nos = "Windows"'}, "windows containers"),
         ({"files": compose("{privileged: true}")}, "the compose key privileged"),

@@ -3,22 +3,22 @@
 import os
 import platform
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from pydantic import Field
 
 from ....tasks.common.files import Blobs
 from ....tasks.common.frozen import Frozen
 from ....tasks.common.limits import MEGABYTE
-from ....tasks.container import Container, Healthcheck
+from ....tasks.container import Container, Healthcheck, Service
 from ....tasks.model import Runtime
 from ..limits import Limits
 from ..link import Wire
-from ..sandbox import SandboxPaths
+from ..sandbox import Completed, SandboxPaths
 from ..toolkit import Toolkit
 
 USABLE_MEMORY = 0.75
@@ -88,6 +88,37 @@ class Launch:
     own: SandboxPaths | None = None
     """The paths inside the sandbox. Set only if the image is a task's own."""
     env: Mapping[str, str] = field(default_factory=dict[str, str])
+    network_of: str = ""
+    """The id of a container whose network this one shares."""
+
+
+@dataclass(frozen=True)
+class ServiceLaunch:
+    service: Service
+    image: str
+    network: bool
+    limits: Limits
+    env: Mapping[str, str]
+    beside: str
+    """The id of the container whose network it shares. The service ends when that container does."""
+
+
+class RunningService(Protocol):
+    """A container that runs its image's own command. It has no supervisor, so any image will do."""
+
+    @property
+    def exit_code(self) -> int | None: ...
+
+    @property
+    def output(self) -> str:
+        """The end of what it has printed."""
+        ...
+
+    async def run(self, command: Sequence[str], user: str = "") -> Completed: ...
+
+    async def download(self, path: str, into: IO[bytes], most_bytes: int) -> str:
+        """Write a file or a folder as a tar stream. Returns why that failed, or an empty string."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -98,6 +129,7 @@ class Launched:
     must_watch: bool = False
     """Whether the supervisor must enforce the memory and process limits, because the backend cannot."""
     remove_at_exit: tuple[str, ...] = ()
+    container_id: str = ""
 
 
 class Backend(Protocol):
@@ -132,6 +164,12 @@ class Backend(Protocol):
     async def discard_toolkit(self, key: str) -> None: ...
 
     def launch(self, launch: Launch) -> AbstractAsyncContextManager[Launched]: ...
+
+    def launch_service(
+        self, launch: ServiceLaunch, blobs: Blobs
+    ) -> AbstractAsyncContextManager[RunningService]:
+        """Start one of a task's services. Raises TaskError if its command cannot be started."""
+        ...
 
     async def clean_up(self, is_live: IsLive) -> None:
         """Wait until closed sandboxes are gone, and remove those that this home's dead workers left."""

@@ -4,17 +4,15 @@ The supervisor is the container's only command, and the attach stream is its onl
 removes the container when that stream closes, even if the worker was killed.
 """
 
-import math
 import socket
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 import docker
-from anyio import to_thread
 from docker.errors import DockerException, NotFound
 from docker.types import LogConfig, Mount
 from docker.utils import socket as attach_stream
@@ -24,12 +22,26 @@ from ....tasks.common.limits import MEGABYTE
 from ....tasks.container import Container
 from ....tasks.model import Runtime
 from ..errors import SandboxError
+from ..limits import Limits
 from ..link import PYTHON_ARGUMENTS
 from ..sandbox import SandboxPaths
 from ..toolkit import Toolkit
-from .base import IsLive, Launch, Launched, Machine, OwnImage, Progress, SandboxSettings, conda_platform
+from .base import (
+    IsLive,
+    Launch,
+    Launched,
+    Machine,
+    OwnImage,
+    Progress,
+    RunningService,
+    SandboxSettings,
+    ServiceLaunch,
+    conda_platform,
+)
 from .docker_builds import OwnImages
+from .docker_calls import call_sdk
 from .docker_credentials import BuildCredentials
+from .docker_services import DockerService
 from .docker_stock import StockImages
 
 FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running engine."
@@ -37,19 +49,6 @@ FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running en
 ANSWER_SECONDS = 15
 OWNER_LABEL = "pawbench.owner"
 LEASE_LABEL = "pawbench.lease"
-
-T = TypeVar("T")
-
-
-async def _call(function: Callable[..., T], *arguments: object, abandon: bool = False) -> T:
-    """Call the SDK in a thread. These threads mostly wait, so they bypass anyio's limit on threads."""
-    try:
-        unlimited = anyio.CapacityLimiter(math.inf)
-        return await to_thread.run_sync(function, *arguments, limiter=unlimited, abandon_on_cancel=abandon)
-    except SandboxError:  # A damaged blob is an OSError too, and is not Docker's failure.
-        raise
-    except (DockerException, OSError) as error:
-        raise SandboxError(f"Docker failed: {getattr(error, 'explanation', None) or error}") from error
 
 
 class AttachWire:
@@ -62,10 +61,10 @@ class AttachWire:
 
     async def send(self, data: bytes) -> None:
         with suppress(SandboxError):
-            await _call(self._socket.sendall, data, abandon=True)
+            await call_sdk(self._socket.sendall, data, abandon=True)
 
     async def receive(self) -> bytes:
-        data = await _call(lambda: next(self._stdout, b""), abandon=True)
+        data = await call_sdk(lambda: next(self._stdout, b""), abandon=True)
         if not data:
             raise anyio.EndOfStream
         return data
@@ -109,7 +108,7 @@ class Docker:
     async def machine(self) -> Machine:
         try:
             with anyio.fail_after(ANSWER_SECONDS):
-                info = await _call(lambda: self._api.info(), abandon=True)
+                info = await call_sdk(lambda: self._api.info(), abandon=True)
         except (SandboxError, TimeoutError) as error:
             raise SandboxError("No Docker engine answers.") from error
 
@@ -128,18 +127,20 @@ class Docker:
         )
 
     async def has_image(self, runtime: Runtime) -> bool:
-        return await _call(lambda: StockImages(self._api, self._settings).has(runtime))
+        return await call_sdk(lambda: StockImages(self._api, self._settings).has(runtime))
 
     async def image(self, runtime: Runtime, progress: Progress) -> str:
-        return await _call(
+        return await call_sdk(
             lambda: StockImages(self._api, self._settings).provide(runtime, progress), abandon=True
         )
 
     async def has_own_image(self, container: Container, blobs: Blobs) -> bool:
-        return await _call(lambda: OwnImages(self._api, self._settings, blobs, lambda _: None).has(container))
+        return await call_sdk(
+            lambda: OwnImages(self._api, self._settings, blobs, lambda _: None).has(container)
+        )
 
     async def own_image(self, container: Container, blobs: Blobs, progress: Progress) -> OwnImage:
-        return await _call(
+        return await call_sdk(
             lambda: OwnImages(self._api, self._settings, blobs, progress).provide(container), abandon=True
         )
 
@@ -150,43 +151,46 @@ class Docker:
         return f"/opt/pawbench/{name}"
 
     async def has_toolkit(self, key: str) -> bool:
-        return bool(await _call(lambda: self._api.volumes(filters={"name": _volume(key)})["Volumes"]))
+        return bool(await call_sdk(lambda: self._api.volumes(filters={"name": _volume(key)})["Volumes"]))
 
     async def discard_toolkit(self, key: str) -> None:
         if await self.has_toolkit(key):
-            await _call(self._api.remove_volume, _volume(key))
+            await call_sdk(self._api.remove_volume, _volume(key))
 
     @asynccontextmanager
     async def launch(self, launch: Launch) -> AsyncGenerator[Launched]:
-        container, wire = await _call(self._start, launch)
+        container, wire = await call_sdk(self._start, launch)
         try:
-            yield Launched(wire, launch.own or SandboxPaths())
+            yield Launched(wire, launch.own or SandboxPaths(), container_id=container)
         finally:
             wire.hang_up()
             self._removals.submit(self._remove, container).add_done_callback(lambda _: wire.close())
 
+    @asynccontextmanager
+    async def launch_service(self, launch: ServiceLaunch, blobs: Blobs) -> AsyncGenerator[RunningService]:
+        container = await call_sdk(self._create_service, launch)
+        try:
+            service = DockerService(self._api, container)
+            await call_sdk(service.start, launch.service, blobs)
+            yield service
+        finally:
+            self._removals.submit(self._remove, container)
+
     async def clean_up(self, is_live: IsLive) -> None:
         removals, self._removals = self._removals, ThreadPoolExecutor(8)
-        await _call(removals.shutdown)
+        await call_sdk(removals.shutdown)
 
         ours = {"label": f"{OWNER_LABEL}={self._settings.owner}"}
-        for container in await _call(lambda: self._api.containers(all=True, filters=ours)):
+        for container in await call_sdk(lambda: self._api.containers(all=True, filters=ours)):
             lease = container["Labels"][LEASE_LABEL]
             if lease and not await is_live(lease):
-                await _call(self._remove, container["Id"])
+                await call_sdk(self._remove, container["Id"])
 
     def _start(self, launch: Launch) -> tuple[str, AttachWire]:
-        cpus = launch.limits.cpus
-        host_config = self._api.create_host_config(
-            auto_remove=True,
+        host_config = self._host_config(
+            launch.limits,
             network_mode=self._network_mode(launch),
-            mem_limit=launch.limits.memory_mb * MEGABYTE,
-            memswap_limit=launch.limits.memory_mb * MEGABYTE,
-            nano_cpus=round(cpus * 1e9) if cpus else None,
-            pids_limit=launch.limits.processes,
-            shm_size=512 * MEGABYTE,
             security_opt=[] if launch.own else ["no-new-privileges"],  # A task's image may rely on sudo.
-            log_config=LogConfig(type="none"),
             mounts=[
                 Mount(mount_point, _volume(key), read_only=not launch.installing, no_copy=True)
                 for key, mount_point in launch.toolkits.items()
@@ -198,10 +202,10 @@ class Docker:
             healthcheck={"test": ["NONE"]},
             command=[],
             user="0",
-            hostname="localhost",
+            hostname=None if launch.network_of else "localhost",
             stdin_open=True,
             use_config_proxy=launch.network,
-            labels={OWNER_LABEL: self._settings.owner, LEASE_LABEL: self._settings.lease},
+            labels=self._labels,
             host_config=host_config,
         )["Id"]
 
@@ -214,7 +218,45 @@ class Docker:
             raise
         return container, wire
 
+    def _create_service(self, launch: ServiceLaunch) -> str:
+        """The service shares the other container's process table, so the kernel ends it when that container ends."""
+        beside = f"container:{launch.beside}"
+        container = launch.service.container
+        entrypoint = None if container.entrypoint is None else list(container.entrypoint or [""])
+        return self._api.create_container(
+            launch.image,
+            entrypoint=entrypoint,
+            command=list(container.command) or None,
+            user=container.user or None,
+            working_dir=container.workdir or None,
+            environment=dict(launch.env),
+            healthcheck={"test": ["NONE"]},
+            stdin_open=launch.service.keeps_stdin_open,
+            detach=True,
+            use_config_proxy=launch.network,
+            labels=self._labels,
+            host_config=self._host_config(launch.limits, network_mode=beside, pid_mode=beside),
+        )["Id"]
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        return {OWNER_LABEL: self._settings.owner, LEASE_LABEL: self._settings.lease}
+
+    def _host_config(self, limits: Limits, **options: object) -> Any:
+        return self._api.create_host_config(
+            auto_remove=True,
+            mem_limit=limits.memory_mb * MEGABYTE,
+            memswap_limit=limits.memory_mb * MEGABYTE,
+            nano_cpus=round(limits.cpus * 1e9) if limits.cpus else None,
+            pids_limit=limits.processes,
+            shm_size=512 * MEGABYTE,
+            log_config=LogConfig(type="none"),
+            **options,
+        )
+
     def _network_mode(self, launch: Launch) -> str:
+        if launch.network_of:
+            return f"container:{launch.network_of}"
         if not launch.network:
             return "none"
         if launch.installing:

@@ -3,7 +3,7 @@
 import platform
 import shutil
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -15,7 +15,7 @@ from ....tasks.container import Container
 from ....tasks.model import Runtime
 from ..errors import SandboxError
 from ..link import CHUNK
-from .base import IsLive, OwnImage, Progress, SandboxSettings
+from .base import IsLive, OwnImage, Progress, RunningService, SandboxSettings, ServiceLaunch
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
@@ -73,6 +73,11 @@ class OnHost:
 
     async def own_image(self, container: Container, blobs: Blobs, progress: Progress) -> OwnImage:
         raise SandboxError("A task with an image of its own needs Docker.", stops_run=True)
+
+    def launch_service(
+        self, launch: ServiceLaunch, blobs: Blobs
+    ) -> AbstractAsyncContextManager[RunningService]:
+        raise SandboxError("A task with services needs Docker.", stops_run=True)
 
     def toolkit_folder(self, key: str) -> Path:
         return self.settings.cache / "toolkits" / key

@@ -1,7 +1,7 @@
 """The first process in every sandbox. The host speaks to it, and only to it, over standard input and output.
 
 The stream carries numbered channels. The host opens one for each request: run a command, unpack or pack a folder,
-stop everything, or listen on loopback. The supervisor opens one for each connection that it accepts, which is how
+stop everything, or use its loopback. The supervisor opens one for each connection that it accepts, which is how
 a sandbox with no network reaches the gateway. When the stream ends, as it does when the host dies, so does the
 sandbox.
 
@@ -384,6 +384,16 @@ def listen(channel: Channel, _request: dict[str, Any]) -> None:
             in_thread(to_host, tunnel, connection)
 
 
+def connect(channel: Channel, request: dict[str, Any]) -> None:
+    """Relay a connection to a port on the sandbox's own loopback. One byte is sent first, to say that it is open."""
+    import socket
+
+    connection = socket.create_connection(("127.0.0.1", request["port"]))
+    channel.send(DATA, b"+")
+    in_thread(to_host, channel, connection)
+    to_client(channel, connection)
+
+
 def to_host(tunnel: Channel, connection: socket.socket) -> None:
     with suppress(OSError):
         for data in iter(lambda: connection.recv(CHUNK), b""):
@@ -518,7 +528,8 @@ def serve() -> None:
 
 
 OPERATIONS = {
-    operation.__name__: operation for operation in (configure, run, unpack, pack, listen, stop, limits)
+    operation.__name__: operation
+    for operation in (configure, run, unpack, pack, listen, connect, stop, limits)
 }
 
 even_numbers = itertools.count(2, 2)

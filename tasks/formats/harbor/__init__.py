@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...common.errors import unknown
 from ...common.files import Blobs, Tree, without
-from ...container import Solution
+from ...container import MAIN_SERVICE, Container, Solution
 from ...folders import read_folder
 from ...model import Task
 from ..spelling import as_typed
 from ..wrong_solutions import FOLDER_NAME, read_wrong_solutions
+from .compose import read_compose_file
 from .config import TaskToml
 from .conversation import read_conversation, without_the_users_files
 from .dataset import find_dataset
@@ -56,13 +58,15 @@ def read(path: Path, blobs: Blobs) -> Task:
     turns = tuple(steps.turns) or conversation.turns
     phases = [config.during(step) for step in config.steps] or [config]
 
-    table = config.environment.model_copy(update={"network_mode": phases[0].agent_network})
-    container, lacking = read_container(folder, "environment", table)
+    host_rules = [phase.agents_host_rules for phase in phases]
+    container, lacking = read_container(folder, "environment", config.environment, host_rules)
+    _check_service_names(phases, container)
+    has_network = container.network and any(rules.agent for rules in host_rules)
     if steps.steps:
         tests, lacking_in_tests = steps.steps[-1].tests, steps.lacking
     else:
         tests, lacking_in_tests = read_tests(name, folder, config, dataset)
-    lacking = [*_lacking(phases), *lacking, *lacking_in_tests]
+    lacking = [*lacking, *lacking_in_tests]
     if steps.steps and conversation.turns:
         lacking.append("steps together with a conversation")
 
@@ -78,7 +82,7 @@ def read(path: Path, blobs: Blobs) -> Task:
         name=config.task.name or name,
         stem=name,
         declared_id=config.task.name or name,
-        labels=read_labels(config, dataset, has_network=container.network, has_skills=has_skills),
+        labels=read_labels(config, dataset, has_network=has_network, has_skills=has_skills),
         prompt=turns[0].message if turns else folder.instruction(),
         turns=turns,
         persona=conversation.persona,
@@ -95,6 +99,7 @@ def read(path: Path, blobs: Blobs) -> Task:
         wrong_solutions=read_wrong_solutions(path),
         steps=tuple(steps.steps),
         step_scoring=config.multi_step_reward_strategy if steps.steps else "mean",
+        ignored_keys=_ignored_keys(environment, config),
     )
 
 
@@ -111,15 +116,14 @@ def _shown_solutions(solutions: Sequence[Solution | None], blobs: Blobs) -> str:
     return _shown("solve.sh", [solution.files for solution in solutions if solution], blobs)
 
 
-def _lacking(phases: Sequence[TaskToml]) -> list[str]:
-    """List the unsupported features that task.toml asks for."""
-    lacking: list[str] = []
+def _check_service_names(phases: Sequence[TaskToml], container: Container) -> None:
+    names = [MAIN_SERVICE, *(service.name for service in container.services)]
     for config in phases:
-        verifier = config.verifier
-        for_agent = config.agent_network
-        for_tests = verifier.network_mode or (verifier.environment or config.environment).network
-        if "allowlist" in (for_agent, for_tests):
-            lacking.append("a network allow-list")
-        if (for_agent != for_tests and not verifier.is_separate) or for_agent != phases[0].agent_network:
-            lacking.append("a network that changes between the agent and its shared verifier")
-    return lacking
+        for table in (*config.artifacts, *config.verifier.collect):
+            if table.service not in names:
+                raise unknown("service in task.toml:", table.service, names)
+
+
+def _ignored_keys(environment: Folder, config: TaskToml) -> tuple[str, ...]:
+    in_compose = read_compose_file(environment, config.environment.env).ignored()
+    return (*config.unknown_keys(), *in_compose)

@@ -1,13 +1,15 @@
-"""A compose file that describes the service `main`."""
+"""A compose file: the service `main`, in which the agent works, and any others."""
 
 import io
+import re
 import shlex
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal, cast
 
 from dotenv import dotenv_values
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from ...common.errors import InputError, describe_invalid, some_of
+from ...common.errors import InputError, describe_invalid
+from ...container import MAIN_SERVICE
 from ...variables import Templates, fill, from_compose, literal
 from ..blocks import Block
 from .config import Cpus, Size
@@ -26,10 +28,14 @@ _FROM_HARBOR = {
 
 # Keys that change nothing which an agent or a test could see.
 _HARMLESS = {
-    *("container_name", "restart", "tty", "stdin_open", "init", "pull_policy", "stop_grace_period"),
-    *("stop_signal", "labels", "logging", "expose", "ports", "platform"),
+    *("restart", "init", "pull_policy", "stop_grace_period", "stop_signal", "labels", "logging", "platform"),
 }
 _HARMLESS_IN_BUILD = {"network", "tags", "labels", "cache_from", "cache_to", "platforms", "no_cache", "pull"}
+
+_HARMLESS_IN_NETWORK = {"driver", "name", "labels", "internal", "attachable"}
+
+_SERVICE_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]*")
+_SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "": 1, "m": 60, "h": 3600}
 
 # Harbor mounts these folders. We create them in every container, so such a mount needs no support.
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
@@ -83,6 +89,27 @@ Words = Annotated[
 ]
 
 
+def _in_seconds(duration: object) -> float:
+    parts = re.findall(r"([\d.]+)(us|ms|s|m|h|$)", str(duration))
+    if "".join(number + unit for number, unit in parts) != str(duration):
+        raise ValueError("write a duration such as 10s or 1m30s")
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+
+def _by_name(given: Any) -> Any:
+    """Accept a list of names, or a mapping with empty values, for a mapping from names to their settings."""
+    no_settings: dict[str, Any] = {}
+    if isinstance(given, list):
+        return {str(name): no_settings for name in cast(list[object], given)}
+    if isinstance(given, dict):
+        return {name: settings or no_settings for name, settings in cast(dict[str, Any], given).items()}
+    return given
+
+
+Duration = Annotated[float, BeforeValidator(_in_seconds)]
+ByName = BeforeValidator(_by_name)
+
+
 class BuildKeys(Block):
     model_config = ConfigDict(extra="allow")
 
@@ -93,6 +120,8 @@ class BuildKeys(Block):
 
 
 class LimitKeys(Block):
+    model_config = ConfigDict(extra="allow")
+
     cpus: Cpus | None = None
     memory: Size | None = None
 
@@ -103,6 +132,7 @@ class ResourceKeys(Block):
 
 
 class DeployKeys(Block):
+    replicas: int = 1
     resources: ResourceKeys = Field(default_factory=ResourceKeys)
 
 
@@ -110,6 +140,31 @@ class HealthKeys(Block):
     test: Annotated[
         tuple[str, ...], BeforeValidator(lambda test: ("CMD-SHELL", test) if isinstance(test, str) else test)
     ] = ()
+    disable: bool = False
+    interval: Duration = 30
+    timeout: Duration = 30
+    start_period: Duration = 0
+    start_interval: Duration = 5
+    retries: int = 3
+
+    @property
+    def seconds(self) -> float:
+        """How long Docker would wait for the check to pass."""
+        return self.start_period + max(1, self.retries) * (self.interval + self.timeout)
+
+
+class DependencyKeys(Block):
+    condition: Literal["service_started", "service_healthy", "service_completed_successfully"] = (
+        "service_started"
+    )
+
+
+class MembershipKeys(Block):
+    """A service's place in a network."""
+
+    model_config = ConfigDict(extra="allow")
+
+    aliases: tuple[str, ...] = ()
 
 
 class Service(Block):
@@ -131,20 +186,118 @@ class Service(Block):
     mem_limit: Size | None = None
     deploy: DeployKeys = Field(default_factory=DeployKeys)
     healthcheck: HealthKeys = Field(default_factory=HealthKeys)
+    depends_on: Annotated[dict[str, DependencyKeys], ByName] = {}
+    networks: Annotated[dict[str, MembershipKeys], ByName] = {}
+    hostname: str = ""
+    container_name: str = ""
+    expose: list[str] = []
+    ports: list[Any] = []
+    tty: bool = False
+    stdin_open: bool = False
 
-    def lacking(self) -> list[str]:
-        """List the unsupported features that the service asks for."""
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        names = [self.hostname, self.container_name]
+        for membership in self.networks.values():
+            names += membership.aliases
+        return tuple(dict.fromkeys(name for name in names if _SERVICE_NAME.fullmatch(name)))
+
+    @property
+    def own_mounts(self) -> list[Any]:
+        """Its volumes, without those that Harbor itself mounts."""
+        return [mount for mount in self.volumes if not _is_log_mount(mount)]
+
+    def lacking(self, *, is_main: bool = True) -> list[str]:
+        """List the unsupported features that the service asks for. Another service's volumes are judged elsewhere."""
         asked = {key for key in self.model_extra or {} if key not in _HARMLESS and not key.startswith("x-")}
         asked |= {f"build.{key}" for key in self.build.model_extra or {} if key not in _HARMLESS_IN_BUILD}
-        if self.network_mode not in ("bridge", "default", "none"):
+        for membership in self.networks.values():
+            asked |= {f"networks.{key}" for key in membership.model_extra or {}}
+
+        # All services share one network, which only `main` can switch off.
+        is_shared = self.network_mode in ("bridge", "default") or self.network_mode.startswith("service:")
+        if not (is_shared or (is_main and self.network_mode == "none")):
             asked.add(f"network_mode: {self.network_mode}")
-        if not all(map(_is_log_mount, self.volumes)):
+        if is_main and self.own_mounts:
             asked.add("volumes")
+        if is_main and self.hostname:
+            asked.add("hostname")
         if any(not host.startswith("host.docker.internal") for host in self.extra_hosts):
             asked.add("extra_hosts")
+        if self.deploy.replicas != 1:
+            asked.add("deploy.replicas")
 
         gpus = ["GPUs"] if "devices" in self.deploy.resources.reservations else []
         return gpus + [f"the compose key {key}" for key in sorted(asked)]
+
+    def ignored(self, *, is_main: bool) -> list[str]:
+        """List the keys that the service is run without."""
+        keys = [f"deploy.resources.limits.{key}" for key in self.deploy.resources.limits.model_extra or {}]
+        if self.extra_hosts:
+            keys.append("extra_hosts")
+        if "platform" in (self.model_extra or {}):
+            keys.append("platform")
+        if is_main and self.healthcheck.disable:
+            keys.append("healthcheck.disable")
+        return keys
+
+
+class ComposeFile(Block):
+    model_config = ConfigDict(extra="allow")
+
+    services: Annotated[
+        dict[Annotated[str, Field(pattern=f"^{_SERVICE_NAME.pattern}$")], Service], ByName
+    ] = {}
+    networks: Annotated[dict[str, dict[str, Any]], ByName] = {}
+    volumes: Annotated[dict[str, dict[str, Any]], ByName] = {}
+
+    @property
+    def main(self) -> Service:
+        return self.services.get(MAIN_SERVICE) or Service()
+
+    @property
+    def others(self) -> dict[str, Service]:
+        return {name: service for name, service in self.services.items() if name != MAIN_SERVICE}
+
+    @property
+    def is_offline(self) -> bool:
+        """Whether the file cuts its services off from the outside."""
+        is_internal = [
+            self.networks.get(name, {}).get("internal") == "true" for name in self._networks_of(self.main)
+        ]
+        return self.main.network_mode == "none" or all(is_internal)
+
+    def lacking(self) -> list[str]:
+        """List the unsupported features that the file asks for."""
+        lacking = self.main.lacking()
+        for name, service in self.others.items():
+            lacking += [f"{feature} (in the service {name})" for feature in service.lacking(is_main=False)]
+        if "include" in (self.model_extra or {}):
+            lacking.append("the compose key include")
+
+        joined = self._networks_of(self.main)
+        for name in sorted(joined):
+            settings = self.networks.get(name, {})
+            if settings.keys() - _HARMLESS_IN_NETWORK or settings.get("driver", "bridge") != "bridge":
+                lacking.append(f"the settings of the compose network {name}")
+
+        apart = [
+            service for service in self.others.values() if not service.network_mode.startswith("service:")
+        ]
+        if any(self.main.network_mode == "none" or self._networks_of(service) != joined for service in apart):
+            lacking.append("services that are on different networks")
+        return lacking
+
+    def ignored(self) -> list[str]:
+        """List the keys that the services are run without."""
+        keys: list[str] = []
+        for name, service in self.services.items():
+            keys += [f"services.{name}.{key}" for key in service.ignored(is_main=name == MAIN_SERVICE)]
+        return keys
+
+    @staticmethod
+    def _networks_of(service: Service) -> set[str]:
+        return set(service.networks) or {"default"}
 
 
 def _is_log_mount(mount: object) -> bool:
@@ -161,24 +314,32 @@ def _read_dotenv(folder: Folder) -> Templates:
 
 def read_compose(folder: Folder, env: Templates) -> tuple[Service, list[str]]:
     """Return the service `main`, which is empty without a compose file, and the unsupported features it uses."""
+    file = read_compose_file(folder, env)
+    return file.main, file.lacking()
+
+
+def read_compose_file(folder: Folder, env: Templates) -> ComposeFile:
+    """Read the folder's compose file, with its variables substituted. Without one, the result has no services."""
     # Harbor reads only the first name. Beside a Dockerfile, a file with another name is just one of the task's files.
     candidates = NAMES[:1] if folder.find("Dockerfile") else NAMES
     name = folder.find(*candidates)
     if not name:
-        return Service(), []
+        return ComposeFile()
 
     known = _read_dotenv(folder) | env | _FROM_HARBOR
-
     file = folder.prefix + name
     try:
-        services = dict(read_yaml(folder.text(name), file)["services"])
-        main = Service.model_validate(_interpolated(services.pop("main", None) or {}, known))
+        written = dict(read_yaml(folder.text(name), file))
+        services = {name: _interpolated(keys, known) for name, keys in dict(written["services"]).items()}
+        others = {
+            key: _interpolated(written[key], known)
+            for key in ("networks", "volumes", "include")
+            if key in written
+        }
+        return ComposeFile.model_validate({"services": services, **others})
     except ValidationError as error:
         raise InputError(f"In {file}, {describe_invalid(error)}") from None
     except (KeyError, TypeError, ValueError, RecursionError):
         raise InputError(
             f"{file} must hold a mapping `services`, and only `environment` may require a variable."
         ) from None
-
-    others = [f"several services ({some_of(services, 5)})"] if services else []
-    return main, others + main.lacking()

@@ -1,10 +1,11 @@
 """`task.toml`, with the keys of older schemas too."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from ...hosts import ANY_HOST, HostRules, Hosts, as_entry
 from ...variables import from_task_toml
 from ..blocks import AnyCase, Block, OneOrMore
 
@@ -38,7 +39,45 @@ NetworkMode = Annotated[Literal["public", "no-network", "allowlist"], AnyCase]
 Env = dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Annotated[str, AfterValidator(from_task_toml)]]
 
 
-class HealthcheckTable(Block):
+# Keys that only describe a task, or that matter only beside a feature which is refused or to Harbor's job folder.
+_WITHOUT_EFFECT = {
+    *("version", "schema_version", "source", "id", "name", "description", "author", "authors", "tags"),
+    *("difficulty", "category", "gpu_types", "destination"),
+}
+
+
+class Table(Block):
+    model_config = ConfigDict(extra="allow")
+
+    def unknown_keys(self) -> list[str]:
+        """List the keys that nothing reads, in this table and those inside it. Harbor ignores them too."""
+        unknown = [key for key in self.model_extra or {} if key not in _WITHOUT_EFFECT]
+        for name in type(self).model_fields:
+            value = getattr(self, name)
+            for inner in cast(list[object], value) if isinstance(value, list) else [value]:
+                if isinstance(inner, Table):
+                    unknown += [f"{name}.{key}" for key in inner.unknown_keys()]
+        return list(dict.fromkeys(unknown))
+
+
+class NetworkTable(Table):
+    network_mode: NetworkMode | None = None
+    allowed_hosts: Annotated[tuple[Annotated[str, AfterValidator(as_entry)], ...], OneOrMore] = ()
+
+    @model_validator(mode="after")
+    def _hosts_need_their_mode(self) -> Self:
+        if self.allowed_hosts and self.network_mode != "allowlist":
+            raise ValueError('allowed_hosts has no effect without network_mode = "allowlist"; add that')
+        return self
+
+    def hosts_or(self, inherited: Hosts) -> Hosts:
+        """Return what this table lets a container reach, or `inherited` if it does not say."""
+        if not self.network_mode:
+            return inherited
+        return ANY_HOST if self.network_mode == "public" else self.allowed_hosts
+
+
+class HealthcheckTable(Table):
     command: str
     interval_sec: Seconds = 5
     timeout_sec: Seconds = 30
@@ -47,7 +86,7 @@ class HealthcheckTable(Block):
     retries: int = 3
 
 
-class McpServerTable(Block):
+class McpServerTable(Table):
     name: str = Field(min_length=1)
     transport: Annotated[
         Literal["stdio", "streamable-http", "sse"],
@@ -67,7 +106,7 @@ class McpServerTable(Block):
         return self
 
 
-class EnvironmentTable(Block):
+class EnvironmentTable(NetworkTable):
     docker_image: str = ""
     build_timeout_sec: Seconds = 600
     os: Annotated[str, AnyCase] = "linux"
@@ -80,7 +119,6 @@ class EnvironmentTable(Block):
     tpu: Any = None
     workdir: InnerPath = ""
     env: Env = {}
-    network_mode: NetworkMode | None = None
     allow_internet: bool = True
     skills_dir: InnerPath = ""
     mcp_servers: list[McpServerTable] = []
@@ -90,25 +128,27 @@ class EnvironmentTable(Block):
     def network(self) -> str:
         return self.network_mode or ("public" if self.allow_internet else "no-network")
 
+    @property
+    def hosts(self) -> Hosts:
+        return self.hosts_or(ANY_HOST if self.allow_internet else ())
 
-class AgentTable(Block):
+
+class AgentTable(NetworkTable):
     timeout_sec: Seconds = 3600
     user: str = ""
-    network_mode: NetworkMode | None = None
 
 
-class CollectTable(Block):
+class CollectTable(Table):
     command: str
     service: str = "main"
     timeout_sec: Seconds = 60
     user: str = ""
 
 
-class VerifierTable(Block):
+class VerifierTable(NetworkTable):
     timeout_sec: Seconds = 600
     env: Env = {}
     user: str = ""
-    network_mode: NetworkMode | None = None
     environment_mode: Annotated[Literal["shared", "separate"], AnyCase] | None = None
     environment: EnvironmentTable | None = None
     collect: list[CollectTable] = []
@@ -119,11 +159,11 @@ class VerifierTable(Block):
         return self.environment_mode == "separate" or self.environment is not None
 
 
-class SolutionTable(Block):
+class SolutionTable(Table):
     env: Env = {}
 
 
-class ArtifactTable(Block):
+class ArtifactTable(Table):
     source: str
     exclude: Annotated[tuple[str, ...], OneOrMore] = ()
     service: str = "main"
@@ -141,11 +181,11 @@ Artifacts = list[
 ]
 MinReward = Annotated[
     dict[str, Annotated[float, Field(allow_inf_nan=False)]],
-    BeforeValidator(lambda value: value if isinstance(value, dict) else {"reward": value}),
+    BeforeValidator(lambda value: {"reward": value} if isinstance(value, int | float) else value),
 ]
 
 
-class StepTable(Block):
+class StepTable(Table):
     name: Annotated[str, AfterValidator(_folder_name)]
     agent: AgentTable = Field(default_factory=AgentTable)
     verifier: VerifierTable = Field(default_factory=VerifierTable)
@@ -154,7 +194,7 @@ class StepTable(Block):
     artifacts: Artifacts = []
 
 
-class TaskToml(Block):
+class TaskToml(Table):
     task: PackageTable = Field(default_factory=PackageTable)
     metadata: dict[Annotated[str, AnyCase], Any] = {}
     agent: AgentTable = Field(default_factory=AgentTable)
@@ -186,6 +226,24 @@ class TaskToml(Block):
     def agent_network(self) -> str:
         return self.agent.network_mode or self.environment.network
 
+    @property
+    def agents_host_rules(self) -> HostRules:
+        """What the agent's container may reach."""
+        setup = self.environment.hosts
+        agent = self.agent.hosts_or(setup)
+        verifier = agent if self.verifier.is_separate else self.verifier.hosts_or(setup)
+        return HostRules(setup=setup, agent=agent, verifier=verifier)
 
-def _stated(table: Block) -> dict[str, Any]:
-    return {name: getattr(table, name) for name in table.model_fields_set}
+    @property
+    def verifiers_host_rules(self) -> HostRules:
+        """What a separate verifier's container may reach."""
+        setup = (self.verifier.environment or self.environment).hosts
+        verifier = self.verifier.hosts_or(setup)
+        return HostRules(setup=setup, agent=verifier, verifier=verifier)
+
+
+def _stated(table: NetworkTable) -> dict[str, Any]:
+    stated = {name: getattr(table, name) for name in table.model_fields_set & type(table).model_fields.keys()}
+    if table.network_mode:  # A step's list replaces the task's, even if it is empty.
+        stated["allowed_hosts"] = table.allowed_hosts
+    return stated

@@ -1,31 +1,45 @@
 """One container, from a table of `task.toml` and the folder that holds its Dockerfile or compose file."""
 
 import posixpath
+from collections.abc import Sequence
 
 from ...common.errors import InputError
-from ...container import Build, Container, Healthcheck
+from ...container import Build, Container, Healthcheck, Service
 from ...dockerfiles import needs_buildkit
+from ...hosts import ANY_HOST, HostRules, Hosts
 from ...mcp_servers import McpServer
 from ...variables import named_in
 from . import compose
-from .compose import Service, read_compose
+from .compose import ComposeFile, read_compose_file
 from .config import EnvironmentTable, HealthcheckTable
 from .folder import Folder
+from .services import in_starting_order, mounted_files, port_clashes, shared_volumes
 
 
 def defines_an_image(folder: Folder) -> bool:
     return bool(folder.find("Dockerfile", *compose.NAMES))
 
 
-def read_container(task: Folder, where: str, table: EnvironmentTable) -> tuple[Container, list[str]]:
-    """Return the container and the unsupported features it uses. `task.toml` overrides the compose file."""
-    main, lacking = read_compose(task.below(where), table.env)
+def read_container(
+    task: Folder, where: str, table: EnvironmentTable, host_rules: Sequence[HostRules] = ()
+) -> tuple[Container, list[str]]:
+    """Return the container and the unsupported features it uses. `task.toml` overrides the compose file.
+
+    `host_rules` has one entry, or one for each step. Without it, the table's network applies throughout.
+    """
+    file = read_compose_file(task.below(where), table.env)
+    main = file.main
     is_built = "build" in main.model_fields_set or not main.image or task.find(f"{where}/Dockerfile")
     image = table.docker_image
     if not image and not is_built:
         image = main.image
     build = None if image else _build(task, where, main, table)
     limits = main.deploy.resources.limits
+    services, lacking_in_services = _services(task, where, file, table)
+
+    host_rules = host_rules or [HostRules(setup=table.hosts, agent=table.hosts, verifier=table.hosts)]
+    reachable = _reachable(host_rules, has_services=bool(services))
+    has_network = any(reachable) and not file.is_offline
 
     container = Container(
         build=build,
@@ -33,7 +47,7 @@ def read_container(task: Folder, where: str, table: EnvironmentTable) -> tuple[C
         workdir=table.workdir or main.working_dir,
         user=main.user,
         env=main.environment | table.env,
-        network=table.network == "public" and main.network_mode != "none",
+        network=has_network,
         cpus=table.cpus or main.cpus or limits.cpus,
         memory_mb=table.memory_mb or table.memory or main.mem_limit or limits.memory,
         storage_mb=table.storage_mb or table.storage,
@@ -42,18 +56,80 @@ def read_container(task: Folder, where: str, table: EnvironmentTable) -> tuple[C
         healthcheck=read_healthcheck(table.healthcheck) or Healthcheck.from_docker(main.healthcheck.test),
         skills_dir=table.skills_dir,
         mcp_servers=_mcp_servers(table),
+        hosts=host_rules[0] if has_network and reachable != {ANY_HOST} else None,
+        services=services,
+        depends_on={name: keys.condition for name, keys in main.depends_on.items()},
+        aliases=main.aliases if services else (),
     )
+    return container, [*file.lacking(), *lacking_in_services, *_unsupported_features(table, container)]
 
-    return container, lacking + _unsupported_features(table, build)
+
+def _reachable(host_rules: Sequence[HostRules], *, has_services: bool) -> set[Hosts]:
+    """Return the different allow-lists that a container has over its life.
+
+    The set-up's counts only for steps and services. Otherwise little runs then, and the container is spared a proxy.
+    """
+    reachable: set[Hosts] = set()
+    for rules in host_rules:
+        reachable |= {rules.agent, rules.verifier}
+        if has_services or len(host_rules) > 1:
+            reachable.add(rules.setup)
+    return reachable
+
+
+def _services(
+    task: Folder, where: str, file: ComposeFile, table: EnvironmentTable
+) -> tuple[tuple[Service, ...], list[str]]:
+    """Return the services other than `main`, and the unsupported features that their ports and volumes need."""
+    services: list[Service] = []
+    lacking = [*port_clashes(file), *shared_volumes(file)]
+    for name in in_starting_order(file):
+        keys = file.services[name]
+        if not (keys.image or "build" in keys.model_fields_set):
+            raise InputError(f"The service {name} has neither `image` nor `build`. Add one.")
+        build = _build(task, where, keys, table) if "build" in keys.model_fields_set else None
+        files = mounted_files(task, where, keys)
+        if files is None:
+            lacking.append(
+                f"the compose key volumes, for a path that is not the task's (in the service {name})"
+            )
+
+        limits = keys.deploy.resources.limits
+        container = Container(
+            build=build,
+            image="" if build else keys.image,
+            workdir=keys.working_dir,
+            user=keys.user,
+            env=keys.environment,
+            cpus=keys.cpus or limits.cpus,
+            memory_mb=keys.mem_limit or limits.memory,
+            entrypoint=keys.entrypoint,
+            command=keys.command,
+            depends_on={other: dependency.condition for other, dependency in keys.depends_on.items()},
+            aliases=keys.aliases,
+        )
+        service = Service(
+            name=name,
+            container=container,
+            files=files or {},
+            health_test=("NONE",) if keys.healthcheck.disable else keys.healthcheck.test,
+            health_seconds=keys.healthcheck.seconds,
+            keeps_stdin_open=keys.tty or keys.stdin_open,
+        )
+        services.append(service)
+    return tuple(services), lacking
 
 
 def _mcp_servers(table: EnvironmentTable) -> tuple[McpServer, ...]:
     """As in Harbor, a server replaces an earlier one of the same name."""
-    by_name = {server.name: McpServer(**server.model_dump()) for server in table.mcp_servers}
+    by_name = {
+        server.name: McpServer(**server.model_dump(include=set(McpServer.model_fields)))
+        for server in table.mcp_servers
+    }
     return tuple(by_name.values())
 
 
-def _unsupported_features(table: EnvironmentTable, build: Build | None) -> list[str]:
+def _unsupported_features(table: EnvironmentTable, container: Container) -> list[str]:
     features: list[str] = []
     if table.gpus:
         features.append("GPUs")
@@ -64,12 +140,13 @@ def _unsupported_features(table: EnvironmentTable, build: Build | None) -> list[
     for server in table.mcp_servers:
         if named_in(server.headers.values()):
             features.append(f"a variable in the headers of the MCP server {server.name}")
-    if build:
-        features += [f"BuildKit's {feature}" for feature in needs_buildkit(build.dockerfile)]
+    for built in (container, *(service.container for service in container.services)):
+        if built.build:
+            features += [f"BuildKit's {feature}" for feature in needs_buildkit(built.build.dockerfile)]
     return features
 
 
-def _build(task: Folder, where: str, main: Service, table: EnvironmentTable) -> Build:
+def _build(task: Folder, where: str, main: compose.Service, table: EnvironmentTable) -> Build:
     context = posixpath.normpath(posixpath.join(where, main.build.context))
     dockerfile = posixpath.normpath(posixpath.join(context, main.build.dockerfile))
     if any(path.startswith(("/", "..")) for path in (context, dockerfile)):

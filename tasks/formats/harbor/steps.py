@@ -41,6 +41,7 @@ def read_steps(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
             files=folder.below("workdir").mended("setup.sh", executable=True),
             healthcheck=read_healthcheck(table.healthcheck),
             min_reward=table.min_reward,
+            hosts=settings.agents_host_rules,
         )
         turn = Turn(
             message=folder.instruction(),

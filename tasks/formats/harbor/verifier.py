@@ -41,7 +41,10 @@ def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
     if dataset:
         lacking += dataset.lacking
 
-    hooks = [Hook(command=hook.command, seconds=hook.timeout_sec, user=hook.user) for hook in table.collect]
+    hooks = [
+        Hook(command=hook.command, seconds=hook.timeout_sec, user=hook.user, service=hook.service)
+        for hook in table.collect
+    ]
     tests = Tests(
         files={} if plugin or is_in_the_image else task.below("tests").runnable("test.sh"),
         env=table.env | rules.verifier_env if rules else table.env,
@@ -76,25 +79,25 @@ def _own_container(task: Folder, config: TaskToml) -> tuple[Container, list[str]
     """
     stated = config.verifier.environment
     table: EnvironmentTable = stated or config.environment
-    table = table.model_copy(update={"network_mode": config.verifier.network_mode or table.network})
+    host_rules = [config.verifiers_host_rules]
 
     if not _has_own_image(task, config):
         table = table.model_copy(update={"docker_image": config.environment.docker_image})
-        return read_container(task, "environment", table)
+        return read_container(task, "environment", table, host_rules)
 
     table = table.model_copy(update={"docker_image": stated.docker_image if stated else ""})
     tests = task.below("tests").runnable("test.sh")
     only_tests = Folder({f"tests/{path}": entry for path, entry in tests.items()}, task.blobs)
-    return read_container(only_tests, "tests", table)
+    return read_container(only_tests, "tests", table, host_rules)
 
 
 def _artifacts(config: TaskToml) -> tuple[Artifact, ...]:
-    excludes: dict[str, tuple[str, ...]] = {ARTIFACTS_FOLDER: ()}
+    by_path = {ARTIFACTS_FOLDER: Artifact(path=ARTIFACTS_FOLDER)}
     for artifact in config.artifacts:
         path = posixpath.normpath(artifact.source)
         if not path.startswith("/") or not path.strip("/"):
             raise InputError(
                 f"In task.toml, the artifact {path!r} must be an absolute path below /. Correct it."
             )
-        excludes[path] = artifact.exclude
-    return tuple(Artifact(path=path, exclude=exclude) for path, exclude in excludes.items())
+        by_path[path] = Artifact(path=path, exclude=artifact.exclude, service=artifact.service)
+    return tuple(by_path.values())

@@ -30,6 +30,26 @@ async def by_task(mcp, run):
     }
 
 
+async def test_a_key_that_has_no_effect_is_named_and_the_task_keeps_its_version(mcp):
+    plain = await add(mcp, sums={})
+    added = await add(mcp, sums={"toml": 'version = "1.0"\n[environment]\nimage = "ubuntu"'})
+
+    [problem] = added["problems"]
+    assert (problem["file"], problem["kind"]) == ("sums", "ignored_key")
+    assert "environment.image" in problem["message"]
+    assert added["version"] == plain["version"]
+
+
+@pytest.mark.slow
+@on("docker")
+async def test_the_suites_settings_name_the_key_that_is_the_score(mcp):
+    test = """echo '{"right": 0.75, "fast": 0.25}' > /logs/verifier/reward.json"""
+    await add(mcp, sums={"test": test})
+    (mcp.home / "config.toml").write_text('[suites.Own]\nreward_key = "right"')
+
+    assert (await mcp.run(suite="own", harnesses=["noop"]))["score"] == 0.75
+
+
 @pytest.fixture
 def published(tmp_path, home):
     """A folder with a data set's archive and its SHA256SUMS, served in place of WorkBuddy's."""

@@ -1,0 +1,186 @@
+"""Start a task's services in order, wait until they are ready, and take files out of them."""
+
+import posixpath
+import re
+import tarfile
+import tempfile
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+
+import anyio
+from anyio import to_thread
+
+from ...tasks.common.limits import MEGABYTE
+from ...tasks.container import MAIN_SERVICE, Dependencies, Service
+from ...tasks.variables import fill_all
+from .backends.base import OwnImage, RunningService, ServiceLaunch
+from .errors import TaskError
+from .limits import task_limits
+from .sandbox import KILLED, Completed, Snapshot
+from .sandboxes import Sandboxes
+from .tarballs import read_tarball
+from .task_network import TaskNetwork
+
+SECONDS_TO_LISTEN = 5
+SECONDS_TO_COMPLETE = 600
+POLL_SECONDS = 0.1
+
+_PORT_IS_TAKEN = re.compile(r"address (?:already )?in use|EADDRINUSE", re.IGNORECASE)
+
+
+@dataclass
+class _Started:
+    service: Service
+    running: RunningService
+    health_command: Sequence[str]
+
+    def why_failed(self) -> str:
+        """Say how the service ended, or return an empty string unless it ended with an error."""
+        running, name = self.running, self.service.name
+        if not running.exit_code:
+            return ""
+        output = f"Its output ends: {running.output.strip()[-500:]}"
+        if _PORT_IS_TAKEN.search(running.output):
+            return (
+                f"The service {name} needs a port that is already in use. A task's services share one network "
+                f"address, so give each a port of its own. {output}"
+            )
+        return f"The service {name} exited with code {running.exit_code}. {output}"
+
+
+@dataclass
+class Services:
+    """The services beside one container. They run until `stack` is closed."""
+
+    network: TaskNetwork
+    sandboxes: Sandboxes
+    stack: AsyncExitStack
+    _started: dict[str, _Started] = field(default_factory=dict[str, _Started])
+
+    async def start(self, services: Sequence[Service]) -> None:
+        """Start each service once those that it depends on are ready. Raises TaskError if one fails."""
+        for service in services:
+            await self.wait_for(service.container.depends_on)
+            ports = await self.network.listening_ports()
+            started = await self._launch(service)
+            self._started[service.name] = started
+
+            # A health check cannot show a clash of ports, since the other service would answer it.
+            with anyio.move_on_after(SECONDS_TO_LISTEN):
+                while started.running.exit_code is None and await self.network.listening_ports() <= ports:
+                    await anyio.sleep(POLL_SECONDS)
+            self._raise_if_one_failed()
+
+    async def wait_for(self, dependencies: Dependencies) -> None:
+        for name, condition in dependencies.items():
+            if name == MAIN_SERVICE:
+                continue
+            if condition == "service_healthy":
+                await self._wait_until_healthy(self._started[name])
+            elif condition == "service_completed_successfully":
+                await self._wait_until_completed(self._started[name])
+
+    async def wait_until_ready(self) -> None:
+        for started in self._started.values():
+            await self._wait_until_healthy(started)
+        self._raise_if_one_failed()
+
+    def failures(self) -> list[str]:
+        return [reason for started in self._started.values() if (reason := started.why_failed())]
+
+    async def run(self, name: str, command: str, user: str, seconds: float) -> Completed:
+        with anyio.move_on_after(seconds):
+            return await self._started[name].running.run(["sh", "-c", command], user)
+        return Completed(KILLED, b"", timed_out=True)
+
+    async def snapshot(self, name: str, path: str) -> Snapshot:
+        """Store a file or a folder of a service. Paths in the tree are relative to `/`."""
+        most_bytes = self.sandboxes.settings.limits.snapshot_mb * MEGABYTE
+        with tempfile.SpooledTemporaryFile(MEGABYTE) as tarball:
+            reason = await self._started[name].running.download(path, tarball, most_bytes)
+            if not reason:
+                tarball.seek(0)
+                try:
+                    tree = await to_thread.run_sync(read_tarball, tarball, self.sandboxes.blobs)
+                except tarfile.TarError:
+                    reason = "it changed while it was read"
+                else:
+                    folder = posixpath.dirname(path).lstrip("/")
+                    return Snapshot(
+                        {posixpath.join(folder, inner): entry for inner, entry in tree.items()}, []
+                    )
+        return Snapshot({}, [f"{path} was not taken from the service {name}, because {reason}."])
+
+    async def _launch(self, service: Service) -> _Started:
+        sandboxes, container = self.sandboxes, service.container
+        image = await sandboxes.own_image(container)
+        launch = ServiceLaunch(
+            service,
+            image.id,
+            self.network.is_direct,
+            task_limits(container, sandboxes.settings.limits, (await sandboxes.machine()).cpus),
+            env=self.network.env | fill_all(container.env, sandboxes.settings.task_variables),
+            beside=self.network.holder.container_id,
+        )
+        running = await self.stack.enter_async_context(
+            sandboxes.backend.launch_service(launch, sandboxes.blobs)
+        )
+        return _Started(service, running, _health_command(service, image))
+
+    async def _wait_until_healthy(self, started: _Started) -> None:
+        if not started.health_command:
+            return
+        service, output = started.service, ""
+        with anyio.move_on_after(service.health_seconds):
+            while started.running.exit_code is None:
+                result = await started.running.run(started.health_command)
+                if not result.exit_code:
+                    started.health_command = ()
+                    return
+                output = result.text
+                await anyio.sleep(0.25)
+            self._raise_if_one_failed()
+            return
+
+        self._raise_if_one_failed()
+        raise TaskError(
+            f"The health check of the service {service.name} did not pass within {service.health_seconds:g} s. "
+            f"{output.strip()[-500:]} The service's output ends: {started.running.output.strip()[-500:]}"
+        )
+
+    async def _wait_until_completed(self, started: _Started) -> None:
+        with anyio.move_on_after(SECONDS_TO_COMPLETE) as deadline:
+            while started.running.exit_code is None:
+                await anyio.sleep(POLL_SECONDS)
+        if deadline.cancelled_caught:
+            raise TaskError(
+                f"The service {started.service.name} did not complete within {SECONDS_TO_COMPLETE} s."
+            )
+        self._raise_if_one_failed()
+
+    def _raise_if_one_failed(self) -> None:
+        if failures := self.failures():
+            raise TaskError(failures[0])
+
+
+def split_at_main(services: Sequence[Service]) -> tuple[list[Service], list[Service]]:
+    """Return the services that start before the agent's container, and those that depend on it."""
+    before: list[Service] = []
+    after: list[Service] = []
+    for service in services:
+        is_later = service.container.depends_on.keys() & {MAIN_SERVICE, *(later.name for later in after)}
+        (after if is_later else before).append(service)
+    return before, after
+
+
+def _health_command(service: Service, image: OwnImage) -> Sequence[str]:
+    match service.health_test:
+        case ("CMD", *words):
+            return words
+        case ("CMD-SHELL", *words):
+            return ["sh", "-c", " ".join(words)]
+        case () if image.healthcheck:
+            return ["sh", "-c", image.healthcheck.command]
+        case _:
+            return ()

@@ -1,0 +1,236 @@
+"""Services and allow-lists, in real containers. The outside world is two servers that the tests start."""
+
+import socket
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import docker
+import pytest
+
+from pawbench_mcp.sandbox.runtime.errors import TaskError
+from pawbench_mcp.tasks.common.files import save_tree
+from tests.support.harbor import STOCK, load_harbor_task, reward_if
+from tests.support.marks import on
+from tests.support.model import Say, shell, turns
+
+pytestmark = [pytest.mark.slow, on("docker")]
+
+IMAGE = STOCK.split()[1]
+
+# `get URL` goes where the variables say, `proxied URL` and `tunnelled URL` always to the proxy, `direct URL` never.
+CLIENT = """
+import http.client, os, sys, urllib.parse, urllib.request
+
+how, url = sys.argv[1:]
+parts, proxy = urllib.parse.urlsplit(url), os.environ.get("http_proxy", "").removeprefix("http://")
+try:
+    if how == "get":
+        reply = urllib.request.urlopen(url, timeout=20)
+    else:
+        connection = http.client.HTTPConnection(parts.netloc if how == "direct" else proxy, timeout=20)
+        if how == "tunnelled":
+            connection.set_tunnel(parts.hostname, parts.port)
+        connection.request("GET", url if how == "proxied" else parts.path)
+        reply = connection.getresponse()
+    body = reply.read()
+    print("refused" if reply.status == 403 else body.decode() if len(body) < 99 else len(body))
+except OSError as error:
+    print("refused" if "403" in str(error) else "unreachable")
+"""
+WITH_CLIENT = f"{STOCK}WORKDIR /app\nCOPY client.py /client.py\n"
+FETCH = "python3 /client.py"
+
+
+class Site(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.visits.append(self.path)
+        body = bytes(20_000_000) if self.path == "/large" else b"reached"
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def sites():
+    servers = [ThreadingHTTPServer((address, 0), Site) for address in ("127.0.0.2", "127.0.0.3")]
+    for server in servers:
+        server.visits, server.url = [], "http://{}:{}".format(*server.server_address)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    yield servers
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def task(tmp_path, blobs):
+    def load(services="", files=None, **arguments):
+        files = {"environment/client.py": CLIENT, **(files or {})}
+        if services:
+            files["environment/docker-compose.yaml"] = f"services:{services}"
+        return load_harbor_task(
+            tmp_path / uuid.uuid4().hex, blobs, dockerfile=WITH_CLIENT, files=files, **arguments
+        )
+
+    return load
+
+
+def seen(studio, episode):
+    assert not episode.failure, episode.failure
+    return studio.files(episode.workspace)["seen"].decode().split()
+
+
+async def test_the_agent_and_the_verifier_each_reach_only_their_own_hosts(
+    studio, model, task, sites, monkeypatch
+):
+    allowed, other = sites
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(
+        socket,
+        "getaddrinfo",
+        lambda host, *rest: resolve("127.0.0.3" if host == b"inner.test" else host, *rest),
+    )
+    toml = """
+agent = {network_mode = "allowlist", allowed_hosts = ["127.0.0.2", "inner.test"]}
+verifier = {network_mode = "allowlist", allowed_hosts = ["127.0.0.3/32"]}
+"""
+    attempts = {
+        f"get {allowed.url}/": "reached",
+        f"tunnelled {allowed.url}/large": "20000000",
+        f"direct {allowed.url}/": "unreachable",
+        f"get {other.url}/": "refused",
+        f"tunnelled {other.url}/": "refused",
+        f"get http://inner.test:{other.server_port}/": "refused",
+    }
+    model.agent = turns(shell("; ".join(f"{FETCH} {attempt} >> seen" for attempt in attempts)), Say("Done."))
+    test = reward_if(f'[ "$({FETCH} get {other.url}/tests)$({FETCH} get {allowed.url}/)" = reachedrefused ]')
+    listed = task(toml=toml, test=test)
+    episode = await studio.play(listed, "builtin")
+
+    assert seen(studio, episode) == list(attempts.values())
+    assert (await studio.grade(listed, episode)).score == 1
+    assert (allowed.visits, other.visits) == (["/", "/large"], ["/tests"])
+    assert "The task's network rules refused connections to 127.0.0.3, inner.test." in episode.warnings
+    assert (
+        "Its allow-list lets it reach the worker's own machine, at 127.0.0.2, 127.0.0.3/32."
+        in episode.warnings
+    )
+
+
+async def test_a_closed_task_has_its_services_and_no_outside_network(studio, task, sites):
+    outside = sites[0]
+    services = f"""
+  main:
+    depends_on: {{prepare: {{condition: service_completed_successfully}}}}
+  prepare:
+    build: .
+    command: sh -c '[ $$({FETCH} get http://web:8001/page) = served ]'
+    depends_on: {{web: {{condition: service_healthy}}}}
+  web:
+    build: .
+    working_dir: /site
+    volumes: ["./site:/site"]
+    command: sh -c 'python3 -m http.server 8001 2> /visits & sleep 1; cp draft page; wait'
+    healthcheck: {{test: [CMD, test, -e, page]}}
+"""
+    toml = f"""
+artifacts = [{{source = "/logs/artifacts/web", service = "web"}}, {{source = "/visits", service = "web"}}]
+environment.allow_internet = false
+[verifier]
+environment = {{docker_image = "{IMAGE}"}}
+[[verifier.collect]]
+service = "web"
+command = "mkdir -p /logs/artifacts/web; {FETCH} get {outside.url}/ > /logs/artifacts/web/outside"
+"""
+    solve = f"""
+{{ {FETCH} get http://web:8001/page?agent; {FETCH} get {outside.url}/; ls /sys/class/net; }} > seen
+pgrep -f "http.serve[r]" >> seen || ls /site >> seen 2>/dev/null
+mkdir /logs/artifacts/web; touch /logs/artifacts/web/forged
+"""
+    closed = task(services, toml=toml, solve=solve, files={"environment/site/draft": "served"})
+    episode = await studio.play(closed, "oracle")
+
+    assert seen(studio, episode) == ["served", "unreachable", "lo"]
+    assert outside.visits == []
+    artifacts = studio.files(save_tree(studio.resources.blobs, episode.artifacts))
+    assert artifacts.keys() == {"visits", "logs/artifacts/web/outside"}
+    assert b"GET /page?agent" in artifacts["visits"]
+    assert artifacts["logs/artifacts/web/outside"] == b"unreachable\n"
+
+
+async def test_a_program_that_ignores_no_proxy_still_reaches_a_service(studio, task):
+    services = "\n  web: {build: ., command: sh -c 'echo -n served > page; python3 -m http.server 8001'}"
+    toml = 'environment = {network_mode = "allowlist", allowed_hosts = ["a.test"]}'
+    solve = (
+        f"{FETCH} proxied http://web:8001/page > seen; {FETCH} tunnelled http://127.0.0.1:8001/page >> seen"
+    )
+
+    assert seen(studio, await studio.play(task(services, toml=toml, solve=solve), "oracle")) == [
+        "served",
+        "served",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("second", "said"),
+    [
+        ("*first", "The service second needs a port that is already in use"),
+        ("{build: ., command: no-such-program}", "The service second could not be started"),
+    ],
+)
+async def test_a_service_that_cannot_start_is_the_tasks_error(studio, task, second, said):
+    services = f"\n  first: &first {{build: ., command: python3 -m http.server 8001}}\n  second: {second}"
+
+    with pytest.raises(TaskError, match=said):
+        await studio.play(task(services), "noop")
+
+
+HOLD_OPEN = """
+import sys, pathlib, anyio
+from pawbench_mcp.sandbox.runtime.containers import open_container
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.store.blobs import BlobFolder
+from pawbench_mcp.tasks.container import Container
+
+async def main(blobs, settings, container):
+    sandboxes = Sandboxes("docker", SandboxSettings.model_validate_json(settings), BlobFolder(pathlib.Path(blobs)))
+    async with open_container(Container.model_validate_json(container), sandboxes, 600):
+        print("open", flush=True)
+        await anyio.sleep_forever()
+
+anyio.run(main, *sys.argv[1:])
+"""
+
+
+def test_services_end_with_a_killed_worker(sandboxes, blobs, task):
+    container = task("\n  web: {build: ., command: python3 -m http.server 8001}").container
+    settings = sandboxes.settings.model_copy(update={"owner": uuid.uuid4().hex})
+    arguments = [blobs.root, settings.model_dump_json(), container.model_dump_json()]
+
+    with closing(docker.from_env()) as client:
+
+        def count():
+            return len(client.api.containers(all=True, filters={"label": f"pawbench.owner={settings.owner}"}))
+
+        with subprocess.Popen(
+            [sys.executable, "-c", HOLD_OPEN, *arguments], stdout=subprocess.PIPE
+        ) as worker:
+            try:
+                assert worker.stdout.readline() == b"open\n"
+                assert count() == 3
+            finally:
+                worker.kill()
+
+        deadline = time.monotonic() + 60
+        while count() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        assert count() == 0
