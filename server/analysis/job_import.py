@@ -12,6 +12,7 @@ from ...store.exchange.job_imports import JOBS_SOURCE, load_imported_trials, sav
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.model import Suite, Task
 from ..core.context import ServerContext
+from ..core.settings import SuiteSettings
 from ..core.suites import find_suite, suite_names
 from .imported import Imported, new_suite_name, summary
 
@@ -39,10 +40,11 @@ async def import_trials(context: ServerContext, found: FoundTrials, suite_name: 
     new_trials = [trial for digest, trial in trials.items() if digest not in earlier]
     tasks, problems = _match_tasks(new_trials, suite)
 
+    configured = context.settings.suites.get(name, SuiteSettings())
     cells: list[TrialCell] = []
     for trial in new_trials:
         task = tasks[trial.result.task_name]
-        reward_key = task.tests.reward_key if task.tests else ""
+        reward_key = task.tests.reward_key if task.tests else configured.reward_key
         cells.append(await to_thread.run_sync(cell_of, trial, task, context.store.blobs, reward_key))
     cell_ids = await save_trials(context.store, name, cells, makes_suite=suite is None)
 

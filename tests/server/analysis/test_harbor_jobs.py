@@ -118,6 +118,14 @@ async def test_several_rewards_give_the_score_that_they_would_give_here(mcp, tmp
     assert "the mean of speed, style" in str((await mcp.call("get_cell", cell_id="run-1.mean.1"))["warnings"])
 
 
+async def test_the_suites_settings_name_the_reward(mcp, tmp_path):
+    write(mcp.home / "config.toml", '[suites.styled]\nreward_key = "style"')
+    write_trial(tmp_path / "job", "rows", {"speed": 1, "style": 0.5})
+    await mcp.call("import_results", path=str(tmp_path / "job"), suite="styled")
+
+    assert (await mcp.call("get_run", run_id="run-1"))["score"] == 0.5
+
+
 async def test_a_trace_has_the_sub_agents_images_continuations_and_steps(mcp, tmp_path):
     def picture(path):
         return {"type": "image", "source": {"media_type": "image/png", "path": path}}
