@@ -69,6 +69,8 @@ class HarnessContext:
     """Whether `prompt` continues the latest conversation. If not, it starts a new one."""
     session: int = 0
     """The number of the current session, from 1. It is 0 until `Harness.open_session` is called."""
+    withheld_mcp_servers: tuple[McpServer, ...] = ()
+    """The servers whose programs exited when they were tried. A harness would only wait for them."""
 
     @property
     def is_first_turn(self) -> bool:
@@ -120,7 +122,9 @@ class HarnessContext:
     @property
     def mcp_servers_besides_apps(self) -> list[McpServer]:
         own = self.task.container.mcp_servers if self.task.container else ()
-        return [*own, *self.added_mcp_servers]
+        return [
+            server for server in (*own, *self.added_mcp_servers) if server not in self.withheld_mcp_servers
+        ]
 
     def warn(self, sentence: str) -> None:
         """Put a sentence in the harness's log and among the cell's warnings."""
@@ -278,5 +282,6 @@ class Harness:
 async def _try_mcp_servers(context: HarnessContext) -> None:
     """Warn about each server that fails to start. Most harnesses would go on without it, and say nothing."""
     for server in context.mcp_servers_besides_apps:
-        async with connect_to_server(server, context.sandbox, context.env, context.warn):
-            pass
+        async with connect_to_server(server, context.sandbox, context.env, context.warn) as client:
+            if client.exited_at_start and server.transport == "stdio":
+                context.withheld_mcp_servers += (server,)

@@ -25,6 +25,7 @@ class McpClient:
         self.server = server
         self.instructions = ""
         self.tools: list[Json] = []
+        self.exited_at_start = False
         self._process = process
         self._peer = JsonRpcPeer(process)
         self._warn = warn
@@ -37,6 +38,7 @@ class McpClient:
         except TimeoutError:
             self._report(f"failed to start. It did not answer within {START_SECONDS} s.")
         except PeerError as error:
+            self.exited_at_start = isinstance(error, PeerExitedError)
             self._report(f"failed to start. {error}")
 
     async def call_tool(self, name: str, arguments: Json) -> Json:

@@ -13,7 +13,7 @@ from pawbench_mcp.sandbox.harnesses.mcp_client import connect_to_server
 from pawbench_mcp.tasks.mcp_servers import McpServer
 from tests.support.marks import on
 from tests.support.model import Say, tool_names, turns, use
-from tests.support.sessions import PASS, equipped, start_server
+from tests.support.sessions import BROKEN, PASS, equipped, start_server
 
 HERE = Path(__file__).parent
 
@@ -96,7 +96,7 @@ async def test_builtin_reads_every_page_of_tools_and_gives_each_a_name_that_prov
 
 
 async def test_two_servers_with_one_name_are_the_tasks_error(studio):
-    server = McpServer(name="twin", command="true")
+    server = McpServer(name="twin", command="cat")
     with equipped(server, server, transports=()):
         episode = await studio.play(studio.task(), "mine", {"command": "true"})
 
@@ -110,7 +110,7 @@ async def test_a_command_harness_gets_its_servers_in_a_file_and_the_gemini_varia
         cp "$MCP_CONFIG" .
         [ "$GOOGLE_GEMINI_BASE_URL/v1 $GEMINI_API_KEY" = "$OPENAI_BASE_URL $OPENAI_API_KEY" ]
     """
-    with equipped():
+    with equipped(BROKEN):
         episode = await studio.play(studio.task(), "mine", {"command": command})
     servers = json.loads(studio.files(episode.workspace)["mcp.json"])["mcpServers"]
 
