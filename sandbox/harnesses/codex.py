@@ -1,17 +1,20 @@
 """Codex, by OpenAI."""
 
 import json
+from typing import cast
 
-from ...tasks.common.json_values import Json, mapping
+from ...tasks.common.json_values import Json
 from ...tasks.mcp_servers import McpServer
 from .base import Ending, Harness, HarnessContext
-from .headless import REQUEST_TIMEOUT_MS, node_program, run_headless, write_file
+from .headless import MCP_START_SECONDS, REQUEST_TIMEOUT_MS, node_program, run_headless, write_file
+from .mcp_config import ALL_TRANSPORTS, as_stdio
 from .packages import Package
 
 
 async def run_codex(context: HarnessContext) -> Ending:
-    await write_file(context, ".codex/config.toml", _toml(_settings(context)))
-    await context.copy_skills(".codex/skills")
+    if context.is_first_turn:
+        await write_file(context, ".codex/config.toml", _toml(_settings(context)))
+        await context.copy_skills(".codex/skills")
 
     command = [
         *node_program(context, "codex"),
@@ -42,14 +45,19 @@ def _settings(context: HarnessContext) -> Json:
         "analytics": {"enabled": False},
         "feedback": {"enabled": False},
         "features": {"plugins": False, "apps": False},  # Each fetches a catalogue at start-up.
-        "mcp_servers": {server.name: _mcp_entry(server) for server in context.mcp_servers},
+        "mcp_servers": {
+            server.name: _mcp_entry(server, context.sandbox.python) for server in context.mcp_servers
+        },
     }
 
 
-def _mcp_entry(server: McpServer) -> Json:
-    if server.transport == "stdio":
-        return {"command": server.command, "args": list(server.args)}
-    return {"url": server.url, "http_headers": dict(server.headers)}
+def _mcp_entry(server: McpServer, python: str) -> Json:
+    """Codex has no SSE client, so it reaches such a server through a bridge."""
+    entry: Json = {"startup_timeout_sec": MCP_START_SECONDS}
+    if server.transport == "streamable-http":
+        return entry | {"url": server.url, "http_headers": dict(server.headers)}
+    program = as_stdio(server, python)
+    return entry | {"command": program.command, "args": list(program.args)}
 
 
 def _toml(settings: Json) -> str:
@@ -61,7 +69,7 @@ def _toml_pairs(table: Json) -> list[str]:
     pairs: list[str] = []
     for key, value in table.items():
         if isinstance(value, dict):
-            text = "{" + ", ".join(_toml_pairs(mapping(value))) + "}"
+            text = "{" + ", ".join(_toml_pairs(cast(Json, value))) + "}"
         else:
             text = json.dumps(value, ensure_ascii=False)
         pairs.append(f"{json.dumps(key, ensure_ascii=False)} = {text}")
@@ -74,7 +82,7 @@ CODEX = Harness(
     package=Package("npm", "@openai/codex", "0.177.3"),
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".codex/sessions",),
-    memory_mb=300,
-    mcp_transports=("stdio", "streamable-http"),
+    memory_mb=200,
+    mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

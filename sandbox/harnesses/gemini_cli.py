@@ -6,7 +6,7 @@ from ...tasks.common.json_values import Json
 from .base import Ending, Harness, HarnessContext
 from .gemini_family import MESSAGE_COMMAND, common_settings, write_message
 from .headless import REQUEST_TIMEOUT_MS, WORD_JOINER, node_program, run_headless, write_file
-from .mcp_config import ALL_TRANSPORTS
+from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
 from .packages import Package
 
 # It takes a model's window to be this large, and by default compresses the history when half of that is used.
@@ -16,8 +16,9 @@ _COMPRESSION_THRESHOLD = 0.5
 
 async def run_gemini_cli(context: HarnessContext) -> Ending:
     endpoint = context.endpoint
-    await context.configure(".gemini/settings.json", _settings(context))
-    await context.copy_skills(".gemini/skills")
+    if context.is_first_turn:
+        await context.configure(".gemini/settings.json", _settings(context))
+        await context.copy_skills(".gemini/skills")
     prompt = await write_message(context, ".gemini", _as_text(context.prompt))
     await write_file(context, f".gemini/commands/{MESSAGE_COMMAND}.toml", f"prompt = {json.dumps(prompt)}\n")
 
@@ -49,7 +50,7 @@ def _settings(context: HarnessContext) -> Json:
     share_of_window = min(1, model.context_window / _ASSUMED_WINDOW)
     reply_limit = {"generateContentConfig": {"maxOutputTokens": model.output_tokens}}
     return {
-        **common_settings(context, "gemini-api-key"),
+        **common_settings("gemini-api-key"),
         "model": {
             "compressionThreshold": _COMPRESSION_THRESHOLD * share_of_window,
             "requestTimeoutMs": REQUEST_TIMEOUT_MS,
@@ -57,6 +58,7 @@ def _settings(context: HarnessContext) -> Json:
         "modelConfigs": {
             "customOverrides": [{"match": {"model": context.endpoint.model}, "modelConfig": reply_limit}]
         },
+        "mcpServers": mcp_servers_json(context.mcp_servers),
         "experimental": {"directWebFetch": True},  # Else `web_fetch` has Google's servers read the page.
         "tools": {
             "exclude": [
@@ -73,7 +75,7 @@ GEMINI_CLI = Harness(
     package=Package("npm", "@google/gemini-cli", "0.72.0"),
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".gemini/tmp",),
-    memory_mb=600,
+    memory_mb=400,
     mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

@@ -5,7 +5,6 @@ import shlex
 from ...tasks.common.json_values import Json
 from .base import HarnessContext
 from .headless import write_file
-from .mcp_config import mcp_servers_json
 
 MESSAGE_COMMAND = "user-message"
 """The custom command that gives the model the user's message.
@@ -22,12 +21,11 @@ async def write_message(context: HarnessContext, folder: str, message: str) -> s
     return "!{cat " + shlex.quote(f"{context.sandbox.home}/{path}") + "}"
 
 
-def common_settings(context: HarnessContext, auth_type: str) -> Json:
+def common_settings(auth_type: str) -> Json:
     """The part of settings.json that both programs read."""
     return {
         "general": {"enableAutoUpdate": False},
         "privacy": {"usageStatisticsEnabled": False},
         "telemetry": {"enabled": False},
         "security": {"auth": {"selectedType": auth_type}},
-        "mcpServers": mcp_servers_json(context.mcp_servers),
     }

@@ -9,6 +9,9 @@ from .base import Ending, HarnessContext
 REQUEST_TIMEOUT_MS = 24 * 60 * 60 * 1000
 """The gateway holds a request while it retries or waits for a rate limit, so a harness must not give up on it first."""
 
+MCP_START_SECONDS = 60
+"""Some harnesses allow an MCP server only a few seconds to start, and on a busy machine go on without it."""
+
 WORD_JOINER = "\u2060"
 """An invisible character. It goes before a message that a harness would otherwise take for one of its commands."""
 

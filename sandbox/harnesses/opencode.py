@@ -4,7 +4,7 @@ from ...tasks.common.json_values import Json
 from ...tasks.mcp_servers import McpServer
 from ..runtime.errors import SandboxError
 from .base import Ending, Harness, HarnessContext
-from .headless import run_headless
+from .headless import REQUEST_TIMEOUT_MS, run_headless
 from .mcp_config import ALL_TRANSPORTS
 from .packages import Package
 
@@ -15,20 +15,30 @@ _ENV = {
     "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
 }
 
-# Its grep, glob and skill tools need ripgrep, which it would download to this folder.
-_LINK_RIPGREP = 'mkdir -p ~/.cache/opencode/bin && ln -sf "$0/bin/rg" ~/.cache/opencode/bin/rg'
-
 
 async def run_opencode(context: HarnessContext) -> Ending:
-    await context.configure(".config/opencode/opencode.json", _settings(context))
-    linked = await context.sandbox.run(["bash", "-c", _LINK_RIPGREP, context.prefix])
-    if linked.exit_code:
-        raise SandboxError(f"OpenCode could not be configured: {linked.text}")
+    if context.is_first_turn:
+        await context.configure(".config/opencode/opencode.json", _settings(context))
+        await _prevent_downloads(context)
 
     command = [f"{context.prefix}/bin/opencode", "run", "--format", "json"]
     if context.is_continuing:
         command.append("--continue")
     return await run_headless(context, command, _ENV, context.prompt)
+
+
+async def _prevent_downloads(context: HarnessContext) -> None:
+    """Supply ripgrep, which its search tools need, and mark its library for writing plug-ins as installed."""
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    await context.configure(".config/opencode/package-lock.json", lock)
+
+    script = """
+        mkdir -p ~/.config/opencode/node_modules ~/.cache/opencode/bin &&
+        ln -sf "$0/bin/rg" ~/.cache/opencode/bin/rg
+    """
+    prepared = await context.sandbox.run(["bash", "-c", script, context.prefix])
+    if prepared.exit_code:
+        raise SandboxError(f"OpenCode could not be configured: {prepared.text}")
 
 
 def _settings(context: HarnessContext) -> Json:
@@ -39,7 +49,7 @@ def _settings(context: HarnessContext) -> Json:
     }
     provider = {
         "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": endpoint.url, "apiKey": endpoint.token},
+        "options": {"baseURL": endpoint.url, "apiKey": endpoint.token, "headerTimeout": REQUEST_TIMEOUT_MS},
         "models": {endpoint.model: offered},
     }
     return {
@@ -66,7 +76,7 @@ OPENCODE = Harness(
     "OpenCode.",
     package=Package("npm", "opencode-ai", "1.19.5", conda=("ripgrep",)),
     variants={"skills": "Finds the workspace's skills/ folder."},
-    logs=(".local/share/opencode/log",),
+    logs=(".local/share/opencode/log", ".config/opencode", ".cache/opencode"),
     memory_mb=600,
     mcp_transports=ALL_TRANSPORTS,
     resumes=True,

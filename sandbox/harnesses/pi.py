@@ -2,9 +2,10 @@
 
 import re
 
+from ...tasks.mcp_servers import McpServer
 from .base import Ending, Harness, HarnessContext
 from .headless import REQUEST_TIMEOUT_MS, WORD_JOINER, node_program, run_headless
-from .mcp_config import mcp_servers_json
+from .mcp_config import ALL_TRANSPORTS, as_stdio, mcp_servers_json
 from .packages import Package
 
 _ENV = {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
@@ -13,6 +14,18 @@ _SLASH_COMMAND = re.compile(r"\s*/[^\s/]+(\s|$)")
 
 
 async def run_pi(context: HarnessContext) -> Ending:
+    if context.is_first_turn:
+        await _configure(context)
+
+    command = [*node_program(context, "pi"), "--print", "--approve"]
+    if context.skills:
+        command += ["--skill", context.skills]
+    if context.is_continuing:
+        command.append("--continue")
+    return await run_headless(context, command, _ENV, _as_text(context.prompt))
+
+
+async def _configure(context: HarnessContext) -> None:
     endpoint, model = context.endpoint, context.gateway.model
     offered = {
         "id": endpoint.model,
@@ -33,15 +46,12 @@ async def run_pi(context: HarnessContext) -> Ending:
     }
     await context.configure(".pi/agent/models.json", {"providers": {"gateway": provider}})
     await context.configure(".pi/agent/settings.json", settings)
-    if context.mcp_servers:
-        await context.configure(".pi/agent/mcp.json", {"mcpServers": mcp_servers_json(context.mcp_servers)})
 
-    command = [*node_program(context, "pi"), "--print", "--approve"]
-    if context.skills:
-        command += ["--skill", context.skills]
-    if context.is_continuing:
-        command.append("--continue")
-    return await run_headless(context, command, _ENV, _as_text(context.prompt))
+    servers: list[McpServer] = []
+    for server in context.mcp_servers:
+        needs_bridge = server.transport == "sse"  # pi has no SSE client.
+        servers.append(as_stdio(server, context.sandbox.python) if needs_bridge else server)
+    await context.configure(".pi/agent/mcp.json", {"mcpServers": mcp_servers_json(servers)})
 
 
 def _as_text(message: str) -> str:
@@ -58,6 +68,6 @@ PI = Harness(
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".pi/agent/sessions", ".pi/agent/mcp.log"),
     memory_mb=200,
-    mcp_transports=("stdio", "streamable-http"),
+    mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

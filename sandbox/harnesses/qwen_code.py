@@ -1,8 +1,10 @@
 """Qwen Code, by Alibaba."""
 
+from ...tasks.common.json_values import Json
+from ...tasks.mcp_servers import McpServer
 from .base import Ending, Harness, HarnessContext
 from .gemini_family import MESSAGE_COMMAND, common_settings, write_message
-from .headless import REQUEST_TIMEOUT_MS, node_program, run_headless, write_file
+from .headless import MCP_START_SECONDS, REQUEST_TIMEOUT_MS, node_program, run_headless, write_file
 from .mcp_config import ALL_TRANSPORTS
 from .packages import Package
 
@@ -12,18 +14,9 @@ _HIDDEN_FROM_THE_MODEL = "---\ndisable-model-invocation: true\n---\n"
 
 
 async def run_qwen_code(context: HarnessContext) -> Ending:
-    endpoint, model = context.endpoint, context.gateway.model
-    generation = {
-        "contextWindowSize": model.context_window,
-        "modalities": {"image": model.sees_images},
-        "timeout": REQUEST_TIMEOUT_MS,
-    }
-    settings = {
-        **common_settings(context, "openai"),
-        "model": {"name": endpoint.model, "generationConfig": generation},
-        "skills": {"directories": [context.skills] if context.skills else []},
-    }
-    await context.configure(".qwen/settings.json", settings)
+    endpoint = context.endpoint
+    if context.is_first_turn:
+        await context.configure(".qwen/settings.json", _settings(context))
     prompt = await write_message(context, ".qwen", context.prompt)
     await write_file(context, f".qwen/commands/{MESSAGE_COMMAND}.md", _HIDDEN_FROM_THE_MODEL + prompt)
 
@@ -40,10 +33,34 @@ async def run_qwen_code(context: HarnessContext) -> Ending:
         "OPENAI_BASE_URL": endpoint.url,
         "OPENAI_API_KEY": endpoint.token,
         "OPENAI_MODEL": endpoint.model,
-        "QWEN_CODE_MAX_OUTPUT_TOKENS": str(model.output_tokens),
+        "QWEN_CODE_MAX_OUTPUT_TOKENS": str(context.gateway.model.output_tokens),
         "QWEN_CODE_NO_RELAUNCH": "true",  # Else it starts one more Node, only to allow itself a larger heap.
     }
     return await run_headless(context, command, env)
+
+
+def _settings(context: HarnessContext) -> Json:
+    model = context.gateway.model
+    generation = {
+        "contextWindowSize": model.context_window,
+        "modalities": {"image": model.sees_images},
+        "timeout": REQUEST_TIMEOUT_MS,
+    }
+    return {
+        **common_settings("openai"),
+        "model": {"name": context.endpoint.model, "generationConfig": generation},
+        "skills": {"directories": [context.skills] if context.skills else []},
+        "mcpServers": {server.name: _mcp_entry(server) for server in context.mcp_servers},
+    }
+
+
+def _mcp_entry(server: McpServer) -> Json:
+    """Qwen Code ignores `type`, and tells the transports apart by the key that holds the address."""
+    entry: Json = {"discoveryTimeoutMs": MCP_START_SECONDS * 1000}
+    if server.transport == "stdio":
+        return entry | {"command": server.command, "args": list(server.args)}
+    address = "url" if server.transport == "sse" else "httpUrl"
+    return entry | {address: server.url, "headers": dict(server.headers)}
 
 
 QWEN_CODE = Harness(
@@ -52,7 +69,7 @@ QWEN_CODE = Harness(
     package=Package("npm", "@qwen-code/qwen-code", "0.24.4", after=(_ENABLE_RIPGREP,)),
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".qwen/projects",),
-    memory_mb=600,
+    memory_mb=400,
     mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

@@ -153,6 +153,7 @@ def test_the_harnesss_messages_are_left_out_and_the_users_and_the_agents_stay(ev
         says("Drawn."),
         environment,
         user("<<<BEGIN_X_INTERNAL_CONTEXT>>>\nnone\n<<<END_X_INTERNAL_CONTEXT>>>"),
+        user("<session_context>\nThis is a terminal agent.\n</session_context>"),
         user("Make it <b>blue</b>.\n\nRuntime: agent=main | model=bench/zeta-9-pro | shell=bash"),
         says("<system-reminder>It is blue.</system-reminder>"),
     ]
@@ -178,6 +179,12 @@ def test_the_harnesss_messages_are_left_out_and_the_users_and_the_agents_stay(ev
         ("/home/agent/.claude/skills/xlsx/SKILL.md", "/home/agent/.[harness]/skills/xlsx/SKILL.md"),
         ("/opt/pawbench/hermes/bin /tmp/openclaw", "/opt/pawbench/[harness]/bin /tmp/[harness]"),
         ('{"output": "..\\n.hermes"}', '{"output": "..\\n.[harness]"}'),
+        ("Codex, OpenCode, Gemini CLI, Qwen Code", "[harness], [harness], [harness], [harness]"),
+        (
+            "~/.pi/agent ~/.gemini/tmp ~/.config/opencode",
+            "~/.[harness]/agent ~/.[harness]/tmp ~/.config/[harness]",
+        ),
+        ("I wrote pi to /tmp/pi.txt with np.pi/n and import('math').pi.", None),
         ("Hermes met Claude at www.hermes.example; see ~/.ssh and zeta-9-prolog.", None),
     ],
 )
