@@ -99,7 +99,7 @@ class _Rewriter:
                 return [self._start_stage(instruction)]
             case "COPY" | "ADD":
                 flags = re.sub(r"(?<=--from=)\S+", lambda source: self._image(source[0]), instruction.flags)
-                return self._copy(replace(instruction, flags=flags))
+                return self._copy(_with_folder_marked(replace(instruction, flags=flags)))
             case "SHELL":
                 self._shell = re.findall(r'"([^"]*)"', instruction.rest)
             case "RUN" if instruction.heredoc:
@@ -166,6 +166,17 @@ class _Rewriter:
             return text
         known = {name: literal(value) for name, value in self._arguments.items()}
         return fill(from_compose(text, known), {})
+
+
+def _with_folder_marked(copy: Instruction) -> Instruction:
+    """End the destination of several sources with a slash. BuildKit does without one, and the classic builder fails."""
+    *sources, destination = split_arguments(copy.rest) or [""]
+    has_pattern = any(re.search(r"[*?[]", source) for source in sources)
+    if destination.endswith("/") or not (len(sources) > 1 or (has_pattern and destination == ".")):
+        return copy
+    if copy.rest.startswith('["'):
+        return replace(copy, rest=json.dumps([*sources, f"{destination}/"]))
+    return replace(copy, rest=f"{copy.rest.rstrip()}/")
 
 
 def _script(run: Instruction) -> str:

@@ -21,7 +21,7 @@ from ...tasks.sources import (
     without_password,
 )
 from .context import ServerContext
-from .settings import Settings, SuiteSettings
+from .settings import Settings
 
 STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
 
@@ -58,7 +58,9 @@ async def add_suite(context: ServerContext, source: str, name: str = "") -> Suit
 
 def _with_settings(suite: Suite, settings: Settings) -> Suite:
     """Apply the suite's table in config.toml. That gives its tasks new versions, since it changes their scores."""
-    key = settings.suites.get(suite.name, SuiteSettings()).reward_key
+    if suite.name not in settings.suites:  # A suite from a colleague keeps the key that it came with.
+        return suite
+    key = settings.suites[suite.name].reward_key
     if all(task.tests.reward_key == key for task in suite.tasks if task.tests):
         return suite
     return suite.model_copy(update={"tasks": tuple(task.with_reward_key(key) for task in suite.tasks)})

@@ -59,6 +59,17 @@ def test_a_cache_mount_is_dropped_and_the_rest_of_buildkit_is_named():
     ]
 
 
+def test_the_destination_of_several_sources_is_marked_as_a_folder():
+    dockerfile = 'FROM a\nCOPY b c .\nADD ["b c", "d", "/app"]\nCOPY *.py .\nCOPY b /renamed'
+
+    assert lowered(dockerfile)[1:] == [
+        "COPY b c ./",
+        'ADD ["b c", "d", "/app/"]',
+        "COPY *.py ./",
+        "COPY b /renamed",
+    ]
+
+
 def test_arguments_may_share_a_line_and_name_each_other():
     assert (
         lowered('ARG NAME=python V="3.11"\nARG BASE=${NAME}:$V-slim\nFROM $BASE')[2]

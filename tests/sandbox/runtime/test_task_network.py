@@ -125,6 +125,22 @@ verifier = {network_mode = "allowlist", allowed_hosts = ["127.0.0.3/32"]}
     )
 
 
+async def test_each_step_has_its_own_list(studio, task, sites):
+    toml = """
+environment = {network_mode = "allowlist", allowed_hosts = ["127.0.0.2"]}
+steps = [{name = "a"}, {name = "b", agent.network_mode = "no-network"}]
+"""
+    fetch = f"{FETCH} get {sites[0].url}/ >> seen"
+    files = {
+        "steps/a/instruction.md": "A.",
+        "steps/b/instruction.md": "B.",
+        "steps/b/workdir/setup.sh": fetch,
+    }
+    episode = await studio.play(task(toml=toml, solve=fetch, files=files), "oracle")
+
+    assert seen(studio, episode) == ["reached", "reached", "refused"]
+
+
 async def test_a_closed_task_has_its_services_and_no_outside_network(studio, task, sites):
     outside = sites[0]
     services = f"""

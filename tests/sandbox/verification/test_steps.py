@@ -28,7 +28,7 @@ FILES = {
     "tests/shared.txt": "",
     "steps/serve/instruction.md": "Serve.",
     "steps/serve/solution/solve.sh": "touch one; setsid sleep 600 >/dev/null 2>&1 &",
-    "steps/serve/tests/test.sh": reward_if("[ -e one ] && [ -e /tests/shared.txt ] && [ ! -e given ]"),
+    "steps/serve/tests/test.sh": reward_if("[ -e one ] && [ -e /tests/shared.txt ] && [ ! -e seen ]"),
     "steps/copy/instruction.md": "Copy.",
     "steps/copy/workdir/given": "given",
     "steps/copy/workdir/setup.sh": 'echo " and set up" >> given; rm "$0"',

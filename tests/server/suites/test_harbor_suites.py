@@ -30,6 +30,7 @@ async def by_task(mcp, run):
     }
 
 
+@pytest.mark.slow
 async def test_a_key_that_has_no_effect_is_named_and_the_task_keeps_its_version(mcp):
     plain = await add(mcp, sums={})
     added = await add(mcp, sums={"toml": 'version = "1.0"\n[environment]\nimage = "ubuntu"'})
