@@ -5,7 +5,9 @@ import time
 from anyio import to_thread
 
 from ..grading.grade import Grade
+from ..sandbox.episode.progress import Progress
 from ..sandbox.episode.records import Episode
+from ..sandbox.gateway.trace.model import Step
 from ..sandbox.harnesses.variants import Variant
 from ..tasks.common.errors import InputError
 from ..tasks.common.files import TreeRef
@@ -26,6 +28,8 @@ _DOCUMENTS: dict[type[Frozen], str] = {
     Plan: "SELECT plan FROM runs",
     Variant: "SELECT definition FROM variants",
     Episode: "SELECT episode FROM episodes",
+    Progress: "SELECT progress FROM progress",
+    Step: "SELECT step FROM progress_steps",
     Grade: "SELECT grade FROM grades",
     _SavedWorkspace: "SELECT json_object('workspace', workspace) FROM requests",
 }

@@ -14,13 +14,16 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from ..grading.grade import Grade
+from ..sandbox.episode.progress import Progress
 from ..sandbox.episode.records import Episode
 from ..sandbox.gateway.spending import Usage
+from ..sandbox.gateway.trace.model import Step
 from ..sandbox.runtime.errors import Failure
 from .cells import CELL_COLUMNS, cell_from
 from .configurations import Configuration, write_configurations
 from .database import Store, Transaction, rows
 from .lifecycle import end_run
+from .progress import delete_progress, load_cells_wanting_files, write_progress
 from .records import Cell, RunStatus
 from .results import append_grade, write_episode, write_failure
 
@@ -78,12 +81,14 @@ class Lease:
             ]
             claimed = await rows(
                 transaction,
-                f"""UPDATE cells SET status = 'running' WHERE number = (
+                f"""UPDATE cells SET status = 'running', claimed_at = ? WHERE number = (
                         SELECT number FROM cells WHERE run_id = ? AND status = 'queued'
                         AND model NOT IN (SELECT value FROM json_each(?)) ORDER BY number LIMIT 1
                     ) AND memory_mb <= ? RETURNING {CELL_COLUMNS}""",
-                [self.run_id, json.dumps(full_models), limits.free_memory_mb(here)],
+                [time.time(), self.run_id, json.dumps(full_models), limits.free_memory_mb(here)],
             )
+            if claimed:  # Whatever an earlier worker left of this cell is about to be done again.
+                await delete_progress(transaction, claimed[0]["cell_id"])
             await transaction.execute(
                 "UPDATE runs SET machine = ? WHERE id = ?", [limits.machine, self.run_id]
             )
@@ -120,6 +125,15 @@ class Lease:
     async def save_configurations(self, configure: Callable[[str, str], Configuration]) -> None:
         async with self._held() as transaction:
             await write_configurations(transaction, self.run_id, configure)
+
+    async def publish(
+        self, cell_id: str, progress: Progress, steps: Mapping[int, Step], *, has_files: bool
+    ) -> None:
+        async with self._held() as transaction:
+            await write_progress(transaction, cell_id, progress, steps, has_files=has_files)
+
+    async def are_files_wanted(self, cell_id: str) -> bool:
+        return cell_id in await load_cells_wanting_files(self.store, self.run_id)
 
     async def save_episode(self, cell_id: str, episode: Episode) -> None:
         async with self._held() as transaction:

@@ -78,6 +78,8 @@ class Plan(Frozen):
     user_model: str = ""
     """Plays the user in tasks that have a persona. It is empty if the suite has none."""
     fork: Fork | None = None
+    expected_cell_seconds: float | None = None
+    """From earlier runs, for an estimate of the time left."""
     sides: Sides | None = None
     """For a run that stops once its comparison is settled."""
     settled: str = ""

@@ -7,12 +7,14 @@ from ..sandbox.episode.records import Episode
 from ..sandbox.runtime.errors import Failure
 from .database import Transaction, rows
 from .history import GradeEntry, counting_entry, is_reviewer, read_history, with_verdict
+from .progress import delete_progress
 from .suites import read_task
 
 NO_RESULT = "score = NULL, automated = NULL, judge = NULL, judge_model = NULL, error = NULL"
 
 
 async def write_episode(transaction: Transaction, cell_id: str, episode: Episode) -> None:
+    await delete_progress(transaction, cell_id)
     await transaction.execute(
         "INSERT OR REPLACE INTO episodes VALUES (?, ?)",
         [cell_id, episode.model_dump_json(exclude_defaults=True)],

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from ...tasks.common.concurrency import background
 from ...tasks.conversation import Turn
 from ..apps.running import BROWSER
 from ..gateway.endpoint import serve_gateway
@@ -12,8 +13,11 @@ from ..gateway.replay import RecordEndedError, Replay
 from ..gateway.spending import BudgetSpentError, Usage
 from ..harnesses.base import Ending, Harness, HarnessContext, ModelConnection
 from ..runtime.errors import CellError, Failure
+from ..runtime.sandbox import SandboxPaths
 from .clock import Clock
 from .environment import AgentSandbox
+from .progress import Progress
+from .publishing import Publisher
 from .records import CellResources, CellSpec
 from .turns import TurnLoop, until_time_is_up
 from .users import ScriptedUser, SimulatedUser
@@ -53,6 +57,11 @@ class AgentRun:
     judge: Gateway | None
     """For a verifier that runs in the agent's container."""
 
+    @property
+    def workspace_path(self) -> str:
+        """The workspace's path as grading knows it, which is the same for every backend."""
+        return self.context.sandbox.workspace if self.spec.task.kind.has_own_image else SandboxPaths.workspace
+
 
 async def run_harness(run: AgentRun) -> AgentOutcome:
     """Raises SandboxError. Any other failure is in the outcome."""
@@ -66,7 +75,7 @@ async def run_harness(run: AgentRun) -> AgentOutcome:
 
     outcome = AgentOutcome()
     try:
-        async with until_time_is_up(clock), _connect_model(gateway, run.context):
+        async with until_time_is_up(clock), _connect_model(gateway, run.context), _publishing(run, clock):
             outcome.ended_by = await loop.run(user)
         if gateway:
             gateway.check_provider()
@@ -154,6 +163,18 @@ def _end_replay(outcome: AgentOutcome, spec: CellSpec) -> None:
         f"The agent asked for more replies than {spec.fork.cell_id} has, so it was stopped. "
         "Fork at a step to let the model go on."
     )
+
+
+@asynccontextmanager
+async def _publishing(run: AgentRun, clock: Clock) -> AsyncGenerator[None]:
+    async with background() as tasks:
+        if run.resources.board:
+            publisher = Publisher(
+                run.resources.board, run.spec.cell_id, run.context, run.variants.files, clock
+            )
+            start = Progress(workspace_path=run.workspace_path, saw_grading=run.harness.uses_solution)
+            tasks.start_soon(publisher.keep_publishing, start)
+        yield
 
 
 @asynccontextmanager

@@ -19,6 +19,7 @@ from ..runtime.retries import Retries
 from ..runtime.sandboxes import Sandboxes
 from ..verification.model import Verification
 from .forks import Fork, ForkReport
+from .progress import ProgressBoard
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class CellResources:
     ledger: Ledger
     retries: Retries
     throttles: dict[tuple[str, str], Throttle] = field(default_factory=dict[tuple[str, str], Throttle])
+    board: ProgressBoard | None = None
 
     def gateway(self, model: Model) -> Gateway:
         """A new gateway for one cell. All gateways to a model share one throttle."""
@@ -61,6 +63,8 @@ class CellSpec(Frozen):
     user_messages: tuple[str, ...] = ()
     """What the simulated user says first, because it said so in the episode that this one repeats."""
     fork: Fork | None = None
+    cell_id: str = ""
+    """The name under which its progress is published."""
 
     @property
     def calls_a_provider(self) -> bool:

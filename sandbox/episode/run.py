@@ -14,7 +14,6 @@ from ..gateway.trace.model import Trace
 from ..gateway.trace.recorder import Recorder
 from ..harnesses.base import Harness, HarnessContext
 from ..runtime.errors import BuildError, Failure, ProviderError, TaskError
-from ..runtime.sandbox import SandboxPaths
 from .environment import VerifierInputs, open_agent_sandbox
 from .forks import report_fork
 from .outcome import AgentOutcome, AgentRun, run_harness
@@ -158,7 +157,7 @@ def _environment(run: AgentRun) -> EpisodeEnvironment:
         limits=sandbox.limits,
         way_in=apps.way_in if apps else None,
         browser=apps.browser if apps else "",
-        workspace=sandbox.workspace if task.kind.has_own_image else SandboxPaths.workspace,
+        workspace=run.workspace_path,
         user=agent_sandbox.user,
         shared_verifier=task.has_shared_verifier,
     )

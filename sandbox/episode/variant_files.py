@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from anyio import to_thread
 
-from ...tasks.common.files import Blobs, Tree, file_entry, parents, read_bytes, subtree
+from ...tasks.common.files import FOLDER, Blobs, Tree, file_entry, parents, read_bytes, subtree
 from ..harnesses.base import HarnessContext
 
 HOME = "~"
@@ -49,9 +49,7 @@ class VariantFiles:
 
         sandbox, staged = self.context.sandbox, self.context.staged
         now = (await sandbox.snapshot(only=list(self._placed))).tree
-        untouched = [
-            path for path, entry in self._placed.items() if path in now and now[path].digest == entry.digest
-        ]
+        untouched = self._untouched_in(now)
         staged_folders = set(staged).union(*map(parents, staged))
         new_folders = set[str]().union(*map(parents, untouched)) - staged_folders
 
@@ -59,6 +57,17 @@ class VariantFiles:
         if new_folders:  # `rmdir` leaves a folder that the agent has put something in.
             await sandbox.run(["rmdir", "--", *sorted(new_folders, reverse=True)])
         await sandbox.put({path: staged[path] for path in untouched if path in staged})
+
+    def left_out_of(self, workspace: Tree) -> Tree:
+        """A snapshot of the workspace, as it would be after `remove`."""
+        untouched, staged = self._untouched_in(workspace), self.context.staged
+        kept = {path: entry for path, entry in workspace.items() if path not in untouched}
+        return kept | {path: staged[path] for path in untouched if path in staged}
+
+    def _untouched_in(self, workspace: Tree) -> list[str]:
+        return [
+            path for path, entry in self._placed.items() if workspace.get(path, FOLDER).digest == entry.digest
+        ]
 
     def _merged_with_the_tasks(self, files: Tree) -> Tree:
         """Does blocking I/O."""

@@ -19,6 +19,7 @@ from ..analysis.side_by_side import compare
 from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
 from ..core.waiting import Poller
+from .live import RunningCell, outlook_of
 
 CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
 SUBSETS_NOTE = (
@@ -90,6 +91,11 @@ class RunReport(RunSummary):
     """How the run's latest trial compares with the grades that count."""
     reviewer_agreement: AgreementField = None
     """How reviewers' scores compare with the judge's."""
+    running_cells: Annotated[
+        list[RunningCell], WithJsonSchema({"type": "array", "items": {"type": "object"}})
+    ] = []
+    seconds_left: float | None = None
+    """An estimate, while the run is under way."""
     comparison: Annotated[Comparison | None, AS_OBJECT] = None
     """For a run with `until`: its two sides so far, as `compare` gives them."""
     next: str
@@ -104,10 +110,23 @@ async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunRepo
         if report.status not in UNDER_WAY:
             report = await _with_agreement(context, run, report)
             break
-        await poller.report(f"{report.progress}. {report.message}".strip())
+        await poller.report(_progress_line(report))
     assert run
     assert report
     return report.model_copy(update={"comparison": await _compare_sides(context, run)})
+
+
+def _progress_line(report: RunReport) -> str:
+    """It names the cell that was active last, and gives the time in minutes, so that it changes only with news."""
+    line = report.progress
+    if report.seconds_left is not None:
+        line += f", about {max(1, round(report.seconds_left / 60))} min left"
+
+    active = [cell for cell in report.running_cells if cell.active_at]
+    if active and not report.message:
+        latest = max(active, key=lambda cell: cell.active_at or report.created_at)
+        return f"{line}. {latest.cell_id}, step {latest.steps}: {latest.activity}"
+    return f"{line}. {report.message}".strip()
 
 
 async def _compare_sides(context: ServerContext, run: Run) -> Comparison | None:
@@ -183,6 +202,7 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         cache_hit_rate=counted.cache_hit_rate,
         worker_pid=run.worker_pid,
         message=run.message,
+        **dict(await outlook_of(context, run, counts["queued"])),
         next=_next_step(run.status, counts),
     )
 

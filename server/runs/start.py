@@ -67,7 +67,11 @@ async def start_draft(context: ServerContext, draft: Draft, label: str, *, dry_r
     if dry_run:
         return described
 
-    run_id = await launch(context, draft.suite.name, label, draft.plan, draft.cells)
+    plan = draft.plan
+    if seconds := described.estimate.seconds:
+        at_a_time = min(plan.concurrency, len(draft.cells))
+        plan = plan.model_copy(update={"expected_cell_seconds": seconds * at_a_time / len(draft.cells)})
+    run_id = await launch(context, draft.suite.name, label, plan, draft.cells)
     return described.model_copy(update={"run_id": run_id, "status": "queued", "next": "get_run follows it."})
 
 

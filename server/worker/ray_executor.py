@@ -17,6 +17,8 @@ from ...sandbox.gateway.models import Model
 from ...sandbox.gateway.spending import Usage
 from ...sandbox.runtime.errors import SandboxError
 from ...store.blobs import BlobFolder
+from ...store.leases import Lease
+from ...store.progress import load_cells_wanting_files
 from ...store.references import referenced_blobs
 from ...tasks.common.concurrency import background
 from ...tasks.common.errors import InputError
@@ -27,7 +29,7 @@ from ...tasks.model import Task
 from ..core.settings import Settings
 from .executors import Capacity
 from .ledger import RunLedger
-from .ray_node import Outcome, RemoteCall, UsageCollector, cluster, run_remote_call
+from .ray_node import Outcome, RemoteCall, Update, UsageCollector, cluster, run_remote_call
 
 CPUS_FOR_A_CELL = 0.5
 PROCESS_MB = 300
@@ -39,7 +41,16 @@ COLLECT_SECONDS = 0.25
 
 
 class RayExecutor:
-    def __init__(self, settings: Settings, sandbox: str, blobs: BlobFolder, ledger: RunLedger) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        sandbox: str,
+        blobs: BlobFolder,
+        ledger: RunLedger,
+        lease: Lease | None = None,
+    ) -> None:
+        """The cells' progress is stored through `lease`."""
+        self._lease = lease
         self._settings, self._sandbox, self._blobs, self._ledger = settings, sandbox, blobs, ledger
         self._collector = cluster.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(
             UsageCollector
@@ -66,6 +77,16 @@ class RayExecutor:
             new = await _value_of(self._collector.collect.remote(self._ledger.budget, self._ledger.usage))
             if new != Usage():
                 await self._ledger.charge(new)
+            if self._lease:
+                await self._collect_progress(self._lease)
+
+    async def _collect_progress(self, lease: Lease) -> None:
+        wanting_files = await load_cells_wanting_files(lease.store, lease.run_id)
+        updates: list[Update] = await _value_of(self._collector.collect_updates.remote(wanting_files))
+        for update in updates:
+            for content in update.blobs:
+                await to_thread.run_sync(put_bytes, self._blobs, content)
+            await lease.publish(update.cell_id, update.progress, update.steps, has_files=update.has_files)
 
     async def keep_collecting(self) -> None:
         while True:
@@ -110,7 +131,7 @@ async def _value_of(reference: Any) -> Any:
 
 @asynccontextmanager
 async def on_ray(
-    settings: Settings, sandbox: str, blobs: BlobFolder, ledger: RunLedger
+    settings: Settings, sandbox: str, blobs: BlobFolder, ledger: RunLedger, lease: Lease | None = None
 ) -> AsyncGenerator[RayExecutor]:
     """Ray ends a driver's tasks when it exits, which is what stops a cancelled run's cells."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -123,7 +144,7 @@ async def on_ray(
             f"No Ray cluster answers at {settings.ray_address}. Start one, or correct PAWBENCH_RAY_ADDRESS. {error}"
         ) from error
 
-    executor = RayExecutor(settings, sandbox, blobs, ledger)
+    executor = RayExecutor(settings, sandbox, blobs, ledger, lease)
     await executor.collect_charges()
     async with background() as tasks:
         tasks.start_soon(executor.keep_collecting)

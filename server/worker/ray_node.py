@@ -2,16 +2,19 @@
 
 import os
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import anyio
 import ray
+from anyio import to_thread
 
+from ...sandbox.episode.progress import Progress
 from ...sandbox.episode.records import CellResources
 from ...sandbox.gateway.spending import Budget, BudgetSpentError, Usage
+from ...sandbox.gateway.trace.model import Step
 from ...sandbox.runtime.errors import CellError
 from ...sandbox.runtime.limits import Limits
 from ...sandbox.runtime.retries import Retries
@@ -44,11 +47,24 @@ class Outcome:
     blobs: list[bytes]
 
 
+@dataclass(frozen=True)
+class Update:
+    """One publication of a cell's progress, with the blobs that the cell has made since its last one."""
+
+    cell_id: str
+    progress: Progress
+    steps: Mapping[int, Step]
+    has_files: bool
+    blobs: list[bytes]
+
+
 class UsageCollector:
-    """An actor that takes the cells' charges, until the worker collects them for the store."""
+    """An actor that takes the cells' charges and progress, until the worker collects them for the store."""
 
     def __init__(self) -> None:
         self._budget, self._collected, self._new = Budget(), Usage(), Usage()
+        self._updates: list[Update] = []
+        self._wanting_files: set[str] = set()
 
     def charge(self, usage: Usage) -> None:
         self._new += usage
@@ -61,6 +77,17 @@ class UsageCollector:
         new, self._new = self._new, Usage()
         self._budget, self._collected = budget, collected + new
         return new
+
+    def publish(self, update: Update) -> None:
+        self._updates.append(update)
+
+    def are_files_wanted(self, cell_id: str) -> bool:
+        return cell_id in self._wanting_files
+
+    def collect_updates(self, wanting_files: set[str]) -> list[Update]:
+        self._wanting_files = wanting_files
+        updates, self._updates = self._updates, []
+        return updates
 
 
 @dataclass(frozen=True)
@@ -87,7 +114,30 @@ class FetchedBlobs(BlobFolder):
         return super().open(digest)
 
     def made_here(self) -> list[bytes]:
-        return [path.read_bytes() for path in self.root.glob("*/*") if path.name not in self._inputs]
+        return [path.read_bytes() for path in self.files_made_here()]
+
+    def files_made_here(self) -> list[Path]:
+        return [path for path in self.root.glob("*/*") if path.name not in self._inputs]
+
+
+class CollectorBoard:
+    def __init__(self, collector: Any, blobs: FetchedBlobs) -> None:
+        self._collector, self._blobs = collector, blobs
+        self._sent: set[Path] = set()
+
+    async def publish(
+        self, cell_id: str, progress: Progress, steps: Mapping[int, Step], *, has_files: bool
+    ) -> None:
+        blobs = await to_thread.run_sync(self._unsent_blobs)
+        await self._collector.publish.remote(Update(cell_id, progress, steps, has_files, blobs))
+
+    async def are_files_wanted(self, cell_id: str) -> bool:
+        return await self._collector.are_files_wanted.remote(cell_id)
+
+    def _unsent_blobs(self) -> list[bytes]:
+        unsent = set(self._blobs.files_made_here()) - self._sent
+        self._sent |= unsent
+        return [path.read_bytes() for path in unsent]
 
 
 def run_remote_call(remote_call: RemoteCall) -> Outcome:
@@ -97,9 +147,8 @@ def run_remote_call(remote_call: RemoteCall) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="pawbench-blobs-") as folder:
         blobs = FetchedBlobs(Path(folder), remote_call.inputs)
         sandboxes = Sandboxes(remote_call.sandbox, settings.for_sandboxes(), blobs)
-        executor = LocalExecutor(
-            CellResources(sandboxes, CollectorLedger(remote_call.collector), remote_call.retries)
-        )
+        ledger, board = CollectorLedger(remote_call.collector), CollectorBoard(remote_call.collector, blobs)
+        executor = LocalExecutor(CellResources(sandboxes, ledger, remote_call.retries, board=board))
         step: Callable[..., Awaitable[object]] = getattr(executor, remote_call.method)
         try:
             return Outcome(anyio.run(step, *remote_call.arguments), blobs.made_here())

@@ -53,7 +53,7 @@ class Scheduler:
         self._lease = lease
         self._settings = settings
         self._ledger = RunLedger(run, lease)
-        self._resources = CellResources(sandboxes, self._ledger, settings.retries)
+        self._resources = CellResources(sandboxes, self._ledger, settings.retries, board=lease)
         self._claiming = Lock()
         self._is_over_budget = False
         self._is_regrading_scores = False
@@ -88,7 +88,7 @@ class Scheduler:
             await to_thread.run_sync(import_module, "ray")
             from .ray_executor import on_ray
 
-            async with on_ray(settings, plan.sandbox, store.blobs, self._ledger) as executor:
+            async with on_ray(settings, plan.sandbox, store.blobs, self._ledger, self._lease) as executor:
                 yield executor
         else:
             yield LocalExecutor(self._resources, settings.max_concurrency)
@@ -188,6 +188,7 @@ class Scheduler:
             user_model=self._user_model_of(cell, task),
             user_messages=plan.fork.user_messages if plan.fork else (),
             fork=plan.fork,
+            cell_id=cell.cell_id,
         )
 
     def _model_of(self, cell: Cell) -> Model | None:

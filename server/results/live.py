@@ -1,0 +1,87 @@
+"""What a run's cells are doing now, and how long the run is likely to go on."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from ...sandbox.episode.progress import Progress
+from ...store.progress import (
+    ClaimedCell,
+    ask_for_files,
+    load_cells_wanting_files,
+    load_claimed_cells,
+    load_progress,
+    mean_cell_seconds,
+)
+from ...store.records import Cell, Run
+from ...tasks.common.frozen import Frozen
+from ..core.context import ServerContext
+from ..core.waiting import Poller
+
+MAX_RUNNING_CELLS_SHOWN = 16
+FRESH_SECONDS = 1
+"""Files that were saved this recently are not asked for again."""
+FILES_WAIT_SECONDS = 20
+
+
+class RunningCell(Frozen):
+    cell_id: str
+    activity: str
+    """It may quote the agent's command."""
+    steps: int
+    seconds: float
+    """Since a worker took the cell."""
+    active_at: datetime | None
+    """When its trace last grew."""
+
+
+class Outlook(Frozen):
+    running_cells: list[RunningCell] = []
+    seconds_left: float | None = None
+
+
+async def outlook_of(context: ServerContext, run: Run, queued_count: int) -> Outlook:
+    """The estimate comes from the run's own finished cells, or until there are some, from earlier runs."""
+    if run.status != "running":
+        return Outlook()
+
+    running = list(map(_running_cell, await load_claimed_cells(context.store, run.id)))
+    cell_seconds = await mean_cell_seconds(context.store, run.id) or run.plan.expected_cell_seconds
+    seconds_left = None
+    if cell_seconds and not run.plan.traits.is_interactive:
+        seconds_left = estimate_seconds_left([cell.seconds for cell in running], queued_count, cell_seconds)
+    return Outlook(running_cells=running[:MAX_RUNNING_CELLS_SHOWN], seconds_left=seconds_left)
+
+
+def estimate_seconds_left(running_seconds: Sequence[float], queued_count: int, cell_seconds: float) -> float:
+    """Assume that each cell takes `cell_seconds`, and that as many run at a time as do now."""
+    remainders = [max(0, cell_seconds - seconds) for seconds in running_seconds]
+    shared_out = (sum(remainders) + queued_count * cell_seconds) / max(1, len(remainders))
+    longest = cell_seconds if queued_count else max(remainders, default=0)
+    return round(max(shared_out, longest))
+
+
+def _running_cell(cell: ClaimedCell) -> RunningCell:
+    progress = cell.progress
+    activity = "being graded" if cell.is_being_graded else "starting"
+    return RunningCell(
+        cell_id=cell.cell_id,
+        activity=progress.activity if progress else activity,
+        steps=progress.steps if progress else cell.steps or 0,
+        seconds=round(time.time() - cell.claimed_at),
+        active_at=active_at(progress),
+    )
+
+
+def active_at(progress: Progress | None) -> datetime | None:
+    return datetime.fromtimestamp(round(progress.active_at), UTC) if progress else None
+
+
+async def progress_with_files(context: ServerContext, cell: Cell) -> Progress | None:
+    """Load the progress of a cell that has no episode. If it is running, its worker first saves its current files."""
+    if cell.status == "running":
+        await ask_for_files(context.store, cell.cell_id, saved_since=time.time() - FRESH_SECONDS)
+        async for _ in Poller(FILES_WAIT_SECONDS):
+            if cell.cell_id not in await load_cells_wanting_files(context.store, cell.run_id):
+                break
+    return await load_progress(context.store, cell.cell_id)
