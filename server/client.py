@@ -148,6 +148,7 @@ class Client:
         analysis.compare,
     )
     diagnose = _method_returning(TypeAdapter(analysis.DiagnosisPage), analysis.diagnose)
+    search_traces = _method_returning(TypeAdapter(analysis.SearchPage), analysis.search_traces)
     import_results = _method(exchange.import_results)
     export_results = _method(exchange.export_results)
     open_viewer = _method(viewer.open_viewer)

@@ -1,14 +1,16 @@
 """The example clients, run as programs. The one for self-evaluation is tested with the attempts."""
 
+import json
 import sys
 from pathlib import Path
 
 import anyio
 import pytest
 
-from tests.support.model import Fail, in_order
+from pawbench_mcp.tasks.slices import split_of
+from tests.support.model import Fail, Say, in_order, shell, turns
 from tests.support.results import add_in_subsets
-from tests.support.suites import returning
+from tests.support.suites import SOLVE, returning
 
 pytestmark = pytest.mark.slow  # Each starts a server and its workers as new processes.
 
@@ -84,3 +86,23 @@ async def test_the_gate_does_not_pass_when_a_run_cannot_start_or_finish(example,
     assert "Did you mean 'oracle'" in misspelt[1]
     assert "Check the key" in locked_out[1]
     assert (misspelt[0], locked_out[0]) == (2, 2)
+
+
+async def test_a_harness_is_diagnosed_changed_and_the_change_confirmed_on_other_tasks(example, mcp, model):
+    def forgets_until_reminded(request):
+        was_reminded = "Not found in the workspace" in json.dumps(request["messages"])
+        return turns(Say(), shell(SOLVE))(request) if was_reminded else Say("I saved it to answer.txt.")
+
+    names = [f"t{number}" for number in range(40)]
+    splits = [[name for name in names if split_of(name) == split][:6] for split in ("dev", "test")]
+    await mcp.add(**{name: LOST for name in splits[0] + splits[1]})
+    model.agent = forgets_until_reminded
+    code, printed = await example(
+        "improve_harness.py", "builtin+no-verify", "--suite", "small", "--model", "openai/a"
+    )
+    on_test, on_dev, _ = (await mcp.call("list_runs"))["runs"]
+
+    assert code == 0, printed
+    assert printed.count("claimed_file_absent: 6 cells before, 0 after") == 2
+    assert {cell["task"] for cell in await mcp.cells(on_dev)} == set(splits[0])
+    assert {cell["task"] for cell in await mcp.cells(on_test)} == set(splits[1])

@@ -6,10 +6,11 @@ from anyio import to_thread
 from mcp.server.context import ServerRequestContext
 from mcp.types import CompleteRequestParams, CompleteResult, Completion
 
+from ...sandbox.harnesses import HARNESSES
 from ...store.bulk_reads import cell_ids_starting, load_pairs
 from ...store.runs import load_run, load_runs
 from ...tasks.common.errors import InputError
-from ...tasks.slices import count_slices
+from ...tasks.slices import count_slices, labels_of
 from ..core.context import ServerContext
 from ..core.suites import find_suite, suite_names
 from ..runs.attempts import current_artifacts
@@ -43,8 +44,10 @@ async def _candidates(context: ServerContext, name: str, typed: str, given: Mapp
         case "slice":
             run = await load_run(context.store, given["run_id"]) if given.get("run_id") else None
             suite = await find_suite(context, run.suite if run else given.get("suite", ""))
-            counts = count_slices(task.labels for task in suite.tasks)
+            counts = count_slices(map(labels_of, suite.tasks))
             return [f"{dimension}={value}" for dimension, values in counts.items() for value in values]
+        case "harness":
+            return list(dict.fromkeys([*HARNESSES, *context.settings.harnesses]))
         case "run_id":
             return [run.id for run in await load_runs(context.store)]
         case "baseline" | "candidate":

@@ -6,6 +6,7 @@ from ...sandbox.gateway.models import Model
 from ...sandbox.harnesses import HARNESSES
 from ...sandbox.harnesses.choice import choose_harness, described
 from ...sandbox.harnesses.own import HarnessSettings
+from ...sandbox.harnesses.variants import STOCK_SUMMARIES
 from ...sandbox.runtime.backends import BACKENDS
 from ...sandbox.runtime.errors import SandboxError
 from ...sandbox.runtime.sandboxes import Sandboxes
@@ -18,6 +19,7 @@ from ..core.isolation import ISOLATING
 from ..core.models import find_judge, find_model
 from ..core.settings import Settings
 from ..core.suites import default_suite_name, find_suite
+from ..runs.variants import variant_names
 
 
 class SuiteInfo(Frozen):
@@ -59,6 +61,8 @@ class Setup(Frozen):
     models: list[ModelInfo]
     judge: ModelInfo | None
     fixes: list[str]
+    variants: dict[str, str] = {}
+    """Those that work with any harness that calls a model."""
 
 
 async def describe_setup(context: ServerContext) -> Setup:
@@ -87,6 +91,7 @@ async def describe_setup(context: ServerContext) -> Setup:
         models=[_model_info(name, find_model, settings) for name in model_names],
         judge=_model_info(settings.judge_model, find_judge, settings) if settings.judge_model else None,
         fixes=[],
+        variants=STOCK_SUMMARIES | dict.fromkeys(await variant_names(context), "The user's own."),
     )
     return setup.model_copy(update={"fixes": _fixes(setup, settings)})
 

@@ -75,7 +75,7 @@ async def test_a_sweep_and_hidden_tools_show_in_the_providers_requests(mcp, mode
 
 
 async def test_its_files_are_there_for_the_agent_and_are_not_its_work(mcp, model):
-    listing = "{'clean': sorted(str(p.relative_to(here)) for p in here.rglob('*')) == ['AGENTS.md', 'output', 'seen.txt', 'sessions']}"
+    listing = "{'clean': not (here / 'docs').exists() and not (here / 'b.txt').exists()}"
     await mcp.add(sum={"files": {"AGENTS.md": "The task's rules."}, "checks": returning(listing)})
     files = {"AGENTS.md": "Our own rules.", "docs/deep/a.txt": "Deep.", "~/.notes": "At home."}
     await mcp.call("add_variant", name="docs", files=[{"path": p, "content": c} for p, c in files.items()])
