@@ -117,10 +117,6 @@ async def mark_retry(store: Store, cell_id: str) -> None:
     await store.execute("UPDATE cells SET is_retry = 1 WHERE id = ?", [cell_id])
 
 
-async def is_retry(store: Store, cell_id: str) -> bool:
-    return bool(await store.rows("SELECT 1 FROM cells WHERE id = ? AND is_retry", [cell_id]))
-
-
 async def with_caveats(store: Store, suite: str, task: str, episode: Episode) -> Episode:
     """Mark a caller's episode if the task's grading was revealed, or if it is a retry.
 

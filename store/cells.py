@@ -13,8 +13,9 @@ from .records import Cell
 
 CELL_COLUMNS = f"""id AS cell_id, run_id, task, task_hash, model, harness, repeat, ended_by, score, automated,
     judge, judge_model, error, sandbox, seconds, steps, input_tokens, output_tokens, agent_cost_usd,
-    agent_cost_usd + judge_cost_usd AS cost_usd, cached_tokens, reasoning_tokens, estimated_calls, configuration_id,
-    override IS NOT NULL AS overridden, coalesce(judge_model, '') GLOB '{SELF_PREFIX}*' AS self_judged,
+    user_cost_usd, agent_cost_usd + judge_cost_usd + user_cost_usd AS cost_usd,
+    cached_tokens, reasoning_tokens, estimated_calls, configuration_id,
+    is_retry, override IS NOT NULL AS overridden, coalesce(judge_model, '') GLOB '{SELF_PREFIX}*' AS self_judged,
     -- A cell whose worker has died is running no longer.
     iif(status = 'running' AND (SELECT leased_until FROM runs WHERE runs.id = run_id) < strftime('%s') + 1,
         'queued', status) AS status"""
@@ -73,9 +74,10 @@ async def load_grades(store: Store, cell_id: str) -> list[tuple[datetime, Grade]
 
 async def load_precedents(store: Store, suite: str) -> list[Precedent]:
     rows = await store.rows(
-        """SELECT task, model, harness, avg(seconds), avg(agent_cost_usd + judge_cost_usd)
+        """SELECT task, model, harness, avg(seconds), avg(agent_cost_usd + judge_cost_usd + user_cost_usd)
            FROM cells JOIN runs ON runs.id = run_id
            WHERE suite = ? AND seconds IS NOT NULL AND cells.status IN ('scored', 'needs_judge')
+               AND json_extract(plan, '$.fork') IS NULL
            GROUP BY task, model, harness""",
         [suite],
     )

@@ -143,7 +143,8 @@ class Cell(Frozen):
     output_tokens: int = 0
     agent_cost_usd: float | None = None
     cost_usd: float | None = None
-    """The agent's and every judge's."""
+    """The agent's, the simulated user's and every judge's."""
+    user_cost_usd: float | None = 0
     cached_tokens: int | None = None
     """The part of `input_tokens` that was read from the provider's prompt cache. None if it was not recorded."""
     reasoning_tokens: int | None = None
@@ -155,3 +156,5 @@ class Cell(Frozen):
     """A reviewer set the score."""
     self_judged: bool = False
     """A caller did the work, and a caller gave the judge's part."""
+    is_retry: bool = False
+    """The caller submitted this work after feedback on the same task."""

@@ -95,7 +95,7 @@ async def test_a_harness_is_diagnosed_changed_and_the_change_confirmed_on_other_
 
     names = [f"t{number}" for number in range(40)]
     splits = [[name for name in names if split_of(name) == split][:6] for split in ("dev", "test")]
-    await mcp.add(**{name: LOST for name in splits[0] + splits[1]})
+    await mcp.add(**dict.fromkeys(splits[0] + splits[1], LOST))
     model.agent = forgets_until_reminded
     code, printed = await example(
         "improve_harness.py", "builtin+no-verify", "--suite", "small", "--model", "openai/a"

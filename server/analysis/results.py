@@ -13,7 +13,7 @@ from ...store.records import Run
 from ...store.suites import load_labels, load_task
 from ...tasks.common.errors import some_of
 from ...tasks.model import Labels, Task
-from ...tasks.slices import DIMENSIONS, Slice, count_slices, fold, values_of
+from ...tasks.slices import ALL_DIMENSIONS, DIMENSIONS, Slice, count_slices, fold, labels_of, values_of
 from ..core.context import ServerContext
 from ..core.suites import find_suite, suite_names
 from .differences import Variation
@@ -156,7 +156,7 @@ async def gather(
 def vocabulary_of(gathered: Sequence[Results]) -> dict[str, list[str]]:
     """Merge the values that each dimension has in several suites."""
     vocabulary: dict[str, list[str]] = {}
-    for dimension in DIMENSIONS:
+    for dimension in ALL_DIMENSIONS:
         values: list[str] = []
         for results in gathered:
             values += results.vocabulary[dimension]
@@ -194,7 +194,7 @@ async def _gather(
     pairs, left_out = await to_thread.run_sync(
         enter, runs, cell_scores, submissions, versions, configurations, are_runs_named
     )
-    labelled = [*(task.labels for task in tasks), *labels.values()]
+    labelled = [*map(labels_of, tasks), *labels.values()]
     vocabulary = await to_thread.run_sync(_vocabulary, labelled, submissions.values())
     return Results(suite, runs, labels, versions, instruments, pairs, vocabulary, notes + left_out)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from anyio import to_thread
 
 from ...sandbox.apps.running import LIVE_STATE
+from ...sandbox.episode.progress import Progress
 from ...sandbox.episode.records import Episode
 from ...sandbox.gateway.trace.model import Trace
 from ...store.attempts import latest_workspace, note_reveal
@@ -21,7 +22,8 @@ from ...tasks.common.limits import MEGABYTE
 from ...tasks.common.pictures import IMAGE_SUFFIXES, for_a_model
 from ..core.context import ServerContext
 from ..core.paging import PAGE_BYTES, text_page
-from .traces import UNTRUSTED, full_text, image_paths, open_episode
+from .live import progress_with_files
+from .traces import UNTRUSTED, full_text, image_paths, open_episode, open_trace
 
 LARGEST_IMAGE_BYTES = 32 * MEGABYTE
 
@@ -116,7 +118,7 @@ class Artifacts:
 
 
 async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -> Artifacts:
-    """For an open attempt, the workspace is the one that its worker saved last."""
+    """For an open attempt, the workspace is the one that its worker saved last. A running cell saves its own first."""
     blobs = context.store.blobs
     run = await load_run(context.store, cell.run_id)
 
@@ -126,6 +128,9 @@ async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -
         workspace = await to_thread.run_sync(load_tree, blobs, latest) if latest else dict(staged)
         workspace.pop(LIVE_STATE, None)
         return Artifacts(blobs, staged, workspace, {}, {})
+
+    if progress := await progress_with_files(context, cell):
+        return await to_thread.run_sync(_so_far, blobs, progress, await open_trace(context, cell))
 
     episode = await open_episode(context, cell)
     if wanted.startswith("@grading") and not _WITHOUT_GRADING_SECRETS.match(wanted):
@@ -162,9 +167,7 @@ def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Ar
     except DamagedBlobError as error:
         damage.append(str(error))
     records |= _trace_files(blobs, trace)
-    steps = {
-        f"@trace/step-{number}.txt": full_text(step).encode() for number, step in enumerate(trace.steps, 1)
-    }
+    steps = _step_files(trace)
 
     staged, workspace = readable_tree(episode.staged), readable_tree(episode.workspace)
     if workspace is None:
@@ -172,6 +175,19 @@ def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Ar
     return Artifacts(
         blobs, staged or {}, workspace or {}, records, steps, episode.setting.workspace, tuple(damage)
     )
+
+
+def _so_far(blobs: BlobFolder, progress: Progress, trace: Trace) -> Artifacts:
+    staged, workspace = load_tree(blobs, progress.staged), load_tree(blobs, progress.workspace)
+    return Artifacts(
+        blobs, staged, workspace, _trace_files(blobs, trace), _step_files(trace), progress.workspace_path
+    )
+
+
+def _step_files(trace: Trace) -> dict[str, bytes]:
+    return {
+        f"@trace/step-{number}.txt": full_text(step).encode() for number, step in enumerate(trace.steps, 1)
+    }
 
 
 def _trace_files(blobs: BlobFolder, trace: Trace) -> Tree:

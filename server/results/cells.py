@@ -8,12 +8,14 @@ from anyio import to_thread
 from ...grading.diagnosis.findings import CellFinding
 from ...grading.grade import Grade
 from ...grading.scoring import rule_in_words
+from ...sandbox.episode.forks import ForkReport
 from ...sandbox.episode.records import EpisodeEnvironment
-from ...store.attempts import is_retry, note_feedback
+from ...store.attempts import note_feedback
 from ...store.bulk_reads import load_records
 from ...store.cells import load_cell, load_cells, load_cells_of_task
 from ...store.configurations import load_configurations, partial_configuration
 from ...store.history import GradeEntry, is_reviewer, load_histories
+from ...store.progress import load_progress
 from ...store.records import UNDER_WAY, Cell, Run
 from ...store.reviews import Review, load_reviews
 from ...store.runs import load_run
@@ -21,12 +23,13 @@ from ...store.suites import load_labels
 from ...tasks.common.errors import InputError
 from ...tasks.common.frozen import Frozen
 from ...tasks.model import Task, find_task
-from ...tasks.slices import Slice, count_slices, read_slice
+from ...tasks.slices import Slice, count_slices, labels_of, read_slice
 from ..analysis.diagnosis import examine_readable
 from ..core.context import ServerContext
 from ..core.paging import fitted
 from ..core.suites import find_suite
 from ..core.waiting import Poller
+from .live import active_at, with_progress
 
 MAX_CHECKS_SHOWN = 150
 MAX_GRADES_SHOWN = 20
@@ -67,10 +70,13 @@ class CellReport(Cell):
     startup_seconds: float | None = None
     """How long the harness took to make its first model call. That is not part of `seconds`."""
     saw_grading: bool
-    is_retry: bool = False
-    """The caller submitted this work after feedback on the same task."""
     can_regrade: bool
     """False without a whole episode, or if the tests needed the agent's own container."""
+    fork: ForkReport | None = None
+    """How closely a fork followed its origin."""
+    last_activity: str = ""
+    """For a cell with no episode yet: what its agent is doing, or was doing when its worker stopped."""
+    active_at: datetime | None = None
     findings: list[CellFinding]
     """What the heuristics of diagnose saw in this cell."""
     warnings: list[str]
@@ -95,7 +101,7 @@ async def find_cells(
         cells = await load_cells_of_task(context.store, suite.name, task_id)
 
     labels = await load_labels(context.store, (cell.task_hash for cell in cells))
-    known_labels = [*labels.values(), *(task.labels for task in suite.tasks)]
+    known_labels = [*labels.values(), *map(labels_of, suite.tasks)]
     chosen = read_slice(slice_text, count_slices(known_labels))
     matching = [cell for cell in cells if chosen.holds(labels[cell.task_hash]) and task_id in ("", cell.task)]
     return chosen, matching
@@ -133,8 +139,17 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
         warnings += _grade_warnings(cell, task, counting, history)
     warnings += damage.values()
 
+    progress = await load_progress(context.store, cell.cell_id)
+    if progress:
+        cell = with_progress(cell, progress)
+    if progress and cell.status != "running":
+        warnings.append("The agent was stopped before it had ended. Its trace is kept as far as it got.")
+
     return CellReport(
         **dict(cell),
+        fork=episode.fork if episode else None,
+        last_activity=progress.activity if progress else "",
+        active_at=active_at(progress),
         suite=run.suite,
         suite_version=run.plan.suite_version,
         checks=_some(grade.checks if grade else {}),
@@ -149,7 +164,6 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
         environment=episode.setting if episode else None,
         startup_seconds=episode.startup_seconds if episode else None,
         saw_grading=bool(episode and episode.saw_grading),
-        is_retry=await is_retry(context.store, cell.cell_id),
         can_regrade=bool(episode and episode.can_be_regraded),
         findings=list(examined.findings),
         warnings=warnings,
@@ -185,7 +199,7 @@ def _next_step(run: Run, cell: Cell, task: Task) -> str:
     if cell.status not in UNDER_WAY:
         return "get_trace shows what the agent did, and get_artifact its files, its logs and the grader's records."
     if run.status in UNDER_WAY:
-        return "Call get_cell with wait_seconds=45 until it is done."
+        return "Call get_cell with wait_seconds=45 until it is done. get_trace and get_artifact show its work so far."
     return f"Its run is {run.status}. {run.message} resume_run continues it."
 
 

@@ -77,6 +77,14 @@ def active_at(progress: Progress | None) -> datetime | None:
     return datetime.fromtimestamp(round(progress.active_at), UTC) if progress else None
 
 
+def with_progress(cell: Cell, progress: Progress) -> Cell:
+    """The cell with what its agent has used so far."""
+    usage = progress.usage
+    fields = usage.model_dump(exclude={"priced_usd", "unpriced_calls"})
+    costs = {"agent_cost_usd": usage.cost_usd, "cost_usd": usage.cost_usd}
+    return cell.model_copy(update={**fields, **costs, "steps": progress.steps, "seconds": progress.seconds})
+
+
 async def progress_with_files(context: ServerContext, cell: Cell) -> Progress | None:
     """Load the progress of a cell that has no episode. If it is running, its worker first saves its current files."""
     if cell.status == "running":

@@ -136,7 +136,9 @@ async def _compare_sides(context: ServerContext, run: Run) -> Comparison | None:
     pairs = (run.plan.sides.baseline, run.plan.sides.candidate)
     baseline, candidate = (f"{run.id}, model={model}, harness={harness}" for model, harness in pairs)
     try:
-        comparison = await compare(context, baseline, candidate, "", "")
+        comparison = await compare(
+            context, baseline, candidate, "", "", count_findings=run.status not in UNDER_WAY
+        )
     except InputError:
         return None
     return comparison if isinstance(comparison, Comparison) else None

@@ -22,6 +22,7 @@ async def test_work_is_a_retry_if_it_is_submitted_after_feedback_even_on_a_delet
     found = await mcp.call("compare", baseline="run-1", candidate=attempt["attempt_id"])
 
     assert [cell["is_retry"] for cell in (first, second, third, other_task)] == [False, True, True, False]
+    assert [cell["is_retry"] for cell in await mcp.cells(attempt)] == [True]
     assert "This is a retry" in second["warnings"][0]
     assert "gain comes from retried tasks only" in found["summary"]
 
