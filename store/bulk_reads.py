@@ -58,7 +58,7 @@ async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
     """Load the scores of these runs' cells, oldest first."""
     rows = await store.rows(
         f"""SELECT id, run_id, task, task_hash, model, harness, status, score, automated, judge, judge_model, sandbox,
-                   seconds, steps, input_tokens + output_tokens, agent_cost_usd + judge_cost_usd,
+                   seconds, steps, input_tokens + output_tokens, agent_cost_usd + judge_cost_usd + user_cost_usd,
                    id IN (SELECT cell_id FROM episodes WHERE json_extract(episode, '$.saw_grading')),
                    configuration_id, input_tokens, cached_tokens, reasoning_tokens, estimated_calls,
                    override IS NOT NULL, is_retry

@@ -1,5 +1,6 @@
 """Applies a cell's variants, and says afterwards which of their parts never reached the model."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,9 +10,10 @@ from ...tasks.common.files import Blobs, Tree, read_bytes
 from ...tasks.mcp_servers import McpServer
 from ..gateway.fitting import OUTPUT_LIMITS, without
 from ..gateway.models import Model
-from ..gateway.variant import CORE_TOOLS, RequestChanges, matches, mcp_tool_pattern
+from ..gateway.variant import CORE_TOOLS, TOOL_SEARCH, RequestChanges, matches, mcp_tool_pattern
 from ..harnesses.base import HarnessContext
 from ..harnesses.builtin.briefing import briefing
+from ..harnesses.mcp_client import connect_to_server
 from ..harnesses.variants import Variant
 from .variant_files import VariantFiles
 
@@ -27,6 +29,8 @@ class AppliedVariants:
         self._blobs = blobs
         self._expected: list[tuple[Variant, str, list[str]]] = []
         """Each part that the model should be sent, with texts of which any one shows that it was."""
+        self._mcp_tools: dict[str, list[str]] = {}
+        """The names of each server's tools."""
 
     @property
     def checks_promised_files(self) -> bool:
@@ -53,6 +57,7 @@ class AppliedVariants:
         if skills:
             await self.files.add_skills(skills)
 
+        await self._list_mcp_tools()
         for variant in self._variants:
             await self._change_requests(variant)
             await self._expect_parts(variant)
@@ -87,6 +92,17 @@ class AppliedVariants:
             for server in variant.mcp_servers
         )
 
+    async def _list_mcp_tools(self) -> None:
+        context = self._context
+        if context.apps:
+            self._mcp_tools["apps"] = [tool["name"] for tool in context.apps.tools]
+        if not any(variant.mcp_servers or variant.keeps_core_tools for variant in self._variants):
+            return
+
+        for server in context.mcp_servers_besides_apps:
+            async with connect_to_server(server, context.sandbox, context.env, context.warn) as client:
+                self._mcp_tools[server.name] = [str(tool.get("name")) for tool in client.tools]
+
     async def _change_requests(self, variant: Variant) -> None:
         changes = self.changes
         if variant.describes_workspace:
@@ -96,8 +112,8 @@ class AppliedVariants:
             changes.instructions.append(variant.instructions)
         if variant.keeps_core_tools:
             changes.kept_tools += CORE_TOOLS
-            if self._context.apps:
-                changes.kept_tools += [mcp_tool_pattern(tool["name"]) for tool in self._context.apps.tools]
+            for tools in self._mcp_tools.values():
+                changes.kept_tools += [*map(mcp_tool_pattern, tools), *TOOL_SEARCH]
         changes.hidden_tools += variant.hide_tools
         changes.points_out_repeats |= variant.points_out_repeats
 
@@ -106,6 +122,11 @@ class AppliedVariants:
             self._expect(variant, "no request held its instructions", [variant.instructions])
         for name in variant.skill_names:
             self._expect(variant, f"no request named its skill {name}", [name])
+
+        for server in variant.mcp_servers:
+            tools = self._mcp_tools[server.name]
+            spellings = [*tools, *(re.sub(r"\W", "_", tool) for tool in tools)]
+            self._expect(variant, f"no request named a tool of its MCP server {server.name}", spellings)
 
         # A file that the variant's own instructions or commands name may be there to be run, not to be read.
         mentions = " ".join([variant.instructions, *(server.command for server in variant.mcp_servers)])

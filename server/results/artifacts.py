@@ -130,7 +130,8 @@ async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -
         return Artifacts(blobs, staged, workspace, {}, {})
 
     if progress := await progress_with_files(context, cell):
-        return await to_thread.run_sync(_so_far, blobs, progress, await open_trace(context, cell))
+        trace = await open_trace(context, cell)
+        return await to_thread.run_sync(_so_far, blobs, progress, trace)
 
     episode = await open_episode(context, cell)
     if wanted.startswith("@grading") and not _WITHOUT_GRADING_SECRETS.match(wanted):
