@@ -82,7 +82,7 @@ def choose_harness(
     files = save_tree(blobs, read_checkout(settings.files, blobs)) if settings.files else ""
     version = _version(name, harness, asked_version or settings.version, source)
     if settings.command:
-        recipe = hashlib.sha256(f"{settings.protocol} {settings.command} {files}".encode()).hexdigest()[:12]
+        recipe = hashlib.sha256(settings.recipe(files).encode()).hexdigest()[:12]
         version = f"{version} own-{recipe}" if harness.package else f"own-{recipe}"
 
     label = "+".join([f"{name}@{asked_version}" if asked_version else name, *variants])

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from ....store.attempts import note_reveal
 from ....tasks.common.frozen import Frozen
 from ....tasks.model import Task, Weights, find_task
-from ....tasks.slices import count_slices
+from ....tasks.slices import count_slices, labels_of
 from ...core.paging import Page, paginate
 from ...core.suites import default_note, find_suite, select_tasks
 from .base import Call, Limit, SliceText, SuiteName, Toolset, context_of
@@ -155,8 +155,9 @@ async def list_slices(call: Call, suite: SuiteName = "", limit: Limit = 500, cur
     found = await find_suite(context_of(call), suite)
     counted = [
         SliceCount(dimension=dimension, value=value, count=count)
-        for dimension, counts in count_slices(task.labels for task in found.tasks).items()
+        for dimension, counts in count_slices(map(labels_of, found.tasks)).items()
         for value, count in counts.most_common()
+        if dimension != "task"
     ]
     slices, position = paginate(counted, limit, cursor)
     note = default_note(suite, found)

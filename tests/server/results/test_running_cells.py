@@ -66,9 +66,10 @@ async def test_each_step_of_a_growing_trace_is_written_once(mcp, model):
         *[shell(f"sleep 0.4; echo {number}") for number in range(10)], lambda _: Say(str(may_end.wait(60)))
     )
     with closing(sqlite3.connect(mcp.home / "pawbench.db")) as store:
-        store.executescript(
-            """CREATE TABLE writes (number);
-               CREATE TRIGGER count_writes AFTER INSERT ON progress_steps BEGIN INSERT INTO writes VALUES (new.number); END"""
+        store.execute("CREATE TABLE writes (number)")
+        store.execute(
+            "CREATE TRIGGER log AFTER INSERT ON progress_steps BEGIN INSERT INTO writes "
+            "SELECT new.number; END"
         )
         started = await mcp.call(
             "start_run", suite="small", models=["openai/a"], harnesses=["builtin+no-verify"]
