@@ -22,7 +22,7 @@ from ...tasks.common.limits import MEGABYTE
 from ...tasks.common.pictures import IMAGE_SUFFIXES, for_a_model
 from ..core.context import ServerContext
 from ..core.paging import PAGE_BYTES, text_page
-from .live import progress_with_files
+from .live import is_starting, progress_with_files
 from .traces import UNTRUSTED, full_text, image_paths, open_episode, open_trace
 
 LARGEST_IMAGE_BYTES = 32 * MEGABYTE
@@ -122,16 +122,17 @@ async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -
     blobs = context.store.blobs
     run = await load_run(context.store, cell.run_id)
 
-    if run.is_open_attempt(cell):
+    is_open_attempt = run.is_open_attempt(cell)
+    if not is_open_attempt and (progress := await progress_with_files(context, cell)):
+        trace = await open_trace(context, cell)
+        return await to_thread.run_sync(_so_far, blobs, progress, trace)
+
+    if is_open_attempt or await is_starting(context, cell):
         staged = (await load_task(context.store, cell.task_hash)).files
         latest = await latest_workspace(context.store, cell.cell_id)
         workspace = await to_thread.run_sync(load_tree, blobs, latest) if latest else dict(staged)
         workspace.pop(LIVE_STATE, None)
         return Artifacts(blobs, staged, workspace, {}, {})
-
-    if progress := await progress_with_files(context, cell):
-        trace = await open_trace(context, cell)
-        return await to_thread.run_sync(_so_far, blobs, progress, trace)
 
     episode = await open_episode(context, cell)
     if wanted.startswith("@grading") and not _WITHOUT_GRADING_SECRETS.match(wanted):

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from ...sandbox.episode.progress import Progress
+from ...store.attempts import note_reveal
+from ...store.cells import load_episode
 from ...store.progress import (
     ClaimedCell,
     ask_for_files,
@@ -14,6 +16,7 @@ from ...store.progress import (
     mean_cell_seconds,
 )
 from ...store.records import Cell, Run
+from ...store.runs import load_run
 from ...tasks.common.frozen import Frozen
 from ..core.context import ServerContext
 from ..core.waiting import Poller
@@ -92,4 +95,17 @@ async def progress_with_files(context: ServerContext, cell: Cell) -> Progress | 
         async for _ in Poller(FILES_WAIT_SECONDS):
             if cell.cell_id not in await load_cells_wanting_files(context.store, cell.run_id):
                 break
-    return await load_progress(context.store, cell.cell_id)
+    return await open_progress(context, cell)
+
+
+async def open_progress(context: ServerContext, cell: Cell) -> Progress | None:
+    """Load a cell's progress for a caller. If its agent saw the grading, the caller now counts as having seen it too."""
+    progress = await load_progress(context.store, cell.cell_id)
+    if progress and progress.saw_grading:
+        await note_reveal(context.store, (await load_run(context.store, cell.run_id)).suite, cell.task)
+    return progress
+
+
+async def is_starting(context: ServerContext, cell: Cell) -> bool:
+    """Whether a cell that has published no progress is running, and has no episode either."""
+    return cell.status == "running" and not await load_episode(context.store, cell.cell_id)

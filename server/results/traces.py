@@ -9,12 +9,14 @@ from ...sandbox.episode.records import Episode
 from ...sandbox.gateway.trace.model import Role, Step, ToolCall, Trace
 from ...store.attempts import note_reveal
 from ...store.cells import load_episode
+from ...store.progress import load_partial_trace
 from ...store.records import Cell
 from ...store.runs import load_run
 from ...tasks.common.errors import InputError
 from ...tasks.common.frozen import Frozen
 from ..core.context import ServerContext
 from ..core.paging import fitted
+from .live import is_starting, open_progress
 
 Detail = Literal["brief", "full"]
 
@@ -62,9 +64,14 @@ async def open_episode(context: ServerContext, cell: Cell) -> Episode:
 
 
 async def open_trace(context: ServerContext, cell: Cell) -> Trace:
-    return await to_thread.run_sync(
-        Trace.load, context.store.blobs, (await open_episode(context, cell)).trace
-    )
+    """Load a cell's trace. If its agent has not ended, that is the trace so far."""
+    progress = await open_progress(context, cell)
+    if progress and (partial := await load_partial_trace(context.store, cell.cell_id)):
+        return partial
+    if await is_starting(context, cell):
+        return Trace()
+    episode = await open_episode(context, cell)
+    return await to_thread.run_sync(Trace.load, context.store.blobs, episode.trace)
 
 
 def step_views(trace: Trace, query: str, detail: Detail) -> list[StepView]:

@@ -88,7 +88,7 @@ async def get_trace(
     limit: Limit = None,
     cursor: str = "",
 ) -> TracePage:
-    """What a cell's agent was told, said and did, step by step."""
+    """What a cell's agent was told, said and did, step by step. It works while the cell runs."""
     context = context_of(call)
     cell = await load_cell(context.store, cell_id)
     trace = await open_trace(context, cell)
