@@ -84,6 +84,7 @@ class Case:
     snapshot: Tree | None = None
     """The final workspace. None if there is no agent's work to examine, as for `oracle` or an imported cell."""
     workspace: str = "/workspace"
+    """Empty if the agent's files were not kept, as in a Harbor job."""
     is_only_workspace_graded: bool = True
     """False where a task's tests may look anywhere in its container."""
     skills: Mapping[str, str] = field(default_factory=dict[str, str])

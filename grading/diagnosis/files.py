@@ -23,7 +23,7 @@ _SCRATCH = re.compile(r"/(dev|proc|etc|usr)/|(.*/)?tmp/|(.*/)?\.[\w.]+$")
 def claimed_file_absent(case: Case) -> RuleMatch | None:
     """The agent ended as if done, but a file that it claimed or was asked to make is not in the workspace."""
     answer = case.trace.answer
-    if case.ended_by != "finished" or not case.has_failed or not answer.strip():
+    if case.ended_by != "finished" or not case.has_failed or not answer.strip() or not case.workspace:
         return None
 
     named = list(promised_files(answer, case.workspace))

@@ -252,6 +252,9 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
     staged = load_tree(blobs, episode.staged) if task.kind.has_own_image else task.files
     snapshot = load_tree(blobs, episode.workspace)
     trace = Trace.load(blobs, episode.trace)
+    if not trace.steps and not episode.setting.workspace:  # A Harbor trial with no trajectory.
+        return Case(task, score, cell.ended_by, cell.error)
+
     definitions = next((thread.tool_definitions for thread in trace.threads if thread.id == MAIN), "")
     return Case(
         task,

@@ -41,8 +41,14 @@ async def cancel(context: ServerContext, run_id: str) -> RunReport:
 async def resume(context: ServerContext, run_id: str, budget: Budget, judge: str = "") -> None:
     """Run what is unfinished, with this judge and these limits where any are given."""
     run = await load_run(context.store, run_id)
-    if run.status not in (*UNDER_WAY, "finished"):
-        await restart(context, run, budget, judge or run.plan.judge, {})
+    if run.status in (*UNDER_WAY, "finished"):
+        return
+    if run.plan.from_bundle:
+        raise InputError(
+            f"{run.id} came from a bundle, so its agents are not run here. start_run(like='{run.id}', harnesses=...) "
+            "runs its tasks on your own harnesses. To repeat a regrade that stopped, use cancel_run, then regrade_run."
+        )
+    await restart(context, run, budget, judge or run.plan.judge, {})
 
 
 async def restart(

@@ -240,8 +240,7 @@ async def test_a_senders_harness_and_sandbox_are_never_used(mcp, colleague, back
         ("run-1.sum.1", "scored", 1),
     ]
 
-    await colleague.result("resume_run", run_id="run-1")
-    await colleague.ended("run-1")
+    assert "came from a bundle" in await colleague.error("resume_run", run_id="run-1")
     assert query(colleague.home, "SELECT cell_id FROM episodes") == [("run-1.sum.1",)]
 
 

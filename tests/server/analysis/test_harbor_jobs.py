@@ -106,6 +106,15 @@ async def test_the_agents_fault_gives_a_score_and_any_other_an_error(mcp, tmp_pa
         assert (exception or "reward") in str(cell["error"] or cell["warnings"])
 
 
+async def test_what_a_job_does_not_hold_gives_no_finding(mcp, tmp_path):
+    claim = trajectory(asks("Count."), says("I saved the count to `total.txt`."))
+    write_trial(tmp_path / "job", "claims", {"reward": 0}, {"agent/trajectory.json": claim})
+    write_trial(tmp_path / "job", "untraced", {"reward": 0})
+    await mcp.call("import_results", path=str(tmp_path / "job"))
+
+    assert (await mcp.call("diagnose", run_id="run-1"))["findings"] == []
+
+
 async def test_several_rewards_give_the_score_that_they_would_give_here(mcp, tmp_path):
     metrics = {"speed": 1, "style": 0.5, "_meta_runs": 3}
     write_trial(tmp_path / "job", "mean", metrics)
