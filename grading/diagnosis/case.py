@@ -39,7 +39,7 @@ class Action:
     def tool(self) -> str:
         """The name of the tool that was used. A harness that loads tools on demand calls them via `tool_call`."""
         if self.call.name == "tool_call":
-            return str(self.call.arguments.get("id", ""))
+            return str(self.call.arguments.get("id") or self.call.arguments.get("name", ""))
         return self.call.name
 
     @cached_property

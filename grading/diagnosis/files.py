@@ -15,6 +15,7 @@ _FILE_TOOL = re.compile(r"shell|bash|exec|terminal|write|file", re.IGNORECASE)
 _CHANGES_FOLDER = re.compile(r"\b(cd|pushd)\s")
 _FOLDER_ARGUMENTS = ("cwd", "workdir", "directory", "dir_path")
 _REDIRECTION = re.compile(r"""(?:(?:^|\s)>>?|\btee(?: -a)?\s)\s*["']?((?:/|~/|\$HOME/|\.\./)[\w./-]+)""")
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:Add File|Update File|Move to): (.+)$", re.MULTILINE)
 _SCRATCH = re.compile(r"/(dev|proc|etc|usr)/|(.*/)?tmp/|(.*/)?\.[\w.]+$")
 """System, temporary and hidden paths. A write there is ignored, unless the task asks for a file of that name."""
 
@@ -79,7 +80,9 @@ def working_directory_unstated(case: Case) -> RuleMatch | None:
 
 
 def written_paths(action: Action) -> list[str]:
-    """List the paths that a call writes to, judging by its shell redirections or its path arguments."""
+    """List the paths that a call writes to, judging by its patch, its shell redirections or its path arguments."""
+    if action.call.name == "apply_patch":
+        return _PATCHED_FILE.findall("\n".join(map(str, action.call.arguments.values())))
     if action.command:
         return _REDIRECTION.findall(action.command)
     return action.paths if _WRITING_TOOL.search(action.call.name) else []

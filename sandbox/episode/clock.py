@@ -21,11 +21,13 @@ class Clock:
         self._startup_limit = startup_limit
         self._elapsed = 0.0
         self._given_back = 0.0
+        self._used_before_turn = 0.0
         self._is_stopped = False
         self._starting_since: float | None = 0
         self._last_tick = anyio.current_time()
 
     def begin_turn(self) -> None:
+        self._used_before_turn = self.seconds
         self._starting_since = self._read()
 
     def start(self) -> None:
@@ -54,8 +56,10 @@ class Clock:
         return max(0, self._read() - self.startup_seconds - self._given_back)
 
     async def wait_until_up(self, turn_limit: float | None = None) -> None:
-        """Return when the time for all turns is used, or when `turn_limit` more seconds are."""
-        limit = min(self._limit, self.seconds + turn_limit) if turn_limit else self._limit
+        """Return when the time for all turns is used, or when the current turn has used `turn_limit`."""
+        limit = self._limit
+        if turn_limit:
+            limit = min(limit, self._used_before_turn + turn_limit)
         while not self._is_up(limit):
             await anyio.sleep(TICK_SECONDS)
 

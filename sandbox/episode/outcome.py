@@ -92,7 +92,7 @@ async def run_harness(run: AgentRun) -> AgentOutcome:
         outcome.fail(error.failure)
 
     outcome.seconds, outcome.startup_seconds = clock.seconds, clock.startup_seconds
-    outcome.warnings += loop.warnings
+    outcome.warnings += run.context.warnings
     if isinstance(user, SimulatedUser):
         outcome.user_messages = tuple(user.said)
     if user_gateway:

@@ -1,6 +1,7 @@
 """The first half of a cell: the agent works on the task, and what it did and left is recorded."""
 
 import os
+import re
 from dataclasses import dataclass
 
 from anyio import to_thread
@@ -19,6 +20,9 @@ from .forks import report_fork
 from .outcome import AgentOutcome, AgentRun, run_harness
 from .records import CellResources, CellSpec, Episode, EpisodeEnvironment
 from .variants import AppliedVariants
+
+_STATE_FOLDER = re.compile(r"\.(config/|cache/|local/\w+/)?[^/]+")
+"""Where a program keeps its state in a home folder."""
 
 
 @dataclass(frozen=True)
@@ -109,8 +113,14 @@ async def _collect(run: AgentRun, outcome: AgentOutcome) -> _Collected:
 
 def _without_harness_files(workspace: Tree, staged: Tree, harness: Harness) -> Tree:
     """Leave out the harness's state, for an agent whose workspace is its home folder."""
-    own = tuple({path.partition("/")[0] for path in harness.logs if path.startswith(".")})
-    return {path: entry for path, entry in workspace.items() if path in staged or not path.startswith(own)}
+    folders = [found[0] for path in harness.logs if (found := _STATE_FOLDER.match(path))]
+    # A harness may keep a file beside its folder, as `.claude.json` is beside `.claude`.
+    prefixes = tuple(folder + end for folder in folders for end in "/.")
+    return {
+        path: entry
+        for path, entry in workspace.items()
+        if path in staged or not f"{path}/".startswith(prefixes)
+    }
 
 
 def _failed_to_start(outcome: AgentOutcome, staged: Tree, workspace: Tree) -> bool:

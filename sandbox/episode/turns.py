@@ -31,7 +31,6 @@ class TurnLoop:
     time_multiplier: float | None = 1
     """For the turns' own time limits. With None, they do not apply."""
     checks_promised_files: bool = False
-    warnings: list[str] = field(default_factory=list[str])
     _session: Session | None = None
     _open_session: AsyncExitStack = field(default_factory=AsyncExitStack)
 
@@ -56,7 +55,7 @@ class TurnLoop:
             await self.agent_sandbox.begin_turn(number)
             for edit in turn.edits:
                 if reason := await apply_edit(self.context.sandbox, edit):
-                    self.warnings.append(
+                    self.context.warn(
                         f"The user could not change {edit.path} before turn {number}: {reason}."
                     )
 
@@ -115,7 +114,7 @@ class TurnLoop:
 
 @asynccontextmanager
 async def until_time_is_up(clock: Clock, turn_limit: float | None = None) -> AsyncGenerator[None]:
-    """Cancel the block when the agent's time is up, or when `turn_limit` more of its seconds are used."""
+    """Cancel the block when the agent's time is up, or when the current turn has used `turn_limit`."""
     async with background() as tasks:
 
         async def cancel_when_up() -> None:

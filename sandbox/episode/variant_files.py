@@ -14,7 +14,6 @@ HOME = "~"
 class VariantFiles:
     context: HarnessContext
     blobs: Blobs
-    warnings: list[str] = field(default_factory=list[str])
     _placed: Tree = field(default_factory=Tree)
     """What was put in the workspace."""
 
@@ -79,9 +78,9 @@ class VariantFiles:
             if original.kind == "file" and path.lower().endswith(".md"):
                 contents = [read_bytes(self.blobs, file.digest) for file in (original, entry)]
                 merged[path] = file_entry(self.blobs, b"\n\n".join(contents))
-                self.warnings.append(
+                self.context.warnings.add(
                     f"The task has its own {path}, so the variant's text was added to its end."
                 )
             else:
-                self.warnings.append(f"The variant's {path} replaced the task's while the agent worked.")
+                self.context.warnings.add(f"The variant's {path} replaced the task's while the agent worked.")
         return merged

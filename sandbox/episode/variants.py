@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from anyio import to_thread
 
@@ -11,9 +10,8 @@ from ...tasks.mcp_servers import McpServer
 from ..gateway.fitting import OUTPUT_LIMITS, without
 from ..gateway.models import Model
 from ..gateway.variant import CORE_TOOLS, TOOL_SEARCH, RequestChanges, matches, mcp_tool_pattern
-from ..harnesses.base import HarnessContext
-from ..harnesses.builtin.briefing import briefing
-from ..harnesses.mcp_client import connect_to_server
+from ..harnesses.base import HarnessContext, try_mcp_servers
+from ..harnesses.builtin.briefing import describe_workspace
 from ..harnesses.variants import Variant
 from .variant_files import VariantFiles
 
@@ -29,8 +27,6 @@ class AppliedVariants:
         self._blobs = blobs
         self._expected: list[tuple[Variant, str, list[str]]] = []
         """Each part that the model should be sent, with texts of which any one shows that it was."""
-        self._mcp_tools: dict[str, list[str]] = {}
-        """The names of each server's tools."""
 
     @property
     def checks_promised_files(self) -> bool:
@@ -57,14 +53,15 @@ class AppliedVariants:
         if skills:
             await self.files.add_skills(skills)
 
-        await self._list_mcp_tools()
+        if any(variant.mcp_servers or variant.keeps_core_tools for variant in self._variants):
+            await try_mcp_servers(self._context)
         for variant in self._variants:
             await self._change_requests(variant)
             await self._expect_parts(variant)
 
     def warnings(self) -> list[str]:
         """Say what the model was never sent. Call it once the agent has ended."""
-        found = list(self.files.warnings)
+        found: list[str] = []
         changes = self.changes
         for variant, part, texts in self._expected:
             if changes.seen.isdisjoint(texts):
@@ -92,30 +89,25 @@ class AppliedVariants:
             for server in variant.mcp_servers
         )
 
-    async def _list_mcp_tools(self) -> None:
-        context = self._context
-        if context.apps:
-            self._mcp_tools["apps"] = [tool["name"] for tool in context.apps.tools]
-        if not any(variant.mcp_servers or variant.keeps_core_tools for variant in self._variants):
-            return
-
-        for server in context.mcp_servers_besides_apps:
-            async with connect_to_server(server, context.sandbox, context.env, context.warn) as client:
-                self._mcp_tools[server.name] = [str(tool.get("name")) for tool in client.tools]
-
     async def _change_requests(self, variant: Variant) -> None:
         changes = self.changes
         if variant.describes_workspace:
-            text = await briefing(replace(self._context, variants=()))
-            changes.instructions.append(text.partition("\n\n")[2])
+            changes.instructions.append(await describe_workspace(self._context))
         if variant.instructions:
             changes.instructions.append(variant.instructions)
         if variant.keeps_core_tools:
             changes.kept_tools += CORE_TOOLS
-            for tools in self._mcp_tools.values():
-                changes.kept_tools += [*map(mcp_tool_pattern, tools), *TOOL_SEARCH]
+            if mcp_tools := self._mcp_tools():
+                changes.kept_tools += [*map(mcp_tool_pattern, mcp_tools), *TOOL_SEARCH]
         changes.hidden_tools += variant.hide_tools
         changes.points_out_repeats |= variant.points_out_repeats
+
+    def _mcp_tools(self) -> list[str]:
+        context = self._context
+        tools = [tool["name"] for tool in context.apps.tools] if context.apps else []
+        for names in context.mcp_tools.values():
+            tools += names
+        return tools
 
     async def _expect_parts(self, variant: Variant) -> None:
         if variant.instructions:
@@ -124,7 +116,7 @@ class AppliedVariants:
             self._expect(variant, f"no request named its skill {name}", [name])
 
         for server in variant.mcp_servers:
-            tools = self._mcp_tools[server.name]
+            tools = self._context.mcp_tools[server.name]
             spellings = [*tools, *(re.sub(r"\W", "_", tool) for tool in tools)]
             self._expect(variant, f"no request named a tool of its MCP server {server.name}", spellings)
 

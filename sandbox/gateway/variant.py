@@ -17,7 +17,7 @@ CORE_TOOLS = (
     *("view_image", "vision_analyze", "skill", "skill_view", "activate_skill"),
 )
 """What each harness calls its tools for running a command, and for reading, writing and editing a file or a skill."""
-TOOL_SEARCH = ("tool_search", "tool_describe", "tool_call")
+TOOL_SEARCH = ("tool_search", "tool_describe", "tool_call", "codemode")
 """Some harnesses offer MCP tools only through these."""
 
 

@@ -16,6 +16,7 @@ from ...tasks.model import Task
 from ..apps.running import RunningApps
 from ..gateway.endpoint import Endpoint
 from ..gateway.gateway import Gateway
+from ..gateway.notes import Notes
 from ..gateway.trace.model import Screen
 from ..gateway.trace.recorder import Recorder
 from ..runtime.errors import SandboxError, TaskError
@@ -71,6 +72,9 @@ class HarnessContext:
     """The number of the current session, from 1. It is 0 until `Harness.open_session` is called."""
     withheld_mcp_servers: tuple[McpServer, ...] = ()
     """The servers whose programs exited when they were tried. A harness would only wait for them."""
+    mcp_tools: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
+    """The names of the tools of each server that has been tried."""
+    warnings: Notes = field(default_factory=Notes)
 
     @property
     def is_first_turn(self) -> bool:
@@ -129,8 +133,7 @@ class HarnessContext:
     def warn(self, sentence: str) -> None:
         """Put a sentence in the harness's log and among the cell's warnings."""
         self.log += f"{sentence}\n".encode(errors="replace")
-        if self.connection:
-            self.gateway.notes.add(sentence)
+        self.warnings.add(sentence)
 
     def shell_command(self, command: str) -> str:
         """Give an agent's command the tools that the task's own image sets up in ~/.bashrc."""
@@ -266,8 +269,8 @@ class Harness:
         """Start a new conversation in the context's sandbox."""
         context.session += 1
         context.is_continuing = False
-        if context.session == 1 and self.needs_model and not self.reports_mcp_failures:
-            await _try_mcp_servers(context)
+        if self.needs_model and not self.reports_mcp_failures:
+            await try_mcp_servers(context)
 
         if self.sessions:
             async with self.sessions(context) as session:
@@ -279,9 +282,12 @@ class Harness:
         return self.memory_mb + sum(self.variant_memory_mb.get(variant, 0) for variant in variants)
 
 
-async def _try_mcp_servers(context: HarnessContext) -> None:
-    """Warn about each server that fails to start. Most harnesses would go on without it, and say nothing."""
+async def try_mcp_servers(context: HarnessContext) -> None:
+    """Start each server once, to list its tools and to warn if it fails. Most harnesses would say nothing."""
     for server in context.mcp_servers_besides_apps:
+        if server.name in context.mcp_tools:
+            continue
         async with connect_to_server(server, context.sandbox, context.env, context.warn) as client:
+            context.mcp_tools[server.name] = [str(tool.get("name")) for tool in client.tools]
             if client.exited_at_start and server.transport == "stdio":
                 context.withheld_mcp_servers += (server,)

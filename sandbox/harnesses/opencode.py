@@ -76,7 +76,7 @@ OPENCODE = Harness(
     "OpenCode.",
     package=Package("npm", "opencode-ai", "1.19.5", conda=("ripgrep",)),
     variants={"skills": "Finds the workspace's skills/ folder."},
-    logs=(".local/share/opencode/log", ".config/opencode", ".cache/opencode"),
+    logs=(".local/share/opencode/log", ".local/state/opencode", ".config/opencode", ".cache/opencode"),
     memory_mb=600,
     mcp_transports=ALL_TRANSPORTS,
     resumes=True,

@@ -99,7 +99,7 @@ async def progress_with_files(context: ServerContext, cell: Cell) -> Progress | 
 
 
 async def open_progress(context: ServerContext, cell: Cell) -> Progress | None:
-    """Load a cell's progress for a caller. If its agent saw the grading, the caller now counts as having seen it too."""
+    """Load a cell's progress for a caller. If its agent saw the grading, so has the caller now."""
     progress = await load_progress(context.store, cell.cell_id)
     if progress and progress.saw_grading:
         await note_reveal(context.store, (await load_run(context.store, cell.run_id)).suite, cell.task)

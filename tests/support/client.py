@@ -69,6 +69,7 @@ class Caller:
     async def until(self, run_id, is_ready):
         with anyio.fail_after(300):
             while not is_ready(run := await self.call("get_run", run_id=run_id)):
+                assert run["status"] != "finished", run
                 await anyio.sleep(0.05)
         return run
 

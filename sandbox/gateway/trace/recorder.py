@@ -22,6 +22,10 @@ class Recorder:
         self._steps: list[tuple[Conversation, Step]] = []
         self._started = time.monotonic()
 
+    @property
+    def step_count(self) -> int:
+        return len(self._steps)
+
     def begin_turn(self, message: str, *, new_session: bool) -> None:
         """Note that the user is about to send a message. Call it before every turn, including the first."""
         if not self._has_announced_a_turn:
@@ -116,6 +120,11 @@ class Recorder:
         has_its_replies = bool(history & known.replies)
         if are_alike(known.latest_system, system) or are_alike(known.system, system):
             return has_same_start or has_its_replies
+
+        if known.has_finished and not is_new_turn:
+            return (
+                False  # The agent has answered, so this is other work on its history, such as taking notes.
+            )
 
         # A harness may rewrite the system prompt between calls. A sub-agent that inherits the history
         # differs in that it starts while its parent waits for a tool.

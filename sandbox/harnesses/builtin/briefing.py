@@ -28,16 +28,19 @@ def role(task: Task) -> str:
 
 
 async def briefing(context: HarnessContext) -> str:
-    task = context.task
     if "no-context" in context.variants:
-        return role(task)
+        return role(context.task)
+    return f"{role(context.task)}\n\n{await describe_workspace(context)}"
 
+
+async def describe_workspace(context: HarnessContext) -> str:
+    """The variant `+context` gives these paragraphs to any harness."""
+    task = context.task
     tree = context.staged if context.session <= 1 else (await context.sandbox.snapshot()).tree
     files = [path for path, entry in tree.items() if entry.kind != "folder"]
     kept = "" if task.kind.has_own_image else ", and only what you save there is kept"
     network = "You have the network." if task.labels.environment == "open" else "There is no network."
     paragraphs = [
-        role(task),
         f"Your working directory is {context.sandbox.workspace}. Relative paths start there{kept}. {network}",
     ]
 

@@ -1,7 +1,10 @@
 """One loop gives an agent the user's messages, in one session or in several."""
 
+import anyio
 import pytest
 
+from pawbench_mcp.sandbox.episode.clock import Clock
+from pawbench_mcp.sandbox.episode.turns import until_time_is_up
 from pawbench_mcp.tasks.conversation import FileEdit, Turn
 from tests.support.suites import PROMPT
 
@@ -58,3 +61,16 @@ async def test_the_user_edits_files_between_turns_and_an_edit_that_cannot_be_mad
     assert episode.warnings == (
         "The user could not change a.txt before turn 2: the text to replace was not in it.",
     )
+
+
+@pytest.mark.slow
+async def test_a_turns_own_limit_does_not_grow_by_the_start_up():
+    clock = Clock(limit=60, startup_limit=60)
+    clock.begin_turn()
+    await anyio.sleep(1.5)
+    async with until_time_is_up(clock, turn_limit=0.1):
+        await anyio.sleep(0.01)
+        clock.start()
+        await anyio.sleep_forever()
+
+    assert clock.seconds < clock.startup_seconds
