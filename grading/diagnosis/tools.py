@@ -111,7 +111,7 @@ def image_not_delivered(case: Case) -> RuleMatch | None:
         return RuleMatch(
             f"It asked with {asked[0].call.name}, and got: {asked[0].result[:150]}", asked[0].steps
         )
-    if not any(map(_IMAGE_TOOL.search, case.tools)):
+    if not _has_image_tool(case):
         return RuleMatch(f"No tool shows {some_of(images, 3)}.", case.first_step)
     return None
 
@@ -120,7 +120,7 @@ def image_not_delivered(case: Case) -> RuleMatch | None:
 def image_not_viewed(case: Case) -> RuleMatch | None:
     """The task has images and the harness has a tool to see them, which the model never used on one."""
     images = _unseen_images(case)
-    if images and any(map(_IMAGE_TOOL.search, case.tools)) and not _requests_for_images(case):
+    if images and _has_image_tool(case) and not _requests_for_images(case):
         return RuleMatch(f"Never looked at: {some_of(images, 3)}.", case.last_turn)
     return None
 
@@ -158,6 +158,12 @@ def _unseen_images(case: Case) -> list[str]:
     if case.task.labels.modality == "text" or not case.tools or any(step.images for step in case.trace.steps):
         return []
     return [path for path in case.task.files if path.lower().endswith(IMAGE_SUFFIXES)]
+
+
+def _has_image_tool(case: Case) -> bool:
+    """In some harnesses `read_file` shows images, and its description then says so."""
+    reads_images = "read_file" in case.tools and "images (PNG" in case.tool_definitions
+    return reads_images or any(map(_IMAGE_TOOL.search, case.tools))
 
 
 def _requests_for_images(case: Case) -> list[Action]:

@@ -44,7 +44,7 @@ async def test_a_tool_that_is_said_to_read_changes_nothing_and_says_what_comes_n
     [cell] = [cell for cell in await mcp.cells(run) if cell["harness"] == "noop"]
     required = {
         "task": "seat-holds",
-        "query": "seat",
+        "query": "Done.",
         "run_id": run["run_id"],
         "cell_id": cell["cell_id"],
         "baseline": "harness=noop",

@@ -242,6 +242,19 @@ def test_titles_are_side_calls_whenever_they_come(blobs):
     assert recorder.last_reply() == "One."
 
 
+def test_notes_that_a_harness_takes_after_the_answer_are_not_the_answer(blobs):
+    recorder = Recorder(PROMPT)
+    exchange(recorder, opening(), saying("Three."))
+    taking_notes = [
+        *opening(system="Update your memory."),
+        saying("Three."),
+        {"role": "user", "content": "Go."},
+    ]
+    exchange(recorder, taking_notes, saying("Nothing to keep."))
+
+    assert recorder.finish(blobs).answer == "Three."
+
+
 def test_a_last_call_without_tools_for_the_answer_stays_in_the_main_thread():
     recorder = Recorder(PROMPT)
     exchange(recorder, opening(), calling("a"))

@@ -89,7 +89,7 @@ async def test_its_files_are_there_for_the_agent_and_are_not_its_work(mcp, model
     assert cell["score"] == 1
     assert await text_of("seen.txt") == "The task's rules.\n\nOur own rules.Deep.At home."
     assert await text_of("AGENTS.md") == "The task's rules."
-    assert [warning.split(":")[0].split(",")[0] for warning in cell["warnings"]] == [
+    assert [warning.split(":")[0].split(",")[0] for warning in sorted(cell["warnings"])] == [
         "The task has its own AGENTS.md",
         "The variant unread never reached the model",
     ]
