@@ -8,12 +8,15 @@ from typing import Annotated
 from pydantic import Field
 
 from ...tasks.common.json_values import Json
-from .events import during, is_busy, span
+from .events import during, find_event, is_busy, local_span, span
 from .office import Office
 from .operation import Line, Names, Operation
 from .people import distinct, find_people, written
 
 WORKING_HOURS = (9, 17)
+
+Day = date
+"""Inside CheckAvailability, `date` is the name of a field."""
 
 
 class CheckAvailability(Operation):
@@ -24,18 +27,56 @@ class CheckAvailability(Operation):
     date: Line = ""
     """The first day, as 2026-01-31. Today, if left out."""
     days: Annotated[int, Field(ge=1, le=14)] = 1
+    minutes: Annotated[int, Field(ge=0, le=1440)] = 0
+    """List only free times of at least this length."""
+    event_id: Line = ""
+    """An event to move. It is not counted as busy, and supplies people and minutes if they are left out."""
 
     def run(self, office: Office) -> Json:
         people = self.everyone(office)
         first = office.clock.read_day(self.date)
         return {
             "time_zone": office.clock.zone.key,
-            "days": [_day(office, people, first + timedelta(offset)) for offset in range(self.days)],
+            "days": [self._day(office, people, first + timedelta(offset)) for offset in range(self.days)],
             "calendar_not_shared": not_sharing(office, people),
         }
 
     def everyone(self, office: Office) -> list[Json]:
-        return distinct([office.user, *find_people(office, self.people, "person")])
+        people = find_people(office, self.people, "person")
+        if self.event_id and not people:
+            people = find_event(office, self.event_id).get("attendees", [])
+        return distinct([office.user, *people])
+
+    def length(self, office: Office) -> timedelta:
+        """Return how long a free time has to be."""
+        length = timedelta(minutes=self.minutes)
+        if not self.event_id:
+            return length
+        start, end = span(find_event(office, self.event_id))
+        return length or end - start
+
+    def busy(self, office: Office, person: Json, day: Day) -> list[Json]:
+        """List the events that keep a person busy, other than the one to move."""
+        return [event for event in commitments(office, person, day) if event["id"] != self.event_id]
+
+    def free(self, office: Office, people: list[Json], day: Day) -> list[tuple[datetime, datetime]]:
+        """List the times at which everyone is free for long enough."""
+        length = self.length(office)
+        busy = chain.from_iterable(self.busy(office, person, day) for person in people)
+        return [(start, end) for start, end in free_times(office, busy, day) if end - start >= length]
+
+    def _day(self, office: Office, people: list[Json], day: Day) -> Json:
+        busy: dict[str, list[str]] = {}
+        for person in people:
+            busy[written(person)] = [
+                _describe(office, event, day) for event in self.busy(office, person, day)
+            ]
+        return {
+            "date": day.isoformat(),
+            "weekday": f"{day:%A}",
+            "busy": busy,
+            "all_free": [f"{start:%H:%M}-{end:%H:%M}" for start, end in self.free(office, people, day)],
+        }
 
 
 def not_sharing(office: Office, people: list[Json]) -> list[str]:
@@ -70,30 +111,19 @@ def _attends(office: Office, person: Json, event: Json) -> bool:
 
 def free_times(office: Office, busy: Iterable[Json], day: date) -> list[tuple[datetime, datetime]]:
     opening, closing = (office.clock.at(day, hour) for hour in WORKING_HOURS)
-    zone = office.clock.zone
     gaps: list[tuple[datetime, datetime]] = []
 
     free_from = max(opening, office.clock.now)
-    for start, end in [*sorted(map(span, busy)), (closing, closing)]:
+    spans = sorted(local_span(office.clock, event) for event in busy)
+    for start, end in [*spans, (closing, closing)]:
         if free_from < min(start, closing):
-            gaps.append((free_from.astimezone(zone), min(start, closing).astimezone(zone)))
+            gaps.append((free_from, min(start, closing)))
         free_from = max(free_from, end)
     return gaps
 
 
-def _day(office: Office, people: list[Json], day: date) -> Json:
-    busy = {written(person): commitments(office, person, day) for person in people}
-    free = free_times(office, chain.from_iterable(busy.values()), day)
-
-    def describe(event: Json) -> str:
-        start, end = office.clock.local(event["start"]), office.clock.local(event["end"])
-        since = f"{start:%H:%M}" if start.date() == day else "00:00"
-        until = f"{end:%H:%M}" if end.date() == day else "24:00"
-        return f"{since}-{until} {event['title']}"
-
-    return {
-        "date": day.isoformat(),
-        "weekday": f"{day:%A}",
-        "busy": {person: list(map(describe, events)) for person, events in busy.items()},
-        "all_free": [f"{start:%H:%M}-{end:%H:%M}" for start, end in free],
-    }
+def _describe(office: Office, event: Json, day: date) -> str:
+    start, end = local_span(office.clock, event)
+    since = f"{start:%H:%M}" if start.date() == day else "00:00"
+    until = f"{end:%H:%M}" if end.date() == day else "24:00"
+    return f"{since}-{until} {event['title']}"

@@ -55,6 +55,21 @@ class Clock:
             )
         return moment
 
+    def read_change(self, text: str | None, what: str, current: datetime) -> datetime:
+        """Parse a time that replaces `current`. Raises InputError.
+
+        `current` itself is returned if the text is None or shows the same minute. In the hour that is repeated
+        when the clocks go back, a time without an offset stays on the same side of the change as `current`.
+        """
+        if text is None:
+            return current
+        moment = self.read(text, what)
+        if not datetime.fromisoformat(text.strip()).tzinfo:
+            moment = moment.replace(fold=current.fold)
+        if moment.timestamp() == current.replace(second=0, microsecond=0).timestamp():
+            return current
+        return moment
+
 
 def stamp_of(moment: datetime) -> str:
     """Format a time as the state stores it and as verifiers expect it: in UTC, with milliseconds."""

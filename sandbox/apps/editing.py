@@ -5,7 +5,7 @@ from datetime import UTC, datetime, time
 from ...tasks.common.errors import InputError
 from ...tasks.common.json_values import Json
 from .clock import stamp_of
-from .events import describe_event, find_event, span
+from .events import describe_event, find_event, local_span
 from .office import Office
 from .operation import Line, Names, Operation, Text
 from .people import addresses, distinct, find_people, written
@@ -77,14 +77,15 @@ class UpdateEvent(Operation):
         if self.title is not None:
             changes["title"] = _title(self.title)
 
-        if self.start is not None or self.end is not None:
-            start = clock.local(event["start"]) if self.start is None else clock.read(self.start, "start")
-            end = clock.local(event["end"]) if self.end is None else clock.read(self.end, "end")
+        old_start, old_end = local_span(clock, event)
+        start = clock.read_change(self.start, "start", old_start)
+        end = clock.read_change(self.end, "end", old_end)
+        if start is not old_start or end is not old_end:
             changes |= _times(start, end)
         if self.add_guests or self.remove_guests:
             changes["attendees"] = self._attendees(office, event.get("attendees", []))
 
-        if not changes and self.video is None:
+        if not changes and self.start is None and self.end is None and self.video is None:
             raise InputError("Nothing would change. Give at least one thing to change.")
         return {"updated": _save(office, event, changes, self.video)}
 
@@ -114,10 +115,16 @@ class MoveEvent(Operation):
 
     def run(self, office: Office) -> Json:
         event = _editable(office, self.event_id)
-        old_start, old_end = span(event)
-        start = office.clock.read(self.start, "start")
-        end = (start.astimezone(UTC) + (old_end - old_start)).astimezone(office.clock.zone)
-        return {"moved": _save(office, event, _times(start, end), None)}
+        old_start, old_end = local_span(office.clock, event)
+        start = office.clock.read_change(self.start, "start", old_start)
+        if event.get("isAllDay") and start.time() == time():
+            end = office.clock.at(start.date() + (old_end.date() - old_start.date()))
+        else:
+            length = old_end.astimezone(UTC) - old_start.astimezone(UTC)
+            end = (start.astimezone(UTC) + length).astimezone(office.clock.zone)
+
+        changes = {} if start is old_start else _times(start, end)
+        return {"moved": _save(office, event, changes, None)}
 
 
 class DeleteEvent(Operation):
@@ -174,8 +181,9 @@ def _save(office: Office, event: Json, changes: Json, video: bool | None) -> Jso
         del event["conferenceData"]  # Verifiers expect it to be absent, and raise on a null.
 
     # A scenario may hold the same event in a guest's calendar too.
+    shared = {name: changes[name] for name in ("start", "end", "isAllDay", "title") if name in changes}
     for calendar in office.others_events.values():
         for copy in calendar:
             if copy["id"] == event["id"]:
-                copy.update(start=event["start"], end=event["end"], title=event["title"])
+                copy.update(shared)
     return describe_event(office, event)

@@ -1,16 +1,18 @@
 """Reading the calendar."""
 
 from collections.abc import Iterable
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Annotated
 
 from pydantic import Field
 
 from ...tasks.common.errors import InputError
 from ...tasks.common.json_values import Json
+from .clock import Clock
 from .office import Office
 from .operation import Line, Operation
 from .people import distinct, written
+from .query import read_text_query
 
 MAX_EVENTS_LISTED = 100
 
@@ -38,7 +40,7 @@ class ListEvents(Operation):
     """Words to find in the title, description, location or guests. With no date, every day is searched."""
 
     def run(self, office: Office) -> Json:
-        found = [event for event in in_order(office.events) if self._matches(event)]
+        found = list(filter(read_text_query(self.query, _whole_text), in_order(office.events)))
         if self.date or not self.query:
             found = during(office, found, office.clock.read_day(self.date), self.days)
 
@@ -48,10 +50,10 @@ class ListEvents(Operation):
             result["note"] = "Ask for fewer days to see the rest."
         return result
 
-    def _matches(self, event: Json) -> bool:
-        parts = [event.get(name) or "" for name in ("title", "description", "location")]
-        text = " ".join([*parts, *map(written, event.get("attendees", []))]).casefold()
-        return all(word in text for word in self.query.casefold().split())
+
+def _whole_text(event: Json) -> str:
+    parts = [event.get(name) or "" for name in ("title", "description", "location")]
+    return "\n".join([*parts, *map(written, event.get("attendees", []))])
 
 
 class GetEvent(Operation):
@@ -74,13 +76,31 @@ def span(event: Json) -> tuple[datetime, datetime]:
     return datetime.fromisoformat(event["start"]), datetime.fromisoformat(event["end"])
 
 
+def local_span(clock: Clock, event: Json) -> tuple[datetime, datetime]:
+    """Return an event's start and end in the user's zone. An all-day event runs from midnight to midnight."""
+    start, end = span(event)
+    if not event.get("isAllDay"):
+        return start.astimezone(clock.zone), end.astimezone(clock.zone)
+
+    # One that is stored from midnight in another zone, such as UTC, means the dates as they are written.
+    if start.time() != time():
+        start, end = start.astimezone(clock.zone), end.astimezone(clock.zone)
+    last_day = max(start.date(), (end - timedelta.resolution).date())
+    return clock.at(start.date()), clock.at(last_day + timedelta(1))
+
+
 def in_order(events: Iterable[Json]) -> list[Json]:
     return sorted((event for event in events if event.get("status") != "cancelled"), key=span)
 
 
 def during(office: Office, events: Iterable[Json], first: date, days: int = 1) -> list[Json]:
     start, end = office.clock.at(first), office.clock.at(first + timedelta(days))
-    return [event for event in in_order(events) if span(event)[0] < end and span(event)[1] > start]
+    found: list[Json] = []
+    for event in in_order(events):
+        event_start, event_end = local_span(office.clock, event)
+        if event_start < end and event_end > start:
+            found.append(event)
+    return found
 
 
 def is_busy(event: Json) -> bool:
@@ -97,12 +117,14 @@ def _organizer(attendees: list[Json]) -> str:
 def describe_event(office: Office, event: Json) -> Json:
     attendees: list[Json] = event.get("attendees", [])
     conference: Json = event.get("conferenceData") or {}
+    start, end = local_span(office.clock, event)
     return {
         "event_id": event["id"],
         "title": event["title"],
-        "weekday": f"{office.clock.local(event['start']):%A}",
-        "start": office.clock.show(event["start"]),
-        "end": office.clock.show(event["end"]),
+        "weekday": f"{start:%A}",
+        "start": start.isoformat(timespec="minutes"),
+        "end": end.isoformat(timespec="minutes"),
+        "is_all_day": bool(event.get("isAllDay")),
         "location": event.get("location") or "",
         "video": conference.get("conferenceSolution", {}).get("name", ""),
         "organizer": _organizer(attendees),

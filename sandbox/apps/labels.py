@@ -3,11 +3,12 @@
 from ...tasks.common.errors import InputError
 from ...tasks.common.json_values import Json
 from .office import Office
-from .operation import Line, Names, Operation
+from .operation import MAX_NAMES, Line, Names, Operation
 from .threads import all_threads, find_thread, labels_of
 
 FOLDERS = {"INBOX": "Inbox", "SENT": "Sent", "SPAM": "Spam", "TRASH": "Trash"}
 BINS = {"SPAM", "TRASH"}
+MAX_LABEL_CHARACTERS = 1000
 
 _MARKS = {"STARRED": "Starred", "UNREAD": "Unread"}
 _SET_BY_THE_APP = ("SENT", "DRAFT")
@@ -36,8 +37,7 @@ class LabelThread(Operation):
 
     def run(self, office: Office) -> Json:
         thread = find_thread(office, self.thread_id)
-        add = [find_label(office, name) or name for name in self.add]
-        remove = [find_label(office, name) or name for name in self.remove]
+        add, remove = _read_labels(office, self.add), _read_labels(office, self.remove)
         self._check(add, remove, labels_of(thread))
 
         for label in dict.fromkeys(add):
@@ -63,6 +63,18 @@ class LabelThread(Operation):
                 raise InputError(
                     f"The thread has no label {label!r}. It has: {', '.join(present) or 'none'}."
                 )
+
+
+def _read_labels(office: Office, items: list[str]) -> list[str]:
+    """Return the id of each label, or its name if it is new. Commas separate labels, except in an existing name."""
+    names: list[str] = []
+    for item in items:
+        parts = [item] if find_label(office, item.strip()) else item.split(",")
+        names += filter(None, map(str.strip, parts))
+
+    if len(names) > MAX_NAMES or any(len(name) > MAX_LABEL_CHARACTERS for name in names):
+        raise InputError(f"Give at most {MAX_NAMES} labels, of up to {MAX_LABEL_CHARACTERS} characters each.")
+    return [find_label(office, name) or name for name in names]
 
 
 def _has_label(thread: list[Json], label: str) -> bool:

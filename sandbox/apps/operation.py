@@ -11,25 +11,26 @@ from ...tasks.common.frozen import Frozen
 from ...tasks.common.json_values import Json
 from .office import Office
 
+MAX_NAMES = 200
 
-def _split(given: object) -> object:
-    """Split strings at commas, since a form or a command line gives a list as one string."""
-    items = cast(list[object], given) if isinstance(given, list) else [given]
-    if not all(isinstance(item, str) for item in items):
-        return items
-    parts = ",".join(map(str, items)).split(",")
-    return [part.strip() for part in parts if part.strip()]
+
+def _as_list(given: object) -> object:
+    return cast(object, given) if isinstance(given, list) else [given]
 
 
 Line = Annotated[str, Field(max_length=1000)]
 Text = Annotated[str, Field(max_length=100_000)]
-Names = Annotated[list[Line], Field(max_length=200), BeforeValidator(_split)]
+Names = Annotated[
+    list[Annotated[str, Field(max_length=20_000)]], Field(max_length=MAX_NAMES), BeforeValidator(_as_list)
+]
+"""People or labels. An item may hold several, since a form or a command line gives a list as one string."""
 
 
 class Operation(Frozen):
     """The fields are its arguments, and a subclass's docstring is what an agent reads about it."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True, use_attribute_docstrings=True)
+    # Cells first use these in several threads at once, and pydantic's deferred build is not thread-safe.
+    model_config = ConfigDict(defer_build=False, coerce_numbers_to_str=True, use_attribute_docstrings=True)
 
     @classmethod
     def given(cls, arguments: Mapping[str, object]) -> Self:

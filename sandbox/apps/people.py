@@ -1,14 +1,14 @@
-"""The people whom the user knows, and how a name or an address is read."""
+"""The people whom the user knows."""
 
-import re
 from collections.abc import Iterable
+from email.utils import quote
 
-from ...tasks.common.errors import InputError, some_of, unknown
+from ...tasks.common.errors import InputError
 from ...tasks.common.json_values import Json
+from .address_lists import AddressBook
 from .office import Office
-from .operation import Line, Operation
-
-_ADDRESS = re.compile(r"[^\s@<>,;]+@[^\s@<>,;.]+(\.[^\s@<>,;.]+)+")
+from .operation import MAX_NAMES, Line, Operation
+from .query import read_text_query
 
 
 class ListContacts(Operation):
@@ -18,8 +18,7 @@ class ListContacts(Operation):
     """Part of a name or an address."""
 
     def run(self, office: Office) -> Json:
-        query = self.query.casefold()
-        found = [person for person in contacts(office) if query in written(person).casefold()]
+        found = filter(read_text_query(self.query, written), contacts(office))
         return {"contacts": sorted(found, key=lambda person: person["name"].casefold())}
 
 
@@ -56,30 +55,24 @@ def addresses(people: Iterable[Json]) -> set[str]:
 
 
 def written(person: Json) -> str:
+    """Format a person as `Name <address>`, which `find_people` reads back as the same person."""
     name = person.get("name") or person["email"]
-    return name if name == person["email"] else f"{name} <{person['email']}>"
+    if name == person["email"]:
+        return name
+    if any(character in name for character in ',;"<>@'):
+        name = f'"{quote(name)}"'
+    return f"{name} <{person['email']}>"
 
 
 def find_people(office: Office, names: Iterable[str], role: str, *, strangers: bool = False) -> list[Json]:
-    """Look people up by address, `Name <address>` or whole name. Raises InputError.
+    """Look people up by address, `Name <address>` or whole name. Each item may list several. Raises InputError.
 
     `strangers` allows any well-formed address, as mail does.
     """
-    known = acquaintances(office)
-    return distinct(_find(known, name, role, strangers) for name in names)
-
-
-def _find(known: list[Json], name: str, role: str, strangers: bool) -> Json:
-    wanted = name.rpartition("<")[2].removesuffix(">").strip()
-    key = wanted.casefold()
-    found = [person for person in known if key in (person["email"].casefold(), person["name"].casefold())]
-    if len(found) > 1:
-        choices = some_of(person["email"] for person in found)
-        raise InputError(f"Several people are called {wanted!r}. Give one of these addresses: {choices}.")
-
-    if found:
-        return found[0]
-    if strangers and _ADDRESS.fullmatch(wanted):
-        return {"name": wanted, "email": wanted}
-    field = "email" if "@" in wanted else "name"
-    raise unknown(role, wanted, (person[field] for person in known))
+    book = AddressBook(acquaintances(office), role, strangers)
+    found: list[Json] = []
+    for text in names:
+        found += book.read(text)
+    if len(found) > MAX_NAMES:
+        raise InputError(f"That is {len(found)} people. Name at most {MAX_NAMES}.")
+    return distinct(found)

@@ -1,25 +1,24 @@
 """Searching the mail."""
 
 import math
-import re
-from collections.abc import Callable
 
 from pydantic import PositiveInt
 
-from ...tasks.common.errors import unknown
+from ...tasks.common.errors import InputError, unknown
 from ...tasks.common.json_values import Json
 from .labels import BINS, find_label, is_under, label_names
 from .office import Office
 from .operation import Line, Operation
 from .people import distinct, recipients, written
-from .threads import all_threads, arrival, labels_of
+from .query import Term, Test, contains, read_query
+from .spelling import fold, fold_name
+from .threads import all_threads, arrival, labels_of, whole_body
 
 THREADS_PER_PAGE = 20
 SNIPPET_CHARACTERS = 110
 
-_TERM = re.compile(r'(-?)(?:(from|to|subject|in|label|is|after|before):)?(?:"([^"]*)"|(\S+))', re.IGNORECASE)
-
-Test = Callable[[Json], bool]
+_PEOPLE = ("from", "to", "cc", "bcc")
+_OPERATORS = (*_PEOPLE, "subject", "label", "in", "is", "after", "before")
 
 
 class SearchMail(Operation):
@@ -31,8 +30,8 @@ class SearchMail(Operation):
     page: PositiveInt = 1
 
     def run(self, office: Office) -> Json:
-        tests = _read_query(office, self.query)
-        threads = [thread for thread in all_threads(office).values() if _matches(thread, tests)]
+        matches = _read_query(office, self.query)
+        threads = [thread for thread in all_threads(office).values() if any(map(matches, thread))]
         threads.sort(key=lambda thread: arrival(thread[-1]), reverse=True)
 
         first = (self.page - 1) * THREADS_PER_PAGE
@@ -46,57 +45,83 @@ class SearchMail(Operation):
         }
 
 
-def _matches(thread: list[Json], tests: list[Test]) -> bool:
-    """Whether one message of the thread passes every test."""
-    return any(all(test(message) for test in tests) for message in thread)
+def _read_query(office: Office, query: str) -> Test:
+    """Turn a query into a test of one message. Spam and trash are excluded unless a term asks for one of them."""
+    labels_asked: set[str] = set()
+
+    def test_for(term: Term) -> Test:
+        if term.operator in ("in", "label", "is"):
+            if not term.is_negated:
+                labels_asked.add(find_label(office, term.value))
+            return _label_test(office, term.value)
+        if term.operator in ("after", "before"):
+            return _date_test(office, term)
+        if term.operator in _PEOPLE:
+            return _people_test(office, term)
+        if term.operator == "subject":
+            return contains(term.value, lambda message: message["subject"])
+        return contains(term.value, _whole_text)
+
+    matches = read_query(query, _OPERATORS, test_for)
+    hidden = BINS - labels_asked
+    return lambda message: hidden.isdisjoint(message["labels"]) and matches(message)
 
 
-def _read_query(office: Office, query: str) -> list[Test]:
-    """Turn each term of a query into a test. Spam and trash are excluded unless a term names one of them."""
-    tests: list[Test] = []
-    includes_spam_or_trash = False
-    for minus, operator, phrase, word in _TERM.findall(query):
-        value = phrase or word
-        test = _test(office, operator.lower(), value)
-        tests.append(_opposite(test) if minus else test)
-        if operator.lower() in ("in", "label") and find_label(office, value) in BINS:
-            includes_spam_or_trash = True
-
-    if not includes_spam_or_trash:
-        tests.append(lambda message: BINS.isdisjoint(message["labels"]))
-    return tests
-
-
-def _opposite(test: Test) -> Test:
-    return lambda message: not test(message)
-
-
-def _test(office: Office, operator: str, value: str) -> Test:
-    if operator in ("after", "before"):
-        midnight = office.clock.at(office.clock.read_day(value))
-        if operator == "after":
-            return lambda message: office.clock.local(message["timestamp"]) >= midnight
-        return lambda message: office.clock.local(message["timestamp"]) < midnight
-
-    if operator not in ("in", "label", "is"):
-        return lambda message: value.casefold() in _text(message, operator).casefold()
-
-    if label := find_label(office, value):
+def _label_test(office: Office, name: str) -> Test:
+    if label := find_label(office, name):
         return lambda message: is_under(message, label)
-    if value.lower() == "read":
+    if name.lower() == "read":
         return lambda message: bool(message.get("isRead"))
-    if value.lower() == "all":
+    if name.lower() == "all":
         return lambda _: True
-    raise unknown("label", value, label_names(office).values())
+    raise unknown("label", name, label_names(office).values())
 
 
-def _text(message: Json, part: str) -> str:
-    parts = {
-        "from": written(message["from"]),
-        "to": ", ".join(map(written, recipients(message))),
-        "subject": message["subject"],
-    }
-    return parts[part] if part else "\n".join([*parts.values(), message["body"]])
+def _date_test(office: Office, term: Term) -> Test:
+    if not term.value:
+        raise InputError(f"{term.operator}: has no date. Write one as {office.clock.now:%Y-%m-%d}.")
+    midnight = office.clock.at(office.clock.read_day(term.value))
+    if term.operator == "after":
+        return lambda message: office.clock.local(message["timestamp"]) >= midnight
+    return lambda message: office.clock.local(message["timestamp"]) < midnight
+
+
+def _people_test(office: Office, term: Term) -> Test:
+    """Match part of a name or an address, or `me`. Outside quotes, commas separate alternatives."""
+    names = [term.value] if term.is_phrase else list(filter(None, term.value.split(",")))
+
+    def is_named(person: Json, name: str) -> bool:
+        if name.lower() == "me":
+            return office.is_user(person)
+        return fold(name) in fold(written(person)) or fold_name(name) == fold_name(person.get("name") or "")
+
+    def test(message: Json) -> bool:
+        people = _people_in(message, term.operator)
+        return any(is_named(person, name) for person in people for name in names)
+
+    return test
+
+
+def _people_in(message: Json, field: str) -> list[Json]:
+    if field == "from":
+        return [message["from"]]
+    if field == "to":
+        return recipients(message)
+    return message.get(field, [])
+
+
+def _whole_text(message: Json) -> str:
+    people = map(written, [message["from"], *recipients(message)])
+    return "\n".join([*people, message["subject"], whole_body(message)])
+
+
+def _sent_to(office: Office, thread: list[Json]) -> list[str]:
+    """Name the people to whom the user wrote in a thread."""
+    people: list[Json] = []
+    for message in thread:
+        if office.is_user(message["from"]):
+            people += recipients(message)
+    return [person["name"] for person in distinct(people)]
 
 
 def _summary(office: Office, thread: list[Json]) -> Json:
@@ -105,6 +130,7 @@ def _summary(office: Office, thread: list[Json]) -> Json:
         "thread_id": latest["threadId"],
         "subject": thread[0]["subject"],
         "from": [person["name"] for person in distinct(message["from"] for message in thread)],
+        "sent_to": _sent_to(office, thread),
         "date": office.clock.show(latest["timestamp"]),
         "messages": len(thread),
         "is_unread": not all(message.get("isRead") for message in thread),

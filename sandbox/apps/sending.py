@@ -7,7 +7,7 @@ from ...tasks.common.json_values import Json
 from .office import Office
 from .operation import Line, Names, Operation, Text
 from .people import addresses, distinct, find_people, written
-from .threads import SENT_PREFIX, describe_message, find_message
+from .threads import SENT_PREFIX, describe_message, find_message, whole_body
 
 MAX_MESSAGES_SENT = 500
 
@@ -93,9 +93,10 @@ class Forward(Letter):
             f"Date: {office.clock.local(original['timestamp']):%a %d %b %Y, %H:%M}",
             f"Subject: {original['subject']}",
             f"To: {', '.join(map(written, original['to']))}",
-            "",
-            original["body"],
         ]
+        if original.get("cc"):
+            quote.append(f"Cc: {', '.join(map(written, distinct(original['cc'])))}")
+        quote += ["", whole_body(original)]
         return Draft(subject=_prefixed("Fwd:", original["subject"]), quote="\n".join(quote))
 
 

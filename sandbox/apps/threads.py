@@ -68,6 +68,11 @@ def labels_of(messages: list[Json]) -> list[str]:
     return list(dict.fromkeys(labels))
 
 
+def whole_body(message: Json) -> str:
+    """Return a message's body, followed by the earlier mail that it quotes."""
+    return "\n\n".join(filter(None, [message["body"], message.get("quotedContent")]))
+
+
 def _names(message: Json, field: str) -> list[str]:
     return list(dict.fromkeys(map(written, message.get(field, []))))
 
@@ -82,5 +87,5 @@ def describe_message(office: Office, message: Json) -> Json:
         "bcc": _names(message, "bcc"),
         "date": office.clock.show(message["timestamp"]),
         "subject": message["subject"],
-        "body": "\n\n".join(filter(None, [message["body"], message.get("quotedContent")])),
+        "body": whole_body(message),
     }

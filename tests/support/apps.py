@@ -9,10 +9,11 @@ import pytest
 
 from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
 from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.tools import call_tool
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.sources import BUNDLED
-from tests.support.model import use
+from tests.support.model import Say, use
 
 ASSISTANT = BUNDLED["assistant"]
 
@@ -26,6 +27,14 @@ def _why_no_browser():
 
 
 needs_chromium = pytest.mark.skipif(bool(_WHY := _why_no_browser()), reason=_WHY)
+
+
+def call(office, operation, **arguments):
+    return json.loads(call_tool(office, operation, arguments))
+
+
+def first_names(people):
+    return [person["email"].partition("@")[0] for person in people]
 
 
 def office_of(name):
@@ -52,9 +61,14 @@ def scenario(folder, blobs):
     return task
 
 
+def controls_in(page):
+    """The name and the ref of each control."""
+    return re.findall(r'^ *\w+ "(.*)"(?: \[\w+\])* \[ref=(\w+)\]', page, re.MULTILINE)
+
+
 def ref_in(page, name):
     """The last control whose name is `name`, or else starts with it."""
-    controls = re.findall(r'^ *\w+ "(.*)"(?: \[\w+\])* \[ref=(\w+)\]', page, re.MULTILINE)
+    controls = controls_in(page)
     exact = [ref for label, ref in controls if label == name]
     found = exact or [ref for label, ref in controls if label.startswith(name)]
     assert found, f"No control is called {name!r} in:\n{page}"
@@ -72,3 +86,27 @@ def click(name):
 
 def fill(name, text):
     return lambda request: use("type", ref=ref_in(_latest_page(request), name), text=text)
+
+
+def reading(script):
+    """An agent that takes the turns which a generator yields. Each `yield` gives back the latest page."""
+
+    def respond(request):
+        try:
+            has_started = any(message["role"] == "tool" for message in request["messages"])
+            turn = script.send(_latest_page(request) if has_started else None)
+        except StopIteration:
+            return Say("Done.")
+        return turn(request) if callable(turn) else turn
+
+    return respond
+
+
+def first_free_time(page):
+    """Go on from a page of "Find a time" until a day offers a time, and click the first. For use with `reading`."""
+    for _ in range(7):
+        for name, ref in controls_in(page):
+            if re.fullmatch(r"[\d:]+ [AP]M to [\d:]+ [AP]M", name):
+                return (yield use("click", ref=ref))
+        page = yield click("Next day")
+    raise AssertionError(f"No free time is offered in a week:\n{page}")

@@ -3,14 +3,16 @@
 from calendar import SUNDAY, Calendar
 from contextlib import suppress
 from datetime import date, timedelta
-from itertools import chain
 
 from ....tasks.common.errors import InputError
 from ....tasks.common.json_values import Json
-from ..availability import CheckAvailability, commitments, free_times, not_sharing
-from ..events import ListEvents, during
+from ..availability import CheckAvailability, not_sharing
+from ..events import ListEvents, describe_event, during, find_event
+from .event_pages import USUAL_LENGTH
 from .layout import Column, column, hours_shown
 from .page import Page, Visit, link
+
+_MINUTE = timedelta(minutes=1)
 
 
 def sidebar(visit: Visit) -> Json:
@@ -42,35 +44,36 @@ def search(visit: Visit) -> Page:
 
 
 def availability(visit: Visit) -> Page:
-    """Show several people's day side by side. The query's `event` is the event that needs a free time."""
-    office, shown, names = visit.office, _day_asked(visit), visit.asked("people")
+    """Show several people's day side by side. The query's `event` is an event to move, which sets the length."""
+    office, shown, event_id = visit.office, _day_asked(visit), visit.asked("event")
+    minutes = "" if event_id else visit.asked("minutes", str(USUAL_LENGTH // _MINUTE))
+    values: Json = {
+        "form": {"people": visit.asked("people"), "minutes": minutes},
+        "event": describe_event(office, find_event(office, event_id)) if event_id else None,
+        "event_id": event_id,
+        "shown": shown,
+        "earlier": shown - timedelta(1),
+        "later": shown + timedelta(1),
+    }
     try:
-        everyone, refusal = CheckAvailability.given({"people": names}).everyone(office), ""
+        check = CheckAvailability.given(
+            {"people": visit.asked("people"), "minutes": minutes or 0, "event_id": event_id}
+        )
+        everyone = check.everyone(office)
     except InputError as error:
-        everyone, refusal = [], str(error)
+        return Page("availability", values | {"refusal": str(error), "columns": []})
 
-    busy: list[list[Json]] = []
     columns: list[Column] = []
     for person in everyone:
-        events = commitments(office, person, shown)
-        busy.append(events)
-        columns.append(column(office.clock, person["name"], "", shown, events))
-
-    return Page(
-        "availability",
-        {
-            "refusal": refusal,
-            "people": names,
-            "event_id": visit.asked("event"),
-            "shown": shown,
-            "earlier": shown - timedelta(1),
-            "later": shown + timedelta(1),
-            "columns": columns,
-            "hours": hours_shown(columns),
-            "free": free_times(office, chain.from_iterable(busy), shown),
-            "not_shared": not_sharing(office, everyone),
-        },
-    )
+        columns.append(column(office.clock, person["name"], "", shown, check.busy(office, person, shown)))
+    values |= {
+        "columns": columns,
+        "hours": hours_shown(columns),
+        "length": check.length(office) // _MINUTE,
+        "free": check.free(office, everyone, shown),
+        "not_shared": not_sharing(office, everyone),
+    }
+    return Page("availability", values)
 
 
 def _day_column(visit: Visit, day: date) -> Column:

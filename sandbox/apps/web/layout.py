@@ -6,6 +6,7 @@ from datetime import date, datetime
 
 from ....tasks.common.json_values import Json
 from ..clock import Clock
+from ..events import local_span
 
 USUAL_HOURS = (8, 19)
 SHORTEST_MINUTES = 15
@@ -50,7 +51,7 @@ def hours_shown(columns: list[Column]) -> range:
 
 
 def _block(clock: Clock, day: date, event: Json) -> Block:
-    start, end = clock.local(event["start"]), clock.local(event["end"])
+    start, end = local_span(clock, event)
     top = start.hour * 60 + start.minute if start.date() == day else 0
     bottom = end.hour * 60 + end.minute if end.date() == day else 24 * 60
     return Block(event, start, end, top, max(bottom, top + SHORTEST_MINUTES))

@@ -37,14 +37,27 @@ def mailbox(visit: Visit) -> Page:
     query = search or f'label:"{label}"'
     found = SearchMail.given({"query": query, "page": visit.asked("page", "1")}).run(visit.office)
     heading = "Search results" if search else names.get(label, "All mail")
-    return Page("mailbox", {"found": found, "heading": heading, "label": label, "names": names})
+    values = {"found": found, "heading": heading, "label": label, "names": names}
+    return Page(
+        "mailbox", values | {"is_sent": "in:sent" in search.lower().split() or query == 'label:"SENT"'}
+    )
+
+
+def star(visit: Visit) -> Redirect:
+    """Star or unstar a thread in a list, and show the same list. There is no notice, which would move the rows."""
+    if visit.posted("star"):
+        change = {"thread_id": visit.posted("star"), "add": "STARRED"}
+    else:
+        change = {"thread_id": visit.posted("unstar"), "remove": "STARRED"}
+    LabelThread.given(change).run(visit.office)
+    return Redirect(link("/mail", label=visit.asked("label"), q=visit.asked("q"), page=visit.asked("page")))
 
 
 def thread(visit: Visit) -> Page:
     """Show a thread and mark it as read, unless it is shown after a rejected form, which must change nothing."""
     reading = ReadThread.given({"thread_id": visit.asked("id")})
     shown = reading.run(visit.office) if visit.form is None else reading.look(visit.office)
-    return Page("thread", {"thread": shown, "names": label_names(visit.office)})
+    return Page("thread", {"thread": shown, "names": label_names(visit.office), "typed": visit.posted("add")})
 
 
 def relabel(visit: Visit) -> Redirect:

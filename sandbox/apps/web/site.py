@@ -1,18 +1,18 @@
 """Which function answers which request, and how its page is rendered."""
 
 from collections.abc import Callable
-from datetime import datetime
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ....tasks.common.errors import InputError
 from ...runtime.http import Request, Response
 from ..office import Office
-from . import calendar_pages, event_pages, mail_pages
+from . import calendar_pages, dates, event_pages, mail_pages
 from .page import Fields, Page, Redirect, Visit, link
 
 PAGES: dict[str, Callable[[Visit], Page | Redirect]] = {
@@ -29,6 +29,7 @@ PAGES: dict[str, Callable[[Visit], Page | Redirect]] = {
 }
 
 FORMS: dict[str, Callable[[Visit], Redirect]] = {
+    "/mail": mail_pages.star,
     "/mail/thread": mail_pages.relabel,
     "/mail/compose": mail_pages.send,
     "/calendar/event": event_pages.move_or_delete,
@@ -42,9 +43,19 @@ _HEADERS = {
 }
 
 
+@dataclass(frozen=True)
+class _Submission:
+    """A form that was carried out."""
+
+    path: str
+    visit: Visit
+    outcome: Redirect
+
+
 class Site:
     def __init__(self) -> None:
         self._notice = ""
+        self._latest: _Submission | None = None
 
     def respond(self, request: Request, office: Office) -> Response:
         """Handle a posted form or render a page. Does blocking I/O, so call it from a thread."""
@@ -57,7 +68,8 @@ class Site:
         refusal = ""
         try:
             if form is not None:
-                return self._redirect(FORMS[request.path](visit))
+                return self._redirect(self._submit(request.path, visit))
+            self._note_opened(request.path)
         except InputError as error:
             refusal = str(error)
 
@@ -70,6 +82,22 @@ class Site:
             return self._redirect(page)
         refusal = refusal or page.values.get("refusal", "")
         return self._render(request, visit, page, refusal, 422 if refusal else 200)
+
+    def _submit(self, path: str, visit: Visit) -> Redirect:
+        """Carry out a form. A repeat of the latest one, as from a double click, only gets the same answer."""
+        if not self._latest or (self._latest.path, self._latest.visit) != (path, visit):
+            self._latest = _Submission(path, visit, FORMS[path](visit))
+        return self._latest.outcome
+
+    def _note_opened(self, path: str) -> None:
+        """Let the latest form be submitted anew once the user opens it again.
+
+        A form that leads back to its own page is exempt. A double click can load that page between its two
+        posts, and repeating such a form has no further effect.
+        """
+        latest = self._latest
+        if latest and path == latest.path and path != urlsplit(latest.outcome.location).path:
+            self._latest = None
 
     def _redirect(self, redirect: Redirect) -> Response:
         self._notice = redirect.notice
@@ -99,19 +127,6 @@ def _fields(encoded: str) -> Fields:
     return {name: value.replace("\r\n", "\n") for name, value in parse_qsl(encoded, keep_blank_values=True)}
 
 
-def _moment(given: datetime | str) -> datetime:
-    return datetime.fromisoformat(given) if isinstance(given, str) else given
-
-
-def _time(given: datetime | str) -> str:
-    return f"{_moment(given):%I:%M %p}".lstrip("0")
-
-
-def _day(given: datetime | str) -> str:
-    moment = _moment(given)
-    return f"{moment:%a, %b} {moment.day}"
-
-
 @cache
 def _templates() -> Environment:
     templates = Environment(
@@ -121,5 +136,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    cast(dict[str, Any], templates.globals).update(link=link, time=_time, day=_day, moment=_moment)
+    cast(dict[str, Any], templates.globals).update(
+        link=link, moment=dates.moment, time=dates.time, day=dates.day, times=dates.times, period=dates.period
+    )
     return templates

@@ -12,8 +12,18 @@ from PIL import Image
 
 from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
 from pawbench_mcp.sandbox.apps.running import RunningApps
+from pawbench_mcp.sandbox.apps.web.site import Site
 from pawbench_mcp.tasks.common.errors import InputError
-from tests.support.apps import click, copy_scenario, fill, needs_chromium, ref_in, scenario
+from tests.support.apps import (
+    click,
+    copy_scenario,
+    fill,
+    first_names,
+    needs_chromium,
+    office_of,
+    ref_in,
+    scenario,
+)
 from tests.support.marks import isolated
 from tests.support.model import KEY, Say, in_order, tool_names, turns, use
 
@@ -55,9 +65,11 @@ async def test_mail_can_be_searched_forwarded_labelled_archived_and_written(blob
         await user.fill({"Search mail": "posters"})
         assert "Conversations: 1." in await user.browser.press("Enter")
 
-        await user.click("Invoice 2340")
+        assert "Title: Search results" in await user.click("Star Invoice 2340")
+        await user.click("Starred. Invoice 2340", "Unstar")
         await user.fill({"Label to add": "Invoices"})
         await user.click("Add label", "Star", "Forward")
+        await user.fill({"Cc": "Imke Dravenholt\na@x.example\nB <b@x.example>"})
         await user.fill({"To": "Larkspur Accounts", "Message": "Please pay.\nGrüße"})
         assert "status: Message sent." in await user.click("Send")
 
@@ -69,6 +81,7 @@ async def test_mail_can_be_searched_forwarded_labelled_archived_and_written(blob
 
     assert "Conversations: 3." in inbox
     assert (messages[2]["labels"], messages[2]["isStarred"]) == (["Invoices"], True)
+    assert first_names(messages[-2]["cc"]) == ["imke", "a", "b"]
     assert messages[-2]["body"].startswith("Please pay.\nGrüße\n\n")
     assert [sent["to"][0]["name"] for sent in messages[-2:]] == ["Larkspur Accounts", "Imke Dravenholt"]
 
@@ -123,6 +136,36 @@ async def test_an_invalid_action_is_explained_and_leaves_the_state_and_the_form_
     assert "Give a later end" in backwards
     assert "Did you mean 'Tobias Okonkwa'" in unknown
     assert "Renamed" in unknown
+
+
+async def test_a_double_click_on_send_sends_one_message():
+    from pawbench_mcp.sandbox.apps.browser.chromium import ORIGIN, open_page
+
+    office, site, posts = office_of("move-budget-review"), Site(), []
+    clicked_twice = anyio.Event()
+
+    async def serve(request):
+        """Hold back the answer to the first click until the second has come."""
+        response = site.respond(request, office)
+        if request.method == "POST":
+            posts.append(request)
+            if len(posts) == 2:
+                clicked_twice.set()
+            with anyio.fail_after(60):
+                await clicked_twice.wait()
+        return response
+
+    async with open_page(await find_chromium(), serve, (1280, 800)) as (page, _):
+        await page.goto(f"{ORIGIN}/mail/compose?kind=forward&message=budget&to=a@x.example")
+        box = await page.get_by_role("button", name="Send").bounding_box()
+        await page.mouse.click(box["x"] + 5, box["y"] + 10)
+        with anyio.fail_after(60):
+            while not posts:
+                await anyio.sleep(0.05)
+        await page.mouse.click(box["x"] + 5, box["y"] + 10)
+        await page.get_by_text("Message sent.").wait_for()
+
+    assert (len(posts), len(office.messages)) == (2, 4)
 
 
 async def test_markup_in_mail_and_events_is_shown_as_text(blobs):

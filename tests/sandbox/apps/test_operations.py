@@ -12,7 +12,7 @@ from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.tools import OPERATIONS, call_tool
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats.app_state import AppState
-from tests.support.apps import office_of
+from tests.support.apps import call, first_names, office_of
 
 NOON = {"title": "Talk", "start": "2026-05-13T12:00", "end": "2026-05-13T12:30"}
 REVIEW = {"event_id": "budget-review"}
@@ -21,14 +21,6 @@ REVIEW = {"event_id": "budget-review"}
 @pytest.fixture
 def office():
     return office_of("move-budget-review")
-
-
-def call(office, operation, **arguments):
-    return json.loads(call_tool(office, operation, arguments))
-
-
-def first_names(people):
-    return [person["email"].partition("@")[0] for person in people]
 
 
 def found(office, query):
@@ -94,6 +86,21 @@ def test_a_forward_quotes_the_message_and_may_go_to_a_stranger(office):
     assert sent["body"].endswith(office.messages[1]["body"])
 
 
+def test_a_forward_keeps_the_cc_line_and_the_quoted_mail(office):
+    office.messages[2].update(
+        cc=[{"name": "Okafor, Jane", "email": "jane@x.example"}], quotedContent="> Earlier"
+    )
+    body = call(office, "forward", message_id="budget-3", to="Imke Dravenholt")["sent"]["body"]
+
+    assert '\nCc: "Okafor, Jane" <jane@x.example>\n\nNot Thursday' in body
+    assert body.endswith("the full hour.\n\n> Earlier")
+
+
+def test_a_label_with_a_comma_in_its_name_is_one_label(office):
+    office.messages[0]["labels"].append("Q1, 2026")
+    assert call(office, "label_thread", thread_id="budget", remove="q1, 2026")["labels"] == ["SENT", "INBOX"]
+
+
 def test_labels_file_star_and_bin_a_thread(office):
     call(office, "label_thread", thread_id="budget", add="Money, starred", remove="Inbox")
     assert [found(office, query) for query in ("label:money", "is:starred", "in:inbox")] == [
@@ -140,6 +147,50 @@ def test_a_new_event_has_the_shape_that_verifiers_read(office):
 def test_a_move_keeps_the_length_across_a_change_of_the_clocks(office):
     moved = call(office, "move_event", **REVIEW, start="2026-03-29T01:30")["moved"]
     assert (moved["start"], moved["end"]) == ("2026-03-29T01:30+01:00", "2026-03-29T03:30+02:00")
+
+
+def test_a_change_in_the_repeated_hour_stays_on_its_side_of_the_clock_change(office):
+    office.events[0].update(start="2026-10-25T01:10:00Z", end="2026-10-25T01:30:00Z")
+
+    updated = call(office, "update_event", **REVIEW, end="2026-10-25T02:45")["updated"]
+    moved = call(office, "move_event", **REVIEW, start="2026-10-25T02:15")["moved"]
+    earlier = call(office, "move_event", **REVIEW, start="2026-10-25T02:15+02:00")["moved"]
+
+    assert (updated["start"], updated["end"]) == ("2026-10-25T02:10+01:00", "2026-10-25T02:45+01:00")
+    assert (moved["start"], earlier["start"]) == ("2026-10-25T02:15+01:00", "2026-10-25T02:15+02:00")
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("2026-05-12T22:00:00Z", "2026-05-13T22:00:00Z"),
+        ("2026-05-12T22:00:00Z", "2026-05-13T21:59:59Z"),
+        ("2026-05-13T00:00:00Z", "2026-05-14T00:00:00Z"),
+        ("2026-05-13T00:00:00Z", "2026-05-13T00:00:00Z"),
+    ],
+)
+def test_an_all_day_event_fills_its_day_and_stays_all_day_when_moved_to_a_shorter_one(office, start, end):
+    office.events[:] = [office.events[0] | {"start": start, "end": end, "isAllDay": True}]
+    listed = [call(office, "list_events", date=f"2026-05-{day}", days=1)["total"] for day in (12, 13, 14)]
+    [day] = call(office, "check_availability", date="2026-05-13")["days"]
+    moved = call(office, "move_event", **REVIEW, start="2026-03-29")["moved"]
+
+    assert (listed, day["all_free"]) == ([0, 1, 0], [])
+    assert (moved["end"], moved["is_all_day"]) == ("2026-03-30T00:00+02:00", True)
+
+
+def test_free_times_are_long_enough_and_ignore_the_event_to_move(office):
+    def free(**arguments):
+        return call(office, "check_availability", date="2026-05-15", **arguments)["days"][0]["all_free"]
+
+    people = "Tobias Okonkwa, Salma Quennell"
+    assert free(people=people, minutes=30) == ["09:30-10:00", "11:30-14:00"]
+    assert free(people=people, minutes=31) == ["11:30-14:00"]
+
+    call(office, "move_event", **REVIEW, start="2026-05-15T12:00")
+    office.others_events["salma@larkspur.example"].append(copy.deepcopy(office.events[0]))
+    assert free(**REVIEW) == ["11:30-14:00"]
+    assert free(**REVIEW, minutes=15) == ["09:30-10:00", "11:30-14:00"]
 
 
 def test_fields_that_the_apps_do_not_know_survive(office):
@@ -195,6 +246,8 @@ def test_availability_joins_everyones_calendars_and_follows_changes(office):
         ("label_thread", {"thread_id": "budget", "add": "New, Sent"}, "Only the app sets SENT"),
         ("label_thread", {"thread_id": "budget", "add": "New", "remove": "Old"}, "It has: SENT, INBOX"),
         ("search_mail", {"query": "label:inbx"}, "Did you mean 'Inbox'"),
+        ("label_thread", {"thread_id": "budget", "add": "a," * 201}, "at most 200 labels"),
+        ("check_availability", {"event_id": "gone", "people": "Imke Dravenholt"}, "no event 'gone'"),
         ("set_state", {}, "Unknown operation"),
     ],
 )
@@ -216,7 +269,7 @@ LIKELY = {
     **dict.fromkeys(["to", "cc", "bcc", "guests", "add_guests", "remove_guests", "people"], PEOPLE),
     **dict.fromkeys(["thread_id", "message_id"], st.sampled_from(["budget", "budget-3", "sent-1"])),
     **dict.fromkeys(["add", "remove"], st.sampled_from(["INBOX", "TRASH", "UNREAD", "SENT", "Mine"])),
-    **dict.fromkeys(["page", "days"], st.integers(0, 3)),
+    **dict.fromkeys(["page", "days", "minutes"], st.integers(0, 3)),
     "event_id": st.sampled_from(["budget-review", "event-1"]),
     "video": st.booleans(),
 }

@@ -1,6 +1,8 @@
 """The apps through their tools: the command in the sandbox, the MCP server, and the harnesses that use them."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -74,6 +76,18 @@ for address in (url, url.rsplit("/", 2)[0] + "/mail", url.rsplit("/", 2)[0] + "/
 
     assert results(studio, episode)[0].split() == ["found", "1", "405", "404", "404"]
     assert (await studio.grade(task, episode)).score == 0
+
+
+UNBUILT_MODELS = """
+from pawbench_mcp.sandbox.apps.tools import OPERATIONS
+print([name for name, operation in OPERATIONS.items() if not operation.__pydantic_complete__])
+"""
+
+
+@pytest.mark.slow
+def test_operations_are_built_on_import_so_that_cells_which_start_together_cannot_race():
+    done = subprocess.run([sys.executable, "-P", "-c", UNBUILT_MODELS], capture_output=True, text=True)
+    assert done.stdout == "[]\n", done.stderr
 
 
 @on("local")
