@@ -9,7 +9,7 @@ import pytest
 
 from pawbench_mcp.sandbox.apps.browser import installation
 from pawbench_mcp.server.reports.videos import STEP_SECONDS
-from tests.support.apps import click, fill, needs_chromium
+from tests.support.apps import click, controls_in, fill, first_free_time, needs_chromium, reading
 from tests.support.marks import isolated
 from tests.support.model import turns, use
 from tests.support.pages import embedded
@@ -65,6 +65,44 @@ async def test_what_cannot_work_is_refused_before_anything_starts(mcp, monkeypat
     monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(mcp.home))
     assert "The browser needs" in await mcp.error("start_run", **BROWSING)
     assert (await mcp.call("list_runs"))["runs"] == []
+
+
+def schedule_the_meeting():
+    """Book the meeting that a mail asks for. Its title, length, day and guests are all read from the pages."""
+    yield use("snapshot")
+    mail = yield click("Unread. Kickoff")
+    minutes, weekday, names = re.search(
+        r"book (\d+) minutes on (\w{3}).* when (.*), you and I", mail
+    ).groups()
+    title = re.search(r'call it \\?"([\w ]+)', mail)[1]
+    guests = [re.search(r'heading "(.* <.*>)"', mail)[1]]
+
+    contacts = yield click("Contacts")
+    for name in names.split(", "):
+        guests.append(re.search(rf'Write to {name} .*, (\S+)"', contacts)[1])
+
+    week = yield click("Calendar")
+    yield click(next(name for name, _ in controls_in(week) if name.startswith(f"{weekday}, ")))
+    yield click("Find a time")
+    yield fill("People", "; ".join(guests))
+    yield fill("Minutes", minutes)
+    yield from first_free_time((yield click("Show availability")))
+    yield fill("Title", title)
+    yield click("Video meeting")
+    yield click("Save")
+
+
+@pytest.mark.slow
+@needs_chromium
+@isolated
+async def test_a_model_that_reads_the_pages_takes_a_scenario_to_a_full_score(mcp, model):
+    model.agent = reading(schedule_the_meeting())
+    [cell] = await mcp.cells(await mcp.run(**BROWSING, tasks=["schedule-kickoff"]))
+    cell = await mcp.call("get_cell", cell_id=cell["cell_id"])
+
+    assert (cell["status"], cell["score"]) == ("scored", 1), cell
+    assert cell["environment"]["way_in"] == "browser"
+    assert set(cell["reasons"]) == {"all_free", "length", "guests", "video"}
 
 
 @pytest.mark.slow
