@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import traceback
 
 import anyio
 import pytest
@@ -91,13 +92,24 @@ def fill(name, text):
 def reading(script):
     """An agent that takes the turns which a generator yields. Each `yield` gives back the latest page."""
 
-    def respond(request):
+    replies = {}
+
+    def next_turn(request, taken):
         try:
-            has_started = any(message["role"] == "tool" for message in request["messages"])
-            turn = script.send(_latest_page(request) if has_started else None)
+            turn = script.send(_latest_page(request) if taken else None)
+            return turn(request) if callable(turn) else turn
         except StopIteration:
             return Say("Done.")
-        return turn(request) if callable(turn) else turn
+        except Exception:  # noqa: BLE001  The model server would hide it.
+            traceback.print_exc()
+            print("The script could not go on from:", request["messages"][-1]["content"])
+            return Say("I am stuck.")
+
+    def respond(request):
+        taken = sum(message["role"] == "assistant" for message in request["messages"])
+        if taken not in replies:  # A request that is retried gets the same reply.
+            replies[taken] = next_turn(request, taken)
+        return replies[taken]
 
     return respond
 

@@ -1,6 +1,7 @@
 """Mail and calendar tasks through the server: runs, attempts, visual traces and videos."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
