@@ -26,6 +26,7 @@ from ..analysis.rows import review_caveats, review_counts
 from ..analysis.submissions import submission_of
 from ..core.context import ServerContext
 from .bundling import CONTENT_NOTE, choose_runs, export_bundle
+from .comparisons import compare_runs
 from .page import write_report
 from .videos import export_video
 
@@ -108,7 +109,10 @@ async def _write(
         await to_thread.run_sync(write_csv, records, runs, target, configurations)
     else:
         reviews = await load_reviews(context.store, runs)
-        await to_thread.run_sync(write_report, gathered, records, context.store.blobs, target, reviews)
+        compared_runs = await compare_runs(context, gathered)
+        await to_thread.run_sync(
+            write_report, gathered, records, context.store.blobs, target, reviews, compared_runs
+        )
     return Export([target], [])
 
 

@@ -5,7 +5,7 @@ import json
 
 from ...sandbox.gateway.trace.model import MAIN, Step, ToolCall, Trace
 from ...tasks.common.files import Blobs, read_bytes
-from ...tasks.common.json_values import Json
+from ...tasks.common.json_values import Json, mapping
 from ...tasks.common.text import fair_share, shorten
 from ..results.traces import image_paths
 
@@ -95,7 +95,7 @@ def tool_definitions(blobs: Blobs, digest: str) -> list[list[str]]:
     tools: list[Json] = json.loads(read_bytes(blobs, digest)) if digest else []
     definitions: list[list[str]] = []
     for tool in tools:
-        function: Json = tool.get("function", tool)
+        function = mapping(tool.get("function")) or tool
         text = f"{function.get('description', '')}\n\n{_as_text(function.get('parameters', {}))}"
         definitions.append([str(function.get("name", "")), text.strip()])
     return definitions

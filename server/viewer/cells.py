@@ -16,18 +16,19 @@ from ...store.records import Cell
 from ...store.reviews import load_reviews
 from ...store.runs import load_run
 from ...store.suites import load_task
-from ...tasks.common.files import Tree
+from ...tasks.common.files import Blobs, Tree, read_bytes
 from ...tasks.common.json_values import Json
 from ...tasks.common.limits import MEGABYTE
+from ...tasks.common.pictures import data_url, for_a_model
 from ...tasks.common.text import shorten
 from ..analysis.pairs import name_of
 from ..core.context import ServerContext
 from ..reports.details import summary_of
-from ..reports.files import APP_CHANGES, CellFiles, app_changes, entry_content
+from ..reports.files import APP_CHANGES, LARGEST_IMAGE_BYTES, CellFiles, app_changes, entry_content
 from ..reports.steps import main_tools, shown_step, text_size, tool_definitions
 from ..results.artifacts import Artifacts, open_artifacts
 from ..results.cells import report_on_cell
-from ..results.traces import open_trace
+from ..results.traces import full_text, image_paths, open_trace
 
 STEP_CHARACTERS = 100_000
 PAGE_CHARACTERS = 400_000
@@ -36,6 +37,8 @@ MAX_FILES_LISTED = 1000
 MAX_OTHER_CELLS = 200
 
 _FROM_GET_CELL = {"suite", "warnings", "configuration", "grades", "last_activity"}
+_STEP_FILES = "@trace/step-"
+_NOT_FOUND: Json = {"note": "There is no such file in this cell."}
 _GRADE_RECORD = re.compile(r"@grading/\d+/(previews/.+)", re.DOTALL)
 
 
@@ -94,7 +97,7 @@ class CellQueries:
             records = [
                 {"path": path, "size": entry.size}
                 for path, entry in artifacts.records.items()
-                if not path.startswith("@trace/step-")
+                if not path.startswith(_STEP_FILES)
             ]
             return {
                 "files": changed[:MAX_FILES_LISTED],
@@ -108,6 +111,10 @@ class CellQueries:
 
     async def file(self, cell_id: str, path: str) -> Json:
         """Give the content of a file, under the path that `get_artifact` takes."""
+        if path.startswith(_STEP_FILES):
+            # Opening all of a running cell's artifacts would make its worker save the workspace, for each picture.
+            trace = await self._trace(cell_id)
+            return await to_thread.run_sync(_step_content, trace, path, self._context.store.blobs)
         artifacts = await open_artifacts(self._context, await load_cell(self._context.store, cell_id), path)
         return await to_thread.run_sync(_content, artifacts, path)
 
@@ -134,9 +141,21 @@ def _cell_files(artifacts: Artifacts) -> CellFiles:
     return CellFiles(artifacts.blobs, artifacts.staged, artifacts.workspace, previews)
 
 
+def _step_content(trace: Trace, path: str, blobs: Blobs) -> Json:
+    """Find a step's whole text, or one of its pictures."""
+    for number, step in enumerate(trace.steps, start=1):
+        if path == f"{_STEP_FILES}{number}.txt":
+            return {"text": shorten(full_text(step), FILE_BYTES)}
+        for image_path, image in zip(image_paths(number, step), step.images, strict=True):
+            if path == image_path:
+                readable = for_a_model(read_bytes(blobs, image.digest, LARGEST_IMAGE_BYTES))
+                return (
+                    {"image": data_url(*readable)} if readable else {"note": "This picture cannot be read."}
+                )
+    return _NOT_FOUND
+
+
 def _content(artifacts: Artifacts, path: str) -> Json:
-    if path in artifacts.steps:
-        return {"text": shorten(artifacts.steps[path].decode(errors="replace"), FILE_BYTES)}
     if path in artifacts.records:
         return entry_content(artifacts.blobs, path, artifacts.records[path], FILE_BYTES)
-    return _cell_files(artifacts).content(path, FILE_BYTES) or {"note": "There is no such file in this cell."}
+    return _cell_files(artifacts).content(path, FILE_BYTES) or _NOT_FOUND

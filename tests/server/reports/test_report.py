@@ -32,6 +32,7 @@ async def test_every_stored_comparison_and_contest_is_what_compare_gives(mcp, ho
     checked = [one for one in stored if one["slice"] in ("all tasks", "complexity=L2")]
 
     assert sum(one["slice"] == "complexity=L2" for one in stored) == 4 * 3 + 2 + 2
+    assert ("run-1", "run-2") in [(one["baseline"], one["candidate"]) for one in checked]
     assert any(len(one["comparison"]["warnings"]) > 1 for one in checked)
     for one in checked:
         sides = {name: one[name] for name in ("baseline", "candidate", "slice", "suite")}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ from pawbench_mcp.store.blobs import BlobFolder
 from pawbench_mcp.tasks.common.files import put_bytes
 from tests.support import pages
 from tests.support.client import connect
+from tests.support.model import Say, shell, turns
 from tests.support.results import Work, add_in_subsets, labelled_tasks, record, write_json
 from tests.support.suites import png
 
@@ -60,7 +62,9 @@ def work(score, prompt, tool, commands, files, picture):
 async def stored(tmp_path_factory):
     """Two models on two harnesses, of which y fails every multimodal task. The tests do not change these results."""
     home = tmp_path_factory.mktemp("viewer") / "home"
-    async with connect({"PATH": os.environ["PATH"], "PAWBENCH_HOME": str(home)}) as mcp:
+    async with connect(
+        {"PATH": os.environ["PATH"], "PAWBENCH_HOME": str(home)}, extensions=[pages.WITH_APPS]
+    ) as mcp:
         tasks = labelled_tasks(28)
         tasks["t1"]["name"] = MARKUP
         await mcp.add(**tasks)
@@ -229,6 +233,80 @@ async def test_it_works_by_keyboard_in_the_dark_and_at_390_pixels(viewer):
 
     await viewer.darken()
     await expect(ui.locator("body")).to_have_css("background-color", "rgb(19, 23, 29)")
+
+
+async def test_a_run_is_followed_to_its_end_and_then_reviewed_and_forked(browser, host_script, mcp, model):
+    may_answer, may_finish = threading.Event(), threading.Event()
+
+    def after(event, turn):
+        return lambda request: event.wait(120) and turn(request)
+
+    model.agent = turns(
+        shell("echo first-step"),
+        after(may_answer, shell("echo 41 > answer.txt")),
+        after(may_finish, lambda _: Say("It is saved.")),
+    )
+    await mcp.add(sum={})
+
+    async with pages.on_server(browser, (await mcp.call("open_viewer"))["url"]) as tab:
+        page = tab.page
+        await expect(page.locator("main")).to_contain_text("There are no runs yet.")
+        assert "token" not in page.url
+
+        await mcp.call("start_run", suite="small", models=["openai/agent"], harnesses=["builtin", "oracle"])
+        await link(page, "run-1").click()
+        await expect(page.locator(".tile b")).to_have_text(["100.0", "–"])  # noqa: RUF001
+        await page.locator(".running a").click()
+        await expect(page.locator("#trace .call pre")).to_have_text(["echo first-step"])
+        await page.locator("#review-note").fill("Off by one.")
+
+        async with pages.in_host(browser, host_script, mcp, run_id="run-1") as app:
+            await expect(app.ui.locator(".activity")).to_contain_text("1 of 2 cells done")
+            may_answer.set()
+            await expect(page.locator("#trace .call pre")).to_have_count(2)
+            may_finish.set()
+            await expect(page.locator(".score")).to_have_text("50.0")
+            await expect(page.locator("#trace")).to_contain_text("It is saved.")
+            await expect(app.ui.locator(".tile b")).to_have_text(["100.0", "50.0"])
+
+            await page.locator("#review-action").select_option("score")
+            await page.locator("#review-points").fill("6.25")
+            await page.get_by_role("button", name="Save").click()
+            await expect(page.locator(".score")).to_have_text(points(0.0625))
+            await expect(page.locator("#reviews")).to_contain_text("Off by one.")
+
+            cell_id = (await tab.route()).removeprefix("#/cell?id=")
+            await app.open(f"/cell?id={cell_id}")
+            await app.ui.locator("#review-action").select_option("withdraw")
+            await app.ui.get_by_role("button", name="Save").click()
+            await expect(app.ui.locator(".score")).to_have_text("50.0")
+            await expect(page.locator(".score")).to_have_text("50.0")
+
+            await app.ui.get_by_role("button", name="Open in browser").click()
+            await app.page.wait_for_function("host.openedLinks.length > 0")
+            [opened] = await app.page.evaluate("host.openedLinks")
+            assert opened.startswith(f"{page.url}&token=")
+
+        model.agent = turns(Say(), shell("echo 42 > answer.txt"))
+        fork = await mcp.call("fork_cell", cell_id=cell_id, step=5)
+        forked = await mcp.only_cell(await mcp.ended(fork["run_id"]))
+        await page.goto((await mcp.call("open_viewer", cell_id=forked["cell_id"]))["url"])
+        await expect(page.locator(".card.side")).to_contain_text([cell_id, "generated anew from step 5"])
+        await expect(page.locator("#aligned > .hint")).to_contain_text("diverge at step 5 of A")
+        await expect(page.locator("#both-files :is(del, ins)")).to_have_text(["41", "42"])
+
+
+async def test_a_report_shows_changes_to_the_apps_and_readable_reasons_on_a_phone(browser, mcp):
+    run = await mcp.run(suite="assistant", tasks=["report-clash"], harnesses=["oracle"])
+    [file] = (await mcp.call("export_results", run_id=run["run_id"], format="html"))["paths"]
+
+    async with pages.in_file(browser, file) as tab:
+        await tab.page.set_viewport_size({"width": 390, "height": 800})
+        await tab.open("/cell?id=run-1.report-clash.1")
+        await link(tab.page, "Apps").click()
+        await expect(tab.page.locator(".apps b")).to_have_text("added Re: Pricing call")
+        await expect(tab.page.locator(".apps")).to_contain_text("Rufus Pellandine <rufus@tidewater.example>")
+        assert (await tab.page.locator(".reason").first.bounding_box())["width"] > 300
 
 
 async def test_a_link_without_the_token_asks_for_it(browser, stored):

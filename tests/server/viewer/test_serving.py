@@ -8,12 +8,11 @@ from contextlib import asynccontextmanager, closing
 
 import httpx2
 import pytest
-from mcp.client import advertise
-from mcp.server.apps import APP_MIME_TYPE, EXTENSION_ID
 
 from pawbench_mcp.store.blobs import BlobFolder
 from tests.support.client import connect
 from tests.support.http import COMMAND, serve_http
+from tests.support.pages import WITH_APPS
 from tests.support.results import command, labelled_tasks, record
 
 NOTE = {"cell_id": "run-1.t0.1", "reviewer": "Ada", "note": "Fine."}
@@ -116,8 +115,7 @@ async def test_view_prints_a_link_and_serves_until_it_is_interrupted(mcp, home, 
 async def test_only_a_host_with_apps_is_offered_the_tool_of_the_page(mcp, environment):
     assert "viewer_data" not in [tool.name for tool in (await mcp.client.list_tools()).tools]
 
-    apps = advertise(EXTENSION_ID, {"mimeTypes": [APP_MIME_TYPE]})
-    async with connect(environment, extensions=[apps]) as host:
+    async with connect(environment, extensions=[WITH_APPS]) as host:
         tools = {tool.name: tool for tool in (await host.client.list_tools()).tools}
     assert tools["viewer_data"].meta["ui"]["visibility"] == ["app"]
     assert len(tools) <= 34

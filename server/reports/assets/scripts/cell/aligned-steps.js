@@ -9,8 +9,6 @@ import { plural } from "../common/format.js";
 import { hint, section } from "../common/widgets.js";
 import { boundaryBefore, isMain, stepView } from "./steps.js";
 
-const REMARKS = { same: "", result: "The same action, with a different result", different: "" };
-
 export function alignedSteps(page, left, right) {
   const rows = rowsOf(movesOf(left.steps), movesOf(right.steps));
   const firstOfKind = (kind) => rows.find((row) => row.kind === kind);
@@ -27,7 +25,7 @@ export function alignedSteps(page, left, right) {
         { className: `halves move is-${row.kind}` },
         half(left, row.left, "left"),
         half(right, row.right, "right"),
-        REMARKS[row.kind] && h("small", { className: "remark" }, REMARKS[row.kind]),
+        row.kind === "result" && h("small", { className: "remark" }, "The same action, with a different result"),
       ),
     ];
   });

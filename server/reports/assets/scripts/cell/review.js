@@ -1,7 +1,7 @@
 // Adding a note to a cell, or correcting its grade.
 
 import { fill, h } from "../common/dom.js";
-import { button, field, hint, menu, section, warnings } from "../common/widgets.js";
+import { button, field, fold, hint, menu, warnings } from "../common/widgets.js";
 
 const ACTIONS = [
   { value: "note", text: "Only add a note" },
@@ -52,5 +52,8 @@ export function reviewForm(page, { cell }, onsaved) {
   }
 
   const controls = [field("Note", note), field("Grade", action), amountField, field("Your name", reviewer), saveButton];
-  return section("review", "Add a review", h("div", { className: "form" }, controls), outcome);
+  const form = () => [h("div", { className: "form" }, controls), outcome];
+  // On a narrow screen the form stands above the trace, so it starts folded.
+  const open = window.matchMedia("(min-width: 901px)").matches;
+  return fold(h("h2", {}, "Add a note or correct the grade"), form, { id: "review", open });
 }

@@ -15,9 +15,9 @@ export function activityView(run) {
     gaps(run.counts),
     tokens > 0 && plural(tokens, "token"),
     run.cost_usd > 0 && dollars(run.cost_usd),
-    isMoving && run.seconds_left != null && `about ${duration(run.seconds_left)} left`,
+    isMoving && run.seconds_left > 0 && `about ${duration(run.seconds_left)} left`,
   );
-  const running = (run.running_cells ?? []).map(runningCell);
+  const running = run.running_cells.map(runningCell);
   return h(
     "section",
     { className: "card activity", ariaLabel: `Progress of ${run.run_id}` },
@@ -34,6 +34,6 @@ function runningCell({ cell_id, activity, steps, seconds }) {
     {},
     link(cellHref(cell_id), cell_id, { className: "id" }),
     h("span", { className: "clip" }, activity),
-    small(dotted(steps != null && plural(steps, "step"), seconds != null && duration(seconds))),
+    small(dotted(plural(steps, "tool call"), duration(seconds))),
   );
 }

@@ -54,7 +54,7 @@ function pairsView({ by_pair }) {
   return by_pair.length > 0 && section("by-pair", "By pair", table(columns, by_pair));
 }
 
-function findingsView(page, { findings = [] }) {
+function findingsView(page, { findings }) {
   const columns = [
     { title: "Finding", show: ({ kind }) => link(resultsHref(page, "cells", { kind }), words(kind)) },
     { title: "Baseline", numeric: true, show: (count) => count.baseline },

@@ -49,7 +49,7 @@ function tile(page, row, shadeOf) {
   if (!row) return h("div", { className: "tile is-empty" }, NOTHING);
 
   const { done, waiting, total } = progressOf(row.counts);
-  let content = [h("b", {}, points(row.score)), small(dotted(interval(row), gaps(row.counts)))];
+  let content = [h("b", {}, points(row.score)), small(interval(row)), small(gaps(row.counts))];
   if (waiting > 0) {
     const soFar = row.score_of_scored != null && "so far";
     content = [

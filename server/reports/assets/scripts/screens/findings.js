@@ -28,7 +28,7 @@ function findingView(page, finding) {
   const examples = finding.evidence.map(({ cell_id, steps, detail }) =>
     h("p", {}, link(cellHref(cell_id, steps[0]), cell_id, { className: "id" }), " ", detail),
   );
-  const loss = finding.explains_loss === false ? "explains no loss" : `${fixed(points_lost, 1)} points lost`;
+  const loss = finding.explains_loss ? `${fixed(points_lost, 1)} points lost` : "explains no loss";
   return h(
     "section",
     { className: "card finding" },

@@ -2,7 +2,7 @@
 
 import { gaps, isUnderWay, progressOf } from "../common/counts.js";
 import { h } from "../common/dom.js";
-import { dollars, dotted, moment, NOTHING, points, someOf, whole } from "../common/format.js";
+import { dollars, dotted, moment, NOTHING, plural, points, someOf, whole } from "../common/format.js";
 import { href } from "../common/routes.js";
 import { badge, field, heading, hint, link, pager, progressBar, small, table } from "../common/widgets.js";
 
@@ -62,7 +62,7 @@ function progressView({ status, counts }) {
   if (total === 0) return small("Imported means");
   return [
     h("div", { className: "progress" }, badge(status), isUnderWay(status) && progressBar(counts)),
-    small(dotted(`${whole(done)} of ${whole(total)} cells`, gaps(counts))),
+    small(dotted(`${whole(done)} of ${plural(total, "cell")}`, gaps(counts))),
   ];
 }
 

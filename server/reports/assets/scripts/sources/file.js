@@ -112,7 +112,8 @@ class Report {
 
   async file({ cell_id, path }) {
     const { files, screens } = await this.#detail(cell_id);
-    if (Object.hasOwn(screens, path)) return { image: screens[path] };
+    if (Object.hasOwn(screens, path))
+      return screens[path] ? { image: screens[path] } : { note: "This picture cannot be read." };
     return files.find((file) => file.path === path) ?? { note: "[cut: this did not fit in the report]" };
   }
 
