@@ -157,8 +157,10 @@ class _Writer:
         await self._end_unfinished_runs()
 
     async def _insert(self, table: str, record: Record) -> int:
-        """Insert a record under a new number, and return that."""
-        values = {column: value for column, value in record.items() if column != "number"}
+        """Insert a record as a new row, and return that row's number."""
+        values = dict(record)
+        if table != "progress_steps":  # There, `number` is a step's place in its trace.
+            values.pop("number", None)
         [[number]] = await rows(
             self._transaction, f"{insert_statement(table, values)} RETURNING rowid", values
         )

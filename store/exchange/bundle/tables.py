@@ -7,7 +7,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from ....grading.grade import Grade
+from ....sandbox.episode.progress import Progress
 from ....sandbox.episode.records import Episode
+from ....sandbox.gateway.trace.model import Step
 from ....sandbox.harnesses.own import HarnessSettings
 from ....tasks.model import Task
 from ...configurations import Configuration
@@ -35,6 +37,8 @@ BUNDLED_ROWS = {
     "imports": f"run_id IN ({_RUNS})",
     "cells": f"run_id IN ({_RUNS})",
     "episodes": f"cell_id IN ({_CELLS})",
+    "progress": f"cell_id IN ({_CELLS})",
+    "progress_steps": f"cell_id IN ({_CELLS})",
     "grades": f"cell_id IN ({_CELLS})",
     "reviews": f"cell_id IN ({_CELLS})",
 }
@@ -51,6 +55,8 @@ DOCUMENTS: dict[tuple[str, str], type[BaseModel]] = {
     ("runs", "plan"): Plan,
     ("imports", "submission"): Submission,
     ("episodes", "episode"): Episode,
+    ("progress", "progress"): Progress,
+    ("progress_steps", "step"): Step,
     ("grades", "grade"): Grade,
     ("reviews", "review"): Review,
 }

@@ -17,6 +17,7 @@ from pawbench_mcp.store.database import MIGRATIONS
 from pawbench_mcp.store.exchange.bundle import archive
 from pawbench_mcp.store.exchange.bundle.tables import BUNDLED_ROWS, LOCAL_TABLES
 from pawbench_mcp.tasks.model import Task
+from tests.server.results.test_running_cells import check_running_cell, start_waiting_cell
 from tests.support.client import Caller, connect
 from tests.support.harbor import COMPOSITE, write_dataset
 from tests.support.harbor_jobs import asks, trajectory, write_trial
@@ -242,6 +243,24 @@ async def test_a_senders_harness_and_sandbox_are_never_used(mcp, colleague, back
 
     assert "came from a bundle" in await colleague.error("resume_run", run_id="run-1")
     assert query(colleague.home, "SELECT cell_id FROM episodes") == [("run-1.sum.1",)]
+
+
+@pytest.mark.slow
+async def test_what_a_cancelled_cell_had_done_moves_too(mcp, colleague, model, tmp_path):
+    run = await start_waiting_cell(mcp, model)
+    steps = await check_running_cell(mcp, run)
+    await mcp.call("cancel_run", run_id="run-1")
+    await mcp.ended("run-1")
+    path = await export(mcp, run_id="run-1")
+
+    # The second copy has another label, so it is stored beside the first.
+    copy = with_records(members_of(path), lambda tables: tables["runs"][0].update(label="copy"))
+    for file in (path, write_zip(tmp_path / "copy.bundle", copy)):
+        [run_id] = (await colleague.call("import_results", path=file))["run_ids"]
+        cell_id = f"{run_id}.sum.1"
+        assert await colleague.every("get_trace", "steps", cell_id=cell_id) == steps
+        assert (await colleague.call("get_artifact", cell_id=cell_id, path="notes.txt"))["text"] == "draft\n"
+    assert run_id == "run-2"
 
 
 async def small_bundle(mcp, tmp_path, files=None, suite=""):
