@@ -25,9 +25,10 @@ TOOL_PARAMETERS = ("tool_choice", "parallel_tool_calls")
 SHAPING_PARAMETERS = STANDARD_PARAMETERS + EXTENSION_PARAMETERS + TOOL_PARAMETERS
 
 NATIVE = "native"
-"""The field of a request, a tool or a message that keeps what the chat format cannot say of the harness's own form.
+"""The field in which a dialect keeps a request, a tool or a message as the harness wrote it: its native form.
 
-It is read only for a provider that speaks the same protocol. The request's field names that protocol.
+The chat format cannot hold all of that. The field is read only for a provider that speaks the harness's protocol,
+which the request's own field names.
 """
 
 REASONING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")

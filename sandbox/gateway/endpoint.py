@@ -13,7 +13,9 @@ from ...tasks.common.json_values import Json, mapping, well_formed
 from ..runtime.http import Request, Response, json_response, serve_http
 from ..runtime.sandbox import Sandbox
 from .anthropic import AnthropicMessages
+from .chat import NATIVE
 from .dialect import Dialect
+from .fitting import without
 from .gateway import Gateway
 from .gemini.dialect import GeminiCountTokens, GeminiGenerate, GeminiStream
 from .openai import OpenAIChat
@@ -58,12 +60,17 @@ async def _answer(gateway: Gateway, token: str, request: Request) -> Response:
         error = CallError("refused", f"The gateway serves POST on {', '.join(DIALECTS)}.")
         return AnthropicMessages({}).failure(error, 404)  # OpenAI's and Google's clients can read this too.
 
-    dialect = kinds[0](_body(request), gateway.notes, request.headers)
+    # Only a dialect may write native forms. A caller's own could differ from what variants and the trace see.
+    # Without the request's field, those of its tools and messages are dropped too.
+    body = _body(request)
+    dialect = kinds[0](without(body, NATIVE), gateway.notes, request.headers)
     if not _has_token(request, token):
         return dialect.failure(CallError("refused", "That is not this cell's token."), 401)
     if not dialect.has_history:
         message = f"The body must be a JSON object with a list of messages in `{dialect.history_field}`."
         return dialect.failure(CallError("refused", message))
+    if NATIVE in body:
+        gateway.notes.dropped([NATIVE], "the gateway does not pass it on")
 
     try:
         return await _exchange(gateway, dialect, request.headers.get(SUBAGENT_HEADER) or dialect.agent)

@@ -25,6 +25,8 @@ from .wire import SentRequest
 
 CALL_SECONDS = 600
 _OUTPUT_FIELDS = ("content", "tool_calls", "reasoning_content", "thinking_blocks")
+_RESULT_WITHOUT_CALL = "Missing corresponding tool call for tool response"
+"""LiteLLM finds this fault itself in a request for Gemini, and reports it as a failed connection."""
 
 
 @dataclass(frozen=True)
@@ -230,6 +232,8 @@ def _classified(request: Json, key: str, sent: SentRequest) -> Generator[None]:
     except CallError:
         raise
     except Exception as error:  # noqa: BLE001 - each provider's client has exceptions of its own
+        if _RESULT_WITHOUT_CALL in str(error):
+            raise CallError("refused", "The history has a tool result that answers no call.") from None
         details = f"{error} {getattr(error, 'body', '')} {getattr(error, 'code', '')}"[:10_000]
         fault = classify(getattr(error, "status_code", 500), details, str(request))
         message = _without_secrets(str(error), key)[:1000]

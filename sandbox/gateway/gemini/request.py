@@ -32,14 +32,16 @@ def chat_request(body: Json, notes: Notes) -> Json:
     body = camel_case(body)
     messages: list[Json] = []
     instruction = body.get("systemInstruction")
-    if system := instruction if isinstance(instruction, str) else text_of(_chat_parts(_parts(instruction))):
-        messages.append({"role": "system", "content": system})
+    if not isinstance(instruction, str):
+        instruction = text_of(_chat_parts(_parts(instruction)))
+    if instruction:
+        messages.append({"role": "system", "content": instruction})
 
     waiting: list[Json] = []
-    for is_models, run in groupby(
+    for is_from_model, run in groupby(
         objects(body.get("contents")), key=lambda turn: turn.get("role") == "model"
     ):
-        if is_models:
+        if is_from_model:
             messages.append(_assistant([part for content in run for part in _parts(content)], len(messages)))
             waiting = objects(messages[-1].get("tool_calls"))
         else:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from ....tasks.common.json_values import Json, mapping, objects
 from ..chat import NATIVE, image_url, text_of
 from ..failures import CallError
+from ..fitting import without
 from .request import LITE_HEADER, NATIVE_PARAMETERS, OWN_ID_MARK, RESULT_TYPES, assistant_message
 from .tools import CALL_TYPES, call_item, is_run_by_harness
 
@@ -30,16 +31,16 @@ def responses_arguments(arguments: Json) -> Json:
     messages: list[Json] = arguments["messages"]
 
     translated = own | {name: value for name, value in arguments.items() if name not in _TRANSLATED}
-    if (
-        len(messages) > 1
-        and messages[0].get("role") == "system"
-        and isinstance(messages[0].get("content"), str)
-    ):
-        translated["instructions"], messages = messages[0]["content"], messages[1:]
+    first, *rest = messages
+    if rest and first.get("role") == "system" and isinstance(first.get("content"), str):
+        translated["instructions"] = first["content"]
+        messages = rest
     if native.get("is_lite"):
         translated["extra_headers"] = {LITE_HEADER: "true", **mapping(arguments.get("extra_headers"))}
 
-    items = [item for message in messages for item in _items(message, tools)]
+    items: list[Json] = []
+    for message in messages:
+        items += _items(message, tools)
     if added := _tool_list([tool for tool in tools if _source(tool) == "additional_tools"]):
         items.insert(0, {"type": "additional_tools", "role": "developer", "tools": added})
 
@@ -89,6 +90,7 @@ def chat_completion(response: Json) -> Json:
 
 
 def _source(tool: Json) -> object:
+    """Where the harness listed a tool: in the field `tools`, or in an input item of this type."""
     return mapping(tool.get(NATIVE)).get("source", "tools")
 
 
@@ -140,19 +142,31 @@ def _reply_items(message: Json, tools: list[Json]) -> list[Json]:
             )
         given += [call_item(call, tools) for call in objects(message.get("tool_calls"))]
 
-    # The provider knows neither the ids nor the reasoning items that the gateway made for a replayed reply.
-    items: list[Json] = []
-    for item in given:
-        if OWN_ID_MARK not in str(item.get("id")):
-            items.append(item)
-        elif item.get("type") != "reasoning":
-            items.append({name: value for name, value in item.items() if name != "id"})
-
+    remembered = objects(message.get("reasoning_items"))
+    items = _without_unknown_ids(given, remembered)
     if all(item.get("type") != "reasoning" for item in items):
-        items = objects(message.get("reasoning_items")) + items
+        items = remembered + items
     return [
         _with_only_text(item) for item in items if item.get("type") in ("message", "reasoning", *CALL_TYPES)
     ]
+
+
+def _without_unknown_ids(items: list[Json], remembered: list[Json]) -> list[Json]:
+    """Remove the ids that the provider would look up in its store, unless it gave them to this cell.
+
+    A reasoning item without `encrypted_content` is only such an id. The other items of its reply then lose their
+    ids, since the provider takes those only with their reasoning. So do items that the gateway made.
+    """
+    known_ids = [item.get("id") for item in remembered]
+    kept: list[Json] = []
+    for item in items:
+        if item.get("type") != "reasoning" or item.get("encrypted_content") or item.get("id") in known_ids:
+            kept.append(item)
+
+    is_gateways = any(OWN_ID_MARK in str(item.get("id")) for item in items)
+    if len(kept) == len(items) and not is_gateways:
+        return items
+    return [item if item.get("type") == "reasoning" else without(item, "id") for item in kept]
 
 
 def _with_only_text(item: Json) -> Json:

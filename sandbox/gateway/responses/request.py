@@ -39,8 +39,8 @@ def chat_request(body: Json, notes: Notes) -> Json:
     messages: list[Json] = []
     if body.get("instructions"):
         messages.append({"role": "system", "content": str(body["instructions"])})
-    for is_models, run in groupby(items, key=_is_models):
-        if is_models:
+    for is_from_model, run in groupby(items, key=_is_from_model):
+        if is_from_model:
             messages.append(assistant_message(list(run)))
         else:
             messages += _input_messages(list(run), notes)
@@ -96,7 +96,7 @@ def _refuse_stored_state(body: Json, items: list[Json]) -> None:
         )
 
 
-def _is_models(item: Json) -> bool:
+def _is_from_model(item: Json) -> bool:
     if item["type"] == "message":
         return item.get("role") == "assistant"
     return item["type"] in ("reasoning", *CALL_TYPES)
@@ -132,7 +132,8 @@ def _result(item: Json) -> Json:
         parts = _parts(item.get("output"))
 
     content = parts if attachments_of({"content": parts}) else text_of(parts)
-    return {"role": "tool", "tool_call_id": item.get("call_id"), "content": content, NATIVE: native}
+    call_id = str(item.get("call_id") or "")
+    return {"role": "tool", "tool_call_id": call_id, "content": content, NATIVE: native}
 
 
 def _parts(content: object) -> list[Json]:

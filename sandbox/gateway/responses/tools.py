@@ -97,7 +97,7 @@ def chat_call(item: Json) -> Json:
         arguments = json.dumps(arguments or {}, ensure_ascii=False)
 
     function = {"name": function_name(item), "arguments": arguments}
-    return {"id": item.get("call_id"), "type": "function", "function": function}
+    return {"id": str(item.get("call_id") or ""), "type": "function", "function": function}
 
 
 def call_item(call: Json, tools: list[Json]) -> Json:

@@ -15,6 +15,7 @@ from pawbench_mcp.sandbox.gateway.reasoning import ReasoningMemory
 from pawbench_mcp.sandbox.gateway.responses.dialect import OpenAIResponses
 from pawbench_mcp.sandbox.gateway.responses.native import responses_arguments
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.sandbox.gateway.variant import RequestChanges
 from tests.sandbox.gateway import test_gemini as gemini
 from tests.sandbox.gateway import test_responses as responses
 
@@ -80,6 +81,7 @@ def test_a_wrong_type_anywhere_is_refused_or_translated(dialect, body, native_mo
     for wrong in filter(lambda value: isinstance(value, dict), spoiled(body)):
         with suppress(CallError):
             request = forwardable(dialect(wrong).request(models[0]))
+            RequestChanges(["Be brief."], ["other"], points_out_repeats=True).apply(request)
             Recorder("").request(request)
             _, native = (fit(ReasoningMemory().restore(request), model, Notes()) for model in models)
             assert to_native(native | {"model": native_model})
