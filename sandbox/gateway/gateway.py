@@ -14,7 +14,7 @@ from . import provider
 from .adaptations import Adaptations
 from .chat import forwardable
 from .failures import CallError, resolve
-from .fitting import fit
+from .fitting import fit, without
 from .models import Model
 from .notes import Notes
 from .provider import Reply
@@ -79,6 +79,7 @@ class Gateway:
         self._reasoning = ReasoningMemory()
         self._adaptations = Adaptations(self.notes, must_stream=self.model.needs_stream)
         self._delayed_until = 0.0
+        self._is_thinking_off = False
 
     async def complete(self, request: Json, *, agent: str = "") -> Reply:
         [reply] = [event async for event in self.exchange(request, stream=False, agent=agent)]
@@ -146,7 +147,7 @@ class Gateway:
         # The alias's parameters are already in the request, where the adaptations can remove one.
         model = self.model.model_copy(update={"parameters": {}})
         provider_streams = stream or self._adaptations.must_stream
-        events = provider.call(model, self._adaptations.apply(call.request), stream=provider_streams)
+        events = provider.call(model, self._adapted(call), stream=provider_streams)
         last_heard = anyio.current_time()
         try:
             with self.throttle.call():
@@ -192,7 +193,7 @@ class Gateway:
         """Return when the call should be tried again. Otherwise raise what its failure means."""
         log.warning("A call to %s failed (%s): %.300s", self.model.model, error.fault, error)
         is_bad_request = error.fault in ("refused", "not_found") and not call.has_sent_answer
-        if is_bad_request and self._adaptations.learn(self._adaptations.apply(call.request), str(error)):
+        if is_bad_request and self._learn(call, str(error)):
             return
 
         error.fault = resolve(error.fault, has_answered=self._has_had_a_reply)
@@ -206,6 +207,22 @@ class Gateway:
         if not error.is_temporary or call.has_sent_answer:
             raise error
         await self._back_off(call, error)
+
+    def _adapted(self, call: _Call) -> Json:
+        request = self._adaptations.apply(call.request)
+        return without(request, "thinking", "reasoning_effort") if self._is_thinking_off else request
+
+    def _learn(self, call: _Call, refusal: str) -> bool:
+        """Find what the provider refused. Returns whether another try would be different."""
+        # Claude wants the signed thinking of its last tool call back, and a recorded reply has none.
+        if self.replay and not self._is_thinking_off and "must start with a thinking block" in refusal:
+            self._is_thinking_off = True
+            self.notes.add(
+                f"{self.model.model} went on without thinking, because it cannot think after a recorded tool call. "
+                "To keep its thinking, fork at the first reply of a turn."
+            )
+            return True
+        return self._adaptations.learn(self._adapted(call), refusal)
 
     def _raise_if_final(self, call: _Call, error: CallError) -> None:
         name = self.model.model

@@ -26,6 +26,18 @@ class RecordEndedError(Exception):
 class _Hint:
     conversation: Conversation
     replies_before: int
+    steps_before: int
+
+    def new_replies_in(self, request: Json) -> list[int]:
+        """The positions of the replies that the model wrote after it was given the hint."""
+        positions = _reply_positions(request)
+        later_steps = self.conversation.steps[self.steps_before :]
+        if not any(step.follows_compaction for step in later_steps):
+            return positions[self.replies_before :]
+
+        # A compaction takes out the oldest replies, so only a count from the end is still right.
+        count = sum(step.role == "assistant" for step in later_steps)
+        return positions[max(0, len(positions) - count) :]
 
 
 class Replay:
@@ -69,7 +81,7 @@ class Replay:
             raise CallError("refused", "This is a replay, and its record has no reply to this call.")
 
         if self.is_hint_unused and thread == self.record.steps[self._first_new_step - 1].thread:
-            self._hint = _Hint(conversation, len(_reply_positions(request)))
+            self._hint = _Hint(conversation, len(_reply_positions(request)), len(conversation.steps))
         return None
 
     def with_hint(self, conversation: Conversation, request: Json) -> Json:
@@ -78,7 +90,7 @@ class Replay:
             return request
 
         messages: list[Json] = request["messages"]
-        new_replies = _reply_positions(request)[self._hint.replies_before :]
+        new_replies = self._hint.new_replies_in(request)
         position = new_replies[0] if new_replies else len(messages)
         hint = {"role": "user", "content": self._hint_text}
         return request | {"messages": [*messages[:position], hint, *messages[position:]]}
