@@ -6,6 +6,7 @@ from anyio import to_thread
 
 from ...tasks.common.files import FOLDER, Blobs, Tree, file_entry, parents, read_bytes, subtree
 from ..harnesses.base import HarnessContext
+from ..runtime.errors import TaskError
 
 HOME = "~"
 
@@ -25,6 +26,7 @@ class VariantFiles:
         if sandbox.home == sandbox.workspace:
             in_home, in_workspace = {}, in_workspace | in_home
 
+        _require_room(in_workspace, self.context.staged)
         self._placed = await to_thread.run_sync(self._merged_with_the_tasks, in_workspace)
         if self._placed:
             await sandbox.put(self._placed)
@@ -84,3 +86,15 @@ class VariantFiles:
             else:
                 self.context.warnings.add(f"The variant's {path} replaced the task's while the agent worked.")
         return merged
+
+
+def _require_room(files: Tree, staged: Tree) -> None:
+    """Raise TaskError if a path is a file for the variant and a folder for the task, or the other way round."""
+    staged_folders = {path for path, entry in staged.items() if entry == FOLDER}.union(*map(parents, staged))
+    for path in files:
+        is_below_a_file = any(staged.get(parent, FOLDER).kind == "file" for parent in parents(path))
+        if path in staged_folders or is_below_a_file:
+            raise TaskError(
+                f"The variant's file {path} does not fit among the task's files: one has a file where the other "
+                "has a folder. Give the variant's file another path."
+            )

@@ -70,7 +70,9 @@ def require_compatible(variants: Sequence[Variant]) -> None:
     """Raise InputError if two variants would set the same thing, so that one of them would be lost."""
     owners: dict[str, str] = {}
     for variant in variants:
-        parts = [f"the parameter {name}" for name in variant.parameters]
+        # The limit on a reply has two names.
+        parameters = [name.replace("max_completion_tokens", "max_tokens") for name in variant.parameters]
+        parts = [f"the parameter {name}" for name in parameters]
         parts += [f"the file {path}" for path in variant.files]
         parts += [f"the skill {name}" for name in variant.skill_names]
         parts += [f"the MCP server {server.name}" for server in variant.mcp_servers]

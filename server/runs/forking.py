@@ -129,6 +129,13 @@ def _changes(cell: Cell, origin: Run, draft: Draft) -> list[str]:
         found.append(
             f"{cell.cell_id} ran {before.name} {before.version}, and the fork runs {harness.version}."
         )
+    versions = {variant.name: variant.version for variant in harness.definitions}
+    for variant in before.definitions:
+        if versions.get(variant.name, variant.version) != variant.version:
+            found.append(
+                f"The variant {variant.name} has changed since {cell.cell_id}, which had "
+                f"+{variant.name}@{variant.version}. The fork runs its version {versions[variant.name]}."
+            )
     if origin.plan.fork and origin.plan.fork.hint:
         found.append(
             f"{cell.cell_id} was given a hint, which is not given again. Repeat it in this fork's hint."

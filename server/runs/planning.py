@@ -121,7 +121,7 @@ async def draft_cells(
 
 def _selection(request: RunRequest, chosen: Slice, tasks: Sequence[Task], earlier: Run | None) -> str:
     """Describe which tasks a run has, for people to read."""
-    if request.tasks or request.only:
+    if request.tasks or request.only or (earlier and earlier.plan.fork):
         return some_of((task.id for task in tasks), 5)
     return earlier.plan.slice if earlier and not chosen.terms else str(chosen)
 

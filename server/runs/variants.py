@@ -25,6 +25,7 @@ class VariantAdded(Frozen):
 
 async def add_variant(context: ServerContext, name: str, settings: VariantSettings) -> VariantAdded:
     """Store a variant. Adding the same content again gives the same version. Raises InputError."""
+    name = name.strip().removeprefix("+")
     if plain_variant_name(name) in _configured(context.settings):
         raise InputError(
             f"config.toml already has [variants.{name}]. Edit that table, or choose another name."

@@ -114,3 +114,18 @@ async def test_what_cannot_be_forked_is_refused_with_the_cause(mcp, model):
     }
     for cause, arguments in refusals.items():
         assert cause in await mcp.error("fork_cell", **{"cell_id": origin["cell_id"], **arguments})
+
+
+async def test_a_fork_names_a_changed_variant_and_a_run_like_it_is_not_called_a_replay(mcp, model):
+    await mcp.add(sum={})
+    model.agent = WEAK
+    first = await mcp.call("add_variant", name="tone", instructions="Be brief.")
+    origin = await mcp.only_cell(
+        await mcp.run(suite="small", models=["openai/weak"], harnesses=["builtin+tone"])
+    )
+    await mcp.call("add_variant", name="tone", instructions="Be thorough.")
+    started = await mcp.call("fork_cell", cell_id=origin["cell_id"])
+    await mcp.ended(started["run_id"])
+
+    assert f"which had +tone@{first['version']}" in started["warnings"][0]
+    assert (await mcp.call("start_run", like=started["run_id"], dry_run=True))["slice"] == "sum"

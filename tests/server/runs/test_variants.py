@@ -59,6 +59,7 @@ async def test_a_sweep_and_hidden_tools_show_in_the_providers_requests(mcp, mode
         "[models.warm]\nmodel = 'openai/agent'\nparameters = {temperature = 0.9, top_p = 0.5}\n"
         "[variants.cold]\nparameters = {temperature = 0}\n"
     )
+    assert "config.toml already has" in await mcp.error("add_variant", name="+cold", instructions="Hi.")
     await mcp.call("add_variant", name="mild", parameters={"temperature": 0.4})
     await mcp.call("add_variant", name="blind", hide_tools=["view_*", "teleport"])
     harnesses = ["builtin+no-verify+cold", "builtin+no-verify+mild+blind"]
@@ -170,3 +171,22 @@ async def test_a_variant_that_cannot_work_is_refused_with_the_cause(mcp, tmp_pat
     }
     for harness, cause in harnesses.items():
         assert cause in await mcp.error("start_run", models=MODEL, harnesses=[harness])
+
+
+async def test_variants_that_clash_with_the_task_or_each_other_are_named_as_the_cause(mcp, model):
+    await mcp.add(sum={"files": {"data/n.txt": "six"}})
+    await mcp.call(
+        "add_variant", name="a", files=[{"path": "data", "content": "x"}], parameters={"max_tokens": 9}
+    )
+    await mcp.call(
+        "add_variant",
+        name="b",
+        files=[{"path": "data/n.txt/more", "content": "x"}],
+        parameters={"max_completion_tokens": 99},
+    )
+    run = await mcp.run(suite="small", models=MODEL, harnesses=["builtin+a", "builtin+b"])
+    errors = [cell["error"]["message"] for cell in (await cells_by_harness(mcp, run)).values()]
+    refusal = await mcp.error("start_run", suite="small", models=MODEL, harnesses=["builtin+a+b"])
+
+    assert ["Give the variant's file another path" in error for error in errors] == [True, True]
+    assert "both set the parameter max_tokens" in refusal
