@@ -41,7 +41,7 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
     suite = await find_suite(context, request.suite or (earlier.suite if earlier else ""))
     chosen, selected = select_tasks(suite, request.slice, request.tasks)
     if earlier:
-        seeds = _seeds_from_cells(selected, await load_cells(context.store, earlier.id), request)
+        seeds = _seeds_from_cells(selected, await _cells_to_copy(context, earlier), request)
     else:
         seeds = [Seed(task) for task in selected]
     if not seeds:
@@ -123,7 +123,10 @@ def _selection(request: RunRequest, chosen: Slice, tasks: Sequence[Task], earlie
     """Describe which tasks a run has, for people to read."""
     if request.tasks or request.only or (earlier and earlier.plan.fork):
         return some_of((task.id for task in tasks), 5)
-    return earlier.plan.slice if earlier and not chosen.terms else str(chosen)
+    selection = earlier.plan.slice if earlier and not chosen.terms else str(chosen)
+    if earlier and earlier.plan.settled:
+        selection += f" (the {len(tasks)} that {earlier.id} ran before it settled)"
+    return selection
 
 
 def default_concurrency(machine: Machine, cells: Iterable[PlannedCell]) -> int:
@@ -145,6 +148,14 @@ async def _run_to_copy(context: ServerContext, request: RunRequest) -> Run | Non
             f"{earlier.id} was not run by a harness here. Name the harnesses to run its tasks on."
         )
     return earlier
+
+
+async def _cells_to_copy(context: ServerContext, earlier: Run) -> list[Cell]:
+    """A comparison ran in random order. Its baseline is put first again, so that the copy has the same one."""
+    cells = await load_cells(context.store, earlier.id)
+    if sides := earlier.plan.sides:
+        return sorted(cells, key=lambda cell: (cell.task, (cell.model, cell.harness) != sides.baseline))
+    return cells
 
 
 def _seeds_from_cells(tasks: list[Task], earlier: list[Cell], request: RunRequest) -> list[Seed]:

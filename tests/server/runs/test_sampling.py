@@ -59,6 +59,10 @@ async def test_a_clear_comparison_stops_early_and_agrees_with_compare(mcp):
     assert (run["comparison"]["verdict"], run["comparison"]["is_complete"]) == ("better", True)
     assert run["comparison"] == await mcp.call("compare", baseline=side + "noop", candidate=side + "oracle")
 
+    copy = await mcp.call("start_run", like=run["run_id"], dry_run=True)
+    assert [cell["harness"] for cell in copy["cells"]] == ["noop", "oracle"] * (len(cells) // 2)
+    assert f"the {len(cells) // 2} that {run['run_id']} ran before it settled" in copy["slice"]
+
 
 @pytest.mark.slow
 async def test_a_run_that_could_not_settle_is_refused(mcp):
