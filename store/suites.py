@@ -7,6 +7,9 @@ from ..tasks.model import Labels, Problem, Suite, Task
 from ..tasks.slices import TaskLabels
 from .database import Store, Transaction, rows
 
+BUNDLE_SOURCE = "a bundle"
+"""The source of a suite that came in a bundle."""
+
 
 async def save_suite(store: Store, suite: Suite) -> None:
     """Add the suite, or put it in the place of the one with its name."""
@@ -53,6 +56,11 @@ async def load_suite(store: Store, name: str) -> Suite | None:
         tasks=tuple(Task.model_validate_json(row["definition"]) for row in found),
         problems=tuple(Problem(**problem) for problem in json.loads(found[0]["problems"])),
     )
+
+
+async def load_source(store: Store, name: str) -> str | None:
+    found = await store.rows("SELECT source FROM suites WHERE name = ?", [name])
+    return found[0][0] if found else None
 
 
 async def suite_sizes(store: Store) -> dict[str, int]:

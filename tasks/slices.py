@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from .common.errors import InputError, some_of, unknown
 from .common.frozen import Frozen
@@ -71,6 +72,7 @@ class Slice(Frozen):
         return ", ".join(written) or EVERYTHING
 
 
+@lru_cache(maxsize=4096)
 def fold(text: str) -> str:
     """Normalise a name for comparison, so that case, separators and the encoding of accents do not matter."""
     levels = unicodedata.normalize("NFKC", text).casefold().split("/")

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from anyio import to_thread
 
 from ...store import suites as stored
+from ...store.suites import BUNDLE_SOURCE
 from ...tasks.common.errors import InputError, unknown
 from ...tasks.common.files import Blobs
 from ...tasks.common.text import unquoted
 from ...tasks.model import Problem, Suite, Task, find_task
-from ...tasks.slices import Slice, count_slices, read_slice
+from ...tasks.slices import Slice, count_slices, labels_of, read_slice
 from ...tasks.sources import (
     BUNDLED,
     KNOWN_SOURCES,
@@ -21,9 +22,12 @@ from ...tasks.sources import (
     without_password,
 )
 from .context import ServerContext
-from .settings import Settings
+from .settings import Settings, SuiteSettings
 
 STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
+
+_RESERVED_NAMES = ("starter", "assistant", "workday")
+"""A user's suite may have the name of any other bundled one, since it may have had it before that was bundled."""
 
 
 async def add_suite(context: ServerContext, source: str, name: str = "") -> Suite:
@@ -36,7 +40,7 @@ async def add_suite(context: ServerContext, source: str, name: str = "") -> Suit
 
     known = KNOWN_SOURCES | context.settings.sources
     name = name.strip().lower() or (source.lower() if source.lower() in known else default_name(source))
-    if name in BUNDLED:
+    if name in _RESERVED_NAMES:
         raise InputError(f"{name} is the name of a bundled suite. Give another name.")
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise InputError(
@@ -58,9 +62,10 @@ async def add_suite(context: ServerContext, source: str, name: str = "") -> Suit
 
 def _with_settings(suite: Suite, settings: Settings) -> Suite:
     """Apply the suite's table in config.toml. That gives its tasks new versions, since it changes their scores."""
-    if suite.name not in settings.suites:  # A suite from a colleague keeps the key that it came with.
-        return suite
-    key = settings.suites[suite.name].reward_key
+    if suite.source == BUNDLE_SOURCE and suite.name not in settings.suites:
+        return suite  # It keeps the sender's settings, by which its results were scored.
+
+    key = settings.suites.get(suite.name, SuiteSettings()).reward_key
     if all(task.tests.reward_key == key for task in suite.tasks if task.tests):
         return suite
     return suite.model_copy(update={"tasks": tuple(task.with_reward_key(key) for task in suite.tasks)})
@@ -105,9 +110,10 @@ async def find_suite(context: ServerContext, name: str = "") -> Suite:
     """Raises InputError. With no name, it is `pawbench` once that has been added, and `starter` until then."""
     name = name.strip().lower() or await default_suite_name(context)
 
-    suite = await (
-        _bundled_suite(context, name) if name in BUNDLED else stored.load_suite(context.store, name)
-    )
+    if await _names_a_bundled_suite(context, name):
+        suite = await _bundled_suite(context, name)
+    else:
+        suite = await stored.load_suite(context.store, name)
     if suite:
         configured = _with_settings(suite, context.settings)
         if configured is not suite:
@@ -116,6 +122,18 @@ async def find_suite(context: ServerContext, name: str = "") -> Suite:
     if name in KNOWN_SOURCES:
         raise InputError(f"The suite {name} has not been added yet. Call add_suite(source='{name}').")
     raise unknown("suite", name, await suite_names(context))
+
+
+async def _names_a_bundled_suite(context: ServerContext, name: str) -> bool:
+    if name in _RESERVED_NAMES or name not in BUNDLED:
+        return name in BUNDLED
+    source = await stored.load_source(context.store, name)
+    return source is None or source.endswith(f"/tasks/bundled/{name}")
+
+
+def is_bundled(suite: Suite) -> bool:
+    """Whether the suite is this package's own, so that its scripts may run with no sandbox."""
+    return suite.name in BUNDLED and suite.source == str(BUNDLED[suite.name])
 
 
 async def _bundled_suite(context: ServerContext, name: str) -> Suite:
@@ -134,6 +152,6 @@ def default_note(asked: str, suite: Suite) -> str:
 
 def select_tasks(suite: Suite, slice_text: str, names: Sequence[str] = ()) -> tuple[Slice, list[Task]]:
     """The named tasks, or else all, that lie in the slice; and how the slice was read."""
-    chosen = read_slice(slice_text, count_slices(task.labels for task in suite.tasks))
+    chosen = read_slice(slice_text, count_slices(map(labels_of, suite.tasks)))
     named = {task.id: task for task in (find_task(suite.tasks, name) for name in names)}
-    return chosen, [task for task in named.values() or suite.tasks if chosen.holds(task.labels)]
+    return chosen, [task for task in named.values() or suite.tasks if chosen.holds(labels_of(task))]

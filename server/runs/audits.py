@@ -19,11 +19,10 @@ from ...sandbox.runtime.sandboxes import Sandboxes
 from ...tasks.common.concurrency import together
 from ...tasks.common.frozen import Frozen
 from ...tasks.model import Suite, Task
-from ...tasks.sources import BUNDLED
 from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
-from ..core.suites import select_tasks
+from ..core.suites import is_bundled, select_tasks
 from ..worker.executors import LocalExecutor
 
 MAX_CONCURRENT_TASKS = 8
@@ -48,7 +47,7 @@ async def audit_suite(
         findings = [finding for finding in findings if finding.task in task_ids]
 
     settings = context.settings
-    backend = (await choose_sandboxes(context, is_our_own_code=suite.name in BUNDLED, tasks=tasks)).name
+    backend = (await choose_sandboxes(context, is_our_own_code=is_bundled(suite), tasks=tasks)).name
     sandboxes = Sandboxes(backend, settings.for_sandboxes(), context.store.blobs, report)
     executor = LocalExecutor(CellResources(sandboxes, FreeLedger(), settings.retries))
     limit = anyio.Semaphore(min(MAX_CONCURRENT_TASKS, 2 * (await sandboxes.machine()).cpus))

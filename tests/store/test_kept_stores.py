@@ -165,6 +165,24 @@ async def test_it_is_regraded_and_takes_new_runs(mcp, model):
 
 
 @pytest.mark.slow
+async def test_its_cells_are_replayed_or_say_why_not(mcp, home, model):
+    (home / "config.toml").write_text("[models.priced]\nmodel = 'openai/priced'\n")
+    started = await mcp.call("fork_cell", cell_id="run-1.sum.1")
+    replay = await mcp.only_cell(await mcp.ended(started["run_id"]))
+    refusals = {
+        "run-2.essay.1": "was not called through this server",
+        "run-3.sum.1": "has no reply of the model's",
+        "run-4.sum.1": "was not called through this server",
+        "run-6.sum.1": "was not called through this server",
+    }
+
+    assert (replay["score"], replay["fork"]["replies_served"], model.requests) == (1, 3, [])
+    assert "ran builtin 0.1.0" in started["warnings"][0]
+    for cell_id, cause in refusals.items():
+        assert cause in await mcp.error("fork_cell", cell_id=cell_id)
+
+
+@pytest.mark.slow
 @on("docker")
 async def test_its_harbor_cell_with_a_separate_verifier_is_regraded_even_after_a_sweep(mcp):
     await mcp.call("delete_run", run_id="run-3")

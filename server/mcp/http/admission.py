@@ -154,9 +154,11 @@ def _read_with(path: Path) -> Iterator[Path]:
         yield path
     if not path.is_dir():
         return
-    if path.name.lower() == "tasks":
-        yield from _named(path.parent, "assets")
-    for parent in path.parents[:2]:
+    # A task may lie up to two category folders below tasks/.
+    above_tasks = [folder.parent for folder in [path, *path.parents[:3]] if folder.name.lower() == "tasks"]
+    for parent in above_tasks:
+        yield from _named(parent, "assets")
+    for parent in [*path.parents[:2], *above_tasks]:
         if files := _named(parent, "dataset.toml"):
             yield from [*files, *_named(parent, "shared")]
 

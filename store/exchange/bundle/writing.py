@@ -14,11 +14,10 @@ from ...blobs import BlobFolder, DamagedBlobError
 from ...database import Store
 from ...records import Plan
 from ...references import required_blobs
+from ...suites import BUNDLE_SOURCE
 from ..job_imports import JOBS_SOURCE
 from .archive import check_limits, write_archive
 from .tables import WORKERS_COLUMNS, Tables, documents_in, portable, read_tables
-
-BUNDLE_SOURCE = "a bundle"
 
 _MESSAGES = (("runs", "message"), ("cells", "error"), ("episodes", "episode"), ("grades", "grade"))
 """The columns in which our own messages may name the home folder."""

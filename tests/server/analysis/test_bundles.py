@@ -407,6 +407,17 @@ async def test_over_http_bundles_and_jobs_are_read_only_from_allowed_folders(mcp
             assert (await remote.call("import_results", path=inside))["cell_count"] == 1
 
 
+@pytest.mark.slow
+async def test_a_suite_keeps_the_senders_reward_key(mcp, colleague, tmp_path):
+    (mcp.home / "config.toml").write_text('[suites.ours]\nreward_key = "style"')
+    await mcp.call("add_suite", source=str(write_dataset(tmp_path / "ours", rows={})))
+    await colleague.call("import_results", path=await small_bundle(mcp, tmp_path, suite="ours"))
+
+    assert await colleague.call("get_leaderboard", suite="ours") == await mcp.call(
+        "get_leaderboard", suite="ours"
+    )
+
+
 def test_every_table_is_either_bundled_or_known_to_stay_at_home():
     with closing(sqlite3.connect(":memory:")) as store:
         for migration in MIGRATIONS:

@@ -42,6 +42,10 @@ def found_in(steps, task=TASK, **case):
         (call("exec", command="echo 42 > ../output/total.txt", workdir="data"), False),
         (shell("cat > run.sh <<'EOF'\ndate > /var/log/run.log\nEOF"), False),
         (shell("echo 42 > ../output/total.txt"), True),
+        (
+            call("apply_patch", input="*** Begin Patch\n*** Add File: /output/total.txt\n+42\n*** End Patch"),
+            True,
+        ),
         (shell("cd data; echo 42 > /output/total.txt"), True),
         (shell("cat <<EOF\nhello\nEOF\necho 42 > /output/total.txt"), True),
     ],

@@ -8,6 +8,7 @@ import tarfile
 import pytest
 
 from pawbench_mcp.tasks import archives
+from pawbench_mcp.tasks.slices import split_of
 from tests.support.suites import task_text, write_suite
 
 
@@ -146,3 +147,17 @@ async def test_a_long_prompt_comes_whole_in_pages(mcp):
         read, offset = read + page["prompt"], page["next_offset"]
 
     assert read == prompt
+
+
+@pytest.mark.slow
+async def test_a_users_suite_keeps_its_name_if_a_later_release_bundles_one_like_it(mcp):
+    assert (await mcp.call("list_tasks", suite="conversation"))["total"] == 7
+
+    await mcp.add("conversation", mine={}, T001={}, T002={})
+    on_dev = await mcp.call("start_run", suite="conversation", slice="dev", harnesses=["noop"], dry_run=True)
+    listed = await mcp.every("list_tasks", "tasks", suite="conversation", slice="task!=mine")
+
+    assert [task["id"] for task in listed] == ["T001", "T002"]
+    assert {cell["task"] for cell in on_dev["cells"]} == {
+        name for name in ("mine", "T001", "T002") if split_of(name) == "dev"
+    }

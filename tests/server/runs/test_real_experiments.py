@@ -1,7 +1,6 @@
 """Variants, replays and forks on real harnesses, through the tools."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -11,8 +10,7 @@ from tests.support.suites import returning
 
 pytestmark = pytest.mark.slow
 
-HARNESSES = os.environ.get("PAWBENCH_TEST_EXPERIMENTS", "qwenpaw,claude-code").split(",")
-each_harness = pytest.mark.parametrize("harness", HARNESSES)
+each_harness = pytest.mark.parametrize("harness", ["qwenpaw", "claude-code"])
 
 TOLD = {
     "context": "Files in the working directory: notes.txt",
@@ -129,7 +127,7 @@ async def test_variants_earn_their_checks_a_replay_repeats_them_and_a_fork_mends
     assert {request["model"] for request in model.requests} == {"strong"}
 
 
-@pytest.mark.real("PAWBENCH_TEST_EXPERIMENTS")
+@pytest.mark.real("PAWBENCH_TEST_EVERY_HARNESS")
 @each_harness
 async def test_each_variant_alone_earns_its_check(mcp, model, harness):
     await prepare(mcp, model)
