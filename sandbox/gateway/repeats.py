@@ -22,14 +22,14 @@ def point_out_repeats(request: Json) -> Json:
 
     The reminders follow from the history alone, so each request repeats them exactly, and the prompt cache holds.
     """
-    calls: dict[object, tuple[str, str]] = {}
+    calls: dict[str, tuple[str, str]] = {}
     failures = Counter[tuple[str, str]]()
     messages: list[Json] = []
     for message in request["messages"]:
         for call in objects(message.get("tool_calls")):
-            calls[call.get("id")] = _identity(call)
+            calls[str(call.get("id"))] = _identity(call)
 
-        if message.get("role") == "tool" and (identity := calls.get(message.get("tool_call_id"))):
+        if message.get("role") == "tool" and (identity := calls.get(str(message.get("tool_call_id")))):
             failures[identity] = failures[identity] + 1 if _has_failed(message) else 0
             if failures[identity] > 1:
                 message = with_text(message, _reminder(identity[0], failures[identity]))

@@ -46,7 +46,9 @@ Start with describe_setup. A reply's `next` says what to do next, and an error s
 dry_run before a large one. To rerun: find the run with list_runs, and pass it as `like`.
 - To see why a task lost points: list_cells with `task`, then get_cell, get_trace and get_artifact.
 - To choose a model or a harness: list_slices, then get_leaderboard. To tell whether a gap is real: compare. \
-For its causes: diagnose.
+For its causes: diagnose and search_traces.
+- To prove a cause: run a finding's `experiment`, try a change with add_variant, or redo a cell from a step with \
+fork_cell. To watch or browse: open_viewer.
 - To test yourself: list_tasks, start_attempt, run_in_attempt, submit_attempt. Do not ask for include_grading first.
 - To judge cells yourself, with no key: get_judge_request, then review_cell, which also corrects a wrong score.
 
@@ -67,10 +69,10 @@ class PawbenchServer(MCPServer[ServerContext]):
         self._lowlevel_server.add_request_handler("completion/complete", CompleteRequestParams, complete)
 
     async def list_tools(self) -> list[Tool]:
-        """List the model's tools, without the titles that pydantic gives result fields. They only repeat the names."""
+        """List the model's tools, with short schemas for their results."""
         tools = [tool for tool in await super().list_tools() if tool.name != viewer_data.__name__]
         return [
-            tool.model_copy(update={"output_schema": _without_titles(tool.output_schema)}) for tool in tools
+            tool.model_copy(update={"output_schema": _without_padding(tool.output_schema)}) for tool in tools
         ]
 
     async def _handle_list_tools(
@@ -117,18 +119,18 @@ class PawbenchServer(MCPServer[ServerContext]):
         return found if isinstance(found, InputRequiredResult) else list(map(typed, found))
 
 
-def _without_titles(schema: object) -> object:
+def _without_padding(schema: object) -> object:
+    """Leave out of a result's schema what tells a caller nothing, since every reply has all its fields."""
     if isinstance(schema, list):
-        return [_without_titles(item) for item in cast(list[object], schema)]
+        return [_without_padding(item) for item in cast(list[object], schema)]
     if not isinstance(schema, dict):
         return schema
 
     kept: dict[str, object] = {}
     for key, value in cast(dict[str, object], schema).items():
-        if key != "title" or not isinstance(
-            value, str
-        ):  # A field that is named `title` has a schema as its value.
-            kept[key] = _without_titles(value)
+        # A field with one of these names has a schema as its value, and so has a table's `additionalProperties`.
+        if key not in ("title", "default", "additionalProperties") or (value and isinstance(value, dict)):
+            kept[key] = _without_padding(value)
     return kept
 
 

@@ -16,6 +16,7 @@ from ...store.runs import PlannedCell, create_run, load_run
 from ...tasks.common.errors import InputError
 from ...tasks.model import Task
 from ..core.context import ServerContext
+from ..core.isolation import choose_sandboxes
 from ..core.models import find_judge, find_model
 from ..core.settings import Settings
 from ..results.run_status import RunReport, report_on
@@ -73,6 +74,9 @@ async def restart(
             find_model(model, context.settings)
     if judge:
         find_judge(judge, context.settings)
+    if plan.from_bundle:  # Its checks are someone else's code, and isolation may have been off at the import.
+        sandboxes = await choose_sandboxes(context, tasks=list(regrade.values()))
+        plan = plan.model_copy(update={"sandbox": sandboxes.name})
     await _start_worker(context, run.id, plan, regrade, plan.trial if is_trial else None)
 
 

@@ -86,6 +86,12 @@ def _fork_of(cell: Cell, episode: Episode, trace: Trace, request: ForkRequest) -
     if not replies:
         raise InputError(f"{cell.cell_id} cannot be forked, because its trace has no reply of the model's.")
 
+    if request.step is None and episode.ended_by is None:
+        raise InputError(
+            f"An error cut {cell.cell_id} short, so a replay would grade unfinished work. "
+            f"Fork it at its last reply, which is step {replies[-1]}."
+        )
+
     user_messages = episode.user_messages
     if request.step is not None:
         if request.step not in replies:

@@ -13,10 +13,9 @@ from ...store.runs import PlannedCell, load_run, load_runs
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.model import Suite, Task
 from ...tasks.slices import Slice
-from ...tasks.sources import BUNDLED
 from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
-from ..core.suites import find_suite, select_tasks
+from ..core.suites import find_suite, is_bundled, select_tasks
 from .draft import Draft
 from .preflight import require_able_harnesses, require_models, require_ray, require_ready, require_two_sides
 from .request import Only, RunRequest
@@ -96,9 +95,7 @@ async def draft_cells(
         require_models(cells, user_model, settings)
     require_able_harnesses(cells, harnesses.values(), context.store.blobs)
 
-    sandboxes = await choose_sandboxes(
-        context, is_our_own_code=suite.name in BUNDLED and not models, tasks=tasks
-    )
+    sandboxes = await choose_sandboxes(context, is_our_own_code=is_bundled(suite) and not models, tasks=tasks)
     plan = Plan(
         kind="fork" if fork else "run",
         slice=selection,

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from ...sandbox.apps.browser.installation import find_chromium
 from ...sandbox.apps.running import BROWSER
-from ...sandbox.episode.preflight import obstacles, withheld_variables
+from ...sandbox.episode.preflight import obstacles, obstacles_without_judge, withheld_variables
 from ...sandbox.harnesses.base import Harness
 from ...sandbox.harnesses.choice import HarnessChoice
 from ...sandbox.verification.permission import plugin_obstacles, why_package_fails
@@ -45,6 +45,12 @@ async def require_ready(tasks: Sequence[Task], judge: str, settings: Settings) -
     sandbox_settings = settings.for_sandboxes()
     if all(obstacles(task, sandbox_settings) for task in tasks):
         raise InputError("\n".join(["None of these tasks can be run.", *_by_obstacle(tasks, settings)]))
+
+    # Their agents would be paid for, and their verifiers would then fail.
+    unjudged = [] if judge else [task for task in tasks if obstacles_without_judge(task, sandbox_settings)]
+    if unjudged:
+        reason = obstacles_without_judge(unjudged[0], sandbox_settings)[0]
+        raise InputError(f"{some_of((task.id for task in unjudged), 5)}: {reason} Nothing was started.")
 
 
 def require_models(cells: Sequence[PlannedCell], user_model: str, settings: Settings) -> None:
@@ -203,7 +209,7 @@ def _by_obstacle(tasks: Iterable[Task], settings: Settings) -> list[str]:
 
 def _task_warnings(draft: Draft, blobs: Blobs) -> list[str]:
     found: list[str] = []
-    judged = [task.id for task in draft.tasks if task.needs_judge]
+    judged = [task.id for task in draft.tasks if task.can_wait_for_judge]
     if judged and not draft.plan.judge:
         found.append(
             f"No judge is set, and {len(judged)} of the {len(draft.tasks)} tasks need one. Their cells will be "

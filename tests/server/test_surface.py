@@ -1,5 +1,6 @@
 """What a model sees of the server: instructions, hints, schemas and replies."""
 
+import json
 import re
 import runpy
 import sqlite3
@@ -70,6 +71,15 @@ async def test_a_tool_that_is_said_to_read_changes_nothing_and_says_what_comes_n
 
     assert stored() == before
     assert without_next == set()
+
+
+async def test_the_list_of_tools_is_small_enough_for_a_host_to_send_with_every_request(mcp):
+    listed = await mcp.client.list_tools()
+    for_the_model = [[tool.name, tool.description, tool.input_schema] for tool in listed.tools]
+
+    assert len(listed.tools) <= 34
+    assert len(json.dumps(for_the_model)) <= 24_000
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) <= 80_000
 
 
 async def test_what_removes_or_replaces_is_marked_and_what_runs_code_is_not_read_only(mcp):

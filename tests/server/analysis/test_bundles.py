@@ -263,6 +263,21 @@ async def test_what_a_cancelled_cell_had_done_moves_too(mcp, colleague, model, t
     assert run_id == "run-2"
 
 
+@pytest.mark.slow
+@isolated
+async def test_a_bundle_imported_with_isolation_off_is_regraded_by_todays_setting(
+    mcp, environment, backend, tmp_path
+):
+    await mcp.add(sum={})
+    await mcp.run(suite="small", harnesses=["noop"])
+    theirs = environment | {"PAWBENCH_HOME": str(tmp_path / "theirs")}
+    async with connect(theirs | {"PAWBENCH_SANDBOX": "local"}) as colleague:
+        await colleague.call("import_results", path=await export(mcp, run_id="run-1"))
+    async with connect(theirs) as colleague:
+        await colleague.call("regrade_run", run_id="run-1")
+        assert (await colleague.ended("run-1"))["sandbox"] == backend
+
+
 async def small_bundle(mcp, tmp_path, files=None, suite=""):
     """A bundle whose run needs no worker."""
     files = {"agent/trajectory.json": trajectory(asks("Count.")), **(files or {})}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.model import Say, shell, turns, use
+from tests.support.model import Fail, Say, shell, turns, use
 from tests.support.suites import SOLVE
 
 pytestmark = pytest.mark.slow
@@ -104,7 +104,10 @@ async def test_a_replay_ends_with_its_record(mcp, model):
 async def test_what_cannot_be_forked_is_refused_with_the_cause(mcp, model):
     origin = await run_origin(mcp, model)
     oracle = await mcp.only_cell(await mcp.run(suite="small", harnesses=["oracle"]))
+    model.agent = turns(shell("true"), Fail(500))
+    failed = await mcp.only_cell(await mcp.run(like=origin["run_id"]))
     refusals = {
+        "at its last reply, which is step 3": {"cell_id": failed["cell_id"]},
         "assistant, such as 3, 5, 7": {"step": 4},
         "Step 99 of": {"step": 99},
         "Without step": {"hint": "Try harder."},

@@ -16,7 +16,7 @@ TOLD = {
     "context": "Files in the working directory: notes.txt",
     "recover": "Do not repeat it",
     "advice": "Always carry an umbrella",
-    "knots": "How we tie knots",
+    "knots": "knot-tying",
     "lookup": "piped knows heron",
 }
 """By each variant's name, what only that variant tells the model."""
@@ -60,7 +60,7 @@ async def prepare(mcp, model):
     }
     skill = {
         "path": "skills/knot-tying/SKILL.md",
-        "content": f"---\nname: knot-tying\ndescription: {TOLD['knots']}.\n---\nA bowline.",
+        "content": "---\nname: knot-tying\ndescription: How we tie knots.\n---\nA bowline.",
     }
 
     await mcp.call(
