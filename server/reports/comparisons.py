@@ -1,18 +1,16 @@
 """The comparisons that a report file holds. The page computes none itself, so they are worked out beforehand."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice, permutations
 
 from ...grading.diagnosis.findings import Examined
-from ...store.bulk_reads import CellScore
 from ...tasks.common.errors import InputError
 from ...tasks.common.json_values import Json
 from ...tasks.slices import Slice
 from ..analysis import side_by_side
-from ..analysis.comparison import Comparison, FindingCount, compare_part, paired_tasks
-from ..analysis.diagnosis import DONE, damage_note
+from ..analysis.comparison import Comparison, compare_part, paired_tasks
+from ..analysis.finding_counts import add_finding_counts
 from ..analysis.results import Part, Results
 from ..core.context import ServerContext
 from .sides import Side, newest_first, sides_of
@@ -126,32 +124,5 @@ def _with_findings(
     pairing = paired_tasks(baseline, candidate)
     if not pairing.tasks:
         return comparison
-
-    def kinds_in(cells: Sequence[CellScore]) -> Counter[str]:
-        kinds = Counter[str]()
-        for cell in cells:
-            kinds.update(finding.kind for finding in diagnosed.examined[cell.cell_id].findings)
-        return kinds
-
-    baseline_cells = [cell for cell in pairing.baseline_cells if cell.status in DONE]
-    candidate_cells = [cell for cell in pairing.candidate_cells if cell.status in DONE]
-    before, after = kinds_in(baseline_cells), kinds_in(candidate_cells)
-    findings = [
-        FindingCount(kind=kind, baseline=before[kind], candidate=after[kind])
-        for kind in sorted(before | after)
-    ]
-    findings.sort(key=lambda count: -abs(count.candidate - count.baseline))
-
-    cells = [*baseline_cells, *candidate_cells]
-    warnings = list(comparison.warnings)
-    if damage := {
-        cell.cell_id: diagnosed.damage[cell.cell_id] for cell in cells if cell.cell_id in diagnosed.damage
-    }:
-        warnings.append(damage_note(damage, "their findings may be missing"))
-    if findings and not all(baseline.results.runs[cell.run_id].plan.traits.has_traces for cell in cells):
-        warnings.append("Imported cells have no traces, so most findings cannot be seen in them.")
-
-    examined_cells = {"baseline": len(baseline_cells), "candidate": len(candidate_cells)}
-    return comparison.model_copy(
-        update={"findings": findings, "examined_cells": examined_cells, "warnings": warnings}
-    )
+    runs = baseline.results.runs | candidate.results.runs
+    return add_finding_counts(comparison, pairing, runs, diagnosed.examined, diagnosed.damage)

@@ -2,12 +2,12 @@
 
 from pydantic import NonNegativeInt
 
+from ...store.activity import count_cells, is_busy, revision
 from ...store.records import UNDER_WAY, Run
 from ...store.runs import load_run, load_runs
 from ...tasks.common.json_values import Json
 from ..core.context import ServerContext
 from ..results.run_status import report_on
-from .progress import count_cells, is_busy, revision
 
 PAGE_RUNS = 20
 MAX_RUNS_FOLLOWED = 5

@@ -7,6 +7,7 @@ import anyio
 from anyio import to_thread
 
 from ...grading.diagnosis.findings import Examined
+from ...store.activity import revision
 from ...store.bulk_reads import CellScore, load_records
 from ...store.suites import load_task
 from ...tasks.common.errors import InputError
@@ -14,7 +15,6 @@ from ...tasks.slices import read_slice
 from ..analysis.diagnosis import DONE, examine_all
 from ..analysis.results import Part, Results, gather
 from ..core.context import ServerContext
-from .progress import revision
 from .runs import run_ids_in
 
 MAX_SCOPES_KEPT = 4

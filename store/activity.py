@@ -1,12 +1,12 @@
-"""How far the runs are. The page asks this first and most often, so it reads indexes, and no cell's row or trace."""
+"""How far the runs are. The viewer asks this most often, so it reads indexes, and no cell's row or trace."""
 
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...store.database import Store
-from ...store.records import UNDER_WAY, Run
+from .database import Store
+from .records import UNDER_WAY, Run
 
 
 async def count_cells(store: Store, runs: Sequence[Run]) -> dict[str, dict[str, int]]:
