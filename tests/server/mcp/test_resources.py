@@ -53,7 +53,7 @@ async def test_an_unknown_resource_is_answered_with_the_candidates(mcp, address,
 async def test_prompts_carry_their_arguments_and_call_only_tools_and_arguments_that_exist(mcp):
     tools = {tool.name: tool.input_schema["properties"] for tool in (await mcp.client.list_tools()).tools}
     prompts = (await mcp.client.list_prompts()).prompts
-    assert len(prompts) == 4
+    assert len(prompts) == 5
 
     for prompt in prompts:
         arguments = {argument.name: f"<{argument.name}>" for argument in prompt.arguments}
