@@ -67,6 +67,8 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
         "UPDATE cells SET status = ? WHERE run_id = ? AND status IN ('queued', 'running')",
         ["queued" if status == "interrupted" else "cancelled", run_id],
     )
+    if status != "interrupted":
+        await _settle_judge(transaction, run_id, is_given_up=status == "cancelled")
     if status != "interrupted" and (restored := await _restore_grades(transaction, run_id)):
         message = (
             f"{message} The regrade was stopped ({status}), so {restored} cells keep their earlier grades."
@@ -84,6 +86,22 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
         """UPDATE runs SET status = ?, message = ?, lease = NULL, leased_until = NULL, worker_pid = NULL
            WHERE id = ?""",
         [status, message.strip(), run_id],
+    )
+
+
+async def _settle_judge(transaction: Transaction, run_id: str, *, is_given_up: bool) -> None:
+    """End a regrade's change of judge. A judge that gave no verdict, such as a mistyped one, is not kept."""
+    regrading = "id = :run AND iif(json_valid(plan), json_type(plan, '$.earlier_judge'), '') = 'object'"
+    if is_given_up:
+        await transaction.execute(
+            f"""UPDATE runs SET plan = json_set(plan, '$.judge', json_extract(plan, '$.earlier_judge.name'))
+                WHERE {regrading} AND NOT EXISTS (
+                    SELECT 1 FROM cells JOIN grades ON grades.number = grade_number WHERE run_id = :run
+                    AND cells.judge IS NOT NULL AND graded_at >= json_extract(plan, '$.earlier_judge.replaced_at'))""",
+            {"run": run_id},
+        )
+    await transaction.execute(
+        f"UPDATE runs SET plan = json_remove(plan, '$.earlier_judge') WHERE {regrading}", {"run": run_id}
     )
 
 

@@ -54,6 +54,11 @@ class Sides(Frozen):
     candidate: tuple[str, str]
 
 
+class EarlierJudge(Frozen):
+    name: str
+    replaced_at: float
+
+
 class Plan(Frozen):
     """How a run's cells are to be run. Models are held by name, so no key is stored."""
 
@@ -86,6 +91,8 @@ class Plan(Frozen):
     """Why such a run stopped early, if it did."""
     from_bundle: bool = False
     """It was run in another home folder. Here it can be read, reviewed and regraded, but its agents never run."""
+    earlier_judge: EarlierJudge | None = None
+    """During a regrade. It is the run's judge again if the regrade is given up before any verdict."""
 
     @property
     def traits(self) -> RunTraits:

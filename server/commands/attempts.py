@@ -64,13 +64,18 @@ def run_in_attempt(
 
 
 @attempt_commands.command("submit")
-def submit_attempt(attempt_id: str, answer: Answer = "", as_json: AsJson = False) -> None:
+def submit_attempt(
+    attempt_id: str,
+    answer: Answer = "",
+    as_json: AsJson = False,
+    turn: Annotated[int | None, typer.Option(help="In a conversation: the turn that you answer.")] = None,
+) -> None:
     """End an attempt, and show its grade. In a conversation, end a turn, and show the user's next message."""
 
     async def submit(client: "Client") -> "Submitted":
-        result = await client.submit_attempt(attempt_id, answer)
+        result = await client.submit_attempt(attempt_id, answer, turn=turn)
         while result.status in UNDER_WAY and result.next_message is None:
-            result = await client.submit_attempt(attempt_id, answer)
+            result = await client.submit_attempt(attempt_id, answer, turn=turn)
         return result
 
     result = with_client(submit)
@@ -78,7 +83,8 @@ def submit_attempt(attempt_id: str, answer: Answer = "", as_json: AsJson = False
         show_cell(result, as_json)
         return
     session = ", in a new conversation" if result.new_session else ""
-    say(f"Turn {result.turn}{session}:\n\n{result.next_message}")
+    say(f"Turn {result.turn}{session}:\n\n{result.next_message}\n")
+    say(f"Next: pawbench-mcp attempt submit {attempt_id} --turn {result.turn} --answer 'REPLY'")
 
 
 @commands.command()

@@ -110,6 +110,7 @@ def resume(
     max_cost_usd: Amount = None,
     max_tokens: Count = None,
     fail_under: FailUnder = None,
+    user_model: Annotated[str, typer.Option(help="Plays a task's user. Default: the run's.")] = "",
 ) -> None:
     """Run what is unfinished in a run, or watch one that is under way."""
 
@@ -117,7 +118,7 @@ def resume(
         budget = budget_of(max_cost_usd=max_cost_usd, max_tokens=max_tokens)
 
     async def go_on(context: ServerContext) -> bool:
-        await control.resume(context, run_id, budget, judge)
+        await control.resume(context, run_id, budget, judge, user_model)
         return await watch(context, run_id, fail_under)
 
     raise typer.Exit(0 if with_context(go_on) else 1)

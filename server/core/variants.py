@@ -1,21 +1,20 @@
 """A variant as a user describes it, in `add_variant` or in `config.toml`, and the checks on that description."""
 
-import json
 import re
 import shlex
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ...sandbox.gateway.chat import SHAPING_PARAMETERS
 from ...sandbox.harnesses import HARNESSES
 from ...sandbox.harnesses.variants import STOCK_VARIANTS, Variant, VariantServer, plain_variant_name
-from ...tasks.common.errors import InputError, some_of, unknown
+from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.files import Blobs, Tree, file_entry, parents, relative_path, subtree
 from ...tasks.common.frozen import Frozen
 from ...tasks.common.limits import MEGABYTE
 from ...tasks.common.paths import user_path
 from ...tasks.folders import read_checkout
 from ...tasks.sources import fetched, is_git_url, without_password
+from .parameters import check_parameters
 
 MAX_VARIANT_BYTES = 64 * MEGABYTE
 MAX_INSTRUCTIONS_LENGTH = 100_000
@@ -50,7 +49,7 @@ class VariantSettings(Frozen):
 def read_variant(name: str, settings: VariantSettings, blobs: Blobs) -> Variant:
     """Check a variant, and store its files and skills. Raises InputError. Does blocking I/O, and may run git."""
     name = _checked_name(name)
-    _check_parameters(settings.parameters)
+    check_parameters(settings.parameters)
     if len(settings.instructions) > MAX_INSTRUCTIONS_LENGTH:
         raise InputError(
             f"Instructions may have {MAX_INSTRUCTIONS_LENGTH} characters. Put the rest in a file."
@@ -94,20 +93,6 @@ def _checked_name(written: str) -> str:
     if name in STOCK_VARIANTS or is_a_switch:
         raise InputError(f"+{name} is a variant that comes with pawbench-mcp. Choose another name.")
     return name
-
-
-def _check_parameters(parameters: dict[str, Any]) -> None:
-    """LiteLLM takes keys and endpoints as parameters too, so only those that shape the answer are allowed."""
-    for name in parameters:
-        if name not in SHAPING_PARAMETERS:
-            problem = unknown("parameter", name, SHAPING_PARAMETERS)
-            raise InputError(
-                f"{problem} A variant cannot set a key, an endpoint or a model. An alias in config.toml can."
-            )
-    try:
-        json.dumps(parameters, allow_nan=False)
-    except (TypeError, ValueError):
-        raise InputError("A parameter's value cannot be sent as JSON. Use plain numbers and text.") from None
 
 
 def _checked_servers(servers: tuple[ServerSettings, ...]) -> tuple[VariantServer, ...]:
@@ -157,9 +142,8 @@ def _take_skills(files: Tree) -> dict[str, Tree]:
 
 def _read_skills(source: str, blobs: Blobs) -> dict[str, Tree]:
     """Read the skill in a folder or a repository, or every skill below it."""
-    if not is_git_url(source) and not user_path(source).is_dir():
-        raise InputError(f"There is no folder at {user_path(source)}. Give a skill's folder, or a git URL.")
-
+    if not is_git_url(source):
+        _require_folder(user_path(source))
     with fetched(source) as (root, _):
         tree = read_checkout(root, blobs)
     if SKILL_FILE in tree:
@@ -178,3 +162,10 @@ def _read_skills(source: str, blobs: Blobs) -> dict[str, Tree]:
             f"{without_password(source)} holds no {SKILL_FILE}. A skill is a folder with that file."
         )
     return skills
+
+
+def _require_folder(path: Path) -> None:
+    if path.name == SKILL_FILE and path.is_file():
+        raise InputError(f"A skill is the whole folder that holds its {SKILL_FILE}. Give {path.parent}.")
+    if not path.is_dir():
+        raise InputError(f"There is no folder at {path}. Give a skill's folder, or a git URL.")

@@ -73,25 +73,40 @@ async def _latest_unread_command(context: ServerContext, cell: Cell) -> Request:
     return commands[-1]
 
 
-async def submit(context: ServerContext, attempt_id: str, answer: str) -> str:
-    """End the attempt's current turn, and return its cell's id.
-
-    Submitting again changes nothing until `next_turn` has returned the user's next message.
-    """
+async def submit(context: ServerContext, attempt_id: str, answer: str, turn: int | None = None) -> str:
+    """End the attempt's current turn, unless the call repeats an earlier one, and return its cell's id."""
     cell = await _find_attempt(context, attempt_id)
     if cell.status in UNDER_WAY:
-        if not await _open_submission(context, cell.cell_id):
+        if not _is_repeat(await mailbox.load_requests(context.store, cell.cell_id), answer, turn):
             await mailbox.ask(context.store, cell.cell_id, "submit", answer)
         await _revive(context, cell)
     return cell.cell_id
 
 
+def _is_repeat(requests: list[Request], answer: str, turn: int | None) -> bool:
+    """Tell whether a submission is for a turn that has already ended. Raises InputError for a turn still to come.
+
+    A caller whose reply was lost makes the same call again, and that must not end a turn that it has not seen.
+    """
+    submissions = [request for request in requests if request.kind == "submit"]
+    if submissions and submissions[-1].read_to is None:
+        return True  # The caller is still waiting for the user's reply, or for the grade.
+
+    current = len(submissions) + 1
+    if turn is None:
+        work = [request for request in requests if request.kind in ("command", "submit")]
+        return bool(work) and work[-1].kind == "submit" and work[-1].text == answer
+    if turn > current:
+        raise InputError(f"The attempt is at turn {current}. Give that as turn. Nothing was submitted.")
+    return turn < current
+
+
 async def next_turn(context: ServerContext, cell_id: str, poller: Poller) -> NextTurn | None:
-    """Wait for the user's reply to a submission. None means that the attempt is over, or that the wait is."""
+    """Wait for the user's reply to the latest submission. None means that the attempt or the wait is over."""
     async for _ in poller:
         cell = await load_cell(context.store, cell_id)
         run = await load_run(context.store, cell.run_id)
-        submission = await _open_submission(context, cell_id)
+        submission = await _latest_submission(context, cell_id)
         if cell.ended_by or run.status not in UNDER_WAY or not submission:
             break
         if submission.state == "done":
@@ -101,10 +116,9 @@ async def next_turn(context: ServerContext, cell_id: str, poller: Poller) -> Nex
     return None
 
 
-async def _open_submission(context: ServerContext, cell_id: str) -> Request | None:
-    """The submission to which the caller has not yet been given the user's reply, if there is one."""
-    for request in await mailbox.load_requests(context.store, cell_id):
-        if request.kind == "submit" and request.read_to is None:
+async def _latest_submission(context: ServerContext, cell_id: str) -> Request | None:
+    for request in reversed(await mailbox.load_requests(context.store, cell_id)):
+        if request.kind == "submit":
             return request
     return None
 
@@ -152,7 +166,8 @@ async def _open_attempt(context: ServerContext, attempt_id: str) -> Cell:
     cell = await _find_attempt(context, attempt_id)
     if cell.status not in UNDER_WAY or cell.ended_by:
         raise _closed(cell)
-    if await _open_submission(context, cell.cell_id):
+    submission = await _latest_submission(context, cell.cell_id)
+    if submission and submission.read_to is None:
         task = await load_task(context.store, cell.task_hash)
         if task.turns or task.persona:
             raise InputError("This turn has been submitted. Call submit_attempt again for the user's reply.")

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -11,8 +12,9 @@ import anyio
 from ...sandbox.gateway.spending import Budget
 from ...store import lifecycle
 from ...store.leases import Lease, LeaseLostError
-from ...store.records import UNDER_WAY, Plan, Run
-from ...store.runs import PlannedCell, create_run, load_run
+from ...store.records import UNDER_WAY, EarlierJudge, Plan, Run
+from ...store.runs import PlannedCell, create_run, load_run, load_task_hashes
+from ...store.suites import load_task
 from ...tasks.common.errors import InputError
 from ...tasks.model import Task
 from ..core.context import ServerContext
@@ -39,8 +41,10 @@ async def cancel(context: ServerContext, run_id: str) -> RunReport:
     return await report_on(context, await load_run(context.store, run_id))
 
 
-async def resume(context: ServerContext, run_id: str, budget: Budget, judge: str = "") -> None:
-    """Run what is unfinished, with this judge and these limits where any are given."""
+async def resume(
+    context: ServerContext, run_id: str, budget: Budget, judge: str = "", user_model: str = ""
+) -> None:
+    """Run what is unfinished, with this judge, this user model and these limits where any are given."""
     run = await load_run(context.store, run_id)
     if run.status in (*UNDER_WAY, "finished"):
         return
@@ -49,6 +53,8 @@ async def resume(context: ServerContext, run_id: str, budget: Budget, judge: str
             f"{run.id} came from a bundle, so its agents are not run here. start_run(like='{run.id}', harnesses=...) "
             "runs its tasks on your own harnesses. To repeat a regrade that stopped, use cancel_run, then regrade_run."
         )
+    if user_model:
+        run = run.model_copy(update={"plan": run.plan.model_copy(update={"user_model": user_model})})
     await restart(context, run, budget, judge or run.plan.judge, {})
 
 
@@ -63,21 +69,47 @@ async def restart(
 ) -> None:
     """Start a new worker for a stored run. It gets this server's keys, so those are checked first."""
     run.require_readable()
-    changes = {"trial": run.plan.trial + 1, "trial_judge": judge} if is_trial else {"judge": judge}
-    plan = run.plan.model_copy(update={"budget": budget.or_else(run.plan.budget), **changes})
+    changes: dict[str, object] = {"budget": budget.or_else(run.plan.budget)}
+    if is_trial:
+        changes |= {"trial": run.plan.trial + 1, "trial_judge": judge}
+    else:
+        changes["judge"] = judge
+    if regrade and not is_trial:
+        changes["earlier_judge"] = EarlierJudge(name=run.plan.judge, replaced_at=time.time())
+    plan = run.plan.model_copy(update=changes)
+
     if plan.budget.is_spent(run.usage):
         spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"
         raise InputError(f"{run.id} has spent its budget: {spent}. Give a higher max_cost_usd or max_tokens.")
 
     if not (regrade or plan.is_replay):
-        for model in plan.models:
-            find_model(model, context.settings)
+        await _require_models(context, run.id, plan)
     if judge:
         find_judge(judge, context.settings)
     if plan.from_bundle:  # Its checks are someone else's code, and isolation may have been off at the import.
         sandboxes = await choose_sandboxes(context, tasks=list(regrade.values()))
         plan = plan.model_copy(update={"sandbox": sandboxes.name})
     await _start_worker(context, run.id, plan, regrade, plan.trial if is_trial else None)
+
+
+async def _require_models(context: ServerContext, run_id: str, plan: Plan) -> None:
+    """Raise InputError unless the agents' models, and the simulated user's if a task has one, can be called."""
+    for model in plan.models:
+        find_model(model, context.settings)
+
+    has_agents_that_answer = bool(plan.models) or plan.traits.is_interactive
+    if plan.user_model and has_agents_that_answer and await _has_personas(context, run_id):
+        try:
+            find_judge(plan.user_model, context.settings)
+        except InputError as error:
+            raise InputError(f"{error} That model plays the user, and user_model names another.") from None
+
+
+async def _has_personas(context: ServerContext, run_id: str) -> bool:
+    for task_hash in await load_task_hashes(context.store, run_id):
+        if (await load_task(context.store, task_hash)).persona:
+            return True
+    return False
 
 
 async def _start_worker(

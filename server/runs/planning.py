@@ -15,6 +15,7 @@ from ...tasks.model import Suite, Task
 from ...tasks.slices import Slice
 from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
+from ..core.memory import services_memory_mb
 from ..core.suites import find_suite, is_bundled, select_tasks
 from .draft import Draft
 from .preflight import require_able_harnesses, require_models, require_ray, require_ready, require_two_sides
@@ -204,10 +205,9 @@ async def _cells(
         for name in request.harnesses or [seed.harness]:
             harness, choice = described[name], harnesses[name]
             models = (named_models or [default_model]) if harness.needs_model else [NO_MODEL]
+            memory_mb = harness.memory_with(choice.variants) + services_memory_mb(seed.task)
             for model in models:
-                cell = PlannedCell(
-                    seed.task, model, choice.label, memory_mb=harness.memory_with(choice.variants)
-                )
+                cell = PlannedCell(seed.task, model, choice.label, memory_mb=memory_mb)
                 matrix[seed.task.id, model, choice.label] = cell
 
     if not all(cell.model for cell in matrix.values()):

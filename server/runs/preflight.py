@@ -17,6 +17,7 @@ from ...tasks.common.files import Blobs
 from ...tasks.model import Task
 from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
+from ..core.memory import services_memory_mb
 from ..core.models import find_judge, find_model
 from ..core.settings import Settings
 from .draft import Draft
@@ -235,7 +236,8 @@ def _machine_warnings(draft: Draft, settings: Settings) -> list[str]:
     short_of_memory: dict[str, None] = {}
     for cell in draft.cells:
         allowed_mb = cell.task.container.memory_mb if cell.task.container else None
-        if allowed_mb and cell.memory_mb > allowed_mb:
+        harness_mb = cell.memory_mb - services_memory_mb(cell.task)
+        if allowed_mb and harness_mb > allowed_mb:
             short_of_memory[cell.task.id] = None
     if short_of_memory:
         found.append(

@@ -11,16 +11,18 @@ from ...tasks.common.errors import InputError, describe_invalid
 from ...tasks.common.frozen import Frozen
 
 Count = Annotated[int, Field(ge=1)]
-Concurrency = Annotated[int, Field(ge=1, le=1024)]
-Multiplier = Annotated[float, Field(gt=0, le=100)]
-Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Multiplier = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(gt=0)]
 Label = Annotated[str, Field(max_length=100)]
 Only = Literal["failed", "errored"]
 Until = Literal["settled"]
 
 
 class RunRequest(Frozen):
-    """A field that is left empty comes from the run in `like`, or else from the settings."""
+    """A field that is left empty comes from the run in `like`, or else from the settings.
+
+    It has no upper limits. The tool adds some, since its caller is a model, and the command takes any size.
+    """
 
     suite: str = ""
     slice: str = ""
@@ -29,11 +31,11 @@ class RunRequest(Frozen):
     harnesses: tuple[str, ...] = ()
     judge: str = ""
     repeats: Count | None = None
-    concurrency: Concurrency | None = None
+    concurrency: Count | None = None
     timeout_multiplier: Multiplier | None = None
     budget: Budget = Budget()
     cell_budget: Budget = Budget()
-    label: Label = ""
+    label: str = ""
     like: str = ""
     only: Only | None = None
     max_steps: Count | None = None

@@ -26,6 +26,7 @@ from ...tasks.common.files import put_bytes, read_bytes
 from ...tasks.common.frozen import Frozen
 from ...tasks.common.limits import MEGABYTE
 from ...tasks.model import Task
+from ..core.memory import services_memory_mb
 from ..core.settings import Settings
 from .executors import Capacity
 from .ledger import RunLedger
@@ -67,7 +68,7 @@ class RayExecutor:
 
     async def run_agent(self, spec: CellSpec) -> Episode:
         memory_mb = spec.harness.harness(self._blobs).memory_with(spec.harness.variants)
-        return await self._send("run_agent", (spec,), memory_mb)
+        return await self._send("run_agent", (spec,), memory_mb + services_memory_mb(spec.task))
 
     async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade:
         return await self._send("grade", (task, episode, judge), memory_mb=0)

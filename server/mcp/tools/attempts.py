@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ....store.next_turn import NextTurn
 from ....store.records import UNDER_WAY
 from ....store.runs import load_run
 from ....tasks.common.frozen import Frozen
@@ -13,6 +14,7 @@ from ...core.suites import default_note, find_suite
 from ...core.waiting import MAX_WAIT_SECONDS, Poller
 from ...results.cells import CellReport, follow_cell
 from ...runs import attempts
+from ...runs.request import Count
 from ...runs.submitted import submit_output
 from .base import Call, Label, SuiteName, Toolset, Unset, Wait, context_of, poller_of, text_fields
 from .tasks import task_detail
@@ -102,25 +104,32 @@ async def submit_attempt(
     attempt_id: str,
     answer: Annotated[str, Field(description="Your final reply to the prompt")] = "",
     wait_seconds: Wait = MAX_WAIT_SECONDS,
+    turn: Annotated[Count | Unset, Field(description="In a conversation: the turn that you answer")] = None,
 ) -> Submitted:
     """End an attempt and have it graded. Returns each check and the judge's notes.
     In a conversation it ends one turn, and returns the user's next_message if there is one."""
     context, poller = context_of(call), poller_of(call, wait_seconds)
-    cell_id = await attempts.submit(context, attempt_id, answer)
-    turn = await attempts.next_turn(context, cell_id, poller)
-    report = Submitted(**dict(await follow_cell(context, cell_id, Poller(0) if turn else poller)))
+    cell_id = await attempts.submit(context, attempt_id, answer, turn)
+    if next_turn := await attempts.next_turn(context, cell_id, poller):
+        return _with_next_turn(await follow_cell(context, cell_id, Poller(0)), next_turn)
 
-    if turn:
-        advice = "Work on next_message, then call submit_attempt with your reply to it."
-        if turn.new_session:
-            advice += " It starts a new conversation: rely on the files, and not on what was said before."
-        fields = {"next_message": turn.message, "turn": turn.turn, "new_session": turn.new_session}
-        return report.model_copy(update=fields | {"next": advice})
+    report = Submitted(**dict(await follow_cell(context, cell_id, poller)))
     if report.status in UNDER_WAY:
         return report.model_copy(
             update={"next": "Call submit_attempt again to wait. It submits nothing twice."}
         )
     return report
+
+
+def _with_next_turn(report: CellReport, turn: NextTurn) -> Submitted:
+    advice = (
+        f"Work on next_message, then call submit_attempt with your reply and turn={turn.turn}. "
+        "Without turn, the same answer with no command since only returns this message again."
+    )
+    if turn.new_session:
+        advice += " It starts a new conversation: rely on the files, and not on what was said before."
+    fields = dict(report.model_copy(update={"next": advice}))
+    return Submitted(**fields, next_message=turn.message, turn=turn.turn, new_session=turn.new_session)
 
 
 @TOOLS.add("adds", reaches_out=True)

@@ -13,13 +13,15 @@ from ...core.paging import Page, paginate
 from ...results.run_status import RunReport, RunSummary, follow, report_on
 from ...runs import control, request, start
 from ...runs.regrading import regrade
-from ...runs.request import Concurrency, Multiplier, Only, RunRequest, Until, budget_of, named
+from ...runs.request import Only, RunRequest, Until, budget_of, named
 from ...runs.start import RunStarted
 from .base import Call, Label, Limit, SliceText, SuiteName, Toolset, Unset, Wait, context_of, poller_of
 
 TOOLS = Toolset()
 
-Dollars = request.Dollars | Unset
+Concurrency = Annotated[int, Field(ge=1, le=1024)]
+Multiplier = Annotated[float, Field(gt=0, le=100)]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)] | Unset
 Count = request.Count | Unset
 
 
@@ -152,11 +154,12 @@ async def resume_run(
     max_cost_usd: Dollars = None,
     max_tokens: Count = None,
     wait_seconds: Wait = 0,
+    user_model: Annotated[str, Field(description="Default: the run's")] = "",
 ) -> RunReport:
     """Run the unfinished cells of an interrupted, cancelled or over_budget run. A limit given is for the whole run."""
-    context = context_of(call)
-    await control.resume(context, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge)
-    return await follow(context, run_id, poller_of(call, wait_seconds))
+    context, poller = context_of(call), poller_of(call, wait_seconds)
+    await control.resume(context, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge, user_model)
+    return await follow(context, run_id, poller)
 
 
 @TOOLS.add("adds", reaches_out=True)

@@ -65,10 +65,25 @@ async def test_a_task_is_read_attempted_and_graded(mcp, command, tmp_path):
     [
         ("--timeout-multiplier", "inf", "timeout_multiplier"),
         ("--timeout-multiplier", "nan", "timeout_multiplier"),
-        ("--max-cost-usd", "inf", "max_cost_usd"),
-        ("--concurrency", "5000", "concurrency"),
+        ("--max-cost-usd", "0", "max_cost_usd"),
+        ("--concurrency", "0", "concurrency"),
     ],
 )
-def test_the_run_command_has_the_limits_of_the_tool(command, home, flag, value, field):
+def test_the_run_command_refuses_a_value_that_cannot_work(command, home, flag, value, field):
     assert field in command("run", "--task", "seat-holds", "--harness", "noop", flag, value, exit_code=2)
     assert not (home / "logs").exists()
+
+
+def test_the_run_command_takes_larger_values_than_the_tool(command):
+    flags = [
+        "--concurrency",
+        "2000",
+        "--timeout-multiplier",
+        "1000",
+        "--max-cost-usd",
+        "inf",
+        "--label",
+        "x" * 200,
+    ]
+
+    assert "1 scored" in command("run", "--task", "seat-holds", "--harness", "noop", *flags)

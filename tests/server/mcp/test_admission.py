@@ -154,3 +154,14 @@ async def test_exports_stay_in_the_home_folder_whatever_things_are_called(shared
 
     [path] = (await shared.call("export_results", format="pawbench", suite="starter"))["paths"]
     assert Path(path).resolve().is_relative_to(home / "exports")
+
+
+async def test_a_variants_skill_must_be_inside_too(shared, inside, outside):
+    for folder in (inside / "mine", outside):
+        (folder / "SKILL.md").write_text("Be brief.")
+
+    assert FOLDERS in await shared.error("add_variant", name="brief", skills=[str(outside)])
+    assert (await shared.call("add_variant", name="brief", skills=["mine"]))["skills"] == ["mine"]
+
+    (inside / "mine" / "notes.json").symlink_to(outside / "result.json")
+    assert "leads out of" in await shared.error("add_variant", name="brief", skills=["mine"])

@@ -102,3 +102,40 @@ async def test_submitting_a_turn_gives_the_next_message_even_after_the_worker_is
     last = await mcp.call("submit_attempt", **attempt, answer="Three.")
     assert (last["next_message"], last["score"]) == (None, 1)
     assert await user_steps(mcp, last) == [session["prompt"] for session in SESSIONS]
+
+
+async def test_a_repeated_submission_returns_the_same_message_and_ends_no_turn(mcp):
+    await mcp.add(list={"sessions": SESSIONS})
+    attempt_id = (await mcp.call("start_attempt", task="list", suite="small"))["attempt_id"]
+
+    async def submit(**arguments):
+        return await mcp.call("submit_attempt", attempt_id=attempt_id, answer="Done.", **arguments)
+
+    for _ in range(2):
+        assert (await submit())["next_message"] == "Add pears."
+    assert "is at turn 2" in await mcp.error("submit_attempt", attempt_id=attempt_id, turn=3)
+    for _ in range(2):
+        assert (await submit(turn=2))["next_message"] == "Count them."
+
+    await mcp.call("run_in_attempt", attempt_id=attempt_id, command="true")
+    assert (await submit())["status"] == "scored"
+
+
+async def test_a_run_is_not_resumed_without_the_key_of_its_user_model(mcp, model, environment):
+    await mcp.add(number=WITH_PERSONA)
+    model.agent = in_order(Say(after_seconds=120))
+    environment["USER_KEY"] = "made-up"
+    with (mcp.home / "config.toml").open("a") as config:
+        config.write(
+            f"[models.user]\nmodel = 'openai/judge'\nbase_url = '{model.url}'\nkey_variable = 'USER_KEY'\n"
+        )
+    run_id = (await mcp.call("start_run", suite="small", models=MODEL, user_model="user"))["run_id"]
+    await mcp.call("cancel_run", run_id=run_id)
+    del environment["USER_KEY"]
+
+    assert "USER_KEY is not set" in await mcp.error("resume_run", run_id=run_id)
+
+    model.agent = asking_then_saving
+    model.judge = in_order(Say("Oh, 42."), Say("[DONE]"))
+    await mcp.call("resume_run", run_id=run_id, user_model="openai/judge")
+    assert (await mcp.ended(run_id))["score"] == 1

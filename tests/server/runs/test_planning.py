@@ -4,8 +4,14 @@ import pytest
 
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.runtime.backends.base import Machine
-from pawbench_mcp.server.runs.planning import default_concurrency
+from pawbench_mcp.server.core.context import open_context
+from pawbench_mcp.server.core.memory import SERVICE_MEMORY_MB
+from pawbench_mcp.server.runs import preflight
+from pawbench_mcp.server.runs.planning import default_concurrency, draft_run
+from pawbench_mcp.server.runs.request import RunRequest
 from pawbench_mcp.store.runs import PlannedCell
+from tests.support.harbor import write_dataset
+from tests.support.marks import on
 from tests.support.suites import returning
 
 SKILL = {"labels": {"capabilities": ["Skill_Use"]}}
@@ -94,3 +100,26 @@ def test_default_concurrency_fits_the_sandboxes_memory(memory_mb, harness, cells
         default_concurrency(machine, [PlannedCell(None, "", "", memory_mb=HARNESSES[harness].memory_mb)])
         == cells
     )
+
+
+@on("docker")
+async def test_a_cells_memory_includes_its_tasks_services(mcp, environment, tmp_path):
+    compose = "services: {main: {}, db: {image: db, mem_limit: 100g}, cache: {image: cache}}"
+    task = {"toml": "[environment]\nmemory_mb = 512", "files": {"environment/docker-compose.yaml": compose}}
+    await mcp.call("add_suite", source=str(write_dataset(tmp_path / "shop", one=task)))
+    async with open_context(environment) as context:
+        draft = await draft_run(context, RunRequest(suite="shop", harnesses=("noop",)))
+        warnings = preflight.warnings(context, draft)
+
+    assert [cell.memory_mb for cell in draft.cells] == [100 + 100 * 1024 + SERVICE_MEMORY_MB]
+    assert draft.plan.concurrency == 1
+    assert warnings == []
+
+
+async def test_a_run_is_refused_if_a_verifier_needs_the_judge_and_there_is_none(mcp, tmp_path):
+    judged = {"toml": '[verifier.env]\nOPENAI_API_KEY = "${OPENAI_API_KEY}"'}
+    await mcp.call("add_suite", source=str(write_dataset(tmp_path / "mixed", judged=judged, plain={})))
+    refusal = await mcp.error("start_run", suite="mixed", models=["openai/a"])
+
+    assert refusal.startswith("judged: The verifier calls a model with OPENAI_API_KEY, and no judge is set.")
+    assert (await mcp.call("list_runs"))["total"] == 0

@@ -91,3 +91,18 @@ async def test_a_regrade_that_runs_out_of_budget_loses_no_grade(mcp):
 
     assert (run["status"], run["counts"]["scored"], run["counts"]["needs_judge"]) == ("finished", 1, 2)
     assert "2 cells keep their earlier grades" in run["message"]
+
+
+@pytest.mark.slow
+async def test_a_run_keeps_a_regrades_judge_only_if_it_gave_a_verdict(mcp, model):
+    await mcp.add(one={"rubric": "Tidy?"})
+    run = await mcp.run(suite="small", harnesses=["oracle"], judge="openai/judge", repeats=2, concurrency=1)
+
+    async def judge_after_regrade(judge, *replies):
+        model.judge = in_order(*replies)
+        await mcp.call("regrade_run", run_id=run["run_id"], judge=judge)
+        return (await mcp.ended(run["run_id"]))["judge"]
+
+    assert await judge_after_regrade("openai/judge-typo", Fail(404)) == "openai/judge"
+    assert await judge_after_regrade("openai/judge-2", verdict(1), Fail(401)) == "openai/judge-2"
+    assert await judge_after_regrade("openai/judge-3", verdict(1)) == "openai/judge-3"

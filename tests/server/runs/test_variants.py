@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from pawbench_mcp.sandbox.gateway.chat import SHAPING_PARAMETERS
+from pawbench_mcp.server.core.parameters import Parameters
 from tests.support.model import Say, shell, tool_names, turns
 from tests.support.suites import SOLVE, returning
 
@@ -144,6 +146,7 @@ async def test_max_steps_stops_any_harness_and_its_work_is_graded(mcp, model):
 
 
 async def test_a_variant_that_cannot_work_is_refused_with_the_cause(mcp, tmp_path):
+    (tmp_path / "SKILL.md").touch()
     file = {"path": "a", "content": ""}
     refusals = {
         "would change nothing": {},
@@ -152,6 +155,11 @@ async def test_a_variant_that_cannot_work_is_refused_with_the_cause(mcp, tmp_pat
         "+skills is a variant that comes with": {"name": "skills", "instructions": "x"},
         "cannot set a key, an endpoint or a model": {"parameters": {"api_base": "http://127.0.0.1:1"}},
         "Did you mean 'temperature'": {"parameters": {"temprature": 1}},
+        "temperature: Input should be a valid number": {"parameters": {"temperature": "hot"}},
+        "max_tokens: Input should be a valid integer": {"parameters": {"max_tokens": True}},
+        "top_p: Input should be less than or equal to 1": {"parameters": {"top_p": 90}},
+        "enable_thinking: Input should be a valid boolean": {"parameters": {"enable_thinking": "false"}},
+        f"Give {tmp_path}.": {"skills": [str(tmp_path / "SKILL.md")]},
         "leaves its folder": {"files": [{"path": "../a", "content": ""}]},
         "a path of its own": {"files": [file, file]},
         "both as a file and as the folder": {"files": [file, {"path": "a/b", "content": ""}]},
@@ -190,3 +198,7 @@ async def test_variants_that_clash_with_the_task_or_each_other_are_named_as_the_
 
     assert ["Give the variant's file another path" in error for error in errors] == [True, True]
     assert "both set the parameter max_tokens" in refusal
+
+
+def test_every_parameter_that_a_variant_may_set_has_a_type():
+    assert set(Parameters.model_fields) == set(SHAPING_PARAMETERS)
