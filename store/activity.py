@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .database import Store
+from .database import Store, json_list
 from .records import UNDER_WAY, Run
 
 
@@ -14,7 +14,7 @@ async def count_cells(store: Store, runs: Sequence[Run]) -> dict[str, dict[str, 
     rows = await store.rows(
         """SELECT run_id, status, count(*) FROM cells WHERE run_id IN (SELECT value FROM json_each(?))
            GROUP BY run_id, status""",
-        [json.dumps([run.id for run in runs])],
+        [json_list(run.id for run in runs)],
     )
     counts = defaultdict[str, dict[str, int]](dict)
     for run_id, status, count in rows:

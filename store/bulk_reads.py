@@ -1,6 +1,5 @@
 """Reading many cells at once, for analysis."""
 
-import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from ..grading.grade import Grade
 from ..sandbox.episode.records import Episode
 from ..tasks.model import Task
 from .cells import CELL_COLUMNS, cell_from
-from .database import Store
+from .database import Store, json_list
 from .records import UNDER_WAY, Cell, CellStatus
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -63,14 +62,14 @@ async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
                    configuration_id, input_tokens, cached_tokens, reasoning_tokens, estimated_calls,
                    override IS NOT NULL, is_retry
             FROM cells WHERE run_id {_AMONG} ORDER BY number""",
-        [json.dumps(list(run_ids))],
+        [json_list(run_ids)],
     )
     return await to_thread.run_sync(lambda: list(map(CellScore._make, rows)))
 
 
 async def load_records(store: Store, cell_ids: Iterable[str]) -> list[CellRecord]:
     """Load cells, oldest first, each with the grade that counts."""
-    wanted = json.dumps(list(cell_ids))
+    wanted = json_list(cell_ids)
     rows = await store.rows(f"SELECT {CELL_COLUMNS} FROM cells WHERE id {_AMONG} ORDER BY number", [wanted])
     definitions = await store.rows(
         f"SELECT hash, definition FROM tasks WHERE hash IN (SELECT task_hash FROM cells WHERE id {_AMONG})",
@@ -102,7 +101,7 @@ async def load_trace_digests(store: Store, run_ids: Iterable[str]) -> dict[str, 
     rows = await store.rows(
         f"""SELECT cell_id, json_extract(episode, '$.trace') FROM episodes JOIN cells ON cells.id = cell_id
             WHERE run_id {_AMONG}""",
-        [json.dumps(list(run_ids))],
+        [json_list(run_ids)],
     )
     return {row[0]: row[1] for row in rows}
 

@@ -9,7 +9,7 @@ from ..sandbox.gateway.models import Model
 from ..sandbox.gateway.spending import Budget
 from ..sandbox.runtime.limits import Limits
 from ..tasks.common.frozen import Frozen
-from .database import Store, Transaction, rows
+from .database import KEEP_EXISTING, Record, Store, Transaction, insert_rows, json_list, rows
 from .records import Plan
 from .redaction import redact_parameters, redact_url
 
@@ -48,6 +48,9 @@ class Configuration(Frozen):
     def as_json(self) -> str:
         """Write the stored form. It leaves out defaults, so that adding a field changes no id."""
         return json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+
+    def as_record(self) -> Record:
+        return {"id": self.id, "configuration": self.as_json()}
 
     def known_settings(self) -> dict[str, Any]:
         """Return the settings to show to a user, with the id. A partial configuration has few, and no id."""
@@ -110,10 +113,7 @@ async def write_configurations(
         if (model, harness) not in ids:
             configuration = configure(model, harness)
             ids[model, harness] = configuration.id
-            await transaction.execute(
-                "INSERT OR IGNORE INTO configurations VALUES (?, ?)",
-                [configuration.id, configuration.as_json()],
-            )
+            await insert_rows(transaction, "configurations", [configuration.as_record()], KEEP_EXISTING)
         if ids[model, harness] != earlier_id:
             changes.append((ids[model, harness], number))
     await transaction.executemany("UPDATE cells SET configuration_id = ? WHERE number = ?", changes)
@@ -122,7 +122,7 @@ async def write_configurations(
 async def load_configurations(store: Store, ids: Iterable[str | None]) -> dict[str, Configuration]:
     found = await store.rows(
         "SELECT id, configuration FROM configurations WHERE id IN (SELECT value FROM json_each(?))",
-        [json.dumps(list(set(ids)))],
+        [json_list(set(ids))],
     )
     return {row[0]: Configuration.model_validate_json(row[1]) for row in found}
 

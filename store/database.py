@@ -1,15 +1,19 @@
-"""The SQLite file: opening it, migrating it, and the two ways to use it."""
+"""The SQLite file: opening it, migrating it, and reading and writing it."""
 
+import json
 import sqlite3
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import aiosqlite
 import anyio
+from anyio import to_thread
 
 from ..tasks.common.errors import InputError
 from .blobs import BlobFolder
+from .reserve import Reserve, is_disk_full
 
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 BUSY_SECONDS = 30
@@ -17,6 +21,25 @@ BUSY_SECONDS = 30
 Row = sqlite3.Row
 Transaction = aiosqlite.Connection
 Parameters = Sequence[object] | Mapping[str, object]
+Record = dict[str, Any]
+"""A row's values by column."""
+
+KEEP_EXISTING = "ON CONFLICT DO NOTHING"
+
+_FILE_NAME = "pawbench.db"
+_ROWS_IN_A_STATEMENT = 500
+"""A statement may have 32,766 parameters."""
+_OPENING_BYTES = 64 * 1024
+"""Even reading needs space, for the index of SQLite's log."""
+
+# A temporary view takes the place of the table of its name, so that no query can forget to leave hidden runs out.
+_WITHOUT_HIDDEN_RUNS = """
+    CREATE TEMP VIEW runs AS SELECT * FROM main.runs WHERE NOT is_hidden;
+    CREATE TEMP VIEW cells AS
+        SELECT * FROM main.cells WHERE run_id NOT IN (SELECT id FROM main.runs WHERE is_hidden);
+    CREATE TEMP VIEW imports AS
+        SELECT * FROM main.imports WHERE run_id NOT IN (SELECT id FROM main.runs WHERE is_hidden);
+"""
 
 
 class Store:
@@ -24,19 +47,46 @@ class Store:
 
     def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection, blobs: BlobFolder) -> None:
         self.blobs = blobs
+        self.home = blobs.root.parent
+        self.reserve = Reserve(self.home / _FILE_NAME)
         self._reader = reader
         self._writer = writer
         self._writing = anyio.Lock()
 
     async def rows(self, query: str, parameters: Parameters = ()) -> list[Row]:
+        """Run a query that sees no hidden run. To include those, name `main.runs`, `main.cells` or `main.imports`."""
         return await rows(self._reader, query, parameters)
 
+    def transaction(self) -> AbstractAsyncContextManager[Transaction]:
+        """Open a write transaction. Once it has begun, it is shielded from cancellation.
+
+        Every worker's heartbeat waits until it ends, so a large change must be split, as in `hidden_runs.py`.
+        """
+        return self._begin("BEGIN IMMEDIATE")
+
+    def snapshot(self) -> AbstractAsyncContextManager[Transaction]:
+        """Open a transaction whose queries all see the store at one moment. Other processes can write meanwhile."""
+        return self._begin("BEGIN DEFERRED")
+
+    async def execute(self, statement: str, parameters: Parameters = ()) -> list[Row]:
+        """Run one writing statement in its own transaction, and return its rows."""
+        async with self.transaction() as transaction:
+            return await rows(transaction, statement, parameters)
+
+    async def checkpoint(self) -> None:
+        """Copy SQLite's log into the database if there is room, so that the next write reuses the log's space."""
+        async with self._writing:
+            try:
+                await rows(self._writer, "PRAGMA wal_checkpoint(PASSIVE)")
+            except sqlite3.OperationalError as error:
+                if not is_disk_full(error):
+                    raise
+
     @asynccontextmanager
-    async def transaction(self) -> AsyncGenerator[Transaction]:
-        """Open a write transaction. Once it has begun, it is shielded from cancellation."""
+    async def _begin(self, statement: str) -> AsyncGenerator[Transaction]:
         async with self._writing:
             with anyio.CancelScope(shield=True):
-                await self._writer.execute("BEGIN IMMEDIATE")
+                await self._writer.execute(statement)
                 try:
                     yield self._writer
                     await self._writer.commit()
@@ -44,43 +94,80 @@ class Store:
                     await self._writer.rollback()
                     raise
 
-    async def execute(self, statement: str, parameters: Parameters = ()) -> list[Row]:
-        """Run one writing statement in its own transaction, and return its rows."""
-        async with self.transaction() as transaction:
-            return await rows(transaction, statement, parameters)
-
 
 async def rows(connection: aiosqlite.Connection, query: str, parameters: Parameters = ()) -> list[Row]:
     return list(await connection.execute_fetchall(query, parameters))
 
 
+async def insert_rows(
+    transaction: Transaction, table: str, records: Sequence[Record], on_conflict: str = ""
+) -> None:
+    """Insert records that all have the same columns. The names of those become a part of the SQL.
+
+    Each statement inserts many rows. With one for each, the write lock would be held while Python's threads take turns.
+    """
+    for start in range(0, len(records), _ROWS_IN_A_STATEMENT):
+        batch = records[start : start + _ROWS_IN_A_STATEMENT]
+        columns = list(batch[0])
+        placeholders = ", ".join([f"({', '.join('?' * len(columns))})"] * len(batch))
+        await transaction.execute(
+            f"INSERT INTO {table} ({', '.join(columns)}) VALUES {placeholders} {on_conflict}",
+            [record[column] for record in batch for column in columns],
+        )
+
+
+def json_list(values: Iterable[object]) -> str:
+    """Make one parameter of many values, for `IN (SELECT value FROM json_each(?))`."""
+    return json.dumps(list(values))
+
+
 @asynccontextmanager
 async def open_store(home: Path) -> AsyncGenerator[Store]:
     """Raises InputError if the home folder cannot hold a store, or holds one that this release cannot read."""
-    file = home / "pawbench.db"
-    connections: list[aiosqlite.Connection] = []
-    try:
+    file = home / _FILE_NAME
+    async with AsyncExitStack() as connections:
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for _ in ("reader", "writer"):
-                connections.append(await _connect(file))
-            await _migrate(connections[1], file)
+            store = await _open_even_if_full(file, connections)
         except (OSError, sqlite3.DatabaseError) as error:
+            fix = "The disk is full. Free some space" if is_disk_full(error) else "Fix that"
             raise InputError(
-                f"The store {file} cannot be opened: {error}. Fix that, or set PAWBENCH_HOME to another folder."
+                f"The store {file} cannot be opened: {error}. {fix}, or set PAWBENCH_HOME to another folder."
             ) from error
-        yield Store(connections[0], connections[1], BlobFolder(home / "blobs"))
-    finally:
-        with anyio.CancelScope(shield=True):
-            for connection in connections:
-                await connection.close()
+        await to_thread.run_sync(store.reserve.fill)
+        yield store
 
 
-async def _connect(file: Path) -> aiosqlite.Connection:
+async def _open_even_if_full(file: Path, connections: AsyncExitStack) -> Store:
+    try:
+        return await _open(file, connections)
+    except (OSError, sqlite3.OperationalError) as error:
+        if not is_disk_full(error):
+            raise
+    await connections.aclose()
+    Reserve(file).release(_OPENING_BYTES)
+    return await _open(file, connections)
+
+
+async def _open(file: Path, connections: AsyncExitStack) -> Store:
+    writer = await _connect(file, connections)
+    await _migrate(writer, file)
+    reader = await _connect(file, connections)
+    await reader.executescript(_WITHOUT_HIDDEN_RUNS)
+    return Store(reader, writer, BlobFolder(file.parent / "blobs"))
+
+
+async def _connect(file: Path, connections: AsyncExitStack) -> aiosqlite.Connection:
     connection = await aiosqlite.connect(file, timeout=BUSY_SECONDS, isolation_level=None)
+    connections.push_async_callback(_close, connection)
     connection.row_factory = Row
-    await connection.execute("PRAGMA foreign_keys = ON")
+    await connection.executescript("PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY")
     return connection
+
+
+async def _close(connection: aiosqlite.Connection) -> None:
+    with anyio.CancelScope(shield=True):
+        await connection.close()
 
 
 async def _migrate(connection: aiosqlite.Connection, file: Path) -> None:
@@ -96,6 +183,8 @@ async def _migrate(connection: aiosqlite.Connection, file: Path) -> None:
 
     # A change of journal mode fails at once if the file is busy, so processes take turns.
     async with AsyncFileLock(file.with_suffix(".lock")):
+        if await version() == 0:  # This lets the file shrink. It can be chosen only while the file is empty.
+            await connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         await rows(connection, "PRAGMA journal_mode = WAL")
         for done in range(await version(), len(MIGRATIONS)):
             script = MIGRATIONS[done].read_text()

@@ -1,6 +1,5 @@
 """A cell's grades are a history. Checks, judges, trial judges and reviewers each add to it, and one entry counts."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -13,14 +12,15 @@ from ..grading.scoring import combine
 from ..grading.verdict import Verdict
 from ..sandbox.gateway.spending import Usage
 from ..tasks.model import Task
-from .database import Row, Store, Transaction, rows
+from .database import Row, Store, Transaction, json_list, rows
 
 REVIEWER_PREFIX = "reviewer:"
 """Starts the `judge_model` of a grade whose verdict came from `review_cell`. The reviewer's name follows."""
 SELF_PREFIX = "self:"
 """The same, where a caller judged work that a caller did."""
 
-_ENTRY_COLUMNS = "number, graded_at, grade, trial"
+_HISTORIES = """SELECT cell_id, number, graded_at, grade, trial FROM grades
+    WHERE cell_id IN (SELECT value FROM json_each(?)) ORDER BY number"""
 
 
 class GradeEntry(NamedTuple):
@@ -61,29 +61,19 @@ def with_verdict(grade: Grade, task: Task, verdict: Verdict, judge_model: str) -
     )
 
 
-async def read_history(transaction: Transaction, cell_id: str) -> list[GradeEntry]:
-    """Read a cell's grades inside a transaction, oldest first."""
-    found = await rows(
-        transaction, f"SELECT {_ENTRY_COLUMNS} FROM grades WHERE cell_id = ? ORDER BY number", [cell_id]
-    )
-    return [_entry(row) for row in found]
+async def read_counting_entry(transaction: Transaction, cell_id: str) -> GradeEntry | None:
+    histories = await read_histories(transaction, [cell_id])
+    return counting_entry(histories[cell_id])
+
+
+async def read_histories(transaction: Transaction, cell_ids: Iterable[str]) -> dict[str, list[GradeEntry]]:
+    """Do what `load_histories` does, inside a transaction."""
+    return _by_cell(await rows(transaction, _HISTORIES, [json_list(cell_ids)]))
 
 
 async def load_histories(store: Store, cell_ids: Iterable[str]) -> dict[str, list[GradeEntry]]:
     """Load each cell's grades, oldest first. A cell with no grade has an empty list."""
-    found = await store.rows(
-        f"""SELECT cell_id, {_ENTRY_COLUMNS} FROM grades
-            WHERE cell_id IN (SELECT value FROM json_each(?)) ORDER BY number""",
-        [json.dumps(list(cell_ids))],
-    )
-
-    def by_cell() -> dict[str, list[GradeEntry]]:
-        histories = defaultdict[str, list[GradeEntry]](list)
-        for row in found:
-            histories[row["cell_id"]].append(_entry(row))
-        return histories
-
-    return await to_thread.run_sync(by_cell)
+    return await to_thread.run_sync(_by_cell, await store.rows(_HISTORIES, [json_list(cell_ids)]))
 
 
 async def load_trial_cells(store: Store, run_id: str, trial: int) -> dict[str, Grade]:
@@ -95,6 +85,10 @@ async def load_trial_cells(store: Store, run_id: str, trial: int) -> dict[str, G
     return await to_thread.run_sync(lambda: {row[0]: Grade.model_validate_json(row[1]) for row in found})
 
 
-def _entry(row: Row) -> GradeEntry:
-    graded_at = datetime.fromtimestamp(round(row["graded_at"]), UTC)
-    return GradeEntry(row["number"], graded_at, Grade.model_validate_json(row["grade"]), row["trial"])
+def _by_cell(found: Iterable[Row]) -> dict[str, list[GradeEntry]]:
+    histories = defaultdict[str, list[GradeEntry]](list)
+    for row in found:
+        graded_at = datetime.fromtimestamp(round(row["graded_at"]), UTC)
+        grade = Grade.model_validate_json(row["grade"])
+        histories[row["cell_id"]].append(GradeEntry(row["number"], graded_at, grade, row["trial"]))
+    return histories

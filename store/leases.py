@@ -4,7 +4,6 @@ Every write of a result first checks the lease. So a worker that was presumed de
 neither duplicate a result nor undo one.
 """
 
-import json
 import os
 import sys
 import time
@@ -21,7 +20,7 @@ from ..sandbox.gateway.trace.model import Step
 from ..sandbox.runtime.errors import Failure
 from .cells import CELL_COLUMNS, cell_from
 from .configurations import Configuration, write_configurations
-from .database import Store, Transaction, rows
+from .database import Store, Transaction, json_list, rows
 from .lifecycle import end_run
 from .progress import delete_progress, load_cells_wanting_files, write_progress
 from .records import Cell, RunStatus
@@ -85,7 +84,7 @@ class Lease:
                         SELECT number FROM cells WHERE run_id = ? AND status = 'queued'
                         AND model NOT IN (SELECT value FROM json_each(?)) ORDER BY number LIMIT 1
                     ) AND memory_mb <= ? RETURNING {CELL_COLUMNS}""",
-                [time.time(), self.run_id, json.dumps(full_models), limits.free_memory_mb(here)],
+                [time.time(), self.run_id, json_list(full_models), limits.free_memory_mb(here)],
             )
             if claimed:  # Whatever an earlier worker left of this cell is about to be done again.
                 await delete_progress(transaction, claimed[0]["cell_id"])

@@ -27,7 +27,7 @@ async def hand_over(
         taken = await rows(
             transaction,
             """UPDATE runs SET status = 'queued', message = '', plan = ?, lease = ?, leased_until = ?, worker_pid = NULL
-               WHERE id = ? AND coalesce(leased_until, 0) < ? RETURNING id""",
+               WHERE id = ? AND coalesce(leased_until, 0) < ? AND NOT is_hidden RETURNING id""",
             [
                 plan.model_dump_json(exclude_defaults=True),
                 token,
@@ -40,7 +40,7 @@ async def hand_over(
             return None
 
         if regrade:
-            await save_tasks(transaction, {task.hash: task for task in regrade.values()}.values())
+            await save_tasks(transaction, regrade.values())
             await transaction.executemany(
                 "UPDATE cells SET status = 'queued', task_hash = ?, trial = ?, error = NULL WHERE id = ?",
                 [(task.hash, trial, cell_id) for cell_id, task in regrade.items()],
@@ -83,9 +83,9 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
         )
         status = "cancelled" if gaps else "finished"
     await transaction.execute(
-        """UPDATE runs SET status = ?, message = ?, lease = NULL, leased_until = NULL, worker_pid = NULL
+        """UPDATE runs SET status = ?, message = ?, ended_at = ?, lease = NULL, leased_until = NULL, worker_pid = NULL
            WHERE id = ?""",
-        [status, message.strip(), run_id],
+        [status, message.strip(), time.time(), run_id],
     )
 
 
@@ -113,8 +113,7 @@ async def _restore_grades(transaction: Transaction, run_id: str) -> int:
            WHERE run_id = ? AND status = 'cancelled'""",
         [run_id],
     )
-    for (cell_id,) in given_up:
-        await show_counting_grade(transaction, cell_id)
+    await show_counting_grade(transaction, *(row[0] for row in given_up))
     return len(given_up)
 
 

@@ -5,12 +5,47 @@ from datetime import UTC, datetime
 from ..grading.grade import Grade
 from ..sandbox.episode.records import Episode
 from ..sandbox.runtime.errors import Failure
-from .database import Transaction, rows
-from .history import GradeEntry, counting_entry, is_reviewer, read_history, with_verdict
+from .database import Record, Transaction, rows
+from .history import (
+    GradeEntry,
+    counting_entry,
+    is_reviewer,
+    read_counting_entry,
+    read_histories,
+    with_verdict,
+)
 from .progress import delete_progress
 from .suites import read_task
 
 NO_RESULT = "score = NULL, automated = NULL, judge = NULL, judge_model = NULL, error = NULL"
+
+# An override takes the place of the grade's score, status and error.
+_SHOW_GRADE = """UPDATE cells SET grade_number = :number, trial = NULL, task_hash = :task_hash,
+    automated = :automated, judge = :judge, judge_model = :judge_model, score = coalesce(override, :score),
+    status = iif(override IS NULL, :status, 'scored'), error = iif(override IS NULL, :error, NULL) WHERE id = :id"""
+
+
+def episode_columns(episode: Episode) -> Record:
+    """Return what a cell's row copies from its episode."""
+    counts = {"input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "estimated_calls"}
+    return {
+        **episode.usage.model_dump(include=counts),
+        "agent_cost_usd": episode.usage.cost_usd,
+        "user_cost_usd": episode.user_usage.cost_usd,
+        "ended_by": episode.ended_by,
+        "sandbox": episode.setting.sandbox,
+        "seconds": episode.seconds,
+        "steps": episode.steps,
+    }
+
+
+def grade_columns(grade: Grade) -> Record:
+    """Return what a cell's row copies from the grade that counts."""
+    return {
+        **grade.model_dump(include={"status", "task_hash", "score", "automated", "judge_model"}),
+        "judge": grade.verdict.total if grade.verdict else None,
+        "error": grade.error.model_dump_json() if grade.error else None,
+    }
 
 
 async def write_episode(transaction: Transaction, cell_id: str, episode: Episode) -> None:
@@ -19,27 +54,14 @@ async def write_episode(transaction: Transaction, cell_id: str, episode: Episode
         "INSERT OR REPLACE INTO episodes VALUES (?, ?)",
         [cell_id, episode.model_dump_json(exclude_defaults=True)],
     )
-    await transaction.execute(
-        """UPDATE cells SET ended_by = :ended_by, sandbox = :sandbox, seconds = :seconds, steps = :steps,
-           input_tokens = :input_tokens, output_tokens = :output_tokens, cached_tokens = :cached_tokens,
-           reasoning_tokens = :reasoning_tokens, estimated_calls = :estimated_calls, agent_cost_usd = :cost_usd,
-           user_cost_usd = :user_cost_usd WHERE id = :id""",
-        {
-            **episode.usage.model_dump(),
-            "cost_usd": episode.usage.cost_usd,
-            "user_cost_usd": episode.user_usage.cost_usd,
-            "ended_by": episode.ended_by,
-            "sandbox": episode.setting.sandbox,
-            "seconds": episode.seconds,
-            "steps": episode.steps,
-            "id": cell_id,
-        },
-    )
+    columns = episode_columns(episode)
+    assignments = ", ".join(f"{column} = :{column}" for column in columns)
+    await transaction.execute(f"UPDATE cells SET {assignments} WHERE id = :id", columns | {"id": cell_id})
 
 
 async def append_grade(transaction: Transaction, cell_id: str, grade: Grade) -> None:
     """Add a grade to a cell's history, and update the cell. If the cell was queued for a trial, it is a trial grade."""
-    earlier = counting_entry(await read_history(transaction, cell_id))
+    earlier = await read_counting_entry(transaction, cell_id)
     entry = await insert_grade(transaction, cell_id, grade)
     if entry.trial is None:
         await transaction.execute(
@@ -79,27 +101,18 @@ async def _keep_reviewers_verdict(
         )
 
 
-async def show_counting_grade(transaction: Transaction, cell_id: str) -> None:
-    """Update a cell from its history. A cell with no grade stays as it is."""
-    if entry := counting_entry(await read_history(transaction, cell_id)):
-        await show_grade(transaction, cell_id, entry.grade, entry.number)
+async def show_counting_grade(transaction: Transaction, *cell_ids: str) -> None:
+    """Update each cell from its history. A cell with no grade stays as it is."""
+    changes: list[Record] = []
+    for cell_id, history in (await read_histories(transaction, cell_ids)).items():
+        if entry := counting_entry(history):
+            changes.append(grade_columns(entry.grade) | {"number": entry.number, "id": cell_id})
+    await transaction.executemany(_SHOW_GRADE, changes)
 
 
 async def show_grade(transaction: Transaction, cell_id: str, grade: Grade, number: int | None = None) -> None:
-    """Copy a grade into its cell. An override takes the place of the grade's score, status and error."""
-    await transaction.execute(
-        """UPDATE cells SET grade_number = :number, trial = NULL, task_hash = :task_hash,
-               automated = :automated, judge = :judge, judge_model = :judge_model, score = coalesce(override, :score),
-               status = iif(override IS NULL, :status, 'scored'), error = iif(override IS NULL, :error, NULL)
-           WHERE id = :id""",
-        {
-            **grade.model_dump(include={"status", "task_hash", "score", "automated", "judge_model"}),
-            "judge": grade.verdict.total if grade.verdict else None,
-            "error": grade.error.model_dump_json() if grade.error else None,
-            "number": number,
-            "id": cell_id,
-        },
-    )
+    """Copy a grade into its cell."""
+    await transaction.execute(_SHOW_GRADE, grade_columns(grade) | {"number": number, "id": cell_id})
 
 
 async def write_failure(transaction: Transaction, cell_id: str, failure: Failure) -> None:

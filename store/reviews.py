@@ -1,6 +1,5 @@
 """Reviews: a verdict in place of the judge's, an override of the score, its withdrawal, or a note."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
@@ -10,8 +9,8 @@ from ..grading.verdict import Verdict
 from ..tasks.common.errors import InputError
 from ..tasks.common.frozen import Frozen
 from ..tasks.model import Task
-from .database import Store, Transaction, rows
-from .history import REVIEWER_PREFIX, SELF_PREFIX, counting_entry, read_history, with_verdict
+from .database import Store, Transaction, json_list, rows
+from .history import REVIEWER_PREFIX, SELF_PREFIX, read_counting_entry, with_verdict
 from .records import UNDER_WAY
 from .results import insert_grade, show_counting_grade
 from .suites import read_task
@@ -59,7 +58,7 @@ async def _apply(transaction: Transaction, cell_id: str, review: Review, is_call
         raise InputError(
             f"{cell_id} is {status}. Review it once it is graded; get_cell with wait_seconds=45 waits."
         )
-    entry = counting_entry(await read_history(transaction, cell_id))
+    entry = await read_counting_entry(transaction, cell_id)
     if not entry:
         raise InputError(
             f"{cell_id} was never graded, so only a note can be added. "
@@ -95,7 +94,7 @@ async def load_reviews(store: Store, run_ids: Iterable[str]) -> dict[str, list[R
     found = await store.rows(
         """SELECT cell_id, review FROM reviews CROSS JOIN cells ON cells.id = cell_id
            WHERE run_id IN (SELECT value FROM json_each(?)) ORDER BY reviews.number""",
-        [json.dumps(list(run_ids))],
+        [json_list(run_ids)],
     )
     reviews = defaultdict[str, list[Review]](list)
     for cell_id, review in found:

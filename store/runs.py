@@ -1,6 +1,5 @@
 """Writing a run's plan, and reading how it stands."""
 
-import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from ..grading.scoring import PASS
 from ..sandbox.episode.records import Episode
 from ..sandbox.gateway.spending import Usage
 from ..tasks.common.errors import describe_invalid, unknown
-from .database import Row, Store
+from .database import Row, Store, json_list
 from .inserts import NewCell, insert_cells, insert_run
 from .lifecycle import START_SECONDS
 from .records import UNDER_WAY, Plan, Run
@@ -107,7 +106,7 @@ async def tally(store: Store, run_id: str, task_hashes: Sequence[str] = ()) -> T
     Repeats are averaged first, so that each task has the same weight.
     """
     cells = "cells WHERE run_id = ? AND (? OR task_hash IN (SELECT value FROM json_each(?)))"
-    chosen = [run_id, not task_hashes, json.dumps(list(task_hashes))]
+    chosen = [run_id, not task_hashes, json_list(task_hashes)]
 
     counts = await store.rows(f"SELECT status, count(*) FROM {cells} GROUP BY status", chosen)
     [means] = await store.rows(

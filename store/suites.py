@@ -1,72 +1,146 @@
 """Suites, and every version of their tasks."""
 
 import json
-from collections.abc import Iterable
+import secrets
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from anyio import to_thread
 
 from ..tasks.model import Labels, Problem, Suite, Task
 from ..tasks.slices import TaskLabels
-from .database import Store, Transaction, rows
+from .database import Record, Row, Store, Transaction, insert_rows, json_list, rows
 
 BUNDLE_SOURCE = "a bundle"
 """The source of a suite that came in a bundle."""
+JOBS_SOURCE = "Harbor jobs"
+"""The source of a suite that consists of the tasks that imported jobs name."""
+
+_TASK_ID = "iif(json_valid(definition), json_extract(definition, '$.id'), NULL)"
+"""The expression that the index `tasks_by_id` holds."""
+
+
+class SuiteHeader(NamedTuple):
+    """What is known of a suite without reading its tasks."""
+
+    name: str
+    source: str
+    revision: str
+    """Changes whenever the suite is saved."""
 
 
 async def save_suite(store: Store, suite: Suite) -> None:
-    """Add the suite, or put it in the place of the one with its name."""
+    """Add the suite, or replace the one with its name."""
+    tasks = await to_thread.run_sync(task_records, suite.tasks)
     problems = json.dumps([problem.model_dump() for problem in suite.problems])
+    record = {"name": suite.name, "source": suite.source, "version": suite.version, "problems": problems}
+
     async with store.transaction() as transaction:
-        await save_tasks(transaction, suite.tasks)
         # Wrong solutions are no part of a task's hash, so a stored version may need its definition renewed.
-        await transaction.executemany(
-            "UPDATE tasks SET definition = ?1 WHERE hash = ?2 AND definition != ?1",
-            [(task.model_dump_json(exclude_defaults=True), task.hash) for task in suite.tasks],
-        )
-        await transaction.execute("DELETE FROM suites WHERE name = ?", [suite.name])
-        await transaction.execute(
-            "INSERT INTO suites VALUES (?, ?, ?, ?)", [suite.name, suite.source, suite.version, problems]
-        )
-        await transaction.executemany(
-            "INSERT INTO suite_tasks VALUES (?, ?, ?)",
-            [(suite.name, position, task.hash) for position, task in enumerate(suite.tasks)],
-        )
+        renew = "ON CONFLICT DO UPDATE SET definition = excluded.definition WHERE definition != excluded.definition"
+        await insert_rows(transaction, "tasks", tasks, on_conflict=renew)
+        await write_suite(transaction, record, [task.hash for task in suite.tasks])
+
+
+async def write_suite(transaction: Transaction, record: Record, task_hashes: Sequence[str]) -> None:
+    """Add a suite of tasks that are stored already, or replace the one with its name."""
+    await transaction.execute("DELETE FROM suites WHERE name = ?", [record["name"]])
+    await insert_rows(transaction, "suites", [record | {"revision": secrets.token_hex(8)}])
+    await transaction.execute(
+        "INSERT INTO suite_tasks SELECT ?, key, value FROM json_each(?)",
+        [record["name"], json_list(task_hashes)],
+    )
+
+
+def task_records(tasks: Iterable[Task]) -> list[Record]:
+    """Make a row for each distinct task."""
+    return [
+        {
+            "hash": task_hash,
+            "labels": task.labels.model_dump_json(),
+            "definition": task.model_dump_json(exclude_defaults=True),
+        }
+        for task_hash, task in {task.hash: task for task in tasks}.items()
+    ]
 
 
 async def save_tasks(transaction: Transaction, tasks: Iterable[Task]) -> None:
-    await transaction.executemany(
-        "INSERT OR IGNORE INTO tasks VALUES (?, ?, ?)",
-        [
-            (task.hash, task.labels.model_dump_json(), task.model_dump_json(exclude_defaults=True))
-            for task in tasks
-        ],
+    """Store those of the tasks that are new."""
+    by_hash = {task.hash: task for task in tasks}
+    new = await rows(
+        transaction,
+        "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT hash FROM tasks)",
+        [json_list(by_hash)],
     )
+    await insert_rows(transaction, "tasks", task_records(by_hash[row[0]] for row in new))
+
+
+async def load_header(store: Store, name: str) -> SuiteHeader | None:
+    found = await store.rows("SELECT name, source, revision FROM suites WHERE name = ?", [name])
+    return SuiteHeader(*found[0]) if found else None
 
 
 async def load_suite(store: Store, name: str) -> Suite | None:
+    """One query reads the suite and its tasks, so that they belong together. Its first row is the suite's."""
     found = await store.rows(
-        """SELECT suites.*, definition FROM suites JOIN suite_tasks ON suite = name JOIN tasks USING (hash)
-           WHERE name = ? ORDER BY position""",
+        """SELECT -1 AS position, json_array(source, version, json(problems)) FROM suites WHERE name = ?1
+           UNION ALL SELECT position, definition FROM suite_tasks JOIN tasks USING (hash) WHERE suite = ?1
+           ORDER BY position""",
         [name],
     )
-    if not found:
+    if len(found) < 2:
         return None
+
+    source, version, problems = json.loads(found[0][1])
     return Suite(
         name=name,
-        source=found[0]["source"],
-        version=found[0]["version"],
-        tasks=tuple(Task.model_validate_json(row["definition"]) for row in found),
-        problems=tuple(Problem(**problem) for problem in json.loads(found[0]["problems"])),
+        source=source,
+        version=version,
+        tasks=tuple(await _parse_tasks(found[1:])),
+        problems=tuple(Problem(**problem) for problem in problems),
     )
 
 
-async def load_source(store: Store, name: str) -> str | None:
-    found = await store.rows("SELECT source FROM suites WHERE name = ?", [name])
-    return found[0][0] if found else None
+async def load_task_range(store: Store, suite: str, start: int, count: int) -> list[Task]:
+    """Load up to `count` of a suite's tasks, after skipping the first `start`."""
+    found = await store.rows(
+        """SELECT definition FROM (
+               SELECT position, hash FROM suite_tasks WHERE suite = ? ORDER BY position LIMIT ? OFFSET ?)
+           JOIN tasks USING (hash) ORDER BY position""",
+        [suite, count, start],
+    )
+    return await _parse_tasks(found)
+
+
+async def load_task_by_id(store: Store, suite: str, task_id: str) -> Task | None:
+    """Load the suite's task that has exactly this id."""
+    found = await store.rows(
+        f"""SELECT definition FROM tasks CROSS JOIN suite_tasks INDEXED BY suite_tasks_by_task USING (hash)
+            WHERE {_TASK_ID} = ? AND suite = ?""",
+        [task_id, suite],
+    )
+    return Task.model_validate_json(found[0][0]) if found else None
+
+
+async def _parse_tasks(found: Sequence[Row]) -> list[Task]:
+    """Parse the last column of each row."""
+    return await to_thread.run_sync(lambda: [Task.model_validate_json(row[-1]) for row in found])
+
+
+async def count_tasks(store: Store, suite: str) -> int:
+    """Positions have no gaps, so the first and the last give the count."""
+    [[count]] = await store.rows(
+        """SELECT (SELECT max(position) FROM suite_tasks WHERE suite = ?1)
+                - (SELECT min(position) FROM suite_tasks WHERE suite = ?1) + 1""",
+        [suite],
+    )
+    return count or 0
 
 
 async def suite_sizes(store: Store) -> dict[str, int]:
-    return {
-        row[0]: row[1] for row in await store.rows("SELECT suite, count(*) FROM suite_tasks GROUP BY suite")
-    }
+    """Count the tasks of each suite that has any."""
+    names = [row[0] for row in await store.rows("SELECT name FROM suites ORDER BY name")]
+    return {name: count for name in names if (count := await count_tasks(store, name))}
 
 
 async def load_task(store: Store, task_hash: str) -> Task:
@@ -84,6 +158,6 @@ async def load_labels(store: Store, task_hashes: Iterable[str]) -> dict[str, Lab
     found = await store.rows(
         """SELECT hash, json_set(labels, '$.task', json_extract(definition, '$.id')) FROM tasks
            WHERE hash IN (SELECT value FROM json_each(?))""",
-        [json.dumps(list(set(task_hashes)))],
+        [json_list(set(task_hashes))],
     )
     return {task_hash: TaskLabels.model_validate_json(labels) for task_hash, labels in found}

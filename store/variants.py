@@ -1,12 +1,17 @@
 """The variants that users have added. A run's plan holds its own copy of each one that it uses."""
 
 from ..sandbox.harnesses.variants import Variant
-from .database import Store
+from .database import Store, Transaction
 
 
 async def save_variant(store: Store, variant: Variant) -> None:
+    async with store.transaction() as transaction:
+        await write_variant(transaction, variant)
+
+
+async def write_variant(transaction: Transaction, variant: Variant) -> None:
     """Make this the version that the variant's name stands for. Earlier versions are kept."""
-    await store.execute(
+    await transaction.execute(
         "INSERT OR REPLACE INTO variants (name, version, definition) VALUES (?, ?, ?)",
         [variant.name, variant.version, variant.model_dump_json(exclude_defaults=True)],
     )

@@ -8,7 +8,8 @@ from anyio import to_thread
 
 from ...store.exchange.harbor_cells import TrialCell, cell_of, placeholder_task
 from ...store.exchange.harbor_jobs import FoundTrials, Trial
-from ...store.exchange.job_imports import JOBS_SOURCE, load_imported_trials, save_trials
+from ...store.exchange.job_imports import load_imported_trials, save_trials
+from ...store.suites import JOBS_SOURCE
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.model import Suite, Task
 from ..core.context import ServerContext

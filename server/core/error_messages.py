@@ -1,10 +1,10 @@
 """Which exceptions are the user's to act on, and in what words. Tools, commands and the worker share this."""
 
-import errno
 import sqlite3
 from typing import cast
 
 from ...sandbox.runtime.errors import CellError
+from ...store.reserve import is_disk_full
 from ...tasks.common.errors import InputError
 
 DISK_FULL = (
@@ -20,14 +20,10 @@ def explain(error: BaseException) -> str:
     if isinstance(error, InputError | CellError):
         return str(error)
 
-    if isinstance(error, sqlite3.OperationalError):
-        is_full = getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
-        return (
-            DISK_FULL if is_full else f"The store could not be used: {error}. Check the home folder's disk."
-        )
-
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_disk_full(error):
         return DISK_FULL
+    if isinstance(error, sqlite3.OperationalError):
+        return f"The store could not be used: {error}. Check the home folder's disk."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     return ""

@@ -127,8 +127,8 @@ async def find_suite(context: ServerContext, name: str = "") -> Suite:
 async def _names_a_bundled_suite(context: ServerContext, name: str) -> bool:
     if name in _RESERVED_NAMES or name not in BUNDLED:
         return name in BUNDLED
-    source = await stored.load_source(context.store, name)
-    return source is None or source.endswith(f"/tasks/bundled/{name}")
+    header = await stored.load_header(context.store, name)
+    return header is None or header.source.endswith(f"/tasks/bundled/{name}")
 
 
 def is_bundled(suite: Suite) -> bool:

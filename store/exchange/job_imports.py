@@ -1,56 +1,59 @@
 """Storing Harbor's trials as runs."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
+
+from anyio import to_thread
 
 from ...sandbox.gateway.spending import Usage
 from ...sandbox.harnesses.choice import HarnessChoice
 from ..configurations import partial_configuration
-from ..database import Store, Transaction, rows
-from ..inserts import NewCell, insert_cells, insert_run
+from ..database import KEEP_EXISTING, Store, Transaction, json_list, rows
+from ..inserts import NewCell, run_record
 from ..records import NO_MODEL, Plan
-from ..results import insert_grade, show_grade, write_episode
+from ..suites import JOBS_SOURCE, write_suite
 from .harbor_cells import TrialCell, harness_version
-
-JOBS_SOURCE = "Harbor jobs"
-"""The source of a suite that consists of the tasks that imported jobs name."""
-
-_IMPORTED = "SELECT import_digest, run_id FROM cells WHERE import_digest IN (SELECT value FROM json_each(?))"
+from .staging import FinishedCell, Staging, open_staging
 
 
 async def load_imported_trials(store: Store, digests: Iterable[str]) -> dict[str, str]:
     """Return the run of each of these trials that has been imported, by the trial's digest."""
-    return {row[0]: row[1] for row in await store.rows(_IMPORTED, [json.dumps(list(digests))])}
+    found = await store.rows(
+        "SELECT import_digest, run_id FROM cells WHERE import_digest IN (SELECT value FROM json_each(?))",
+        [json_list(digests)],
+    )
+    return {row[0]: row[1] for row in found}
 
 
 async def save_trials(
     store: Store, suite: str, cells: Sequence[TrialCell], *, makes_suite: bool
 ) -> list[str]:
-    """Store the cells in one transaction, as a run for each job and agent. Returns the ids of the new cells.
+    """Store all the cells or none, as a run for each job and agent. Returns the ids of the new cells.
 
     With `makes_suite`, the suite is made of all the tasks that its runs have.
     """
+    by_digest = await to_thread.run_sync(lambda: {cell.trial.result.digest(suite): cell for cell in cells})
     cell_ids: list[str] = []
-    async with store.transaction() as transaction:
-        digests = [cell.trial.result.digest(suite) for cell in cells]
-        # Another import may have stored some of them while their files were being read.
-        known = {row[0] for row in await rows(transaction, _IMPORTED, [json.dumps(digests)])}
 
-        runs = defaultdict[tuple[object, ...], list[TrialCell]](list)
-        for cell, digest in zip(cells, digests, strict=True):
+    async with open_staging(store) as staging:
+        # Another import may have stored some of them while their files were being read.
+        known = await load_imported_trials(store, by_digest)
+
+        runs = defaultdict[tuple[object, ...], dict[str, TrialCell]](dict)
+        for digest, cell in by_digest.items():
             result = cell.trial.result
             if digest not in known:
-                runs[cell.trial.job, result.harness, harness_version(result), result.options].append(cell)
+                runs[cell.trial.job, result.harness, harness_version(result), result.options][digest] = cell
 
         for members in runs.values():
-            cell_ids += await _save_run(transaction, suite, members)
-        if makes_suite and runs:
-            await _list_tasks(transaction, suite)
+            cell_ids += await _save_run(staging, suite, members)
+        await staging.publish(partial(_make_suite, name=suite) if makes_suite and runs else None)
     return cell_ids
 
 
-async def _save_run(transaction: Transaction, suite: str, cells: Sequence[TrialCell]) -> list[str]:
+async def _save_run(staging: Staging, suite: str, by_digest: dict[str, TrialCell]) -> list[str]:
+    cells = list(by_digest.values())
     first = cells[0].trial
     name = first.result.harness
     harness = HarnessChoice(
@@ -66,40 +69,30 @@ async def _save_run(transaction: Transaction, suite: str, cells: Sequence[TrialC
     models = tuple(dict.fromkeys(cell.model for cell in new_cells if cell.model != NO_MODEL))
     plan = Plan(kind="job", models=models, harnesses={name: harness}, repeats=max(repeats.values()))
     label = first.job.name.encode(errors="replace").decode()[:100]
-    run_id = await insert_run(transaction, suite, label, plan)
-
-    usage = sum((cell.episode.usage for cell in cells), Usage()).model_dump()
-    assignments = ", ".join(f"{column} = :{column}" for column in usage)
-    await transaction.execute(
-        f"UPDATE runs SET status = 'finished', {assignments} WHERE id = :id", usage | {"id": run_id}
-    )
-    configuration = partial_configuration(plan, name)
-    await transaction.execute(
-        "INSERT OR IGNORE INTO configurations VALUES (?, ?)", [configuration.id, configuration.as_json()]
+    usage = sum((cell.episode.usage for cell in cells), Usage())
+    run_id = await staging.add_run(
+        run_record(suite, label, plan) | usage.model_dump() | {"status": "finished"}
     )
 
-    cell_ids = await insert_cells(transaction, run_id, new_cells)
-    for cell_id, cell in zip(cell_ids, cells, strict=True):
-        await write_episode(transaction, cell_id, cell.episode)
-        await transaction.execute(
-            "UPDATE cells SET configuration_id = ?, import_digest = ?, reasoning_tokens = NULL WHERE id = ?",
-            [configuration.id, cell.trial.result.digest(suite), cell_id],
-        )
-        entry = await insert_grade(transaction, cell_id, cell.grade)
-        await show_grade(transaction, cell_id, cell.grade, entry.number)
-    return cell_ids
+    configuration = partial_configuration(plan, name).as_record()
+    await staging.add_rows("configurations", [configuration], KEEP_EXISTING)
+
+    finished: list[FinishedCell] = []
+    for new_cell, (digest, cell) in zip(new_cells, by_digest.items(), strict=True):
+        # Harbor does not count reasoning tokens.
+        columns = {"configuration_id": configuration["id"], "import_digest": digest, "reasoning_tokens": None}
+        finished.append(FinishedCell(new_cell, cell.grade, columns, cell.episode))
+    return await staging.add_cells(run_id, finished)
 
 
-async def _list_tasks(transaction: Transaction, suite: str) -> None:
-    await transaction.execute("DELETE FROM suites WHERE name = ? AND source = ?", [suite, JOBS_SOURCE])
-    is_made = await rows(
+async def _make_suite(transaction: Transaction, name: str) -> None:
+    """A suite that the user has added meanwhile is kept."""
+    if await rows(transaction, "SELECT 1 FROM suites WHERE name = ? AND source != ?", [name, JOBS_SOURCE]):
+        return
+    tasks = await rows(
         transaction,
-        "INSERT OR IGNORE INTO suites (name, source, version, problems) VALUES (?, ?, '', '[]') RETURNING name",
-        [suite, JOBS_SOURCE],
+        "SELECT min(task_hash) FROM cells JOIN runs ON runs.id = run_id WHERE suite = ? GROUP BY task ORDER BY task",
+        [name],
     )
-    if is_made:
-        await transaction.execute(
-            """INSERT INTO suite_tasks SELECT suite, row_number() OVER (ORDER BY task), min(task_hash)
-               FROM cells JOIN runs ON runs.id = run_id WHERE suite = ? GROUP BY task""",
-            [suite],
-        )
+    record = {"name": name, "source": JOBS_SOURCE, "version": "", "problems": "[]"}
+    await write_suite(transaction, record, [row[0] for row in tasks])

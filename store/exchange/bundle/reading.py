@@ -20,11 +20,11 @@ from ....tasks.common.json_values import mapping, objects
 from ....tasks.container import Plugin
 from ....tasks.model import Problem, Task
 from ...cells import CELL_COLUMNS, cell_from
-from ...database import MIGRATIONS
+from ...database import MIGRATIONS, Record, json_list
 from ...records import Plan, RunStatus
 from ...references import required_blobs
 from .archive import Archive, damaged, open_archive
-from .tables import BUNDLED_ROWS, Record, Tables, documents_in, insert_statement, rows_query
+from .tables import BUNDLED_ROWS, Tables, documents_in, rows_query
 
 _TYPES: dict[str, tuple[type, ...]] = {"TEXT": (str,), "INTEGER": (int,), "REAL": (int, float)}
 _MAX_NUMBER = 10**15
@@ -43,7 +43,7 @@ class Bundle:
     runs: list[Record]
 
     def tables(self, run_ids: Collection[str]) -> Tables:
-        parameters = {"runs": json.dumps(list(run_ids))}
+        parameters = {"runs": json_list(run_ids)}
         return {
             table: [dict(row) for row in self.database.execute(rows_query(table), parameters)]
             for table in BUNDLED_ROWS
@@ -86,8 +86,9 @@ def _load(records: bytes, database: sqlite3.Connection) -> None:
         if table_records != tables.get(table, []):
             raise damaged(f"its {table} are not a list of records")
         for record in table_records:
-            _check_columns(table, record, types)
-            database.execute(insert_statement(table, record), record)
+            _check_columns(table, record, types)  # Their names become a part of the SQL.
+            placeholders = ", ".join(f":{column}" for column in record)
+            database.execute(f"INSERT INTO {table} ({', '.join(record)}) VALUES ({placeholders})", record)
 
 
 def _check_columns(table: str, record: Record, types: dict[str, str]) -> None:

@@ -1,8 +1,6 @@
 """A bundle's records: rows of the store's own tables, so that a new column or model field needs no change here."""
 
-import json
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -13,18 +11,20 @@ from ....sandbox.gateway.trace.model import Step
 from ....sandbox.harnesses.own import HarnessSettings
 from ....tasks.model import Task
 from ...configurations import Configuration
-from ...database import Transaction, rows
+from ...database import Record, Transaction, json_list, rows
 from ...records import Plan
 from ...references import Document
 from ...reviews import Review
 from ..submission import Submission
 
-Record = dict[str, Any]
 Tables = dict[str, list[Record]]
 
 _RUNS = "SELECT value FROM json_each(:runs)"
 _CELLS = f"SELECT id FROM cells WHERE run_id IN ({_RUNS})"
 _SUITES = f"SELECT suite FROM runs WHERE id IN ({_RUNS})"
+
+CELLS_TABLES = ("episodes", "progress", "progress_steps", "grades", "reviews")
+"""The tables in which each row belongs to a cell."""
 
 BUNDLED_ROWS = {
     "tasks": f"""hash IN (SELECT task_hash FROM cells WHERE run_id IN ({_RUNS})
@@ -36,18 +36,14 @@ BUNDLED_ROWS = {
     "runs": f"id IN ({_RUNS})",
     "imports": f"run_id IN ({_RUNS})",
     "cells": f"run_id IN ({_RUNS})",
-    "episodes": f"cell_id IN ({_CELLS})",
-    "progress": f"cell_id IN ({_CELLS})",
-    "progress_steps": f"cell_id IN ({_CELLS})",
-    "grades": f"cell_id IN ({_CELLS})",
-    "reviews": f"cell_id IN ({_CELLS})",
+    **dict.fromkeys(CELLS_TABLES, f"cell_id IN ({_CELLS})"),
 }
 """Which rows of each table belong to some runs. A table comes after those that it refers to."""
 
 LOCAL_TABLES = ("requests", "reveals", "feedback", "variants")
 """These describe one home folder and its callers. The variants that a run used are in its plan."""
 
-WORKERS_COLUMNS = ("lease", "leased_until", "worker_pid", "machine")
+WORKERS_COLUMNS = ("lease", "leased_until", "worker_pid", "machine", "ended_at")
 
 DOCUMENTS: dict[tuple[str, str], type[BaseModel]] = {
     ("tasks", "definition"): Task,
@@ -71,7 +67,7 @@ def rows_query(table: str) -> str:
 async def read_tables(transaction: Transaction, run_ids: Collection[str]) -> Tables:
     tables: Tables = {}
     for table in BUNDLED_ROWS:
-        found = await rows(transaction, rows_query(table), {"runs": json.dumps(list(run_ids))})
+        found = await rows(transaction, rows_query(table), {"runs": json_list(run_ids)})
         tables[table] = [dict(row) for row in found]
     return tables
 
@@ -81,11 +77,6 @@ def documents_in(tables: Tables) -> Iterator[Document]:
         for record in tables[table]:
             if record[column] is not None:
                 yield model, record[column]
-
-
-def insert_statement(table: str, record: Record) -> str:
-    """The names must be known to be the table's own, since they become a part of the SQL."""
-    return f"INSERT INTO {table} ({', '.join(record)}) VALUES ({', '.join(f':{name}' for name in record)})"
 
 
 def portable(plan: Plan) -> Plan:

@@ -14,8 +14,7 @@ from ...blobs import BlobFolder, DamagedBlobError
 from ...database import Store
 from ...records import Plan
 from ...references import required_blobs
-from ...suites import BUNDLE_SOURCE
-from ..job_imports import JOBS_SOURCE
+from ...suites import BUNDLE_SOURCE, JOBS_SOURCE
 from .archive import check_limits, write_archive
 from .tables import WORKERS_COLUMNS, Tables, documents_in, portable, read_tables
 
@@ -61,7 +60,7 @@ async def _holds_a_key(store: Store, run_id: str, keys: Mapping[str, str]) -> bo
 
 async def _collect(store: Store, run_ids: Collection[str], keys: Mapping[str, str]) -> tuple[bytes, set[str]]:
     """Return the bundle's records and the hashes of its blobs."""
-    async with store.transaction() as transaction:  # So that all the tables are read at one moment.
+    async with store.snapshot() as transaction:
         tables = await read_tables(transaction, run_ids)
     return await to_thread.run_sync(_prepare, tables, store.blobs, keys)
 
