@@ -12,7 +12,7 @@ from ..sandbox.gateway.gateway import Gateway
 from ..sandbox.gateway.models import Model
 from ..sandbox.gateway.spending import Usage
 from ..sandbox.gateway.trace.model import Trace
-from ..sandbox.runtime.errors import Failure, ProviderError
+from ..sandbox.runtime.errors import Failure, InternalError, ProviderError
 from ..sandbox.runtime.sandboxes import Sandboxes
 from ..tasks.common.files import Blobs, Tree, TreeRef, file_entry, load_tree, save_tree
 from ..tasks.common.frozen import Frozen
@@ -86,7 +86,7 @@ async def grade(task: Task, episode: Episode, judge: Model | None, resources: Ce
     findings = _Findings()
     try:
         await _check_and_judge(task, episode, session, resources, findings)
-    except (GraderError, JudgeError) as error:
+    except (GraderError, JudgeError, InternalError) as error:
         findings.error = error.failure
     except ProviderError as error:
         findings.error = error.failure.model_copy(update={"kind": "judge"})
@@ -185,7 +185,7 @@ def _warnings(findings: _Findings, session: JudgeSession | None) -> tuple[str, .
         warnings += findings.evidence.warnings
     if session:
         warnings += [f"In the judge's call: {note}" for note in session.gateway.notes]
-    return tuple(warnings)
+    return tuple(dict.fromkeys(warnings))
 
 
 def _records(task: Task, findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Tree:

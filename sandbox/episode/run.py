@@ -14,7 +14,7 @@ from ..gateway.replay import Replay
 from ..gateway.trace.model import Trace
 from ..gateway.trace.recorder import Recorder
 from ..harnesses.base import Harness, HarnessContext
-from ..runtime.errors import BuildError, Failure, ProviderError, TaskError
+from ..runtime.errors import BuildError, Failure, InternalError, ProviderError, TaskError
 from .environment import VerifierInputs, open_agent_sandbox
 from .forks import report_fork
 from .outcome import AgentOutcome, AgentRun, run_harness
@@ -145,7 +145,7 @@ async def _verifier_inputs(run: AgentRun, outcome: AgentOutcome, trace: Trace) -
         return VerifierInputs()
     try:
         return await run.agent_sandbox.hand_over(run.judge, trace)
-    except TaskError as error:
+    except (TaskError, InternalError) as error:
         outcome.failure = error.failure
     except ProviderError as error:
         outcome.failure = error.failure.model_copy(update={"kind": "judge"})

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 Fault = Literal[
-    "passing",  # The provider is unwell for now. The call is retried.
+    "passing",  # A temporary failure of the provider. The call is retried.
     "rate_limit",  # The call is retried for longer, and all cells of the model slow down.
     "content_filter",  # The provider's filter blocked the request or the reply. The cell is an error at once.
     "no_credit",  # The run stops.
@@ -70,6 +70,7 @@ _BY_STATUS: dict[int, Fault] = {
 }
 _UNREADABLE_REPLY = re.compile("Error converting to valid response|Unable to get json response")
 """LiteLLM gives the status 422 to an HTTP 200 that holds no reply."""
+_PROGRAMMING_ERRORS = (ArithmeticError, AttributeError, ImportError, LookupError, NameError, TypeError)
 
 
 class CallError(Exception):
@@ -99,6 +100,21 @@ def classify(status: int, text: str, request: str = "") -> Fault:
 
 def _has(pattern: str, text: str) -> bool:
     return bool(re.search(pattern, text, re.IGNORECASE | re.DOTALL))
+
+
+def crash_behind(error: BaseException, *, was_sent: bool, was_answered: bool) -> BaseException | None:
+    """Return the exception with which a call crashed in this process, or None if the provider may be the cause.
+
+    LiteLLM wraps both alike. It also crashes on some bodies that are no reply, and those are the provider's fault.
+    """
+    while (cause := error.__cause__ or error.__context__) and not isinstance(cause, CallError):
+        error = cause
+
+    if not was_sent:  # Fetching credentials can still fail, with a network error or a library's own.
+        is_crash = type(error).__module__ == "builtins" and not isinstance(error, OSError)
+    else:
+        is_crash = was_answered and isinstance(error, _PROGRAMMING_ERRORS)
+    return error if is_crash else None
 
 
 def resolve(fault: Fault, *, has_answered: bool) -> Fault:

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from ...tasks.common.start_up import collector_paused
-from .wire import on_request
+from .wire import on_request, on_response
 
 _SETTINGS = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # Otherwise the import downloads a price table.
@@ -37,6 +37,7 @@ def load_litellm() -> Any:
     # The simpler `logger_fn` argument is lost on the way to OpenAI's Responses API.
     observer = import_module("litellm.integrations.custom_logger").CustomLogger()
     observer.log_pre_api_call = on_request
+    observer.log_post_api_call = on_response
     litellm.input_callback = [observer]
 
     helpers = vars(import_module("litellm.litellm_core_utils.core_helpers"))

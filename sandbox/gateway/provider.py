@@ -1,8 +1,10 @@
 """One call to a provider through LiteLLM."""
 
+import logging
 import os
 import re
 import time
+import traceback
 from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
@@ -12,8 +14,9 @@ from typing import Any
 from anyio import to_thread
 
 from ...tasks.common.json_values import Json, mapping, objects, well_formed
+from ..runtime.errors import InternalError
 from .chat import NATIVE, STANDARD_PARAMETERS
-from .failures import CallError, classify
+from .failures import CallError, classify, crash_behind
 from .fitting import without_native_forms
 from .gemini.native import gemini_arguments, shorten_call_ids
 from .litellm_loader import load_litellm
@@ -27,6 +30,8 @@ CALL_SECONDS = 600
 _OUTPUT_FIELDS = ("content", "tool_calls", "reasoning_content", "thinking_blocks")
 _RESULT_WITHOUT_CALL = "Missing corresponding tool call for tool response"
 """LiteLLM finds this fault itself in a request for Gemini, and reports it as a failed connection."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ async def warm_up() -> None:
 
 
 async def call(model: Model, request: Json, *, stream: bool) -> AsyncGenerator[Json | Reply]:
-    """Yield the chunks, if streaming, and then the whole reply. Raises CallError.
+    """Yield the chunks, if streaming, and then the whole reply. Raises CallError, or InternalError for a crash.
 
     No chunk is yielded before one that holds output, so a call that fails earlier can still be retried.
     """
@@ -75,6 +80,7 @@ async def call(model: Model, request: Json, *, stream: bool) -> AsyncGenerator[J
                 if isinstance(event, _Ending):
                     ending = event
                 else:
+                    sent.has_begun_reply = True
                     yield event
         reply = _reply(model, request, well_formed(ending.completion), sent)
 
@@ -226,7 +232,7 @@ def _reply(model: Model, request: Json, completion: Json, sent: SentRequest) -> 
 
 @contextmanager
 def _classified(request: Json, key: str, sent: SentRequest) -> Generator[None]:
-    """Turn any exception of LiteLLM's into a CallError."""
+    """Turn any exception of LiteLLM's into a CallError, or into an InternalError if the provider had no part in it."""
     try:
         yield
     except CallError:
@@ -236,10 +242,25 @@ def _classified(request: Json, key: str, sent: SentRequest) -> Generator[None]:
             raise CallError("refused", "The history has a tool result that answers no call.") from None
         details = f"{error} {getattr(error, 'body', '')} {getattr(error, 'code', '')}"[:10_000]
         fault = classify(getattr(error, "status_code", 500), details, str(request))
+        crash = crash_behind(error, was_sent=sent.has_left, was_answered=sent.is_answered)
+        if crash and fault == "passing":
+            raise _crash_report(crash, key) from None
+
         message = _without_secrets(str(error), key)[:1000]
         if sent.host:
             message += f" (The call went to {sent.host}.)"
         raise CallError(fault, message, _retry_after(error, details)) from None
+
+
+def _crash_report(crash: BaseException, key: str) -> InternalError:
+    """Log the traceback, and return the cell's error."""
+    log.error("A model call crashed:\n%s", _without_secrets("".join(traceback.format_exception(crash)), key))
+    raised = _without_secrets(f"{type(crash).__name__}: {crash}", key)[:500]
+    return InternalError(
+        f"The model call crashed in LiteLLM or pawbench-mcp, with {raised}. This is not a failure of the provider, "
+        "so it was not retried. Check the model's parameters in config.toml. If they are right, it is a bug, and "
+        "the worker's log has the traceback."
+    )
 
 
 def _retry_after(error: Exception, details: str) -> float | None:

@@ -1,11 +1,14 @@
-"""Watches what LiteLLM really sends, since it drops parameters that it thinks a model does not take."""
+"""Watches what LiteLLM really sends and receives.
+
+It drops parameters that it thinks a model does not take, and it reports its own crashes as failed connections.
+"""
 
 import json
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from ...tasks.common.json_values import Json, mapping
+from ...tasks.common.json_values import Json, mapping, objects
 from .chat import SHAPING_PARAMETERS
 
 _OUTPUT_LIMIT = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
@@ -24,18 +27,36 @@ _TRANSLATIONS = {
 }
 _DEFAULTS = {"tool_choice": "auto", "parallel_tool_calls": True}
 _CONTENT = ("messages", "input", "contents", "system", "tools")
+_REPLY_FIELDS = ("choices", "content", "candidates", "output")
 
 
 @dataclass
 class SentRequest:
     host: str = ""
+    has_left: bool = False
+    has_begun_reply: bool = False
+    """Whether a stream has had any output."""
+    response: object = None
+    """The provider's body, as LiteLLM reports it."""
     _names: set[str] = field(default_factory=set[str])
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the provider sent a reply, and not just any HTTP 200."""
+        if self.has_begun_reply:
+            return True
+        try:
+            body = json.loads(self.response) if isinstance(self.response, str) else self.response
+        except (ValueError, RecursionError):
+            return False
+        return any(objects(mapping(body).get(name)) for name in _REPLY_FIELDS)
 
     def watch(self) -> None:
         """Record the next request that LiteLLM makes from this task."""
         _watching.set(self)
 
     def record(self, details: Json) -> None:
+        self.has_left = True
         sent = mapping(details.get("additional_args"))
         self.host = urlsplit(str(sent.get("api_base") or "")).netloc.rpartition("@")[2] or self.host
         body = sent.get("complete_input_dict")
@@ -61,6 +82,12 @@ def on_request(model: object, messages: object, kwargs: Json) -> None:
     """LiteLLM calls this just before it sends a request."""
     if sent := _watching.get():
         sent.record(kwargs)
+
+
+def on_response(kwargs: Json, **_others: object) -> None:
+    """LiteLLM calls this when a response has come."""
+    if sent := _watching.get():
+        sent.response = kwargs.get("original_response")
 
 
 def _names_in(body: object) -> set[str]:

@@ -35,6 +35,12 @@ class ProviderError(CellError):
     kind = "provider"
 
 
+class InternalError(CellError):
+    """A bug in pawbench-mcp, or in a library that it uses."""
+
+    kind = "internal"
+
+
 class TaskError(CellError):
     kind = "task"
 

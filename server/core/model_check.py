@@ -10,7 +10,7 @@ from ...sandbox.gateway.failures import CallError
 from ...sandbox.gateway.gateway import Gateway
 from ...sandbox.gateway.models import Model
 from ...sandbox.gateway.spending import FreeLedger
-from ...sandbox.runtime.errors import ProviderError
+from ...sandbox.runtime.errors import InternalError, ProviderError
 from ...sandbox.runtime.retries import Retries
 from ...tasks.common.errors import InputError
 from ...tasks.common.frozen import Frozen
@@ -54,6 +54,8 @@ async def check_model(model: Model) -> ModelCheck:
         ) from None
     except (ProviderError, CallError) as error:
         raise InputError(f"{error} {_advice(model)}") from None
+    except InternalError as error:
+        raise InputError(str(error)) from None
 
     calls = objects(reply.message.get("tool_calls"))
     said = f"{reply.message.get('content')} {[arguments_of(call) for call in calls]}"

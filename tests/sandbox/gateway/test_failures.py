@@ -5,12 +5,14 @@ import pytest
 
 from pawbench_mcp.sandbox.episode.records import CellResources
 from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.litellm_loader import load_litellm
 from pawbench_mcp.sandbox.gateway.spending import Budget, BudgetSpentError, FreeLedger
-from pawbench_mcp.sandbox.runtime.errors import ProviderError
+from pawbench_mcp.sandbox.runtime.errors import CellError, ProviderError
 from pawbench_mcp.sandbox.runtime.retries import Retries
 from tests.support.gateways import ASK, RETRIES, ask, gateway_to
 from tests.support.model import Fail, Say, in_order
-from tests.support.providers import FAILURES, DashScope, OpenAIChat
+from tests.support.providers import FAILURES, Anthropic, DashScope, Gemini, OpenAIChat
+from tests.support.providers.replies import Raw
 
 pytestmark = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 
@@ -163,3 +165,37 @@ async def test_parallel_calls_that_wait_together_get_that_time_back_once(simulat
         for _ in range(4):
             calls.start_soon(ask, gateway, ASK, stream)
     assert 0.2 <= sum(delays) <= anyio.current_time() - started
+
+
+@pytest.mark.parametrize(
+    ("methods", "request_count"),
+    [(["transform_request"], 0), (["transform_parsed_response", "stream_chunk_builder"], 1)],
+    ids=["before_sending", "on_a_good_reply"],
+)
+async def test_a_crash_in_litellm_is_our_error_and_is_not_retried(
+    simulate, stream, monkeypatch, methods, request_count
+):
+    def crash(*_arguments, **_options):
+        raise KeyError("a field")
+
+    litellm = load_litellm()
+    for name in methods:
+        monkeypatch.setattr(litellm if hasattr(litellm, name) else litellm.AnthropicConfig, name, crash)
+    simulator = simulate(Anthropic)
+    simulator.agent = in_order(Say("Hi"))
+
+    with pytest.raises(CellError, match=r"crashed .* KeyError: 'a field'") as raised:
+        await ask(gateway_to(simulator), stream=stream)
+    assert raised.value.failure.kind == "internal"
+    assert len(simulator.requests) == request_count
+
+
+@pytest.mark.parametrize("kind", [Anthropic, Gemini])
+async def test_a_body_that_is_no_reply_is_the_providers_error_even_if_it_crashes_litellm(
+    simulate, stream, kind
+):
+    simulator = simulate(kind)
+    simulator.agent = in_order(Raw(200, "[]"))
+
+    with pytest.raises(ProviderError, match="times in a row"):
+        await ask(gateway_to(simulator), stream=stream)
