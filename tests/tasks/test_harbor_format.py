@@ -205,6 +205,26 @@ def test_a_proxy_is_used_for_an_allow_list_or_a_network_that_changes(tmp_path, b
     assert task.container.network == (label == "open" or bool(rules))
 
 
+@pytest.mark.parametrize("true", ["true", "True", "TRUE", "yes"])
+def test_a_compose_file_may_spell_true_in_any_way(tmp_path, blobs, true):
+    others = f"""\
+  a: &a {{image: a, volumes: [{{type: volume, source: v, target: /v, read_only: {true}}}]}}
+  b: *a
+networks: {{default: {{internal: {true}}}}}
+"""
+    task = load_harbor_task(tmp_path, blobs, files=compose("{}", others))
+
+    assert not task.container.network
+
+
+def test_a_mount_inside_another_wins_whichever_is_listed_first(tmp_path, blobs):
+    files = compose("{}", "  db: {image: a, volumes: ['./special:/etc/db/conf', './usual:/etc/db']}")
+    files |= {"environment/special": "special", "environment/usual/conf": "usual"}
+    [db] = load_harbor_task(tmp_path, blobs, files=files).container.services
+
+    assert read_bytes(blobs, db.files["etc/db/conf"].digest) == b"special"
+
+
 def test_the_canary_is_kept_from_the_agent(tmp_path, blobs):
     marked = {"instruction.md": f"<!-- harbor-canary GUID 1 -->\n# Canary string\n\n{PROMPT}"}
 

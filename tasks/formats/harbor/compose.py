@@ -13,7 +13,7 @@ from ...container import MAIN_SERVICE
 from ...variables import Templates, fill, from_compose, literal
 from ..blocks import Block
 from .config import Cpus, Size
-from .folder import Folder, read_yaml
+from .folder import Folder, is_true, read_yaml
 
 NAMES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
 
@@ -203,6 +203,10 @@ class Service(Block):
         return tuple(dict.fromkeys(name for name in names if _SERVICE_NAME.fullmatch(name)))
 
     @property
+    def network_names(self) -> set[str]:
+        return set(self.networks) or {"default"}
+
+    @property
     def own_mounts(self) -> list[Any]:
         """Its volumes, without those that Harbor itself mounts."""
         return [mount for mount in self.volumes if not _is_log_mount(mount)]
@@ -262,10 +266,9 @@ class ComposeFile(Block):
     @property
     def is_offline(self) -> bool:
         """Whether the file cuts its services off from the outside."""
-        is_internal = [
-            self.networks.get(name, {}).get("internal") == "true" for name in self._networks_of(self.main)
-        ]
-        return self.main.network_mode == "none" or all(is_internal)
+        if self.main.network_mode == "none":
+            return True
+        return all(is_true(self.networks.get(name, {}).get("internal")) for name in self.main.network_names)
 
     def lacking(self) -> list[str]:
         """List the unsupported features that the file asks for."""
@@ -275,16 +278,12 @@ class ComposeFile(Block):
         if "include" in (self.model_extra or {}):
             lacking.append("the compose key include")
 
-        joined = self._networks_of(self.main)
-        for name in sorted(joined):
+        for name in sorted(self.main.network_names):
             settings = self.networks.get(name, {})
             if settings.keys() - _HARMLESS_IN_NETWORK or settings.get("driver", "bridge") != "bridge":
                 lacking.append(f"the settings of the compose network {name}")
 
-        apart = [
-            service for service in self.others.values() if not service.network_mode.startswith("service:")
-        ]
-        if any(self.main.network_mode == "none" or self._networks_of(service) != joined for service in apart):
+        if not all(map(self._is_on_mains_networks, self.others.values())):
             lacking.append("services that are on different networks")
         return lacking
 
@@ -295,9 +294,10 @@ class ComposeFile(Block):
             keys += [f"services.{name}.{key}" for key in service.ignored(is_main=name == MAIN_SERVICE)]
         return keys
 
-    @staticmethod
-    def _networks_of(service: Service) -> set[str]:
-        return set(service.networks) or {"default"}
+    def _is_on_mains_networks(self, service: Service) -> bool:
+        if service.network_mode.startswith("service:"):
+            return True
+        return self.main.network_mode != "none" and service.network_names == self.main.network_names
 
 
 def _is_log_mount(mount: object) -> bool:

@@ -131,6 +131,11 @@ for _kind in ("bool", "int", "float", "timestamp"):
     _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _loader, node: node.value)
 
 
+def is_true(value: object) -> bool:
+    """Whether a value from `read_yaml` is one of YAML's spellings of true."""
+    return str(value).lower() in ("true", "yes", "y", "on")
+
+
 def read_yaml(text: str, file: str) -> Any:
     """Parse YAML, with numbers and booleans left as text. `file` is named if that fails."""
     try:

@@ -1,7 +1,6 @@
 """What the services of a compose file need from each other and from the task: an order, ports and files."""
 
 import posixpath
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -11,7 +10,9 @@ from ...common.errors import InputError
 from ...common.files import FOLDER, Tree, subtree
 from ...container import MAIN_SERVICE
 from .compose import ComposeFile, Service
-from .folder import Folder
+from .folder import Folder, is_true
+
+_PATH_STARTS = (".", "/", "~")
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class _Mount:
 
     @property
     def is_path(self) -> bool:
-        return self.source.startswith((".", "/", "~"))
+        return self.source.startswith(_PATH_STARTS)
 
 
 def in_starting_order(file: ComposeFile) -> list[str]:
@@ -70,7 +71,8 @@ def mounted_files(task: Folder, where: str, service: Service) -> Tree | None:
     A volume needs no support, since it lives no longer than the service.
     """
     files: Tree = {}
-    for mount in _mounts(service):
+    outermost_first = sorted(_mounts(service), key=lambda mount: posixpath.normpath(mount.target))
+    for mount in outermost_first:
         if not mount.is_path:
             continue
         source = task.find(posixpath.normpath(posixpath.join(where, mount.source)))
@@ -110,11 +112,11 @@ def _mounts(service: Service) -> list[_Mount]:
         if isinstance(written, dict):
             keys = cast(dict[str, Any], written)
             source = str(keys.get("source", ""))
-            if keys.get("type") == "bind" and not source.startswith((".", "/", "~")):
+            if keys.get("type") == "bind" and not source.startswith(_PATH_STARTS):
                 source = f"./{source}" if source else "/"
-            mounts.append(_Mount(source, str(keys.get("target", "")), keys.get("read_only") == "true"))
+            mounts.append(_Mount(source, str(keys.get("target", "")), is_true(keys.get("read_only"))))
         elif ":" in str(written):
             source, target, *options = str(written).split(":")
             # An empty source comes from a variable for a folder on the host.
-            mounts.append(_Mount(source or "/", target, "ro" in re.split("[,:]", ":".join(options))))
+            mounts.append(_Mount(source or "/", target, "ro" in ",".join(options).split(",")))
     return mounts
