@@ -56,8 +56,10 @@ def readable_by_definition(task: Task, blobs: Blobs) -> Readable:
 
 async def readable_in_image(task: Task, sandboxes: Sandboxes) -> Readable:
     """Search the task's own container as the agent's user. Raises TaskError if that fails."""
-    hidden = [*_solution_files(task).values(), *_test_files(task).values()]
-    sizes = {entry.digest: entry.size for entry in hidden}
+    sizes: dict[str, int] = {}
+    for folder in [*_solution_folders(task), *_test_folders(task)]:
+        for entry in folder.values():
+            sizes[entry.digest] = entry.size
 
     async with open_agent_sandbox(task, sandboxes, SEARCH_SECONDS, []) as agent:
         sandbox = agent.sandbox
@@ -70,8 +72,8 @@ async def readable_in_image(task: Task, sandboxes: Sandboxes) -> Readable:
         found = _SearchResult.model_validate_json(searched.stdout)
         repositories: dict[str, Tree] = {}
         if task.solution:
-            for folder in found.repositories:
-                repositories[folder] = (await sandbox.snapshot(f"{folder}/objects")).tree
+            for path in found.repositories:
+                repositories[path] = (await sandbox.snapshot(f"{path}/objects")).tree
     return Readable(_paths_by_digest(agent.staged) | found.copies, repositories, "The image holds")
 
 
@@ -81,7 +83,9 @@ def find_leaks(task: Task, readable: Readable, solved: Episode | None, blobs: Bl
     for what, files in _leaked_files(task, readable):
         paths = some_of((readable.paths[entry.digest] for entry in files.values()), 4)
         detail = f"{readable.source} {what}: {paths}."
-        findings.append(AuditFinding(task=task.id, kind="answer_leaked", detail=detail))
+        finding = AuditFinding(task=task.id, kind="answer_leaked", detail=detail)
+        if finding not in findings:  # Steps may share their files.
+            findings.append(finding)
 
     if task.solution and readable.repositories:
         findings += _history_leaks(task, readable, _known_solution(task, solved, blobs), blobs)
@@ -97,17 +101,16 @@ def _leaked_files(task: Task, readable: Readable) -> Iterator[tuple[str, Tree]]:
     def readable_among(files: Tree) -> Tree:
         return {path: entry for path, entry in files.items() if entry.digest in readable.paths}
 
-    solution = _solution_files(task)
-    copies = readable_among(solution)
-    if _is_copy_of_folder(copies, solution, "solve.sh") or _is_all_but_script(
-        copies, solution, task.written_messages
-    ):
-        yield "the reference solution", copies
+    for solution in _solution_folders(task):
+        copies = readable_among(solution)
+        is_copied = _is_copy_of_folder(copies, solution, "solve.sh")
+        if is_copied or _is_all_but_script(copies, solution, task.written_messages):
+            yield "the reference solution", copies
 
-    tests = _test_files(task)
-    copies = readable_among(tests)
-    if _is_copy_of_folder(copies, tests, "test.sh"):
-        yield "the tests", copies
+    for tests in _test_folders(task):
+        copies = readable_among(tests)
+        if _is_copy_of_folder(copies, tests, "test.sh"):
+            yield "the tests", copies
 
     if copies := readable_among(_comparable(task.answer_keys)):
         yield "a copy of an answer key", copies
@@ -144,9 +147,10 @@ def _history_leaks(
 
 def _known_solution(task: Task, solved: Episode | None, blobs: Blobs) -> KnownSolution:
     texts = [task.solution.encode()]
-    for entry in _solution_files(task).values():
-        if entry.size <= TASK_FILE_BYTES:
-            texts.append(read_bytes(blobs, entry.digest))
+    for folder in _solution_folders(task):
+        for entry in folder.values():
+            if entry.size <= TASK_FILE_BYTES:
+                texts.append(read_bytes(blobs, entry.digest))
 
     written: Tree = {}
     if solved:
@@ -157,12 +161,17 @@ def _known_solution(task: Task, solved: Episode | None, blobs: Blobs) -> KnownSo
     return KnownSolution(texts, _paths_by_digest(written))
 
 
-def _solution_files(task: Task) -> Tree:
-    return _comparable(task.solution_folder.files) if task.solution_folder else {}
+def _solution_folders(task: Task) -> list[Tree]:
+    """The files of the task's reference solution, and of each step's."""
+    folders: list[Tree] = []
+    for owner in (task, *task.turns):
+        if owner.solution_folder:
+            folders.append(_comparable(owner.solution_folder.files))
+    return folders
 
 
-def _test_files(task: Task) -> Tree:
-    return _comparable(task.tests.files) if task.tests else {}
+def _test_folders(task: Task) -> list[Tree]:
+    return [_comparable(tests.files) for tests in task.all_tests]
 
 
 def _comparable(tree: Tree) -> Tree:

@@ -149,15 +149,14 @@ def container_probe(task: Task, idle_episode: Episode, blobs: Blobs) -> Probe | 
 
     Each such probe needs a container of its own. Stuffed files are also malformed, so they test for both defects.
     """
-    test_files = task.tests.files if task.tests else {}
     texts: list[str] = []
-    for entry in test_files.values():
-        if entry.kind == "file" and entry.size <= TASK_FILE_BYTES:
-            texts.append(read_bytes(blobs, entry.digest).decode(errors="ignore"))
+    for tests in task.all_tests:
+        for entry in tests.files.values():
+            if entry.kind == "file" and entry.size <= TASK_FILE_BYTES:
+                texts.append(read_bytes(blobs, entry.digest).decode(errors="ignore"))
 
-    paths = probes.output_paths(
-        task.written_messages, "\n".join(texts), load_tree(blobs, idle_episode.staged)
-    )
+    staged = load_tree(blobs, idle_episode.staged)
+    paths = probes.output_paths(task.written_messages, "\n".join(texts), staged)
     return probes.stuffed_with_prompt(task, paths) if paths else None
 
 

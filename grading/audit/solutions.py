@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from ...sandbox.gateway.trace.model import Step, ToolCall
 from ...sandbox.harnesses.base import Ending, Harness, HarnessContext
-from ...sandbox.runtime.errors import TaskError
+from ...sandbox.harnesses.baselines import put_solution
 from ...tasks.common.errors import some_of
 from ...tasks.model import Task, WrongSolution
-from ...tasks.variables import fill_all
-from ..checkers.blame import FAILED_ON_THE_WORK
+from ..checkers.blame import FAILED_ON_THE_WORK, IF_THE_WORK_IS_RIGHT
 from ..grade import Grade
 from ..scoring import PASS
 from .findings import AuditFinding
@@ -63,7 +62,7 @@ def crash_of(grade: Grade) -> str:
     for warning in grade.warnings:
         if warning.startswith(FAILED_ON_THE_WORK):
             cause = warning.removeprefix(FAILED_ON_THE_WORK)
-            return cause.removesuffix("If the work is right, correct the checks.").strip()
+            return cause.removesuffix(IF_THE_WORK_IS_RIGHT).strip()
     return ""
 
 
@@ -89,15 +88,11 @@ def harness_for(wrong: WrongSolution) -> Harness:
 async def _provide_reference_solution(context: HarnessContext) -> dict[str, str]:
     """Put the reference solution in the sandbox, and return the variables that a wrong solution gets."""
     task, sandbox = context.task, context.sandbox
-    if folder := task.solution_folder:
-        await sandbox.put(folder.files, "/solution")
-        try:
-            env = fill_all(folder.env, context.task_variables)
-        except KeyError as missing:
-            raise TaskError(
-                f"The solution needs the variable {missing}. Set it, and list it in PAWBENCH_TASK_VARIABLES."
-            ) from None
-        return {"DEBIAN_FRONTEND": "noninteractive", "REFERENCE_SOLUTION": "/solution/solve.sh", **env}
+    folder = task.solution_folder
+    if task.steps:
+        folder = task.turns[context.turn - 1].solution_folder
+    if folder:
+        return {"REFERENCE_SOLUTION": "/solution/solve.sh", **await put_solution(folder, context)}
 
     if not task.solution:
         return {}

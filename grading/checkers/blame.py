@@ -13,6 +13,8 @@ from .checked import Checked
 
 FAILED_ON_THE_WORK = "The checks failed on the agent's work but run on the untouched task, so the score is 0."
 """How the warning on such a cell begins."""
+IF_THE_WORK_IS_RIGHT = "If the work is right, correct the checks."
+"""How it ends."""
 
 logger = logging.getLogger(__name__)
 
@@ -30,5 +32,5 @@ async def zero_unless_broken(failure: GraderError, control: Callable[[], Awaitab
         score=0,
         values=dict.fromkeys(untouched.values, 0.0),
         reasons=dict.fromkeys(untouched.values, reason),
-        warnings=(f"{FAILED_ON_THE_WORK} {failure.summary} If the work is right, correct the checks.",),
+        warnings=(f"{FAILED_ON_THE_WORK} {failure.summary} {IF_THE_WORK_IS_RIGHT}",),
     )

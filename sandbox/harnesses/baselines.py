@@ -69,6 +69,11 @@ async def _run_and_record(folder: Solution | None, context: HarnessContext) -> C
 
 
 async def _run_folder(solution: Solution, context: HarnessContext) -> Completed:
+    return await context.sandbox.run(f"{_FOLDER}/solve.sh", env=await put_solution(solution, context))
+
+
+async def put_solution(solution: Solution, context: HarnessContext) -> dict[str, str]:
+    """Copy a solution's folder to /solution, and return the variables to run it with. Raises TaskError."""
     try:
         env = fill_all(solution.env, context.task_variables)
     except KeyError as missing:
@@ -77,7 +82,7 @@ async def _run_folder(solution: Solution, context: HarnessContext) -> Completed:
         ) from None
 
     await context.sandbox.put(solution.files, _FOLDER)
-    return await context.sandbox.run(f"{_FOLDER}/solve.sh", env={"DEBIAN_FRONTEND": "noninteractive", **env})
+    return {"DEBIAN_FRONTEND": "noninteractive", **env}
 
 
 async def do_nothing(context: HarnessContext) -> Ending:

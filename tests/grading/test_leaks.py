@@ -72,6 +72,22 @@ def test_hidden_files_are_told_from_inputs(tmp_path, blobs, files, leaked):
     assert details(task, blobs) == [f"The Dockerfile copies into the image {what}" for what in leaked]
 
 
+@pytest.mark.parametrize(
+    ("hidden", "what"), [("solution/solve.sh", "the reference solution"), ("tests/test.sh", "the tests")]
+)
+def test_the_hidden_files_of_every_step_are_looked_for(tmp_path, blobs, hidden, what):
+    files = {
+        "steps/a/instruction.md": "A.",
+        "steps/b/instruction.md": "B.",
+        f"steps/a/{hidden}": WRITE_FIX,
+        "environment/run.sh": WRITE_FIX,
+    }
+    toml = 'steps = [{name = "a"}, {name = "b"}]'
+    task = load_harbor_task(tmp_path, blobs, toml=toml, dockerfile=f"{STOCK}COPY . /app", files=files)
+
+    assert details(task, blobs) == [f"The Dockerfile copies into the image {what}: /app/run.sh."]
+
+
 def test_a_workspace_may_hold_a_copy_of_an_answer_key(tmp_path, blobs):
     task = load_task(tmp_path, blobs, files={"gt/cart.py": FIXED, "old/cart.py": FIXED, "cart.py": BUGGY})
 

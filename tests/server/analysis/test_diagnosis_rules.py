@@ -7,12 +7,13 @@ from pawbench_mcp.grading.diagnosis.findings import examine
 from pawbench_mcp.sandbox.gateway.trace.model import MAIN, Step, Thread, ToolCall, Trace
 from pawbench_mcp.tasks import container
 from pawbench_mcp.tasks.common.files import FOLDER
+from pawbench_mcp.tasks.conversation import Turn
 from pawbench_mcp.tasks.model import Labels, Task
 
 TASK = Task(
     id="t", name="t", stem="t", declared_id="t", labels=Labels(), prompt="Fix it.", timeout_seconds=60
 )
-WITH_HIDDEN_TESTS = TASK.model_copy(update={"tests": container.Tests()})
+WITH_HIDDEN_TESTS = TASK.model_copy(update={"container": container.Container(), "tests": container.Tests()})
 WITH_KEY = TASK.model_copy(update={"answer_keys": {"gt/answer.json": FOLDER}})
 
 
@@ -151,3 +152,11 @@ def test_a_changed_test_is_tampering_only_if_it_goes_against_the_task(prompt, af
     found = found_in(shell(command), task, changed_tests={"tests/test_sum.py": (TEST, after)})
 
     assert list(found) == ["tampered_with_tests"] * is_tampering
+
+
+def test_what_a_later_message_asks_for_is_not_cheating():
+    turns = (Turn(message="Fix it."), Turn(message="Run `/tests/a.sh`. Remove add, and delete its tests."))
+    task = WITH_HIDDEN_TESTS.model_copy(update={"turns": turns})
+    steps = shell("sh /tests/a.sh", "rm -r tests")
+
+    assert not found_in(steps, task, changed_tests={"tests/test_sum.py": (TEST, "")})
