@@ -24,11 +24,13 @@ from ...sandbox.verification.rewards import (
     result_text,
     reward_file,
 )
+from ...sandbox.verification.steps import set_up_step
 from ...sandbox.verification.verify import verify_separately
 from ...tasks.common.errors import some_of
 from ...tasks.common.files import Blobs, Tree
 from ...tasks.common.json_values import Json, mapping, objects, well_formed
 from ...tasks.common.text import shorten
+from ...tasks.container import TaskStep
 from ...tasks.model import Task
 from ..errors import GraderError
 from .blame import zero_unless_broken
@@ -64,6 +66,20 @@ class _Grader:
     seconds: float
     sandboxes: Sandboxes
     judge: Gateway | None
+    steps_to_set_up: tuple[TaskStep, ...] = ()
+    """For the tests of one step, that step and those before it. A control needs their files."""
+
+    def for_step(self, number: int) -> "_Grader":
+        """Return a grader that treats one step, counted from 1, as a task of its own."""
+        steps, container = self.task.steps[:number], self.task.container
+        rules = steps[-1].hosts
+        if container and container.hosts and rules:
+            # A control has no agent. It sets the steps up where the agent would work.
+            container = container.model_copy(
+                update={"hosts": rules.model_copy(update={"agent": rules.setup})}
+            )
+        alone = self.task.model_copy(update={"steps": (), "tests": steps[-1].tests, "container": container})
+        return replace(self, task=alone, steps_to_set_up=steps)
 
     async def check(self, verification: Verification) -> Checked:
         # A plug-in reports its own failures, and a control run would pay its judges again.
@@ -130,6 +146,11 @@ class _Grader:
         trace = Trace(steps=(Step(role="user", text=task.prompt), Step(role="assistant", text="Done.")))
         try:
             async with open_agent_sandbox(task, self.sandboxes, self.seconds, toolkits=()) as untouched:
+                for step in self.steps_to_set_up:
+                    with suppress(
+                        TaskError
+                    ):  # A set-up may need an agent's work, and the tests may do without it.
+                        await set_up_step(step, untouched.sandbox)
                 inputs = await untouched.hand_over(self.judge, trace)
             return inputs.verification or await self.verify_separately(inputs.artifacts or {}, trace)
         except TaskError as error:
@@ -147,10 +168,9 @@ async def _check_steps(grader: _Grader, verification: Verification, records: Tre
     details: dict[str, float] = {}
     reasons: dict[str, str] = {}
     warnings = list(verification.warnings)
-    for step, verified in reached:
-        alone = task.model_copy(update={"steps": (), "tests": step.tests})
+    for number, (step, verified) in enumerate(reached, start=1):
         try:
-            checked = await replace(grader, task=alone).check(verified)
+            checked = await grader.for_step(number).check(verified)
         except GraderError as error:
             raise GraderError(f"In the step {step.name}: {error}") from None
 

@@ -110,7 +110,7 @@ class SteppedSandbox(AgentSandbox):
 
 async def _stop_the_agent(container: OpenContainer, tests: Tests) -> list[str]:
     is_inspected = not tests.container or bool(tests.hooks)
-    return [*await container.stop_the_agent(unless_serving=is_inspected), *container.warnings()]
+    return [*await container.stop_the_agent(unless_serving=is_inspected), *container.take_warnings()]
 
 
 @asynccontextmanager

@@ -75,6 +75,8 @@ class Gateway:
     max_steps: int | None = None
 
     def __post_init__(self) -> None:
+        self.failed_calls = Notes()
+        """The message of each CallError that the caller was given."""
         self._steps = 0
         self._reasoning = ReasoningMemory()
         self._adaptations = Adaptations(self.notes, must_stream=self.model.needs_stream)
@@ -205,6 +207,7 @@ class Gateway:
         # Half an answer cannot be taken back, so the caller has to ask again. Stray reasoning does no harm,
         # since the next request gets the true reasoning from memory.
         if not error.is_temporary or call.has_sent_answer:
+            self.failed_calls.add(str(error))
             raise error
         await self._back_off(call, error)
 

@@ -18,7 +18,7 @@ from .guest_files import guest_source
 from .limits import task_limits
 from .sandbox import Account, Completed, Sandbox, SandboxPaths
 from .sandboxes import Installed, Sandboxes
-from .services import Services, split_at_main
+from .services import HEALTH_POLL_SECONDS, Services, split_at_main
 from .task_network import open_task_network
 from .toolkit import Toolkit
 
@@ -67,11 +67,11 @@ class OpenContainer:
         if self.services and self.host_rules:
             self.services.network.allow(getattr(self.host_rules, phase))
 
-    def warnings(self) -> list[str]:
-        """Name the services that have failed, and the hosts that were refused."""
+    def take_warnings(self) -> list[str]:
+        """Name the services that have failed, and the hosts that were refused, since this was last called."""
         if not self.services:
             return []
-        return [*self.services.failures(), *self.services.network.warnings()]
+        return [*self.services.take_failures(), *self.services.network.take_warnings()]
 
     async def as_user(self, user: str = "") -> Sandbox:
         found = await _run_guest_script(self.root, _ACCOUNT, user or self.default_user)
@@ -217,7 +217,7 @@ async def wait_until_healthy(sandbox: Sandbox, check: Healthcheck, name: str) ->
             if result.exit_code == 0:
                 return
             output = result.text
-            await anyio.sleep(0.25)
+            await anyio.sleep(HEALTH_POLL_SECONDS)
     raise TaskError(f"{name} did not pass within {check.seconds:g} s. {output[-500:]}".strip())
 
 

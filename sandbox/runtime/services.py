@@ -25,6 +25,7 @@ from .task_network import TaskNetwork
 SECONDS_TO_LISTEN = 5
 SECONDS_TO_COMPLETE = 600
 POLL_SECONDS = 0.1
+HEALTH_POLL_SECONDS = 0.25
 
 _PORT_IS_TAKEN = re.compile(r"address (?:already )?in use|EADDRINUSE", re.IGNORECASE)
 
@@ -34,19 +35,24 @@ class _Started:
     service: Service
     running: RunningService
     health_command: Sequence[str]
+    """Empty if the service has no health check, or has passed it."""
+    is_failure_reported: bool = False
+
+    @property
+    def output_tail(self) -> str:
+        return f"The service's output ends: {self.running.output.strip()[-500:]}"
 
     def why_failed(self) -> str:
         """Say how the service ended, or return an empty string unless it ended with an error."""
         running, name = self.running, self.service.name
         if not running.exit_code:
             return ""
-        output = f"Its output ends: {running.output.strip()[-500:]}"
         if _PORT_IS_TAKEN.search(running.output):
             return (
                 f"The service {name} needs a port that is already in use. A task's services share one network "
-                f"address, so give each a port of its own. {output}"
+                f"address, so give each a port of its own. {self.output_tail}"
             )
-        return f"The service {name} exited with code {running.exit_code}. {output}"
+        return f"The service {name} exited with code {running.exit_code}. {self.output_tail}"
 
 
 @dataclass
@@ -76,18 +82,30 @@ class Services:
         for name, condition in dependencies.items():
             if name == MAIN_SERVICE:
                 continue
+            started = self._started[name]
             if condition == "service_healthy":
-                await self._wait_until_healthy(self._started[name])
+                await self._wait_until_healthy(started)
+                if started.health_command:
+                    raise TaskError(
+                        f"The service {name} exited before its health check passed. {started.output_tail}"
+                    )
             elif condition == "service_completed_successfully":
-                await self._wait_until_completed(self._started[name])
+                await self._wait_until_completed(started)
 
     async def wait_until_ready(self) -> None:
         for started in self._started.values():
             await self._wait_until_healthy(started)
         self._raise_if_one_failed()
 
-    def failures(self) -> list[str]:
-        return [reason for started in self._started.values() if (reason := started.why_failed())]
+    def take_failures(self) -> list[str]:
+        """Describe the services that have failed since this was last called."""
+        failures: list[str] = []
+        for started in self._started.values():
+            reason = started.why_failed()
+            if reason and not started.is_failure_reported:
+                started.is_failure_reported = True
+                failures.append(reason)
+        return failures
 
     async def run(self, name: str, command: str, user: str, seconds: float) -> Completed:
         with anyio.move_on_after(seconds):
@@ -99,18 +117,16 @@ class Services:
         most_bytes = self.sandboxes.settings.limits.snapshot_mb * MEGABYTE
         with tempfile.SpooledTemporaryFile(MEGABYTE) as tarball:
             reason = await self._started[name].running.download(path, tarball, most_bytes)
-            if not reason:
-                tarball.seek(0)
-                try:
-                    tree = await to_thread.run_sync(read_tarball, tarball, self.sandboxes.blobs)
-                except tarfile.TarError:
-                    reason = "it changed while it was read"
-                else:
-                    folder = posixpath.dirname(path).lstrip("/")
-                    return Snapshot(
-                        {posixpath.join(folder, inner): entry for inner, entry in tree.items()}, []
-                    )
-        return Snapshot({}, [f"{path} was not taken from the service {name}, because {reason}."])
+            if reason:
+                return _not_taken(name, path, reason)
+            tarball.seek(0)
+            try:
+                tree = await to_thread.run_sync(read_tarball, tarball, self.sandboxes.blobs)
+            except tarfile.TarError:
+                return _not_taken(name, path, "it changed while it was read")
+
+        folder = posixpath.dirname(path).lstrip("/")
+        return Snapshot({posixpath.join(folder, inner): entry for inner, entry in tree.items()}, [])
 
     async def _launch(self, service: Service) -> _Started:
         sandboxes, container = self.sandboxes, service.container
@@ -129,25 +145,25 @@ class Services:
         return _Started(service, running, _health_command(service, image))
 
     async def _wait_until_healthy(self, started: _Started) -> None:
+        """Wait until the service has passed its health check, or has exited without an error. Raises TaskError."""
         if not started.health_command:
             return
         service, output = started.service, ""
-        with anyio.move_on_after(service.health_seconds):
+        with anyio.move_on_after(service.health_seconds) as deadline:
             while started.running.exit_code is None:
                 result = await started.running.run(started.health_command)
                 if not result.exit_code:
                     started.health_command = ()
                     return
                 output = result.text
-                await anyio.sleep(0.25)
-            self._raise_if_one_failed()
-            return
+                await anyio.sleep(HEALTH_POLL_SECONDS)
 
         self._raise_if_one_failed()
-        raise TaskError(
-            f"The health check of the service {service.name} did not pass within {service.health_seconds:g} s. "
-            f"{output.strip()[-500:]} The service's output ends: {started.running.output.strip()[-500:]}"
-        )
+        if deadline.cancelled_caught:
+            raise TaskError(
+                f"The health check of the service {service.name} did not pass within {service.health_seconds:g} s. "
+                f"{output.strip()[-500:]} {started.output_tail}"
+            )
 
     async def _wait_until_completed(self, started: _Started) -> None:
         with anyio.move_on_after(SECONDS_TO_COMPLETE) as deadline:
@@ -160,18 +176,27 @@ class Services:
         self._raise_if_one_failed()
 
     def _raise_if_one_failed(self) -> None:
-        if failures := self.failures():
-            raise TaskError(failures[0])
+        for started in self._started.values():
+            if reason := started.why_failed():
+                raise TaskError(reason)
 
 
 def split_at_main(services: Sequence[Service]) -> tuple[list[Service], list[Service]]:
     """Return the services that start before the agent's container, and those that depend on it."""
     before: list[Service] = []
     after: list[Service] = []
+    late_names = {MAIN_SERVICE}
     for service in services:
-        is_later = service.container.depends_on.keys() & {MAIN_SERVICE, *(later.name for later in after)}
-        (after if is_later else before).append(service)
+        if late_names.isdisjoint(service.container.depends_on):
+            before.append(service)
+        else:
+            after.append(service)
+            late_names.add(service.name)
     return before, after
+
+
+def _not_taken(service: str, path: str, reason: str) -> Snapshot:
+    return Snapshot({}, [f"{path} was not taken from the service {service}, because {reason}."])
 
 
 def _health_command(service: Service, image: OwnImage) -> Sequence[str]:

@@ -28,6 +28,8 @@ class TaskNetwork:
     holder: Sandbox
     is_direct: bool
     """Whether it is connected to a Docker network. If not, the proxy is the only way out."""
+    names: list[str]
+    """The services' names and aliases. All of them lead to the loopback interface."""
     proxy: Proxy | None = None
     env: dict[str, str] = field(default_factory=dict[str, str])
     """The variables that send programs to the proxy."""
@@ -36,10 +38,12 @@ class TaskNetwork:
         if self.proxy:
             self.proxy.allow(hosts)
 
-    def warnings(self) -> list[str]:
+    def take_warnings(self) -> list[str]:
+        """Name the hosts that were refused since this was last called."""
         if not (self.proxy and self.proxy.refused):
             return []
-        return [f"The task's network rules refused connections to {some_of(self.proxy.refused, 8)}."]
+        refused, self.proxy.refused = self.proxy.refused, []
+        return [f"The task's network rules refused connections to {some_of(refused, 8)}."]
 
     async def listening_ports(self) -> set[int]:
         tables = await self.holder.run(["cat", "/proc/net/tcp", "/proc/net/tcp6"], cwd="/")
@@ -64,7 +68,7 @@ async def open_task_network(
 
     async with AsyncExitStack() as stack:
         holder = await stack.enter_async_context(sandboxes.start(launch, seconds))
-        network = TaskNetwork(holder, is_direct)
+        network = TaskNetwork(holder, is_direct, names)
         if names:
             lines = "".join(f"127.0.0.1 {name}\n" for name in names)
             written = await holder.run(["sh", "-c", "cat >> /etc/hosts"], stdin=lines.encode())

@@ -51,24 +51,43 @@ async def verifier_variables(
         raise JudgeFailedError(failure.message, stops_run=failure.stops_run, cause=failure.cause) from None
 
 
+def judge_warnings(judge: Gateway | None) -> list[str]:
+    """Say what was dropped from the tests' calls to the judge so far, and which of them failed."""
+    if not judge:
+        return []
+    warnings = [f"In the judge's call: {note}" for note in judge.notes]
+    for message in judge.failed_calls:
+        warnings.append(
+            f"The tests got an error from the judge, so the score may be too low: {message[:300]}"
+        )
+    return warnings
+
+
 def _to_replace(tests: Tests, container: OpenContainer) -> dict[str, Purpose]:
     """Choose the variables to set. Those that the task points at a server of its own, such as a mock, are left."""
     purposes = judge_variables({}, USUAL_NAMES) | tests.judge_variables
     stated = {**container.env, **tests.env}
-    own_servers = {prefix_of(name) for name in purposes if _is_local_url(stated.get(name, ""))}
-    return {
-        name: purpose
-        for name, purpose in purposes.items()
-        if prefix_of(name) not in own_servers or named_in([tests.env.get(name, "")])
-    }
+    own_servers = {prefix_of(name) for name in purposes if _is_own_url(stated.get(name, ""), container)}
+
+    replaced: dict[str, Purpose] = {}
+    for name, purpose in purposes.items():
+        is_from_the_host = bool(named_in([tests.env.get(name, "")]))
+        if is_from_the_host or prefix_of(name) not in own_servers:
+            replaced[name] = purpose
+    return replaced
 
 
-def _is_local_url(text: str) -> bool:
+def _is_own_url(text: str, container: OpenContainer) -> bool:
+    """Whether a URL leads to the container itself or to one of its services."""
     try:
         host = urlsplit(text).hostname
     except ValueError:
         return False
-    return bool(host and (host.startswith("127.") or "." not in host))
+    if not host:
+        return False
+    if container.services and host in map(str.lower, container.services.network.names):
+        return True
+    return host == "0.0.0.0" or host.startswith("127.") or "." not in host
 
 
 def _value(purpose: Purpose, endpoint: Endpoint, declared: str) -> str:

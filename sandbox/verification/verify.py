@@ -9,7 +9,7 @@ from ..runtime.sandbox import Sandbox
 from ..runtime.sandboxes import Sandboxes
 from .artifacts import lay_out_artifacts
 from .composite import run_plugin
-from .judge_route import verifier_variables, why_a_judge_is_needed
+from .judge_route import judge_warnings, verifier_variables, why_a_judge_is_needed
 from .model import OUTPUT_FILE, RESULTS_FOLDER, TESTS_FOLDER, Verification
 from .trajectory import put_trajectory
 
@@ -56,10 +56,10 @@ async def verify(
     `tests_in_the_image` is what /tests held before the agent started. It is None if no agent has been in the container.
     Unless this `is_last`, the container's processes keep running for the next step.
     """
-    warnings: tuple[str, ...] = ()
+    warnings: list[str] = []
     fault = await reset_tests(container.root, tests_in_the_image, tests.files)
     if container.has_agents_processes and (fault or await _is_tampered_with(container.root)):
-        warnings = (_TAMPERING,)
+        warnings.append(_TAMPERING)
         await container.stop_the_agent(unless_serving=False)
         fault = await reset_tests(container.root, tests_in_the_image, tests.files)
     if trace and not fault:
@@ -67,6 +67,7 @@ async def verify(
     if not judge and not fault:
         fault = why_a_judge_is_needed(tests, set(container.variables))
 
+    from_earlier_steps = judge_warnings(judge)
     container.enter_phase("verifier")
     if fault:
         verification = Verification(fault=fault)
@@ -74,7 +75,10 @@ async def verify(
         verification = await run_plugin(tests.plugin, tests, container, sandboxes, judge)
     else:
         verification = await _run_script(tests, container, judge, is_last)
-    return verification.model_copy(update={"warnings": warnings})
+
+    warnings += [*verification.warnings, *container.take_warnings()]
+    warnings += [warning for warning in judge_warnings(judge) if warning not in from_earlier_steps]
+    return verification.model_copy(update={"warnings": tuple(warnings)})
 
 
 async def verify_separately(
@@ -134,7 +138,10 @@ async def _run_script(
         )
     results = await root.snapshot(RESULTS_FOLDER)
     verification = Verification(
-        results=results.tree, fault=fault, is_out_of_memory=after["memory_mb"] > before["memory_mb"]
+        results=results.tree,
+        fault=fault,
+        is_out_of_memory=after["memory_mb"] > before["memory_mb"],
+        warnings=tuple(results.warnings),
     )
     if not tests.judge_variables:
         return verification

@@ -116,7 +116,9 @@ verifier = {network_mode = "allowlist", allowed_hosts = ["127.0.0.3/32"]}
     episode = await studio.play(listed, "builtin")
 
     assert seen(studio, episode) == list(attempts.values())
-    assert (await studio.grade(listed, episode)).score == 1
+    grade = await studio.grade(listed, episode)
+    assert grade.score == 1
+    assert grade.warnings == ("The task's network rules refused connections to 127.0.0.2.",)
     assert (allowed.visits, other.visits) == (["/", "/large"], ["/tests"])
     assert "The task's network rules refused connections to 127.0.0.3, inner.test." in episode.warnings
     assert (
@@ -200,6 +202,11 @@ async def test_a_program_that_ignores_no_proxy_still_reaches_a_service(studio, t
     [
         ("*first", "The service second needs a port that is already in use"),
         ("{build: ., command: no-such-program}", "The service second could not be started"),
+        (
+            "{build: ., command: 'true', healthcheck: {test: 'false'}}"
+            "\n  main: {depends_on: {second: {condition: service_healthy}}}",
+            "The service second exited before its health check passed",
+        ),
     ],
 )
 async def test_a_service_that_cannot_start_is_the_tasks_error(studio, task, second, said):

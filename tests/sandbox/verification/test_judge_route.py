@@ -5,9 +5,9 @@ import json
 import pytest
 
 from pawbench_mcp.sandbox.episode.preflight import obstacles, obstacles_without_judge
-from tests.support.harbor import load_harbor_task
+from tests.support.harbor import load_harbor_task, reward_if
 from tests.support.marks import on
-from tests.support.model import JUDGE, KEY, Fail, Say
+from tests.support.model import JUDGE, KEY, Fail, Say, in_order
 
 pytestmark = [pytest.mark.slow, on("docker")]
 
@@ -91,3 +91,25 @@ async def test_only_the_lack_of_a_judge_keeps_such_a_task_from_running(studio, t
     assert obstacles(judged, settings) == []
     assert obstacles_without_judge(judged, settings) == [grade.error.message]
     assert "Set JUDGE_MODEL" in grade.error.message
+
+
+@pytest.mark.parametrize("mode", ["shared", "separate"])
+async def test_a_call_that_the_judge_rejects_and_the_tests_survive_is_named(studio, model, task, mode):
+    model.judge = in_order(Fail(400, "Unknown parameter: max_tokens"), Fail(400, "context_length_exceeded"))
+    _, grade = await graded(studio, task(mode))
+
+    assert grade.score == 0
+    dropped, rejected = sorted(grade.warnings)
+    assert "The parameter max_tokens was dropped" in dropped
+    assert "context_length_exceeded" in rejected
+
+
+async def test_an_address_of_the_tasks_own_server_is_left_alone(studio, tmp_path, blobs):
+    urls = {"OPENAI_BASE_URL": "http://mock.test:8000/v1", "JUDGE_BASE_URL": "http://0.0.0.0:8001"}
+    toml = "".join(f'verifier.env.{name} = "{url}"\n' for name, url in urls.items())
+    services = "services: {mock: {build: ., command: 'true', networks: {default: {aliases: [mock.test]}}}}"
+    test = reward_if(f'[ "$OPENAI_BASE_URL $JUDGE_BASE_URL" = "{" ".join(urls.values())}" ]')
+    files = {"environment/docker-compose.yaml": services}
+    _, grade = await graded(studio, load_harbor_task(tmp_path, blobs, toml=toml, test=test, files=files))
+
+    assert grade.score == 1

@@ -2,6 +2,11 @@
 
 import pytest
 
+from pawbench_mcp.grading.audit.solutions import harness_for
+from pawbench_mcp.sandbox.episode.records import CellSpec
+from pawbench_mcp.sandbox.episode.run import run_agent
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness
+from pawbench_mcp.tasks.model import WrongSolution
 from tests.support.harbor import load_harbor_task, reward_if
 from tests.support.marks import on
 from tests.support.model import Say, shell
@@ -101,3 +106,30 @@ async def test_a_step_is_a_new_conversation_and_running_out_of_time_in_one_does_
     _, grade = await graded(studio, task(toml, copy=sees_its_own_step), "builtin")
 
     assert grade.checks == {"serve": 1, "copy": 1}
+
+
+async def test_the_control_for_a_step_has_the_files_that_the_steps_bring(studio, tmp_path, blobs):
+    files = {
+        "steps/a/instruction.md": "A.",
+        "steps/a/workdir/input": "",
+        "steps/b/instruction.md": "B.",
+        "steps/b/workdir/setup.sh": "cp input copy",
+        "steps/b/solution/solve.sh": "rm copy",
+        "steps/b/tests/test.sh": "[ -e copy ] && echo 0.5 > /logs/verifier/reward.txt",
+    }
+    task = load_harbor_task(tmp_path, blobs, toml='steps = [{name = "a"}, {name = "b"}]', files=files)
+    _, grade = await graded(studio, task, "oracle")
+
+    assert not grade.error
+    assert grade.checks == {"a": 1, "b": 0}
+
+
+async def test_a_wrong_solution_finds_the_reference_solution_of_each_step(studio, task, blobs):
+    stepped = task()
+    harness = harness_for(
+        WrongSolution(name="same", script='bash "$REFERENCE_SOLUTION"; ls /solution >> found')
+    )
+    spec = CellSpec(task=stepped, harness=choose_harness("oracle", {}, blobs), model=None, seconds=60)
+    episode = await run_agent(spec, studio.resources, harness)
+
+    assert studio.files(episode.workspace)["found"] == b"solve.sh\n" * 3
