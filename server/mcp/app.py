@@ -129,8 +129,9 @@ def _without_padding(schema: object) -> object:
     kept: dict[str, object] = {}
     for key, value in cast(dict[str, object], schema).items():
         # A field with one of these names has a schema as its value, and so has a table's `additionalProperties`.
-        if key not in ("title", "default", "additionalProperties") or (value and isinstance(value, dict)):
-            kept[key] = _without_padding(value)
+        is_a_schema = isinstance(value, dict) and value != {}
+        if is_a_schema or key not in ("title", "default", "additionalProperties"):
+            kept[key] = _without_padding(cast(object, value))
     return kept
 
 

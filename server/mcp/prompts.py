@@ -30,7 +30,7 @@ a skill, hidden tools or a parameter. Write a general rule, and never a task's a
 harnesses=[{harness!r}, '{harness}+NAME']{models}, until='settled'). Wait until get_run says finished, and read its \
 `comparison`, with each finding's count on both sides. Act on no provisional verdict. If a cell warns that the \
 variant never reached the model, fix the variant. If it is not better, go back to step 2.
-5. Confirm the best change once, with the same call and slice='split=test'.
+5. Confirm the best change once, with the same arguments but slice='split=test'.
 6. Tell me the change, its effect on `test` with the interval, its cost, and how many changes you tried on `dev`. \
 If `test` does not confirm it, say so, and do not try another change on `test`."""
 

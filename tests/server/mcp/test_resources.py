@@ -60,7 +60,7 @@ async def test_prompts_carry_their_arguments_and_call_only_tools_and_arguments_t
         text = (await mcp.client.get_prompt(prompt.name, arguments)).messages[0].content.text
         assert all(value in text for value in arguments.values())
         for tool, given in re.findall(r"[Cc]all (\w+)(\(.*?\))?", text):
-            assert set(re.findall(r"(\w+)=", given)) <= tools[tool].keys()
+            assert set(re.findall(r"[( ](\w+)=", given)) <= tools[tool].keys()
 
 
 @pytest.mark.parametrize(
