@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import marshal
 import math
 import struct
+import sys
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Protocol
@@ -23,8 +25,15 @@ CHUNK = 256 * 1024
 
 FRAMES_AHEAD = 16
 
-SUPERVISOR = guest_source("supervisor.py").encode()
-PYTHON_ARGUMENTS = ["-I", "-S", "-c", f"import sys; exec(sys.stdin.buffer.read({len(SUPERVISOR)}))"]
+_SOURCE = guest_source("supervisor.py").encode()
+_COMPILED = marshal.dumps(compile(_SOURCE, "<string>", "exec", dont_inherit=True))
+SUPERVISOR = _SOURCE + _COMPILED
+
+# The supervisor is sent as source and as bytecode. A Python that is the same as ours need not compile it.
+_LOADER = f"""import marshal, sys
+source, compiled = sys.stdin.buffer.read({len(_SOURCE)}), sys.stdin.buffer.read({len(_COMPILED)})
+exec(marshal.loads(compiled) if sys.version == {sys.version!r} else source)"""
+PYTHON_ARGUMENTS = ["-I", "-S", "-c", _LOADER]
 
 _STREAM_ENDED = (
     anyio.EndOfStream,
@@ -130,6 +139,10 @@ class Link:
 
     def send_now(self, number: int, kind: int) -> None:
         self._post(HEADER.pack(number, kind, 0))
+
+    @property
+    def is_open(self) -> bool:
+        return not self._failure
 
     def check(self) -> None:
         """Raise SandboxError if the sandbox has died."""

@@ -23,6 +23,7 @@ import signal
 import struct
 import subprocess
 import sys
+import tarfile
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -272,8 +273,6 @@ def feed(channel: Channel, pipe: Any) -> None:
 
 
 def unpack(channel: Channel, request: dict[str, Any]) -> None:
-    import tarfile
-
     def owned(member: tarfile.TarInfo, _folder: str) -> tarfile.TarInfo:
         """The host made the archive, links and modes included, so nothing is filtered out."""
         if request["account"]:
@@ -306,8 +305,6 @@ def pack(channel: Channel, request: dict[str, Any]) -> None:
 
     Folders take turns, so that one with very many files cannot use up the limits before the others are reached.
     """
-    import tarfile
-
     root = request["folder"]
     room_bytes, room_files = request["most_bytes"], request["most_files"]
     left_out: list[str] = []
