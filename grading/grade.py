@@ -7,7 +7,6 @@ from typing import Literal, Protocol
 from anyio import to_thread
 
 from ..sandbox.episode.records import CellResources, Episode
-from ..sandbox.gateway import provider
 from ..sandbox.gateway.gateway import Gateway
 from ..sandbox.gateway.models import Model
 from ..sandbox.gateway.spending import Usage
@@ -80,7 +79,6 @@ async def grade(task: Task, episode: Episode, judge: Model | None, resources: Ce
     """
     session = None
     if judge and task.takes_judge and not (episode.verification and task.plugin):
-        await provider.warm_up()
         session = JudgeSession(resources.gateway(judge))
 
     findings = _Findings()

@@ -54,9 +54,8 @@ class Publisher:
                 await self._publish(progress, has_files=wants_files)
 
     async def _with_current_files(self, progress: Progress) -> Progress:
-        with suppress(
-            SandboxError
-        ):  # A snapshot fails at the limit on processes, and the agent may still recover.
+        # A snapshot fails at the limit on processes, and the agent may still recover.
+        with suppress(SandboxError):
             tree = self._variant_files.left_out_of((await self._context.sandbox.snapshot()).tree)
             workspace = await to_thread.run_sync(save_tree, self._blobs, tree)
             return progress.model_copy(update={"workspace": workspace})

@@ -54,8 +54,6 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
         toolkit = await to_thread.run_sync(spec.harness.toolkit, blobs)
         harness = await to_thread.run_sync(spec.harness.harness, blobs)
     installed = [await sandboxes.installed(toolkit)] if toolkit else []
-    if spec.calls_a_provider:
-        await provider.warm_up()
     replay = None
     if spec.fork:
         record = await to_thread.run_sync(Trace.load, blobs, spec.fork.trace)
@@ -80,6 +78,8 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
         await variants.apply()
         judge = resources.gateway(spec.judge) if spec.judge else None
         run = AgentRun(spec, resources, harness, context, agent_sandbox, variants, replay, judge)
+        if spec.model and spec.calls_a_provider:
+            await provider.warm_up()  # Otherwise the import would count against the agent's time.
         outcome = await run_harness(run)
         collected = await _collect(run, outcome)
 

@@ -58,8 +58,9 @@ class Reply:
 
 
 async def warm_up() -> None:
-    """Load LiteLLM off the event loop, before any agent's clock starts."""
-    await to_thread.run_sync(load_litellm)
+    """Load LiteLLM off the event loop, unless it is loaded."""
+    if not load_litellm.cache_info().currsize:
+        await to_thread.run_sync(load_litellm, abandon_on_cancel=True)
 
 
 async def call(model: Model, request: Json, *, stream: bool) -> AsyncGenerator[Json | Reply]:
@@ -67,6 +68,7 @@ async def call(model: Model, request: Json, *, stream: bool) -> AsyncGenerator[J
 
     No chunk is yielded before one that holds output, so a call that fails earlier can still be retried.
     """
+    await warm_up()
     sent = SentRequest()
     sent.watch()
     arguments = _arguments(model, request)

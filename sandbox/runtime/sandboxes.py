@@ -22,9 +22,9 @@ from .backends.base import Launch, Machine, OwnImage, Progress, SandboxSettings
 from .errors import BuildError, SandboxError
 from .installs import install
 from .limits import FOR_INSTALLS
-from .link import connect
 from .locks import async_file_lock
 from .sandbox import Sandbox
+from .spares import Spares
 from .toolkit import Toolkit
 
 INSTALL_SECONDS = 3600
@@ -59,6 +59,7 @@ class Sandboxes:
         self.settings = settings
         self.blobs = blobs
         self.backend = load_backend(name, settings)
+        self.spares = Spares(self.backend)
         self._progress = progress
         self._ready: dict[str, Any] = {}
         self._preparing = defaultdict[str, anyio.Lock](anyio.Lock)
@@ -129,7 +130,8 @@ class Sandboxes:
     async def start(
         self, launch: Launch, seconds: float, on_path: Installed | None = None
     ) -> AsyncGenerator[Sandbox]:
-        async with self.backend.launch(launch) as launched, connect(launched.wire) as link:
+        async with self.spares.supervisor(launch) as supervisor:
+            launched, link = supervisor.launched, supervisor.link
             watched_limits: list[int] = []
             if launched.must_watch:
                 watched_limits = [launch.limits.memory_mb * MEGABYTE, launch.limits.processes]
@@ -194,6 +196,7 @@ class Sandboxes:
         started = time.monotonic()
         receipt = self._receipt(target.key)
         receipt.unlink(missing_ok=True)
+        self.spares.discard()  # They may have the old installation mounted.
         await self.backend.discard_toolkit(target.key)
 
         image = (await self.environment("stock")).image

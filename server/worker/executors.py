@@ -10,6 +10,7 @@ import anyio
 from ...grading.grade import Grade, grade
 from ...sandbox.episode.records import CellResources, CellSpec, Episode
 from ...sandbox.episode.run import run_agent
+from ...sandbox.gateway import provider
 from ...sandbox.gateway.models import Model
 from ...sandbox.runtime.backends.base import USABLE_MEMORY
 from ...sandbox.runtime.errors import SandboxError
@@ -34,6 +35,10 @@ class Executor(Protocol):
 
     async def capacity(self) -> Capacity: ...
 
+    async def warm_up(self) -> None:
+        """Get ready to call a model. This runs beside a cell, so that its first call need not wait."""
+        ...
+
     async def run_agent(self, spec: CellSpec) -> Episode: ...
 
     async def grade(self, task: Task, episode: Episode, judge: Model | None) -> Grade: ...
@@ -47,6 +52,9 @@ class LocalExecutor:
     async def capacity(self) -> Capacity:
         machine = await self.resources.sandboxes.machine()
         return Capacity("here", self.most_cells, int(machine.memory_mb * USABLE_MEMORY))
+
+    async def warm_up(self) -> None:
+        await provider.warm_up()
 
     async def run_agent(self, spec: CellSpec) -> Episode:
         return await self._in_a_working_sandbox(lambda: run_agent(spec, self.resources))

@@ -66,6 +66,9 @@ class RayExecutor:
         """Ray itself queues what its nodes have no room for."""
         return Capacity("ray", cells=1 << 20, memory_mb=1 << 40)
 
+    async def warm_up(self) -> None:
+        """Do nothing, because the nodes make the calls."""
+
     async def run_agent(self, spec: CellSpec) -> Episode:
         memory_mb = spec.harness.harness(self._blobs).memory_with(spec.harness.variants)
         return await self._send("run_agent", (spec,), memory_mb + services_memory_mb(spec.task))

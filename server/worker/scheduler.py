@@ -22,7 +22,7 @@ from ...store.cells import (
 from ...store.leases import ConcurrencyLimits, Lease, LeaseLostError
 from ...store.records import NO_MODEL, Cell, Run, RunStatus
 from ...store.suites import load_task
-from ...tasks.common.concurrency import together
+from ...tasks.common.concurrency import background, together
 from ...tasks.model import Task
 from ..core.error_messages import explain
 from ..core.models import describe_model, find_judge, find_model
@@ -67,7 +67,7 @@ class Scheduler:
         async with self._executor() as executor:
             limits = await self._concurrency_limits(executor)
             first_cells = FirstCells(await count_earlier_failures(self._lease.store, self._run.id))
-            async with together() as tasks:
+            async with self._resources.sandboxes.spares.kept(), together() as tasks:
                 for _ in range(self._run.plan.concurrency):
                     tasks.start_soon(self._run_cells, executor, limits, first_cells)
         return "over_budget" if self._is_over_budget else "finished"
@@ -146,6 +146,8 @@ class Scheduler:
                     self._is_over_budget = True
                     return None
                 if cell := await self._lease.claim(limits):
+                    if not await self._lease.has_queued_cells():
+                        self._resources.sandboxes.spares.stop_replacing()
                     return cell
                 await sleep(CLAIM_POLL_SECONDS)
         return None
@@ -156,20 +158,32 @@ class Scheduler:
         The episode is stored before grading starts, so an agent that has finished is never run again.
         """
         task = await load_task(self._lease.store, cell.task_hash)
+        is_trial = await is_queued_for_trial(self._lease.store, cell.cell_id)
+        judge = self._judge_of(task, is_trial=is_trial)
         episode = await load_episode(self._lease.store, cell.cell_id)
-        if not (episode and episode.is_gradable):
-            episode = await executor.run_agent(self._spec(cell, task))
-            await self._lease.save_episode(cell.cell_id, episode)
-            _log_episode(cell, episode)
 
+        async with background() as tasks:
+            if judge:
+                tasks.start_soon(executor.warm_up)
+            if not (episode and episode.is_gradable):
+                spec = self._spec(cell, task)
+                if spec.calls_a_provider:
+                    tasks.start_soon(executor.warm_up)
+                episode = await executor.run_agent(spec)
+                await self._lease.save_episode(cell.cell_id, episode)
+                _log_episode(cell, episode)
+            return await self._grade(executor, cell, task, episode, judge)
+
+    async def _grade(
+        self, executor: Executor, cell: Cell, task: Task, episode: Episode, judge: Model | None
+    ) -> Failure | None:
         if episode.is_cut_by_run_budget:
             raise BudgetSpentError("run")
         if episode.failure:
             await self._lease.save_failure(cell.cell_id, episode.failure)
             return episode.failure
 
-        is_trial = await is_queued_for_trial(self._lease.store, cell.cell_id)
-        grade = await executor.grade(task, episode, self._judge_of(task, is_trial=is_trial))
+        grade = await executor.grade(task, episode, judge)
         await self._lease.save_grade(cell.cell_id, grade)
         log.info("%s: %s, score %s, automated %s", cell.cell_id, grade.status, grade.score, grade.automated)
         return grade.error

@@ -1,0 +1,124 @@
+"""Sandboxes that are started before they are asked for, so that a cell does not wait for one.
+
+A spare is a supervisor that has had no request yet. It holds no files and runs nothing, and it is used only once.
+"""
+
+import logging
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ...tasks.common.concurrency import together
+from .backends.base import Backend, Launch, Launched
+from .errors import SandboxError
+from .link import Link, connect
+
+MAX_SPARES = 8
+"""Each takes about 15 MB. This many are enough for several harnesses and their checks."""
+
+LAUNCHES_REMEMBERED = 64
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    launched: Launched
+    link: Link
+
+
+@dataclass
+class _Spare:
+    launch: Launch
+    supervisor: Supervisor | None = None
+    """None until it has started, and also if it could not start."""
+    has_settled: anyio.Event = field(default_factory=anyio.Event)
+    is_released: anyio.Event = field(default_factory=anyio.Event)
+
+
+class Spares:
+    """Starts supervisors. Inside `kept`, it has one ready for each launch that is asked for again and again."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._tasks: TaskGroup | None = None
+        self._waiting: list[_Spare] = []
+        self._recent = deque[Launch](maxlen=LAUNCHES_REMEMBERED)
+
+    @asynccontextmanager
+    async def kept(self) -> AsyncGenerator[None]:
+        """Keep spares until the block ends, or until `stop_replacing`. The unused ones end with the block."""
+        async with together() as tasks:
+            self._tasks = tasks
+            try:
+                yield
+            finally:
+                self.stop_replacing()
+                self.discard()
+
+    def stop_replacing(self) -> None:
+        """Start no more spares. Those that are waiting can still be used."""
+        self._tasks = None
+
+    def discard(self) -> None:
+        while self._waiting:
+            self._waiting.pop().is_released.set()
+
+    @asynccontextmanager
+    async def supervisor(self, launch: Launch) -> AsyncGenerator[Supervisor]:
+        """Yield a supervisor that nothing else has used. It ends when the block does."""
+        spare = self._take(launch)
+        if launch in self._recent:
+            self._add(launch)
+        self._recent.append(launch)
+
+        if spare:
+            try:
+                await spare.has_settled.wait()
+                if spare.supervisor and spare.supervisor.link.is_open:
+                    yield spare.supervisor
+                    return
+            finally:
+                spare.is_released.set()
+
+        async with self._start(launch) as supervisor:
+            yield supervisor
+
+    def _take(self, launch: Launch) -> _Spare | None:
+        for spare in self._waiting:
+            if spare.launch == launch:
+                self._waiting.remove(spare)
+                return spare
+        return None
+
+    def _add(self, launch: Launch) -> None:
+        if not self._tasks:
+            return
+        if len(self._waiting) >= MAX_SPARES:
+            oldest = self._waiting.pop(0)
+            oldest.is_released.set()
+
+        spare = _Spare(launch)
+        self._waiting.append(spare)
+        self._tasks.start_soon(self._hold, spare)
+
+    async def _hold(self, spare: _Spare) -> None:
+        """Start the spare, and remove it when it is released. So a cell waits for neither."""
+        try:
+            async with self._start(spare.launch) as supervisor:
+                spare.supervisor = supervisor
+                spare.has_settled.set()
+                await spare.is_released.wait()
+        except (SandboxError, OSError) as error:
+            logger.warning("A spare sandbox could not start, so the next cell starts its own: %s", error)
+        finally:
+            spare.has_settled.set()
+
+    @asynccontextmanager
+    async def _start(self, launch: Launch) -> AsyncGenerator[Supervisor]:
+        async with self._backend.launch(launch) as launched, connect(launched.wire) as link:
+            yield Supervisor(launched, link)
