@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 
 import anyio
@@ -11,6 +11,7 @@ from ...store.database import Store, open_store
 from ...tasks.common.concurrency import background
 from ...tasks.model import Suite
 from .jobs import Jobs
+from .reusable_workers import ReusableWorkers
 from .settings import Settings, find_home, load_settings
 
 
@@ -35,6 +36,7 @@ class ServerContext:
     bundled: dict[str, Suite] = field(default_factory=dict[str, Suite])
     """The bundled suites that have been read so far."""
     reading_bundled: anyio.Lock = field(default_factory=anyio.Lock)
+    workers: ReusableWorkers = field(default_factory=ReusableWorkers)
 
     @property
     def settings(self) -> Settings:
@@ -47,4 +49,6 @@ async def open_context(
     environment: Mapping[str, str] = os.environ, admission: Admission | None = None
 ) -> AsyncGenerator[ServerContext]:
     async with open_store(find_home(environment)) as store, background() as tasks:
-        yield ServerContext(environment, store, Jobs(tasks), admission or Admission())
+        context = ServerContext(environment, store, Jobs(tasks), admission or Admission())
+        with closing(context.workers):
+            yield context

@@ -107,6 +107,9 @@ class Settings(Frozen):
     def env_file(self) -> Path:
         return self.home / ".env"
 
+    def log_of(self, run_id: str) -> Path:
+        return self.home / "logs" / f"{run_id}.log"
+
     def for_sandboxes(self, lease: str = "") -> SandboxSettings:
         return SandboxSettings(
             cache=self.cache,

@@ -5,7 +5,8 @@ import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from socket import socket
 
 import anyio
 
@@ -120,26 +121,34 @@ async def _start_worker(
     trial: int | None = None,
 ) -> None:
     settings = context.settings
-    (settings.home / "logs").mkdir(exist_ok=True)
+    settings.log_of(run_id).parent.mkdir(exist_ok=True)
     lease = await lifecycle.hand_over(context.store, run_id, plan, regrade, trial)
     if lease:
         with suppress(LeaseLostError):  # The run has been cancelled already.
             await record_configurations(
                 Lease(context.store, run_id, lease, settings.lease_seconds), plan, settings
             )
-            spawn_worker(settings, run_id, lease)
+            if not plan.traits.is_callers_work:
+                spawn_worker(settings, run_id, lease)
+            elif not context.workers.offer(run_id, lease, settings.environment):
+                spawn_worker(settings, run_id, lease, context.workers.add(settings.environment))
     elif regrade:
         raise InputError(f"{run_id} is under way. Wait for it with get_run, or stop it with cancel_run.")
     # Otherwise another server has just started a worker for this run.
 
 
-def spawn_worker(settings: Settings, run_id: str, lease: str) -> None:
-    """Start the worker in a new session, so that it outlives this server and a kill of its process group."""
-    with (settings.home / "logs" / f"{run_id}.log").open("ab") as log:
+def spawn_worker(settings: Settings, run_id: str, lease: str, connection: socket | None = None) -> None:
+    """Start the worker in a new session, so that it outlives this server and a kill of its process group.
+
+    The worker takes over the `connection`, on which it asks for further runs.
+    """
+    descriptors = [connection.fileno()] if connection else []
+    with settings.log_of(run_id).open("ab") as log, connection or nullcontext():
         worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", "pawbench_mcp.server.worker", run_id, lease],
+            [sys.executable, "-P", "-m", "pawbench_mcp.server.worker", run_id, lease, *map(str, descriptors)],
             env=settings.environment,
             stdin=subprocess.DEVNULL,
+            pass_fds=descriptors,
             stdout=log,
             stderr=log,
             start_new_session=True,

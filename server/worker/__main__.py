@@ -1,27 +1,49 @@
-"""`python -m pawbench_mcp.server.worker RUN_ID LEASE`, as the server starts it."""
+"""`python -m pawbench_mcp.server.worker RUN_ID LEASE [SOCKET]`, as the server starts it.
+
+SOCKET is the descriptor on which the worker may ask for further runs.
+"""
 
 import os
 import sys
+from socket import socket
 
 from ...tasks.common.start_up import collector_paused
 
 with collector_paused():
     import anyio
+    from anyio import to_thread
 
     from ...store.database import open_store
     from ...store.leases import Lease
-    from ..core.settings import load_settings
+    from ...store.records import RunStatus
+    from ..core.reusable_workers import wait_for_run
+    from ..core.settings import Settings, load_settings
     from .main import log_to_stderr, work
 
 
-async def main(run_id: str, token: str) -> None:
-    settings = load_settings(os.environ)
+async def main(run_id: str, token: str, descriptor: str = "") -> None:
+    status = await work_on(run_id, token, load_settings(os.environ))
+    if not descriptor:
+        return
+
+    connection = socket(fileno=int(descriptor))
+    # A run that did not finish may have left threads behind, so the worker takes no other after it.
+    while status == "finished" and (following := await to_thread.run_sync(wait_for_run, connection)):
+        run_id, token = following
+        settings = load_settings(os.environ)
+        with settings.log_of(run_id).open("ab") as log:
+            os.dup2(log.fileno(), sys.stdout.fileno())
+            os.dup2(log.fileno(), sys.stderr.fileno())
+        status = await work_on(run_id, token, settings)
+
+
+async def work_on(run_id: str, token: str, settings: Settings) -> RunStatus:
     async with open_store(settings.home) as store:
-        await work(Lease(store, run_id, token, settings.lease_seconds), settings)
+        return await work(Lease(store, run_id, token, settings.lease_seconds), settings)
 
 
 log_to_stderr()
-anyio.run(main, sys.argv[1], sys.argv[2])
+anyio.run(lambda: main(*sys.argv[1:]))
 
 # A thread may be waiting on a build that was abandoned, and would keep the process alive.
 sys.stderr.flush()

@@ -38,7 +38,7 @@ class Heartbeat:
             await anyio.sleep(HEARTBEAT_SECONDS)
 
 
-async def work(lease: Lease, settings: Settings) -> None:
+async def work(lease: Lease, settings: Settings) -> RunStatus:
     run = await load_run(lease.store, lease.run_id)
     heartbeat = Heartbeat(lease)
     sandboxes = Sandboxes(
@@ -69,6 +69,7 @@ async def work(lease: Lease, settings: Settings) -> None:
     log.info("%s: %s. %s", run.id, status, message)
     with suppress(LeaseLostError):
         await lease.release(status, message)
+    return status
 
 
 def log_to_stderr() -> None:

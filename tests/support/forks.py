@@ -53,9 +53,11 @@ def _run_module(module, arguments, environment, output):
     runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 
-def fork_worker(settings, run_id, lease):
-    """Stand in for `spawn_worker`."""
-    log = settings.home / "logs" / f"{run_id}.log"
+def fork_worker(settings, run_id, lease, connection=None):
+    """Stand in for `spawn_worker`. The worker takes no further run."""
+    if connection:
+        connection.close()
+    log = settings.log_of(run_id)
     start_module("pawbench_mcp.server.worker", [run_id, lease], settings.environment, log)
 
 
