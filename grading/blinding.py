@@ -47,9 +47,8 @@ def redactor_for(model: str, text: str, task_texts: Iterable[str]) -> Redactor:
 
     A name that occurs in `task_texts` is part of the task's subject, so it is left alone.
     """
-    marks = dict.fromkeys(_model_patterns(model), MODEL_MARK) | dict.fromkeys(
-        _harness_patterns(), HARNESS_MARK
-    )
+    marks = dict.fromkeys(_model_patterns(model), MODEL_MARK)
+    marks |= dict.fromkeys(_harness_patterns(), HARNESS_MARK)
     marks = {pattern: mark for pattern, mark in marks.items() if pattern.search(text)}
     for task_text in task_texts:
         if not marks:

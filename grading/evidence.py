@@ -12,7 +12,7 @@ from ..tasks.common.files import Blobs, Entry, Tree, read_bytes
 from ..tasks.common.limits import MEGABYTE
 from ..tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
 from ..tasks.conversation import Turn
-from .blinding import redactor_for, without_boilerplate
+from .blinding import Redactor, redactor_for, without_boilerplate
 from .deliverables import ChangedFile, Rank, mentions, ranked_changes
 from .documents.formats import format_of
 from .documents.previews import Preview
@@ -83,9 +83,8 @@ def gather(
     """
     changed = ranked_changes(staged, snapshot, description, trace.answer)
     previews = previews or {}
-    files = [
-        _view(file, snapshot.get(file.path), previews.get(file.path), blobs) for file in changed[:MAX_FILES]
-    ]
+    shown, left_out = changed[:MAX_FILES], changed[MAX_FILES:]
+    files = [_view(file, snapshot.get(file.path), previews.get(file.path), blobs) for file in shown]
     inputs = _input_images(staged, description, blobs)
     images = _attach_images(files, inputs, with_images)
     _fit_texts(files)
@@ -96,7 +95,6 @@ def gather(
 
     sections = ["# What the agent did", redact(steps)]
     sections += ["# Files that it added, changed or deleted, the most important first", file_texts or "None."]
-    left_out = changed[MAX_FILES:]
     if left_out:
         names = some_of((file.path for file in left_out), 20)
         sections.append(f"[cut: {len(left_out)} more files: {names}]")
@@ -106,14 +104,21 @@ def gather(
             *map(_section, inputs),
         ]
 
-    warnings = [warning for file in files for warning in file.warnings]
+    return Evidence("\n\n".join(sections), images, _warnings(files, left_out, redact))
+
+
+def _warnings(files: list[_FileView], left_out: list[ChangedFile], redact: Redactor) -> tuple[str, ...]:
+    """Tell the user what the judge did not see, and what it should not have seen."""
+    warnings: list[str] = []
+    for file in files:
+        warnings += file.warnings
     if unseen := [file.path for file in left_out if file.is_deliverable]:
         warnings.append(
             f"The judge is shown at most {MAX_FILES} files, so it did not see {some_of(unseen, 5)}."
         )
     if revealing := [file.path for file in files if redact.names_model(_section(file))]:
         warnings.append(f"The judge could read the model's name in {some_of(revealing, 5)}.")
-    return Evidence("\n\n".join(sections), images, tuple(warnings))
+    return tuple(warnings)
 
 
 def _turn_headings(trace: Trace, turns: Sequence[Turn]) -> dict[int, str]:
@@ -157,8 +162,9 @@ def _view(file: ChangedFile, entry: Entry | None, preview: Preview | None, blobs
         _add_failure(view, entry, preview, blobs)
     elif form and form.is_markup:
         _add_preview(view, preview)
-        source = f"## Its source\n{_text_of(entry, blobs)}"
-        view.text = f"## The text that it shows\n{preview.text}\n{source}" if preview.text.strip() else source
+        view.text = f"## Its source\n{_text_of(entry, blobs)}"
+        if preview.text.strip():
+            view.text = f"## The text that it shows\n{preview.text}\n{view.text}"
     else:
         _add_preview(view, preview)
     return view
@@ -243,9 +249,13 @@ def _attach_images(files: list[_FileView], inputs: list[_FileView], with_images:
 
 def _attach(views: list[_FileView], attached: list[str], limit: int) -> None:
     """Attach images until there are `limit`. Within a rank, every file's first page precedes any second page."""
-    queue = [(view, page) for view in views for page in range(len(view.images))]
-    queue.sort(key=lambda item: (item[0].rank, item[1]))
-    for view, page in queue:
+    queue: list[tuple[Rank, int, int]] = []
+    for position, view in enumerate(views):
+        for page in range(len(view.images)):
+            queue.append((view.rank, page, position))
+
+    for _, page, position in sorted(queue):
+        view = views[position]
         if len(attached) >= limit:
             return
         image = for_a_model(view.images[page])
@@ -264,12 +274,14 @@ def _note_images(view: _FileView, with_images: bool) -> None:
     missing = len(view.images) - len(view.image_numbers)
     if not missing:
         return
-    reason = f"at most {MAX_IMAGES} images are attached" if with_images else "the judge cannot take images"
     if view.image_numbers:
         view.notes.append(f"cut: {missing} more images of this file")
         return
     view.notes.append("cut: the image of this file is not attached")
     if view.is_deliverable:
+        reason = "the judge cannot take images"
+        if with_images:
+            reason = f"at most {MAX_IMAGES} images are attached"
         view.warnings.append(f"The judge saw no image of {view.path}, because {reason}.")
 
 

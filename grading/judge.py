@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..sandbox.gateway.chat import image_part, text_of
+from ..sandbox.gateway.failures import CallError
 from ..sandbox.gateway.gateway import Gateway
-from ..sandbox.gateway.provider import CallError
 from ..tasks.common.json_values import Json
 from ..tasks.model import Task
 from .errors import JudgeError

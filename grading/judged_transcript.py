@@ -29,9 +29,14 @@ def transcript_text(trace: Trace, headings: Mapping[int, str]) -> str:
     """Write a trace out within the budget. `headings` has a line for each turn of a conversation, by its number."""
     turns = _turn_texts(trace, headings)
 
-    lines = iter(
-        shortened_together([line for turn in turns for line in turn.work], TRANSCRIPT_CHARACTERS // 2)
-    )
+    all_lines: list[str] = []
+    said: list[str] = []
+    for turn in turns:
+        all_lines += turn.work
+        said += [turn.message, turn.reply]
+
+    # First each line is shortened, and then each turn's lines as a whole.
+    lines = iter(shortened_together(all_lines, TRANSCRIPT_CHARACTERS // 2))
     works = ["\n".join(islice(lines, len(turn.work))) for turn in turns]
     works = shortened_together(works, TRANSCRIPT_CHARACTERS * 5 // 8)
 
@@ -39,7 +44,7 @@ def transcript_text(trace: Trace, headings: Mapping[int, str]) -> str:
     budget = TRANSCRIPT_CHARACTERS * 3 // 8
     if headings:
         budget = max(budget, TRANSCRIPT_CHARACTERS - sum(map(len, works)))
-    said = shortened_together([text for turn in turns for text in (turn.message, turn.reply)], budget)
+    said = shortened_together(said, budget)
 
     parts: list[str] = []
     for turn, message, work, reply in zip(turns, said[0::2], works, said[1::2], strict=True):

@@ -52,8 +52,10 @@ def users_message(turn: list[Step]) -> Step | None:
     A harness may quote the message again later in the turn, or reword it so that the recorder does not mark it.
     """
     in_users_role = [step for step in turn if step.thread == MAIN and step.role == "user"]
-    marked = [step for step in in_users_role if step.is_users_message]
-    return next(iter(marked or in_users_role), None)
+    for step in in_users_role:
+        if step.is_users_message:
+            return step
+    return in_users_role[0] if in_users_role else None
 
 
 def starts_session(trace: Trace, turn: int) -> bool:

@@ -1,6 +1,5 @@
 """Unpacking a suite's archive, refusing one that escapes its folder or is too large."""
 
-import os
 import shutil
 import tarfile
 import zipfile
@@ -13,6 +12,7 @@ from typing import IO
 from .common.errors import InputError
 from .common.files import relative_path
 from .common.limits import ARCHIVE_BYTES, ARCHIVE_MEMBERS, MEGABYTE
+from .folders import links_leading_out
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,8 @@ def _write_links(links: dict[Path, str], folder: Path) -> None:
     for link, target in links.items():
         if not link.exists():
             link.symlink_to(target)
-    for link in links:
-        if not Path(os.path.realpath(link)).is_relative_to(folder.resolve()):
-            raise _leads_out(link.name)
+    if escaping := links_leading_out(links, folder):
+        raise _leads_out(escaping[0].name)
 
 
 def _leads_out(link: str) -> InputError:

@@ -35,9 +35,11 @@ class Healthcheck(Frozen):
     def from_docker(test: Sequence[str]) -> "Healthcheck | None":
         """From the `test` of an image or a compose file."""
         kind, *words = test or ["NONE"]
-        if kind not in ("CMD", "CMD-SHELL"):
-            return None
-        return Healthcheck(command=shlex.join(words) if kind == "CMD" else " ".join(words))
+        if kind == "CMD":
+            return Healthcheck(command=shlex.join(words))
+        if kind == "CMD-SHELL":
+            return Healthcheck(command=" ".join(words))
+        return None
 
 
 class Container(Frozen):
@@ -66,6 +68,11 @@ class Container(Frozen):
     depends_on: Dependencies = {}
     aliases: tuple[str, ...] = ()
     """The names by which other services reach it, besides its service's name."""
+
+    @property
+    def with_services(self) -> list["Container"]:
+        """This container, and then those of its services."""
+        return [self, *(service.container for service in self.services)]
 
 
 class Service(Frozen):
@@ -160,6 +167,9 @@ class TaskStep(Frozen):
     """The rewards, by key, that the step must reach for the next one to begin."""
     hosts: HostRules | None = None
     """In place of the container's, if that has any."""
+
+    def with_tests(self, tests: Tests) -> "TaskStep":
+        return self.model_copy(update={"tests": tests})
 
 
 class Solution(Frozen):

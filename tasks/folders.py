@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from pathlib import Path
 
 from .common.errors import InputError
@@ -18,10 +18,9 @@ _NOT_SOURCE = LITTER | {".git", ".venv", "venv", "node_modules", ".env"}
 
 def read_file(file: Path, blobs: Blobs) -> Entry:
     size = check_size(file, ASSET_BYTES)
+    is_executable = file.stat().st_mode & 0o100
     with file.open("rb") as content:
-        return Entry(
-            digest=blobs.put(content), size=size, mode=0o755 if file.stat().st_mode & 0o100 else 0o644
-        )
+        return Entry(digest=blobs.put(content), size=size, mode=0o755 if is_executable else 0o644)
 
 
 def read_folder(path: Path, blobs: Blobs, skip: Set[str] = _ALWAYS_SKIPPED) -> Tree:
@@ -61,7 +60,8 @@ def read_checkout(path: Path, blobs: Blobs) -> Tree:
         return {path.name: read_file(path, blobs)}
     if not path.is_dir():
         raise InputError(f"There is nothing at {path}. Correct the path in config.toml.")
-    return {name: entry for name, entry in read_folder(path, blobs, _NOT_SOURCE).items() if entry != FOLDER}
+    tree = read_folder(path, blobs, _NOT_SOURCE)
+    return {name: entry for name, entry in tree.items() if entry != FOLDER}
 
 
 def write_folder(tree: Tree, blobs: Blobs, path: Path, *, with_links: bool = False) -> None:
@@ -88,6 +88,10 @@ def _write_links(links: dict[Path, str], root: Path) -> None:
         link.symlink_to(target)
 
     # Check them all before removing any, because one link may lead out through another.
-    escaping = [link for link in links if not Path(os.path.realpath(link)).is_relative_to(root.resolve())]
-    for link in escaping:
+    for link in links_leading_out(links, root):
         link.unlink()
+
+
+def links_leading_out(links: Iterable[Path], root: Path) -> list[Path]:
+    root = root.resolve()
+    return [link for link in links if not Path(os.path.realpath(link)).is_relative_to(root)]

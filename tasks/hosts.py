@@ -17,12 +17,14 @@ Range = IPv4Network | IPv6Network
 _NAME = re.compile(r"[a-z0-9_]([a-z0-9_-]{0,62})(\.[a-z0-9_][a-z0-9_-]{0,62})*")
 
 # These lead to the worker's own machine, or to what a cloud provider offers only to it, such as its credentials.
-_GUARDED = tuple(
-    ip_network(text)
-    for text in (
-        *("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "100.100.100.200/32"),
-        *("::/127", "fe80::/10", "fd00:ec2::/32"),
-    )
+_GUARDED = (
+    ip_network("0.0.0.0/8"),
+    ip_network("127.0.0.0/8"),
+    ip_network("169.254.0.0/16"),
+    ip_network("100.100.100.200/32"),
+    ip_network("::/127"),
+    ip_network("fe80::/10"),
+    ip_network("fd00:ec2::/32"),
 )
 
 
@@ -61,7 +63,8 @@ def may_connect(host: str, address: str, allowed: Hosts) -> bool:
     A guarded address, such as loopback, must be listed itself. Neither a name nor a wider range opens it.
     """
     resolved = _as_address(address)
-    listed = [found for found in map(_as_range, allowed) if found and resolved in found]
+    ranges = filter(None, map(_as_range, allowed))
+    listed = [addresses for addresses in ranges if resolved in addresses]
     if any(resolved in guarded for guarded in _GUARDED):
         return any(map(_is_guarded, listed))
     return bool(listed) or _is_named(host, allowed)
@@ -69,7 +72,12 @@ def may_connect(host: str, address: str, allowed: Hosts) -> bool:
 
 def guarded_entries(allowed: Iterable[str]) -> list[str]:
     """Return the entries that open the worker's own machine."""
-    return [entry for entry in allowed if (found := _as_range(entry)) and _is_guarded(found)]
+    entries: list[str] = []
+    for entry in allowed:
+        addresses = _as_range(entry)
+        if addresses and _is_guarded(addresses):
+            entries.append(entry)
+    return entries
 
 
 def _is_named(host: str, allowed: Hosts) -> bool:
@@ -77,7 +85,8 @@ def _is_named(host: str, allowed: Hosts) -> bool:
         return True
     if not is_name(host):
         return False
-    return any(host == entry or (entry.startswith("*.") and host.endswith(entry[1:])) for entry in allowed)
+    suffixes = tuple(entry.removeprefix("*") for entry in allowed if entry.startswith("*."))
+    return host in allowed or host.endswith(suffixes)
 
 
 def _is_guarded(listed: Range) -> bool:

@@ -45,7 +45,8 @@ def judge_variables(declared: Templates, read: Iterable[str]) -> dict[str, Purpo
             if purpose := _purpose(candidate):
                 purposes.setdefault(name, purpose)
 
-    for key in [name for name, purpose in purposes.items() if purpose == "key"]:
+    keys = [name for name, purpose in purposes.items() if purpose == "key"]
+    for key in keys:
         is_anthropics = "ANTHROPIC" in key + declared.get(key, "")
         for name in declared:
             purpose = _purpose_by_ending(name, is_anthropics=is_anthropics)

@@ -172,9 +172,9 @@ class Task(Frozen):
     def containers(self) -> list[Container]:
         """The agent's container, the verifiers' and their services', where the task has its own."""
         containers: list[Container] = []
-        for container in (self.container, *(tests.container for tests in self.all_tests)):
-            if container:
-                containers += [container, *(service.container for service in container.services)]
+        for owner in (self, *self.all_tests):
+            if owner.container:
+                containers += owner.container.with_services
         return containers
 
     @property
@@ -226,10 +226,7 @@ class Task(Frozen):
     def steps_beside(self, agent_seconds: float | None) -> list[TaskStep]:
         """The task's steps, with their tests' time limits multiplied as in `tests_beside`."""
         multiplier = self._time_multiplier(agent_seconds)
-        return [
-            step.model_copy(update={"tests": step.tests.with_time_multiplied(multiplier)})
-            for step in self.steps
-        ]
+        return [step.with_tests(step.tests.with_time_multiplied(multiplier)) for step in self.steps]
 
     def _time_multiplier(self, agent_seconds: float | None) -> float:
         return max(1, (agent_seconds or 0) / self.timeout_seconds)
@@ -239,12 +236,9 @@ class Task(Frozen):
         if not self.tests or self.tests.reward_key == key:
             return self
         change = {"reward_key": key}
-        steps = [
-            step.model_copy(update={"tests": step.tests.model_copy(update=change)}) for step in self.steps
-        ]
-        fields = {
-            name: getattr(self, name) for name in Task.model_fields
-        }  # A copy would keep the cached hash.
+        steps = [step.with_tests(step.tests.model_copy(update=change)) for step in self.steps]
+        # `model_copy` would keep the cached hash.
+        fields = {name: getattr(self, name) for name in Task.model_fields}
         return Task.model_validate(fields | {"tests": self.tests.model_copy(update=change), "steps": steps})
 
     @property
@@ -296,9 +290,9 @@ class Problem(Frozen):
     message: str
 
     def __str__(self) -> str:
-        return (
-            f"{self.file}, line {self.line}: {self.message}" if self.line else f"{self.file}: {self.message}"
-        )
+        if self.line:
+            return f"{self.file}, line {self.line}: {self.message}"
+        return f"{self.file}: {self.message}"
 
 
 class Suite(Frozen):
@@ -317,7 +311,6 @@ def find_task(tasks: Sequence[Task], name: str) -> Task:
         if len(found) == 1:
             return found[0]
         if found:
-            raise InputError(
-                f"Several tasks are called {name!r}. Name one of: {some_of(t.id for t in found)}."
-            )
+            ids = some_of(task.id for task in found)
+            raise InputError(f"Several tasks are called {name!r}. Name one of: {ids}.")
     raise unknown("task", name, (task.id for task in tasks))

@@ -80,9 +80,11 @@ def fold(text: str) -> str:
 
 
 def values_of(labels: Labels, dimension: str) -> list[str]:
-    if dimension in _ID_DIMENSIONS:
-        return [_ID_DIMENSIONS[dimension](labels.task)] if isinstance(labels, TaskLabels) else []
-    return [value for value in dict.fromkeys(DIMENSIONS[dimension](labels)) if value]
+    if dimension in DIMENSIONS:
+        return [value for value in dict.fromkeys(DIMENSIONS[dimension](labels)) if value]
+    if isinstance(labels, TaskLabels):
+        return [_ID_DIMENSIONS[dimension](labels.task)]
+    return []
 
 
 def count_slices(labelled: Iterable[Labels]) -> dict[str, Counter[str]]:

@@ -16,15 +16,14 @@ from .common.paths import user_path
 from .downloads import download, is_archive_url
 
 _WORKBUDDY = "https://huggingface.co/datasets/tencent/workbuddy-bench"
-_WORKBUDDY_ARCHIVES = {"code": "code", "web": "web", "office": "office", "security": "sec"}
 
 KNOWN_SOURCES = {
     "pawbench": "https://github.com/agentscope-ai/PawBench.git#0f794a8bb6c27aa9ee4091b2691fa30e4ed9cc8f",
     "pa-bench": "https://github.com/vibrantlabsai/PA-Bench.git#e78f649021585e8478df669e1804758a72569249",
-    **{
-        f"workbuddy-{subset}": f"{_WORKBUDDY}/resolve/main/wb-bench-{archive}-v1.0.tar.gz"
-        for subset, archive in _WORKBUDDY_ARCHIVES.items()
-    },
+    "workbuddy-code": f"{_WORKBUDDY}/resolve/main/wb-bench-code-v1.0.tar.gz",
+    "workbuddy-web": f"{_WORKBUDDY}/resolve/main/wb-bench-web-v1.0.tar.gz",
+    "workbuddy-office": f"{_WORKBUDDY}/resolve/main/wb-bench-office-v1.0.tar.gz",
+    "workbuddy-security": f"{_WORKBUDDY}/resolve/main/wb-bench-sec-v1.0.tar.gz",
 }
 
 WORKBUDDY_LICENCE = (
@@ -32,7 +31,8 @@ WORKBUDDY_LICENCE = (
     f"European Union. Read it first: https://github.com/Tencent/workbuddy-bench/blob/main/LICENSE and {_WORKBUDDY}"
 )
 
-BUNDLED = {path.name: path for path in sorted((Path(__file__).parent / "bundled").iterdir()) if path.is_dir()}
+_BUNDLED_FOLDER = Path(__file__).parent / "bundled"
+BUNDLED = {path.name: path for path in sorted(_BUNDLED_FOLDER.iterdir()) if path.is_dir()}
 
 CLONE_SECONDS = 1800
 

@@ -52,7 +52,7 @@ def holds_solution(objects: Tree, solution: KnownSolution, current: Collection[s
 
     for name, content in _file_versions(objects, blobs):
         digest = hashlib.sha256(content).hexdigest()
-        applied = [number for number, lines in enumerate(patches) if all(line in content for line in lines)]
+        applied = [number for number, lines in enumerate(patches) if _has_all(content, lines)]
         if digest in current:
             patches_in_current_files.update(applied)
         elif digest in solution.written:
@@ -66,6 +66,10 @@ def holds_solution(objects: Tree, solution: KnownSolution, current: Collection[s
         if number not in patches_in_current_files:
             return f"a file with the lines that the reference solution's patch adds (object {name})"
     return ""
+
+
+def _has_all(content: bytes, lines: list[bytes]) -> bool:
+    return all(line in content for line in lines)
 
 
 def _whole_files(texts: list[bytes]) -> set[bytes]:

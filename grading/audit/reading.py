@@ -57,8 +57,9 @@ def _why_checks_need_network(task: Task) -> str:
         return "The checks call a model. They get the judge through the gateway, so one must be set."
 
     if not task.tests:
-        module = _NETWORK_IMPORT.search(task.checks)
-        return f"The checks import {module[1]}, but they run with no network." if module else ""
+        if module := _NETWORK_IMPORT.search(task.checks):
+            return f"The checks import {module[1]}, but they run with no network."
+        return ""
 
     container = task.tests.container or task.container
     download = _DOWNLOAD.search(task.checks)

@@ -1,11 +1,11 @@
 """Score a Harbor task by the reward that its tests wrote, in the agent's container or in a separate one."""
 
-import json
 import logging
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from statistics import fmean
 
 from anyio import to_thread
@@ -18,8 +18,8 @@ from ...sandbox.runtime.errors import TaskError
 from ...sandbox.runtime.sandboxes import Sandboxes
 from ...sandbox.verification.model import OUTPUT_FILE, Verification
 from ...sandbox.verification.rewards import (
-    SCORE_KEYS,
     RewardError,
+    named_score,
     read_rewards,
     result_text,
     reward_file,
@@ -28,7 +28,7 @@ from ...sandbox.verification.steps import set_up_step
 from ...sandbox.verification.verify import verify_separately
 from ...tasks.common.errors import some_of
 from ...tasks.common.files import Blobs, Tree
-from ...tasks.common.json_values import Json, mapping, objects, well_formed
+from ...tasks.common.json_values import objects, read_object
 from ...tasks.common.text import shorten
 from ...tasks.container import TaskStep
 from ...tasks.model import Task
@@ -94,7 +94,9 @@ class _Grader:
             checked = await zero_unless_broken(failure, self._control)
             return replace(checked, warnings=(*verification.warnings, *checked.warnings))
 
-        trouble = await self._trouble_in(verification) if checked.score < 1 else None
+        if checked.score == 1:
+            return checked
+        trouble = await self._trouble_in(verification)
         if not trouble:
             return checked
         if trouble.is_fatal and await self._recurs_untouched(trouble):
@@ -147,9 +149,8 @@ class _Grader:
         try:
             async with open_agent_sandbox(task, self.sandboxes, self.seconds, toolkits=()) as untouched:
                 for step in self.steps_to_set_up:
-                    with suppress(
-                        TaskError
-                    ):  # A set-up may need an agent's work, and the tests may do without it.
+                    # A set-up may fail for lack of an agent's work, and the tests may run even so.
+                    with suppress(TaskError):
                         await set_up_step(step, untouched.sandbox)
                 inputs = await untouched.hand_over(self.judge, trace)
             return inputs.verification or await self.verify_separately(inputs.artifacts or {}, trace)
@@ -162,7 +163,8 @@ async def _check_steps(grader: _Grader, verification: Verification, records: Tre
     task = grader.task
     reached = list(zip(task.steps, verification.steps, strict=False))
     for step, verified in reached:
-        records |= {f"steps/{step.name}/{path}": entry for path, entry in verified.results.items()}
+        for path, entry in verified.results.items():
+            records[f"steps/{step.name}/{path}"] = entry
 
     scores: dict[str, float] = {}
     details: dict[str, float] = {}
@@ -175,9 +177,13 @@ async def _check_steps(grader: _Grader, verification: Verification, records: Tre
             raise GraderError(f"In the step {step.name}: {error}") from None
 
         scores[step.name] = checked.score
-        names = {key: step.name if key == "reward" else f"{step.name}/{key}" for key in checked.values}
-        details |= {names[key]: value for key, value in checked.values.items()}
-        reasons |= {names[key]: reason for key, reason in checked.reasons.items()}
+        for key, value in checked.values.items():
+            name = step.name
+            if key != "reward":
+                name += f"/{key}"
+                details[name] = value
+            if key in checked.reasons:
+                reasons[name] = checked.reasons[key]
         warnings += [f"In the step {step.name}: {warning}" for warning in checked.warnings]
 
     score = fmean(scores.values())
@@ -187,7 +193,12 @@ async def _check_steps(grader: _Grader, verification: Verification, records: Tre
             score = 0.0
             warnings.append("Only the last step counts, and that could not be set up, so the score is 0.")
 
-    values = dict(list((scores | details | scores).items())[:MAX_CHECKS])
+    return _checked(score, scores | details, reasons, warnings)
+
+
+def _checked(score: float, values: dict[str, float], reasons: dict[str, str], warnings: list[str]) -> Checked:
+    """Keep the first MAX_CHECKS values, and the reasons for those."""
+    values = dict(islice(values.items(), MAX_CHECKS))
     reasons = {name: reason for name, reason in reasons.items() if name in values}
     return Checked(score, values, reasons, tuple(warnings))
 
@@ -208,12 +219,13 @@ def read(results: Tree, blobs: Blobs, is_composite: bool = False, reward_key: st
             values[name] = value
 
     key = _score_key(rewards, reward_key)
-    warnings: list[str] = []
     if key:
         score, rule = fraction(reward_file(results), rewards[key]), f"its key {key!r}"
     else:
         score, rule = _score_without_a_key(values, results, blobs)
-    if len(rewards) > 1 and (not key or (key != reward_key and (reward_key or key == "score"))):
+
+    warnings: list[str] = []
+    if len(rewards) > 1 and _is_a_guess(key, reward_key):
         warnings.append(
             f"reward.json has no key {reward_key or 'reward'!r}, so the score is {rule}. "
             "To choose a key, set reward_key under [suites.NAME] in config.toml."
@@ -221,28 +233,34 @@ def read(results: Tree, blobs: Blobs, is_composite: bool = False, reward_key: st
     if key and key != reward_key and "reward.json" in results:
         warnings += _disagreement(score, results, blobs)
 
-    verdicts, reasons = _verdicts(result_text(results, "score.json", blobs) if is_composite else "")
-    values = dict(list((values | verdicts).items())[:MAX_CHECKS])
+    reasons: dict[str, str] = {}
+    if is_composite:
+        verdicts, reasons = _verdicts(result_text(results, "score.json", blobs))
+        values |= verdicts
     failed_tests = describe_tests(failed_tests_in(result_text(results, OUTPUT_FILE, blobs)), prompt="")
     reasons = attach(failed_tests, {key: score} if key else values, OUTPUT_FILE) | reasons
-    reasons = {name: reason for name, reason in reasons.items() if name in values}
-    return Checked(score, values, reasons, tuple(warnings))
+    return _checked(score, values, reasons, warnings)
 
 
 def _score_key(rewards: dict[str, float], reward_key: str) -> str:
     """Return the key whose number is the score, or an empty string if nothing shows which that is."""
-    for key in (reward_key, *SCORE_KEYS):
-        if key and key in rewards:
-            return key
-    return next(iter(rewards)) if len(rewards) == 1 else ""
+    if len(rewards) == 1:
+        return next(iter(rewards))
+    return named_score(rewards, reward_key) or ""
+
+
+def _is_a_guess(key: str, reward_key: str) -> bool:
+    """Whether the user should be told that `key` was taken for the score. It is empty if none was."""
+    if reward_key:
+        return key != reward_key
+    return key in ("", "score")
 
 
 def _score_without_a_key(values: dict[str, float], results: Tree, blobs: Blobs) -> tuple[float, str]:
     """Return the score for a reward.json of several metrics, and the rule that gave it, in words."""
     with suppress(ValueError):
-        return fraction(
-            "reward.txt", float(result_text(results, "reward.txt", blobs))
-        ), "the number in reward.txt"
+        number = float(result_text(results, "reward.txt", blobs))
+        return fraction("reward.txt", number), "the number in reward.txt"
     if not values:
         raise GraderError(
             "reward.json has no key 'reward' to say which is the score, and no number from 0 to 1."
@@ -270,11 +288,7 @@ def _verdicts(score_json: str) -> tuple[dict[str, float], dict[str, str]]:
 
     Raises GraderError if one of its judges failed, although WorkBuddy scores that as 0.
     """
-    try:
-        report: Json = well_formed(mapping(json.loads(score_json)))
-    except (ValueError, RecursionError):
-        return {}, {}
-
+    report = read_object(score_json)
     verdicts = objects(report.get("verdicts"))[: MAX_CHECKS // 2]
     if report.get("test_status") == "judge_error":
         failed = [verdict for verdict in verdicts if verdict.get("status") == "judge_error"]

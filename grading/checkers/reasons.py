@@ -47,7 +47,7 @@ def describe_tests(tests: Sequence[FailedTest], prompt: str) -> str:
     sentences: list[str] = []
     for heading, is_skipped in (("Failed tests", False), ("Skipped tests", True)):
         counts = Counter(test.function for test in tests if test.is_skipped == is_skipped)
-        names = [name if count == 1 else f"{name} ({count} cases)" for name, count in counts.items()]
+        names = [_with_count(name, count) for name, count in counts.items()]
         if names:
             sentences.append(f"{heading}: {some_of(names, MAX_TESTS_NAMED)}.")
 
@@ -57,6 +57,10 @@ def describe_tests(tests: Sequence[FailedTest], prompt: str) -> str:
             sentences.append(f"{test.function} raised {error}.")
             break
     return " ".join(sentences)
+
+
+def _with_count(test: str, count: int) -> str:
+    return test if count == 1 else f"{test} ({count} cases)"
 
 
 def describe_error(output: str, prompt: str) -> str:
@@ -85,9 +89,9 @@ def attach(reason: str, values: dict[str, float], log_name: str) -> dict[str, st
 
     Checks return only numbers, so there is no telling which of them a subprocess was run for.
     """
-    failed = [name for name, value in values.items() if value < 1]
     if not reason:
         return {}
+    failed = [name for name, value in values.items() if value < 1]
     named_after_tests = [name for name in failed if re.search(r"(?<![a-z])(py)?test", name.lower())]
     text = f"{reason} The output is in {log_name}, under @grading."
     return dict.fromkeys(named_after_tests or failed[:1], text)

@@ -106,7 +106,10 @@ class Case:
     @cached_property
     def tools(self) -> tuple[str, ...]:
         """The tools offered in the main thread. Empty if the agent did not work through our gateway."""
-        return next((thread.tools for thread in self.trace.threads if thread.id == MAIN), ())
+        for thread in self.trace.threads:
+            if thread.id == MAIN:
+                return thread.tools
+        return ()
 
     @cached_property
     def actions(self) -> list[Action]:
@@ -126,11 +129,11 @@ class Case:
     def briefing(self) -> list[tuple[int, str]]:
         """The main thread's system and user messages with their step numbers, without the task's prompt."""
         prompt = one_line(self.task.prompt)
-        return [
-            (number, one_line(step.text).replace(prompt, ""))
-            for number, step in self.numbered
-            if step.thread == MAIN and step.role in ("system", "user")
-        ]
+        messages: list[tuple[int, str]] = []
+        for number, step in self.numbered:
+            if step.thread == MAIN and step.role in ("system", "user"):
+                messages.append((number, one_line(step.text).replace(prompt, "")))
+        return messages
 
     @property
     def first_step(self) -> tuple[int, ...]:
@@ -140,8 +143,10 @@ class Case:
     @property
     def last_turn(self) -> tuple[int, ...]:
         """The number of the model's last reply, as a tuple that is empty if there is none."""
-        turns = [number for number, step in self.numbered if step.thread == MAIN and step.role == "assistant"]
-        return tuple(turns[-1:])
+        for number, step in reversed(self.numbered):
+            if step.thread == MAIN and step.role == "assistant":
+                return (number,)
+        return ()
 
 
 @dataclass(frozen=True)

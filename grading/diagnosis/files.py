@@ -89,6 +89,5 @@ def written_paths(action: Action) -> list[str]:
 
 
 def _changes_folder(action: Action) -> bool:
-    return bool(_CHANGES_FOLDER.search(action.command)) or any(
-        map(action.call.arguments.get, _FOLDER_ARGUMENTS)
-    )
+    names_a_folder = any(map(action.call.arguments.get, _FOLDER_ARGUMENTS))
+    return names_a_folder or bool(_CHANGES_FOLDER.search(action.command))

@@ -124,6 +124,9 @@ def _finding(kind: str, seen: Mapping[str, CellFinding], cells: Sequence[Examine
     flagged = sorted((cell for cell in cells if cell.cell_id in seen), key=lambda cell: -cell.loss)
     worst = [cell.cell_id for cell in flagged[:MAX_CELLS]]
     rule = RULES[kind]
+    evidence: list[Evidence] = []
+    for cell_id in worst[:MAX_EVIDENCE]:
+        evidence.append(Evidence(cell_id=cell_id, steps=seen[cell_id].steps, detail=seen[cell_id].detail))
 
     return Finding(
         kind=kind,
@@ -136,10 +139,7 @@ def _finding(kind: str, seen: Mapping[str, CellFinding], cells: Sequence[Examine
         explains_loss=rule.explains_loss,
         score_with=_mean_score(flagged),
         score_without=_mean_score([cell for cell in cells if cell.cell_id not in seen]),
-        evidence=[
-            Evidence(cell_id=cell_id, steps=seen[cell_id].steps, detail=seen[cell_id].detail)
-            for cell_id in worst[:MAX_EVIDENCE]
-        ],
+        evidence=evidence,
         fix=rule.fix,
     )
 

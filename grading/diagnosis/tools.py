@@ -1,7 +1,6 @@
 """Rules on what the harness offered: how many tools, whether they work, the web, and a way to see images."""
 
 import re
-from itertools import chain
 
 from ...tasks.common.errors import some_of
 from ...tasks.common.pictures import IMAGE_SUFFIXES
@@ -64,8 +63,7 @@ def harness_tool_failed(case: Case) -> RuleMatch | None:
     failed = [action for action in case.actions if _is_broken(action, case.harness)]
     if not failed:
         return None
-    steps = tuple(chain.from_iterable(action.steps for action in failed))
-    return RuleMatch(f"{failed[0].tool} answered: {failed[0].result[:150]}", steps)
+    return RuleMatch(f"{failed[0].tool} answered: {failed[0].result[:150]}", _steps_of(failed))
 
 
 @RULES.add("harness", "Give the harness a web search tool that works without further set-up.")
@@ -95,7 +93,7 @@ def web_failing(case: Case) -> RuleMatch | None:
     failed = [action for action in calls if _FAILURE.search(action.result[:_RESULT_START])]
     if case.task.labels.environment == "open" and 2 * len(failed) > len(calls):
         detail = f"{len(failed)} of {len(calls)} failed. The first: {failed[0].result[:150]}"
-        return RuleMatch(detail, tuple(chain.from_iterable(action.steps for action in failed)))
+        return RuleMatch(detail, _steps_of(failed))
     return None
 
 
@@ -125,14 +123,20 @@ def image_not_viewed(case: Case) -> RuleMatch | None:
     return None
 
 
+def _steps_of(actions: list[Action]) -> tuple[int, ...]:
+    steps: list[int] = []
+    for action in actions:
+        steps += action.steps
+    return tuple(steps)
+
+
 def _is_broken(action: Action, harness: str) -> bool:
     """Tell whether a call failed inside the harness. Web tools have their own rules."""
     start = action.result[:_RESULT_START]
     if _WEB_TOOL.search(action.tool):
         return False
-    if harness and action.command.startswith(
-        f"{harness} "
-    ):  # Some harnesses offer tools as their own commands.
+    # Some harnesses offer tools as their own commands.
+    if harness and action.command.startswith(f"{harness} "):
         return bool(_REFUSED.search(action.result))
     if _PASSES_TEXT_ON.search(action.tool):  # The agent's own programs and files can hold any error.
         is_fault = _LAUNCH_FAULT.match(start)
@@ -167,9 +171,9 @@ def _has_image_tool(case: Case) -> bool:
 
 
 def _requests_for_images(case: Case) -> list[Action]:
-    return [
-        action
-        for action in case.actions
-        if re.search(r"image|vision|read", action.tool, re.I)
-        and any(suffix in action.arguments.lower() for suffix in IMAGE_SUFFIXES)
-    ]
+    requests: list[Action] = []
+    for action in case.actions:
+        names_an_image = any(suffix in action.arguments.lower() for suffix in IMAGE_SUFFIXES)
+        if names_an_image and re.search(r"image|vision|read", action.tool, re.I):
+            requests.append(action)
+    return requests

@@ -6,9 +6,8 @@ from pathlib import PurePosixPath
 HEAD_BYTES = 1024
 
 _ZIP = b"PK\x03\x04"
-_COMPOUND_FILE = (
-    b"\xd0\xcf\x11\xe0"  # Office uses this container for encrypted files and its pre-2007 formats.
-)
+# Office uses this container for encrypted files and its pre-2007 formats.
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def verify(verifier: str, state: str) -> dict[str, Any]:
 
     try:
         reward, verdicts = returned
-        named = [[str(one.name), float(bool(one.verdict)), str(one.reason)] for one in verdicts]
+        named = [[str(check.name), float(bool(check.verdict)), str(check.reason)] for check in verdicts]
         return {"reward": float(reward), "verdicts": named}
     except (TypeError, ValueError, AttributeError):
         raise TypeError("validation_function must return a reward and a list of TaskVerifier") from None

@@ -27,7 +27,9 @@ class Look:
 
     def reason_to_stop(self, differences: Sequence[float]) -> Reason | None:
         """Test the differences on the first `task_count` tasks. A task that had an error has none."""
-        p_value = paired_difference(differences).p_value if len(differences) >= FEWEST_TASKS else None
+        if len(differences) < FEWEST_TASKS:
+            return None
+        p_value = paired_difference(differences).p_value
         if p_value is None:
             return None
         if p_value < self.clear_below:

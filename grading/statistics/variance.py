@@ -51,9 +51,10 @@ def variance_shares(matrix: Matrix) -> VarianceShares | None:
 
 def _full_block(matrix: Matrix) -> tuple[list[str], list[str]]:
     """Find the models and harnesses of the largest block with no gaps, among the harness sets that two models share."""
-    shared = {
-        tuple(sorted(first.keys() & second.keys())) for first, second in combinations(matrix.values(), 2)
-    }
+    shared: set[tuple[str, ...]] = set()
+    for first, second in combinations(matrix.values(), 2):
+        shared.add(tuple(sorted(first.keys() & second.keys())))
+
     best_models: list[str] = []
     best_harnesses: list[str] = []
     for harnesses in sorted(shared):

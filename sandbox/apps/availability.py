@@ -68,9 +68,8 @@ class CheckAvailability(Operation):
     def _day(self, office: Office, people: list[Json], day: Day) -> Json:
         busy: dict[str, list[str]] = {}
         for person in people:
-            busy[written(person)] = [
-                _describe(office, event, day) for event in self.busy(office, person, day)
-            ]
+            events = self.busy(office, person, day)
+            busy[written(person)] = [_describe(office, event, day) for event in events]
         return {
             "date": day.isoformat(),
             "weekday": f"{day:%A}",

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, time
 
 from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json
+from ...tasks.common.json_values import Json, only_keys
 from .clock import stamp_of
 from .events import describe_event, find_event, local_span
 from .office import Office
@@ -181,7 +181,7 @@ def _save(office: Office, event: Json, changes: Json, video: bool | None) -> Jso
         del event["conferenceData"]  # Verifiers expect it to be absent, and raise on a null.
 
     # A scenario may hold the same event in a guest's calendar too.
-    shared = {name: changes[name] for name in ("start", "end", "isAllDay", "title") if name in changes}
+    shared = only_keys(changes, ("start", "end", "isAllDay", "title"))
     for calendar in office.others_events.values():
         for copy in calendar:
             if copy["id"] == event["id"]:

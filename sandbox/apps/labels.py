@@ -4,7 +4,7 @@ from ...tasks.common.errors import InputError
 from ...tasks.common.json_values import Json
 from .office import Office
 from .operation import MAX_NAMES, Line, Names, Operation
-from .threads import all_threads, find_thread, labels_of
+from .threads import all_threads, find_thread, is_unread, labels_of
 
 FOLDERS = {"INBOX": "Inbox", "SENT": "Sent", "SPAM": "Spam", "TRASH": "Trash"}
 BINS = {"SPAM", "TRASH"}
@@ -22,7 +22,7 @@ class ListLabels(Operation):
         counted: list[Json] = []
         for label, name in label_names(office).items():
             labelled = [thread for thread in threads if _has_label(thread, label)]
-            unread = sum(map(_is_unread, labelled))
+            unread = sum(map(is_unread, labelled))
             counted.append({"label": label, "name": name, "threads": len(labelled), "unread": unread})
         return {"labels": counted}
 
@@ -81,16 +81,13 @@ def _has_label(thread: list[Json], label: str) -> bool:
     return any(is_under(message, label) for message in thread)
 
 
-def _is_unread(thread: list[Json]) -> bool:
-    return not all(message.get("isRead") for message in thread)
-
-
 def label_names(office: Office) -> dict[str, str]:
     """Map each label's id to its name, including labels that messages carry but the scenario does not declare."""
-    in_use = {label: label for label in sorted(labels_of(office.messages))}
     declared = {label["id"]: label["name"] for label in office.mail.get("labels", [])}
-    built_in = FOLDERS | _MARKS
-    return built_in | {label: name for label, name in (in_use | declared).items() if label not in built_in}
+    names = FOLDERS | _MARKS
+    for label in [*sorted(labels_of(office.messages)), *declared]:
+        names.setdefault(label, declared.get(label, label))
+    return names
 
 
 def find_label(office: Office, name: str) -> str:

@@ -2,26 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Self, cast
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from ...tasks.common.errors import InputError, describe_invalid, unknown
 from ...tasks.common.frozen import Frozen
-from ...tasks.common.json_values import Json
+from ...tasks.common.json_values import Json, as_list, without_nulls
 from .office import Office
 
 MAX_NAMES = 200
 
-
-def _as_list(given: object) -> object:
-    return cast(object, given) if isinstance(given, list) else [given]
-
-
 Line = Annotated[str, Field(max_length=1000)]
 Text = Annotated[str, Field(max_length=100_000)]
 Names = Annotated[
-    list[Annotated[str, Field(max_length=20_000)]], Field(max_length=MAX_NAMES), BeforeValidator(_as_list)
+    list[Annotated[str, Field(max_length=20_000)]], Field(max_length=MAX_NAMES), BeforeValidator(as_list)
 ]
 """People or labels. An item may hold several, since a form or a command line gives a list as one string."""
 
@@ -39,7 +34,7 @@ class Operation(Frozen):
             if name not in cls.model_fields:
                 raise unknown("argument", name, cls.model_fields)
         try:
-            return cls.model_validate({name: value for name, value in arguments.items() if value is not None})
+            return cls.model_validate(without_nulls(dict(arguments)))
         except ValidationError as error:
             raise InputError(f"Correct these arguments. {describe_invalid(error)}.") from None
 

@@ -1,6 +1,7 @@
 """Searching the mail."""
 
 import math
+from itertools import product
 
 from pydantic import PositiveInt
 
@@ -12,7 +13,7 @@ from .operation import Line, Operation
 from .people import distinct, recipients, written
 from .query import Term, Test, contains, read_query
 from .spelling import fold, fold_name
-from .threads import all_threads, arrival, labels_of, whole_body
+from .threads import all_threads, arrival, is_starred, is_unread, labels_of, whole_body
 
 THREADS_PER_PAGE = 20
 SNIPPET_CHARACTERS = 110
@@ -97,7 +98,7 @@ def _people_test(office: Office, term: Term) -> Test:
 
     def test(message: Json) -> bool:
         people = _people_in(message, term.operator)
-        return any(is_named(person, name) for person in people for name in names)
+        return any(is_named(person, name) for person, name in product(people, names))
 
     return test
 
@@ -126,15 +127,16 @@ def _sent_to(office: Office, thread: list[Json]) -> list[str]:
 
 def _summary(office: Office, thread: list[Json]) -> Json:
     latest = thread[-1]
+    senders = distinct(message["from"] for message in thread)
     return {
         "thread_id": latest["threadId"],
         "subject": thread[0]["subject"],
-        "from": [person["name"] for person in distinct(message["from"] for message in thread)],
+        "from": [person["name"] for person in senders],
         "sent_to": _sent_to(office, thread),
         "date": office.clock.show(latest["timestamp"]),
         "messages": len(thread),
-        "is_unread": not all(message.get("isRead") for message in thread),
-        "is_starred": any(message.get("isStarred") for message in thread),
+        "is_unread": is_unread(thread),
+        "is_starred": is_starred(thread),
         "labels": labels_of(thread),
         "snippet": " ".join(latest["body"].split())[:SNIPPET_CHARACTERS],
     }

@@ -39,12 +39,12 @@ class Letter(Operation):
             return find_people(office, names, "recipient", strangers=True)
 
         draft = self.draft(office)
-        draft = replace(
-            draft,
-            to=draft.to if self.to is None else named(self.to),
-            cc=draft.cc if self.cc is None else named(self.cc),
-            subject=draft.subject if self.subject is None else self.subject.strip(),
-        )
+        if self.to is not None:
+            draft = replace(draft, to=named(self.to))
+        if self.cc is not None:
+            draft = replace(draft, cc=named(self.cc))
+        if self.subject is not None:
+            draft = replace(draft, subject=self.subject.strip())
         body = "\n\n".join(filter(str.strip, [self.body, draft.quote]))
         return {"sent": describe_message(office, _send(office, draft, named(self.bcc), body))}
 
@@ -72,7 +72,8 @@ class ReplyAll(Reply):
     def draft(self, office: Office) -> Draft:
         original = find_message(office, self.message_id)
         plain = super().draft(office)
-        to = [person for person in distinct([*plain.to, *original["to"]]) if not office.is_user(person)]
+        everyone = distinct([*plain.to, *original["to"]])
+        to = [person for person in everyone if not office.is_user(person)]
         taken = addresses([office.user, *to])
         copied = distinct(original.get("cc", []))
         cc = [person for person in copied if person["email"].casefold() not in taken]
@@ -101,7 +102,9 @@ class Forward(Letter):
 
 
 def _prefixed(prefix: str, subject: str) -> str:
-    return subject if subject.lower().startswith(prefix.lower()) else f"{prefix} {subject}"
+    if subject.lower().startswith(prefix.lower()):
+        return subject
+    return f"{prefix} {subject}"
 
 
 def _send(office: Office, draft: Draft, bcc: list[Json], body: str) -> Json:

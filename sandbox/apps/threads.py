@@ -28,7 +28,7 @@ class ReadThread(Operation):
             "thread_id": self.thread_id,
             "subject": thread[0]["subject"],
             "labels": labels_of(thread),
-            "is_starred": any(message.get("isStarred") for message in thread),
+            "is_starred": is_starred(thread),
             "messages": [describe_message(office, message) for message in thread],
         }
 
@@ -66,6 +66,14 @@ def labels_of(messages: list[Json]) -> list[str]:
     for message in messages:
         labels += message["labels"]
     return list(dict.fromkeys(labels))
+
+
+def is_starred(thread: list[Json]) -> bool:
+    return any(message.get("isStarred") for message in thread)
+
+
+def is_unread(thread: list[Json]) -> bool:
+    return not all(message.get("isRead") for message in thread)
 
 
 def whole_body(message: Json) -> str:

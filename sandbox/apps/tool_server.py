@@ -1,11 +1,10 @@
 """The tools as an MCP server: streamable HTTP with plain JSON replies and no session, on a relayed connection."""
 
-import json
 import secrets
 from typing import Protocol
 
 from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json, mapping, well_formed
+from ...tasks.common.json_values import Json, mapping, read_object
 from ..runtime.http import Request, Response, json_response
 
 PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -27,11 +26,7 @@ async def answer(toolbox: Toolbox, path: str, request: Request) -> Response:
     if request.method != "POST":
         return Response(b"", 405, headers={"allow": "POST"})
 
-    try:
-        message = well_formed(mapping(json.loads(request.body)))
-    except (ValueError, RecursionError):
-        message = {}
-
+    message = read_object(request.body)
     if not isinstance(message.get("method"), str):
         error = {"code": _INVALID_REQUEST, "message": "Send one JSON-RPC request, as a JSON object."}
         return json_response({"jsonrpc": "2.0", "id": None, "error": error}, 400)

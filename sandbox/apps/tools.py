@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from ...tasks.common.errors import unknown
-from ...tasks.common.json_values import Json
+from ...tasks.common.json_values import Json, only_keys
 from .availability import CheckAvailability
 from .editing import CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
 from .events import GetEvent, GetToday, ListEvents
@@ -61,7 +61,7 @@ def _schema(operation: type[Operation]) -> Json:
     properties: Json = {}
     for name, field in schema["properties"].items():
         plain: Json = field.get("anyOf", [{}])[0] | field
-        properties[name] = {key: plain[key] for key in ("type", "description") if key in plain}
+        properties[name] = only_keys(plain, ("type", "description"))
         if "items" in plain:
             properties[name]["items"] = {"type": "string"}
     return {"type": "object", "properties": properties, "required": schema.get("required", [])}

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from anyio import to_thread
 
 from ...tasks.common.files import Blobs, Tree, read_bytes
+from ...tasks.common.json_values import without_keys
 from ...tasks.mcp_servers import McpServer
-from ..gateway.fitting import OUTPUT_LIMITS, without
+from ..gateway.fitting import OUTPUT_LIMITS
 from ..gateway.models import Model
 from ..gateway.variant import CORE_TOOLS, TOOL_SEARCH, RequestChanges, matches, mcp_tool_pattern
 from ..harnesses.base import HarnessContext, try_mcp_servers
@@ -37,7 +38,7 @@ class AppliedVariants:
         parameters = model.parameters
         for variant in self._variants:
             if any(name in variant.parameters for name in OUTPUT_LIMITS):
-                parameters = without(parameters, *OUTPUT_LIMITS)
+                parameters = without_keys(parameters, *OUTPUT_LIMITS)
             parameters = parameters | variant.parameters
         return model.model_copy(update={"parameters": parameters})
 

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
-from ...tasks.common.json_values import Json
+from ...tasks.common.json_values import Json, only_keys, without_keys
 from .chat import EXTENSION_PARAMETERS, SHAPING_PARAMETERS, attachments_of, text_part
-from .fitting import map_parts, without
+from .fitting import map_parts
 from .notes import Notes
 from .prompt_cache import MARK, without_marks
 
@@ -27,7 +27,7 @@ class Adaptations:
     """Parameters that are left out on trial, each with the refusal that did not name it."""
 
     def apply(self, request: Json) -> Json:
-        request = without(request, *self._parameters, *self._guesses)
+        request = without_keys(request, *self._parameters, *self._guesses)
         if MARK in self._parameters:
             request = without_marks(request)
         return map_parts(request, self._unless_refused) if self._attachments else request
@@ -45,8 +45,8 @@ class Adaptations:
             )
             return True
 
-        sent = [name for name in (*SHAPING_PARAMETERS, MARK) if name in request or name == MARK]
-        sent = [name for name in sent if name not in self._parameters]
+        candidates = [*only_keys(request, SHAPING_PARAMETERS), MARK]
+        sent = [name for name in candidates if name not in self._parameters]
         if named := _first_named(sent, refusal):
             self._drop(named, refusal)
             return True
@@ -73,7 +73,9 @@ class Adaptations:
 
 def _first_named(names: list[str], text: str) -> str:
     """The name that comes first in the text, if any. Providers name the parameter at fault before the others."""
-    found = re.search(rf"\b({'|'.join(names)})\b", text, re.IGNORECASE | re.ASCII) if names else None
+    if not names:
+        return ""
+    found = re.search(rf"\b({'|'.join(names)})\b", text, re.IGNORECASE | re.ASCII)
     return found[1].lower() if found else ""
 
 

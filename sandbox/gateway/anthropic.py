@@ -8,9 +8,10 @@ from ...tasks.common.json_values import Json, mapping, objects
 from .anthropic_request import chat_request
 from .chat import arguments_of
 from .dialect import Dialect, Headers, server_sent_event
+from .failures import CallError
 from .models import Model
 from .notes import Notes
-from .provider import CallError, Reply
+from .provider import Reply
 
 
 class AnthropicMessages(Dialect):
@@ -34,12 +35,12 @@ class AnthropicMessages(Dialect):
         return self._require_content(chat_request(self._body))
 
     def reply(self, reply: Reply) -> Json:
-        thoughts = objects(reply.message.get("thinking_blocks"))
-        if not thoughts and (reasoning := reply.message.get("reasoning_content")):
-            thoughts = [{"type": "thinking", "thinking": reasoning, "signature": ""}]
-
-        text = [{"type": "text", "text": reply.message["content"]}] if reply.message.get("content") else []
-        content = thoughts + text + _tool_uses(reply)
+        content = objects(reply.message.get("thinking_blocks"))
+        if not content and (reasoning := reply.message.get("reasoning_content")):
+            content.append({"type": "thinking", "thinking": reasoning, "signature": ""})
+        if text := reply.message.get("content"):
+            content.append({"type": "text", "text": text})
+        content += _tool_uses(reply)
         return self._envelope | {
             "content": content,
             "stop_reason": _stop_reason(reply),
@@ -119,15 +120,11 @@ def _event(kind: str, **fields: object) -> bytes:
 
 
 def _tool_uses(reply: Reply) -> list[Json]:
-    return [
-        {
-            "type": "tool_use",
-            "id": call["id"],
-            "name": call["function"].get("name"),
-            "input": arguments_of(call),
-        }
-        for call in objects(reply.message.get("tool_calls"))
-    ]
+    uses: list[Json] = []
+    for call in objects(reply.message.get("tool_calls")):
+        name = call["function"].get("name")
+        uses.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments_of(call)})
+    return uses
 
 
 def _stop_reason(reply: Reply) -> str:

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .chat import attachments_of, image_part, text_of, text_part
+from ...tasks.common.json_values import Json, mapping, objects, only_keys, without_keys
+from .chat import ATTACHED_BELOW, attachments_of, image_part, parts_of, text_of, text_part
 
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _TRANSLATED = ("system", "messages", "tools", "tool_choice", "stop_sequences")
@@ -14,25 +14,21 @@ def chat_request(body: Json) -> Json:
     """Parameters that need no translation are copied, for the next stage to pass on or to name as dropped."""
     messages: list[Json] = []
     if body.get("system"):
-        messages.append({"role": "system", "content": _parts(_blocks(body["system"]))})
+        messages.append({"role": "system", "content": _parts(parts_of(body["system"]))})
     for message in objects(body["messages"]):
-        blocks = _blocks(message.get("content"))
+        blocks = parts_of(message.get("content"))
         if message.get("role") == "assistant":
             messages.append(_assistant(blocks))
         else:
             messages += _user(blocks)
 
     return {
-        **{name: value for name, value in body.items() if name not in _TRANSLATED},
+        **without_keys(body, *_TRANSLATED),
         "messages": messages,
         "tools": [_tool(tool) for tool in objects(body.get("tools"))],
         "stop": body.get("stop_sequences"),
         **_tool_choice(mapping(body.get("tool_choice"))),
     }
-
-
-def _blocks(content: object) -> list[Json]:
-    return [text_part(content)] if isinstance(content, str) else objects(content)
 
 
 def _parts(blocks: list[Json]) -> list[Json]:
@@ -51,7 +47,9 @@ def _parts(blocks: list[Json]) -> list[Json]:
 
 def _data_url(block: Json) -> str:
     source = mapping(block.get("source"))
-    return f"data:{source.get('media_type')};base64,{source.get('data')}" if "data" in source else ""
+    if "data" not in source:
+        return ""
+    return f"data:{source.get('media_type')};base64,{source['data']}"
 
 
 def _document(block: Json) -> list[Json]:
@@ -60,7 +58,7 @@ def _document(block: Json) -> list[Json]:
     if source.get("type") == "text":
         return [*about, text_part(str(source.get("data", ""))) | _caching(block)]
     if source.get("type") == "content":
-        return about + _parts(_blocks(source.get("content")))
+        return about + _parts(parts_of(source.get("content")))
     return [*about, {"type": "file", "file": {"file_data": _data_url(block), "filename": "document.pdf"}}]
 
 
@@ -73,18 +71,22 @@ def _user(blocks: list[Json]) -> Iterator[Json]:
     for block in blocks:
         if block.get("type") != "tool_result":
             continue
-        result = _parts(_blocks(block.get("content")))
+        result = _parts(parts_of(block.get("content")))
         attached = attachments_of({"content": result})
         attachments += attached
 
-        text = text_of(result) or ("The result is attached below." if attached else "")
-        message = {
+        text = text_of(result)
+        if attached and not text:
+            text = ATTACHED_BELOW
+        message: Json = {
             "role": "tool",
             "tool_call_id": block.get("tool_use_id"),
             "content": text,
             **_caching(block),
         }
-        yield message | {"is_error": True} if block.get("is_error") else message
+        if block.get("is_error"):
+            message["is_error"] = True
+        yield message
 
     if parts := attachments + _parts(blocks):
         yield {"role": "user", "content": parts}
@@ -93,15 +95,8 @@ def _user(blocks: list[Json]) -> Iterator[Json]:
 def _assistant(blocks: list[Json]) -> Json:
     message: Json = {"role": "assistant", "content": text_of(blocks) or None}
 
-    if calls := [block for block in blocks if block.get("type") == "tool_use"]:
-        message["tool_calls"] = [
-            {
-                "id": call.get("id"),
-                "type": "function",
-                "function": {"name": call.get("name"), "arguments": json.dumps(call.get("input", {}))},
-            }
-            for call in calls
-        ]
+    if calls := [_call(block) for block in blocks if block.get("type") == "tool_use"]:
+        message["tool_calls"] = calls
 
     thoughts = [block for block in blocks if block.get("type") in ("thinking", "redacted_thinking")]
     if reasoning := "".join(str(block.get("thinking", "")) for block in thoughts):
@@ -109,6 +104,11 @@ def _assistant(blocks: list[Json]) -> Json:
     if signed := [block for block in thoughts if block.get("signature") or block.get("data")]:
         message["thinking_blocks"] = signed
     return message
+
+
+def _call(block: Json) -> Json:
+    function = {"name": block.get("name"), "arguments": json.dumps(block.get("input", {}))}
+    return {"id": block.get("id"), "type": "function", "function": function}
 
 
 def _tool(tool: Json) -> Json:
@@ -126,12 +126,16 @@ def _tool(tool: Json) -> Json:
 
 
 def _tool_choice(choice: Json) -> Json:
-    named = {"type": "function", "function": {"name": choice.get("name")}}
-    return {
-        "tool_choice": named if choice.get("type") == "tool" else _TOOL_CHOICES.get(str(choice.get("type"))),
-        "parallel_tool_calls": False if choice.get("disable_parallel_tool_use") else None,
+    parameters: Json = {
+        "tool_choice": _TOOL_CHOICES.get(str(choice.get("type"))),
+        "parallel_tool_calls": None,
     }
+    if choice.get("type") == "tool":
+        parameters["tool_choice"] = {"type": "function", "function": {"name": choice.get("name")}}
+    if choice.get("disable_parallel_tool_use"):
+        parameters["parallel_tool_calls"] = False
+    return parameters
 
 
 def _caching(block: Json) -> Json:
-    return {"cache_control": block["cache_control"]} if "cache_control" in block else {}
+    return only_keys(block, ["cache_control"])

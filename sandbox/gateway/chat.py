@@ -4,7 +4,16 @@ import json
 import re
 from typing import cast
 
-from ...tasks.common.json_values import Json, mapping, objects, well_formed
+from ...tasks.common.json_values import (
+    Json,
+    as_list,
+    mapping,
+    objects,
+    only_keys,
+    well_formed,
+    without_keys,
+    without_nulls,
+)
 from .notes import Notes
 
 MAX_DEPTH = 50
@@ -31,6 +40,9 @@ The chat format cannot hold all of that. The field is read only for a provider t
 which the request's own field names.
 """
 
+ATTACHED_BELOW = "The result is attached below."
+"""The text of a tool's result that had only images or files, which have been moved to the next message."""
+
 REASONING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
 # LiteLLM fetches the URLs in some other fields, such as `images`.
 _MESSAGE_FIELDS = (
@@ -48,17 +60,16 @@ _BOOKKEEPING = (
 def forwardable(request: Json, notes: Notes | None = None) -> Json:
     """The part of a request that may go to the provider: nothing that would reach the network or the host."""
     notes = Notes() if notes is None else notes
-    given = {name: value for name, value in request.items() if value is not None}
-    passed_on = (*STANDARD_PARAMETERS, *EXTENSION_PARAMETERS, NATIVE)
-    forwarded = {name: given[name] for name in passed_on if name in given}
+    given = without_nulls(request)
+    forwarded = only_keys(given, (*STANDARD_PARAMETERS, *EXTENSION_PARAMETERS, NATIVE))
     forwarded["messages"] = [_message(message, notes) for message in objects(given["messages"])]
 
     if tools := _function_tools(objects(given.get("tools")), notes):
         forwarded["tools"] = tools
-        forwarded |= {name: given[name] for name in TOOL_PARAMETERS if name in given}
+        forwarded |= only_keys(given, TOOL_PARAMETERS)
 
-    known = {"messages", "tools", NATIVE, *SHAPING_PARAMETERS, *_BOOKKEEPING}
-    notes.dropped([name for name in given if name not in known], "the gateway does not pass it on")
+    unknown = without_keys(given, "messages", "tools", NATIVE, *SHAPING_PARAMETERS, *_BOOKKEEPING)
+    notes.dropped(unknown, "the gateway does not pass it on")
     return forwarded
 
 
@@ -83,18 +94,25 @@ def _message(message: Json, notes: Notes) -> Json:
     if content is None or isinstance(content, str):
         return message
 
-    given = cast(list[object], content) if isinstance(content, list) else [content]
-    parts = [text_part(part) if isinstance(part, str) else mapping(part) for part in given]
-    return message | {"content": [_inline(part, notes) for part in parts]}
+    parts: list[Json] = []
+    for part in as_list(content):
+        if isinstance(part, str):
+            parts.append(text_part(part))
+        else:
+            parts.append(_inline(mapping(part), notes))
+    return message | {"content": parts}
 
 
 def _only(fields: Json, allowed: tuple[str, ...], owner: str, notes: Notes) -> Json:
+    kept: Json = {}
     for name, value in fields.items():
-        if value and name not in allowed:
+        if name in allowed:
+            kept[name] = value
+        elif value:
             notes.add(
                 f"The field {name:.60} of a {owner} was dropped, because the gateway does not pass it on."
             )
-    return {name: value for name, value in fields.items() if name in allowed}
+    return kept
 
 
 def _inline(part: Json, notes: Notes) -> Json:
@@ -118,6 +136,16 @@ def text_part(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
+def parts_of(content: object) -> list[Json]:
+    """A message's content as a list of parts, even if it is a plain string."""
+    return [text_part(content)] if isinstance(content, str) else objects(content)
+
+
+def content_of(text: str, attachments: list[Json]) -> str | list[Json]:
+    """A message's content. It is a plain string if that can hold it."""
+    return [text_part(text), *attachments] if attachments else text
+
+
 def attachments_of(message: Json) -> list[Json]:
     """The images and files in a message."""
     return [part for part in objects(message.get("content")) if part.get("type") != "text"]
@@ -135,7 +163,9 @@ def text_of(content: object) -> str:
 
 
 def image_url(part: Json) -> str:
-    image = part.get("image_url") if part.get("type") == "image_url" else ""
+    if part.get("type") != "image_url":
+        return ""
+    image = part.get("image_url")
     return image if isinstance(image, str) else str(mapping(image).get("url", ""))
 
 
@@ -150,8 +180,9 @@ def arguments_of(call: Json) -> Json:
         parsed = json.loads(written, parse_constant=str) if isinstance(written, str) else written
     except (ValueError, RecursionError):
         parsed = None
-    is_usable = isinstance(parsed, dict) and _is_shallow(mapping(cast(object, parsed)), MAX_DEPTH)
-    return well_formed(cast(Json, parsed) if is_usable else {"raw": written})
+    if isinstance(parsed, dict) and _is_shallow(cast(Json, parsed), MAX_DEPTH):
+        return well_formed(cast(Json, parsed))
+    return well_formed({"raw": written})
 
 
 def _is_shallow(value: object, depth: int) -> bool:

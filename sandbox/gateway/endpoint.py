@@ -1,6 +1,5 @@
 """The gateway as a harness sees it: a URL on its own loopback, and a token for this cell and this model only."""
 
-import json
 import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager
@@ -9,17 +8,17 @@ from fnmatch import fnmatchcase
 from functools import partial
 from urllib.parse import parse_qs
 
-from ...tasks.common.json_values import Json, mapping, well_formed
+from ...tasks.common.json_values import Json, read_object, without_keys
 from ..runtime.http import Request, Response, json_response, serve_http
 from ..runtime.sandbox import Sandbox
 from .anthropic import AnthropicMessages
 from .chat import NATIVE
 from .dialect import Dialect
-from .fitting import without
+from .failures import CallError
 from .gateway import Gateway
 from .gemini.dialect import GeminiCountTokens, GeminiGenerate, GeminiStream
 from .openai import OpenAIChat
-from .provider import CallError, Reply
+from .provider import Reply
 from .responses.dialect import OpenAIResponses
 
 SUBAGENT_HEADER = "x-claude-code-agent-id"
@@ -62,8 +61,8 @@ async def _answer(gateway: Gateway, token: str, request: Request) -> Response:
 
     # Only a dialect may write native forms. A caller's own could differ from what variants and the trace see.
     # Without the request's field, those of its tools and messages are dropped too.
-    body = _body(request)
-    dialect = kinds[0](without(body, NATIVE), gateway.notes, request.headers)
+    body = read_object(request.body)
+    dialect = kinds[0](without_keys(body, NATIVE), gateway.notes, request.headers)
     if not _has_token(request, token):
         return dialect.failure(CallError("refused", "That is not this cell's token."), 401)
     if not dialect.has_history:
@@ -76,13 +75,6 @@ async def _answer(gateway: Gateway, token: str, request: Request) -> Response:
         return await _exchange(gateway, dialect, request.headers.get(SUBAGENT_HEADER) or dialect.agent)
     except CallError as error:
         return dialect.failure(error)
-
-
-def _body(request: Request) -> Json:
-    try:
-        return well_formed(mapping(json.loads(request.body)))
-    except (ValueError, RecursionError):
-        return {}
 
 
 def _has_token(request: Request, token: str) -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from itertools import takewhile
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .chat import NATIVE, attachments_of, text_of, text_part
+from ...tasks.common.json_values import Json, mapping, objects, without_keys
+from .chat import ATTACHED_BELOW, NATIVE, attachments_of, content_of, text_of, text_part
 from .models import Model
 from .notes import Notes
 from .prompt_cache import with_marks, without_marks
@@ -47,11 +47,8 @@ def _translate_developer_messages(request: Json, model: Model, notes: Notes) -> 
     So the leading instructions are joined, and later ones are sent as the user's.
     """
     messages: list[Json] = request["messages"]
-    if (
-        NATIVE in request
-        or model.is_openai_model
-        or all(message.get("role") != "developer" for message in messages)
-    ):
+    has_developer = any(message.get("role") == "developer" for message in messages)
+    if not has_developer or NATIVE in request or model.is_openai_model:
         return request
 
     leading = list(takewhile(lambda message: message.get("role") in ("system", "developer"), messages))
@@ -60,7 +57,9 @@ def _translate_developer_messages(request: Json, model: Model, notes: Notes) -> 
         text = "\n\n".join(text_of(message.get("content")) for message in leading)
         fitted.append({"role": "system", "content": text})
     for message in messages[len(leading) :]:
-        fitted.append(message | {"role": "user"} if message.get("role") == "developer" else message)
+        if message.get("role") == "developer":
+            message = message | {"role": "user"}
+        fitted.append(message)
     return request | {"messages": fitted}
 
 
@@ -71,14 +70,16 @@ def _translate_effort(request: Json, model: Model, notes: Notes) -> Json:
 
     config = mapping(request["output_config"])
     notes.dropped([f"output_config.{name}" for name in config if name != "effort"], "only Claude takes it")
-    effort = {"reasoning_effort": config["effort"]} if "effort" in config else {}
-    return effort | without(request, "output_config")
+    request = without_keys(request, "output_config")
+    if "effort" in config:
+        request.setdefault("reasoning_effort", config["effort"])
+    return request
 
 
 def _add_model_parameters(request: Json, model: Model, notes: Notes) -> Json:
     """The parameters of the user's alias override the harness's."""
     if any(name in model.parameters for name in OUTPUT_LIMITS):
-        request = without(request, *OUTPUT_LIMITS)
+        request = without_keys(request, *OUTPUT_LIMITS)
     return request | model.parameters
 
 
@@ -91,7 +92,7 @@ def _drop_foreign_parameters(request: Json, model: Model, notes: Notes) -> Json:
         foreign = (*_FOR_OPEN_MODELS, "top_k", "thinking")
 
     notes.dropped([name for name in foreign if name in request], f"{model.model} does not take it")
-    return without(request, *foreign)
+    return without_keys(request, *foreign)
 
 
 def _fit_output_limit(request: Json, model: Model, notes: Notes) -> Json:
@@ -102,7 +103,9 @@ def _fit_output_limit(request: Json, model: Model, notes: Notes) -> Json:
         if not isinstance(asked, int):
             continue
 
-        limit = asked + budget if isinstance(budget, int) and budget >= asked else asked
+        limit = asked
+        if isinstance(budget, int) and budget >= asked:
+            limit += budget
         limit = min(limit, model.max_output_tokens or limit)
         if limit != asked:
             notes.add(f"The parameter {name} was changed from {asked} to {limit}, to fit {model.model}.")
@@ -129,9 +132,8 @@ def _write_out_tool_errors(request: Json, model: Model, notes: Notes) -> Json:
         if message.get("is_error"):
             notes.add("A tool result's is_error was sent as the words '[tool error]' before its text.")
             text = f"[tool error] {text_of(message.get('content'))}"
-            attached = attachments_of(message)
-            message = message | {"content": [text_part(text), *attached] if attached else text}
-        messages.append(without(message, "is_error"))
+            message = message | {"content": content_of(text, attachments_of(message))}
+        messages.append(without_keys(message, "is_error"))
     return request | {"messages": messages}
 
 
@@ -161,7 +163,7 @@ def _move_images_out_of_tool_results(request: Json, model: Model, notes: Notes) 
             waiting = []
         if message.get("role") == "tool" and (attached := attachments_of(message)):
             waiting += attached
-            message = message | {"content": text_of(message["content"]) or "The result is attached below."}
+            message = message | {"content": text_of(message["content"]) or ATTACHED_BELOW}
         messages.append(message)
     if waiting:
         messages.append({"role": "user", "content": waiting})
@@ -189,14 +191,10 @@ _STEPS = (
 )
 
 
-def without(fields: Json, *names: str) -> Json:
-    return {name: value for name, value in fields.items() if name not in names}
-
-
 def without_native_forms(request: Json) -> Json:
-    request = map_parts(without(request, NATIVE), lambda part: without(part, NATIVE))
+    request = map_parts(without_keys(request, NATIVE), lambda part: without_keys(part, NATIVE))
     for field in request.keys() & {"messages", "tools"}:
-        request[field] = [without(item, NATIVE) for item in request[field]]
+        request[field] = [without_keys(item, NATIVE) for item in request[field]]
     return request
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from ...tasks.common.json_values import Json, mapping, objects
+from ...tasks.common.json_values import Json, mapping, objects, without_keys
 from ..runtime.errors import ProviderError
 from ..runtime.retries import Retries
 from . import provider
 from .adaptations import Adaptations
 from .chat import forwardable
 from .failures import CallError, resolve
-from .fitting import fit, without
+from .fitting import fit
 from .models import Model
 from .notes import Notes
 from .provider import Reply
@@ -105,8 +105,9 @@ class Gateway:
         if self.replay and thread:
             if reply := self.replay.reply_to(thread, request):
                 self._record(thread, reply)
-                for chunk in chunks_of(reply) if stream else ():
-                    yield chunk
+                if stream:
+                    for chunk in chunks_of(reply):
+                        yield chunk
                 yield reply
                 return
             request = self.replay.with_hint(thread, request)
@@ -213,7 +214,9 @@ class Gateway:
 
     def _adapted(self, call: _Call) -> Json:
         request = self._adaptations.apply(call.request)
-        return without(request, "thinking", "reasoning_effort") if self._is_thinking_off else request
+        if self._is_thinking_off:
+            return without_keys(request, "thinking", "reasoning_effort")
+        return request
 
     def _learn(self, call: _Call, refusal: str) -> bool:
         """Find what the provider refused. Returns whether another try would be different."""
@@ -278,5 +281,8 @@ class Gateway:
 
 
 def _holds_answer(chunk: Json) -> bool:
-    deltas = [mapping(choice.get("delta")) for choice in objects(chunk.get("choices"))]
-    return any(delta.get("content") or delta.get("tool_calls") for delta in deltas)
+    for choice in objects(chunk.get("choices")):
+        delta = mapping(choice.get("delta"))
+        if delta.get("content") or delta.get("tool_calls"):
+            return True
+    return False

@@ -188,7 +188,8 @@ def _find_in_catalogue(model: str) -> str:
     # Many models are listed without their provider, which may have a suffix there, as in `bedrock_converse`.
     key = _catalogue().get(name, {}).get("alias_of", name)
     provider: str = _catalogue().get(key, {}).get("litellm_provider", "")
-    return key if provider == prefix or provider.startswith((f"{prefix}_", f"{prefix}-")) else ""
+    is_same_provider = provider == prefix or provider.startswith((f"{prefix}_", f"{prefix}-"))
+    return key if is_same_provider else ""
 
 
 def is_provider(name: str) -> bool:

@@ -9,10 +9,12 @@ class Notes(list[str]):
     """Each sentence is kept once, however many calls it applies to."""
 
     def add(self, sentence: str) -> None:
-        if sentence not in self and len(self) <= MAX_NOTES:
-            self.append(
-                sentence if len(self) < MAX_NOTES else "There were more changes than are listed here."
-            )
+        if sentence in self:
+            return
+        if len(self) < MAX_NOTES:
+            self.append(sentence)
+        elif len(self) == MAX_NOTES:
+            self.append("There were more changes than are listed here.")
 
     def dropped(self, parameters: Iterable[str], why: str) -> None:
         for name in parameters:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...tasks.common.json_values import Json, mapping
+from ...tasks.common.json_values import Json, mapping, without_keys
 from .dialect import Dialect, server_sent_event
+from .failures import CallError
 from .models import Model
-from .provider import CallError, Reply
+from .provider import Reply
 
 
 class OpenAIChat(Dialect):
@@ -21,7 +22,7 @@ class OpenAIChat(Dialect):
             return
 
         if not mapping(self._body.get("stream_options")).get("include_usage"):
-            event = {key: value for key, value in event.items() if key != "usage"}
+            event = without_keys(event, "usage")
         if event.get("choices") or "usage" in event:
             yield server_sent_event(event)
 

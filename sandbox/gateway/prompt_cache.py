@@ -1,6 +1,6 @@
 """Claude caches a prompt only up to a mark. The gateway sets the marks, so that every harness gets the cache."""
 
-from ...tasks.common.json_values import Json, objects
+from ...tasks.common.json_values import Json, objects, without_keys
 
 MARK = "cache_control"
 MAX_MARKS = 4
@@ -11,9 +11,9 @@ def with_marks(request: Json) -> Json:
     messages: list[Json] = list(request["messages"])
     free = MAX_MARKS - sum(map(_count_marks, [request, *messages, *request.get("tools", ())]))
 
-    positions = (
-        [] if MARK in request else [len(messages) - 1]
-    )  # A mark on the request covers the last message.
+    positions: list[int] = []
+    if MARK not in request:  # A mark on the request covers the last message.
+        positions.append(len(messages) - 1)
     if messages[0].get("role") in ("system", "developer"):
         positions.append(0)
     for position in positions:
@@ -44,7 +44,7 @@ def _marked(message: Json) -> Json:
 
 
 def _unmarked(item: Json) -> Json:
-    copy = {name: value for name, value in item.items() if name != MARK}
+    copy = without_keys(item, MARK)
     if isinstance(copy.get("content"), list):
         copy["content"] = [_unmarked(part) for part in objects(copy["content"])]
     return copy

@@ -13,7 +13,7 @@ from typing import Any
 
 from anyio import to_thread
 
-from ...tasks.common.json_values import Json, mapping, objects, well_formed
+from ...tasks.common.json_values import Json, mapping, objects, only_keys, well_formed, without_nulls
 from ..runtime.errors import InternalError
 from .chat import NATIVE, STANDARD_PARAMETERS
 from .failures import CallError, classify, crash_behind
@@ -160,7 +160,7 @@ def _arguments(model: Model, request: Json) -> Json:
 
     # For these, LiteLLM would guess what the model takes, and drop the rest. The provider itself can say.
     if model.is_openai_compatible and not model.is_openai_model:
-        allowed = [name for name in STANDARD_PARAMETERS if name in arguments]
+        allowed = only_keys(arguments, STANDARD_PARAMETERS)
         arguments["allowed_openai_params"] = [*arguments.get("allowed_openai_params", ()), *allowed]
         if "thinking" in arguments:
             arguments["extra_body"] = {
@@ -198,12 +198,12 @@ class _Stream:
 
     def _add_reasoning_detail(self, piece: Json) -> None:
         """OpenRouter streams its signed reasoning in pieces, which LiteLLM does not join."""
-        piece = {name: value for name, value in piece.items() if value is not None}
-        detail = self._reasoning_details.setdefault(
-            (piece.get("type"), piece.get("index"), piece.get("id")), {}
-        )
-        joined = {name: detail.get(name, "") + piece[name] for name in ("text", "summary") if name in piece}
-        detail.update(piece | joined)
+        key = (piece.get("type"), piece.get("index"), piece.get("id"))
+        detail = self._reasoning_details.setdefault(key, {})
+        for name, value in without_nulls(piece).items():
+            if name in ("text", "summary"):
+                value = detail.get(name, "") + value
+            detail[name] = value
 
     def join(self, opened: Any, request: Json) -> Json:
         # LiteLLM makes up a normal ending for an HTTP 200 that held an error, a web page or nothing.

@@ -54,7 +54,9 @@ def _keys(message: Json) -> list[str]:
     calls = objects(message.get("tool_calls"))
     if not calls:
         # A final answer needs no reasoning. But a signed one that does come back must be exact.
-        return [f"text {text_of(message.get('content')).strip()}"] if message.get("thinking_blocks") else []
+        if message.get("thinking_blocks"):
+            return [f"text {text_of(message.get('content')).strip()}"]
+        return []
 
     by_id = f"id {plain_id(calls[0].get('id'))}"
     by_content = json.dumps(
@@ -64,7 +66,10 @@ def _keys(message: Json) -> list[str]:
 
 
 def _with_reasoning(message: Json, original: Json) -> Json:
-    restored = message | {name: deepcopy(original[name]) for name in REASONING_FIELDS if original.get(name)}
+    restored = dict(message)
+    for name in REASONING_FIELDS:
+        if original.get(name):
+            restored[name] = deepcopy(original[name])
     if calls := objects(message.get("tool_calls")):
         for position, issued in enumerate(original["tool_calls"][: len(calls)]):
             if issued.get(_CALL_FIELD):

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 
-from ...tasks.common.json_values import Json, mapping, objects
+from ...tasks.common.json_values import Json, mapping, objects, without_keys
 from .chat import arguments_of, text_of, text_part
 
 _FAILURE = re.compile(
@@ -30,7 +30,10 @@ def point_out_repeats(request: Json) -> Json:
             calls[str(call.get("id"))] = _identity(call)
 
         if message.get("role") == "tool" and (identity := calls.get(str(message.get("tool_call_id")))):
-            failures[identity] = failures[identity] + 1 if _has_failed(message) else 0
+            if _has_failed(message):
+                failures[identity] += 1
+            else:
+                failures[identity] = 0
             if failures[identity] > 1:
                 message = with_text(message, _reminder(identity[0], failures[identity]))
         messages.append(message)
@@ -42,11 +45,13 @@ def with_text(message: Json, text: str) -> Json:
     content = message.get("content")
     if isinstance(content, list):
         return message | {"content": [*objects(message["content"]), text_part(text)]}
-    return message | {"content": f"{content}\n\n{text}" if content else text}
+    if content:
+        text = f"{content}\n\n{text}"
+    return message | {"content": text}
 
 
 def _identity(call: Json) -> tuple[str, str]:
-    arguments = {name: value for name, value in arguments_of(call).items() if name not in _ABOUT_THE_CALL}
+    arguments = without_keys(arguments_of(call), *_ABOUT_THE_CALL)
     return str(mapping(call.get("function")).get("name")), json.dumps(arguments, sort_keys=True)
 
 

@@ -113,10 +113,12 @@ class Replay:
 
         # A fresh session and a summarised history are new conversations too, but they continue the main thread.
         may_be_main = MAIN in alike and not conversation.agent
-        main = self._unserved[MAIN]
-        if may_be_main and (not unclaimed or (main and main[0] < self._unserved[unclaimed[0]][0])):
+        if not unclaimed:
+            return MAIN if may_be_main else None
+        main, other = self._unserved[MAIN], self._unserved[unclaimed[0]]
+        if may_be_main and main and main[0] < other[0]:
             return MAIN
-        return unclaimed[0] if unclaimed else None
+        return unclaimed[0]
 
 
 def _opening(steps: list[Step]) -> list[str]:

@@ -5,9 +5,8 @@ import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from ...tasks.common.json_values import Json, mapping, objects
+from ...tasks.common.json_values import Json, mapping, objects, without_keys
 from .chat import TOOL_PARAMETERS
-from .fitting import without
 from .repeats import point_out_repeats, with_text
 
 CORE_TOOLS = (
@@ -48,7 +47,10 @@ class RequestChanges:
 
         if unseen := self.watched - self.seen:
             written = json.dumps(request)
-            self.seen.update(text for text in unseen if json.dumps(text)[1:-1] in written)
+            for text in unseen:
+                escaped = json.dumps(text)[1:-1]
+                if escaped in written:
+                    self.seen.add(text)
         return request
 
     def _hide_tools(self, request: Json) -> Json:
@@ -62,9 +64,9 @@ class RequestChanges:
         if len(names) == len(tools):
             return request
         if not names:
-            return without(request, "tools", *TOOL_PARAMETERS)
+            return without_keys(request, "tools", *TOOL_PARAMETERS)
         if _name(mapping(request.get("tool_choice"))) in tools.keys() - names:
-            request = without(request, "tool_choice")
+            request = without_keys(request, "tool_choice")
         return request | {"tools": [tools[name] for name in names]}
 
 

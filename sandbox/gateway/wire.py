@@ -34,6 +34,7 @@ _REPLY_FIELDS = ("choices", "content", "candidates", "output")
 class SentRequest:
     host: str = ""
     has_left: bool = False
+    """Whether LiteLLM got as far as sending the request."""
     has_begun_reply: bool = False
     """Whether a stream has had any output."""
     response: object = None

@@ -184,7 +184,9 @@ def _blaming_an_unfit_image() -> Generator[None]:
 
 async def _start_main(opened: OpenContainer, container: Container, dependents: Sequence[Service]) -> None:
     """Start the container's entry point and the services that depend on it, and wait until everything is healthy."""
-    entrypoint = opened.image.entrypoint if container.entrypoint is None else container.entrypoint
+    entrypoint = container.entrypoint
+    if entrypoint is None:
+        entrypoint = opened.image.entrypoint
     if entrypoint or container.command:
         command = [*entrypoint, *(container.command or IDLE)]
         opened.entry_point = await _start_entry_point(await opened.as_user(), command)
@@ -194,7 +196,8 @@ async def _start_main(opened: OpenContainer, container: Container, dependents: S
             await wait_until_healthy(await opened.as_user(), healthcheck, "The task's health check")
 
     if opened.services:
-        if any(service.container.depends_on.get(MAIN_SERVICE) == "service_healthy" for service in dependents):
+        conditions = {service.container.depends_on.get(MAIN_SERVICE) for service in dependents}
+        if "service_healthy" in conditions:
             await wait_for_main()
         await opened.services.start(dependents)
         await opened.services.wait_until_ready()

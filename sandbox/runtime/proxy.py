@@ -110,8 +110,8 @@ class Proxy:
     @asynccontextmanager
     async def _connect(self, host: str, port: int) -> AsyncGenerator[_Outside | Channel]:
         # Some programs ignore NO_PROXY, and ask the proxy for the gateway or a service too.
-        is_own = host in self._own_names
-        if is_own and not (host == "127.0.0.1" and may_connect(host, host, self._allowed)):
+        means_the_worker = host == "127.0.0.1" and may_connect(host, host, self._allowed)
+        if host in self._own_names and not means_the_worker:
             async with self._sandbox.connect(port) as channel:
                 yield channel
             return
@@ -131,9 +131,9 @@ class Proxy:
         """Resolve the host once. The connection goes to these addresses, so a second answer cannot lead elsewhere."""
         addresses: list[str] = []
         if may_look_up(host, self._allowed):
-            addresses = [
-                address for address in await _resolve(host) if may_connect(host, address, self._allowed)
-            ]
+            for address in await _resolve(host):
+                if may_connect(host, address, self._allowed):
+                    addresses.append(address)
         if addresses:
             return addresses
 
@@ -168,7 +168,9 @@ def _parse(head: h11.Request, rest: bytes) -> _Request:
         return _Request(host, url.port or 443, True, rest)
 
     # The client's next request may be for another host, so the server is asked to end the connection after this one.
-    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    path = url.path or "/"
+    if url.query:
+        path += f"?{url.query}"
     lines = [
         b"%s %s HTTP/%s" % (head.method, path.encode(), head.http_version),
         b"Host: " + url.netloc.rpartition("@")[2].encode(),

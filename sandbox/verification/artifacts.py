@@ -24,11 +24,11 @@ async def collect_artifacts(tests: Tests, container: OpenContainer, *, is_last: 
     if is_last:
         await container.root.stop_processes()
     own = [artifact for artifact in tests.artifacts if artifact.service == MAIN_SERVICE]
-    snapshot = await container.root.snapshot(
-        "/", only=[artifact.path.lstrip("/") for artifact in own or tests.artifacts]
-    )
-    tree = _carried_over(snapshot.tree, own)
-    warnings += snapshot.warnings
+    tree: Tree = {}
+    if own:
+        snapshot = await container.root.snapshot("/", only=[artifact.path.lstrip("/") for artifact in own])
+        tree = _carried_over(snapshot.tree, own)
+        warnings += snapshot.warnings
 
     warnings += await _run_in_services(tests, container)
     for artifact in tests.artifacts:
@@ -59,19 +59,23 @@ async def _run_in_services(tests: Tests, container: OpenContainer) -> list[str]:
 
 
 def _failures(results: Sequence[Completed]) -> list[str]:
-    return [
-        f"A collect command ended with code {ran.exit_code}: {ran.text[-300:]}"
-        for ran in results
-        if ran.exit_code
-    ]
+    warnings: list[str] = []
+    for ran in results:
+        if ran.timed_out:
+            warnings.append(
+                f"A collect command did not end within its timeout_sec. {ran.text[-300:]}".strip()
+            )
+        elif ran.exit_code:
+            warnings.append(f"A collect command ended with code {ran.exit_code}: {ran.text[-300:]}")
+    return warnings
 
 
 def _carried_over(tree: Tree, artifacts: Sequence[Artifact]) -> Tree:
-    return {
-        path: entry
-        for path, entry in tree.items()
-        if any(_belongs(f"/{path}", entry, artifact) for artifact in artifacts)
-    }
+    kept: Tree = {}
+    for path, entry in tree.items():
+        if any(_belongs(f"/{path}", entry, artifact) for artifact in artifacts):
+            kept[path] = entry
+    return kept
 
 
 async def lay_out_artifacts(artifacts: Tree, tests: Tests, container: OpenContainer) -> None:

@@ -54,7 +54,8 @@ class Connection:
 
     async def deliver_replies(self) -> None:
         while reply := await asyncio.to_thread(self.receive):
-            if not (waiting := self._waiting.pop(reply["id"])).cancelled():
+            waiting = self._waiting.pop(reply["id"])
+            if not waiting.cancelled():
                 waiting.set_result(reply)
 
 

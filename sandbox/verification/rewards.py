@@ -40,26 +40,40 @@ def read_rewards(results: Tree, blobs: Blobs, score_key: str = "") -> dict[str, 
 
     text = result_text(results, file, blobs)
     try:
-        written = well_formed(json.loads(text)) if file.endswith(".json") else float(text)
-        entries: Json = mapping(written) if isinstance(written, dict) else {"reward": written}
-        rewards = {
-            key: float(value) if isinstance(value, int | float) else math.nan
-            for key, value in entries.items()
-            if key in (*SCORE_KEYS, score_key) or not _is_note(key, value)
-        }
+        rewards = _parse_json(text, score_key) if file.endswith(".json") else {"reward": float(text)}
     except (ValueError, OverflowError, RecursionError):
         summary = f"{file} cannot be read as a reward"
         raise RewardError(f"{summary}: {text[:200]!r}", f"{summary}.") from None
 
     # Beside a score, a metric that could not be computed does no harm.
     numbers = {key: value for key, value in rewards.items() if math.isfinite(value)}
-    named_score = next((key for key in (score_key, *SCORE_KEYS) if key in rewards), None)
     faulty = [key for key in rewards if key not in numbers]
-    if faulty and named_score not in numbers:
+    if faulty and named_score(rewards, score_key) not in numbers:
         raise RewardError(f"In {file}, these are not finite numbers: {some_of(faulty, 5)}.")
     if not numbers:
         raise RewardError(f"{file} holds no number.")
     return numbers
+
+
+def named_score(rewards: dict[str, float], score_key: str) -> str | None:
+    """Return the key whose name shows that it is the score: `score_key`, or else a usual one."""
+    for key in (score_key, *SCORE_KEYS):
+        if key and key in rewards:
+            return key
+    return None
+
+
+def _parse_json(text: str, score_key: str) -> dict[str, float]:
+    """Read reward.json without its notes. A value that should be a number, and is not, becomes NaN."""
+    written = json.loads(text)
+    entries: Json = mapping(written) if isinstance(written, dict) else {"reward": written}
+
+    rewards: dict[str, float] = {}
+    for key, value in well_formed(entries).items():
+        if _is_note(key, value) and key not in (*SCORE_KEYS, score_key):
+            continue
+        rewards[key] = float(value) if isinstance(value, int | float) else math.nan
+    return rewards
 
 
 def result_text(results: Tree, name: str, blobs: Blobs) -> str:

@@ -42,11 +42,9 @@ async def set_up_step(step: TaskStep, sandbox: Sandbox) -> None:
         script = f"{sandbox.workspace.rstrip('/')}/{SETUP_SCRIPT}"
         ran = await sandbox.run(["bash", script], merge=True, seconds=SETUP_SECONDS)
         if ran.exit_code:
-            how = (
-                f"did not end within {SETUP_SECONDS} s"
-                if ran.timed_out
-                else f"ended with code {ran.exit_code}"
-            )
+            how = f"ended with code {ran.exit_code}"
+            if ran.timed_out:
+                how = f"did not end within {SETUP_SECONDS} s"
             raise TaskError(f"The {SETUP_SCRIPT} of the step {step.name} {how}. {ran.text[-500:]}".strip())
     if step.healthcheck:
         await wait_until_healthy(sandbox, step.healthcheck, f"The health check of the step {step.name}")

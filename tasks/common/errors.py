@@ -28,8 +28,10 @@ def unknown(what: str, given: str, candidates: Iterable[str]) -> InputError:
 def some_of(names: Iterable[str], most: int = MAX_CANDIDATES) -> str:
     """Join the first `most` names with commas, and say how many more there are."""
     listed = list(names)
-    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + rest
+    text = ", ".join(listed[:most])
+    if len(listed) > most:
+        text += f" and {len(listed) - most} more"
+    return text
 
 
 def describe_invalid(error: ValidationError) -> str:

@@ -1,6 +1,7 @@
 """Reading JSON that came from outside, where any value may have the wrong type."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, cast
 
 Json = dict[str, Any]
@@ -16,6 +17,31 @@ def objects(value: object) -> list[Json]:
     if not isinstance(value, list):
         return []
     return [mapping(item) for item in cast(list[object], value) if mapping(item)]
+
+
+def as_list(value: object) -> list[object]:
+    """Return `value` if it is a list, and otherwise a list that holds it."""
+    return cast(list[object], value) if isinstance(value, list) else [value]
+
+
+def only_keys(fields: Json, names: Iterable[str]) -> Json:
+    return {name: fields[name] for name in names if name in fields}
+
+
+def without_keys(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def without_nulls(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def read_object(text: str | bytes) -> Json:
+    """Parse a JSON object, and make it `well_formed`. Anything else gives an empty object."""
+    try:
+        return well_formed(mapping(json.loads(text)))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def well_formed(value: Json) -> Json:

@@ -112,6 +112,7 @@ NAMES = {
 
 NAMES_IN_MODULES = {
     "grading.checkers.harbor_reward:RESULT_BYTES": "sandbox.verification.rewards:RESULT_BYTES",
+    "grading.checkers.harbor_reward:SCORE_KEYS": "sandbox.verification.rewards:SCORE_KEYS",
     "sandbox.runtime.backends.docker:T": "sandbox.runtime.backends.docker_calls:T",
     "sandbox.runtime.containers:STORAGE_MB": "sandbox.runtime.limits:STORAGE_MB",
     "sandbox.episode:Casting": "sandbox.episode.records:CellSpec",

@@ -9,6 +9,11 @@ AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(valu
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
+def short_for(*keys: str) -> BeforeValidator:
+    """Accept a string in place of a mapping in which these keys have that string."""
+    return BeforeValidator(lambda value: dict.fromkeys(keys, value) if isinstance(value, str) else value)
+
+
 class Block(BaseModel):
     """A mapping with case-insensitive keys. An unknown key is allowed, unless it looks like a misspelt known one."""
 

@@ -19,7 +19,7 @@ from yaml.reader import ReaderError
 from ..common.errors import InputError, describe_invalid
 from ..common.files import relative_path
 from ..model import GradingType, Runtime
-from .blocks import AnyCase, Block, OneOrMore
+from .blocks import AnyCase, Block, OneOrMore, short_for
 from .broken import BrokenTaskError
 
 MAX_DECLARED_TURNS = 100
@@ -45,9 +45,7 @@ class Modality(Block):
 class DeclaredLabels(Block):
     scenario: str = ""
     capabilities: Annotated[tuple[str, ...], OneOrMore] = ()
-    modality: Annotated[
-        Modality, BeforeValidator(lambda value: {"type": value} if isinstance(value, str) else value)
-    ] = Field(default_factory=Modality)
+    modality: Annotated[Modality, short_for("type")] = Field(default_factory=Modality)
     complexity: Annotated[str, AfterValidator(str.upper)] = ""
     environment: Annotated[Literal["closed", "open"], AnyCase] = "closed"
     source: str = ""
@@ -120,15 +118,8 @@ class Session(_KeepsOtherKeys):
         return self
 
 
-SessionOrPrompt = Annotated[
-    Session, BeforeValidator(lambda value: {"prompt": value} if isinstance(value, str) else value)
-]
-
-
-FileOrPath = Annotated[
-    WorkspaceFile,
-    BeforeValidator(lambda value: {"source": value, "dest": value} if isinstance(value, str) else value),
-]
+SessionOrPrompt = Annotated[Session, short_for("prompt")]
+FileOrPath = Annotated[WorkspaceFile, short_for("source", "dest")]
 
 
 def _with_judge_key_respelt(weights: object) -> object:

@@ -299,7 +299,7 @@ def _asset_entry(file: Path, suite: Path, blobs: Blobs) -> Entry:
 
 def _is_answer_key(path: str, prompt: str) -> bool:
     """Whether the file is in a folder named like an answer key, which the prompt does not send the agent to."""
-    return any(
-        folder.lower() in ANSWER_KEY_FOLDERS and not re.search(rf"(?<![\w&]){folder}(?![\w-])", prompt)
-        for folder in path.split("/")[:-1]
-    )
+    for folder in path.split("/")[:-1]:
+        if folder.lower() in ANSWER_KEY_FOLDERS and not re.search(rf"(?<![\w&]){folder}(?![\w-])", prompt):
+            return True
+    return False

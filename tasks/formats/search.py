@@ -76,8 +76,9 @@ def _search_folder(folder: Path, found: Search) -> list[Path]:
         found.other_markdown += [file for file in sorted(others) if not pawbench.is_documentation(file)]
 
     # Beside tasks, `assets` holds their files, some of which may be about tasks. Elsewhere it may be a category.
-    has_tasks = bool(tasks) or any(subfolder.name.lower() == "tasks" for subfolder in subfolders)
-    return [subfolder for subfolder in subfolders if not (has_tasks and subfolder.name.lower() == "assets")]
+    if tasks or any(subfolder.name.lower() == "tasks" for subfolder in subfolders):
+        return [subfolder for subfolder in subfolders if subfolder.name.lower() != "assets"]
+    return subfolders
 
 
 def _format_of_folder(files: list[Path], subfolders: list[Path]) -> str:

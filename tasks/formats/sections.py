@@ -17,9 +17,11 @@ class Section:
 
     def code(self, *languages: str) -> "Section":
         """Return the first fenced block in one of `languages`, or an empty section."""
-        for _, block in self.titled_code(*languages):
-            return block
-        return Section(line=self.line)
+        blocks = self.titled_code(*languages)
+        if not blocks:
+            return Section(line=self.line)
+        _, first = blocks[0]
+        return first
 
     def titled_code(self, *languages: str) -> list[tuple[str, "Section"]]:
         """Return every fenced block in one of `languages`, each with the last heading above it, if any."""

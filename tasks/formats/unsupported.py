@@ -29,14 +29,10 @@ _KEYS_BY_NEED = {
     "a pause between turns": "delay delay_seconds wait_seconds",
     "checks outside '## Automated Checks'": "grader grading_script verifier",
 }
-_NEEDS = {key: need for need, keys in _KEYS_BY_NEED.items() for key in keys.split()}
-_FILE_NEEDS = {
-    "encoding": "a file in an encoding",
-    "base64": "a file in an encoding",
-    "content_base64": "a file in an encoding",
-    "url": "a file to download",
-    "mode": "a file's permissions",
-    "executable": "a file's permissions",
+_FILE_KEYS_BY_NEED = {
+    "a file in an encoding": "encoding base64 content_base64",
+    "a file to download": "url",
+    "a file's permissions": "mode executable",
 }
 
 RUNNER_SECTIONS = {
@@ -50,11 +46,11 @@ RUNNER_SECTIONS = {
 
 def unsupported_needs(front: FrontMatter, sections: Mapping[str, Section]) -> tuple[str, ...]:
     """List what a task asks for and we lack, each with the key or the section that asks for it."""
-    needs = _needs_of(front, _NEEDS)
+    needs = _needs_of(front, _KEYS_BY_NEED)
     for session in front.sessions:
-        needs += _needs_of(session, _NEEDS)
+        needs += _needs_of(session, _KEYS_BY_NEED)
     for file in front.workspace_files:
-        needs += _needs_of(file, _FILE_NEEDS)
+        needs += _needs_of(file, _FILE_KEYS_BY_NEED)
 
     if front.max_turns and "user persona" not in sections:
         needs.append("a limit on turns without a '## User Persona' (the key max_turns)")
@@ -67,12 +63,12 @@ def unsupported_needs(front: FrontMatter, sections: Mapping[str, Section]) -> tu
     return tuple(dict.fromkeys(needs))
 
 
-def _needs_of(block: BaseModel, known: Mapping[str, str]) -> list[str]:
+def _needs_of(block: BaseModel, keys_by_need: Mapping[str, str]) -> list[str]:
     needs: list[str] = []
     for key, value in (block.model_extra or {}).items():
-        need = known.get(key.replace("-", "_"))
-        if need and _asks_for_something(value):
-            needs.append(f"{need} (the key {key})")
+        for need, keys in keys_by_need.items():
+            if key.replace("-", "_") in keys.split() and _asks_for_something(value):
+                needs.append(f"{need} (the key {key})")
     return needs
 
 
@@ -84,5 +80,5 @@ def _asks_for_something(value: object) -> bool:
 
 
 def _has_content(section: Section) -> bool:
-    lines = (line.strip() for line in section.text.splitlines())
+    lines = map(str.strip, section.text.splitlines())
     return any(line and not line.startswith(("```", "#", "---")) for line in lines)

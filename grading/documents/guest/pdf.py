@@ -37,9 +37,8 @@ def text_of_pages(document: Any) -> Iterator[str]:
     for index in range(min(len(document), MAX_TEXT_PAGES)):
         yield f"## Page {index + 1}"
         text = document[index].get_textpage().get_text_bounded()
-        text = text.replace("\r\n", "\n").replace(
-            "\x02", "-\n"
-        )  # PDFium's mark for a hyphen that ends a line.
+        text = text.replace("\r\n", "\n")
+        text = text.replace("\x02", "-\n")  # PDFium's mark for a hyphen that ends a line.
         yield text.strip() or "[no text on this page]"
     if len(document) > MAX_TEXT_PAGES:
         yield f"[cut: the pages after page {MAX_TEXT_PAGES}]"

@@ -37,7 +37,7 @@ class Browser:
         self._page, self._resolution = page, resolution
         self._outline = Outline()
         self._is_new_page = False
-        page.on("framenavigated", lambda _: self._turn_page())
+        page.on("framenavigated", lambda _: self._on_navigation())
         page.set_default_timeout(ACTION_SECONDS * 1000)
 
     @property
@@ -126,7 +126,7 @@ class Browser:
         await self._page.wait_for_load_state()
         return await self.snapshot() if self._is_new_page else if_unchanged
 
-    def _turn_page(self) -> None:
+    def _on_navigation(self) -> None:
         self._is_new_page = True
         self._outline.turn_page()
 

@@ -36,6 +36,7 @@ class Outline:
         """The role and name of every element that has had a reference."""
 
     def turn_page(self) -> None:
+        """Note that another page has been loaded, which makes every reference stale."""
         self._references = {}
 
     def selector(self, reference: str) -> str:

@@ -24,12 +24,11 @@ def sidebar(visit: Visit) -> Json:
 
 def grid(visit: Visit) -> Page:
     shown = _day_asked(visit)
-    view = "day" if visit.asked("view") == "day" else "week"
-    if view == "day":
-        days = [shown]
+    if visit.asked("view") == "day":
+        view, days = "day", [shown]
     else:
         sunday = shown - timedelta(shown.isoweekday() % 7)
-        days = [sunday + timedelta(offset) for offset in range(7)]
+        view, days = "week", [sunday + timedelta(offset) for offset in range(7)]
 
     columns = [_day_column(visit, day) for day in days]
     around = {"earlier": shown - timedelta(len(days)), "later": shown + timedelta(len(days))}

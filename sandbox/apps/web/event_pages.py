@@ -101,7 +101,9 @@ def _guest_list(found: Json) -> str:
 
 
 def _when(visit: Visit, name: str) -> datetime | None:
-    return visit.office.clock.read(visit.asked(name), name) if visit.asked(name) else None
+    if text := visit.asked(name):
+        return visit.office.clock.read(text, name)
+    return None
 
 
 def _time_fields(name: str, moment: datetime) -> Fields:

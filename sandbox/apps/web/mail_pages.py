@@ -37,10 +37,9 @@ def mailbox(visit: Visit) -> Page:
     query = search or f'label:"{label}"'
     found = SearchMail.given({"query": query, "page": visit.asked("page", "1")}).run(visit.office)
     heading = "Search results" if search else names.get(label, "All mail")
-    values = {"found": found, "heading": heading, "label": label, "names": names}
-    return Page(
-        "mailbox", values | {"is_sent": "in:sent" in search.lower().split() or query == 'label:"SENT"'}
-    )
+    is_sent = "in:sent" in search.lower().split() or query == 'label:"SENT"'
+    values = {"found": found, "heading": heading, "label": label, "names": names, "is_sent": is_sent}
+    return Page("mailbox", values)
 
 
 def star(visit: Visit) -> Redirect:
@@ -56,7 +55,9 @@ def star(visit: Visit) -> Redirect:
 def thread(visit: Visit) -> Page:
     """Show a thread and mark it as read, unless it is shown after a rejected form, which must change nothing."""
     reading = ReadThread.given({"thread_id": visit.asked("id")})
-    shown = reading.run(visit.office) if visit.form is None else reading.look(visit.office)
+    if visit.form is None:
+        reading.run(visit.office)
+    shown = reading.look(visit.office)
     return Page("thread", {"thread": shown, "names": label_names(visit.office), "typed": visit.posted("add")})
 
 
@@ -84,7 +85,9 @@ def compose(visit: Visit) -> Page:
         "subject": draft.subject,
         "body": "",
     }
-    original = describe_message(office, find_message(office, message_id)) if message_id else None
+    original = None
+    if message_id:
+        original = describe_message(office, find_message(office, message_id))
     return Page("compose", {"heading": heading, "form": filled_in | (visit.form or {}), "original": original})
 
 

@@ -59,9 +59,10 @@ class Site:
 
     def respond(self, request: Request, office: Office) -> Response:
         """Handle a posted form or render a page. Does blocking I/O, so call it from a thread."""
-        form = _fields(request.body.decode(errors="replace")) if request.method == "POST" else None
+        routes, form = PAGES, None
+        if request.method == "POST":
+            routes, form = FORMS, _fields(request.body.decode(errors="replace"))
         visit = Visit(office, _fields(request.query), form)
-        routes = PAGES if form is None else FORMS
         if request.path not in routes:
             return self._render(request, visit, Page("empty"), "There is no such page.", 404)
 
@@ -124,7 +125,8 @@ class Site:
 
 def _fields(encoded: str) -> Fields:
     """Parse a query or a form, and convert the CR LF that browsers send for a line break."""
-    return {name: value.replace("\r\n", "\n") for name, value in parse_qsl(encoded, keep_blank_values=True)}
+    pairs = parse_qsl(encoded, keep_blank_values=True)
+    return {name: value.replace("\r\n", "\n") for name, value in pairs}
 
 
 @cache

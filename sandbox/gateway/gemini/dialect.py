@@ -39,7 +39,8 @@ class GeminiGenerate(Dialect):
     def events(self, event: Json | Reply) -> Iterator[bytes]:
         """Text and thoughts stream as they come. A function call is one part, so the calls are sent at the end."""
         if isinstance(event, Reply):
-            yield server_sent_event(self._ending([], event) if self._has_sent_text else self.reply(event))
+            unsent = [] if self._has_sent_text else self._text_parts(event.message)
+            yield server_sent_event(self._ending(unsent, event))
             return
 
         for choice in objects(event.get("choices"))[:1]:

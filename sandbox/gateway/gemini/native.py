@@ -5,8 +5,8 @@ to it. So those fields are rebuilt here, and given to LiteLLM as `extra_body`, w
 write anything in a native form, so only the kinds of part that make the provider fetch or run nothing are taken.
 """
 
-from ....tasks.common.json_values import Json, mapping, objects
-from ..chat import NATIVE, arguments_of, attachments_of, image_url, text_of, text_part
+from ....tasks.common.json_values import Json, mapping, objects, only_keys
+from ..chat import NATIVE, arguments_of, attachments_of, image_url, parts_of, text_of
 from .request import result_text, thinking_parameters
 
 _REPLY_FIELDS = ("text", "thought", "thoughtSignature", "functionCall", "inlineData")
@@ -26,12 +26,14 @@ def gemini_arguments(arguments: Json) -> Json:
         body["safetySettings"] = settings
 
     thinking = mapping(own.get("thinkingConfig"))
-    asked = {name: arguments[name] for name in ("thinking", "reasoning_effort") if name in arguments}
+    asked = only_keys(arguments, ("thinking", "reasoning_effort"))
     if thinking and asked == thinking_parameters(thinking):  # Otherwise an alias or a refusal has changed it.
         body["generationConfig"] = {"thinkingConfig": thinking}
 
     for name, value in mapping(arguments.get("extra_body")).items():
-        body[name] = body[name] | value if mapping(body.get(name)) and mapping(value) else value
+        if mapping(body.get(name)) and mapping(value):
+            value = body[name] | value
+        body[name] = value
     return arguments | {"extra_body": body}
 
 
@@ -80,7 +82,7 @@ def _reply_parts(message: Json, needs_signatures: bool) -> list[Json]:
     calls = objects(message.get("tool_calls"))
     parts: list[Json] = []
     for part in objects(mapping(message.get(NATIVE)).get("parts")):
-        if kept := {name: part[name] for name in _REPLY_FIELDS if name in part}:
+        if kept := only_keys(part, _REPLY_FIELDS):
             parts.append(kept)
     if not parts:
         parts = _parts(message.get("content"))
@@ -98,8 +100,7 @@ def _reply_parts(message: Json, needs_signatures: bool) -> list[Json]:
 
 
 def _result(message: Json, name: object) -> Json:
-    native = mapping(message.get(NATIVE))
-    result = {field: native[field] for field in ("id", "name", "response") if field in native}
+    result = only_keys(mapping(message.get(NATIVE)), ("id", "name", "response"))
     result = result or {"id": message.get("tool_call_id"), "name": name}
 
     text = text_of(message.get("content"))
@@ -112,7 +113,7 @@ def _result(message: Json, name: object) -> Json:
 
 def _parts(content: object) -> list[Json]:
     parts: list[Json] = []
-    for part in [text_part(content)] if isinstance(content, str) else objects(content):
+    for part in parts_of(content):
         if part.get("type") != "text":
             url = image_url(part) or str(mapping(part.get("file")).get("file_data"))
             media_type, _, data = url.removeprefix("data:").partition(";base64,")

@@ -5,11 +5,11 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import groupby
+from itertools import chain, groupby
 from typing import cast
 
-from ....tasks.common.json_values import Json, mapping, objects
-from ..chat import MAX_DEPTH, NATIVE, image_part, text_of, text_part
+from ....tasks.common.json_values import Json, mapping, objects, only_keys, without_keys, without_nulls
+from ..chat import MAX_DEPTH, NATIVE, content_of, image_part, text_of, text_part
 from ..notes import Notes
 
 GENERATION_PARAMETERS = {
@@ -30,29 +30,13 @@ _TOOL_CHOICES = {"AUTO": "auto", "VALIDATED": "auto", "ANY": "required", "NONE":
 def chat_request(body: Json, notes: Notes) -> Json:
     """Fields that have no translation are named as dropped."""
     body = camel_case(body)
-    messages: list[Json] = []
-    instruction = body.get("systemInstruction")
-    if not isinstance(instruction, str):
-        instruction = text_of(_chat_parts(_parts(instruction)))
-    if instruction:
-        messages.append({"role": "system", "content": instruction})
-
-    waiting: list[Json] = []
-    for is_from_model, run in groupby(
-        objects(body.get("contents")), key=lambda turn: turn.get("role") == "model"
-    ):
-        if is_from_model:
-            messages.append(_assistant([part for content in run for part in _parts(content)], len(messages)))
-            waiting = objects(messages[-1].get("tool_calls"))
-        else:
-            for content in run:
-                messages += _user(_parts(content), waiting)
-
+    messages = _messages(body)
     config = camel_case(body.get("generationConfig"))
-    known = (*GENERATION_PARAMETERS, *_OUTPUT_FORMAT, "thinkingConfig")
-    unknown = [name for name in config if name not in known and (name, config[name]) != ("candidateCount", 1)]
-    unknown += [name for name in body if name not in (*_TRANSLATED, "model")]
-    notes.dropped(unknown, "the gateway does not pass it on")
+
+    unknown = without_keys(config, *GENERATION_PARAMETERS, *_OUTPUT_FORMAT, "thinkingConfig")
+    if unknown.get("candidateCount") == 1:
+        del unknown["candidateCount"]
+    notes.dropped([*unknown, *without_keys(body, *_TRANSLATED, "model")], "the gateway does not pass it on")
 
     thinking = camel_case(config.get("thinkingConfig"))
     native = {"thinkingConfig": thinking, "safetySettings": objects(body.get("safetySettings"))}
@@ -70,13 +54,33 @@ def chat_request(body: Json, notes: Notes) -> Json:
     }
 
 
+def _messages(body: Json) -> list[Json]:
+    messages: list[Json] = []
+    instruction = body.get("systemInstruction")
+    if not isinstance(instruction, str):
+        instruction = text_of(_chat_parts(_parts(instruction)))
+    if instruction:
+        messages.append({"role": "system", "content": instruction})
+
+    waiting: list[Json] = []
+    contents = objects(body.get("contents"))
+    for is_from_model, run in groupby(contents, key=lambda content: content.get("role") == "model"):
+        if is_from_model:
+            parts = list(chain.from_iterable(map(_parts, run)))
+            messages.append(_assistant(parts, len(messages)))
+            waiting = objects(messages[-1].get("tool_calls"))
+        else:
+            for content in run:
+                messages += _user(_parts(content), waiting)
+    return messages
+
+
 def camel_case(fields: object) -> Json:
     """The protocol takes each field's name in snake case too. Fields that are null count as absent."""
-    return {
-        re.sub("_(.)", lambda match: match[1].upper(), name): value
-        for name, value in mapping(fields).items()
-        if value is not None
-    }
+    renamed: Json = {}
+    for name, value in without_nulls(mapping(fields)).items():
+        renamed[re.sub("_(.)", lambda match: match[1].upper(), name)] = value
+    return renamed
 
 
 def _parts(content: object) -> list[Json]:
@@ -134,12 +138,11 @@ def _user(parts: list[Json], waiting: list[Json]) -> Iterator[Json]:
     for part in parts:
         if result := mapping(part.get("functionResponse")):
             text = result_text(mapping(result.get("response")))
-            attached = _chat_parts(_parts(result))
             yield {
                 "role": "tool",
                 "tool_call_id": _take_call_id(result, waiting),
-                "content": [text_part(text), *attached] if attached else text,
-                NATIVE: {name: result[name] for name in ("id", "name", "response") if name in result},
+                "content": content_of(text, _chat_parts(_parts(result))),
+                NATIVE: only_keys(result, ("id", "name", "response")),
             }
     if rest := _chat_parts(parts):
         follows_results = any("functionResponse" in part for part in parts)
@@ -185,7 +188,9 @@ def _json_schema(schema: object, depth: int = MAX_DEPTH) -> Json:
     found.pop("propertyOrdering", None)
     is_nullable = found.pop("nullable", False)
     if isinstance(found.get("type"), str):
-        found["type"] = [found["type"].lower(), "null"] if is_nullable else found["type"].lower()
+        found["type"] = found["type"].lower()
+        if is_nullable:
+            found["type"] = [found["type"], "null"]
     for name, value in found.items():
         if name == "properties":
             found[name] = {key: _json_schema(inner, depth - 1) for key, inner in mapping(value).items()}
@@ -215,7 +220,9 @@ def _tool_choice(tool_config: Json, notes: Notes) -> object:
 def _response_format(config: Json) -> Json | None:
     if schema := config.get("responseJsonSchema") or _json_schema(config.get("responseSchema")):
         return {"type": "json_schema", "json_schema": {"name": "response", "schema": schema}}
-    return {"type": "json_object"} if config.get("responseMimeType") == "application/json" else None
+    if config.get("responseMimeType") == "application/json":
+        return {"type": "json_object"}
+    return None
 
 
 def thinking_parameters(config: Json) -> Json:
@@ -225,4 +232,6 @@ def thinking_parameters(config: Json) -> Json:
         return {"reasoning_effort": str(level).lower()}
     if not isinstance(budget, int) or budget < 0:
         return {}
-    return {"thinking": {"type": "enabled", "budget_tokens": budget} if budget else {"type": "disabled"}}
+    if budget == 0:
+        return {"thinking": {"type": "disabled"}}
+    return {"thinking": {"type": "enabled", "budget_tokens": budget}}

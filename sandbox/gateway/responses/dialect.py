@@ -4,6 +4,7 @@ import itertools
 import secrets
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ....tasks.common.json_values import Json, mapping, objects
 from ...runtime.http import Response
@@ -24,10 +25,19 @@ _ID_PREFIXES = {
     "custom_tool_call": "ctc",
     "tool_search_call": "tsc",
 }
-# For each type of item that holds text: its list of parts, and the names of the events about a part and its text.
-_TEXT_EVENTS = {
-    "message": ("content", "content_part", "output_text"),
-    "reasoning": ("summary", "reasoning_summary_part", "reasoning_summary_text"),
+
+
+class _TextNames(NamedTuple):
+    """What the protocol calls an item's list of parts, and the events about a part and about its text."""
+
+    field: str
+    part_event: str
+    text_event: str
+
+
+_TEXT_ITEMS = {
+    "message": _TextNames("content", "content_part", "output_text"),
+    "reasoning": _TextNames("summary", "reasoning_summary_part", "reasoning_summary_text"),
 }
 # For each type of call: the field that the model writes, and the name of the events about it.
 _CALL_EVENTS = {
@@ -61,7 +71,9 @@ class OpenAIResponses(Dialect):
 
     @property
     def agent(self) -> str:
-        return self._headers.get("thread-id", "") if "x-codex-parent-thread-id" in self._headers else ""
+        if "x-codex-parent-thread-id" not in self._headers:
+            return ""
+        return self._headers.get("thread-id", "")
 
     def request(self, model: Model) -> Json:
         request = self._require_content(chat_request(self._body, self._notes))
@@ -99,9 +111,8 @@ class OpenAIResponses(Dialect):
         return super().failure(error, status)
 
     def error_event(self, error: CallError) -> bytes:
-        code = self.error(error)["error"]["code"] or (
-            "server_error" if error.is_temporary else "invalid_prompt"
-        )
+        general_code = "server_error" if error.is_temporary else "invalid_prompt"
+        code = self.error(error)["error"]["code"] or general_code
         failed = self._response("failed", error={"code": code, "message": str(error)})
         return b"".join([*self._begin(), self._event("failed", response=failed)])
 
@@ -157,8 +168,8 @@ class OpenAIResponses(Dialect):
 
     def _whole_item(self, item: Json) -> Iterator[bytes]:
         kind = item.get("type")
-        if kind in _TEXT_EVENTS:
-            field = _TEXT_EVENTS[kind][0]
+        if kind in _TEXT_ITEMS:
+            field = _TEXT_ITEMS[kind].field
             yield self._item_event("added", item | {field: []})
             for index, part in enumerate(objects(item.get(field))):
                 if "text" in part:
@@ -193,20 +204,20 @@ class OpenAIResponses(Dialect):
             self._output.append(item)
 
     def _part_added(self, item: Json, index: int, part: Json) -> bytes:
-        name = _TEXT_EVENTS[item["type"]][1]
+        name = _TEXT_ITEMS[item["type"]].part_event
         return self._event(f"{name}.added", **self._place(item, index), part=part | {"text": ""})
 
     def _text_delta(self, item: Json, index: int, text: str) -> bytes:
-        name = _TEXT_EVENTS[item["type"]][2]
+        name = _TEXT_ITEMS[item["type"]].text_event
         return self._event(f"{name}.delta", **self._place(item, index), delta=text, logprobs=[])
 
     def _part_done(self, item: Json, index: int, part: Json) -> Iterator[bytes]:
-        _, part_name, text_name = _TEXT_EVENTS[item["type"]]
+        _, part_name, text_name = _TEXT_ITEMS[item["type"]]
         yield self._event(f"{text_name}.done", **self._place(item, index), text=part["text"], logprobs=[])
         yield self._event(f"{part_name}.done", **self._place(item, index), part=part)
 
     def _place(self, item: Json, index: int) -> Json:
-        field = _TEXT_EVENTS[item["type"]][0]
+        field = _TEXT_ITEMS[item["type"]].field
         return {"item_id": item.get("id"), "output_index": len(self._output), f"{field}_index": index}
 
     def _item_event(self, stage: str, item: Json) -> bytes:
@@ -235,7 +246,7 @@ def _text_part(kind: str, text: str) -> Json:
 
 
 def _with_text(item: Json, text: str) -> Json:
-    field = _TEXT_EVENTS[item["type"]][0]
+    field = _TEXT_ITEMS[item["type"]].field
     return item | {field: [_text_part(item["type"], text)], "status": "completed"}
 
 

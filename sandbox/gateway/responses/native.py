@@ -7,10 +7,9 @@ in those forms, so only the kinds of tool, item and part that make the provider 
 
 from collections.abc import Iterator
 
-from ....tasks.common.json_values import Json, mapping, objects
-from ..chat import NATIVE, image_url, text_of
+from ....tasks.common.json_values import Json, mapping, objects, only_keys, without_keys, without_nulls
+from ..chat import NATIVE, image_url, parts_of, text_of
 from ..failures import CallError
-from ..fitting import without
 from .request import LITE_HEADER, NATIVE_PARAMETERS, OWN_ID_MARK, RESULT_TYPES, assistant_message
 from .tools import CALL_TYPES, call_item, is_run_by_harness
 
@@ -18,19 +17,18 @@ _TRANSLATED = (
     *("messages", "tools", "tool_choice", "max_tokens", "max_completion_tokens"),
     *("reasoning_effort", "verbosity", "response_format", NATIVE),
 )
+_REPLY_TYPES = ("message", "reasoning", *CALL_TYPES)
 _TEXT_PARTS = ("input_text", "output_text", "refusal", "summary_text", "reasoning_text", "encrypted_content")
 
 
 def responses_arguments(arguments: Json) -> Json:
     """Turn the arguments of LiteLLM's `acompletion` into those of its `aresponses`."""
     native = mapping(arguments[NATIVE])
-    own = {
-        name: value for name, value in mapping(native.get("parameters")).items() if name in NATIVE_PARAMETERS
-    }
+    own = only_keys(mapping(native.get("parameters")), NATIVE_PARAMETERS)
     tools = objects(arguments.get("tools"))
     messages: list[Json] = arguments["messages"]
 
-    translated = own | {name: value for name, value in arguments.items() if name not in _TRANSLATED}
+    translated = own | without_keys(arguments, *_TRANSLATED)
     first, *rest = messages
     if rest and first.get("role") == "system" and isinstance(first.get("content"), str):
         translated["instructions"] = first["content"]
@@ -41,7 +39,7 @@ def responses_arguments(arguments: Json) -> Json:
     items: list[Json] = []
     for message in messages:
         items += _items(message, tools)
-    if added := _tool_list([tool for tool in tools if _source(tool) == "additional_tools"]):
+    if added := _tools_listed_in("additional_tools", tools):
         items.insert(0, {"type": "additional_tools", "role": "developer", "tools": added})
 
     translated |= {
@@ -49,13 +47,13 @@ def responses_arguments(arguments: Json) -> Json:
         "input": items,
         # LiteLLM edits `input`, as by removing a custom call's group. This replaces its version.
         "extra_body": {"input": items, **mapping(arguments.get("extra_body"))},
-        "tools": _tool_list([tool for tool in tools if _source(tool) == "tools"]) or None,
+        "tools": _tools_listed_in("tools", tools) or None,
         "tool_choice": _tool_choice(arguments.get("tool_choice"), tools),
         "max_output_tokens": arguments.get("max_completion_tokens") or arguments.get("max_tokens"),
         "reasoning": _reasoning(mapping(own.get("reasoning")), arguments.get("reasoning_effort")),
         "text": _text(arguments),
     }
-    return {name: value for name, value in translated.items() if value is not None}
+    return without_nulls(translated)
 
 
 def chat_completion(response: Json) -> Json:
@@ -89,9 +87,9 @@ def chat_completion(response: Json) -> Json:
     }
 
 
-def _source(tool: Json) -> object:
-    """Where the harness listed a tool: in the field `tools`, or in an input item of this type."""
-    return mapping(tool.get(NATIVE)).get("source", "tools")
+def _tools_listed_in(source: str, tools: list[Json]) -> list[Json]:
+    """The tools that the harness listed in one place: in the field `tools`, or in an input item of that type."""
+    return _tool_list([tool for tool in tools if mapping(tool.get(NATIVE)).get("source", "tools") == source])
 
 
 def _tool_list(tools: list[Json]) -> list[Json]:
@@ -146,9 +144,7 @@ def _reply_items(message: Json, tools: list[Json]) -> list[Json]:
     items = _without_unknown_ids(given, remembered)
     if all(item.get("type") != "reasoning" for item in items):
         items = remembered + items
-    return [
-        _with_only_text(item) for item in items if item.get("type") in ("message", "reasoning", *CALL_TYPES)
-    ]
+    return [_with_only_text(item) for item in items if item.get("type") in _REPLY_TYPES]
 
 
 def _without_unknown_ids(items: list[Json], remembered: list[Json]) -> list[Json]:
@@ -166,11 +162,14 @@ def _without_unknown_ids(items: list[Json], remembered: list[Json]) -> list[Json
     is_gateways = any(OWN_ID_MARK in str(item.get("id")) for item in items)
     if len(kept) == len(items) and not is_gateways:
         return items
-    return [item if item.get("type") == "reasoning" else without(item, "id") for item in kept]
+    for position, item in enumerate(kept):
+        if item.get("type") != "reasoning":
+            kept[position] = without_keys(item, "id")
+    return kept
 
 
 def _with_only_text(item: Json) -> Json:
-    kept = {name: value for name, value in item.items() if value is not None}
+    kept = without_nulls(item)
     for name in ("content", "summary"):
         if name in kept and not isinstance(kept[name], str):
             kept[name] = [part for part in objects(kept[name]) if part.get("type") in _TEXT_PARTS]
@@ -191,11 +190,8 @@ def _result(message: Json, tools: list[Json]) -> Json:
 
 
 def _parts(content: object) -> list[Json]:
-    if isinstance(content, str):
-        return [{"type": "input_text", "text": content}]
-
     parts: list[Json] = []
-    for part in objects(content):
+    for part in parts_of(content):
         if url := image_url(part):
             detail = mapping(part.get(NATIVE)).get("detail") or "auto"
             parts.append({"type": "input_image", "image_url": url, "detail": detail})
@@ -215,7 +211,7 @@ def _tool_choice(choice: object, tools: list[Json]) -> object:
 
 def _reasoning(own: Json, effort: object) -> Json | None:
     """The effort comes from the chat request, where an alias may have changed it."""
-    reasoning = {name: value for name, value in own.items() if name != "effort"}
+    reasoning = without_keys(own, "effort")
     if effort:
         reasoning |= mapping(effort) or {"effort": effort}
     return reasoning or None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ....tasks.common.json_values import Json, mapping, objects
+from ....tasks.common.json_values import Json, mapping, objects, only_keys, without_keys, without_nulls
 from ..chat import NATIVE, attachments_of, text_of, text_part
 from ..failures import CallError
 from ..notes import Notes
@@ -46,9 +46,9 @@ def chat_request(body: Json, notes: Notes) -> Json:
             messages += _input_messages(list(run), notes)
 
     text = mapping(body.get("text"))
-    parameters = {name: body[name] for name in NATIVE_PARAMETERS if body.get(name) is not None}
+    parameters = only_keys(without_nulls(body), NATIVE_PARAMETERS)
     return {
-        **{name: value for name, value in body.items() if name not in _TRANSLATED},
+        **without_keys(body, *_TRANSLATED),
         "messages": messages,
         "tools": _tools(body, items),
         "tool_choice": _tool_choice(body.get("tool_choice"), notes),
@@ -88,7 +88,8 @@ def _items(given: object) -> list[Json]:
 
 def _refuse_stored_state(body: Json, items: list[Json]) -> None:
     asked = [name for name in _STORED_STATE if body.get(name)]
-    asked += [item["type"] for item in items if item["type"] == "item_reference"]
+    if any(item["type"] == "item_reference" for item in items):
+        asked.append("item_reference")
     if asked:
         raise CallError(
             "refused",
@@ -125,9 +126,8 @@ def _result(item: Json) -> Json:
     if item["type"] == "tool_search_output":
         found = [tool["function"]["name"] for tool in chat_tools(item.get("tools"), "") if "function" in tool]
         native["tools"] = [{"name": name} for name in found]
-        parts = [
-            text_part(f"These tools can now be called: {', '.join(found)}" if found else "No tool was found.")
-        ]
+        text = f"These tools can now be called: {', '.join(found)}" if found else "No tool was found."
+        parts = [text_part(text)]
     else:
         parts = _parts(item.get("output"))
 
@@ -154,10 +154,7 @@ def _part(part: Json) -> Json:
             image["detail"] = part["detail"]
         return {"type": "image_url", "image_url": image, NATIVE: {"detail": part.get("detail")}}
     if kind == "input_file":
-        return {
-            "type": "file",
-            "file": {name: part[name] for name in ("file_data", "filename") if name in part},
-        }
+        return {"type": "file", "file": only_keys(part, ("file_data", "filename"))}
     return {"type": kind}  # The next stage replaces this with a note.
 
 
@@ -186,6 +183,7 @@ def _tool_choice(choice: object, notes: Notes) -> object:
 
 def _response_format(text_format: Json) -> Json | None:
     if text_format.get("type") == "json_schema":
-        schema = {name: value for name, value in text_format.items() if name != "type"}
-        return {"type": "json_schema", "json_schema": schema}
-    return {"type": "json_object"} if text_format.get("type") == "json_object" else None
+        return {"type": "json_schema", "json_schema": without_keys(text_format, "type")}
+    if text_format.get("type") == "json_object":
+        return {"type": "json_object"}
+    return None

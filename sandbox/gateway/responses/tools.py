@@ -124,4 +124,6 @@ def call_item(call: Json, tools: list[Json]) -> Json:
 def _text_input(call: Json) -> str:
     """The argument `input`. If the model wrote anything else, the tool gets that as it is, and can object."""
     text = arguments_of(call).get("input")
-    return text if isinstance(text, str) else str(call["function"].get("arguments") or "")
+    if isinstance(text, str):
+        return text
+    return str(call["function"].get("arguments") or "")

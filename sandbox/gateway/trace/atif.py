@@ -41,7 +41,9 @@ def atif_images(trace: Trace) -> dict[str, str]:
 
 
 def _trajectory(trace: Trace, thread: Thread, author: Author, blobs: Blobs) -> Json:
-    definitions = json.loads(read_bytes(blobs, thread.tool_definitions)) if thread.tool_definitions else None
+    definitions = None
+    if thread.tool_definitions:
+        definitions = json.loads(read_bytes(blobs, thread.tool_definitions))
     return {
         "schema_version": "ATIF-v1.8",
         "session_id": author.session_id,
@@ -120,4 +122,6 @@ def _content(step: Step) -> str | list[Json]:
 
 def _image_path(digest: str, media_type: str) -> str:
     """Return an image's path relative to the trace file, or "" if ATIF does not allow its type."""
-    return f"images/{digest}.{_IMAGE_FILES[media_type]}" if media_type in _IMAGE_FILES else ""
+    if media_type not in _IMAGE_FILES:
+        return ""
+    return f"images/{digest}.{_IMAGE_FILES[media_type]}"

@@ -11,7 +11,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
-from ....tasks.common.json_values import Json, mapping, objects
+from ....tasks.common.json_values import Json, mapping, objects, without_keys
 from ..chat import NATIVE, arguments_of, image_url, plain_id, text_of
 from ..spending import Usage
 from .model import Picture, Role, Step, ToolCall
@@ -33,7 +33,7 @@ class Conversation:
         self.failures = 0
         self.was_begun_by_a_tool = False
         self.turn = Turn(1, "")
-        """The turn in which this conversation was last heard."""
+        """The turn of this conversation's latest request."""
         self._keep = keep
         self._seen = Counter[Hashable]()
         self._last_occurrences = Counter[Hashable]()
@@ -50,7 +50,9 @@ class Conversation:
     @property
     def has_finished(self) -> bool:
         """Whether the last step is a whole reply that asks for nothing."""
-        last = self.steps[-1] if self.steps else Step(role="user")
+        if not self.steps:
+            return False
+        last = self.steps[-1]
         return last.role == "assistant" and bool(last.text) and not last.tool_calls and not last.is_cut_off
 
     def has_all_results_in(self, messages: list[Json]) -> bool:
@@ -60,8 +62,7 @@ class Conversation:
     def hear(self, request: Json) -> None:
         """Record the tools and messages of a request that have not been seen before."""
         for tool in objects(request.get("tools")):
-            definition = {name: value for name, value in tool.items() if name != NATIVE}
-            self.tools.setdefault(str(mapping(tool.get("function")).get("name")), definition)
+            self.tools.setdefault(str(mapping(tool.get("function")).get("name")), without_keys(tool, NATIVE))
 
         messages: list[Json] = request["messages"]
         history = _History(messages)
@@ -91,15 +92,12 @@ class Conversation:
             elif is_new and role == "user" and not is_compacted:
                 is_new = not self._is_rewrapped(message)
             if is_new:
-                self._add_heard(role, message, is_users_message=position == users_position)
+                self._add_message(role, message, is_users_message=position == users_position)
         self._last_occurrences = occurrences
 
     def answer(self, message: Json, usage: Usage, *, is_cut_off: bool = False) -> None:
         """Record the model's reply."""
-        calls = tuple(
-            ToolCall(id=call["id"], name=call["function"].get("name", ""), arguments=arguments_of(call))
-            for call in objects(message.get("tool_calls"))
-        )
+        calls = tuple(map(_tool_call, objects(message.get("tool_calls"))))
         self.replies.add(reply_mark(message))
         self._unanswered = {plain_id(call.id): call.id for call in calls}
         self._calls_since = len(calls)
@@ -159,18 +157,17 @@ class Conversation:
             return role, plain_id(message.get("tool_call_id"))
         if role == "system":  # A changed one, as with a clock in it, is not worth a copy for each turn.
             return role
-        pictures = tuple(hash(url) for url in map(image_url, objects(message.get("content"))) if url)
-        return text_of(message.get("content")), pictures
+        return text_of(message.get("content")), tuple(map(hash, _image_urls(message)))
 
-    def _add_heard(self, role: Role, message: Json, *, is_users_message: bool) -> None:
+    def _add_message(self, role: Role, message: Json, *, is_users_message: bool) -> None:
         call_id = str(message.get("tool_call_id") or "")
-        urls = map(image_url, objects(message.get("content")))
+        pictures = map(self._picture, _image_urls(message))
         self.add(
             Step(
                 role=role,
                 text=text_of(message.get("content")),
                 call_id=self._unanswered.pop(plain_id(call_id), call_id),
-                images=tuple(picture for url in urls if (picture := self._picture(url))),
+                images=tuple(filter(None, pictures)),
                 is_users_message=is_users_message,
             )
         )
@@ -207,6 +204,15 @@ class _History:
                 self.replies.add(reply_mark(message))
                 self.calls += len(objects(message.get("tool_calls")))
                 self.end = position + 1
+
+
+def _tool_call(call: Json) -> ToolCall:
+    return ToolCall(id=call["id"], name=call["function"].get("name", ""), arguments=arguments_of(call))
+
+
+def _image_urls(message: Json) -> list[str]:
+    urls = map(image_url, objects(message.get("content")))
+    return [url for url in urls if url]
 
 
 def reply_mark(message: Json) -> Hashable:

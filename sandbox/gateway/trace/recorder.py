@@ -3,13 +3,14 @@
 import json
 import time
 from collections.abc import Hashable, Sequence
+from itertools import takewhile
 
 from ....tasks.common.files import Blobs, put_bytes
 from ....tasks.common.json_values import Json
 from ..chat import text_of
 from .conversation import Conversation, reply_mark
 from .model import MAIN, Step, Thread, Trace
-from .threads import Strand, are_alike, sort_into_threads
+from .threads import StepGroup, are_alike, sort_into_threads
 from .turns import Turn
 
 
@@ -44,11 +45,10 @@ class Recorder:
         opening = self._opening(messages)
         history = {reply_mark(message) for message in messages if message.get("role") == "assistant"}
 
-        matches = [
-            known
-            for known in self._conversations
-            if known.agent == agent and self._continues(known, request, system, opening, history)
-        ]
+        matches: list[Conversation] = []
+        for known in self._conversations:
+            if known.agent == agent and self._continues(known, request, system, opening, history):
+                matches.append(known)
         if matches:
             conversation = max(reversed(matches), key=lambda known: len(history & known.replies))
         else:
@@ -80,16 +80,18 @@ class Recorder:
         threads = sort_into_threads(recorded, turns)
 
         placed: dict[int, Step] = {}
-        for name, strand in threads.items():
-            unmarked = {} if name == MAIN else {"is_users_message": False, "follows_compaction": False}
-            for position, step in strand.steps.items():
-                placed[position] = step.model_copy(update={"thread": name, **unmarked})
+        for name, group in threads.items():
+            changes: Json = {"thread": name}
+            if name != MAIN:
+                changes |= {"is_users_message": False, "follows_compaction": False}
+            for position, step in group.steps.items():
+                placed[position] = step.model_copy(update=changes)
 
         steps = [placed[position] for position in sorted(placed)]
         for turn in turns:
             if not threads[MAIN].of_turn(turn):
                 _insert_unanswered(steps, turn)
-        stored = [_store_thread(name, strand, blobs) for name, strand in threads.items()]
+        stored = [_store_thread(name, group, blobs) for name, group in threads.items()]
         return Trace(threads=tuple(stored), steps=tuple(steps))
 
     def _opening(self, messages: list[Json]) -> list[str]:
@@ -121,10 +123,9 @@ class Recorder:
         if are_alike(known.latest_system, system) or are_alike(known.system, system):
             return has_same_start or has_its_replies
 
+        # If the agent has answered, this is other work on its history, such as taking notes.
         if known.has_finished and not is_new_turn:
-            return (
-                False  # The agent has answered, so this is other work on its history, such as taking notes.
-            )
+            return False
 
         # A harness may rewrite the system prompt between calls. A sub-agent that inherits the history
         # differs in that it starts while its parent waits for a tool.
@@ -146,33 +147,36 @@ class Recorder:
         self._steps.append((conversation, timed))
 
 
-def _store_thread(name: str, strand: Strand, blobs: Blobs) -> Thread:
+def _store_thread(name: str, group: StepGroup, blobs: Blobs) -> Thread:
     tools: dict[str, Json] = {}
-    for conversation in strand.conversations:
+    for conversation in group.conversations:
         tools |= conversation.tools
         for image in list(conversation.images.values()):
             put_bytes(blobs, image)
 
     stored = put_bytes(blobs, json.dumps(list(tools.values())).encode()) if tools else ""
-    return Thread(id=name, kind=strand.kind, tools=tuple(tools), tool_definitions=stored)
+    return Thread(id=name, kind=group.kind, tools=tuple(tools), tool_definitions=stored)
 
 
 def _insert_unanswered(steps: list[Step], turn: Turn) -> None:
     """Add the user's message for a turn in which the agent did nothing."""
-    position = next((index for index, step in enumerate(steps) if step.turn >= turn.number), len(steps))
+    earlier = list(takewhile(lambda step: step.turn < turn.number, steps))
     message = Step(
         role="user",
         text=turn.message,
-        seconds=steps[position - 1].seconds if position else 0,
+        seconds=earlier[-1].seconds if earlier else 0,
         turn=turn.number,
         is_users_message=True,
         starts_session=turn.starts_session,
     )
-    steps.insert(position, message)
+    steps.insert(len(earlier), message)
 
 
 def _first_text(messages: list[Json], role: str) -> str:
-    return next((text_of(message.get("content")) for message in messages if message.get("role") == role), "")
+    for message in messages:
+        if message.get("role") == role:
+            return text_of(message.get("content"))
+    return ""
 
 
 def _start_alike(known: Sequence[str], opening: Sequence[str]) -> bool:

@@ -15,7 +15,7 @@ from .turns import Turn
 
 
 @dataclass(eq=False)
-class Strand:
+class StepGroup:
     """The steps of one thread, or of one conversation, each under its position in the trace."""
 
     conversations: list[Conversation]
@@ -30,6 +30,11 @@ class Strand:
     def last(self) -> int:
         return next(reversed(self.steps))
 
+    @property
+    def conversation(self) -> Conversation:
+        """Its first conversation. Only the main thread has more than one."""
+        return self.conversations[0]
+
     def of_turn(self, turn: Turn) -> dict[int, Step]:
         return {position: step for position, step in self.steps.items() if step.turn == turn.number}
 
@@ -37,17 +42,17 @@ class Strand:
         self.steps[position] = self.steps[position].model_copy(update=marks)
 
 
-def sort_into_threads(recorded: list[tuple[Conversation, Step]], turns: list[Turn]) -> dict[str, Strand]:
+def sort_into_threads(recorded: list[tuple[Conversation, Step]], turns: list[Turn]) -> dict[str, StepGroup]:
     """Return the threads by id, in the order in which they began. There is always a main one."""
-    strands: dict[Conversation, Strand] = {}
+    groups: dict[Conversation, StepGroup] = {}
     for position, (conversation, step) in enumerate(recorded):
-        strands.setdefault(conversation, Strand([conversation])).steps[position] = step
+        groups.setdefault(conversation, StepGroup([conversation])).steps[position] = step
 
-    parts = _main_parts(list(strands.values()), turns)
+    parts = _main_parts(list(groups.values()), turns)
     main = _joined(parts, turns)
-    others = [strand for strand in strands.values() if strand not in parts]
-    for strand in others:
-        strand.kind = "subagent" if _is_subagent(strand) else "side"
+    others = [group for group in groups.values() if group not in parts]
+    for group in others:
+        group.kind = "subagent" if _is_subagent(group) else "side"
 
     for turn in turns:
         _mark_users_message(main, turn)
@@ -55,10 +60,11 @@ def sort_into_threads(recorded: list[tuple[Conversation, Step]], turns: list[Tur
             main.mark(min(steps), starts_session=True)
 
     counts = Counter[ThreadKind]()
-    threads: dict[str, Strand] = {}
-    for strand in sorted([main, *others], key=lambda strand: min(strand.steps, default=-1)):
-        counts[strand.kind] += 1
-        threads[MAIN if strand is main else f"{strand.kind}-{counts[strand.kind]}"] = strand
+    threads: dict[str, StepGroup] = {}
+    for group in sorted([main, *others], key=lambda group: min(group.steps, default=-1)):
+        counts[group.kind] += 1
+        name = MAIN if group is main else f"{group.kind}-{counts[group.kind]}"
+        threads[name] = group
     return threads
 
 
@@ -69,50 +75,47 @@ def are_alike(known: str, system: str) -> bool:
     return start + end >= 0.5 * max(len(known), len(system))
 
 
-def _main_parts(strands: list[Strand], turns: list[Turn]) -> list[Strand]:
+def _main_parts(groups: list[StepGroup], turns: list[Turn]) -> list[StepGroup]:
     """The main agent's conversations, in order. It has a new one in each session, and may after a compaction."""
-    by_turn = defaultdict[int, list[Strand]](list)
-    for strand in strands:
-        for number in {step.turn for step in strand.steps.values()}:
-            by_turn[number].append(strand)
+    by_turn = defaultdict[int, list[StepGroup]](list)
+    for group in groups:
+        for number in {step.turn for step in group.steps.values()}:
+            by_turn[number].append(group)
 
-    parts: list[Strand] = []
+    parts: list[StepGroup] = []
     for turn in turns:
         active = by_turn[turn.number]
-        if parts and parts[-1].conversations[0].tools:  # A turn may have got no further than its title.
-            active = [strand for strand in active if strand.conversations[0].tools]
+        if parts and parts[-1].conversation.tools:  # A turn may have got no further than its title.
+            active = [group for group in active if group.conversation.tools]
         if not active:
             continue
 
-        if not any(strand in parts for strand in active):
+        if not any(group in parts for group in active):
             parts.append(_likeliest_main(active, turn))
-        parts += _sequels(parts[-1], active)
+        parts += _continuations(parts[-1], active)
     return parts
 
 
-def _likeliest_main(strands: list[Strand], turn: Turn) -> Strand:
-    def likeness(strand: Strand) -> tuple[bool, bool, bool, int]:
-        [conversation] = strand.conversations
-        has_message = any(
-            step.role == "user" and turn.is_in(step.text) for step in strand.of_turn(turn).values()
-        )
+def _likeliest_main(groups: list[StepGroup], turn: Turn) -> StepGroup:
+    def likeness(group: StepGroup) -> tuple[bool, bool, bool, int]:
+        conversation, steps = group.conversation, group.of_turn(turn).values()
+        has_message = any(step.role == "user" and turn.is_in(step.text) for step in steps)
         is_delegated = bool(conversation.agent) or conversation.was_begun_by_a_tool
-        replies = sum(len(part.conversations[0].replies) for part in [strand, *_sequels(strand, strands)])
+        replies = sum(len(part.conversation.replies) for part in [group, *_continuations(group, groups)])
         return not is_delegated, has_message, bool(conversation.tools), replies
 
-    return max(strands, key=likeness)
+    return max(groups, key=likeness)
 
 
-def _sequels(strand: Strand, strands: list[Strand]) -> list[Strand]:
+def _continuations(group: StepGroup, groups: list[StepGroup]) -> list[StepGroup]:
     """The conversations that continue this one, as after a harness has summarised its history.
 
     A sub-agent may have the same system prompt and tools, but its parent speaks again after it.
     """
-    found = [strand]
-    for later in strands:
-        if later.first > found[-1].last and _is_same_agent(
-            found[-1].conversations[0], later.conversations[0]
-        ):
+    found = [group]
+    for later in groups:
+        latest = found[-1]
+        if later.first > latest.last and _is_same_agent(latest.conversation, later.conversation):
             found.append(later)
     return found[1:]
 
@@ -125,9 +128,9 @@ def _is_same_agent(earlier: Conversation, later: Conversation) -> bool:
     return list(later.tools) == list(earlier.tools) and are_alike(earlier.latest_system, later.system)
 
 
-def _joined(parts: list[Strand], turns: list[Turn]) -> Strand:
+def _joined(parts: list[StepGroup], turns: list[Turn]) -> StepGroup:
     """Join the main agent's conversations. Within a session, each new one means that the history was replaced."""
-    main = Strand([], kind="main")
+    main = StepGroup([], kind="main")
     for part in parts:
         latest_turn = max((step.turn for step in main.steps.values()), default=0)
         begun_since = turns[latest_turn : part.steps[part.first].turn]
@@ -141,14 +144,14 @@ def _joined(parts: list[Strand], turns: list[Turn]) -> Strand:
     return main
 
 
-def _is_subagent(strand: Strand) -> bool:
-    [conversation] = strand.conversations
-    has_acted = any(step.tool_calls for step in strand.steps.values())
+def _is_subagent(group: StepGroup) -> bool:
+    conversation = group.conversation
+    has_acted = any(step.tool_calls for step in group.steps.values())
     was_sent_to_act = conversation.was_begun_by_a_tool and bool(conversation.tools)
     return bool(conversation.agent) or has_acted or was_sent_to_act
 
 
-def _mark_users_message(main: Strand, turn: Turn) -> None:
+def _mark_users_message(main: StepGroup, turn: Turn) -> None:
     """Leave the mark on one step of the turn. A harness's own messages may hold the user's words too."""
     steps = main.of_turn(turn)
     before_acting = takewhile(lambda position: not steps[position].tool_calls, steps)

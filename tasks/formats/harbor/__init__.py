@@ -24,8 +24,10 @@ from .workbuddy import AGENT_USER
 
 def find(root: Path) -> list[Path]:
     """List the task folders. A sibling with only instruction.md counts too, so that its fault is reported."""
-    for pattern in ("", "tasks/*/", "*/", "*/tasks/*/", "*/*/"):
-        folders = sorted(filter(Path.is_dir, root.glob(pattern))) if pattern else [root]
+    if "task.toml" in _file_names(root):
+        return [root]
+    for pattern in ("tasks/*/", "*/", "*/tasks/*/", "*/*/"):
+        folders = sorted(filter(Path.is_dir, root.glob(pattern)))
         names = {folder: _file_names(folder) for folder in folders}
         if any("task.toml" in inside for inside in names.values()):
             return [folder for folder in folders if names[folder] & {"task.toml", "instruction.md"}]
@@ -39,8 +41,9 @@ def _file_names(folder: Path) -> set[str]:
 def stated_version(root: Path, blobs: Blobs) -> str:
     """Return the version in the dataset.toml under `root`, or an empty string if there is none."""
     tasks = find(root)
-    dataset = find_dataset(tasks[0], blobs) if tasks else None
-    return dataset.declared.dataset.version if dataset else ""
+    if tasks and (dataset := find_dataset(tasks[0], blobs)):
+        return dataset.declared.dataset.version
+    return ""
 
 
 def read(path: Path, blobs: Blobs) -> Task:
@@ -62,20 +65,23 @@ def read(path: Path, blobs: Blobs) -> Task:
     container, lacking = read_container(folder, "environment", config.environment, host_rules)
     _check_service_names(phases, container)
     has_network = container.network and any(rules.agent for rules in host_rules)
+
     if steps.steps:
-        tests, lacking_in_tests = steps.steps[-1].tests, steps.lacking
+        tests, solution = steps.steps[-1].tests, None
+        test_files = [step.tests.files for step in steps.steps]
+        solutions = [turn.solution_folder for turn in steps.turns]
+        lacking += steps.lacking
+        if conversation.turns:
+            lacking.append("steps together with a conversation")
     else:
         tests, lacking_in_tests = read_tests(name, folder, config, dataset)
-    lacking = [*lacking, *lacking_in_tests]
-    if steps.steps and conversation.turns:
-        lacking.append("steps together with a conversation")
+        solution = read_solution(folder, config)
+        test_files, solutions = [folder.below("tests").tree], [solution]
+        lacking += lacking_in_tests
 
     new_user = AGENT_USER if dataset and dataset.rules else ""
     environment = folder.below("environment")
     has_skills = bool(container.skills_dir) or any(file.endswith("/SKILL.md") for file in environment.tree)
-    solution = None if steps.steps else read_solution(folder, config)
-    solutions = [turn.solution_folder for turn in steps.turns] or [solution]
-    test_files = [step.tests.files for step in steps.steps] or [folder.below("tests").tree]
 
     return Task(
         id=name,
@@ -105,12 +111,16 @@ def read(path: Path, blobs: Blobs) -> Task:
 
 def _shown(script: str, trees: Sequence[Tree], blobs: Blobs) -> str:
     """Return the text of the script in each tree that has it, one after another."""
-    folders = [Folder(tree, blobs) for tree in trees]
-    return "\n".join(folder.shown(script) for folder in folders if folder.find(script))
+    texts: list[str] = []
+    for tree in trees:
+        folder = Folder(tree, blobs)
+        if folder.find(script):
+            texts.append(folder.shown(script))
+    return "\n".join(texts)
 
 
 def _shown_solutions(solutions: Sequence[Solution | None], blobs: Blobs) -> str:
-    """A task counts as solved only if each of its steps is."""
+    """Return the scripts' text, or an empty string if any step has no solution."""
     if not all(solutions):
         return ""
     return _shown("solve.sh", [solution.files for solution in solutions if solution], blobs)

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from ...common.errors import InputError, describe_invalid
 from ...container import MAIN_SERVICE
 from ...variables import Templates, fill, from_compose, literal
-from ..blocks import Block
+from ..blocks import Block, short_for
 from .config import Cpus, Size
 from .folder import Folder, is_true, read_yaml
 
@@ -21,7 +21,8 @@ NAMES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.y
 _FROM_HARBOR = {
     "CONTEXT_DIR": ".",
     "TEST_DIR": "/tests",
-    **{f"ENV_{name.upper()}_LOGS_PATH": f"/logs/{name}" for name in ("agent", "verifier")},
+    "ENV_AGENT_LOGS_PATH": "/logs/agent",
+    "ENV_VERIFIER_LOGS_PATH": "/logs/verifier",
     "ENV_ARTIFACTS_PATH": "/logs/artifacts",
     **dict.fromkeys(["MAIN_IMAGE_NAME", "PREBUILT_IMAGE_NAME", "NETWORK_MODE", "CPUS", "MEMORY"], ""),
 }
@@ -170,9 +171,7 @@ class MembershipKeys(Block):
 class Service(Block):
     model_config = ConfigDict(extra="allow")
 
-    build: Annotated[
-        BuildKeys, BeforeValidator(lambda value: {"context": value} if isinstance(value, str) else value)
-    ] = Field(default_factory=BuildKeys)
+    build: Annotated[BuildKeys, short_for("context")] = Field(default_factory=BuildKeys)
     image: str = ""
     entrypoint: Words | None = None
     command: Words = ()
@@ -213,10 +212,7 @@ class Service(Block):
 
     def lacking(self, *, is_main: bool = True) -> list[str]:
         """List the unsupported features that the service asks for. Another service's volumes are judged elsewhere."""
-        asked = {key for key in self.model_extra or {} if key not in _HARMLESS and not key.startswith("x-")}
-        asked |= {f"build.{key}" for key in self.build.model_extra or {} if key not in _HARMLESS_IN_BUILD}
-        for membership in self.networks.values():
-            asked |= {f"networks.{key}" for key in membership.model_extra or {}}
+        asked = self._unknown_keys()
 
         # All services share one network, which only `main` can switch off.
         is_shared = self.network_mode in ("bridge", "default") or self.network_mode.startswith("service:")
@@ -231,8 +227,24 @@ class Service(Block):
         if self.deploy.replicas != 1:
             asked.add("deploy.replicas")
 
-        gpus = ["GPUs"] if "devices" in self.deploy.resources.reservations else []
-        return gpus + [f"the compose key {key}" for key in sorted(asked)]
+        features = [f"the compose key {key}" for key in sorted(asked)]
+        if "devices" in self.deploy.resources.reservations:
+            features.insert(0, "GPUs")
+        return features
+
+    def _unknown_keys(self) -> set[str]:
+        """Return the keys that nothing here reads, and that may change how the service runs."""
+        keys: set[str] = set()
+        for key in self.model_extra or {}:
+            if key not in _HARMLESS and not key.startswith("x-"):
+                keys.add(key)
+        for key in self.build.model_extra or {}:
+            if key not in _HARMLESS_IN_BUILD:
+                keys.add(f"build.{key}")
+        for membership in self.networks.values():
+            for key in membership.model_extra or {}:
+                keys.add(f"networks.{key}")
+        return keys
 
     def ignored(self, *, is_main: bool) -> list[str]:
         """List the keys that the service is run without."""
@@ -321,8 +333,7 @@ def read_compose(folder: Folder, env: Templates) -> tuple[Service, list[str]]:
 def read_compose_file(folder: Folder, env: Templates) -> ComposeFile:
     """Read the folder's compose file, with its variables substituted. Without one, the result has no services."""
     # Harbor reads only the first name. Beside a Dockerfile, a file with another name is just one of the task's files.
-    candidates = NAMES[:1] if folder.find("Dockerfile") else NAMES
-    name = folder.find(*candidates)
+    name = folder.find(NAMES[0]) if folder.find("Dockerfile") else folder.find(*NAMES)
     if not name:
         return ComposeFile()
 
@@ -331,12 +342,11 @@ def read_compose_file(folder: Folder, env: Templates) -> ComposeFile:
     try:
         written = dict(read_yaml(folder.text(name), file))
         services = {name: _interpolated(keys, known) for name, keys in dict(written["services"]).items()}
-        others = {
-            key: _interpolated(written[key], known)
-            for key in ("networks", "volumes", "include")
-            if key in written
-        }
-        return ComposeFile.model_validate({"services": services, **others})
+        content = {"services": services}
+        for key in ("networks", "volumes", "include"):
+            if key in written:
+                content[key] = _interpolated(written[key], known)
+        return ComposeFile.model_validate(content)
     except ValidationError as error:
         raise InputError(f"In {file}, {describe_invalid(error)}") from None
     except (KeyError, TypeError, ValueError, RecursionError):

@@ -1,13 +1,14 @@
 """`task.toml`, with the keys of older schemas too."""
 
 import re
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from ...common.json_values import as_list
 from ...hosts import ANY_HOST, HostRules, Hosts, as_entry
 from ...variables import from_task_toml
-from ..blocks import AnyCase, Block, OneOrMore
+from ..blocks import AnyCase, Block, OneOrMore, short_for
 
 _MEGABYTES = {"b": 1 / 1024**2, "k": 1 / 1024, "m": 1, "g": 1024}
 
@@ -53,8 +54,7 @@ class Table(Block):
         """List the keys that nothing reads, in this table and those inside it. Harbor ignores them too."""
         unknown = [key for key in self.model_extra or {} if key not in _WITHOUT_EFFECT]
         for name in type(self).model_fields:
-            value = getattr(self, name)
-            for inner in cast(list[object], value) if isinstance(value, list) else [value]:
+            for inner in as_list(getattr(self, name)):
                 if isinstance(inner, Table):
                     unknown += [f"{name}.{key}" for key in inner.unknown_keys()]
         return list(dict.fromkeys(unknown))
@@ -174,11 +174,7 @@ class PackageTable(Block):
     keywords: Annotated[tuple[str, ...], OneOrMore] = ()
 
 
-Artifacts = list[
-    Annotated[
-        ArtifactTable, BeforeValidator(lambda value: {"source": value} if isinstance(value, str) else value)
-    ]
-]
+Artifacts = list[Annotated[ArtifactTable, short_for("source")]]
 MinReward = Annotated[
     dict[str, Annotated[float, Field(allow_inf_nan=False)]],
     BeforeValidator(lambda value: {"reward": value} if isinstance(value, int | float) else value),
@@ -231,8 +227,9 @@ class TaskToml(Table):
         """What the agent's container may reach."""
         setup = self.environment.hosts
         agent = self.agent.hosts_or(setup)
-        verifier = agent if self.verifier.is_separate else self.verifier.hosts_or(setup)
-        return HostRules(setup=setup, agent=agent, verifier=verifier)
+        if self.verifier.is_separate:  # The tests run elsewhere, so this container's list does not change.
+            return HostRules(setup=setup, agent=agent, verifier=agent)
+        return HostRules(setup=setup, agent=agent, verifier=self.verifier.hosts_or(setup))
 
     @property
     def verifiers_host_rules(self) -> HostRules:
@@ -243,7 +240,9 @@ class TaskToml(Table):
 
 
 def _stated(table: NetworkTable) -> dict[str, Any]:
-    stated = {name: getattr(table, name) for name in table.model_fields_set & type(table).model_fields.keys()}
+    """Return the known keys that the table itself sets, with their values."""
+    names = table.model_fields_set & type(table).model_fields.keys()
+    stated = {name: getattr(table, name) for name in names}
     if table.network_mode:  # A step's list replaces the task's, even if it is empty.
         stated["allowed_hosts"] = table.allowed_hosts
     return stated

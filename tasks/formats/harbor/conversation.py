@@ -68,7 +68,9 @@ def read_conversation(task: Folder) -> Conversation:
             f"There is a patch for turn {last_edited}, but no message for that turn. Add it to {MESSAGES_FILE}."
         )
 
-    turns = [Turn(message=text, edits=tuple(edits[number])) for number, text in enumerate(messages, start=1)]
+    turns: list[Turn] = []
+    for number, text in enumerate(messages, start=1):
+        turns.append(Turn(message=text, edits=tuple(edits[number])))
     return Conversation(tuple(turns), persona)
 
 

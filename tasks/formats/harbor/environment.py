@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Sequence
 
 from ...common.errors import InputError
-from ...container import Build, Container, Healthcheck, Service
+from ...container import Build, Container, Dependencies, Healthcheck, Service
 from ...dockerfiles import needs_buildkit
 from ...hosts import ANY_HOST, HostRules, Hosts
 from ...mcp_servers import McpServer
@@ -40,6 +40,8 @@ def read_container(
     host_rules = host_rules or [HostRules(setup=table.hosts, agent=table.hosts, verifier=table.hosts)]
     reachable = _reachable(host_rules, has_services=bool(services))
     has_network = any(reachable) and not file.is_offline
+    needs_proxy = has_network and reachable != {ANY_HOST}
+    only_idles = " ".join(main.command).endswith("-c sleep infinity")
 
     container = Container(
         build=build,
@@ -52,13 +54,13 @@ def read_container(
         memory_mb=table.memory_mb or table.memory or main.mem_limit or limits.memory,
         storage_mb=table.storage_mb or table.storage,
         entrypoint=main.entrypoint,
-        command=() if " ".join(main.command).endswith("-c sleep infinity") else main.command,
+        command=() if only_idles else main.command,
         healthcheck=read_healthcheck(table.healthcheck) or Healthcheck.from_docker(main.healthcheck.test),
         skills_dir=table.skills_dir,
         mcp_servers=_mcp_servers(table),
-        hosts=host_rules[0] if has_network and reachable != {ANY_HOST} else None,
+        hosts=host_rules[0] if needs_proxy else None,
         services=services,
-        depends_on={name: keys.condition for name, keys in main.depends_on.items()},
+        depends_on=_dependencies(main),
         aliases=main.aliases if services else (),
     )
     return container, [*file.lacking(), *lacking_in_services, *_unsupported_features(table, container)]
@@ -67,7 +69,8 @@ def read_container(
 def _reachable(host_rules: Sequence[HostRules], *, has_services: bool) -> set[Hosts]:
     """Return the different allow-lists that a container has over its life.
 
-    The set-up's counts only for steps and services. Otherwise little runs then, and the container is spared a proxy.
+    The list for the set-up counts only if there are steps or services. Without those, little runs during the
+    set-up, and a proxy just for that time is not worth its cost.
     """
     reachable: set[Hosts] = set()
     for rules in host_rules:
@@ -85,9 +88,13 @@ def _services(
     lacking = [*port_clashes(file), *shared_volumes(file)]
     for name in in_starting_order(file):
         keys = file.services[name]
-        if not (keys.image or "build" in keys.model_fields_set):
+        if "build" in keys.model_fields_set:
+            build, image = _build(task, where, keys, table), ""
+        elif keys.image:
+            build, image = None, keys.image
+        else:
             raise InputError(f"The service {name} has neither `image` nor `build`. Add one.")
-        build = _build(task, where, keys, table) if "build" in keys.model_fields_set else None
+
         files = mounted_files(task, where, keys)
         if files is None:
             lacking.append(
@@ -97,7 +104,7 @@ def _services(
         limits = keys.deploy.resources.limits
         container = Container(
             build=build,
-            image="" if build else keys.image,
+            image=image,
             workdir=keys.working_dir,
             user=keys.user,
             env=keys.environment,
@@ -105,7 +112,7 @@ def _services(
             memory_mb=keys.mem_limit or limits.memory,
             entrypoint=keys.entrypoint,
             command=keys.command,
-            depends_on={other: dependency.condition for other, dependency in keys.depends_on.items()},
+            depends_on=_dependencies(keys),
             aliases=keys.aliases,
         )
         service = Service(
@@ -120,12 +127,15 @@ def _services(
     return tuple(services), lacking
 
 
+def _dependencies(service: compose.Service) -> Dependencies:
+    return {name: keys.condition for name, keys in service.depends_on.items()}
+
+
 def _mcp_servers(table: EnvironmentTable) -> tuple[McpServer, ...]:
     """As in Harbor, a server replaces an earlier one of the same name."""
-    by_name = {
-        server.name: McpServer(**server.model_dump(include=set(McpServer.model_fields)))
-        for server in table.mcp_servers
-    }
+    by_name: dict[str, McpServer] = {}
+    for server in table.mcp_servers:
+        by_name[server.name] = McpServer(**server.model_dump(include=set(McpServer.model_fields)))
     return tuple(by_name.values())
 
 
@@ -140,16 +150,16 @@ def _unsupported_features(table: EnvironmentTable, container: Container) -> list
     for server in table.mcp_servers:
         if named_in(server.headers.values()):
             features.append(f"a variable in the headers of the MCP server {server.name}")
-    for built in (container, *(service.container for service in container.services)):
+    for built in container.with_services:
         if built.build:
             features += [f"BuildKit's {feature}" for feature in needs_buildkit(built.build.dockerfile)]
     return features
 
 
-def _build(task: Folder, where: str, main: compose.Service, table: EnvironmentTable) -> Build:
-    context = posixpath.normpath(posixpath.join(where, main.build.context))
-    dockerfile = posixpath.normpath(posixpath.join(context, main.build.dockerfile))
-    if any(path.startswith(("/", "..")) for path in (context, dockerfile)):
+def _build(task: Folder, where: str, service: compose.Service, table: EnvironmentTable) -> Build:
+    context = posixpath.normpath(posixpath.join(where, service.build.context))
+    dockerfile = posixpath.normpath(posixpath.join(context, service.build.dockerfile))
+    if context.startswith(("/", "..")) or dockerfile.startswith(("/", "..")):
         raise InputError("The build's context or Dockerfile lies outside the task's folder. Move it inside.")
     if not task.find(dockerfile):
         raise InputError(f"There is no {dockerfile}. Add one, or name a docker_image in task.toml.")
@@ -158,8 +168,8 @@ def _build(task: Folder, where: str, main: compose.Service, table: EnvironmentTa
     return Build(
         dockerfile=task.text(dockerfile),
         context=files.mended("Dockerfile", ".dockerignore"),
-        arguments=main.build.args,
-        target=main.build.target,
+        arguments=service.build.args,
+        target=service.build.target,
         seconds=table.build_timeout_sec,
     )
 

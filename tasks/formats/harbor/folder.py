@@ -91,9 +91,9 @@ class Folder:
         """
         scripts = [script]
         if self.find(script) and _is_from_windows(self._content(script, 4096)):
-            scripts += [
-                path for path, entry in self.tree.items() if path.endswith(".sh") and entry.kind == "file"
-            ]
+            for path, entry in self.tree.items():
+                if path.endswith(".sh") and entry.kind == "file":
+                    scripts.append(path)
         return self.mended(*scripts, executable=True)
 
     def _file(self, name: str) -> Entry:

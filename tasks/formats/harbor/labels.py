@@ -1,7 +1,6 @@
 """Labels from a task's free-form `[metadata]`."""
 
-from typing import cast
-
+from ...common.json_values import as_list
 from ...model import Labels
 from .config import TaskToml
 from .dataset import Dataset
@@ -16,26 +15,30 @@ def read_labels(config: TaskToml, dataset: Dataset | None, *, has_network: bool,
         capabilities.append("Skill_Use")
 
     difficulty = _first_value(metadata, "complexity", "difficulty")
-    dataset_name = dataset.name if dataset else ""
-    rules = dataset.rules if dataset else None
+    source = _first_value(metadata, "source")
+    subset = _first_value(metadata, "subset")
+    if dataset:
+        source = source or dataset.name
+        if dataset.rules:
+            subset = dataset.rules.subset
+
     return Labels(
         scenario=_first_value(metadata, "scenario", "domain"),
         capabilities=tuple(dict.fromkeys(capabilities)),
         complexity=_COMPLEXITY.get(difficulty.lower(), difficulty.upper()),
         modality=_first_value(metadata, "modality").lower() or "text",
         environment="open" if has_network else "closed",
-        source=_first_value(metadata, "source") or dataset_name,
+        source=source,
         category=_first_value(metadata, "category"),
         subcategory=_first_value(metadata, "subcategory"),
-        subset=rules.subset if rules else _first_value(metadata, "subset"),
+        subset=subset,
         tags=_values(metadata, "tags") or config.task.keywords,
     )
 
 
 def _values(metadata: dict[str, object], key: str) -> tuple[str, ...]:
     """Return the non-empty strings under a key, which may hold one value or a list."""
-    given = metadata.get(key)
-    items = cast(list[object], given) if isinstance(given, list) else [given]
+    items = as_list(metadata.get(key))
     return tuple(item.strip() for item in items if isinstance(item, str) and item.strip())
 
 

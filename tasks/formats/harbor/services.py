@@ -51,11 +51,14 @@ def port_clashes(file: ComposeFile) -> list[str]:
     for name, service in file.services.items():
         for port in dict.fromkeys(map(_inner_port, [*service.expose, *service.ports])):
             users[port].append(name)
-    return [
-        f"two services on the same port ({' and '.join(names)} on {port}; give each its own)"
-        for port, names in users.items()
-        if len(names) > 1
-    ]
+
+    clashes: list[str] = []
+    for port, names in users.items():
+        if len(names) > 1:
+            clashes.append(
+                f"two services on the same port ({' and '.join(names)} on {port}; give each its own)"
+            )
+    return clashes
 
 
 def _inner_port(declared: object) -> str:
@@ -85,21 +88,27 @@ def mounted_files(task: Folder, where: str, service: Service) -> Tree | None:
             return None
         files[target] = entry
         if entry == FOLDER:
-            files |= {f"{target}/{path}": inner for path, inner in subtree(task.tree, source).items()}
+            for path, inner in subtree(task.tree, source).items():
+                files[f"{target}/{path}"] = inner
     return files
 
 
 def shared_volumes(file: ComposeFile) -> list[str]:
     """Describe the volumes through which services pass files, and those that lead out of the task."""
-    users = defaultdict[str, dict[str, bool]](dict)
+    users = defaultdict[str, set[str]](set)
+    writable: set[str] = set()
     for name, service in file.others.items():
         for mount in _mounts(service):
-            if mount.source:
-                users[posixpath.normpath(mount.source)][name] = mount.is_read_only
+            if not mount.source:
+                continue
+            source = posixpath.normpath(mount.source)
+            users[source].add(name)
+            if not mount.is_read_only:
+                writable.add(source)
 
     found: list[str] = []
-    for source, is_read_only in users.items():
-        if len(is_read_only) > 1 and not all(is_read_only.values()):
+    for source, names in users.items():
+        if len(names) > 1 and source in writable:
             found.append(f"a volume that services share ({source})")
         if file.volumes.get(source, {}).keys() & {"external", "driver_opts"}:
             found.append(f"a volume from outside the task ({source})")

@@ -22,11 +22,11 @@ class Steps:
 
 
 def read_steps(name: str, task: Folder, config: TaskToml, dataset: Dataset | None) -> Steps:
-    names = [table.name.casefold() for table in config.steps]
-    if len(set(names)) < len(names):
+    if len({table.name.casefold() for table in config.steps}) < len(config.steps):
         raise InputError("In task.toml, two steps have the same name. Rename one of them.")
 
     read = Steps()
+    users: set[str] = set()
     for table in config.steps:
         folder = task.below(f"steps/{table.name}")
         settings = config.during(table)
@@ -52,8 +52,9 @@ def read_steps(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
         read.steps.append(step)
         read.turns.append(turn)
         read.lacking += lacking
+        users.add(settings.agent.user)
 
-    if len({config.during(table).agent.user for table in config.steps}) > 1:
+    if len(users) > 1:
         read.lacking.append("steps in which the agent is a different user")
     return read
 

@@ -20,13 +20,14 @@ _SCRIPT_ENDINGS = (".sh", ".py", ".js", ".mjs", ".cjs", ".ts")
 def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | None) -> tuple[Tests, list[str]]:
     """Return the task's tests and the unsupported features that they use."""
     table = config.verifier
-    rules = dataset.rules if dataset else None
     if table.is_separate and table.environment_mode == "shared":
         raise InputError(
             "In task.toml, a shared verifier has a [verifier.environment]. Remove one of the two."
         )
 
-    container, lacking = _own_container(task, config) if table.is_separate else (None, [])
+    container, lacking = None, list[str]()
+    if table.is_separate:
+        container, lacking = _own_container(task, config)
     is_in_the_image = table.is_separate and _has_own_image(task, config)
     plugin = None
     if dataset and dataset.is_composite:
@@ -38,8 +39,11 @@ def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
     if not plugin and (table.import_path or (not dataset and "source_case" in config.metadata)):
         lacking.append("a verifier that is not test.sh (for WorkBuddy, add the folder that has dataset.toml)")
 
+    env, user = table.env, table.user
     if dataset:
         lacking += dataset.lacking
+        if dataset.rules:
+            env, user = env | dataset.rules.verifier_env, dataset.rules.verifier_user
 
     hooks = [
         Hook(command=hook.command, seconds=hook.timeout_sec, user=hook.user, service=hook.service)
@@ -47,8 +51,8 @@ def read_tests(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
     ]
     tests = Tests(
         files={} if plugin or is_in_the_image else task.below("tests").runnable("test.sh"),
-        env=table.env | rules.verifier_env if rules else table.env,
-        user=rules.verifier_user if rules else table.user,
+        env=env,
+        user=user,
         seconds=table.timeout_sec,
         container=container,
         artifacts=_artifacts(config) if container else (),
