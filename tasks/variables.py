@@ -7,7 +7,12 @@ Templates = dict[str, str]
 
 _REFERENCE = re.compile(r"\$\$|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _AS_IN_COMPOSE = re.compile(
-    r"\$\$|\$(?P<bare>[A-Za-z_]\w*)|\$\{(?P<name>\w+)(?::?(?P<sign>[-?])(?P<rest>[^}]*))?\}"
+    r"""
+      \$\$
+    | \$(?P<bare>[A-Za-z_]\w*)
+    | \$\{(?P<name>\w+) (?: (?P<sign>:?[-?+]) (?P<rest>(?:\$\{[^{}]*\}|[^}])*) )? \}
+    """,
+    re.VERBOSE,
 )
 
 
@@ -50,17 +55,22 @@ def from_compose(value: str, known: Templates) -> str:
     """Convert a value from a compose file to a template, and substitute the `known` variables at once.
 
     In a compose file an unset variable is empty, unless it is written `${NAME:?}`, which makes it required.
+    A template cannot hold `${NAME:+text}` or a variable inside a default, so those see only what is `known`.
     """
 
     def template(reference: re.Match[str]) -> str:
-        name, sign = reference["name"] or reference["bare"], reference["sign"]
+        name = reference["name"] or reference["bare"]
+        sign, rest = reference["sign"], reference["rest"] or ""
         if not name:
             return "$$"
+        if sign in ("+", ":+"):
+            is_set = name in known if sign == "+" else bool(known.get(name))
+            return from_compose(rest, known) if is_set else ""
         if name in known:
             return known[name]
-        if sign == "?":
+        if sign in ("?", ":?"):
             return "${" + name + "}"
-        default = reference["rest"] or ""
+        default = fill(from_compose(rest, known), {})
         return "${" + name + ":-" + default + "}"
 
     return _AS_IN_COMPOSE.sub(template, value)

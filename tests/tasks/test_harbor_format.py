@@ -402,6 +402,26 @@ def test_compose_sees_the_tasks_own_variables_and_its_image_is_only_a_tag(tmp_pa
     assert container.build
 
 
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("${UNSET:-${PORT}}", "81"),
+        ("${UNSET:-a-${OTHER:-b}-c}", "a-b-c"),
+        ("${PORT:-${OTHER}}", "81"),
+        ("${GIVEN:-${PORT}}", "mine"),
+        ("${PORT:+-p ${PORT}}", "-p 81"),
+        ("${UNSET:+on}", ""),
+        ("${EMPTY:+on}", ""),
+        ("${EMPTY+on}", "on"),
+    ],
+)
+def test_a_compose_variable_may_have_another_as_its_default_or_a_replacement(tmp_path, blobs, written, value):
+    files = compose(f"{{environment: {{VALUE: '{written}'}}}}") | {"environment/.env": "PORT=81\nEMPTY="}
+    container = load_harbor_task(tmp_path, blobs, files=files).container
+
+    assert fill_all(container.env, {"GIVEN": "mine"}) == {"VALUE": value}
+
+
 def test_unusual_material_is_kept_as_it_is(tmp_path, blobs):
     files = {
         "environment/docker-compose.yml": "services: {web: {}, db: {}}",
