@@ -2,10 +2,11 @@
 
 import json
 import math
+from typing import cast
 
 from ...tasks.common.errors import some_of
 from ...tasks.common.files import Blobs, Tree, read_bytes
-from ...tasks.common.json_values import Json, mapping, well_formed
+from ...tasks.common.json_values import Json, well_formed
 from ...tasks.common.limits import MEGABYTE
 from .model import OUTPUT_FILE, RESULTS_FOLDER
 
@@ -65,8 +66,8 @@ def named_score(rewards: dict[str, float], score_key: str) -> str | None:
 
 def _parse_json(text: str, score_key: str) -> dict[str, float]:
     """Read reward.json without its notes. A value that should be a number, and is not, becomes NaN."""
-    written = json.loads(text)
-    entries: Json = mapping(written) if isinstance(written, dict) else {"reward": written}
+    written: object = json.loads(text)
+    entries = cast(Json, written) if isinstance(written, dict) else {"reward": written}
 
     rewards: dict[str, float] = {}
     for key, value in well_formed(entries).items():
