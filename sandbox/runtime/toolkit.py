@@ -6,6 +6,11 @@ import re
 from ...tasks.common.files import Tree
 from ...tasks.common.frozen import Frozen
 
+COMPILE_STANDARD_LIBRARY = (
+    'python -m compileall -q -j0 -x "site-packages|lib2to3|idlelib|/test/" "$PREFIX"/lib/python3.??'
+)
+"""A step for a toolkit that has Python. Half of conda-forge's bytecode is out of date, and a cell cannot replace it."""
+
 
 class Toolkit(Frozen):
     name: str

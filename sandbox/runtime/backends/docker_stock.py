@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 from ....tasks.model import Runtime
-from ..environment import DOCKERFILE, REQUIREMENTS
+from ..environment import BUILD_SCRIPT, DOCKERFILE, REQUIREMENTS
 from .base import Progress, SandboxSettings
 from .docker_images import Images, tarball_of
 
@@ -41,12 +41,13 @@ class StockImages:
         if self._settings.image or runtime == "stock":
             return self._settings.image or self._settings.base_image
 
-        recipe = self._settings.base_image + DOCKERFILE + REQUIREMENTS
+        recipe = self._settings.base_image + DOCKERFILE + BUILD_SCRIPT + REQUIREMENTS
         return f"pawbench-tasks:{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
     def _build_task_environment(self, name: str, progress: Progress) -> None:
         files = {
             "Dockerfile": DOCKERFILE.encode(),
+            "build.sh": BUILD_SCRIPT.encode(),
             "requirements.txt": REQUIREMENTS.encode(),
             "extra-ca.crt": self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b"",
         }

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..toolkit import Toolkit
+from ..toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
 
 DOCKERFILE = (Path(__file__).parent / "Dockerfile").read_text()
+BUILD_SCRIPT = (Path(__file__).parent / "build.sh").read_text()
 REQUIREMENTS = (Path(__file__).parent / "requirements.txt").read_text()
 
 # The same environment for a backend that has no images, without Chromium and Xvfb, which conda-forge lacks.
@@ -25,7 +26,10 @@ TASK_TOOLKIT = Toolkit(
         "font-ttf-noto-cjk",
     ),
     texts={"requirements.txt": REQUIREMENTS},
-    steps=('uv pip install --python "$PREFIX" --compile-bytecode --requirement requirements.txt',),
+    steps=(
+        COMPILE_STANDARD_LIBRARY,
+        'uv pip install --python "$PREFIX" --compile-bytecode --requirement requirements.txt',
+    ),
 )
 
 _DOWNLOAD_VARIABLES = (

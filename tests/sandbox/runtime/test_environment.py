@@ -1,5 +1,7 @@
 """The task environment is built on first use, and has what PawBench's agents and graders need."""
 
+import re
+
 import pytest
 
 from pawbench_mcp.grading.checkers.python_checks import PACKAGES
@@ -24,11 +26,14 @@ async def test_it_is_built_once_with_progress_and_has_the_tools(sandboxes):
     ]
 
     async with watched.open(await watched.environment("full"), seconds=300) as sandbox:
-        imports = await sandbox.run(["python3", "-c", f"import {', '.join(PACKAGES)}"])
+        imports = await sandbox.run(["python3", "-vc", f"import {', '.join(PACKAGES)}"], most_bytes=10**7)
         found = await sandbox.run(["which", *programs])
         fonts = await sandbox.run("fc-list :lang=zh")
 
-    assert (imports.exit_code, found.exit_code) == (0, 0), imports.text + found.text
+    assert (imports.exit_code, found.exit_code) == (0, 0), imports.text[-2000:] + found.text
     assert fonts.stdout
+
+    without_bytecode = re.findall(r"code object from (/opt/\S+\.py)$", imports.text, re.MULTILINE)
+    assert without_bytecode == []
     assert any(progress) != was_built
     assert await sandboxes.has_environment("full")

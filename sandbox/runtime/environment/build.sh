@@ -1,0 +1,51 @@
+#!/bin/bash
+# Installs the task environment's Debian packages and its Python packages, at the same time. The Dockerfile runs it.
+set -euo pipefail
+
+# eatmydata and uv only make the build quicker. They are kept in this folder, and so stay out of the image.
+tools=$(mktemp -d)
+chmod a+rx "$tools"
+
+install_debian_packages() {
+  apt-get update
+
+  # dpkg waits for the disk thousands of times. eatmydata skips those waits.
+  (cd "$tools" && apt-get -o APT::Sandbox::User=root download libeatmydata1 && dpkg --extract libeatmydata1*.deb .)
+  LD_PRELOAD=$(echo "$tools"/usr/lib/*/libeatmydata.so) DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends \
+    build-essential chromium curl file fonts-liberation fonts-wqy-zenhei git jq nodejs npm \
+    procps scrot sqlite3 unzip wget xauth xvfb zip
+
+  apt-get clean
+  rm -rf /var/lib/apt/lists/*
+  echo 'export CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox"' >/etc/chromium.d/container
+}
+
+install_python_packages_with_uv() {
+  python3 -m venv /opt/python
+
+  # uv reads neither pip's variables nor its settings file.
+  local index=${PIP_INDEX_URL:-$(/opt/python/bin/pip config get global.index-url 2>/dev/null || echo https://pypi.org/simple)}
+
+  /opt/python/bin/pip install --no-cache-dir --no-compile --quiet --target "$tools/uv" uv==0.13.15
+  UV_DEFAULT_INDEX=$index SSL_CERT_FILE=$PIP_CERT \
+    "$tools/uv/bin/uv" pip install --no-cache --python /opt/python --requirement /opt/requirements.txt
+
+  # The packages' own tests are much of their source, and nothing imports them. Like pip, skip what does not compile.
+  /opt/python/bin/python -m compileall -qq -j0 -x /tests/ /opt/python/lib || true
+}
+
+update-ca-certificates
+
+install_debian_packages &
+debian=$!
+install_python_packages_with_uv &
+python=$!
+
+wait $debian
+if ! wait $python; then
+  # A package with no wheel for this machine needs the compiler, and a mirror may need more of pip's settings.
+  echo "uv could not install the Python packages, so pip is trying."
+  /opt/python/bin/pip install --no-cache-dir --requirement /opt/requirements.txt
+fi
+rm -rf "$tools"
