@@ -21,7 +21,7 @@ from ..gateway.trace.model import Screen
 from ..gateway.trace.recorder import Recorder
 from ..runtime.errors import SandboxError, TaskError
 from ..runtime.link import Channel
-from ..runtime.sandbox import Command, Sandbox, exit_code
+from ..runtime.sandbox import Command, Completed, Sandbox, exit_code
 from ..runtime.shell import with_bashrc
 from .mcp_client import connect_to_server
 from .packages import Package
@@ -151,11 +151,15 @@ class HarnessContext:
 
     async def configure(self, path: str, settings: object) -> None:
         """Write a JSON file, which is also YAML, into the sandbox's home folder."""
-        written = await self.sandbox.write(
-            f"{self.sandbox.home}/{path}", json.dumps(settings, indent=1, ensure_ascii=False)
-        )
-        if written.exit_code:
-            raise SandboxError(f"The harness could not be configured: {written.text}")
+        await self.write_file(path, json.dumps(settings, indent=1, ensure_ascii=False))
+
+    async def write_file(self, path: str, text: str) -> None:
+        """Write a file into the sandbox's home folder. Raises SandboxError."""
+        _require_success(await self.sandbox.write(f"{self.sandbox.home}/{path}", text))
+
+    async def set_up(self, script: str, *arguments: str, stdin: str = "") -> None:
+        """Run a bash script that prepares for the harness. Its arguments start at `$0`. Raises SandboxError."""
+        _require_success(await self.sandbox.run(["bash", "-c", script, *arguments], stdin=stdin.encode()))
 
     async def launch(self, command: Command, env: Mapping[str, str], stdin: str = "") -> Ending:
         """Run the harness's program in the workspace. Its output is logged as it comes, in case time runs out."""
@@ -196,6 +200,11 @@ class HarnessContext:
     async def _log_all(self, process: Channel) -> None:
         while chunk := await process.receive():
             self.log += chunk
+
+
+def _require_success(step: Completed) -> None:
+    if step.exit_code:
+        raise SandboxError(f"The harness could not be configured: {step.text}")
 
 
 class Session(Protocol):

@@ -1,6 +1,7 @@
 """CodeBuddy Code, by Tencent. This adapter has been run against its headless build, but not its npm package."""
 
 from .base import Ending, Harness, HarnessContext
+from .headless import node_program
 from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
 from .packages import Package
 
@@ -14,7 +15,7 @@ async def run_codebuddy(context: HarnessContext) -> Ending:
         await _configure(context)
 
     command = [
-        *(f"{context.prefix}/bin/node", f"{context.prefix}/bin/cbc"),
+        *node_program(context, "cbc"),
         *("-p", "--output-format", "stream-json", "-y"),
         *("--model", context.endpoint.model, "--max-turns", str(MAX_TURNS)),
     ]

@@ -6,14 +6,14 @@ from typing import cast
 from ...tasks.common.json_values import Json
 from ...tasks.mcp_servers import McpServer
 from .base import Ending, Harness, HarnessContext
-from .headless import MCP_START_SECONDS, REQUEST_TIMEOUT_MS, node_program, run_headless, write_file
+from .headless import MCP_START_SECONDS, REQUEST_TIMEOUT_MS, node_program, run_headless
 from .mcp_config import ALL_TRANSPORTS, as_stdio
 from .packages import Package
 
 
 async def run_codex(context: HarnessContext) -> Ending:
     if context.is_first_turn:
-        await write_file(context, ".codex/config.toml", _toml(_settings(context)))
+        await context.write_file(".codex/config.toml", _toml(_settings(context)))
         await context.copy_skills(".codex/skills")
 
     command = [

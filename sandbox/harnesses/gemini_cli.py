@@ -4,8 +4,9 @@ import json
 
 from ...tasks.common.json_values import Json
 from .base import Ending, Harness, HarnessContext
+from .compile_cache import ENABLE_COMPILE_CACHE, fill_compile_cache, link_compile_cache
 from .gemini_family import MESSAGE_COMMAND, common_settings, write_message
-from .headless import REQUEST_TIMEOUT_MS, WORD_JOINER, node_program, run_headless, write_file
+from .headless import REQUEST_TIMEOUT_MS, WORD_JOINER, node_program, run_headless
 from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
 from .packages import Package
 
@@ -13,17 +14,21 @@ from .packages import Package
 _ASSUMED_WINDOW = 1_048_576
 _COMPRESSION_THRESHOLD = 0.5
 
+_ENV = {"GEMINI_CLI_NO_RELAUNCH": "true"}  # Else it starts a second Node, only to allow itself a larger heap.
+_SHOW_HELP = f'node "{ENABLE_COMPILE_CACHE}" "$PREFIX/bin/gemini" --help'
+
 
 async def run_gemini_cli(context: HarnessContext) -> Ending:
     endpoint = context.endpoint
     if context.is_first_turn:
         await context.configure(".gemini/settings.json", _settings(context))
         await context.copy_skills(".gemini/skills")
+        await link_compile_cache(context)
     prompt = await write_message(context, ".gemini", _as_text(context.prompt))
-    await write_file(context, f".gemini/commands/{MESSAGE_COMMAND}.toml", f"prompt = {json.dumps(prompt)}\n")
+    await context.write_file(f".gemini/commands/{MESSAGE_COMMAND}.toml", f"prompt = {json.dumps(prompt)}\n")
 
     command = [
-        *node_program(context, "gemini"),
+        *node_program(context, "gemini", ENABLE_COMPILE_CACHE),
         *("--yolo", "--model", endpoint.model, "--output-format", "stream-json"),
         f"--prompt=/{MESSAGE_COMMAND}",
     ]
@@ -33,7 +38,7 @@ async def run_gemini_cli(context: HarnessContext) -> Ending:
         "GOOGLE_GEMINI_BASE_URL": endpoint.origin,
         "GEMINI_API_KEY": endpoint.token,
         "GEMINI_CLI_TRUST_WORKSPACE": "true",
-        "GEMINI_CLI_NO_RELAUNCH": "true",  # Else it starts a second Node, only to allow itself a larger heap.
+        **_ENV,
     }
     return await run_headless(context, command, env)
 
@@ -61,9 +66,8 @@ def _settings(context: HarnessContext) -> Json:
         "mcpServers": mcp_servers_json(context.mcp_servers),
         "experimental": {"directWebFetch": True},  # Else `web_fetch` has Google's servers read the page.
         "tools": {
-            "exclude": [
-                "google_web_search"
-            ],  # It runs on Google's servers, which the gateway does not allow.
+            # It runs on Google's servers, which the gateway does not allow.
+            "exclude": ["google_web_search"],
             "shell": {"enableInteractiveShell": False},  # Else the message is read through a terminal.
         },
     }
@@ -72,7 +76,7 @@ def _settings(context: HarnessContext) -> Json:
 GEMINI_CLI = Harness(
     run_gemini_cli,
     "Gemini CLI.",
-    package=Package("npm", "@google/gemini-cli", "0.72.0"),
+    package=Package("npm", "@google/gemini-cli", "0.72.0", after=(fill_compile_cache(_SHOW_HELP, _ENV),)),
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".gemini/tmp",),
     memory_mb=400,

@@ -4,7 +4,6 @@ import shlex
 
 from ...tasks.common.json_values import Json
 from .base import HarnessContext
-from .headless import write_file
 
 MESSAGE_COMMAND = "user-message"
 """The custom command that gives the model the user's message.
@@ -17,7 +16,7 @@ Both programs parse a message that they are given directly: they run one that st
 async def write_message(context: HarnessContext, folder: str, message: str) -> str:
     """Save the message in a folder under the sandbox's home, and return the custom command's prompt, which reads it."""
     path = f"{folder}/message.txt"
-    await write_file(context, path, message)
+    await context.write_file(path, message)
     return "!{cat " + shlex.quote(f"{context.sandbox.home}/{path}") + "}"
 
 

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from ..runtime.errors import SandboxError
 from .base import Ending, HarnessContext
 
 REQUEST_TIMEOUT_MS = 24 * 60 * 60 * 1000
@@ -16,9 +15,9 @@ WORD_JOINER = "\u2060"
 """An invisible character. It goes before a message that a harness would otherwise take for one of its commands."""
 
 
-def node_program(context: HarnessContext, name: str) -> list[str]:
+def node_program(context: HarnessContext, name: str, *node_options: str) -> list[str]:
     """The command for one of the harness's Node scripts. The harness's Node stays off the agent's PATH."""
-    return [f"{context.prefix}/bin/node", f"{context.prefix}/bin/{name}"]
+    return [f"{context.prefix}/bin/node", *node_options, f"{context.prefix}/bin/{name}"]
 
 
 async def run_headless(
@@ -26,10 +25,3 @@ async def run_headless(
 ) -> Ending:
     """Run the program for one turn. Its shell tool inherits what the task's own image sets up in ~/.bashrc."""
     return await context.launch(context.shell_command(f"exec {shlex.join(command)}"), env, stdin=stdin)
-
-
-async def write_file(context: HarnessContext, path: str, text: str) -> None:
-    """Write a file into the sandbox's home folder."""
-    written = await context.sandbox.write(f"{context.sandbox.home}/{path}", text)
-    if written.exit_code:
-        raise SandboxError(f"The harness could not be configured: {written.text}")

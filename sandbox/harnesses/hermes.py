@@ -5,13 +5,15 @@ from pathlib import PurePosixPath
 
 from ...tasks.common.json_values import Json
 from ...tasks.mcp_servers import McpServer
-from ..runtime.errors import SandboxError
 from ..runtime.guest_files import guest_source
 from .base import Ending, Harness, HarnessContext
 from .mcp_config import ALL_TRANSPORTS
-from .packages import Package
+from .packages import COLLECT_GARBAGE_LESS_OFTEN, Package
 
 _TURN_SCRIPT = guest_source("hermes_turn.py")
+
+# Without this extra, Hermes ignores its MCP servers. The version that is installed stays.
+_INSTALL_MCP_EXTRA = 'uv pip install --python "$PREFIX" --compile-bytecode "hermes-agent[mcp]"'
 
 
 async def run_hermes(context: HarnessContext) -> Ending:
@@ -91,9 +93,7 @@ async def _write_path_file(context: HarnessContext, home: str) -> str:
         mkdir -p "$0/bin" && cat > "$0/bin/hermes" && chmod +x "$0/bin/hermes" &&
         printf 'export PATH=%q' "$0/bin:$PATH" > "$0/path.sh"
     """
-    written = await context.sandbox.run(["bash", "-c", script, home], stdin=command.encode())
-    if written.exit_code:
-        raise SandboxError(f"Hermes could not be configured: {written.text}")
+    await context.set_up(script, home, stdin=command)
     return f"{home}/path.sh"
 
 
@@ -104,8 +104,7 @@ HERMES = Harness(
         "pypi",
         "hermes-agent",
         "0.19.0",
-        # Without this extra, Hermes ignores its MCP servers. The version that is installed stays.
-        after=('uv pip install --python "$PREFIX" --compile-bytecode "hermes-agent[mcp]"',),
+        after=(_INSTALL_MCP_EXTRA, COLLECT_GARBAGE_LESS_OFTEN),
     ),
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".hermes/logs", ".hermes/state.db", ".hermes/state.db-wal"),

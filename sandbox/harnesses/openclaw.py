@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import socket
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager, closing
@@ -11,7 +12,10 @@ import anyio
 
 from ...tasks.common.json_values import Json
 from ...tasks.mcp_servers import McpServer
+from ..runtime.guest_files import guest_source
 from .base import Ending, Harness, HarnessContext, OneTurnSession, Session
+from .compile_cache import fill_compile_cache, link_compile_cache
+from .headless import node_program
 from .mcp_config import ALL_TRANSPORTS
 from .packages import Package
 
@@ -35,8 +39,7 @@ _POLL_SECONDS = 2
 async def open_openclaw(context: HarnessContext) -> AsyncGenerator[Session]:
     """Keep the gateway running for one conversation. A later one finds the same settings and memory."""
     if context.is_first_turn:
-        path = await context.sandbox.run('printf %s "$PATH"')
-        await context.configure(".openclaw/openclaw.json", settings(context, path.stdout.decode().split(":")))
+        await _configure(context)
 
     if "embedded" in context.variants:
         yield OneTurnSession(_send_message, context, resumes=True)
@@ -52,6 +55,22 @@ async def run_openclaw(context: HarnessContext) -> Ending:
         return await session.send(context.prompt)
 
 
+async def _configure(context: HarnessContext) -> None:
+    """OpenClaw puts a login shell's PATH first, which would hide the task's Python behind the system's.
+
+    Its setting against that costs seconds: with any `tools` key, it runs its migrations even in a new home folder.
+    So the login shell is given the task's PATH instead, unless the home folder belongs to the task's own image.
+    """
+    path = (await context.sandbox.run('printf %s "$PATH"')).stdout.decode()
+    if context.task.kind.has_own_image:
+        await context.configure(".openclaw/openclaw.json", settings(context, path.split(":")))
+    else:
+        await context.configure(".openclaw/openclaw.json", settings(context))
+        line = f'\nexport PATH={shlex.quote(path)}:"$PATH"\n'
+        await context.set_up("cat >> ~/.profile", stdin=line)
+    await link_compile_cache(context)
+
+
 async def _take_turn(is_ready: bool, context: HarnessContext) -> Ending:
     if not is_ready:
         return "harness_crash"
@@ -65,8 +84,8 @@ async def _take_turn(is_ready: bool, context: HarnessContext) -> Ending:
 
 
 async def _send_message(context: HarnessContext) -> Ending:
+    await context.write_file(".openclaw/prompt.md", context.prompt)
     prompt_file = f"{context.sandbox.home}/.openclaw/prompt.md"
-    await context.sandbox.write(prompt_file, context.prompt)
 
     command = _openclaw(context, "agent", "--agent", "main", "--session-id", _session_id(context))
     # Our clock ends the turn, so OpenClaw's own is set beyond it.
@@ -88,7 +107,7 @@ def _session_id(context: HarnessContext) -> str:
 
 
 def _openclaw(context: HarnessContext, *arguments: str) -> list[str]:
-    return [f"{context.prefix}/bin/node", f"{context.prefix}/bin/openclaw", *arguments]
+    return [*node_program(context, "openclaw"), *arguments]
 
 
 async def _wait_until_idle(context: HarnessContext) -> Ending:
@@ -109,7 +128,7 @@ async def _wait_until_idle(context: HarnessContext) -> Ending:
 
 
 def settings(context: HarnessContext, path: Sequence[str] = ()) -> dict[str, object]:
-    """The content of openclaw.json. `path` holds the folders of the task's PATH."""
+    """The content of openclaw.json. The folders in `path` come first on the PATH of the agent's shell."""
     endpoint, model = context.endpoint, context.gateway.model
     offered = {
         "id": endpoint.model,
@@ -130,14 +149,16 @@ def settings(context: HarnessContext, path: Sequence[str] = ()) -> dict[str, obj
         "workspace": context.sandbox.workspace,
         "skipBootstrap": True,  # Else it writes files of its own into the workspace.
     }
-    # OpenClaw puts a login shell's PATH first, which would hide the task's Python behind the system's.
-    tools: dict[str, object] = {"exec": {"pathPrepend": list(path)}}
+    tools: Json = {}
+    if path:
+        tools["exec"] = {"pathPrepend": list(path)}
     if "all-tools" in context.variants:
         tools["toolSearch"] = False
 
     servers = {server.name: _server_entry(server) for server in context.mcp_servers}
     return {
         **({"mcp": {"servers": servers}} if servers else {}),
+        **({"tools": tools} if tools else {}),
         **({"skills": {"load": {"extraDirs": [context.skills]}}} if context.skills else {}),
         "models": {"catalogRefresh": {"enabled": False}, "providers": {"bench": provider}},
         "agents": {"defaults": agent},
@@ -146,10 +167,11 @@ def settings(context: HarnessContext, path: Sequence[str] = ()) -> dict[str, obj
             "bind": "loopback",
             "port": free_port(),
             "auth": {"mode": "token", "token": endpoint.token},
+            # This is its default. Left unnamed, the folder's 56 MB would be hashed and copied at each start.
+            "controlUi": {"root": f"{context.prefix}/lib/node_modules/openclaw/dist/control-ui"},
         },
         "update": {"checkOnStart": False},
         "telemetry": {"enabled": False},
-        "tools": tools,
     }
 
 
@@ -169,7 +191,13 @@ def free_port() -> int:
 OPENCLAW = Harness(
     run_openclaw,
     "OpenClaw.",
-    package=Package("npm", "openclaw", "2026.9.6"),
+    package=Package(
+        "npm",
+        "openclaw",
+        "2026.9.6",
+        after=(fill_compile_cache('python3 rehearsal.py "$PREFIX"', ENV),),
+        texts={"rehearsal.py": guest_source("openclaw_rehearsal.py")},
+    ),
     variants={
         "embedded": "Runs without its gateway: lighter, but sub-agents fail.",
         "all-tools": "Offers every tool at once, not behind its tool search.",

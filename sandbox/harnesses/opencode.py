@@ -2,7 +2,6 @@
 
 from ...tasks.common.json_values import Json
 from ...tasks.mcp_servers import McpServer
-from ..runtime.errors import SandboxError
 from .base import Ending, Harness, HarnessContext
 from .headless import REQUEST_TIMEOUT_MS, run_headless
 from .mcp_config import ALL_TRANSPORTS
@@ -36,9 +35,7 @@ async def _prevent_downloads(context: HarnessContext) -> None:
         mkdir -p ~/.config/opencode/node_modules ~/.cache/opencode/bin &&
         ln -sf "$0/bin/rg" ~/.cache/opencode/bin/rg
     """
-    prepared = await context.sandbox.run(["bash", "-c", script, context.prefix])
-    if prepared.exit_code:
-        raise SandboxError(f"OpenCode could not be configured: {prepared.text}")
+    await context.set_up(script, context.prefix)
 
 
 def _settings(context: HarnessContext) -> Json:

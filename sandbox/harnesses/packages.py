@@ -5,9 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ...tasks.common.files import Tree
-from ..runtime.toolkit import Toolkit
+from ..runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
 
 _RUNTIMES = {"pypi": ("python=3.12", "uv"), "npm": ("nodejs=26",)}
+
+COLLECT_GARBAGE_LESS_OFTEN = (
+    'cd "$PREFIX"/lib/python3.??/site-packages && echo "import gc; gc.set_threshold(100_000)" > pawbench.pth'
+)
+"""A step for a large Python program, which would spend a quarter of its start-up collecting garbage."""
 
 
 @dataclass(frozen=True)
@@ -31,15 +36,20 @@ class Package:
             )
 
         if self.registry == "pypi":
-            step = f'uv pip install --python "$PREFIX" --compile-bytecode {wanted}'
+            steps = (
+                COMPILE_STANDARD_LIBRARY,
+                f'uv pip install --python "$PREFIX" --compile-bytecode {wanted}',
+            )
         else:
-            step = f'npm install --global --prefix "$PREFIX" --install-links --no-fund --no-audit {wanted}'
+            steps = (
+                f'npm install --global --prefix "$PREFIX" --install-links --no-fund --no-audit {wanted}',
+            )
 
         return Toolkit(
             name=harness,
             version=version,
             conda=(*_RUNTIMES[self.registry], *self.conda),
-            steps=(step, *self.after),
+            steps=(*steps, *self.after),
             files={f"source/{path}": entry for path, entry in source.items()},
             texts=self.texts,
         )

@@ -4,6 +4,7 @@ import re
 
 from ...tasks.mcp_servers import McpServer
 from .base import Ending, Harness, HarnessContext
+from .compile_cache import fill_compile_cache, link_compile_cache
 from .headless import REQUEST_TIMEOUT_MS, WORD_JOINER, node_program, run_headless
 from .mcp_config import ALL_TRANSPORTS, as_stdio, mcp_servers_json
 from .packages import Package
@@ -16,6 +17,7 @@ _SLASH_COMMAND = re.compile(r"\s*/[^\s/]+(\s|$)")
 async def run_pi(context: HarnessContext) -> Ending:
     if context.is_first_turn:
         await _configure(context)
+        await link_compile_cache(context)
 
     command = [*node_program(context, "pi"), "--print", "--approve"]
     if context.skills:
@@ -64,7 +66,9 @@ def _as_text(message: str) -> str:
 PI = Harness(
     run_pi,
     "pi.",
-    package=Package("npm", "@earendil-works/pi-coding-agent", "1.10.0"),
+    package=Package(
+        "npm", "@earendil-works/pi-coding-agent", "1.10.0", after=(fill_compile_cache("pi --help", _ENV),)
+    ),
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".pi/agent/sessions", ".pi/agent/mcp.log"),
     memory_mb=200,

@@ -4,7 +4,7 @@ from ...tasks.common.json_values import Json
 from ...tasks.mcp_servers import McpServer
 from .base import Ending, Harness, HarnessContext
 from .gemini_family import MESSAGE_COMMAND, common_settings, write_message
-from .headless import MCP_START_SECONDS, REQUEST_TIMEOUT_MS, node_program, run_headless, write_file
+from .headless import MCP_START_SECONDS, REQUEST_TIMEOUT_MS, node_program, run_headless
 from .mcp_config import ALL_TRANSPORTS
 from .packages import Package
 
@@ -18,7 +18,7 @@ async def run_qwen_code(context: HarnessContext) -> Ending:
     if context.is_first_turn:
         await context.configure(".qwen/settings.json", _settings(context))
     prompt = await write_message(context, ".qwen", context.prompt)
-    await write_file(context, f".qwen/commands/{MESSAGE_COMMAND}.md", _HIDDEN_FROM_THE_MODEL + prompt)
+    await context.write_file(f".qwen/commands/{MESSAGE_COMMAND}.md", _HIDDEN_FROM_THE_MODEL + prompt)
 
     command = [
         *node_program(context, "qwen"),
@@ -69,7 +69,7 @@ QWEN_CODE = Harness(
     package=Package("npm", "@qwen-code/qwen-code", "0.24.4", after=(_ENABLE_RIPGREP,)),
     variants={"skills": "Finds the workspace's skills/ folder."},
     logs=(".qwen/projects",),
-    memory_mb=400,
+    memory_mb=500,
     mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

@@ -9,7 +9,7 @@ from ..runtime.errors import SandboxError
 from ..runtime.guest_files import guest_source
 from .base import Ending, Harness, HarnessContext, OneTurnSession, Session
 from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
-from .packages import Package
+from .packages import COLLECT_GARBAGE_LESS_OFTEN, Package
 
 HOME_SCRIPT = guest_source("qwenpaw_home.py")
 """Part of the toolkit's recipe, so any change to it makes every user install QwenPaw again."""
@@ -94,7 +94,11 @@ QWENPAW = Harness(
         "pypi",
         "qwenpaw",
         "2.2.2.post1",
-        after=('python home.py init "$PREFIX"', 'chmod -R a+rX "$PREFIX/initialised"'),
+        after=(
+            COLLECT_GARBAGE_LESS_OFTEN,
+            'python home.py init "$PREFIX"',
+            'chmod -R a+rX "$PREFIX/initialised"',
+        ),
         texts={"home.py": HOME_SCRIPT},
     ),
     variants={"skills": "Is given the workspace's skills."},

@@ -53,9 +53,8 @@ def configure_providers(context_window: int) -> None:
     provider = load(path)
     model = provider["models"][0]
     model.update(max_input_length=context_window, max_input_length_configured=True)
-    model["config_overrides"] = [
-        "supports_image"
-    ]  # Else QwenPaw's catalog decides, for a name that it knows.
+    # Else QwenPaw's catalog decides, for a name that it knows.
+    model["config_overrides"] = ["supports_image"]
     save(path, provider)
 
     for name in KEYLESS_PROVIDERS:
