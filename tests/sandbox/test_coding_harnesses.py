@@ -12,7 +12,7 @@ from pawbench_mcp.tasks.common.files import file_entry
 from pawbench_mcp.tasks.conversation import Turn
 from tests.support.apps import scenario
 from tests.support.harbor import STOCK, load_harbor_task
-from tests.support.marks import on
+from tests.support.marks import ON_REQUEST, in_docker_and_on_request_in_bubblewrap, on
 from tests.support.model import KEY, Fail, Say, in_order, shell, tool_names, turns, use
 from tests.support.providers import FAILURES, Answer, DashScope
 from tests.support.sessions import SERVER_NAMES, assert_mcp_servers_work, assert_sessions_work, run_sessions
@@ -20,11 +20,7 @@ from tests.support.suites import SOLVE, png
 
 pytestmark = pytest.mark.slow
 
-ON_REQUEST = pytest.mark.real("PAWBENCH_TEST_EVERY_HARNESS")
 each_harness = pytest.mark.parametrize("harness", ["codex", "gemini-cli", "opencode", "qwen-code", "pi"])
-in_docker_and_on_request_in_bubblewrap = pytest.mark.parametrize(
-    "backend", ["docker", pytest.param("bubblewrap", marks=ON_REQUEST)], indirect=True
-)
 
 SKILL = {
     "skills/tally-marks/SKILL.md": "---\nname: tally-marks\ndescription: How we write sums.\n---\nUse digits.\n"

@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from pawbench_mcp.sandbox.gateway.chat import text_of
-from tests.support.marks import on
+from tests.support.marks import ON_REQUEST, in_docker_and_on_request_in_bubblewrap, on
 from tests.support.model import Say, shell, turns, use
 from tests.support.sessions import by_message, going_on_after_a_timeout
 
@@ -18,6 +18,9 @@ pytestmark = pytest.mark.slow
 
 QUESTION = "Work out six times seven."
 SUBAGENT = turns(shell("echo result-$((6*7)) in $PWD"), Say("The sub-agent says 42."))
+
+# The files in Node's compile cache that were made at install time.
+LIST_COMPILED = "find /tmp/node-compile-cache -type l | xargs ls -H > compiled"
 
 # Asks this cell's own server for its agents, without the cell's token.
 WITHOUT_THE_TOKEN = """python3 -c '
@@ -116,7 +119,7 @@ async def test_two_qwenpaw_cells_at_once_each_have_their_own_cron_jobs_and_subag
         assert {thread.kind for thread in trace.threads if not thread.tools} == {"side"}  # For the titles.
 
 
-@on("bubblewrap")
+@in_docker_and_on_request_in_bubblewrap
 async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(studio, model):
     main = turns(
         use("cronjob", action="create", name="water", schedule="0 9 1 1 *", prompt="Drink."),
@@ -146,10 +149,10 @@ async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(studio,
     assert "The sub-agent says 42." in results(trace, "main")[5]
 
 
-@on("docker")
+@in_docker_and_on_request_in_bubblewrap
 async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_subagent(studio, model):
     main = turns(
-        use("exec", command="command -v python3 > python; command -v openclaw > command"),
+        use("exec", command=f"command -v python3 > python; command -v openclaw > command; {LIST_COMPILED}"),
         use("sessions_spawn", task=QUESTION),
         use("sessions_yield"),
         Say("It is 42."),
@@ -162,6 +165,7 @@ async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_sub
     assert episode.ended_by == "finished", studio.log(episode)
     assert files["python"] == await the_tasks_python(studio, task)
     assert files["command"].endswith(b"/openclaw\n")
+    assert len(files["compiled"].splitlines()) > 3000
 
     replies = [step.text for step in trace.steps if step.role == "assistant"]
     replies = [text for text in replies if text not in ("", "NO_REPLY")]
@@ -169,7 +173,7 @@ async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_sub
     assert trace.answer == "It is 42."
 
 
-@pytest.mark.real("PAWBENCH_TEST_EVERY_HARNESS")
+@ON_REQUEST
 @pytest.mark.parametrize("harness", ["qwenpaw", "openclaw"])
 @on("bubblewrap")
 async def test_a_server_stops_work_on_a_turn_whose_time_is_up(studio, model, harness):

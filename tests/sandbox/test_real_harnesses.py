@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from tests.support.marks import on
+from tests.support.marks import in_docker_and_on_request_in_bubblewrap, on, on_request
 from tests.support.model import KEY, Fail, in_order, shell, turns
 from tests.support.sessions import assert_mcp_servers_work, assert_sessions_work, run_sessions
 from tests.support.suites import SOLVE
@@ -19,7 +19,10 @@ LOOK_FOR_KEYS = (
     "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline > seen 2>/dev/null; tar c ~ >> seen 2>/dev/null"
 )
 
-each_harness = pytest.mark.parametrize("harness", VERSIONS)
+# Claude Code runs once for each turn, as Hermes does. QwenPaw keeps a server running, as OpenClaw does.
+each_kind_of_harness = pytest.mark.parametrize(
+    "harness", ["claude-code", "qwenpaw", *on_request("hermes", "openclaw")]
+)
 
 
 def is_shown_the_skill(studio, episode):
@@ -28,17 +31,8 @@ def is_shown_the_skill(studio, episode):
     )
 
 
-@pytest.mark.parametrize(
-    ("harness", "backend"),
-    [
-        ("hermes", "docker"),
-        ("claude-code", "docker"),
-        ("claude-code", "bubblewrap"),
-        ("qwenpaw", "docker"),
-        ("openclaw+all-tools", "bubblewrap"),
-    ],
-    indirect=["backend"],
-)
+@pytest.mark.parametrize("harness", ["hermes", "claude-code", "qwenpaw", "openclaw+all-tools"])
+@in_docker_and_on_request_in_bubblewrap
 async def test_it_solves_a_task_keeps_its_sessions_apart_and_uses_mcp_servers(studio, harness):
     name = harness.partition("+")[0]
     command = f"{SOLVE}; {LOOK_FOR_KEYS}; echo result-$((6*7))"
@@ -74,8 +68,8 @@ async def test_the_skills_variant_shows_the_model_the_skills(studio):
     assert is_shown_the_skill(studio, episode)
 
 
-@each_harness
-@on("docker")
+@each_kind_of_harness
+@in_docker_and_on_request_in_bubblewrap
 async def test_a_provider_that_keeps_failing_is_an_error_after_our_retries_alone(studio, model, harness):
     model.agent = in_order(Fail(500))
     episode = await studio.play(studio.task(timeout_seconds=600), harness)
@@ -86,8 +80,8 @@ async def test_a_provider_that_keeps_failing_is_an_error_after_our_retries_alone
     )  # A side call may be under way too.
 
 
-@each_harness
-@on("docker")
+@each_kind_of_harness
+@in_docker_and_on_request_in_bubblewrap
 async def test_one_that_crashes_is_graded_on_what_it_left(studio, model, harness):
     kill_the_harness = base64.b64encode(b"kill -9 -1").decode()  # Hermes would refuse to run it as written.
     model.agent = turns(shell(f"{SOLVE}; echo {kill_the_harness} | base64 -d > /tmp/end; bash /tmp/end"))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pawbench_mcp.tasks.common.files import file_entry
-from tests.support.marks import isolated
+from tests.support.marks import isolated, on_request
 from tests.support.model import Say, in_order, shell, tool_names, turns, use
 from tests.support.providers import FAILURES, Answer, Anthropic, DashScope, OpenAIResponses
 from tests.support.suites import SOLVE, png
@@ -20,12 +20,7 @@ IMAGE_TOOLS = {
     "hermes": use("vision_analyze", image_url=PICTURE, question="What is it?"),
     "openclaw": use("read", path=PICTURE),
 }
-# Each of these cells takes long, so they are run on request.
-ON_REQUEST = pytest.mark.real("PAWBENCH_TEST_EVERY_HARNESS")
-HARNESSES = [
-    *("builtin", "qwenpaw", "claude-code"),
-    *(pytest.param(name, marks=ON_REQUEST) for name in ("hermes", "openclaw")),
-]
+HARNESSES = ["builtin", "qwenpaw", "claude-code", *on_request("hermes", "openclaw")]
 
 
 def two_commands_at_once(request):

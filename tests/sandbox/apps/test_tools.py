@@ -11,8 +11,8 @@ from pawbench_mcp.sandbox.apps.running import run_apps
 from pawbench_mcp.sandbox.apps.tools import OPERATIONS
 from pawbench_mcp.tasks.common.files import read_bytes
 from tests.support.apps import scenario
-from tests.support.marks import isolated, on, on_every_backend
-from tests.support.model import shell, tool_names, turns, use
+from tests.support.marks import isolated, on, on_every_backend, on_request
+from tests.support.model import tool_names, turns, use
 
 CHANGE = {"event_id": "design-review", "location": "Room Birch", "add_guests": ["Salma Quennell"]}
 
@@ -119,17 +119,7 @@ async def test_builtin_has_the_operations_as_tools_and_a_refusal_is_no_crash(stu
 
 @pytest.mark.slow
 @on("docker")
-@pytest.mark.parametrize("harness", ["hermes", "qwenpaw"])
-async def test_a_real_harness_solves_a_scenario_with_the_command(studio, model, task, harness):
-    model.agent = turns(shell(task.solution.splitlines()[-1]))
-    episode = await studio.play(task, harness)
-
-    assert (await studio.grade(task, episode)).score == 1, results(studio, episode) or studio.log(episode)
-
-
-@pytest.mark.slow
-@on("docker")
-@pytest.mark.parametrize("harness", ["claude-code", "openclaw+all-tools", "qwenpaw"])
+@pytest.mark.parametrize("harness", ["claude-code", "qwenpaw", *on_request("hermes", "openclaw+all-tools")])
 async def test_a_real_harness_solves_a_scenario_over_mcp(studio, model, task, harness):
     def update(request):
         [name] = [name for name in tool_names(request) if name.endswith("update_event")]

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from pawbench_mcp.tasks.conversation import Turn
-from tests.support.marks import isolated
+from tests.support.marks import isolated, on_request
 from tests.support.model import Say, in_order, tool_names, turns, use
 from tests.support.providers import DashScope, Gemini, OpenAIResponses
 
@@ -22,7 +22,6 @@ SHELLS = {
 }
 QWEN_SUMMARY = "You are the component that summarizes"
 """Qwen Code offers its tools even when it asks for a summary."""
-ON_REQUEST = pytest.mark.real("PAWBENCH_TEST_EVERY_HARNESS")
 
 
 def serving(simulator, name, **settings):
@@ -115,7 +114,7 @@ async def test_gemini_cli_keeps_its_signatures(studio, simulate):
 
 @pytest.mark.parametrize(
     "harness",
-    ["codex", *(pytest.param(name, marks=ON_REQUEST) for name in ("gemini-cli", "opencode", "qwen-code"))],
+    ["codex", *on_request("gemini-cli", "opencode", "qwen-code")],
 )
 async def test_turns_sessions_and_a_real_compaction_are_marked(studio, simulate, harness):
     tool, argument = SHELLS[harness]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.marks import ON_REQUEST
 from tests.support.model import Say, shell, tool_names, use
 from tests.support.suites import returning
 
@@ -127,7 +128,7 @@ async def test_variants_earn_their_checks_a_replay_repeats_them_and_a_fork_mends
     assert {request["model"] for request in model.requests} == {"strong"}
 
 
-@pytest.mark.real("PAWBENCH_TEST_EVERY_HARNESS")
+@ON_REQUEST
 @each_harness
 async def test_each_variant_alone_earns_its_check(mcp, model, harness):
     await prepare(mcp, model)
