@@ -1,5 +1,6 @@
 """What a task brings when it has an image of its own: the container, and the tests that examine it."""
 
+import hashlib
 import shlex
 from collections.abc import Sequence
 from typing import Literal
@@ -103,6 +104,12 @@ class Hook(Frozen):
     seconds: float = 60
     user: str = ""
     service: str = MAIN_SERVICE
+
+
+def fingerprint_of(code: Tree) -> str:
+    """Hash a plug-in's code. The user allows a plug-in by this value."""
+    listing = repr(sorted((path, entry.digest, entry.target) for path, entry in code.items()))
+    return hashlib.sha256(listing.encode()).hexdigest()[:32]
 
 
 class Plugin(Frozen):

@@ -6,6 +6,7 @@ To be found outside its usual layouts, it must also be known to `search.py`.
 import os
 import re
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -110,12 +111,13 @@ def _read_each(
     base = Path(os.path.commonpath([path.parent for path in paths]))
     read: dict[Path, Task] = {}
     problems: dict[Path, Problem] = {}
+    read_task = partial(harbor.read, datasets={}) if task_format is harbor else task_format.read
 
     for path in paths:
         try:
             if path != root and _TEMPLATE.fullmatch(path.name):
                 raise InputError("By its name, this is a template. If it is a task, rename it.")
-            read[path] = task_format.read(path, blobs)
+            read[path] = read_task(path, blobs)
         except (InputError, PermissionError, FileNotFoundError) as error:
             line = error.line if isinstance(error, BrokenTaskError) else None
             problems[path] = Problem(file=_relative(path, base), line=line, message=str(error))

@@ -13,7 +13,7 @@ from ..wrong_solutions import FOLDER_NAME, read_wrong_solutions
 from .compose import read_compose_file
 from .config import TaskToml
 from .conversation import read_conversation, without_the_users_files
-from .dataset import find_dataset
+from .dataset import Datasets, find_dataset
 from .environment import defines_an_image, read_container
 from .folder import Folder
 from .labels import read_labels
@@ -46,13 +46,13 @@ def stated_version(root: Path, blobs: Blobs) -> str:
     return ""
 
 
-def read(path: Path, blobs: Blobs) -> Task:
+def read(path: Path, blobs: Blobs, datasets: Datasets | None = None) -> Task:
     name = as_typed(path.name)
     # Wrong solutions must stay out of a build context and a plug-in's files, which are part of the task's hash.
     files = without(read_folder(path, blobs), lambda file: file.lower() == FOLDER_NAME)
     folder = Folder(files, blobs)
     config = folder.toml("task.toml", TaskToml)
-    dataset = find_dataset(path, blobs)
+    dataset = find_dataset(path, blobs, datasets)
 
     conversation = read_conversation(folder)
     if conversation.turns:

@@ -1,14 +1,14 @@
 """The data set that a task belongs to: its `dataset.toml`, and the WorkBuddy plug-in that it may declare."""
 
-import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 
 from ...common.errors import InputError
 from ...common.files import Blobs, Tree
-from ...container import Plugin
+from ...container import Plugin, fingerprint_of
 from ...folders import read_file, read_folder
 from ..blocks import Block
 from ..spelling import as_saved, folder_above_tasks
@@ -63,31 +63,44 @@ class Dataset:
         return [f"the verifier {contract.engine!r} ({contract.version})"]
 
     def plugin(self, task_name: str, task_files: Tree) -> Plugin:
-        shared_files = read_folder(self.root / "shared", self.file.blobs)
-        shared = {f"shared/{path}": entry for path, entry in shared_files.items()}
-        if PLUGIN_FILE not in shared and not self.declared.verifier.plugin:
+        if PLUGIN_FILE not in self._code and not self.declared.verifier.plugin:
             raise InputError(
                 f"dataset.toml declares the composite verifier, but there is no {PLUGIN_FILE}. Add it."
             )
-
-        code = shared | self.file.mended("dataset.toml")
-        listing = repr(sorted((path, entry.digest, entry.target) for path, entry in code.items()))
         return Plugin(
-            fingerprint=hashlib.sha256(listing.encode()).hexdigest()[:32],
-            files=code | {f"tasks/{task_name}/{path}": entry for path, entry in task_files.items()},
+            fingerprint=self._fingerprint,
+            files=self._code | {f"tasks/{task_name}/{path}": entry for path, entry in task_files.items()},
             task_folder=f"tasks/{task_name}",
             needs_judge=bool(self.rules and self.rules.needs_judge),
         )
 
+    @cached_property
+    def _code(self) -> Tree:
+        """The files that every task's plug-in has."""
+        shared = read_folder(self.root / "shared", self.file.blobs)
+        return {f"shared/{path}": entry for path, entry in shared.items()} | self.file.mended("dataset.toml")
 
-def find_dataset(task: Path, blobs: Blobs) -> Dataset | None:
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint_of(self._code)
+
+
+Datasets = dict[Path, Dataset]
+"""The data sets that one reading of a suite has met, by their folder. Sharing it lets each be read only once."""
+
+
+def find_dataset(task: Path, blobs: Blobs, known: Datasets | None = None) -> Dataset | None:
     """Look for dataset.toml in the two folders above a task, and then beside the `tasks` folder that holds it.
 
     This is done even if the user added only `tasks/` or one task, since the file may say that test.sh is a stub.
     """
+    known = {} if known is None else known
     for root in filter(None, [*task.parents[:2], folder_above_tasks(task)]):
+        if root in known:
+            return known[root]
         file = as_saved(root, "dataset.toml")
         if file.exists():
             folder = Folder({file.name: read_file(file, blobs)}, blobs)
-            return Dataset(root, folder, folder.toml("dataset.toml", DatasetToml))
+            known[root] = Dataset(root, folder, folder.toml("dataset.toml", DatasetToml))
+            return known[root]
     return None
