@@ -1,12 +1,12 @@
 """The copy of the agent's workspace that checks see."""
 
-import posixpath
-
 from ..sandbox.runtime.sandbox import SandboxPaths
-from ..tasks.common.files import Entry, Tree, overlay, parents, resolve, subtree, without
+from ..tasks.common.files import Entry, LinkResolver, Tree, folders_above, overlay, subtree, without
 from ..tasks.model import Task
 
 PYTEST_FILES = ("conftest.py", "pytest.ini")
+MAX_TARGET_BYTES = 4095
+"""Linux makes no link whose target is longer."""
 
 
 def for_checks(snapshot: Tree, task: Task) -> Tree:
@@ -19,7 +19,8 @@ def for_checks(snapshot: Tree, task: Task) -> Tree:
 
 def _moved_to_root(tree: Tree, folder: str) -> Tree:
     """Return a folder's contents as they would be at the root. Links still lead where they did."""
-    real_folder = resolve(tree, folder, SandboxPaths.workspace) if folder in tree else folder
+    links = LinkResolver(tree, SandboxPaths.workspace)
+    real_folder = links.resolve(folder) if folder in tree else folder
     if not real_folder:
         return {}
 
@@ -29,13 +30,14 @@ def _moved_to_root(tree: Tree, folder: str) -> Tree:
             moved[path] = entry
             continue
 
-        target = resolve(tree, f"{real_folder}/{path}", SandboxPaths.workspace)
+        target = links.resolve(f"{real_folder}/{path}")
         if target is None:
             if path not in tree:  # A link that is broken or leads outside must not replace anything.
                 moved[path] = entry
         elif not f"{target}/".startswith(f"{path}/"):  # Nor may a link replace its own target.
-            relative = posixpath.relpath(f"/{target}", posixpath.dirname(f"/{path}"))
-            moved[path] = Entry(kind="link", target=relative)
+            relative = "../" * path.count("/") + (target or ".")
+            if len(relative.encode()) <= MAX_TARGET_BYTES:
+                moved[path] = Entry(kind="link", target=relative)
     return moved
 
 
@@ -65,7 +67,7 @@ def _with_answer_keys(tree: Tree, task: Task) -> Tree:
     """Add the answer keys. They replace whatever the agent put in a folder that holds only answer keys."""
     if not task.answer_keys:
         return tree
-    shared = {folder for path in task.files for folder in parents(path)} | task.files.keys()
+    shared = folders_above(task.files) | task.files.keys()
     own_folders = {path.rpartition("/")[0] for path in task.answer_keys} - shared
     tree = overlay(without(tree, own_folders.__contains__), task.answer_keys)
     return _without_links_to_answer_keys(tree, task)
@@ -76,12 +78,11 @@ def _without_links_to_answer_keys(tree: Tree, task: Task) -> Tree:
 
     A link that leaves the workspace is dropped too, since it could come back in through /proc.
     """
-    forbidden = {None, "", *task.answer_keys}
-    for path in task.answer_keys:
-        forbidden.update(parents(path))
+    forbidden = {None, "", *task.answer_keys, *folders_above(task.answer_keys)}
+    links = LinkResolver(tree, SandboxPaths.workspace)
 
     def is_forbidden(path: str, entry: Entry) -> bool:
         is_agents_link = entry.kind == "link" and entry != task.files.get(path)
-        return is_agents_link and resolve(tree, path, SandboxPaths.workspace) in forbidden
+        return is_agents_link and links.resolve(path) in forbidden
 
     return {path: entry for path, entry in tree.items() if not is_forbidden(path, entry)}

@@ -35,7 +35,9 @@ async def short_transaction(store: Store) -> AsyncGenerator[Transaction]:
     """Open one of a series of transactions, and pause after it for as long as it took.
 
     Writers that wait for SQLite's lock poll it, and do not queue. Without the pause they would seldom get it.
+    The log is emptied first, so that a disk that fills up is left with no more of it than the reserve has room for.
     """
+    await store.checkpoint()
     async with store.transaction() as transaction:
         started = time.monotonic()
         yield transaction
@@ -46,7 +48,6 @@ async def remove_in_batches(store: Store, batch: Batch) -> None:
     """Repeat `batch` until it finds nothing. If the disk has no room for the log of one, smaller ones are tried."""
     size = BATCH_ROWS
     while True:
-        await store.checkpoint()
         try:
             async with short_transaction(store) as transaction:
                 if not await batch(transaction, size):

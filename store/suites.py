@@ -1,6 +1,7 @@
 """Suites, and every version of their tasks."""
 
 import json
+import re
 import secrets
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from anyio import to_thread
 from ..tasks.model import Labels, Problem, Suite, Task
 from ..tasks.slices import TaskLabels
 from .database import Record, Row, Store, Transaction, insert_rows, json_list, rows
+
+SUITE_NAME = re.compile(r"\w[\w.-]{0,63}")
 
 BUNDLE_SOURCE = "a bundle"
 """The source of a suite that came in a bundle."""

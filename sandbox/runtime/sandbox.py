@@ -16,6 +16,7 @@ from ...tasks.common.concurrency import background
 from ...tasks.common.files import Blobs, Tree
 from ...tasks.common.frozen import Frozen
 from ...tasks.common.limits import MEGABYTE
+from ...tasks.common.text import shorten
 from .errors import SandboxError
 from .limits import Limits
 from .link import CHUNK, Channel, Link
@@ -257,7 +258,7 @@ class Sandbox:
     def _snapshot_warnings(self, result: dict[str, Any]) -> list[str]:
         if not result.get("left_out"):
             return []
-        names = printable(", ".join(result["left_out"]))[:2000]
+        names = printable(", ".join(shorten(name, 300) for name in result["left_out"]))[:2000]
         limits = f"{self.limits.snapshot_mb} MB and {self.limits.snapshot_files} files"
         return [f"The snapshot, limited to {limits}, leaves out {result['left_out_count']}: {names}"]
 

@@ -3,8 +3,9 @@
 import posixpath
 from collections.abc import Sequence
 from fnmatch import fnmatch
+from functools import partial
 
-from ...tasks.common.files import Entry, Tree, overlay, parents, without
+from ...tasks.common.files import Entry, Tree, overlay, without
 from ...tasks.container import MAIN_SERVICE, Artifact, Tests
 from ..runtime.containers import OpenContainer
 from ..runtime.sandbox import Completed, Snapshot
@@ -71,11 +72,11 @@ def _failures(results: Sequence[Completed]) -> list[str]:
 
 
 def _carried_over(tree: Tree, artifacts: Sequence[Artifact]) -> Tree:
-    kept: Tree = {}
-    for path, entry in tree.items():
-        if any(_belongs(f"/{path}", entry, artifact) for artifact in artifacts):
-            kept[path] = entry
-    return kept
+    kept: set[str] = set()
+    for artifact in artifacts:
+        inside = {path: entry for path, entry in tree.items() if _belongs(f"/{path}", entry, artifact)}
+        kept.update(without(inside, partial(_is_excluded, artifact)))
+    return {path: entry for path, entry in tree.items() if path in kept}
 
 
 async def lay_out_artifacts(artifacts: Tree, tests: Tests, container: OpenContainer) -> None:
@@ -87,8 +88,8 @@ async def lay_out_artifacts(artifacts: Tree, tests: Tests, container: OpenContai
 
 
 def _belongs(path: str, entry: Entry, artifact: Artifact) -> bool:
-    """Whether an entry is carried over as part of this artifact."""
-    if not _is_inside(path, artifact) or _is_excluded(path, artifact):
+    """Whether an entry is a part of this artifact."""
+    if not _is_inside(path, artifact):
         return False
     return entry.kind != "link" or _stays_inside(path, entry.target, artifact)
 
@@ -107,14 +108,12 @@ def _stays_inside(link: str, target: str, artifact: Artifact) -> bool:
     return _is_inside(destination, artifact)
 
 
-def _is_excluded(path: str, artifact: Artifact) -> bool:
-    """Whether a pattern matches the path or the name of this entry, or of a folder above it in the artifact."""
-    inner = path.removeprefix(artifact.path).lstrip("/")
+def _is_excluded(artifact: Artifact, path: str) -> bool:
+    """Whether a pattern matches this entry's name, or its path within the artifact."""
+    if not _is_inside(f"/{path}", artifact):
+        return False
+    inner = f"/{path}".removeprefix(artifact.path).lstrip("/")
     if not inner:
         return False
-    for written in artifact.exclude:
-        pattern = written.removeprefix("./")
-        for place in (*parents(inner), inner):
-            if fnmatch(place, pattern) or fnmatch(posixpath.basename(place), pattern):
-                return True
-    return False
+    patterns = [written.removeprefix("./") for written in artifact.exclude]
+    return any(fnmatch(inner, pattern) or fnmatch(posixpath.basename(inner), pattern) for pattern in patterns)

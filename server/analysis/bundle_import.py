@@ -20,8 +20,8 @@ from ...store.variants import load_variant
 from ...tasks.common.errors import InputError, some_of
 from ..core.context import ServerContext
 from ..core.isolation import choose_sandboxes
-from ..core.suites import find_suite, suite_names
-from .imported import Imported, new_suite_name, summary
+from ..core.suites import find_suite, name_for_import, suite_names
+from .imported import Imported, summary
 
 
 async def import_bundle(context: ServerContext, path: Path, suite_name: str) -> Imported:
@@ -29,19 +29,31 @@ async def import_bundle(context: ServerContext, path: Path, suite_name: str) -> 
     with ExitStack() as stack:
         try:
             bundle = await to_thread.run_sync(stack.enter_context, open_bundle(path))
-            return await _import(context, bundle, _suite_names(bundle, suite_name))
+            return await _import(context, bundle, suite_name)
         except InputError as error:
             raise refusal(path, str(error)) from None
 
 
-def _suite_names(bundle: Bundle, given: str) -> dict[str, str]:
-    names = list(dict.fromkeys(run["suite"] for run in bundle.runs))
-    if given and len(names) > 1:
-        raise InputError(f"It has the suites {some_of(names)}, so they cannot get one name. Leave out suite.")
-    return {name: new_suite_name(given or name) for name in names}
+async def _suite_names(
+    context: ServerContext, bundle: Bundle, given: str
+) -> tuple[dict[str, str], list[str]]:
+    """Return the name here of each of the bundle's suites, and any notes on them."""
+    stated = list(dict.fromkeys(run["suite"] for run in bundle.runs))
+    if given and len(stated) > 1:
+        raise InputError(
+            f"It has the suites {some_of(stated)}, so they cannot get one name. Leave out suite."
+        )
+
+    names: dict[str, str] = {}
+    notes: list[str] = []
+    for name in stated:
+        names[name], notes_on_name = await name_for_import(context, name, given)
+        notes += notes_on_name
+    return names, notes
 
 
-async def _import(context: ServerContext, bundle: Bundle, names: dict[str, str]) -> Imported:
+async def _import(context: ServerContext, bundle: Bundle, suite_name: str) -> Imported:
+    names, naming_notes = await _suite_names(context, bundle, suite_name)
     known = await find_known_runs(context.store, bundle)
     saved, problems = Saved(dict(known)), await _known_run_notes(context, bundle, known)
     if len(known) < len(bundle.runs):
@@ -52,6 +64,7 @@ async def _import(context: ServerContext, bundle: Bundle, names: dict[str, str])
             sandbox=await _sandbox_for_regrades(context),
         )
         saved = await save_bundle(context.store, bundle, destination)
+        problems += naming_notes
         problems += await _suite_notes(context, saved, destination) + await _variant_notes(context, saved)
 
     run_ids = [saved.run_ids[run["id"]] for run in bundle.runs]

@@ -1,10 +1,8 @@
 """What an import reports, whatever it read."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from ...tasks.common.errors import InputError
 from ...tasks.common.frozen import Frozen
 
 MAX_RUNS_SHOWN = 500
@@ -32,13 +30,3 @@ def summary(suites: Sequence[str], run_ids: Iterable[str], cell_count: int, prob
         problems=problems,
         next=f"get_leaderboard(suite='{suite}') ranks them.",
     )
-
-
-def new_suite_name(given: str) -> str:
-    """Return the name as suites are stored. Raises InputError if no suite could have it."""
-    name = given.strip().lower()
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise InputError(
-            f"{name[:100]!r} cannot name a suite. Use up to 64 letters, digits, dots and dashes."
-        )
-    return name

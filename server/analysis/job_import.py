@@ -14,8 +14,8 @@ from ...tasks.common.errors import InputError, some_of
 from ...tasks.model import Suite, Task
 from ..core.context import ServerContext
 from ..core.settings import SuiteSettings
-from ..core.suites import find_suite, suite_names
-from .imported import Imported, new_suite_name, summary
+from ..core.suites import find_suite, name_for_import, suite_names
+from .imported import Imported, summary
 
 DEFAULT_SUITE = "harbor"
 MAX_UNREADABLE_SHOWN = 100
@@ -29,7 +29,9 @@ async def import_trials(context: ServerContext, found: FoundTrials, suite_name: 
     if not found.trials:
         raise InputError(f"No Harbor trial can be read, so nothing was imported. {' '.join(unreadable[:10])}")
 
-    name = new_suite_name(suite_name or _data_set(found.trials))
+    name, naming_notes = await name_for_import(
+        context, "" if suite_name else _data_set(found.trials), suite_name
+    )
     suite = await find_suite(context, name) if name in await suite_names(context) else None
     if suite and suite.source == JOBS_SOURCE:
         suite = None
@@ -49,7 +51,7 @@ async def import_trials(context: ServerContext, found: FoundTrials, suite_name: 
         cells.append(await to_thread.run_sync(cell_of, trial, task, context.store.blobs, reward_key))
     cell_ids = await save_trials(context.store, name, cells, makes_suite=suite is None)
 
-    problems = [f"Not imported: {why}" for why in unreadable] + problems + _caveats(cells)
+    problems = [f"Not imported: {why}" for why in unreadable] + naming_notes + problems + _caveats(cells)
     if copies := len(found.trials) - len(trials):
         problems.append(f"Skipped {copies} trials that are copies of others in the folder.")
     if found.others:

@@ -13,6 +13,7 @@ from ...tasks.model import Suite
 from .jobs import Jobs
 from .reusable_workers import ReusableWorkers
 from .settings import Settings, find_home, load_settings
+from .suite_cache import SuiteCache
 
 
 class Admission:
@@ -33,6 +34,7 @@ class ServerContext:
     store: Store
     jobs: Jobs
     admission: Admission = field(default_factory=Admission)
+    suites: SuiteCache = field(default_factory=SuiteCache)
     bundled: dict[str, Suite] = field(default_factory=dict[str, Suite])
     """The bundled suites that have been read so far."""
     reading_bundled: anyio.Lock = field(default_factory=anyio.Lock)

@@ -1,7 +1,8 @@
 """Replies that fit a model's context: about 8 KB unless more is asked for, and never 50 KB."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import TypedDict, TypeVar
 
 from pydantic_core import to_json
@@ -28,22 +29,31 @@ class Position(TypedDict):
 
 def paginate(items: Sequence[T], limit: int | None, cursor: str) -> tuple[list[T], Position]:
     """A page, and the fields of `Page` for it. It always holds one item, if any are left."""
+    start = read_cursor(cursor)
+    return fill_page(items[start:], limit, start, len(items))
+
+
+def read_cursor(cursor: str) -> int:
+    """Return how many items come before the page."""
     if cursor and not (cursor.isdecimal() and len(cursor) < 10):
         raise InputError(
             f"{cursor[:50]!r} is not a cursor. Pass next_cursor from the last reply, or leave it out."
         )
+    return int(cursor or 0)
 
-    start = int(cursor or 0)
+
+def fill_page(items: Iterable[T], limit: int | None, start: int, total: int) -> tuple[list[T], Position]:
+    """Do what `paginate` does, given only the items from `start` on. It takes no more of them than it needs."""
     room = PAGE_BYTES if limit is None else MAX_PAGE_BYTES
     page: list[T] = []
-    for item in items[start : None if limit is None else start + limit]:
+    for item in islice(items, limit):
         room -= len(to_json(item))
         if room < 0 and page:
             break
         page.append(item)
 
     end = start + len(page)
-    return page, Position(total=len(items), next_cursor=str(end) if end < len(items) else None)
+    return page, Position(total=total, next_cursor=str(end) if end < total else None)
 
 
 def text_page(content: bytes, most: int, *, is_last: bool = True) -> tuple[str, int]:

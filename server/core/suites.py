@@ -1,13 +1,12 @@
 """Adding suites, and finding the one that a call means."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 
 from anyio import to_thread
 
 from ...store import suites as stored
-from ...store.suites import BUNDLE_SOURCE
+from ...store.suites import BUNDLE_SOURCE, SUITE_NAME, SuiteHeader
 from ...tasks.common.errors import InputError, unknown
 from ...tasks.common.files import Blobs
 from ...tasks.common.text import unquoted
@@ -39,13 +38,9 @@ async def add_suite(context: ServerContext, source: str, name: str = "") -> Suit
         )
 
     known = KNOWN_SOURCES | context.settings.sources
-    name = name.strip().lower() or (source.lower() if source.lower() in known else default_name(source))
+    name = new_suite_name(name.strip() or (source if source.lower() in known else default_name(source)))
     if name in _RESERVED_NAMES:
         raise InputError(f"{name} is the name of a bundled suite. Give another name.")
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise InputError(
-            f"{name[:100]!r} cannot name a suite. Use up to 64 letters, digits, dots and dashes."
-        )
 
     location = known.get(source.lower(), source)
     suite = await to_thread.run_sync(read_suite, name, location, context.store.blobs, abandon_on_cancel=True)
@@ -60,15 +55,50 @@ async def add_suite(context: ServerContext, source: str, name: str = "") -> Suit
     return suite
 
 
+def new_suite_name(given: str) -> str:
+    """Return the name as suites are stored. Raises InputError if no suite could have it."""
+    name = given.strip().lower()
+    if not SUITE_NAME.fullmatch(name):
+        raise InputError(
+            f"{name[:100]!r} cannot name a suite. Use up to 64 letters, digits, dots and dashes."
+        )
+    return name
+
+
+async def name_for_import(context: ServerContext, stated: str, given: str) -> tuple[str, list[str]]:
+    """Name the suite of imported results that bring their own tasks, and return any note on that name.
+
+    Such tasks must not pass for a published or configured suite that has yet to be added.
+    """
+    name = new_suite_name(given or stated)
+    if name not in KNOWN_SOURCES | context.settings.sources or name in await suite_names(context):
+        return name, []
+    if given:
+        raise InputError(
+            f"The suite {name} has not been added yet, and an import cannot supply it. "
+            f"Call add_suite(source='{name}') first, or give another name as suite."
+        )
+
+    renamed = f"{name[:55]}-imported"
+    return renamed, [
+        f"You have not added the suite {name}, so these results and their tasks are in the suite {renamed}. To have "
+        f"them in {name}, delete the imported runs, call add_suite(source='{name}') and import them again."
+    ]
+
+
 def _with_settings(suite: Suite, settings: Settings) -> Suite:
     """Apply the suite's table in config.toml. That gives its tasks new versions, since it changes their scores."""
-    if suite.source == BUNDLE_SOURCE and suite.name not in settings.suites:
-        return suite  # It keeps the sender's settings, by which its results were scored.
-
-    key = settings.suites.get(suite.name, SuiteSettings()).reward_key
-    if all(task.tests.reward_key == key for task in suite.tasks if task.tests):
+    key = _reward_key(suite.name, suite.source, settings)
+    if key is None or all(task.tests.reward_key == key for task in suite.tasks if task.tests):
         return suite
     return suite.model_copy(update={"tasks": tuple(task.with_reward_key(key) for task in suite.tasks)})
+
+
+def _reward_key(name: str, source: str, settings: Settings) -> str | None:
+    """It is None for a bundle's suite with no table. That keeps the sender's key, by which its results were scored."""
+    if source == BUNDLE_SOURCE and name not in settings.suites:
+        return None
+    return settings.suites.get(name, SuiteSettings()).reward_key
 
 
 def read_suite(name: str, source: str, blobs: Blobs) -> Suite:
@@ -108,27 +138,38 @@ async def default_suite_name(context: ServerContext) -> str:
 
 async def find_suite(context: ServerContext, name: str = "") -> Suite:
     """Raises InputError. With no name, it is `pawbench` once that has been added, and `starter` until then."""
-    name = name.strip().lower() or await default_suite_name(context)
+    header = await find_header(context, name)
+    suite = await context.suites.load(context.store, header)
+    if not suite:
+        raise unknown("suite", header.name, await suite_names(context))
 
-    if await _names_a_bundled_suite(context, name):
-        suite = await _bundled_suite(context, name)
-    else:
-        suite = await stored.load_suite(context.store, name)
-    if suite:
-        configured = _with_settings(suite, context.settings)
-        if configured is not suite:
-            await stored.save_suite(context.store, configured)
-        return configured
+    configured = _with_settings(suite, context.settings)
+    if configured is not suite:
+        await stored.save_suite(context.store, configured)
+    return configured
+
+
+async def find_header(context: ServerContext, name: str = "") -> SuiteHeader:
+    """Do what `find_suite` does, without parsing the suite's tasks."""
+    name = name.strip().lower() or await default_suite_name(context)
+    if name in BUNDLED:
+        await _store_bundled(context, name)
+
+    if header := await stored.load_header(context.store, name):
+        return header
     if name in KNOWN_SOURCES:
         raise InputError(f"The suite {name} has not been added yet. Call add_suite(source='{name}').")
     raise unknown("suite", name, await suite_names(context))
 
 
-async def _names_a_bundled_suite(context: ServerContext, name: str) -> bool:
-    if name in _RESERVED_NAMES or name not in BUNDLED:
-        return name in BUNDLED
-    header = await stored.load_header(context.store, name)
-    return header is None or header.source.endswith(f"/tasks/bundled/{name}")
+async def find_suite_task(context: ServerContext, suite_name: str, task_name: str) -> tuple[str, Task]:
+    """Return the name of the suite, and its task. If the task is named by its exact id, no other is parsed."""
+    header = await find_header(context, suite_name)
+    task = await stored.load_task_by_id(context.store, header.name, task_name.strip())
+    key = _reward_key(header.name, header.source, context.settings)
+    if task and (key is None or task.with_reward_key(key) is task):
+        return header.name, task
+    return header.name, find_task((await find_suite(context, header.name)).tasks, task_name)
 
 
 def is_bundled(suite: Suite) -> bool:
@@ -136,22 +177,31 @@ def is_bundled(suite: Suite) -> bool:
     return suite.name in BUNDLED and suite.source == str(BUNDLED[suite.name])
 
 
-async def _bundled_suite(context: ServerContext, name: str) -> Suite:
-    """Read a bundled suite on first use. Calls that arrive meanwhile wait for that one reading."""
+async def _store_bundled(context: ServerContext, name: str) -> None:
+    """Store a bundled suite on first use, and again if another installation has stored its own copy since.
+
+    Calls that arrive meanwhile wait for that one reading.
+    """
+    folder = str(BUNDLED[name])
     async with context.reading_bundled:
-        if name not in context.bundled:
-            suite = await to_thread.run_sync(read_suite, name, str(BUNDLED[name]), context.store.blobs)
+        header = await stored.load_header(context.store, name)
+        source = header.source if header else folder
+        is_the_users = name not in _RESERVED_NAMES and not source.endswith(f"/tasks/bundled/{name}")
+        is_current = header and name in context.bundled and source == folder
+        if not (is_the_users or is_current):
+            suite = await to_thread.run_sync(read_suite, name, folder, context.store.blobs)
             await stored.save_suite(context.store, suite)
             context.bundled[name] = suite
-    return context.bundled[name]
 
 
-def default_note(asked: str, suite: Suite) -> str:
-    return STARTER_NOTE if not asked and suite.name == "starter" else ""
+def default_note(asked: str, suite: Suite | str) -> str:
+    """`suite` is the suite that was used, or its name."""
+    name = suite if isinstance(suite, str) else suite.name
+    return STARTER_NOTE if not asked and name == "starter" else ""
 
 
 def select_tasks(suite: Suite, slice_text: str, names: Sequence[str] = ()) -> tuple[Slice, list[Task]]:
-    """The named tasks, or else all, that lie in the slice; and how the slice was read."""
-    chosen = read_slice(slice_text, count_slices(map(labels_of, suite.tasks)))
+    """Return how the slice was read, and the named tasks, or else all, that lie in it."""
+    chosen = read_slice(slice_text, count_slices(map(labels_of, suite.tasks))) if slice_text else Slice()
     named = {task.id: task for task in (find_task(suite.tasks, name) for name in names)}
     return chosen, [task for task in named.values() or suite.tasks if chosen.holds(labels_of(task))]

@@ -10,7 +10,6 @@ from ...sandbox.harnesses import HARNESSES
 from ...store.bulk_reads import cell_ids_starting, load_pairs
 from ...store.runs import load_run, load_runs
 from ...tasks.common.errors import InputError
-from ...tasks.slices import count_slices, labels_of
 from ..core.context import ServerContext
 from ..core.suites import find_suite, suite_names
 from ..runs.attempts import current_artifacts
@@ -44,7 +43,7 @@ async def _candidates(context: ServerContext, name: str, typed: str, given: Mapp
         case "slice":
             run = await load_run(context.store, given["run_id"]) if given.get("run_id") else None
             suite = await find_suite(context, run.suite if run else given.get("suite", ""))
-            counts = count_slices(map(labels_of, suite.tasks))
+            counts = context.suites.indexed(suite).slice_counts
             return [f"{dimension}={value}" for dimension, values in counts.items() for value in values]
         case "harness":
             return list(dict.fromkeys([*HARNESSES, *context.settings.harnesses]))

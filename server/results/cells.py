@@ -101,7 +101,7 @@ async def find_cells(
         cells = await load_cells_of_task(context.store, suite.name, task_id)
 
     labels = await load_labels(context.store, (cell.task_hash for cell in cells))
-    known_labels = [*labels.values(), *map(labels_of, suite.tasks)]
+    known_labels = [*labels.values(), *map(labels_of, suite.tasks)] if slice_text else []
     chosen = read_slice(slice_text, count_slices(known_labels))
     matching = [cell for cell in cells if chosen.holds(labels[cell.task_hash]) and task_id in ("", cell.task)]
     return chosen, matching

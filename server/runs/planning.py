@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ...grading.scoring import PASS
 from ...sandbox.episode.forks import Fork
+from ...sandbox.gateway.spending import Budget
 from ...sandbox.harnesses.choice import HarnessChoice
 from ...sandbox.runtime.backends.base import USABLE_MEMORY, Machine
 from ...store.cells import load_cells
@@ -76,7 +77,7 @@ async def draft_cells(
     """Plan a run of tasks that have been chosen. `selection` describes them for people to read."""
     settings = context.settings
     require_ray(settings)
-    inherited = earlier.plan if earlier else Plan()
+    inherited = _settings_to_inherit(earlier)
 
     harnesses: dict[str, HarnessChoice] = {}
     for name in request.harnesses or dict.fromkeys(seed.harness for seed in seeds):
@@ -115,6 +116,15 @@ async def draft_cells(
         fork=fork,
     )
     return Draft(suite, plan, tasks, cells, sandboxes)
+
+
+def _settings_to_inherit(earlier: Run | None) -> Plan:
+    """Someone else's run does not choose which models are called here, or how much they may spend."""
+    if not earlier:
+        return Plan()
+    if earlier.plan.from_bundle:
+        return earlier.plan.model_copy(update={"user_model": "", "budget": Budget(), "cell_budget": Budget()})
+    return earlier.plan
 
 
 def _selection(request: RunRequest, chosen: Slice, tasks: Sequence[Task], earlier: Run | None) -> str:

@@ -17,7 +17,7 @@ from ..inserts import NewCell, cell_records, insert_run_record
 from ..results import episode_columns, grade_columns
 from ..suites import task_records
 
-BATCH_BYTES = MEGABYTE
+BATCH_BYTES = MEGABYTE // 8
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """Files by content hash. A tree names them, and a blob store holds their bytes."""
 
 import io
-import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import IO, Annotated, Literal, Protocol
@@ -112,7 +111,7 @@ def subtree(tree: Tree, folder: str) -> Tree:
 def without(tree: Tree, unwanted: Callable[[str], bool]) -> Tree:
     """Copy `tree`, leaving out each `unwanted` path and everything below it."""
     dropped: set[str] = set()
-    for path in sorted(tree.keys() | _folders_above(tree)):  # A folder sorts before its contents.
+    for path in sorted(tree.keys() | folders_above(tree)):  # A folder sorts before its contents.
         if _parent(path) in dropped or unwanted(path):
             dropped.add(path)
     return {path: entry for path, entry in tree.items() if path not in dropped}
@@ -120,15 +119,15 @@ def without(tree: Tree, unwanted: Callable[[str], bool]) -> Tree:
 
 def overlay(below: Tree, above: Tree) -> Tree:
     """Copy `above` over `below`. Conflicting entries of `below` are dropped, so nothing is written through a link."""
-    blocked = {path for path in _folders_above(above) if below.get(path, FOLDER).kind != "folder"}
+    blocked = {path for path in folders_above(above) if below.get(path, FOLDER).kind != "folder"}
     replaced = {path for path, entry in above.items() if entry.kind != "folder"}
     return without(below, (blocked | replaced).__contains__) | above
 
 
-def _folders_above(tree: Tree) -> set[str]:
-    """Return every folder that holds an entry, at any depth. Each is visited once, so a deep tree stays cheap."""
+def folders_above(paths: Iterable[str]) -> set[str]:
+    """Return every folder above any of the paths. Each is visited once, so a deep tree stays cheap."""
     folders: set[str] = set()
-    for path in tree:
+    for path in paths:
         folder = _parent(path)
         while folder and folder not in folders:
             folders.add(folder)
@@ -140,37 +139,59 @@ def _parent(path: str) -> str:
     return path.rpartition("/")[0]
 
 
-def resolve(tree: Tree, path: str, root: str) -> str | None:
-    """Follow the links in `path`, and return the path of the entry that it names, or "" for the tree itself.
+@dataclass(eq=False)
+class _Node:
+    parent: "_Node | None"
+    path: str | None
+    """It is None where the tree has no entry."""
+    target: str | None = None
+    children: dict[str, "_Node"] = field(default_factory=dict[str, "_Node"])
 
-    `root` is the tree's absolute path, which absolute links start with. Returns None if the path leads to nothing,
-    leaves the tree, or loops.
-    """
-    current = root
-    remaining = path.split("/")[::-1]
-    links_followed = 0
-    while remaining:
-        candidate = posixpath.normpath(posixpath.join(current, remaining.pop()))
-        is_inside = candidate.startswith(f"{root}/")
-        if not is_inside and not PurePosixPath(root).is_relative_to(candidate):
-            return None
 
-        entry = tree.get(candidate.removeprefix(f"{root}/"), FOLDER)
-        if entry.kind != "link":
-            current = candidate
-            continue
+class LinkResolver:
+    """Follows a tree's links. A step costs the same at any depth, since no path is put together on the way."""
 
-        links_followed += 1
-        if links_followed > MAX_LINKS_FOLLOWED:
-            return None
-        if entry.target.startswith("/"):
-            current = "/"
-        remaining += entry.target.split("/")[::-1]
+    def __init__(self, tree: Tree, root: str) -> None:
+        """`root` is the tree's absolute path, which absolute links start with."""
+        self._top = node = _Node(None, None)
+        for name in PurePosixPath(root).parts[1:]:
+            node = node.children.setdefault(name, _Node(node, None))
+        node.path = ""
 
-    if current == root:
-        return ""
-    inside = current.removeprefix(f"{root}/")
-    return inside if inside in tree else None
+        self._nodes = {"": node}
+        for path in sorted(tree.keys() | folders_above(tree)):  # A folder sorts before its contents.
+            folder, _, name = path.rpartition("/")
+            parent, entry = self._nodes[folder], tree.get(path)
+            target = entry.target if entry and entry.kind == "link" else None
+            self._nodes[path] = parent.children[name] = _Node(parent, path if entry else None, target)
+
+    def resolve(self, path: str) -> str | None:
+        """Return the path of the entry that this entry leads to, or "" for the tree itself.
+
+        Returns None if it leads to nothing, leaves the tree, or loops.
+        """
+        folder, _, name = path.rpartition("/")
+        node = self._nodes[folder]
+        remaining = [name]
+        links_followed = 0
+        while remaining:
+            name = remaining.pop()
+            if name in ("", "."):
+                continue
+            step = (node.parent or node) if name == ".." else node.children.get(name)
+            if not step:
+                return None
+            if step.target is None:
+                node = step
+                continue
+
+            links_followed += 1
+            if links_followed > MAX_LINKS_FOLLOWED:
+                return None
+            if step.target.startswith("/"):
+                node = self._top
+            remaining += reversed(step.target.split("/"))
+        return node.path
 
 
 Change = Literal["added", "changed", "deleted", "unchanged"]

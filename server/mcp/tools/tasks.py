@@ -2,20 +2,25 @@
 
 from typing import Annotated
 
+from anyio import to_thread
 from pydantic import Field
 from pydantic_core import to_json
 
 from ....store.attempts import note_reveal
+from ....store.suites import count_tasks, load_task_range
 from ....tasks.common.frozen import Frozen
-from ....tasks.model import Task, Weights, find_task
-from ....tasks.slices import count_slices, labels_of
-from ...core.paging import Page, paginate
-from ...core.suites import default_note, find_suite, select_tasks
+from ....tasks.model import Task, Weights
+from ....tasks.slices import Slice
+from ...core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, paginate, read_cursor
+from ...core.suites import default_note, find_header, find_suite, find_suite_task
 from .base import Call, Limit, SliceText, SuiteName, Toolset, context_of
 
 TOOLS = Toolset()
 
 TEXT_BYTES = 30_000
+_MIN_SUMMARY_BYTES = 160
+_USUAL_TASKS_ON_A_PAGE = PAGE_BYTES // _MIN_SUMMARY_BYTES
+_MAX_TASKS_ON_A_PAGE = MAX_PAGE_BYTES // _MIN_SUMMARY_BYTES
 _GRADING_TEXTS = ("expected_behavior", "criteria", "rubric", "checks", "solution")
 
 
@@ -152,12 +157,14 @@ def _conversation_texts(task: Task) -> dict[str, str]:
 @TOOLS.add("reads")
 async def list_slices(call: Call, suite: SuiteName = "", limit: Limit = 500, cursor: str = "") -> Slices:
     """Every label value in a suite, with its number of tasks."""
-    found = await find_suite(context_of(call), suite)
+    context = context_of(call)
+    found = await find_suite(context, suite)
+    slice_counts = await to_thread.run_sync(lambda: context.suites.indexed(found).slice_counts)
     counted = [
         SliceCount(dimension=dimension, value=value, count=count)
-        for dimension, counts in count_slices(map(labels_of, found.tasks)).items()
-        for value, count in counts.most_common()
+        for dimension, counts in slice_counts.items()
         if dimension != "task"
+        for value, count in counts.most_common()
     ]
     slices, position = paginate(counted, limit, cursor)
     note = default_note(suite, found)
@@ -174,18 +181,21 @@ async def list_tasks(
     cursor: str = "",
 ) -> Tasks:
     """The tasks of a suite or a slice, with their labels."""
-    found = await find_suite(context_of(call), suite)
-    chosen, selected = select_tasks(found, slice)
-    matching = [
-        task
-        for task in selected
-        if query.casefold() in f"{task.stem} {task.name} {task.labels.tags} {task.prompt}".casefold()
-    ]
+    context = context_of(call)
+    name = (await find_header(context, suite)).name
+    start = read_cursor(cursor)
 
-    tasks, position = paginate([TaskSummary.of(task) for task in matching], limit, cursor)
-    return Tasks(
-        suite=found.name, slice=str(chosen), tasks=tasks, note=default_note(suite, found), **position
-    )
+    if slice or query:
+        indexed = context.suites.indexed(await find_suite(context, name))
+        chosen, matching = await to_thread.run_sync(indexed.search, slice, query)
+        candidates, total = matching[start : start + _MAX_TASKS_ON_A_PAGE], len(matching)
+    else:
+        count = min(limit or _USUAL_TASKS_ON_A_PAGE, _MAX_TASKS_ON_A_PAGE)
+        candidates = await load_task_range(context.store, name, start, count)
+        chosen, total = Slice(), await count_tasks(context.store, name)
+
+    tasks, position = fill_page(map(TaskSummary.of, candidates), limit, start, total)
+    return Tasks(suite=name, slice=str(chosen), tasks=tasks, note=default_note(suite, name), **position)
 
 
 @TOOLS.add("reads")
@@ -203,11 +213,9 @@ async def get_task(
 ) -> TaskDetail:
     """One task's prompt, files and labels."""
     context = context_of(call)
-    found = await find_suite(context, suite)
-    chosen = find_task(found.tasks, task)
+    name, chosen = await find_suite_task(context, suite, task)
 
     if include_grading:
-        await note_reveal(context.store, found.name, chosen.id)
-    return task_detail(found.name, chosen, include_grading, offset).model_copy(
-        update={"note": default_note(suite, found)}
-    )
+        await note_reveal(context.store, name, chosen.id)
+    detail = task_detail(name, chosen, include_grading, offset)
+    return detail.model_copy(update={"note": default_note(suite, name)})

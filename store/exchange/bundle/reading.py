@@ -1,6 +1,5 @@
 """Checking all of a bundle before any of it is stored. Nothing here writes to the store or runs a bundle's code."""
 
-import hashlib
 import json
 import re
 import sqlite3
@@ -15,21 +14,22 @@ from pydantic import TypeAdapter, ValidationError
 from ....grading.grade import Grade
 from ....sandbox.gateway.chat import SHAPING_PARAMETERS
 from ....tasks.common.errors import InputError, describe_invalid
-from ....tasks.common.files import Tree, parents
+from ....tasks.common.files import Tree, folders_above
 from ....tasks.common.json_values import mapping, objects
-from ....tasks.container import Plugin
+from ....tasks.container import Plugin, fingerprint_of
 from ....tasks.model import Problem, Task
 from ...cells import CELL_COLUMNS, cell_from
 from ...database import MIGRATIONS, Record, json_list
 from ...records import Plan, RunStatus
 from ...references import required_blobs
+from ...suites import SUITE_NAME
 from .archive import Archive, damaged, open_archive
 from .tables import BUNDLED_ROWS, Tables, documents_in, rows_query
 
 _TYPES: dict[str, tuple[type, ...]] = {"TEXT": (str,), "INTEGER": (int,), "REAL": (int, float)}
 _MAX_NUMBER = 10**15
 _LATEST_TIME = 2**33
-_SUITE_NAME = re.compile(r"\w[\w.-]{0,63}")
+_MAX_PATH_LENGTH = 20_000
 _RUN_ID = re.compile(r"run-[0-9]{1,15}")
 
 
@@ -119,7 +119,7 @@ def _check(bundle: Bundle) -> None:
 
 
 def _check_run(run: Record) -> None:
-    is_named_well = _RUN_ID.fullmatch(run["id"] or "") and _SUITE_NAME.fullmatch(run["suite"])
+    is_named_well = _RUN_ID.fullmatch(run["id"] or "") and SUITE_NAME.fullmatch(run["suite"])
     if not is_named_well or run["status"] not in get_args(RunStatus):
         raise damaged(f"the id, the suite or the status of the run {str(run['id'])[:50]!a} is not valid")
 
@@ -146,12 +146,10 @@ def _fingerprint(plugin: Plugin) -> str:
     """Compute the fingerprint as `add_suite` does, from all of the plug-in's files but the task's own."""
     if not re.fullmatch(r"tasks/(?!\.\.?$)[^/]+", plugin.task_folder):
         return "none, since its task has no folder of its own"
-    code = [
-        (path, entry.digest, entry.target)
-        for path, entry in plugin.files.items()
-        if not path.startswith(f"{plugin.task_folder}/")
-    ]
-    return hashlib.sha256(repr(sorted(code)).encode()).hexdigest()[:32]
+    own_folder = f"{plugin.task_folder}/"
+    return fingerprint_of(
+        {path: entry for path, entry in plugin.files.items() if not path.startswith(own_folder)}
+    )
 
 
 def _check_cells(bundle: Bundle, tables: Tables, task_ids: dict[str, str]) -> None:
@@ -186,5 +184,8 @@ def _check_paths(tree: Tree) -> None:
     for path in tree:
         if path.startswith("/") or "\0" in path or ".." in path.split("/"):
             raise damaged(f"the path {path[:100]!a} leaves its folder")
-        if any(parent in tree and tree[parent].kind == "link" for parent in parents(path)):
-            raise damaged(f"the path {path[:100]!a} goes through a link")
+        if len(path) > _MAX_PATH_LENGTH:
+            raise damaged(f"the path {path[:100]!a} is longer than any file's")
+    for folder in folders_above(tree):
+        if folder in tree and tree[folder].kind == "link":
+            raise damaged(f"a path goes through a link, {folder[:100]!a}")

@@ -13,18 +13,21 @@ from mcp import Client
 
 from pawbench_mcp.server.mcp.app import create_server
 from pawbench_mcp.server.mcp.http.admission import OnlyAllowed
-from pawbench_mcp.store.database import MIGRATIONS
+from pawbench_mcp.store.database import MIGRATIONS, open_store
 from pawbench_mcp.store.exchange.bundle import archive
 from pawbench_mcp.store.exchange.bundle.tables import BUNDLED_ROWS, LOCAL_TABLES
+from pawbench_mcp.store.suites import save_suite
 from pawbench_mcp.tasks.model import Task
 from tests.server.results.test_running_cells import check_running_cell, start_waiting_cell
 from tests.support.client import Caller, connect
 from tests.support.harbor import COMPOSITE, write_dataset
 from tests.support.harbor_jobs import asks, trajectory, write_trial
+from tests.support.large import numbered_suite
 from tests.support.marks import isolated
 from tests.support.model import KEY, Say, shell, turns, verdict
+from tests.support.results import record
 from tests.support.stores import KEPT_STORES, restore_store
-from tests.support.suites import SOLVE
+from tests.support.suites import SOLVE, task_text
 from tests.support.workers import query
 
 MODEL = ["openai/agent"]
@@ -441,3 +444,36 @@ def test_every_table_is_either_bundled_or_known_to_stay_at_home():
             "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
         )
         assert {name for (name,) in tables} == {*BUNDLED_ROWS, *LOCAL_TABLES}
+
+
+async def test_an_import_cannot_stand_in_for_a_published_suite(mcp, colleague, home, tmp_path):
+    async with open_store(home) as store:
+        await save_suite(store, numbered_suite("pawbench", 1))
+    await record(home, {"t0": 1}, suite="pawbench")
+    path = await export(mcp, run_id="run-1")
+    job = write_trial(tmp_path / "job", "a", {"reward": 1}, source="org/pa-bench").parent
+
+    assert "has not been added" in await colleague.error("import_results", path=path, suite="workbuddy-web")
+    imported = await colleague.call("import_results", path=path)
+    assert imported["suite"] == "pawbench-imported"
+    assert "add_suite(source='pawbench')" in imported["problems"][0]
+    assert (await colleague.call("import_results", path=str(job)))["suite"] == "pa-bench-imported"
+    assert "has not been added" in await colleague.error("list_tasks", suite="pawbench")
+    assert (await colleague.call("list_tasks"))["suite"] == "starter"
+
+
+@pytest.mark.slow
+async def test_a_run_like_an_imported_one_has_the_importers_user_model_and_budgets(mcp, colleague, tmp_path):
+    await mcp.add(talk=task_text(persona="You like 42."), plain={})
+    await record(mcp.home, {"plain": 1})
+    senders = {"user_model": "openai/costly", "budget": {"usd": 900}, "cell_budget": {"tokens": 1}}
+    members = with_json(members_of(await export(mcp, run_id="run-1")), "runs", "plan", repeats=2, **senders)
+    await colleague.call("import_results", path=write_zip(tmp_path / "changed.bundle", members))
+
+    await colleague.run(like="run-1", harnesses=["oracle"], judge="openai/judge")
+    [(text,)] = query(colleague.home, "SELECT plan FROM runs WHERE id = 'run-2'")
+    plan = json.loads(text)
+
+    assert (plan["user_model"], plan["repeats"]) == ("openai/judge", 2)
+    assert "budget" not in plan
+    assert "cell_budget" not in plan

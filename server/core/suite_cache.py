@@ -1,0 +1,60 @@
+"""Suites that a server has parsed, kept in memory until they are saved again by any process."""
+
+from collections import Counter
+from functools import cached_property
+
+import anyio
+
+from ...store.database import Store
+from ...store.suites import SuiteHeader, load_suite
+from ...tasks.model import Suite, Task
+from ...tasks.slices import Slice, count_slices, labels_of, read_slice
+
+
+class IndexedSuite:
+    """A suite, with what its listings need. That is worked out on first use, and not again for each page."""
+
+    def __init__(self, suite: Suite) -> None:
+        self.suite = suite
+        self._last_search: tuple[tuple[str, str], Slice, list[Task]] | None = None
+
+    @cached_property
+    def slice_counts(self) -> dict[str, Counter[str]]:
+        return count_slices(map(labels_of, self.suite.tasks))
+
+    def search(self, slice_text: str, query: str) -> tuple[Slice, list[Task]]:
+        """Return how the slice was read, and its tasks that have `query` in their id, name, tags or prompt."""
+        last = self._last_search
+        if last and last[0] == (slice_text, query):
+            return last[1], last[2]
+
+        chosen = read_slice(slice_text, self.slice_counts)
+        found: list[Task] = []
+        for task in self.suite.tasks:
+            text = f"{task.stem} {task.name} {task.labels.tags} {task.prompt}"
+            if query.casefold() in text.casefold() and chosen.holds(labels_of(task)):
+                found.append(task)
+        self._last_search = (slice_text, query), chosen, found
+        return chosen, found
+
+
+class SuiteCache:
+    def __init__(self) -> None:
+        self._stored: dict[str, tuple[SuiteHeader, Suite | None]] = {}
+        self._indexed: dict[str, IndexedSuite] = {}
+        self._loading = anyio.Lock()
+
+    async def load(self, store: Store, header: SuiteHeader) -> Suite | None:
+        """Return the stored suite. Calls that arrive while it is being parsed wait for that one parsing."""
+        async with self._loading:
+            known_header, suite = self._stored.get(header.name, (None, None))
+            if known_header != header:
+                suite = await load_suite(store, header.name)
+                self._stored[header.name] = header, suite
+        return suite
+
+    def indexed(self, suite: Suite) -> IndexedSuite:
+        known = self._indexed.get(suite.name)
+        if not known or known.suite is not suite:
+            known = self._indexed[suite.name] = IndexedSuite(suite)
+        return known
