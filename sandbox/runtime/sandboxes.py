@@ -19,6 +19,7 @@ from ...tasks.container import Container
 from ...tasks.model import Runtime
 from .backends import fix_for, load_backend
 from .backends.base import Launch, Machine, OwnImage, Progress, SandboxSettings
+from .cache.uses import Holder
 from .errors import BuildError, SandboxError
 from .installs import install
 from .limits import FOR_INSTALLS
@@ -61,6 +62,7 @@ class Sandboxes:
         self.backend = load_backend(name, settings)
         self.spares = Spares(self.backend)
         self._progress = progress
+        self._holder = Holder(settings.cache)
         self._ready: dict[str, Any] = {}
         self._preparing = defaultdict[str, anyio.Lock](anyio.Lock)
 
@@ -103,7 +105,7 @@ class Sandboxes:
         key = await self._key(toolkit)
         if isinstance(self._ready.get(key), Installed) and not await self.has_installed(toolkit):
             self._ready.pop(key, None)
-        return await self._once(key, lambda: self._install(toolkit, key))
+        return await self._once(key, lambda: self._hold_and_install(toolkit, key))
 
     async def has_installed(self, toolkit: Toolkit) -> bool:
         key = await self._key(toolkit)
@@ -158,6 +160,11 @@ class Sandboxes:
                 lifetime=math.ceil(seconds),
             )
             yield sandbox
+
+    async def _hold_and_install(self, toolkit: Toolkit, key: str) -> Installed:
+        async with self._holder.preparing(self._progress):
+            self._holder.hold(key)
+            return await self._install(toolkit, key)
 
     async def _install(self, toolkit: Toolkit, key: str) -> Installed:
         installed = Installed(key, self.backend.mount_point(key, toolkit.name))

@@ -5,7 +5,21 @@ from typing import Annotated
 
 import typer
 
-from . import analysis, attempts, cells, demo, exchange, experiments, reviews, runs, serve, setup, tasks, view
+from . import (
+    analysis,
+    attempts,
+    cache,
+    cells,
+    demo,
+    exchange,
+    experiments,
+    reviews,
+    runs,
+    serve,
+    setup,
+    tasks,
+    view,
+)
 
 app = typer.Typer(
     help="Run and analyse agent benchmarks. With no command, serve MCP on stdio.",
@@ -26,6 +40,7 @@ for module in (
     analysis,
     exchange,
     view,
+    cache,
 ):
     app.add_typer(module.commands)
 

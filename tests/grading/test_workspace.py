@@ -13,7 +13,7 @@ from tests.support.suites import SOLVE
 
 
 def test_twice_the_depth_takes_twice_the_calls():
-    [task] = numbered_suite("one", 1, has_answer_key=True).tasks
+    [task] = numbered_suite("one", 1).tasks
     calls = []
     for depth in (100, 200):
         profile = cProfile.Profile()

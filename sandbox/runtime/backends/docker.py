@@ -21,6 +21,7 @@ from ....tasks.common.files import Blobs
 from ....tasks.common.limits import MEGABYTE
 from ....tasks.container import Container
 from ....tasks.model import Runtime
+from ..cache.uses import Holder, made_for, recorded_in
 from ..errors import SandboxError
 from ..limits import Limits
 from ..link import PYTHON_ARGUMENTS
@@ -49,6 +50,7 @@ FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running en
 ANSWER_SECONDS = 15
 OWNER_LABEL = "pawbench.owner"
 LEASE_LABEL = "pawbench.lease"
+VOLUME_PREFIX = "pawbench-"
 
 
 class AttachWire:
@@ -97,6 +99,7 @@ class AttachWire:
 class Docker:
     def __init__(self, settings: SandboxSettings) -> None:
         self._settings = settings
+        self._holder = Holder(settings.cache)
         self._removals = ThreadPoolExecutor(8)
 
     @cached_property
@@ -130,9 +133,12 @@ class Docker:
         return await call_sdk(lambda: StockImages(self._api, self._settings).has(runtime))
 
     async def image(self, runtime: Runtime, progress: Progress) -> str:
-        return await call_sdk(
-            lambda: StockImages(self._api, self._settings).provide(runtime, progress), abandon=True
-        )
+        async with self._holder.preparing(progress):
+            image_id = await call_sdk(
+                lambda: StockImages(self._api, self._settings).provide(runtime, progress), abandon=True
+            )
+            self._holder.hold(image_id)
+        return image_id
 
     async def has_own_image(self, container: Container, blobs: Blobs) -> bool:
         return await call_sdk(
@@ -140,9 +146,12 @@ class Docker:
         )
 
     async def own_image(self, container: Container, blobs: Blobs, progress: Progress) -> OwnImage:
-        return await call_sdk(
-            lambda: OwnImages(self._api, self._settings, blobs, progress).provide(container), abandon=True
-        )
+        async with self._holder.preparing(progress):
+            image = await call_sdk(
+                lambda: OwnImages(self._api, self._settings, blobs, progress).provide(container), abandon=True
+            )
+            self._holder.hold(image.id)
+        return image
 
     def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
         return None
@@ -192,7 +201,13 @@ class Docker:
             network_mode=self._network_mode(launch),
             security_opt=[] if launch.own else ["no-new-privileges"],  # A task's image may rely on sudo.
             mounts=[
-                Mount(mount_point, _volume(key), read_only=not launch.installing, no_copy=True)
+                Mount(
+                    mount_point,
+                    _volume(key),
+                    read_only=not launch.installing,
+                    no_copy=True,
+                    labels=made_for(self._settings.cache),
+                )
                 for key, mount_point in launch.toolkits.items()
             ],
         )
@@ -240,7 +255,8 @@ class Docker:
 
     @property
     def _labels(self) -> dict[str, str]:
-        return {OWNER_LABEL: self._settings.owner, LEASE_LABEL: self._settings.lease}
+        owner = {OWNER_LABEL: self._settings.owner, LEASE_LABEL: self._settings.lease}
+        return owner | recorded_in(self._settings.cache)
 
     def _host_config(self, limits: Limits, **options: object) -> Any:
         return self._api.create_host_config(
@@ -271,4 +287,4 @@ class Docker:
 
 
 def _volume(key: str) -> str:
-    return f"pawbench-{key}"
+    return VOLUME_PREFIX + key

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from docker.errors import APIError, ImageNotFound, InvalidRepository, NullResource
 
+from ..cache.uses import made_for
 from ..errors import SandboxError
 from ..locks import file_lock
 from .base import Progress, SandboxSettings
@@ -98,6 +99,7 @@ class Images:
                     custom_context=True,
                     network_mode=network,
                     forcerm=True,
+                    labels=made_for(self._settings.cache),
                     decode=True,
                     **options,
                 ):

@@ -1,0 +1,182 @@
+"""Our images and volumes on a Docker engine, which other users and other cache folders may share.
+
+A name tells whether something is ours, and a label tells for which cache folder it was made. A label alone is not
+enough: release 0.1.0 set none, and a user's image inherits the labels of the image that it is built on.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property, partial
+from typing import Any
+
+from docker.errors import APIError
+
+from ..backends.base import SandboxSettings
+from ..backends.docker import OWNER_LABEL, VOLUME_PREFIX
+from ..backends.docker_images import Images
+from .folder import TOOLKIT_KEY
+from .found import Found
+from .uses import MADE_FOR_LABEL, RECORDED_IN_LABEL, made_for, recorded_in
+
+RECENT_SECONDS = 3600
+"""A run has no container between two cells, so one that had a container this recently may still be going on."""
+
+_OUR_TAG = re.compile(r"pawbench-tasks:[0-9a-f]{12}|pawbench-(task|base):[0-9a-f]{20}")
+_OTHERS_ARE_RUNNING = "another cache, or release 0.1.0, ran a sandbox in the last hour"
+
+Description = dict[str, Any]
+"""An image, a volume or a container, as the engine lists it."""
+
+
+class Engine:
+    """The engine as it is at one moment. Every method does blocking I/O."""
+
+    def __init__(self, api: Any, settings: SandboxSettings) -> None:
+        self._api = api
+        self._settings = settings
+        self._cache = made_for(settings.cache)[MADE_FOR_LABEL]
+        self._containers: list[Description] = api.containers(all=True)
+        self._images: dict[str, Description] = {image["Id"]: image for image in api.images(all=True)}
+
+    def volumes(self) -> list[Found]:
+        mounted = {mount.get("Name") for container in self._containers for mount in container["Mounts"] or ()}
+        volumes: list[Description] = self._api.volumes(filters={"name": VOLUME_PREFIX})["Volumes"] or []
+        found: list[Found] = []
+        for volume in sorted(volumes, key=lambda volume: volume["Name"]):
+            name, key = volume["Name"], volume["Name"].removeprefix(VOLUME_PREFIX)
+            if name == key or not TOOLKIT_KEY.fullmatch(key):
+                continue
+            found.append(
+                Found(
+                    "volume",
+                    name,
+                    self._volume_sizes.get(name),
+                    datetime.fromisoformat(volume["CreatedAt"]).timestamp(),
+                    partial(self._remove_volume, key),
+                    key,
+                    is_labelled=_cache_of(volume) == self._cache,
+                    obstacle="a container uses it" if name in mounted else self._volume_obstacle(volume),
+                )
+            )
+        return found
+
+    def images(self) -> list[Found]:
+        """List our images, each before those that it is built on."""
+        ours = [image for image in self._images.values() if any(map(_OUR_TAG.fullmatch, _tags(image)))]
+        ours.sort(key=lambda image: (-len(list(self._ancestors(image["Id"]))), _tags(image)))
+        return [
+            Found(
+                "image",
+                next(filter(_OUR_TAG.fullmatch, _tags(image))),
+                self._own_size(image),
+                image["Created"],
+                partial(self._remove_image, image),
+                image["Id"],
+                is_labelled=_cache_of(image) == self._cache,
+                obstacle=self._image_obstacle(image),
+            )
+            for image in ours
+        ]
+
+    def bases_of_the_rest(self, going: set[str]) -> set[str]:
+        """Return the ids of the images on which some named image is built that is not among `going`."""
+        bases: set[str] = set()
+        for image_id, image in self._images.items():
+            if _tags(image) and image_id not in going:
+                bases.update(ancestor["Id"] for ancestor in self._ancestors(image_id))
+        return bases
+
+    def _volume_obstacle(self, volume: Description) -> str:
+        cache = _cache_of(volume)
+        if cache not in ("", self._cache):
+            return f"it was made for the cache {cache}"
+        # A volume's name depends on its cache folder's path, so a process with another path cannot be using ours.
+        for record in self._other_records:
+            if not cache or not record or record.endswith(f":{cache}"):
+                return _OTHERS_ARE_RUNNING
+        return ""
+
+    def _image_obstacle(self, image: Description) -> str:
+        if any(container["ImageID"] == image["Id"] for container in self._containers):
+            return "a container uses it"
+        if image["Id"] in self._configured_images:
+            return "your settings name it"
+        if others := [tag for tag in _tags(image) if not _OUR_TAG.fullmatch(tag)]:
+            return f"it is also named {others[0]}"
+        if _cache_of(image) not in ("", self._cache):
+            return f"it was made for the cache {_cache_of(image)}"
+        return _OTHERS_ARE_RUNNING if self._other_records else ""
+
+    @cached_property
+    def _other_records(self) -> set[str]:
+        """Where recent sandboxes recorded their uses, if not in our cache folder. It is "" for release 0.1.0."""
+        now = datetime.fromisoformat(
+            self._api.info()["SystemTime"]
+        ).timestamp()  # It may be on another machine.
+        events: Iterator[Description] = self._api.events(
+            since=int(now - RECENT_SECONDS), until=f"{now:.6f}", filters={"type": "container"}, decode=True
+        )
+        all_labels: list[dict[str, str]] = [event["Actor"]["Attributes"] for event in events]
+        all_labels += [
+            container["Labels"] or {} for container in self._containers if container["State"] == "running"
+        ]
+        records = {labels.get(RECORDED_IN_LABEL, "") for labels in all_labels if OWNER_LABEL in labels}
+        return records - set(recorded_in(self._settings.cache).values())
+
+    @cached_property
+    def _configured_images(self) -> set[str | None]:
+        names = [self._settings.image, self._settings.base_image, *self._settings.images.values()]
+        return set(map(Images(self._api, self._settings).id_of, names))
+
+    @cached_property
+    def _volume_sizes(self) -> dict[str, int]:
+        """It is empty if the engine is too slow to add them up, or is doing so for someone else."""
+        sizes: dict[str, int] = {}
+        with suppress(APIError, OSError):
+            volumes: list[Description] = self._api.df()["Volumes"] or []
+            sizes = {volume["Name"]: volume["UsageData"]["Size"] for volume in volumes}
+        return {name: size for name, size in sizes.items() if size >= 0}
+
+    def _ancestors(self, image_id: str) -> Iterator[Description]:
+        """Yield the image of each earlier step of the build, down to one that was pulled or imported."""
+        image = self._images[image_id]
+        while image := self._images.get(image["ParentId"]):
+            yield image
+
+    def _build_steps(self, image: Description) -> list[Description]:
+        """List the nameless images that the build of this one made on top of its base, the latest first."""
+        steps: list[Description] = []
+        for ancestor in self._ancestors(image["Id"]):
+            if _tags(ancestor) or not ancestor["ParentId"] or ancestor["Id"] in self._configured_images:
+                break
+            steps.append(ancestor)
+        return steps
+
+    def _own_size(self, image: Description) -> int:
+        first_step = [image, *self._build_steps(image)][-1]
+        base = self._images.get(first_step["ParentId"])
+        return image["Size"] - base["Size"] if base else image["Size"]
+
+    def _remove_volume(self, key: str) -> None:
+        self._api.remove_volume(VOLUME_PREFIX + key)
+        (self._settings.cache / "receipts" / key).unlink(missing_ok=True)
+
+    def _remove_image(self, image: Description) -> None:
+        """Docker's own pruning would also take a base image that has lost its name, so the steps go one by one."""
+        for tag in _tags(image):
+            self._api.remove_image(tag, noprune=True)
+        with suppress(APIError):  # Another image shares this step, and so the earlier ones too.
+            for step in self._build_steps(image):
+                self._api.remove_image(step["Id"], noprune=True)
+
+
+def _tags(image: Description) -> list[str]:
+    tags: list[str] = image["RepoTags"] or []
+    return sorted(tag for tag in tags if tag != "<none>:<none>")
+
+
+def _cache_of(described: Description) -> str:
+    labels: dict[str, str] = described["Labels"] or {}
+    return labels.get(MADE_FOR_LABEL, "")

@@ -1,0 +1,168 @@
+"""Listing what takes space, deciding what is unused, and removing that."""
+
+import time
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import docker
+from docker.errors import DockerException
+
+from ....tasks.common.frozen import Frozen
+from ..backends.base import SandboxSettings
+from ..backends.docker import ANSWER_SECONDS
+from .engine import Engine
+from .folder import find_in_folder
+from .found import Found, Kind
+from .uses import Uses
+
+DAY_SECONDS = 24 * 3600
+ENGINE_SECONDS = 300
+"""Adding up or removing gigabytes of small files is slow."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What counts as unused, apart from not being in use now."""
+
+    days: int
+    """How long it must have gone unused."""
+    includes_untracked: bool = False
+    """Whether it may have neither a label nor a recorded use, as is the case with what release 0.1.0 made."""
+
+
+class Item(Frozen):
+    kind: Kind
+    name: str
+    size_bytes: int | None
+    last_used: datetime
+    """If no use is recorded, it is when the item was made."""
+    is_unused: bool
+    kept_because: str
+
+
+class Contents(Frozen):
+    cache: str
+    items: list[Item]
+    notes: list[str]
+
+    @property
+    def unused(self) -> list[Item]:
+        return [item for item in self.items if item.is_unused]
+
+
+class Freed(Frozen):
+    removed: list[Item]
+    freed_bytes: int
+    problems: list[str]
+
+
+def list_contents(settings: SandboxSettings, policy: Policy) -> Contents:
+    """Does blocking I/O."""
+    with closing(_Survey(settings, policy)) as survey:
+        items = [item for item, _ in survey.take()]
+    return Contents(cache=str(settings.cache), items=items, notes=survey.notes)
+
+
+def free(settings: SandboxSettings, policy: Policy, agreed: Collection[Item]) -> Freed:
+    """Remove those of the agreed items that are still unused. Raises InputError during an install or a build.
+
+    Does blocking I/O.
+    """
+    uses = Uses(settings.cache)
+    wanted = {(item.kind, item.name) for item in agreed}
+    removed: list[Item] = []
+    problems: list[str] = []
+
+    with uses.paused(), closing(_Survey(settings, policy)) as survey:
+        for item, found in survey.take():
+            if (item.kind, item.name) not in wanted:
+                continue
+            if not item.is_unused:
+                problems.append(f"{item.name} was kept: {item.kept_because}.")
+                continue
+            try:
+                found.remove()
+            except (DockerException, OSError) as error:
+                problems.append(
+                    f"{item.name} could not be removed: {getattr(error, 'explanation', None) or error}"
+                )
+                continue
+            removed.append(item)
+            if found.key:
+                uses.forget(found.key)
+
+    if any(item.kind in ("volume", "image") for item in agreed):
+        problems += survey.notes
+    freed_bytes = sum(item.size_bytes or 0 for item in removed)
+    return Freed(removed=removed, freed_bytes=freed_bytes, problems=problems)
+
+
+class _Survey:
+    """One look at the cache folder and the engine. Images and volumes can be removed until it is closed."""
+
+    def __init__(self, settings: SandboxSettings, policy: Policy) -> None:
+        self.notes: list[str] = []
+        self._settings = settings
+        self._policy = policy
+        self._uses = Uses(settings.cache)
+        self._held = self._uses.held_keys()
+        self._api: Any = None
+
+    def take(self) -> list[tuple[Item, Found]]:
+        """Return the items in an order in which they can be removed."""
+        in_folder = find_in_folder(self._settings.cache, is_installing=self._uses.is_installing())
+        items = [(self._item(found), found) for found in in_folder]
+        try:
+            return items + self._on_the_engine()
+        except (DockerException, OSError) as error:
+            self.notes.append(
+                f"No Docker engine answers, so images and volumes are left out. {str(error)[:200]}"
+            )
+            return items
+
+    def close(self) -> None:
+        if self._api:
+            self._api.close()
+
+    def _on_the_engine(self) -> list[tuple[Item, Found]]:
+        self._api = docker.from_env(timeout=ANSWER_SECONDS).api
+        self._api.timeout = ENGINE_SECONDS
+        engine = Engine(self._api, self._settings)
+        items = [(self._item(volume), volume) for volume in engine.volumes()]
+
+        images = engine.images()
+        going = {image.key for image in images if not self._why_kept(image)}
+        bases = engine.bases_of_the_rest(going)
+        for image in images:
+            items.append((self._item(image, is_a_base=image.key in bases), image))
+        return items
+
+    def _item(self, found: Found, *, is_a_base: bool = False) -> Item:
+        reason = "an image that stays is built on it" if is_a_base else self._why_kept(found)
+        return Item(
+            kind=found.kind,
+            name=found.name,
+            size_bytes=found.size_bytes,
+            last_used=round(self._last_use(found) or found.made_at),
+            is_unused=not reason,
+            kept_because=reason,
+        )
+
+    def _last_use(self, found: Found) -> float | None:
+        return self._uses.last_use(found.key) if found.key else None
+
+    def _why_kept(self, found: Found) -> str:
+        if found.key in self._held:
+            return "a run or an install is using it"
+        if found.obstacle or not found.key:
+            return found.obstacle
+
+        last_use = self._last_use(found)
+        if not (last_use or found.is_labelled or self._policy.includes_untracked):
+            return "it is untracked"
+        if self._policy.days and (last_use or found.made_at) > time.time() - self._policy.days * DAY_SECONDS:
+            return "it was used recently"
+        return ""
