@@ -1,4 +1,4 @@
-"""What happened: SQLite, migrations and content-addressed blobs. All SQL lives here."""
+"""Stores suites, runs and results in SQLite, and files by their hash. All SQL is here."""
 
 from ..tasks.common import compatibility
 

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 
 from .database import Store, json_list
+from .lifecycle import START_SECONDS
 from .records import UNDER_WAY, Run
 
 
@@ -24,10 +26,11 @@ async def count_cells(store: Store, runs: Sequence[Run]) -> dict[str, dict[str, 
 
 async def is_busy(store: Store) -> bool:
     """Tell whether any run is under way, and not held by a worker that has stopped answering."""
-    query = (
-        "SELECT 1 FROM runs WHERE status IN (?, ?) AND coalesce(leased_until >= strftime('%s'), 1) LIMIT 1"
+    found = await store.rows(
+        "SELECT 1 FROM runs WHERE status IN (?, ?) AND coalesce(leased_until, created_at + ?) >= ? LIMIT 1",
+        [*UNDER_WAY, START_SECONDS, time.time()],
     )
-    return bool(await store.rows(query, UNDER_WAY))
+    return bool(found)
 
 
 async def revision(store: Store) -> str:

@@ -1,4 +1,4 @@
-"""The mailbox between a self-evaluating caller and the worker that holds its sandbox."""
+"""A caller's requests to the worker that holds its sandbox, and what the caller has been shown of each task."""
 
 import time
 from typing import Literal
@@ -14,9 +14,10 @@ RETRY = "This is a retry: it followed feedback on earlier work on the same task.
 RequestKind = Literal["command", "look", "view", "submit"]
 """`look` asks for a snapshot of the workspace. `view` reports that the caller was shown an image."""
 
+# A bundle's attempts are someone else's.
 _CALLERS_CELLS = """task = :task AND run_id IN (
-    SELECT id FROM runs WHERE suite = :suite
-        AND iif(json_valid(plan), json_extract(plan, '$.kind'), '') IN ('attempt', 'output'))"""
+    SELECT id FROM runs WHERE suite = :suite AND iif(json_valid(plan),
+        json_extract(plan, '$.kind') IN ('attempt', 'output') AND json_extract(plan, '$.from_bundle') IS NULL, FALSE))"""
 
 
 class Request(Frozen):

@@ -57,7 +57,8 @@ async def delete_run(store: Store, run_id: str) -> int:
         async with one_at_a_time(store):
             await store.checkpoint()
             await _hide(store, run_id)
-            freed = await _sweep_blobs(store)
+            freed = await to_thread.run_sync(_remove_log, store, run_id)
+            freed += await _sweep_blobs(store)
             await remove_hidden_runs(store)
             await _remove_unused_tasks(store)
             await _remove_unused_configurations(store)
@@ -67,7 +68,7 @@ async def delete_run(store: Store, run_id: str) -> int:
             raise
         raise InputError(
             f"The disk is too full to finish deleting {run_id}. Remove a few megabytes by hand, such as old files in "
-            f"{store.home / 'exports'} or {store.home / 'logs'}. The next deletion or import finishes this one."
+            f"{store.home / 'exports'} or {store.home / 'logs'}. Then delete it again, if it is still listed."
         ) from error
     finally:
         await to_thread.run_sync(store.reserve.fill)
@@ -80,6 +81,13 @@ async def _hide(store: Store, run_id: str) -> None:
             raise InputError(f"{run_id} is under way. Stop it with cancel_run first.")
         # A worker that was presumed dead must not write to it either.
         await transaction.execute("UPDATE runs SET is_hidden = 1, lease = NULL WHERE id = ?", [run_id])
+
+
+def _remove_log(store: Store, run_id: str) -> int:
+    log = store.home / "logs" / f"{run_id}.log"
+    size = log.stat().st_size if log.exists() else 0
+    log.unlink(missing_ok=True)
+    return size
 
 
 async def _sweep_blobs(store: Store) -> int:

@@ -11,7 +11,7 @@ from ...sandbox.gateway.trace.model import MAIN, Picture, Role, Step, Thread, Th
 from ...tasks.common.errors import InputError, describe_invalid
 from ...tasks.common.files import Blobs, put_bytes
 from ...tasks.common.json_values import Json, mapping
-from .run_file import Foreign, Tokens
+from .foreign import Foreign, Tokens
 from .trial_folder import TrialFolder
 
 MAX_TRAJECTORY_FILES = 200

@@ -6,7 +6,7 @@ from datetime import datetime
 from ...sandbox.gateway.trace.model import Role, Step, ToolCall
 from ...tasks.common.json_values import Json, mapping, objects, well_formed
 from .atif_reader import TraceBuilder
-from .run_file import Foreign
+from .foreign import Foreign
 
 _ROLES: dict[str, Role] = {"developer": "system", "system": "system", "user": "user"}
 _TOKEN_FIELDS = {

@@ -62,10 +62,8 @@ def cell_of(trial: Trial, task: Task, blobs: Blobs, reward_key: str = "") -> Tri
     """
     folder, result = trial.folder, trial.result
     # A trial with several steps has the usual folders once for each step.
-    places = [
-        "",
-        *(f"steps/{step.step_name}/" for step in result.step_results or [] if _is_plain(step.step_name)),
-    ]
+    steps = [step.step_name for step in result.step_results or [] if _is_plain(step.step_name)]
+    places = ["", *(f"steps/{step}/" for step in steps)]
 
     trace, trace_warnings = _read_trace(folder, places, blobs)
     results = _store_folders(folder, places, "verifier", blobs)
@@ -73,7 +71,9 @@ def cell_of(trial: Trial, task: Task, blobs: Blobs, reward_key: str = "") -> Tri
     logs["result.json"] = file_entry(blobs, result.model_dump_json(indent=1, exclude_none=True).encode())
     artifacts = _store_folders(folder, places, "artifacts", blobs)
 
-    omissions = _some(trace_warnings) + _some([f"A file was left out: {why}" for why in folder.left_out])
+    omissions = _first_few(trace_warnings) + _first_few(
+        [f"A file was left out: {why}" for why in folder.left_out]
+    )
     failure = _failure(result)
     warnings = [] if failure else [str(raised) for raised in result.exceptions]
     if not trace.steps and not failure:
@@ -118,7 +118,7 @@ def _is_plain(name: str) -> bool:
     return "/" not in name and "\0" not in name and name != ".."
 
 
-def _some(warnings: list[str]) -> list[str]:
+def _first_few(warnings: list[str]) -> list[str]:
     distinct = list(dict.fromkeys(warnings))
     if len(distinct) <= MAX_WARNINGS_OF_A_KIND:
         return distinct

@@ -15,8 +15,7 @@ from ...tasks.common.json_values import Json, mapping
 from ...tasks.common.text import shorten
 from ..records import NO_MODEL
 from ..redaction import redact_parameters
-from .run_file import Foreign, Tokens
-from .submission import Name
+from .foreign import Foreign, Name, Tokens
 
 _AGENTS_WITHOUT_A_MODEL = ("oracle", "nop")
 

@@ -1,29 +1,22 @@
 """The file that PawBench's runner writes: one model's results in one harness, task by task."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
 from ...grading.grade import Grade
 from ...grading.verdict import Verdict
 from ...sandbox.runtime.errors import Failure
 from ...tasks.common.errors import InputError
-from ...tasks.common.frozen import Frozen
 from ...tasks.common.text import shorten
 from ...tasks.model import Task, find_task
-from .submission import Name
+from .foreign import Foreign, Name, Tokens
 
 Amount = Annotated[FiniteFloat, Field(ge=0, strict=True)]
-Tokens = Annotated[int, Field(ge=0, lt=10**12)]
-
-
-class Foreign(Frozen):
-    """A part of a file that another program wrote. Fields that we do not use are ignored."""
-
-    model_config = ConfigDict(extra="ignore")
 
 
 class TokenUsage(Foreign):
@@ -66,22 +59,25 @@ class ImportedCell:
 
 def cells_of(file: RunFile, tasks: Sequence[Task]) -> list[ImportedCell]:
     """Match each result with its task and grade it. Raises InputError, naming the field, for an unknown task."""
+    by_declared_id = defaultdict[str, list[Task]](list)
+    for task in tasks:
+        by_declared_id[task.declared_id].append(task)
+
     cells: list[ImportedCell] = []
     for index, result in enumerate(file.results):
         try:
-            task = _task_of(result, tasks)
+            task = _task_of(result, by_declared_id[result.task_id]) or find_task(tasks, result.task_id)
         except InputError as error:
             raise InputError(f"results.{index}.task_id: {error}") from None
         cells.append(ImportedCell(task, _grade(result, task), result))
     return cells
 
 
-def _task_of(result: TaskResult, tasks: Sequence[Task]) -> Task:
-    """Find a result's task by the id that the task declares. If two tasks declare that id, the name decides."""
-    declared = [task for task in tasks if task.declared_id == result.task_id]
-    if len(declared) > 1:
-        declared = [task for task in declared if task.name == result.task_name]
-    return declared[0] if len(declared) == 1 else find_task(tasks, result.task_id)
+def _task_of(result: TaskResult, declaring: list[Task]) -> Task | None:
+    """Pick the task that declares the result's id. If several do, the name decides."""
+    if len(declaring) > 1:
+        declaring = [task for task in declaring if task.name == result.task_name]
+    return declaring[0] if len(declaring) == 1 else None
 
 
 def _grade(result: TaskResult, task: Task) -> Grade:

@@ -3,16 +3,16 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, StringConstraints
+from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt
 
 from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice, fold
+from .foreign import Name
 
 MAX_SHARE_MISSING = 0.25
 """If a submission lacks more of its tasks than this, its means are checked before they are used."""
 
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Means = dict[Name, Share | None]
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...sandbox.runtime.tarballs import printable
 from ...tasks.common.errors import InputError
 from ...tasks.common.files import Blobs, Entry, Tree, file_entry
 from ...tasks.common.json_values import Json, mapping
@@ -43,11 +44,7 @@ class TrialFolder:
             if not file.is_file() or file.stat().st_size > MAX_FILE_BYTES:
                 raise InputError(f"{name} is not a plain file of at most {MAX_FILE_BYTES // MEGABYTE} MB.")
             content = file.read_bytes()
-        except (
-            OSError,
-            RuntimeError,
-            ValueError,
-        ) as error:  # No permission, a loop of links, or a null byte.
+        except (OSError, RuntimeError, ValueError) as error:  # No permission, a loop of links, a NUL.
             raise InputError(f"{name[:200]!a} cannot be read ({type(error).__name__}).") from None
         return self._without_keys(content)
 
@@ -92,9 +89,9 @@ class TrialFolder:
         tree: Tree = {}
         for name in names:
             try:
-                tree[_printable(name)] = self._store(name, blobs)
+                tree[printable(name)] = self._store(name, blobs)
             except InputError as error:
-                self.left_out.append(_printable(str(error)))
+                self.left_out.append(printable(str(error)))
         return tree
 
     def _store(self, name: str, blobs: Blobs) -> Entry:
@@ -104,12 +101,7 @@ class TrialFolder:
         self._stored_files += 1
 
         if (self.path / name).is_symlink():
-            return Entry(kind="link", target=_printable(str((self.path / name).readlink())))
+            return Entry(kind="link", target=printable(str((self.path / name).readlink())))
         entry = file_entry(blobs, self.read(name))
         self._stored_bytes += entry.size
         return entry
-
-
-def _printable(name: str) -> str:
-    """Replace the bytes of a file's name that are not UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")

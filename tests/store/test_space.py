@@ -28,6 +28,7 @@ async def test_deleting_a_run_frees_its_own_blobs_and_no_others(mcp, home):
     assert 100_000 < deleted["freed_bytes"] < 150_000
     assert "Unknown run" in await mcp.error("get_run", run_id=gone["run_id"])
     assert query(home, "SELECT count(*) FROM grades") == [(1,)]
+    assert not (home / "logs" / "run-1.log").exists()
     assert (await mcp.call("get_artifact", cell_id=cell_id, path="shared"))["text"] == "same\n"
     assert (await mcp.call("regrade_run", run_id=kept["run_id"], wait_seconds=45))["counts"]["scored"] == 1
     assert (await mcp.run(like=kept["run_id"]))["run_id"] == "run-3"

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from ....tasks.common.errors import InputError, describe_invalid, some_of
 from ....tasks.common.limits import MEGABYTE
-from ...blobs import BlobFolder, DamagedBlobError
+from ...blobs import DamagedBlobError
 from ...database import Store
 from ...records import Plan
 from ...references import required_blobs
@@ -62,11 +62,12 @@ async def _collect(store: Store, run_ids: Collection[str], keys: Mapping[str, st
     """Return the bundle's records and the hashes of its blobs."""
     async with store.snapshot() as transaction:
         tables = await read_tables(transaction, run_ids)
-    return await to_thread.run_sync(_prepare, tables, store.blobs, keys)
+    return await to_thread.run_sync(_prepare, tables, store, keys)
 
 
-def _prepare(tables: Tables, blobs: BlobFolder, keys: Mapping[str, str]) -> tuple[bytes, set[str]]:
-    _remove_local_details(tables, home=blobs.root.parent)
+def _prepare(tables: Tables, store: Store, keys: Mapping[str, str]) -> tuple[bytes, set[str]]:
+    blobs = store.blobs
+    _remove_local_details(tables, home=store.home)
     records = json.dumps(tables, separators=(",", ":")).encode()
     digests = required_blobs(documents_in(tables), blobs)
 

@@ -13,6 +13,7 @@ from mcp import Client
 
 from pawbench_mcp.server.mcp.app import create_server
 from pawbench_mcp.server.mcp.http.admission import OnlyAllowed
+from pawbench_mcp.store.attempts import has_feedback
 from pawbench_mcp.store.database import MIGRATIONS, open_store
 from pawbench_mcp.store.exchange.bundle import archive
 from pawbench_mcp.store.exchange.bundle.tables import BUNDLED_ROWS, LOCAL_TABLES
@@ -477,3 +478,14 @@ async def test_a_run_like_an_imported_one_has_the_importers_user_model_and_budge
     assert (plan["user_model"], plan["repeats"]) == ("openai/judge", 2)
     assert "budget" not in plan
     assert "cell_budget" not in plan
+
+
+async def test_the_senders_attempt_is_not_feedback_on_the_importers_own(mcp, colleague, home):
+    async with open_store(home) as store:
+        await save_suite(store, numbered_suite("small", 1))
+        await record(home, {"t0": 1}, kind="attempt")
+        assert await has_feedback(store, "small", "t0")
+    await colleague.call("import_results", path=await export(mcp, run_id="run-1"))
+
+    async with open_store(colleague.home) as store:
+        assert not await has_feedback(store, "small", "t0")

@@ -153,11 +153,11 @@ async def test_a_long_prompt_comes_whole_in_pages(mcp):
 async def test_a_users_suite_keeps_its_name_if_a_later_release_bundles_one_like_it(mcp):
     assert (await mcp.call("list_tasks", suite="conversation"))["total"] == 7
 
-    await mcp.add("conversation", mine={}, T001={}, T002={})
+    await mcp.add("conversation", mine={}, T001={}, T003={})
     on_dev = await mcp.call("start_run", suite="conversation", slice="dev", harnesses=["noop"], dry_run=True)
     listed = await mcp.every("list_tasks", "tasks", suite="conversation", slice="task!=mine")
 
-    assert [task["id"] for task in listed] == ["T001", "T002"]
+    assert [task["id"] for task in listed] == ["T001", "T003"]
     assert {cell["task"] for cell in on_dev["cells"]} == {
-        name for name in ("mine", "T001", "T002") if split_of(name) == "dev"
+        name for name in ("mine", "T001", "T003") if split_of(name) == "dev"
     }
