@@ -16,8 +16,9 @@ RequestKind = Literal["command", "look", "view", "submit"]
 
 # A bundle's attempts are someone else's.
 _CALLERS_CELLS = """task = :task AND run_id IN (
-    SELECT id FROM runs WHERE suite = :suite AND iif(json_valid(plan),
-        json_extract(plan, '$.kind') IN ('attempt', 'output') AND json_extract(plan, '$.from_bundle') IS NULL, FALSE))"""
+    SELECT id FROM runs WHERE suite = :suite
+        AND iif(json_valid(plan), json_extract(plan, '$.kind'), '') IN ('attempt', 'output')
+        AND iif(json_valid(plan), json_extract(plan, '$.from_bundle'), NULL) IS NULL)"""
 
 
 class Request(Frozen):

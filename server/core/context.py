@@ -34,11 +34,11 @@ class ServerContext:
     store: Store
     jobs: Jobs
     admission: Admission = field(default_factory=Admission)
-    suites: SuiteCache = field(default_factory=SuiteCache)
     bundled: dict[str, Suite] = field(default_factory=dict[str, Suite])
     """The bundled suites that have been read so far."""
     reading_bundled: anyio.Lock = field(default_factory=anyio.Lock)
     workers: ReusableWorkers = field(default_factory=ReusableWorkers)
+    suites: SuiteCache = field(default_factory=SuiteCache)
 
     @property
     def settings(self) -> Settings:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import docker
@@ -146,7 +146,7 @@ class _Survey:
             kind=found.kind,
             name=found.name,
             size_bytes=found.size_bytes,
-            last_used=round(self._last_use(found) or found.made_at),
+            last_used=datetime.fromtimestamp(round(self._last_use(found) or found.made_at), UTC),
             is_unused=not reason,
             kept_because=reason,
         )
