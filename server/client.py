@@ -30,7 +30,7 @@ from .core.waiting import MAX_WAIT_SECONDS
 from .mcp.tools import analysis, attempts, cells, exchange, experiments, reviews, runs, suites, tasks, viewer
 from .mcp.tools.base import Call
 from .results.artifacts import Excerpt
-from .results.reviewing import JudgeRequest
+from .results.judge_request import JudgeRequest
 from .results.run_status import RunReport
 
 __all__ = ["Client", "RefusedError", "connect"]

@@ -158,6 +158,8 @@ def _treated_harness(subject: _Subject) -> str:
             return "+".join([name, *(variant for variant in variants if variant != handicap)])
 
     offered = {*STOCK_VARIANTS, *described(choice.name, choice.settings).variants}
+    if any(switch.startswith("no-") and switch in offered for switch in _HANDICAPS.get(subject.kind, ())):
+        return ""  # A harness that can switch the remedy off has it already, so adding it would test nothing.
     for variant in _REMEDIES.get(subject.kind, ()):
         if variant in offered and variant not in choice.variants:
             return "+".join([name, *sorted([*variants, variant])])

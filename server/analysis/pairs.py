@@ -4,7 +4,7 @@ Results with different configurations are kept apart.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...sandbox.runtime.limits import Limits
@@ -258,3 +258,8 @@ def _pooled(repeats: list[CellScore]) -> list[CellScore]:
         return max(other_runs, default=0) > _PROGRESS[cell.status]
 
     return [cell for cell in repeats if not is_superseded(cell)]
+
+
+def oldest_first(run_ids: Iterable[str]) -> list[str]:
+    """Sort run ids. Comparing their lengths first puts run-9 before run-10."""
+    return sorted(run_ids, key=lambda run_id: (len(run_id), run_id))

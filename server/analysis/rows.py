@@ -17,7 +17,7 @@ from ...store.records import UNDER_WAY
 from ...tasks.common.frozen import Frozen
 from ...tasks.slices import Slice
 from .differences import with_variation
-from .pairs import PairResults
+from .pairs import PairResults, oldest_first
 
 T = TypeVar("T")
 
@@ -301,5 +301,5 @@ def review_caveats(counts: dict[str, int]) -> list[str]:
 
 
 def _latest(run_ids: Iterable[str]) -> list[str]:
-    """Return the newest run ids, oldest first. Sorting by length first puts run-9 before run-10."""
-    return sorted(set(run_ids), key=lambda run_id: (len(run_id), run_id))[-MAX_RUNS_SHOWN:]
+    """Return the newest run ids, oldest first."""
+    return oldest_first(set(run_ids))[-MAX_RUNS_SHOWN:]

@@ -54,12 +54,14 @@ async def _default_scopes(context: ServerContext, runs: Sequence[Run]) -> list[S
     """Choose the suites when the caller names neither a suite nor a run. `runs` must be newest first."""
     with_results = list(dict.fromkeys(run.suite for run in runs))
     default = await default_suite_name(context)
+    lacks_pawbench = default == "starter"
     if runs and default not in with_results:
         default = runs[0].suite
+
     suites = await suites_of_one_subset(context, runs) or [default]
 
     scopes = [_scope(suite, runs) for suite in suites]
-    if suites == ["starter"]:
+    if suites == ["starter"] and lacks_pawbench:
         scopes[0].notes.append(STARTER_NOTE)
     if others := [name for name in with_results if name not in suites]:
         scopes[0].notes.append(f"Other suites have results too: {some_of(others, 5)}.")

@@ -12,7 +12,7 @@ from .comparison import Comparison, compare_part
 from .finding_counts import MAX_CELLS, with_finding_counts
 from .fork_origins import narrowed_to_origins
 from .results import Part, Results, vocabulary_of
-from .sides import read_side
+from .sides import keys_in, read_side
 
 
 class SideBySide(Frozen):
@@ -93,7 +93,7 @@ async def _read_sides(
 
 
 def _names_runs(side: str) -> bool:
-    return any(word in side.lower() for word in ("run-", "label=", "configuration="))
+    return bool(keys_in(side) & {"run", "label", "configuration"})
 
 
 def _compare_parts(

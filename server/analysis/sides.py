@@ -59,6 +59,23 @@ async def read_side(
     return selected
 
 
+def keys_in(side: str) -> set[str]:
+    """Return the keys that a side gives, such as `run` or `label`. Of bare names, only a run's id is recognised."""
+    keys: set[str] = set()
+    for term in side.split(","):
+        key, value = _split_term(term)
+        if key:
+            keys.add(key)
+        elif _RUN.fullmatch(value):
+            keys.add("run")
+    return keys
+
+
+def _split_term(term: str) -> tuple[str, str]:
+    key, _, value = term.rpartition("=")
+    return key.strip().lower().removesuffix("_id"), value.strip()
+
+
 def _parse_side(text: str, names: dict[str, list[str]]) -> tuple[list[str], Selector]:
     """Return the run ids in the text, and the model, harness and label that it asks for."""
     run_ids: list[str] = []
@@ -142,8 +159,7 @@ def _pairs_of(side: Sequence[Results]) -> set[Pair]:
 
 def _read_term(term: str, names: dict[str, list[str]]) -> tuple[str, str]:
     """Parse `key=value` or a bare name. Returns the key and the value as the store spells it."""
-    key, _, value = (part.strip() for part in term.rpartition("="))
-    key = key.lower().removesuffix("_id")
+    key, value = _split_term(term)
     if key and key not in _KEYS:
         raise unknown("part of a side", key, _KEYS)
 
@@ -154,14 +170,24 @@ def _read_term(term: str, names: dict[str, list[str]]) -> tuple[str, str]:
     if key == "run" or (run and not key):
         return "run", run[1] if run else value
 
-    kinds = [key] if key else list(names)
-    for kind in kinds:
-        if found := _fitting(value, names[kind]):
-            if len(found) > 1:
-                raise InputError(f"{value!r} fits more than one {kind}. Name one of: {some_of(found)}.")
-            return kind, found[0]
-    known = chain.from_iterable(names[kind] for kind in kinds)
-    raise unknown(key or "run, model, harness or label", value, known)
+    if key:
+        return key, find_name(key, value, names[key])
+
+    for kind, known in names.items():
+        if _fitting(value, known):
+            return kind, find_name(kind, value, known)
+    raise unknown("run, model, harness or label", value, chain.from_iterable(names.values()))
+
+
+def find_name(kind: str, given: str, names: Iterable[str]) -> str:
+    """Return the one model, harness or label that the given text means. Raises InputError."""
+    known = list(names)
+    found = _fitting(given.strip(), known)
+    if not found:
+        raise unknown(kind, given, known)
+    if len(found) > 1:
+        raise InputError(f"{given!r} fits more than one {kind}. Name one of: {some_of(found)}.")
+    return found[0]
 
 
 def _fitting(given: str, names: Iterable[str]) -> list[str]:
@@ -191,9 +217,8 @@ def latest_configurations(side: Results) -> tuple[list[PairResults], list[PairRe
     for results in side.entrants:
         if results.pair not in chosen or recency(results) >= recency(chosen[results.pair]):
             chosen[results.pair] = results
-    return list(chosen.values()), [
-        results for results in side.entrants if results is not chosen[results.pair]
-    ]
+    left_out = [results for results in side.entrants if results is not chosen[results.pair]]
+    return list(chosen.values()), left_out
 
 
 def match(baseline: list[PairResults], candidate: list[PairResults]) -> list[tuple[PairResults, PairResults]]:

@@ -20,6 +20,8 @@ SECONDS_PER_TRACE = 2
 """The processor time after which a regular expression is given up, for a trace of up to a million characters."""
 CONTEXT_CHARACTERS = 80
 MAX_MATCH_CHARACTERS = 200
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError)
+"""What reading a trace raises if it is damaged, or is JSON of another shape."""
 
 
 class Scan(TypedDict):
@@ -72,13 +74,7 @@ def scan_traces(scan: Scan) -> Scanned:
 
         try:
             steps = _read_steps(blobs, digest, scan["role"])
-        except (
-            OSError,
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-        ):  # Damaged, or JSON of another shape.
+        except _UNREADABLE:
             result["counts"].append(None)
             continue
 
@@ -124,9 +120,8 @@ def _text_finder(query: str) -> _Finder:
         start = lowered_text.find(lowered)
         if start < 0:
             return None
-        if len(lowered_text) != len(
-            text
-        ):  # A few letters grow when they are lowered, which shifts the position.
+        # A few letters grow when they are lowered, which shifts the position.
+        if len(lowered_text) != len(text):
             return locate(text) or (0, 0)
         return start, start + len(lowered)
 

@@ -40,11 +40,15 @@ def cells(
     max_score: Annotated[float | None, typer.Option(min=0, max=1, help="From 0 to 1.")] = None,
     task: str = "",
     suite: str = "",
+    model: str = "",
+    harness: str = "",
     as_json: AsJson = False,
 ) -> None:
     """List a run's cells, or a task's."""
     filters = (run_id, slice, status, max_score, task, suite)
-    pages = with_client(lambda client: all_pages(partial(client.list_cells, *filters)))
+    pages = with_client(
+        lambda client: all_pages(partial(client.list_cells, *filters, model=model, harness=harness))
+    )
     found = [cell for page in pages for cell in page.cells]
     if as_json:
         print_json(found)

@@ -287,5 +287,7 @@ def _show_run(report: RunReport) -> None:
 
 def _misses(report: RunReport, least: float) -> list[str]:
     """A high score in one subset does not make up for a low one in another."""
-    scores = {f"The subset {part.subset}": part.score for part in report.subsets} or {"That": report.score}
+    scores = {f"The subset {part.subset}": part.score for part in report.subsets}
+    if not scores:
+        scores = {"That": report.score}
     return [name for name, score in scores.items() if score is None or score < least]

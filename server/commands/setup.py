@@ -53,7 +53,7 @@ def doctor(
     states = {True: "yes", False: "on first use", None: "-"}
     show_table(
         ["Harness", "Version", "Installed", "About"],
-        ([one.name, one.version, states[one.installed], one.summary] for one in setup.harnesses),
+        ([info.name, info.version, states[info.installed], info.summary] for info in setup.harnesses),
     )
     for fix in setup.fixes:
         say(f"- {fix}")

@@ -1,6 +1,8 @@
 """Which exceptions are the user's to act on, and in what words. Tools, commands and the worker share this."""
 
 import sqlite3
+from collections.abc import Generator
+from contextlib import contextmanager
 from typing import cast
 
 from ...sandbox.runtime.errors import CellError
@@ -27,3 +29,14 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     return ""
+
+
+@contextmanager
+def naming_default_suite(asked: str, used: str) -> Generator[None]:
+    """If the caller named no suite, say in an InputError from the block which one was used."""
+    try:
+        yield
+    except InputError as error:
+        if asked.strip():
+            raise
+        raise InputError(f"{error} That is in the default suite, {used}. For another, give suite.") from None

@@ -141,18 +141,14 @@ def load_settings(environment: Mapping[str, str]) -> Settings:
     """Raises InputError, naming the file or the setting at fault."""
     home = find_home(environment)
     config = _read_config(home / "config.toml")
-    variables = {
-        **{
-            name.upper(): str(config.pop(name)) for name in list(config) if _PROVIDER_VARIABLE.fullmatch(name)
-        },
-        **_read_dotenv(home / ".env"),
-        **{name: value for name, value in environment.items() if value},
-        "PAWBENCH_HOME": str(home),
-    }
+    variables = _take_provider_variables(config)
+    variables |= _read_dotenv(home / ".env")
+    variables |= {name: value for name, value in environment.items() if value}
+    variables["PAWBENCH_HOME"] = str(home)
 
     names = [name for name in Settings.model_fields if name != "environment"]
-    for name in config.keys() - set(names):
-        raise unknown(f"setting in {home / 'config.toml'}:", name, names)
+    if unexpected := sorted(config.keys() - set(names)):
+        raise unknown(f"setting in {home / 'config.toml'}:", unexpected[0], names)
     for name in set(names) - set(_TABLES):
         other = variables.get(_OTHER_VARIABLES.get(name, ""))
         if name == "ca_bundle" and name in config:
@@ -160,7 +156,7 @@ def load_settings(environment: Mapping[str, str]) -> Settings:
         if value := variables.get(f"PAWBENCH_{name.upper()}") or other:
             config[name] = value
 
-    # What a worker never has, no harness or task can ask it for.
+    # A worker does not get the token, so no harness or task can read it there.
     for_workers = {name: value for name, value in variables.items() if name.upper() != TOKEN_VARIABLE}
     try:
         settings = Settings(**config, environment=for_workers)
@@ -172,6 +168,15 @@ def load_settings(environment: Mapping[str, str]) -> Settings:
     harnesses = {name: _anchored(own, home) for name, own in settings.harnesses.items()}
     variants = {name: _with_anchored_skills(table, home) for name, table in settings.variants.items()}
     return settings.model_copy(update={"harnesses": harnesses, "variants": variants})
+
+
+def _take_provider_variables(config: dict[str, Any]) -> dict[str, str]:
+    """Remove providers' keys and addresses from the contents of `config.toml`, and return them as variables."""
+    variables: dict[str, str] = {}
+    for name in list(config):
+        if _PROVIDER_VARIABLE.fullmatch(name):
+            variables[name.upper()] = str(config.pop(name))
+    return variables
 
 
 def _anchored(harness: HarnessSettings, home: Path) -> HarnessSettings:

@@ -21,6 +21,7 @@ from ...tasks.sources import (
     without_password,
 )
 from .context import ServerContext
+from .error_messages import naming_default_suite
 from .settings import Settings, SuiteSettings
 
 STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
@@ -169,7 +170,10 @@ async def find_suite_task(context: ServerContext, suite_name: str, task_name: st
     key = _reward_key(header.name, header.source, context.settings)
     if task and (key is None or task.with_reward_key(key) is task):
         return header.name, task
-    return header.name, find_task((await find_suite(context, header.name)).tasks, task_name)
+
+    suite = await find_suite(context, header.name)
+    with naming_default_suite(suite_name, suite.name):
+        return suite.name, find_task(suite.tasks, task_name)
 
 
 def is_bundled(suite: Suite) -> bool:

@@ -1,4 +1,4 @@
-"""What is ready to use, what is missing, and how to mend it."""
+"""What is ready to use, what is missing, and how to fix it."""
 
 from collections.abc import Callable
 

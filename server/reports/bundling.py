@@ -79,8 +79,7 @@ def _known_keys(settings: Settings) -> dict[str, str]:
     keys: dict[str, str] = {}
     for name, values in found.items():
         for key in values:
-            if len(key) >= MIN_KEY_LENGTH and not key.startswith(
-                "/"
-            ):  # Such as SSH_AUTH_SOCK, which is a path.
+            is_path = key.startswith("/")  # As the value of SSH_AUTH_SOCK is.
+            if len(key) >= MIN_KEY_LENGTH and not is_path:
                 keys[key] = name
     return keys

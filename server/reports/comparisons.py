@@ -11,9 +11,10 @@ from ...tasks.slices import Slice
 from ..analysis import side_by_side
 from ..analysis.comparison import Comparison, compare_part, paired_tasks
 from ..analysis.finding_counts import add_finding_counts
+from ..analysis.pairs import oldest_first
 from ..analysis.results import Part, Results
 from ..core.context import ServerContext
-from .sides import Side, newest_first, sides_of
+from .sides import Side, sides_of
 from .slice_cache import with_slice_cache
 from .views import slices_of
 
@@ -45,9 +46,9 @@ async def compare_runs(context: ServerContext, gathered: Sequence[Results]) -> l
     """Compare each suite's newest runs with each other. Loaded results pool their runs, so this reads the store."""
     answers: list[Json] = []
     for results in gathered:
-        with_cells = newest_first({cell.run_id for cell in results.cell_scores()})
+        with_cells = oldest_first({cell.run_id for cell in results.cell_scores()})
         for part in results.parts(Slice()):
-            for baseline, candidate in permutations(with_cells[:MAX_RUNS_COMPARED], 2):
+            for baseline, candidate in permutations(with_cells[-MAX_RUNS_COMPARED:], 2):
                 answer = _key(results.suite, part.slice, baseline, candidate)
                 try:
                     found = await side_by_side.compare(

@@ -3,7 +3,6 @@
 import io
 import json
 from dataclasses import dataclass, field
-from itertools import count, takewhile
 
 from ...grading.deliverables import ranked_changes, task_description
 from ...store.blobs import DamagedBlobError
@@ -65,13 +64,14 @@ class CellFiles:
 
     def _preview_entries(self, path: str) -> list[Entry]:
         """Find a document's text and then its pages, as they were converted for the judge."""
-        text = f"previews/{path}.txt"
-        if text not in self.grade_records:
+        text = self.grade_records.get(f"previews/{path}.txt")
+        if not text:
             return []
-        pages = (f"previews/{path}.page-{number}.png" for number in count(1))
-        return [
-            self.grade_records[name] for name in [text, *takewhile(self.grade_records.__contains__, pages)]
-        ]
+
+        pages: list[Entry] = []
+        while page := self.grade_records.get(f"previews/{path}.page-{len(pages) + 1}.png"):
+            pages.append(page)
+        return [text, *pages]
 
     def _preview(self, path: str, limit: int) -> Json:
         """Return a document's converted text, its first page as `image`, and the later `pages` that fit."""

@@ -15,13 +15,14 @@ from ...tasks.common.json_values import Json
 from ...tasks.common.limits import MEGABYTE
 from ...tasks.common.text import fair_share
 from ..analysis.diagnosis import DONE, examine_readable
+from ..analysis.pairs import oldest_first
 from ..analysis.results import Results
 from .comparisons import Diagnosed, compare_sides
 from .details import needs_of, packed_detail
 from .document import ASSETS, render
 from .listing import cell_line, counted_cells
 from .packing import pack
-from .sides import newest_first, run_side, sides_of
+from .sides import run_side, sides_of
 from .steps import tool_definitions
 from .views import slice_choices, subset_boards, views_of
 
@@ -104,12 +105,14 @@ def _page_data(gathered: Sequence[Results], cells: Sequence[tuple[CellRecord, Ex
                 by_task[cell.task].append(examined)
 
         views += [view.model_dump(mode="json") for view in views_of(results, by_task)]
-        run_ids = newest_first(results.runs)
-        sides = [*sides_of(results), *(run_side(run_id, results.runs[run_id].label) for run_id in run_ids)]
+        run_ids = oldest_first(results.runs)
+        sides = sides_of(results)
+        for run_id in reversed(run_ids):
+            sides.append(run_side(run_id, results.runs[run_id].label))
         suites[results.suite] = {
             "version": results.suite_version,
             "hashes": results.versions,
-            "runs": run_ids[::-1],
+            "runs": run_ids,
             "sides": [side.shown() for side in sides],
         }
 

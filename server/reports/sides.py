@@ -1,7 +1,7 @@
 """The sides that the page offers to compare, named as `compare` takes them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ...store.records import NO_MODEL
@@ -62,8 +62,3 @@ def sides_of(results: Results) -> list[Side]:
 
 def run_side(run_id: str, label: str) -> Side:
     return Side(run_id, f"{run_id} ({label})" if label else run_id, "Runs")
-
-
-def newest_first(run_ids: Iterable[str]) -> list[str]:
-    """Sort run ids. Comparing their lengths first puts run-10 before run-9."""
-    return sorted(run_ids, key=lambda run_id: (len(run_id), run_id), reverse=True)

@@ -58,10 +58,11 @@ def _encode(steps: list[Step], blobs: Blobs, destination: Path) -> None:
                 timeout=ENCODING_SECONDS,
                 check=True,
             )
-        except subprocess.SubprocessError as error:
-            said = getattr(error, "stderr", "") or "it took too long"
+        except subprocess.TimeoutExpired:
+            raise InputError(f"ffmpeg took over {ENCODING_SECONDS} s, and was stopped. Try again.") from None
+        except subprocess.CalledProcessError as error:
             raise InputError(
-                f"ffmpeg failed: {said[-500:]}\nInstall a build of it that has libvpx."
+                f"ffmpeg failed: {error.stderr[-500:]}\nInstall a build of it that has libvpx."
             ) from None
 
         destination.parent.mkdir(parents=True, exist_ok=True)

@@ -38,6 +38,12 @@ class Listed(Frozen):
     size: int
 
 
+def _listing_order(file: Listed) -> tuple[bool, bool, int]:
+    is_record = file.change is None
+    depth = file.path.count("/")
+    return file.change == "unchanged", is_record, depth
+
+
 class Excerpt(Frozen):
     path: str
     size: int
@@ -66,9 +72,7 @@ class Artifacts:
             for path, change in changes(self.staged, self.workspace).items()
         ]
         files += [Listed(path=path, change=None, size=entry.size) for path, entry in self.records.items()]
-        return sorted(
-            files, key=lambda file: (file.change == "unchanged", not file.change, file.path.count("/"))
-        )
+        return sorted(files, key=_listing_order)
 
     def image(self, path: str) -> tuple[bytes, str] | None:
         """Return an image, scaled for a model, and its media type. None if it is not one. Does blocking I/O."""
@@ -103,9 +107,8 @@ class Artifacts:
         return entry.target.encode() if entry.kind == "link" else read_bytes(self.blobs, entry.digest)
 
     def _entry(self, path: str) -> Entry:
-        entry = self.records.get(path) or self.workspace.get(
-            path.removeprefix(f"{self.folder}/").removeprefix("./")
-        )
+        in_workspace = path.removeprefix(f"{self.folder}/").removeprefix("./")
+        entry = self.records.get(path) or self.workspace.get(in_workspace)
         if not entry and self.damage:
             raise InputError(
                 f"{path[:200]!r} is not among the files that can still be read. {self.damage[0]}"

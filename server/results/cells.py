@@ -16,7 +16,7 @@ from ...store.cells import load_cell, load_cells, load_cells_of_task
 from ...store.configurations import load_configurations, partial_configuration
 from ...store.history import GradeEntry, is_reviewer, load_histories
 from ...store.progress import load_progress
-from ...store.records import UNDER_WAY, Cell, Run
+from ...store.records import NO_MODEL, UNDER_WAY, Cell, Run
 from ...store.reviews import Review, load_reviews
 from ...store.runs import load_run
 from ...store.suites import load_labels
@@ -25,7 +25,9 @@ from ...tasks.common.frozen import Frozen
 from ...tasks.model import Task, find_task
 from ...tasks.slices import Slice, count_slices, labels_of, read_slice
 from ..analysis.diagnosis import examine_readable
+from ..analysis.sides import find_name
 from ..core.context import ServerContext
+from ..core.error_messages import naming_default_suite
 from ..core.paging import fitted
 from ..core.suites import find_suite
 from ..core.waiting import Poller
@@ -35,6 +37,8 @@ MAX_CHECKS_SHOWN = 150
 MAX_GRADES_SHOWN = 20
 MAX_REASONS_SHOWN = 30
 MAX_REVIEWS_SHOWN = 10
+
+RANK_OWN_WORK = "get_leaderboard(run_ids=[...]) with the runs of your own work scores it on just those tasks."
 
 
 class GradeSummary(Frozen):
@@ -96,7 +100,8 @@ async def find_cells(
         raise InputError(f"{run.id} has no cells. {run.message}")
 
     suite = await find_suite(context, run.suite if run else suite_name)
-    task_id = find_task(suite.tasks, task).id if task else ""
+    with naming_default_suite(run_id or suite_name, suite.name):
+        task_id = find_task(suite.tasks, task).id if task else ""
     if not run:
         cells = await load_cells_of_task(context.store, suite.name, task_id)
 
@@ -105,6 +110,15 @@ async def find_cells(
     chosen = read_slice(slice_text, count_slices(known_labels))
     matching = [cell for cell in cells if chosen.holds(labels[cell.task_hash]) and task_id in ("", cell.task)]
     return chosen, matching
+
+
+def cells_of_pair(cells: list[Cell], model: str, harness: str) -> list[Cell]:
+    """Keep the cells of a model and a harness, where given. Raises InputError for a name that no cell has."""
+    if model and cells:
+        model = find_name("model", model, (cell.model for cell in cells))
+    if harness and cells:
+        harness = find_name("harness", harness, (cell.harness for cell in cells))
+    return [cell for cell in cells if model in ("", cell.model) and harness in ("", cell.harness)]
 
 
 async def follow_cell(context: ServerContext, cell_id: str, poller: Poller) -> CellReport:
@@ -197,10 +211,24 @@ def _next_step(run: Run, cell: Cell, task: Task) -> str:
             "get_judge_request, then review_cell."
         )
     if cell.status not in UNDER_WAY:
-        return "get_trace shows what the agent did, and get_artifact its files, its logs and the grader's records."
+        return _how_to_look_into(run, cell)
     if run.status in UNDER_WAY:
         return "Call get_cell with wait_seconds=45 until it is done. get_trace and get_artifact show its work so far."
     return f"Its run is {run.status}. {run.message} resume_run continues it."
+
+
+def _how_to_look_into(run: Run, cell: Cell) -> str:
+    advice = [
+        "get_trace shows what the agent did, and get_artifact its files, its logs and the grader's records."
+    ]
+    has_lost_points = cell.score is not None and cell.score < 1
+    if has_lost_points and run.plan.traits.runs_harnesses and cell.model != NO_MODEL:
+        advice.append("fork_cell redoes it from a step, with another model or a hint.")
+    if run.plan.traits.is_callers_work:
+        advice.append(RANK_OWN_WORK)
+    elif cell.score is not None:
+        advice.append("review_cell corrects a wrong grade.")
+    return " ".join(advice)
 
 
 def _shortened(review: Review) -> Review:

@@ -59,20 +59,26 @@ async def outlook_of(context: ServerContext, run: Run, queued_count: int) -> Out
 def estimate_seconds_left(running_seconds: Sequence[float], queued_count: int, cell_seconds: float) -> float:
     """Assume that each cell takes `cell_seconds`, and that as many run at a time as do now."""
     remainders = [max(0, cell_seconds - seconds) for seconds in running_seconds]
-    shared_out = (sum(remainders) + queued_count * cell_seconds) / max(1, len(remainders))
-    longest = cell_seconds if queued_count else max(remainders, default=0)
-    return round(max(shared_out, longest))
+    work_left = sum(remainders) + queued_count * cell_seconds
+    at_a_time = max(1, len(remainders))
+    longest_cell = cell_seconds if queued_count else max(remainders, default=0)
+    return round(max(work_left / at_a_time, longest_cell))
 
 
 def _running_cell(cell: ClaimedCell) -> RunningCell:
-    progress = cell.progress
-    activity = "being graded" if cell.is_being_graded else "starting"
+    if cell.progress:
+        activity, steps = cell.progress.activity, cell.progress.steps
+    elif cell.is_being_graded:
+        activity, steps = "being graded", cell.steps or 0
+    else:
+        activity, steps = "starting", 0
+
     return RunningCell(
         cell_id=cell.cell_id,
-        activity=progress.activity if progress else activity,
-        steps=progress.steps if progress else cell.steps or 0,
+        activity=activity,
+        steps=steps,
         seconds=round(time.time() - cell.claimed_at),
-        active_at=active_at(progress),
+        active_at=active_at(cell.progress),
     )
 
 
@@ -81,7 +87,7 @@ def active_at(progress: Progress | None) -> datetime | None:
 
 
 def with_progress(cell: Cell, progress: Progress) -> Cell:
-    """The cell with what its agent has used so far."""
+    """The cell with what its agent had used when it last published its progress."""
     usage = progress.usage
     fields = usage.model_dump(exclude={"priced_usd", "unpriced_calls"})
     costs = {"agent_cost_usd": usage.cost_usd, "cost_usd": usage.cost_usd}

@@ -19,6 +19,7 @@ from ..analysis.side_by_side import compare
 from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
 from ..core.waiting import Poller
+from .cells import RANK_OWN_WORK
 from .live import RunningCell, outlook_of
 
 CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
@@ -101,6 +102,12 @@ class RunReport(RunSummary):
     next: str
 
 
+def mentions(run: Run, text: str) -> bool:
+    """Tell whether the text is in a run's suite, label, slice, models or harnesses, in any letter case."""
+    names = [run.suite, run.label, run.plan.slice, *run.plan.models, *run.plan.harnesses]
+    return text.casefold() in " ".join(names).casefold()
+
+
 async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunReport:
     """Wait until the run ends or the poller times out, and return its status."""
     run = report = None
@@ -111,8 +118,8 @@ async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunRepo
             report = await _with_agreement(context, run, report)
             break
         await poller.report(_progress_line(report))
-    assert run
-    assert report
+
+    assert run and report  # A poller always polls once.
     return report.model_copy(update={"comparison": await _compare_sides(context, run)})
 
 
@@ -153,7 +160,7 @@ async def _with_agreement(context: ServerContext, run: Run, report: RunReport) -
 
 
 async def report_on(context: ServerContext, run: Run) -> RunReport:
-    counted = await tally(context.store, run.id)
+    counted = _once_judged(await tally(context.store, run.id))
     counts = _counts(run, counted)
     done = counts["scored"] + counts["needs_judge"] + counts["error"]
 
@@ -186,12 +193,12 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         progress="Imported means" if submission else f"{done} of {sum(counts.values())} cells done",
         cell_count=sum(counts.values()),
         counts=counts,
-        score=None if counts["needs_judge"] else counted.score,
+        score=counted.score,
         score_of_scored=counted.score_of_scored,
         automated=counted.automated,
         subsets=subsets,
         note=" ".join(notes),
-        success_rate=None if counts["needs_judge"] else counted.success_rate,
+        success_rate=counted.success_rate,
         mean_steps=counted.mean_steps,
         cost_usd=run.usage.cost_usd,
         judge=run.plan.judge or None,
@@ -205,7 +212,7 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         worker_pid=run.worker_pid,
         message=run.message,
         **dict(await outlook_of(context, run, counts["queued"])),
-        next=_next_step(run.status, counts),
+        next=_next_step(run, counts),
     )
 
 
@@ -214,7 +221,7 @@ async def _subset_scores(context: ServerContext, run: Run) -> list[SubsetScore]:
 
     scores: list[SubsetScore] = []
     for subset, task_hashes in by_subset(labels).items():
-        counted = await tally(context.store, run.id, task_hashes)
+        counted = _once_judged(await tally(context.store, run.id, task_hashes))
         if counted.mixed_pairs:
             counted = _without_scores(counted)
         counts = _counts(run, counted)
@@ -223,13 +230,20 @@ async def _subset_scores(context: ServerContext, run: Run) -> list[SubsetScore]:
                 subset=subset,
                 cell_count=sum(counts.values()),
                 counts=counts,
-                score=None if counts["needs_judge"] else counted.score,
+                score=counted.score,
                 score_of_scored=counted.score_of_scored,
                 automated=counted.automated,
-                success_rate=None if counts["needs_judge"] else counted.success_rate,
+                success_rate=counted.success_rate,
             )
         )
     return scores
+
+
+def _once_judged(counted: Tally) -> Tally:
+    """There is no overall score while any cell needs a judge."""
+    if counted.counts.get("needs_judge"):
+        return replace(counted, score=None, success_rate=None)
+    return counted
 
 
 def _without_scores(counted: Tally) -> Tally:
@@ -243,7 +257,8 @@ def _counts(run: Run, counted: Tally) -> dict[str, int]:
     return counts
 
 
-def _next_step(status: RunStatus, counts: dict[str, int]) -> str:
+def _next_step(run: Run, counts: dict[str, int]) -> str:
+    status = run.status
     if status in UNDER_WAY:
         return "Call get_run with wait_seconds=45 until it has finished. It continues if you disconnect."
     if status == "over_budget":
@@ -261,7 +276,29 @@ def _next_step(status: RunStatus, counts: dict[str, int]) -> str:
         )
     if counts["error"]:
         return "list_cells(status='error') gives the causes, and start_run(like=..., only='errored') reruns them."
+    return _how_to_read_results(run)
+
+
+def _how_to_read_results(run: Run) -> str:
+    plan = run.plan
+    if plan.fork:
+        origin = plan.fork.cell_id
+        return (
+            f"compare(baseline='{origin}', candidate='{run.id}') sets the fork against its origin. "
+            "list_cells and get_trace show what it did."
+        )
+    if plan.traits.is_callers_work:
+        return RANK_OWN_WORK
+    if len(plan.models) == 1 and len(plan.harnesses) == 2:
+        baseline, candidate = (f"{run.id}, harness={harness}" for harness in plan.harnesses)
+    elif len(plan.models) == 2 and len(plan.harnesses) == 1:
+        baseline, candidate = (f"{run.id}, model={model}" for model in plan.models)
+    else:
+        return (
+            "get_leaderboard ranks the results, compare sets them against an earlier run, and "
+            "list_cells(max_score=0.5) finds the weak ones."
+        )
     return (
-        "get_leaderboard ranks the results, compare sets them against an earlier run, and list_cells(max_score=0.5) "
-        "finds the weak ones."
+        f"compare(baseline='{baseline}', candidate='{candidate}') tests whether the two differ, "
+        "and list_cells(max_score=0.5) finds the weak cells."
     )

@@ -95,11 +95,7 @@ def _fork_of(cell: Cell, episode: Episode, trace: Trace, request: ForkRequest) -
     user_messages = episode.user_messages
     if request.step is not None:
         if request.step not in replies:
-            nearest = sorted(sorted(replies, key=lambda number: abs(number - (request.step or 0)))[:6])
-            raise InputError(
-                f"Step {request.step} of {cell.cell_id} is not one of the model's replies. Give a step whose role in "
-                f"get_trace is assistant, such as {some_of(map(str, nearest))}."
-            )
+            raise _not_a_reply(cell, request.step, replies)
         turn = max(step.turn for step in trace.steps[: request.step])
         user_messages = user_messages[: turn - 1]
 
@@ -111,6 +107,17 @@ def _fork_of(cell: Cell, episode: Episode, trace: Trace, request: ForkRequest) -
         hint=request.hint.strip(),
         user_messages=user_messages,
     )
+
+
+def _not_a_reply(cell: Cell, step: int, replies: list[int]) -> InputError:
+    by_distance = sorted(replies, key=lambda number: abs(number - step))
+    message = (
+        f"Step {step} of {cell.cell_id} is not one of the model's replies. Give a step whose role in "
+        f"get_trace is assistant, such as {some_of(map(str, sorted(by_distance[:6])))}."
+    )
+    if later := [number for number in replies if number > step]:
+        message += f" To go on from what step {step} shows, give step={later[0]}."
+    return InputError(message)
 
 
 async def _seed(context: ServerContext, suite: Suite, cell: Cell) -> Seed:

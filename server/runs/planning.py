@@ -15,6 +15,7 @@ from ...tasks.common.errors import InputError, some_of
 from ...tasks.model import Suite, Task
 from ...tasks.slices import Slice
 from ..core.context import ServerContext
+from ..core.error_messages import naming_default_suite
 from ..core.isolation import choose_sandboxes
 from ..core.memory import services_memory_mb
 from ..core.suites import find_suite, is_bundled, select_tasks
@@ -40,7 +41,8 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
     """Plan a run, without storing it. Raises InputError if it could not be run."""
     earlier = await _run_to_copy(context, request)
     suite = await find_suite(context, request.suite or (earlier.suite if earlier else ""))
-    chosen, selected = select_tasks(suite, request.slice, request.tasks)
+    with naming_default_suite(request.suite or request.like, suite.name):
+        chosen, selected = select_tasks(suite, request.slice, request.tasks)
     if earlier:
         seeds = _seeds_from_cells(selected, await _cells_to_copy(context, earlier), request)
     else:

@@ -3,6 +3,8 @@
 from ...tasks.common.frozen import Frozen
 from ..core.context import ServerContext
 from ..core.suites import default_note
+from ..core.waiting import Poller
+from ..results.run_status import follow
 from . import forecast, preflight
 from .control import launch
 from .draft import Draft
@@ -35,6 +37,8 @@ class RunStarted(Frozen):
     """The first of them, for a dry run."""
     warnings: list[str]
     note: str
+    score: float | None = None
+    """As in `get_run`, if the run finished within the call's wait."""
     next: str
 
 
@@ -73,6 +77,15 @@ async def start_draft(context: ServerContext, draft: Draft, label: str, *, dry_r
         plan = plan.model_copy(update={"expected_cell_seconds": seconds * at_a_time / len(draft.cells)})
     run_id = await launch(context, draft.suite.name, label, plan, draft.cells)
     return described.model_copy(update={"run_id": run_id, "status": "queued", "next": "get_run follows it."})
+
+
+async def after_waiting(context: ServerContext, started: RunStarted, poller: Poller) -> RunStarted:
+    """Wait for a run that has been started, and add how it then stands."""
+    if not started.run_id:
+        return started
+    report = await follow(context, started.run_id, poller)
+    score = report.score if report.status == "finished" else None
+    return started.model_copy(update={"status": report.status, "score": score, "next": report.next})
 
 
 def _previews(draft: Draft) -> list[CellPreview]:

@@ -56,8 +56,8 @@ class CellQueries:
         reviews = (await load_reviews(store, [run.id])).get(cell.cell_id, [])
 
         summary = summary_of(record, report.findings, reviews)
-        summary |= report.model_dump(mode="json", include={*_FROM_GET_CELL, *Cell.model_fields})
-        summary["cell"] = {name: summary.pop(name) for name in Cell.model_fields}
+        summary |= report.model_dump(mode="json", include=_FROM_GET_CELL)
+        summary["cell"] = report.model_dump(mode="json", include=set(Cell.model_fields))
         if run.plan.fork and not summary.get("fork"):
             summary["fork"] = {"origin": run.plan.fork.cell_id, "step": run.plan.fork.step}
         return summary | {"run_status": run.status}
@@ -67,12 +67,13 @@ class CellQueries:
         cell = await load_cell(self._context.store, cell_id)
         run = await load_run(self._context.store, cell.run_id)
         cells = await load_cells_of_task(self._context.store, run.suite, cell.task)
-        lines = [
-            other.model_dump(include={"cell_id", "status", "score"})
-            | {"pair": name_of((other.model, other.harness))}
-            for other in cells
-            if other.cell_id != cell.cell_id
-        ]
+        lines: list[Json] = []
+        for other in cells:
+            if other.cell_id != cell.cell_id:
+                pair = name_of((other.model, other.harness))
+                lines.append(
+                    {"cell_id": other.cell_id, "status": other.status, "score": other.score, "pair": pair}
+                )
         return {"cells": lines[:MAX_OTHER_CELLS]}
 
     async def trace(self, cell_id: str, after: NonNegativeInt = 0) -> Json:
@@ -148,11 +149,15 @@ def _step_content(trace: Trace, path: str, blobs: Blobs) -> Json:
             return {"text": shorten(full_text(step), FILE_BYTES)}
         for image_path, image in zip(image_paths(number, step), step.images, strict=True):
             if path == image_path:
-                readable = for_a_model(read_bytes(blobs, image.digest, LARGEST_IMAGE_BYTES))
-                return (
-                    {"image": data_url(*readable)} if readable else {"note": "This picture cannot be read."}
-                )
+                return _picture(blobs, image.digest)
     return _NOT_FOUND
+
+
+def _picture(blobs: Blobs, digest: str) -> Json:
+    readable = for_a_model(read_bytes(blobs, digest, LARGEST_IMAGE_BYTES))
+    if not readable:
+        return {"note": "This picture cannot be read."}
+    return {"image": data_url(*readable)}
 
 
 def _content(artifacts: Artifacts, path: str) -> Json:

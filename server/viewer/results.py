@@ -1,19 +1,22 @@
 """The page's queries about a set of results: some runs, or all the runs of a suite."""
 
+import math
+
 from anyio import to_thread
 from pydantic import NonNegativeInt
 
-from ...grading.diagnosis.findings import summarise
+from ...grading.diagnosis.findings import Examined, summarise
 from ...store.bulk_reads import CellScore
 from ...store.runs import load_runs
 from ...tasks.common.json_values import Json
 from ..analysis import side_by_side
-from ..analysis.pairs import PairResults
+from ..analysis.pairs import PairResults, oldest_first
 from ..analysis.results import Part
+from ..analysis.sides import keys_in
 from ..core.context import ServerContext
 from ..reports.comparisons import first_subset
 from ..reports.listing import cell_line, counted_cells
-from ..reports.sides import newest_first, run_side, sides_of
+from ..reports.sides import run_side, sides_of
 from ..reports.views import slice_choices, subset_boards, view_of
 from .runs import run_ids_in
 from .scopes import Scope, Scopes
@@ -35,7 +38,7 @@ class ResultQueries:
                 sides.append(run_side(run.id, run.label))
         return {
             "suite": scope.results.suite,
-            "runs": newest_first(scope.results.runs)[::-1],
+            "runs": oldest_first(scope.results.runs),
             "slices": await to_thread.run_sync(slice_choices, scope.gathered),
             "sides": [side.shown() for side in sides],
             "has_cells": any(pair.cells for pair in scope.results.entrants),
@@ -85,15 +88,18 @@ class ResultQueries:
 
         def select() -> list[tuple[PairResults, CellScore]]:
             wanted = [line for line in _cells_in(scope.part(slice)) if is_wanted(*line)]
-            return sorted(wanted, key=lambda line: (line[1].score is None, line[1].score or 0))
+            return sorted(wanted, key=_lowest_score_first)
 
         matching = await to_thread.run_sync(select)
         if kind:
             examined, left = await self._scopes.examine([cell for _, cell in matching])
             if left:
                 return {"cells_left": left}
-            flagged = {key for key, cell in examined.items() if kind in (one.kind for one in cell.findings)}
-            matching = [line for line in matching if line[1].cell_id in flagged]
+            matching = [
+                (results, cell)
+                for results, cell in matching
+                if _has_finding(examined.get(cell.cell_id), kind)
+            ]
 
         page = matching[offset : offset + PAGE_CELLS]
         examined, _ = await self._scopes.examine([cell for _, cell in page])
@@ -113,10 +119,20 @@ def _overview(scope: Scope, slice_text: str) -> Json:
 
 
 def _within(run_ids: list[str], side: str) -> str:
-    names_runs = side.strip().lower().startswith(("run-", "run=")) or "label=" in side
-    return side if names_runs else ", ".join([*run_ids, side])
+    if keys_in(side) & {"run", "label"}:
+        return side
+    return ", ".join([*run_ids, side])
 
 
 def _cells_in(part: Part) -> list[tuple[PairResults, CellScore]]:
     tasks = set(part.tasks)
     return [(pair, cell) for pair, cell in counted_cells(part.results) if cell.task in tasks]
+
+
+def _lowest_score_first(line: tuple[PairResults, CellScore]) -> float:
+    _, cell = line
+    return math.inf if cell.score is None else cell.score
+
+
+def _has_finding(examined: Examined | None, kind: str) -> bool:
+    return examined is not None and any(finding.kind == kind for finding in examined.findings)

@@ -7,7 +7,7 @@ from ...store.records import UNDER_WAY, Run
 from ...store.runs import load_run, load_runs
 from ...tasks.common.json_values import Json
 from ..core.context import ServerContext
-from ..results.run_status import report_on
+from ..results.run_status import mentions, report_on
 
 PAGE_RUNS = 20
 MAX_RUNS_FOLLOWED = 5
@@ -24,7 +24,7 @@ class RunQueries:
     async def runs(self, search: str = "", offset: NonNegativeInt = 0) -> Json:
         """List a page of runs, newest first. Their scores take longer, so the page asks for them afterwards."""
         stored = await load_runs(self._context.store)
-        matching = [run for run in stored if search.casefold() in _searchable(run)]
+        matching = [run for run in stored if search.casefold() in run.id or mentions(run, search)]
         page = matching[offset : offset + PAGE_RUNS]
         counts = await count_cells(self._context.store, page)
         return {
@@ -58,10 +58,6 @@ class RunQueries:
 
 def run_ids_in(text: str) -> list[str]:
     return [run_id.strip().lower() for run_id in text.split(",") if run_id.strip()]
-
-
-def _searchable(run: Run) -> str:
-    return " ".join([run.id, run.suite, run.label, *run.plan.models, *run.plan.harnesses]).casefold()
 
 
 def _line(run: Run, counts: dict[str, int]) -> Json:

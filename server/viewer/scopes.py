@@ -50,15 +50,18 @@ class Scopes:
 
     async def load(self, suite: str, runs: str) -> Scope:
         """Load the named runs, or else all of a suite's. With runs of several suites, `suite` picks one to show."""
-        key = ("", runs) if runs else (suite, "")
+        only_suite = "" if runs else suite
+        key = (only_suite, runs)
         async with self._loading:
             latest = await revision(self._context.store)
             if latest != self._revision or len(self._gathered) > MAX_SCOPES_KEPT:
                 self._revision, self._gathered = latest, {}
             if key not in self._gathered:
-                self._gathered[key] = await gather(self._context, key[0], run_ids_in(runs))
+                self._gathered[key] = await gather(self._context, only_suite, run_ids_in(runs))
             gathered = self._gathered[key]
-        return Scope(gathered, next((results for results in gathered if results.suite == suite), gathered[0]))
+
+        by_suite = {results.suite: results for results in gathered}
+        return Scope(gathered, by_suite.get(suite, gathered[0]))
 
     async def examine(self, cells: Sequence[CellScore]) -> tuple[dict[str, Examined], int]:
         """Diagnose some more of these cells. Returns the results so far by cell id, and how many cells are left."""

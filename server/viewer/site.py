@@ -1,10 +1,10 @@
 """The live viewer's HTTP endpoints. They check nothing about the caller, so serve them only behind a guard."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 from anyio import to_thread
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
@@ -15,7 +15,7 @@ from ...tasks.common.frozen import Frozen
 from ...tasks.common.json_values import Json
 from ..core.error_messages import explain
 from ..reports.document import empty_page
-from ..results.reviewing import review_cell
+from ..results.reviewing import Note, Share, review_cell
 from ..runs.request import Label
 from .live import LiveViewer
 
@@ -29,7 +29,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Body = TypeVar("Body", bound=Frozen)
 
 
@@ -44,7 +43,7 @@ class _Review(Frozen):
     judge: Share | None = None
     score: Share | None = None
     withdraw: bool = False
-    note: Annotated[str, Field(max_length=10_000)] = ""
+    note: Note = ""
 
 
 def routes(viewer: LiveViewer) -> list[Route]:

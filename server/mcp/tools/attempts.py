@@ -9,7 +9,9 @@ from ....store.next_turn import NextTurn
 from ....store.records import UNDER_WAY
 from ....store.runs import load_run
 from ....tasks.common.frozen import Frozen
-from ....tasks.model import find_task
+from ....tasks.model import Suite, Task, find_task
+from ...core.context import ServerContext
+from ...core.error_messages import naming_default_suite
 from ...core.suites import default_note, find_suite
 from ...core.waiting import MAX_WAIT_SECONDS, Poller
 from ...results.cells import CellReport, follow_cell
@@ -60,8 +62,7 @@ async def start_attempt(
 ) -> AttemptStarted:
     """Attempt a task yourself: get its prompt and a live sandbox. Needs no API key."""
     context = context_of(call)
-    found = await find_suite(context, suite)
-    chosen = find_task(found.tasks, task)
+    found, chosen = await _suite_and_task(context, suite, task)
     cell = await attempts.start_attempt(context, found, chosen, label.strip(), minutes)
 
     detail = task_detail(found.name, chosen)
@@ -143,7 +144,13 @@ async def grade_output(
 ) -> CellReport:
     """Grade work done elsewhere: a final answer, and text files to add to the task's workspace."""
     context, poller = context_of(call), poller_of(call, wait_seconds)
-    found = await find_suite(context, suite)
+    found, chosen = await _suite_and_task(context, suite, task)
     contents = [(file.path, file.content) for file in files or ()]
-    cell_id = await submit_output(context, found, find_task(found.tasks, task), answer, contents)
+    cell_id = await submit_output(context, found, chosen, answer, contents)
     return await follow_cell(context, cell_id, poller)
+
+
+async def _suite_and_task(context: ServerContext, suite_name: str, task_name: str) -> tuple[Suite, Task]:
+    suite = await find_suite(context, suite_name)
+    with naming_default_suite(suite_name, suite.name):
+        return suite, find_task(suite.tasks, task_name)

@@ -13,7 +13,7 @@ from ....store.records import Cell, CellStatus
 from ....tasks.common.frozen import Frozen
 from ...core.paging import Page, paginate
 from ...results.artifacts import Listed
-from ...results.cells import CellReport, find_cells, follow_cell
+from ...results.cells import CellReport, cells_of_pair, find_cells, follow_cell
 from ...results.traces import UNTRUSTED, Detail, StepView, open_trace, step_views
 from ...runs.attempts import current_artifacts, view_image
 from .base import Call, Limit, SliceText, Toolset, Unset, Wait, as_result, context_of, poller_of
@@ -62,9 +62,12 @@ async def list_cells(
     suite: Annotated[str, Field(description="Without run_id: the task's suite")] = "",
     limit: Limit = None,
     cursor: str = "",
+    model: str = "",
+    harness: str = "",
 ) -> Cells:
     """A run's cells, or a task's. A cell is one task, run once by one model in one harness. Scores run from 0 to 1."""
     chosen, cells = await find_cells(context_of(call), run_id, suite, task, slice)
+    cells = cells_of_pair(cells, model, harness)
     if status:
         cells = [cell for cell in cells if cell.status == status]
     if max_score is not None:
@@ -100,7 +103,11 @@ async def get_trace(
         for thread in trace.threads
         if thread.id in shown
     ]
-    return TracePage(cell_id=cell.cell_id, threads=paginate(threads, None, "")[0], steps=steps, **position)
+    page = TracePage(cell_id=cell.cell_id, threads=paginate(threads, None, "")[0], steps=steps, **position)
+    if cell.status == "running" and not cell.ended_by:
+        so_far = f"The cell is still running, and has {len(trace.steps)} steps so far."
+        return page.model_copy(update={"next": f"{so_far} {page.next}"})
+    return page
 
 
 @TOOLS.add("reads")

@@ -5,10 +5,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ...core.variants import ServerSettings, VariantFile, VariantSettings
-from ...results.run_status import follow
 from ...runs import forking, variants
 from ...runs.request import Count
-from ...runs.start import RunStarted
+from ...runs.start import RunStarted, after_waiting
 from .base import Call, Label, Toolset, Unset, Wait, context_of, poller_of, text_fields
 
 TOOLS = Toolset()
@@ -63,7 +62,4 @@ async def fork_cell(
     request = forking.ForkRequest(
         cell_id=cell_id, step=step, model=model, harness=harness, hint=hint, repeats=repeats, label=label
     )
-    started = await forking.fork_cell(context, request)
-    assert started.run_id
-    report = await follow(context, started.run_id, poller)
-    return started.model_copy(update={"status": report.status, "next": report.next})
+    return await after_waiting(context, await forking.fork_cell(context, request), poller)

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from ...results import reviewing
 from ...results.cells import CellReport
+from ...results.judge_request import judge_request
+from ...results.reviewing import Note, Share
 from .base import Call, Label, Toolset, Unset, as_result, context_of
 
 TOOLS = Toolset()
 
 DEFAULT_REVIEWER = "assistant"
-
-Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
 @TOOLS.add("reads")
@@ -25,7 +25,7 @@ async def get_judge_request(
 ) -> CallToolResult:
     """The rubric, evidence and images that the judge would get, so that you can judge a cell with no API key.
     Later attempts at the task are marked saw_grading."""
-    request, images = await reviewing.judge_request(context_of(call), cell_id, run_id, cursor)
+    request, images = await judge_request(context_of(call), cell_id, run_id, cursor)
     if not images:
         return as_result(request)
 
@@ -45,7 +45,7 @@ async def review_cell(
     score: Annotated[
         Share | Unset, Field(description="Overrides the whole score, also after a regrade")
     ] = None,
-    note: Annotated[str, Field(max_length=10_000)] = "",
+    note: Note = "",
     reviewer: Annotated[Label, Field(description="Your name")] = "",
     withdraw: Annotated[bool, Field(description="End the override")] = False,
 ) -> CellReport:

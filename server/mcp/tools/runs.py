@@ -6,11 +6,10 @@ from pydantic import Field
 
 from ....sandbox.gateway.spending import Budget
 from ....store import deletion
-from ....store.records import Run
 from ....store.runs import load_run, load_runs
 from ....tasks.common.frozen import Frozen
 from ...core.paging import Page, paginate
-from ...results.run_status import RunReport, RunSummary, follow, report_on
+from ...results.run_status import RunReport, RunSummary, follow, mentions, report_on
 from ...runs import control, request, start
 from ...runs.regrading import regrade
 from ...runs.request import Only, RunRequest, Until, budget_of, named
@@ -100,11 +99,7 @@ async def start_run(
         until=until,
     )
     started = await start.start_run(context, asked, dry_run=dry_run)
-    if not started.run_id:
-        return started
-
-    report = await follow(context, started.run_id, poller)
-    return started.model_copy(update={"status": report.status, "next": report.next})
+    return await start.after_waiting(context, started, poller)
 
 
 @TOOLS.add("reads")
@@ -125,7 +120,7 @@ async def list_runs(
 ) -> Runs:
     """Stored runs, newest first."""
     context = context_of(call)
-    stored = [run for run in await load_runs(context.store) if query.casefold() in _searchable(run)]
+    stored = [run for run in await load_runs(context.store) if mentions(run, query)]
     page, _ = paginate(stored, limit, cursor)
     reports = [await report_on(context, run) for run in page]
     summaries = [RunSummary(**report.model_dump(include=set(RunSummary.model_fields))) for report in reports]
@@ -134,10 +129,6 @@ async def list_runs(
     fitting, _ = paginate(summaries, limit, "")
     _, position = paginate(stored, len(fitting), cursor)
     return Runs(runs=fitting, **position)
-
-
-def _searchable(run: Run) -> str:
-    return " ".join([run.suite, run.label, run.plan.slice, *run.plan.models, *run.plan.harnesses]).casefold()
 
 
 @TOOLS.add("destroys", repeatable=True)

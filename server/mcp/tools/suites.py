@@ -18,10 +18,11 @@ from ...runs import audits
 from ...runs.request import named
 from .. import setup
 from .base import Call, JobStatus, Limit, SuiteName, Toolset, Unset, Wait, context_of, poller_of
+from .jobs import ASK_AGAIN
 
 TOOLS = Toolset()
 
-JOIN = "It is still running. Make the same call again to wait for it."
+JOIN = ASK_AGAIN
 
 
 class SetupDescribed(setup.Setup):

@@ -34,6 +34,7 @@ async def check_running_cell(mcp, run):
     assert running["activity"] == cell["last_activity"] == f"running shell: {WAIT}"
     assert (cell["status"], cell["steps"], cell["input_tokens"]) == ("running", 2, 200)
     assert [step["role"] for step in steps] == ["system", "user", "assistant", "tool", "assistant"]
+    assert "5 steps so far" in (await mcp.call("get_trace", cell_id=running["cell_id"]))["next"]
     assert [(file["path"], file["change"]) for file in files if file["change"]] == [("notes.txt", "added")]
     assert (await mcp.call("get_artifact", cell_id=running["cell_id"], path="notes.txt"))["text"] == "draft\n"
     return steps

@@ -109,6 +109,7 @@ async def test_what_cannot_be_forked_is_refused_with_the_cause(mcp, model):
     refusals = {
         "at its last reply, which is step 3": {"cell_id": failed["cell_id"]},
         "assistant, such as 3, 5, 7": {"step": 4},
+        "To go on from what step 4 shows, give step=5": {"step": 4},
         "Step 99 of": {"step": 99},
         "Without step": {"hint": "Try harder."},
         "noop calls no model": {"harness": "noop"},

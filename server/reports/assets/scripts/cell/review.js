@@ -35,13 +35,20 @@ export function reviewForm(page, { cell }, onsaved) {
     return { ...review, [action.value]: amount.valueAsNumber / 100 };
   }
 
+  function clear() {
+    note.value = "";
+    amount.value = "";
+    action.value = "note";
+    amountField.hidden = true;
+  }
+
   async function save() {
     if (isSaving) return;
     isSaving = true;
     try {
       await page.source.review(fields());
       lastReviewer = reviewer.value;
-      [note.value, amount.value, action.value, amountField.hidden] = ["", "", "note", true];
+      clear();
       fill(outcome, hint("Saved."));
       await onsaved();
     } catch (error) {

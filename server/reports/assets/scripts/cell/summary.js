@@ -27,7 +27,7 @@ export function cellFacts({ cell }) {
 }
 
 export function cellWarnings({ cell, warnings: texts }) {
-  return warnings([cell.error && `A ${cell.error.kind} error: ${cell.error.message}`, ...texts]);
+  return warnings([cell.error && `Error (${cell.error.kind}): ${cell.error.message}`, ...texts]);
 }
 
 export function forkInWords({ origin, step }) {

@@ -20,7 +20,8 @@ export async function traceView(page, latest) {
 
   function place(step, position) {
     const isCited = latest().findings.some((finding) => finding.steps.includes(step.step));
-    const options = { id: `step-${step.step}`, ...(isCited && step.role !== "system" && { open: true }) };
+    const options = { id: `step-${step.step}` };
+    if (isCited && step.role !== "system") options.open = true;
     const view = stepView(page, cellId, step, options);
     view.classList.toggle("is-cited", isCited);
     const element = h("div", {}, boundaryBefore(step, shown[position - 1]?.step), view);
@@ -41,8 +42,12 @@ export async function traceView(page, latest) {
       steps.forEach((step, index) => {
         if (JSON.stringify(step) !== JSON.stringify(shown[after + index]?.step)) place(step, after + index);
       });
-      if (!willRun) for (const { element } of shown.splice(steps.length)) element.remove();
-      fill(footer, willRun ? working() : shown.length === 0 && hint("This cell has no steps."));
+      if (willRun) {
+        fill(footer, working());
+      } else {
+        for (const { element } of shown.splice(steps.length)) element.remove();
+        fill(footer, shown.length === 0 && hint("This cell has no steps."));
+      }
     } catch (error) {
       fill(footer, willRun ? working() : hint(error.message));
     }

@@ -11,7 +11,7 @@ const MEASURES = [
   { value: "seconds", text: "Time", unit: "seconds", write: duration },
 ];
 
-// The axis is logarithmic if the dearest pair costs this many times as much as the cheapest.
+// The axis is logarithmic if the most expensive pair costs this many times as much as the cheapest.
 const LOG_RATIO = 30;
 
 // Returns a function that draws the plot for a leaderboard. What the reader typed survives a redraw.

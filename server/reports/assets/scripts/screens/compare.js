@@ -39,9 +39,14 @@ export async function compareScreen(page) {
 // Start with two pairs that have a model, or else with any two pairs, or else with two runs.
 function defaultSides({ sides, runs }) {
   const inGroup = (name) => sides.filter(({ group }) => group === name).map(({ text }) => text);
-  const pairs = inGroup("Pairs").filter((text) => !text.includes("model=none,"));
-  const choices = [pairs, inGroup("Pairs"), [inGroup("Runs").find((run) => run !== runs.at(-1)), runs.at(-1)]];
-  return choices.find((texts) => texts.length > 1 && texts.every(Boolean)) ?? [];
+  const pairs = inGroup("Pairs");
+  const pairsWithModel = pairs.filter((text) => !text.includes("model=none,"));
+  if (pairsWithModel.length > 1) return pairsWithModel;
+  if (pairs.length > 1) return pairs;
+
+  const newestRun = runs.at(-1);
+  const otherRun = inGroup("Runs").find((run) => run !== newestRun);
+  return newestRun && otherRun ? [otherRun, newestRun] : [];
 }
 
 function sideControls(page, { sides }, baseline, candidate) {

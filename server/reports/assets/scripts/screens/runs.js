@@ -31,7 +31,7 @@ function listView(page, listing, scores) {
 
   const columns = [
     { title: "Run", show: nameOf },
-    { title: "Models and harnesses", optional: true, show: entrantsOf },
+    { title: "Models and harnesses", optional: true, show: modelsAndHarnesses },
     { title: "Progress", show: progressView },
     { title: "Score", numeric: true, show: (run) => scores.elementFor(run) },
     { title: "Cost", numeric: true, optional: true, show: (run) => dollars(run.cost_usd || null) },
@@ -53,7 +53,7 @@ function nameOf(run) {
   return [link(href("results", { runs: run.run_id }), run.run_id, { className: "id" }), small(about)];
 }
 
-function entrantsOf(run) {
+function modelsAndHarnesses(run) {
   return [someOf(run.models), small(someOf(run.harnesses, 5))];
 }
 

@@ -4,6 +4,7 @@ import { byId, h } from "../common/dom.js";
 import { UrlHistory } from "../common/history.js";
 
 const PAGE_CELLS = 50;
+const AFTER_EVERY_SCORE = 2;
 
 export function fileSource() {
   const report = new Report(JSON.parse(byId("data").textContent));
@@ -80,7 +81,7 @@ class Report {
       .filter((cell) => (!pair || cell.pair === pair) && (!status || cell.status === status))
       .filter((cell) => !kind || cell.kinds.includes(kind))
       .filter((cell) => `${cell.cell_id} ${cell.name}`.toLowerCase().includes(search.toLowerCase()))
-      .sort((one, other) => (one.score ?? 2) - (other.score ?? 2));
+      .sort((one, other) => (one.score ?? AFTER_EVERY_SCORE) - (other.score ?? AFTER_EVERY_SCORE));
     const cells = matching.slice(Number(offset), Number(offset) + PAGE_CELLS);
     return { cells, total: matching.length, page_size: PAGE_CELLS };
   }
@@ -112,8 +113,9 @@ class Report {
 
   async file({ cell_id, path }) {
     const { files, screens } = await this.#detail(cell_id);
-    if (Object.hasOwn(screens, path))
+    if (Object.hasOwn(screens, path)) {
       return screens[path] ? { image: screens[path] } : { note: "This picture cannot be read." };
+    }
     return files.find((file) => file.path === path) ?? { note: "[cut: this did not fit in the report]" };
   }
 
