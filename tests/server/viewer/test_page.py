@@ -39,8 +39,11 @@ async def browser():
 
 
 @pytest.fixture(scope="module")
-def host_script(pytestconfig):
-    folder = pytestconfig.cache.mkdir("-".join(re.findall(r"\d+", " ".join(pages.HOST_PACKAGES))))
+def host_script(pytestconfig, tmp_path_factory):
+    """It is built once for each version of its packages, unless pytest's cache is turned off."""
+    versions = "-".join(re.findall(r"\d+", " ".join(pages.HOST_PACKAGES)))
+    cache = getattr(pytestconfig, "cache", None)
+    folder = cache.mkdir(versions) if cache else tmp_path_factory.mktemp("host")
     with FileLock(folder / "lock"):
         return pages.build_host(folder)
 
