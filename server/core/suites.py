@@ -140,13 +140,17 @@ async def default_suite_name(context: ServerContext) -> str:
 async def find_suite(context: ServerContext, name: str = "") -> Suite:
     """Raises InputError. With no name, it is `pawbench` once that has been added, and `starter` until then."""
     header = await find_header(context, name)
-    suite = await context.suites.load(context.store, header)
+    # A stored task has the wrong solutions of whichever suite saved it last, and ours may run with no sandbox.
+    is_ours = header.name in context.bundled and header.source == context.bundled[header.name].source
+    suite = context.bundled[header.name] if is_ours else await context.suites.load(context.store, header)
     if not suite:
         raise unknown("suite", header.name, await suite_names(context))
 
     configured = _with_settings(suite, context.settings)
     if configured is not suite:
         await stored.save_suite(context.store, configured)
+        if is_ours:
+            context.bundled[header.name] = configured
     return configured
 
 

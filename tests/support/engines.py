@@ -15,7 +15,7 @@ from docker.errors import DockerException
 
 @contextmanager
 def own_engine():
-    """Yield the address of an empty engine, and a client of it. Its containers can use only the host's network."""
+    """Yield the address of an empty engine, and a client of it. It has no network."""
     if os.geteuid() or not shutil.which("dockerd"):
         pytest.skip("A second Docker engine can be started only by root on Linux.")
 
@@ -24,6 +24,7 @@ def own_engine():
         address = f"unix://{folder}/docker.sock"
         (folder / "daemon.json").write_text("{}")
         command = [
+            *("unshare", "--net"),  # Otherwise it would delete the bridge of the machine's usual engine.
             *("dockerd", "--host", address, "--config-file", folder / "daemon.json"),
             *("--data-root", folder / "data", "--exec-root", folder / "exec", "--pidfile", folder / "pid"),
             *("--containerd-namespace", folder.name.replace("_", "0"), "--bridge=none"),
