@@ -106,7 +106,7 @@ async def measure_pages(mcp):
 
 
 async def measure_deep_folders():
-    """Twice the depth has twice the paths, each twice as long. So linear work takes four times as long."""
+    """Twice the depth has twice the paths, each twice as long. So linear work takes up to 4 times as long."""
     [task] = numbered_suite("one", 1, has_answer_key=True).tasks
 
     async def lay_out(tree):

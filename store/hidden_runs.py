@@ -88,7 +88,8 @@ async def shrink_database(store: Store) -> int:
 
     async def free_pages(transaction: Transaction, size: int) -> bool:
         [[before]] = await rows(transaction, "PRAGMA page_count")
-        await rows(transaction, f"PRAGMA incremental_vacuum({size})")
+        # `execute` would stop after one page. A script runs to its end, in a transaction of its own.
+        await transaction.executescript(f"PRAGMA incremental_vacuum({size})")
         [[after]] = await rows(transaction, "PRAGMA page_count")
         return after < before
 

@@ -66,6 +66,16 @@ async def test_a_run_and_unused_tasks_are_deleted_a_few_at_a_time(home, monkeypa
     assert query(home, "SELECT json_extract(definition, '$.id') FROM tasks ORDER BY 1") == [("t0",), ("t29",)]
 
 
+async def test_the_database_shrinks_by_many_pages_at_a_time(home, monkeypatch):
+    async with open_store(home) as store:
+        await store.execute("INSERT INTO reveals VALUES ('large', zeroblob(1000000))")
+        await store.execute("DELETE FROM reveals")
+        transactions = watch_transactions(monkeypatch)
+
+        assert await hidden_runs.shrink_database(store) > 1_000_000
+        assert len(transactions) <= 3
+
+
 def fill_the_disk(home):
     with suppress(OSError), (home / "ballast").open("ab", buffering=0) as ballast:
         while True:
