@@ -66,6 +66,8 @@ def from_compose(value: str, known: Templates) -> str:
         if sign in ("+", ":+"):
             is_set = name in known if sign == "+" else bool(known.get(name))
             return from_compose(rest, known) if is_set else ""
+        if sign == ":-" and known.get(name) == "":
+            return from_compose(rest, known)
         if name in known:
             return known[name]
         if sign in ("?", ":?"):

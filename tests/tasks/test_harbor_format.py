@@ -49,6 +49,7 @@ healthcheck = { command = "test -e /ready", retries = 2, interval_sec = 1, timeo
 
 STEPS = {"steps/a/instruction.md": "First.", "steps/b/instruction.md": "Second."}
 MCP_SERVER = '[[environment.mcp_servers]]\nname = "notes"\n'
+ONE_PATH_TWICE = 'artifacts = ["/a", {source = "/a", service = "db"}]\nverifier.environment_mode = "separate"'
 
 
 def compose(main, others=""):
@@ -288,6 +289,7 @@ def test_windows_line_ends_stay_in_what_the_agent_gets(tmp_path, blobs):
         ({"files": compose("{depends_on: [db]}", "  db: {image: a, depends_on: [main]}")}, "each other"),
         ({"files": compose("{}", "  db: {}")}, "neither `image` nor `build`"),
         ({"toml": MCP_SERVER}, "needs a url"),
+        ({"toml": ONE_PATH_TWICE, "files": compose("{}", "  db: {image: a}")}, "from both main and db"),
         ({"toml": "[agent\n"}, "not valid TOML"),
         ({"toml": None}, "There is no task.toml"),
         ({"toml": 'artifacts = ["../x"]\n[verifier]\nenvironment_mode = "separate"'}, "absolute path"),
@@ -413,6 +415,8 @@ def test_compose_sees_the_tasks_own_variables_and_its_image_is_only_a_tag(tmp_pa
         ("${UNSET:+on}", ""),
         ("${EMPTY:+on}", ""),
         ("${EMPTY+on}", "on"),
+        ("${EMPTY:-80}", "80"),
+        ("${EMPTY-80}", ""),
     ],
 )
 def test_a_compose_variable_may_have_another_as_its_default_or_a_replacement(tmp_path, blobs, written, value):

@@ -97,11 +97,17 @@ def _own_container(task: Folder, config: TaskToml) -> tuple[Container, list[str]
 
 def _artifacts(config: TaskToml) -> tuple[Artifact, ...]:
     by_path = {ARTIFACTS_FOLDER: Artifact(path=ARTIFACTS_FOLDER)}
+    services: dict[str, str] = {}
     for artifact in config.artifacts:
         path = posixpath.normpath(artifact.source)
         if not path.startswith("/") or not path.strip("/"):
             raise InputError(
                 f"In task.toml, the artifact {path!r} must be an absolute path below /. Correct it."
+            )
+        if services.setdefault(path, artifact.service) != artifact.service:
+            raise InputError(
+                f"In task.toml, the artifact {path!r} is collected from both {services[path]} and "
+                f"{artifact.service}, and the tests could see only one. Keep one, or give them different paths."
             )
         by_path[path] = Artifact(path=path, exclude=artifact.exclude, service=artifact.service)
     return tuple(by_path.values())
