@@ -136,7 +136,7 @@ async def open_agent_sandbox(
     else:
         opening = _in_task_environment(task, sandboxes, lifetime, toolkits)
     async with opening as agent_sandbox:
-        agent_sandbox.sandbox.keep_first = ["output", *_words_in(task.prompt)]
+        agent_sandbox.sandbox.keep_first = ["output", *_words_in(task.written_messages)]
         yield agent_sandbox
 
 
