@@ -16,7 +16,7 @@ from ...store.records import Run
 from ...store.reviews import load_reviews
 from ...tasks.common.errors import some_of
 from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import shorten
+from ...tasks.common.text import counted, shorten
 from ...tasks.slices import Slice
 from ..core.context import ServerContext
 from .leaderboard import rank
@@ -126,9 +126,8 @@ async def trial_agreement(context: ServerContext, run: Run) -> Agreement | None:
     errors = [grade.error for grade in trial_grades.values() if grade.error]
     if not errors:
         return agreement
-    summary = (
-        f"{agreement.summary} The trial failed on {len(errors)} cells: {shorten(errors[0].message, 300)}"
-    )
+    cause = shorten(errors[0].message, 300)
+    summary = f"{agreement.summary} The trial failed on {counted(len(errors), 'cell')}: {cause}"
     return agreement.model_copy(update={"summary": summary, "failed_count": len(errors)})
 
 

@@ -9,6 +9,7 @@ from ...grading.statistics.paired import Paired
 from ...store.bulk_reads import CellScore
 from ...store.records import UNDER_WAY
 from ...tasks.common.errors import some_of
+from ...tasks.common.text import counted
 from .pairs import PairResults
 from .rows import PUBLISHED_NOTE, review_caveats, review_counts
 
@@ -157,7 +158,7 @@ def _comparability_warnings(before: Sequence[CellScore], after: Sequence[CellSco
     if ungraded := sum(cell.status in ("error", "cancelled", *UNDER_WAY) for cell in cells):
         warnings.append(f"{ungraded} repeats have no score, and are left out of their tasks' means.")
     if seen := sum(cell.saw_grading for cell in cells):
-        warnings.append(f"In {seen} cells the agent saw the solution or the grading.")
+        warnings.append(f"In {counted(seen, 'cell')} the agent saw the solution or the grading.")
     if retries := sum(cell.is_retry for cell in before):
         warnings.append(
             f"{retries} of the baseline's cells are retries, which followed feedback on their task."

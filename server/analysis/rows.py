@@ -15,6 +15,7 @@ from ...store.bulk_reads import CellScore
 from ...store.history import SELF_PREFIX, is_reviewer
 from ...store.records import UNDER_WAY
 from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import counted
 from ...tasks.slices import Slice
 from .differences import with_variation
 from .pairs import PairResults, oldest_first
@@ -273,7 +274,7 @@ def _caveats(
     if outdated:
         caveats.append(f"{outdated} of the missing tasks changed after it ran them.")
     if seen := sum(cell.saw_grading for cell in cells):
-        caveats.append(f"In {seen} cells the agent saw the solution or the grading.")
+        caveats.append(f"In {counted(seen, 'cell')} the agent saw the solution or the grading.")
     caveats += review_caveats(reviews)
     if estimated := sum(cell.estimated_calls for cell in cells):
         caveats.append(f"The provider did not count the tokens of {estimated} calls, so those are estimates.")

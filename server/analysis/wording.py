@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ...grading.statistics.paired import Paired, repeat_noise, repeats_needed, tasks_needed
 from ...tasks.common.errors import some_of
 from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import counted
 from .changes import Change
 
 MAX_TASKS_WORTH_NAMING = 10_000
@@ -40,7 +41,7 @@ def in_words(change: Change, needs: Needs | None, *, is_provisional: bool = Fals
         return f"{seen} on the one task that both ran. One task cannot tell a real change from luck; run six or more."
 
     interval = f"95% interval {100 * change.ci_low:+.1f} to {100 * change.ci_high:+.1f}"
-    seen = f"{seen} over {change.task_count} tasks ({interval})."
+    seen = f"{seen} over {counted(change.task_count, 'task')} ({interval})."
     if not needs and is_provisional:
         return f"{seen} So far the change looks real (p = {change.p_value:.2g})."
     if not needs:

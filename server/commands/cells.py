@@ -9,6 +9,7 @@ from anyio import to_thread
 
 from ...store.records import Cell, CellStatus
 from ...tasks.common.paths import user_path
+from ...tasks.common.text import counted
 from ..core.context import ServerContext
 from ..core.waiting import Poller
 from ..reports.points import points
@@ -85,7 +86,8 @@ def show_cell(cell: CellReport, as_json: bool) -> None:
     )
     say(f"Scoring: {cell.scoring}")
     if cell.ended_by:
-        took = f"{cell.steps or 0} steps, {cell.seconds or 0:.1f} s, {cell.input_tokens + cell.output_tokens} tokens"
+        steps = counted(cell.steps or 0, "step")
+        took = f"{steps}, {cell.seconds or 0:.1f} s, {cell.input_tokens + cell.output_tokens} tokens"
         say(f"Ended by: {cell.ended_by}. {took}, cost {dollars(cell.cost_usd)}.")
     if cell.cached_tokens or cell.reasoning_tokens:
         say(

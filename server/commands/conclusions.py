@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 
 from ...tasks.common.json_values import Json
+from ...tasks.common.text import counted
 from ..analysis.agreement import Agreement, Bias
 from ..analysis.changes import Change
 from ..analysis.comparison import Comparison
@@ -158,11 +159,13 @@ def show_agreement(title: str, agreement: Agreement) -> None:
 def show_diagnosis(found: Diagnosis) -> None:
     if found.points_lost is None:
         for loss in found.subsets:
-            say(f"{found.run_id}, {loss.subset}: {loss.cell_count} cells lost {loss.points_lost:.1f} points.")
+            cells = counted(loss.cell_count, "cell")
+            say(f"{found.run_id}, {loss.subset}: {cells} lost {loss.points_lost:.1f} points.")
             _show_findings([finding for finding in found.findings if finding.subset == loss.subset])
             say(f"\n{loss.points_unexplained:.1f} points were lost that no finding explains.\n")
     else:
-        say(f"{found.run_id}, {found.slice}: {found.cell_count} cells lost {found.points_lost:.1f} points.")
+        cells = counted(found.cell_count, "cell")
+        say(f"{found.run_id}, {found.slice}: {cells} lost {found.points_lost:.1f} points.")
         _show_findings(found.findings)
         say(f"\n{found.points_unexplained:.1f} points were lost that no finding explains.")
 
@@ -173,7 +176,7 @@ def show_diagnosis(found: Diagnosis) -> None:
 def _show_findings(findings: list[TestableFinding]) -> None:
     for finding in findings:
         lost = f", which lost {finding.points_lost:.1f}" if finding.explains_loss else ""
-        say(f"\n{finding.kind} ({finding.owner}): {finding.cell_count} cells{lost}")
+        say(f"\n{finding.kind} ({finding.owner}): {counted(finding.cell_count, 'cell')}{lost}")
         say(f"  {finding.meaning}")
         for evidence in finding.evidence:
             steps = "".join(f", step {step}" for step in evidence.steps)

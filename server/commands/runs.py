@@ -8,7 +8,10 @@ from typing import Annotated
 import typer
 
 from ...store.cells import load_cells
+from ...store.records import UNDER_WAY
+from ...store.runs import load_run
 from ...tasks.common.errors import some_of
+from ...tasks.common.text import counted
 from ..core.context import ServerContext
 from ..core.waiting import Poller
 from ..reports.points import points
@@ -221,7 +224,7 @@ def cancel(run_id: str) -> None:
 
 
 def show_start(started: RunStarted) -> None:
-    say(f"{started.cell_count} cells on {started.suite} ({started.slice}), in {started.sandbox}.")
+    say(f"{counted(started.cell_count, 'cell')} on {started.suite} ({started.slice}), in {started.sandbox}.")
     for note in filter(None, [*started.warnings, started.note]):
         say(note)
     if started.to_install:
@@ -234,7 +237,8 @@ def show_start(started: RunStarted) -> None:
 
 async def watch(context: ServerContext, run_id: str, fail_under: float | None) -> bool:
     """Show a run's progress until it ends, and return whether it did all that was asked of it."""
-    say(f"{run_id} goes on if you press Ctrl-C. To stop it: pawbench-mcp cancel {run_id}")
+    if (await load_run(context.store, run_id)).status in UNDER_WAY:
+        say(f"{run_id} goes on if you press Ctrl-C. To stop it: pawbench-mcp cancel {run_id}")
     with progress_line() as show:
 
         async def listen(progress: str) -> None:

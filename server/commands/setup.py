@@ -11,6 +11,7 @@ from ...sandbox.gateway.models import Model
 from ...sandbox.harnesses.choice import choose_harness
 from ...sandbox.runtime.sandboxes import Sandboxes
 from ...tasks.common.errors import InputError
+from ...tasks.common.text import counted
 from ...tasks.sources import KNOWN_SOURCES
 from ..core import suites
 from ..core.context import ServerContext
@@ -40,7 +41,8 @@ def doctor(
 
     setup = with_context(describe_setup)
     say(f"Home: {setup.home}")
-    say("Suites: " + ", ".join(f"{suite.name} ({suite.task_count} tasks)" for suite in setup.suites))
+    suites = [f"{suite.name} ({counted(suite.task_count, 'task')})" for suite in setup.suites]
+    say(f"Suites: {', '.join(suites)}")
     say(f"Model: {setup.default_model or 'not set'}")
     say(f"Judge: {setup.judge.name if setup.judge else 'not set'}")
 
@@ -114,7 +116,7 @@ def add_suite(
 ) -> None:
     """Copy a suite into the store."""
     suite = with_context(lambda context: suites.add_suite(context, source, name))
-    say(f"Added {suite.name}: {len(suite.tasks)} tasks.")
+    say(f"Added {suite.name}: {counted(len(suite.tasks), 'task')}.")
     for problem in suite.problems:
         say(str(problem) if problem.kind == "unsupported" else f"Left out {problem}")
     if licence := suites.licence_note(suite):

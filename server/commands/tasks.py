@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...tasks.common.text import counted
 from .terminal import AsJson, all_pages, print_json, say, show_table, with_client
 
 if TYPE_CHECKING:
@@ -20,12 +21,12 @@ _TEXTS = ("prompt", "later_turns", "persona", "expected_behavior", "criteria", "
 def slices(suite: str = "", as_json: AsJson = False) -> None:
     """List every label value in a suite, with its number of tasks."""
     pages = with_client(lambda client: all_pages(partial(client.list_slices, suite)))
-    found = [counted for page in pages for counted in page.slices]
+    found = [entry for page in pages for entry in page.slices]
     if as_json:
         print_json(found)
         return
-    lines = ([f"{counted.dimension}={counted.value}", counted.count] for counted in found)
-    show_table(["Slice", "Tasks"], lines, title=f"{pages[0].suite}: {pages[0].task_count} tasks")
+    lines = ([f"{entry.dimension}={entry.value}", entry.count] for entry in found)
+    show_table(["Slice", "Tasks"], lines, title=f"{pages[0].suite}: {counted(pages[0].task_count, 'task')}")
 
 
 @commands.command()

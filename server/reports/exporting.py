@@ -19,6 +19,7 @@ from ...store.reviews import load_reviews
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.files import Blobs
 from ...tasks.common.paths import user_path
+from ...tasks.common.text import counted
 from ...tasks.slices import Slice
 from ..analysis.diagnosis import damage_note
 from ..analysis.results import Results, gather
@@ -164,7 +165,7 @@ def _submissions(gathered: Sequence[Results], folder: Path) -> Export:
         seen += sum(cell.saw_grading for cell in results.cell_scores())
     if seen:
         notes.append(
-            f"In {seen} cells the agent saw the solution or the grading, and a submission cannot say so."
+            f"In {counted(seen, 'cell')} the agent saw the solution or the grading, and a submission cannot say so."
         )
     return Export(paths, notes)
 

@@ -12,6 +12,7 @@ from ...store.runs import Tally, load_run, load_task_hashes, tally
 from ...store.suites import load_labels
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import counted
 from ..analysis.agreement import Agreement, reviewer_agreement, trial_agreement
 from ..analysis.comparison import Comparison
 from ..analysis.pairs import name_of
@@ -126,13 +127,13 @@ async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunRepo
 def _progress_line(report: RunReport) -> str:
     """It names the cell that was active last, and gives the time in minutes, so that it changes only with news."""
     line = report.progress
-    if report.seconds_left is not None:
+    if report.seconds_left is not None and report.counts["queued"] + report.counts["running"]:
         line += f", about {max(1, round(report.seconds_left / 60))} min left"
 
     active = [cell for cell in report.running_cells if cell.active_at]
     if active and not report.message:
         latest = max(active, key=lambda cell: cell.active_at or report.created_at)
-        return f"{line}. {latest.cell_id}, step {latest.steps}: {latest.activity}"
+        return f"{line}. {latest.cell_id}, after {counted(latest.steps, 'tool call')}: {latest.activity}"
     return f"{line}. {report.message}".strip()
 
 

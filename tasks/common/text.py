@@ -24,3 +24,8 @@ def fair_share(sizes: Sequence[int], budget: int) -> int:
 def unquoted(typed: str) -> str:
     """Strip the spaces and quotes that often surround a pasted path or URL."""
     return typed.strip().strip("\"'")
+
+
+def counted(count: int, noun: str) -> str:
+    """Return `1 cell` or `2 cells`."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
