@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,8 +16,9 @@ import pytest
 
 from tests.support.client import connect
 from tests.support.marks import isolated
-from tests.support.model import shell, turns
-from tests.support.workers import query
+from tests.support.model import Say, in_order, shell, turns
+from tests.support.suites import SOLVE
+from tests.support.workers import eventually, query
 
 RAY_SETTINGS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"}
 
@@ -99,6 +101,10 @@ async def test_a_cluster_gives_the_local_results_also_when_a_node_is_killed(
         assert thrifty["status"] == "over_budget"
         assert thrifty["input_tokens"] <= 900
 
+        agent, judge = model.agent, model.judge
+        await try_the_experiments(mcp, model)
+        model.agent, model.judge = agent, judge
+
         model.keys.clear()
         run_id = (await mcp.call("start_run", **request))["run_id"]
         await mcp.until(run_id, lambda _: "node-key" in model.keys)
@@ -108,3 +114,42 @@ async def test_a_cluster_gives_the_local_results_also_when_a_node_is_killed(
 
     assert (results(cells), answer["text"]) == (expected, "40")
     assert query(home, f"SELECT count(*) FROM grades WHERE cell_id LIKE '{run_id}.%'") == [(12,)]
+
+
+async def try_the_experiments(mcp, model):
+    """A variant, a running cell, a fork, a replay and a simulated user."""
+    await mcp.add("trial", sum={}, talk={"persona": "You like even numbers."})
+    await mcp.call(
+        "add_variant", name="told", instructions="It is 41.", files=[{"path": "n.txt", "content": "41"}]
+    )
+    release = threading.Event()
+
+    def reply_when_released(_request):
+        release.wait(120)
+        return Say("Done.")
+
+    model.agent = turns(shell("cat n.txt | tee answer.txt"), reply_when_released)
+    request = {"suite": "trial", "models": ["openai/a"], "harnesses": ["builtin+told"]}
+    run_id = (await mcp.call("start_run", **request, tasks=["sum"]))["run_id"]
+    cell_id = f"{run_id}.sum.1"
+
+    async def has_a_live_result():
+        trace = await mcp.result("get_trace", cell_id=cell_id)
+        return not trace.is_error and "tool" in [step["role"] for step in trace.structured_content["steps"]]
+
+    await eventually(has_a_live_result)
+    live_file = await mcp.call("get_artifact", cell_id=cell_id, path="answer.txt")
+    release.set()
+    origin = await mcp.ended(run_id)
+
+    model.agent = turns(shell(SOLVE))
+    model.judge = in_order(Say("Is it even?"), Say("[DONE]"))
+    fork = await mcp.ended((await mcp.call("fork_cell", cell_id=cell_id, step=3, hint="No."))["run_id"])
+    replay = await mcp.ended((await mcp.call("fork_cell", cell_id=cell_id))["run_id"])
+    talk = await mcp.run(**request, tasks=["talk"], user_model="openai/judge-user")
+    steps = await mcp.every("get_trace", "steps", cell_id=f"{talk['run_id']}.talk.1")
+
+    assert live_file["text"] == "41"
+    assert [run["score"] for run in (origin, fork, replay, talk)] == [0.5, 1, 0.5, 1]
+    assert [step["text"] for step in steps if step["role"] == "user"][1:] == ["Is it even?"]
+    assert "It is 41." in model.agent_requests[-1]["messages"][0]["content"]
