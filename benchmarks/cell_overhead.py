@@ -94,8 +94,8 @@ async def main(harbor_command=None):
                 }
 
                 unit = f"s a cell at concurrency {concurrency}"
-                report("Docker cell / floor", cell["docker"], cell["floor"], unit, "at most 3")
-                report("bubblewrap cell / floor", cell["bubblewrap"], cell["floor"], unit, "at most 0.5")
+                report("Docker cell / floor", cell["docker"], cell["floor"], unit, "at most 1.7")
+                report("bubblewrap cell / floor", cell["bubblewrap"], cell["floor"], unit, "at most 0.45")
                 if harbor_command:
                     report("Harbor / Docker cell", cell["harbor"], cell["docker"], unit, "at least 3")
 

@@ -64,7 +64,7 @@ async def main():
 
     report("Time a cell, 4,050 / 405", large, small, "s", "0.8 to 1.2")
     along = ", ".join(
-        f"{megabytes[len(megabytes) * percent // 100]:.0f} at {percent}%" for percent in (10, 50, 99)
+        f"{megabytes[len(megabytes) * percent // 100]:.1f} at {percent}%" for percent in (10, 25, 50, 75, 99)
     )
     print(f"Worker's megabytes: {along}, {max(megabytes):.0f} at most (target: under 500, and not growing)")
     report(
