@@ -16,7 +16,7 @@ from ..sandbox.runtime.locks import async_file_lock
 from .database import Store, Transaction, rows
 from .reserve import is_disk_full
 
-BATCH_ROWS = 500
+BATCH_ROWS = 2000
 MAX_PAUSE_SECONDS = 0.1
 """The longest that SQLite sleeps between two tries to get the write lock."""
 

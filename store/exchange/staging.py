@@ -12,11 +12,12 @@ from ...grading.grade import Grade
 from ...sandbox.episode.records import Episode
 from ...tasks.common.limits import MEGABYTE
 from ..database import KEEP_EXISTING, Record, Store, Transaction, insert_rows, json_list, rows
-from ..hidden_runs import BATCH_ROWS, one_at_a_time, remove_hidden_runs, short_transaction, shrink_database
+from ..hidden_runs import one_at_a_time, remove_hidden_runs, short_transaction, shrink_database
 from ..inserts import NewCell, cell_records, insert_run_record
 from ..results import episode_columns, grade_columns
 from ..suites import task_records
 
+BATCH_ROWS = 500
 BATCH_BYTES = MEGABYTE // 8
 
 

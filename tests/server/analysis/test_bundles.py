@@ -90,6 +90,7 @@ async def all_results(mcp, run_ids):
         for listed in await mcp.cells({"run_id": run_id}):
             cell = {"cell_id": listed["cell_id"]}
             found[listed["cell_id"]] = report = [await mcp.call("get_cell", **cell)]
+            del report[0]["next"]  # It offers fork_cell only where the cell ran.
             if report[0]["environment"]:
                 report.append(await mcp.every("get_trace", "steps", **cell, detail="full"))
                 for file in await mcp.every("get_artifact", "files", **cell):
