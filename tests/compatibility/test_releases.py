@@ -72,6 +72,9 @@ def test_every_function_takes_its_released_arguments_by_keyword(release):
             continue
         keywords = dict.fromkeys(re.findall(r"\w+", released))
 
+        if hasattr(function, "result"):  # A client's method binds its arguments only when it is awaited.
+            function = inspect.signature(function).bind
+
         with pytest.raises(TypeError) as refusal:
             function(**keywords, made_up=None)
         assert "'made_up'" in str(refusal.value), name

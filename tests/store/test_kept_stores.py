@@ -9,7 +9,7 @@ import pytest
 from pawbench_mcp.store.database import MIGRATIONS
 from pawbench_mcp.tasks.model import Task
 from tests.support.marks import on
-from tests.support.model import in_order, verdict
+from tests.support.model import in_order, shell, turns, verdict
 from tests.support.stores import KEPT_STORES, restore_store
 from tests.support.suites import PROMPT
 from tests.support.workers import query
@@ -28,12 +28,32 @@ CELLS = {
     "run-9.apart.1": ("none", "oracle", "scored", 1, 1, None, None),
     "run-9.together.1": ("none", "oracle", "scored", 1, 1, None, None),
 }
+# Release 0.1.0 had no variants, reviews, forks or conversations.
+LATER_CELLS = {
+    "run-10.sum.1": ("priced", "builtin+careful", "scored", 0.75, 0.5, None, None),
+    "run-11.sum.1": ("openai/better", "builtin+careful", "scored", 1, 1, None, None),
+    "run-12.scripted.1": ("priced", "builtin", "scored", 1, 1, None, None),
+    "run-12.simulated.1": ("priced", "builtin", "scored", 1, 1, None, None),
+}
+RELEASES = sorted(folder.name for folder in KEPT_STORES.glob("*/"))
+
+after_the_first_release = pytest.mark.parametrize("release", RELEASES[1:])
 
 
-@pytest.fixture(params=sorted(folder.name for folder in KEPT_STORES.glob("*/")))
-def home(home, request):
-    restore_store(KEPT_STORES / request.param, home)
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def home(home, release):
+    restore_store(KEPT_STORES / release, home)
     return home
+
+
+@pytest.fixture
+def cells(release):
+    return CELLS if release == "0.1.0" else CELLS | LATER_CELLS
 
 
 def outcome_of(cell):
@@ -57,8 +77,8 @@ async def every_artifact(mcp, cell_ids):
     return found
 
 
-async def test_it_is_migrated_with_all_its_cells_and_its_tasks_keep_their_hashes(mcp, home):
-    assert await every_cell(mcp) == CELLS
+async def test_it_is_migrated_with_all_its_cells_and_its_tasks_keep_their_hashes(mcp, home, cells):
+    assert await every_cell(mcp) == cells
     assert query(home, "PRAGMA user_version") == [(len(MIGRATIONS),)]
     assert query(home, "PRAGMA foreign_key_check") == []
 
@@ -128,7 +148,7 @@ async def test_an_attempt_keeps_its_commands_and_what_it_had_seen(mcp):
 
 async def test_its_results_are_ranked_compared_and_exported(mcp):
     rows = await mcp.every("get_leaderboard", "rows", suite="small", slice="L1")
-    scores = {row["model"]: row["score"] for row in rows}
+    scores = {row["model"]: row["score"] for row in rows if row["harness"] != "builtin+careful"}
     comparison = await mcp.call("compare", baseline="run-6", candidate="run-1")
     [submission] = (await mcp.call("export_results", run_id="run-7", format="pawbench"))["paths"]
 
@@ -138,8 +158,8 @@ async def test_its_results_are_ranked_compared_and_exported(mcp):
     assert len((await mcp.call("export_results", run_id="run-1", format="atif"))["paths"]) == 3
 
 
-async def test_deleting_one_run_leaves_every_file_of_the_others(mcp, home):
-    others = [cell_id for cell_id in CELLS if not cell_id.startswith(("run-3.", "run-6."))]
+async def test_deleting_one_run_leaves_every_file_of_the_others(mcp, cells):
+    others = [cell_id for cell_id in cells if not cell_id.startswith(("run-3.", "run-6."))]
     before = await every_artifact(mcp, others)
     deleted = await mcp.call("delete_run", run_id="run-3")
 
@@ -147,7 +167,7 @@ async def test_deleting_one_run_leaves_every_file_of_the_others(mcp, home):
     assert await every_artifact(mcp, others) == before
 
 
-async def test_it_is_regraded_and_takes_new_runs(mcp, model):
+async def test_it_is_regraded_and_takes_new_runs(mcp, model, cells):
     model.judge = in_order(verdict(0.25))
     await mcp.call("regrade_run", run_id="run-1", judge="openai/judge")
     await mcp.call("regrade_run", run_id="run-8")
@@ -155,7 +175,7 @@ async def test_it_is_regraded_and_takes_new_runs(mcp, model):
     await mcp.ended("run-8")
     scenario = await mcp.call("get_cell", cell_id="run-8.report-clash.1")
 
-    assert await every_cell(mcp) == CELLS | {
+    assert await every_cell(mcp) == cells | {
         "run-1.essay.1": ("priced", "builtin", "scored", 0.7, 1, 0.25, None)
     }
     assert [grade["score"] for grade in scenario["grades"]] == [1, 1]
@@ -165,7 +185,7 @@ async def test_it_is_regraded_and_takes_new_runs(mcp, model):
 
 
 @pytest.mark.slow
-async def test_its_cells_are_replayed_or_say_why_not(mcp, home, model):
+async def test_its_cells_are_replayed_or_say_why_not(mcp, home, model, release):
     (home / "config.toml").write_text("[models.priced]\nmodel = 'openai/priced'\n")
     started = await mcp.call("fork_cell", cell_id="run-1.sum.1")
     replay = await mcp.only_cell(await mcp.ended(started["run_id"]))
@@ -177,7 +197,8 @@ async def test_its_cells_are_replayed_or_say_why_not(mcp, home, model):
     }
 
     assert (replay["score"], replay["fork"]["replies_served"], model.requests) == (1, 3, [])
-    assert "ran builtin 0.1.0" in started["warnings"][0]
+    if release == "0.1.0":
+        assert "ran builtin 0.1.0" in started["warnings"][0]
     for cell_id, cause in refusals.items():
         assert cause in await mcp.error("fork_cell", cell_id=cell_id)
 
@@ -191,3 +212,36 @@ async def test_its_harbor_cell_with_a_separate_verifier_is_regraded_even_after_a
     cells = [await mcp.call("get_cell", cell_id=f"run-9.{task}.1") for task in ("apart", "together")]
 
     assert [[grade["score"] for grade in cell["grades"]] for cell in cells] == [[1, 1], [1]]
+
+
+@after_the_first_release
+async def test_its_review_fork_and_conversations_read_back(mcp):
+    reviewed = await mcp.call("get_cell", cell_id="run-10.sum.1")
+    fork = await mcp.call("get_cell", cell_id="run-11.sum.1")
+
+    async def user_messages(cell_id):
+        steps = await mcp.every("get_trace", "steps", cell_id=cell_id)
+        return [step["text"] for step in steps if step["role"] == "user"]
+
+    assert [(review["reviewer"], review["note"]) for review in reviewed["reviews"]] == [
+        ("assistant", "Nearly.")
+    ]
+    assert (fork["fork"]["origin"], fork["fork"]["step"]) == ("run-10.sum.1", 3)
+    assert await user_messages("run-12.scripted.1") == ["Save 42 to answer.txt.", "Is it saved?"]
+    assert await user_messages("run-12.simulated.1") == [PROMPT, "Thanks. Is it even?"]
+
+
+@pytest.mark.slow
+@after_the_first_release
+async def test_its_variant_still_runs_and_its_override_outlasts_a_regrade(mcp, model):
+    await mcp.call("delete_run", run_id="run-3")
+    model.agent = turns(shell("cat AGENTS.md"))
+    await mcp.run(suite="small", tasks=["sum"], models=["openai/new"], harnesses=["builtin+careful"])
+    await mcp.call("regrade_run", run_id="run-10")
+    request = model.agent_requests[1]
+
+    assert (await mcp.ended("run-10"))["score"] == 0.75
+    assert request["temperature"] == 0.25
+    assert "Check the sum." in request["messages"][0]["content"]
+    assert "Be brief." in request["messages"][-1]["content"]
+    assert "view_image" not in json.dumps(request["tools"])

@@ -36,6 +36,10 @@ TASKS = {
     "faulty": {"checks": returning("1 / 0")},
     "unreadable": "No front matter.",
 }
+CONVERSATIONS = {
+    "scripted": {"sessions": ["Save 42 to answer.txt.", {"prompt": "Is it saved?", "new_session": True}]},
+    "simulated": {"persona": "You like even numbers."},
+}
 SEPARATE_VERIFIER = 'artifacts = ["/app/answer.txt"]\n[verifier]\nenvironment_mode = "separate"\n'
 DRAW = f"python3 -c \"open('chart.png', 'wb').write(bytes.fromhex('{png().hex()}'))\""
 
@@ -87,6 +91,31 @@ async def run_other_formats(mcp):
     await mcp.run(suite="boxed", harnesses=["oracle"])
 
 
+async def run_experiments(mcp, model):
+    """run-10 tries a variant, and its failed cell is reviewed. run-11 is a fork, and run-12 has conversations."""
+    await mcp.call(
+        "add_variant",
+        name="careful",
+        instructions="Check the sum.",
+        files=[{"path": "AGENTS.md", "content": "Be brief."}],
+        hide_tools=["view_image"],
+        parameters={"temperature": 0.25},
+    )
+    model.agent = turns(shell("echo 41 > answer.txt"))
+    await mcp.run(
+        suite="small", tasks=["sum"], models=["priced"], harnesses=["builtin+careful"], label="trial"
+    )
+    await mcp.call("review_cell", cell_id="run-10.sum.1", score=0.75, note="Nearly.", reviewer="assistant")
+
+    model.agent = turns(shell(SOLVE))
+    await mcp.call("fork_cell", cell_id="run-10.sum.1", step=3, model="openai/better", hint="It is even.")
+    await mcp.ended("run-11")
+
+    await mcp.call("add_suite", source=str(write_suite(Path("talks"), **CONVERSATIONS)))
+    model.judge = in_order(Say("Thanks. Is it even?"), Say("[DONE]"))
+    await mcp.run(suite="talks", models=["priced"], user_model="openai/judge-user")
+
+
 async def write_store(home):
     home.mkdir()
     (home / "config.toml").write_text(CONFIG)
@@ -97,6 +126,7 @@ async def write_store(home):
             await run_agents(mcp, model)
             await bring_work(mcp)
             await run_other_formats(mcp)
+            await run_experiments(mcp, model)
 
     with contextlib.closing(sqlite3.connect(home / "pawbench.db")) as store, store:
         store.execute("UPDATE runs SET machine = 'elsewhere' WHERE machine IS NOT NULL")
