@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...sandbox.runtime.toolkit import Toolkit
+from ...sandbox.runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
 
 # Every package is pinned, including dependencies, so that two machines show a judge the same text.
 _PACKAGES = (
@@ -36,5 +36,6 @@ DOCUMENT_TOOLKIT = Toolkit(
         'mkdir "$PREFIX/fonts"',
         'python install_font.py rinoh_typeface_symbola/Symbola.ttf "$PREFIX/fonts/Symbola.ttf"',
         'rm "$PREFIX/bin/uv"',
+        COMPILE_STANDARD_LIBRARY,
     ),
 )
