@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import ctypes
 import importlib.util
-import inspect
 import json
 import linecache
 import os
 import subprocess
 import sys
-import traceback
 from contextlib import suppress
-from typing import Any
+
+# This starts once for each cell, so modules that are slow to load are imported only when they are needed.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 FILENAME = "<checks>"
 PR_SET_DUMPABLE = 4
 LOGGED_CHARACTERS = 20_000
 MAX_FAILED_TESTS = 100
+CO_VARKEYWORDS = 8
 
 
 class Subprocesses:
@@ -117,6 +120,8 @@ def outcome_of(job: dict[str, Any]) -> dict[str, Any]:
         else:
             returned = grade(job["transcript"], job["workspace"])
     except BaseException as error:  # noqa: BLE001 - even sys.exit() is a crash of the checks
+        import traceback
+
         traceback.print_exc()
         return {"raised": f"{type(error).__name__}: {error}"[:1000]}
 
@@ -131,6 +136,11 @@ def outcome_of(job: dict[str, Any]) -> dict[str, Any]:
 
 def takes_keywords(grade: Any) -> bool:
     """Whether `grade` is written as `grade(**kwargs)`, with at most settings such as `threshold=0.5` before that."""
+    code = getattr(grade, "__code__", None)
+    if code and code.co_argcount and not code.co_flags & CO_VARKEYWORDS:
+        return False
+    import inspect
+
     parameters = list(inspect.signature(grade).parameters.values())
     if not parameters:
         return False

@@ -17,10 +17,14 @@ from .backends.base import Backend, Launch, Launched
 from .errors import SandboxError
 from .link import Link, connect
 
-MAX_SPARES = 8
-"""Each takes about 15 MB. This many are enough for several harnesses and their checks."""
+SPARES_OF_A_KIND = 2
+"""A cell often needs two alike, one for its agent and one for its checks."""
 
-LAUNCHES_REMEMBERED = 64
+MAX_SPARES = 8
+"""Each takes about 15 MB."""
+
+LAUNCHES_REMEMBERED = 32
+"""A spare is removed if none of this many launches has been of its kind."""
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +45,7 @@ class _Spare:
 
 
 class Spares:
-    """Starts supervisors. Inside `kept`, it has one ready for each launch that is asked for again and again."""
+    """Starts supervisors. Inside `kept`, it has spares ready for each launch that has been repeated."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -72,9 +76,11 @@ class Spares:
     async def supervisor(self, launch: Launch) -> AsyncGenerator[Supervisor]:
         """Yield a supervisor that nothing else has used. It ends when the block does."""
         spare = self._take(launch)
-        if launch in self._recent:
-            self._add(launch)
+        is_repeated = launch in self._recent
         self._recent.append(launch)
+        self._remove_unwanted()
+        if is_repeated:
+            self._replenish(launch)
 
         if spare:
             try:
@@ -95,16 +101,21 @@ class Spares:
                 return spare
         return None
 
-    def _add(self, launch: Launch) -> None:
+    def _remove_unwanted(self) -> None:
+        for spare in list(self._waiting):
+            if spare.launch not in self._recent:
+                self._waiting.remove(spare)
+                spare.is_released.set()
+
+    def _replenish(self, launch: Launch) -> None:
         if not self._tasks:
             return
-        if len(self._waiting) >= MAX_SPARES:
-            oldest = self._waiting.pop(0)
-            oldest.is_released.set()
-
-        spare = _Spare(launch)
-        self._waiting.append(spare)
-        self._tasks.start_soon(self._hold, spare)
+        alike = [spare for spare in self._waiting if spare.launch == launch]
+        room = MAX_SPARES - len(self._waiting)
+        for _ in range(min(SPARES_OF_A_KIND - len(alike), room)):
+            spare = _Spare(launch)
+            self._waiting.append(spare)
+            self._tasks.start_soon(self._hold, spare)
 
     async def _hold(self, spare: _Spare) -> None:
         """Start the spare, and remove it when it is released. So a cell waits for neither."""

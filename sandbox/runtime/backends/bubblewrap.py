@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import asynccontextmanager
+from functools import cache
 from pathlib import Path
 
 from ....tasks.common.limits import MEGABYTE
@@ -37,6 +38,8 @@ _KERNEL_SETTINGS = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", 
 # Only the host Python's program and library folders are mounted, because their parent may be a user's home.
 _PYTHON = Path(sys.executable).resolve()
 _PYTHON_FOLDERS = [str(_PYTHON.parent), str(Path(sys.base_prefix, sys.platlibdir).resolve())]
+
+_MOUNTED = [*_SYSTEM, *_SYSTEM_SETTINGS, *_PYTHON_FOLDERS]
 
 
 class Bubblewrap(OnHost):
@@ -74,13 +77,12 @@ class Bubblewrap(OnHost):
         for path in _KERNEL_SETTINGS:
             yield from ["--ro-bind-try", path, path]
 
-        mounted = [*_SYSTEM, *_SYSTEM_SETTINGS, *_PYTHON_FOLDERS]
-        for path in mounted:
+        for path in _MOUNTED:
             yield from ["--ro-bind-try", path, path]
         for account_file in (GUEST / "etc").iterdir():
             yield from ["--ro-bind", str(account_file), f"/etc/{account_file.name}"]
         for secret in self.settings.hidden:
-            if secret.is_dir() and any(secret.is_relative_to(path) for path in mounted):
+            if _is_mounted(secret) and secret.is_dir():
                 yield from ["--tmpfs", str(secret), "--remount-ro", str(secret)]
 
         for key, mount_point in launch.toolkits.items():
@@ -90,3 +92,8 @@ class Bubblewrap(OnHost):
                 yield from ["--bind", str(folder), mount_point]
             else:
                 yield from ["--ro-bind", str(folder), mount_point]
+
+
+@cache
+def _is_mounted(folder: Path) -> bool:
+    return any(folder.is_relative_to(path) for path in _MOUNTED)

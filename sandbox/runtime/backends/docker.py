@@ -48,6 +48,7 @@ from .docker_stock import StockImages
 FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running engine."
 
 ANSWER_SECONDS = 15
+ENDING_SECONDS = 2
 OWNER_LABEL = "pawbench.owner"
 LEASE_LABEL = "pawbench.lease"
 VOLUME_PREFIX = "pawbench-"
@@ -173,7 +174,7 @@ class Docker:
             yield Launched(wire, launch.own or SandboxPaths(), container_id=container)
         finally:
             wire.hang_up()
-            self._removals.submit(self._remove, container).add_done_callback(lambda _: wire.close())
+            self._removals.submit(self._let_end, container).add_done_callback(lambda _: wire.close())
 
     @asynccontextmanager
     async def launch_service(self, launch: ServiceLaunch, blobs: Blobs) -> AsyncGenerator[RunningService]:
@@ -278,6 +279,15 @@ class Docker:
         if launch.installing:
             return self._settings.build_network or "default"
         return self._settings.task_network or "default"
+
+    def _let_end(self, container: str) -> None:
+        """Wait for a container whose stream is closed to end by itself, which costs the engine less than a kill."""
+        try:
+            self._api.wait(container, condition="removed", timeout=ENDING_SECONDS)
+        except NotFound:
+            return
+        except (DockerException, OSError):
+            self._remove(container)
 
     def _remove(self, container: str) -> None:
         with suppress(DockerException):  # The engine may be removing it already.

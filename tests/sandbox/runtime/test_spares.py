@@ -49,16 +49,16 @@ async def run(sandboxes, command="true", **options):
 
 
 @on_every_backend
-async def test_a_spare_is_ready_once_a_launch_has_been_repeated_and_is_used_only_once(sandboxes, launches):
+async def test_spares_are_ready_once_a_launch_has_been_repeated_and_each_is_used_once(sandboxes, launches):
     async with sandboxes.spares.kept():
         await run(sandboxes)
         assert launches.count == 1
 
         await run(sandboxes)
-        await launches.until_alive(1)
+        await launches.until_alive(2)
         listings = [await run(sandboxes, "ls -A . ~; touch used ~/used") for _ in range(2)]
-        await launches.until_alive(1)
-        assert launches.count == 5
+        await launches.until_alive(2)
+        assert launches.count == 6
 
     assert not any("used" in listing for listing in listings)
     assert launches.alive == []
@@ -69,24 +69,36 @@ async def test_a_spare_with_the_network_is_not_given_to_a_closed_task(sandboxes,
     async with sandboxes.spares.kept():
         await run(sandboxes, network=True)
         await run(sandboxes, network=True)
-        await launches.until_alive(1)
-        [spare] = launches.alive
+        await launches.until_alive(2)
+        with_network = list(launches.alive)
 
         interfaces = await run(sandboxes, "tail -n +3 /proc/net/dev | cut -d: -f1")
-        assert launches.alive == [spare]
+        assert launches.alive == with_network
 
     assert "lo" in interfaces
     assert "eth" not in interfaces
 
 
-async def test_the_oldest_spare_is_removed_when_there_are_too_many(sandboxes, launches, monkeypatch):
-    monkeypatch.setattr(spares, "MAX_SPARES", 1)
+async def test_no_more_spares_than_the_limit_are_started(sandboxes, launches, monkeypatch):
+    monkeypatch.setattr(spares, "MAX_SPARES", 3)
     async with sandboxes.spares.kept():
         for network in (False, False, True, True):
             await run(sandboxes, network=network)
-        await launches.until_alive(1)
 
-    assert launches.count == 6
+    assert launches.count == 4 + 3
+
+
+async def test_spares_of_a_kind_that_is_no_longer_asked_for_are_removed(sandboxes, launches):
+    async with sandboxes.spares.kept():
+        await run(sandboxes, network=True)
+        await run(sandboxes, network=True)
+        await launches.until_alive(2)
+
+        sandboxes.spares._recent.clear()
+        await run(sandboxes)
+        await launches.until_alive(0)
+
+    assert launches.count == 3 + 2
 
 
 async def test_no_spare_is_started_for_work_that_will_not_come(sandboxes, launches):
@@ -96,7 +108,7 @@ async def test_no_spare_is_started_for_work_that_will_not_come(sandboxes, launch
         sandboxes.spares.stop_replacing()
         await run(sandboxes)
 
-    assert launches.count == 3
+    assert launches.count == 2 + 2
 
 
 @pytest.mark.parametrize("trouble", ["fails to start", "dies"])
@@ -104,7 +116,7 @@ async def test_a_broken_spare_costs_no_cell(sandboxes, launches, trouble):
     async with sandboxes.spares.kept():
         await run(sandboxes)
         await run(sandboxes)
-        await launches.until_alive(1)
+        await launches.until_alive(2)
         if trouble == "dies":
             await launches.alive[0].wire.hang_up()
             with anyio.fail_after(60):
@@ -112,6 +124,7 @@ async def test_a_broken_spare_costs_no_cell(sandboxes, launches, trouble):
                     await anyio.sleep(0.01)
         else:
             launches.fails = True
+            await run(sandboxes)
             await run(sandboxes)
             launches.fails = False
 

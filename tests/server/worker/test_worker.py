@@ -244,13 +244,13 @@ async def test_a_graders_failure_is_one_cells_error_and_the_run_goes_on(mcp):
 @pytest.mark.slow
 @on("docker")
 async def test_a_killed_worker_leaves_no_spare_sandbox(mcp, environment, nap):
-    async def has_a_spare():
-        return [container["State"] for container in containers(environment)] == ["running", "running"]
+    async def has_spares():
+        return [container["State"] for container in containers(environment)] == ["running"] * 3
 
     await mcp.add(a={}, b={"solution": nap}, c={})
     run_id = (await mcp.call("start_run", suite="small", harnesses=["oracle"], concurrency=1))["run_id"]
     await eventually(lambda: has_process(nap))
-    await eventually(has_a_spare)
+    await eventually(has_spares)
     await kill_worker(mcp, run_id)
 
     await eventually(lambda: nothing_is_left(environment, nap))
