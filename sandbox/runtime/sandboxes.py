@@ -194,7 +194,6 @@ class Sandboxes:
             return True
 
         logger.warning("The installation of %s has been emptied", toolkit)
-        await self.backend.clean_up(_is_always_live)  # A volume cannot be removed until that sandbox is gone.
         return False
 
     async def _install_afresh(self, toolkit: Toolkit, target: Installed) -> None:
@@ -203,7 +202,9 @@ class Sandboxes:
         started = time.monotonic()
         receipt = self._receipt(target.key)
         receipt.unlink(missing_ok=True)
-        self.spares.discard()  # They may have the old installation mounted.
+        # A volume cannot be removed until every sandbox that has it mounted is gone.
+        await self.spares.discard()
+        await self.backend.clean_up(_is_always_live)
         await self.backend.discard_toolkit(target.key)
 
         image = (await self.environment("stock")).image

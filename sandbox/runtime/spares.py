@@ -42,6 +42,7 @@ class _Spare:
     """None until it has started, and also if it could not start."""
     has_settled: anyio.Event = field(default_factory=anyio.Event)
     is_released: anyio.Event = field(default_factory=anyio.Event)
+    has_ended: anyio.Event = field(default_factory=anyio.Event)
 
 
 class Spares:
@@ -62,15 +63,16 @@ class Spares:
                 yield
             finally:
                 self.stop_replacing()
-                self.discard()
+                self._release_all()
 
     def stop_replacing(self) -> None:
         """Start no more spares. Those that are waiting can still be used."""
         self._tasks = None
 
-    def discard(self) -> None:
-        while self._waiting:
-            self._waiting.pop().is_released.set()
+    async def discard(self) -> None:
+        """End the spares that are waiting, and return when they have ended."""
+        for spare in self._release_all():
+            await spare.has_ended.wait()
 
     @asynccontextmanager
     async def supervisor(self, launch: Launch) -> AsyncGenerator[Supervisor]:
@@ -101,6 +103,12 @@ class Spares:
                 return spare
         return None
 
+    def _release_all(self) -> list[_Spare]:
+        released, self._waiting = self._waiting, []
+        for spare in released:
+            spare.is_released.set()
+        return released
+
     def _remove_unwanted(self) -> None:
         for spare in list(self._waiting):
             if spare.launch not in self._recent:
@@ -128,6 +136,7 @@ class Spares:
             logger.warning("A spare sandbox could not start, so the next cell starts its own: %s", error)
         finally:
             spare.has_settled.set()
+            spare.has_ended.set()
 
     @asynccontextmanager
     async def _start(self, launch: Launch) -> AsyncGenerator[Supervisor]:

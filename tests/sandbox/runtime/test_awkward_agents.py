@@ -108,5 +108,7 @@ async def test_a_toolkit_that_was_emptied_is_installed_again(sandboxes, tmp_path
     else:
         shutil.rmtree(tmp_path / "toolkits" / installed.key / "bin")
 
-    assert await programs(worker) == (installed, "tool\n")
+    async with worker.spares.kept():  # As in a run. Its spares must not keep the old volume alive.
+        assert await programs(worker) == (installed, "tool\n")
+    await worker.backend.clean_up(None)
     await worker.backend.discard_toolkit(installed.key)
