@@ -189,9 +189,8 @@ async def test_its_skills_and_its_tools_for_files_work_offline_and_are_recognise
     assert "note.txt" in by_name
     assert any(step.images for step in trace.steps)
     if harness == "qwen-code":
-        assert not re.search(
-            "ripgrep", log, re.IGNORECASE
-        )  # It would warn, and fall back to a slower search.
+        # It would warn, and fall back to a slower search.
+        assert not re.search("ripgrep", log, re.IGNORECASE)
 
     calls = [call for step in trace.steps for call in step.tool_calls]
     write, read, *_, solve = [Action(0, "main", call) for call in calls]

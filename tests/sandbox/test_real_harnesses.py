@@ -75,9 +75,8 @@ async def test_a_provider_that_keeps_failing_is_an_error_after_our_retries_alone
     episode = await studio.play(studio.task(timeout_seconds=600), harness)
 
     assert (episode.ended_by, episode.failure.kind) == (None, "provider")
-    assert len(model.requests) <= 2 * (
-        studio.resources.retries.count + 1
-    )  # A side call may be under way too.
+    # A side call may be under way too.
+    assert len(model.requests) <= 2 * (studio.resources.retries.count + 1)
 
 
 @each_kind_of_harness

@@ -112,9 +112,8 @@ class Engine:
     @cached_property
     def _other_records(self) -> set[str]:
         """Where recent sandboxes recorded their uses, if not in our cache folder. It is "" for release 0.1.0."""
-        now = datetime.fromisoformat(
-            self._api.info()["SystemTime"]
-        ).timestamp()  # It may be on another machine.
+        # The engine may be on another machine, with another clock.
+        now = datetime.fromisoformat(self._api.info()["SystemTime"]).timestamp()
         events: Iterator[Description] = self._api.events(
             since=int(now - RECENT_SECONDS), until=f"{now:.6f}", filters={"type": "container"}, decode=True
         )

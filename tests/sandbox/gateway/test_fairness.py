@@ -305,9 +305,8 @@ async def test_either_variable_chooses_dashscopes_region(simulate, monkeypatch, 
     monkeypatch.setenv(variable, simulator.url)
     gateway = gateway_to(simulator, base_url="")
 
-    assert (
-        gateway.model.connection()["api_base"] == simulator.url
-    )  # Checked first, so that no real host is called.
+    # Checked first, so that no real host is called.
+    assert gateway.model.connection()["api_base"] == simulator.url
     assert (await ask(gateway)).host == f"127.0.0.1:{simulator.server_port}"
 
 
