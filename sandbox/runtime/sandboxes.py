@@ -60,7 +60,7 @@ class Sandboxes:
         self.settings = settings
         self.blobs = blobs
         self.backend = load_backend(name, settings)
-        self.spares = Spares(self.backend)
+        self.spares = Spares(lambda launch: self.backend.launch(launch))  # A caller may replace the backend.
         self._progress = progress
         self._holder = Holder(settings.cache)
         self._ready: dict[str, Any] = {}

@@ -5,15 +5,15 @@ A spare is a supervisor that has had no request yet. It holds no files and runs 
 
 import logging
 from collections import deque
-from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 
 import anyio
 from anyio.abc import TaskGroup
 
 from ...tasks.common.concurrency import together
-from .backends.base import Backend, Launch, Launched
+from .backends.base import Launch, Launched
 from .errors import SandboxError
 from .link import Link, connect
 
@@ -48,8 +48,8 @@ class _Spare:
 class Spares:
     """Starts supervisors. Inside `kept`, it has spares ready for each launch that has been repeated."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, launcher: Callable[[Launch], AbstractAsyncContextManager[Launched]]) -> None:
+        self._launcher = launcher
         self._tasks: TaskGroup | None = None
         self._waiting: list[_Spare] = []
         self._recent = deque[Launch](maxlen=LAUNCHES_REMEMBERED)
@@ -140,5 +140,5 @@ class Spares:
 
     @asynccontextmanager
     async def _start(self, launch: Launch) -> AsyncGenerator[Supervisor]:
-        async with self._backend.launch(launch) as launched, connect(launched.wire) as link:
+        async with self._launcher(launch) as launched, connect(launched.wire) as link:
             yield Supervisor(launched, link)
