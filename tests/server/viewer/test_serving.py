@@ -99,7 +99,13 @@ async def test_view_prints_a_link_and_serves_until_it_is_interrupted(mcp, home, 
 
     arguments = [*COMMAND, "view", "run-1.t0.1", "--no-browser"]
     with subprocess.Popen(
-        arguments, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        arguments,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # If the tests were started in the background, the command would inherit a SIGINT that is ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             url = process.stdout.readline()
