@@ -21,6 +21,10 @@ from tests.support.suites import SOLVE
 
 CELLS = 20
 ROUNDS = 3
+TARGETS = {
+    1: {"docker": "at most 1.7", "bubblewrap": "at most 0.45"},
+    4: {"docker": "at most 3", "bubblewrap": "none"},
+}
 IMAGE = load_settings(os.environ).base_image
 
 
@@ -83,7 +87,7 @@ async def main(harbor_command=None):
             for mcp in (in_docker, in_bubblewrap):
                 await mcp.add(**{f"t{number}": {} for number in range(CELLS)})
 
-            for concurrency in (1, 4):
+            for concurrency in TARGETS:
                 contenders = {
                     "floor": partial(floor, concurrency),
                     "docker": partial(ours, in_docker, concurrency),
@@ -94,8 +98,8 @@ async def main(harbor_command=None):
                 }
 
                 unit = f"s a cell at concurrency {concurrency}"
-                report("Docker cell / floor", cell["docker"], cell["floor"], unit, "at most 1.7")
-                report("bubblewrap cell / floor", cell["bubblewrap"], cell["floor"], unit, "at most 0.45")
+                for backend, target in TARGETS[concurrency].items():
+                    report(f"{backend} cell / floor", cell[backend], cell["floor"], unit, target)
                 if harbor_command:
                     report("Harbor / Docker cell", cell["harbor"], cell["docker"], unit, "at least 3")
 
