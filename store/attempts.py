@@ -46,6 +46,15 @@ async def ask(store: Store, cell_id: str, kind: RequestKind, text: str = "", std
     return number
 
 
+async def submit(store: Store, cell_id: str, turn: int, answer: str) -> None:
+    """Store the answer that ends a turn, unless a simultaneous call has just ended that turn."""
+    await store.execute(
+        """INSERT INTO requests (cell_id, kind, text, stdin) SELECT :cell_id, 'submit', :answer, ''
+        WHERE (SELECT count(*) FROM requests WHERE cell_id = :cell_id AND kind = 'submit') < :turn""",
+        {"cell_id": cell_id, "turn": turn, "answer": answer},
+    )
+
+
 async def note_view(store: Store, cell_id: str, path: str, image: bytes, media_type: str) -> None:
     """Ask the worker to add an image that the caller saw to the trace. Its media type is kept as `stdin`."""
     await store.execute(

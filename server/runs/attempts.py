@@ -77,10 +77,15 @@ async def submit(context: ServerContext, attempt_id: str, answer: str, turn: int
     """End the attempt's current turn, unless the call repeats an earlier one, and return its cell's id."""
     cell = await _find_attempt(context, attempt_id)
     if cell.status in UNDER_WAY:
-        if not _is_repeat(await mailbox.load_requests(context.store, cell.cell_id), answer, turn):
-            await mailbox.ask(context.store, cell.cell_id, "submit", answer)
+        requests = await mailbox.load_requests(context.store, cell.cell_id)
+        if not _is_repeat(requests, answer, turn):
+            await mailbox.submit(context.store, cell.cell_id, _current_turn(requests), answer)
         await _revive(context, cell)
     return cell.cell_id
+
+
+def _current_turn(requests: list[Request]) -> int:
+    return 1 + sum(request.kind == "submit" for request in requests)
 
 
 def _is_repeat(requests: list[Request], answer: str, turn: int | None) -> bool:
@@ -92,7 +97,7 @@ def _is_repeat(requests: list[Request], answer: str, turn: int | None) -> bool:
     if submissions and submissions[-1].read_to is None:
         return True  # The caller is still waiting for the user's reply, or for the grade.
 
-    current = len(submissions) + 1
+    current = _current_turn(requests)
     if turn is None:
         work = [request for request in requests if request.kind in ("command", "submit")]
         return bool(work) and work[-1].kind == "submit" and work[-1].text == answer

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 
+import anyio
 import pytest
 
 from tests.support.model import Fail, Say, in_order, shell
@@ -119,6 +120,22 @@ async def test_a_repeated_submission_returns_the_same_message_and_ends_no_turn(m
 
     await mcp.call("run_in_attempt", attempt_id=attempt_id, command="true")
     assert (await submit())["status"] == "scored"
+
+
+async def test_simultaneous_submissions_end_one_turn(mcp):
+    await mcp.add(list={"sessions": SESSIONS})
+    attempt_id = (await mcp.call("start_attempt", task="list", suite="small"))["attempt_id"]
+    messages = []
+
+    async def submit():
+        reply = await mcp.call("submit_attempt", attempt_id=attempt_id, answer="Done.", turn=1)
+        messages.append(reply["next_message"])
+
+    async with anyio.create_task_group() as calls:
+        for _ in range(3):
+            calls.start_soon(submit)
+
+    assert messages == ["Add pears."] * 3
 
 
 async def test_a_run_is_not_resumed_without_the_key_of_its_user_model(mcp, model, environment):
