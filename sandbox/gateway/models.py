@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from difflib import get_close_matches
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -193,7 +194,19 @@ def _find_in_catalogue(model: str) -> str:
 
 
 def is_provider(name: str) -> bool:
-    return any(entry.get("litellm_provider") == name for entry in _catalogue().values())
+    return name in _providers()
+
+
+def likely_provider(name: str) -> str:
+    """Return the provider that a name seems to misspell, or "". LiteLLM has more providers than its table lists."""
+    if is_provider(name):
+        return ""
+    return next(iter(get_close_matches(name.lower(), _providers(), n=1, cutoff=0.8)), "")
+
+
+@cache
+def _providers() -> set[str]:
+    return {entry["litellm_provider"] for entry in _catalogue().values() if "litellm_provider" in entry}
 
 
 @cache

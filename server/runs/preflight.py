@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from ...sandbox.apps.browser.installation import find_chromium
 from ...sandbox.apps.running import BROWSER
 from ...sandbox.episode.preflight import obstacles, obstacles_without_judge, withheld_variables
+from ...sandbox.gateway.models import likely_provider
 from ...sandbox.harnesses.base import Harness
 from ...sandbox.harnesses.choice import HarnessChoice
 from ...sandbox.verification.permission import plugin_obstacles, why_package_fails
@@ -18,7 +19,7 @@ from ...tasks.model import Task
 from ..analysis.subsets import by_subset
 from ..core.context import ServerContext
 from ..core.memory import services_memory_mb
-from ..core.models import find_judge, find_model
+from ..core.models import describe_model, find_judge, find_model
 from ..core.settings import Settings
 from .draft import Draft
 
@@ -154,11 +155,21 @@ def warnings(context: ServerContext, draft: Draft) -> list[str]:
     """What the caller should know about a run that can start."""
     settings = context.settings
     return [
+        *_spelling_warnings(draft, settings),
         *_budget_warnings(draft, settings),
         *readiness_warnings(draft.tasks, settings),
         *_task_warnings(draft, context.store.blobs),
         *_machine_warnings(draft, settings),
     ]
+
+
+def _spelling_warnings(draft: Draft, settings: Settings) -> list[str]:
+    found: list[str] = []
+    for name in draft.plan.models:
+        provider = describe_model(name, settings).provider
+        if likely := likely_provider(provider):
+            found.append(f"The model {name} has an unknown provider, {provider!r}. Did you mean {likely!r}?")
+    return found
 
 
 def _budget_warnings(draft: Draft, settings: Settings) -> list[str]:

@@ -123,3 +123,12 @@ async def test_a_run_is_refused_if_a_verifier_needs_the_judge_and_there_is_none(
 
     assert refusal.startswith("judged: The verifier calls a model with OPENAI_API_KEY, and no judge is set.")
     assert (await mcp.call("list_runs"))["total"] == 0
+
+
+async def test_a_misspelt_provider_gets_a_warning_and_a_rare_one_does_not(mcp):
+    await mcp.add(one={})
+
+    planned = await mcp.call("start_run", suite="small", models=["opnai/a", "hosted_vllm/b"], dry_run=True)
+
+    [warning] = [warning for warning in planned["warnings"] if "provider" in warning]
+    assert warning == "The model opnai/a has an unknown provider, 'opnai'. Did you mean 'openai'?"
