@@ -2,7 +2,6 @@
 
 import tarfile
 import tempfile
-from collections import deque
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,6 +11,8 @@ from .backends.base import Progress, SandboxSettings
 from .errors import SandboxError
 from .sandbox import Sandbox, exit_code
 from .toolkit import Toolkit
+
+LOG_BYTES = 2000
 
 # What a sandbox's system is assumed to have: the glibc of Debian 10 and RHEL 8, or macOS 13.
 _VIRTUAL_PACKAGES = {
@@ -45,17 +46,19 @@ async def install(
 
     for step in toolkit.steps:
         progress(f"Installing {toolkit}: {step}")
-        log = deque[str](maxlen=20)
+        log = b""
         async with sandbox.spawn(f'PATH="$PREFIX/bin:$PATH"; {step}', env=env, merge=True) as process:
             await process.send_eof()
             while chunk := await process.receive():
-                log.extend(chunk.decode(errors="replace").splitlines())
-                progress(f"Installing {toolkit}: {log[-1]}")
+                log = (log + chunk)[-LOG_BYTES:]
+                last_line = log.strip().rpartition(b"\n")[-1]
+                progress(f"Installing {toolkit}: {last_line.decode(errors='replace')}")
 
         if exit_code(process):
             raise SandboxError(
                 f"{toolkit} could not be installed. Check the version; behind a mirror or proxy, set "
-                "PAWBENCH_BUILD_NETWORK and PAWBENCH_CA_BUNDLE. The log ends:\n" + "\n".join(log)[-2000:]
+                "PAWBENCH_BUILD_NETWORK and PAWBENCH_CA_BUNDLE. The log ends:\n"
+                + log.decode(errors="replace")
             )
 
 
