@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Mapping
 
+from ..tasks.common.text import counted
 from ..tasks.model import Task
 from .database import Store, Transaction, rows
 from .records import Plan, RunStatus
@@ -70,12 +71,11 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
     if status != "interrupted":
         await _settle_judge(transaction, run_id, is_given_up=status == "cancelled")
     if status != "interrupted" and (restored := await _restore_grades(transaction, run_id)):
-        message = (
-            f"{message} The regrade was stopped ({status}), so {restored} cells keep their earlier grades."
-        )
+        message += f" The regrade was stopped ({status}), so the earlier grade stands for {counted(restored, 'cell')}."
         status = "cancelled"
     if status != "interrupted" and (failed := await _count_failed_regrades(transaction, run_id)):
-        message += f" The latest grading of {failed} cells failed, so they keep their scores. get_cell gives the cause."
+        cells = counted(failed, "cell")
+        message += f" Grading failed, so the earlier score stands for {cells}. get_cell gives the cause."
 
     if status in ("finished", "cancelled"):  # A regrade can end either way, whatever was asked of it.
         gaps = await rows(

@@ -25,6 +25,7 @@ from ...store.runs import load_run, load_runs
 from ...tasks.common.errors import InputError, some_of, unknown
 from ...tasks.common.files import Blobs, Tree, load_tree, read_bytes
 from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import counted
 from ...tasks.model import Labels
 from ..core.context import ServerContext
 from .experiments import TestableFinding, with_experiment
@@ -93,7 +94,7 @@ async def diagnose(
     if damage:
         notes.append(damage_note(damage, "only how they ended was examined"))
     if left_out := len(with_baselines) - len(examined):
-        notes.append(f"{left_out} cells are left out, as their harness has no agent.")
+        notes.append(baselines_note(left_out))
     if not all(run.plan.traits.has_traces for run in runs.values()):
         notes.append("Imported cells have no traces, so only how they ended was examined.")
     if any(cell.status == "needs_judge" for cell in planned.values()):
@@ -273,3 +274,7 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
         changed_tests=_changed_tests(blobs, staged, snapshot),
         harness=cell.harness.partition("+")[0].partition("@")[0],
     )
+
+
+def baselines_note(count: int) -> str:
+    return f"This leaves out {counted(count, 'cell')} whose harness has no agent."

@@ -294,11 +294,11 @@ def review_counts(cells: Sequence[CellScore]) -> dict[str, int]:
 
 def review_caveats(counts: dict[str, int]) -> list[str]:
     wording = {
-        "overridden": "{} scores were overridden by a reviewer.",
-        "reviewer_judged": "{} cells were judged by a reviewer.",
-        "self_judged": "In {} cells the caller judged its own work.",
+        "overridden": "A reviewer overrode the score of {}.",
+        "reviewer_judged": "A reviewer judged {}.",
+        "self_judged": "In {} the caller judged its own work.",
     }
-    return [wording[name].format(count) for name, count in counts.items()]
+    return [wording[name].format(counted(count, "cell")) for name, count in counts.items()]
 
 
 def _latest(run_ids: Iterable[str]) -> list[str]:

@@ -16,9 +16,11 @@ from ...store.bulk_reads import CellScore, load_scores, load_trace_digests
 from ...store.records import NO_MODEL, Run
 from ...tasks.common.errors import InputError, some_of
 from ...tasks.common.frozen import Frozen
+from ...tasks.common.text import counted
 from ..core.context import ServerContext
 from ..core.paging import Page, paginate
 from . import trace_scanner
+from .diagnosis import baselines_note
 from .rows import Figure
 from .scope import choose_scopes, choose_tasks
 from .trace_scanner import Scan, Scanned
@@ -173,7 +175,7 @@ def _searchable(
     if not cells:
         notes.append("There are no cells to search. list_runs shows the runs and their suites.")
     if without := len(cells) - len(with_traces):
-        notes.append(f"{without} cells have no trace, as they were imported or their agent has not finished.")
+        notes.append(f"There is no trace for {counted(without, 'cell')} (imported, or still running).")
 
     with_agents = [
         cell
@@ -182,7 +184,7 @@ def _searchable(
     ]
     searched = with_agents or with_traces
     if baselines := len(with_traces) - len(searched):
-        notes.append(f"{baselines} cells are left out, as their harness has no agent.")
+        notes.append(baselines_note(baselines))
     return searched, notes
 
 

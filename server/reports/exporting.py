@@ -195,7 +195,8 @@ def _traces(
             paths[path] = None
 
     untraced = len(records) - len(traced)
-    return _without_damaged(list(paths), [f"{untraced} cells have no trace."] if untraced else [], damage)
+    notes = [f"There is no trace for {counted(untraced, 'cell')}."] if untraced else []
+    return _without_damaged(list(paths), notes, damage)
 
 
 def _without_damaged(paths: list[Path], notes: list[str], damage: dict[str, str]) -> Export:
@@ -235,7 +236,8 @@ async def _videos(
     await to_thread.run_sync(write_csv, browsed, runs, folder / "cells.csv", configurations)
 
     others = len(records) - len(browsed)
-    return _without_damaged(paths, [f"{others} cells have no browser steps."] if others else [], damage)
+    notes = [f"There are no browser steps in {counted(others, 'cell')}."] if others else []
+    return _without_damaged(paths, notes, damage)
 
 
 def _has_browser_steps(record: CellRecord) -> bool:

@@ -161,26 +161,26 @@ async def _with_agreement(context: ServerContext, run: Run, report: RunReport) -
 
 
 async def report_on(context: ServerContext, run: Run) -> RunReport:
-    counted = _once_judged(await tally(context.store, run.id))
-    counts = _counts(run, counted)
+    totals = _once_judged(await tally(context.store, run.id))
+    counts = _counts(run, totals)
     done = counts["scored"] + counts["needs_judge"] + counts["error"]
 
-    submission = (await load_submissions(context.store, [run.id])).get(run.id) if not counted.counts else None
+    submission = (await load_submissions(context.store, [run.id])).get(run.id) if not totals.counts else None
     if submission:
-        counted = replace(counted, score=submission.overall, automated=submission.automated)
+        totals = replace(totals, score=submission.overall, automated=submission.automated)
 
     subsets = await _subset_scores(context, run)
     notes: list[str] = []
     if len(subsets) > 1:
         notes.append(SUBSETS_NOTE)
-    if counted.mixed_pairs:
-        notes.append(MIXED_NOTE.format(pairs=some_of(map(name_of, counted.mixed_pairs), 3), run_id=run.id))
+    if totals.mixed_pairs:
+        notes.append(MIXED_NOTE.format(pairs=some_of(map(name_of, totals.mixed_pairs), 3), run_id=run.id))
     if notes:
-        counted = _without_scores(counted)
+        totals = _without_scores(totals)
     if run.plan.settled:
         notes.append(run.plan.settled)
-    if counted.overridden:
-        notes.append(f"{counted.overridden} scores were set by a reviewer.")
+    if totals.overridden:
+        notes.append(f"A reviewer set {totals.overridden} of the scores.")
 
     return RunReport(
         run_id=run.id,
@@ -194,13 +194,13 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         progress="Imported means" if submission else f"{done} of {sum(counts.values())} cells done",
         cell_count=sum(counts.values()),
         counts=counts,
-        score=counted.score,
-        score_of_scored=counted.score_of_scored,
-        automated=counted.automated,
+        score=totals.score,
+        score_of_scored=totals.score_of_scored,
+        automated=totals.automated,
         subsets=subsets,
         note=" ".join(notes),
-        success_rate=counted.success_rate,
-        mean_steps=counted.mean_steps,
+        success_rate=totals.success_rate,
+        mean_steps=totals.mean_steps,
         cost_usd=run.usage.cost_usd,
         judge=run.plan.judge or None,
         sandbox=run.plan.sandbox,
@@ -209,7 +209,7 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         cached_tokens=run.usage.cached_tokens,
         reasoning_tokens=run.usage.reasoning_tokens,
         estimated_calls=run.usage.estimated_calls,
-        cache_hit_rate=counted.cache_hit_rate,
+        cache_hit_rate=totals.cache_hit_rate,
         worker_pid=run.worker_pid,
         message=run.message,
         **dict(await outlook_of(context, run, counts["queued"])),
@@ -222,37 +222,37 @@ async def _subset_scores(context: ServerContext, run: Run) -> list[SubsetScore]:
 
     scores: list[SubsetScore] = []
     for subset, task_hashes in by_subset(labels).items():
-        counted = _once_judged(await tally(context.store, run.id, task_hashes))
-        if counted.mixed_pairs:
-            counted = _without_scores(counted)
-        counts = _counts(run, counted)
+        totals = _once_judged(await tally(context.store, run.id, task_hashes))
+        if totals.mixed_pairs:
+            totals = _without_scores(totals)
+        counts = _counts(run, totals)
         scores.append(
             SubsetScore(
                 subset=subset,
                 cell_count=sum(counts.values()),
                 counts=counts,
-                score=counted.score,
-                score_of_scored=counted.score_of_scored,
-                automated=counted.automated,
-                success_rate=counted.success_rate,
+                score=totals.score,
+                score_of_scored=totals.score_of_scored,
+                automated=totals.automated,
+                success_rate=totals.success_rate,
             )
         )
     return scores
 
 
-def _once_judged(counted: Tally) -> Tally:
+def _once_judged(totals: Tally) -> Tally:
     """There is no overall score while any cell needs a judge."""
-    if counted.counts.get("needs_judge"):
-        return replace(counted, score=None, success_rate=None)
-    return counted
+    if totals.counts.get("needs_judge"):
+        return replace(totals, score=None, success_rate=None)
+    return totals
 
 
-def _without_scores(counted: Tally) -> Tally:
-    return replace(counted, score=None, score_of_scored=None, automated=None, success_rate=None)
+def _without_scores(totals: Tally) -> Tally:
+    return replace(totals, score=None, score_of_scored=None, automated=None, success_rate=None)
 
 
-def _counts(run: Run, counted: Tally) -> dict[str, int]:
-    counts = dict.fromkeys(CELL_STATUSES, 0) | counted.counts
+def _counts(run: Run, totals: Tally) -> dict[str, int]:
+    counts = dict.fromkeys(CELL_STATUSES, 0) | totals.counts
     if run.status == "interrupted":
         counts |= {"queued": counts["queued"] + counts["running"], "running": 0}
     return counts

@@ -11,6 +11,7 @@ from ....sandbox.gateway.trace.model import ThreadKind
 from ....store.cells import load_cell
 from ....store.records import Cell, CellStatus
 from ....tasks.common.frozen import Frozen
+from ....tasks.common.text import counted
 from ...core.paging import Page, paginate
 from ...results.artifacts import Listed
 from ...results.cells import CellReport, cells_of_pair, find_cells, follow_cell
@@ -105,7 +106,7 @@ async def get_trace(
     ]
     page = TracePage(cell_id=cell.cell_id, threads=paginate(threads, None, "")[0], steps=steps, **position)
     if cell.status == "running" and not cell.ended_by:
-        so_far = f"The cell is still running, and has {len(trace.steps)} steps so far."
+        so_far = f"The cell is still running, and has {counted(len(trace.steps), 'step')} so far."
         return page.model_copy(update={"next": f"{so_far} {page.next}"})
     return page
 

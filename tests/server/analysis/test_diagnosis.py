@@ -253,5 +253,5 @@ async def test_cells_with_no_agent_change_no_finding_in_the_tool_or_the_report(m
 
     assert alone["findings"][0]["points_lost"] == 41.67
     assert together["findings"] == alone["findings"]
-    assert "3 cells are left out" in together["notes"][1]
+    assert "leaves out 3 cells" in together["notes"][1]
     assert "41.67" in report.read_text()

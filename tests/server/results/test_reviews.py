@@ -129,8 +129,8 @@ async def test_an_override_survives_a_regrade_is_marked_everywhere_and_can_be_wi
     [line] = csv.DictReader(Path(table).read_text(encoding="utf-8-sig").splitlines())
 
     assert (run["score"], row["score"], row["overridden"], row["reviewer_judged"]) == (0.1, 0.1, 1, 1)
-    assert "overridden by a reviewer" in row["note"]
-    assert "overridden by a reviewer" in " ".join(submission["notes"])
+    assert "overrode the score of 1 cell." in row["note"]
+    assert "overrode the score of 1 cell." in " ".join(submission["notes"])
     assert json.loads(Path(submission["paths"][0]).read_text())["cells_overridden"] == 1
     assert (line["overridden"], line["judge_model"]) == ("True", "reviewer:ann")
 
@@ -191,7 +191,7 @@ async def test_a_mistyped_or_failing_judge_replaces_no_score(mcp, model):
         cell = await mcp.call("get_cell", cell_id="run-1.a.1")
 
         assert (run["status"], run["score"], run["counts"]["scored"]) == ("finished", 0.92, 2)
-        assert "keep their scores" in run["message"]
+        assert "the earlier score stands for 2 cells." in run["message"]
         assert (cell["judge"], cell["grades"][-1]["status"], cell["grades"][1]["counts"]) == (
             0.8,
             "error",

@@ -90,7 +90,7 @@ async def test_a_regrade_that_runs_out_of_budget_loses_no_grade(mcp):
     run = await mcp.ended(run["run_id"])
 
     assert (run["status"], run["counts"]["scored"], run["counts"]["needs_judge"]) == ("finished", 1, 2)
-    assert "2 cells keep their earlier grades" in run["message"]
+    assert "the earlier grade stands for 2 cells" in run["message"]
 
 
 @pytest.mark.slow
