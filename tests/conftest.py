@@ -3,6 +3,7 @@
 import os
 import signal
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
@@ -90,7 +91,8 @@ def why_unusable(backend):
             return str(error)
         return "" if await sandboxes.has_environment("stock") else f"Pull {settings.base_image} first."
 
-    return anyio.run(probe)
+    with ThreadPoolExecutor(1) as thread:  # An async fixture may have started this thread's event loop.
+        return thread.submit(anyio.run, probe).result()
 
 
 @pytest.fixture
