@@ -53,7 +53,12 @@ async def _docker(context: ServerContext, why: str) -> Sandboxes:
     if settings.sandbox not in ("auto", "docker"):
         raise InputError(f"{why} PAWBENCH_SANDBOX is {settings.sandbox}; set it to docker or auto.")
 
-    sandboxes = Sandboxes("docker", settings.for_sandboxes(), context.store.blobs)
+    return await require_sandboxes(context, "docker", why)
+
+
+async def require_sandboxes(context: ServerContext, name: str, why: str) -> Sandboxes:
+    """Return the backend of this name. If it does not work, raise InputError with `why` it is needed."""
+    sandboxes = Sandboxes(name, context.settings.for_sandboxes(), context.store.blobs)
     try:
         await sandboxes.probe()
     except SandboxError as error:

@@ -19,7 +19,7 @@ from ...store.suites import load_task
 from ...tasks.common.errors import InputError
 from ...tasks.model import Task
 from ..core.context import ServerContext
-from ..core.isolation import choose_sandboxes
+from ..core.isolation import choose_sandboxes, require_sandboxes
 from ..core.models import find_judge, find_model
 from ..core.settings import Settings
 from ..results.run_status import RunReport, report_on
@@ -68,7 +68,7 @@ async def restart(
     *,
     is_trial: bool = False,
 ) -> None:
-    """Start a new worker for a stored run. It gets this server's keys, so those are checked first."""
+    """Start a new worker for a stored run. Its keys and its sandbox are checked first."""
     run.require_readable()
     changes: dict[str, object] = {"budget": budget.or_else(run.plan.budget)}
     if is_trial:
@@ -90,6 +90,9 @@ async def restart(
     if plan.from_bundle:  # Its checks are someone else's code, and isolation may have been off at the import.
         sandboxes = await choose_sandboxes(context, tasks=list(regrade.values()))
         plan = plan.model_copy(update={"sandbox": sandboxes.name})
+    elif not (context.settings.ray_address and plan.traits.runs_harnesses):
+        why = f"{run.id} was made in the {plan.sandbox} sandbox, and needs it again."
+        await require_sandboxes(context, plan.sandbox, why)
     await _start_worker(context, run.id, plan, regrade, plan.trial if is_trial else None)
 
 

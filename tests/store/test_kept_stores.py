@@ -8,6 +8,7 @@ import pytest
 
 from pawbench_mcp.store.database import MIGRATIONS
 from pawbench_mcp.tasks.model import Task
+from tests.support.client import connect
 from tests.support.marks import on
 from tests.support.model import in_order, shell, turns, verdict
 from tests.support.stores import KEPT_STORES, restore_store
@@ -167,7 +168,25 @@ async def test_deleting_one_run_leaves_every_file_of_the_others(mcp, cells):
     assert await every_artifact(mcp, others) == before
 
 
-async def test_it_is_regraded_and_takes_new_runs(mcp, model, cells):
+async def test_it_takes_new_runs(mcp):
+    rerun = await mcp.run(like="run-4", harnesses=["oracle"])
+
+    assert (await mcp.call("compare", baseline="run-4", candidate=rerun["run_id"]))["difference"] == 0.5
+
+
+async def test_without_the_sandbox_of_a_run_its_regrade_is_refused_and_nothing_changes(
+    environment, tmp_path, cells
+):
+    async with connect(environment | {"DOCKER_HOST": f"unix://{tmp_path}/no.sock"}) as mcp:
+        refusal = await mcp.error("regrade_run", run_id="run-1", judge="openai/judge")
+
+        assert "run-1 was made in the docker sandbox" in refusal
+        assert "Start Docker" in refusal
+        assert await every_cell(mcp) == cells
+
+
+@on("docker")
+async def test_it_is_regraded(mcp, model, cells):
     model.judge = in_order(verdict(0.25))
     await mcp.call("regrade_run", run_id="run-1", judge="openai/judge")
     await mcp.call("regrade_run", run_id="run-8")
@@ -179,9 +198,6 @@ async def test_it_is_regraded_and_takes_new_runs(mcp, model, cells):
         "run-1.essay.1": ("priced", "builtin", "scored", 0.7, 1, 0.25, None)
     }
     assert [grade["score"] for grade in scenario["grades"]] == [1, 1]
-
-    rerun = await mcp.run(like="run-4", harnesses=["oracle"])
-    assert (await mcp.call("compare", baseline="run-4", candidate=rerun["run_id"]))["difference"] == 0.5
 
 
 @pytest.mark.slow
@@ -231,7 +247,7 @@ async def test_its_review_fork_and_conversations_read_back(mcp):
     assert await user_messages("run-12.simulated.1") == [PROMPT, "Thanks. Is it even?"]
 
 
-@pytest.mark.slow
+@on("docker")
 @after_the_first_release
 async def test_its_variant_still_runs_and_its_override_outlasts_a_regrade(mcp, model):
     await mcp.call("delete_run", run_id="run-3")
