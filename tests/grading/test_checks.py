@@ -194,6 +194,7 @@ async def test_checks_that_need_a_model_get_the_gateway_and_a_token(studio, mode
     assert KEY not in model.requests[0]["messages"][0]["content"]
 
 
+@pytest.mark.slow
 async def test_their_fallback_is_never_taken_for_a_score(studio, model):
     assert (await graded(studio, checks=ASKS_A_MODEL)).status == "needs_judge"
 

@@ -62,6 +62,7 @@ async def test_one_finished_cell_of_three_is_never_shown_as_the_runs_score(mcp, 
 
 
 @isolated
+@pytest.mark.slow
 async def test_two_cells_of_one_task_at_once_see_only_their_own_files(studio, model):
     both_have_written = threading.Barrier(2, timeout=100)
 

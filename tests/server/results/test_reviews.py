@@ -114,6 +114,7 @@ async def test_a_long_request_comes_in_pages_with_its_images_and_viewing_one_is_
     assert (tmp_path / "images" / "image-1.png").read_bytes() == png()
 
 
+@pytest.mark.slow
 async def test_an_override_survives_a_regrade_is_marked_everywhere_and_can_be_withdrawn(mcp, environment):
     await mcp.add(essay=ESSAY)
     await mcp.run(suite="small", harnesses=["oracle"])

@@ -44,6 +44,7 @@ def with_wrong_solutions(**scripts):
     return "\n".join([task_text(checks=checks), "## Wrong Solutions\n", *blocks])
 
 
+@pytest.mark.slow
 async def test_each_defect_is_found_and_a_sound_task_is_not_named(mcp):
     sound = returning(f"{{'right': {EXISTS} and (here / 'answer.txt').read_bytes().strip() == b'42'}}")
     needs_no_sandbox = {"checks": "", "solution": "", "rubric": "Is it 42?"}

@@ -10,6 +10,7 @@ async def regraded(mcp, run, **arguments):
     return started["warnings"], await mcp.only_cell(await mcp.ended(run["run_id"]))
 
 
+@pytest.mark.slow
 async def test_a_judge_completes_a_cell_retries_its_error_and_every_grade_stays(mcp, model, home):
     await mcp.add(one={"rubric": "Tidy?"})
     run = await mcp.run(suite="small", harnesses=["oracle"])
