@@ -8,7 +8,6 @@ import pytest
 
 from pawbench_mcp.store.database import MIGRATIONS
 from pawbench_mcp.tasks.model import Task
-from tests.support.client import connect
 from tests.support.marks import on
 from tests.support.model import in_order, shell, turns, verdict
 from tests.support.stores import KEPT_STORES, restore_store
@@ -175,14 +174,14 @@ async def test_it_takes_new_runs(mcp):
 
 
 async def test_without_the_sandbox_of_a_run_its_regrade_is_refused_and_nothing_changes(
-    environment, tmp_path, cells
+    mcp, monkeypatch, tmp_path, cells
 ):
-    async with connect(environment | {"DOCKER_HOST": f"unix://{tmp_path}/no.sock"}) as mcp:
-        refusal = await mcp.error("regrade_run", run_id="run-1", judge="openai/judge")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no.sock")
+    refusal = await mcp.error("regrade_run", run_id="run-1", judge="openai/judge")
 
-        assert "run-1 was made in the docker sandbox" in refusal
-        assert "Start Docker" in refusal
-        assert await every_cell(mcp) == cells
+    assert "run-1 was made in the docker sandbox" in refusal
+    assert "Start Docker" in refusal
+    assert await every_cell(mcp) == cells
 
 
 @on("docker")
