@@ -186,13 +186,14 @@ async def test_a_mistyped_or_failing_judge_replaces_no_score(mcp, model):
     for task in "ab":
         await mcp.call("review_cell", cell_id=f"run-1.{task}.1", judge=0.8)
 
-    for failure in (Fail(404), Fail(500)):
+    # An unknown model stops the regrade at its first cell. An outage fails each cell in turn.
+    for failure, failed in ((Fail(404), "1 cell"), (Fail(500), "2 cells")):
         model.judge = in_order(failure)
         run = await regraded(mcp, judge="openai/judge-typo")
         cell = await mcp.call("get_cell", cell_id="run-1.a.1")
 
         assert (run["status"], run["score"], run["counts"]["scored"]) == ("finished", 0.92, 2)
-        assert "the earlier score stands for 2 cells." in run["message"]
+        assert f"the earlier score stands for {failed}." in run["message"]
         assert (cell["judge"], cell["grades"][-1]["status"], cell["grades"][1]["counts"]) == (
             0.8,
             "error",
