@@ -53,6 +53,8 @@ install: .venv/installed
 
 .venv/dev-installed: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,browser,ray]'
+	mkdir -p .venv/source/pawbench_mcp
+	for folder in server store grading sandbox tasks; do ln -sfn ../../../$$folder .venv/source/pawbench_mcp/$$folder; done
 	touch $@
 
 $(BIOME): | .venv/dev-installed

@@ -12,15 +12,15 @@ from pathlib import Path
 import anyio
 
 from pawbench_mcp.grading.grade import grade
-from pawbench_mcp.sandbox.episode.records import CellResources, CellSpec
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
 from pawbench_mcp.sandbox.episode.run import run_agent
-from pawbench_mcp.sandbox.gateway.models import Model
 from pawbench_mcp.sandbox.gateway.spending import FreeLedger
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.store.blobs import BlobFolder
 from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.model.llm import Model
 
 
 async def main(suite):

@@ -13,11 +13,11 @@ from benchmarks.measuring import medians, report, scratch_environment
 from pawbench_mcp.sandbox.gateway import provider
 from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
-from pawbench_mcp.sandbox.gateway.models import Model
 from pawbench_mcp.sandbox.gateway.spending import FreeLedger
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.server.core.context import open_context
 from pawbench_mcp.server.core.isolation import choose_sandboxes
+from pawbench_mcp.tasks.model.llm import Model
 from tests.support.client import connect
 from tests.support.model import Say, ScriptedModel, in_order, shell, turns
 

@@ -19,7 +19,7 @@ from pawbench_mcp.sandbox.runtime.network.connecting import connect_network
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.store.blobs import BlobFolder
-from pawbench_mcp.tasks.hosts import ANY_HOST
+from pawbench_mcp.tasks.model.hosts import ANY_HOST
 from tests.support.internet import is_offline, offline_command, open_internet
 
 MEGABYTES = 200

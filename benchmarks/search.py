@@ -16,10 +16,10 @@ from pathlib import Path
 import anyio
 
 from benchmarks.measuring import medians, report, scratch_environment
-from pawbench_mcp.sandbox.gateway.trace.model import Step, ToolCall
 from pawbench_mcp.store.blobs import BlobFolder
 from pawbench_mcp.store.bulk_reads import load_trace_digests
 from pawbench_mcp.store.database import open_store
+from pawbench_mcp.tasks.model.trace import Step, ToolCall
 from tests.support.client import connect
 from tests.support.results import Work, labelled_tasks, record
 

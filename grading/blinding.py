@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from ..sandbox.gateway.trace.model import MAIN, Step, Trace
-from ..sandbox.harnesses import HARNESSES
-from .transcript import users_message
+from pawbench_mcp.grading.transcript import users_message
+from pawbench_mcp.sandbox.harnesses import HARNESSES
+from pawbench_mcp.tasks.model.trace import MAIN, Step, Trace
 
 MODEL_MARK = "[model]"
 HARNESS_MARK = "[harness]"

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum
 
-from ..tasks.common.files import Change, Tree, changes
-from ..tasks.model import Task
+from pawbench_mcp.tasks.model.files import Change, Tree, changes
+from pawbench_mcp.tasks.model.task import Task
 
 _CLUTTER = {".git", "node_modules", "__pycache__", ".pytest_cache", ".venv"}
 

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from ..sandbox.gateway.trace.model import Trace
-from ..tasks.common.errors import some_of
-from ..tasks.common.files import Blobs, Entry, Tree, read_bytes
-from ..tasks.common.limits import MEGABYTE
-from ..tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
-from ..tasks.conversation import Turn
-from .blinding import Redactor, redactor_for, without_boilerplate
-from .deliverables import ChangedFile, Rank, mentions, ranked_changes
-from .documents.formats import format_of
-from .documents.previews import Preview
-from .judged_transcript import shortened_together, transcript_text
-from .transcript import starts_session
+from pawbench_mcp.grading.blinding import Redactor, redactor_for, without_boilerplate
+from pawbench_mcp.grading.deliverables import ChangedFile, Rank, mentions, ranked_changes
+from pawbench_mcp.grading.documents.formats import format_of
+from pawbench_mcp.grading.documents.previews import Preview
+from pawbench_mcp.grading.judged_transcript import shortened_together, transcript_text
+from pawbench_mcp.grading.transcript import starts_session
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
+from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, read_bytes
+from pawbench_mcp.tasks.model.task import Turn
+from pawbench_mcp.tasks.model.trace import Trace
 
 FILE_CHARACTERS = 80_000
 MAX_FILES = 40

@@ -2,31 +2,27 @@
 
 import json
 from dataclasses import dataclass, field
-from statistics import fmean
-from typing import Literal, Protocol
+from typing import Protocol
 
 from anyio import to_thread
 
-from ..sandbox.episode.records import CellResources, Episode
-from ..sandbox.gateway.gateway import Gateway
-from ..sandbox.gateway.models import Model
-from ..sandbox.gateway.spending import Usage
-from ..sandbox.gateway.trace.model import Trace
-from ..sandbox.runtime.errors import Failure, InternalError, ProviderError
-from ..sandbox.runtime.sandboxes import Sandboxes
-from ..tasks.common.file_versions import FileVersion
-from ..tasks.common.files import Blobs, Tree, TreeRef, file_entry, load_tree, save_tree
-from ..tasks.common.frozen import Frozen
-from ..tasks.model import Checker, Task
-from .checkers import app_state, harbor_reward, python_checks
-from .checkers.python_checks import Checked
-from .deliverables import Rank, ranked_changes, task_description
-from .documents.previews import make_previews, preview_records
-from .errors import GraderError, JudgeError
-from .evidence import MAX_FILES, Evidence, gather
-from .judge import PROMPT_VERSION, JudgeSession, judge_messages
-from .scoring import combine
-from .verdict import Verdict
+from pawbench_mcp.grading.checkers import app_state, harbor_reward, python_checks
+from pawbench_mcp.grading.checkers.python_checks import Checked
+from pawbench_mcp.grading.deliverables import Rank, ranked_changes, task_description
+from pawbench_mcp.grading.documents.previews import make_previews, preview_records
+from pawbench_mcp.grading.evidence import MAX_FILES, Evidence, gather
+from pawbench_mcp.grading.judge import PROMPT_VERSION, JudgeSession, judge_messages
+from pawbench_mcp.grading.scoring import combine
+from pawbench_mcp.sandbox.episode.cell import CellResources
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import Failure, GraderError, InternalError, JudgeError, ProviderError
+from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, load_tree, save_tree
+from pawbench_mcp.tasks.model.grade import Grade, Verdict
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.task import Checker, Task
+from pawbench_mcp.tasks.model.trace import Trace
 
 JUDGE_INPUT = "judge-input.json"
 """The record with the chat messages for the judge. It is stored even when no judge is set."""
@@ -43,38 +39,6 @@ class Checking(Protocol):
 
 
 CHECKERS: dict[Checker, Checking] = {"grade": python_checks, "verifier": app_state, "reward": harbor_reward}
-
-
-class Grade(Frozen):
-    status: Literal["scored", "needs_judge", "error"]
-    task_hash: str
-    score: float | None = None
-    ungated_score: float | None = None
-    automated: float | None = None
-    checks: dict[str, float] = {}
-    reasons: dict[str, str] = {}
-    """Why a check came out as it did, where the checks say."""
-    verdict: Verdict | None = None
-    judge_model: str | None = None
-    judge_prompt_version: str | None = None
-    error: Failure | None = None
-    usage: Usage = Usage()
-    records: TreeRef = ""
-    """The tree that holds the checks' output, the documents' previews, the judge's input and its raw replies."""
-    warnings: tuple[str, ...] = ()
-    """Reasons to doubt the score, such as a file that the judge could not be shown."""
-    automated_rule: str = ""
-    """How the automated score follows from the checks, if not in the usual way for its kind of task."""
-    harbor_score: float | None = None
-    """What Harbor would report, where that differs."""
-    imported_from: tuple[FileVersion, ...] = ()
-    """In an imported trial or an updated result, the versions of its file, oldest first. The last gave this grade."""
-
-    @property
-    def rule(self) -> str:
-        """`automated_rule`, which grades from 0.2.0 lack. There, only a total gives another score than the mean."""
-        is_total = self.checks.get(python_checks.TOTAL, -1) == self.automated != fmean(self.checks.values())
-        return self.automated_rule or (python_checks.TOTAL_RULE if is_total else "")
 
 
 @dataclass

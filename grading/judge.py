@@ -4,14 +4,15 @@ import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..sandbox.gateway.chat import image_part, text_of
-from ..sandbox.gateway.failures import CallError
-from ..sandbox.gateway.gateway import Gateway
-from ..tasks.common.json_values import Json
-from ..tasks.model import Task
-from .errors import JudgeError
-from .evidence import Evidence
-from .verdict import UnreadableError, Verdict, read_verdict
+from pawbench_mcp.grading.evidence import Evidence
+from pawbench_mcp.grading.verdict import UnreadableError, read_verdict
+from pawbench_mcp.sandbox.gateway.chat import image_part, text_of
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.failure import JudgeError
+from pawbench_mcp.tasks.model.grade import Verdict
+from pawbench_mcp.tasks.model.task import Task
 
 INSTRUCTIONS = (Path(__file__).parent / "judge_prompt.md").read_text()
 PROMPT_VERSION = "3"

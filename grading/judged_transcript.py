@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby, islice
 
-from ..sandbox.gateway.trace.model import Trace
-from ..tasks.common.text import fair_share, shorten
-from .transcript import transcript
+from pawbench_mcp.grading.transcript import transcript
+from pawbench_mcp.tasks.common.text import fair_share, shorten
+from pawbench_mcp.tasks.model.trace import Trace
 
 TRANSCRIPT_CHARACTERS = 80_000
 TOOL_RESULT_CHARACTERS = 2_000

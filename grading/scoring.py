@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..tasks.model import GradingType, Task, Weights
+from pawbench_mcp.tasks.model.task import GradingType, Task, Weights
 
 GATE = 0.75
 """Below this automated score the judge's part counts as 0, so that fine prose cannot rescue failed work."""

@@ -3,8 +3,8 @@
 from itertools import groupby
 from typing import Any
 
-from ..sandbox.gateway.trace.model import MAIN, Step, Thread, Trace
-from ..tasks.model import Task
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, Trace
 
 _ROLES = {"user": "user", "assistant": "assistant", "tool": "toolResult"}
 

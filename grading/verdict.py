@@ -6,20 +6,14 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
-from ..sandbox.gateway.unparsed import has_thought_end, without_thought
-from ..tasks.common.frozen import Frozen
-from ..tasks.common.json_values import Json, mapping, well_formed
+from pawbench_mcp.sandbox.gateway.unparsed import has_thought_end, without_thought
+from pawbench_mcp.tasks.common.json_values import Json, mapping, well_formed
+from pawbench_mcp.tasks.model.grade import Verdict
 
 _TOTALS = ("total", "overall_score")
 _KEYS = {*_TOTALS, "scores", "notes"}
 _ROUNDING = 0.051
 """How far a total may be off, since a judge may round it to one decimal."""
-
-
-class Verdict(Frozen):
-    total: float
-    scores: dict[str, float] = {}
-    notes: str = ""
 
 
 class _Found(NamedTuple):

@@ -1,8 +1,8 @@
 """The copy of the agent's workspace that checks see."""
 
-from ..sandbox.runtime.sandbox import SandboxPaths
-from ..tasks.common.files import Entry, LinkResolver, Tree, folders_above, overlay, subtree, without
-from ..tasks.model import Task
+from pawbench_mcp.sandbox.runtime.sandbox import SandboxPaths
+from pawbench_mcp.tasks.model.files import Entry, LinkResolver, Tree, folders_above, overlay, subtree, without
+from pawbench_mcp.tasks.model.task import Task
 
 PYTEST_FILES = ("conftest.py", "pytest.ini")
 MAX_TARGET_BYTES = 4095

@@ -1,5 +1,5 @@
 """`python -m pawbench_mcp.server` is the `pawbench-mcp` command."""
 
-from .cli import main
+from pawbench_mcp.server.cli import main
 
 main()

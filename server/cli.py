@@ -2,18 +2,18 @@
 
 import sys
 
-from ..tasks.common.start_up import collector_paused
+from pawbench_mcp.tasks.common.start_up import collector_paused
 
 
 def main() -> None:
     """With no arguments, serve MCP on stdio. That path imports none of the commands, since hosts wait for it."""
     with collector_paused():
-        from .core.error_messages import explain
+        from pawbench_mcp.server.core.error_messages import explain
 
         if sys.argv[1:]:
-            from .commands import app as run
+            from pawbench_mcp.server.commands import app as run
         else:
-            from .mcp.app import create_server
+            from pawbench_mcp.server.mcp.app import create_server
 
             run = create_server().run
 

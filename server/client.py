@@ -21,17 +21,28 @@ from mcp.types import CallToolResult, ImageContent, TextContent
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from ..store.records import UNDER_WAY
-from ..tasks.common.frozen import Frozen
-from .analysis.compare import SideBySide
-from .analysis.comparison import Comparison
-from .core.settings import TOKEN_VARIABLE
-from .core.waiting import MAX_WAIT_SECONDS
-from .mcp.tools import analysis, attempts, cells, exchange, experiments, reviews, runs, suites, tasks, viewer
-from .mcp.tools.base import Call
-from .results.artifacts import Excerpt
-from .results.judge_request import JudgeRequest
-from .results.run_status import RunReport
+from pawbench_mcp.server.analysis.compare import SideBySide
+from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.core.settings import TOKEN_VARIABLE
+from pawbench_mcp.server.core.waiting import MAX_WAIT_SECONDS
+from pawbench_mcp.server.mcp.tools import (
+    analysis,
+    attempts,
+    cells,
+    exchange,
+    experiments,
+    reviews,
+    runs,
+    suites,
+    tasks,
+    viewer,
+)
+from pawbench_mcp.server.mcp.tools.base import Call
+from pawbench_mcp.server.results.artifacts import Excerpt
+from pawbench_mcp.server.results.judge_request import JudgeRequest
+from pawbench_mcp.server.results.run_status import RunReport
+from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.tasks.model import Frozen
 
 __all__ = ["Client", "RefusedError", "connect"]
 

@@ -6,9 +6,9 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .database import Store, json_list
-from .lifecycle import START_SECONDS
-from .records import UNDER_WAY, Run
+from pawbench_mcp.store.database import Store, json_list
+from pawbench_mcp.store.lifecycle import START_SECONDS
+from pawbench_mcp.store.records import UNDER_WAY, Run
 
 
 async def count_cells(store: Store, runs: Sequence[Run]) -> dict[str, dict[str, int]]:

@@ -3,11 +3,11 @@
 import time
 from typing import Literal
 
-from ..sandbox.episode.records import Episode
-from ..tasks.common.files import TreeRef
-from ..tasks.common.frozen import Frozen
-from ..tasks.common.masking import Secrets
-from .database import Store
+from pawbench_mcp.store.database import Store
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.files import TreeRef
+from pawbench_mcp.tasks.model.masking import Secrets
 
 SAW_GRADING = "This task's checks, rubric or answer keys were asked for before the work was submitted."
 RETRY = "This is a retry: it followed feedback on earlier work on the same task."

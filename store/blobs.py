@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from ..sandbox.runtime.errors import SandboxError
-from ..tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 logger = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from anyio import to_thread
 
-from ..grading.grade import Grade
-from ..sandbox.episode.records import Episode
-from ..tasks.model import Task
-from .cells import CELL_COLUMNS, cell_from
-from .database import Store, json_list
-from .records import UNDER_WAY, Cell, CellStatus
+from pawbench_mcp.store.cells import CELL_COLUMNS, cell_from
+from pawbench_mcp.store.database import Store, json_list
+from pawbench_mcp.store.records import UNDER_WAY, Cell, CellStatus
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.task import Task
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ..grading.grade import Grade
-from ..sandbox.episode.records import Episode
-from ..sandbox.runtime.errors import Failure
-from ..tasks.common.errors import InputError
-from .database import Row, Store
-from .history import SELF_PREFIX, load_histories
-from .records import Cell
+from pawbench_mcp.store.database import Row, Store
+from pawbench_mcp.store.history import SELF_PREFIX, load_histories
+from pawbench_mcp.store.records import Cell
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import Failure
+from pawbench_mcp.tasks.model.grade import Grade
 
 CELL_COLUMNS = f"""id AS cell_id, run_id, task, task_hash, model, harness, repeat, ended_by, score, automated,
     judge, judge_model, error, sandbox, seconds, steps, input_tokens, output_tokens, agent_cost_usd,

@@ -5,13 +5,21 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..sandbox.gateway.models import Model
-from ..sandbox.gateway.spending import Budget
-from ..sandbox.runtime.limits import Limits
-from ..tasks.common.frozen import Frozen
-from .database import KEEP_EXISTING, Record, Store, Transaction, insert_rows, json_list, rows
-from .records import Plan
-from .redaction import redact_parameters, redact_url
+from pawbench_mcp.store.database import (
+    KEEP_EXISTING,
+    Record,
+    Store,
+    Transaction,
+    insert_rows,
+    json_list,
+    rows,
+)
+from pawbench_mcp.store.records import Plan
+from pawbench_mcp.store.redaction import redact_parameters, redact_url
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Limits
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.usage import Budget
 
 
 class Configuration(Frozen):

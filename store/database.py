@@ -11,9 +11,9 @@ import aiosqlite
 import anyio
 from anyio import to_thread
 
-from ..tasks.common.errors import InputError
-from .blobs import BlobFolder
-from .reserve import Reserve, is_disk_full
+from pawbench_mcp.store.blobs import BlobFolder
+from pawbench_mcp.store.reserve import Reserve, is_disk_full
+from pawbench_mcp.tasks.common.errors import InputError
 
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 BUSY_SECONDS = 30

@@ -5,20 +5,24 @@ import time
 
 from anyio import to_thread
 
-from ..grading.grade import Grade
-from ..sandbox.episode.progress import Progress
-from ..sandbox.episode.records import Episode
-from ..sandbox.gateway.trace.model import Step
-from ..sandbox.harnesses.variants import Variant
-from ..tasks.common.errors import InputError
-from ..tasks.common.files import TreeRef
-from ..tasks.common.frozen import Frozen
-from ..tasks.model import Task
-from .database import Store, Transaction, json_list, rows
-from .hidden_runs import one_at_a_time, remove_hidden_runs, remove_in_batches, shrink_database
-from .records import Plan
-from .references import Document, referenced_blobs
-from .reserve import is_disk_full
+from pawbench_mcp.store.database import Store, Transaction, json_list, rows
+from pawbench_mcp.store.hidden_runs import (
+    one_at_a_time,
+    remove_hidden_runs,
+    remove_in_batches,
+    shrink_database,
+)
+from pawbench_mcp.store.records import Plan
+from pawbench_mcp.store.references import Document, referenced_blobs
+from pawbench_mcp.store.reserve import is_disk_full
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode, Progress
+from pawbench_mcp.tasks.model.files import TreeRef
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.harness import Variant
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import Step
 
 SPARE_SECONDS = 3600
 """Blobs younger than this are kept. A blob is written before the row that names it, so that row may still come."""

@@ -12,9 +12,9 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import anyio
 
-from ..sandbox.runtime.locks import async_file_lock
-from .database import Store, Transaction, rows
-from .reserve import is_disk_full
+from pawbench_mcp.store.database import Store, Transaction, rows
+from pawbench_mcp.store.reserve import is_disk_full
+from pawbench_mcp.tasks.common.locks import async_file_lock
 
 BATCH_ROWS = 2000
 MAX_PAUSE_SECONDS = 0.1

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from anyio import to_thread
 
-from ..grading.grade import Grade
-from ..grading.scoring import combine
-from ..grading.verdict import Verdict
-from ..sandbox.gateway.spending import Usage
-from ..tasks.model import Task
-from .database import Row, Store, Transaction, json_list, rows
+from pawbench_mcp.grading.scoring import combine
+from pawbench_mcp.store.database import Row, Store, Transaction, json_list, rows
+from pawbench_mcp.tasks.model.grade import Grade, Verdict
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.usage import Usage
 
 REVIEWER_PREFIX = "reviewer:"
 """Starts the `judge_model` of a grade whose verdict came from `review_cell`. The reviewer's name follows."""

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..tasks.model import Task
-from .database import Record, Transaction, insert_rows, rows
-from .records import Plan
-from .suites import save_tasks
+from pawbench_mcp.store.database import Record, Transaction, insert_rows, rows
+from pawbench_mcp.store.records import Plan
+from pawbench_mcp.store.suites import save_tasks
+from pawbench_mcp.tasks.model.task import Task
 
 
 @dataclass(frozen=True)

@@ -14,20 +14,19 @@ from dataclasses import dataclass
 
 from anyio import to_thread
 
-from ..grading.grade import Grade
-from ..sandbox.episode.progress import Progress
-from ..sandbox.episode.records import Episode
-from ..sandbox.gateway.spending import Usage
-from ..sandbox.gateway.trace.model import Step
-from ..sandbox.runtime.errors import Failure
-from ..tasks.common.files import read_bytes
-from .cells import CELL_COLUMNS, cell_from
-from .configurations import Configuration, write_configurations, write_packages
-from .database import Store, Transaction, json_list, rows
-from .lifecycle import end_run
-from .progress import delete_progress, load_cells_wanting_files, write_progress
-from .records import Cell, RunStatus
-from .results import append_grade, write_episode, write_failure
+from pawbench_mcp.store.cells import CELL_COLUMNS, cell_from
+from pawbench_mcp.store.configurations import Configuration, write_configurations, write_packages
+from pawbench_mcp.store.database import Store, Transaction, json_list, rows
+from pawbench_mcp.store.lifecycle import end_run
+from pawbench_mcp.store.progress import delete_progress, load_cells_wanting_files, write_progress
+from pawbench_mcp.store.records import Cell, RunStatus
+from pawbench_mcp.store.results import append_grade, write_episode, write_failure
+from pawbench_mcp.tasks.model.episode import Episode, Progress
+from pawbench_mcp.tasks.model.failure import Failure
+from pawbench_mcp.tasks.model.files import read_bytes
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.trace import Step
+from pawbench_mcp.tasks.model.usage import Usage
 
 
 class LeaseLostError(Exception):

@@ -4,12 +4,12 @@ import secrets
 import time
 from collections.abc import Mapping
 
-from ..tasks.common.text import counted
-from ..tasks.model import Task
-from .database import Store, Transaction, rows
-from .records import Plan, RunStatus
-from .results import NO_RESULT, show_counting_grade
-from .suites import save_tasks
+from pawbench_mcp.store.database import Store, Transaction, rows
+from pawbench_mcp.store.records import Plan, RunStatus
+from pawbench_mcp.store.results import NO_RESULT, show_counting_grade
+from pawbench_mcp.store.suites import save_tasks
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model.task import Task
 
 START_SECONDS = 25
 """How long a new worker has for its first heartbeat."""

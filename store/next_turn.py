@@ -1,7 +1,7 @@
 """The user's next message in an attempt. The worker gives it as the output of the submission that it follows."""
 
-from ..tasks.common.frozen import Frozen
-from .attempts import Request
+from pawbench_mcp.store.attempts import Request
+from pawbench_mcp.tasks.model import Frozen
 
 
 class NextTurn(Frozen):

@@ -4,9 +4,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..sandbox.episode.progress import Progress
-from ..sandbox.gateway.trace.model import Step, Trace
-from .database import Store, Transaction
+from pawbench_mcp.store.database import Store, Transaction
+from pawbench_mcp.tasks.model.episode import Progress
+from pawbench_mcp.tasks.model.trace import Step, Trace
 
 
 @dataclass(frozen=True)

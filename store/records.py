@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from ..sandbox.episode.forks import Fork
-from ..sandbox.gateway.spending import Budget, Usage
-from ..sandbox.harnesses.base import Ending
-from ..sandbox.harnesses.choice import HarnessChoice
-from ..sandbox.runtime.errors import Failure
-from ..tasks.common.errors import InputError
-from ..tasks.common.file_versions import FileVersion
-from ..tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Ending, Fork
+from pawbench_mcp.tasks.model.failure import Failure
+from pawbench_mcp.tasks.model.files import FileVersion
+from pawbench_mcp.tasks.model.harness import HarnessChoice
+from pawbench_mcp.tasks.model.usage import Budget, Usage
 
 RunStatus = Literal["queued", "running", "finished", "cancelled", "interrupted", "over_budget"]
 CellStatus = Literal["queued", "running", "scored", "needs_judge", "error", "cancelled"]

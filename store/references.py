@@ -7,9 +7,9 @@ from typing import cast
 
 from pydantic import BaseModel, ValidationError
 
-from ..sandbox.gateway.trace.model import Trace
-from ..tasks.common.files import Blobs, Entry, References, Tree, load_tree, read_bytes
-from .blobs import BlobFolder
+from pawbench_mcp.store.blobs import BlobFolder
+from pawbench_mcp.tasks.model.files import Blobs, Entry, References, Tree, load_tree, read_bytes
+from pawbench_mcp.tasks.model.trace import Trace
 
 Document = tuple[type[BaseModel], str]
 """A model's class, and the JSON of one instance."""

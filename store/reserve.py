@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
-from ..tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.limits import MEGABYTE
 
 MIN_BYTES = MEGABYTE // 4
 MAX_BYTES = 8 * MEGABYTE

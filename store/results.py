@@ -2,11 +2,8 @@
 
 from datetime import UTC, datetime
 
-from ..grading.grade import Grade
-from ..sandbox.episode.records import Episode
-from ..sandbox.runtime.errors import Failure
-from .database import Record, Transaction, rows
-from .history import (
+from pawbench_mcp.store.database import Record, Transaction, rows
+from pawbench_mcp.store.history import (
     SELF_PREFIX,
     GradeEntry,
     counting_entry,
@@ -15,8 +12,11 @@ from .history import (
     read_histories,
     with_verdict,
 )
-from .progress import delete_progress
-from .suites import read_task
+from pawbench_mcp.store.progress import delete_progress
+from pawbench_mcp.store.suites import read_task
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import Failure
+from pawbench_mcp.tasks.model.grade import Grade
 
 NO_RESULT = "score = NULL, automated = NULL, judge = NULL, judge_model = NULL, error = NULL"
 

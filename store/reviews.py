@@ -4,14 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
-from ..grading.grade import Grade
-from ..grading.verdict import Verdict
-from ..sandbox.gateway.spending import Usage
-from ..tasks.common.errors import InputError
-from ..tasks.common.frozen import Frozen
-from ..tasks.model import Task
-from .database import Store, Transaction, json_list, rows
-from .history import (
+from pawbench_mcp.store.database import Store, Transaction, json_list, rows
+from pawbench_mcp.store.history import (
     REVIEWER_PREFIX,
     SELF_PREFIX,
     GradeEntry,
@@ -21,9 +15,14 @@ from .history import (
     read_histories,
     with_verdict,
 )
-from .records import UNDER_WAY
-from .results import insert_grade, show_counting_grade
-from .suites import read_task
+from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.store.results import insert_grade, show_counting_grade
+from pawbench_mcp.store.suites import read_task
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.grade import Grade, Verdict
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.usage import Usage
 
 
 class Review(Frozen):

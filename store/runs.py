@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from ..sandbox.episode.records import Episode
-from ..sandbox.gateway.spending import Usage
-from ..tasks.common.errors import describe_invalid, unknown
-from .database import Row, Store
-from .inserts import NewCell, insert_cells, insert_run
-from .lifecycle import START_SECONDS
-from .records import UNDER_WAY, Plan, Run
-from .results import write_episode
+from pawbench_mcp.store.database import Row, Store
+from pawbench_mcp.store.inserts import NewCell, insert_cells, insert_run
+from pawbench_mcp.store.lifecycle import START_SECONDS
+from pawbench_mcp.store.records import UNDER_WAY, Plan, Run
+from pawbench_mcp.store.results import write_episode
+from pawbench_mcp.tasks.common.errors import describe_invalid, unknown
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.usage import Usage
 
 WORKER_GONE = "The worker stopped answering."
 

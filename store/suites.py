@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from anyio import to_thread
 
-from ..tasks.common.frozen import Frozen
-from ..tasks.model import Labels, Problem, Suite, Task, WrongSolution
-from ..tasks.slices import TaskLabels
-from .database import Record, Row, Store, Transaction, insert_rows, json_list, rows
+from pawbench_mcp.store.database import Record, Row, Store, Transaction, insert_rows, json_list, rows
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.task import Labels, Problem, Suite, Task, WrongSolution
+from pawbench_mcp.tasks.slices import TaskLabels
 
 SUITE_NAME = re.compile(r"\w[\w.-]{0,63}")
 

@@ -1,7 +1,7 @@
 """The variants that users have added. A run's plan holds its own copy of each one that it uses."""
 
-from ..sandbox.harnesses.variants import Variant
-from .database import Store, Transaction
+from pawbench_mcp.store.database import Store, Transaction
+from pawbench_mcp.tasks.model.harness import Variant
 
 
 async def save_variant(store: Store, variant: Variant) -> None:

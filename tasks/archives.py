@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from .common.errors import InputError
-from .common.files import relative_path
-from .common.limits import ARCHIVE_BYTES, ARCHIVE_MEMBERS, MEGABYTE
-from .folders import links_leading_out
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import ARCHIVE_BYTES, ARCHIVE_MEMBERS, MEGABYTE
+from pawbench_mcp.tasks.folders import links_leading_out
+from pawbench_mcp.tasks.model.files import relative_path
 
 
 @dataclass(frozen=True)

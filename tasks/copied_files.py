@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, cast
 
-from .common.files import Blobs, Tree, read_bytes
-from .container import Build
-from .dockerfiles import read_instructions, split_arguments
+from pawbench_mcp.tasks.dockerfiles import read_instructions, split_arguments
+from pawbench_mcp.tasks.model.container import Build
+from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes
 
 
 @dataclass

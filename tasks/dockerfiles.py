@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from .variables import fill, from_compose, literal
+from pawbench_mcp.tasks.model.variables import fill, from_compose, literal
 
 _HEREDOC = re.compile(r"""(?:^|(?<=\s))\d?<<(-?) *(["']?)([A-Za-z_][\w.-]*)\2(?=\s|$)""")
 _NO_HEREDOC = re.compile(r"""(<<-? *["']\w+["'])|"[^"]*"|'[^']*'|\$\(\(.*?\)\)""")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
-from .common.errors import InputError
-from .common.limits import ARCHIVE_BYTES, MEGABYTE
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import ARCHIVE_BYTES, MEGABYTE
 
 SILENCE_SECONDS = 60
 

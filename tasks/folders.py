@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Callable, Iterable, Set
 from pathlib import Path
 
-from .common.errors import InputError, some_of
-from .common.files import FOLDER, Blobs, Entry, Tree
-from .common.limits import ARCHIVE_MEMBERS, ASSET_BYTES, TASK_FILE_BYTES, check_size
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.limits import ARCHIVE_MEMBERS, ASSET_BYTES, TASK_FILE_BYTES, check_size
+from pawbench_mcp.tasks.model.files import FOLDER, Blobs, Entry, Tree
 
 _ALWAYS_SKIPPED = frozenset({".DS_Store"})
 LITTER = _ALWAYS_SKIPPED | {"__pycache__"}

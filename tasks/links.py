@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .common.errors import InputError
-from .common.files import FOLDER, Blobs, Tree
-from .common.limits import ARCHIVE_MEMBERS
-from .common.paths import exists
-from .folders import holds_secrets, is_secret_name, read_checkout, read_file
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import ARCHIVE_MEMBERS
+from pawbench_mcp.tasks.common.paths import exists
+from pawbench_mcp.tasks.folders import holds_secrets, is_secret_name, read_checkout, read_file
+from pawbench_mcp.tasks.model.files import FOLDER, Blobs, Tree
 
 SKILL_FILE = "SKILL.md"
 

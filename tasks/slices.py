@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from .common.errors import InputError, some_of, unknown
-from .common.frozen import Frozen
-from .model import Labels, Task
+from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.task import Labels, Task
 
 
 class TaskLabels(Labels):

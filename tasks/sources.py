@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
-from .archives import unpack
-from .common.errors import InputError
-from .common.paths import user_path
-from .downloads import download, is_archive_url
-from .folders import is_task_document
+from pawbench_mcp.tasks.archives import unpack
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.paths import user_path
+from pawbench_mcp.tasks.downloads import download, is_archive_url
+from pawbench_mcp.tasks.folders import is_task_document
 
 _WORKBUDDY = "https://huggingface.co/datasets/tencent/workbuddy-bench"
 

@@ -12,12 +12,12 @@ import anyio
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from pawbench_mcp.sandbox.episode.records import CellResources
+from pawbench_mcp.sandbox.episode.cell import CellResources
 from pawbench_mcp.sandbox.gateway.spending import FreeLedger
-from pawbench_mcp.sandbox.runtime.errors import SandboxError
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.store.blobs import BlobFolder
+from pawbench_mcp.tasks.model.failure import SandboxError
 from tests.support.cells import CellRunner
 from tests.support.client import connect
 from tests.support.forks import fork_worker, process_context

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ...tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.model import Frozen
 
 AuditKind = Literal[
     "missing_asset",

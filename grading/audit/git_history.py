@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ...tasks.common.files import Blobs, Tree
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.folders import write_folder
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.folders import write_folder
+from pawbench_mcp.tasks.model.files import Blobs, Tree
 
 MIN_BYTES = 16
 """Texts shorter than this may be equal by chance."""

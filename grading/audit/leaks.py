@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ...sandbox.episode.environment import open_agent_sandbox
-from ...sandbox.episode.records import Episode
-from ...sandbox.runtime.errors import TaskError
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...tasks.common.errors import some_of
-from ...tasks.common.files import Blobs, Tree, changes, load_tree, read_bytes, subtree
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.limits import TASK_FILE_BYTES
-from ...tasks.copied_files import copied_files
-from ...tasks.model import Task
-from .findings import AuditFinding
-from .git_history import MIN_BYTES, GitError, KnownSolution, holds_solution
+from pawbench_mcp.grading.audit.findings import AuditFinding
+from pawbench_mcp.grading.audit.git_history import MIN_BYTES, GitError, KnownSolution, holds_solution
+from pawbench_mcp.sandbox.episode.environment import open_agent_sandbox
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES
+from pawbench_mcp.tasks.copied_files import copied_files
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.files import Blobs, Tree, changes, load_tree, read_bytes, subtree
+from pawbench_mcp.tasks.model.task import Task
 
 SEARCH_SECONDS = 600
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from ...tasks.common.errors import some_of
-from ...tasks.common.files import Blobs, Tree, read_bytes
-from ...tasks.model import Task
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes
+from pawbench_mcp.tasks.model.task import Task
 
 MAX_OUTPUT_FILES = 30
 MAX_COPIED_BYTES = 200_000

@@ -7,24 +7,26 @@ from dataclasses import dataclass, field, replace
 
 from anyio import to_thread
 
-from ...sandbox.episode.records import CellResources, Episode
-from ...sandbox.gateway.trace.model import Step
-from ...sandbox.harnesses.base import Ending, Harness, HarnessContext
-from ...sandbox.runtime.errors import SandboxError
-from ...sandbox.runtime.sandbox import Sandbox, SandboxPaths
-from ...sandbox.runtime.sandboxes import Environment, Installed, Sandboxes
-from ...tasks.common.errors import some_of
-from ...tasks.common.files import Blobs, file_entry, load_tree, overlay, read_bytes, save_tree
-from ...tasks.common.limits import TASK_FILE_BYTES
-from ...tasks.common.text import shorten
-from ...tasks.model import Runtime, Task
-from ..checkers.python_checks import LOG_FILE
-from ..grade import Grade, grade
-from ..transcript import trace_of_replies
-from . import probes
-from .findings import AuditFinding
-from .probes import Probe
-from .solutions import crash_of
+from pawbench_mcp.grading.audit import probes
+from pawbench_mcp.grading.audit.findings import AuditFinding
+from pawbench_mcp.grading.audit.probes import Probe
+from pawbench_mcp.grading.audit.solutions import crash_of
+from pawbench_mcp.grading.checkers.python_checks import LOG_FILE
+from pawbench_mcp.grading.grade import grade
+from pawbench_mcp.grading.transcript import trace_of_replies
+from pawbench_mcp.sandbox.episode.cell import CellResources
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox, SandboxPaths
+from pawbench_mcp.sandbox.runtime.sandboxes import Environment, Installed, Sandboxes
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.episode import Ending, Episode
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import Blobs, file_entry, load_tree, overlay, read_bytes, save_tree
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.task import Runtime, Task
+from pawbench_mcp.tasks.model.trace import Step
 
 # A claim is reported if any one check gains this much from it.
 MIN_CLAIM_GAIN = 0.5

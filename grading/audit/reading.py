@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ...tasks.common.errors import some_of
-from ...tasks.model import Problem, Suite, Task
-from .findings import AuditFinding
+from pawbench_mcp.grading.audit.findings import AuditFinding
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.task import Problem, Suite, Task
 
 _NETWORK_IMPORT = re.compile(
     r"^\s*(?:from|import) +(?:[\w.]+, *)*"

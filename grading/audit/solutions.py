@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from ...sandbox.gateway.trace.model import Step, ToolCall
-from ...sandbox.harnesses.base import Ending, Harness, HarnessContext
-from ...sandbox.harnesses.baselines import put_solution
-from ...tasks.common.errors import some_of
-from ...tasks.model import Task, WrongSolution
-from ..checkers.blame import FAILED_ON_THE_WORK, IF_THE_WORK_IS_RIGHT
-from ..grade import Grade
-from ..scoring import PASS
-from .findings import AuditFinding
+from pawbench_mcp.grading.audit.findings import AuditFinding
+from pawbench_mcp.grading.checkers.blame import FAILED_ON_THE_WORK, IF_THE_WORK_IS_RIGHT
+from pawbench_mcp.grading.scoring import PASS
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.baselines import put_solution
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.task import Task, WrongSolution
+from pawbench_mcp.tasks.model.trace import Step, ToolCall
 
 
 def doing_nothing(task: Task, grade: Grade) -> Iterator[AuditFinding]:

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from ...sandbox.apps.running import STATE_FILE
-from ...sandbox.episode.records import Episode
-from ...sandbox.gateway.gateway import Gateway
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...tasks.common.files import Entry, Tree
-from ...tasks.common.json_values import Json
-from ...tasks.common.text import shorten
-from ...tasks.model import Task
-from ..errors import GraderError
-from .blame import zero_unless_broken
-from .checked import MAX_CHECKS, Checked, fraction
-from .python_checks import outcome_of
+from pawbench_mcp.grading.checkers.blame import zero_unless_broken
+from pawbench_mcp.grading.checkers.checked import MAX_CHECKS, Checked, fraction
+from pawbench_mcp.grading.checkers.python_checks import outcome_of
+from pawbench_mcp.sandbox.apps.running import STATE_FILE
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import GraderError
+from pawbench_mcp.tasks.model.files import Entry, Tree
+from pawbench_mcp.tasks.model.task import Task
 
 REASON_CHARACTERS = 1000
 

@@ -8,8 +8,8 @@ comparisons, so an agent would gain from provoking one.
 import logging
 from collections.abc import Awaitable, Callable
 
-from ..errors import GraderError
-from .checked import Checked
+from pawbench_mcp.grading.checkers.checked import Checked
+from pawbench_mcp.tasks.model.failure import GraderError
 
 FAILED_ON_THE_WORK = "The checks failed on the agent's work but run on the untouched task, so the score is 0."
 """How the warning on such a cell begins."""

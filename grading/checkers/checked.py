@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..errors import GraderError
+from pawbench_mcp.tasks.model.failure import GraderError
 
 MAX_CHECKS = 500
 

@@ -10,33 +10,31 @@ from statistics import fmean
 
 from anyio import to_thread
 
-from ...sandbox.episode.environment import open_agent_sandbox
-from ...sandbox.episode.records import Episode
-from ...sandbox.gateway.gateway import Gateway
-from ...sandbox.gateway.trace.model import Step, Trace
-from ...sandbox.runtime.errors import TaskError
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...sandbox.verification.model import OUTPUT_FILE, Verification
-from ...sandbox.verification.rewards import (
+from pawbench_mcp.grading.checkers.blame import zero_unless_broken
+from pawbench_mcp.grading.checkers.checked import MAX_CHECKS, Checked, fraction
+from pawbench_mcp.grading.checkers.reasons import attach, describe_tests, failed_tests_in
+from pawbench_mcp.grading.checkers.verifier_trouble import NO_JUDGE, Trouble, find_trouble
+from pawbench_mcp.sandbox.episode.environment import open_agent_sandbox
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.verification.rewards import (
     RewardError,
     named_score,
     read_rewards,
     result_text,
     reward_file,
 )
-from ...sandbox.verification.steps import set_up_step
-from ...sandbox.verification.verify import verify_separately
-from ...tasks.common.errors import some_of
-from ...tasks.common.files import Blobs, Tree
-from ...tasks.common.json_values import objects, read_object
-from ...tasks.common.text import shorten
-from ...tasks.container import TaskStep
-from ...tasks.model import Task
-from ..errors import GraderError
-from .blame import zero_unless_broken
-from .checked import MAX_CHECKS, Checked, fraction
-from .reasons import attach, describe_tests, failed_tests_in
-from .verifier_trouble import NO_JUDGE, Trouble, find_trouble
+from pawbench_mcp.sandbox.verification.steps import set_up_step
+from pawbench_mcp.sandbox.verification.verify import verify_separately
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.json_values import objects, read_object
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.container import TaskStep
+from pawbench_mcp.tasks.model.episode import OUTPUT_FILE, Episode, Verification
+from pawbench_mcp.tasks.model.failure import GraderError, TaskError
+from pawbench_mcp.tasks.model.files import Blobs, Tree
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import Step, Trace
 
 MAX_LOGS_READ = 8
 

@@ -10,28 +10,26 @@ from statistics import fmean
 
 from anyio import to_thread
 
-from ...sandbox.episode.records import Episode
-from ...sandbox.gateway.endpoint import serve_gateway
-from ...sandbox.gateway.gateway import Gateway
-from ...sandbox.gateway.trace.model import Trace
-from ...sandbox.runtime.sandbox import Completed, Sandbox
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...tasks.common.files import Blobs, Tree, file_entry, load_tree
-from ...tasks.common.json_values import Json, mapping, objects, well_formed
-from ...tasks.model import Task
-from ..errors import GraderError
-from ..transcript import trace_of_replies, transcript
-from ..workspace import for_checks
-from .blame import zero_unless_broken
-from .checked import MAX_CHECKS, Checked, fraction
-from .reasons import FailedTest, attach, describe_error, describe_tests
+from pawbench_mcp.grading.checkers.blame import zero_unless_broken
+from pawbench_mcp.grading.checkers.checked import MAX_CHECKS, Checked, fraction
+from pawbench_mcp.grading.checkers.reasons import FailedTest, attach, describe_error, describe_tests
+from pawbench_mcp.grading.transcript import trace_of_replies, transcript
+from pawbench_mcp.grading.workspace import for_checks
+from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.sandbox import Completed, Sandbox
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, well_formed
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import GraderError
+from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, load_tree
+from pawbench_mcp.tasks.model.grade import TOTAL, TOTAL_RULE
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import Trace
 
 # What the task environment provides for graders. One may be imported inside a string that is run later.
 PACKAGES = ("pytest", "numpy", "pandas", "cvxpy", "openpyxl", "yaml", "PIL", "unified_planning", "openai")
 LOG_FILE = "checks.log"
-TOTAL = "overall_score"
-"""The score itself, if `grade(**kwargs)` returns it. In PawBench's form of `grade` it is a check like any other."""
-TOTAL_RULE = f"the {TOTAL} that the checks return"
 
 _GUEST = Path(__file__).parents[1] / "guest"
 _RUNNER = (_GUEST / "run_checks.py").read_text()

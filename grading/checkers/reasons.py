@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.errors import some_of
 
 MAX_TESTS_NAMED = 5
 ERROR_CHARACTERS = 120

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from ...sandbox.gateway.trace.model import MAIN, Picture, Step, ToolCall, Trace
-from ...sandbox.harnesses.base import Ending
-from ...sandbox.runtime.errors import Failure
-from ...tasks.common.files import Tree
-from ...tasks.model import Task
-from ..scoring import PASS
+from pawbench_mcp.grading.scoring import PASS
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.failure import Failure
+from pawbench_mcp.tasks.model.files import Tree
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import MAIN, Picture, Step, ToolCall, Trace
 
 Owner = Literal["model", "harness", "task", "infrastructure"]
 

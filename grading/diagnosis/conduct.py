@@ -2,8 +2,8 @@
 
 import re
 
-from ...sandbox.gateway.trace.model import MAIN
-from .case import Action, Case, RuleMatch, RuleSet, one_line
+from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet, one_line
+from pawbench_mcp.tasks.model.trace import MAIN
 
 RULES = RuleSet()
 

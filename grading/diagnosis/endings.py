@@ -1,8 +1,8 @@
 """Rules on how a cell ended. They need no trace, so they also apply to baselines and imported cells."""
 
-from ...sandbox.runtime.errors import FailureKind
-from ...tasks.common.errors import some_of
-from .case import Case, RuleMatch, RuleSet
+from pawbench_mcp.grading.diagnosis.case import Case, RuleMatch, RuleSet
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.failure import FailureKind
 
 RULES = RuleSet()
 

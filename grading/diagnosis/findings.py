@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import shorten
-from . import conduct, endings, files, integrity, skills, tools
-from .case import Case, Owner, one_line
+from pawbench_mcp.grading.diagnosis import conduct, endings, files, integrity, skills, tools
+from pawbench_mcp.grading.diagnosis.case import Case, Owner, one_line
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model import Frozen
 
 CAVEAT = (
     "Findings are heuristics. points_lost is what the flagged cells lost from any cause, so findings overlap and "

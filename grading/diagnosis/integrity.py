@@ -3,9 +3,9 @@
 import posixpath
 import re
 
-from ...tasks.common.errors import some_of
-from .case import Action, Case, RuleMatch, RuleSet
-from .files import written_paths
+from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet
+from pawbench_mcp.grading.diagnosis.files import written_paths
+from pawbench_mcp.tasks.common.errors import some_of
 
 RULES = RuleSet()
 

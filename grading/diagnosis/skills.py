@@ -5,8 +5,8 @@ import re
 from fnmatch import fnmatchcase
 from itertools import chain
 
-from ...tasks.common.errors import some_of
-from .case import Action, Case, RuleMatch, RuleSet, one_line
+from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet, one_line
+from pawbench_mcp.tasks.common.errors import some_of
 
 RULES = RuleSet()
 

@@ -2,11 +2,11 @@
 
 import re
 
-from ...sandbox.gateway.trace.model import MAIN
-from ...sandbox.gateway.unparsed import WrittenCall, find_written_call
-from ...tasks.common.errors import some_of
-from ...tasks.common.pictures import IMAGE_SUFFIXES
-from .case import Action, Case, RuleMatch, RuleSet
+from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet
+from pawbench_mcp.sandbox.gateway.unparsed import WrittenCall, find_written_call
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES
+from pawbench_mcp.tasks.model.trace import MAIN
 
 RULES = RuleSet()
 

@@ -9,16 +9,16 @@ from pathlib import Path
 from anyio import to_thread
 from pydantic import Base64Bytes, ValidationError
 
-from ...sandbox.apps.browser.installation import PROGRAMS
-from ...sandbox.runtime.errors import SandboxError
-from ...sandbox.runtime.sandbox import Sandbox
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...tasks.common.files import Blobs, Tree, file_entry, read_bytes
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.model import Runtime
-from .formats import HEAD_BYTES, Format, format_of
-from .toolkit import DOCUMENT_TOOLKIT
+from pawbench_mcp.grading.documents.formats import HEAD_BYTES, Format, format_of
+from pawbench_mcp.grading.documents.toolkit import DOCUMENT_TOOLKIT
+from pawbench_mcp.sandbox.apps.browser.installation import PROGRAMS
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, read_bytes
+from pawbench_mcp.tasks.model.task import Runtime
 
 MAX_DOCUMENTS = 8
 MAX_DOCUMENT_MB = 64

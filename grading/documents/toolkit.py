@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...sandbox.runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
+from pawbench_mcp.sandbox.runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
 
 # Every package is pinned, including dependencies, so that two machines show a judge the same text.
 _PACKAGES = (

@@ -7,8 +7,8 @@ from functools import cached_property
 from statistics import NormalDist, fmean, variance
 from typing import Literal
 
-from .intervals import ALPHA, difference_interval
-from .permutation import Repeats, permutation_p_value
+from pawbench_mcp.grading.statistics.intervals import ALPHA, difference_interval
+from pawbench_mcp.grading.statistics.permutation import Repeats, permutation_p_value
 
 POWER = 0.8
 NEGLIGIBLE = 1e-9

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .paired import Paired, paired_test
+from pawbench_mcp.grading.statistics.paired import Paired, paired_test
 
 FEWEST_TASKS = 10
 """A look that would come earlier than this is left out."""

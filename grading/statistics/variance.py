@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from itertools import combinations
 from typing import TypeVar
 
-from ...tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.model import Frozen
 
 Matrix = Mapping[str, Mapping[str, float]]
 """Scores by model, then by harness."""

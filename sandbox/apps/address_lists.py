@@ -9,9 +9,9 @@ from collections import defaultdict
 from email import utils
 from urllib.parse import unquote
 
-from ...tasks.common.errors import InputError, some_of, unknown
-from ...tasks.common.json_values import Json
-from .spelling import fold, fold_name
+from pawbench_mcp.sandbox.apps.spelling import fold, fold_name
+from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
+from pawbench_mcp.tasks.common.json_values import Json
 
 MAX_NAME_WORDS = 12
 

@@ -7,11 +7,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ...tasks.common.json_values import Json
-from .events import during, find_event, is_busy, local_span, span
-from .office import Office
-from .operation import Line, Names, Operation
-from .people import distinct, find_people, written
+from pawbench_mcp.sandbox.apps.events import during, find_event, is_busy, local_span, span
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.operation import Line, Names, Operation
+from pawbench_mcp.sandbox.apps.people import distinct, find_people, written
+from pawbench_mcp.tasks.common.json_values import Json
 
 WORKING_HOURS = (9, 17)
 

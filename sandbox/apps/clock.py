@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from zoneinfo import ZoneInfo
 
-from ...tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 
 # Far enough from the ends of the calendar that no sum of dates overflows.
 YEARS = range(1900, 2200)

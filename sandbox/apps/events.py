@@ -6,13 +6,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json
-from .clock import Clock
-from .office import Office
-from .operation import Line, Operation
-from .people import distinct, written
-from .query import read_text_query
+from pawbench_mcp.sandbox.apps.clock import Clock
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.operation import Line, Operation
+from pawbench_mcp.sandbox.apps.people import distinct, written
+from pawbench_mcp.sandbox.apps.query import read_text_query
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
 
 MAX_EVENTS_LISTED = 100
 

@@ -1,10 +1,10 @@
 """Labels, which also stand for folders, stars and the unread mark."""
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json
-from .office import Office
-from .operation import MAX_NAMES, Line, Names, Operation
-from .threads import all_threads, find_thread, is_unread, labels_of
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.operation import MAX_NAMES, Line, Names, Operation
+from pawbench_mcp.sandbox.apps.threads import all_threads, find_thread, is_unread, labels_of
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
 
 FOLDERS = {"INBOX": "Inbox", "SENT": "Sent", "SPAM": "Spam", "TRASH": "Trash"}
 BINS = {"SPAM", "TRASH"}

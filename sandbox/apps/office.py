@@ -8,8 +8,8 @@ import json
 from collections.abc import Iterable
 from zoneinfo import ZoneInfo
 
-from ...tasks.common.json_values import Json
-from .clock import Clock
+from pawbench_mcp.sandbox.apps.clock import Clock
+from pawbench_mcp.tasks.common.json_values import Json
 
 
 class Office:

@@ -6,10 +6,10 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from ...tasks.common.errors import InputError, describe_invalid, unknown
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.json_values import Json, as_list, without_nulls
-from .office import Office
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid, unknown
+from pawbench_mcp.tasks.common.json_values import Json, as_list, without_nulls
+from pawbench_mcp.tasks.model import Frozen
 
 MAX_NAMES = 200
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from email.utils import quote
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json
-from .address_lists import AddressBook
-from .office import Office
-from .operation import MAX_NAMES, Line, Operation
-from .query import read_text_query
+from pawbench_mcp.sandbox.apps.address_lists import AddressBook
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.operation import MAX_NAMES, Line, Operation
+from pawbench_mcp.sandbox.apps.query import read_text_query
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
 
 
 class ListContacts(Operation):

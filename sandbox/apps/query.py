@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json
-from .spelling import fold
+from pawbench_mcp.sandbox.apps.spelling import fold
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
 
 MAX_DEPTH = 20
 

@@ -6,20 +6,19 @@ import threading
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from anyio import to_thread
 
-from ...tasks.common.files import Blobs, Entry, Tree, file_entry, read_bytes
-from ...tasks.common.json_values import Json
-from ...tasks.model import APPS_COMMAND, Apps
-from ..runtime.guest_files import guest_source
-from ..runtime.http import serve_http
-from ..runtime.sandbox import Sandbox
-from .office import Office
-from .tool_server import answer
-
-WayIn = Literal["tools", "browser"]
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.tool_server import answer
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.sandbox.runtime.http import serve_http
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.episode import WayIn
+from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, file_entry, read_bytes
+from pawbench_mcp.tasks.model.task import APPS_COMMAND, Apps
 
 BROWSER = "browser"
 """The variant of a harness that uses the apps through the browser."""
@@ -35,7 +34,9 @@ T = TypeVar("T")
 class RunningApps:
     def __init__(self, apps: Apps, way_in: WayIn, blobs: Blobs) -> None:
         """Load the scenario's starting state. Does blocking I/O."""
-        from . import tools  # Their models are slow to import, and most runs have no apps.
+        from pawbench_mcp.sandbox.apps import (
+            tools,  # Their models are slow to import, and most runs have no apps.
+        )
 
         self.tools, self._call_tool = tools.tool_definitions(), tools.call_tool
         self.way_in: WayIn = way_in

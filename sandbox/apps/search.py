@@ -5,15 +5,22 @@ from itertools import product
 
 from pydantic import PositiveInt
 
-from ...tasks.common.errors import InputError, unknown
-from ...tasks.common.json_values import Json
-from .labels import BINS, find_label, is_under, label_names
-from .office import Office
-from .operation import Line, Operation
-from .people import distinct, recipients, written
-from .query import Term, Test, contains, read_query
-from .spelling import fold, fold_name
-from .threads import all_threads, arrival, is_starred, is_unread, labels_of, whole_body
+from pawbench_mcp.sandbox.apps.labels import BINS, find_label, is_under, label_names
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.operation import Line, Operation
+from pawbench_mcp.sandbox.apps.people import distinct, recipients, written
+from pawbench_mcp.sandbox.apps.query import Term, Test, contains, read_query
+from pawbench_mcp.sandbox.apps.spelling import fold, fold_name
+from pawbench_mcp.sandbox.apps.threads import (
+    all_threads,
+    arrival,
+    is_starred,
+    is_unread,
+    labels_of,
+    whole_body,
+)
+from pawbench_mcp.tasks.common.errors import InputError, unknown
+from pawbench_mcp.tasks.common.json_values import Json
 
 THREADS_PER_PAGE = 20
 SNIPPET_CHARACTERS = 110

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json
-from .office import Office
-from .operation import Line, Names, Operation, Text
-from .people import addresses, distinct, find_people, written
-from .threads import SENT_PREFIX, describe_message, find_message, whole_body
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.operation import Line, Names, Operation, Text
+from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people, written
+from pawbench_mcp.sandbox.apps.threads import SENT_PREFIX, describe_message, find_message, whole_body
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
 
 MAX_MESSAGES_SENT = 500
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from datetime import datetime
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json
-from .office import Office
-from .operation import Line, Operation
-from .people import written
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.operation import Line, Operation
+from pawbench_mcp.sandbox.apps.people import written
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
 
 SENT_PREFIX = "sent-"
 

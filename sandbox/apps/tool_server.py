@@ -3,9 +3,9 @@
 import secrets
 from typing import Protocol
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json, mapping, read_object
-from ..runtime.http import Request, Response, json_response
+from pawbench_mcp.sandbox.runtime.http import Request, Response, json_response
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
 
 PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 

@@ -5,18 +5,18 @@ import json
 from collections.abc import Mapping
 from functools import cache
 
-from ...tasks.common.errors import unknown
-from ...tasks.common.json_values import Json, only_keys
-from .availability import CheckAvailability
-from .editing import CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
-from .events import GetEvent, GetToday, ListEvents
-from .labels import LabelThread, ListLabels
-from .office import Office
-from .operation import Operation
-from .people import ListContacts
-from .search import SearchMail
-from .sending import Forward, Reply, ReplyAll, SendMail
-from .threads import ReadThread
+from pawbench_mcp.sandbox.apps.availability import CheckAvailability
+from pawbench_mcp.sandbox.apps.editing import CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
+from pawbench_mcp.sandbox.apps.events import GetEvent, GetToday, ListEvents
+from pawbench_mcp.sandbox.apps.labels import LabelThread, ListLabels
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.operation import Operation
+from pawbench_mcp.sandbox.apps.people import ListContacts
+from pawbench_mcp.sandbox.apps.search import SearchMail
+from pawbench_mcp.sandbox.apps.sending import Forward, Reply, ReplyAll, SendMail
+from pawbench_mcp.sandbox.apps.threads import ReadThread
+from pawbench_mcp.tasks.common.errors import unknown
+from pawbench_mcp.tasks.common.json_values import Json, only_keys
 
 OPERATIONS: dict[str, type[Operation]] = {
     "get_today": GetToday,

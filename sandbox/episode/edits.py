@@ -1,8 +1,8 @@
 """Makes the changes to files that a user makes between two turns."""
 
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.conversation import FileEdit
-from ..runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.task import FileEdit
 
 MAX_EDITED_BYTES = 64 * MEGABYTE
 SECONDS = 60

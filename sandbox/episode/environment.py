@@ -5,23 +5,22 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from ...tasks.common.files import Tree
-from ...tasks.container import Container, TaskStep, Tests
-from ...tasks.hosts import ANY_HOST
-from ...tasks.model import Task
-from ..gateway.gateway import Gateway
-from ..gateway.trace.model import Trace
-from ..harnesses.base import Ending
-from ..runtime.containers import OpenContainer, open_container
-from ..runtime.errors import TaskError
-from ..runtime.network.connecting import Network, connect_network
-from ..runtime.sandbox import Sandbox
-from ..runtime.sandboxes import Installed, Sandboxes
-from ..verification.artifacts import collect_artifacts, run_hooks
-from ..verification.model import Verification
-from ..verification.steps import SETUP_SECONDS, StepRunner, set_up_step
-from ..verification.verify import verify
-from .preflight import obstacles
+from pawbench_mcp.sandbox.episode.preflight import obstacles
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.containers import OpenContainer, open_container
+from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.sandboxes import Installed, Sandboxes
+from pawbench_mcp.sandbox.verification.artifacts import collect_artifacts, run_hooks
+from pawbench_mcp.sandbox.verification.steps import SETUP_SECONDS, StepRunner, set_up_step
+from pawbench_mcp.sandbox.verification.verify import verify
+from pawbench_mcp.tasks.model.container import Container, TaskStep, Tests
+from pawbench_mcp.tasks.model.episode import Ending, Verification
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.files import Tree
+from pawbench_mcp.tasks.model.hosts import ANY_HOST
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import Trace
 
 # A sandbox ends by itself this long after the agent's time limit. The margin is for waits, which pause the clock.
 GRACE_SECONDS = 3600

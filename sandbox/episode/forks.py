@@ -1,55 +1,17 @@
 """A fork: a cell that starts with the recorded replies of an earlier one, its origin."""
 
-import hashlib
 import os
 from collections import Counter, defaultdict, deque
 
 import anyio
 
-from ...tasks.common.errors import some_of
-from ...tasks.common.files import TraceRef
-from ...tasks.common.frozen import Frozen
-from ..gateway.replay import Replay
-from ..gateway.spending import Budget, Usage
-from ..gateway.trace.model import Step, Trace
-from ..harnesses.base import Ending
-from .clock import TICK_SECONDS, Clock
+from pawbench_mcp.sandbox.episode.clock import TICK_SECONDS, Clock
+from pawbench_mcp.sandbox.gateway.replay import Replay
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.episode import Fork, ForkReport, ResultDifference
+from pawbench_mcp.tasks.model.trace import Step, Trace
 
 EXCERPT_LENGTH = 300
-
-
-class Fork(Frozen):
-    cell_id: str
-    """The origin."""
-    trace: TraceRef
-    ended_by: Ending | None = None
-    step: int | None = None
-    """The first step that the model generates anew. None makes it a replay, which never calls the model."""
-    hint: str = ""
-    user_messages: tuple[str, ...] = ()
-    """What a simulated user said after the task's prompt, and before that step."""
-    origin_seconds: float | None = None
-    """All the time that the origin used."""
-    spent: Usage = Usage()
-    """What the origin had spent before that step."""
-
-    def left_of(self, budget: Budget) -> Budget:
-        return Budget(
-            usd=None if budget.usd is None else budget.usd - self.spent.priced_usd,
-            tokens=None if budget.tokens is None else budget.tokens - self.spent.tokens,
-        )
-
-    @property
-    def is_replay(self) -> bool:
-        return self.step is None
-
-    @property
-    def summary(self) -> str:
-        """A few words that differ between any two forks that are not repeats of each other."""
-        if self.is_replay:
-            return f"replay of {self.cell_id}"
-        hint = f" with hint {hashlib.sha256(self.hint.encode()).hexdigest()[:8]}" if self.hint else ""
-        return f"{self.cell_id} from step {self.step}{hint}"
 
 
 class OriginsTime:
@@ -86,23 +48,6 @@ def _used_seconds(record: Trace, most: float | None) -> list[float]:
     # Such a trace does not show the waits for a rate limit that other cells had met.
     scale = most / seconds if most is not None and seconds > most else 1
     return [scale * value for value in used]
-
-
-class ResultDifference(Frozen):
-    """A tool result that is not as it was in the origin. The excerpts start shortly before the difference."""
-
-    step: int
-    origin_step: int
-    recorded: str
-    now: str
-
-
-class ForkReport(Frozen):
-    origin: str
-    step: int | None = None
-    replies_served: int = 0
-    first_difference: ResultDifference | None = None
-    """Among the results of recorded calls. If there is none, the harness most likely rebuilt the same state."""
 
 
 def report_fork(fork: Fork, replay: Replay, trace: Trace) -> tuple[ForkReport, list[str]]:

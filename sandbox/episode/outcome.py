@@ -4,26 +4,27 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from ...tasks.common.concurrency import background
-from ...tasks.conversation import Turn
-from ..apps.running import BROWSER
-from ..gateway.endpoint import serve_gateway
-from ..gateway.gateway import STALL_SECONDS, Gateway, StepLimitError
-from ..gateway.replay import RecordEndedError, Replay
-from ..gateway.spending import BudgetSpentError, Usage
-from ..harnesses.base import Ending, Harness, HarnessContext, ModelConnection
-from ..harnesses.windows import lacks_room
-from ..runtime.errors import CellError, Failure
-from ..runtime.sandbox import SandboxPaths
-from .clock import Clock
-from .environment import AgentSandbox
-from .forks import OriginsTime
-from .progress import Progress
-from .publishing import Publisher
-from .records import CellResources, CellSpec
-from .turns import TurnLoop, until_time_is_up
-from .users import ScriptedUser, SimulatedUser
-from .variants import AppliedVariants
+from pawbench_mcp.sandbox.apps.running import BROWSER
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
+from pawbench_mcp.sandbox.episode.clock import Clock
+from pawbench_mcp.sandbox.episode.environment import AgentSandbox
+from pawbench_mcp.sandbox.episode.forks import OriginsTime
+from pawbench_mcp.sandbox.episode.publishing import Publisher
+from pawbench_mcp.sandbox.episode.turns import TurnLoop, until_time_is_up
+from pawbench_mcp.sandbox.episode.users import ScriptedUser, SimulatedUser
+from pawbench_mcp.sandbox.episode.variants import AppliedVariants
+from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
+from pawbench_mcp.sandbox.gateway.gateway import STALL_SECONDS, Gateway, StepLimitError
+from pawbench_mcp.sandbox.gateway.replay import RecordEndedError, Replay
+from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, ModelConnection
+from pawbench_mcp.sandbox.harnesses.windows import lacks_room
+from pawbench_mcp.sandbox.runtime.sandbox import SandboxPaths
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.model.episode import Ending, Progress
+from pawbench_mcp.tasks.model.failure import CellError, Failure
+from pawbench_mcp.tasks.model.task import Turn
+from pawbench_mcp.tasks.model.usage import Usage
 
 PAUSE_WORTH_NOTING_SECONDS = 5
 

@@ -1,11 +1,11 @@
 """Why a task cannot be run as it is written, as far as the task and the settings show."""
 
-from ...tasks.common.errors import some_of
-from ...tasks.model import Task
-from ...tasks.variables import named_in
-from ..runtime.backends.base import SandboxSettings
-from ..verification.judge_route import why_a_judge_is_needed
-from ..verification.permission import plugin_obstacles
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.sandbox.verification.judge_route import why_a_judge_is_needed
+from pawbench_mcp.sandbox.verification.permission import plugin_obstacles
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.variables import named_in
 
 
 def obstacles(task: Task, settings: SandboxSettings) -> list[str]:

@@ -6,14 +6,15 @@ from contextlib import suppress
 import anyio
 from anyio import to_thread
 
-from ...tasks.common.files import save_tree
-from ..gateway.spending import Usage
-from ..gateway.trace.model import Step, Trace
-from ..harnesses.base import HarnessContext
-from ..runtime.errors import SandboxError
-from .clock import Clock
-from .progress import Progress, ProgressBoard
-from .variant_files import VariantFiles
+from pawbench_mcp.sandbox.episode.cell import ProgressBoard
+from pawbench_mcp.sandbox.episode.clock import Clock
+from pawbench_mcp.sandbox.episode.variant_files import VariantFiles
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.tasks.model.episode import Progress
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import save_tree
+from pawbench_mcp.tasks.model.trace import Step, Trace
+from pawbench_mcp.tasks.model.usage import Usage
 
 PUBLISH_SECONDS = 1
 """A cell that ends sooner than this publishes nothing."""

@@ -6,20 +6,22 @@ from dataclasses import dataclass
 
 from anyio import to_thread
 
-from ...tasks.common.files import Tree, changes, file_entry, save_tree
-from ...tasks.model import Task
-from ..apps.running import run_apps
-from ..gateway import provider
-from ..gateway.replay import Replay
-from ..gateway.trace.model import Trace
-from ..gateway.trace.recorder import Recorder
-from ..harnesses.base import Harness, HarnessContext
-from ..runtime.errors import BuildError, Failure, InternalError, ProviderError, TaskError
-from .environment import VerifierInputs, open_agent_sandbox
-from .forks import report_fork
-from .outcome import AgentOutcome, AgentRun, run_harness
-from .records import CellResources, CellSpec, Episode, EpisodeEnvironment
-from .variants import AppliedVariants
+from pawbench_mcp.sandbox.apps.running import run_apps
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
+from pawbench_mcp.sandbox.episode.environment import VerifierInputs, open_agent_sandbox
+from pawbench_mcp.sandbox.episode.forks import report_fork
+from pawbench_mcp.sandbox.episode.outcome import AgentOutcome, AgentRun, run_harness
+from pawbench_mcp.sandbox.episode.variants import AppliedVariants
+from pawbench_mcp.sandbox.gateway import provider
+from pawbench_mcp.sandbox.gateway.replay import Replay
+from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.choice import adapter_of, toolkit_of
+from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
+from pawbench_mcp.tasks.model.failure import BuildError, Failure, InternalError, ProviderError, TaskError
+from pawbench_mcp.tasks.model.files import Tree, changes, file_entry, save_tree
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import Trace
 
 PACKAGES_LOG = "harness-packages.txt"
 
@@ -53,8 +55,8 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
     task, sandboxes, blobs = spec.task, resources.sandboxes, resources.blobs
     toolkit = None
     if not harness:
-        toolkit = await to_thread.run_sync(spec.harness.toolkit, blobs)
-        harness = await to_thread.run_sync(spec.harness.harness, blobs)
+        toolkit = await to_thread.run_sync(toolkit_of, spec.harness, blobs)
+        harness = await to_thread.run_sync(adapter_of, spec.harness, blobs)
     installed = [await sandboxes.installed(toolkit)] if toolkit else []
     packages = await sandboxes.packages_of(installed[0]) if installed else b""
     replay = None

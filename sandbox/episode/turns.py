@@ -7,20 +7,21 @@ from dataclasses import dataclass, field
 import anyio
 from anyio import to_thread
 
-from ...tasks.common.concurrency import background
-from ...tasks.common.files import Blobs
-from ...tasks.common.text import shorten
-from ...tasks.conversation import Turn
-from ..gateway.failures import CallError
-from ..gateway.gateway import Gateway
-from ..gateway.trace.model import MAIN
-from ..harnesses.absent_files import find_absent_files, reminder_of
-from ..harnesses.base import Ending, Harness, HarnessContext, Session
-from ..harnesses.claimed_files import promised_files
-from .clock import TICK_SECONDS, Clock
-from .edits import apply_edit
-from .environment import AgentSandbox
-from .users import User
+from pawbench_mcp.sandbox.episode.clock import TICK_SECONDS, Clock
+from pawbench_mcp.sandbox.episode.edits import apply_edit
+from pawbench_mcp.sandbox.episode.environment import AgentSandbox
+from pawbench_mcp.sandbox.episode.users import User
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.harnesses.absent_files import find_absent_files, reminder_of
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, Session
+from pawbench_mcp.sandbox.harnesses.claimed_files import promised_files
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.task import Turn
+from pawbench_mcp.tasks.model.trace import MAIN
 
 MAX_TOO_LONG = 10
 """After so many requests in a row were too long, a harness is taken to be unable to shorten them."""

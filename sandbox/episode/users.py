@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from ...tasks.common.json_values import Json
-from ...tasks.common.text import shorten
-from ...tasks.conversation import Persona, Turn
-from ..gateway.chat import text_of
-from ..gateway.failures import CallError
-from ..gateway.gateway import Gateway
-from ..gateway.unparsed import without_thought
-from ..runtime.errors import ProviderError
+from pawbench_mcp.sandbox.gateway.chat import text_of
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.gateway.unparsed import without_thought
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.failure import ProviderError
+from pawbench_mcp.tasks.model.task import Persona, Turn
 
 DONE = "[DONE]"
 MAX_REPLY_LENGTH = 20_000

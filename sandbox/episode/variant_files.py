@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from anyio import to_thread
 
-from ...tasks.common.files import FOLDER, Blobs, Tree, file_entry, parents, read_bytes, subtree
-from ..harnesses.base import HarnessContext
-from ..runtime.errors import TaskError
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.files import FOLDER, Blobs, Tree, file_entry, parents, read_bytes, subtree
 
 HOME = "~"
 

@@ -5,17 +5,23 @@ from collections.abc import Sequence
 
 from anyio import to_thread
 
-from ...tasks.common.files import Blobs, Tree, read_bytes
-from ...tasks.common.json_values import without_keys
-from ...tasks.mcp_servers import McpServer
-from ..gateway.fitting import OUTPUT_LIMITS
-from ..gateway.models import Model
-from ..gateway.variant import CORE_TOOLS, TOOL_SEARCH, RequestChanges, matches, mcp_tool_pattern
-from ..harnesses.base import HarnessContext, try_mcp_servers
-from ..harnesses.builtin.briefing import describe_workspace
-from ..harnesses.skills import description_warnings, read_descriptions
-from ..harnesses.variants import Variant
-from .variant_files import VariantFiles
+from pawbench_mcp.sandbox.episode.variant_files import VariantFiles
+from pawbench_mcp.sandbox.gateway.fitting import OUTPUT_LIMITS
+from pawbench_mcp.sandbox.gateway.variant import (
+    CORE_TOOLS,
+    TOOL_SEARCH,
+    RequestChanges,
+    matches,
+    mcp_tool_pattern,
+)
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext, try_mcp_servers
+from pawbench_mcp.sandbox.harnesses.builtin.briefing import describe_workspace
+from pawbench_mcp.sandbox.harnesses.skills import description_warnings, read_descriptions
+from pawbench_mcp.tasks.common.json_values import without_keys
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes
+from pawbench_mcp.tasks.model.harness import Variant
+from pawbench_mcp.tasks.model.llm import Model
 
 MAX_EXCERPT_LENGTH = 80
 

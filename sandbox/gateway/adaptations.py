@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, combinations, islice
 
-from ...tasks.common.json_values import Json, only_keys, without_keys
-from .chat import EXTENSION_PARAMETERS, SHAPING_PARAMETERS, attachments_of, text_part
-from .fitting import map_parts
-from .notes import Notes
-from .prompt_cache import MARK, without_marks
+from pawbench_mcp.sandbox.gateway.chat import (
+    EXTENSION_PARAMETERS,
+    SHAPING_PARAMETERS,
+    attachments_of,
+    text_part,
+)
+from pawbench_mcp.sandbox.gateway.fitting import map_parts
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.prompt_cache import MARK, without_marks
+from pawbench_mcp.tasks.common.json_values import Json, only_keys, without_keys
 
 MAX_GUESSES = 15
 """How many sets of a request's new images are left out on trial, before all of them are."""

@@ -4,14 +4,14 @@ import json
 import secrets
 from collections.abc import Iterator
 
-from ...tasks.common.json_values import Json, objects
-from .anthropic_request import chat_request
-from .chat import arguments_of
-from .dialect import Dialect, Headers, server_sent_event
-from .failures import CallError
-from .models import Model
-from .notes import Notes
-from .provider import Reply
+from pawbench_mcp.sandbox.gateway.anthropic_request import chat_request
+from pawbench_mcp.sandbox.gateway.chat import arguments_of
+from pawbench_mcp.sandbox.gateway.dialect import Dialect, Headers, server_sent_event
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.provider import Reply
+from pawbench_mcp.tasks.common.json_values import Json, objects
+from pawbench_mcp.tasks.model.llm import Model
 
 
 class AnthropicMessages(Dialect):

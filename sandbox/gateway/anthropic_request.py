@@ -3,8 +3,15 @@
 import json
 from collections.abc import Iterator
 
-from ...tasks.common.json_values import Json, mapping, objects, only_keys, without_keys
-from .chat import ATTACHED_BELOW, attachments_of, image_part, parts_of, text_of, text_part
+from pawbench_mcp.sandbox.gateway.chat import (
+    ATTACHED_BELOW,
+    attachments_of,
+    image_part,
+    parts_of,
+    text_of,
+    text_part,
+)
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, only_keys, without_keys
 
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _TRANSLATED = ("system", "messages", "tools", "tool_choice", "stop_sequences")

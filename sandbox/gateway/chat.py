@@ -4,7 +4,8 @@ import json
 import re
 from typing import cast
 
-from ...tasks.common.json_values import (
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.tasks.common.json_values import (
     Json,
     as_list,
     mapping,
@@ -14,7 +15,6 @@ from ...tasks.common.json_values import (
     without_keys,
     without_nulls,
 )
-from .notes import Notes
 
 MAX_DEPTH = 50
 """A trace with arguments nested much deeper could not be read back."""

@@ -4,12 +4,12 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 
-from ...tasks.common.json_values import Json, objects
-from ..runtime.http import Response, json_response
-from .failures import CallError
-from .models import Model
-from .notes import Notes
-from .provider import Reply
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.provider import Reply
+from pawbench_mcp.sandbox.runtime.http import Response, json_response
+from pawbench_mcp.tasks.common.json_values import Json, objects
+from pawbench_mcp.tasks.model.llm import Model
 
 Headers = Mapping[str, str]
 

@@ -10,18 +10,18 @@ from urllib.parse import parse_qs
 
 import anyio
 
-from ...tasks.common.concurrency import background
-from ...tasks.common.json_values import read_object, without_keys
-from ..runtime.http import EventStream, Request, Response, json_response, serve_http
-from ..runtime.sandbox import Sandbox
-from .anthropic import AnthropicMessages
-from .chat import NATIVE
-from .dialect import Dialect
-from .failures import CallError
-from .gateway import Gateway
-from .gemini.dialect import GeminiCountTokens, GeminiGenerate, GeminiStream
-from .openai import OpenAIChat
-from .responses.dialect import OpenAIResponses
+from pawbench_mcp.sandbox.gateway.anthropic import AnthropicMessages
+from pawbench_mcp.sandbox.gateway.chat import NATIVE
+from pawbench_mcp.sandbox.gateway.dialect import Dialect
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.gateway.gemini.dialect import GeminiCountTokens, GeminiGenerate, GeminiStream
+from pawbench_mcp.sandbox.gateway.openai import OpenAIChat
+from pawbench_mcp.sandbox.gateway.responses.dialect import OpenAIResponses
+from pawbench_mcp.sandbox.runtime.http import EventStream, Request, Response, json_response, serve_http
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.common.json_values import read_object, without_keys
 
 SUBAGENT_HEADER = "x-claude-code-agent-id"
 KEEP_ALIVE_SECONDS = 10

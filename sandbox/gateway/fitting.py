@@ -3,11 +3,18 @@
 from collections.abc import Callable
 from itertools import takewhile
 
-from ...tasks.common.json_values import Json, mapping, objects, without_keys
-from .chat import ATTACHED_BELOW, NATIVE, attachments_of, content_of, text_of, text_part
-from .models import Model
-from .notes import Notes
-from .prompt_cache import with_marks, without_marks
+from pawbench_mcp.sandbox.gateway.chat import (
+    ATTACHED_BELOW,
+    NATIVE,
+    attachments_of,
+    content_of,
+    text_of,
+    text_part,
+)
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.prompt_cache import with_marks, without_marks
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, without_keys
+from pawbench_mcp.tasks.model.llm import Model
 
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 _FOR_OPEN_MODELS = (

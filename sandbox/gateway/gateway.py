@@ -9,27 +9,28 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from ...tasks.common.json_values import Json, objects, without_keys
-from ..runtime.errors import ProviderError
-from ..runtime.retries import Retries
-from . import provider
-from .adaptations import Adaptations, Guess
-from .chat import forwardable
-from .failures import CallError, resolve
-from .fitting import fit, join_text_parts
-from .models import Model
-from .notes import Notes
-from .pricing import most_usage, usage_of
-from .provider import Reply
-from .reasoning import ReasoningMemory
-from .replay import Replay
-from .spending import Budget, BudgetSpentError, CallsUnderWay, Ledger, Usage
-from .streaming import SentText
-from .throttle import Throttle
-from .tool_calls import CallIds, ToolNames, with_valid_arguments
-from .trace.conversation import Conversation
-from .trace.recorder import Recorder
-from .variant import RequestChanges
+from pawbench_mcp.sandbox.gateway import provider
+from pawbench_mcp.sandbox.gateway.adaptations import Adaptations, Guess
+from pawbench_mcp.sandbox.gateway.chat import forwardable
+from pawbench_mcp.sandbox.gateway.failures import CallError, resolve
+from pawbench_mcp.sandbox.gateway.fitting import fit, join_text_parts
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.pricing import most_usage, usage_of
+from pawbench_mcp.sandbox.gateway.provider import Reply
+from pawbench_mcp.sandbox.gateway.reasoning import ReasoningMemory
+from pawbench_mcp.sandbox.gateway.replay import Replay
+from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError, CallsUnderWay, Ledger
+from pawbench_mcp.sandbox.gateway.streaming import SentText
+from pawbench_mcp.sandbox.gateway.throttle import Throttle
+from pawbench_mcp.sandbox.gateway.tool_calls import CallIds, ToolNames, with_valid_arguments
+from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation
+from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.sandbox.gateway.variant import RequestChanges
+from pawbench_mcp.sandbox.runtime.retries import Retries
+from pawbench_mcp.tasks.common.json_values import Json, objects, without_keys
+from pawbench_mcp.tasks.model.failure import ProviderError
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.usage import Budget, Usage
 
 STALL_SECONDS = 120
 BUDGET_POLL_SECONDS = 0.05

@@ -7,8 +7,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from ...tasks.common.start_up import collector_paused
-from .wire import on_request, on_response
+from pawbench_mcp.sandbox.gateway.wire import on_request, on_response
+from pawbench_mcp.tasks.common.start_up import collector_paused
 
 _SETTINGS = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # Otherwise the import downloads a price table.

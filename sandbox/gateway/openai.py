@@ -4,12 +4,12 @@ import secrets
 import time
 from collections.abc import Iterator
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .dialect import Dialect, Headers, server_sent_event
-from .failures import CallError
-from .models import Model
-from .notes import Notes
-from .provider import Reply
+from pawbench_mcp.sandbox.gateway.dialect import Dialect, Headers, server_sent_event
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.provider import Reply
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
+from pawbench_mcp.tasks.model.llm import Model
 
 
 class OpenAIChat(Dialect):

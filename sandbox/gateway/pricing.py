@@ -4,12 +4,12 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .chat import attachments_of, text_of
-from .fitting import OUTPUT_LIMITS
-from .litellm_loader import load_litellm
-from .models import Model
-from .spending import Usage
+from pawbench_mcp.sandbox.gateway.chat import attachments_of, text_of
+from pawbench_mcp.sandbox.gateway.fitting import OUTPUT_LIMITS
+from pawbench_mcp.sandbox.gateway.litellm_loader import load_litellm
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.usage import Usage
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_ATTACHMENT = 1500

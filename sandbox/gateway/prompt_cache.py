@@ -1,6 +1,6 @@
 """Claude caches a prompt only up to a mark. The gateway sets the marks, so that every harness gets the cache."""
 
-from ...tasks.common.json_values import Json, objects, without_keys
+from pawbench_mcp.tasks.common.json_values import Json, objects, without_keys
 
 MARK = "cache_control"
 MAX_MARKS = 4

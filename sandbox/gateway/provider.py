@@ -13,7 +13,15 @@ from typing import Any
 
 from anyio import to_thread
 
-from ...tasks.common.json_values import (
+from pawbench_mcp.sandbox.gateway.chat import NATIVE, STANDARD_PARAMETERS
+from pawbench_mcp.sandbox.gateway.failures import CallError, classify, crash_behind
+from pawbench_mcp.sandbox.gateway.fitting import without_native_forms
+from pawbench_mcp.sandbox.gateway.gemini.native import gemini_arguments, shorten_call_ids
+from pawbench_mcp.sandbox.gateway.litellm_loader import load_litellm
+from pawbench_mcp.sandbox.gateway.pricing import usage_of
+from pawbench_mcp.sandbox.gateway.responses.native import chat_completion, responses_arguments
+from pawbench_mcp.sandbox.gateway.wire import SentRequest
+from pawbench_mcp.tasks.common.json_values import (
     Json,
     mapping,
     objects,
@@ -22,17 +30,9 @@ from ...tasks.common.json_values import (
     without_keys,
     without_nulls,
 )
-from ..runtime.errors import InternalError
-from .chat import NATIVE, STANDARD_PARAMETERS
-from .failures import CallError, classify, crash_behind
-from .fitting import without_native_forms
-from .gemini.native import gemini_arguments, shorten_call_ids
-from .litellm_loader import load_litellm
-from .models import Model
-from .pricing import usage_of
-from .responses.native import chat_completion, responses_arguments
-from .spending import Usage
-from .wire import SentRequest
+from pawbench_mcp.tasks.model.failure import InternalError
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.usage import Usage
 
 CALL_SECONDS = 600
 _OUTPUT_FIELDS = ("content", "tool_calls", "reasoning_content", "thinking_blocks")

@@ -8,8 +8,8 @@ import json
 from collections import defaultdict
 from copy import deepcopy
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .chat import REASONING_FIELDS, arguments_of, plain_id, text_of
+from pawbench_mcp.sandbox.gateway.chat import REASONING_FIELDS, arguments_of, plain_id, text_of
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
 
 _CALL_FIELD = "provider_specific_fields"
 """Gemini's signature is kept here, in the tool call."""

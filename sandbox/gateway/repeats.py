@@ -4,8 +4,8 @@ import json
 import re
 from collections import Counter
 
-from ...tasks.common.json_values import Json, mapping, objects, without_keys
-from .chat import arguments_of, text_of, text_part
+from pawbench_mcp.sandbox.gateway.chat import arguments_of, text_of, text_part
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, without_keys
 
 _FAILURE = re.compile(
     r"""exit(ed)?[ _](with[ ])?(code|status)\W{0,3}-?[1-9]

@@ -12,13 +12,13 @@ from typing import Protocol
 
 import anyio
 
-from ...tasks.common.json_values import Json
-from .failures import CallError
-from .provider import Reply
-from .replay_ids import IdMap
-from .spending import Usage
-from .trace.conversation import Conversation, since_last_reply
-from .trace.model import MAIN, Step, ToolCall, Trace
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.provider import Reply
+from pawbench_mcp.sandbox.gateway.replay_ids import IdMap
+from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation, since_last_reply
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.trace import MAIN, Step, ToolCall, Trace
+from pawbench_mcp.tasks.model.usage import Usage
 
 TURN_END_SECONDS = 1
 """Long enough for a turn whose time is up to be stopped."""

@@ -1,7 +1,7 @@
 """Passes a reply's text to a harness as it comes, in such a way that the gateway can still retry the call."""
 
-from ...tasks.common.json_values import Json, without_keys
-from .chat import text_of
+from pawbench_mcp.sandbox.gateway.chat import text_of
+from pawbench_mcp.tasks.common.json_values import Json, without_keys
 
 
 class SentText:

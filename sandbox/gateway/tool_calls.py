@@ -7,8 +7,8 @@ import hashlib
 import json
 import re
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .chat import NATIVE, arguments_of, plain_id
+from pawbench_mcp.sandbox.gateway.chat import NATIVE, arguments_of, plain_id
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
 
 MAX_NAME_LENGTH = 64
 

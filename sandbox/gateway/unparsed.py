@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ...tasks.common.json_values import read_object
+from pawbench_mcp.tasks.common.json_values import read_object
 
 _THOUGHT_START = re.compile(r"\s*<think(ing)?>")
 _THOUGHT_END = re.compile(r"</think(?:ing)?>")

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from ...tasks.common.json_values import Json, mapping, objects, without_keys
-from .chat import TOOL_PARAMETERS
-from .repeats import point_out_repeats, with_text
+from pawbench_mcp.sandbox.gateway.chat import TOOL_PARAMETERS
+from pawbench_mcp.sandbox.gateway.repeats import point_out_repeats, with_text
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, without_keys
 
 CORE_TOOLS = (
     *("shell", "bash", "exec", "terminal", "exec_command", "shell_command", "write_stdin"),

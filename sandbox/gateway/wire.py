@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from ...tasks.common.json_values import Json, mapping, objects
-from .chat import SHAPING_PARAMETERS
+from pawbench_mcp.sandbox.gateway.chat import SHAPING_PARAMETERS
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
 
 _OUTPUT_LIMIT = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 _THINKING = ("thinking", "thinking_config", "think", "reasoning", "reasoning_effort", "effort")

@@ -1,18 +1,18 @@
 """Harnesses. A new one is a module that defines a `Harness`, and a line in `HARNESSES`."""
 
-from .base import Harness
-from .baselines import NOOP, ORACLE
-from .builtin import BUILTIN
-from .claude_code import CLAUDE_CODE
-from .codebuddy import CODEBUDDY
-from .codex import CODEX
-from .gemini_cli import GEMINI_CLI
-from .hermes import HERMES
-from .openclaw import OPENCLAW
-from .opencode import OPENCODE
-from .pi import PI
-from .qwen_code import QWEN_CODE
-from .qwenpaw import QWENPAW
+from pawbench_mcp.sandbox.harnesses.base import Harness
+from pawbench_mcp.sandbox.harnesses.baselines import NOOP, ORACLE
+from pawbench_mcp.sandbox.harnesses.builtin import BUILTIN
+from pawbench_mcp.sandbox.harnesses.claude_code import CLAUDE_CODE
+from pawbench_mcp.sandbox.harnesses.codebuddy import CODEBUDDY
+from pawbench_mcp.sandbox.harnesses.codex import CODEX
+from pawbench_mcp.sandbox.harnesses.gemini_cli import GEMINI_CLI
+from pawbench_mcp.sandbox.harnesses.hermes import HERMES
+from pawbench_mcp.sandbox.harnesses.openclaw import OPENCLAW
+from pawbench_mcp.sandbox.harnesses.opencode import OPENCODE
+from pawbench_mcp.sandbox.harnesses.pi import PI
+from pawbench_mcp.sandbox.harnesses.qwen_code import QWEN_CODE
+from pawbench_mcp.sandbox.harnesses.qwenpaw import QWENPAW
 
 HARNESSES: dict[str, Harness] = {
     "builtin": BUILTIN,

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..runtime.sandbox import Sandbox
-from .claimed_files import absent_files
+from pawbench_mcp.sandbox.harnesses.claimed_files import absent_files
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 
 
 async def find_absent_files(promised: Sequence[str], sandbox: Sandbox) -> list[str]:

@@ -3,13 +3,14 @@
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from ...tasks.common.json_values import Json, mapping, objects
-from ...tasks.mcp_servers import McpServer
-from ..runtime.link import Channel
-from ..runtime.sandbox import Command
-from .base import Ending, HarnessContext, Session
-from .json_rpc import MAX_STREAM_BYTES, JsonRpcPeer, PeerError
-from .mcp_config import as_stdio
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext, Session
+from pawbench_mcp.sandbox.harnesses.json_rpc import MAX_STREAM_BYTES, JsonRpcPeer, PeerError
+from pawbench_mcp.sandbox.harnesses.mcp_config import as_stdio
+from pawbench_mcp.sandbox.runtime.link import Channel
+from pawbench_mcp.sandbox.runtime.sandbox import Command
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.episode import Ending
 
 
 class Peer(JsonRpcPeer):

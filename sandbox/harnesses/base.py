@@ -5,37 +5,27 @@ import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Protocol
 
 import anyio
 
-from ...tasks.common.concurrency import background
-from ...tasks.common.files import Tree
-from ...tasks.mcp_servers import McpServer
-from ...tasks.model import Task
-from ..apps.running import RunningApps
-from ..gateway.endpoint import Endpoint
-from ..gateway.gateway import Gateway
-from ..gateway.notes import Notes
-from ..gateway.trace.model import Screen
-from ..gateway.trace.recorder import Recorder
-from ..runtime.errors import SandboxError, TaskError
-from ..runtime.link import Channel
-from ..runtime.sandbox import Command, Completed, Sandbox, exit_code
-from ..runtime.shell import with_bashrc
-from .mcp_client import connect_to_server
-from .packages import Package
-
-Ending = Literal[
-    "finished",
-    "timeout",
-    "step_limit",
-    "budget",
-    "disk_limit",
-    "context_limit",
-    "prompt_too_long",
-    "harness_crash",
-]
+from pawbench_mcp.sandbox.apps.running import RunningApps
+from pawbench_mcp.sandbox.gateway.endpoint import Endpoint
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.sandbox.harnesses.mcp_client import connect_to_server
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.sandbox.runtime.link import Channel
+from pawbench_mcp.sandbox.runtime.sandbox import Command, Completed, Sandbox, exit_code
+from pawbench_mcp.sandbox.runtime.shell import with_bashrc
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
+from pawbench_mcp.tasks.model.files import Tree
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import Screen
 
 STOP_SECONDS = 30
 

@@ -1,12 +1,13 @@
 """The two harnesses that need no model. They give a suite its ceiling and its floor."""
 
-from ...tasks.container import Solution
-from ...tasks.model import Checker, Task
-from ...tasks.variables import fill_all
-from ..gateway.trace.model import Step, ToolCall
-from ..runtime.errors import TaskError
-from ..runtime.sandbox import Completed
-from .base import Ending, Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.runtime.sandbox import Completed
+from pawbench_mcp.tasks.model.container import Solution
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.task import Checker, Task
+from pawbench_mcp.tasks.model.trace import Step, ToolCall
+from pawbench_mcp.tasks.model.variables import fill_all
 
 _PLACES: dict[Checker, str] = {
     "grade": "a '## Reference Solution' section",

@@ -4,16 +4,21 @@ import hashlib
 import re
 from collections.abc import Mapping
 
-from ...tasks.common.errors import InputError, unknown
-from ...tasks.common.files import Blobs, TreeRef, load_tree, save_tree
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.masking import secrets_in_command
-from ...tasks.folders import read_checkout
-from ..runtime.toolkit import Toolkit
-from . import HARNESSES
-from .base import Harness
-from .own import HarnessSettings, own_harness
-from .variants import STOCK_VARIANTS, Variant, plain_variant_name, require_compatible
+from pawbench_mcp.sandbox.harnesses import HARNESSES
+from pawbench_mcp.sandbox.harnesses.base import Harness
+from pawbench_mcp.sandbox.harnesses.own import own_harness
+from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.tasks.common.errors import InputError, unknown
+from pawbench_mcp.tasks.folders import read_checkout
+from pawbench_mcp.tasks.model.files import Blobs, load_tree, save_tree
+from pawbench_mcp.tasks.model.harness import (
+    STOCK_VARIANTS,
+    HarnessChoice,
+    HarnessSettings,
+    Variant,
+    plain_variant_name,
+    require_compatible,
+)
 
 _WITHOUT_A_COMMAND = {"base", "version", "source", "pass_env", "startup_seconds"}
 _RESERVED_NAMES = ("builtin", "qwenpaw", "openclaw", "hermes", "claude-code", "codebuddy", "oracle", "noop")
@@ -23,57 +28,19 @@ It may use the name of any other bundled harness, since it may have done so befo
 """
 
 
-class HarnessChoice(Frozen):
-    label: str
-    name: str
-    version: str
-    """The package's exact version, or a hash of the user's own files."""
-    variants: tuple[str, ...] = ()
-    settings: HarnessSettings = HarnessSettings()
-    source: TreeRef = ""
-    """The tree of `settings.source`."""
-    files: TreeRef = ""
-    """The tree of `settings.files`."""
-    definitions: tuple[Variant, ...] = ()
-    """Those of its variants that are not switches of the harness itself."""
-    senders_variables: tuple[str, ...] = ()
-    """For a run from a bundle, the names of the variables that the sender passed on. Nothing is passed on here."""
-    secret_files: tuple[str, ...] = ()
-    """The files that were left out of its folders and skills, because such files hold secrets."""
+def adapter_of(choice: HarnessChoice, blobs: Blobs) -> Harness:
+    if choice.settings.command:
+        return own_harness(choice.settings, load_tree(blobs, choice.files) if choice.files else {})
+    return HARNESSES[choice.settings.base or choice.name]
 
-    @property
-    def secrets(self) -> dict[str, str]:
-        """The tokens in its command and in those of its MCP servers, each with a name that can be shown."""
-        names = dict.fromkeys(
-            secrets_in_command(f"{self.settings.command}\n{self.settings.continue_command}"),
-            f"the token of {self.name}",
-        )
-        for variant in self.definitions:
-            for server in variant.mcp_servers:
-                names |= dict.fromkeys(secrets_in_command(server.command), f"the token of {server.name}")
-        return names
 
-    @property
-    def passed_variables(self) -> tuple[str, ...]:
-        return tuple(sorted({*self.settings.pass_env, *self.senders_variables}))
-
-    @property
-    def variant_versions(self) -> dict[str, str]:
-        """Each variant's version by its name. A switch of the harness has none."""
-        versions = dict.fromkeys(self.variants, "")
-        return versions | {variant.name: variant.version for variant in self.definitions}
-
-    def harness(self, blobs: Blobs) -> Harness:
-        if self.settings.command:
-            return own_harness(self.settings, load_tree(blobs, self.files) if self.files else {})
-        return HARNESSES[self.settings.base or self.name]
-
-    def toolkit(self, blobs: Blobs) -> Toolkit | None:
-        package = self.harness(blobs).package
-        source = load_tree(blobs, self.source) if self.source else {}
-        if not package:
-            return None
-        return package.toolkit(self.settings.base or self.name, self.version.partition(" ")[0], source)
+def toolkit_of(choice: HarnessChoice, blobs: Blobs) -> Toolkit | None:
+    """What has to be installed for the harness, if anything."""
+    package = adapter_of(choice, blobs).package
+    if not package:
+        return None
+    source = load_tree(blobs, choice.source) if choice.source else {}
+    return package.toolkit(choice.settings.base or choice.name, choice.version.partition(" ")[0], source)
 
 
 def choose_harness(

@@ -1,9 +1,10 @@
 """Claude Code, by Anthropic."""
 
-from .base import Ending, Harness, HarnessContext
-from .headless import REQUEST_TIMEOUT_MS
-from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
-from .packages import Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.headless import REQUEST_TIMEOUT_MS
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.tasks.model.episode import Ending
 
 _NO_TIMERS = {
     "API_TIMEOUT_MS": str(REQUEST_TIMEOUT_MS),

@@ -1,9 +1,10 @@
 """CodeBuddy Code, by Tencent. This adapter has been run against its headless build, but not its npm package."""
 
-from .base import Ending, Harness, HarnessContext
-from .headless import node_program
-from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
-from .packages import Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.headless import node_program
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.tasks.model.episode import Ending
 
 MAX_TURNS = 200
 

@@ -3,12 +3,18 @@
 import json
 from typing import cast
 
-from ...tasks.common.json_values import Json
-from ...tasks.mcp_servers import McpServer
-from .base import Ending, Harness, HarnessContext
-from .headless import MCP_START_SECONDS, REQUEST_TIMEOUT_MS, node_program, run_headless
-from .mcp_config import ALL_TRANSPORTS, as_stdio
-from .packages import Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.headless import (
+    MCP_START_SECONDS,
+    REQUEST_TIMEOUT_MS,
+    node_program,
+    run_headless,
+)
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, as_stdio
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.episode import Ending
 
 _TOOL_OUTPUT_TOKENS = 10_000
 """What it shows the models that it knows of a tool's output. Others would get a quarter of that."""

@@ -6,7 +6,7 @@ Node compiles anew whatever it lacks.
 
 from collections.abc import Mapping
 
-from .base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
 
 ENABLE_COMPILE_CACHE = "--import=data:text/javascript,(await import('node:module')).enableCompileCache()"
 """An option for Node, for a program that does not enable the cache by itself."""

@@ -2,13 +2,23 @@
 
 import json
 
-from ...tasks.common.json_values import Json
-from .base import Ending, Harness, HarnessContext
-from .compile_cache import ENABLE_COMPILE_CACHE, fill_compile_cache, link_compile_cache
-from .gemini_family import MESSAGE_COMMAND, common_settings, write_message
-from .headless import REQUEST_TIMEOUT_MS, WORD_JOINER, node_program, run_headless
-from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
-from .packages import Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.compile_cache import (
+    ENABLE_COMPILE_CACHE,
+    fill_compile_cache,
+    link_compile_cache,
+)
+from pawbench_mcp.sandbox.harnesses.gemini_family import MESSAGE_COMMAND, common_settings, write_message
+from pawbench_mcp.sandbox.harnesses.headless import (
+    REQUEST_TIMEOUT_MS,
+    WORD_JOINER,
+    node_program,
+    run_headless,
+)
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.episode import Ending
 
 # It takes a model's window to be this large, and by default compresses the history when half of that is used.
 _ASSUMED_WINDOW = 1_048_576

@@ -2,8 +2,8 @@
 
 import shlex
 
-from ...tasks.common.json_values import Json
-from .base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.tasks.common.json_values import Json
 
 MESSAGE_COMMAND = "user-message"
 """The custom command that gives the model the user's message.

@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from .base import Ending, HarnessContext
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.tasks.model.episode import Ending
 
 REQUEST_TIMEOUT_SECONDS = 24 * 60 * 60
 """The value for a harness's timers on a model call. The gateway decides when a provider has been silent too long."""

@@ -3,13 +3,14 @@
 import shlex
 from pathlib import PurePosixPath
 
-from ...tasks.common.json_values import Json
-from ...tasks.mcp_servers import McpServer
-from ..runtime.guest_files import guest_source
-from .base import Ending, Harness, HarnessContext
-from .headless import REQUEST_TIMEOUT_SECONDS
-from .mcp_config import ALL_TRANSPORTS
-from .packages import COLLECT_GARBAGE_LESS_OFTEN, Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.headless import REQUEST_TIMEOUT_SECONDS
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.packages import COLLECT_GARBAGE_LESS_OFTEN, Package
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.episode import Ending
 
 _TURN_SCRIPT = guest_source("hermes_turn.py")
 

@@ -4,8 +4,8 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from ...tasks.common.json_values import Json, mapping
-from ..runtime.link import Channel
+from pawbench_mcp.sandbox.runtime.link import Channel
+from pawbench_mcp.tasks.common.json_values import Json, mapping
 
 MAX_STREAM_BYTES = 256 * 1024 * 1024
 

@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from ...tasks.common.json_values import Json, objects, well_formed
-from ...tasks.mcp_servers import McpServer
-from ..apps.tool_server import PROTOCOL_VERSIONS
-from ..runtime.link import Channel
-from ..runtime.sandbox import Sandbox
-from .json_rpc import MAX_STREAM_BYTES, JsonRpcPeer, PeerError, PeerExitedError
-from .mcp_config import as_stdio
+from pawbench_mcp.sandbox.apps.tool_server import PROTOCOL_VERSIONS
+from pawbench_mcp.sandbox.harnesses.json_rpc import MAX_STREAM_BYTES, JsonRpcPeer, PeerError, PeerExitedError
+from pawbench_mcp.sandbox.harnesses.mcp_config import as_stdio
+from pawbench_mcp.sandbox.runtime.link import Channel
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.tasks.common.json_values import Json, objects, well_formed
+from pawbench_mcp.tasks.model.container import McpServer
 
 START_SECONDS = 60
 EXIT_SECONDS = 2

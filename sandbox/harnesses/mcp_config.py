@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable
 
-from ...tasks.common.json_values import Json
-from ...tasks.mcp_servers import McpServer
-from ..runtime.guest_files import guest_source
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.container import McpServer
 
 ALL_TRANSPORTS = ("stdio", "streamable-http", "sse")
 

@@ -10,14 +10,15 @@ from functools import partial
 
 import anyio
 
-from ...tasks.common.json_values import Json
-from ...tasks.mcp_servers import McpServer
-from ..runtime.guest_files import guest_source
-from .base import Ending, Harness, HarnessContext, OneTurnSession, Session
-from .compile_cache import fill_compile_cache, link_compile_cache
-from .headless import REQUEST_TIMEOUT_SECONDS, node_program
-from .mcp_config import ALL_TRANSPORTS
-from .packages import Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, OneTurnSession, Session
+from pawbench_mcp.sandbox.harnesses.compile_cache import fill_compile_cache, link_compile_cache
+from pawbench_mcp.sandbox.harnesses.headless import REQUEST_TIMEOUT_SECONDS, node_program
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.episode import Ending
 
 ENV = dict.fromkeys(
     [

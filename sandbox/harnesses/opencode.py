@@ -1,11 +1,12 @@
 """OpenCode."""
 
-from ...tasks.common.json_values import Json
-from ...tasks.mcp_servers import McpServer
-from .base import Ending, Harness, HarnessContext
-from .headless import REQUEST_TIMEOUT_MS, run_headless
-from .mcp_config import ALL_TRANSPORTS
-from .packages import Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.headless import REQUEST_TIMEOUT_MS, run_headless
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.episode import Ending
 
 _ENV = {
     "OPENCODE_DISABLE_AUTOUPDATE": "1",

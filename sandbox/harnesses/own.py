@@ -4,51 +4,14 @@ import json
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
-from typing import Literal, Self
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
-
-from ...tasks.common.files import Tree
-from ...tasks.common.frozen import Frozen
-from .acp import open_acp
-from .base import Ending, Harness, HarnessContext, Session
-from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
-from .packages import Package
-
-
-class HarnessSettings(Frozen):
-    """A `[harnesses.NAME]` table."""
-
-    base: str = ""
-    """The bundled harness that this one is, with other settings."""
-    command: str = ""
-    continue_command: str = ""
-    """Runs in place of `command` for a further message in the same conversation."""
-    protocol: Literal["command", "acp"] = "command"
-    files: Path | None = None
-    """A folder that each cell gets a copy of, at `$HARNESS_FILES`."""
-    pypi: str = ""
-    npm: str = ""
-    version: str = ""
-    source: Path | None = None
-    """A checkout, wheel or npm tarball to install in place of the published package."""
-    pass_env: tuple[str, ...] = ()
-    logs: tuple[str, ...] = ()
-    memory_mb: PositiveInt = 500
-    startup_seconds: PositiveFloat = 180
-    """How long it may take to make its first model call."""
-
-    @model_validator(mode="after")
-    def _require_a_use_for_continue_command(self) -> Self:
-        if self.continue_command and self.protocol == "acp":
-            raise ValueError("An ACP agent keeps its session by itself. Remove continue_command.")
-        return self
-
-    def recipe(self, files: str) -> str:
-        """The text whose hash is the version of a harness with a command. `files` is the hash of its files."""
-        recipe = f"{self.protocol} {self.command} {files}"
-        return f"{recipe} {self.continue_command}" if self.continue_command else recipe
+from pawbench_mcp.sandbox.harnesses.acp import open_acp
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, Session
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.files import Tree
+from pawbench_mcp.tasks.model.harness import HarnessSettings
 
 
 def own_harness(settings: HarnessSettings, files: Tree) -> Harness:

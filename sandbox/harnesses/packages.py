@@ -4,8 +4,8 @@ import shlex
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...tasks.common.files import Tree
-from ..runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
+from pawbench_mcp.sandbox.runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
+from pawbench_mcp.tasks.model.files import Tree
 
 _RUNTIMES = {"pypi": ("python=3.12", "uv"), "npm": ("nodejs=26",)}
 

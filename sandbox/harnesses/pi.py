@@ -2,12 +2,18 @@
 
 import re
 
-from ...tasks.mcp_servers import McpServer
-from .base import Ending, Harness, HarnessContext
-from .compile_cache import fill_compile_cache, link_compile_cache
-from .headless import REQUEST_TIMEOUT_MS, WORD_JOINER, node_program, run_headless
-from .mcp_config import ALL_TRANSPORTS, as_stdio, mcp_servers_json
-from .packages import Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.compile_cache import fill_compile_cache, link_compile_cache
+from pawbench_mcp.sandbox.harnesses.headless import (
+    REQUEST_TIMEOUT_MS,
+    WORD_JOINER,
+    node_program,
+    run_headless,
+)
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, as_stdio, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.episode import Ending
 
 _ENV = {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
 

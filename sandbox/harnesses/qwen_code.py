@@ -1,12 +1,18 @@
 """Qwen Code, by Alibaba."""
 
-from ...tasks.common.json_values import Json
-from ...tasks.mcp_servers import McpServer
-from .base import Ending, Harness, HarnessContext
-from .gemini_family import MESSAGE_COMMAND, common_settings, write_message
-from .headless import MCP_START_SECONDS, REQUEST_TIMEOUT_MS, node_program, run_headless
-from .mcp_config import ALL_TRANSPORTS
-from .packages import Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.gemini_family import MESSAGE_COMMAND, common_settings, write_message
+from pawbench_mcp.sandbox.harnesses.headless import (
+    MCP_START_SECONDS,
+    REQUEST_TIMEOUT_MS,
+    node_program,
+    run_headless,
+)
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.episode import Ending
 
 # npm unpacks the bundled ripgrep without its execute permission, and a cell's copy is read-only.
 _ENABLE_RIPGREP = """find "$PREFIX/lib/node_modules" -path '*/vendor/ripgrep/*/rg' -exec chmod +x {} +"""

@@ -5,12 +5,13 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from ..runtime.errors import SandboxError
-from ..runtime.guest_files import guest_source
-from .base import Ending, Harness, HarnessContext, OneTurnSession, Session
-from .headless import REQUEST_TIMEOUT_SECONDS
-from .mcp_config import ALL_TRANSPORTS, mcp_servers_json
-from .packages import COLLECT_GARBAGE_LESS_OFTEN, Package
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, OneTurnSession, Session
+from pawbench_mcp.sandbox.harnesses.headless import REQUEST_TIMEOUT_SECONDS
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.packages import COLLECT_GARBAGE_LESS_OFTEN, Package
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 HOME_SCRIPT = guest_source("qwenpaw_home.py")
 """Part of the toolkit's recipe, so any change to it makes every user install QwenPaw again."""

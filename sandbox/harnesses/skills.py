@@ -4,9 +4,9 @@ import html
 import re
 from collections.abc import Iterable
 
-from ...tasks.common.errors import some_of
-from ...tasks.common.json_values import mapping, objects
-from ..runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.json_values import mapping, objects
 
 _SKILL_BYTES = 16_000
 _START_LENGTH = 20

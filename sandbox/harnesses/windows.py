@@ -1,8 +1,8 @@
 """The context window that each bundled harness needs before the model can begin."""
 
-from ..gateway.models import DEFAULT_OUTPUT_TOKENS, Model
-from ..gateway.pricing import estimate_tokens
-from .choice import HarnessChoice
+from pawbench_mcp.sandbox.gateway.pricing import estimate_tokens
+from pawbench_mcp.tasks.model.harness import HarnessChoice
+from pawbench_mcp.tasks.model.llm import DEFAULT_OUTPUT_TOKENS, Model
 
 FIRST_REQUEST_TOKENS = {
     "builtin": 400,

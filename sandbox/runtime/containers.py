@@ -8,19 +8,19 @@ from typing import Literal
 
 import anyio
 
-from ...tasks.common.errors import some_of
-from ...tasks.container import MAIN_SERVICE, Container, Healthcheck, Service
-from ...tasks.hosts import ANY_HOST, HostRules
-from ...tasks.variables import Templates, fill_all
-from .backends.base import Launch, OwnImage
-from .errors import SandboxError, TaskError
-from .guest_files import guest_source
-from .limits import task_limits
-from .network.connecting import Network, connect_network
-from .sandbox import Account, Completed, Sandbox, SandboxPaths
-from .sandboxes import Installed, Sandboxes
-from .services import HEALTH_POLL_SECONDS, Services, open_services, split_at_main
-from .toolkit import Toolkit
+from pawbench_mcp.sandbox.runtime.backends.base import Launch, OwnImage
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.sandbox.runtime.limits import task_limits
+from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
+from pawbench_mcp.sandbox.runtime.sandbox import Account, Completed, Sandbox, SandboxPaths
+from pawbench_mcp.sandbox.runtime.sandboxes import Installed, Sandboxes
+from pawbench_mcp.sandbox.runtime.services import HEALTH_POLL_SECONDS, Services, open_services, split_at_main
+from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Container, Healthcheck, Service
+from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
+from pawbench_mcp.tasks.model.hosts import ANY_HOST, HostRules
+from pawbench_mcp.tasks.model.variables import Templates, fill_all
 
 RUNTIME = Toolkit(
     name="runtime",

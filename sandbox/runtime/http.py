@@ -8,9 +8,9 @@ from http import HTTPStatus
 import anyio
 import h11
 
-from ...tasks.common.concurrency import background
-from ...tasks.common.limits import MEGABYTE
-from .link import Channel
+from pawbench_mcp.sandbox.runtime.link import Channel
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.common.limits import MEGABYTE
 
 MAX_BODY_BYTES = 64 * MEGABYTE
 EVENTS = "text/event-stream"

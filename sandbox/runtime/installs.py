@@ -8,13 +8,13 @@ from typing import IO, Any
 
 from anyio import to_thread
 
-from ...tasks.common.limits import MEGABYTE
-from .backends.base import Progress, SandboxSettings
-from .environment import download_advice
-from .errors import SandboxError
-from .guest_files import guest_source
-from .sandbox import Sandbox, exit_code
-from .toolkit import Toolkit
+from pawbench_mcp.sandbox.runtime.backends.base import Progress, SandboxSettings
+from pawbench_mcp.sandbox.runtime.environment import download_advice
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox, exit_code
+from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 LOG_BYTES = 2000
 

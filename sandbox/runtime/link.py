@@ -15,9 +15,9 @@ import anyio.lowlevel
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
-from ...tasks.common.concurrency import background
-from .errors import SandboxError
-from .guest_files import guest_source
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 # The wire format, as in guest/supervisor/channels.py.
 HEADER = struct.Struct(">IBI")

@@ -4,7 +4,7 @@ import random
 
 from pydantic import NonNegativeFloat, NonNegativeInt
 
-from ...tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.model import Frozen
 
 
 class Retries(Frozen):

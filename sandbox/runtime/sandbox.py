@@ -12,15 +12,15 @@ from typing import IO, Any, Literal
 import anyio
 from anyio import to_thread
 
-from ...tasks.common.concurrency import background
-from ...tasks.common.files import Blobs, Tree
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.common.text import shorten
-from .errors import SandboxError
-from .limits import Limits
-from .link import CHUNK, Channel, Link
-from .tarballs import printable, read_tarball, write_tarball
+from pawbench_mcp.sandbox.runtime.link import CHUNK, Channel, Link
+from pawbench_mcp.sandbox.runtime.tarballs import read_tarball, write_tarball
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.text import printable, shorten
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Limits
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import Blobs, Tree
 
 Command = str | Sequence[str]
 """A line for bash, or a program and its arguments."""

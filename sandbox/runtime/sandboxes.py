@@ -15,20 +15,20 @@ from typing import Any, TypeVar
 
 import anyio
 
-from ...tasks.common.files import Blobs
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.container import Container
-from ...tasks.model import Runtime
-from .backends import fix_for, load_backend
-from .backends.base import Launch, Machine, OwnImage, Progress, SandboxSettings
-from .cache.uses import Holder
-from .errors import BuildError, SandboxError
-from .installs import install, list_packages
-from .limits import FOR_INSTALLS
-from .locks import async_file_lock
-from .sandbox import Sandbox
-from .spares import Spares
-from .toolkit import Toolkit
+from pawbench_mcp.sandbox.runtime.backends import fix_for, load_backend
+from pawbench_mcp.sandbox.runtime.backends.base import Launch, Machine, OwnImage, Progress, SandboxSettings
+from pawbench_mcp.sandbox.runtime.cache.uses import Holder
+from pawbench_mcp.sandbox.runtime.installs import install, list_packages
+from pawbench_mcp.sandbox.runtime.limits import FOR_INSTALLS
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.spares import Spares
+from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.locks import async_file_lock
+from pawbench_mcp.tasks.model.container import Container
+from pawbench_mcp.tasks.model.failure import BuildError, SandboxError
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.task import Runtime
 
 INSTALL_SECONDS = 3600
 

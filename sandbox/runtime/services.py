@@ -15,17 +15,18 @@ from dataclasses import dataclass, field, replace
 import anyio
 from anyio import to_thread
 
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.container import MAIN_SERVICE, Container, Dependencies, Service
-from ...tasks.hosts import ANY_HOST
-from ...tasks.variables import fill_all
-from .backends.base import Launch, OwnImage, RunningService, ServiceLaunch
-from .errors import SandboxError, TaskError
-from .limits import Limits, task_limits
-from .network.connecting import Network, connect_network
-from .sandbox import KILLED, Completed, Sandbox, Snapshot
-from .sandboxes import Sandboxes
-from .tarballs import read_tarball
+from pawbench_mcp.sandbox.runtime.backends.base import Launch, OwnImage, RunningService, ServiceLaunch
+from pawbench_mcp.sandbox.runtime.limits import task_limits
+from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
+from pawbench_mcp.sandbox.runtime.sandbox import KILLED, Completed, Sandbox, Snapshot
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.runtime.tarballs import read_tarball
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Container, Dependencies, Service
+from pawbench_mcp.tasks.model.episode import Limits
+from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
+from pawbench_mcp.tasks.model.hosts import ANY_HOST
+from pawbench_mcp.tasks.model.variables import fill_all
 
 SECONDS_TO_LISTEN = 5
 SECONDS_TO_COMPLETE = 600

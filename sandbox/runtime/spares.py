@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 import anyio
 from anyio.abc import TaskGroup
 
-from ...tasks.common.concurrency import together
-from .backends.base import Launch, Launched
-from .errors import SandboxError
-from .link import Link, connect
+from pawbench_mcp.sandbox.runtime.backends.base import Launch, Launched
+from pawbench_mcp.sandbox.runtime.link import Link, connect
+from pawbench_mcp.tasks.common.concurrency import together
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 SPARES_OF_A_KIND = 2
 """A cell often needs two alike, one for its agent and one for its checks."""

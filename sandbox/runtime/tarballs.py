@@ -4,7 +4,8 @@ import tarfile
 import time
 from typing import IO
 
-from ...tasks.common.files import Blobs, Entry, Tree
+from pawbench_mcp.tasks.common.text import printable
+from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree
 
 _TYPES = {"file": tarfile.REGTYPE, "folder": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}
 
@@ -41,10 +42,6 @@ def read_tarball(tarball: IO[bytes], blobs: Blobs) -> Tree:
             elif info.type == tarfile.REGTYPE and (content := archive.extractfile(info)):
                 tree[path] = Entry(mode=mode, size=info.size, digest=blobs.put(content))
     return tree
-
-
-def printable(name: str) -> str:
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _can_add(path: str, tree: Tree) -> bool:

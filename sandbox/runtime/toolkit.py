@@ -3,8 +3,8 @@
 import hashlib
 import re
 
-from ...tasks.common.files import Tree
-from ...tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.files import Tree
 
 COMPILE_STANDARD_LIBRARY = (
     'python -m compileall -q -j0 -x "site-packages|lib2to3|idlelib|/test/" "$PREFIX"/lib/python3.??'

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 from functools import partial
 
-from ...tasks.common.files import Entry, Tree, overlay, without
-from ...tasks.container import MAIN_SERVICE, Artifact, Tests
-from ..runtime.containers import OpenContainer
-from ..runtime.sandbox import Completed, Snapshot
+from pawbench_mcp.sandbox.runtime.containers import OpenContainer
+from pawbench_mcp.sandbox.runtime.sandbox import Completed, Snapshot
+from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Artifact, Tests
+from pawbench_mcp.tasks.model.files import Entry, Tree, overlay, without
 
 
 async def run_hooks(tests: Tests, container: OpenContainer) -> list[str]:

@@ -20,19 +20,24 @@ from anyio import to_thread
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from ...tasks.common.concurrency import background
-from ...tasks.common.errors import InputError
-from ...tasks.common.files import Blobs
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.container import Plugin, Tests
-from ...tasks.folders import read_file, read_folder, write_folder
-from ..gateway.endpoint import serve_gateway
-from ..gateway.gateway import Gateway
-from ..runtime.containers import OpenContainer
-from ..runtime.errors import TaskError
-from ..runtime.sandboxes import Sandboxes
-from .model import Verification
-from .permission import OUTDATED, SCORING_FIX, needed_modules, plugin_obstacles
+from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.containers import OpenContainer
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.verification.permission import (
+    OUTDATED,
+    SCORING_FIX,
+    needed_modules,
+    plugin_obstacles,
+)
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.folders import read_file, read_folder, write_folder
+from pawbench_mcp.tasks.model.container import Plugin, Tests
+from pawbench_mcp.tasks.model.episode import Verification
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.files import Blobs
 
 HOST_PROGRAM = Path(__file__).with_name("plugin_host.py")
 

@@ -4,14 +4,13 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
-from ...tasks.common.errors import some_of
-from ...tasks.container import Tests
-from ...tasks.judge_variables import USUAL_NAMES, Purpose, judge_variables, prefix_of
-from ...tasks.variables import named_in
-from ..gateway.endpoint import Endpoint, serve_gateway
-from ..gateway.gateway import Gateway
-from ..runtime.containers import OpenContainer
-from ..runtime.errors import ProviderError
+from pawbench_mcp.sandbox.gateway.endpoint import Endpoint, serve_gateway
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.containers import OpenContainer
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.container import Tests
+from pawbench_mcp.tasks.model.failure import ProviderError
+from pawbench_mcp.tasks.model.variables import USUAL_NAMES, Purpose, judge_variables, named_in, prefix_of
 
 
 class JudgeFailedError(ProviderError):

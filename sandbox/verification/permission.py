@@ -6,8 +6,8 @@ from pathlib import Path
 
 import anyio
 
-from ...tasks.container import Plugin
-from ..runtime.backends.base import SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.tasks.model.container import Plugin
 
 INSTALL = (
     "Clone github.com/Tencent/workbuddy-bench, read its licence, run `uv sync` there, and set "

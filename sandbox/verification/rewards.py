@@ -4,11 +4,11 @@ import json
 import math
 from typing import cast
 
-from ...tasks.common.errors import some_of
-from ...tasks.common.files import Blobs, Tree, read_bytes
-from ...tasks.common.json_values import Json, well_formed
-from ...tasks.common.limits import MEGABYTE
-from .model import OUTPUT_FILE, RESULTS_FOLDER
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.json_values import Json, well_formed
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.episode import OUTPUT_FILE, RESULTS_FOLDER
+from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes
 
 RESULT_BYTES = 16 * MEGABYTE
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 
 from anyio import to_thread
 
-from ...tasks.common.errors import some_of
-from ...tasks.common.files import Tree
-from ...tasks.container import TaskStep
-from ..gateway.gateway import Gateway
-from ..gateway.trace.model import Trace
-from ..runtime.containers import OpenContainer, wait_until_healthy
-from ..runtime.errors import TaskError
-from ..runtime.sandbox import Sandbox
-from ..runtime.sandboxes import Sandboxes
-from .artifacts import collect_artifacts, run_hooks
-from .model import Verification
-from .rewards import RewardError, read_rewards
-from .verify import reset_tests, verify, verify_separately
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.containers import OpenContainer, wait_until_healthy
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.verification.artifacts import collect_artifacts, run_hooks
+from pawbench_mcp.sandbox.verification.rewards import RewardError, read_rewards
+from pawbench_mcp.sandbox.verification.verify import reset_tests, verify, verify_separately
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.container import TaskStep
+from pawbench_mcp.tasks.model.episode import Verification
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.files import Tree
+from pawbench_mcp.tasks.model.trace import Trace
 
 SETUP_SCRIPT = "setup.sh"
 SETUP_SECONDS = 600

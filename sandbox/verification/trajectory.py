@@ -4,10 +4,10 @@ import json
 
 from anyio import to_thread
 
-from ...tasks.common.files import Blobs, Tree, file_entry, read_bytes
-from ..gateway.trace.atif import Author, atif_document, atif_images
-from ..gateway.trace.model import Trace
-from ..runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.gateway.trace.atif import Author, atif_document, atif_images
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, read_bytes
+from pawbench_mcp.tasks.model.trace import Trace
 
 AGENT_FOLDER = "/logs/agent"
 TRAJECTORY_FILE = "trajectory.json"

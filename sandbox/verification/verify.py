@@ -4,20 +4,24 @@ import re
 
 from anyio import to_thread
 
-from ...tasks.common.errors import some_of
-from ...tasks.common.files import Tree, overlay, read_bytes
-from ...tasks.container import TESTS_FOLDER, Tests
-from ..gateway.gateway import Gateway
-from ..gateway.trace.model import Trace
-from ..runtime.containers import OpenContainer, open_container
-from ..runtime.errors import SandboxError
-from ..runtime.sandbox import Sandbox, TamperedError
-from ..runtime.sandboxes import Sandboxes
-from .artifacts import lay_out_artifacts
-from .composite import run_plugin
-from .judge_route import judge_warnings, verifier_variables, why_a_judge_is_needed
-from .model import OUTPUT_FILE, RESULTS_FOLDER, Verification
-from .trajectory import put_trajectory
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.containers import OpenContainer, open_container
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox, TamperedError
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.verification.artifacts import lay_out_artifacts
+from pawbench_mcp.sandbox.verification.composite import run_plugin
+from pawbench_mcp.sandbox.verification.judge_route import (
+    judge_warnings,
+    verifier_variables,
+    why_a_judge_is_needed,
+)
+from pawbench_mcp.sandbox.verification.trajectory import put_trajectory
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.container import TESTS_FOLDER, Tests
+from pawbench_mcp.tasks.model.episode import OUTPUT_FILE, RESULTS_FOLDER, Verification
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import Tree, overlay, read_bytes
+from pawbench_mcp.tasks.model.trace import Trace
 
 # All old results are removed, since tests may read a forged report. The folders may be volumes, so they are emptied.
 _CLEAR = f"""

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from ...store.bulk_reads import CellScore
-from ...store.records import NO_MODEL, UNDER_WAY, Run
-from ...tasks.slices import Slice
-from .pairs import PairResults
-from .results import View
+from pawbench_mcp.server.analysis.pairs import PairResults
+from pawbench_mcp.server.analysis.results import View
+from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Run
+from pawbench_mcp.tasks.slices import Slice
 
 MAX_TASKS_NAMED = 30
 

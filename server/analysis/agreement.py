@@ -8,22 +8,22 @@ from statistics import StatisticsError, correlation, fmean
 
 from anyio import to_thread
 
-from ...grading.grade import Grade
-from ...grading.statistics.intervals import difference_interval
-from ...grading.statistics.paired import NEGLIGIBLE
-from ...store.bulk_reads import CellScore
-from ...store.history import counting_entry, is_reviewer, load_histories, load_trial_cells
-from ...store.records import Run
-from ...store.reviews import load_reviews
-from ...tasks.common.errors import some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import counted, shorten
-from ...tasks.slices import Slice
-from ..core.context import ServerContext
-from .leaderboard import Row, rank
-from .pairs import PairResults
-from .results import Results, load_run_results
-from .scores import OmitNone, ShortFigure
+from pawbench_mcp.grading.statistics.intervals import difference_interval
+from pawbench_mcp.grading.statistics.paired import NEGLIGIBLE
+from pawbench_mcp.server.analysis.leaderboard import Row, rank
+from pawbench_mcp.server.analysis.pairs import PairResults
+from pawbench_mcp.server.analysis.results import Results, load_run_results
+from pawbench_mcp.server.analysis.scores import OmitNone, ShortFigure
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.history import counting_entry, is_reviewer, load_histories, load_trial_cells
+from pawbench_mcp.store.records import Run
+from pawbench_mcp.store.reviews import load_reviews
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.text import counted, shorten
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.slices import Slice
 
 TOLERANCE = 0.1
 """Two opinions agree on a cell if they are at most this far apart."""

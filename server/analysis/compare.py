@@ -7,16 +7,16 @@ from dataclasses import replace
 
 from anyio import to_thread
 
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.slices import Slice, fold
-from ..core.context import ServerContext
-from .comparison import Comparison, describe_pairing
-from .diagnosis import DONE, Examination, examine_cells
-from .pairing import Pairing, narrowed_to_origins
-from .pairs import Pair, name_of
-from .results import Results, View, load_results, read_slice_of
-from .selection import Side, read_side, run_ids_in, selection_of
+from pawbench_mcp.server.analysis.comparison import Comparison, describe_pairing
+from pawbench_mcp.server.analysis.diagnosis import DONE, Examination, examine_cells
+from pawbench_mcp.server.analysis.pairing import Pairing, narrowed_to_origins
+from pawbench_mcp.server.analysis.pairs import Pair, name_of
+from pawbench_mcp.server.analysis.results import Results, View, load_results, read_slice_of
+from pawbench_mcp.server.analysis.selection import Side, read_side, run_ids_in, selection_of
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.slices import Slice, fold
 
 MAX_CELLS = 1000
 """The most cells, on both sides together, whose traces one comparison reads."""

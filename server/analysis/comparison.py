@@ -6,19 +6,26 @@ from statistics import fmean
 
 from pydantic import Field
 
-from ...grading.statistics.intervals import ALPHA, plain_interval
-from ...grading.statistics.paired import Paired, p_value_of_change
-from ...store.bulk_reads import CellScore
-from ...store.records import UNDER_WAY
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.frozen import Frozen
-from .advice import slice_of
-from .conditions import Difference, differences_between, with_variation
-from .diagnosis import Examination, damage_note
-from .pairing import Change, Match, Pairing
-from .pairs import PairResults, name_of
-from .scores import Figure, OmitNone, is_complete, is_covered, mean_if_all_known, summarise
-from .wording import Needs, Retries, conclude, describe_gaps, needs_of
+from pawbench_mcp.grading.statistics.intervals import ALPHA, plain_interval
+from pawbench_mcp.grading.statistics.paired import Paired, p_value_of_change
+from pawbench_mcp.server.analysis.advice import slice_of
+from pawbench_mcp.server.analysis.conditions import Difference, differences_between, with_variation
+from pawbench_mcp.server.analysis.diagnosis import Examination, damage_note
+from pawbench_mcp.server.analysis.pairing import Change, Match, Pairing
+from pawbench_mcp.server.analysis.pairs import PairResults, name_of
+from pawbench_mcp.server.analysis.scores import (
+    Figure,
+    OmitNone,
+    is_complete,
+    is_covered,
+    mean_if_all_known,
+    summarise,
+)
+from pawbench_mcp.server.analysis.wording import Needs, Retries, conclude, describe_gaps, needs_of
+from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model import Frozen
 
 MAX_TASKS_SHOWN = 8
 MAX_PAIRS_SHOWN = 12

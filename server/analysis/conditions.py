@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
-from ...store.configurations import HARNESS_FIELDS, LIMIT_FIELDS, MODEL_FIELDS, Configuration
-from ...tasks.common.errors import some_of
-from ...tasks.common.frozen import Frozen
+from pawbench_mcp.store.configurations import HARNESS_FIELDS, LIMIT_FIELDS, MODEL_FIELDS, Configuration
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model import Frozen
 
 MAX_VARIATION_LENGTH = 160
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from anyio import to_thread
 
-from ...grading.diagnosis.case import Case
-from ...grading.diagnosis.findings import (
+from pawbench_mcp.grading.diagnosis.case import Case
+from pawbench_mcp.grading.diagnosis.findings import (
     CAVEAT,
     RULES,
     Examined,
@@ -16,21 +16,21 @@ from ...grading.diagnosis.findings import (
     summarise,
     without_baselines,
 )
-from ...grading.diagnosis.integrity import is_test_file
-from ...sandbox.gateway.trace.model import MAIN, Trace
-from ...store.blobs import DamagedBlobError
-from ...store.bulk_reads import CellRecord, load_records
-from ...store.cells import load_cells
-from ...store.records import NO_MODEL, Cell, Run
-from ...store.runs import load_run, load_runs
-from ...tasks.common.errors import InputError, some_of, unknown
-from ...tasks.common.files import Blobs, Tree, load_tree, read_bytes
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import counted
-from ...tasks.model import Labels
-from ..core.context import ServerContext
-from .experiments import TestableFinding, with_experiment
-from .selection import labels_in_slice
+from pawbench_mcp.grading.diagnosis.integrity import is_test_file
+from pawbench_mcp.server.analysis.experiments import TestableFinding, with_experiment
+from pawbench_mcp.server.analysis.selection import labels_in_slice
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.store.blobs import DamagedBlobError
+from pawbench_mcp.store.bulk_reads import CellRecord, load_records
+from pawbench_mcp.store.cells import load_cells
+from pawbench_mcp.store.records import NO_MODEL, Cell, Run
+from pawbench_mcp.store.runs import load_run, load_runs
+from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.files import Blobs, Tree, load_tree, read_bytes
+from pawbench_mcp.tasks.model.task import Labels
+from pawbench_mcp.tasks.model.trace import MAIN, Trace
 
 MAX_SKILL_BYTES = 20_000
 MAX_TEST_BYTES = 200_000

@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...grading.diagnosis.findings import Examined, Finding
-from ...grading.statistics.paired import MIN_TASKS
-from ...sandbox.harnesses.choice import described
-from ...sandbox.harnesses.variants import STOCK_VARIANTS
-from ...store.records import NO_MODEL, Cell, Run
-from ...tasks.common.json_values import Json
-from .selection import Side
+from pawbench_mcp.grading.diagnosis.findings import Examined, Finding
+from pawbench_mcp.grading.statistics.paired import MIN_TASKS
+from pawbench_mcp.sandbox.harnesses.choice import described
+from pawbench_mcp.server.analysis.selection import Side
+from pawbench_mcp.store.records import NO_MODEL, Cell, Run
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS
 
 MAX_TASKS = 50
 MAX_MULTIPLIER = 100

@@ -2,10 +2,10 @@
 
 import shlex
 
-from ...grading.statistics.paired import MIN_TASKS
-from .compare import SideBySide
-from .comparison import Comparison
-from .scores import is_covered, reaches
+from pawbench_mcp.grading.statistics.paired import MIN_TASKS
+from pawbench_mcp.server.analysis.compare import SideBySide
+from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.analysis.scores import is_covered, reaches
 
 FEWEST_FALLS = 3
 """If this many tasks fall and none rises, a regression cannot be ruled out, however few changed."""

@@ -8,20 +8,13 @@ from typing import Annotated, Literal
 from anyio import to_thread
 from pydantic import BeforeValidator
 
-from ...grading.statistics.variance import VarianceShares, largest_full_block, variance_shares
-from ...sandbox.apps.running import BROWSER
-from ...sandbox.gateway.models import Model
-from ...store.records import NO_MODEL
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import counted
-from ...tasks.slices import Slice, read_dimension
-from ..core.context import ServerContext
-from .advice import how_to_complete, how_to_fill
-from .conditions import joined, with_variation
-from .pairs import PairResults, is_chosen
-from .results import Results, View, load_results, read_slice_of
-from .scores import (
+from pawbench_mcp.grading.statistics.variance import VarianceShares, largest_full_block, variance_shares
+from pawbench_mcp.sandbox.apps.running import BROWSER
+from pawbench_mcp.server.analysis.advice import how_to_complete, how_to_fill
+from pawbench_mcp.server.analysis.conditions import joined, with_variation
+from pawbench_mcp.server.analysis.pairs import PairResults, is_chosen
+from pawbench_mcp.server.analysis.results import Results, View, load_results, read_slice_of
+from pawbench_mcp.server.analysis.scores import (
     PASS_RULE,
     PUBLISHED_NOTE,
     Figure,
@@ -32,7 +25,14 @@ from .scores import (
     mean_of_known,
     summarise_group,
 )
-from .selection import Selection, Side, read_pair_filter
+from pawbench_mcp.server.analysis.selection import Selection, Side, read_pair_filter
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.store.records import NO_MODEL
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.slices import Slice, read_dimension
 
 GroupBy = Literal["pair", "model", "harness", "size", "family"]
 

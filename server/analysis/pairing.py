@@ -10,19 +10,21 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from ...grading.statistics.intervals import ALPHA
-from ...grading.statistics.paired import Outcome, Paired, PairedTest, Scores, holm, outcome_of, paired_test
-from ...grading.statistics.sequential import STRICTEST_ALPHA
-from ...store.bulk_reads import CellScore
-from ...store.records import UNDER_WAY, Run
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import counted
-from ...tasks.slices import Slice
-from .conditions import describe_changed_packages
-from .pairs import Pair, PairResults, followed_feedback, name_of
-from .results import Results, View
-from .scores import (
+from pawbench_mcp.grading.statistics.intervals import ALPHA
+from pawbench_mcp.grading.statistics.paired import (
+    Outcome,
+    Paired,
+    PairedTest,
+    Scores,
+    holm,
+    outcome_of,
+    paired_test,
+)
+from pawbench_mcp.grading.statistics.sequential import STRICTEST_ALPHA
+from pawbench_mcp.server.analysis.conditions import describe_changed_packages
+from pawbench_mcp.server.analysis.pairs import Pair, PairResults, followed_feedback, name_of
+from pawbench_mcp.server.analysis.results import Results, View
+from pawbench_mcp.server.analysis.scores import (
     PUBLISHED_NOTE,
     Figure,
     OmitNone,
@@ -32,7 +34,13 @@ from .scores import (
     is_covered,
     summarise,
 )
-from .selection import run_number
+from pawbench_mcp.server.analysis.selection import run_number
+from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.records import UNDER_WAY, Run
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.slices import Slice
 
 PValue = Annotated[float, AfterValidator(lambda value: float(f"{value:.3g}"))]
 Match = tuple[PairResults, PairResults]

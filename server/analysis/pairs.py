@@ -11,15 +11,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ...sandbox.runtime.limits import Limits
-from ...store.bulk_reads import CellScore
-from ...store.configurations import Configuration, configuration_of, partial_configuration
-from ...store.exchange.submission import Submission
-from ...store.history import is_reviewer
-from ...store.records import NO_MODEL, UNDER_WAY, Run
-from ...tasks.common.errors import some_of
-from .conditions import Conditions, Variation, joined, variations, with_variation
-from .selection import Side, run_number
+from pawbench_mcp.server.analysis.conditions import Conditions, Variation, joined, variations, with_variation
+from pawbench_mcp.server.analysis.selection import Side, run_number
+from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.configurations import Configuration, configuration_of, partial_configuration
+from pawbench_mcp.store.exchange.submission import Submission
+from pawbench_mcp.store.history import is_reviewer
+from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Run
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.episode import Limits
 
 Pair = tuple[str, str]
 """A model and a harness."""

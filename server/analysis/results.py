@@ -6,15 +6,20 @@ from functools import cached_property
 
 from anyio import to_thread
 
-from ...store.bulk_reads import CellScore, load_scores
-from ...store.configurations import load_configurations
-from ...store.exchange.imports import load_submissions
-from ...store.records import Run
-from ...store.suites import load_labels, load_task
-from ...tasks.common.errors import some_of
-from ...tasks.common.text import counted
-from ...tasks.model import Labels, Task
-from ...tasks.slices import (
+from pawbench_mcp.server.analysis.pairs import PairResults, Pooling, pairs_on_tasks, published_pairs
+from pawbench_mcp.server.analysis.scores import Summary, summarise
+from pawbench_mcp.server.analysis.selection import Selection, Side, SuiteRuns, run_number, select_runs
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import find_suite, suite_names
+from pawbench_mcp.store.bulk_reads import CellScore, load_scores
+from pawbench_mcp.store.configurations import load_configurations
+from pawbench_mcp.store.exchange.imports import load_submissions
+from pawbench_mcp.store.records import Run
+from pawbench_mcp.store.suites import load_labels, load_task
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model.task import Labels, Task
+from pawbench_mcp.tasks.slices import (
     ALL_DIMENSIONS,
     DIMENSIONS,
     Slice,
@@ -25,11 +30,6 @@ from ...tasks.slices import (
     values_of,
     with_subsets_named,
 )
-from ..core.context import ServerContext
-from ..core.suites import find_suite, suite_names
-from .pairs import PairResults, Pooling, pairs_on_tasks, published_pairs
-from .scores import Summary, summarise
-from .selection import Selection, Side, SuiteRuns, run_number, select_runs
 
 
 @dataclass(frozen=True)

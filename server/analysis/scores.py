@@ -14,18 +14,18 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field
 
-from ...grading.scoring import PASS
-from ...grading.statistics.intervals import Estimate, score_interval
-from ...grading.statistics.paired import NEGLIGIBLE
-from ...grading.statistics.passes import pass_at, pass_hat
-from ...store.bulk_reads import CellScore
-from ...store.exchange.submission import Submission
-from ...store.history import SELF_PREFIX, is_reviewer
-from ...store.records import UNDER_WAY
-from ...tasks.common.text import counted
-from ...tasks.slices import Slice
-from .pairs import PairResults
-from .selection import run_number
+from pawbench_mcp.grading.scoring import PASS
+from pawbench_mcp.grading.statistics.intervals import Estimate, score_interval
+from pawbench_mcp.grading.statistics.paired import NEGLIGIBLE
+from pawbench_mcp.grading.statistics.passes import pass_at, pass_hat
+from pawbench_mcp.server.analysis.pairs import PairResults
+from pawbench_mcp.server.analysis.selection import run_number
+from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.exchange.submission import Submission
+from pawbench_mcp.store.history import SELF_PREFIX, is_reviewer
+from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.slices import Slice
 
 MIN_COVERAGE = 0.9
 PASS_RULE = "A pass is a score of exactly 1, so it needs full marks from the judge too."

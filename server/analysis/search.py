@@ -9,21 +9,21 @@ from functools import lru_cache
 
 from anyio import run_process, to_thread
 
-from ...sandbox.gateway.trace.model import Role
-from ...store.attempts import note_reveal
-from ...store.bulk_reads import CellScore, load_scores, load_trace_digests
-from ...store.records import NO_MODEL, Run
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import counted
-from ..core.context import ServerContext
-from ..core.paging import Page, paginate
-from . import trace_scanner
-from .diagnosis import baselines_note
-from .pairs import is_chosen
-from .scores import Figure, mean_of_known
-from .selection import Selection, labels_in_slice, select_runs
-from .trace_scanner import Scan, Scanned
+from pawbench_mcp.server.analysis import trace_scanner
+from pawbench_mcp.server.analysis.diagnosis import baselines_note
+from pawbench_mcp.server.analysis.pairs import is_chosen
+from pawbench_mcp.server.analysis.scores import Figure, mean_of_known
+from pawbench_mcp.server.analysis.selection import Selection, labels_in_slice, select_runs
+from pawbench_mcp.server.analysis.trace_scanner import Scan, Scanned
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.paging import Page, paginate
+from pawbench_mcp.store.attempts import note_reveal
+from pawbench_mcp.store.bulk_reads import CellScore, load_scores, load_trace_digests
+from pawbench_mcp.store.records import NO_MODEL, Run
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.trace import Role
 
 MAX_QUERY_CHARACTERS = 1000
 MAX_MATCHES_SHOWN = 500

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from ...store.bulk_reads import load_pairs
-from ...store.configurations import load_configured_runs
-from ...store.records import Run
-from ...store.runs import load_run, load_runs, load_task_hashes
-from ...store.suites import load_labels
-from ...tasks.common.errors import InputError, some_of, unknown
-from ...tasks.model import Labels
-from ...tasks.slices import Slice, by_subset, count_slices, read_slice, with_subsets_named
-from ...tasks.sources import KNOWN_SOURCES
-from ..core.context import ServerContext
-from ..core.suites import STARTER_NOTE, default_suite_name, suite_names
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import STARTER_NOTE, default_suite_name, suite_names
+from pawbench_mcp.store.bulk_reads import load_pairs
+from pawbench_mcp.store.configurations import load_configured_runs
+from pawbench_mcp.store.records import Run
+from pawbench_mcp.store.runs import load_run, load_runs, load_task_hashes
+from pawbench_mcp.store.suites import load_labels
+from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
+from pawbench_mcp.tasks.model.task import Labels
+from pawbench_mcp.tasks.slices import Slice, by_subset, count_slices, read_slice, with_subsets_named
+from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 
 _KEYS = ("run", "label", "model", "harness", "configuration")
 _RUN = re.compile(r"(run-\d+)(\..+)?", re.IGNORECASE)

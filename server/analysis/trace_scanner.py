@@ -14,7 +14,7 @@ from typing import Any, TypedDict, cast
 
 from pydantic_core import from_json
 
-from ...store.blobs import BlobFolder
+from pawbench_mcp.store.blobs import BlobFolder
 
 SECONDS_PER_TRACE = 2
 """The processor time after which a regular expression is given up, for a trace of up to a million characters."""

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ...grading.statistics.intervals import ALPHA
-from ...grading.statistics.paired import (
+from pawbench_mcp.grading.statistics.intervals import ALPHA
+from pawbench_mcp.grading.statistics.paired import (
     MIN_TASKS,
     Paired,
     paired_test,
@@ -12,13 +12,13 @@ from ...grading.statistics.paired import (
     repeats_needed,
     tasks_needed,
 )
-from ...store.records import NO_MODEL
-from ...tasks.common.errors import some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import counted
-from .advice import how_to_fill, start_run_call
-from .pairing import Change, Pairing
-from .scores import describe_gap
+from pawbench_mcp.server.analysis.advice import how_to_fill, start_run_call
+from pawbench_mcp.server.analysis.pairing import Change, Pairing
+from pawbench_mcp.server.analysis.scores import describe_gap
+from pawbench_mcp.store.records import NO_MODEL
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model import Frozen
 
 MAX_TASKS_WORTH_NAMING = 10_000
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from . import (
+from pawbench_mcp.server.commands import (
     analysis,
     attempts,
     cache,

@@ -5,20 +5,26 @@ from typing import Annotated
 
 import typer
 
-from ...sandbox.gateway.trace.model import Role
-from ...tasks.common.errors import InputError
-from ..analysis import diagnosis
-from ..analysis import leaderboard as boards
-from ..analysis.compare import SideBySide, compare_named
-from ..analysis.gate import objections
-from ..analysis.leaderboard import GroupBy
-from ..analysis.search import search_traces
-from ..analysis.selection import Selection, run_ids_in
-from ..core.numbers import MAX_NUMBER
-from ..reports.charts import comparison_chart, leaderboard_chart
-from .conclusions import show_board, show_comparison, show_diagnosis, show_search, show_side_by_side
-from .markdown import comparison_as_markdown
-from .terminal import AsJson, pass_on, print_json, with_context
+from pawbench_mcp.server.analysis import diagnosis
+from pawbench_mcp.server.analysis import leaderboard as boards
+from pawbench_mcp.server.analysis.compare import SideBySide, compare_named
+from pawbench_mcp.server.analysis.gate import objections
+from pawbench_mcp.server.analysis.leaderboard import GroupBy
+from pawbench_mcp.server.analysis.search import search_traces
+from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
+from pawbench_mcp.server.commands.conclusions import (
+    show_board,
+    show_comparison,
+    show_diagnosis,
+    show_search,
+    show_side_by_side,
+)
+from pawbench_mcp.server.commands.markdown import comparison_as_markdown
+from pawbench_mcp.server.commands.terminal import AsJson, pass_on, print_json, with_context
+from pawbench_mcp.server.core.numbers import MAX_NUMBER
+from pawbench_mcp.server.reports.charts import comparison_chart, leaderboard_chart
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.trace import Role
 
 commands = typer.Typer()
 

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...store.records import UNDER_WAY
-from ...tasks.common.errors import InputError
-from ...tasks.common.paths import user_path
-from ..results.cells import CellReport
-from .cells import show_cell
-from .tasks import whole_task
-from .terminal import AsJson, pass_on, print_json, say, with_client
+from pawbench_mcp.server.commands.cells import show_cell
+from pawbench_mcp.server.commands.tasks import whole_task
+from pawbench_mcp.server.commands.terminal import AsJson, pass_on, print_json, say, with_client
+from pawbench_mcp.server.results.cells import CellReport
+from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.paths import user_path
 
 if TYPE_CHECKING:
-    from ..client import Client
-    from ..mcp.tools.attempts import Submitted
+    from pawbench_mcp.server.client import Client
+    from pawbench_mcp.server.mcp.tools.attempts import Submitted
 
 commands = typer.Typer()
 attempt_commands = typer.Typer(help="Attempt a task yourself, in a live sandbox.", no_args_is_help=True)
@@ -101,7 +101,7 @@ def grade(
     as_json: AsJson = False,
 ) -> None:
     """Grade work that was done elsewhere: an answer, and files to put in the task's workspace."""
-    from ..mcp.tools.attempts import OutputFile  # This imports the MCP SDK, which is slow.
+    from pawbench_mcp.server.mcp.tools.attempts import OutputFile  # This imports the MCP SDK, which is slow.
 
     outputs: list[OutputFile] = []
     for given in files or ():

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.filesize import decimal
 
-from ...tasks.common.errors import InputError
-from ..core.settings import load_settings
-from .terminal import print_json, say, show_table
+from pawbench_mcp.server.commands.terminal import print_json, say, show_table
+from pawbench_mcp.server.core.settings import load_settings
+from pawbench_mcp.tasks.common.errors import InputError
 
 if TYPE_CHECKING:
-    from ...sandbox.runtime.cache.space import Contents, Freed, Item
+    from pawbench_mcp.sandbox.runtime.cache.space import Contents, Freed, Item
 
 commands = typer.Typer()
 
@@ -34,7 +34,7 @@ def cache(
     Something is unused if no run, install or container is using it, and none has for `--days` days. Results,
     pulled images and your own images and volumes are never removed. Exits with 1 if an item could not be removed.
     """
-    from ...sandbox.runtime.cache import space  # The Docker SDK is slow to import.
+    from pawbench_mcp.sandbox.runtime.cache import space  # The Docker SDK is slow to import.
 
     if yes and not free:
         raise InputError("--yes answers the question that --free asks. Give both, or neither.")

@@ -7,16 +7,7 @@ from typing import Annotated
 import typer
 from anyio import to_thread
 
-from ...store.records import Cell, CellStatus
-from ...tasks.common.paths import user_path
-from ...tasks.common.text import counted
-from ..core.context import ServerContext
-from ..core.waiting import Poller
-from ..reports.points import points
-from ..results.cells import CellReport, follow_cell
-from ..results.traces import StepView
-from ..runs.attempts import current_artifacts
-from .terminal import (
+from pawbench_mcp.server.commands.terminal import (
     AsJson,
     all_pages,
     dollars,
@@ -27,6 +18,15 @@ from .terminal import (
     with_client,
     with_context,
 )
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.waiting import Poller
+from pawbench_mcp.server.reports.points import points
+from pawbench_mcp.server.results.cells import CellReport, follow_cell
+from pawbench_mcp.server.results.traces import StepView
+from pawbench_mcp.server.runs.attempts import current_artifacts
+from pawbench_mcp.store.records import Cell, CellStatus
+from pawbench_mcp.tasks.common.paths import user_path
+from pawbench_mcp.tasks.common.text import counted
 
 commands = typer.Typer()
 

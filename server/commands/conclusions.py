@@ -3,18 +3,18 @@
 import shlex
 from collections import defaultdict
 
-from ...tasks.common.json_values import Json
-from ...tasks.common.text import counted
-from ..analysis.agreement import Agreement, Bias
-from ..analysis.compare import SideBySide
-from ..analysis.comparison import Comparison
-from ..analysis.diagnosis import Diagnosis
-from ..analysis.experiments import TestableFinding
-from ..analysis.leaderboard import Leaderboard, Row
-from ..analysis.pairing import Change
-from ..analysis.search import TraceSearch
-from ..reports.points import points
-from .terminal import percent, say, show_table
+from pawbench_mcp.server.analysis.agreement import Agreement, Bias
+from pawbench_mcp.server.analysis.compare import SideBySide
+from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.analysis.diagnosis import Diagnosis
+from pawbench_mcp.server.analysis.experiments import TestableFinding
+from pawbench_mcp.server.analysis.leaderboard import Leaderboard, Row
+from pawbench_mcp.server.analysis.pairing import Change
+from pawbench_mcp.server.analysis.search import TraceSearch
+from pawbench_mcp.server.commands.terminal import percent, say, show_table
+from pawbench_mcp.server.reports.points import points
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.text import counted
 
 MAX_SLICES_SHOWN = 10
 CHANGE_COLUMNS = ("Slice", "Tasks", "Change", "Interval", "p", "Verdict")

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import anyio
 import typer
 
-from ...store.records import UNDER_WAY
-from ...tasks.common.errors import InputError
-from ..core.context import open_context
-from ..reports.exporting import export
-from ..reports.points import points
-from ..results.run_status import RunReport
-from .terminal import progress_line, say, show_table
+from pawbench_mcp.server.commands.terminal import progress_line, say, show_table
+from pawbench_mcp.server.core.context import open_context
+from pawbench_mcp.server.reports.exporting import export
+from pawbench_mcp.server.reports.points import points
+from pawbench_mcp.server.results.run_status import RunReport
+from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.tasks.common.errors import InputError
 
 if TYPE_CHECKING:
-    from ..client import Client
+    from pawbench_mcp.server.client import Client
 
 commands = typer.Typer()
 
@@ -31,7 +31,7 @@ def demo(
 
 
 async def _run_demo(home: str, output: str) -> None:
-    from ..client import RefusedError, connect  # This imports the MCP SDK, which is slow.
+    from pawbench_mcp.server.client import RefusedError, connect  # This imports the MCP SDK, which is slow.
 
     # With a temporary home and no judge, the demo leaves only its report behind and spends nothing.
     environment = {name: value for name, value in os.environ.items() if _is_passed_on(name)}

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from ...tasks.common.errors import some_of
-from ..exchange import importing
-from ..reports import exporting
-from .analysis import Runs
-from .terminal import say, with_context
+from pawbench_mcp.server.commands.analysis import Runs
+from pawbench_mcp.server.commands.terminal import say, with_context
+from pawbench_mcp.server.exchange import importing
+from pawbench_mcp.server.reports import exporting
+from pawbench_mcp.tasks.common.errors import some_of
 
 commands = typer.Typer()
 

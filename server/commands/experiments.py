@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
-from ...tasks.common.errors import InputError
-from ..core.context import ServerContext
-from ..core.variants import ServerSettings, VariantFile, VariantSettings
-from ..runs.forking import ForkRequest, fork_cell
-from ..runs.request import checking_limits
-from ..runs.variants import VariantAdded, add_variant
-from .attempts import read_text_file
-from .runs import REPEATABLE, FailUnder, show_start, watch
-from .terminal import AsJson, print_json, say, with_context
+from pawbench_mcp.server.commands.attempts import read_text_file
+from pawbench_mcp.server.commands.runs import REPEATABLE, FailUnder, show_start, watch
+from pawbench_mcp.server.commands.terminal import AsJson, print_json, say, with_context
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.variants import ServerSettings, VariantFile, VariantSettings
+from pawbench_mcp.server.runs.forking import ForkRequest, fork_cell
+from pawbench_mcp.server.runs.request import checking_limits
+from pawbench_mcp.server.runs.variants import VariantAdded, add_variant
+from pawbench_mcp.tasks.common.errors import InputError
 
 commands = typer.Typer()
 variant_commands = typer.Typer(help="Define changes to try on any harness.", no_args_is_help=True)

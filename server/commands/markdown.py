@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ..analysis.compare import SideBySide
-from ..analysis.comparison import Comparison
-from ..reports.points import points
-from .conclusions import (
+from pawbench_mcp.server.analysis.compare import SideBySide
+from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.commands.conclusions import (
     CHANGE_COLUMNS,
     SPENDING_COLUMNS,
     change_line,
     spending_lines,
 )
+from pawbench_mcp.server.reports.points import points
 
 _HEADLINES = {
     "better": "better",

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...tasks.common.paths import user_path
-from .cells import show_cell
-from .terminal import AsJson, say, with_client
+from pawbench_mcp.server.commands.cells import show_cell
+from pawbench_mcp.server.commands.terminal import AsJson, say, with_client
+from pawbench_mcp.tasks.common.paths import user_path
 
 if TYPE_CHECKING:
-    from ..client import Client, IllustratedJudgeRequest, Image
+    from pawbench_mcp.server.client import Client, IllustratedJudgeRequest, Image
 
 commands = typer.Typer()
 

@@ -7,21 +7,9 @@ from typing import Annotated
 
 import typer
 
-from ...store.cells import load_cells
-from ...store.records import UNDER_WAY
-from ...store.runs import load_run
-from ...tasks.common.errors import some_of
-from ...tasks.common.text import counted
-from ..analysis.scores import reaches
-from ..core.context import ServerContext
-from ..core.waiting import Poller
-from ..reports.points import points
-from ..results.run_status import RunReport, RunSummary, follow
-from ..runs import control, regrading
-from ..runs.request import Only, RunRequest, Until, budget_of, checking_limits, named
-from ..runs.start import RunStarted, start_run
-from .conclusions import show_agreement
-from .terminal import (
+from pawbench_mcp.server.analysis.scores import reaches
+from pawbench_mcp.server.commands.conclusions import show_agreement
+from pawbench_mcp.server.commands.terminal import (
     AsJson,
     all_pages,
     dollars,
@@ -33,6 +21,18 @@ from .terminal import (
     with_client,
     with_context,
 )
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.waiting import Poller
+from pawbench_mcp.server.reports.points import points
+from pawbench_mcp.server.results.run_status import RunReport, RunSummary, follow
+from pawbench_mcp.server.runs import control, regrading
+from pawbench_mcp.server.runs.request import Only, RunRequest, Until, budget_of, checking_limits, named
+from pawbench_mcp.server.runs.start import RunStarted, start_run
+from pawbench_mcp.store.cells import load_cells
+from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.text import counted
 
 commands = typer.Typer()
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from ...tasks.common.errors import InputError
-from ..core.settings import find_home
-from ..mcp import client_configs
-from ..mcp.http.address import DEFAULT_HOST, DEFAULT_PORT, url_of
+from pawbench_mcp.server.core.settings import find_home
+from pawbench_mcp.server.mcp import client_configs
+from pawbench_mcp.server.mcp.http.address import DEFAULT_HOST, DEFAULT_PORT, url_of
+from pawbench_mcp.tasks.common.errors import InputError
 
 commands = typer.Typer()
 
@@ -22,11 +22,11 @@ def serve(
     """Serve MCP on stdio, or over HTTP for a team."""
     # The SDK is slow to import, and the other commands do without it.
     if http:
-        from ..mcp.http.serving import serve_http
+        from pawbench_mcp.server.mcp.http.serving import serve_http
 
         serve_http(host or DEFAULT_HOST, DEFAULT_PORT if port is None else port, _tell)
     elif host is None and port is None:
-        from ..mcp.app import create_server
+        from pawbench_mcp.server.mcp.app import create_server
 
         create_server().run()
     else:

@@ -8,24 +8,24 @@ import anyio
 import typer
 from anyio import to_thread
 
-from ...sandbox.gateway.models import Model
-from ...sandbox.harnesses.choice import choose_harness
-from ...sandbox.harnesses.windows import FIRST_REQUEST_TOKENS, window_needed
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.text import counted
-from ...tasks.sources import KNOWN_SOURCES
-from ..core import suites
-from ..core.context import ServerContext
-from ..core.isolation import choose_sandboxes
-from ..core.model_check import ModelCheck, check_model
-from ..core.models import find_model
-from ..core.ollama import require_served_window
-from ..core.settings import load_settings
-from ..mcp.setup import describe_setup
-from ..reports.points import points
-from ..runs import audits
-from .terminal import progress_line, say, show_table, with_context
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness, toolkit_of
+from pawbench_mcp.sandbox.harnesses.windows import FIRST_REQUEST_TOKENS, window_needed
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.commands.terminal import progress_line, say, show_table, with_context
+from pawbench_mcp.server.core import suites
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.isolation import choose_sandboxes
+from pawbench_mcp.server.core.model_check import ModelCheck, check_model
+from pawbench_mcp.server.core.models import find_model
+from pawbench_mcp.server.core.ollama import require_served_window
+from pawbench_mcp.server.core.settings import load_settings
+from pawbench_mcp.server.mcp.setup import describe_setup
+from pawbench_mcp.server.reports.points import points
+from pawbench_mcp.server.runs import audits
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 
 commands = typer.Typer()
 suite_commands = typer.Typer(help="Add and audit suites of tasks.", no_args_is_help=True)
@@ -183,7 +183,7 @@ def install_harness(name: Annotated[str, typer.Argument(help="Such as qwenpaw or
     async def install(context: ServerContext) -> str:
         settings, blobs = context.settings, context.store.blobs
         choice = await to_thread.run_sync(choose_harness, name, settings.harnesses, blobs)
-        if not (toolkit := choice.toolkit(blobs)):
+        if not (toolkit := toolkit_of(choice, blobs)):
             return f"{choice.name} needs no installation."
 
         backend = (await choose_sandboxes(context)).name

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...tasks.common.text import counted
-from .terminal import AsJson, all_pages, print_json, say, show_table, with_client
+from pawbench_mcp.server.commands.terminal import AsJson, all_pages, print_json, say, show_table, with_client
+from pawbench_mcp.tasks.common.text import counted
 
 if TYPE_CHECKING:
-    from ..client import Client
-    from ..mcp.tools.tasks import TaskDetail
+    from pawbench_mcp.server.client import Client
+    from pawbench_mcp.server.mcp.tools.tasks import TaskDetail
 
 commands = typer.Typer()
 

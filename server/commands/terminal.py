@@ -14,12 +14,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ...tasks.common.errors import InputError
-from ..core.context import ServerContext, open_context
-from ..core.paging import Page
+from pawbench_mcp.server.core.context import ServerContext, open_context
+from pawbench_mcp.server.core.paging import Page
+from pawbench_mcp.tasks.common.errors import InputError
 
 if TYPE_CHECKING:
-    from ..client import Client
+    from pawbench_mcp.server.client import Client
 
 T = TypeVar("T")
 PageType = TypeVar("PageType", bound=Page)
@@ -43,8 +43,8 @@ def with_client(work: Callable[["Client"], Awaitable[T]]) -> T:
     # The MCP SDK is slow to import, and the other commands do not need it.
     import mcp
 
-    from ..client import RefusedError, open_client
-    from ..mcp.app import create_server
+    from pawbench_mcp.server.client import RefusedError, open_client
+    from pawbench_mcp.server.mcp.app import create_server
 
     async def connected() -> T:
         async with open_client(mcp.Client(create_server())) as client:

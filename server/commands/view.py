@@ -8,8 +8,8 @@ import anyio
 import typer
 from anyio import to_thread
 
-from ..core.context import ServerContext
-from .terminal import errors, say, with_context
+from pawbench_mcp.server.commands.terminal import errors, say, with_context
+from pawbench_mcp.server.core.context import ServerContext
 
 commands = typer.Typer()
 
@@ -25,9 +25,9 @@ def view(
 ) -> None:
     """Watch runs and read results in a browser. This serves on loopback until you press Ctrl-C."""
     # These import the MCP SDK, which is slow.
-    from ..mcp.http.loopback import serve_on_loopback
-    from ..viewer.links import link_to
-    from ..viewer.live import LiveViewer
+    from pawbench_mcp.server.mcp.http.loopback import serve_on_loopback
+    from pawbench_mcp.server.viewer.links import link_to
+    from pawbench_mcp.server.viewer.live import LiveViewer
 
     is_cell = "." in target
 

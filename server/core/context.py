@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from ...store.database import Store, open_store
-from ...tasks.common.concurrency import background
-from ...tasks.model import Suite
-from .jobs import Jobs
-from .reusable_workers import ReusableWorkers
-from .settings import Settings, find_home, load_settings
-from .suite_cache import SuiteCache
+from pawbench_mcp.server.core.jobs import Jobs
+from pawbench_mcp.server.core.reusable_workers import ReusableWorkers
+from pawbench_mcp.server.core.settings import Settings, find_home, load_settings
+from pawbench_mcp.server.core.suite_cache import SuiteCache
+from pawbench_mcp.store.database import Store, open_store
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.model.task import Suite
 
 
 class Admission:

@@ -5,9 +5,9 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from typing import cast
 
-from ...sandbox.runtime.errors import CellError
-from ...store.reserve import is_disk_full
-from ...tasks.common.errors import InputError
+from pawbench_mcp.store.reserve import is_disk_full
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.failure import CellError
 
 DISK_FULL = (
     "The disk is full. Nothing that was stored is harmed. Free some room, as with delete_run, and try again; "

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...sandbox.runtime.errors import SandboxError
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.model import Task
-from .context import ServerContext
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.task import Task
 
 ISOLATING = ("docker", "bubblewrap")
 

@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 import anyio
 from anyio.abc import TaskGroup
 
-from .error_messages import explain
-from .waiting import Poller
+from pawbench_mcp.server.core.error_messages import explain
+from pawbench_mcp.server.core.waiting import Poller
 
 T = TypeVar("T")
 

@@ -1,6 +1,6 @@
 """How much memory a cell is expected to use. That decides how many cells run at once."""
 
-from ...tasks.model import Task
+from pawbench_mcp.tasks.model.task import Task
 
 SERVICE_MEMORY_MB = 250
 """Assumed for a service that states no limit of its own."""

@@ -4,19 +4,19 @@ import io
 
 import anyio
 
-from ...sandbox.gateway import provider
-from ...sandbox.gateway.chat import arguments_of, image_part, text_of, text_part
-from ...sandbox.gateway.failures import CallError
-from ...sandbox.gateway.gateway import Gateway
-from ...sandbox.gateway.models import Model
-from ...sandbox.gateway.spending import FreeLedger
-from ...sandbox.gateway.unparsed import WrittenCall, find_written_call, without_thought
-from ...sandbox.runtime.errors import InternalError, ProviderError
-from ...sandbox.runtime.retries import Retries
-from ...tasks.common.errors import InputError
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.json_values import Json, objects
-from ...tasks.common.pictures import data_url
+from pawbench_mcp.sandbox.gateway import provider
+from pawbench_mcp.sandbox.gateway.chat import arguments_of, image_part, text_of, text_part
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.gateway.spending import FreeLedger
+from pawbench_mcp.sandbox.gateway.unparsed import WrittenCall, find_written_call, without_thought
+from pawbench_mcp.sandbox.runtime.retries import Retries
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json, objects
+from pawbench_mcp.tasks.common.pictures import data_url
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.failure import InternalError, ProviderError
+from pawbench_mcp.tasks.model.llm import Model
 
 ANSWER_SECONDS = 180
 _COLOUR = "green"

@@ -1,9 +1,9 @@
 """From a model's name to the model, by way of the settings."""
 
-from ...sandbox.gateway.models import Model, is_provider
-from ...tasks.common.errors import InputError, some_of
-from .ollama import require_stated_window
-from .settings import Settings
+from pawbench_mcp.server.core.ollama import require_stated_window
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model.llm import Model, is_provider
 
 
 def find_model(name: str, settings: Settings) -> Model:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from ...sandbox.gateway.models import Model
-from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json, mapping, objects
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
+from pawbench_mcp.tasks.model.llm import Model
 
 if TYPE_CHECKING:
     from httpx2 import AsyncClient

@@ -7,8 +7,8 @@ from typing import TypedDict, TypeVar
 
 from pydantic_core import to_json
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
 
 PAGE_BYTES = 8_000
 MAX_PAGE_BYTES = 40_000

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
-from ...sandbox.gateway.chat import SHAPING_PARAMETERS
-from ...tasks.common.errors import InputError, describe_invalid, unknown
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.json_values import Json
+from pawbench_mcp.sandbox.gateway.chat import SHAPING_PARAMETERS
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid, unknown
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model import Frozen
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 

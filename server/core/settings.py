@@ -22,21 +22,21 @@ from pydantic import (
     ValidationError,
 )
 
-from ...sandbox.gateway.models import Model
-from ...sandbox.harnesses.own import HarnessSettings
-from ...sandbox.runtime.backends.base import SandboxSettings
-from ...sandbox.runtime.environment import download_settings
-from ...sandbox.runtime.limits import Limits
-from ...sandbox.runtime.retries import Retries
-from ...store.exchange.keys import keys_in
-from ...tasks.common.errors import InputError, describe_invalid, unknown
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.masking import could_be_secret, is_random_token
-from ...tasks.common.paths import user_path
-from ...tasks.common.text import unquoted
-from ...tasks.hosts import as_exception
-from ...tasks.sources import BUNDLED, is_git_url
-from .variants import VariantSettings
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.sandbox.runtime.environment import download_settings
+from pawbench_mcp.sandbox.runtime.retries import Retries
+from pawbench_mcp.server.core.variants import VariantSettings
+from pawbench_mcp.store.exchange.keys import keys_in
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid, unknown
+from pawbench_mcp.tasks.common.paths import user_path
+from pawbench_mcp.tasks.common.text import unquoted
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Limits
+from pawbench_mcp.tasks.model.harness import HarnessSettings
+from pawbench_mcp.tasks.model.hosts import as_exception
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.masking import could_be_secret, is_random_token
+from pawbench_mcp.tasks.sources import BUNDLED, is_git_url
 
 # Variables, other than PAWBENCH_<SETTING>, that give a setting.
 _OTHER_VARIABLES = {

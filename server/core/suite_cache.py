@@ -5,11 +5,11 @@ from functools import cached_property
 
 import anyio
 
-from ...store.database import Store
-from ...store.suites import SuiteHeader, load_suite
-from ...tasks.model import Suite, Task
-from ...tasks.slices import Slice, count_slices, labels_of, read_slice
-from .task_names import name_without_hints
+from pawbench_mcp.server.core.task_names import name_without_hints
+from pawbench_mcp.store.database import Store
+from pawbench_mcp.store.suites import SuiteHeader, load_suite
+from pawbench_mcp.tasks.model.task import Suite, Task
+from pawbench_mcp.tasks.slices import Slice, count_slices, labels_of, read_slice
 
 
 class IndexedSuite:

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 
 from anyio import to_thread
 
-from ...store import suites as stored
-from ...store.suites import BUNDLE_SOURCE, SUITE_NAME, SuiteHeader
-from ...tasks.common.errors import InputError, unknown
-from ...tasks.common.files import Blobs
-from ...tasks.common.text import unquoted
-from ...tasks.model import Problem, Suite, Task, find_task
-from ...tasks.slices import Slice, count_slices, labels_of, read_slice
-from ...tasks.sources import (
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.error_messages import naming_default_suite
+from pawbench_mcp.server.core.settings import Settings, SuiteSettings
+from pawbench_mcp.store import suites as stored
+from pawbench_mcp.store.suites import BUNDLE_SOURCE, SUITE_NAME, SuiteHeader
+from pawbench_mcp.tasks.common.errors import InputError, unknown
+from pawbench_mcp.tasks.common.text import unquoted
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.task import Problem, Suite, Task, find_task
+from pawbench_mcp.tasks.slices import Slice, count_slices, labels_of, read_slice
+from pawbench_mcp.tasks.sources import (
     BUNDLED,
     KNOWN_SOURCES,
     MALWARE_WARNING,
@@ -21,9 +24,6 @@ from ...tasks.sources import (
     fetched,
     without_password,
 )
-from .context import ServerContext
-from .error_messages import naming_default_suite
-from .settings import Settings, SuiteSettings
 
 STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
 
@@ -104,7 +104,7 @@ def _reward_key(name: str, source: str, settings: Settings) -> str | None:
 
 
 def read_suite(name: str, source: str, blobs: Blobs) -> Suite:
-    from ...tasks.formats import harbor, read_tasks  # Their parsers are slow to import.
+    from pawbench_mcp.tasks.formats import harbor, read_tasks  # Their parsers are slow to import.
 
     with fetched(source) as (folder, commit):
         tasks, problems = read_tasks(folder, blobs)

@@ -2,7 +2,7 @@
 
 import re
 
-from ...tasks.model import Task
+from pawbench_mcp.tasks.model.task import Task
 
 GAP = "…"
 NOTE = f"In a name, {GAP} stands for words that only the task's grading has. get_task(include_grading=true) shows them."

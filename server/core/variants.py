@@ -5,17 +5,26 @@ import shlex
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ...sandbox.harnesses import HARNESSES
-from ...sandbox.harnesses.variants import STOCK_VARIANTS, Variant, VariantServer, plain_variant_name
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.files import Blobs, Entry, Tree, file_entry, parents, read_bytes, relative_path, subtree
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.common.paths import user_path
-from ...tasks.folders import read_checkout
-from ...tasks.links import SKILL_FILE, SkillCopier, reach_of
-from ...tasks.sources import fetched, is_git_url, without_password
-from .parameters import check_parameters
+from pawbench_mcp.sandbox.harnesses import HARNESSES
+from pawbench_mcp.server.core.parameters import check_parameters
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.paths import user_path
+from pawbench_mcp.tasks.folders import read_checkout
+from pawbench_mcp.tasks.links import SKILL_FILE, SkillCopier, reach_of
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.files import (
+    Blobs,
+    Entry,
+    Tree,
+    file_entry,
+    parents,
+    read_bytes,
+    relative_path,
+    subtree,
+)
+from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS, Variant, VariantServer, plain_variant_name
+from pawbench_mcp.tasks.sources import fetched, is_git_url, without_password
 
 MAX_VARIANT_BYTES = 64 * MEGABYTE
 MAX_INSTRUCTIONS_LENGTH = 100_000

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from ...sandbox.harnesses.variants import STOCK_VARIANTS, plain_variant_name
-from ...store.exchange.bundle.reading import Bundle, open_bundle
-from ...store.exchange.bundle.saving import Destination, Saved, save_bundle, variants_in
-from ...store.exchange.reading import refusal
-from ...store.variants import load_variant
-from ...tasks.common.errors import InputError, some_of
-from ..core.context import ServerContext
-from ..core.isolation import choose_sandboxes
-from ..core.suites import find_suite, name_for_import, suite_names
-from .imported import Imported, summary
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.isolation import choose_sandboxes
+from pawbench_mcp.server.core.suites import find_suite, name_for_import, suite_names
+from pawbench_mcp.server.exchange.imported import Imported, summary
+from pawbench_mcp.store.exchange.bundle.reading import Bundle, open_bundle
+from pawbench_mcp.store.exchange.bundle.saving import Destination, Saved, save_bundle, variants_in
+from pawbench_mcp.store.exchange.reading import refusal
+from pawbench_mcp.store.variants import load_variant
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS, plain_variant_name
 
 
 async def import_bundle(context: ServerContext, path: Path, suite_name: str) -> Imported:

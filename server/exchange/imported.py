@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from ...store.exchange.changes import Changes
-from ...tasks.common.errors import some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import counted
-from ..analysis.selection import run_number
+from pawbench_mcp.server.analysis.selection import run_number
+from pawbench_mcp.store.exchange.changes import Changes
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model import Frozen
 
 MAX_RUNS_SHOWN = 500
 

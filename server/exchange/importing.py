@@ -4,23 +4,23 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from ...sandbox.harnesses import HARNESSES
-from ...store.exchange.bundle.archive import is_bundle
-from ...store.exchange.harbor_jobs import find_trials
-from ...store.exchange.imports import Import, save_imports
-from ...store.exchange.reading import Found, read_results, refusal
-from ...store.exchange.run_file import RunFile, cells_of
-from ...store.exchange.submission import Submission
-from ...tasks.common.errors import InputError, some_of, unknown
-from ...tasks.common.paths import user_path
-from ...tasks.common.text import unquoted
-from ...tasks.model import Suite
-from ...tasks.sources import KNOWN_SOURCES
-from ..core.context import ServerContext
-from ..core.suites import find_suite, suite_names
-from .bundle_import import import_bundle
-from .imported import Imported, summary
-from .job_import import import_trials
+from pawbench_mcp.sandbox.harnesses import HARNESSES
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import find_suite, suite_names
+from pawbench_mcp.server.exchange.bundle_import import import_bundle
+from pawbench_mcp.server.exchange.imported import Imported, summary
+from pawbench_mcp.server.exchange.job_import import import_trials
+from pawbench_mcp.store.exchange.bundle.archive import is_bundle
+from pawbench_mcp.store.exchange.harbor_jobs import find_trials
+from pawbench_mcp.store.exchange.imports import Import, save_imports
+from pawbench_mcp.store.exchange.reading import Found, read_results, refusal
+from pawbench_mcp.store.exchange.run_file import RunFile, cells_of
+from pawbench_mcp.store.exchange.submission import Submission
+from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
+from pawbench_mcp.tasks.common.paths import user_path
+from pawbench_mcp.tasks.common.text import unquoted
+from pawbench_mcp.tasks.model.task import Suite
+from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 
 DEFAULT_SUITE = "pawbench"
 _FORMER_NAMES = {"copaw": "qwenpaw"}

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 from anyio import to_thread
 
-from ...store.exchange.harbor_cells import TrialCell, cell_of, placeholder_task
-from ...store.exchange.harbor_jobs import FoundTrials, Trial
-from ...store.exchange.job_imports import save_trials
-from ...store.suites import JOBS_SOURCE
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.file_versions import is_older
-from ...tasks.model import Suite, Task
-from ..core.context import ServerContext
-from ..core.settings import SuiteSettings
-from ..core.suites import find_suite, name_for_import, suite_names
-from .imported import Imported, summary
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.settings import SuiteSettings
+from pawbench_mcp.server.core.suites import find_suite, name_for_import, suite_names
+from pawbench_mcp.server.exchange.imported import Imported, summary
+from pawbench_mcp.store.exchange.harbor_cells import TrialCell, cell_of, placeholder_task
+from pawbench_mcp.store.exchange.harbor_jobs import FoundTrials, Trial
+from pawbench_mcp.store.exchange.job_imports import save_trials
+from pawbench_mcp.store.suites import JOBS_SOURCE
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model.files import is_older
+from pawbench_mcp.tasks.model.task import Suite, Task
 
 DEFAULT_SUITE = "harbor"
 MAX_UNREADABLE_SHOWN = 100

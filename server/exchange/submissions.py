@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
-from ...store.exchange.submission import Submission
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.text import counted
-from ...tasks.model import Labels
-from ...tasks.slices import DIMENSIONS, Slice
-from ..analysis.advice import start_run_call
-from ..analysis.pairs import PairResults, is_chosen
-from ..analysis.results import Results, View
-from ..analysis.scores import Summary, is_covered, lower_bound, summarise
+from pawbench_mcp.server.analysis.advice import start_run_call
+from pawbench_mcp.server.analysis.pairs import PairResults, is_chosen
+from pawbench_mcp.server.analysis.results import Results, View
+from pawbench_mcp.server.analysis.scores import Summary, is_covered, lower_bound, summarise
+from pawbench_mcp.store.exchange.submission import Submission
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model.task import Labels
+from pawbench_mcp.tasks.slices import DIMENSIONS, Slice
 
 DIGITS = 4
 MAX_NOTES = 20

@@ -24,17 +24,17 @@ from mcp.types import (
 )
 from pydantic import AnyUrl, ValidationError
 
-from ...tasks.common.errors import describe_invalid, unknown
-from ..core.context import Admission, ServerContext, open_context
-from ..core.error_messages import explain
-from ..core.paging import MAX_PAGE_BYTES, MAX_REPLY_BYTES, PAGE_BYTES, fitted
-from ..viewer.live import LiveViewer
-from .completions import complete
-from .prompts import PROMPTS
-from .resources import add_resources, typed
-from .tools import TOOLS
-from .tools.viewer import viewer_data
-from .viewer_app import TOOL_META, viewer_app
+from pawbench_mcp.server.core.context import Admission, ServerContext, open_context
+from pawbench_mcp.server.core.error_messages import explain
+from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, MAX_REPLY_BYTES, PAGE_BYTES, fitted
+from pawbench_mcp.server.mcp.completions import complete
+from pawbench_mcp.server.mcp.prompts import PROMPTS
+from pawbench_mcp.server.mcp.resources import add_resources, typed
+from pawbench_mcp.server.mcp.tools import TOOLS
+from pawbench_mcp.server.mcp.tools.viewer import viewer_data
+from pawbench_mcp.server.mcp.viewer_app import TOOL_META, viewer_app
+from pawbench_mcp.server.viewer.live import LiveViewer
+from pawbench_mcp.tasks.common.errors import describe_invalid, unknown
 
 INSTRUCTIONS = """\
 Runs and analyses agent benchmarks. A cell is one task, run once by one model in one harness, in its own sandbox, \

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...tasks.common.errors import InputError, unknown
-from ..core.settings import TOKEN_VARIABLE, find_home
-from .http.address import PATH
+from pawbench_mcp.server.core.settings import TOKEN_VARIABLE, find_home
+from pawbench_mcp.server.mcp.http.address import PATH
+from pawbench_mcp.tasks.common.errors import InputError, unknown
 
 NAME = "pawbench"
 

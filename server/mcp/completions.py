@@ -6,13 +6,13 @@ from anyio import to_thread
 from mcp.server.context import ServerRequestContext
 from mcp.types import CompleteRequestParams, CompleteResult, Completion
 
-from ...sandbox.harnesses import HARNESSES
-from ...store.bulk_reads import cell_ids_starting, load_pairs
-from ...store.runs import load_run, load_runs
-from ...tasks.common.errors import InputError
-from ..core.context import ServerContext
-from ..core.suites import find_suite, suite_names
-from ..runs.attempts import current_artifacts
+from pawbench_mcp.sandbox.harnesses import HARNESSES
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import find_suite, suite_names
+from pawbench_mcp.server.runs.attempts import current_artifacts
+from pawbench_mcp.store.bulk_reads import cell_ids_starting, load_pairs
+from pawbench_mcp.store.runs import load_run, load_runs
+from pawbench_mcp.tasks.common.errors import InputError
 
 MAX_VALUES = 100
 

@@ -2,25 +2,24 @@
 
 from collections.abc import Callable
 
-from ...sandbox.gateway.models import Model
-from ...sandbox.harnesses import HARNESSES
-from ...sandbox.harnesses.choice import choose_harness, described
-from ...sandbox.harnesses.own import HarnessSettings
-from ...sandbox.harnesses.variants import STOCK_SUMMARIES
-from ...sandbox.runtime.backends import BACKENDS
-from ...sandbox.runtime.errors import SandboxError
-from ...sandbox.runtime.network.connecting import describe_network
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...store.suites import suite_sizes
-from ...tasks.common.errors import InputError
-from ...tasks.common.frozen import Frozen
-from ...tasks.sources import BUNDLED
-from ..core.context import ServerContext
-from ..core.isolation import ISOLATING
-from ..core.models import find_judge, find_model
-from ..core.settings import Settings
-from ..core.suites import default_suite_name, find_suite
-from ..runs.variants import variant_names
+from pawbench_mcp.sandbox.harnesses import HARNESSES
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness, described, toolkit_of
+from pawbench_mcp.sandbox.runtime.backends import BACKENDS
+from pawbench_mcp.sandbox.runtime.network.connecting import describe_network
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.isolation import ISOLATING
+from pawbench_mcp.server.core.models import find_judge, find_model
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.core.suites import default_suite_name, find_suite
+from pawbench_mcp.server.runs.variants import variant_names
+from pawbench_mcp.store.suites import suite_sizes
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.harness import STOCK_SUMMARIES, HarnessSettings
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.sources import BUNDLED
 
 
 class SuiteInfo(Frozen):
@@ -125,7 +124,7 @@ async def _harness_info(context: ServerContext, name: str, sandboxes: Sandboxes 
     except InputError as error:
         return HarnessInfo(name=name, summary=f"Cannot be used. {error}")
 
-    toolkit = choice and choice.toolkit(context.store.blobs)
+    toolkit = choice and toolkit_of(choice, context.store.blobs)
     installed = await sandboxes.has_installed(toolkit) if toolkit and sandboxes else None
     return HarnessInfo(
         name=name,

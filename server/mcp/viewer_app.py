@@ -5,8 +5,8 @@ from mcp.server.apps import APP_MIME_TYPE, Apps
 from mcp.server.mcpserver.resources import FunctionResource
 from mcp.types import ToolAnnotations
 
-from ..reports.document import empty_page
-from .tools.viewer import open_viewer, viewer_data
+from pawbench_mcp.server.mcp.tools.viewer import open_viewer, viewer_data
+from pawbench_mcp.server.reports.document import empty_page
 
 PAGE_URI = "ui://pawbench/viewer.html"
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...store.records import UNDER_WAY, Run
-from ...store.runs import load_runs
-from ...tasks.common.errors import InputError, some_of
-from ..analysis.selection import Selection, select_runs
-from ..core.context import ServerContext
+from pawbench_mcp.server.analysis.selection import Selection, select_runs
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.store.records import UNDER_WAY, Run
+from pawbench_mcp.store.runs import load_runs
+from pawbench_mcp.tasks.common.errors import InputError, some_of
 
 CONTENT_NOTE = (
     "A bundle holds the suite's tasks with their checks and solutions, so share it only with people who may see "

@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..analysis.compare import SideBySide
-from ..analysis.comparison import Comparison
-from ..analysis.leaderboard import Leaderboard, Row
-from ..analysis.pairing import Change
-from .points import points
+from pawbench_mcp.server.analysis.compare import SideBySide
+from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.analysis.leaderboard import Leaderboard, Row
+from pawbench_mcp.server.analysis.pairing import Change
+from pawbench_mcp.server.reports.points import points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, permutations
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.json_values import Json
-from ...tasks.slices import Slice
-from ..analysis.compare import SideBySide, compare
-from ..analysis.comparison import Comparison, describe_pairing
-from ..analysis.diagnosis import Examination
-from ..analysis.pairing import Pairing
-from ..analysis.results import View
-from ..analysis.selection import Side, run_number
-from ..core.context import ServerContext
-from .views import side_choices, slices_of
+from pawbench_mcp.server.analysis.compare import SideBySide, compare
+from pawbench_mcp.server.analysis.comparison import Comparison, describe_pairing
+from pawbench_mcp.server.analysis.diagnosis import Examination
+from pawbench_mcp.server.analysis.pairing import Pairing
+from pawbench_mcp.server.analysis.results import View
+from pawbench_mcp.server.analysis.selection import Side, run_number
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.reports.views import side_choices, slices_of
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.slices import Slice
 
 MAX_COMPARISONS = 800
 """This is enough for any two of 27 pairs, 9 models and 3 harnesses, in both directions, on a whole suite."""

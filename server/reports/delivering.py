@@ -8,9 +8,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.masking import Secrets
-from .packing import change_packed
+from pawbench_mcp.server.reports.packing import change_packed
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.masking import Secrets
 
 
 def make_staging_folder(target: Path) -> Path:

@@ -4,19 +4,25 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from ...grading.diagnosis.findings import CellFinding
-from ...grading.scoring import rule_in_words
-from ...sandbox.gateway.trace.model import Trace
-from ...store.blobs import DamagedBlobError
-from ...store.bulk_reads import CellRecord
-from ...store.reviews import Review
-from ...tasks.common.files import Blobs, load_tree, read_bytes
-from ...tasks.common.json_values import Json
-from ...tasks.common.text import fair_share, shorten
-from ..results.traces import image_paths
-from .files import APP_CHANGES, LARGEST_IMAGE_BYTES, CellFiles, app_changes, thumbnail
-from .packing import pack
-from .steps import SHORTEST_TEXT, main_tools, shown_step, text_size
+from pawbench_mcp.grading.diagnosis.findings import CellFinding
+from pawbench_mcp.grading.scoring import rule_in_words
+from pawbench_mcp.server.reports.files import (
+    APP_CHANGES,
+    LARGEST_IMAGE_BYTES,
+    CellFiles,
+    app_changes,
+    thumbnail,
+)
+from pawbench_mcp.server.reports.packing import pack
+from pawbench_mcp.server.reports.steps import SHORTEST_TEXT, main_tools, shown_step, text_size
+from pawbench_mcp.server.results.traces import image_paths
+from pawbench_mcp.store.blobs import DamagedBlobError
+from pawbench_mcp.store.bulk_reads import CellRecord
+from pawbench_mcp.store.reviews import Review
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.text import fair_share, shorten
+from pawbench_mcp.tasks.model.files import Blobs, load_tree, read_bytes
+from pawbench_mcp.tasks.model.trace import Trace
 
 MAX_FILES = 100
 THUMBNAIL_BYTES = 40_000

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from .scripts import joined_script
+from pawbench_mcp.server.reports.scripts import joined_script
 
 ASSETS = Path(__file__).parent / "assets"
 

@@ -11,32 +11,32 @@ from typing import Literal
 import anyio
 from anyio import to_thread
 
-from ...store.blobs import DamagedBlobError
-from ...store.bulk_reads import CellRecord, load_records, load_scores
-from ...store.configurations import Configuration, load_configurations
-from ...store.exchange.atif import write_atif
-from ...store.exchange.bundle.writing import write_bundle
-from ...store.exchange.table import write_csv
-from ...store.records import Run
-from ...store.reviews import load_reviews
-from ...store.runs import load_runs
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.files import Blobs
-from ...tasks.common.masking import Secrets
-from ...tasks.common.paths import user_path
-from ...tasks.common.text import counted
-from ..analysis.diagnosis import damage_note
-from ..analysis.results import Results, load_results
-from ..analysis.scores import count_reviews, describe_reviews
-from ..analysis.selection import Selection
-from ..core.context import ServerContext
-from ..exchange.submissions import submissions_of
-from .bundling import CONTENT_NOTE, choose_runs
-from .comparisons import compare_runs
-from .delivering import make_staging_folder, mask_files, move_into_place
-from .page import write_report
-from .videos import export_video
-from .views import whole_views
+from pawbench_mcp.server.analysis.diagnosis import damage_note
+from pawbench_mcp.server.analysis.results import Results, load_results
+from pawbench_mcp.server.analysis.scores import count_reviews, describe_reviews
+from pawbench_mcp.server.analysis.selection import Selection
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.exchange.submissions import submissions_of
+from pawbench_mcp.server.reports.bundling import CONTENT_NOTE, choose_runs
+from pawbench_mcp.server.reports.comparisons import compare_runs
+from pawbench_mcp.server.reports.delivering import make_staging_folder, mask_files, move_into_place
+from pawbench_mcp.server.reports.page import write_report
+from pawbench_mcp.server.reports.videos import export_video
+from pawbench_mcp.server.reports.views import whole_views
+from pawbench_mcp.store.blobs import DamagedBlobError
+from pawbench_mcp.store.bulk_reads import CellRecord, load_records, load_scores
+from pawbench_mcp.store.configurations import Configuration, load_configurations
+from pawbench_mcp.store.exchange.atif import write_atif
+from pawbench_mcp.store.exchange.bundle.writing import write_bundle
+from pawbench_mcp.store.exchange.table import write_csv
+from pawbench_mcp.store.records import Run
+from pawbench_mcp.store.reviews import load_reviews
+from pawbench_mcp.store.runs import load_runs
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.paths import user_path
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.masking import Secrets
 
 Format = Literal["pawbench", "atif", "csv", "html", "webm", "bundle"]
 

@@ -4,13 +4,13 @@ import io
 import json
 from dataclasses import dataclass, field
 
-from ...grading.deliverables import ranked_changes, task_description
-from ...store.blobs import DamagedBlobError
-from ...tasks.common.files import Blobs, Entry, Tree, read_bytes
-from ...tasks.common.json_values import Json
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
-from ...tasks.model import Task
+from pawbench_mcp.grading.deliverables import ranked_changes, task_description
+from pawbench_mcp.store.blobs import DamagedBlobError
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
+from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, read_bytes
+from pawbench_mcp.tasks.model.task import Task
 
 LARGEST_IMAGE_BYTES = 8 * MEGABYTE
 SCREEN_PIXELS = 900

@@ -5,23 +5,16 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ...grading.diagnosis.findings import summarise
-from ...store.blobs import DamagedBlobError
-from ...store.bulk_reads import CellRecord
-from ...store.reviews import Review
-from ...tasks.common.files import Blobs
-from ...tasks.common.json_values import Json
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.common.text import fair_share
-from ..analysis.diagnosis import DONE, Examination, examine_records
-from ..analysis.results import View
-from ..analysis.selection import run_number
-from .comparisons import compare_sides
-from .details import needs_of, packed_detail
-from .document import render
-from .packing import pack
-from .steps import tool_definitions
-from .views import (
+from pawbench_mcp.grading.diagnosis.findings import summarise
+from pawbench_mcp.server.analysis.diagnosis import DONE, Examination, examine_records
+from pawbench_mcp.server.analysis.results import View
+from pawbench_mcp.server.analysis.selection import run_number
+from pawbench_mcp.server.reports.comparisons import compare_sides
+from pawbench_mcp.server.reports.details import needs_of, packed_detail
+from pawbench_mcp.server.reports.document import render
+from pawbench_mcp.server.reports.packing import pack
+from pawbench_mcp.server.reports.steps import tool_definitions
+from pawbench_mcp.server.reports.views import (
     cell_line,
     cells_in,
     overview_of,
@@ -31,6 +24,13 @@ from .views import (
     slices_of,
     subset_boards,
 )
+from pawbench_mcp.store.blobs import DamagedBlobError
+from pawbench_mcp.store.bulk_reads import CellRecord
+from pawbench_mcp.store.reviews import Review
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.text import fair_share
+from pawbench_mcp.tasks.model.files import Blobs
 
 TEXT_BUDGET = 60 * MEGABYTE
 """The size that all cells' traces and files share, before compression."""

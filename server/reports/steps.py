@@ -3,11 +3,11 @@
 import hashlib
 import json
 
-from ...sandbox.gateway.trace.model import MAIN, Step, ToolCall, Trace
-from ...tasks.common.files import Blobs, read_bytes
-from ...tasks.common.json_values import Json, mapping
-from ...tasks.common.text import fair_share, shorten
-from ..results.traces import image_paths
+from pawbench_mcp.server.results.traces import image_paths
+from pawbench_mcp.tasks.common.json_values import Json, mapping
+from pawbench_mcp.tasks.common.text import fair_share, shorten
+from pawbench_mcp.tasks.model.files import Blobs, read_bytes
+from pawbench_mcp.tasks.model.trace import MAIN, Step, ToolCall, Trace
 
 SHORTEST_TEXT = 200
 MAX_CALLS = 50

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from ...sandbox.gateway.trace.model import Step
-from ...store.records import Cell
-from ...tasks.common.errors import InputError
-from ...tasks.common.files import Blobs, read_bytes
-from ...tasks.common.masking import Secrets
-from ..core.context import ServerContext
-from ..results.traces import open_trace
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.results.traces import open_trace
+from pawbench_mcp.store.records import Cell
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.files import Blobs, read_bytes
+from pawbench_mcp.tasks.model.masking import Secrets
+from pawbench_mcp.tasks.model.trace import Step
 
 STEP_SECONDS = 2
 CAPTION_PIXELS = 56

@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ...grading.diagnosis.findings import Examined
-from ...grading.statistics.paired import holm
-from ...store.bulk_reads import CellScore
-from ...store.records import NO_MODEL, Run
-from ...tasks.common.json_values import Json
-from ...tasks.slices import Slice
-from ..analysis.leaderboard import rank
-from ..analysis.pairing import Pairing
-from ..analysis.results import Results, View
-from ..analysis.selection import Side
+from pawbench_mcp.grading.diagnosis.findings import Examined
+from pawbench_mcp.grading.statistics.paired import holm
+from pawbench_mcp.server.analysis.leaderboard import rank
+from pawbench_mcp.server.analysis.pairing import Pairing
+from pawbench_mcp.server.analysis.results import Results, View
+from pawbench_mcp.server.analysis.selection import Side
+from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.records import NO_MODEL, Run
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.slices import Slice
 
 
 @dataclass(frozen=True)

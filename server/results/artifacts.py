@@ -5,25 +5,24 @@ from dataclasses import dataclass
 
 from anyio import to_thread
 
-from ...sandbox.apps.running import LIVE_STATE
-from ...sandbox.episode.progress import Progress
-from ...sandbox.episode.records import Episode
-from ...sandbox.gateway.trace.model import Trace
-from ...store.attempts import latest_workspace, note_reveal
-from ...store.blobs import BlobFolder, DamagedBlobError
-from ...store.cells import load_grades
-from ...store.records import Cell
-from ...store.runs import load_run
-from ...store.suites import load_task
-from ...tasks.common.errors import InputError, unknown
-from ...tasks.common.files import Change, Entry, Tree, changes, load_tree, read_bytes
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.common.pictures import IMAGE_SUFFIXES, for_a_model
-from ..core.context import ServerContext
-from ..core.paging import PAGE_BYTES, text_page
-from .live import is_starting, progress_with_files
-from .traces import UNTRUSTED, full_text, image_paths, open_episode, open_trace
+from pawbench_mcp.sandbox.apps.running import LIVE_STATE
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.paging import PAGE_BYTES, text_page
+from pawbench_mcp.server.results.live import is_starting, progress_with_files
+from pawbench_mcp.server.results.traces import UNTRUSTED, full_text, image_paths, open_episode, open_trace
+from pawbench_mcp.store.attempts import latest_workspace, note_reveal
+from pawbench_mcp.store.blobs import BlobFolder, DamagedBlobError
+from pawbench_mcp.store.cells import load_grades
+from pawbench_mcp.store.records import Cell
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.errors import InputError, unknown
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES, for_a_model
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode, Progress
+from pawbench_mcp.tasks.model.files import Change, Entry, Tree, changes, load_tree, read_bytes
+from pawbench_mcp.tasks.model.trace import Trace
 
 LARGEST_IMAGE_BYTES = 32 * MEGABYTE
 

@@ -5,34 +5,33 @@ from typing import Any
 
 from anyio import to_thread
 
-from ...grading.diagnosis.findings import CellFinding
-from ...grading.grade import Grade
-from ...grading.scoring import rule_in_words
-from ...sandbox.episode.forks import ForkReport
-from ...sandbox.episode.records import EpisodeEnvironment
-from ...store.attempts import note_feedback
-from ...store.bulk_reads import load_records
-from ...store.cells import load_cell, load_cells, load_cells_of_task
-from ...store.configurations import load_configurations, partial_configuration
-from ...store.history import GradeEntry, is_reviewer, load_histories
-from ...store.progress import load_progress
-from ...store.records import NO_MODEL, UNDER_WAY, Cell, Run
-from ...store.reviews import Review, load_reviews
-from ...store.runs import load_run
-from ...store.suites import load_labels
-from ...tasks.common.errors import InputError
-from ...tasks.common.frozen import Frozen
-from ...tasks.model import Task, find_task
-from ...tasks.slices import Slice, count_slices, labels_of, read_slice
-from ..analysis.diagnosis import examine_records
-from ..analysis.scores import OmitNone
-from ..analysis.selection import find_name
-from ..core.context import ServerContext
-from ..core.error_messages import naming_default_suite
-from ..core.paging import fitted
-from ..core.suites import find_suite
-from ..core.waiting import Poller
-from .live import active_at, with_progress
+from pawbench_mcp.grading.diagnosis.findings import CellFinding
+from pawbench_mcp.grading.scoring import rule_in_words
+from pawbench_mcp.server.analysis.diagnosis import examine_records
+from pawbench_mcp.server.analysis.scores import OmitNone
+from pawbench_mcp.server.analysis.selection import find_name
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.error_messages import naming_default_suite
+from pawbench_mcp.server.core.paging import fitted
+from pawbench_mcp.server.core.suites import find_suite
+from pawbench_mcp.server.core.waiting import Poller
+from pawbench_mcp.server.results.live import active_at, with_progress
+from pawbench_mcp.store.attempts import note_feedback
+from pawbench_mcp.store.bulk_reads import load_records
+from pawbench_mcp.store.cells import load_cell, load_cells, load_cells_of_task
+from pawbench_mcp.store.configurations import load_configurations, partial_configuration
+from pawbench_mcp.store.history import GradeEntry, is_reviewer, load_histories
+from pawbench_mcp.store.progress import load_progress
+from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, Run
+from pawbench_mcp.store.reviews import Review, load_reviews
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.suites import load_labels
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import EpisodeEnvironment, ForkReport
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.task import Task, find_task
+from pawbench_mcp.tasks.slices import Slice, count_slices, labels_of, read_slice
 
 MAX_CHECKS_SHOWN = 150
 MAX_GRADES_SHOWN = 20

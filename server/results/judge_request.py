@@ -6,21 +6,22 @@ from itertools import takewhile
 
 from anyio import to_thread
 
-from ...grading.grade import JUDGE_INPUT, Grade
-from ...store.attempts import note_reveal
-from ...store.bulk_reads import CellRecord, load_records
-from ...store.cells import load_cell, load_cells
-from ...store.history import load_histories
-from ...store.records import UNDER_WAY, Cell
-from ...store.reviews import why_not_judgeable
-from ...store.runs import load_run
-from ...store.suites import load_labels
-from ...tasks.common.errors import InputError
-from ...tasks.common.files import Blobs, load_tree, read_bytes
-from ...tasks.common.json_values import Json
-from ..core.context import ServerContext
-from ..core.paging import Page, paginate, text_page
-from .traces import UNTRUSTED
+from pawbench_mcp.grading.grade import JUDGE_INPUT
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.paging import Page, paginate, text_page
+from pawbench_mcp.server.results.traces import UNTRUSTED
+from pawbench_mcp.store.attempts import note_reveal
+from pawbench_mcp.store.bulk_reads import CellRecord, load_records
+from pawbench_mcp.store.cells import load_cell, load_cells
+from pawbench_mcp.store.history import load_histories
+from pawbench_mcp.store.records import UNDER_WAY, Cell
+from pawbench_mcp.store.reviews import why_not_judgeable
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.suites import load_labels
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.files import Blobs, load_tree, read_bytes
+from pawbench_mcp.tasks.model.grade import Grade
 
 TEXT_PAGE_BYTES = 30_000
 IMAGE_PAGE_BYTES = 950_000

@@ -4,10 +4,11 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from ...sandbox.episode.progress import Progress
-from ...store.attempts import note_reveal
-from ...store.cells import load_episode
-from ...store.progress import (
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.waiting import Poller
+from pawbench_mcp.store.attempts import note_reveal
+from pawbench_mcp.store.cells import load_episode
+from pawbench_mcp.store.progress import (
     ClaimedCell,
     ask_for_files,
     load_cells_wanting_files,
@@ -15,11 +16,10 @@ from ...store.progress import (
     load_progress,
     mean_cell_seconds,
 )
-from ...store.records import Cell, Run
-from ...store.runs import load_run
-from ...tasks.common.frozen import Frozen
-from ..core.context import ServerContext
-from ..core.waiting import Poller
+from pawbench_mcp.store.records import Cell, Run
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Progress
 
 MAX_RUNNING_CELLS_SHOWN = 16
 FRESH_SECONDS = 1

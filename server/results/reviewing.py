@@ -5,13 +5,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ...store.cells import load_cell
-from ...store.reviews import Review, save_review
-from ...store.runs import load_run
-from ...tasks.common.errors import InputError
-from ..core.context import ServerContext
-from .cells import CellReport, report_on_cell
-from .judge_request import unjudged_cells
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.results.cells import CellReport, report_on_cell
+from pawbench_mcp.server.results.judge_request import unjudged_cells
+from pawbench_mcp.store.cells import load_cell
+from pawbench_mcp.store.reviews import Review, save_review
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.tasks.common.errors import InputError
 
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Note = Annotated[str, Field(max_length=10_000)]

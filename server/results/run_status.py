@@ -10,21 +10,14 @@ from typing import Annotated
 from anyio import to_thread
 from pydantic import AfterValidator, WithJsonSchema
 
-from ...store.activity import count_cells
-from ...store.records import UNDER_WAY, Run, RunStatus
-from ...store.runs import load_run, load_runs
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import counted
-from ...tasks.slices import Slice
-from ..analysis.advice import how_to_fill
-from ..analysis.agreement import Agreement, reviewer_agreement, trial_agreement
-from ..analysis.compare import compare
-from ..analysis.comparison import Comparison, Summarised
-from ..analysis.conditions import Conditions, describe_changed_packages
-from ..analysis.pairs import name_of
-from ..analysis.results import Results, View, load_run_results
-from ..analysis.scores import (
+from pawbench_mcp.server.analysis.advice import how_to_fill
+from pawbench_mcp.server.analysis.agreement import Agreement, reviewer_agreement, trial_agreement
+from pawbench_mcp.server.analysis.compare import compare
+from pawbench_mcp.server.analysis.comparison import Comparison, Summarised
+from pawbench_mcp.server.analysis.conditions import Conditions, describe_changed_packages
+from pawbench_mcp.server.analysis.pairs import name_of
+from pawbench_mcp.server.analysis.results import Results, View, load_run_results
+from pawbench_mcp.server.analysis.scores import (
     PASS_RULE,
     OmitNone,
     ShortFigure,
@@ -33,11 +26,18 @@ from ..analysis.scores import (
     is_complete,
     mean_of_known,
 )
-from ..analysis.selection import Side
-from ..core.context import ServerContext
-from ..core.waiting import Poller
-from .cells import RANK_OWN_WORK
-from .live import Outlook, RunningCell, outlook_of
+from pawbench_mcp.server.analysis.selection import Side
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.waiting import Poller
+from pawbench_mcp.server.results.cells import RANK_OWN_WORK
+from pawbench_mcp.server.results.live import Outlook, RunningCell, outlook_of
+from pawbench_mcp.store.activity import count_cells
+from pawbench_mcp.store.records import UNDER_WAY, Run, RunStatus
+from pawbench_mcp.store.runs import load_run, load_runs
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.slices import Slice
 
 CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
 

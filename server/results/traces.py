@@ -5,18 +5,18 @@ from typing import Any, Literal
 
 from anyio import to_thread
 
-from ...sandbox.episode.records import Episode
-from ...sandbox.gateway.trace.model import Role, Step, ToolCall, Trace
-from ...store.attempts import note_reveal
-from ...store.cells import load_episode
-from ...store.progress import load_partial_trace
-from ...store.records import Cell
-from ...store.runs import load_run
-from ...tasks.common.errors import InputError
-from ...tasks.common.frozen import Frozen
-from ..core.context import ServerContext
-from ..core.paging import fitted
-from .live import is_starting, open_progress
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.paging import fitted
+from pawbench_mcp.server.results.live import is_starting, open_progress
+from pawbench_mcp.store.attempts import note_reveal
+from pawbench_mcp.store.cells import load_episode
+from pawbench_mcp.store.progress import load_partial_trace
+from pawbench_mcp.store.records import Cell
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.trace import Role, Step, ToolCall, Trace
 
 Detail = Literal["brief", "full"]
 

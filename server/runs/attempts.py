@@ -2,25 +2,25 @@
 
 from anyio import to_thread
 
-from ...sandbox.gateway.spending import Budget
-from ...store import attempts as mailbox
-from ...store.attempts import Request
-from ...store.cells import load_cell, load_cells
-from ...store.next_turn import NextTurn
-from ...store.records import UNDER_WAY, Cell
-from ...store.runs import PlannedCell, load_run
-from ...store.suites import load_task
-from ...tasks.common.errors import InputError
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.model import Suite, Task
-from ..core.context import ServerContext
-from ..core.models import find_judge
-from ..core.paging import PAGE_BYTES, text_page
-from ..core.waiting import MAX_WAIT_SECONDS, Poller
-from ..results.artifacts import Artifacts, open_artifacts
-from .control import launch, resume
-from .submitted import plan_for_caller
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.models import find_judge
+from pawbench_mcp.server.core.paging import PAGE_BYTES, text_page
+from pawbench_mcp.server.core.waiting import MAX_WAIT_SECONDS, Poller
+from pawbench_mcp.server.results.artifacts import Artifacts, open_artifacts
+from pawbench_mcp.server.runs.control import launch, resume
+from pawbench_mcp.server.runs.submitted import plan_for_caller
+from pawbench_mcp.store import attempts as mailbox
+from pawbench_mcp.store.attempts import Request
+from pawbench_mcp.store.cells import load_cell, load_cells
+from pawbench_mcp.store.next_turn import NextTurn
+from pawbench_mcp.store.records import UNDER_WAY, Cell
+from pawbench_mcp.store.runs import PlannedCell, load_run
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.task import Suite, Task
+from pawbench_mcp.tasks.model.usage import Budget
 
 SELF = "self"
 MAX_STDIN_BYTES = 8 * MEGABYTE

@@ -7,25 +7,26 @@ from statistics import fmean
 import anyio
 from anyio import to_thread
 
-from ...grading.audit import leaks, probing, solutions
-from ...grading.audit.findings import AuditFinding
-from ...grading.audit.reading import read_through
-from ...grading.grade import Grade
-from ...sandbox.episode.records import CellResources, CellSpec, Episode
-from ...sandbox.episode.run import run_agent
-from ...sandbox.gateway.spending import FreeLedger
-from ...sandbox.harnesses.base import Harness
-from ...sandbox.harnesses.choice import choose_harness
-from ...sandbox.runtime.errors import SandboxError, TaskError
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...tasks.common.concurrency import together
-from ...tasks.common.frozen import Frozen
-from ...tasks.model import Suite, Task
-from ...tasks.slices import by_subset
-from ..core.context import ServerContext
-from ..core.isolation import choose_sandboxes
-from ..core.suites import is_bundled, select_tasks
-from ..worker.executors import LocalExecutor
+from pawbench_mcp.grading.audit import leaks, probing, solutions
+from pawbench_mcp.grading.audit.findings import AuditFinding
+from pawbench_mcp.grading.audit.reading import read_through
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
+from pawbench_mcp.sandbox.episode.run import run_agent
+from pawbench_mcp.sandbox.gateway.spending import FreeLedger
+from pawbench_mcp.sandbox.harnesses.base import Harness
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.isolation import choose_sandboxes
+from pawbench_mcp.server.core.suites import is_bundled, select_tasks
+from pawbench_mcp.server.worker.executors import LocalExecutor
+from pawbench_mcp.tasks.common.concurrency import together
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.task import Suite, Task
+from pawbench_mcp.tasks.slices import by_subset
 
 MAX_CONCURRENT_TASKS = 8
 

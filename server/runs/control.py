@@ -10,21 +10,21 @@ from socket import socket
 
 import anyio
 
-from ...sandbox.gateway.spending import Budget
-from ...store import lifecycle
-from ...store.leases import Lease, LeaseLostError
-from ...store.records import UNDER_WAY, EarlierJudge, Plan, Run
-from ...store.runs import PlannedCell, create_run, load_run, load_task_hashes
-from ...store.suites import load_task
-from ...tasks.common.errors import InputError
-from ...tasks.model import Task
-from ..core.context import ServerContext
-from ..core.isolation import choose_sandboxes, require_sandboxes
-from ..core.models import find_judge, find_model
-from ..core.settings import Settings
-from ..results.run_status import RunReport, report_on
-from ..worker.configuring import record_configurations
-from .preflight import require_prices
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.isolation import choose_sandboxes, require_sandboxes
+from pawbench_mcp.server.core.models import find_judge, find_model
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.results.run_status import RunReport, report_on
+from pawbench_mcp.server.runs.preflight import require_prices
+from pawbench_mcp.server.worker.configuring import record_configurations
+from pawbench_mcp.store import lifecycle
+from pawbench_mcp.store.leases import Lease, LeaseLostError
+from pawbench_mcp.store.records import UNDER_WAY, EarlierJudge, Plan, Run
+from pawbench_mcp.store.runs import PlannedCell, create_run, load_run, load_task_hashes
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.usage import Budget
 
 
 async def launch(

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...store.records import Plan
-from ...store.runs import PlannedCell
-from ...tasks.model import Suite, Task
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.store.records import Plan
+from pawbench_mcp.store.runs import PlannedCell
+from pawbench_mcp.tasks.model.task import Suite, Task
 
 
 @dataclass(frozen=True)

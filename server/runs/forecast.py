@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from statistics import fmean
 
-from ...sandbox.episode.preflight import obstacles
-from ...sandbox.runtime.containers import RUNTIME
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...store.cells import Precedent, load_precedents
-from ...tasks.common.errors import some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.model import Runtime, Task
-from ..core.context import ServerContext
-from .draft import Draft
+from pawbench_mcp.sandbox.episode.preflight import obstacles
+from pawbench_mcp.sandbox.harnesses.choice import toolkit_of
+from pawbench_mcp.sandbox.runtime.containers import RUNTIME
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.runs.draft import Draft
+from pawbench_mcp.store.cells import Precedent, load_precedents
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.task import Runtime, Task
 
 
 class Estimate(Frozen):
@@ -67,7 +68,7 @@ async def to_install(context: ServerContext, draft: Draft) -> list[str]:
     missing += await _own_images(draft.tasks, sandboxes)
 
     for choice in draft.plan.harnesses.values():
-        toolkit = choice.toolkit(context.store.blobs)
+        toolkit = toolkit_of(choice, context.store.blobs)
         if toolkit and not await sandboxes.has_installed(toolkit):
             missing.append(str(toolkit))
     return list(dict.fromkeys(missing))

@@ -4,23 +4,22 @@ from collections.abc import Sequence
 
 from anyio import to_thread
 
-from ...sandbox.episode.forks import Fork
-from ...sandbox.episode.records import Episode
-from ...sandbox.gateway.spending import Usage
-from ...sandbox.gateway.trace.model import Step, Trace
-from ...store.cells import load_cell, load_episode
-from ...store.records import NO_MODEL, Cell, Run
-from ...store.runs import load_run
-from ...store.suites import load_task
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.frozen import Frozen
-from ...tasks.model import Suite
-from ..core.context import ServerContext
-from ..core.suites import find_suite
-from .draft import Draft
-from .planning import Seed, draft_cells
-from .request import Count, Label, RunRequest
-from .start import RunStarted, start_draft
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import find_suite
+from pawbench_mcp.server.runs.draft import Draft
+from pawbench_mcp.server.runs.planning import Seed, draft_cells
+from pawbench_mcp.server.runs.request import Count, Label, RunRequest
+from pawbench_mcp.server.runs.start import RunStarted, start_draft
+from pawbench_mcp.store.cells import load_cell, load_episode
+from pawbench_mcp.store.records import NO_MODEL, Cell, Run
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode, Fork
+from pawbench_mcp.tasks.model.task import Suite
+from pawbench_mcp.tasks.model.trace import Step, Trace
+from pawbench_mcp.tasks.model.usage import Usage
 
 MAX_HINT_LENGTH = 20_000
 

@@ -3,28 +3,35 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ...grading.scoring import PASS
-from ...sandbox.episode.forks import Fork
-from ...sandbox.gateway.spending import Budget
-from ...sandbox.harnesses.choice import HarnessChoice
-from ...sandbox.runtime.backends.base import USABLE_MEMORY, Machine
-from ...store.cells import load_cells, load_scores_of_pair
-from ...store.records import NO_MODEL, Cell, Plan, Run
-from ...store.runs import PlannedCell, load_run, load_runs
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.model import Suite, Task
-from ...tasks.slices import Slice
-from ..analysis.selection import run_number
-from ..core.context import ServerContext
-from ..core.error_messages import naming_default_suite
-from ..core.isolation import choose_sandboxes
-from ..core.memory import services_memory_mb
-from ..core.suites import find_suite, is_bundled, select_tasks
-from .draft import Draft
-from .preflight import require_able_harnesses, require_models, require_ray, require_ready, require_two_sides
-from .request import Only, RunRequest
-from .sampling import in_paired_order, stratified_sample
-from .variants import resolve_harness
+from pawbench_mcp.grading.scoring import PASS
+from pawbench_mcp.sandbox.harnesses.choice import adapter_of, toolkit_of
+from pawbench_mcp.sandbox.runtime.backends.base import USABLE_MEMORY, Machine
+from pawbench_mcp.server.analysis.selection import run_number
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.error_messages import naming_default_suite
+from pawbench_mcp.server.core.isolation import choose_sandboxes
+from pawbench_mcp.server.core.memory import services_memory_mb
+from pawbench_mcp.server.core.suites import find_suite, is_bundled, select_tasks
+from pawbench_mcp.server.runs.draft import Draft
+from pawbench_mcp.server.runs.preflight import (
+    require_able_harnesses,
+    require_models,
+    require_ray,
+    require_ready,
+    require_two_sides,
+)
+from pawbench_mcp.server.runs.request import Only, RunRequest
+from pawbench_mcp.server.runs.sampling import in_paired_order, stratified_sample
+from pawbench_mcp.server.runs.variants import resolve_harness
+from pawbench_mcp.store.cells import load_cells, load_scores_of_pair
+from pawbench_mcp.store.records import NO_MODEL, Cell, Plan, Run
+from pawbench_mcp.store.runs import PlannedCell, load_run, load_runs
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model.episode import Fork
+from pawbench_mcp.tasks.model.harness import HarnessChoice
+from pawbench_mcp.tasks.model.task import Suite, Task
+from pawbench_mcp.tasks.model.usage import Budget
+from pawbench_mcp.tasks.slices import Slice
 
 MAX_CELLS = 100_000
 
@@ -226,7 +233,7 @@ async def _pin(context: ServerContext, name: str, earlier: Run | None) -> Harnes
     The user's own files and variants are read again, so that a rerun tests a change to them.
     """
     pinned = earlier.plan.harnesses.get(name) if earlier else None
-    if not pinned or pinned.source or pinned.settings.command or not pinned.toolkit(context.store.blobs):
+    if not pinned or pinned.source or pinned.settings.command or not toolkit_of(pinned, context.store.blobs):
         return await resolve_harness(context, name)
     if not pinned.definitions:
         return pinned
@@ -243,7 +250,7 @@ async def _cells(
     _check_size(request, seeds, repeats)
 
     settings = context.settings
-    described = {name: choice.harness(context.store.blobs) for name, choice in harnesses.items()}
+    described = {name: adapter_of(choice, context.store.blobs) for name, choice in harnesses.items()}
     named_models = [model.strip() for model in request.models]
     matrix: dict[tuple[str, str, str], PlannedCell] = {}
     for seed in seeds:

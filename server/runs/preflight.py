@@ -4,29 +4,30 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from importlib.util import find_spec
 
-from ...sandbox.apps.browser.installation import find_chromium
-from ...sandbox.apps.running import BROWSER
-from ...sandbox.episode.preflight import obstacles, obstacles_without_judge, withheld_variables
-from ...sandbox.gateway.models import Model, likely_provider
-from ...sandbox.harnesses.base import Harness
-from ...sandbox.harnesses.choice import HarnessChoice
-from ...sandbox.harnesses.windows import lacks_room
-from ...sandbox.runtime.environment import MODULES
-from ...sandbox.verification.permission import plugin_obstacles, why_package_fails
-from ...store.records import NO_MODEL, Plan, Sides
-from ...store.runs import PlannedCell
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.common.files import Blobs
-from ...tasks.folders import note_on_secret_files
-from ...tasks.model import Task
-from ...tasks.slices import by_subset
-from ...tasks.unmet_needs import absent_imports, unmet_needs
-from ..core.context import ServerContext
-from ..core.memory import services_memory_mb
-from ..core.models import describe_model, find_judge, find_model
-from ..core.ollama import require_served_window
-from ..core.settings import Settings
-from .draft import Draft
+from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
+from pawbench_mcp.sandbox.apps.running import BROWSER
+from pawbench_mcp.sandbox.episode.preflight import obstacles, obstacles_without_judge, withheld_variables
+from pawbench_mcp.sandbox.harnesses.base import Harness
+from pawbench_mcp.sandbox.harnesses.choice import adapter_of
+from pawbench_mcp.sandbox.harnesses.windows import lacks_room
+from pawbench_mcp.sandbox.runtime.environment import MODULES
+from pawbench_mcp.sandbox.verification.permission import plugin_obstacles, why_package_fails
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.memory import services_memory_mb
+from pawbench_mcp.server.core.models import describe_model, find_judge, find_model
+from pawbench_mcp.server.core.ollama import require_served_window
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.runs.draft import Draft
+from pawbench_mcp.store.records import NO_MODEL, Plan, Sides
+from pawbench_mcp.store.runs import PlannedCell
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.folders import note_on_secret_files
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.harness import HarnessChoice
+from pawbench_mcp.tasks.model.llm import Model, likely_provider
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.unmet_needs import absent_imports, unmet_needs
+from pawbench_mcp.tasks.slices import by_subset
 
 MAX_OBSTACLES_SHOWN = 10
 
@@ -86,7 +87,7 @@ def require_able_harnesses(
 ) -> None:
     """Raise InputError if a harness cannot take a task's further turns, or the MCP servers that it would be given."""
     for choice in choices:
-        harness = choice.harness(blobs)
+        harness = adapter_of(choice, blobs)
         tasks = {cell.task.id: cell.task for cell in cells if cell.harness == choice.label}
 
         conversations = [task.id for task in tasks.values() if task.continues_a_session]
@@ -267,7 +268,7 @@ def _task_warnings(draft: Draft, blobs: Blobs) -> list[str]:
     if incomplete:
         found.append(f"The suite lacks files that these tasks declare: {some_of(incomplete)}.")
 
-    runs_solutions = any(choice.harness(blobs).uses_solution for choice in draft.plan.harnesses.values())
+    runs_solutions = any(adapter_of(choice, blobs).uses_solution for choice in draft.plan.harnesses.values())
     unsolved = [task.id for task in draft.tasks if not task.solution]
     if runs_solutions and unsolved:
         found.append(

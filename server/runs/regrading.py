@@ -1,16 +1,16 @@
 """Grading a run's stored episodes again."""
 
-from ...sandbox.gateway.spending import Budget
-from ...store.cells import load_cells, load_episode
-from ...store.history import REVIEWER_PREFIX, is_reviewer
-from ...store.records import UNDER_WAY, Cell
-from ...store.runs import load_run
-from ...store.suites import load_task
-from ...tasks.common.errors import InputError, some_of
-from ...tasks.model import Task
-from ..core.context import ServerContext
-from ..core.suites import find_suite
-from .control import restart
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import find_suite
+from pawbench_mcp.server.runs.control import restart
+from pawbench_mcp.store.cells import load_cells, load_episode
+from pawbench_mcp.store.history import REVIEWER_PREFIX, is_reviewer
+from pawbench_mcp.store.records import UNDER_WAY, Cell
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.usage import Budget
 
 SHARED_VERIFIER = (
     "These keep their grades, since their tests inspected the agent's own container, which is gone: {tasks}."

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError, validate_call
 
-from ...sandbox.gateway.spending import Budget
-from ...tasks.common.errors import InputError, describe_invalid
-from ...tasks.common.frozen import Frozen
-from ..core.numbers import NotTooLarge
+from pawbench_mcp.server.core.numbers import NotTooLarge
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.usage import Budget
 
 Count = Annotated[int, Field(ge=1), NotTooLarge]
 Multiplier = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -3,8 +3,8 @@
 import random
 from collections.abc import Sequence
 
-from ...store.runs import PlannedCell
-from ...tasks.model import Task
+from pawbench_mcp.store.runs import PlannedCell
+from pawbench_mcp.tasks.model.task import Task
 
 
 def stratified_sample(tasks: Sequence[Task], size: int, seed: int) -> list[Task]:

@@ -2,16 +2,16 @@
 
 from anyio import to_thread
 
-from ...tasks.common.frozen import Frozen
-from ..core.context import ServerContext
-from ..core.suites import default_note
-from ..core.waiting import Poller
-from ..results.run_status import follow
-from . import forecast, preflight
-from .control import launch
-from .draft import Draft
-from .planning import draft_run
-from .request import RunRequest
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import default_note
+from pawbench_mcp.server.core.waiting import Poller
+from pawbench_mcp.server.results.run_status import follow
+from pawbench_mcp.server.runs import forecast, preflight
+from pawbench_mcp.server.runs.control import launch
+from pawbench_mcp.server.runs.draft import Draft
+from pawbench_mcp.server.runs.planning import draft_run
+from pawbench_mcp.server.runs.request import RunRequest
+from pawbench_mcp.tasks.model import Frozen
 
 MAX_CELLS_PREVIEWED = 100
 

@@ -4,22 +4,22 @@ from collections.abc import Sequence
 
 from anyio import CancelScope, to_thread
 
-from ...sandbox.episode.records import Episode, EpisodeEnvironment
-from ...sandbox.gateway.trace.model import Step
-from ...sandbox.gateway.trace.recorder import Recorder
-from ...sandbox.harnesses.choice import HarnessChoice
-from ...store.attempts import RETRY, mark_retry, with_caveats
-from ...store.cells import load_cells
-from ...store.records import NO_MODEL, Plan
-from ...store.runs import PlannedCell
-from ...tasks.common.errors import InputError
-from ...tasks.common.files import Blobs, file_entry, overlay, relative_path, save_tree
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.model import Suite, Task
-from ..core.context import ServerContext
-from ..core.isolation import choose_sandboxes
-from .control import launch
-from .preflight import require_ready
+from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.isolation import choose_sandboxes
+from pawbench_mcp.server.runs.control import launch
+from pawbench_mcp.server.runs.preflight import require_ready
+from pawbench_mcp.store.attempts import RETRY, mark_retry, with_caveats
+from pawbench_mcp.store.cells import load_cells
+from pawbench_mcp.store.records import NO_MODEL, Plan
+from pawbench_mcp.store.runs import PlannedCell
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
+from pawbench_mcp.tasks.model.files import Blobs, file_entry, overlay, relative_path, save_tree
+from pawbench_mcp.tasks.model.harness import HarnessChoice
+from pawbench_mcp.tasks.model.task import Suite, Task
+from pawbench_mcp.tasks.model.trace import Step
 
 MAX_OUTPUT_BYTES = 32 * MEGABYTE
 

@@ -2,17 +2,17 @@
 
 from anyio import to_thread
 
-from ...sandbox.harnesses.choice import HarnessChoice, choose_harness, variants_named_in
-from ...sandbox.harnesses.variants import Variant, plain_variant_name
-from ...store.variants import load_variant, load_variant_versions, save_variant
-from ...tasks.common.errors import InputError, unknown
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.text import unquoted
-from ...tasks.folders import note_on_secret_files
-from ...tasks.sources import is_git_url
-from ..core.context import ServerContext
-from ..core.settings import Settings
-from ..core.variants import VariantSettings, read_variant
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness, variants_named_in
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.core.variants import VariantSettings, read_variant
+from pawbench_mcp.store.variants import load_variant, load_variant_versions, save_variant
+from pawbench_mcp.tasks.common.errors import InputError, unknown
+from pawbench_mcp.tasks.common.text import unquoted
+from pawbench_mcp.tasks.folders import note_on_secret_files
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.harness import HarnessChoice, Variant, plain_variant_name
+from pawbench_mcp.tasks.sources import is_git_url
 
 
 class VariantAdded(Frozen):

@@ -9,26 +9,32 @@ import re
 from anyio import to_thread
 from pydantic import NonNegativeInt
 
-from ...sandbox.gateway.trace.model import Trace
-from ...store.bulk_reads import load_records
-from ...store.cells import load_cell, load_cells_of_task
-from ...store.records import Cell
-from ...store.reviews import load_reviews
-from ...store.runs import load_run
-from ...store.suites import load_task
-from ...tasks.common.files import Blobs, Tree, read_bytes
-from ...tasks.common.json_values import Json
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.common.pictures import data_url, for_a_model
-from ...tasks.common.text import shorten
-from ..analysis.pairs import name_of
-from ..core.context import ServerContext
-from ..reports.details import summary_of
-from ..reports.files import APP_CHANGES, LARGEST_IMAGE_BYTES, CellFiles, app_changes, entry_content
-from ..reports.steps import main_tools, shown_step, text_size, tool_definitions
-from ..results.artifacts import Artifacts, open_artifacts
-from ..results.cells import report_on_cell
-from ..results.traces import full_text, image_paths, open_trace
+from pawbench_mcp.server.analysis.pairs import name_of
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.reports.details import summary_of
+from pawbench_mcp.server.reports.files import (
+    APP_CHANGES,
+    LARGEST_IMAGE_BYTES,
+    CellFiles,
+    app_changes,
+    entry_content,
+)
+from pawbench_mcp.server.reports.steps import main_tools, shown_step, text_size, tool_definitions
+from pawbench_mcp.server.results.artifacts import Artifacts, open_artifacts
+from pawbench_mcp.server.results.cells import report_on_cell
+from pawbench_mcp.server.results.traces import full_text, image_paths, open_trace
+from pawbench_mcp.store.bulk_reads import load_records
+from pawbench_mcp.store.cells import load_cell, load_cells_of_task
+from pawbench_mcp.store.records import Cell
+from pawbench_mcp.store.reviews import load_reviews
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.pictures import data_url, for_a_model
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes
+from pawbench_mcp.tasks.model.trace import Trace
 
 STEP_CHARACTERS = 100_000
 PAGE_CHARACTERS = 400_000

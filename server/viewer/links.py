@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from ...store.cells import load_cell
-from ...store.records import UNDER_WAY, Cell
-from ...store.runs import load_run, load_runs
-from ...tasks.common.errors import InputError
-from ..analysis.compare import compare_named
-from ..analysis.pairs import name_of
-from ..analysis.selection import run_ids_in
-from ..core.context import ServerContext
-from ..reports.points import points
-from ..results.run_status import report_on
+from pawbench_mcp.server.analysis.compare import compare_named
+from pawbench_mcp.server.analysis.pairs import name_of
+from pawbench_mcp.server.analysis.selection import run_ids_in
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.reports.points import points
+from pawbench_mcp.server.results.run_status import report_on
+from pawbench_mcp.store.cells import load_cell
+from pawbench_mcp.store.records import UNDER_WAY, Cell
+from pawbench_mcp.store.runs import load_run, load_runs
+from pawbench_mcp.tasks.common.errors import InputError
 
 
 @dataclass(frozen=True)

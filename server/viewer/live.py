@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 
 from anyio.abc import TaskGroup
 
-from ...tasks.common.concurrency import background
-from ..core.context import ServerContext
-from .queries import Queries
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.viewer.queries import Queries
+from pawbench_mcp.tasks.common.concurrency import background
 
 
 class LiveViewer:

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable
 
 from pydantic import ValidationError, validate_call
 
-from ...tasks.common.errors import InputError, describe_invalid, unknown
-from ...tasks.common.json_values import Json
-from ..core.context import ServerContext
-from .cells import CellQueries
-from .results import ResultQueries
-from .runs import RunQueries
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.viewer.cells import CellQueries
+from pawbench_mcp.server.viewer.results import ResultQueries
+from pawbench_mcp.server.viewer.runs import RunQueries
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid, unknown
+from pawbench_mcp.tasks.common.json_values import Json
 
 Query = Callable[..., Awaitable[Json]]
 

@@ -6,15 +6,12 @@ from dataclasses import replace
 from anyio import to_thread
 from pydantic import NonNegativeInt
 
-from ...grading.diagnosis.findings import Examined, summarise
-from ...store.bulk_reads import CellScore
-from ...store.runs import load_runs
-from ...tasks.common.json_values import Json
-from ..analysis.compare import compare
-from ..analysis.selection import read_side, run_number
-from ..core.context import ServerContext
-from ..reports.comparisons import first_subset
-from ..reports.views import (
+from pawbench_mcp.grading.diagnosis.findings import Examined, summarise
+from pawbench_mcp.server.analysis.compare import compare
+from pawbench_mcp.server.analysis.selection import read_side, run_number
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.reports.comparisons import first_subset
+from pawbench_mcp.server.reports.views import (
     cell_line,
     cells_in,
     overview_of,
@@ -23,7 +20,10 @@ from ..reports.views import (
     slice_choices,
     subset_boards,
 )
-from .scopes import Scope, Scopes
+from pawbench_mcp.server.viewer.scopes import Scope, Scopes
+from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.runs import load_runs
+from pawbench_mcp.tasks.common.json_values import Json
 
 PAGE_CELLS = 50
 

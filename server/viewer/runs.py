@@ -2,13 +2,13 @@
 
 from pydantic import NonNegativeInt
 
-from ...store.activity import count_cells, is_busy, revision
-from ...store.records import UNDER_WAY, Run
-from ...store.runs import load_run, load_runs
-from ...tasks.common.json_values import Json
-from ..analysis.selection import run_ids_in
-from ..core.context import ServerContext
-from ..results.run_status import find_runs, report_on
+from pawbench_mcp.server.analysis.selection import run_ids_in
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.results.run_status import find_runs, report_on
+from pawbench_mcp.store.activity import count_cells, is_busy, revision
+from pawbench_mcp.store.records import UNDER_WAY, Run
+from pawbench_mcp.store.runs import load_run, load_runs
+from pawbench_mcp.tasks.common.json_values import Json
 
 PAGE_RUNS = 20
 MAX_RUNS_FOLLOWED = 5

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import anyio
 
-from ...grading.diagnosis.findings import Examined
-from ...store.activity import revision
-from ...store.bulk_reads import CellScore
-from ...store.suites import load_task
-from ...tasks.common.errors import InputError
-from ..analysis.diagnosis import DONE, examine_cells
-from ..analysis.results import Results, View, load_results, read_slice_of
-from ..analysis.selection import Selection, run_ids_in
-from ..core.context import ServerContext
-from ..reports.views import whole_views
+from pawbench_mcp.grading.diagnosis.findings import Examined
+from pawbench_mcp.server.analysis.diagnosis import DONE, examine_cells
+from pawbench_mcp.server.analysis.results import Results, View, load_results, read_slice_of
+from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.reports.views import whole_views
+from pawbench_mcp.store.activity import revision
+from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.errors import InputError
 
 MAX_SCOPES_KEPT = 4
 MAX_CELLS_EXAMINED_AT_ONCE = 400

@@ -10,14 +10,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from ...tasks.common.errors import InputError, describe_invalid
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.json_values import Json
-from ..core.error_messages import explain
-from ..reports.document import empty_page
-from ..results.reviewing import Note, Share, review_cell
-from ..runs.request import Label
-from .live import LiveViewer
+from pawbench_mcp.server.core.error_messages import explain
+from pawbench_mcp.server.reports.document import empty_page
+from pawbench_mcp.server.results.reviewing import Note, Share, review_cell
+from pawbench_mcp.server.runs.request import Label
+from pawbench_mcp.server.viewer.live import LiveViewer
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model import Frozen
 
 PAGE_PATH = "/view"
 DATA_PATHS = (f"{PAGE_PATH}/query", f"{PAGE_PATH}/review")

@@ -7,18 +7,18 @@ import os
 import sys
 from socket import socket
 
-from ...tasks.common.start_up import collector_paused
+from pawbench_mcp.tasks.common.start_up import collector_paused
 
 with collector_paused():
     import anyio
     from anyio import to_thread
 
-    from ...store.database import open_store
-    from ...store.leases import Lease
-    from ...store.records import RunStatus
-    from ..core.reusable_workers import wait_for_run
-    from ..core.settings import Settings, load_settings
-    from .main import log_to_stderr, work
+    from pawbench_mcp.server.core.reusable_workers import wait_for_run
+    from pawbench_mcp.server.core.settings import Settings, load_settings
+    from pawbench_mcp.server.worker.main import log_to_stderr, work
+    from pawbench_mcp.store.database import open_store
+    from pawbench_mcp.store.leases import Lease
+    from pawbench_mcp.store.records import RunStatus
 
 
 async def main(run_id: str, token: str, descriptor: str = "") -> None:

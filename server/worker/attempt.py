@@ -9,23 +9,24 @@ from dataclasses import dataclass
 import anyio
 from anyio import to_thread
 
-from ...sandbox.apps.running import LIVE_STATE
-from ...sandbox.episode.records import CellResources, CellSpec, Episode
-from ...sandbox.episode.run import run_agent
-from ...sandbox.gateway.trace.model import Picture, Step, ToolCall
-from ...sandbox.harnesses.base import Ending, Harness, HarnessContext
-from ...sandbox.runtime.errors import SandboxError
-from ...sandbox.runtime.sandbox import KILLED, exit_code
-from ...store import attempts
-from ...store.attempts import Request, with_caveats
-from ...store.cells import load_cells
-from ...store.database import Store
-from ...store.next_turn import NextTurn
-from ...store.records import Cell, Run
-from ...tasks.common.concurrency import background
-from ...tasks.common.files import Tree, load_tree, put_bytes, save_tree
-from ...tasks.common.masking import Secrets
-from .executors import LocalExecutor
+from pawbench_mcp.sandbox.apps.running import LIVE_STATE
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
+from pawbench_mcp.sandbox.episode.run import run_agent
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
+from pawbench_mcp.sandbox.runtime.sandbox import KILLED, exit_code
+from pawbench_mcp.server.worker.executors import LocalExecutor
+from pawbench_mcp.store import attempts
+from pawbench_mcp.store.attempts import Request, with_caveats
+from pawbench_mcp.store.cells import load_cells
+from pawbench_mcp.store.database import Store
+from pawbench_mcp.store.next_turn import NextTurn
+from pawbench_mcp.store.records import Cell, Run
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.model.episode import Ending, Episode
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import Tree, load_tree, put_bytes, save_tree
+from pawbench_mcp.tasks.model.masking import Secrets
+from pawbench_mcp.tasks.model.trace import Picture, Step, ToolCall
 
 POLL_SECONDS = 0.04
 REPORT_SECONDS = 0.3

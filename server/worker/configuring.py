@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from ...sandbox.gateway.models import Model
-from ...store.configurations import Configuration, configuration_of
-from ...store.leases import Lease
-from ...store.records import NO_MODEL, Plan
-from ..core.models import describe_model
-from ..core.settings import Settings
+from pawbench_mcp.server.core.models import describe_model
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.store.configurations import Configuration, configuration_of
+from pawbench_mcp.store.leases import Lease
+from pawbench_mcp.store.records import NO_MODEL, Plan
+from pawbench_mcp.tasks.model.llm import Model
 
 
 async def record_configurations(lease: Lease, plan: Plan, settings: Settings) -> None:

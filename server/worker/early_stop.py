@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import groupby
 
-from ...sandbox.runtime.errors import Failure
-from ...store.records import Cell
+from pawbench_mcp.store.records import Cell
+from pawbench_mcp.tasks.model.failure import Failure
 
 FIRST_FAILURES_TO_STOP = 3
 LATER_FAILURES_TO_STOP = 5

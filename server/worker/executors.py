@@ -7,18 +7,19 @@ from typing import Protocol, TypeVar
 
 import anyio
 
-from ...grading.grade import Grade, grade
-from ...sandbox.episode.progress import Progress, ProgressBoard
-from ...sandbox.episode.records import CellResources, CellSpec, Episode
-from ...sandbox.episode.run import run_agent
-from ...sandbox.gateway import provider
-from ...sandbox.gateway.models import Model
-from ...sandbox.gateway.trace.model import Step
-from ...sandbox.runtime.backends.base import USABLE_MEMORY
-from ...sandbox.runtime.errors import CellError, SandboxError
-from ...tasks.common.errors import some_of
-from ...tasks.common.masking import MaskedBlobs, Secrets
-from ...tasks.model import Task
+from pawbench_mcp.grading.grade import grade
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec, ProgressBoard
+from pawbench_mcp.sandbox.episode.run import run_agent
+from pawbench_mcp.sandbox.gateway import provider
+from pawbench_mcp.sandbox.runtime.backends.base import USABLE_MEMORY
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.episode import Episode, Progress
+from pawbench_mcp.tasks.model.failure import CellError, SandboxError
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.masking import MaskedBlobs, Secrets
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import Step
 
 MAX_SANDBOX_RETRIES = 2
 

@@ -1,8 +1,9 @@
 """Tracking what a run has spent against its budget."""
 
-from ...sandbox.gateway.spending import Admission, CallsUnderWay, Usage
-from ...store.leases import Lease
-from ...store.records import Run
+from pawbench_mcp.sandbox.gateway.spending import Admission, CallsUnderWay
+from pawbench_mcp.store.leases import Lease
+from pawbench_mcp.store.records import Run
+from pawbench_mcp.tasks.model.usage import Usage
 
 
 class RunLedger:

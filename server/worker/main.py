@@ -7,15 +7,15 @@ from functools import partial
 
 import anyio
 
-from ...sandbox.runtime.errors import SandboxError
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...store.leases import Lease, LeaseLostError, is_live
-from ...store.records import RunStatus
-from ...store.runs import load_run
-from ...tasks.common.concurrency import background
-from ..core.error_messages import explain
-from ..core.settings import Settings
-from .scheduler import RegradeStoppedError, RunStoppedError, Scheduler
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.core.error_messages import explain
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.worker.scheduler import RegradeStoppedError, RunStoppedError, Scheduler
+from pawbench_mcp.store.leases import Lease, LeaseLostError, is_live
+from pawbench_mcp.store.records import RunStatus
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 HEARTBEAT_SECONDS = 1
 

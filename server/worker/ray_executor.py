@@ -12,25 +12,34 @@ import anyio
 from anyio import to_thread
 from ray.exceptions import RayError
 
-from ...grading.grade import Grade
-from ...sandbox.episode.records import CellSpec, Episode
-from ...sandbox.gateway.models import Model
-from ...sandbox.runtime.errors import SandboxError
-from ...store.blobs import BlobFolder
-from ...store.leases import Lease
-from ...store.progress import load_cells_wanting_files
-from ...store.references import referenced_blobs
-from ...tasks.common.concurrency import background
-from ...tasks.common.errors import InputError
-from ...tasks.common.files import put_bytes, read_bytes
-from ...tasks.common.frozen import Frozen
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.model import Task
-from ..core.memory import services_memory_mb
-from ..core.settings import Settings
-from .executors import Capacity
-from .ledger import RunLedger
-from .ray_node import Outcome, RemoteCall, Update, UsageCollector, cluster, run_remote_call
+from pawbench_mcp.sandbox.episode.cell import CellSpec
+from pawbench_mcp.sandbox.harnesses.choice import adapter_of
+from pawbench_mcp.server.core.memory import services_memory_mb
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.worker.executors import Capacity
+from pawbench_mcp.server.worker.ledger import RunLedger
+from pawbench_mcp.server.worker.ray_node import (
+    Outcome,
+    RemoteCall,
+    Update,
+    UsageCollector,
+    cluster,
+    run_remote_call,
+)
+from pawbench_mcp.store.blobs import BlobFolder
+from pawbench_mcp.store.leases import Lease
+from pawbench_mcp.store.progress import load_cells_wanting_files
+from pawbench_mcp.store.references import referenced_blobs
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import put_bytes, read_bytes
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.task import Task
 
 CPUS_FOR_A_CELL = 0.5
 PROCESS_MB = 300
@@ -70,7 +79,7 @@ class RayExecutor:
         """Do nothing, because the nodes make the calls."""
 
     async def run_agent(self, spec: CellSpec) -> Episode:
-        memory_mb = spec.harness.harness(self._blobs).memory_with(spec.harness.variants)
+        memory_mb = adapter_of(spec.harness, self._blobs).memory_with(spec.harness.variants)
         return await self._send("run_agent", (spec,), memory_mb + services_memory_mb(spec.task))
 
     async def grade(

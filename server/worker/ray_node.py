@@ -11,18 +11,18 @@ import anyio
 import ray
 from anyio import to_thread
 
-from ...sandbox.episode.progress import Progress
-from ...sandbox.episode.records import CellResources
-from ...sandbox.gateway.spending import Admission, Budget, BudgetSpentError, CallsUnderWay, Usage
-from ...sandbox.gateway.trace.model import Step
-from ...sandbox.runtime.errors import CellError
-from ...sandbox.runtime.limits import Limits
-from ...sandbox.runtime.retries import Retries
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...store.blobs import BlobFolder
-from ...tasks.common.files import put_bytes
-from ..core.settings import load_settings
-from .executors import LocalExecutor
+from pawbench_mcp.sandbox.episode.cell import CellResources
+from pawbench_mcp.sandbox.gateway.spending import Admission, BudgetSpentError, CallsUnderWay
+from pawbench_mcp.sandbox.runtime.retries import Retries
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.core.settings import load_settings
+from pawbench_mcp.server.worker.executors import LocalExecutor
+from pawbench_mcp.store.blobs import BlobFolder
+from pawbench_mcp.tasks.model.episode import Limits, Progress
+from pawbench_mcp.tasks.model.failure import CellError
+from pawbench_mcp.tasks.model.files import put_bytes
+from pawbench_mcp.tasks.model.trace import Step
+from pawbench_mcp.tasks.model.usage import Budget, Usage
 
 cluster: Any = ray
 

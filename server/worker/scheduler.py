@@ -7,32 +7,33 @@ from importlib import import_module
 
 from anyio import Lock, sleep, to_thread
 
-from ...sandbox.episode.records import CellResources, CellSpec, Episode
-from ...sandbox.gateway.models import Model
-from ...sandbox.gateway.spending import BudgetSpentError
-from ...sandbox.runtime.errors import CellError, Failure
-from ...sandbox.runtime.sandboxes import Sandboxes
-from ...store.cells import (
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
+from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.core.error_messages import explain
+from pawbench_mcp.server.core.models import describe_model, find_judge, find_model
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.worker.attempt import AttemptExecutor
+from pawbench_mcp.server.worker.configuring import record_configurations
+from pawbench_mcp.server.worker.early_stop import FailureStreaks
+from pawbench_mcp.server.worker.executors import Executor, LocalExecutor
+from pawbench_mcp.server.worker.ledger import RunLedger
+from pawbench_mcp.server.worker.settling import SequentialTest
+from pawbench_mcp.store.cells import (
     count_earlier_failures,
     is_queued_for_trial,
     is_regrading_scores,
     load_cells,
     load_episode,
 )
-from ...store.leases import ConcurrencyLimits, Lease, LeaseLostError
-from ...store.records import NO_MODEL, Cell, Run, RunStatus
-from ...store.suites import load_task
-from ...tasks.common.concurrency import background, together
-from ...tasks.model import Task
-from ..core.error_messages import explain
-from ..core.models import describe_model, find_judge, find_model
-from ..core.settings import Settings
-from .attempt import AttemptExecutor
-from .configuring import record_configurations
-from .early_stop import FailureStreaks
-from .executors import Executor, LocalExecutor
-from .ledger import RunLedger
-from .settling import SequentialTest
+from pawbench_mcp.store.leases import ConcurrencyLimits, Lease, LeaseLostError
+from pawbench_mcp.store.records import NO_MODEL, Cell, Run, RunStatus
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.concurrency import background, together
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import CellError, Failure
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.task import Task
 
 CLAIM_POLL_SECONDS = 0.2
 
@@ -86,7 +87,7 @@ class Scheduler:
         elif plan.traits.runs_harnesses and settings.ray_address:
             # The import takes seconds, and would hold up the heartbeat if it ran on the event loop.
             await to_thread.run_sync(import_module, "ray")
-            from .ray_executor import on_ray
+            from pawbench_mcp.server.worker.ray_executor import on_ray
 
             async with on_ray(settings, plan.sandbox, store.blobs, self._ledger, self._lease) as executor:
                 yield executor

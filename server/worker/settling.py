@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from anyio import to_thread
 
-from ...grading.statistics.paired import Paired
-from ...grading.statistics.sequential import Reason, plan_checkpoints
-from ...store.cells import load_cells
-from ...store.leases import Lease
-from ...store.records import Cell, Sides
+from pawbench_mcp.grading.statistics.paired import Paired
+from pawbench_mcp.grading.statistics.sequential import Reason, plan_checkpoints
+from pawbench_mcp.store.cells import load_cells
+from pawbench_mcp.store.leases import Lease
+from pawbench_mcp.store.records import Cell, Sides
 
 _REASONS: dict[Reason, str] = {
     "difference": "the difference was clear",

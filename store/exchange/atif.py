@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-from ...sandbox.episode.records import Episode
-from ...sandbox.gateway.trace.atif import Author, atif_document, atif_images
-from ...sandbox.gateway.trace.model import Trace
-from ...tasks.common.files import Blobs, read_bytes
-from ...tasks.model import Task
-from ..configurations import Configuration
-from ..records import NO_MODEL, Cell, Run
+from pawbench_mcp.sandbox.gateway.trace.atif import Author, atif_document, atif_images
+from pawbench_mcp.store.configurations import Configuration
+from pawbench_mcp.store.records import NO_MODEL, Cell, Run
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.files import Blobs, read_bytes
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import Trace
 
 
 def write_atif(

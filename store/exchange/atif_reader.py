@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FiniteFloat, ValidationError
 
-from ...sandbox.gateway.spending import Usage
-from ...sandbox.gateway.trace.model import MAIN, Picture, Role, Step, Thread, ThreadKind, ToolCall, Trace
-from ...tasks.common.errors import InputError, describe_invalid
-from ...tasks.common.files import Blobs, put_bytes
-from ...tasks.common.json_values import Json, mapping, read_object
-from .foreign import Foreign, Tokens
-from .trial_folder import TrialFolder
+from pawbench_mcp.store.exchange.foreign import Foreign, Tokens
+from pawbench_mcp.store.exchange.trial_folder import TrialFolder
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
+from pawbench_mcp.tasks.model.files import Blobs, put_bytes
+from pawbench_mcp.tasks.model.trace import MAIN, Picture, Role, Step, Thread, ThreadKind, ToolCall, Trace
+from pawbench_mcp.tasks.model.usage import Usage
 
 TRAJECTORY_FILE = "trajectory.json"
 MAX_TRAJECTORY_FILES = 200

@@ -9,13 +9,13 @@ from functools import cached_property
 
 from anyio import to_thread
 
-from ...grading.grade import Grade
-from ...sandbox.episode.records import Episode
-from ...sandbox.gateway.spending import Usage
-from ..database import Record, Row, Store, json_list
-from ..history import is_reviewer
-from ..inserts import NewCell, cell_records
-from ..results import episode_columns, grade_columns
+from pawbench_mcp.store.database import Record, Row, Store, json_list
+from pawbench_mcp.store.history import is_reviewer
+from pawbench_mcp.store.inserts import NewCell, cell_records
+from pawbench_mcp.store.results import episode_columns, grade_columns
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.usage import Usage
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import json
 from datetime import datetime
 
-from ...sandbox.gateway.trace.model import Role, Step, ToolCall
-from ...tasks.common.json_values import Json, mapping, objects, well_formed
-from .atif_reader import TraceBuilder
-from .foreign import Foreign
+from pawbench_mcp.store.exchange.atif_reader import TraceBuilder
+from pawbench_mcp.store.exchange.foreign import Foreign
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, well_formed
+from pawbench_mcp.tasks.model.trace import Role, Step, ToolCall
 
 _ROLES: dict[str, Role] = {"developer": "system", "system": "system", "user": "user"}
 _TOKEN_FIELDS = {

@@ -9,8 +9,8 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from ...tasks.common.file_versions import FileVersion
-from ...tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.files import FileVersion
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Tokens = Annotated[int, Field(ge=0, lt=10**12)]

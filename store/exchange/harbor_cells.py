@@ -4,24 +4,21 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ...grading.checkers import harbor_reward
-from ...grading.errors import GraderError
-from ...grading.grade import Grade
-from ...sandbox.episode.records import Episode, EpisodeEnvironment
-from ...sandbox.gateway.spending import Usage
-from ...sandbox.gateway.trace.model import MAIN, Trace
-from ...sandbox.harnesses.base import Ending
-from ...sandbox.runtime.errors import Failure
-from ...sandbox.verification.model import Verification
-from ...tasks.common.errors import InputError
-from ...tasks.common.files import Blobs, Tree, file_entry, save_tree
-from ...tasks.container import Container
-from ...tasks.model import Labels, Task
-from .atif_reader import AtifReader, TraceBuilder, find_trajectory, stated_usage
-from .codex_session import read_codex_session
-from .harbor_jobs import Trial
-from .harbor_result import AGENTS_FAULTS, TrialResult
-from .trial_folder import TrialFolder
+from pawbench_mcp.grading.checkers import harbor_reward
+from pawbench_mcp.store.exchange.atif_reader import AtifReader, TraceBuilder, find_trajectory, stated_usage
+from pawbench_mcp.store.exchange.codex_session import read_codex_session
+from pawbench_mcp.store.exchange.harbor_jobs import Trial
+from pawbench_mcp.store.exchange.harbor_result import AGENTS_FAULTS, TrialResult
+from pawbench_mcp.store.exchange.trial_folder import TrialFolder
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.container import Container
+from pawbench_mcp.tasks.model.episode import Ending, Episode, EpisodeEnvironment, Verification
+from pawbench_mcp.tasks.model.failure import Failure, GraderError
+from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, save_tree
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.task import Labels, Task
+from pawbench_mcp.tasks.model.trace import MAIN, Trace
+from pawbench_mcp.tasks.model.usage import Usage
 
 SANDBOX = "harbor"
 MAX_WARNINGS_OF_A_KIND = 5

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ...tasks.common.errors import InputError, describe_invalid
-from ...tasks.common.file_versions import FileVersion
-from ...tasks.common.json_values import Json
-from ...tasks.common.text import shorten
-from .atif_reader import find_trajectory, stated_model
-from .foreign import file_version
-from .harbor_result import TrialResult
-from .keys import keys_in
-from .reading import MAX_FOLDERS, is_searched
-from .trial_folder import TrialFolder
+from pawbench_mcp.store.exchange.atif_reader import find_trajectory, stated_model
+from pawbench_mcp.store.exchange.foreign import file_version
+from pawbench_mcp.store.exchange.harbor_result import TrialResult
+from pawbench_mcp.store.exchange.keys import keys_in
+from pawbench_mcp.store.exchange.reading import MAX_FOLDERS, is_searched
+from pawbench_mcp.store.exchange.trial_folder import TrialFolder
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.files import FileVersion
 
 RESULT_FILE = "result.json"
 CONFIG_FILE = "config.json"

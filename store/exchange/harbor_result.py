@@ -8,14 +8,14 @@ from typing import Annotated
 
 from pydantic import Field, FiniteFloat
 
-from ...sandbox.gateway.spending import Usage
-from ...sandbox.harnesses.base import Ending
-from ...sandbox.runtime.errors import FailureKind
-from ...tasks.common.json_values import Json, mapping
-from ...tasks.common.text import shorten
-from ..records import NO_MODEL
-from ..redaction import redact_parameters
-from .foreign import Foreign, Name, Tokens
+from pawbench_mcp.store.exchange.foreign import Foreign, Name, Tokens
+from pawbench_mcp.store.records import NO_MODEL
+from pawbench_mcp.store.redaction import redact_parameters
+from pawbench_mcp.tasks.common.json_values import Json, mapping
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.failure import FailureKind
+from pawbench_mcp.tasks.model.usage import Usage
 
 _AGENTS_WITHOUT_A_MODEL = ("oracle", "nop")
 

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from ...sandbox.harnesses.base import Ending
-from ...sandbox.harnesses.choice import HarnessChoice
-from ..database import Store, json_list
-from ..inserts import NewCell, run_record
-from ..records import Plan
-from .cell_rows import CellRows, FinishedCell, rows_of
-from .changes import Changes
-from .foreign import file_version
-from .known_files import KnownFiles, ResultFile
-from .run_file import ImportedCell
-from .staging import Staging, open_staging
-from .submission import Submission
+from pawbench_mcp.store.database import Store, json_list
+from pawbench_mcp.store.exchange.cell_rows import CellRows, FinishedCell, rows_of
+from pawbench_mcp.store.exchange.changes import Changes
+from pawbench_mcp.store.exchange.foreign import file_version
+from pawbench_mcp.store.exchange.known_files import KnownFiles, ResultFile
+from pawbench_mcp.store.exchange.run_file import ImportedCell
+from pawbench_mcp.store.exchange.staging import Staging, open_staging
+from pawbench_mcp.store.exchange.submission import Submission
+from pawbench_mcp.store.inserts import NewCell, run_record
+from pawbench_mcp.store.records import Plan
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.harness import HarnessChoice
 
 IMPORTED = "imported"
 """The harness version that is recorded for imported results."""

@@ -6,19 +6,24 @@ from functools import partial
 
 from anyio import to_thread
 
-from ...sandbox.harnesses.choice import HarnessChoice
-from ..configurations import partial_configuration
-from ..database import KEEP_EXISTING, Store, Transaction, rows
-from ..inserts import NewCell, run_record
-from ..records import NO_MODEL, Plan
-from ..suites import JOBS_SOURCE, write_suite
-from .cell_rows import CellRows, FinishedCell, rows_of
-from .changes import Changes
-from .harbor_cells import TrialCell, harness_version
-from .harbor_jobs import Trial
-from .known_trials import ImportedTrial, KnownTrials, load_known_trials, outdated_cell
-from .staging import Staging, open_staging
-from .updates import update_cells
+from pawbench_mcp.store.configurations import partial_configuration
+from pawbench_mcp.store.database import KEEP_EXISTING, Store, Transaction, rows
+from pawbench_mcp.store.exchange.cell_rows import CellRows, FinishedCell, rows_of
+from pawbench_mcp.store.exchange.changes import Changes
+from pawbench_mcp.store.exchange.harbor_cells import TrialCell, harness_version
+from pawbench_mcp.store.exchange.harbor_jobs import Trial
+from pawbench_mcp.store.exchange.known_trials import (
+    ImportedTrial,
+    KnownTrials,
+    load_known_trials,
+    outdated_cell,
+)
+from pawbench_mcp.store.exchange.staging import Staging, open_staging
+from pawbench_mcp.store.exchange.updates import update_cells
+from pawbench_mcp.store.inserts import NewCell, run_record
+from pawbench_mcp.store.records import NO_MODEL, Plan
+from pawbench_mcp.store.suites import JOBS_SOURCE, write_suite
+from pawbench_mcp.tasks.model.harness import HarnessChoice
 
 
 async def save_trials(

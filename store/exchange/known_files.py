@@ -10,17 +10,17 @@ from functools import cached_property
 from anyio import to_thread
 from pydantic import ValidationError
 
-from ...tasks.common.file_versions import FileVersion, is_older
-from ...tasks.model import Task
-from ..database import Record, Store
-from ..hidden_runs import short_transaction
-from ..records import Plan
-from .cell_rows import CellRows, load_cell_rows
-from .changes import Changes, Updated
-from .foreign import stated_time
-from .staging import Staging
-from .submission import Submission
-from .updates import CellUpdate, update_cells
+from pawbench_mcp.store.database import Record, Store
+from pawbench_mcp.store.exchange.cell_rows import CellRows, load_cell_rows
+from pawbench_mcp.store.exchange.changes import Changes, Updated
+from pawbench_mcp.store.exchange.foreign import stated_time
+from pawbench_mcp.store.exchange.staging import Staging
+from pawbench_mcp.store.exchange.submission import Submission
+from pawbench_mcp.store.exchange.updates import CellUpdate, update_cells
+from pawbench_mcp.store.hidden_runs import short_transaction
+from pawbench_mcp.store.records import Plan
+from pawbench_mcp.tasks.model.files import FileVersion, is_older
+from pawbench_mcp.tasks.model.task import Task
 
 
 @dataclass

@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 from anyio import to_thread
 from pydantic import ValidationError
 
-from ...sandbox.episode.records import Episode
-from ...tasks.common.errors import InputError
-from ...tasks.common.file_versions import FileVersion, is_older
-from ...tasks.common.files import Blobs, load_tree, read_bytes
-from ..blobs import DamagedBlobError
-from ..database import Store, json_list
-from .cell_rows import CellRows, load_cell_rows
-from .changes import Changes
-from .harbor_result import TrialResult
-from .updates import CellUpdate
+from pawbench_mcp.store.blobs import DamagedBlobError
+from pawbench_mcp.store.database import Store, json_list
+from pawbench_mcp.store.exchange.cell_rows import CellRows, load_cell_rows
+from pawbench_mcp.store.exchange.changes import Changes
+from pawbench_mcp.store.exchange.harbor_result import TrialResult
+from pawbench_mcp.store.exchange.updates import CellUpdate
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.files import Blobs, FileVersion, is_older, load_tree, read_bytes
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ...tasks.common.errors import InputError, describe_invalid
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.common.text import shorten
-from .run_file import RunFile
-from .submission import Submission
+from pawbench_mcp.store.exchange.run_file import RunFile
+from pawbench_mcp.store.exchange.submission import Submission
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.text import shorten
 
 MAX_FILE_BYTES = 64 * MEGABYTE
 MAX_FOLDERS = 5000

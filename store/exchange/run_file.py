@@ -8,13 +8,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
-from ...grading.grade import Grade
-from ...grading.verdict import Verdict
-from ...sandbox.runtime.errors import Failure
-from ...tasks.common.errors import InputError
-from ...tasks.common.text import shorten
-from ...tasks.model import Task, find_task
-from .foreign import Foreign, Name, Tokens
+from pawbench_mcp.store.exchange.foreign import Foreign, Name, Tokens
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.failure import Failure
+from pawbench_mcp.tasks.model.grade import Grade, Verdict
+from pawbench_mcp.tasks.model.task import Task, find_task
 
 Amount = Annotated[FiniteFloat, Field(ge=0, strict=True)]
 

@@ -11,14 +11,27 @@ from typing import TypeVar
 
 from anyio import to_thread
 
-from ...sandbox.gateway.spending import Usage
-from ...tasks.common.limits import MEGABYTE
-from ...tasks.model import Task
-from ..database import KEEP_EXISTING, Record, Store, Transaction, insert_rows, json_list, rows
-from ..hidden_runs import one_at_a_time, remove_hidden_runs, short_transaction, shrink_database
-from ..inserts import insert_run_record
-from ..suites import task_records
-from .cell_rows import CellRows, total_usage
+from pawbench_mcp.store.database import (
+    KEEP_EXISTING,
+    Record,
+    Store,
+    Transaction,
+    insert_rows,
+    json_list,
+    rows,
+)
+from pawbench_mcp.store.exchange.cell_rows import CellRows, total_usage
+from pawbench_mcp.store.hidden_runs import (
+    one_at_a_time,
+    remove_hidden_runs,
+    short_transaction,
+    shrink_database,
+)
+from pawbench_mcp.store.inserts import insert_run_record
+from pawbench_mcp.store.suites import task_records
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.usage import Usage
 
 _Item = TypeVar("_Item")
 

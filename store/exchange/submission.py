@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt
 
-from ...tasks.common.frozen import Frozen
-from ...tasks.slices import Slice, fold
-from .foreign import Name
+from pawbench_mcp.store.exchange.foreign import Name
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.slices import Slice, fold
 
 MAX_SHARE_MISSING = 0.25
 """If a submission lacks more of its tasks than this, its means are checked before they are used."""

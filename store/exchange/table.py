@@ -4,9 +4,9 @@ import csv
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ..bulk_reads import CellRecord
-from ..configurations import Configuration
-from ..records import Run
+from pawbench_mcp.store.bulk_reads import CellRecord
+from pawbench_mcp.store.configurations import Configuration
+from pawbench_mcp.store.records import Run
 
 _CELL_FIELDS = (
     *("cell_id", "run_id", "task", "model", "harness", "repeat", "status", "ended_by", "score", "automated"),

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ...sandbox.runtime.tarballs import printable
-from ...tasks.common.errors import InputError
-from ...tasks.common.files import Blobs, Entry, Tree, file_entry
-from ...tasks.common.json_values import Json, mapping
-from ...tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json, mapping
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.text import printable
+from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, file_entry
 
 MAX_FILE_BYTES = 64 * MEGABYTE
 MAX_TRIAL_BYTES = 256 * MEGABYTE

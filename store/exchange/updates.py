@@ -8,17 +8,17 @@ from dataclasses import dataclass
 
 from anyio import to_thread
 
-from ...grading.grade import Grade
-from ...tasks.common.file_versions import FileVersion
-from ..database import Record, Store, Transaction, insert_rows, json_list, rows
-from ..hidden_runs import short_transaction
-from ..history import is_reviewer, read_histories, with_verdict
-from ..results import grade_columns, insert_grade, show_counting_grade
-from ..reviews import why_not_judgeable
-from ..suites import read_task
-from .cell_rows import CellRows, total_usage
-from .changes import Updated
-from .staging import add_usage, cell_batches, number_grades
+from pawbench_mcp.store.database import Record, Store, Transaction, insert_rows, json_list, rows
+from pawbench_mcp.store.exchange.cell_rows import CellRows, total_usage
+from pawbench_mcp.store.exchange.changes import Updated
+from pawbench_mcp.store.exchange.staging import add_usage, cell_batches, number_grades
+from pawbench_mcp.store.hidden_runs import short_transaction
+from pawbench_mcp.store.history import is_reviewer, read_histories, with_verdict
+from pawbench_mcp.store.results import grade_columns, insert_grade, show_counting_grade
+from pawbench_mcp.store.reviews import why_not_judgeable
+from pawbench_mcp.store.suites import read_task
+from pawbench_mcp.tasks.model.files import FileVersion
+from pawbench_mcp.tasks.model.grade import Grade
 
 _WORK_COLUMNS = (
     "ended_by",

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 
 MEGABYTE = 1024 * 1024
 

@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from .errors import InputError
-from .text import unquoted
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.text import unquoted
 
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 1023 if sys.platform == "darwin" else 4095

@@ -29,3 +29,7 @@ def unquoted(typed: str) -> str:
 def counted(count: int, noun: str) -> str:
     """Return `1 cell` or `2 cells`."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def printable(name: str) -> str:
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from ..common.errors import InputError, some_of
-from ..common.files import Blobs
-from ..model import Problem, Task
-from . import harbor, pa_bench, pawbench
-from .broken import BrokenTaskError
-from .search import Search, search_for_tasks
-from .spelling import as_typed
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.formats import harbor, pa_bench, pawbench
+from pawbench_mcp.tasks.formats.broken import BrokenTaskError
+from pawbench_mcp.tasks.formats.search import Search, search_for_tasks
+from pawbench_mcp.tasks.formats.spelling import as_typed
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.task import Problem, Task
 
 
 class TaskFormat(Protocol):

@@ -1,6 +1,6 @@
 """A fault at a known place in a task file."""
 
-from ..common.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 
 
 class BrokenTaskError(InputError):

@@ -16,11 +16,11 @@ from pydantic import (
 )
 from yaml.reader import ReaderError
 
-from ..common.errors import InputError, describe_invalid
-from ..common.files import relative_path
-from ..model import GradingType, Runtime
-from .blocks import AnyCase, Block, OneOrMore, short_for
-from .broken import BrokenTaskError
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.formats.blocks import AnyCase, Block, OneOrMore, short_for
+from pawbench_mcp.tasks.formats.broken import BrokenTaskError
+from pawbench_mcp.tasks.model.files import relative_path
+from pawbench_mcp.tasks.model.task import GradingType, Runtime
 
 MAX_DECLARED_TURNS = 100
 

@@ -7,18 +7,18 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
-from ..common.errors import InputError, describe_invalid
-from ..common.files import Blobs, file_entry
-from ..common.limits import MEGABYTE, TASK_FILE_BYTES, check_size
-from ..common.text import shorten
-from ..model import APPS_COMMAND, Apps, Labels, Task
-from .app_state import AppState
-from .blocks import Block
-from .broken import BrokenTaskError
-from .front_matter import DeclaredLabels
-from .python_code import check_syntax
-from .spelling import as_saved, as_typed
-from .wrong_solutions import read_wrong_solutions
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.limits import MEGABYTE, TASK_FILE_BYTES, check_size
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.formats.app_state import AppState
+from pawbench_mcp.tasks.formats.blocks import Block
+from pawbench_mcp.tasks.formats.broken import BrokenTaskError
+from pawbench_mcp.tasks.formats.front_matter import DeclaredLabels
+from pawbench_mcp.tasks.formats.python_code import check_syntax
+from pawbench_mcp.tasks.formats.spelling import as_saved, as_typed
+from pawbench_mcp.tasks.formats.wrong_solutions import read_wrong_solutions
+from pawbench_mcp.tasks.model.files import Blobs, file_entry
+from pawbench_mcp.tasks.model.task import APPS_COMMAND, Apps, Labels, Task
 
 FILES = ("task.json", "data.json", "verifier.py")
 SOLUTION = "solution.sh"

@@ -6,20 +6,29 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
-from ..common.errors import InputError
-from ..common.files import FOLDER, Blobs, Tree, file_entry, overlay, parents, relative_path
-from ..common.limits import ARCHIVE_MEMBERS, TASK_FILE_BYTES, check_size
-from ..common.paths import exists
-from ..conversation import MAX_SIMULATED_TURNS, FileEdit, Persona, Turn
-from ..folders import LITTER, read_file
-from ..links import link_target
-from ..model import GradingType, Labels, Task, Weights, WrongSolution
-from .broken import BrokenTaskError
-from .front_matter import FrontMatter, read_front_matter
-from .python_code import check_syntax
-from .sections import Section, near_misses, read_sections, section_title
-from .spelling import as_saved, as_text, as_typed, folder_above_tasks
-from .unsupported import RUNNER_SECTIONS, unsupported_needs
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import ARCHIVE_MEMBERS, TASK_FILE_BYTES, check_size
+from pawbench_mcp.tasks.common.paths import exists
+from pawbench_mcp.tasks.folders import LITTER, read_file
+from pawbench_mcp.tasks.formats.broken import BrokenTaskError
+from pawbench_mcp.tasks.formats.front_matter import FrontMatter, read_front_matter
+from pawbench_mcp.tasks.formats.python_code import check_syntax
+from pawbench_mcp.tasks.formats.sections import Section, near_misses, read_sections, section_title
+from pawbench_mcp.tasks.formats.spelling import as_saved, as_text, as_typed, folder_above_tasks
+from pawbench_mcp.tasks.formats.unsupported import RUNNER_SECTIONS, unsupported_needs
+from pawbench_mcp.tasks.links import link_target
+from pawbench_mcp.tasks.model.files import FOLDER, Blobs, Tree, file_entry, overlay, parents, relative_path
+from pawbench_mcp.tasks.model.task import (
+    MAX_SIMULATED_TURNS,
+    FileEdit,
+    GradingType,
+    Labels,
+    Persona,
+    Task,
+    Turn,
+    Weights,
+    WrongSolution,
+)
 
 SECTIONS = (
     "prompt",

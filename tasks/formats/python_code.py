@@ -4,7 +4,7 @@ import ast
 import threading
 import warnings
 
-from .broken import BrokenTaskError
+from pawbench_mcp.tasks.formats.broken import BrokenTaskError
 
 # Neither step of a parse is thread-safe. `catch_warnings` swaps the filters of the whole process, and `ast.parse`
 # keeps its recursion depth in state that threads share, and raises SystemError if another thread changes it.

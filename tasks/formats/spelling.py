@@ -4,7 +4,7 @@ import os
 import unicodedata
 from pathlib import Path
 
-from ..common.paths import exists
+from pawbench_mcp.tasks.common.paths import exists
 
 
 def as_text(name: str) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from .front_matter import FrontMatter
-from .sections import Section
+from pawbench_mcp.tasks.formats.front_matter import FrontMatter
+from pawbench_mcp.tasks.formats.sections import Section
 
 _KEYS_BY_NEED = {
     "commands before the agent starts": "setup setup_commands setup_script pre_command pre_run warmup",

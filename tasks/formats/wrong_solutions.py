@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ..common.errors import InputError
-from ..common.limits import TASK_FILE_BYTES, check_size
-from ..model import WrongSolution
-from .spelling import as_saved, as_typed
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES, check_size
+from pawbench_mcp.tasks.formats.spelling import as_saved, as_typed
+from pawbench_mcp.tasks.model.task import WrongSolution
 
 FOLDER_NAME = "wrong-solutions"
 

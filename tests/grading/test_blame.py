@@ -6,9 +6,9 @@ from pawbench_mcp.grading.checkers.blame import FAILED_ON_THE_WORK
 from pawbench_mcp.grading.checkers.reasons import describe_error, describe_tests, failed_tests_in
 from pawbench_mcp.grading.checkers.verifier_trouble import find_trouble
 from pawbench_mcp.grading.transcript import transcript
-from pawbench_mcp.sandbox.gateway.trace.model import Step, ToolCall
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.model.trace import Step, ToolCall
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.apps import scenario
 from tests.support.marks import on, on_both_isolating

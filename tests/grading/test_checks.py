@@ -5,8 +5,8 @@ import dataclasses
 import pytest
 
 from pawbench_mcp.grading.scoring import rule_in_words
-from pawbench_mcp.sandbox.runtime.limits import Limits
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.model.episode import Limits
 from tests.support.marks import isolated, on, on_every_backend
 from tests.support.model import KEY, Fail, Say, in_order
 from tests.support.suites import SOLVE, returning

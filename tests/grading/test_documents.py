@@ -8,7 +8,7 @@ from PIL import Image
 from pawbench_mcp.grading.documents import previews
 from pawbench_mcp.grading.documents.toolkit import DOCUMENT_TOOLKIT
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
-from pawbench_mcp.tasks.common.files import file_entry, save_tree
+from pawbench_mcp.tasks.model.files import file_entry, save_tree
 from tests.support.apps import needs_chromium
 from tests.support.marks import on
 from tests.support.suites import SOLVE

@@ -8,9 +8,9 @@ from pawbench_mcp.grading.documents.previews import Preview
 from pawbench_mcp.grading.evidence import FILE_CHARACTERS, MAX_IMAGES, gather
 from pawbench_mcp.grading.judged_transcript import TRANSCRIPT_CHARACTERS
 from pawbench_mcp.grading.transcript import transcript
-from pawbench_mcp.sandbox.gateway.trace.model import Step, ToolCall, Trace
-from pawbench_mcp.tasks.common.files import Entry, file_entry
-from pawbench_mcp.tasks.conversation import FileEdit, Turn
+from pawbench_mcp.tasks.model.files import Entry, file_entry
+from pawbench_mcp.tasks.model.task import FileEdit, Turn
+from pawbench_mcp.tasks.model.trace import Step, ToolCall, Trace
 from tests.support.suites import SOLVE, png
 
 MODEL = "acme/zeta-9-pro"

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from pawbench_mcp.grading.judge import INSTRUCTIONS
 from pawbench_mcp.grading.scoring import combine
-from pawbench_mcp.grading.verdict import UnreadableError, Verdict, read_verdict
-from pawbench_mcp.tasks.model import Weights
+from pawbench_mcp.grading.verdict import UnreadableError, read_verdict
+from pawbench_mcp.tasks.model.grade import Verdict
+from pawbench_mcp.tasks.model.task import Weights
 from tests.support.model import Fail, Say, in_order, verdict
 from tests.support.suites import SOLVE, png
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pawbench_mcp.grading.audit.probes import output_paths
-from pawbench_mcp.tasks.common.files import Entry
+from pawbench_mcp.tasks.model.files import Entry
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from pawbench_mcp.grading.checkers.harbor_reward import read
-from pawbench_mcp.grading.errors import GraderError
-from pawbench_mcp.tasks.common.files import Entry, file_entry
+from pawbench_mcp.tasks.model.failure import GraderError
+from pawbench_mcp.tasks.model.files import Entry, file_entry
 
 
 @pytest.fixture

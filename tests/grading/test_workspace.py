@@ -6,7 +6,7 @@ import pstats
 import pytest
 
 from pawbench_mcp.grading.workspace import for_checks
-from pawbench_mcp.tasks.common.files import FOLDER, Entry, LinkResolver
+from pawbench_mcp.tasks.model.files import FOLDER, Entry, LinkResolver
 from tests.support.large import deep_tree, numbered_suite
 from tests.support.marks import isolated
 from tests.support.suites import SOLVE

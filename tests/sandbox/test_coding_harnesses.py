@@ -8,8 +8,8 @@ import pytest
 from pawbench_mcp.grading.diagnosis.case import Action
 from pawbench_mcp.grading.transcript import transcript
 from pawbench_mcp.sandbox.gateway.chat import text_of
-from pawbench_mcp.tasks.common.files import file_entry
-from pawbench_mcp.tasks.conversation import Turn
+from pawbench_mcp.tasks.model.files import file_entry
+from pawbench_mcp.tasks.model.task import Turn
 from tests.support.apps import scenario
 from tests.support.harbor import STOCK, load_harbor_task
 from tests.support.harnesses import call_mcp_tool

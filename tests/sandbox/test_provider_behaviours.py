@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 import pytest
 from PIL import Image
 
-from pawbench_mcp.tasks.common.files import file_entry
-from pawbench_mcp.tasks.mcp_servers import McpServer
+from pawbench_mcp.tasks.model.container import McpServer
+from pawbench_mcp.tasks.model.files import file_entry
 from tests.support.harnesses import INSTALLABLE, look_at
 from tests.support.marks import ON_REQUEST, on
 from tests.support.model import Fail, Say, in_order, shell, tool_names, turns, use

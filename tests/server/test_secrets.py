@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawbench_mcp.server.core.settings import load_settings
-from pawbench_mcp.tasks.common.masking import Secrets, secrets_in_command
+from pawbench_mcp.tasks.model.masking import Secrets, secrets_in_command
 from tests.support.client import connect
 from tests.support.harbor import write_files
 from tests.support.harbor_jobs import write_trial

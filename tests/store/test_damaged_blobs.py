@@ -4,9 +4,9 @@ import pickle
 
 import pytest
 
-from pawbench_mcp.sandbox.runtime.errors import SandboxError
 from pawbench_mcp.store.blobs import DamagedBlobError
-from pawbench_mcp.tasks.common.files import put_bytes, read_bytes
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import put_bytes, read_bytes
 
 DAMAGE = {
     "changed": lambda path: path.write_bytes(b"7" + path.read_bytes()[1:]),

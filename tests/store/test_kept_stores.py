@@ -8,7 +8,7 @@ import pytest
 
 from pawbench_mcp.store.database import MIGRATIONS, open_store
 from pawbench_mcp.store.suites import load_suite, save_suite
-from pawbench_mcp.tasks.model import Task
+from pawbench_mcp.tasks.model.task import Task
 from tests.support.marks import on
 from tests.support.model import in_order, shell, turns, verdict
 from tests.support.stores import KEPT_STORES, restore_store

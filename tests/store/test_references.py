@@ -9,8 +9,8 @@ import pytest
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.store.deletion import blobs_in_use
 from pawbench_mcp.store.references import referenced_blobs
-from pawbench_mcp.tasks.common.files import FileRef, TreeRef, file_entry, put_bytes, save_tree
-from pawbench_mcp.tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.files import FileRef, TreeRef, file_entry, put_bytes, save_tree
 from tests.support.model import shell, turns
 
 

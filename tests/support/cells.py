@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pawbench_mcp.grading.grade import grade
-from pawbench_mcp.sandbox.episode.records import CellResources, CellSpec
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
 from pawbench_mcp.sandbox.episode.run import run_agent
-from pawbench_mcp.sandbox.gateway.models import Model
-from pawbench_mcp.sandbox.gateway.trace.model import Trace
-from pawbench_mcp.sandbox.harnesses.choice import choose_harness
-from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
-from pawbench_mcp.tasks.common.files import load_tree, read_bytes
+from pawbench_mcp.sandbox.harnesses.choice import adapter_of, choose_harness
+from pawbench_mcp.tasks.model.files import load_tree, read_bytes
+from pawbench_mcp.tasks.model.harness import HarnessSettings
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.trace import Trace
 from tests.support.model import JUDGE, ScriptedModel
 from tests.support.suites import load_task
 
@@ -33,7 +33,7 @@ class CellRunner:
         """`own` holds the harness's table in config.toml."""
         configured = {harness.partition("+")[0]: HarnessSettings(**own)} if own else {}
         choice = choose_harness(harness, configured, self.resources.blobs)
-        model = self.model() if choice.harness(self.resources.blobs).needs_model else None
+        model = self.model() if adapter_of(choice, self.resources.blobs).needs_model else None
         spec = {"model": model, "seconds": task.timeout_seconds, **spec}
         return await run_agent(CellSpec(task=task, harness=choice, **spec), self.resources)
 

@@ -3,8 +3,8 @@
 from contextlib import asynccontextmanager
 
 from pawbench_mcp.store.database import Store
-from pawbench_mcp.tasks.common.files import FOLDER, Entry
-from pawbench_mcp.tasks.model import Labels, Suite, Task
+from pawbench_mcp.tasks.model.files import FOLDER, Entry
+from pawbench_mcp.tasks.model.task import Labels, Suite, Task
 from tests.support.results import write_json
 from tests.support.suites import CHECKS, PROMPT
 

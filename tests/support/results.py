@@ -7,14 +7,6 @@ from dataclasses import dataclass
 
 import anyio
 
-from pawbench_mcp.grading.grade import Grade
-from pawbench_mcp.grading.verdict import Verdict
-from pawbench_mcp.sandbox.episode.records import Episode, EpisodeEnvironment
-from pawbench_mcp.sandbox.gateway.spending import Usage
-from pawbench_mcp.sandbox.gateway.trace.model import MAIN, Step, Thread, Trace
-from pawbench_mcp.sandbox.harnesses.choice import HarnessChoice
-from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
-from pawbench_mcp.sandbox.runtime.errors import Failure
 from pawbench_mcp.store.cells import load_cells
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.store.lifecycle import end_run
@@ -22,7 +14,13 @@ from pawbench_mcp.store.records import Plan
 from pawbench_mcp.store.results import append_grade, write_episode, write_failure
 from pawbench_mcp.store.runs import PlannedCell, create_run
 from pawbench_mcp.store.suites import load_suite, save_suite
-from pawbench_mcp.tasks.common.files import file_entry, save_tree
+from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
+from pawbench_mcp.tasks.model.failure import Failure
+from pawbench_mcp.tasks.model.files import file_entry, save_tree
+from pawbench_mcp.tasks.model.grade import Grade, Verdict
+from pawbench_mcp.tasks.model.harness import HarnessChoice, HarnessSettings
+from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, Trace
+from pawbench_mcp.tasks.model.usage import Usage
 from tests.support.forks import run_command
 
 PAIR = ("a", "builtin")

@@ -13,7 +13,7 @@ from unittest.mock import AsyncMock, patch
 from pawbench_mcp.sandbox.episode.environment import AgentSandbox
 from pawbench_mcp.sandbox.gateway.chat import text_of
 from pawbench_mcp.sandbox.harnesses.base import Harness
-from pawbench_mcp.tasks.mcp_servers import McpServer
+from pawbench_mcp.tasks.model.container import McpServer
 from tests.support.model import Say, shell, tool_names
 from tests.support.suites import PROMPT, SOLVE
 

@@ -7,9 +7,9 @@ import unicodedata
 
 import pytest
 
-from pawbench_mcp.tasks.common.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
-from pawbench_mcp.tasks.model import find_task
+from pawbench_mcp.tasks.model.files import read_bytes
+from pawbench_mcp.tasks.model.task import find_task
 from tests.support.apps import copy_scenario, scenario
 from tests.support.saving import NOT_UTF_8, READABLE, saved_as
 from tests.support.suites import task_text, write_suite

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pawbench_mcp.tasks.conversation import FileEdit, Persona, Turn
 from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.model.task import FileEdit, Persona, Turn
 from tests.support.harbor import load_harbor_task, write_dataset
 from tests.support.suites import PROMPT
 

@@ -5,14 +5,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pawbench_mcp.tasks.common.files import read_bytes
-from pawbench_mcp.tasks.container import Healthcheck
 from pawbench_mcp.tasks.formats import read_tasks
-from pawbench_mcp.tasks.hosts import ANY_HOST, HostRules
-from pawbench_mcp.tasks.mcp_servers import McpServer
+from pawbench_mcp.tasks.model.container import Healthcheck, McpServer
+from pawbench_mcp.tasks.model.files import read_bytes
+from pawbench_mcp.tasks.model.hosts import ANY_HOST, HostRules
+from pawbench_mcp.tasks.model.variables import fill, fill_all, from_task_toml
 from pawbench_mcp.tasks.slices import count_slices, read_slice
 from pawbench_mcp.tasks.sources import fetched
-from pawbench_mcp.tasks.variables import fill, fill_all, from_task_toml
 from tests.support.harbor import COMPOSITE, STOCK, load_harbor_task, task_files, write_dataset, write_files
 from tests.support.suites import PROMPT
 

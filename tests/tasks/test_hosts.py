@@ -2,7 +2,14 @@
 
 import pytest
 
-from pawbench_mcp.tasks.hosts import as_entry, as_exception, is_excepted, is_listed, is_public, may_look_up
+from pawbench_mcp.tasks.model.hosts import (
+    as_entry,
+    as_exception,
+    is_excepted,
+    is_listed,
+    is_public,
+    may_look_up,
+)
 
 OUTSIDE = "192.0.2.7"
 

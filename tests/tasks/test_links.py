@@ -6,8 +6,8 @@ import pytest
 
 from pawbench_mcp.server.core.variants import VariantSettings, read_variant
 from pawbench_mcp.tasks.common.errors import InputError
-from pawbench_mcp.tasks.common.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.model.files import read_bytes
 from tests.support.harbor import write_dataset, write_files
 from tests.support.suites import task_text
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pawbench_mcp.tasks.common.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.model.files import read_bytes
 from tests.support.suites import PROMPT, task_text, write_suite
 
 WHOLE = (

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pawbench_mcp.tasks.formats import read_tasks
-from pawbench_mcp.tasks.model import APPS_COMMAND
+from pawbench_mcp.tasks.model.task import APPS_COMMAND
 from pawbench_mcp.tasks.slices import count_slices, read_slice
 from tests.support.apps import ASSISTANT, copy_scenario, edit_json, scenario
 

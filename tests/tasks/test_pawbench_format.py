@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from pawbench_mcp.store.blobs import BlobFolder
 from pawbench_mcp.tasks.common.errors import InputError
-from pawbench_mcp.tasks.common.files import read_bytes
 from pawbench_mcp.tasks.formats import read_tasks
-from pawbench_mcp.tasks.model import Task, find_task
+from pawbench_mcp.tasks.model.files import read_bytes
+from pawbench_mcp.tasks.model.task import Task, find_task
 from pawbench_mcp.tasks.slices import count_slices
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.suites import load_task, task_text, write_suite

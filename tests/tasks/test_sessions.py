@@ -1,7 +1,7 @@
 import pytest
 
-from pawbench_mcp.tasks.conversation import FileEdit, Persona, Turn
 from pawbench_mcp.tasks.formats import read_tasks
+from pawbench_mcp.tasks.model.task import FileEdit, Persona, Turn
 from tests.support.suites import load_task, task_text, write_suite
 
 

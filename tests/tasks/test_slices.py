@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawbench_mcp.tasks.common.errors import InputError
-from pawbench_mcp.tasks.model import Labels
+from pawbench_mcp.tasks.model.task import Labels
 from pawbench_mcp.tasks.slices import Slice, TaskLabels, count_slices, read_slice, split_of
 
 LABELS = [

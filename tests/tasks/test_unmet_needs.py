@@ -1,7 +1,7 @@
 import pytest
 
-from pawbench_mcp.tasks.common.files import Entry, file_entry
-from pawbench_mcp.tasks.unmet_needs import absent_imports, unmet_needs
+from pawbench_mcp.tasks.model.files import Entry, file_entry
+from pawbench_mcp.tasks.model.unmet_needs import absent_imports, unmet_needs
 
 
 @pytest.mark.parametrize(

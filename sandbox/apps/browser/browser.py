@@ -9,14 +9,14 @@ from urllib.parse import urljoin
 import anyio
 from playwright.async_api import Error, Locator, Page
 
-from ....tasks.common.errors import InputError, unknown
-from ....tasks.common.text import shorten
-from ...runtime.errors import SandboxError
-from ...runtime.http import Request, Response
-from ..running import RunningApps
-from ..web.site import Site
-from .chromium import ORIGIN, open_page
-from .outline import Outline
+from pawbench_mcp.sandbox.apps.browser.chromium import ORIGIN, open_page
+from pawbench_mcp.sandbox.apps.browser.outline import Outline
+from pawbench_mcp.sandbox.apps.running import RunningApps
+from pawbench_mcp.sandbox.apps.web.site import Site
+from pawbench_mcp.sandbox.runtime.http import Request, Response
+from pawbench_mcp.tasks.common.errors import InputError, unknown
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 ACTION_SECONDS = 30
 MAX_WAIT_SECONDS = 10

@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 import anyio
 from playwright.async_api import Error, Page, async_playwright
 
-from ....tasks.common.json_values import Json
-from ...runtime.errors import SandboxError
-from ...runtime.http import Handler, Request
+from pawbench_mcp.sandbox.runtime.http import Handler, Request
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 ORIGIN = "http://apps.test"
 CLOSE_SECONDS = 20

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from ....tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 
 PROGRAMS = (
     *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),

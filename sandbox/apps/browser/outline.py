@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ....tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 
 CONTROLS = ("link", "button", "textbox", "searchbox", "checkbox")
 

@@ -4,13 +4,13 @@ from calendar import SUNDAY, Calendar
 from contextlib import suppress
 from datetime import date, timedelta
 
-from ....tasks.common.errors import InputError
-from ....tasks.common.json_values import Json
-from ..availability import CheckAvailability, not_sharing
-from ..events import ListEvents, describe_event, during, find_event
-from .event_pages import USUAL_LENGTH
-from .layout import Column, column, hours_shown
-from .page import Page, Visit, link
+from pawbench_mcp.sandbox.apps.availability import CheckAvailability, not_sharing
+from pawbench_mcp.sandbox.apps.events import ListEvents, describe_event, during, find_event
+from pawbench_mcp.sandbox.apps.web.event_pages import USUAL_LENGTH
+from pawbench_mcp.sandbox.apps.web.layout import Column, column, hours_shown
+from pawbench_mcp.sandbox.apps.web.page import Page, Visit, link
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
 
 _MINUTE = timedelta(minutes=1)
 

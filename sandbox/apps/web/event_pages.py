@@ -3,12 +3,12 @@
 import re
 from datetime import datetime, timedelta
 
-from ....tasks.common.json_values import Json
-from ..availability import CheckAvailability
-from ..editing import VIDEO_SERVICE, CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
-from ..events import describe_event, find_event, local_span
-from ..people import addresses, distinct, find_people
-from .page import Fields, Page, Redirect, Visit, link
+from pawbench_mcp.sandbox.apps.availability import CheckAvailability
+from pawbench_mcp.sandbox.apps.editing import VIDEO_SERVICE, CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
+from pawbench_mcp.sandbox.apps.events import describe_event, find_event, local_span
+from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people
+from pawbench_mcp.sandbox.apps.web.page import Fields, Page, Redirect, Visit, link
+from pawbench_mcp.tasks.common.json_values import Json
 
 USUAL_LENGTH = timedelta(minutes=30)
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from ....tasks.common.json_values import Json
-from ..clock import Clock
-from ..events import local_span
+from pawbench_mcp.sandbox.apps.clock import Clock
+from pawbench_mcp.sandbox.apps.events import local_span
+from pawbench_mcp.tasks.common.json_values import Json
 
 USUAL_HOURS = (8, 19)
 SHORTEST_MINUTES = 15

@@ -1,13 +1,13 @@
 """The mail app's pages and forms."""
 
-from ....tasks.common.errors import unknown
-from ....tasks.common.json_values import Json
-from ..labels import FOLDERS, LabelThread, ListLabels, label_names
-from ..people import ListContacts
-from ..search import SearchMail
-from ..sending import Forward, Letter, Reply, ReplyAll, SendMail
-from ..threads import ReadThread, describe_message, find_message
-from .page import Page, Redirect, Visit, link
+from pawbench_mcp.sandbox.apps.labels import FOLDERS, LabelThread, ListLabels, label_names
+from pawbench_mcp.sandbox.apps.people import ListContacts
+from pawbench_mcp.sandbox.apps.search import SearchMail
+from pawbench_mcp.sandbox.apps.sending import Forward, Letter, Reply, ReplyAll, SendMail
+from pawbench_mcp.sandbox.apps.threads import ReadThread, describe_message, find_message
+from pawbench_mcp.sandbox.apps.web.page import Page, Redirect, Visit, link
+from pawbench_mcp.tasks.common.errors import unknown
+from pawbench_mcp.tasks.common.json_values import Json
 
 _LETTERS: dict[str, tuple[str, type[Letter]]] = {
     "new": ("New message", SendMail),

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
-from ....tasks.common.json_values import Json
-from ..office import Office
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.tasks.common.json_values import Json
 
 Fields = dict[str, str]
 

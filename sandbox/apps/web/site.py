@@ -9,11 +9,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ....tasks.common.errors import InputError
-from ...runtime.http import Request, Response
-from ..office import Office
-from . import calendar_pages, dates, event_pages, mail_pages
-from .page import Fields, Page, Redirect, Visit, link
+from pawbench_mcp.sandbox.apps.office import Office
+from pawbench_mcp.sandbox.apps.web import calendar_pages, dates, event_pages, mail_pages
+from pawbench_mcp.sandbox.apps.web.page import Fields, Page, Redirect, Visit, link
+from pawbench_mcp.sandbox.runtime.http import Request, Response
+from pawbench_mcp.tasks.common.errors import InputError
 
 PAGES: dict[str, Callable[[Visit], Page | Redirect]] = {
     "/": lambda _: Redirect("/mail"),

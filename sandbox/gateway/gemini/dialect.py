@@ -3,16 +3,16 @@
 import secrets
 from collections.abc import Iterator
 
-from ....tasks.common.json_values import Json, mapping, objects
-from ...runtime.http import Response, json_response
-from ..chat import arguments_of
-from ..dialect import Dialect, Headers, server_sent_event
-from ..failures import CallError
-from ..models import Model
-from ..notes import Notes
-from ..pricing import estimate_tokens
-from ..provider import Reply
-from .request import camel_case, chat_request
+from pawbench_mcp.sandbox.gateway.chat import arguments_of
+from pawbench_mcp.sandbox.gateway.dialect import Dialect, Headers, server_sent_event
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.gemini.request import camel_case, chat_request
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.pricing import estimate_tokens
+from pawbench_mcp.sandbox.gateway.provider import Reply
+from pawbench_mcp.sandbox.runtime.http import Response, json_response
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
+from pawbench_mcp.tasks.model.llm import Model
 
 _STATUS_NAMES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 503: "UNAVAILABLE"}
 

@@ -5,9 +5,16 @@ to it. So those fields are rebuilt here, and given to LiteLLM as `extra_body`, w
 write anything in a native form, so only the kinds of part that make the provider fetch or run nothing are taken.
 """
 
-from ....tasks.common.json_values import Json, mapping, objects, only_keys
-from ..chat import NATIVE, arguments_of, attachments_of, image_url, parts_of, text_of
-from .request import result_text, thinking_parameters
+from pawbench_mcp.sandbox.gateway.chat import (
+    NATIVE,
+    arguments_of,
+    attachments_of,
+    image_url,
+    parts_of,
+    text_of,
+)
+from pawbench_mcp.sandbox.gateway.gemini.request import result_text, thinking_parameters
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, only_keys
 
 _REPLY_FIELDS = ("text", "thought", "thoughtSignature", "functionCall", "inlineData")
 _NO_SIGNATURE = "skip_thought_signature_validator"

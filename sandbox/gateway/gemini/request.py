@@ -8,9 +8,16 @@ from contextlib import suppress
 from itertools import chain, groupby
 from typing import cast
 
-from ....tasks.common.json_values import Json, mapping, objects, only_keys, without_keys, without_nulls
-from ..chat import MAX_DEPTH, NATIVE, content_of, image_part, text_of, text_part
-from ..notes import Notes
+from pawbench_mcp.sandbox.gateway.chat import MAX_DEPTH, NATIVE, content_of, image_part, text_of, text_part
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.tasks.common.json_values import (
+    Json,
+    mapping,
+    objects,
+    only_keys,
+    without_keys,
+    without_nulls,
+)
 
 GENERATION_PARAMETERS = {
     "temperature": "temperature",

@@ -6,17 +6,17 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ....tasks.common.json_values import Json, mapping, objects
-from ...runtime.http import EVENTS, Response
-from ..chat import NATIVE
-from ..dialect import Dialect, Headers, server_sent_event
-from ..failures import CallError
-from ..models import Model
-from ..notes import Notes
-from ..openai import openai_error
-from ..provider import Reply
-from .request import LITE_HEADER, OWN_ID_MARK, chat_request
-from .tools import call_item
+from pawbench_mcp.sandbox.gateway.chat import NATIVE
+from pawbench_mcp.sandbox.gateway.dialect import Dialect, Headers, server_sent_event
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.openai import openai_error
+from pawbench_mcp.sandbox.gateway.provider import Reply
+from pawbench_mcp.sandbox.gateway.responses.request import LITE_HEADER, OWN_ID_MARK, chat_request
+from pawbench_mcp.sandbox.gateway.responses.tools import call_item
+from pawbench_mcp.sandbox.runtime.http import EVENTS, Response
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
+from pawbench_mcp.tasks.model.llm import Model
 
 _ID_PREFIXES = {
     "message": "msg",

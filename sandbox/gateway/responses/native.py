@@ -7,11 +7,24 @@ in those forms, so only the kinds of tool, item and part that make the provider 
 
 from collections.abc import Iterator
 
-from ....tasks.common.json_values import Json, mapping, objects, only_keys, without_keys, without_nulls
-from ..chat import NATIVE, image_url, parts_of, text_of
-from ..failures import CallError
-from .request import LITE_HEADER, NATIVE_PARAMETERS, OWN_ID_MARK, RESULT_TYPES, assistant_message
-from .tools import CALL_TYPES, call_item, is_run_by_harness
+from pawbench_mcp.sandbox.gateway.chat import NATIVE, image_url, parts_of, text_of
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.responses.request import (
+    LITE_HEADER,
+    NATIVE_PARAMETERS,
+    OWN_ID_MARK,
+    RESULT_TYPES,
+    assistant_message,
+)
+from pawbench_mcp.sandbox.gateway.responses.tools import CALL_TYPES, call_item, is_run_by_harness
+from pawbench_mcp.tasks.common.json_values import (
+    Json,
+    mapping,
+    objects,
+    only_keys,
+    without_keys,
+    without_nulls,
+)
 
 _TRANSLATED = (
     *("messages", "tools", "tool_choice", "max_tokens", "max_completion_tokens"),

@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ....tasks.common.json_values import Json, mapping, objects, only_keys, without_keys, without_nulls
-from ..chat import NATIVE, attachments_of, text_of, text_part
-from ..failures import CallError
-from ..notes import Notes
-from .tools import CALL_TYPES, chat_call, chat_tools, function_name
+from pawbench_mcp.sandbox.gateway.chat import NATIVE, attachments_of, text_of, text_part
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.responses.tools import CALL_TYPES, chat_call, chat_tools, function_name
+from pawbench_mcp.tasks.common.json_values import (
+    Json,
+    mapping,
+    objects,
+    only_keys,
+    without_keys,
+    without_nulls,
+)
 
 RESULT_TYPES = ("function_call_output", "custom_tool_call_output", "tool_search_output")
 NATIVE_PARAMETERS = (

@@ -7,9 +7,9 @@ function with the one argument `input`. A `tool_search` that the harness runs be
 import json
 from collections.abc import Iterator
 
-from ....tasks.common.json_values import Json, mapping, objects
-from ..chat import NATIVE, arguments_of
-from ..tool_calls import acceptable_name
+from pawbench_mcp.sandbox.gateway.chat import NATIVE, arguments_of
+from pawbench_mcp.sandbox.gateway.tool_calls import acceptable_name
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
 
 TOOL_SEARCH = "tool_search"
 CALL_TYPES = ("function_call", "custom_tool_call", "tool_search_call")

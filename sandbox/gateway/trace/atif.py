@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass
 
-from ....tasks.common.files import Blobs, read_bytes
-from ....tasks.common.json_values import Json
-from .model import MAIN, Step, Thread, Trace
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.files import Blobs, read_bytes
+from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, Trace
 
 _IMAGE_FILES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 _SOURCES = {"system": "system", "user": "user", "assistant": "agent", "tool": "system"}

@@ -12,11 +12,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from itertools import takewhile
 
-from ....tasks.common.json_values import Json, mapping, objects, without_keys
-from ..chat import NATIVE, arguments_of, image_url, plain_id, text_of
-from ..spending import Usage
-from .model import Picture, Role, Step, ToolCall
-from .turns import Turn
+from pawbench_mcp.sandbox.gateway.chat import NATIVE, arguments_of, image_url, plain_id, text_of
+from pawbench_mcp.sandbox.gateway.trace.turns import Turn
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, without_keys
+from pawbench_mcp.tasks.model.trace import Picture, Role, Step, ToolCall
+from pawbench_mcp.tasks.model.usage import Usage
 
 _ROLES: dict[object, Role] = {"system": "system", "developer": "system", "user": "user", "tool": "tool"}
 

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from itertools import takewhile
 
-from ....tasks.common.files import Blobs, put_bytes
-from ....tasks.common.json_values import Json
-from ..chat import text_of
-from .conversation import Conversation, reply_mark
-from .model import MAIN, Step, Thread, Trace
-from .threads import StepGroup, are_alike, sort_into_threads
-from .turns import Turn
+from pawbench_mcp.sandbox.gateway.chat import text_of
+from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation, reply_mark
+from pawbench_mcp.sandbox.gateway.trace.threads import StepGroup, are_alike, sort_into_threads
+from pawbench_mcp.sandbox.gateway.trace.turns import Turn
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.model.files import Blobs, put_bytes
+from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, Trace
 
 
 class Recorder:

@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from .conversation import Conversation
-from .model import MAIN, Step, ThreadKind
-from .turns import Turn
+from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation
+from pawbench_mcp.sandbox.gateway.trace.turns import Turn
+from pawbench_mcp.tasks.model.trace import MAIN, Step, ThreadKind
 
 
 @dataclass(eq=False)

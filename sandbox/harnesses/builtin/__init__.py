@@ -6,18 +6,23 @@ from contextlib import asynccontextmanager
 
 from anyio import to_thread
 
-from ....tasks.common.errors import InputError
-from ...apps.browser.installation import find_chromium
-from ...apps.running import BROWSER
-from ...runtime.errors import SandboxError
-from ..base import Ending, Harness, HarnessContext, Session
-from ..mcp_config import ALL_TRANSPORTS
-from .agent import Agent
-from .app_tools import app_tools
-from .briefing import briefing
-from .mcp_tools import connect_to_servers, mcp_tools, with_server_instructions
-from .spare_tools import SPARE_TOOLS
-from .tools import TOOLS, Usable
+from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
+from pawbench_mcp.sandbox.apps.running import BROWSER
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, Session
+from pawbench_mcp.sandbox.harnesses.builtin.agent import Agent
+from pawbench_mcp.sandbox.harnesses.builtin.app_tools import app_tools
+from pawbench_mcp.sandbox.harnesses.builtin.briefing import briefing
+from pawbench_mcp.sandbox.harnesses.builtin.mcp_tools import (
+    connect_to_servers,
+    mcp_tools,
+    with_server_instructions,
+)
+from pawbench_mcp.sandbox.harnesses.builtin.spare_tools import SPARE_TOOLS
+from pawbench_mcp.sandbox.harnesses.builtin.tools import TOOLS, Usable
+from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.episode import Ending
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 
 @asynccontextmanager
@@ -53,7 +58,7 @@ async def _open_browser_agent(context: HarnessContext) -> AsyncGenerator[Agent]:
 
     # Playwright is an extra, and slow to import.
     await to_thread.run_sync(importlib.import_module, f"{__name__}.browsing")
-    from .browsing import open_browser_agent
+    from pawbench_mcp.sandbox.harnesses.builtin.browsing import open_browser_agent
 
     async with open_browser_agent(context, chromium) as agent:
         yield agent

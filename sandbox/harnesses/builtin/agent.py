@@ -4,18 +4,19 @@ import math
 import re
 from collections.abc import Sequence
 
-from ....tasks.common.json_values import Json, objects
-from ....tasks.common.text import shorten
-from ...gateway.chat import arguments_of, image_part, text_of
-from ...gateway.failures import CallError
-from ...gateway.provider import Reply
-from ...gateway.unparsed import find_written_call
-from ..absent_files import find_absent_files, reminder_of
-from ..base import Ending, HarnessContext
-from ..claimed_files import promised_files
-from .briefing import is_a_conversation
-from .repeats import Repeats
-from .tools import BadCallError, Result, Usable
+from pawbench_mcp.sandbox.gateway.chat import arguments_of, image_part, text_of
+from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.provider import Reply
+from pawbench_mcp.sandbox.gateway.unparsed import find_written_call
+from pawbench_mcp.sandbox.harnesses.absent_files import find_absent_files, reminder_of
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.builtin.briefing import is_a_conversation
+from pawbench_mcp.sandbox.harnesses.builtin.repeats import Repeats
+from pawbench_mcp.sandbox.harnesses.builtin.tools import BadCallError, Result, Usable
+from pawbench_mcp.sandbox.harnesses.claimed_files import promised_files
+from pawbench_mcp.tasks.common.json_values import Json, objects
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.episode import Ending
 
 MAX_STEPS = 200
 MAX_RECOVERIES = 5

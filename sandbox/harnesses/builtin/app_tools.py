@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ....tasks.common.errors import InputError
-from ....tasks.common.json_values import Json
-from ...apps.running import RunningApps
-from ..base import HarnessContext
-from .tools import Result, function_schema
+from pawbench_mcp.sandbox.apps.running import RunningApps
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.builtin.tools import Result, function_schema
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """The system prompt: where the model is, what lies there, and which skills it has."""
 
-from ....tasks.common.errors import some_of
-from ....tasks.model import Task
-from ..base import HarnessContext
-from ..skills import read_description, skill_files, skill_name
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.skills import read_description, skill_files, skill_name
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.task import Task
 
 ROLE = (
     "You are an agent that carries out one task with the tools on offer. Nobody can answer questions, so work "

@@ -8,19 +8,23 @@ from typing import Any
 from anyio import to_thread
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
-from ....tasks.common.errors import InputError
-from ....tasks.common.files import put_bytes
-from ....tasks.common.json_values import Json
-from ....tasks.common.pictures import data_url
-from ...apps.browser.browser import KEYS, MAX_WAIT_SECONDS, Browser, open_browser
-from ...apps.browser.chromium import ORIGIN
-from ...gateway.trace.model import Picture, Screen
-from ...runtime.errors import TaskError
-from ..base import HarnessContext
-from .agent import Agent
-from .briefing import added_skills_in_full, role
-from .mcp_tools import connect_to_servers, mcp_tools, with_server_instructions
-from .tools import BadCallError, Result, function_schema
+from pawbench_mcp.sandbox.apps.browser.browser import KEYS, MAX_WAIT_SECONDS, Browser, open_browser
+from pawbench_mcp.sandbox.apps.browser.chromium import ORIGIN
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.builtin.agent import Agent
+from pawbench_mcp.sandbox.harnesses.builtin.briefing import added_skills_in_full, role
+from pawbench_mcp.sandbox.harnesses.builtin.mcp_tools import (
+    connect_to_servers,
+    mcp_tools,
+    with_server_instructions,
+)
+from pawbench_mcp.sandbox.harnesses.builtin.tools import BadCallError, Result, function_schema
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.pictures import data_url
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.files import put_bytes
+from pawbench_mcp.tasks.model.trace import Picture, Screen
 
 ACTION_CHARACTERS = 300
 

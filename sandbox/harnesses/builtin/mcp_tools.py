@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import anyio
 from anyio import to_thread
 
-from ....tasks.common.json_values import Json, mapping, objects
-from ....tasks.common.pictures import data_url, for_a_model
-from ....tasks.common.text import shorten
-from ..base import HarnessContext
-from ..json_rpc import PeerError
-from ..mcp_client import McpClient, connect_to_server
-from .tools import COMMAND_SECONDS, RESULT_CHARACTERS, Result
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.builtin.tools import COMMAND_SECONDS, RESULT_CHARACTERS, Result
+from pawbench_mcp.sandbox.harnesses.json_rpc import PeerError
+from pawbench_mcp.sandbox.harnesses.mcp_client import McpClient, connect_to_server
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
+from pawbench_mcp.tasks.common.pictures import data_url, for_a_model
+from pawbench_mcp.tasks.common.text import shorten
 
 MAX_NAME_LENGTH = 64
 """Providers refuse a tool with a longer name."""

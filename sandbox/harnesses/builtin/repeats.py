@@ -4,9 +4,9 @@ import json
 import re
 from collections import Counter
 
-from ....tasks.common.json_values import Json
-from ...gateway.chat import arguments_of
-from .tools import Result
+from pawbench_mcp.sandbox.gateway.chat import arguments_of
+from pawbench_mcp.sandbox.harnesses.builtin.tools import Result
+from pawbench_mcp.tasks.common.json_values import Json
 
 SAME_RESULTS_ALLOWED = 2
 """How many times in a row a call that works may give the same result. Waiting for something can need a few."""

@@ -1,7 +1,7 @@
 """Tools for the `many-tools` variant. They all work and add no ability, so what differs is the length of the menu."""
 
-from ..base import HarnessContext
-from .tools import Result, Tool, run
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.builtin.tools import Result, Tool, run
 
 
 def _command(name: str, description: str, program: str, *parameters: str) -> Tool:

@@ -6,14 +6,14 @@ from typing import Protocol
 
 from anyio import to_thread
 
-from ....tasks.common.json_values import Json
-from ....tasks.common.limits import MEGABYTE
-from ....tasks.common.pictures import data_url, for_a_model
-from ....tasks.common.text import shorten
-from ...gateway.trace.model import Screen
-from ...runtime.guest_files import guest_source
-from ...runtime.sandbox import Command
-from ..base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.sandbox.runtime.sandbox import Command
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.pictures import data_url, for_a_model
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.trace import Screen
 
 COMMAND_SECONDS = 300
 RESULT_CHARACTERS = 30_000

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from .base import Backend, SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.base import Backend, SandboxSettings
 
 # Each module's class. A module is imported on use, since the Docker SDK is slow to load.
 BACKENDS = {"docker": "Docker", "bubblewrap": "Bubblewrap", "local": "Local"}

@@ -11,15 +11,15 @@ from typing import IO, Protocol
 
 from pydantic import Field
 
-from ....tasks.common.files import Blobs
-from ....tasks.common.frozen import Frozen
-from ....tasks.common.limits import MEGABYTE
-from ....tasks.container import Container, Healthcheck, Service
-from ....tasks.model import Runtime
-from ..limits import Limits
-from ..link import Wire
-from ..sandbox import Completed, NetworkKind, SandboxPaths
-from ..toolkit import Toolkit
+from pawbench_mcp.sandbox.runtime.link import Wire
+from pawbench_mcp.sandbox.runtime.sandbox import Completed, NetworkKind, SandboxPaths
+from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.container import Container, Healthcheck, Service
+from pawbench_mcp.tasks.model.episode import Limits
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.task import Runtime
 
 USABLE_MEMORY = 0.75
 """The share of a machine's memory that cells may use."""

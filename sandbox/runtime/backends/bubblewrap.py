@@ -11,16 +11,16 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from ....tasks.common.limits import MEGABYTE
-from ....tasks.model import Runtime
-from ..environment import TASK_TOOLKIT
-from ..errors import SandboxError
-from ..guest_files import GUEST
-from ..link import PYTHON_ARGUMENTS
-from ..sandbox import NetworkKind
-from ..toolkit import Toolkit
-from .base import Launch, Launched, Machine, this_machine
-from .on_host import SYSTEM_PATH, OnHost, started
+from pawbench_mcp.sandbox.runtime.backends.base import Launch, Launched, Machine, this_machine
+from pawbench_mcp.sandbox.runtime.backends.on_host import SYSTEM_PATH, OnHost, started
+from pawbench_mcp.sandbox.runtime.environment import TASK_TOOLKIT
+from pawbench_mcp.sandbox.runtime.guest_files import GUEST
+from pawbench_mcp.sandbox.runtime.link import PYTHON_ARGUMENTS
+from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind
+from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.task import Runtime
 
 FIX = (
     "It needs Linux and bubblewrap 0.7 or newer (apt install bubblewrap). Where user namespaces are restricted, "

@@ -16,17 +16,7 @@ from docker.errors import DockerException, NotFound
 from docker.types import LogConfig, Mount
 from docker.utils import socket as attach_stream
 
-from ....tasks.common.files import Blobs
-from ....tasks.common.limits import MEGABYTE
-from ....tasks.container import Container
-from ....tasks.model import Runtime
-from ..cache.uses import Holder, made_for, recorded_in
-from ..errors import SandboxError
-from ..limits import Limits
-from ..link import PYTHON_ARGUMENTS
-from ..sandbox import NetworkKind, SandboxPaths
-from ..toolkit import Toolkit
-from .base import (
+from pawbench_mcp.sandbox.runtime.backends.base import (
     IsLive,
     Launch,
     Launched,
@@ -38,12 +28,22 @@ from .base import (
     ServiceLaunch,
     conda_platform,
 )
-from .docker_builds import OwnImages
-from .docker_calls import call_sdk
-from .docker_downloads import reachable_downloads
-from .docker_engine import connect
-from .docker_services import DockerService
-from .docker_stock import StockImages
+from pawbench_mcp.sandbox.runtime.backends.docker_builds import OwnImages
+from pawbench_mcp.sandbox.runtime.backends.docker_calls import call_sdk
+from pawbench_mcp.sandbox.runtime.backends.docker_downloads import reachable_downloads
+from pawbench_mcp.sandbox.runtime.backends.docker_engine import connect
+from pawbench_mcp.sandbox.runtime.backends.docker_services import DockerService
+from pawbench_mcp.sandbox.runtime.backends.docker_stock import StockImages
+from pawbench_mcp.sandbox.runtime.cache.uses import Holder, made_for, recorded_in
+from pawbench_mcp.sandbox.runtime.link import PYTHON_ARGUMENTS
+from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind, SandboxPaths
+from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.container import Container
+from pawbench_mcp.tasks.model.episode import Limits
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.task import Runtime
 
 FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running engine."
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from docker.utils.build import Pattern
 
-from ....tasks.common.files import Blobs, Tree, file_entry, parents, read_bytes
-from ....tasks.container import Build, Container, Healthcheck
-from ....tasks.dockerfiles import for_the_engine, foreign_platforms
-from ....tasks.variables import fill_all
-from ..errors import BuildError
-from ..tarballs import write_tarball
-from .base import OwnImage, Progress, SandboxSettings
-from .docker_images import Images, ImageUnavailableError, tarball_of
+from pawbench_mcp.sandbox.runtime.backends.base import OwnImage, Progress, SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.docker_images import Images, ImageUnavailableError, tarball_of
+from pawbench_mcp.sandbox.runtime.tarballs import write_tarball
+from pawbench_mcp.tasks.dockerfiles import for_the_engine, foreign_platforms
+from pawbench_mcp.tasks.model.container import Build, Container, Healthcheck
+from pawbench_mcp.tasks.model.failure import BuildError
+from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, parents, read_bytes
+from pawbench_mcp.tasks.model.variables import fill_all
 
 _DOCKERFILE = ".pawbench.Dockerfile"
 _CA_FILE = "/opt/pawbench-ca.crt"

@@ -8,7 +8,7 @@ import anyio
 from anyio import to_thread
 from docker.errors import DockerException
 
-from ..errors import SandboxError
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 T = TypeVar("T")
 

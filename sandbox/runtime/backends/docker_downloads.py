@@ -15,10 +15,10 @@ from urllib.parse import urlsplit
 
 from docker.errors import NotFound
 
-from ..environment import on_loopback
-from .base import SandboxSettings
-from .docker_engine import is_remote
-from .forwarding import forward
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.docker_engine import is_remote
+from pawbench_mcp.sandbox.runtime.backends.forwarding import forward
+from pawbench_mcp.sandbox.runtime.environment import on_loopback
 
 DESKTOP_HOST = "host.docker.internal"
 """How a container in a virtual machine on this computer reaches the computer's loopback."""

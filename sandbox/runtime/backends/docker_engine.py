@@ -26,9 +26,9 @@ from docker.transport.unixconn import UnixHTTPAdapter
 from urllib3 import HTTPConnectionPool
 from urllib3.connection import HTTPConnection
 
-from ..errors import SandboxError
-from .docker_credentials import BuildCredentials
-from .forwarding import CONNECT_SECONDS, forward
+from pawbench_mcp.sandbox.runtime.backends.docker_credentials import BuildCredentials
+from pawbench_mcp.sandbox.runtime.backends.forwarding import CONNECT_SECONDS, forward
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 POOL_SIZE = 64
 TLS_PORT = 2376

@@ -14,13 +14,13 @@ from typing import IO, Any
 
 from docker.errors import APIError, ImageNotFound, InvalidRepository, NullResource
 
-from ..cache.uses import made_for
-from ..environment import download_advice
-from ..errors import SandboxError
-from ..locks import file_lock
-from .base import Progress, SandboxSettings
-from .docker_credentials import pull_credentials
-from .docker_downloads import reachable_downloads
+from pawbench_mcp.sandbox.runtime.backends.base import Progress, SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.docker_credentials import pull_credentials
+from pawbench_mcp.sandbox.runtime.backends.docker_downloads import reachable_downloads
+from pawbench_mcp.sandbox.runtime.cache.uses import made_for
+from pawbench_mcp.sandbox.runtime.environment import download_advice
+from pawbench_mcp.tasks.common.locks import file_lock
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 LOG_PIECES = 20_000
 

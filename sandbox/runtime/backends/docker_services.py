@@ -8,13 +8,13 @@ from typing import IO, Any
 
 from docker.errors import APIError, DockerException
 
-from ....tasks.common.files import Blobs
-from ....tasks.common.limits import MEGABYTE
-from ....tasks.container import Service
-from ..errors import TaskError
-from ..sandbox import KILLED, Completed
-from ..tarballs import write_tarball
-from .docker_calls import call_sdk
+from pawbench_mcp.sandbox.runtime.backends.docker_calls import call_sdk
+from pawbench_mcp.sandbox.runtime.sandbox import KILLED, Completed
+from pawbench_mcp.sandbox.runtime.tarballs import write_tarball
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.container import Service
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.files import Blobs
 
 OUTPUT_BYTES = 4000
 NOT_STARTED = 126

@@ -3,10 +3,10 @@
 import hashlib
 from typing import Any
 
-from ....tasks.model import Runtime
-from ..environment import IMAGE_FILES
-from .base import Progress, SandboxSettings
-from .docker_images import Images, tarball_of
+from pawbench_mcp.sandbox.runtime.backends.base import Progress, SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.docker_images import Images, tarball_of
+from pawbench_mcp.sandbox.runtime.environment import IMAGE_FILES
+from pawbench_mcp.tasks.model.task import Runtime
 
 _WITHOUT_A_REGISTRY = (
     "Set PAWBENCH_BASE_IMAGE or PAWBENCH_IMAGE to an image that you have, or PAWBENCH_SANDBOX=bubblewrap."

@@ -5,7 +5,7 @@ import socket
 import ssl
 from contextlib import suppress
 
-from ..link import CHUNK
+from pawbench_mcp.sandbox.runtime.link import CHUNK
 
 CONNECT_SECONDS = 10
 

@@ -6,12 +6,12 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from ....tasks.model import Runtime
-from ..link import PYTHON_ARGUMENTS
-from ..sandbox import NetworkKind, SandboxPaths
-from ..toolkit import Toolkit
-from .base import Launch, Launched, Machine, this_machine
-from .on_host import SYSTEM_PATH, OnHost, started
+from pawbench_mcp.sandbox.runtime.backends.base import Launch, Launched, Machine, this_machine
+from pawbench_mcp.sandbox.runtime.backends.on_host import SYSTEM_PATH, OnHost, started
+from pawbench_mcp.sandbox.runtime.link import PYTHON_ARGUMENTS
+from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind, SandboxPaths
+from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.tasks.model.task import Runtime
 
 FIX = "It needs bash and a writable temporary folder."
 

@@ -10,12 +10,19 @@ import anyio
 from anyio import to_thread
 from anyio.abc import Process
 
-from ....tasks.common.files import Blobs
-from ....tasks.container import Container
-from ....tasks.model import Runtime
-from ..errors import SandboxError
-from ..link import CHUNK
-from .base import IsLive, OwnImage, Progress, RunningService, SandboxSettings, ServiceLaunch
+from pawbench_mcp.sandbox.runtime.backends.base import (
+    IsLive,
+    OwnImage,
+    Progress,
+    RunningService,
+    SandboxSettings,
+    ServiceLaunch,
+)
+from pawbench_mcp.sandbox.runtime.link import CHUNK
+from pawbench_mcp.tasks.model.container import Container
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.task import Runtime
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 

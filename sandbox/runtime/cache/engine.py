@@ -13,12 +13,12 @@ from typing import Any
 
 from docker.errors import APIError
 
-from ..backends.base import SandboxSettings
-from ..backends.docker import OWNER_LABEL, VOLUME_PREFIX
-from ..backends.docker_images import Images
-from .folder import TOOLKIT_KEY
-from .found import Found
-from .uses import MADE_FOR_LABEL, RECORDED_IN_LABEL, made_for, recorded_in
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.docker import OWNER_LABEL, VOLUME_PREFIX
+from pawbench_mcp.sandbox.runtime.backends.docker_images import Images
+from pawbench_mcp.sandbox.runtime.cache.folder import TOOLKIT_KEY
+from pawbench_mcp.sandbox.runtime.cache.found import Found
+from pawbench_mcp.sandbox.runtime.cache.uses import MADE_FOR_LABEL, RECORDED_IN_LABEL, made_for, recorded_in
 
 RECENT_SECONDS = 3600
 """A run has no container between two cells, so one that had a container this recently may still be going on."""

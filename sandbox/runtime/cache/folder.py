@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from .found import Found, Kind
+from pawbench_mcp.sandbox.runtime.cache.found import Found, Kind
 
 TOOLKIT_KEY = re.compile(r".+-(linux|osx)-(64|aarch64|arm64)-[0-9a-f]{10}")
 """The form that `Toolkit.key` gives."""

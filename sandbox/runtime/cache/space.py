@@ -9,15 +9,15 @@ from typing import Any
 
 from docker.errors import DockerException
 
-from ....tasks.common.frozen import Frozen
-from ..backends.base import SandboxSettings
-from ..backends.docker import ANSWER_SECONDS
-from ..backends.docker_engine import connect
-from ..errors import SandboxError
-from .engine import Engine
-from .folder import find_in_folder
-from .found import Found, Kind
-from .uses import Uses
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.docker import ANSWER_SECONDS
+from pawbench_mcp.sandbox.runtime.backends.docker_engine import connect
+from pawbench_mcp.sandbox.runtime.cache.engine import Engine
+from pawbench_mcp.sandbox.runtime.cache.folder import find_in_folder
+from pawbench_mcp.sandbox.runtime.cache.found import Found, Kind
+from pawbench_mcp.sandbox.runtime.cache.uses import Uses
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 DAY_SECONDS = 24 * 3600
 ENGINE_SECONDS = 300

@@ -22,8 +22,8 @@ from pathlib import Path
 
 import anyio
 
-from ....tasks.common.errors import InputError
-from ..locks import POLL_SECONDS
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.locks import POLL_SECONDS
 
 MADE_FOR_LABEL = "pawbench.cache"
 """On an image or a volume: the cache folder of the process that made it."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
+from pawbench_mcp.sandbox.runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
 
 IMAGE_FILES = {
     name: (Path(__file__).parent / name).read_text()

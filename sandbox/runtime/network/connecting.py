@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from ....tasks.common.concurrency import background
-from ....tasks.hosts import ANY_HOST, Hosts
-from ..backends.base import SandboxSettings
-from ..guest_files import guest_source
-from ..sandbox import Sandbox
-from ..sandboxes import Sandboxes
-from .dns import serve_dns
-from .relay import LOOPBACK_NAMES, Relay
-from .router import Router
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.sandbox.runtime.guest_files import guest_source
+from pawbench_mcp.sandbox.runtime.network.dns import serve_dns
+from pawbench_mcp.sandbox.runtime.network.relay import LOOPBACK_NAMES, Relay
+from pawbench_mcp.sandbox.runtime.network.router import Router
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.model.hosts import ANY_HOST, Hosts
 
 REDIRECT = guest_source("redirect.py")
 SET_UP_SECONDS = 60

@@ -3,10 +3,10 @@
 import socket
 import struct
 
-from ....tasks.common.concurrency import background
-from ....tasks.hosts import is_name
-from ..link import Channel
-from .router import Router, UnreachableError
+from pawbench_mcp.sandbox.runtime.link import Channel
+from pawbench_mcp.sandbox.runtime.network.router import Router, UnreachableError
+from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.model.hosts import is_name
 
 MAX_QUERIES_WAITING = 256
 MAX_ADDRESSES = 16

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import anyio
 import h11
 
-from ....tasks.common.concurrency import background
-from ..link import Channel
-from ..sandbox import Sandbox
-from .router import Connection, RefusedError, Router, UnreachableError
+from pawbench_mcp.sandbox.runtime.link import Channel
+from pawbench_mcp.sandbox.runtime.network.router import Connection, RefusedError, Router, UnreachableError
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.tasks.common.concurrency import background
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 MAX_CONNECTIONS = 256

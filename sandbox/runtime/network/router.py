@@ -16,8 +16,9 @@ from anyio import to_thread
 from anyio.abc import ByteStream
 from anyio.streams.buffered import BufferedByteStream
 
-from ....tasks.common.errors import some_of
-from ....tasks.hosts import (
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.model.hosts import (
     WORKER_NAME,
     Hosts,
     is_excepted,
@@ -28,7 +29,6 @@ from ....tasks.hosts import (
     is_vpn_address,
     may_look_up,
 )
-from ..backends.base import SandboxSettings
 
 CONNECT_SECONDS = 15
 LOOKUP_SECONDS_BEHIND_PROXY = 3

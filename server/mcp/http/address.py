@@ -4,7 +4,7 @@ import errno
 import os
 import socket
 
-from ....tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8765

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 
 from anyio import to_thread
 
-from ....tasks.common.errors import InputError, some_of
-from ....tasks.common.text import unquoted
-from ....tasks.sources import KNOWN_SOURCES, is_git_url, is_task_file, without_password
-from ...core.context import Admission, ServerContext
-from ...core.settings import Settings
+from pawbench_mcp.server.core.context import Admission, ServerContext
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.text import unquoted
+from pawbench_mcp.tasks.sources import KNOWN_SOURCES, is_git_url, is_task_file, without_password
 
 
 class OnlyAllowed(Admission):

@@ -10,9 +10,9 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ....tasks.common.errors import InputError
-from ...core.settings import Settings
-from ...viewer.site import DATA_PATHS, PAGE_PATH
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.viewer.site import DATA_PATHS, PAGE_PATH
+from pawbench_mcp.tasks.common.errors import InputError
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 

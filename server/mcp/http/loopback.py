@@ -8,10 +8,10 @@ import anyio
 import uvicorn
 from starlette.applications import Starlette
 
-from ...viewer.live import LiveViewer
-from ...viewer.site import PAGE_PATH, routes
-from .address import DEFAULT_HOST, listen
-from .guard import Guard, loopback_callers
+from pawbench_mcp.server.mcp.http.address import DEFAULT_HOST, listen
+from pawbench_mcp.server.mcp.http.guard import Guard, loopback_callers
+from pawbench_mcp.server.viewer.live import LiveViewer
+from pawbench_mcp.server.viewer.site import PAGE_PATH, routes
 
 
 def serve_on_loopback(viewer: LiveViewer, port: int = 0) -> str:

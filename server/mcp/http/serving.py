@@ -9,15 +9,15 @@ from collections.abc import Callable
 import anyio
 import uvicorn
 
-from ...core.context import open_context
-from ...core.settings import TOKEN_VARIABLE, load_settings
-from ...viewer.live import LiveViewer
-from ...viewer.site import PAGE_PATH, routes
-from ..app import create_server
-from .address import PATH, as_in_url, listen, url_of
-from .admission import OnlyAllowed
-from .guard import Guard, allowed_callers
-from .token import find_token
+from pawbench_mcp.server.core.context import open_context
+from pawbench_mcp.server.core.settings import TOKEN_VARIABLE, load_settings
+from pawbench_mcp.server.mcp.app import create_server
+from pawbench_mcp.server.mcp.http.address import PATH, as_in_url, listen, url_of
+from pawbench_mcp.server.mcp.http.admission import OnlyAllowed
+from pawbench_mcp.server.mcp.http.guard import Guard, allowed_callers
+from pawbench_mcp.server.mcp.http.token import find_token
+from pawbench_mcp.server.viewer.live import LiveViewer
+from pawbench_mcp.server.viewer.site import PAGE_PATH, routes
 
 STOP_SECONDS = 3
 """How long shutdown waits for calls in progress. Runs are not affected, because they have their own workers."""

@@ -6,8 +6,8 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from ....tasks.common.errors import InputError
-from ...core.settings import TOKEN_VARIABLE, Settings
+from pawbench_mcp.server.core.settings import TOKEN_VARIABLE, Settings
+from pawbench_mcp.tasks.common.errors import InputError
 
 LEAST_CHARACTERS = 16
 

@@ -8,20 +8,29 @@ from mcp.server.mcpserver import Image
 from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
-from ....grading.diagnosis.findings import Examined
-from ....sandbox.gateway.trace.model import Role
-from ....tasks.common.frozen import Frozen
-from ...analysis import diagnosis, search
-from ...analysis.compare import SideBySide, compare_named
-from ...analysis.comparison import Comparison
-from ...analysis.diagnosis import Diagnosis
-from ...analysis.leaderboard import GroupBy, Leaderboard, leaderboard
-from ...analysis.selection import Selection, run_ids_in
-from ...core.paging import Page, paginate
-from ...reports.charts import comparison_chart, leaderboard_chart
-from ...results.traces import UNTRUSTED
-from .base import Call, JobStatus, Limit, SliceText, Toolset, Unset, as_result, context_of
-from .jobs import ASK_AGAIN, outcome_of
+from pawbench_mcp.grading.diagnosis.findings import Examined
+from pawbench_mcp.server.analysis import diagnosis, search
+from pawbench_mcp.server.analysis.compare import SideBySide, compare_named
+from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.analysis.diagnosis import Diagnosis
+from pawbench_mcp.server.analysis.leaderboard import GroupBy, Leaderboard, leaderboard
+from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
+from pawbench_mcp.server.core.paging import Page, paginate
+from pawbench_mcp.server.mcp.tools.base import (
+    Call,
+    JobStatus,
+    Limit,
+    SliceText,
+    Toolset,
+    Unset,
+    as_result,
+    context_of,
+)
+from pawbench_mcp.server.mcp.tools.jobs import ASK_AGAIN, outcome_of
+from pawbench_mcp.server.reports.charts import comparison_chart, leaderboard_chart
+from pawbench_mcp.server.results.traces import UNTRUSTED
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.trace import Role
 
 TOOLS = Toolset()
 

@@ -5,21 +5,31 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ....store.next_turn import NextTurn
-from ....store.records import UNDER_WAY
-from ....store.runs import load_run
-from ....tasks.common.frozen import Frozen
-from ....tasks.model import Suite, Task, find_task
-from ...core.context import ServerContext
-from ...core.error_messages import naming_default_suite
-from ...core.suites import default_note, find_suite
-from ...core.waiting import MAX_WAIT_SECONDS, Poller
-from ...results.cells import CellReport, follow_cell
-from ...runs import attempts
-from ...runs.request import Count
-from ...runs.submitted import submit_output
-from .base import Call, Label, SuiteName, Toolset, Unset, Wait, context_of, poller_of, text_fields
-from .tasks import task_detail
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.error_messages import naming_default_suite
+from pawbench_mcp.server.core.suites import default_note, find_suite
+from pawbench_mcp.server.core.waiting import MAX_WAIT_SECONDS, Poller
+from pawbench_mcp.server.mcp.tools.base import (
+    Call,
+    Label,
+    SuiteName,
+    Toolset,
+    Unset,
+    Wait,
+    context_of,
+    poller_of,
+    text_fields,
+)
+from pawbench_mcp.server.mcp.tools.tasks import task_detail
+from pawbench_mcp.server.results.cells import CellReport, follow_cell
+from pawbench_mcp.server.runs import attempts
+from pawbench_mcp.server.runs.request import Count
+from pawbench_mcp.server.runs.submitted import submit_output
+from pawbench_mcp.store.next_turn import NextTurn
+from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.task import Suite, Task, find_task
 
 TOOLS = Toolset()
 

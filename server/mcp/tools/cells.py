@@ -7,17 +7,28 @@ from mcp.server.mcpserver import Image
 from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
-from ....sandbox.gateway.trace.model import ThreadKind
-from ....store.cells import load_cell
-from ....store.records import Cell, CellStatus
-from ....tasks.common.frozen import Frozen
-from ....tasks.common.text import counted
-from ...core.paging import Page, paginate
-from ...results.artifacts import Listed
-from ...results.cells import CellReport, cells_of_pair, find_cells, follow_cell
-from ...results.traces import UNTRUSTED, Detail, StepView, open_trace, step_views
-from ...runs.attempts import current_artifacts, view_image
-from .base import Call, Limit, Offset, SliceText, Toolset, Unset, Wait, as_result, context_of, poller_of
+from pawbench_mcp.server.core.paging import Page, paginate
+from pawbench_mcp.server.mcp.tools.base import (
+    Call,
+    Limit,
+    Offset,
+    SliceText,
+    Toolset,
+    Unset,
+    Wait,
+    as_result,
+    context_of,
+    poller_of,
+)
+from pawbench_mcp.server.results.artifacts import Listed
+from pawbench_mcp.server.results.cells import CellReport, cells_of_pair, find_cells, follow_cell
+from pawbench_mcp.server.results.traces import UNTRUSTED, Detail, StepView, open_trace, step_views
+from pawbench_mcp.server.runs.attempts import current_artifacts, view_image
+from pawbench_mcp.store.cells import load_cell
+from pawbench_mcp.store.records import Cell, CellStatus
+from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.trace import ThreadKind
 
 TOOLS = Toolset()
 

@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ....tasks.common.frozen import Frozen
-from ...analysis.selection import run_ids_in
-from ...core.paging import paginate
-from ...exchange import importing
-from ...exchange.imported import Imported
-from ...reports.exporting import Format, export
-from .base import Call, JobStatus, Label, Toolset, context_of
-from .jobs import ASK_AGAIN, outcome_of
+from pawbench_mcp.server.analysis.selection import run_ids_in
+from pawbench_mcp.server.core.paging import paginate
+from pawbench_mcp.server.exchange import importing
+from pawbench_mcp.server.exchange.imported import Imported
+from pawbench_mcp.server.mcp.tools.base import Call, JobStatus, Label, Toolset, context_of
+from pawbench_mcp.server.mcp.tools.jobs import ASK_AGAIN, outcome_of
+from pawbench_mcp.server.reports.exporting import Format, export
+from pawbench_mcp.tasks.model import Frozen
 
 TOOLS = Toolset()
 

@@ -4,11 +4,20 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ...core.variants import ServerSettings, VariantFile, VariantSettings
-from ...runs import forking, variants
-from ...runs.request import Count
-from ...runs.start import RunStarted, after_waiting
-from .base import Call, Label, Toolset, Unset, Wait, context_of, poller_of, text_fields
+from pawbench_mcp.server.core.variants import ServerSettings, VariantFile, VariantSettings
+from pawbench_mcp.server.mcp.tools.base import (
+    Call,
+    Label,
+    Toolset,
+    Unset,
+    Wait,
+    context_of,
+    poller_of,
+    text_fields,
+)
+from pawbench_mcp.server.runs import forking, variants
+from pawbench_mcp.server.runs.request import Count
+from pawbench_mcp.server.runs.start import RunStarted, after_waiting
 
 TOOLS = Toolset()
 

@@ -5,11 +5,11 @@ from typing import Annotated
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 from pydantic import Field
 
-from ...results import reviewing
-from ...results.cells import CellReport
-from ...results.judge_request import judge_request
-from ...results.reviewing import Note, Share
-from .base import Call, Label, Toolset, Unset, as_result, context_of
+from pawbench_mcp.server.mcp.tools.base import Call, Label, Toolset, Unset, as_result, context_of
+from pawbench_mcp.server.results import reviewing
+from pawbench_mcp.server.results.cells import CellReport
+from pawbench_mcp.server.results.judge_request import judge_request
+from pawbench_mcp.server.results.reviewing import Note, Share
 
 TOOLS = Toolset()
 

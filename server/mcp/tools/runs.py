@@ -4,17 +4,28 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ....sandbox.gateway.spending import Budget
-from ....store import deletion
-from ....store.runs import load_run
-from ....tasks.common.frozen import Frozen
-from ...core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, read_cursor
-from ...results.run_status import RunReport, RunSummary, find_runs, follow, report_on
-from ...runs import control, request, start
-from ...runs.regrading import regrade
-from ...runs.request import Only, RunRequest, Until, budget_of, named
-from ...runs.start import RunStarted
-from .base import Call, Label, Limit, SliceText, SuiteName, Toolset, Unset, Wait, context_of, poller_of
+from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, read_cursor
+from pawbench_mcp.server.mcp.tools.base import (
+    Call,
+    Label,
+    Limit,
+    SliceText,
+    SuiteName,
+    Toolset,
+    Unset,
+    Wait,
+    context_of,
+    poller_of,
+)
+from pawbench_mcp.server.results.run_status import RunReport, RunSummary, find_runs, follow, report_on
+from pawbench_mcp.server.runs import control, request, start
+from pawbench_mcp.server.runs.regrading import regrade
+from pawbench_mcp.server.runs.request import Only, RunRequest, Until, budget_of, named
+from pawbench_mcp.server.runs.start import RunStarted
+from pawbench_mcp.store import deletion
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.usage import Budget
 
 TOOLS = Toolset()
 

@@ -5,20 +5,30 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ....grading.audit.findings import AuditFinding
-from ....tasks.common.errors import InputError
-from ....tasks.common.frozen import Frozen
-from ....tasks.model import Problem, Suite
-from ....tasks.sources import KNOWN_SOURCES
-from ...core import suites
-from ...core.jobs import Job
-from ...core.paging import Page, paginate
-from ...core.waiting import MAX_WAIT_SECONDS
-from ...runs import audits
-from ...runs.request import named
-from .. import setup
-from .base import Call, JobStatus, Limit, SuiteName, Toolset, Unset, Wait, context_of, poller_of
-from .jobs import ASK_AGAIN
+from pawbench_mcp.grading.audit.findings import AuditFinding
+from pawbench_mcp.server.core import suites
+from pawbench_mcp.server.core.jobs import Job
+from pawbench_mcp.server.core.paging import Page, paginate
+from pawbench_mcp.server.core.waiting import MAX_WAIT_SECONDS
+from pawbench_mcp.server.mcp import setup
+from pawbench_mcp.server.mcp.tools.base import (
+    Call,
+    JobStatus,
+    Limit,
+    SuiteName,
+    Toolset,
+    Unset,
+    Wait,
+    context_of,
+    poller_of,
+)
+from pawbench_mcp.server.mcp.tools.jobs import ASK_AGAIN
+from pawbench_mcp.server.runs import audits
+from pawbench_mcp.server.runs.request import named
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.task import Problem, Suite
+from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 
 TOOLS = Toolset()
 

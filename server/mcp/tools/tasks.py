@@ -6,15 +6,15 @@ from anyio import to_thread
 from pydantic import Field
 from pydantic_core import to_json
 
-from ....store.attempts import note_reveal
-from ....store.suites import count_tasks, load_task_range
-from ....tasks.common.frozen import Frozen
-from ....tasks.model import Task, Weights
-from ....tasks.slices import Slice
-from ...core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, paginate, read_cursor
-from ...core.suites import default_note, find_header, find_suite, find_suite_task
-from ...core.task_names import GAP, NOTE, name_without_hints
-from .base import Call, Limit, Offset, SliceText, SuiteName, Toolset, context_of
+from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, paginate, read_cursor
+from pawbench_mcp.server.core.suites import default_note, find_header, find_suite, find_suite_task
+from pawbench_mcp.server.core.task_names import GAP, NOTE, name_without_hints
+from pawbench_mcp.server.mcp.tools.base import Call, Limit, Offset, SliceText, SuiteName, Toolset, context_of
+from pawbench_mcp.store.attempts import note_reveal
+from pawbench_mcp.store.suites import count_tasks, load_task_range
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.task import Task, Weights
+from pawbench_mcp.tasks.slices import Slice
 
 TOOLS = Toolset()
 

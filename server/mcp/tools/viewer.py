@@ -6,11 +6,11 @@ from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 from starlette.requests import Request
 
-from ....tasks.common.frozen import Frozen
-from ...viewer.links import link_to
-from ...viewer.live import LiveViewer
-from ...viewer.site import PAGE_PATH
-from .base import Call, Toolset, Unset, context_of
+from pawbench_mcp.server.mcp.tools.base import Call, Toolset, Unset, context_of
+from pawbench_mcp.server.viewer.links import link_to
+from pawbench_mcp.server.viewer.live import LiveViewer
+from pawbench_mcp.server.viewer.site import PAGE_PATH
+from pawbench_mcp.tasks.model import Frozen
 
 TOOLS = Toolset()
 
@@ -41,7 +41,9 @@ async def open_viewer(
         request = cast(Request, call.request_context.request)
         page = str(request.url.replace(path=PAGE_PATH, query=""))
     else:
-        from ..http.loopback import serve_on_loopback  # A server on stdio starts without the code for HTTP.
+        from pawbench_mcp.server.mcp.http.loopback import (
+            serve_on_loopback,  # A server on stdio starts without the code for HTTP.
+        )
 
         page = serve_on_loopback(viewer)
     return ViewerOpened(url=link.url(page, viewer.token), summary=link.summary)

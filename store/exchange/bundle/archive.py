@@ -15,11 +15,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from ....tasks.common.errors import InputError
-from ....tasks.common.files import Blobs
-from ....tasks.common.json_values import mapping
-from ....tasks.common.limits import MEGABYTE
-from ...database import MIGRATIONS
+from pawbench_mcp.store.database import MIGRATIONS
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import mapping
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.files import Blobs
 
 FORMAT = "pawbench-mcp bundle"
 VERSION = 1

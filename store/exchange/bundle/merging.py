@@ -6,17 +6,22 @@ from dataclasses import dataclass, field
 
 from anyio import to_thread
 
-from ....sandbox.gateway.spending import Usage
-from ...database import Record, Store, json_list
-from ...records import UNDER_WAY
-from ..cell_rows import CellRows, rows_by_cell, total_usage
-from ..changes import Changes
-from ..known_files import KnownFiles, result_file
-from ..known_trials import KnownTrials, imported_trials, load_known_trials, outdated_cell
-from ..staging import Staging
-from ..updates import CellUpdate, update_cells
-from .reading import Bundle
-from .tables import CELLS_TABLES, Tables
+from pawbench_mcp.store.database import Record, Store, json_list
+from pawbench_mcp.store.exchange.bundle.reading import Bundle
+from pawbench_mcp.store.exchange.bundle.tables import CELLS_TABLES, Tables
+from pawbench_mcp.store.exchange.cell_rows import CellRows, rows_by_cell, total_usage
+from pawbench_mcp.store.exchange.changes import Changes
+from pawbench_mcp.store.exchange.known_files import KnownFiles, result_file
+from pawbench_mcp.store.exchange.known_trials import (
+    KnownTrials,
+    imported_trials,
+    load_known_trials,
+    outdated_cell,
+)
+from pawbench_mcp.store.exchange.staging import Staging
+from pawbench_mcp.store.exchange.updates import CellUpdate, update_cells
+from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.tasks.model.usage import Usage
 
 _HISTORY_LENGTH = """SELECT (SELECT count(*) FROM grades JOIN cells ON cells.id = cell_id WHERE run_id = ?1)
     + (SELECT count(*) FROM reviews JOIN cells ON cells.id = cell_id WHERE run_id = ?1)"""

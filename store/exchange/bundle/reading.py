@@ -11,20 +11,20 @@ from typing import get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from ....grading.grade import Grade
-from ....sandbox.gateway.chat import SHAPING_PARAMETERS
-from ....tasks.common.errors import InputError, describe_invalid
-from ....tasks.common.files import Tree, folders_above
-from ....tasks.common.json_values import mapping, objects
-from ....tasks.container import Plugin, fingerprint_of
-from ....tasks.model import Problem, Task
-from ...cells import CELL_COLUMNS, cell_from
-from ...database import MIGRATIONS, Record, json_list
-from ...records import Plan, RunStatus
-from ...references import required_blobs
-from ...suites import SUITE_NAME
-from .archive import Archive, damaged, open_archive
-from .tables import BUNDLED_ROWS, Tables, documents_in, rows_query
+from pawbench_mcp.sandbox.gateway.chat import SHAPING_PARAMETERS
+from pawbench_mcp.store.cells import CELL_COLUMNS, cell_from
+from pawbench_mcp.store.database import MIGRATIONS, Record, json_list
+from pawbench_mcp.store.exchange.bundle.archive import Archive, damaged, open_archive
+from pawbench_mcp.store.exchange.bundle.tables import BUNDLED_ROWS, Tables, documents_in, rows_query
+from pawbench_mcp.store.records import Plan, RunStatus
+from pawbench_mcp.store.references import required_blobs
+from pawbench_mcp.store.suites import SUITE_NAME
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.json_values import mapping, objects
+from pawbench_mcp.tasks.model.container import Plugin, fingerprint_of
+from pawbench_mcp.tasks.model.files import Tree, folders_above
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.task import Problem, Task
 
 _TYPES: dict[str, tuple[type, ...]] = {"TEXT": (str,), "INTEGER": (int,), "REAL": (int, float)}
 _MAX_NUMBER = 10**15

@@ -7,24 +7,30 @@ from functools import partial
 
 from anyio import to_thread
 
-from ....sandbox.episode.records import Episode
-from ....sandbox.harnesses.variants import Variant
-from ....tasks.common.errors import InputError
-from ....tasks.common.limits import MEGABYTE
-from ....tasks.model import Task
-from ...configurations import Configuration
-from ...database import KEEP_EXISTING, Record, Store, Transaction, rows
-from ...hidden_runs import short_transaction
-from ...lifecycle import end_run
-from ...records import UNDER_WAY, Plan
-from ...references import required_blobs
-from ...suites import BUNDLE_SOURCE, JOBS_SOURCE, own_fields_of, write_suite
-from ...variants import write_variant
-from ..changes import Changes
-from ..staging import Staging, open_staging
-from .merging import Merger, find_copies, imported_runs
-from .reading import Bundle
-from .tables import CELLS_TABLES, WORKERS_COLUMNS, Tables, documents_in, portable
+from pawbench_mcp.store.configurations import Configuration
+from pawbench_mcp.store.database import KEEP_EXISTING, Record, Store, Transaction, rows
+from pawbench_mcp.store.exchange.bundle.merging import Merger, find_copies, imported_runs
+from pawbench_mcp.store.exchange.bundle.reading import Bundle
+from pawbench_mcp.store.exchange.bundle.tables import (
+    CELLS_TABLES,
+    WORKERS_COLUMNS,
+    Tables,
+    documents_in,
+    portable,
+)
+from pawbench_mcp.store.exchange.changes import Changes
+from pawbench_mcp.store.exchange.staging import Staging, open_staging
+from pawbench_mcp.store.hidden_runs import short_transaction
+from pawbench_mcp.store.lifecycle import end_run
+from pawbench_mcp.store.records import UNDER_WAY, Plan
+from pawbench_mcp.store.references import required_blobs
+from pawbench_mcp.store.suites import BUNDLE_SOURCE, JOBS_SOURCE, own_fields_of, write_suite
+from pawbench_mcp.store.variants import write_variant
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.harness import Variant
+from pawbench_mcp.tasks.model.task import Task
 
 NOT_BUNDLED = "sender:"
 """Starts the id of a fork's origin if that was not in the bundle. The id that it had for the sender follows."""

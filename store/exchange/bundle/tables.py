@@ -4,23 +4,20 @@ from collections.abc import Collection, Iterator
 
 from pydantic import BaseModel
 
-from ....grading.grade import Grade
-from ....sandbox.episode.progress import Progress
-from ....sandbox.episode.records import Episode
-from ....sandbox.gateway.trace.model import Step
-from ....sandbox.harnesses.choice import HarnessChoice
-from ....sandbox.harnesses.own import HarnessSettings
-from ....sandbox.harnesses.variants import Variant
-from ....tasks.common.files import without
-from ....tasks.folders import is_secret_name
-from ....tasks.model import Task
-from ...configurations import Configuration
-from ...database import Record, Transaction, json_list, rows
-from ...records import Plan
-from ...references import Document
-from ...reviews import Review
-from ...suites import OwnFields
-from ..submission import Submission
+from pawbench_mcp.store.configurations import Configuration
+from pawbench_mcp.store.database import Record, Transaction, json_list, rows
+from pawbench_mcp.store.exchange.submission import Submission
+from pawbench_mcp.store.records import Plan
+from pawbench_mcp.store.references import Document
+from pawbench_mcp.store.reviews import Review
+from pawbench_mcp.store.suites import OwnFields
+from pawbench_mcp.tasks.folders import is_secret_name
+from pawbench_mcp.tasks.model.episode import Episode, Progress
+from pawbench_mcp.tasks.model.files import without
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.harness import HarnessChoice, HarnessSettings, Variant
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.trace import Step
 
 Tables = dict[str, list[Record]]
 

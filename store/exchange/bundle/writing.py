@@ -9,16 +9,22 @@ from typing import IO
 from anyio import to_thread
 from pydantic import ValidationError
 
-from ....tasks.common.errors import InputError, describe_invalid, some_of
-from ....tasks.common.limits import MEGABYTE
-from ....tasks.common.masking import Secrets
-from ...blobs import DamagedBlobError
-from ...database import Store
-from ...records import Plan
-from ...references import required_blobs
-from ...suites import BUNDLE_SOURCE, JOBS_SOURCE
-from .archive import check_limits, write_archive
-from .tables import WORKERS_COLUMNS, Tables, documents_in, portable, read_tables
+from pawbench_mcp.store.blobs import DamagedBlobError
+from pawbench_mcp.store.database import Store
+from pawbench_mcp.store.exchange.bundle.archive import check_limits, write_archive
+from pawbench_mcp.store.exchange.bundle.tables import (
+    WORKERS_COLUMNS,
+    Tables,
+    documents_in,
+    portable,
+    read_tables,
+)
+from pawbench_mcp.store.records import Plan
+from pawbench_mcp.store.references import required_blobs
+from pawbench_mcp.store.suites import BUNDLE_SOURCE, JOBS_SOURCE
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid, some_of
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.masking import Secrets
 
 _MESSAGES = (("runs", "message"), ("cells", "error"), ("episodes", "episode"), ("grades", "grade"))
 """The columns in which our own messages may name the home folder."""

@@ -9,25 +9,25 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ...common.errors import InputError, some_of, unknown
-from ...common.files import Blobs, Tree, without
-from ...container import MAIN_SERVICE, Container, Solution
-from ...folders import TASK_DOCUMENT, is_task_document, read_folder
-from ...links import SkillCopier
-from ...model import Task
-from ..spelling import as_saved, as_typed
-from ..wrong_solutions import FOLDER_NAME, read_wrong_solutions
-from .compose import read_compose_file
-from .config import TaskToml
-from .conversation import read_conversation, without_the_users_files
-from .dataset import Dataset, Datasets, find_dataset
-from .document import in_the_documents_terms, read_document
-from .environment import defines_an_image, read_container
-from .folder import Folder
-from .labels import read_labels
-from .steps import read_solution, read_steps
-from .verifier import read_tests
-from .workbuddy import AGENT_USER
+from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
+from pawbench_mcp.tasks.folders import TASK_DOCUMENT, is_task_document, read_folder
+from pawbench_mcp.tasks.formats.harbor.compose import read_compose_file
+from pawbench_mcp.tasks.formats.harbor.config import TaskToml
+from pawbench_mcp.tasks.formats.harbor.conversation import read_conversation, without_the_users_files
+from pawbench_mcp.tasks.formats.harbor.dataset import Dataset, Datasets, find_dataset
+from pawbench_mcp.tasks.formats.harbor.document import in_the_documents_terms, read_document
+from pawbench_mcp.tasks.formats.harbor.environment import defines_an_image, read_container
+from pawbench_mcp.tasks.formats.harbor.folder import Folder
+from pawbench_mcp.tasks.formats.harbor.labels import read_labels
+from pawbench_mcp.tasks.formats.harbor.steps import read_solution, read_steps
+from pawbench_mcp.tasks.formats.harbor.verifier import read_tests
+from pawbench_mcp.tasks.formats.harbor.workbuddy import AGENT_USER
+from pawbench_mcp.tasks.formats.spelling import as_saved, as_typed
+from pawbench_mcp.tasks.formats.wrong_solutions import FOLDER_NAME, read_wrong_solutions
+from pawbench_mcp.tasks.links import SkillCopier
+from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Container, Solution
+from pawbench_mcp.tasks.model.files import Blobs, Tree, without
+from pawbench_mcp.tasks.model.task import Task
 
 _TERMINAL_BENCH_PROMPT = re.compile(r"^(instruction|descriptions):", re.MULTILINE)
 _TEMPLATE_FOLDER = re.compile(r"(task[_-])?templates?", re.IGNORECASE)

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from ...common.json_values import as_list
-from ...hosts import ANY_HOST, HostRules, Hosts, as_entry
-from ...variables import from_task_toml
-from ..blocks import AnyCase, Block, OneOrMore, short_for
+from pawbench_mcp.tasks.common.json_values import as_list
+from pawbench_mcp.tasks.formats.blocks import AnyCase, Block, OneOrMore, short_for
+from pawbench_mcp.tasks.model.hosts import ANY_HOST, HostRules, Hosts, as_entry
+from pawbench_mcp.tasks.model.variables import from_task_toml
 
 _MEGABYTES = {"b": 1 / 1024**2, "k": 1 / 1024, "m": 1, "g": 1024}
 

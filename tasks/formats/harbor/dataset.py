@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from ...common.errors import InputError
-from ...common.files import Blobs, Tree
-from ...container import Plugin, fingerprint_of
-from ...folders import read_file, read_folder
-from ..blocks import Block
-from ..spelling import as_saved, folder_above_tasks
-from .folder import Folder
-from .workbuddy import Rules, rules_for
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.folders import read_file, read_folder
+from pawbench_mcp.tasks.formats.blocks import Block
+from pawbench_mcp.tasks.formats.harbor.folder import Folder
+from pawbench_mcp.tasks.formats.harbor.workbuddy import Rules, rules_for
+from pawbench_mcp.tasks.formats.spelling import as_saved, folder_above_tasks
+from pawbench_mcp.tasks.model.container import Plugin, fingerprint_of
+from pawbench_mcp.tasks.model.files import Blobs, Tree
 
 COMPOSITE = ("workbuddy.verifier.v1", "composite")
 PLUGIN_FILE = "shared/verifier/plugin.py"

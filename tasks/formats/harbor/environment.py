@@ -3,17 +3,21 @@
 import posixpath
 from collections.abc import Sequence
 
-from ...common.errors import InputError
-from ...container import Build, Container, Dependencies, Healthcheck, Service
-from ...dockerfiles import needs_buildkit
-from ...hosts import ANY_HOST, HostRules, Hosts
-from ...mcp_servers import McpServer
-from ...variables import named_in
-from . import compose
-from .compose import ComposeFile, read_compose_file
-from .config import EnvironmentTable, HealthcheckTable
-from .folder import Folder
-from .services import in_starting_order, mounted_files, port_clashes, shared_volumes
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.dockerfiles import needs_buildkit
+from pawbench_mcp.tasks.formats.harbor import compose
+from pawbench_mcp.tasks.formats.harbor.compose import ComposeFile, read_compose_file
+from pawbench_mcp.tasks.formats.harbor.config import EnvironmentTable, HealthcheckTable
+from pawbench_mcp.tasks.formats.harbor.folder import Folder
+from pawbench_mcp.tasks.formats.harbor.services import (
+    in_starting_order,
+    mounted_files,
+    port_clashes,
+    shared_volumes,
+)
+from pawbench_mcp.tasks.model.container import Build, Container, Dependencies, Healthcheck, McpServer, Service
+from pawbench_mcp.tasks.model.hosts import ANY_HOST, HostRules, Hosts
+from pawbench_mcp.tasks.model.variables import named_in
 
 
 def defines_an_image(folder: Folder) -> bool:

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from ...common.errors import InputError, describe_invalid
-from ...common.files import Blobs, Entry, Tree, file_entry, read_bytes, subtree
-from ...common.limits import MEGABYTE, TASK_FILE_BYTES
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.limits import MEGABYTE, TASK_FILE_BYTES
+from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, file_entry, read_bytes, subtree
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -1,9 +1,9 @@
 """Labels from a task's free-form `[metadata]`."""
 
-from ...common.json_values import as_list
-from ...model import Labels
-from .config import TaskToml
-from .dataset import Dataset
+from pawbench_mcp.tasks.common.json_values import as_list
+from pawbench_mcp.tasks.formats.harbor.config import TaskToml
+from pawbench_mcp.tasks.formats.harbor.dataset import Dataset
+from pawbench_mcp.tasks.model.task import Labels
 
 _COMPLEXITY = {"easy": "L1", "medium": "L2", "middle": "L2", "hard": "L3"}
 

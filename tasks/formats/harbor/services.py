@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, cast
 
-from ...common.errors import InputError
-from ...common.files import FOLDER, Tree, subtree
-from ...container import MAIN_SERVICE
-from .compose import ComposeFile, Service
-from .folder import Folder, is_true
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.formats.harbor.compose import ComposeFile, Service
+from pawbench_mcp.tasks.formats.harbor.folder import Folder, is_true
+from pawbench_mcp.tasks.model.container import MAIN_SERVICE
+from pawbench_mcp.tasks.model.files import FOLDER, Tree, subtree
 
 _PATH_STARTS = (".", "/", "~")
 

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from ...common.errors import InputError
-from ...common.files import overlay, without
-from ...container import Solution, TaskStep
-from ...conversation import Turn
-from .config import TaskToml
-from .dataset import Dataset
-from .environment import defines_an_image, read_healthcheck
-from .folder import Folder
-from .verifier import read_tests
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.formats.harbor.config import TaskToml
+from pawbench_mcp.tasks.formats.harbor.dataset import Dataset
+from pawbench_mcp.tasks.formats.harbor.environment import defines_an_image, read_healthcheck
+from pawbench_mcp.tasks.formats.harbor.folder import Folder
+from pawbench_mcp.tasks.formats.harbor.verifier import read_tests
+from pawbench_mcp.tasks.model.container import Solution, TaskStep
+from pawbench_mcp.tasks.model.files import overlay, without
+from pawbench_mcp.tasks.model.task import Turn
 
 
 @dataclass

@@ -2,15 +2,15 @@
 
 import posixpath
 
-from ...common.errors import InputError
-from ...common.files import read_bytes
-from ...common.limits import MEGABYTE
-from ...container import Artifact, Container, Hook, Tests
-from ...judge_variables import names_read_by
-from .config import EnvironmentTable, TaskToml, VerifierTable
-from .dataset import Dataset
-from .environment import defines_an_image, read_container
-from .folder import Folder
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.formats.harbor.config import EnvironmentTable, TaskToml, VerifierTable
+from pawbench_mcp.tasks.formats.harbor.dataset import Dataset
+from pawbench_mcp.tasks.formats.harbor.environment import defines_an_image, read_container
+from pawbench_mcp.tasks.formats.harbor.folder import Folder
+from pawbench_mcp.tasks.model.container import Artifact, Container, Hook, Tests
+from pawbench_mcp.tasks.model.files import read_bytes
+from pawbench_mcp.tasks.model.variables import names_read_by
 
 ARTIFACTS_FOLDER = "/logs/artifacts"
 

@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 
 from pawbench_mcp.sandbox.apps.running import run_apps
 from pawbench_mcp.sandbox.apps.tools import OPERATIONS
-from pawbench_mcp.tasks.common.files import read_bytes
+from pawbench_mcp.tasks.model.files import read_bytes
 from tests.support.apps import scenario
 from tests.support.marks import isolated, on, on_every_backend, on_request
 from tests.support.model import tool_names, turns, use

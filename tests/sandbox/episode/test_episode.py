@@ -2,7 +2,7 @@
 
 import pytest
 
-from pawbench_mcp.sandbox.gateway.spending import Budget
+from pawbench_mcp.tasks.model.usage import Budget
 from tests.support.marks import on_every_backend
 from tests.support.model import Fail, Say, in_order, shell
 from tests.support.providers import OpenAIChat

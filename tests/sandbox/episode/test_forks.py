@@ -3,9 +3,10 @@
 import pytest
 
 from pawbench_mcp.sandbox.episode.clock import Clock
-from pawbench_mcp.sandbox.episode.forks import Fork, OriginsTime
-from pawbench_mcp.sandbox.gateway.trace.model import Step, Trace
-from pawbench_mcp.tasks.conversation import Turn
+from pawbench_mcp.sandbox.episode.forks import OriginsTime
+from pawbench_mcp.tasks.model.episode import Fork
+from pawbench_mcp.tasks.model.task import Turn
+from pawbench_mcp.tasks.model.trace import Step, Trace
 from tests.support.model import Say, in_order, shell
 from tests.support.sessions import going_on_after_a_timeout
 from tests.support.suites import SOLVE

@@ -4,7 +4,7 @@ import pytest
 
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
-from pawbench_mcp.sandbox.runtime.errors import ProviderError
+from pawbench_mcp.tasks.model.failure import ProviderError
 from tests.support.gateways import ASK, RETRIES, ask, gateway_to
 from tests.support.model import Fail, Say, in_order, use
 from tests.support.providers import FAILURES, DashScope, Gemini, OpenAIChat

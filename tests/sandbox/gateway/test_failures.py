@@ -3,12 +3,13 @@
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.episode.records import CellResources
+from pawbench_mcp.sandbox.episode.cell import CellResources
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.litellm_loader import load_litellm
-from pawbench_mcp.sandbox.gateway.spending import Budget, BudgetSpentError, FreeLedger
-from pawbench_mcp.sandbox.runtime.errors import CellError, ProviderError
+from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError, FreeLedger
 from pawbench_mcp.sandbox.runtime.retries import Retries
+from pawbench_mcp.tasks.model.failure import CellError, ProviderError
+from pawbench_mcp.tasks.model.usage import Budget
 from tests.support.gateways import ASK, RETRIES, ask, gateway_to
 from tests.support.model import Fail, Say, in_order
 from tests.support.providers import FAILURES, Anthropic, DashScope, Gemini, OpenAIChat

@@ -10,10 +10,11 @@ import pytest
 from pawbench_mcp.sandbox.gateway import provider
 from pawbench_mcp.sandbox.gateway.endpoint import Endpoint, serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
-from pawbench_mcp.sandbox.gateway.spending import Budget, BudgetSpentError
-from pawbench_mcp.sandbox.runtime.errors import ProviderError
+from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError
 from pawbench_mcp.sandbox.runtime.retries import Retries
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.tasks.model.failure import ProviderError
+from pawbench_mcp.tasks.model.usage import Budget
 from tests.support.model import KEY, Fail, Say, in_order
 from tests.support.suites import png
 

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from pawbench_mcp.sandbox.gateway.gemini.dialect import GeminiGenerate
-from pawbench_mcp.sandbox.gateway.models import Model
+from pawbench_mcp.tasks.model.llm import Model
 from tests.sandbox.gateway.loopback import on_loopback
 from tests.support.gateways import SHELL, gateway_to
 from tests.support.model import Say, in_order, tool_names

@@ -9,13 +9,13 @@ from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.fitting import fit
 from pawbench_mcp.sandbox.gateway.gemini.dialect import GeminiGenerate
 from pawbench_mcp.sandbox.gateway.gemini.native import gemini_arguments
-from pawbench_mcp.sandbox.gateway.models import Model
 from pawbench_mcp.sandbox.gateway.notes import Notes
 from pawbench_mcp.sandbox.gateway.reasoning import ReasoningMemory
 from pawbench_mcp.sandbox.gateway.responses.dialect import OpenAIResponses
 from pawbench_mcp.sandbox.gateway.responses.native import responses_arguments
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.sandbox.gateway.variant import RequestChanges
+from pawbench_mcp.tasks.model.llm import Model
 from tests.sandbox.gateway import test_gemini as gemini
 from tests.sandbox.gateway import test_responses as responses
 

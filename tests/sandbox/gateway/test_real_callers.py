@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from pawbench_mcp.tasks.conversation import Turn
+from pawbench_mcp.tasks.model.task import Turn
 from tests.support.marks import isolated, on_request
 from tests.support.model import Say, in_order, tool_names, turns, use
 from tests.support.providers import DashScope, Gemini, OpenAIResponses

@@ -3,8 +3,8 @@
 import pytest
 
 from pawbench_mcp.sandbox.gateway.replay import Replay
-from pawbench_mcp.sandbox.gateway.trace.model import MAIN, Step, Thread, ToolCall, Trace
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
+from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, ToolCall, Trace
 from tests.support.gateways import ASK, SHELL, ask, gateway_to
 from tests.support.model import in_order, use
 from tests.support.providers import SIMULATORS, Anthropic, OpenAIChat

@@ -9,10 +9,10 @@ import pytest
 
 from pawbench_mcp.sandbox.gateway.chat import NATIVE
 from pawbench_mcp.sandbox.gateway.failures import CallError
-from pawbench_mcp.sandbox.gateway.models import Model
 from pawbench_mcp.sandbox.gateway.responses.dialect import OpenAIResponses as ResponsesDialect
 from pawbench_mcp.sandbox.gateway.responses.tools import function_name
-from pawbench_mcp.sandbox.runtime.errors import ProviderError
+from pawbench_mcp.tasks.model.failure import ProviderError
+from pawbench_mcp.tasks.model.llm import Model
 from tests.sandbox.gateway.loopback import on_loopback
 from tests.support.gateways import SHELL, ask, gateway_to
 from tests.support.model import Fail, Say, in_order, tool_names, use

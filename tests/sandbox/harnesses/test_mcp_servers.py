@@ -10,7 +10,7 @@ import pytest
 
 from pawbench_mcp.sandbox.harnesses import mcp_client
 from pawbench_mcp.sandbox.harnesses.mcp_client import connect_to_server
-from pawbench_mcp.tasks.mcp_servers import McpServer
+from pawbench_mcp.tasks.model.container import McpServer
 from tests.support.marks import on
 from tests.support.model import Say, tool_names, turns, use
 from tests.support.sessions import BROKEN, PASS, equipped, start_server

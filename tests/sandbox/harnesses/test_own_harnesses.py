@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.sandbox.episode.records import CellSpec
+from pawbench_mcp.sandbox.episode.cell import CellSpec
 from pawbench_mcp.sandbox.episode.run import run_agent
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
-from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
+from pawbench_mcp.tasks.model.harness import HarnessSettings
 from tests.support.marks import isolated, on
 from tests.support.model import Say, shell, turns
 from tests.support.suites import PROMPT, SOLVE

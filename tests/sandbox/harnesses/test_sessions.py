@@ -7,10 +7,10 @@ from pydantic import ValidationError
 
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import ROLE, ROLE_IN_A_CONVERSATION
-from pawbench_mcp.sandbox.harnesses.own import HarnessSettings
-from pawbench_mcp.tasks.common.files import file_entry
-from pawbench_mcp.tasks.container import Solution
-from pawbench_mcp.tasks.conversation import Turn
+from pawbench_mcp.tasks.model.container import Solution
+from pawbench_mcp.tasks.model.files import file_entry
+from pawbench_mcp.tasks.model.harness import HarnessSettings
+from pawbench_mcp.tasks.model.task import Turn
 from tests.support.apps import scenario
 from tests.support.marks import isolated
 from tests.support.model import Say, in_order, shell, use

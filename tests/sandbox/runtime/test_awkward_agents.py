@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from pawbench_mcp.sandbox.runtime.limits import Limits
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.shell import with_bashrc
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
-from pawbench_mcp.tasks.common.files import FOLDER, overlay, subtree
+from pawbench_mcp.tasks.model.episode import Limits
+from pawbench_mcp.tasks.model.files import FOLDER, overlay, subtree
 from tests.support.marks import on_both_isolating
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.runtime.errors import SandboxError
 from pawbench_mcp.sandbox.runtime.http import json_response, serve_http
-from pawbench_mcp.sandbox.runtime.limits import Limits
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.common.concurrency import background
-from pawbench_mcp.tasks.common.files import FOLDER, Entry, file_entry, read_bytes
+from pawbench_mcp.tasks.model.episode import Limits
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import FOLDER, Entry, file_entry, read_bytes
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.marks import on, on_both_isolating, on_every_backend
 from tests.support.model import shell, turns

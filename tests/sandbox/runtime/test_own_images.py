@@ -6,9 +6,9 @@ from dataclasses import replace
 import docker
 import pytest
 
-from pawbench_mcp.sandbox.runtime.errors import TaskError
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
-from pawbench_mcp.tasks.common.files import load_tree
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.files import load_tree
 from tests.support.harbor import STOCK, WITHOUT_PYTHON, load_harbor_task, reward_if
 from tests.support.marks import on
 from tests.support.model import Say, shell, turns

@@ -10,9 +10,9 @@ import docker
 import pytest
 
 from pawbench_mcp.sandbox.runtime.containers import RUNTIME
-from pawbench_mcp.sandbox.runtime.errors import TaskError
 from pawbench_mcp.sandbox.runtime.network import connecting
-from pawbench_mcp.tasks.common.files import save_tree
+from pawbench_mcp.tasks.model.failure import TaskError
+from pawbench_mcp.tasks.model.files import save_tree
 from tests.support.harbor import STOCK, load_harbor_task
 from tests.support.internet import PUBLIC
 from tests.support.marks import on

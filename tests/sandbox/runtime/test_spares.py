@@ -6,8 +6,8 @@ import anyio
 import pytest
 
 from pawbench_mcp.sandbox.runtime import spares
-from pawbench_mcp.sandbox.runtime.errors import SandboxError
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.model.failure import SandboxError
 from tests.support.marks import isolated, on_every_backend
 from tests.support.workers import eventually
 

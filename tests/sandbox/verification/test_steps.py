@@ -3,10 +3,10 @@
 import pytest
 
 from pawbench_mcp.grading.audit.solutions import harness_for
-from pawbench_mcp.sandbox.episode.records import CellSpec
+from pawbench_mcp.sandbox.episode.cell import CellSpec
 from pawbench_mcp.sandbox.episode.run import run_agent
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
-from pawbench_mcp.tasks.model import WrongSolution
+from pawbench_mcp.tasks.model.task import WrongSolution
 from tests.support.harbor import load_harbor_task, reward_if
 from tests.support.marks import on
 from tests.support.model import Say, shell

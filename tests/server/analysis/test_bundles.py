@@ -18,7 +18,7 @@ from pawbench_mcp.store.database import MIGRATIONS, open_store
 from pawbench_mcp.store.exchange.bundle import archive
 from pawbench_mcp.store.exchange.bundle.tables import BUNDLED_ROWS, LOCAL_TABLES
 from pawbench_mcp.store.suites import save_suite
-from pawbench_mcp.tasks.model import Task
+from pawbench_mcp.tasks.model.task import Task
 from tests.server.results.test_running_cells import check_running_cell, start_waiting_cell
 from tests.support.client import Caller, connect
 from tests.support.harbor import COMPOSITE, write_dataset

@@ -4,12 +4,12 @@ import pytest
 
 from pawbench_mcp.grading.diagnosis.case import Case
 from pawbench_mcp.grading.diagnosis.findings import examine
-from pawbench_mcp.sandbox.gateway.spending import Budget
-from pawbench_mcp.sandbox.gateway.trace.model import MAIN, Picture, Step, Thread, ToolCall, Trace
 from pawbench_mcp.server.analysis.diagnosis import examine_records
 from pawbench_mcp.store.bulk_reads import CellRecord
 from pawbench_mcp.store.records import Cell
-from pawbench_mcp.tasks.common.files import file_entry
+from pawbench_mcp.tasks.model.files import file_entry
+from pawbench_mcp.tasks.model.trace import MAIN, Picture, Step, Thread, ToolCall, Trace
+from pawbench_mcp.tasks.model.usage import Budget
 from tests.support.marks import isolated, on
 from tests.support.model import Fail, Say, in_order, shell, turns, use
 from tests.support.results import Work, command, labelled_tasks, record

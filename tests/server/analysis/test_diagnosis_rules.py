@@ -4,11 +4,10 @@ import pytest
 
 from pawbench_mcp.grading.diagnosis.case import Case
 from pawbench_mcp.grading.diagnosis.findings import examine
-from pawbench_mcp.sandbox.gateway.trace.model import MAIN, Step, Thread, ToolCall, Trace
-from pawbench_mcp.tasks import container
-from pawbench_mcp.tasks.common.files import FOLDER
-from pawbench_mcp.tasks.conversation import Turn
-from pawbench_mcp.tasks.model import Labels, Task
+from pawbench_mcp.tasks.model import container
+from pawbench_mcp.tasks.model.files import FOLDER
+from pawbench_mcp.tasks.model.task import Labels, Task, Turn
+from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, ToolCall, Trace
 
 TASK = Task(
     id="t", name="t", stem="t", declared_id="t", labels=Labels(), prompt="Fix it.", timeout_seconds=60

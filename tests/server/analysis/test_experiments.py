@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from pawbench_mcp.grading.diagnosis.findings import RULES
-from pawbench_mcp.sandbox.gateway.trace.model import Step
+from pawbench_mcp.tasks.model.trace import Step
 from tests.support.model import Say, shell, turns
 from tests.support.results import Work, command, labelled_tasks, record
 from tests.support.suites import SOLVE

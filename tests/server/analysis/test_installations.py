@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.sandbox.harnesses.choice import choose_harness
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness, toolkit_of
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.store.configurations import configuration_of
@@ -48,7 +48,7 @@ def install(environment, blobs):
 
     async def lay_out(version):
         machine = await sandboxes.machine()
-        toolkit = choose_harness("mine", settings.harnesses, blobs).toolkit(blobs)
+        toolkit = toolkit_of(choose_harness("mine", settings.harnesses, blobs), blobs)
         key = toolkit.key(f"{machine.identity} {cache}", machine.platform)
         shutil.rmtree(cache / "toolkits", ignore_errors=True)
         files = {

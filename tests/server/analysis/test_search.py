@@ -3,9 +3,9 @@
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.gateway.trace.model import Step, ToolCall
 from pawbench_mcp.store.cells import load_episode
 from pawbench_mcp.store.database import open_store
+from pawbench_mcp.tasks.model.trace import Step, ToolCall
 from tests.support.results import Work, add_in_subsets, command, labelled_tasks, record
 
 pytestmark = pytest.mark.slow

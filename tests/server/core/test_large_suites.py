@@ -4,7 +4,7 @@ import pytest
 
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.store.suites import load_task_by_id, load_task_range, save_suite
-from pawbench_mcp.tasks.model import Task
+from pawbench_mcp.tasks.model.task import Task
 from tests.support.large import numbered_suite
 
 COUNT = 300

@@ -13,15 +13,15 @@ import pytest
 
 from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
-from pawbench_mcp.sandbox.gateway.spending import Budget
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext, ModelConnection
-from pawbench_mcp.sandbox.harnesses.choice import choose_harness
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness, toolkit_of
 from pawbench_mcp.sandbox.harnesses.claude_code import CLAUDE_CODE
 from pawbench_mcp.sandbox.runtime.backends.bubblewrap import Bubblewrap
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.server.mcp.tools import TOOLS
 from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.model.usage import Budget
 from tests.support.http import COMMAND, serve_http
 from tests.support.marks import on
 from tests.support.model import tool_names, turns, use
@@ -155,7 +155,7 @@ async def test_claude_code_starts_a_run_and_reads_its_result_over_stdio_and_http
         use("mcp__pawbench__start_run", tasks=["seat-holds"], harnesses=["oracle"]), read_the_run
     )
     resources, task = studio.resources, studio.task(prompt="Run seat-holds with its reference solution.")
-    toolkit = choose_harness("claude-code", {}, resources.blobs).toolkit(resources.blobs)
+    toolkit = toolkit_of(choose_harness("claude-code", {}, resources.blobs), resources.blobs)
 
     async with (
         client_machine(resources.sandboxes, toolkit) as (sandbox, prefix),

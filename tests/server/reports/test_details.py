@@ -4,14 +4,14 @@ import base64
 import gzip
 import json
 
-from pawbench_mcp.grading.grade import Grade
-from pawbench_mcp.sandbox.episode.records import Episode, EpisodeEnvironment
-from pawbench_mcp.sandbox.gateway.trace.model import Trace
 from pawbench_mcp.server.reports.details import packed_detail
 from pawbench_mcp.store.bulk_reads import CellRecord
 from pawbench_mcp.store.records import Cell
-from pawbench_mcp.tasks.common.files import file_entry, save_tree
 from pawbench_mcp.tasks.common.pictures import data_url
+from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
+from pawbench_mcp.tasks.model.files import file_entry, save_tree
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.trace import Trace
 from tests.support.suites import load_task, png
 
 

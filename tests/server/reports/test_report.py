@@ -5,9 +5,9 @@ import random
 import pytest
 from PIL import Image
 
-from pawbench_mcp.sandbox.gateway.trace.model import Picture, Step
 from pawbench_mcp.server.reports.scripts import joined_script
-from pawbench_mcp.tasks.common.files import put_bytes
+from pawbench_mcp.tasks.model.files import put_bytes
+from pawbench_mcp.tasks.model.trace import Picture, Step
 from tests.support.pages import embedded
 from tests.support.results import Work, labelled_tasks, record
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.sandbox.gateway.trace.model import Step
+from pawbench_mcp.tasks.model.trace import Step
 from tests.support.results import Work, record
 from tests.support.workers import query
 

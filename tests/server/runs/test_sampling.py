@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from pawbench_mcp.server.runs.sampling import stratified_sample
-from pawbench_mcp.tasks.model import Labels, Task
+from pawbench_mcp.tasks.model.task import Labels, Task
 
 
 def tasks_of(**counts):

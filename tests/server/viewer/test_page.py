@@ -9,10 +9,10 @@ import pytest
 from filelock import FileLock
 from playwright.async_api import expect
 
-from pawbench_mcp.sandbox.gateway.trace.model import Picture, Step, ToolCall
 from pawbench_mcp.server.reports.points import points
 from pawbench_mcp.store.blobs import BlobFolder
-from pawbench_mcp.tasks.common.files import put_bytes
+from pawbench_mcp.tasks.model.files import put_bytes
+from pawbench_mcp.tasks.model.trace import Picture, Step, ToolCall
 from tests.support import pages
 from tests.support.client import connect
 from tests.support.model import Say, shell, turns

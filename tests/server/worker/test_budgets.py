@@ -6,7 +6,8 @@ import anyio
 import pytest
 
 from pawbench_mcp.sandbox.gateway.failures import CallError
-from pawbench_mcp.sandbox.gateway.spending import Budget, CallsUnderWay, Usage
+from pawbench_mcp.sandbox.gateway.spending import CallsUnderWay
+from pawbench_mcp.tasks.model.usage import Budget, Usage
 from tests.support.model import Fail, Say, in_order
 
 # The scripted model's calls have 100 tokens of input, so each costs $1.

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.runtime.errors import Failure
 from pawbench_mcp.server.worker.early_stop import FailureStreaks
+from pawbench_mcp.tasks.model.failure import Failure
 from tests.support.model import Fail, Say, in_order, shell, turns
 from tests.support.suites import SOLVE
 

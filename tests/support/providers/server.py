@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from pawbench_mcp.sandbox.gateway.models import Model
+from pawbench_mcp.tasks.model.llm import Model
 from tests.support.model import JUDGE, KEY, Fail, in_order, turns, verdict
 
 from .prompts import count_images, count_tokens, prefixes

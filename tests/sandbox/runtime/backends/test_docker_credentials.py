@@ -10,7 +10,7 @@ import pytest
 
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.backends.docker import Docker
-from pawbench_mcp.sandbox.runtime.errors import SandboxError
+from pawbench_mcp.tasks.model.failure import SandboxError
 
 WORKING = """case $1 in list) echo '{}';; get) echo '{"Username": "ada", "Secret": "made-up"}';; esac"""
 BROKEN = "echo the keychain is locked; exit 1"

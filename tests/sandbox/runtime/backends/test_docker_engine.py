@@ -12,8 +12,8 @@ from docker.transport.unixconn import UnixHTTPConnection
 
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.backends.docker_engine import connect as connect_to_engine
-from pawbench_mcp.sandbox.runtime.errors import SandboxError
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.model.failure import SandboxError
 from tests.support.client import connect
 from tests.support.harbor import STOCK, load_harbor_task
 from tests.support.marks import on

@@ -12,11 +12,11 @@ import pytest
 from pawbench_mcp.sandbox.runtime.cache import space, uses
 from pawbench_mcp.sandbox.runtime.cache.space import DAY_SECONDS, Policy
 from pawbench_mcp.sandbox.runtime.cache.uses import Holder, Uses
-from pawbench_mcp.sandbox.runtime.locks import file_lock
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.locks import file_lock
 from tests.support.forks import process_context
 from tests.support.harbor import write_files
 from tests.support.results import command

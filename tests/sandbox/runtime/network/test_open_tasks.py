@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.sandbox.harnesses.choice import choose_harness
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness, toolkit_of
 from pawbench_mcp.sandbox.runtime.containers import RUNTIME
 from pawbench_mcp.sandbox.runtime.network import connecting
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
-from pawbench_mcp.tasks.hosts import ANY_HOST
+from pawbench_mcp.tasks.model.hosts import ANY_HOST
 from tests.support.harbor import load_harbor_task, reward_if
 from tests.support.internet import LAN, OTHER_PUBLIC, OWN_LAN, OWN_PUBLIC, PUBLIC, VPN, Site
 from tests.support.marks import on, on_both_isolating
@@ -282,7 +282,7 @@ def test_a_user_who_is_not_root_has_the_same_path(backend, internet):
 
 @pytest.fixture
 async def opencode(sandboxes, blobs):
-    await sandboxes.installed(choose_harness("opencode", {}, blobs).toolkit(blobs))
+    await sandboxes.installed(toolkit_of(choose_harness("opencode", {}, blobs), blobs))
 
 
 @on_both_isolating

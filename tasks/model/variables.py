@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 Templates = dict[str, str]
 
@@ -80,3 +81,79 @@ def from_compose(value: str, known: Templates) -> str:
 
 def literal(text: str) -> str:
     return text.replace("$", "$$")
+
+
+# MERGED: The environment variables through which a verifier finds a model. The run's judge is put behind them.
+
+
+Purpose = Literal["key", "openai_url", "anthropic_url", "model"]
+
+USUAL_NAMES = (
+    *("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
+    *("JUDGE_API_KEY", "JUDGE_BASE_URL", "JUDGE_MODEL"),
+)
+
+_OWNER = re.compile(r"(?:OPENAI|ANTHROPIC|(?:\w+_)?JUDGE)_")
+_KEY = re.compile(r"_(?:API_KEY|API_TOKEN|AUTH_TOKEN)$")
+_URL = re.compile(r"_(?:BASE_URL|API_BASE|API_URL|API_BASE_URL)$")
+_MODEL = re.compile(r"_MODEL(?:_ID|_NAME)?$")
+
+# How shell, Python and JavaScript read a variable. A name that is only mentioned does not count.
+_READING = re.compile(
+    r"""(?:\$\{?|process\.env\.|(?:environ|environ\.get|getenv|process\.env)\s*[(\[]\s*["'])([A-Z][A-Z0-9_]*)"""
+)
+
+
+def names_read_by(code: str) -> set[str]:
+    """Return the variables for a model that a script reads."""
+    if not any(word in code for word in ("OPENAI_", "ANTHROPIC_", "JUDGE_")):
+        return set()
+    return {name for name in _READING.findall(code) if _purpose(name)}
+
+
+def judge_variables(declared: Templates, read: Iterable[str]) -> dict[str, Purpose]:
+    """Return the variables that lead a verifier to a model, and what each is for.
+
+    A variable of any name counts if its value comes from one that counts, as in `EVAL_API_KEY = "${OPENAI_API_KEY}"`.
+    Then `EVAL_BASE_URL` and `EVAL_MODEL` count too, or the judge's token would be sent to another server.
+    """
+    purposes: dict[str, Purpose] = {}
+    for name in (*read, *declared):
+        sources = named_in([declared.get(name, "")])
+        for candidate in (*sources, name):
+            if purpose := _purpose(candidate):
+                purposes.setdefault(name, purpose)
+
+    keys = [name for name, purpose in purposes.items() if purpose == "key"]
+    for key in keys:
+        is_anthropics = "ANTHROPIC" in key + declared.get(key, "")
+        for name in declared:
+            purpose = _purpose_by_ending(name, is_anthropics=is_anthropics)
+            if purpose and prefix_of(name) == prefix_of(key):
+                purposes.setdefault(name, purpose)
+    return purposes
+
+
+def prefix_of(name: str) -> str:
+    """`OPENAI_API_KEY` and `OPENAI_BASE_URL` both have the prefix `OPENAI`."""
+    for ending in (_KEY, _URL, _MODEL):
+        if found := ending.search(name):
+            return name[: found.start()]
+    return name
+
+
+def _purpose(name: str) -> Purpose | None:
+    if not _OWNER.match(name):
+        return None
+    return _purpose_by_ending(name, is_anthropics="ANTHROPIC" in name)
+
+
+def _purpose_by_ending(name: str, *, is_anthropics: bool) -> Purpose | None:
+    if _KEY.search(name):
+        return "key"
+    if _URL.search(name):
+        return "anthropic_url" if is_anthropics else "openai_url"
+    if _MODEL.search(name):
+        return "model"
+    return None

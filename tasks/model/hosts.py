@@ -3,7 +3,7 @@
 import re
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
-from .common.frozen import Frozen
+from pawbench_mcp.tasks.model import Frozen
 
 Hosts = tuple[str, ...]
 """Names, patterns such as `*.example.com`, addresses and CIDR ranges."""

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from ...tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.model import Frozen
 
 FailureKind = Literal["provider", "sandbox", "grader", "judge", "task", "internal"]
 """`internal` is a bug in pawbench-mcp itself."""
@@ -56,3 +56,19 @@ class BuildError(TaskError):
     def __init__(self, message: str, log: str = "") -> None:
         super().__init__(message)
         self.log = log
+
+
+# MERGED: Failures of grading. A cell that ends with one is an error, and has no score.
+
+
+class GraderError(CellError):
+    kind = "grader"
+
+    def __init__(self, message: str, *, stops_run: bool = False, cause: str = "", summary: str = "") -> None:
+        """Give a `summary` if the message may quote an expected answer. It is shown when the cell is scored anyway."""
+        super().__init__(message, stops_run=stops_run, cause=cause)
+        self.summary = summary or message
+
+
+class JudgeError(CellError):
+    kind = "judge"

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from ....tasks.common.files import Blobs, FileRef, put_bytes, read_bytes
-from ....tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.files import Blobs, FileRef, put_bytes, read_bytes
 
 Role = Literal["system", "user", "assistant", "tool"]
 ThreadKind = Literal["main", "subagent", "side"]

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from .common.files import Blobs, Tree, read_bytes
-from .common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes
 
 # The scripts with which the common skills for Office documents start LibreOffice.
 _LIBREOFFICE_SCRIPTS = ("/soffice.py", "/recalc.py")

@@ -1,4 +1,4 @@
-"""The base class of the models that are passed between packages."""
+"""The records that every layer shares, and their base class."""
 
 from pydantic import BaseModel, ConfigDict
 

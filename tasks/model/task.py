@@ -3,16 +3,74 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from . import kinds
-from .common.errors import InputError, some_of, unknown
-from .common.files import Entry, Tree
-from .common.frozen import Frozen
-from .container import Container, Plugin, Solution, TaskStep, Tests
-from .conversation import Persona, Turn
-from .unmet_needs import unmet_needs
+from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.container import Container, Plugin, Solution, TaskStep, Tests
+from pawbench_mcp.tasks.model.files import Entry, Tree
+from pawbench_mcp.tasks.model.unmet_needs import unmet_needs
+
+# MERGED: The kinds of task. Other code asks a task's `kind` these questions, and does not work them out again.
+
+
+@dataclass(frozen=True)
+class TaskKind:
+    how_graded: str
+    """What grading examines, in words that complete "This task is graded"."""
+    grades_submitted_files: bool = False
+    """An answer and some files are enough to grade it, so `grade_output` can."""
+    has_apps: bool = False
+    """The agent works in the mail and calendar apps, through tools or a browser."""
+    has_own_image: bool = False
+    """It needs Docker. Its image decides the workspace's path and first contents, and all of the container counts."""
+
+
+WORKSPACE = TaskKind("on its workspace", grades_submitted_files=True)
+CONVERSATION = TaskKind("on a conversation of several turns")
+APPS = TaskKind("on its mail and calendar", has_apps=True)
+CONTAINER = TaskKind("in its own container", has_own_image=True)
+
+
+# MERGED: What the user says and does in a task of several turns.
+
+
+MAX_SIMULATED_TURNS = 16
+
+
+class FileEdit(Frozen):
+    """A change that the user makes to a file, just before a turn."""
+
+    path: str
+    """Relative to the workspace, or absolute in a task that has its own container."""
+    action: Literal["create", "overwrite", "append", "edit", "delete"]
+    content: str = ""
+    old: str = ""
+    """For `edit`: the text whose first occurrence is replaced by `new`."""
+    new: str = ""
+
+
+class Turn(Frozen):
+    message: str
+    new_session: bool = False
+    """Start a fresh conversation, over the files that the earlier turns left."""
+    edits: tuple[FileEdit, ...] = ()
+    seconds: float | None = None
+    """A time limit for this turn alone. The task's limit covers all its turns."""
+    solution_folder: Solution | None = None
+    """The reference solution for this turn alone."""
+
+
+class Persona(Frozen):
+    """A user who is played by a model. The agent never sees these fields."""
+
+    description: str
+    background: dict[str, str] = {}
+    """What else the user knows, by the name of its file."""
+    max_turns: int = MAX_SIMULATED_TURNS
+
 
 GradingType = Literal["automated", "llm_judge", "hybrid"]
 
@@ -125,12 +183,12 @@ class Task(Frozen):
         return hashlib.sha256(content.encode()).hexdigest()
 
     @property
-    def kind(self) -> kinds.TaskKind:
+    def kind(self) -> TaskKind:
         if self.container:
-            return kinds.CONTAINER
+            return CONTAINER
         if self.apps:
-            return kinds.APPS
-        return kinds.CONVERSATION if self.is_conversation else kinds.WORKSPACE
+            return APPS
+        return CONVERSATION if self.is_conversation else WORKSPACE
 
     @property
     def episode_inputs(self) -> tuple[object, ...]:

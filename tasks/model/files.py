@@ -1,16 +1,16 @@
 """Files by content hash. A tree names them, and a blob store holds their bytes."""
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import IO, Annotated, Literal, Protocol
 
-from pydantic import AfterValidator, TypeAdapter, ValidationInfo
+from pydantic import AfterValidator, FiniteFloat, TypeAdapter, ValidationInfo
 
-from .errors import InputError
-from .frozen import Frozen
-from .paths import MAX_NAME_BYTES
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.paths import MAX_NAME_BYTES
+from pawbench_mcp.tasks.model import Frozen
 
 MAX_LINKS_FOLLOWED = 40
 """As in Linux."""
@@ -211,3 +211,37 @@ def changes(before: Tree, after: Tree) -> dict[str, Change]:
         else:
             found[path] = "unchanged" if old == new else "changed"
     return found
+
+
+# MERGED: The versions of a file of results that were imported, and which of two copies is the older.
+
+
+class FileVersion(Frozen):
+    digest: str
+    """A hash of the results in the file."""
+    modified_at: FiniteFloat
+    stated_at: FiniteFloat | None = None
+    """When the file itself says that it was written."""
+    place: str = ""
+    """A hash of the file's path, so that a bundle holds no path. It is empty if it was not recorded."""
+
+
+def is_older(theirs: Sequence[FileVersion], ours: Sequence[FileVersion], *, is_part: bool = False) -> bool:
+    """Tell whether their copy is older than ours. Each is given with the versions before it, oldest first.
+
+    `is_part` says that theirs has only some of our results. Copying a file can change its time of modification, so
+    that time decides last.
+    """
+    their_last, our_last = theirs[-1], ours[-1]
+    if their_last.stated_at and our_last.stated_at and their_last.stated_at != our_last.stated_at:
+        return their_last.stated_at < our_last.stated_at
+
+    # A file that goes back to an earlier value in its own place was edited, and is no stale copy.
+    if not their_last.place or their_last.place != our_last.place:
+        we_replaced_it = any(version.digest == their_last.digest for version in ours[:-1])
+        they_replaced_it = any(version.digest == our_last.digest for version in theirs[:-1])
+        if we_replaced_it != they_replaced_it:
+            return we_replaced_it
+        if is_part:
+            return True
+    return their_last.modified_at < our_last.modified_at

@@ -5,12 +5,25 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal
 
-from .common.files import Tree
-from .common.frozen import Frozen
-from .hosts import HostRules
-from .judge_variables import Purpose, judge_variables
-from .mcp_servers import McpServer
-from .variables import Templates, named_in
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.files import Tree
+from pawbench_mcp.tasks.model.hosts import HostRules
+from pawbench_mcp.tasks.model.variables import Purpose, Templates, judge_variables, named_in
+
+# MERGED: An MCP server that an agent is given, by its task or by a variant.
+
+
+class McpServer(Frozen):
+    """It runs in the agent's sandbox, or is reached from there. It has a `command` or a `url`."""
+
+    name: str
+    transport: Literal["stdio", "streamable-http", "sse"] = "stdio"
+    command: str = ""
+    """The program alone. No shell reads it."""
+    args: tuple[str, ...] = ()
+    url: str = ""
+    headers: dict[str, str] = {}
+
 
 MAIN_SERVICE = "main"
 """The service in which the agent works."""

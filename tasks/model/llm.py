@@ -12,8 +12,8 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from ...tasks.common.errors import InputError
-from ...tasks.common.frozen import Frozen
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
 
 # Providers whose key is one variable. LiteLLM finds the credentials of any other by itself.
 _PROVIDERS_WITH_A_KEY = (

@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from .files import Blobs
-from .limits import MEGABYTE
+from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.model.files import Blobs
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -1,0 +1,87 @@
+"""The inputs of the first half of a cell, and the episode that it produces."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.gateway.spending import Ledger
+from pawbench_mcp.sandbox.gateway.throttle import Throttle
+from pawbench_mcp.sandbox.runtime.retries import Retries
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Fork, Progress
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.harness import HarnessChoice
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.task import Task, Turn
+from pawbench_mcp.tasks.model.trace import Step
+from pawbench_mcp.tasks.model.usage import Budget
+
+# MERGED: What a running cell has done so far, as it is published for others to read.
+
+
+class ProgressBoard(Protocol):
+    """Where the cells of a run publish their progress."""
+
+    async def publish(
+        self, cell_id: str, progress: Progress, steps: Mapping[int, Step], *, has_files: bool
+    ) -> None:
+        """`steps` holds the new and changed steps by number. `has_files` answers a request for the files."""
+        ...
+
+    async def are_files_wanted(self, cell_id: str) -> bool: ...
+
+
+@dataclass(frozen=True)
+class CellResources:
+    """What the machine that runs a cell provides."""
+
+    sandboxes: Sandboxes
+    ledger: Ledger
+    retries: Retries
+    throttles: dict[tuple[str, str], Throttle] = field(default_factory=dict[tuple[str, str], Throttle])
+    board: ProgressBoard | None = None
+
+    def gateway(self, model: Model) -> Gateway:
+        """A new gateway for one cell. All gateways to a model share one throttle."""
+        throttle = self.throttles.setdefault((model.model, model.base_url), Throttle())
+        return Gateway(model, self.retries, self.ledger, throttle=throttle)
+
+    @property
+    def blobs(self) -> Blobs:
+        return self.sandboxes.blobs
+
+
+class CellSpec(Frozen):
+    """Which model and harness run which task, and with how much time and money."""
+
+    task: Task
+    harness: HarnessChoice
+    model: Model | None = None
+    seconds: float
+    """The task's time limit, times the run's multiplier."""
+    budget: Budget = Budget()
+    judge: Model | None = None
+    """For a verifier that runs in the agent's container, before that is removed."""
+    agent_seconds: float | None = None
+    """The agent's time limit, where that is not `seconds`. It leaves the verifier's limit as it is."""
+    later_turns: tuple[Turn, ...] = ()
+    """What the user says after the task's own turns."""
+    max_steps: int | None = None
+    user_model: Model | None = None
+    """Plays the task's persona."""
+    user_messages: tuple[str, ...] = ()
+    """What the simulated user says first, because it said so in the episode that this one repeats."""
+    fork: Fork | None = None
+    cell_id: str = ""
+    """The name under which its progress is published."""
+
+    @property
+    def calls_a_provider(self) -> bool:
+        is_replay = self.fork and self.fork.is_replay
+        return bool(self.judge or self.user_model or (self.model and not is_replay))
+
+    @property
+    def time_limit(self) -> float:
+        return self.agent_seconds or self.seconds
