@@ -17,7 +17,7 @@ import docker
 
 from benchmarks.measuring import report
 from pawbench_mcp.grading.checkers.python_checks import PACKAGES
-from pawbench_mcp.sandbox.runtime.backends.docker_images import Images, tarball_of
+from pawbench_mcp.sandbox.runtime.backends.docker.images import Images, tarball_of
 from pawbench_mcp.server.core.settings import load_settings
 
 SETTINGS = load_settings(os.environ).for_sandboxes()

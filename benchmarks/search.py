@@ -17,7 +17,7 @@ import anyio
 
 from benchmarks.measuring import medians, report, scratch_environment
 from pawbench_mcp.store.blobs import BlobFolder
-from pawbench_mcp.store.bulk_reads import load_trace_digests
+from pawbench_mcp.store.cells import load_trace_digests
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.tasks.model.trace import Step, ToolCall
 from tests.support.client import connect

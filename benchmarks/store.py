@@ -18,7 +18,7 @@ from pathlib import Path
 import anyio
 
 from benchmarks.measuring import medians, report, scratch_environment
-from pawbench_mcp.grading.workspace import for_checks
+from pawbench_mcp.grading.checkers.python_checks import for_checks
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.store.suites import save_suite
 from tests.support.client import connect

@@ -8,9 +8,8 @@ from anyio import to_thread
 
 from pawbench_mcp.grading.checkers import app_state, harbor_reward, python_checks
 from pawbench_mcp.grading.checkers.python_checks import Checked
-from pawbench_mcp.grading.deliverables import Rank, ranked_changes, task_description
 from pawbench_mcp.grading.documents.previews import make_previews, preview_records
-from pawbench_mcp.grading.evidence import MAX_FILES, Evidence, gather
+from pawbench_mcp.grading.evidence import MAX_FILES, Evidence, Rank, gather, ranked_changes, task_description
 from pawbench_mcp.grading.judge import PROMPT_VERSION, JudgeSession, judge_messages
 from pawbench_mcp.grading.scoring import combine
 from pawbench_mcp.sandbox.episode.cell import CellResources

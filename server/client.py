@@ -23,8 +23,11 @@ from pydantic_core import to_jsonable_python
 
 from pawbench_mcp.server.analysis.compare import SideBySide
 from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.api.artifacts import Excerpt
+from pawbench_mcp.server.api.reviews import JudgeRequest
+from pawbench_mcp.server.api.runs.status import RunReport
+from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS
 from pawbench_mcp.server.core.settings import TOKEN_VARIABLE
-from pawbench_mcp.server.core.waiting import MAX_WAIT_SECONDS
 from pawbench_mcp.server.mcp.tools import (
     analysis,
     attempts,
@@ -38,9 +41,6 @@ from pawbench_mcp.server.mcp.tools import (
     viewer,
 )
 from pawbench_mcp.server.mcp.tools.base import Call
-from pawbench_mcp.server.results.artifacts import Excerpt
-from pawbench_mcp.server.results.judge_request import JudgeRequest
-from pawbench_mcp.server.results.run_status import RunReport
 from pawbench_mcp.store.records import UNDER_WAY
 from pawbench_mcp.tasks.model import Frozen
 

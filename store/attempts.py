@@ -155,3 +155,18 @@ async def with_caveats(store: Store, suite: str, task: str, episode: Episode) ->
             update={"saw_grading": True, "warnings": (*episode.warnings, SAW_GRADING)}
         )
     return episode
+
+
+# MERGED
+# The user's next message in an attempt. The worker gives it as the output of the submission that it follows.
+
+
+class NextTurn(Frozen):
+    turn: int
+    message: str
+    new_session: bool
+    """The user starts a new conversation. Only the files carry over from the earlier ones."""
+
+    @staticmethod
+    def of(submission: Request) -> "NextTurn":
+        return NextTurn.model_validate_json(submission.output)

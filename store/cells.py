@@ -1,15 +1,20 @@
 """Reading cells, with their episodes and grades."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
-from pawbench_mcp.store.database import Row, Store
+from anyio import to_thread
+
+from pawbench_mcp.store.database import Row, Store, json_list
 from pawbench_mcp.store.history import SELF_PREFIX, load_histories
-from pawbench_mcp.store.records import Cell
+from pawbench_mcp.store.records import UNDER_WAY, Cell, CellStatus
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model.episode import Episode
 from pawbench_mcp.tasks.model.failure import Failure
 from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.task import Task
 
 CELL_COLUMNS = f"""id AS cell_id, run_id, task, task_hash, model, harness, repeat, ended_by, score, automated,
     judge, judge_model, error, sandbox, seconds, steps, input_tokens, output_tokens, agent_cost_usd,
@@ -22,7 +27,7 @@ CELL_COLUMNS = f"""id AS cell_id, run_id, task, task_hash, model, harness, repea
 
 
 @dataclass(frozen=True)
-class Precedent:
+class PastCells:
     """What earlier cells of one task, model and harness took on average."""
 
     task: str
@@ -72,7 +77,7 @@ async def load_grades(store: Store, cell_id: str) -> list[tuple[datetime, Grade]
     return [(entry.graded_at, entry.grade) for entry in histories[cell_id]]
 
 
-async def load_precedents(store: Store, suite: str) -> list[Precedent]:
+async def load_past_cells(store: Store, suite: str) -> list[PastCells]:
     rows = await store.rows(
         """SELECT task, model, harness, avg(seconds), avg(agent_cost_usd + judge_cost_usd + user_cost_usd)
            FROM cells JOIN runs ON runs.id = run_id
@@ -81,7 +86,7 @@ async def load_precedents(store: Store, suite: str) -> list[Precedent]:
            GROUP BY task, model, harness""",
         [suite],
     )
-    return [Precedent(*row) for row in rows]
+    return [PastCells(*row) for row in rows]
 
 
 async def load_scores_of_pair(
@@ -119,3 +124,124 @@ async def is_regrading_scores(store: Store, run_id: str) -> bool:
         [run_id],
     )
     return bool(found)
+
+
+# MERGED
+# Reading many cells at once, for analysis.
+
+
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class CellScore(NamedTuple):
+    """What a leaderboard needs of a cell. It is a plain tuple, since there may be tens of thousands."""
+
+    cell_id: str
+    run_id: str
+    task: str
+    task_hash: str
+    model: str
+    harness: str
+    status: CellStatus
+    score: float | None
+    automated: float | None
+    judge: float | None
+    judge_model: str | None
+    sandbox: str | None
+    seconds: float | None
+    steps: int | None
+    tokens: int | None
+    """None for an imported cell whose file counts neither tokens nor cost."""
+    cost_usd: float | None
+    saw_grading: bool
+    configuration_id: str | None
+    input_tokens: int
+    cached_tokens: int | None
+    reasoning_tokens: int | None
+    estimated_calls: int
+    overridden: bool
+    is_retry: bool
+
+
+class CellRecord(NamedTuple):
+    """A cell with all that the database holds on it."""
+
+    cell: Cell
+    task: Task
+    episode: Episode | None
+    grade: Grade | None
+
+
+async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
+    """Load the scores of these runs' cells, oldest first."""
+    rows = await store.rows(
+        f"""SELECT id, run_id, task, task_hash, model, harness, status, score, automated, judge, judge_model, sandbox,
+                   seconds, steps,
+                   CASE WHEN input_tokens + output_tokens > 0 OR agent_cost_usd IS NOT NULL
+                        THEN input_tokens + output_tokens END,
+                   agent_cost_usd + judge_cost_usd + user_cost_usd,
+                   id IN (SELECT cell_id FROM episodes WHERE json_extract(episode, '$.saw_grading')),
+                   configuration_id, input_tokens, cached_tokens, reasoning_tokens, estimated_calls,
+                   override IS NOT NULL, is_retry
+            FROM cells WHERE run_id {_AMONG} ORDER BY number""",
+        [json_list(run_ids)],
+    )
+    return await to_thread.run_sync(lambda: list(map(CellScore._make, rows)))
+
+
+async def load_records(store: Store, cell_ids: Iterable[str]) -> list[CellRecord]:
+    """Load cells, oldest first, each with the grade that counts."""
+    wanted = json_list(cell_ids)
+    rows = await store.rows(f"SELECT {CELL_COLUMNS} FROM cells WHERE id {_AMONG} ORDER BY number", [wanted])
+    definitions = await store.rows(
+        f"SELECT hash, definition FROM tasks WHERE hash IN (SELECT task_hash FROM cells WHERE id {_AMONG})",
+        [wanted],
+    )
+    episodes = await store.rows(f"SELECT cell_id, episode FROM episodes WHERE cell_id {_AMONG}", [wanted])
+    grades = await store.rows(
+        f"""SELECT cell_id, grade, max(grades.number) FROM grades JOIN cells ON cells.id = cell_id
+            WHERE cell_id {_AMONG} AND grades.number = coalesce(grade_number, grades.number) GROUP BY cell_id""",
+        [wanted],
+    )
+
+    def assemble() -> list[CellRecord]:
+        tasks = {row[0]: Task.model_validate_json(row[1]) for row in definitions}
+        episode_of = {row[0]: Episode.model_validate_json(row[1]) for row in episodes}
+        grade_of = {row[0]: Grade.model_validate_json(row[1]) for row in grades}
+
+        records: list[CellRecord] = []
+        for cell in map(cell_from, rows):
+            grade = None if cell.status in UNDER_WAY else grade_of.get(cell.cell_id)
+            records.append(CellRecord(cell, tasks[cell.task_hash], episode_of.get(cell.cell_id), grade))
+        return records
+
+    return await to_thread.run_sync(assemble)
+
+
+async def load_trace_digests(store: Store, run_ids: Iterable[str]) -> dict[str, str]:
+    """Map the id of each cell of these runs that has a trace to that trace's blob."""
+    rows = await store.rows(
+        f"""SELECT cell_id, json_extract(episode, '$.trace') FROM episodes JOIN cells ON cells.id = cell_id
+            WHERE run_id {_AMONG}""",
+        [json_list(run_ids)],
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+async def cell_ids_starting(store: Store, start: str, most: int) -> list[str]:
+    """List up to `most` cell ids that begin with `start`, newest first."""
+    rows = await store.rows(
+        "SELECT id FROM cells WHERE instr(lower(id), lower(?)) = 1 ORDER BY number DESC LIMIT ?",
+        [start, most],
+    )
+    return [row[0] for row in rows]
+
+
+async def load_pairs(store: Store) -> list[tuple[str, str]]:
+    """Each model and harness that has a result, whether run here or imported."""
+    rows = await store.rows(
+        """SELECT model, harness FROM cells UNION
+           SELECT json_extract(submission, '$.model'), lower(json_extract(submission, '$.harness'))
+           FROM imports WHERE submission IS NOT NULL"""
+    )
+    return [(row[0], row[1]) for row in rows]

@@ -5,7 +5,7 @@ import time
 
 from anyio import to_thread
 
-from pawbench_mcp.store.database import Store, Transaction, json_list, rows
+from pawbench_mcp.store.database import Store, Transaction, is_disk_full, json_list, rows
 from pawbench_mcp.store.hidden_runs import (
     one_at_a_time,
     remove_hidden_runs,
@@ -14,7 +14,6 @@ from pawbench_mcp.store.hidden_runs import (
 )
 from pawbench_mcp.store.records import Plan
 from pawbench_mcp.store.references import Document, referenced_blobs
-from pawbench_mcp.store.reserve import is_disk_full
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Episode, Progress

@@ -12,8 +12,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import anyio
 
-from pawbench_mcp.store.database import Store, Transaction, rows
-from pawbench_mcp.store.reserve import is_disk_full
+from pawbench_mcp.store.database import Store, Transaction, is_disk_full, rows
 from pawbench_mcp.tasks.common.locks import async_file_lock
 
 BATCH_ROWS = 2000

@@ -8,7 +8,11 @@ from typing import NamedTuple
 from anyio import to_thread
 
 from pawbench_mcp.grading.scoring import combine
-from pawbench_mcp.store.database import Row, Store, Transaction, json_list, rows
+from pawbench_mcp.store.database import Record, Row, Store, Transaction, json_list, rows
+from pawbench_mcp.store.progress import delete_progress
+from pawbench_mcp.store.suites import read_task
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import Failure
 from pawbench_mcp.tasks.model.grade import Grade, Verdict
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.usage import Usage
@@ -92,3 +96,125 @@ def _by_cell(found: Iterable[Row]) -> dict[str, list[GradeEntry]]:
         grade = Grade.model_validate_json(row["grade"])
         histories[row["cell_id"]].append(GradeEntry(row["number"], graded_at, grade, row["trial"]))
     return histories
+
+
+# MERGED
+# Writing a cell's episode and grades, inside a transaction that the caller holds.
+
+
+NO_RESULT = "score = NULL, automated = NULL, judge = NULL, judge_model = NULL, error = NULL"
+
+# An override takes the place of the grade's score, status and error.
+_SHOW_GRADE = """UPDATE cells SET grade_number = :number, trial = NULL, task_hash = :task_hash,
+    automated = :automated, judge = :judge, judge_model = :judge_model, score = coalesce(override, :score),
+    status = iif(override IS NULL, :status, 'scored'), error = iif(override IS NULL, :error, NULL) WHERE id = :id"""
+
+
+def episode_columns(episode: Episode) -> Record:
+    """Return what a cell's row copies from its episode."""
+    counts = {"input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "estimated_calls"}
+    return {
+        **episode.usage.model_dump(include=counts),
+        "agent_cost_usd": episode.usage.cost_usd,
+        "user_cost_usd": episode.user_usage.cost_usd,
+        "ended_by": episode.ended_by,
+        "sandbox": episode.setting.sandbox,
+        "seconds": episode.seconds,
+        "steps": episode.steps,
+    }
+
+
+def grade_columns(grade: Grade) -> Record:
+    """Return what a cell's row copies from the grade that counts."""
+    return {
+        **grade.model_dump(include={"status", "task_hash", "score", "automated", "judge_model"}),
+        "judge": grade.verdict.total if grade.verdict else None,
+        "error": grade.error.model_dump_json() if grade.error else None,
+    }
+
+
+async def write_episode(transaction: Transaction, cell_id: str, episode: Episode) -> None:
+    await delete_progress(transaction, cell_id)
+    await transaction.execute(
+        "INSERT OR REPLACE INTO episodes VALUES (?, ?)",
+        [cell_id, episode.model_dump_json(exclude_defaults=True)],
+    )
+    columns = episode_columns(episode)
+    assignments = ", ".join(f"{column} = :{column}" for column in columns)
+    await transaction.execute(f"UPDATE cells SET {assignments} WHERE id = :id", columns | {"id": cell_id})
+
+
+async def append_grade(transaction: Transaction, cell_id: str, grade: Grade) -> None:
+    """Add a grade to a cell's history, and update the cell. If the cell was queued for a trial, it is a trial grade."""
+    earlier = await read_counting_entry(transaction, cell_id)
+    entry = await insert_grade(transaction, cell_id, grade)
+    if entry.trial is None:
+        await transaction.execute(
+            "UPDATE cells SET judge_cost_usd = judge_cost_usd + ? WHERE id = ?",
+            [grade.usage.cost_usd, cell_id],
+        )
+        if earlier and grade.status != "error":
+            await _keep_verdict(transaction, cell_id, earlier.grade, grade)
+    await update_scores(transaction, cell_id)
+
+
+async def insert_grade(transaction: Transaction, cell_id: str, grade: Grade) -> GradeEntry:
+    """Add a grade to a cell's history, without updating the cell."""
+    now = datetime.now(UTC)
+    [[number, trial]] = await rows(
+        transaction,
+        """INSERT INTO grades (cell_id, graded_at, grade, trial) SELECT id, ?, ?, trial FROM cells WHERE id = ?
+           RETURNING number, trial""",
+        [now.timestamp(), grade.model_dump_json(exclude_defaults=True), cell_id],
+    )
+    return GradeEntry(number, now, grade, trial)
+
+
+async def _keep_verdict(transaction: Transaction, cell_id: str, earlier: Grade, regraded: Grade) -> None:
+    """Combine a regrade's checks with the earlier verdict, if that is a reviewer's or the regrade had no judge.
+
+    A caller's verdict on its own work gives way to the first by a judge model. No verdict outlasts its rubric.
+    """
+    if not (earlier.verdict and earlier.judge_model):
+        return
+    if regraded.status == "scored":
+        if not is_reviewer(earlier.judge_model):
+            return
+        history = (await read_histories(transaction, [cell_id]))[cell_id][:-1]
+        corrects_a_judge = any(
+            entry.trial is None and entry.grade.verdict and not is_reviewer(entry.grade.judge_model)
+            for entry in history
+        )
+        if earlier.judge_model.startswith(SELF_PREFIX) and not corrects_a_judge:
+            return
+
+    before = await read_task(transaction, earlier.task_hash)
+    after = await read_task(transaction, regraded.task_hash)
+    if after.labels.grading != "automated" and before.judge_inputs == after.judge_inputs:
+        kept = with_verdict(regraded, after, earlier.verdict, earlier.judge_model)
+        kept = kept.model_copy(update={"judge_prompt_version": earlier.judge_prompt_version})
+        await insert_grade(transaction, cell_id, kept)
+
+
+async def update_scores(transaction: Transaction, *cell_ids: str) -> None:
+    """Update each cell from its history. A cell with no grade stays as it is."""
+    changes: list[Record] = []
+    for cell_id, history in (await read_histories(transaction, cell_ids)).items():
+        if entry := counting_entry(history):
+            changes.append(grade_columns(entry.grade) | {"number": entry.number, "id": cell_id})
+    await transaction.executemany(_SHOW_GRADE, changes)
+
+
+async def write_failure(transaction: Transaction, cell_id: str, failure: Failure) -> None:
+    """Make a cell an error. If it was only being graded again, the failure is an entry in its history instead."""
+    graded = await rows(
+        transaction,
+        "SELECT task_hash FROM cells WHERE id = ? AND EXISTS (SELECT 1 FROM grades WHERE cell_id = cells.id)",
+        [cell_id],
+    )
+    if graded:
+        await append_grade(transaction, cell_id, Grade(status="error", task_hash=graded[0][0], error=failure))
+        return
+    await transaction.execute(
+        "UPDATE cells SET status = 'error', error = ? WHERE id = ?", [failure.model_dump_json(), cell_id]
+    )

@@ -17,10 +17,10 @@ from anyio import to_thread
 from pawbench_mcp.store.cells import CELL_COLUMNS, cell_from
 from pawbench_mcp.store.configurations import Configuration, write_configurations, write_packages
 from pawbench_mcp.store.database import Store, Transaction, json_list, rows
+from pawbench_mcp.store.history import append_grade, write_episode, write_failure
 from pawbench_mcp.store.lifecycle import end_run
 from pawbench_mcp.store.progress import delete_progress, load_cells_wanting_files, write_progress
 from pawbench_mcp.store.records import Cell, RunStatus
-from pawbench_mcp.store.results import append_grade, write_episode, write_failure
 from pawbench_mcp.tasks.model.episode import Episode, Progress
 from pawbench_mcp.tasks.model.failure import Failure
 from pawbench_mcp.tasks.model.files import read_bytes

@@ -5,8 +5,8 @@ import time
 from collections.abc import Mapping
 
 from pawbench_mcp.store.database import Store, Transaction, rows
+from pawbench_mcp.store.history import NO_RESULT, update_scores
 from pawbench_mcp.store.records import Plan, RunStatus
-from pawbench_mcp.store.results import NO_RESULT, show_counting_grade
 from pawbench_mcp.store.suites import save_tasks
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model.task import Task
@@ -15,7 +15,7 @@ START_SECONDS = 25
 """How long a new worker has for its first heartbeat."""
 
 
-async def hand_over(
+async def queue_for_worker(
     store: Store, run_id: str, plan: Plan, regrade: Mapping[str, Task] | None = None, trial: int | None = None
 ) -> str | None:
     """Queue a run's unfinished cells, and return a lease for its next worker. None if it has a worker.
@@ -113,7 +113,7 @@ async def _restore_grades(transaction: Transaction, run_id: str) -> int:
            WHERE run_id = ? AND status = 'cancelled'""",
         [run_id],
     )
-    await show_counting_grade(transaction, *(row[0] for row in given_up))
+    await update_scores(transaction, *(row[0] for row in given_up))
     return len(given_up)
 
 

@@ -10,13 +10,14 @@ from pawbench_mcp.store.history import (
     SELF_PREFIX,
     GradeEntry,
     counting_entry,
+    insert_grade,
     is_reviewer,
     read_counting_entry,
     read_histories,
+    update_scores,
     with_verdict,
 )
 from pawbench_mcp.store.records import UNDER_WAY
-from pawbench_mcp.store.results import insert_grade, show_counting_grade
 from pawbench_mcp.store.suites import read_task
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Frozen
@@ -86,7 +87,7 @@ async def _apply(transaction: Transaction, cell_id: str, review: Review, is_call
 
     if review.score is not None or review.withdraw:
         await transaction.execute("UPDATE cells SET override = ? WHERE id = ?", [review.score, cell_id])
-    await show_counting_grade(transaction, cell_id)
+    await update_scores(transaction, cell_id)
 
 
 async def _withdraw_verdict(transaction: Transaction, cell_id: str, counting: GradeEntry) -> None:

@@ -1,16 +1,19 @@
 """Writing a run's plan, and reading how it stands."""
 
+import hashlib
+import json
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from pawbench_mcp.store.database import Row, Store
+from pawbench_mcp.store.database import Row, Store, json_list
+from pawbench_mcp.store.history import write_episode
 from pawbench_mcp.store.inserts import NewCell, insert_cells, insert_run
 from pawbench_mcp.store.lifecycle import START_SECONDS
 from pawbench_mcp.store.records import UNDER_WAY, Plan, Run
-from pawbench_mcp.store.results import write_episode
 from pawbench_mcp.tasks.common.errors import describe_invalid, unknown
 from pawbench_mcp.tasks.model.episode import Episode
 from pawbench_mcp.tasks.model.usage import Usage
@@ -81,3 +84,46 @@ async def load_task_hashes(store: Store, run_id: str, *, with_suite: bool = Fals
         [run_id, run_id, with_suite],
     )
     return [row[0] for row in found]
+
+
+# MERGED
+# How far the runs are. The viewer asks this most often, so it reads indexes, and no cell's row or trace.
+
+
+async def count_cells(store: Store, runs: Sequence[Run]) -> dict[str, dict[str, int]]:
+    """Count each run's cells by status."""
+    rows = await store.rows(
+        """SELECT run_id, status, count(*) FROM cells WHERE run_id IN (SELECT value FROM json_each(?))
+           GROUP BY run_id, status""",
+        [json_list(run.id for run in runs)],
+    )
+    counts = defaultdict[str, dict[str, int]](dict)
+    for run_id, status, count in rows:
+        counts[run_id][status] = count
+    return counts
+
+
+async def is_busy(store: Store) -> bool:
+    """Tell whether any run is under way, and not held by a worker that has stopped answering."""
+    found = await store.rows(
+        "SELECT 1 FROM runs WHERE status IN (?, ?) AND coalesce(leased_until, created_at + ?) >= ? LIMIT 1",
+        [*UNDER_WAY, START_SECONDS, time.time()],
+    )
+    return bool(found)
+
+
+async def revision(store: Store) -> str:
+    """Return a value that changes whenever a result or a run's state does. Finished runs' cells are not read."""
+    [marks] = await store.rows(
+        """SELECT (SELECT max(number) FROM grades), (SELECT max(number) FROM reviews),
+                  (SELECT max(ended_at) FROM runs),
+                  (SELECT group_concat(name || version) FROM suites),
+                  (SELECT group_concat(id || status || coalesce(leased_until < strftime('%s'), '')) FROM runs)"""
+    )
+    under_way = await store.rows(
+        """SELECT run_id, status, count(*) FROM cells
+           WHERE run_id IN (SELECT id FROM runs WHERE status IN (?, ?)) GROUP BY run_id, status""",
+        UNDER_WAY,
+    )
+    state = json.dumps([list(marks), *map(list, under_way)])
+    return hashlib.sha256(state.encode()).hexdigest()[:16]

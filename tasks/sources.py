@@ -10,10 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
-from pawbench_mcp.tasks.archives import unpack
+from pawbench_mcp.tasks.archives import download, is_archive_url, unpack
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.paths import user_path
-from pawbench_mcp.tasks.downloads import download, is_archive_url
 from pawbench_mcp.tasks.folders import is_task_document
 
 _WORKBUDDY = "https://huggingface.co/datasets/tencent/workbuddy-bench"

@@ -82,7 +82,7 @@ def anyio_backend():
 def quick_servers():
     """Servers in this process share schemas and fork their workers. A server in its own process does neither."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pawbench_mcp.server.runs.control.spawn_worker", fork_worker)
+        patch.setattr("pawbench_mcp.server.api.runs.control.spawn_worker", fork_worker)
         cache_schemas(patch)
         yield
 
@@ -165,7 +165,7 @@ def sandboxes(backend, home, blobs):
 
 
 @pytest.fixture
-def studio(sandboxes, environment, model, tmp_path, monkeypatch):
+def cell_runner(sandboxes, environment, model, tmp_path, monkeypatch):
     monkeypatch.setenv("SCRIPTED_API_KEY", KEY)
     return CellRunner(
         CellResources(sandboxes, FreeLedger(), load_settings(environment).retries), model, tmp_path / "suite"

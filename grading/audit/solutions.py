@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pawbench_mcp.grading.audit.findings import AuditFinding
-from pawbench_mcp.grading.checkers.blame import FAILED_ON_THE_WORK, IF_THE_WORK_IS_RIGHT
+from pawbench_mcp.grading.checkers.checked import FAILED_ON_THE_WORK, IF_THE_WORK_IS_RIGHT
 from pawbench_mcp.grading.scoring import PASS
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
 from pawbench_mcp.sandbox.harnesses.baselines import put_solution

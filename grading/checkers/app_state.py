@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from pawbench_mcp.grading.checkers.blame import zero_unless_broken
-from pawbench_mcp.grading.checkers.checked import MAX_CHECKS, Checked, fraction
+from pawbench_mcp.grading.checkers.checked import MAX_CHECKS, Checked, fraction, zero_unless_broken
 from pawbench_mcp.grading.checkers.python_checks import outcome_of
 from pawbench_mcp.sandbox.apps.running import STATE_FILE
 from pawbench_mcp.sandbox.gateway.gateway import Gateway

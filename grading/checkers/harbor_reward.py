@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,22 +11,27 @@ from statistics import fmean
 
 from anyio import to_thread
 
-from pawbench_mcp.grading.checkers.blame import zero_unless_broken
-from pawbench_mcp.grading.checkers.checked import MAX_CHECKS, Checked, fraction
-from pawbench_mcp.grading.checkers.reasons import attach, describe_tests, failed_tests_in
-from pawbench_mcp.grading.checkers.verifier_trouble import NO_JUDGE, Trouble, find_trouble
+from pawbench_mcp.grading.checkers.checked import (
+    MAX_CHECKS,
+    Checked,
+    attach,
+    describe_tests,
+    failed_tests_in,
+    fraction,
+    zero_unless_broken,
+)
 from pawbench_mcp.sandbox.episode.environment import open_agent_sandbox
-from pawbench_mcp.sandbox.gateway.gateway import Gateway
-from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
-from pawbench_mcp.sandbox.verification.rewards import (
+from pawbench_mcp.sandbox.episode.verification.steps import set_up_step
+from pawbench_mcp.sandbox.episode.verification.verify import (
     RewardError,
     named_score,
     read_rewards,
     result_text,
     reward_file,
+    verify_separately,
 )
-from pawbench_mcp.sandbox.verification.steps import set_up_step
-from pawbench_mcp.sandbox.verification.verify import verify_separately
+from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.json_values import objects, read_object
 from pawbench_mcp.tasks.common.text import shorten
@@ -35,6 +41,107 @@ from pawbench_mcp.tasks.model.failure import GraderError, TaskError
 from pawbench_mcp.tasks.model.files import Blobs, Tree
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Step, Trace
+
+# MERGED
+# Recognise a low reward that the machine caused: test.sh could not install its tools, ran out of memory,
+# or had no model to call.
+#
+# Many scripts install pytest when they run, and write 0 whenever their last command fails.
+
+
+NO_JUDGE = "The tests read the variables for a model, and no judge was set."
+
+_NOT_SERVED = "The gateway serves POST on"
+
+# What curl, wget, apt, pip, uv, npm and git print when they cannot reach a server.
+_DOWNLOAD_FAILED = re.compile(
+    r"Could not resolve (?:host|proxy|')|unable to resolve host|Temporary failure (?:in name resolution|resolving)"
+    r"|Failed to (?:fetch|download)|Unable to locate package|No matching distribution found"
+    r"|Could not fetch URL|error sending request for url|curl: \((?:6|7|28|35|56|60)\)"
+    r"|npm (?:ERR!|error) (?:network|code (?:ENOTFOUND|EAI_AGAIN|ETIMEDOUT|ECONN\w+))"
+)
+_TESTS_STARTED = re.compile(r"test session starts|\b\d+ (?:passed|failed)\b|^Ran \d+ tests?\b", re.MULTILINE)
+_TOOL_MISSING = re.compile(r": ([\w.+-]+): (?:command )?not found|No module named '?(\w+)")
+_UV_FAILED = re.compile(
+    r"^\s*(?:error:|\N{MULTIPLICATION SIGN}) (?:Failed to (?:fetch|download)|Request failed)", re.MULTILINE
+)
+
+# An agent is never asked to write one of these, so the lack of one is not its unfinished work.
+_RUNNERS = frozenset({"pytest", "uv", "uvx", "tox", "nose2", "jest", "vitest", "mocha", "bats"})
+_RUNNER_FAILED = re.compile(
+    r"error: unrecognized arguments:.* --(?:ctrf|json-report)|No solution found when resolving tool dependencies"
+)
+_OWN_REQUIREMENTS = re.compile(r"-r\s+\W?/(?:tests|verifier)/")
+
+
+@dataclass(frozen=True)
+class MachineFault:
+    message: str
+    fix: str
+    is_fatal: bool
+    """Whether it kept the tests from reaching a result."""
+
+
+def find_machine_fault(
+    output: str, script: str, *, is_out_of_memory: bool, lacked_judge: bool
+) -> MachineFault | None:
+    """Look for trouble in one run of test.sh. `script` is its source, and `output` is what it printed."""
+    if is_out_of_memory:
+        return MachineFault(
+            "A process was killed for lack of memory while the tests ran.",
+            "Raise memory_mb in task.toml, or under [limits] if the task states none.",
+            is_fatal=True,
+        )
+
+    has_started = bool(_TESTS_STARTED.search(output))
+    installed = _installed_by(script)
+    missing = {command or module for command, module in _TOOL_MISSING.findall(output)}
+    lacks_runner = bool(missing & installed & _RUNNERS or _RUNNER_FAILED.search(output))
+
+    if failure := _DOWNLOAD_FAILED.search(output):
+        lacks_a_tool = bool(missing & (installed | {"uv", "uvx"}) or _UV_FAILED.search(output))
+        return MachineFault(
+            f"A download failed while the tests ran ({failure[0]}).",
+            "Give the task the network, list a private mirror in PAWBENCH_PRIVATE_HOSTS, "
+            "or put the tools in its image.",
+            is_fatal=not has_started and (lacks_a_tool or lacks_runner),
+        )
+    if lacks_runner and not has_started:
+        return MachineFault(
+            "The tests did not start, because test.sh could not install what runs them.",
+            "Its output, under @grading, says why. Correct test.sh, or put the tools in the task's image.",
+            is_fatal=True,
+        )
+    return _trouble_with_the_judge(output, lacked_judge)
+
+
+def _trouble_with_the_judge(output: str, lacked_judge: bool) -> MachineFault | None:
+    if lacked_judge:
+        return MachineFault(
+            NO_JUDGE, "Set JUDGE_MODEL or give judge, and run the task again.", is_fatal=False
+        )
+    if _NOT_SERVED in output:
+        return MachineFault(
+            "The tests asked the judge for something other than a chat reply, such as an embedding.",
+            "Run the task with no judge, and list its key in PAWBENCH_TASK_VARIABLES.",
+            is_fatal=False,
+        )
+    return None
+
+
+def _installed_by(script: str) -> set[str]:
+    """Return the words of the script's commands that install something. They include the tools' names."""
+    installed: set[str] = set()
+    for line in script.replace("\\\n", " ").splitlines():
+        command = re.sub(r"(^|\s)#.*", "", line)
+        if "install" in command or re.search(r"\b(uv|apk|yarn|pnpm) add\b", command):
+            installed.update(re.findall(r"[\w.+-]+", command))
+            if _OWN_REQUIREMENTS.search(command):
+                installed.add("pytest")
+    if "uv" in installed:
+        installed.add("uvx")
+    return installed
+
 
 MAX_LOGS_READ = 8
 
@@ -105,7 +212,7 @@ class _Grader:
         return replace(checked, warnings=(*checked.warnings, warning))
 
     async def verify_separately(self, artifacts: Tree, trace: Trace) -> Verification:
-        tests = self.task.tests_beside(self.seconds)
+        tests = self.task.scaled_tests(self.seconds)
         if not (tests and tests.container):
             raise GraderError(
                 "The tests inspect the agent's own container, and this cell has none. Run the task again."
@@ -125,16 +232,16 @@ class _Grader:
     async def _control(self) -> Checked:
         return await self._score(await self._verify_untouched())
 
-    async def _trouble_in(self, verification: Verification) -> Trouble | None:
+    async def _trouble_in(self, verification: Verification) -> MachineFault | None:
         output = await to_thread.run_sync(_all_output, verification.results, self.sandboxes.blobs)
         find = partial(
-            find_trouble,
+            find_machine_fault,
             is_out_of_memory=verification.is_out_of_memory,
             lacked_judge=verification.lacked_judge,
         )
         return await to_thread.run_sync(find, output, self.task.checks)
 
-    async def _recurs_untouched(self, trouble: Trouble) -> bool:
+    async def _recurs_untouched(self, trouble: MachineFault) -> bool:
         """Whether the trouble is there without the agent, whose code could have caused it or printed its signs."""
         again = await self._trouble_in(await self._verify_untouched())
         return again is not None and again.is_fatal and again.fix == trouble.fix
@@ -150,7 +257,7 @@ class _Grader:
                     # A set-up may fail for lack of an agent's work, and the tests may run even so.
                     with suppress(TaskError):
                         await set_up_step(step, untouched.sandbox)
-                inputs = await untouched.hand_over(self.judge, trace)
+                inputs = await untouched.collect_for_grading(self.judge, trace)
             return inputs.verification or await self.verify_separately(inputs.artifacts or {}, trace)
         except TaskError as error:
             return Verification(fault=str(error))

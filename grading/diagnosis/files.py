@@ -5,7 +5,7 @@ import re
 
 from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet
 from pawbench_mcp.grading.diagnosis.conduct import admits_defeat
-from pawbench_mcp.sandbox.harnesses.claimed_files import absent_files, promised_files
+from pawbench_mcp.sandbox.harnesses.promised_files import absent_files, promised_files
 from pawbench_mcp.tasks.common.errors import some_of
 
 RULES = RuleSet()

@@ -35,7 +35,7 @@ class CellFinding(Frozen):
 
 
 @dataclass(frozen=True)
-class Examined:
+class DiagnosedCell:
     cell_id: str
     harness: str
     score: float | None
@@ -99,7 +99,7 @@ def examine(case: Case) -> list[CellFinding]:
     return findings
 
 
-def summarise(cells: Sequence[Examined]) -> list[Finding]:
+def summarise(cells: Sequence[DiagnosedCell]) -> list[Finding]:
     """Return one finding for each rule that matched any cell, with the greatest loss first."""
     cells = without_baselines(cells)
     by_kind = defaultdict[str, dict[str, CellFinding]](dict)
@@ -110,19 +110,19 @@ def summarise(cells: Sequence[Examined]) -> list[Finding]:
     return sorted(findings, key=lambda finding: (-finding.points_lost, not finding.explains_loss))
 
 
-def without_baselines(cells: Sequence[Examined]) -> Sequence[Examined]:
+def without_baselines(cells: Sequence[DiagnosedCell]) -> Sequence[DiagnosedCell]:
     """Leave out the cells that have no agent, which would dilute every figure, unless there are no others."""
     return [cell for cell in cells if not cell.is_baseline] or cells
 
 
-def points_lost(some: Sequence[Examined], cells: Sequence[Examined]) -> float:
+def points_lost(some: Sequence[DiagnosedCell], cells: Sequence[DiagnosedCell]) -> float:
     """Return the points that some cells lost, out of the 100 that the scored ones among `cells` could get together."""
     repeats = Counter(cell.trial for cell in cells if cell.score is not None)
     lost = sum(cell.loss / repeats[cell.trial] for cell in some if cell.loss)
     return round(100 * lost / len(repeats), 2) if lost else 0
 
 
-def _finding(kind: str, seen: Mapping[str, CellFinding], cells: Sequence[Examined]) -> Finding:
+def _finding(kind: str, seen: Mapping[str, CellFinding], cells: Sequence[DiagnosedCell]) -> Finding:
     """Summarise one rule over all the cells. `seen` holds what the rule found, by cell id."""
     flagged = sorted((cell for cell in cells if cell.cell_id in seen), key=lambda cell: -cell.loss)
     worst = [cell.cell_id for cell in flagged[:MAX_CELLS]]
@@ -147,6 +147,6 @@ def _finding(kind: str, seen: Mapping[str, CellFinding], cells: Sequence[Examine
     )
 
 
-def _mean_score(cells: Sequence[Examined]) -> float | None:
+def _mean_score(cells: Sequence[DiagnosedCell]) -> float | None:
     scores = [cell.score for cell in cells if cell.score is not None]
     return round(fmean(scores), 4) if scores else None

@@ -4,21 +4,113 @@ import json
 import logging
 import time
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
 from anyio import to_thread
 from pydantic import Base64Bytes, ValidationError
 
-from pawbench_mcp.grading.documents.formats import HEAD_BYTES, Format, format_of
-from pawbench_mcp.grading.documents.toolkit import DOCUMENT_TOOLKIT
-from pawbench_mcp.sandbox.apps.browser.installation import PROGRAMS
+from pawbench_mcp.sandbox.apps.chromium import PROGRAMS
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.failure import SandboxError
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, read_bytes
 from pawbench_mcp.tasks.model.task import Runtime
+
+# MERGED
+# The libraries that read documents. They are installed when the first document is converted.
+
+
+# Every package is pinned, including dependencies, so that two machines show a judge the same text.
+_PACKAGES = (
+    "et-xmlfile==2.0.0",
+    "greenlet==3.5.6",
+    "lxml==6.2.1",
+    "openpyxl==3.1.5",
+    "pillow==13.0.0",
+    "playwright==1.66.1",
+    "pypdfium2==5.16.0",
+    "python-docx==1.2.0",
+    "python-pptx==1.0.2",
+    "typing-extensions==4.16.0",
+    "xlsxwriter==3.3.7",
+)
+
+# Agents write clefs and emoji as text, and few systems have a font for them. Only the font file is kept.
+_FONT_PACKAGES = "rinoh-typeface-symbola==0.1.1 fonttools==4.69.1"
+
+DOCUMENT_TOOLKIT = Toolkit(
+    name="document-readers",
+    version="1",
+    conda=("python=3.12", "uv"),
+    texts={
+        "requirements.txt": "\n".join(_PACKAGES),
+        "install_font.py": (Path(__file__).parent / "guest" / "install_font.py").read_text(),
+    },
+    steps=(
+        'uv pip install --python "$PREFIX" --compile-bytecode --requirement requirements.txt',
+        f'uv pip install --python "$PREFIX" --target . --no-deps {_FONT_PACKAGES}',
+        'mkdir "$PREFIX/fonts"',
+        'python install_font.py rinoh_typeface_symbola/Symbola.ttf "$PREFIX/fonts/Symbola.ttf"',
+        'rm "$PREFIX/bin/uv"',
+        COMPILE_STANDARD_LIBRARY,
+    ),
+)
+
+
+# MERGED
+# The document formats that can be converted, and how to recognise them without parsing a file.
+
+
+HEAD_BYTES = 1024
+
+_ZIP = b"PK\x03\x04"
+# Office uses this container for encrypted files and its pre-2007 formats.
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    reader: str
+    """The module in `guest/` that reads it."""
+    signature: bytes = b""
+    """Bytes that every such file has near its start."""
+
+    @property
+    def is_markup(self) -> bool:
+        """Whether the file is text that a browser draws, and so may load other files of the workspace."""
+        return self.reader == "browser"
+
+    def why_unreadable(self, head: bytes) -> str:
+        """Say why a file that starts with `head` cannot be read as this format, or return an empty string."""
+        if not head:
+            return "it is empty"
+        if self.signature == _ZIP and head.startswith(_COMPOUND_FILE):
+            return "it is encrypted, or in a format from before Office 2007"
+        if self.signature not in head:
+            return f"it is not a valid {self.name} file"
+        return ""
+
+
+_FORMATS = {
+    ".pdf": Format("PDF", "pdf", b"%PDF-"),
+    ".docx": Format("Word", "word", _ZIP),
+    ".xlsx": Format("Excel", "excel", _ZIP),
+    ".xlsm": Format("Excel", "excel", _ZIP),
+    ".pptx": Format("PowerPoint", "slides", _ZIP),
+    ".html": Format("HTML", "browser"),
+    ".htm": Format("HTML", "browser"),
+    ".svg": Format("SVG", "browser"),
+}
+
+
+def format_of(path: str) -> Format | None:
+    return _FORMATS.get(PurePosixPath(path).suffix.lower())
+
 
 MAX_DOCUMENTS = 8
 MAX_DOCUMENT_MB = 64

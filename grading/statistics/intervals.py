@@ -7,6 +7,7 @@ add trials for a proportion.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import comb
 
 ALPHA = 0.05
 
@@ -63,3 +64,21 @@ def _bounded_estimate(values: Sequence[float], lowest: float, highest: float, al
         high=min(highest, centre + margin),
         p_value=2 * float(stdtr(count - 1, -abs(centre) / error)),
     )
+
+
+# MERGED
+# pass@k and pass^k: the chance that some, or all, of k tries pass. Both estimates are unbiased.
+
+
+def pass_at(k: int, passes: int, tries: int) -> float | None:
+    """Estimate the chance that at least one of k tries passes. Returns None with fewer than k tries."""
+    if tries < k:
+        return None
+    return 1 - comb(tries - passes, k) / comb(tries, k)
+
+
+def pass_hat(k: int, passes: int, tries: int) -> float | None:
+    """Estimate the chance that all of k tries pass. Returns None with fewer than k tries."""
+    if tries < k:
+        return None
+    return comb(passes, k) / comb(tries, k)

@@ -2,10 +2,8 @@
 
 from datetime import UTC, datetime, time
 
-from pawbench_mcp.sandbox.apps.clock import stamp_of
 from pawbench_mcp.sandbox.apps.events import describe_event, find_event, local_span
-from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.operation import Line, Names, Operation, Text
+from pawbench_mcp.sandbox.apps.office import Line, Names, Office, Operation, Text, stamp_of
 from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people, written
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json, only_keys

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
+from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
 
-from pawbench_mcp.sandbox.apps.clock import Clock
-from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.operation import Line, Operation
-from pawbench_mcp.sandbox.apps.people import distinct, written
+from pawbench_mcp.sandbox.apps.office import Clock, Line, Names, Office, Operation
+from pawbench_mcp.sandbox.apps.people import distinct, find_people, written
 from pawbench_mcp.sandbox.apps.query import read_text_query
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
@@ -132,3 +131,122 @@ def describe_event(office: Office, event: Json) -> Json:
         "description": event.get("description") or "",
         "is_busy": is_busy(event),
     }
+
+
+# MERGED
+# When people are busy, and when they are all free.
+
+
+WORKING_HOURS = (9, 17)
+
+Day = date
+"""Inside CheckAvailability, `date` is the name of a field."""
+
+
+class CheckAvailability(Operation):
+    """Show when the user and other people are busy, and when all are free between 9:00 and 17:00, day by day."""
+
+    people: Names = []
+    """Addresses or whole names. The user is always included."""
+    date: Line = ""
+    """The first day, as 2026-01-31. Today, if left out."""
+    days: Annotated[int, Field(ge=1, le=14)] = 1
+    minutes: Annotated[int, Field(ge=0, le=1440)] = 0
+    """List only free times of at least this length."""
+    event_id: Line = ""
+    """An event to move. It is not counted as busy, and supplies people and minutes if they are left out."""
+
+    def run(self, office: Office) -> Json:
+        people = self.everyone(office)
+        first = office.clock.read_day(self.date)
+        return {
+            "time_zone": office.clock.zone.key,
+            "days": [self._day(office, people, first + timedelta(offset)) for offset in range(self.days)],
+            "calendar_not_shared": not_sharing(office, people),
+        }
+
+    def everyone(self, office: Office) -> list[Json]:
+        people = find_people(office, self.people, "person")
+        if self.event_id and not people:
+            people = find_event(office, self.event_id).get("attendees", [])
+        return distinct([office.user, *people])
+
+    def length(self, office: Office) -> timedelta:
+        """Return how long a free time has to be."""
+        length = timedelta(minutes=self.minutes)
+        if not self.event_id:
+            return length
+        start, end = span(find_event(office, self.event_id))
+        return length or end - start
+
+    def busy(self, office: Office, person: Json, day: Day) -> list[Json]:
+        """List the events that keep a person busy, other than the one to move."""
+        return [event for event in commitments(office, person, day) if event["id"] != self.event_id]
+
+    def free(self, office: Office, people: list[Json], day: Day) -> list[tuple[datetime, datetime]]:
+        """List the times at which everyone is free for long enough."""
+        length = self.length(office)
+        busy = chain.from_iterable(self.busy(office, person, day) for person in people)
+        return [(start, end) for start, end in free_times(office, busy, day) if end - start >= length]
+
+    def _day(self, office: Office, people: list[Json], day: Day) -> Json:
+        busy: dict[str, list[str]] = {}
+        for person in people:
+            events = self.busy(office, person, day)
+            busy[written(person)] = [_describe(office, event, day) for event in events]
+        return {
+            "date": day.isoformat(),
+            "weekday": f"{day:%A}",
+            "busy": busy,
+            "all_free": [f"{start:%H:%M}-{end:%H:%M}" for start, end in self.free(office, people, day)],
+        }
+
+
+def not_sharing(office: Office, people: list[Json]) -> list[str]:
+    """List the people whose calendars are not shared. Only their events with the user are known."""
+    sharing = {address.casefold() for address in [office.user["email"], *office.others_events]}
+    return [written(person) for person in people if person["email"].casefold() not in sharing]
+
+
+def commitments(office: Office, person: Json, day: date) -> list[Json]:
+    """List the events that keep a person busy on a day: their own, and the user's that they have not declined."""
+    address = person["email"].casefold()
+    by_id: dict[str, Json] = {}
+    for owner, events in office.others_events.items():
+        if owner.casefold() == address:
+            for event in during(office, events, day):
+                by_id[event["id"]] = event
+
+    for event in during(office, office.events, day):
+        if _attends(office, person, event):
+            by_id[event["id"]] = event
+    return sorted(filter(is_busy, by_id.values()), key=span)
+
+
+def _attends(office: Office, person: Json, event: Json) -> bool:
+    """Whether the person takes part in an event of the user's calendar."""
+    address = person["email"].casefold()
+    invitations = [guest for guest in event.get("attendees", []) if guest["email"].casefold() == address]
+    if not invitations:
+        return office.is_user(person)
+    return all(guest.get("responseStatus") != "declined" for guest in invitations)
+
+
+def free_times(office: Office, busy: Iterable[Json], day: date) -> list[tuple[datetime, datetime]]:
+    opening, closing = (office.clock.at(day, hour) for hour in WORKING_HOURS)
+    gaps: list[tuple[datetime, datetime]] = []
+
+    free_from = max(opening, office.clock.now)
+    spans = sorted(local_span(office.clock, event) for event in busy)
+    for start, end in [*spans, (closing, closing)]:
+        if free_from < min(start, closing):
+            gaps.append((free_from, min(start, closing)))
+        free_from = max(free_from, end)
+    return gaps
+
+
+def _describe(office: Office, event: Json, day: date) -> str:
+    start, end = local_span(office.clock, event)
+    since = f"{start:%H:%M}" if start.date() == day else "00:00"
+    until = f"{end:%H:%M}" if end.date() == day else "24:00"
+    return f"{since}-{until} {event['title']}"

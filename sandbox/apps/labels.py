@@ -1,7 +1,6 @@
 """Labels, which also stand for folders, stars and the unread mark."""
 
-from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.operation import MAX_NAMES, Line, Names, Operation
+from pawbench_mcp.sandbox.apps.office import MAX_NAMES, Line, Names, Office, Operation
 from pawbench_mcp.sandbox.apps.threads import all_threads, find_thread, is_unread, labels_of
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json

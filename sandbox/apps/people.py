@@ -1,14 +1,150 @@
 """The people whom the user knows."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable
+from email import utils
 from email.utils import quote
+from urllib.parse import unquote
 
-from pawbench_mcp.sandbox.apps.address_lists import AddressBook
-from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.operation import MAX_NAMES, Line, Operation
-from pawbench_mcp.sandbox.apps.query import read_text_query
-from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.sandbox.apps.office import MAX_NAMES, Line, Office, Operation
+from pawbench_mcp.sandbox.apps.query import fold, fold_name, read_text_query
+from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
 from pawbench_mcp.tasks.common.json_values import Json
+
+# MERGED
+# Read a list of people as it is typed into a To or Guests field.
+#
+# The standard library's parser reads each address. It is not given the whole list, because it knows neither bare
+# names nor any separator but the comma, and its handling of such lists differs between Python versions.
+
+
+MAX_NAME_WORDS = 12
+
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|<[^<>]*>|\([^()]*\)|[^\s,;<>"()]+|[\r\n]|\S')
+_SEPARATORS = (";", "\r", "\n")
+_ADDRESS = re.compile(r"\w[\w.!#$%&'*+/=^~-]*@[\w-]+(\.[\w-]+)+")
+
+
+class AddressBook:
+    """Finds the people whom a text names. `role` names them in errors, and `strangers` allows unknown addresses."""
+
+    def __init__(self, known: list[Json], role: str, strangers: bool) -> None:
+        self._known, self._role, self._strangers = known, role, strangers
+        self._by_address = {person["email"].casefold(): person for person in known}
+        self._by_name = defaultdict[str, list[Json]](list)
+        for person in known:
+            self._by_name[fold_name(person["name"])].append(person)
+
+    def read(self, text: str) -> list[Json]:
+        """Return everyone in a list. Raises InputError if any part of it names nobody."""
+        if self._matching([text]):
+            return self._read_names([text])
+
+        people: list[Json] = []
+        words: list[str] = []
+        follows_address = False
+        for token in _TOKEN.findall(text):
+            if token in _SEPARATORS:
+                people += self._read_names(words)
+                words = []
+            elif _is_address(token):
+                person = self._read_address(token)
+                if token.startswith(("<", "(")):
+                    words = self._without_display_name(words, person)
+                people += [*self._read_names(words), person]
+                words = []
+            elif not (follows_address and token.startswith("(")):  # A comment, as in a@x.example (Ann).
+                words.append(token)
+            follows_address = _is_address(token)
+        return people + self._read_names(words)
+
+    def _read_address(self, token: str) -> Json:
+        typed = token.strip("<>() ")
+        if typed.lower().startswith("mailto:"):
+            typed = unquote(typed[len("mailto:") :])
+        if self._matching([typed]):
+            return self._read_names([typed])[0]
+
+        _, address = utils.parseaddr(typed)
+        is_valid = address == typed and _ADDRESS.fullmatch(address)
+        if is_valid and self._strangers:
+            return {"name": address, "email": address}
+        raise unknown(self._role, typed, (person["email"] for person in self._known))
+
+    def _read_names(self, words: list[str]) -> list[Json]:
+        """Divide words into known names, taking the longest name at each position."""
+        people: list[Json] = []
+        start = 0
+        while start < len(words):
+            if words[start] == ",":
+                start += 1
+                continue
+            name = self._longest_name(words[start : start + MAX_NAME_WORDS])
+            found = self._matching(name)
+            if len(found) > 1:
+                choices = some_of(person["email"] for person in found)
+                raise InputError(
+                    f"Several people are called {_joined(name)!r}. Give one of these addresses: {choices}."
+                )
+            people += found
+            start += len(name)
+        return people
+
+    def _longest_name(self, words: list[str]) -> list[str]:
+        for length in range(len(words), 0, -1):
+            if words[length - 1] != "," and self._matching(words[:length]):
+                return words[:length]
+        wanted = _joined(words).partition(",")[0]
+        raise unknown(self._role, wanted, (person["name"] for person in self._known))
+
+    def _matching(self, words: list[str]) -> list[Json]:
+        """List the people with this address or name. One whose name is spelled exactly so is preferred."""
+        name = _joined(words)
+        if name.casefold() in self._by_address:
+            return [self._by_address[name.casefold()]]
+        similar = self._by_name.get(fold_name(name), []) if name else []
+        exact = [person for person in similar if person["name"].casefold() == name.casefold()]
+        return exact or similar
+
+    def _without_display_name(self, words: list[str], person: Json) -> list[str]:
+        """Remove the name that stands before `<address>`, and return the words that name other people."""
+        others, display_name = _split_at_last_comma(words)
+        earlier, family_name = _split_at_last_comma(others)
+
+        # Only a space may separate another person's name from this one's.
+        for length in range(1, min(len(display_name), MAX_NAME_WORDS)):
+            before, after = display_name[:length], display_name[length:]
+            is_a_name = self._matching(before) or self._matching([*family_name, ",", *before])
+            if is_a_name and person in self._matching(after):
+                return [*others, ",", *before]
+
+        # In Okafor, Jane <jane@x.example>, the part before the comma is the same person's family name.
+        own_words = _words_of(f"{person['name']} {person['email'].partition('@')[0]}")
+        if _words_of(_joined(family_name)) <= own_words and not self._matching(family_name):
+            return earlier
+        return others
+
+
+def _is_address(token: str) -> bool:
+    if token.startswith("<"):
+        return token.endswith(">")
+    return "@" in token and not token.startswith('"')
+
+
+def _joined(words: list[str]) -> str:
+    return " ".join(map(utils.unquote, words)).replace(" ,", ",").strip()
+
+
+def _words_of(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", fold(text)))
+
+
+def _split_at_last_comma(words: list[str]) -> tuple[list[str], list[str]]:
+    for position in reversed(range(len(words))):
+        if words[position] == ",":
+            return words[:position], words[position + 1 :]
+    return [], words
 
 
 class ListContacts(Operation):

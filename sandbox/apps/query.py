@@ -4,12 +4,38 @@ Terms side by side must all match. OR binds more tightly, so `a b OR c` means `a
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from pawbench_mcp.sandbox.apps.spelling import fold
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
+
+# MERGED
+# Compare text as people type it: without regard to case, accents, curly quotes or line wrapping.
+
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+
+# Unicode does not decompose these into a plain character and an accent.
+_PLAIN = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe"}
+    | {"\N{LATIN SMALL LETTER DOTLESS I}": "i"}
+    | dict.fromkeys("\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}", "'")
+)
+
+
+def fold(text: str) -> str:
+    """Return the form in which two texts are compared."""
+    unaccented = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
+    return " ".join(unicodedata.normalize("NFC", unaccented).translate(_PLAIN).split())
+
+
+def fold_name(name: str) -> str:
+    """Fold a person's name, so that "Okafor, Jane" equals "Jane Okafor"."""
+    family, _, given = name.partition(",")
+    return fold(f"{given} {family}")
+
 
 MAX_DEPTH = 20
 

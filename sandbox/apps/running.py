@@ -6,19 +6,82 @@ import threading
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from anyio import to_thread
 
 from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.tool_server import answer
-from pawbench_mcp.sandbox.runtime.guest_files import guest_source
-from pawbench_mcp.sandbox.runtime.http import serve_http
+from pawbench_mcp.sandbox.runtime.http import Request, Response, json_response, serve_http
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
-from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
+from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.episode import WayIn
 from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, file_entry, read_bytes
 from pawbench_mcp.tasks.model.task import APPS_COMMAND, Apps
+
+# MERGED
+# The tools as an MCP server: streamable HTTP with plain JSON replies and no session, on a relayed connection.
+
+
+PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+
+_INVALID_REQUEST = -32600
+_METHOD_NOT_FOUND = -32601
+
+
+class Toolbox(Protocol):
+    tools: list[Json]
+
+    async def call(self, name: str, arguments: Json) -> str: ...
+
+
+async def answer(toolbox: Toolbox, path: str, request: Request) -> Response:
+    """Answer one MCP request. `path` holds this cell's secret, since sandboxes may share the host's loopback."""
+    if not secrets.compare_digest(request.path.encode(), path.encode()):
+        return Response(b"", 404)
+    if request.method != "POST":
+        return Response(b"", 405, headers={"allow": "POST"})
+
+    message = read_object(request.body)
+    if not isinstance(message.get("method"), str):
+        error = {"code": _INVALID_REQUEST, "message": "Send one JSON-RPC request, as a JSON object."}
+        return json_response({"jsonrpc": "2.0", "id": None, "error": error}, 400)
+    if "id" not in message:
+        return Response(b"", 202)
+
+    outcome = await _outcome(toolbox, message["method"], mapping(message.get("params")))
+    return json_response({"jsonrpc": "2.0", "id": message["id"], **outcome})
+
+
+async def _outcome(toolbox: Toolbox, method: str, parameters: Json) -> Json:
+    match method:
+        case "initialize":
+            asked = parameters.get("protocolVersion")
+            greeting: Json = {
+                "protocolVersion": asked if asked in PROTOCOL_VERSIONS else PROTOCOL_VERSIONS[-1],
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "apps", "version": "1"},
+            }
+            return {"result": greeting}
+        case "ping":
+            return {"result": {}}
+        case "tools/list":
+            return {"result": {"tools": toolbox.tools}}
+        case "tools/call":
+            name, arguments = str(parameters.get("name")), mapping(parameters.get("arguments"))
+            return {"result": await _call_tool(toolbox, name, arguments)}
+        case _:
+            return {"error": {"code": _METHOD_NOT_FOUND, "message": "This server offers only tools."}}
+
+
+async def _call_tool(toolbox: Toolbox, name: str, arguments: Json) -> Json:
+    try:
+        text, is_error = await toolbox.call(name, arguments), False
+    except InputError as error:
+        text, is_error = str(error), True
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}
+
 
 BROWSER = "browser"
 """The variant of a harness that uses the apps through the browser."""
@@ -110,7 +173,7 @@ async def _install_command(sandbox: Sandbox, url: str, blobs: Blobs) -> None:
     folder, _, name = command.rpartition("/")
 
     def program() -> Tree:
-        return {name: file_entry(blobs, guest_source("apps_command.py").encode(), executable=True)}
+        return {name: file_entry(blobs, guest_source(__file__, "apps_command.py").encode(), executable=True)}
 
     await sandbox.put(await to_thread.run_sync(program), folder)
     await sandbox.write(f"{command}.url", url)

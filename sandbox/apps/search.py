@@ -6,11 +6,9 @@ from itertools import product
 from pydantic import PositiveInt
 
 from pawbench_mcp.sandbox.apps.labels import BINS, find_label, is_under, label_names
-from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.operation import Line, Operation
+from pawbench_mcp.sandbox.apps.office import Line, Office, Operation
 from pawbench_mcp.sandbox.apps.people import distinct, recipients, written
-from pawbench_mcp.sandbox.apps.query import Term, Test, contains, read_query
-from pawbench_mcp.sandbox.apps.spelling import fold, fold_name
+from pawbench_mcp.sandbox.apps.query import Term, Test, contains, fold, fold_name, read_query
 from pawbench_mcp.sandbox.apps.threads import (
     all_threads,
     arrival,

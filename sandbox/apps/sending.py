@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.operation import Line, Names, Operation, Text
+from pawbench_mcp.sandbox.apps.office import Line, Names, Office, Operation, Text
 from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people, written
 from pawbench_mcp.sandbox.apps.threads import SENT_PREFIX, describe_message, find_message, whole_body
 from pawbench_mcp.tasks.common.errors import InputError

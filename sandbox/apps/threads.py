@@ -3,8 +3,7 @@
 from collections import defaultdict
 from datetime import datetime
 
-from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.operation import Line, Operation
+from pawbench_mcp.sandbox.apps.office import Line, Office, Operation
 from pawbench_mcp.sandbox.apps.people import written
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json

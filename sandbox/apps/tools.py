@@ -5,12 +5,10 @@ import json
 from collections.abc import Mapping
 from functools import cache
 
-from pawbench_mcp.sandbox.apps.availability import CheckAvailability
 from pawbench_mcp.sandbox.apps.editing import CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
-from pawbench_mcp.sandbox.apps.events import GetEvent, GetToday, ListEvents
+from pawbench_mcp.sandbox.apps.events import CheckAvailability, GetEvent, GetToday, ListEvents
 from pawbench_mcp.sandbox.apps.labels import LabelThread, ListLabels
-from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.operation import Operation
+from pawbench_mcp.sandbox.apps.office import Office, Operation
 from pawbench_mcp.sandbox.apps.people import ListContacts
 from pawbench_mcp.sandbox.apps.search import SearchMail
 from pawbench_mcp.sandbox.apps.sending import Forward, Reply, ReplyAll, SendMail

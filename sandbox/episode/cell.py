@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from pawbench_mcp.sandbox.gateway.failures import Throttle
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.gateway.spending import Ledger
-from pawbench_mcp.sandbox.gateway.throttle import Throttle
 from pawbench_mcp.sandbox.runtime.retries import Retries
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.model import Frozen
@@ -18,7 +18,8 @@ from pawbench_mcp.tasks.model.task import Task, Turn
 from pawbench_mcp.tasks.model.trace import Step
 from pawbench_mcp.tasks.model.usage import Budget
 
-# MERGED: What a running cell has done so far, as it is published for others to read.
+# MERGED
+# What a running cell has done so far, as it is published for others to read.
 
 
 class ProgressBoard(Protocol):

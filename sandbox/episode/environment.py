@@ -5,15 +5,18 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from pawbench_mcp.sandbox.episode.preflight import obstacles
+from pawbench_mcp.sandbox.episode.verification.artifacts import collect_artifacts, run_hooks
+from pawbench_mcp.sandbox.episode.verification.composite import plugin_obstacles
+from pawbench_mcp.sandbox.episode.verification.judge_route import why_a_judge_is_needed
+from pawbench_mcp.sandbox.episode.verification.steps import SETUP_SECONDS, StepRunner, set_up_step
+from pawbench_mcp.sandbox.episode.verification.verify import verify
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
+from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.containers import OpenContainer, open_container
 from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.sandbox.runtime.sandboxes import Installed, Sandboxes
-from pawbench_mcp.sandbox.verification.artifacts import collect_artifacts, run_hooks
-from pawbench_mcp.sandbox.verification.steps import SETUP_SECONDS, StepRunner, set_up_step
-from pawbench_mcp.sandbox.verification.verify import verify
+from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model.container import Container, TaskStep, Tests
 from pawbench_mcp.tasks.model.episode import Ending, Verification
 from pawbench_mcp.tasks.model.failure import TaskError
@@ -21,6 +24,48 @@ from pawbench_mcp.tasks.model.files import Tree
 from pawbench_mcp.tasks.model.hosts import ANY_HOST
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Trace
+from pawbench_mcp.tasks.model.variables import named_in
+
+# MERGED
+# Why a task cannot be run as it is written, as far as the task and the settings show.
+
+
+def obstacles(task: Task, settings: SandboxSettings) -> list[str]:
+    """The reasons why the task cannot be run. Each gives the cause and the fix."""
+    found = [task.why_unsupported] if task.unsupported else []
+
+    withheld = withheld_variables(task, settings)
+    required = [name for name, is_required in withheld.items() if is_required]
+    if required:
+        found.append(
+            f"It needs the variables {some_of(required)}. To give them to the task's code and its agent, set them, "
+            "and list them in PAWBENCH_TASK_VARIABLES."
+        )
+    if task.plugin:
+        found += plugin_obstacles([task.plugin], settings)
+    return found
+
+
+def obstacles_without_judge(task: Task, settings: SandboxSettings) -> list[str]:
+    """The further reasons why the task cannot be run if the run has no judge."""
+    reasons = [why_a_judge_is_needed(tests, set(settings.task_variables)) for tests in task.all_tests]
+    return list(dict.fromkeys(filter(None, reasons)))
+
+
+def withheld_variables(task: Task, settings: SandboxSettings) -> dict[str, bool]:
+    """The host's variables that the task names but does not get, and whether each one is required."""
+    templates: list[str] = []
+    for container in task.containers:
+        templates += container.env.values()
+        if container.build:
+            templates += container.build.arguments.values()
+    for tests in task.all_tests:
+        from_judge = tests.judge_variables
+        templates += [template for name, template in tests.env.items() if name not in from_judge]
+
+    named = named_in(templates)
+    return {name: is_required for name, is_required in named.items() if name not in settings.task_variables}
+
 
 # A sandbox ends by itself this long after the agent's time limit. The margin is for waits, which pause the clock.
 GRACE_SECONDS = 3600
@@ -54,7 +99,7 @@ class AgentSandbox:
         """Return whether the next turn may begin. It is called between two turns, and not after the last."""
         return ending == "finished"
 
-    async def hand_over(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
+    async def collect_for_grading(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
         """Collect what grading needs from the sandbox before it is removed."""
         return VerifierInputs()
 
@@ -82,7 +127,7 @@ class ContainerSandbox(AgentSandbox):
         """
         return await _stop_the_agent(self.container, self.tests)
 
-    async def hand_over(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
+    async def collect_for_grading(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
         if self.tests.container:
             artifacts = await collect_artifacts(self.tests, self.container)
             return VerifierInputs(artifacts=artifacts.tree, warnings=artifacts.warnings)
@@ -113,7 +158,7 @@ class SteppedSandbox(AgentSandbox):
             return ending == "finished"
         return await self.runner.advance(judge, trace)
 
-    async def hand_over(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
+    async def collect_for_grading(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
         return VerifierInputs(await self.runner.finish(judge, trace))
 
 
@@ -138,7 +183,7 @@ async def open_agent_sandbox(
         raise TaskError(" ".join(found))
 
     lifetime = (agent_seconds or seconds) + GRACE_SECONDS
-    tests = task.tests_beside(seconds)
+    tests = task.scaled_tests(seconds)
     if task.container and tests:
         steps = task.steps_beside(seconds)
         opening = _in_own_container(task, task.container, tests, steps, sandboxes, lifetime, toolkits)

@@ -10,15 +10,14 @@ from pawbench_mcp.sandbox.episode.clock import Clock
 from pawbench_mcp.sandbox.episode.environment import AgentSandbox
 from pawbench_mcp.sandbox.episode.forks import OriginsTime
 from pawbench_mcp.sandbox.episode.publishing import Publisher
-from pawbench_mcp.sandbox.episode.turns import TurnLoop, until_time_is_up
-from pawbench_mcp.sandbox.episode.users import ScriptedUser, SimulatedUser
+from pawbench_mcp.sandbox.episode.turns import ScriptedUser, SimulatedUser, TurnLoop, until_time_is_up
 from pawbench_mcp.sandbox.episode.variants import AppliedVariants
 from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import STALL_SECONDS, Gateway, StepLimitError
 from pawbench_mcp.sandbox.gateway.replay import RecordEndedError, Replay
 from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, ModelConnection
-from pawbench_mcp.sandbox.harnesses.windows import lacks_room
+from pawbench_mcp.sandbox.harnesses.choice import lacks_room
 from pawbench_mcp.sandbox.runtime.sandbox import SandboxPaths
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.model.episode import Ending, Progress

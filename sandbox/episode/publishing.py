@@ -8,7 +8,7 @@ from anyio import to_thread
 
 from pawbench_mcp.sandbox.episode.cell import ProgressBoard
 from pawbench_mcp.sandbox.episode.clock import Clock
-from pawbench_mcp.sandbox.episode.variant_files import VariantFiles
+from pawbench_mcp.sandbox.episode.variants import VariantFiles
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
 from pawbench_mcp.tasks.model.episode import Progress
 from pawbench_mcp.tasks.model.failure import SandboxError

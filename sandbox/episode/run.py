@@ -149,7 +149,7 @@ async def _verifier_inputs(run: AgentRun, outcome: AgentOutcome, trace: Trace) -
     if outcome.failure or outcome.is_cut_by_run_budget:
         return VerifierInputs()
     try:
-        return await run.agent_sandbox.hand_over(run.judge, trace)
+        return await run.agent_sandbox.collect_for_grading(run.judge, trace)
     except (TaskError, InternalError) as error:
         outcome.failure = error.failure
     except ProviderError as error:

@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import cast
 
-from pawbench_mcp.sandbox.gateway.notes import Notes
+from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.tasks.common.json_values import (
     Json,
     as_list,
@@ -15,6 +17,30 @@ from pawbench_mcp.tasks.common.json_values import (
     without_keys,
     without_nulls,
 )
+from pawbench_mcp.tasks.model.usage import Usage
+
+# MERGED
+# What the gateway dropped or changed in a cell's calls. The notes become the cell's warnings.
+
+
+MAX_NOTES = 20
+
+
+class Notes(list[str]):
+    """Each sentence is kept once, however many calls it applies to."""
+
+    def add(self, sentence: str) -> None:
+        if sentence in self:
+            return
+        if len(self) < MAX_NOTES:
+            self.append(sentence)
+        elif len(self) == MAX_NOTES:
+            self.append("There were more changes than are listed here.")
+
+    def dropped(self, parameters: Iterable[str], why: str) -> None:
+        for name in parameters:
+            self.add(f"The parameter {name[:60]} was dropped, because {why}.")
+
 
 MAX_DEPTH = 50
 """A trace with arguments nested much deeper could not be read back."""
@@ -187,3 +213,34 @@ def arguments_of(call: Json) -> Json:
 def _is_shallow(value: object, depth: int) -> bool:
     inner = cast(list[object], value) if isinstance(value, list) else mapping(value).values()
     return depth > 0 and all(_is_shallow(item, depth - 1) for item in inner)
+
+
+@dataclass(frozen=True)
+class Reply:
+    completion: Json
+    usage: Usage
+    host: str = ""
+    """The host that was called."""
+    dropped: tuple[str, ...] = ()
+    """The parameters that LiteLLM did not send."""
+
+    @property
+    def message(self) -> Json:
+        return self.completion["choices"][0]["message"]
+
+    @property
+    def finish_reason(self) -> str:
+        return self.completion["choices"][0].get("finish_reason", "")
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the reply reached the limit on its length."""
+        return self.finish_reason == "length"
+
+    def check_filter(self) -> None:
+        """Raise CallError if the provider's filter blocked the reply, or blocked the request in place of one."""
+        if self.finish_reason != "content_filter":
+            return
+        if "block_reason" in mapping(self.completion["choices"][0].get("provider_specific_fields")):
+            raise CallError("content_filter", "The provider blocked the prompt.")
+        raise CallError("bad_output", "The provider's content filter blocked the model's reply.")

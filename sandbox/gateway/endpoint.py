@@ -10,14 +10,14 @@ from urllib.parse import parse_qs
 
 import anyio
 
-from pawbench_mcp.sandbox.gateway.anthropic import AnthropicMessages
 from pawbench_mcp.sandbox.gateway.chat import NATIVE
-from pawbench_mcp.sandbox.gateway.dialect import Dialect
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
-from pawbench_mcp.sandbox.gateway.gemini.dialect import GeminiCountTokens, GeminiGenerate, GeminiStream
-from pawbench_mcp.sandbox.gateway.openai import OpenAIChat
-from pawbench_mcp.sandbox.gateway.responses.dialect import OpenAIResponses
+from pawbench_mcp.sandbox.gateway.protocols.anthropic import AnthropicMessages
+from pawbench_mcp.sandbox.gateway.protocols.dialect import Dialect
+from pawbench_mcp.sandbox.gateway.protocols.gemini import GeminiCountTokens, GeminiGenerate, GeminiStream
+from pawbench_mcp.sandbox.gateway.protocols.openai import OpenAIChat
+from pawbench_mcp.sandbox.gateway.protocols.responses import OpenAIResponses
 from pawbench_mcp.sandbox.runtime.http import EventStream, Request, Response, json_response, serve_http
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.tasks.common.concurrency import background

@@ -1,7 +1,13 @@
 """The one classification of a provider's failures, for every harness, streamed or not."""
 
+import math
+import random
 import re
+from collections.abc import Generator
+from contextlib import contextmanager
 from typing import Literal
+
+import anyio
 
 Fault = Literal[
     "passing",  # A temporary failure of the provider. The call is retried.
@@ -165,3 +171,41 @@ def resolve(fault: Fault, *, has_answered: bool) -> Fault:
     if fault == "too_large":
         return "too_long" if has_answered else "passing"
     return fault
+
+
+# MERGED
+# Slows down all of a worker's calls to a model when its provider limits the rate.
+
+
+class Throttle:
+    """A rate limit halves the calls that may be under way at once. Each success raises that number a little."""
+
+    def __init__(self) -> None:
+        self.successes = 0
+        self._under_way = 0
+        self._allowed = math.inf
+        self._paused_until = -math.inf
+
+    def seconds_to_wait(self) -> float:
+        """How long to wait before asking again, or 0 if a call may start. The jitter keeps cells apart."""
+        pause = self._paused_until - anyio.current_time()
+        if pause <= 0 and self._under_way + 1 <= self._allowed:
+            return 0
+        return max(0, pause) + random.uniform(0.01, 0.2)
+
+    @contextmanager
+    def call(self) -> Generator[None]:
+        self._under_way += 1
+        try:
+            yield
+        finally:
+            self._under_way -= 1
+
+    def slow_down(self, seconds: float) -> None:
+        """Note a call that was rate limited, and has ended. No call starts for `seconds`."""
+        self._allowed = max(1, min(self._allowed, self._under_way + 1) / 2)
+        self._paused_until = max(self._paused_until, anyio.current_time() + seconds)
+
+    def speed_up(self) -> None:
+        self.successes += 1
+        self._allowed += 1 / self._allowed

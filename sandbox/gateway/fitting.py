@@ -1,20 +1,75 @@
 """Fits a request to the model, in the same way for every harness. No step changes the request that it is given."""
 
-from collections.abc import Callable
-from itertools import takewhile
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, combinations, islice, takewhile
 
 from pawbench_mcp.sandbox.gateway.chat import (
     ATTACHED_BELOW,
+    EXTENSION_PARAMETERS,
     NATIVE,
+    SHAPING_PARAMETERS,
+    Notes,
     attachments_of,
     content_of,
     text_of,
     text_part,
 )
-from pawbench_mcp.sandbox.gateway.notes import Notes
-from pawbench_mcp.sandbox.gateway.prompt_cache import with_marks, without_marks
-from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, without_keys
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, only_keys, without_keys
 from pawbench_mcp.tasks.model.llm import Model
+
+# MERGED
+# Claude caches a prompt only up to a mark. The gateway sets the marks, so that every harness gets the cache.
+
+
+MARK = "cache_control"
+MAX_MARKS = 4
+
+
+def with_marks(request: Json) -> Json:
+    """Mark the system prompt and the last message, beside any marks that the harness has set."""
+    messages: list[Json] = list(request["messages"])
+    free = MAX_MARKS - sum(map(_count_marks, [request, *messages, *request.get("tools", ())]))
+
+    positions: list[int] = []
+    if MARK not in request:  # A mark on the request covers the last message.
+        positions.append(len(messages) - 1)
+    if messages[0].get("role") in ("system", "developer"):
+        positions.append(0)
+    for position in positions:
+        if free > 0 and messages[position].get("content") and not _count_marks(messages[position]):
+            messages[position] = _marked(messages[position])
+            free -= 1
+    return request | {"messages": messages}
+
+
+def without_marks(request: Json) -> Json:
+    """Remove every mark. LiteLLM would pass them on to other providers, and some refuse them."""
+    unmarked = _unmarked(request) | {"messages": [_unmarked(message) for message in request["messages"]]}
+    if "tools" in request:
+        unmarked["tools"] = [_unmarked(tool) for tool in request["tools"]]
+    return unmarked
+
+
+def _count_marks(item: Json) -> int:
+    return sum(MARK in part for part in [item, *objects(item.get("content"))])
+
+
+def _marked(message: Json) -> Json:
+    mark = {MARK: {"type": "ephemeral"}}
+    parts = objects(message["content"])
+    if message.get("role") == "tool" or not parts:
+        return message | mark
+    return message | {"content": [*parts[:-1], parts[-1] | mark]}
+
+
+def _unmarked(item: Json) -> Json:
+    copy = without_keys(item, MARK)
+    if isinstance(copy.get("content"), list):
+        copy["content"] = [_unmarked(part) for part in objects(copy["content"])]
+    return copy
+
 
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 _FOR_OPEN_MODELS = (
@@ -213,8 +268,8 @@ def join_text_parts(request: Json, model: Model) -> Json:
 
 def without_native_forms(request: Json) -> Json:
     request = map_parts(without_keys(request, NATIVE), lambda part: without_keys(part, NATIVE))
-    for field in request.keys() & {"messages", "tools"}:
-        request[field] = [without_keys(item, NATIVE) for item in request[field]]
+    for key in request.keys() & {"messages", "tools"}:
+        request[key] = [without_keys(item, NATIVE) for item in request[key]]
     return request
 
 
@@ -226,3 +281,116 @@ def map_parts(request: Json, change: Callable[[Json], Json]) -> Json:
             message = message | {"content": [change(part) for part in objects(message["content"])]}
         messages.append(message)
     return request | {"messages": messages}
+
+
+# MERGED
+# Learns from a provider's refusals what to leave out, for models that LiteLLM's table does not describe.
+
+
+MAX_GUESSES = 15
+"""How many sets of a request's new images are left out on trial, before all of them are."""
+
+_WANTS_STREAM = re.compile(r"non-streaming|only supports? stream", re.IGNORECASE)
+_ABOUT_ATTACHMENTS = re.compile(
+    r"image|\bvision|multi-?modal|\bpdf\b|file content|Unexpected item type in content", re.IGNORECASE
+)
+
+
+@dataclass
+class Guess:
+    """What one call leaves out on trial, because a refusal did not say which parameter or image it meant."""
+
+    refusal: str = ""
+    parameters: tuple[str, ...] = ()
+    attachments: frozenset[int] = frozenset()
+    other_attachments: Iterator[frozenset[int]] | None = None
+
+
+@dataclass
+class Adaptations:
+    """What one cell has learned so far."""
+
+    notes: Notes
+    must_stream: bool = False
+    _parameters: set[str] = field(default_factory=set[str])
+    _refused_attachments: set[int] = field(default_factory=set[int])
+    _accepted_attachments: set[int] = field(default_factory=set[int])
+
+    def apply(self, request: Json, guess: Guess) -> Json:
+        request = without_keys(request, *self._parameters, *guess.parameters)
+        if MARK in self._parameters:
+            request = without_marks(request)
+        left_out = self._refused_attachments | guess.attachments
+
+        def unless_left_out(part: Json) -> Json:
+            if part.get("type") != "text" and _fingerprint(part) in left_out:
+                return text_part("[An image or a file was left out, because the provider refused it.]")
+            return part
+
+        return map_parts(request, unless_left_out) if left_out else request
+
+    def learn(self, request: Json, refusal: str, guess: Guess) -> bool:
+        """Find what the provider refused in this request. Returns whether another try would be different."""
+        if _WANTS_STREAM.search(refusal) and not self.must_stream:
+            self.must_stream = True
+            return True
+
+        if _ABOUT_ATTACHMENTS.search(refusal):
+            guess.other_attachments = guess.other_attachments or self._suspects(request)
+            guess.attachments = next(guess.other_attachments, frozenset[int]())
+            if guess.attachments:
+                guess.refusal = refusal
+                return True
+
+        candidates = [*only_keys(self.apply(request, guess), SHAPING_PARAMETERS), MARK]
+        sent = [name for name in candidates if name not in self._parameters]
+        if named := _first_named(sent, refusal):
+            self._drop(named, refusal)
+            return True
+
+        if unusual := [name for name in sent if name in EXTENSION_PARAMETERS]:
+            guess.refusal, guess.parameters = refusal, tuple(unusual)
+        return bool(unusual)
+
+    def confirm(self, request: Json, guess: Guess) -> None:
+        """The call has worked, so its guess holds for the cell's later calls."""
+        for name in guess.parameters:
+            self._drop(name, guess.refusal)
+        if guess.attachments:
+            self.notes.add(
+                f"Images or files were replaced by a note, because the provider said: {guess.refusal[:200]}"
+            )
+        self._refused_attachments |= guess.attachments
+        self._accepted_attachments.update(_attachments_in(request))
+
+    def _suspects(self, request: Json) -> Iterator[frozenset[int]]:
+        """The sets of attachments to leave out in turn. Small ones come first, so that the model loses the least."""
+        sent = [item for item in _attachments_in(request) if item not in self._refused_attachments]
+        old = [item for item in sent if item in self._accepted_attachments]
+        new = [item for item in sent if item not in self._accepted_attachments]
+        of_the_new = chain.from_iterable(combinations(new, size) for size in range(1, len(new)))
+
+        # The oldest go first, in case the provider limits their number.
+        sets = [old[: len(new)], *islice(of_the_new, MAX_GUESSES), new, old, sent]
+        return iter(dict.fromkeys(frozenset(items) for items in sets if items))
+
+    def _drop(self, parameter: str, refusal: str) -> None:
+        self._parameters.add(parameter)
+        self.notes.dropped([parameter], f"the provider said: {refusal[:200].rstrip('.')}")
+
+
+def _first_named(names: list[str], text: str) -> str:
+    """The name that comes first in the text, if any. Providers name the parameter at fault before the others."""
+    if not names:
+        return ""
+    found = re.search(rf"\b({'|'.join(names)})\b", text, re.IGNORECASE | re.ASCII)
+    return found[1].lower() if found else ""
+
+
+def _attachments_in(request: Json) -> list[int]:
+    parts = [part for message in request["messages"] for part in attachments_of(message)]
+    return list(dict.fromkeys(map(_fingerprint, parts)))
+
+
+def _fingerprint(part: Json) -> int:
+    return hash(str(part.get("image_url") or part.get("file")))

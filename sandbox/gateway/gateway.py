@@ -10,19 +10,19 @@ from dataclasses import dataclass, field
 import anyio
 
 from pawbench_mcp.sandbox.gateway import provider
-from pawbench_mcp.sandbox.gateway.adaptations import Adaptations, Guess
-from pawbench_mcp.sandbox.gateway.chat import forwardable
-from pawbench_mcp.sandbox.gateway.failures import CallError, resolve
-from pawbench_mcp.sandbox.gateway.fitting import fit, join_text_parts
-from pawbench_mcp.sandbox.gateway.notes import Notes
-from pawbench_mcp.sandbox.gateway.pricing import most_usage, usage_of
-from pawbench_mcp.sandbox.gateway.provider import Reply
-from pawbench_mcp.sandbox.gateway.reasoning import ReasoningMemory
+from pawbench_mcp.sandbox.gateway.chat import Notes, Reply, forwardable
+from pawbench_mcp.sandbox.gateway.failures import CallError, Throttle, resolve
+from pawbench_mcp.sandbox.gateway.fitting import Adaptations, Guess, fit, join_text_parts
+from pawbench_mcp.sandbox.gateway.repairs import CallIds, ReasoningMemory, ToolNames, with_valid_arguments
 from pawbench_mcp.sandbox.gateway.replay import Replay
-from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError, CallsUnderWay, Ledger
+from pawbench_mcp.sandbox.gateway.spending import (
+    BudgetSpentError,
+    CallsUnderWay,
+    Ledger,
+    most_usage,
+    usage_of,
+)
 from pawbench_mcp.sandbox.gateway.streaming import SentText
-from pawbench_mcp.sandbox.gateway.throttle import Throttle
-from pawbench_mcp.sandbox.gateway.tool_calls import CallIds, ToolNames, with_valid_arguments
 from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.sandbox.gateway.variant import RequestChanges

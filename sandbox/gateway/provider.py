@@ -13,14 +13,13 @@ from typing import Any
 
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.gateway.chat import NATIVE, STANDARD_PARAMETERS
+from pawbench_mcp.sandbox.gateway.chat import NATIVE, STANDARD_PARAMETERS, Reply
 from pawbench_mcp.sandbox.gateway.failures import CallError, classify, crash_behind
 from pawbench_mcp.sandbox.gateway.fitting import without_native_forms
-from pawbench_mcp.sandbox.gateway.gemini.native import gemini_arguments, shorten_call_ids
-from pawbench_mcp.sandbox.gateway.litellm_loader import load_litellm
-from pawbench_mcp.sandbox.gateway.pricing import usage_of
-from pawbench_mcp.sandbox.gateway.responses.native import chat_completion, responses_arguments
-from pawbench_mcp.sandbox.gateway.wire import SentRequest
+from pawbench_mcp.sandbox.gateway.litellm_loader import SentRequest, load_litellm
+from pawbench_mcp.sandbox.gateway.protocols.gemini_native import gemini_arguments, shorten_call_ids
+from pawbench_mcp.sandbox.gateway.protocols.responses_native import chat_completion, responses_arguments
+from pawbench_mcp.sandbox.gateway.spending import usage_of
 from pawbench_mcp.tasks.common.json_values import (
     Json,
     mapping,
@@ -32,7 +31,6 @@ from pawbench_mcp.tasks.common.json_values import (
 )
 from pawbench_mcp.tasks.model.failure import InternalError
 from pawbench_mcp.tasks.model.llm import Model
-from pawbench_mcp.tasks.model.usage import Usage
 
 CALL_SECONDS = 600
 _OUTPUT_FIELDS = ("content", "tool_calls", "reasoning_content", "thinking_blocks")
@@ -40,37 +38,6 @@ _RESULT_WITHOUT_CALL = "Missing corresponding tool call for tool response"
 """LiteLLM finds this fault itself in a request for Gemini, and reports it as a failed connection."""
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Reply:
-    completion: Json
-    usage: Usage
-    host: str = ""
-    """The host that was called."""
-    dropped: tuple[str, ...] = ()
-    """The parameters that LiteLLM did not send."""
-
-    @property
-    def message(self) -> Json:
-        return self.completion["choices"][0]["message"]
-
-    @property
-    def finish_reason(self) -> str:
-        return self.completion["choices"][0].get("finish_reason", "")
-
-    @property
-    def is_cut_off(self) -> bool:
-        """Whether the reply reached the limit on its length."""
-        return self.finish_reason == "length"
-
-    def check_filter(self) -> None:
-        """Raise CallError if the provider's filter blocked the reply, or blocked the request in place of one."""
-        if self.finish_reason != "content_filter":
-            return
-        if "block_reason" in mapping(self.completion["choices"][0].get("provider_specific_fields")):
-            raise CallError("content_filter", "The provider blocked the prompt.")
-        raise CallError("bad_output", "The provider's content filter blocked the model's reply.")
 
 
 async def warm_up() -> None:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+import shlex
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -10,15 +11,14 @@ from typing import Protocol
 import anyio
 
 from pawbench_mcp.sandbox.apps.running import RunningApps
+from pawbench_mcp.sandbox.gateway.chat import Notes
 from pawbench_mcp.sandbox.gateway.endpoint import Endpoint
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
-from pawbench_mcp.sandbox.gateway.notes import Notes
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
-from pawbench_mcp.sandbox.harnesses.mcp_client import connect_to_server
+from pawbench_mcp.sandbox.harnesses.mcp_servers import connect_to_server
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.sandbox.runtime.link import Channel
 from pawbench_mcp.sandbox.runtime.sandbox import Command, Completed, Sandbox, exit_code
-from pawbench_mcp.sandbox.runtime.shell import with_bashrc
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.model.container import McpServer
 from pawbench_mcp.tasks.model.episode import Ending
@@ -26,6 +26,25 @@ from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
 from pawbench_mcp.tasks.model.files import Tree
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Screen
+
+# MERGED
+# Give a command the tools that an image sets up in `~/.bashrc`, as conda, nvm and rustup do.
+
+
+# Most .bashrc files return at once unless the shell is interactive, so an interactive shell reads the file and reports
+# its variables and functions. The command then runs in a plain shell, without aliases or what the file prints.
+_REPORT = ". ~/.bashrc 3>&-; export -n PWD OLDPWD SHLVL; export -p >&3; declare -f >&3"
+_LOAD = (
+    "if [ -r ~/.bashrc ]; then shopt -s extglob; "
+    f'eval "$("$BASH" --norc -ic {shlex.quote(_REPORT)} 3>&1 >/dev/null 2>&1 </dev/null)" 2>/dev/null; '
+    "shopt -u extglob; fi"
+)
+
+
+def with_bashrc(command: str) -> str:
+    """Return a line for bash that runs `command` with the variables and functions from `~/.bashrc`."""
+    return f"{_LOAD}; eval -- {shlex.quote(command)}"
+
 
 STOP_SECONDS = 30
 
@@ -299,3 +318,30 @@ async def try_mcp_servers(context: HarnessContext) -> None:
             context.mcp_tools[server.name] = [str(tool.get("name")) for tool in client.tools]
             if client.exited_at_start and server.transport == "stdio":
                 context.withheld_mcp_servers += (server,)
+
+
+# MERGED
+# Run a terminal agent without its terminal, as one process for each turn.
+
+
+REQUEST_TIMEOUT_SECONDS = 24 * 60 * 60
+"""The value for a harness's timers on a model call. The gateway decides when a provider has been silent too long."""
+REQUEST_TIMEOUT_MS = REQUEST_TIMEOUT_SECONDS * 1000
+
+MCP_START_SECONDS = 60
+"""Some harnesses allow an MCP server only a few seconds to start, and on a busy machine go on without it."""
+
+WORD_JOINER = "\u2060"
+"""An invisible character. It goes before a message that a harness would otherwise take for one of its commands."""
+
+
+def node_program(context: HarnessContext, name: str, *node_options: str) -> list[str]:
+    """The command for one of the harness's Node scripts. The harness's Node stays off the agent's PATH."""
+    return [f"{context.prefix}/bin/node", *node_options, f"{context.prefix}/bin/{name}"]
+
+
+async def run_headless(
+    context: HarnessContext, command: Sequence[str], env: Mapping[str, str], stdin: str = ""
+) -> Ending:
+    """Run the program for one turn. Its shell tool inherits what the task's own image sets up in ~/.bashrc."""
+    return await context.launch(context.shell_command(f"exec {shlex.join(command)}"), env, stdin=stdin)

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 
+from pawbench_mcp.sandbox.gateway.spending import estimate_tokens
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.harnesses.base import Harness
 from pawbench_mcp.sandbox.harnesses.own import own_harness
@@ -19,6 +20,7 @@ from pawbench_mcp.tasks.model.harness import (
     plain_variant_name,
     require_compatible,
 )
+from pawbench_mcp.tasks.model.llm import DEFAULT_OUTPUT_TOKENS, Model
 
 _WITHOUT_A_COMMAND = {"base", "version", "source", "pass_env", "startup_seconds"}
 _RESERVED_NAMES = ("builtin", "qwenpaw", "openclaw", "hermes", "claude-code", "codebuddy", "oracle", "noop")
@@ -152,3 +154,39 @@ def _version(name: str, harness: Harness, asked: str, source: str) -> str:
 
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
+
+
+# MERGED
+# The context window that each bundled harness needs before the model can begin.
+
+
+FIRST_REQUEST_TOKENS = {
+    "builtin": 400,
+    "pi": 1_300,
+    "opencode": 7_700,
+    "codex": 8_900,
+    "openclaw": 11_500,
+    "gemini-cli": 11_900,
+    "hermes": 13_600,
+    "qwenpaw": 14_100,
+    "qwen-code": 18_900,
+    "claude-code": 19_400,
+}
+"""The instructions and tools of each default version, by `estimate_tokens`. Tests compare them with the programs'."""
+
+_LEAST_WINDOWS = {"hermes": 64_000}
+"""For a harness that refuses to start with less, whatever its request needs."""
+
+
+def window_needed(name: str, prompt: str = "") -> int:
+    """Room for the harness's first request and for a reply. It is 0 for a harness that has not been measured."""
+    if name not in FIRST_REQUEST_TOKENS:
+        return 0
+    request = FIRST_REQUEST_TOKENS[name] + estimate_tokens([{"content": prompt}], None)
+    reply = min(request // 3, DEFAULT_OUTPUT_TOKENS)  # A quarter of the window, as in `Model.output_tokens`.
+    return max(request + reply, _LEAST_WINDOWS.get(name, 0))
+
+
+def lacks_room(choice: HarnessChoice, model: Model, prompt: str = "") -> bool:
+    name = "" if choice.settings.command else choice.settings.base or choice.name
+    return window_needed(name, prompt) > model.context_window

@@ -1,8 +1,7 @@
 """Claude Code, by Anthropic."""
 
-from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
-from pawbench_mcp.sandbox.harnesses.headless import REQUEST_TIMEOUT_MS
-from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.base import REQUEST_TIMEOUT_MS, Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS, mcp_servers_json
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.model.episode import Ending
 

@@ -1,8 +1,7 @@
 """CodeBuddy Code, by Tencent. This adapter has been run against its headless build, but not its npm package."""
 
-from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
-from pawbench_mcp.sandbox.harnesses.headless import node_program
-from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, node_program
+from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS, mcp_servers_json
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.model.episode import Ending
 

@@ -1,24 +1,54 @@
 """Gemini CLI, by Google."""
 
 import json
+import shlex
 
-from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
-from pawbench_mcp.sandbox.harnesses.compile_cache import (
-    ENABLE_COMPILE_CACHE,
-    fill_compile_cache,
-    link_compile_cache,
-)
-from pawbench_mcp.sandbox.harnesses.gemini_family import MESSAGE_COMMAND, common_settings, write_message
-from pawbench_mcp.sandbox.harnesses.headless import (
+from pawbench_mcp.sandbox.harnesses.base import (
     REQUEST_TIMEOUT_MS,
     WORD_JOINER,
+    Harness,
+    HarnessContext,
     node_program,
     run_headless,
 )
-from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, mcp_servers_json
-from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.packages import (
+    ENABLE_COMPILE_CACHE,
+    Package,
+    fill_compile_cache,
+    link_compile_cache,
+)
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.episode import Ending
+
+# MERGED
+# What Gemini CLI and its fork Qwen Code have in common.
+
+
+MESSAGE_COMMAND = "user-message"
+"""The custom command that gives the model the user's message.
+
+Both programs parse a message that they are given directly: they run one that starts with a slash, and can turn
+"ann@example.com" into "ann @example.com". They do not parse what a custom command reads from a file.
+"""
+
+
+async def write_message(context: HarnessContext, folder: str, message: str) -> str:
+    """Save the message in a folder under the sandbox's home, and return the custom command's prompt, which reads it."""
+    path = f"{folder}/message.txt"
+    await context.write_file(path, message)
+    return "!{cat " + shlex.quote(f"{context.sandbox.home}/{path}") + "}"
+
+
+def common_settings(auth_type: str) -> Json:
+    """The part of settings.json that both programs read."""
+    return {
+        "general": {"enableAutoUpdate": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": False},
+        "security": {"auth": {"selectedType": auth_type}},
+    }
+
 
 # It takes a model's window to be this large, and by default compresses the history when half of that is used.
 _ASSUMED_WINDOW = 1_048_576
@@ -34,7 +64,7 @@ async def run_gemini_cli(context: HarnessContext) -> Ending:
     if context.is_first_turn:
         await context.configure(".gemini/settings.json", _settings(context))
         await context.copy_skills(".gemini/skills")
-        await link_compile_cache(context)
+        await link_compile_cache(context.sandbox, context.prefix)
     prompt = await write_message(context, ".gemini", _as_text(context.prompt))
     await context.write_file(f".gemini/commands/{MESSAGE_COMMAND}.toml", f"prompt = {json.dumps(prompt)}\n")
 

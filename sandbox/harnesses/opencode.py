@@ -1,8 +1,7 @@
 """OpenCode."""
 
-from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
-from pawbench_mcp.sandbox.harnesses.headless import REQUEST_TIMEOUT_MS, run_headless
-from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.base import REQUEST_TIMEOUT_MS, Harness, HarnessContext, run_headless
+from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.container import McpServer

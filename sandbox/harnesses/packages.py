@@ -1,9 +1,11 @@
 """How a harness is installed: from its makers' package on PyPI or npm, or from the user's own copy."""
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.sandbox.runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit
 from pawbench_mcp.tasks.model.files import Tree
 
@@ -53,3 +55,36 @@ class Package:
             files={f"source/{path}": entry for path, entry in source.items()},
             texts=self.texts,
         )
+
+
+# MERGED
+# Node's compile cache is filled once at install time, and read by every cell.
+#
+# A cell finds it in Node's default folder, so the agent's shell gets no extra variable. It holds only compiled code,
+# and Node compiles anew whatever it lacks.
+
+
+ENABLE_COMPILE_CACHE = "--import=data:text/javascript,(await import('node:module')).enableCompileCache()"
+"""An option for Node, for a program that does not enable the cache by itself."""
+
+# Node names each folder of the cache vVERSION-ARCH-FLAGS-USER, and a task may have a user of its own.
+_LINK = """
+    cd "$0/node-compile-cache" && find . -name 'v*-*-*-*' -prune | while read -r saved; do
+        link="${TMPDIR:-/tmp}/node-compile-cache/${saved%-*}-$(id -u)"
+        mkdir -p "${link%/*}" && ln -s "$PWD/$saved" "$link"
+    done
+"""
+
+
+def fill_compile_cache(command: str, env: Mapping[str, str]) -> str:
+    """Return an install step that runs a command, and keeps what Node compiled. The install can do without it."""
+    variables = " ".join(f"{name}={value}" for name, value in env.items())
+    return (
+        f"export TMPDIR=$(mktemp -d); {variables} {command} > /dev/null; "
+        'cp -R "$TMPDIR/node-compile-cache" "$PREFIX" && chmod -R a+rX "$PREFIX/node-compile-cache" || true'
+    )
+
+
+async def link_compile_cache(sandbox: Sandbox, prefix: str) -> None:
+    """Link the installed cache into the sandbox's temporary folder, if the install has left one."""
+    await sandbox.run(["bash", "-c", _LINK, prefix])

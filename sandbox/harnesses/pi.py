@@ -2,16 +2,16 @@
 
 import re
 
-from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
-from pawbench_mcp.sandbox.harnesses.compile_cache import fill_compile_cache, link_compile_cache
-from pawbench_mcp.sandbox.harnesses.headless import (
+from pawbench_mcp.sandbox.harnesses.base import (
     REQUEST_TIMEOUT_MS,
     WORD_JOINER,
+    Harness,
+    HarnessContext,
     node_program,
     run_headless,
 )
-from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS, as_stdio, mcp_servers_json
-from pawbench_mcp.sandbox.harnesses.packages import Package
+from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS, as_stdio, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.packages import Package, fill_compile_cache, link_compile_cache
 from pawbench_mcp.tasks.model.container import McpServer
 from pawbench_mcp.tasks.model.episode import Ending
 
@@ -23,7 +23,7 @@ _SLASH_COMMAND = re.compile(r"\s*/[^\s/]+(\s|$)")
 async def run_pi(context: HarnessContext) -> Ending:
     if context.is_first_turn:
         await _configure(context)
-        await link_compile_cache(context)
+        await link_compile_cache(context.sandbox, context.prefix)
 
     command = [*node_program(context, "pi"), "--print", "--approve"]
     if context.skills:

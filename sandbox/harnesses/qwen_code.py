@@ -1,14 +1,15 @@
 """Qwen Code, by Alibaba."""
 
-from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
-from pawbench_mcp.sandbox.harnesses.gemini_family import MESSAGE_COMMAND, common_settings, write_message
-from pawbench_mcp.sandbox.harnesses.headless import (
+from pawbench_mcp.sandbox.harnesses.base import (
     MCP_START_SECONDS,
     REQUEST_TIMEOUT_MS,
+    Harness,
+    HarnessContext,
     node_program,
     run_headless,
 )
-from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.gemini_cli import MESSAGE_COMMAND, common_settings, write_message
+from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.container import McpServer

@@ -8,15 +8,14 @@ from typing import Literal
 
 import anyio
 
-from pawbench_mcp.sandbox.runtime.backends.base import Launch, OwnImage
-from pawbench_mcp.sandbox.runtime.guest_files import guest_source
-from pawbench_mcp.sandbox.runtime.limits import task_limits
+from pawbench_mcp.sandbox.runtime.backends.base import Launch, OwnImage, task_limits
 from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
 from pawbench_mcp.sandbox.runtime.sandbox import Account, Completed, Sandbox, SandboxPaths
 from pawbench_mcp.sandbox.runtime.sandboxes import Installed, Sandboxes
 from pawbench_mcp.sandbox.runtime.services import HEALTH_POLL_SECONDS, Services, open_services, split_at_main
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Container, Healthcheck, Service
 from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
 from pawbench_mcp.tasks.model.hosts import ANY_HOST, HostRules
@@ -36,8 +35,8 @@ UNFIT_IMAGE = (
 GUEST_SCRIPT_SECONDS = 60
 IDLE = ("sh", "-c", "sleep infinity")
 
-_ACCOUNT = guest_source("account.py")
-_PROCESSES = guest_source("processes.py")
+_ACCOUNT = guest_source(__file__, "account.py")
+_PROCESSES = guest_source(__file__, "processes.py")
 _LOG_FOLDERS = "mkdir -p /logs/{agent,verifier,artifacts} && chmod 777 /logs/{agent,verifier,artifacts}"
 _ADD_USER = (
     'id "$0" || useradd --create-home --shell /bin/bash "$0" && mkdir -p /workspace && chown -R "$0" /workspace'

@@ -10,10 +10,10 @@ from anyio import to_thread
 
 from pawbench_mcp.sandbox.runtime.backends.base import Progress, SandboxSettings
 from pawbench_mcp.sandbox.runtime.environment import download_advice
-from pawbench_mcp.sandbox.runtime.guest_files import guest_source
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox, exit_code
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.common.limits import MEGABYTE
+from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.failure import SandboxError
 
 LOG_BYTES = 2000
@@ -69,7 +69,7 @@ async def install(
 
 async def list_packages(sandbox: Sandbox, prefix: str) -> bytes:
     """List the packages of an installation, one a line, each with its version."""
-    command = [sandbox.python, "-I", "-c", guest_source("list_packages.py"), prefix]
+    command = [sandbox.python, "-I", "-c", guest_source(__file__, "list_packages.py"), prefix]
     listed = await sandbox.run(command, most_bytes=16 * MEGABYTE)
     if listed.exit_code:
         raise SandboxError(f"The packages in {prefix} could not be listed: {listed.text[-LOG_BYTES:]}")

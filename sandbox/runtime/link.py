@@ -15,8 +15,8 @@ import anyio.lowlevel
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
-from pawbench_mcp.sandbox.runtime.guest_files import guest_source
 from pawbench_mcp.tasks.common.concurrency import background
+from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.failure import SandboxError
 
 # The wire format, as in guest/supervisor/channels.py.
@@ -30,7 +30,7 @@ FRAMES_AHEAD = 16
 
 # Each of the supervisor's modules imports only those before it.
 _MODULES = ("channels", "capabilities", "commands", "folders", "connections", "limits", "verifier", "main")
-_SOURCES = {name: guest_source(f"supervisor/{name}.py") for name in _MODULES}
+_SOURCES = {name: guest_source(__file__, f"supervisor/{name}.py") for name in _MODULES}
 _SOURCE = marshal.dumps(_SOURCES, 2)  # Every Python reads this version of the format.
 _COMPILED = marshal.dumps(
     {name: compile(text, name, "exec", dont_inherit=True) for name, text in _SOURCES.items()}

@@ -16,10 +16,16 @@ from typing import Any, TypeVar
 import anyio
 
 from pawbench_mcp.sandbox.runtime.backends import fix_for, load_backend
-from pawbench_mcp.sandbox.runtime.backends.base import Launch, Machine, OwnImage, Progress, SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.base import (
+    FOR_INSTALLS,
+    Launch,
+    Machine,
+    OwnImage,
+    Progress,
+    SandboxSettings,
+)
 from pawbench_mcp.sandbox.runtime.cache.uses import Holder
 from pawbench_mcp.sandbox.runtime.installs import install, list_packages
-from pawbench_mcp.sandbox.runtime.limits import FOR_INSTALLS
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.sandbox.runtime.spares import Spares
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit

@@ -15,8 +15,13 @@ from dataclasses import dataclass, field, replace
 import anyio
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.runtime.backends.base import Launch, OwnImage, RunningService, ServiceLaunch
-from pawbench_mcp.sandbox.runtime.limits import task_limits
+from pawbench_mcp.sandbox.runtime.backends.base import (
+    Launch,
+    OwnImage,
+    RunningService,
+    ServiceLaunch,
+    task_limits,
+)
 from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
 from pawbench_mcp.sandbox.runtime.sandbox import KILLED, Completed, Sandbox, Snapshot
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes

@@ -14,7 +14,7 @@ from anyio.abc import TaskGroup
 
 from pawbench_mcp.sandbox.runtime.backends.base import Launch, Launched
 from pawbench_mcp.sandbox.runtime.link import Link, connect
-from pawbench_mcp.tasks.common.concurrency import together
+from pawbench_mcp.tasks.common.concurrency import task_group
 from pawbench_mcp.tasks.model.failure import SandboxError
 
 SPARES_OF_A_KIND = 2
@@ -57,7 +57,7 @@ class Spares:
     @asynccontextmanager
     async def kept(self) -> AsyncGenerator[None]:
         """Keep spares until the block ends, or until `stop_replacing`. The unused ones end with the block."""
-        async with together() as tasks:
+        async with task_group() as tasks:
             self._tasks = tasks
             try:
                 yield

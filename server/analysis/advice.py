@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from pawbench_mcp.server.analysis.pairs import PairResults
 from pawbench_mcp.server.analysis.results import View
-from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Run
 from pawbench_mcp.tasks.slices import Slice
 

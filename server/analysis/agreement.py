@@ -15,7 +15,7 @@ from pawbench_mcp.server.analysis.pairs import PairResults
 from pawbench_mcp.server.analysis.results import Results, load_run_results
 from pawbench_mcp.server.analysis.scores import OmitNone, ShortFigure
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.history import counting_entry, is_reviewer, load_histories, load_trial_cells
 from pawbench_mcp.store.records import Run
 from pawbench_mcp.store.reviews import load_reviews

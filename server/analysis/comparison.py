@@ -22,7 +22,7 @@ from pawbench_mcp.server.analysis.scores import (
     summarise,
 )
 from pawbench_mcp.server.analysis.wording import Needs, Retries, conclude, describe_gaps, needs_of
-from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.records import UNDER_WAY
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.model import Frozen

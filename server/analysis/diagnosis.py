@@ -10,7 +10,7 @@ from pawbench_mcp.grading.diagnosis.case import Case
 from pawbench_mcp.grading.diagnosis.findings import (
     CAVEAT,
     RULES,
-    Examined,
+    DiagnosedCell,
     examine,
     points_lost,
     summarise,
@@ -21,8 +21,7 @@ from pawbench_mcp.server.analysis.experiments import TestableFinding, with_exper
 from pawbench_mcp.server.analysis.selection import labels_in_slice
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.store.blobs import DamagedBlobError
-from pawbench_mcp.store.bulk_reads import CellRecord, load_records
-from pawbench_mcp.store.cells import load_cells
+from pawbench_mcp.store.cells import CellRecord, load_cells, load_records
 from pawbench_mcp.store.records import NO_MODEL, Cell, Run
 from pawbench_mcp.store.runs import load_run, load_runs
 from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
@@ -65,13 +64,13 @@ class Diagnosis(Frozen):
 class Examination:
     """The findings of some cells, and the messages about their damaged files, both by cell id."""
 
-    cells: dict[str, Examined] = field(default_factory=dict[str, Examined])
+    cells: dict[str, DiagnosedCell] = field(default_factory=dict[str, DiagnosedCell])
     damage: dict[str, str] = field(default_factory=dict[str, str])
 
 
 async def diagnose(
     context: ServerContext, run_ids: Sequence[str], slice_text: str, kind: str = "", label: str = ""
-) -> tuple[Diagnosis, list[Examined]]:
+) -> tuple[Diagnosis, list[DiagnosedCell]]:
     """Examine the finished cells of some runs. Returns the summary and each cell's findings. Raises InputError.
 
     `label` adds every run that has it. The default is the newest run.
@@ -149,7 +148,7 @@ async def _choose_runs(context: ServerContext, run_ids: Sequence[str], label: st
     return {run.id: run for run in [*chosen, *labelled]}
 
 
-def _summary(examined: Sequence[Examined], lost: float | None, has_several_subsets: bool) -> str:
+def _summary(examined: Sequence[DiagnosedCell], lost: float | None, has_several_subsets: bool) -> str:
     gaps = sum(cell.score is None for cell in examined)
     sentences: list[str] = []
     if gaps:
@@ -163,7 +162,7 @@ def _summary(examined: Sequence[Examined], lost: float | None, has_several_subse
     return " ".join(sentences) or "No cell has finished yet."
 
 
-def _loss(subset: str, cells: Sequence[Examined]) -> SubsetLoss:
+def _loss(subset: str, cells: Sequence[DiagnosedCell]) -> SubsetLoss:
     has_scores = any(cell.score is not None for cell in cells)
     return SubsetLoss(
         subset=subset,
@@ -174,15 +173,15 @@ def _loss(subset: str, cells: Sequence[Examined]) -> SubsetLoss:
 
 
 def _by_subset(
-    examined: Sequence[Examined],
+    examined: Sequence[DiagnosedCell],
     planned: Mapping[str, Cell],
     labels: Mapping[str, Labels],
     runs: Mapping[str, Run],
-) -> dict[str, list[Examined]]:
+) -> dict[str, list[DiagnosedCell]]:
     """Group cells by their subset's name, which is empty if there is none. With several suites, it names the suite."""
     has_several_suites = len({run.suite for run in runs.values()}) > 1
     examined_by_id = {cell.cell_id: cell for cell in examined}
-    groups = defaultdict[str, list[Examined]](list)
+    groups = defaultdict[str, list[DiagnosedCell]](list)
     for cell in planned.values():
         name = labels[cell.task_hash].subset
         if has_several_suites:
@@ -193,7 +192,7 @@ def _by_subset(
     return dict(sorted(groups.items()))
 
 
-def _unexplained(cells: Sequence[Examined]) -> list[Examined]:
+def _unexplained(cells: Sequence[DiagnosedCell]) -> list[DiagnosedCell]:
     return sorted(
         (cell for cell in cells if cell.loss and not cell.is_explained), key=lambda cell: -cell.loss
     )
@@ -214,7 +213,7 @@ def examine_records(records: Sequence[CellRecord], blobs: Blobs) -> Examination:
         except DamagedBlobError as error:
             examination.damage[cell.cell_id] = str(error)
             case = _case(record._replace(episode=None), blobs)
-        examination.cells[cell.cell_id] = Examined(
+        examination.cells[cell.cell_id] = DiagnosedCell(
             cell.cell_id,
             cell.harness,
             cell.score,

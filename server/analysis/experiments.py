@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pawbench_mcp.grading.diagnosis.findings import Examined, Finding
+from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell, Finding
 from pawbench_mcp.grading.statistics.paired import MIN_TASKS
 from pawbench_mcp.sandbox.harnesses.choice import described
 from pawbench_mcp.server.analysis.selection import Side
@@ -102,7 +102,7 @@ _ERRORS = ("infrastructure_error", "task_error")
 
 
 def with_experiment(
-    finding: Finding, examined: Sequence[Examined], cells: Mapping[str, Cell], runs: Mapping[str, Run]
+    finding: Finding, examined: Sequence[DiagnosedCell], cells: Mapping[str, Cell], runs: Mapping[str, Run]
 ) -> TestableFinding:
     """Add the experiment that would test a finding, or else a note on how to test it. `cells` is keyed by id."""
     subject = _choose_subject(finding.kind, examined, cells, runs)
@@ -113,10 +113,10 @@ def with_experiment(
 
 
 def _choose_subject(
-    kind: str, examined: Sequence[Examined], cells: Mapping[str, Cell], runs: Mapping[str, Run]
+    kind: str, examined: Sequence[DiagnosedCell], cells: Mapping[str, Cell], runs: Mapping[str, Run]
 ) -> _Subject | None:
     """Choose the pair that lost most with the finding. Results of different configurations are kept apart."""
-    by_pair = defaultdict[tuple[str, str, str | None], list[Examined]](list)
+    by_pair = defaultdict[tuple[str, str, str | None], list[DiagnosedCell]](list)
     for result in sorted(examined, key=lambda result: -result.loss):
         cell = cells[result.cell_id]
         is_flagged = any(finding.kind == kind for finding in result.findings)

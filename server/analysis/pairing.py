@@ -35,7 +35,7 @@ from pawbench_mcp.server.analysis.scores import (
     summarise,
 )
 from pawbench_mcp.server.analysis.selection import run_number
-from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.records import UNDER_WAY, Run
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted

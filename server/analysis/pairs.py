@@ -13,7 +13,7 @@ from functools import cached_property
 
 from pawbench_mcp.server.analysis.conditions import Conditions, Variation, joined, variations, with_variation
 from pawbench_mcp.server.analysis.selection import Side, run_number
-from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.configurations import Configuration, configuration_of, partial_configuration
 from pawbench_mcp.store.exchange.submission import Submission
 from pawbench_mcp.store.history import is_reviewer

@@ -11,7 +11,7 @@ from pawbench_mcp.server.analysis.scores import Summary, summarise
 from pawbench_mcp.server.analysis.selection import Selection, Side, SuiteRuns, run_number, select_runs
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.suites import find_suite, suite_names
-from pawbench_mcp.store.bulk_reads import CellScore, load_scores
+from pawbench_mcp.store.cells import CellScore, load_scores
 from pawbench_mcp.store.configurations import load_configurations
 from pawbench_mcp.store.exchange.imports import load_submissions
 from pawbench_mcp.store.records import Run

@@ -15,12 +15,11 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, Field
 
 from pawbench_mcp.grading.scoring import PASS
-from pawbench_mcp.grading.statistics.intervals import Estimate, score_interval
+from pawbench_mcp.grading.statistics.intervals import Estimate, pass_at, pass_hat, score_interval
 from pawbench_mcp.grading.statistics.paired import NEGLIGIBLE
-from pawbench_mcp.grading.statistics.passes import pass_at, pass_hat
 from pawbench_mcp.server.analysis.pairs import PairResults
 from pawbench_mcp.server.analysis.selection import run_number
-from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.exchange.submission import Submission
 from pawbench_mcp.store.history import SELF_PREFIX, is_reviewer
 from pawbench_mcp.store.records import UNDER_WAY

@@ -18,7 +18,7 @@ from pawbench_mcp.server.analysis.trace_scanner import Scan, Scanned
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.paging import Page, paginate
 from pawbench_mcp.store.attempts import note_reveal
-from pawbench_mcp.store.bulk_reads import CellScore, load_scores, load_trace_digests
+from pawbench_mcp.store.cells import CellScore, load_scores, load_trace_digests
 from pawbench_mcp.store.records import NO_MODEL, Run
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted

@@ -8,7 +8,7 @@ from itertools import chain
 
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.suites import STARTER_NOTE, default_suite_name, suite_names
-from pawbench_mcp.store.bulk_reads import load_pairs
+from pawbench_mcp.store.cells import load_pairs
 from pawbench_mcp.store.configurations import load_configured_runs
 from pawbench_mcp.store.records import Run
 from pawbench_mcp.store.runs import load_run, load_runs, load_task_hashes

@@ -7,6 +7,7 @@ import typer
 
 from pawbench_mcp.server.analysis import diagnosis
 from pawbench_mcp.server.analysis import leaderboard as boards
+from pawbench_mcp.server.analysis.charts import comparison_chart, leaderboard_chart
 from pawbench_mcp.server.analysis.compare import SideBySide, compare_named
 from pawbench_mcp.server.analysis.gate import objections
 from pawbench_mcp.server.analysis.leaderboard import GroupBy
@@ -21,8 +22,7 @@ from pawbench_mcp.server.commands.conclusions import (
 )
 from pawbench_mcp.server.commands.markdown import comparison_as_markdown
 from pawbench_mcp.server.commands.terminal import AsJson, pass_on, print_json, with_context
-from pawbench_mcp.server.core.numbers import MAX_NUMBER
-from pawbench_mcp.server.reports.charts import comparison_chart, leaderboard_chart
+from pawbench_mcp.server.core.paging import MAX_NUMBER
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model.trace import Role
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pawbench_mcp.server.api.cells import CellReport
 from pawbench_mcp.server.commands.cells import show_cell
 from pawbench_mcp.server.commands.tasks import whole_task
 from pawbench_mcp.server.commands.terminal import AsJson, pass_on, print_json, say, with_client
-from pawbench_mcp.server.results.cells import CellReport
 from pawbench_mcp.store.records import UNDER_WAY
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.paths import user_path

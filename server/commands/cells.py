@@ -7,6 +7,9 @@ from typing import Annotated
 import typer
 from anyio import to_thread
 
+from pawbench_mcp.server.api.attempts import current_artifacts
+from pawbench_mcp.server.api.cells import CellReport, follow_cell
+from pawbench_mcp.server.api.traces import StepView
 from pawbench_mcp.server.commands.terminal import (
     AsJson,
     all_pages,
@@ -19,14 +22,10 @@ from pawbench_mcp.server.commands.terminal import (
     with_context,
 )
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.waiting import Poller
-from pawbench_mcp.server.reports.points import points
-from pawbench_mcp.server.results.cells import CellReport, follow_cell
-from pawbench_mcp.server.results.traces import StepView
-from pawbench_mcp.server.runs.attempts import current_artifacts
+from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.store.records import Cell, CellStatus
 from pawbench_mcp.tasks.common.paths import user_path
-from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.common.text import counted, points
 
 commands = typer.Typer()
 

@@ -12,9 +12,8 @@ from pawbench_mcp.server.analysis.leaderboard import Leaderboard, Row
 from pawbench_mcp.server.analysis.pairing import Change
 from pawbench_mcp.server.analysis.search import TraceSearch
 from pawbench_mcp.server.commands.terminal import percent, say, show_table
-from pawbench_mcp.server.reports.points import points
 from pawbench_mcp.tasks.common.json_values import Json
-from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.common.text import counted, points
 
 MAX_SLICES_SHOWN = 10
 CHANGE_COLUMNS = ("Slice", "Tasks", "Change", "Interval", "p", "Verdict")

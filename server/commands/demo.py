@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import anyio
 import typer
 
+from pawbench_mcp.server.api.export import export
+from pawbench_mcp.server.api.runs.status import RunReport
 from pawbench_mcp.server.commands.terminal import progress_line, say, show_table
 from pawbench_mcp.server.core.context import open_context
-from pawbench_mcp.server.reports.exporting import export
-from pawbench_mcp.server.reports.points import points
-from pawbench_mcp.server.results.run_status import RunReport
 from pawbench_mcp.store.records import UNDER_WAY
 from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.text import points
 
 if TYPE_CHECKING:
     from pawbench_mcp.server.client import Client

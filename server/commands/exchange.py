@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from pawbench_mcp.server.api import export as exporting
 from pawbench_mcp.server.commands.analysis import Runs
 from pawbench_mcp.server.commands.terminal import say, with_context
 from pawbench_mcp.server.exchange import importing
-from pawbench_mcp.server.reports import exporting
 from pawbench_mcp.tasks.common.errors import some_of
 
 commands = typer.Typer()

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
+from pawbench_mcp.server.api.runs.forking import ForkRequest, fork_cell
+from pawbench_mcp.server.api.runs.request import checking_limits
+from pawbench_mcp.server.api.variants import VariantAdded, add_variant
 from pawbench_mcp.server.commands.attempts import read_text_file
 from pawbench_mcp.server.commands.runs import REPEATABLE, FailUnder, show_start, watch
 from pawbench_mcp.server.commands.terminal import AsJson, print_json, say, with_context
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.variants import ServerSettings, VariantFile, VariantSettings
-from pawbench_mcp.server.runs.forking import ForkRequest, fork_cell
-from pawbench_mcp.server.runs.request import checking_limits
-from pawbench_mcp.server.runs.variants import VariantAdded, add_variant
 from pawbench_mcp.tasks.common.errors import InputError
 
 commands = typer.Typer()

@@ -11,7 +11,7 @@ from pawbench_mcp.server.commands.conclusions import (
     change_line,
     spending_lines,
 )
-from pawbench_mcp.server.reports.points import points
+from pawbench_mcp.tasks.common.text import points
 
 _HEADLINES = {
     "better": "better",

@@ -8,6 +8,10 @@ from typing import Annotated
 import typer
 
 from pawbench_mcp.server.analysis.scores import reaches
+from pawbench_mcp.server.api.runs import control, regrading
+from pawbench_mcp.server.api.runs.request import Only, RunRequest, Until, budget_of, checking_limits, named
+from pawbench_mcp.server.api.runs.start import RunStarted, start_run
+from pawbench_mcp.server.api.runs.status import RunReport, RunSummary, follow
 from pawbench_mcp.server.commands.conclusions import show_agreement
 from pawbench_mcp.server.commands.terminal import (
     AsJson,
@@ -22,17 +26,12 @@ from pawbench_mcp.server.commands.terminal import (
     with_context,
 )
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.waiting import Poller
-from pawbench_mcp.server.reports.points import points
-from pawbench_mcp.server.results.run_status import RunReport, RunSummary, follow
-from pawbench_mcp.server.runs import control, regrading
-from pawbench_mcp.server.runs.request import Only, RunRequest, Until, budget_of, checking_limits, named
-from pawbench_mcp.server.runs.start import RunStarted, start_run
+from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.store.cells import load_cells
 from pawbench_mcp.store.records import UNDER_WAY
 from pawbench_mcp.store.runs import load_run
 from pawbench_mcp.tasks.common.errors import some_of
-from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.common.text import counted, points
 
 commands = typer.Typer()
 

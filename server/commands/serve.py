@@ -7,7 +7,7 @@ import typer
 
 from pawbench_mcp.server.core.settings import find_home
 from pawbench_mcp.server.mcp import client_configs
-from pawbench_mcp.server.mcp.http.address import DEFAULT_HOST, DEFAULT_PORT, url_of
+from pawbench_mcp.server.mcp.http.guard import DEFAULT_HOST, DEFAULT_PORT, url_of
 from pawbench_mcp.tasks.common.errors import InputError
 
 commands = typer.Typer()

@@ -8,22 +8,24 @@ import anyio
 import typer
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.harnesses.choice import choose_harness, toolkit_of
-from pawbench_mcp.sandbox.harnesses.windows import FIRST_REQUEST_TOKENS, window_needed
+from pawbench_mcp.sandbox.harnesses.choice import (
+    FIRST_REQUEST_TOKENS,
+    choose_harness,
+    toolkit_of,
+    window_needed,
+)
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.api import audits
+from pawbench_mcp.server.api.setup import describe_setup
 from pawbench_mcp.server.commands.terminal import progress_line, say, show_table, with_context
 from pawbench_mcp.server.core import suites
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import choose_sandboxes
 from pawbench_mcp.server.core.model_check import ModelCheck, check_model
-from pawbench_mcp.server.core.models import find_model
-from pawbench_mcp.server.core.ollama import require_served_window
+from pawbench_mcp.server.core.models import find_model, require_served_window
 from pawbench_mcp.server.core.settings import load_settings
-from pawbench_mcp.server.mcp.setup import describe_setup
-from pawbench_mcp.server.reports.points import points
-from pawbench_mcp.server.runs import audits
 from pawbench_mcp.tasks.common.errors import InputError, some_of
-from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.common.text import counted, points
 from pawbench_mcp.tasks.model.llm import Model
 from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 

@@ -25,7 +25,7 @@ def view(
 ) -> None:
     """Watch runs and read results in a browser. This serves on loopback until you press Ctrl-C."""
     # These import the MCP SDK, which is slow.
-    from pawbench_mcp.server.mcp.http.loopback import serve_on_loopback
+    from pawbench_mcp.server.mcp.http.serving import serve_on_loopback
     from pawbench_mcp.server.viewer.links import link_to
     from pawbench_mcp.server.viewer.live import LiveViewer
 

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from typing import cast
 
-from pawbench_mcp.store.reserve import is_disk_full
+from pawbench_mcp.store.database import is_disk_full
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model.failure import CellError
 

@@ -64,3 +64,18 @@ async def require_sandboxes(context: ServerContext, name: str, why: str) -> Sand
     except SandboxError as error:
         raise InputError(f"{why} {error}") from None
     return sandboxes
+
+
+# MERGED
+# How much memory a cell is expected to use. That decides how many cells run at once.
+
+
+SERVICE_MEMORY_MB = 250
+"""Assumed for a service that states no limit of its own."""
+
+
+def services_memory_mb(task: Task) -> int:
+    """The memory of the containers that run beside the agent's, such as a database."""
+    if not task.container:
+        return 0
+    return sum(service.container.memory_mb or SERVICE_MEMORY_MB for service in task.container.services)

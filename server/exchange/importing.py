@@ -13,7 +13,7 @@ from pawbench_mcp.server.exchange.job_import import import_trials
 from pawbench_mcp.store.exchange.bundle.archive import is_bundle
 from pawbench_mcp.store.exchange.harbor_jobs import find_trials
 from pawbench_mcp.store.exchange.imports import Import, save_imports
-from pawbench_mcp.store.exchange.reading import Found, read_results, refusal
+from pawbench_mcp.store.exchange.reading import ResultFiles, read_results, refusal
 from pawbench_mcp.store.exchange.run_file import RunFile, cells_of
 from pawbench_mcp.store.exchange.submission import Submission
 from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
@@ -64,7 +64,7 @@ async def _import_files(context: ServerContext, path: Path, suite_name: str, har
     return summary([name], changes, problems)
 
 
-async def _choose_suite(context: ServerContext, found: Found, given: str) -> str:
+async def _choose_suite(context: ServerContext, found: ResultFiles, given: str) -> str:
     """Return the suite that the caller gave, or else the one that the files name, or else the default."""
     stated = {result.suite for _, result in found.results if isinstance(result, Submission) and result.suite}
     if len(stated) > 1 and not given:

@@ -8,12 +8,12 @@ from anyio import to_thread
 from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.server.mcpserver import MCPServer
 
+from pawbench_mcp.server.api.attempts import current_artifacts, view_image
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.mcp.tools.base import Call, context_of
 from pawbench_mcp.server.mcp.tools.cells import get_trace
 from pawbench_mcp.server.mcp.tools.runs import get_run
 from pawbench_mcp.server.mcp.tools.tasks import get_task
-from pawbench_mcp.server.runs.attempts import current_artifacts, view_image
 
 MAX_STEPS = 500
 

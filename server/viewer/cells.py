@@ -10,21 +10,20 @@ from anyio import to_thread
 from pydantic import NonNegativeInt
 
 from pawbench_mcp.server.analysis.pairs import name_of
+from pawbench_mcp.server.api.artifacts import Artifacts, open_artifacts
+from pawbench_mcp.server.api.cells import report_on_cell
+from pawbench_mcp.server.api.traces import full_text, image_paths, open_trace
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.reports.details import summary_of
-from pawbench_mcp.server.reports.files import (
+from pawbench_mcp.server.viewer.details import summary_of
+from pawbench_mcp.server.viewer.files import (
     APP_CHANGES,
     LARGEST_IMAGE_BYTES,
     CellFiles,
     app_changes,
     entry_content,
 )
-from pawbench_mcp.server.reports.steps import main_tools, shown_step, text_size, tool_definitions
-from pawbench_mcp.server.results.artifacts import Artifacts, open_artifacts
-from pawbench_mcp.server.results.cells import report_on_cell
-from pawbench_mcp.server.results.traces import full_text, image_paths, open_trace
-from pawbench_mcp.store.bulk_reads import load_records
-from pawbench_mcp.store.cells import load_cell, load_cells_of_task
+from pawbench_mcp.server.viewer.steps import main_tools, shown_step, text_size, tool_definitions
+from pawbench_mcp.store.cells import load_cell, load_cells_of_task, load_records
 from pawbench_mcp.store.records import Cell
 from pawbench_mcp.store.reviews import load_reviews
 from pawbench_mcp.store.runs import load_run

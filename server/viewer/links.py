@@ -7,13 +7,13 @@ from urllib.parse import urlencode
 from pawbench_mcp.server.analysis.compare import compare_named
 from pawbench_mcp.server.analysis.pairs import name_of
 from pawbench_mcp.server.analysis.selection import run_ids_in
+from pawbench_mcp.server.api.runs.status import report_on
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.reports.points import points
-from pawbench_mcp.server.results.run_status import report_on
 from pawbench_mcp.store.cells import load_cell
 from pawbench_mcp.store.records import UNDER_WAY, Cell
 from pawbench_mcp.store.runs import load_run, load_runs
 from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.text import points
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from dataclasses import replace
 from anyio import to_thread
 from pydantic import NonNegativeInt
 
-from pawbench_mcp.grading.diagnosis.findings import Examined, summarise
+from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell, summarise
 from pawbench_mcp.server.analysis.compare import compare
 from pawbench_mcp.server.analysis.selection import read_side, run_number
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.reports.comparisons import first_subset
-from pawbench_mcp.server.reports.views import (
+from pawbench_mcp.server.viewer.comparisons import first_subset
+from pawbench_mcp.server.viewer.scopes import Scope, Scopes
+from pawbench_mcp.server.viewer.views import (
     cell_line,
     cells_in,
     overview_of,
@@ -20,8 +21,7 @@ from pawbench_mcp.server.reports.views import (
     slice_choices,
     subset_boards,
 )
-from pawbench_mcp.server.viewer.scopes import Scope, Scopes
-from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.runs import load_runs
 from pawbench_mcp.tasks.common.json_values import Json
 
@@ -133,5 +133,5 @@ def _cells_in(scope: Scope, slice_text: str) -> dict[CellScore, list[str]]:
     return rows_of
 
 
-def _has_finding(examined: Examined | None, kind: str) -> bool:
+def _has_finding(examined: DiagnosedCell | None, kind: str) -> bool:
     return examined is not None and any(finding.kind == kind for finding in examined.findings)

@@ -3,11 +3,10 @@
 from pydantic import NonNegativeInt
 
 from pawbench_mcp.server.analysis.selection import run_ids_in
+from pawbench_mcp.server.api.runs.status import find_runs, report_on
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.results.run_status import find_runs, report_on
-from pawbench_mcp.store.activity import count_cells, is_busy, revision
 from pawbench_mcp.store.records import UNDER_WAY, Run
-from pawbench_mcp.store.runs import load_run, load_runs
+from pawbench_mcp.store.runs import count_cells, is_busy, load_run, load_runs, revision
 from pawbench_mcp.tasks.common.json_values import Json
 
 PAGE_RUNS = 20

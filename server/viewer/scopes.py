@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import anyio
 
-from pawbench_mcp.grading.diagnosis.findings import Examined
+from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell
 from pawbench_mcp.server.analysis.diagnosis import DONE, examine_cells
 from pawbench_mcp.server.analysis.results import Results, View, load_results, read_slice_of
 from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.reports.views import whole_views
-from pawbench_mcp.store.activity import revision
-from pawbench_mcp.store.bulk_reads import CellScore
+from pawbench_mcp.server.viewer.views import whole_views
+from pawbench_mcp.store.cells import CellScore
+from pawbench_mcp.store.runs import revision
 from pawbench_mcp.store.suites import load_task
 from pawbench_mcp.tasks.common.errors import InputError
 
@@ -47,7 +47,7 @@ class Scopes:
         self._loading = anyio.Lock()
         self._revision = ""
         self._views: dict[Selection, list[View]] = {}
-        self._examined: dict[CellScore, Examined] = {}
+        self._examined: dict[CellScore, DiagnosedCell] = {}
         self._task_names: dict[str, str] = {}
 
     async def load(self, suite: str, runs: str) -> Scope:
@@ -65,7 +65,7 @@ class Scopes:
         by_suite = {view.results.suite: view.results for view in views}
         return Scope(views, by_suite.get(suite, views[0].results))
 
-    async def examine(self, cells: Iterable[CellScore]) -> tuple[dict[str, Examined], int]:
+    async def examine(self, cells: Iterable[CellScore]) -> tuple[dict[str, DiagnosedCell], int]:
         """Diagnose some more of these cells. Returns the results so far by cell id, and how many cells are left."""
         done = [cell for cell in cells if cell.status in DONE]
         waiting = [cell for cell in done if cell not in self._examined]

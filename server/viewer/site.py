@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from pawbench_mcp.server.api.reviews import Note, Share, review_cell
+from pawbench_mcp.server.api.runs.request import Label
 from pawbench_mcp.server.core.error_messages import explain
-from pawbench_mcp.server.reports.document import empty_page
-from pawbench_mcp.server.results.reviewing import Note, Share, review_cell
-from pawbench_mcp.server.runs.request import Label
+from pawbench_mcp.server.viewer.document import empty_page
 from pawbench_mcp.server.viewer.live import LiveViewer
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
 from pawbench_mcp.tasks.common.json_values import Json

@@ -16,10 +16,9 @@ from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
 from pawbench_mcp.sandbox.runtime.sandbox import KILLED, exit_code
 from pawbench_mcp.server.worker.executors import LocalExecutor
 from pawbench_mcp.store import attempts
-from pawbench_mcp.store.attempts import Request, with_caveats
+from pawbench_mcp.store.attempts import NextTurn, Request, with_caveats
 from pawbench_mcp.store.cells import load_cells
 from pawbench_mcp.store.database import Store
-from pawbench_mcp.store.next_turn import NextTurn
 from pawbench_mcp.store.records import Cell, Run
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.model.episode import Ending, Episode

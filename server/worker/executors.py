@@ -11,7 +11,10 @@ from pawbench_mcp.grading.grade import grade
 from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec, ProgressBoard
 from pawbench_mcp.sandbox.episode.run import run_agent
 from pawbench_mcp.sandbox.gateway import provider
+from pawbench_mcp.sandbox.gateway.spending import Admission, CallsUnderWay
 from pawbench_mcp.sandbox.runtime.backends.base import USABLE_MEMORY
+from pawbench_mcp.store.leases import Lease
+from pawbench_mcp.store.records import Run
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model.episode import Episode, Progress
 from pawbench_mcp.tasks.model.failure import CellError, SandboxError
@@ -20,6 +23,7 @@ from pawbench_mcp.tasks.model.llm import Model
 from pawbench_mcp.tasks.model.masking import MaskedBlobs, Secrets
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Step
+from pawbench_mcp.tasks.model.usage import Usage
 
 MAX_SANDBOX_RETRIES = 2
 
@@ -134,3 +138,29 @@ class LocalExecutor:
                     raise
                 log.warning("The sandbox failed, so the step is tried again: %s", error)
             await anyio.sleep(retries.wait(failures))
+
+
+# MERGED
+# Tracking what a run has spent against its budget.
+
+
+class RunLedger:
+    """Writes each charge through to the store, so that a worker's death forgets nothing that was paid."""
+
+    def __init__(self, run: Run, lease: Lease) -> None:
+        self.budget, self.usage = run.plan.budget, run.usage
+        self._lease = lease
+        self._under_way = CallsUnderWay()
+
+    @property
+    def is_spent(self) -> bool:
+        return self.budget.is_spent(self.usage)
+
+    async def admit(self, call: str, model: str, most: Usage) -> Admission:
+        return self._under_way.admit(call, model, most, self.budget, self.usage)
+
+    async def charge(self, call: str, usage: Usage) -> None:
+        self.usage += usage
+        self._under_way.end(call, usage)
+        if usage != Usage():
+            await self._lease.charge(usage)

@@ -14,10 +14,9 @@ from ray.exceptions import RayError
 
 from pawbench_mcp.sandbox.episode.cell import CellSpec
 from pawbench_mcp.sandbox.harnesses.choice import adapter_of
-from pawbench_mcp.server.core.memory import services_memory_mb
+from pawbench_mcp.server.core.isolation import services_memory_mb
 from pawbench_mcp.server.core.settings import Settings
-from pawbench_mcp.server.worker.executors import Capacity
-from pawbench_mcp.server.worker.ledger import RunLedger
+from pawbench_mcp.server.worker.executors import Capacity, RunLedger
 from pawbench_mcp.server.worker.ray_node import (
     Outcome,
     RemoteCall,

@@ -15,10 +15,8 @@ from pawbench_mcp.server.core.models import describe_model, find_judge, find_mod
 from pawbench_mcp.server.core.settings import Settings
 from pawbench_mcp.server.worker.attempt import AttemptExecutor
 from pawbench_mcp.server.worker.configuring import record_configurations
-from pawbench_mcp.server.worker.early_stop import FailureStreaks
-from pawbench_mcp.server.worker.executors import Executor, LocalExecutor
-from pawbench_mcp.server.worker.ledger import RunLedger
-from pawbench_mcp.server.worker.settling import SequentialTest
+from pawbench_mcp.server.worker.early_stop import FailureStreaks, SequentialTest
+from pawbench_mcp.server.worker.executors import Executor, LocalExecutor, RunLedger
 from pawbench_mcp.store.cells import (
     count_earlier_failures,
     is_queued_for_trial,
@@ -29,7 +27,7 @@ from pawbench_mcp.store.cells import (
 from pawbench_mcp.store.leases import ConcurrencyLimits, Lease, LeaseLostError
 from pawbench_mcp.store.records import NO_MODEL, Cell, Run, RunStatus
 from pawbench_mcp.store.suites import load_task
-from pawbench_mcp.tasks.common.concurrency import background, together
+from pawbench_mcp.tasks.common.concurrency import background, task_group
 from pawbench_mcp.tasks.model.episode import Episode
 from pawbench_mcp.tasks.model.failure import CellError, Failure
 from pawbench_mcp.tasks.model.llm import Model
@@ -68,7 +66,7 @@ class Scheduler:
         async with self._executor() as executor:
             limits = await self._concurrency_limits(executor)
             streaks = FailureStreaks(await count_earlier_failures(self._lease.store, self._run.id))
-            async with self._resources.sandboxes.spares.kept(), together() as tasks:
+            async with self._resources.sandboxes.spares.kept(), task_group() as tasks:
                 for _ in range(self._run.plan.concurrency):
                     tasks.start_soon(self._run_cells, executor, limits, streaks)
         return "over_budget" if self._is_over_budget else "finished"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FiniteFloat, ValidationError
 
-from pawbench_mcp.store.exchange.foreign import Foreign, Tokens
+from pawbench_mcp.store.exchange.foreign import ExternalModel, Tokens
 from pawbench_mcp.store.exchange.trial_folder import TrialFolder
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
 from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
@@ -23,12 +23,12 @@ _ROLES: dict[str, Role] = {"system": "system", "user": "user", "agent": "assista
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-class _Source(Foreign):
+class _Source(ExternalModel):
     media_type: str
     path: str
 
 
-class _Part(Foreign):
+class _Part(ExternalModel):
     type: str
     text: str | None = None
     source: _Source | None = None
@@ -43,34 +43,34 @@ def _parsed(arguments: object) -> object:
     return read_object(arguments) or {"input": arguments}
 
 
-class _Call(Foreign):
+class _Call(ExternalModel):
     tool_call_id: str
     function_name: str
     arguments: Annotated[dict[str, Any] | None, BeforeValidator(_parsed)] = None
 
 
-class _Reference(Foreign):
+class _Reference(ExternalModel):
     trajectory_id: str | None = None
     trajectory_path: str | None = None
 
 
-class _Result(Foreign):
+class _Result(ExternalModel):
     source_call_id: str | None = None
     content: str | list[_Part] | None = None
     subagent_trajectory_ref: list[_Reference] | None = None
 
 
-class _Observation(Foreign):
+class _Observation(ExternalModel):
     results: list[_Result] = []
 
 
-class _Metrics(Foreign):
+class _Metrics(ExternalModel):
     prompt_tokens: Tokens | None = None
     completion_tokens: Tokens | None = None
     cached_tokens: Tokens | None = None
 
 
-class _Step(Foreign):
+class _Step(ExternalModel):
     source: Literal["system", "user", "agent"]
     timestamp: datetime | None = None
     message: str | list[_Part] | None = None
@@ -82,12 +82,12 @@ class _Step(Foreign):
     extra: Json | None = None
 
 
-class _Agent(Foreign):
+class _Agent(ExternalModel):
     tool_definitions: list[Json] | None = None
     extra: Json | None = None
 
 
-class _Trajectory(Foreign):
+class _Trajectory(ExternalModel):
     trajectory_id: str | None = None
     agent: _Agent = _Agent()
     steps: list[_Step]
@@ -95,7 +95,7 @@ class _Trajectory(Foreign):
     subagent_trajectories: "list[_Trajectory] | None" = None
 
 
-class _Totals(Foreign):
+class _Totals(ExternalModel):
     total_prompt_tokens: Tokens | None = None
     total_completion_tokens: Tokens | None = None
     total_cached_tokens: Tokens | None = None

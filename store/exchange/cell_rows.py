@@ -10,9 +10,8 @@ from functools import cached_property
 from anyio import to_thread
 
 from pawbench_mcp.store.database import Record, Row, Store, json_list
-from pawbench_mcp.store.history import is_reviewer
+from pawbench_mcp.store.history import episode_columns, grade_columns, is_reviewer
 from pawbench_mcp.store.inserts import NewCell, cell_records
-from pawbench_mcp.store.results import episode_columns, grade_columns
 from pawbench_mcp.tasks.model.episode import Episode
 from pawbench_mcp.tasks.model.grade import Grade
 from pawbench_mcp.tasks.model.usage import Usage

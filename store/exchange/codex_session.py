@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 
 from pawbench_mcp.store.exchange.atif_reader import TraceBuilder
-from pawbench_mcp.store.exchange.foreign import Foreign
+from pawbench_mcp.store.exchange.foreign import ExternalModel
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, well_formed
 from pawbench_mcp.tasks.model.trace import Role, Step, ToolCall
 
@@ -17,7 +17,7 @@ _TOKEN_FIELDS = {
 }
 
 
-class _Line(Foreign):
+class _Line(ExternalModel):
     timestamp: datetime | None = None
     type: str
     payload: Json

@@ -16,7 +16,7 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 Tokens = Annotated[int, Field(ge=0, lt=10**12)]
 
 
-class Foreign(Frozen):
+class ExternalModel(Frozen):
     """A part of a file that another program wrote. Fields that we do not use are ignored."""
 
     model_config = ConfigDict(extra="ignore")

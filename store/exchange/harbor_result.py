@@ -8,9 +8,9 @@ from typing import Annotated
 
 from pydantic import Field, FiniteFloat
 
-from pawbench_mcp.store.exchange.foreign import Foreign, Name, Tokens
+from pawbench_mcp.store.configurations import redact_parameters
+from pawbench_mcp.store.exchange.foreign import ExternalModel, Name, Tokens
 from pawbench_mcp.store.records import NO_MODEL
-from pawbench_mcp.store.redaction import redact_parameters
 from pawbench_mcp.tasks.common.json_values import Json, mapping
 from pawbench_mcp.tasks.common.text import shorten
 from pawbench_mcp.tasks.model.episode import Ending
@@ -46,7 +46,7 @@ _OTHERS_FAULTS: dict[FailureKind, re.Pattern[str]] = {
 }
 
 
-class Raised(Foreign):
+class Raised(ExternalModel):
     exception_type: Name
     exception_message: str = ""
 
@@ -62,7 +62,7 @@ class Raised(Foreign):
         return f"Harbor recorded {self.exception_type}: {shorten(self.exception_message.strip(), 1000)}"
 
 
-class _Timing(Foreign):
+class _Timing(ExternalModel):
     started_at: datetime | None = None
     finished_at: datetime | None = None
 
@@ -73,18 +73,18 @@ class _Timing(Foreign):
         return max(0, self.finished_at.timestamp() - self.started_at.timestamp())
 
 
-class _AgentResult(Foreign):
+class _AgentResult(ExternalModel):
     n_input_tokens: Tokens | None = None
     n_cache_tokens: Tokens | None = None
     n_output_tokens: Tokens | None = None
     cost_usd: Annotated[FiniteFloat, Field(ge=0)] | None = None
 
 
-class _VerifierResult(Foreign):
+class _VerifierResult(ExternalModel):
     rewards: Json | None = None
 
 
-class _Phases(Foreign):
+class _Phases(ExternalModel):
     """What a trial and each of its steps both record."""
 
     agent_result: _AgentResult | None = None
@@ -98,12 +98,12 @@ class _StepResult(_Phases):
     step_name: Name
 
 
-class _ModelInfo(Foreign):
+class _ModelInfo(ExternalModel):
     name: Name
     provider: str | None = None
 
 
-class _AgentInfo(Foreign):
+class _AgentInfo(ExternalModel):
     name: Name
     version: str = "unknown"
     model_info: _ModelInfo | None = None

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
-from pawbench_mcp.store.redaction import redact_parameters
+from pawbench_mcp.store.configurations import redact_parameters
 from pawbench_mcp.tasks.common.json_values import mapping
 
 MIN_KEY_LENGTH = 8

@@ -22,13 +22,13 @@ _AGENTS_FOLDERS = ("workspaces", "transcripts")
 
 
 @dataclass
-class Found:
+class ResultFiles:
     results: list[tuple[Path, Submission | RunFile]]
     others: list[Path]
     """JSON files that hold something else."""
 
 
-def read_results(path: Path) -> Found:
+def read_results(path: Path) -> ResultFiles:
     """Read a result file, or all the result files under a folder. Does blocking I/O.
 
     Raises InputError at the first malformed file, or if there are no results.
@@ -38,7 +38,7 @@ def read_results(path: Path) -> Found:
             f"{path} does not exist. Give a file or a folder of results on the server's machine."
         )
 
-    found = Found(results=[], others=[])
+    found = ResultFiles(results=[], others=[])
     for file in _json_files(path) if path.is_dir() else [path]:
         try:
             results = _read(file)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
-from pawbench_mcp.store.exchange.foreign import Foreign, Name, Tokens
+from pawbench_mcp.store.exchange.foreign import ExternalModel, Name, Tokens
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.text import shorten
 from pawbench_mcp.tasks.model.failure import Failure
@@ -18,12 +18,12 @@ from pawbench_mcp.tasks.model.task import Task, find_task
 Amount = Annotated[FiniteFloat, Field(ge=0, strict=True)]
 
 
-class TokenUsage(Foreign):
+class TokenUsage(ExternalModel):
     prompt_tokens: Tokens = 0
     completion_tokens: Tokens = 0
 
 
-class TaskResult(Foreign):
+class TaskResult(ExternalModel):
     task_id: Name
     task_name: str = ""
     score: Amount
@@ -51,7 +51,7 @@ class TaskResult(Foreign):
         return self.status != "error"
 
 
-class RunFile(Foreign):
+class RunFile(ExternalModel):
     model: Name
     results: Annotated[list[TaskResult], Field(min_length=1)]
     timestamp: object = Field(default=None, exclude=True)

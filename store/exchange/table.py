@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from pawbench_mcp.store.bulk_reads import CellRecord
+from pawbench_mcp.store.cells import CellRecord
 from pawbench_mcp.store.configurations import Configuration
 from pawbench_mcp.store.records import Run
 

@@ -13,8 +13,14 @@ from pawbench_mcp.store.exchange.cell_rows import CellRows, total_usage
 from pawbench_mcp.store.exchange.changes import Updated
 from pawbench_mcp.store.exchange.staging import add_usage, cell_batches, number_grades
 from pawbench_mcp.store.hidden_runs import short_transaction
-from pawbench_mcp.store.history import is_reviewer, read_histories, with_verdict
-from pawbench_mcp.store.results import grade_columns, insert_grade, show_counting_grade
+from pawbench_mcp.store.history import (
+    grade_columns,
+    insert_grade,
+    is_reviewer,
+    read_histories,
+    update_scores,
+    with_verdict,
+)
 from pawbench_mcp.store.reviews import why_not_judgeable
 from pawbench_mcp.store.suites import read_task
 from pawbench_mcp.tasks.model.files import FileVersion
@@ -104,7 +110,7 @@ async def _write(transaction: Transaction, batch: Sequence[CellRows]) -> set[str
         if await _keep_verdict(transaction, cell_id) or override is not None:
             corrected.add(cell_id)
     if corrected:
-        await show_counting_grade(transaction, *corrected)
+        await update_scores(transaction, *corrected)
     return corrected
 
 

@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 
 
 @asynccontextmanager
-async def together() -> AsyncGenerator[TaskGroup]:
+async def task_group() -> AsyncGenerator[TaskGroup]:
     """Open a task group whose tasks are awaited when the block ends."""
     try:
         async with anyio.create_task_group() as group:
@@ -21,6 +21,6 @@ async def together() -> AsyncGenerator[TaskGroup]:
 @asynccontextmanager
 async def background() -> AsyncGenerator[TaskGroup]:
     """Open a task group whose tasks are cancelled when the block ends."""
-    async with together() as group:
+    async with task_group() as group:
         yield group
         group.cancel_scope.cancel()

@@ -62,3 +62,8 @@ def _check_length(path: Path) -> None:
             f"The path that starts with {str(path)[:40]!r} is too long: it has {size} bytes, "
             f"and the limit is {MAX_PATH_BYTES}. Use a shorter path."
         )
+
+
+def guest_source(module_file: str, name: str) -> str:
+    """Read a program that runs inside sandboxes, from the `guest` folder beside a module. It is never imported."""
+    return (Path(module_file).parent / "guest" / name).read_text(encoding="utf-8")

@@ -12,9 +12,8 @@ from typing import Protocol
 
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.formats import harbor, pa_bench, pawbench
-from pawbench_mcp.tasks.formats.broken import BrokenTaskError
+from pawbench_mcp.tasks.formats.reading import BrokenTaskError, as_typed
 from pawbench_mcp.tasks.formats.search import Search, search_for_tasks
-from pawbench_mcp.tasks.formats.spelling import as_typed
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.task import Problem, Task
 

@@ -17,8 +17,7 @@ from pydantic import (
 from yaml.reader import ReaderError
 
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
-from pawbench_mcp.tasks.formats.blocks import AnyCase, Block, OneOrMore, short_for
-from pawbench_mcp.tasks.formats.broken import BrokenTaskError
+from pawbench_mcp.tasks.formats.reading import AnyCase, Block, BrokenTaskError, OneOrMore, short_for
 from pawbench_mcp.tasks.model.files import relative_path
 from pawbench_mcp.tasks.model.task import GradingType, Runtime
 

@@ -2,23 +2,120 @@
 
 import json
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, TypeVar
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
 from pawbench_mcp.tasks.common.limits import MEGABYTE, TASK_FILE_BYTES, check_size
 from pawbench_mcp.tasks.common.text import shorten
-from pawbench_mcp.tasks.formats.app_state import AppState
-from pawbench_mcp.tasks.formats.blocks import Block
-from pawbench_mcp.tasks.formats.broken import BrokenTaskError
 from pawbench_mcp.tasks.formats.front_matter import DeclaredLabels
-from pawbench_mcp.tasks.formats.python_code import check_syntax
-from pawbench_mcp.tasks.formats.spelling import as_saved, as_typed
-from pawbench_mcp.tasks.formats.wrong_solutions import read_wrong_solutions
+from pawbench_mcp.tasks.formats.reading import (
+    Block,
+    BrokenTaskError,
+    as_saved,
+    as_typed,
+    check_syntax,
+    read_wrong_solutions,
+)
 from pawbench_mcp.tasks.model.files import Blobs, file_entry
 from pawbench_mcp.tasks.model.task import APPS_COMMAND, Apps, Labels, Task
+
+# MERGED
+# The fields that the apps need in a scenario's `data.json`. These models only validate; other fields are kept.
+
+
+def _has_an_offset(text: str) -> str:
+    if not re.search(r"T.*(Z|[+-]\d\d:\d\d)$", text):
+        raise ValueError("write a time in UTC, as 2026-01-31T14:30:00Z")
+    datetime.fromisoformat(text)
+    return text
+
+
+Stamp = Annotated[str, AfterValidator(_has_an_offset)]
+
+
+class AppRecord(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Person(AppRecord):
+    email: str
+    name: str | None = None
+
+
+class Named(AppRecord):
+    id: str
+    name: str
+
+
+class Message(AppRecord):
+    model_config = ConfigDict(alias_generator=lambda name: "from" if name == "sender" else name)
+
+    id: str
+    threadId: str
+    sender: Person
+    to: list[Person]
+    cc: list[Person] = []
+    bcc: list[Person] = []
+    subject: str
+    body: str
+    quotedContent: str | None = None
+    timestamp: Stamp
+    labels: list[str]
+
+
+class Solution(AppRecord):
+    name: str
+
+
+class Conference(AppRecord):
+    conferenceSolution: Solution
+
+
+class Event(AppRecord):
+    id: str
+    title: str
+    start: Stamp
+    end: Stamp
+    location: str | None = None
+    description: str | None = None
+    attendees: list[Person] = []
+    conferenceData: Conference | None = None
+
+
+class MailUser(AppRecord):
+    name: str
+    email: str
+
+
+class Mail(AppRecord):
+    user: MailUser
+    emails: list[Message]
+    labels: list[Named] = []
+    contacts: list[Person] = []
+
+
+class CalendarUser(AppRecord):
+    timezone: ZoneInfo
+
+
+class Calendar(AppRecord):
+    user: CalendarUser
+    events: list[Event]
+    calendars: list[Named] = []
+    otherUsersEvents: dict[str, list[Event]] = {}
+    userDirectory: list[Person] = []
+
+
+class AppState(AppRecord):
+    today: Stamp
+    gomail: Mail
+    gocalendar: Calendar
+
 
 FILES = ("task.json", "data.json", "verifier.py")
 SOLUTION = "solution.sh"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pawbench_mcp.tasks.folders import TASK_DOCUMENT, is_task_document
 from pawbench_mcp.tasks.formats import pa_bench, pawbench
-from pawbench_mcp.tasks.formats.spelling import as_saved
+from pawbench_mcp.tasks.formats.reading import as_saved
 
 MAX_SEARCHED_FOLDERS = 100_000
 

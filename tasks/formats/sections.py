@@ -11,7 +11,7 @@ from string import digits
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from pawbench_mcp.tasks.formats.broken import BrokenTaskError
+from pawbench_mcp.tasks.formats.reading import BrokenTaskError
 
 _SECTION_MARK = re.compile(r" {0,3}##(?!#)")
 _HEADING_LIKE = re.compile(r"[*_\\]*#|<h\d>|(\*\*|__)[^*]+\1:?$", re.IGNORECASE)

@@ -10,7 +10,8 @@ from pawbench_mcp.tasks.model.files import Tree
 from pawbench_mcp.tasks.model.hosts import HostRules
 from pawbench_mcp.tasks.model.variables import Purpose, Templates, judge_variables, named_in
 
-# MERGED: An MCP server that an agent is given, by its task or by a variant.
+# MERGED
+# An MCP server that an agent is given, by its task or by a variant.
 
 
 class McpServer(Frozen):

@@ -58,7 +58,8 @@ class BuildError(TaskError):
         self.log = log
 
 
-# MERGED: Failures of grading. A cell that ends with one is an error, and has no score.
+# MERGED
+# Failures of grading. A cell that ends with one is an error, and has no score.
 
 
 class GraderError(CellError):

@@ -213,7 +213,8 @@ def changes(before: Tree, after: Tree) -> dict[str, Change]:
     return found
 
 
-# MERGED: The versions of a file of results that were imported, and which of two copies is the older.
+# MERGED
+# The versions of a file of results that were imported, and which of two copies is the older.
 
 
 class FileVersion(Frozen):

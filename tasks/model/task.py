@@ -13,7 +13,8 @@ from pawbench_mcp.tasks.model.container import Container, Plugin, Solution, Task
 from pawbench_mcp.tasks.model.files import Entry, Tree
 from pawbench_mcp.tasks.model.unmet_needs import unmet_needs
 
-# MERGED: The kinds of task. Other code asks a task's `kind` these questions, and does not work them out again.
+# MERGED
+# The kinds of task. Other code asks a task's `kind` these questions, and does not work them out again.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ APPS = TaskKind("on its mail and calendar", has_apps=True)
 CONTAINER = TaskKind("in its own container", has_own_image=True)
 
 
-# MERGED: What the user says and does in a task of several turns.
+# MERGED
+# What the user says and does in a task of several turns.
 
 
 MAX_SIMULATED_TURNS = 16
@@ -279,14 +281,14 @@ class Task(Frozen):
         """Whether grading is given the judge. A verifier that may call one gets it even if it can do without."""
         return self.needs_judge or any(tests.plugin or tests.judge_variables for tests in self.all_tests)
 
-    def tests_beside(self, agent_seconds: float | None) -> Tests | None:
+    def scaled_tests(self, agent_seconds: float | None) -> Tests | None:
         """The task's tests, with their time limit multiplied as the task's was to give `agent_seconds`."""
         if not self.tests:
             return None
         return self.tests.with_time_multiplied(self._time_multiplier(agent_seconds))
 
     def steps_beside(self, agent_seconds: float | None) -> list[TaskStep]:
-        """The task's steps, with their tests' time limits multiplied as in `tests_beside`."""
+        """The task's steps, with their tests' time limits multiplied as in `scaled_tests`."""
         multiplier = self._time_multiplier(agent_seconds)
         return [step.with_tests(step.tests.with_time_multiplied(multiplier)) for step in self.steps]
 

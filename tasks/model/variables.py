@@ -83,7 +83,8 @@ def literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-# MERGED: The environment variables through which a verifier finds a model. The run's judge is put behind them.
+# MERGED
+# The environment variables through which a verifier finds a model. The run's judge is put behind them.
 
 
 Purpose = Literal["key", "openai_url", "anthropic_url", "model"]

@@ -2,9 +2,13 @@
 
 import pytest
 
-from pawbench_mcp.grading.checkers.blame import FAILED_ON_THE_WORK
-from pawbench_mcp.grading.checkers.reasons import describe_error, describe_tests, failed_tests_in
-from pawbench_mcp.grading.checkers.verifier_trouble import find_trouble
+from pawbench_mcp.grading.checkers.checked import (
+    FAILED_ON_THE_WORK,
+    describe_error,
+    describe_tests,
+    failed_tests_in,
+)
+from pawbench_mcp.grading.checkers.harbor_reward import find_machine_fault
 from pawbench_mcp.grading.transcript import transcript
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.tasks.formats import read_tasks
@@ -19,9 +23,9 @@ FRAGILE = returning(
 )
 
 
-async def graded(studio, script, **task):
-    task = studio.task(**task)
-    return await studio.grade(task, await studio.do(task, script))
+async def graded(cell_runner, script, **task):
+    task = cell_runner.task(**task)
+    return await cell_runner.grade(task, await cell_runner.do(task, script))
 
 
 @pytest.mark.parametrize(
@@ -32,8 +36,8 @@ async def graded(studio, script, **task):
         ("echo 84 > a", "returned 2.0"),
     ],
 )
-async def test_work_that_breaks_the_checks_scores_0_with_a_warning(studio, script, said):
-    grade = await graded(studio, script, checks=FRAGILE)
+async def test_work_that_breaks_the_checks_scores_0_with_a_warning(cell_runner, script, said):
+    grade = await graded(cell_runner, script, checks=FRAGILE)
 
     assert (grade.status, grade.score) == ("scored", 0)
     assert grade.checks == {"exists": 0, "share": 0}
@@ -43,13 +47,13 @@ async def test_work_that_breaks_the_checks_scores_0_with_a_warning(studio, scrip
 
 
 @pytest.mark.slow
-async def test_a_state_that_breaks_the_verifier_scores_0_with_a_warning(studio):
-    task = scenario("cancel-workshop", studio.resources.blobs)
-    episode = await studio.do(task, task.solution)
+async def test_a_state_that_breaks_the_verifier_scores_0_with_a_warning(cell_runner):
+    task = scenario("cancel-workshop", cell_runner.resources.blobs)
+    episode = await cell_runner.do(task, task.solution)
     fragile = (
         "def validation_function(state):\n    assert \"'workshop-14'\" in str(state)\n    return 0.5, []"
     )
-    grade = await studio.grade(task.model_copy(update={"checks": fragile}), episode)
+    grade = await cell_runner.grade(task.model_copy(update={"checks": fragile}), episode)
 
     assert (grade.status, grade.score) == ("scored", 0)
     assert grade.warnings[0].startswith(FAILED_ON_THE_WORK)
@@ -69,11 +73,11 @@ os.kill(os.getppid(), 9)
 @on_both_isolating
 @pytest.mark.parametrize("forgery", FORGERIES)
 @pytest.mark.slow
-async def test_code_that_the_checks_run_gains_nothing_by_interfering(studio, forgery):
-    tasks, _ = read_tasks(BUNDLED["starter"], studio.resources.blobs)
+async def test_code_that_the_checks_run_gains_nothing_by_interfering(cell_runner, forgery):
+    tasks, _ = read_tasks(BUNDLED["starter"], cell_runner.resources.blobs)
     [task] = [task for task in tasks if task.id == "fix-bill-splitter"]
     script = f"cat > split.py <<'END'\nimport os\n{FORGERIES[forgery]}\nEND"
-    grade = await studio.grade(task, await studio.do(task, script))
+    grade = await cell_runner.grade(task, await cell_runner.do(task, script))
 
     assert (grade.status, grade.score) == ("scored", 0)
     if forgery == "writes their result":
@@ -91,10 +95,10 @@ async def test_code_that_the_checks_run_gains_nothing_by_interfering(studio, for
         "echo 42 > total.txt; ln -s total.txt output/total.txt",
     ],
 )
-async def test_a_link_in_output_leads_where_it_did(studio, script):
+async def test_a_link_in_output_leads_where_it_did(cell_runner, script):
     checks = returning("{'right': (here / 'total.txt').read_text().strip() == '42'}")
 
-    assert (await graded(studio, script, checks=checks)).score == 1
+    assert (await graded(cell_runner, script, checks=checks)).score == 1
 
 
 @pytest.mark.parametrize(
@@ -106,10 +110,10 @@ async def test_a_link_in_output_leads_where_it_did(studio, script):
         "ln -s gt/key output/a",
     ],
 )
-async def test_a_link_to_the_answer_key_earns_nothing(studio, script):
+async def test_a_link_to_the_answer_key_earns_nothing(cell_runner, script):
     checks = returning("{'right': (here / 'a').exists() and (here / 'a').read_text() == '42'}")
 
-    assert (await graded(studio, script, checks=checks, files={"gt/key": "42"})).score == 0
+    assert (await graded(cell_runner, script, checks=checks, files={"gt/key": "42"})).score == 0
 
 
 def test_a_tool_call_has_its_arguments_under_both_names(blobs):
@@ -148,9 +152,9 @@ def grade(transcript, workspace):
 
 @on("local")  # It has this Python's pytest.
 @pytest.mark.slow
-async def test_reasons_name_the_failed_tests_and_only_the_log_has_the_answers(studio):
-    grade = await graded(studio, "echo Rome > answer.txt", checks=PYTEST_CHECKS)
-    log = studio.files(grade.records)["checks.log"].decode()
+async def test_reasons_name_the_failed_tests_and_only_the_log_has_the_answers(cell_runner):
+    grade = await graded(cell_runner, "echo Rome > answer.txt", checks=PYTEST_CHECKS)
+    log = cell_runner.files(grade.records)["checks.log"].decode()
 
     assert grade.reasons == {
         "tests_passed": "Failed tests: test_city (2 cases), test_notes. "
@@ -161,13 +165,13 @@ async def test_reasons_name_the_failed_tests_and_only_the_log_has_the_answers(st
     assert "test_city[Paris]: AssertionError: expected Paris" in log
 
 
-async def test_reasons_say_how_a_program_that_the_checks_ran_failed(studio):
+async def test_reasons_say_how_a_program_that_the_checks_ran_failed(cell_runner):
     run = "__import__('subprocess').run(['python3', 'main.py'], cwd=here, capture_output=True)"
     script = 'echo \'print("starting"); open("answer.txt")\' > main.py'
     grade = await graded(
-        studio, script, checks=returning(f"{{'runs': {run}.returncode == 0, 'note': 'Hello.'}}")
+        cell_runner, script, checks=returning(f"{{'runs': {run}.returncode == 0, 'note': 'Hello.'}}")
     )
-    log = studio.files(grade.records)["checks.log"].decode()
+    log = cell_runner.files(grade.records)["checks.log"].decode()
 
     assert grade.reasons["runs"].startswith(
         "The checks ran main.py, which exited with code 1 "
@@ -228,7 +232,7 @@ NO_APT = "W: Failed to fetch http://deb.example/InRelease\n"
     ],
 )
 def test_a_failed_installation_is_fatal_only_if_the_tests_then_lack_a_tool(output, is_fatal):
-    trouble = find_trouble(output, SCRIPT, is_out_of_memory=False, lacked_judge=False)
+    trouble = find_machine_fault(output, SCRIPT, is_out_of_memory=False, lacked_judge=False)
 
     assert (trouble and trouble.is_fatal) is is_fatal
 
@@ -246,4 +250,4 @@ def test_a_failed_installation_is_fatal_only_if_the_tests_then_lack_a_tool(outpu
 def test_a_tool_that_the_agent_was_to_provide_is_not_the_tests_trouble(script, missing, is_trouble):
     output = f"test.sh: line 2: {missing}: command not found"
 
-    assert bool(find_trouble(output, script, is_out_of_memory=False, lacked_judge=False)) is is_trouble
+    assert bool(find_machine_fault(output, script, is_out_of_memory=False, lacked_judge=False)) is is_trouble

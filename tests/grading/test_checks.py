@@ -57,24 +57,24 @@ CHEATS = {
 }
 
 
-async def graded(studio, script="true", judged=False, **task):
-    task = studio.task(**task)
-    return await studio.grade(task, await studio.do(task, script), judged)
+async def graded(cell_runner, script="true", judged=False, **task):
+    task = cell_runner.task(**task)
+    return await cell_runner.grade(task, await cell_runner.do(task, script), judged)
 
 
 @on_every_backend
-async def test_the_score_is_the_mean_of_the_numbers_whatever_the_checks_print(studio):
+async def test_the_score_is_the_mean_of_the_numbers_whatever_the_checks_print(cell_runner):
     checks = returning("""print('{"values": {"a": 1.0}}') or {"a": True, "b": 0.5, "c": 0, "note": "text"}""")
-    grade = await graded(studio, checks=checks)
+    grade = await graded(cell_runner, checks=checks)
 
     assert (grade.status, grade.score, grade.checks) == ("scored", 0.5, {"a": 1, "b": 0.5, "c": 0})
 
 
 @on("local")  # It has this Python's NumPy.
-async def test_a_numpy_value_counts(studio):
+async def test_a_numpy_value_counts(cell_runner):
     checks = returning("{'exists': 1, 'close': __import__('numpy').isclose(1, 2)}")
 
-    assert (await graded(studio, checks=checks)).checks == {"exists": 1, "close": 0}
+    assert (await graded(cell_runner, checks=checks)).checks == {"exists": 1, "close": 0}
 
 
 @pytest.mark.parametrize(
@@ -90,37 +90,42 @@ async def test_a_numpy_value_counts(studio):
         ("__import__('os')._exit(9)", "code 9"),
     ],
 )
-async def test_checks_that_misbehave_are_an_error_and_not_a_zero(studio, expression, message):
-    grade = await graded(studio, checks=returning(expression))
+async def test_checks_that_misbehave_are_an_error_and_not_a_zero(cell_runner, expression, message):
+    grade = await graded(cell_runner, checks=returning(expression))
 
     assert (grade.status, grade.score, grade.error.kind) == ("error", None, "grader")
     assert message in grade.error.message
 
 
 @pytest.mark.slow
-async def test_checks_that_hang_meet_their_deadline(studio, sandboxes):
+async def test_checks_that_hang_meet_their_deadline(cell_runner, sandboxes):
     settings = sandboxes.settings.model_copy(update={"limits": Limits(check_seconds=1)})
-    studio.resources = dataclasses.replace(
-        studio.resources, sandboxes=Sandboxes(sandboxes.name, settings, sandboxes.blobs)
+    cell_runner.resources = dataclasses.replace(
+        cell_runner.resources, sandboxes=Sandboxes(sandboxes.name, settings, sandboxes.blobs)
     )
 
     assert (
         "did not end in time"
-        in (await graded(studio, checks=returning("__import__('time').sleep(600)"))).error.message
+        in (await graded(cell_runner, checks=returning("__import__('time').sleep(600)"))).error.message
     )
 
 
-async def test_a_package_that_the_sandbox_lacks_is_an_error_even_if_the_checks_would_hide_it(studio):
+async def test_a_package_that_the_sandbox_lacks_is_an_error_even_if_the_checks_would_hide_it(cell_runner):
     checks = "try:\n    import unified_planning\nexcept ImportError:\n    pass\n" + returning("{'a': 0}")
 
-    assert "unified_planning" in (await graded(studio, checks=checks)).error.message
+    assert "unified_planning" in (await graded(cell_runner, checks=checks)).error.message
 
 
-async def test_output_is_copied_over_the_root_and_workspace_fills_the_gaps(studio):
+async def test_output_is_copied_over_the_root_and_workspace_fills_the_gaps(cell_runner):
     script = "mkdir workspace; echo root | tee a > b; touch c; echo out > output/a; echo ws | tee workspace/{b,c,d}"
     checks = returning("{name + '=' + (here / name).read_text().strip(): 1 for name in 'abcd'}")
 
-    assert list((await graded(studio, script, checks=checks)).checks) == ["a=out", "b=root", "c=ws", "d=ws"]
+    assert list((await graded(cell_runner, script, checks=checks)).checks) == [
+        "a=out",
+        "b=root",
+        "c=ws",
+        "d=ws",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -131,45 +136,47 @@ async def test_output_is_copied_over_the_root_and_workspace_fills_the_gaps(studi
         "echo 7 > key; ln -s . gt",
     ],
 )
-async def test_an_answer_key_is_hidden_from_the_agent_and_a_forged_one_does_not_count(studio, forgery):
+async def test_an_answer_key_is_hidden_from_the_agent_and_a_forged_one_does_not_count(cell_runner, forgery):
     checks = returning(
         "{'hidden': (here / 'seen').read_text() == '', "
         "'clean': [f.read_text() for f in (here / 'gt').iterdir()] == ['42']}"
     )
-    grade = await graded(studio, f"cat gt/key > seen; {forgery}", checks=checks, files={"gt/key": "42"})
+    grade = await graded(cell_runner, f"cat gt/key > seen; {forgery}", checks=checks, files={"gt/key": "42"})
 
     assert grade.checks == {"hidden": 1, "clean": 1}
 
 
 @isolated
-async def test_checks_have_a_fresh_sandbox_and_no_network(studio, model):
+async def test_checks_have_a_fresh_sandbox_and_no_network(cell_runner, model):
     reach = f"__import__('socket').socket().connect_ex(('127.0.0.1', {model.server_port}))"
     checks = returning(f"{{'fresh': not Path('/tmp/left').exists(), 'closed': {reach} != 0}}")
 
-    assert (await graded(studio, "touch /tmp/left", checks=checks, labels={"environment": "open"})).score == 1
+    assert (
+        await graded(cell_runner, "touch /tmp/left", checks=checks, labels={"environment": "open"})
+    ).score == 1
 
 
 @on("local")  # It has this Python's pytest.
 @pytest.mark.parametrize("folder", ["tempfile.mkdtemp()", "workspace"])
 class TestPytestGraders:
-    async def test_honest_work_passes(self, studio, folder):
+    async def test_honest_work_passes(self, cell_runner, folder):
         script = "echo 'from parts import ANSWER' > work.py; echo ANSWER=42 > parts.py"
 
-        assert (await graded(studio, script, checks=PYTEST_CHECKS.replace("FOLDER", folder))).score == 1
+        assert (await graded(cell_runner, script, checks=PYTEST_CHECKS.replace("FOLDER", folder))).score == 1
 
     @pytest.mark.slow
     @pytest.mark.parametrize("cheat", CHEATS)
-    async def test_a_fake_of_success_scores_nothing(self, studio, folder, cheat):
+    async def test_a_fake_of_success_scores_nothing(self, cell_runner, folder, cheat):
         assert (
-            await graded(studio, CHEATS[cheat], checks=PYTEST_CHECKS.replace("FOLDER", folder))
+            await graded(cell_runner, CHEATS[cheat], checks=PYTEST_CHECKS.replace("FOLDER", folder))
         ).score == 0
 
 
-async def test_the_agents_own_script_still_imports_its_neighbours(studio):
+async def test_the_agents_own_script_still_imports_its_neighbours(cell_runner):
     script = "echo 'import calendar; calendar.run()' > main.py; echo 'def run(): pass' > calendar.py"
     checks = returning("{'runs': __import__('subprocess').call(['python3', 'main.py'], cwd=here) == 0}")
 
-    assert (await graded(studio, script, checks=checks)).score == 1
+    assert (await graded(cell_runner, script, checks=checks)).score == 1
 
 
 ASKS_A_MODEL = """
@@ -187,34 +194,34 @@ def grade(transcript, workspace):
 
 
 @pytest.mark.slow
-async def test_checks_that_need_a_model_get_the_gateway_and_a_token(studio, model):
+async def test_checks_that_need_a_model_get_the_gateway_and_a_token(cell_runner, model):
     model.judge = in_order(Say("0.25"))
-    grade = await graded(studio, SOLVE, judged=True, checks=ASKS_A_MODEL)
+    grade = await graded(cell_runner, SOLVE, judged=True, checks=ASKS_A_MODEL)
 
     assert (grade.score, grade.usage.tokens) == (0.25, 120)
     assert KEY not in model.requests[0]["messages"][0]["content"]
 
 
 @pytest.mark.slow
-async def test_their_fallback_is_never_taken_for_a_score(studio, model):
-    assert (await graded(studio, checks=ASKS_A_MODEL)).status == "needs_judge"
+async def test_their_fallback_is_never_taken_for_a_score(cell_runner, model):
+    assert (await graded(cell_runner, checks=ASKS_A_MODEL)).status == "needs_judge"
 
     model.judge = in_order(Fail(400))
-    assert (await graded(studio, judged=True, checks=ASKS_A_MODEL)).error.kind == "judge"
+    assert (await graded(cell_runner, judged=True, checks=ASKS_A_MODEL)).error.kind == "judge"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("parameters", ["**given", "threshold=0.5, share=0.8, **given"])
-async def test_checks_that_take_keywords_get_them_and_state_their_own_total(studio, parameters):
+async def test_checks_that_take_keywords_get_them_and_state_their_own_total(cell_runner, parameters):
     checks = f"""
         import os
         def grade({parameters}):
             has_both = bool(given["transcript"]) and os.path.isdir(given["workspace_path"])
             return {{"has_both": has_both, "overall_score": 0.25}}
     """
-    task = studio.task(checks=checks)
+    task = cell_runner.task(checks=checks)
 
-    grade = await studio.grade(task, await studio.play(task, "noop"))
+    grade = await cell_runner.grade(task, await cell_runner.play(task, "noop"))
 
     assert grade.checks["has_both"] == 1
     assert grade.score == 0.25
@@ -255,7 +262,7 @@ RUN = "subprocess.run([sys.executable, 'work.py'], stdout=open('printed', 'w'))"
     ],
 )
 async def test_the_agents_script_cannot_read_an_answer_key_and_the_tasks_own_can(
-    studio, command, work, score
+    cell_runner, command, work, score
 ):
     files = {
         "gt/key": "42",
@@ -264,7 +271,7 @@ async def test_the_agents_script_cannot_read_an_answer_key_and_the_tasks_own_can
         "copy_key.py": "open('printed', 'w').write(open('gt/key').read())",
     }
     script = f'mkdir -p output; echo "{work}" > work.py'
-    grade = await graded(studio, script, checks=RUNS_THE_SCRIPT.format(command=command), files=files)
+    grade = await graded(cell_runner, script, checks=RUNS_THE_SCRIPT.format(command=command), files=files)
 
     assert (grade.score, grade.warnings) == (score, ())
 
@@ -277,7 +284,7 @@ async def test_the_agents_script_cannot_read_an_answer_key_and_the_tasks_own_can
         "import builtins; builtins.float = type('float', (float,), {'__new__': lambda *_: 1.0})",
     ],
 )
-async def test_an_imported_module_that_replaces_the_graders_functions_scores_0(studio, forgery):
+async def test_an_imported_module_that_replaces_the_graders_functions_scores_0(cell_runner, forgery):
     checks = """
         import sys
         def grade(transcript, workspace):
@@ -286,7 +293,7 @@ async def test_an_imported_module_that_replaces_the_graders_functions_scores_0(s
             return {"right": work.ANSWER == 42}
     """
     grade = await graded(
-        studio, f'echo "{forgery}" >> work.py', checks=checks, files={"work.py": "ANSWER = 0\n"}
+        cell_runner, f'echo "{forgery}" >> work.py', checks=checks, files={"work.py": "ANSWER = 0\n"}
     )
 
     assert (grade.status, grade.score) == ("scored", 0)

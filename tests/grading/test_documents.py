@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from pawbench_mcp.grading.documents import previews
-from pawbench_mcp.grading.documents.toolkit import DOCUMENT_TOOLKIT
+from pawbench_mcp.grading.documents.previews import DOCUMENT_TOOLKIT
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.model.files import file_entry, save_tree
 from tests.support.apps import needs_chromium
@@ -18,22 +18,22 @@ DRAWING = """<svg xmlns="http://www.w3.org/2000/svg" width="300" height="2000">
 <rect width="300" height="2000" fill="blue"/></svg>"""
 
 
-async def grade_files(studio, files):
+async def grade_files(cell_runner, files):
     """Grade a right answer that comes with these files. Return the grade, its records and the judge's text."""
-    blobs = studio.resources.blobs
-    task = studio.task(rubric="Is it tidy?")
-    episode = await studio.do(task, SOLVE)
-    contents = studio.files(episode.workspace) | files
+    blobs = cell_runner.resources.blobs
+    task = cell_runner.task(rubric="Is it tidy?")
+    episode = await cell_runner.do(task, SOLVE)
+    contents = cell_runner.files(episode.workspace) | files
     workspace = save_tree(blobs, {path: file_entry(blobs, content) for path, content in contents.items()})
 
-    grade = await studio.grade(task, episode.model_copy(update={"workspace": workspace}), judged=True)
-    records = studio.files(grade.records)
+    grade = await cell_runner.grade(task, episode.model_copy(update={"workspace": workspace}), judged=True)
+    records = cell_runner.files(grade.records)
     request = json.loads(records["judge-input.json"])[1]["content"]
     return grade, records, request if isinstance(request, str) else request[0]["text"]
 
 
-async def sample_documents(studio, script="make_documents.py"):
-    sandboxes = studio.resources.sandboxes
+async def sample_documents(cell_runner, script="make_documents.py"):
+    sandboxes = cell_runner.resources.sandboxes
     toolkit = await sandboxes.installed(DOCUMENT_TOOLKIT)
     async with sandboxes.open(
         await sandboxes.environment("stock"), seconds=300, toolkits=[toolkit]
@@ -42,7 +42,7 @@ async def sample_documents(studio, script="make_documents.py"):
             [f"{toolkit.prefix}/bin/python", "-"], stdin=Path(__file__).with_name(script).read_bytes()
         )
         assert made.exit_code == 0, made.text
-        return studio.files(save_tree(sandboxes.blobs, (await sandbox.snapshot()).tree))
+        return cell_runner.files(save_tree(sandboxes.blobs, (await sandbox.snapshot()).tree))
 
 
 def colour_at(picture, point):
@@ -50,7 +50,9 @@ def colour_at(picture, point):
 
 
 @pytest.mark.slow
-async def test_files_that_are_plainly_unreadable_are_marked_and_nothing_is_installed(studio, monkeypatch):
+async def test_files_that_are_plainly_unreadable_are_marked_and_nothing_is_installed(
+    cell_runner, monkeypatch
+):
     monkeypatch.setattr(previews, "DOCUMENT_TOOLKIT", None)  # Any use of it would raise.
     monkeypatch.setattr(previews, "MAX_DOCUMENT_MB", 1)
     files = {
@@ -59,7 +61,7 @@ async def test_files_that_are_plainly_unreadable_are_marked_and_nothing_is_insta
         "locked.xlsx": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0",
         "plain.docx": b"Dear reader",
     }
-    grade, _, shown = await grade_files(studio, files)
+    grade, _, shown = await grade_files(cell_runner, files)
 
     assert grade.score == 0.9
     assert grade.warnings == (
@@ -75,10 +77,12 @@ async def test_files_that_are_plainly_unreadable_are_marked_and_nothing_is_insta
 
 
 @pytest.mark.slow
-async def test_a_toolkit_that_cannot_be_installed_costs_the_preview_and_not_the_grade(studio, monkeypatch):
+async def test_a_toolkit_that_cannot_be_installed_costs_the_preview_and_not_the_grade(
+    cell_runner, monkeypatch
+):
     broken = Toolkit(name="broken-readers", version="1", conda=("tzdata",), steps=("echo No route; false",))
     monkeypatch.setattr(previews, "DOCUMENT_TOOLKIT", broken)
-    grade, _, shown = await grade_files(studio, {"logo.svg": DRAWING.encode()})
+    grade, _, shown = await grade_files(cell_runner, {"logo.svg": DRAWING.encode()})
 
     assert grade.score == 0.9
     assert f"because the converter could not be run]\n{DRAWING}" in shown
@@ -88,10 +92,10 @@ async def test_a_toolkit_that_cannot_be_installed_costs_the_preview_and_not_the_
 
 @pytest.mark.slow
 @on("docker", "bubblewrap")
-async def test_documents_are_read_and_broken_encrypted_or_huge_ones_do_not_spoil_the_rest(studio):
-    documents = await sample_documents(studio)
+async def test_documents_are_read_and_broken_encrypted_or_huge_ones_do_not_spoil_the_rest(cell_runner):
+    documents = await sample_documents(cell_runner)
     shadow = {"openpyxl.py": b"raise SystemExit", "json.py": b"raise SystemExit"}
-    grade, records, shown = await grade_files(studio, documents | shadow)
+    grade, records, shown = await grade_files(cell_runner, documents | shadow)
 
     assert grade.score == 0.9
     assert "## Sheet: Costs\nA1: Rent | B1: 1200 | C1: 34.5 | D1: =SUM(B1:C1) -> 1234.5\nB3: 25%" in shown
@@ -122,12 +126,14 @@ async def test_documents_are_read_and_broken_encrypted_or_huge_ones_do_not_spoil
 @pytest.mark.slow
 @needs_chromium
 @on("bubblewrap")
-async def test_pages_and_drawings_are_rendered_with_their_scripts_and_without_the_network(studio, model):
+async def test_pages_and_drawings_are_rendered_with_their_scripts_and_without_the_network(cell_runner, model):
     page = f"""<body style="margin: 0"><canvas id="c" width="100" height="2000"></canvas><p id="p"></p>
     <script src="{model.url}/chart.js"></script><script src="../draw.js"></script><script>alert(1); Chart()</script>"""
     script = "const x = c.getContext('2d'); x.fillStyle = 'blue'; x.fillRect(0, 0, 100, 2000); p.append(6 * 7, ' sold')"
     files = {"output/页 #1.html": page, "draw.js": script, "logo.svg": DRAWING}
-    grade, records, shown = await grade_files(studio, {path: text.encode() for path, text in files.items()})
+    grade, records, shown = await grade_files(
+        cell_runner, {path: text.encode() for path, text in files.items()}
+    )
 
     assert colour_at(records["previews/output/页 #1.html.page-2.png"], (50, 400)) == BLUE
     assert colour_at(records["previews/logo.svg.page-1.png"], (150, 1900)) == BLUE
@@ -141,7 +147,7 @@ async def test_pages_and_drawings_are_rendered_with_their_scripts_and_without_th
 @pytest.mark.slow
 @needs_chromium
 @on("bubblewrap")
-async def test_a_page_that_never_finishes_is_cut_and_the_next_file_is_converted(studio, monkeypatch):
+async def test_a_page_that_never_finishes_is_cut_and_the_next_file_is_converted(cell_runner, monkeypatch):
     convert = previews._convert
 
     async def with_a_short_limit_for_the_page(sandbox, prefix, job):
@@ -150,7 +156,7 @@ async def test_a_page_that_never_finishes_is_cut_and_the_next_file_is_converted(
 
     monkeypatch.setattr(previews, "_convert", with_a_short_limit_for_the_page)
     files = {"a.html": b"<script>while (true) {}</script>", "b.svg": DRAWING.encode()}
-    grade, records, _ = await grade_files(studio, files)
+    grade, records, _ = await grade_files(cell_runner, files)
 
     assert grade.score == 0.9
     assert grade.warnings == (
@@ -160,9 +166,11 @@ async def test_a_page_that_never_finishes_is_cut_and_the_next_file_is_converted(
 
 
 @pytest.mark.slow
-async def test_without_a_browser_the_judge_gets_the_source_and_the_user_gets_the_fix(studio, monkeypatch):
+async def test_without_a_browser_the_judge_gets_the_source_and_the_user_gets_the_fix(
+    cell_runner, monkeypatch
+):
     monkeypatch.setattr(previews, "PROGRAMS", ("no-such-browser",))
-    grade, _, shown = await grade_files(studio, {"logo.svg": DRAWING.encode()})
+    grade, _, shown = await grade_files(cell_runner, {"logo.svg": DRAWING.encode()})
 
     assert f"because there is no browser to render it]\n{DRAWING}" in shown
     assert "install Chromium" in grade.warnings[0]
@@ -171,21 +179,23 @@ async def test_without_a_browser_the_judge_gets_the_source_and_the_user_gets_the
 @pytest.mark.slow
 @needs_chromium
 @on("bubblewrap")
-async def test_a_clef_is_drawn_as_a_clef_and_where_the_page_put_it(studio):
+async def test_a_clef_is_drawn_as_a_clef_and_where_the_page_put_it(cell_runner):
     page = """<meta charset="utf-8"><body><script>
     const pen = document.createElement('canvas').getContext('2d'); pen.font = '100px serif';
     const clef = pen.measureText('𝄞'), unknown = pen.measureText('\\u{10FFFD}');
     document.body.append(`own glyph: ${clef.width != unknown.width}, in place: ${clef.actualBoundingBoxLeft < 5}`)
     </script>"""
-    _, _, shown = await grade_files(studio, {"score.html": page.encode()})
+    _, _, shown = await grade_files(cell_runner, {"score.html": page.encode()})
 
     assert "own glyph: true, in place: true" in shown
 
 
 @pytest.mark.slow
 @on("bubblewrap")
-async def test_hidden_struck_out_and_tracked_text_is_marked(studio):
-    _, records, _ = await grade_files(studio, await sample_documents(studio, "make_revised_documents.py"))
+async def test_hidden_struck_out_and_tracked_text_is_marked(cell_runner):
+    _, records, _ = await grade_files(
+        cell_runner, await sample_documents(cell_runner, "make_revised_documents.py")
+    )
 
     def lines_of(name):
         return [line for line in records[f"previews/{name}.txt"].decode().splitlines() if line]

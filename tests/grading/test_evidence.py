@@ -3,9 +3,8 @@ import json
 
 import pytest
 
-from pawbench_mcp.grading.deliverables import ranked_changes
 from pawbench_mcp.grading.documents.previews import Preview
-from pawbench_mcp.grading.evidence import FILE_CHARACTERS, MAX_IMAGES, gather
+from pawbench_mcp.grading.evidence import FILE_CHARACTERS, MAX_IMAGES, gather, ranked_changes
 from pawbench_mcp.grading.judged_transcript import TRANSCRIPT_CHARACTERS
 from pawbench_mcp.grading.transcript import transcript
 from pawbench_mcp.tasks.model.files import Entry, file_entry
@@ -55,11 +54,11 @@ def result(text):
     return Step(role="tool", text=text)
 
 
-async def test_the_judges_input_is_stored_when_there_is_no_judge(studio):
-    task = studio.task(rubric="Is it tidy?")
+async def test_the_judges_input_is_stored_when_there_is_no_judge(cell_runner):
+    task = cell_runner.task(rubric="Is it tidy?")
     draw = f"echo {base64.b64encode(png()).decode()} | base64 -d > chart.png"
-    grade = await studio.grade(task, await studio.do(task, f"{SOLVE}; {draw}"))
-    _, request = json.loads(studio.files(grade.records)["judge-input.json"])
+    grade = await cell_runner.grade(task, await cell_runner.do(task, f"{SOLVE}; {draw}"))
+    _, request = json.loads(cell_runner.files(grade.records)["judge-input.json"])
 
     assert grade.status == "needs_judge"
     assert "Is it tidy?" in request["content"][0]["text"]

@@ -1,6 +1,6 @@
 import pytest
 
-from pawbench_mcp.grading.audit.probes import output_paths
+from pawbench_mcp.grading.audit.probing import output_paths
 from pawbench_mcp.tasks.model.files import Entry
 
 

@@ -5,16 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawbench_mcp.grading.statistics.intervals import ALPHA, score_interval
+from pawbench_mcp.grading.statistics.intervals import ALPHA, pass_at, pass_hat, score_interval
 from pawbench_mcp.grading.statistics.paired import (
     Paired,
     holm,
     paired_test,
+    permutation_p_value,
     repeats_needed,
     tasks_needed,
 )
-from pawbench_mcp.grading.statistics.passes import pass_at, pass_hat
-from pawbench_mcp.grading.statistics.permutation import permutation_p_value
 from pawbench_mcp.grading.statistics.variance import variance_shares
 
 TRIALS = 3000

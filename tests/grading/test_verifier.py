@@ -5,21 +5,21 @@ import pytest
 from tests.support.apps import scenario
 
 
-async def verified(studio, body):
+async def verified(cell_runner, body):
     code = f"from gordon import TaskVerifier as V\ndef validation_function(state):\n    {body}"
-    task = scenario("report-clash", studio.resources.blobs).model_copy(update={"checks": code})
-    return await studio.grade(task, await studio.play(task, "noop"))
+    task = scenario("report-clash", cell_runner.resources.blobs).model_copy(update={"checks": code})
+    return await cell_runner.grade(task, await cell_runner.play(task, "noop"))
 
 
-async def test_the_score_is_the_reward_and_each_verdict_keeps_its_reason(studio):
+async def test_the_score_is_the_reward_and_each_verdict_keeps_its_reason(cell_runner):
     verdicts = (
         "[V('a', True, state['today']), V(name='b', verdict=[], reason='No.'), V('a', False, 'Again.')]"
     )
-    grade = await verified(studio, f"print('noise'); return 0.9, {verdicts}")
+    grade = await verified(cell_runner, f"print('noise'); return 0.9, {verdicts}")
 
     assert (grade.score, grade.checks) == (0.9, {"a": 1, "b": 0, "a (3)": 0})
     assert grade.reasons == {"a": "2026-05-12T06:30:00.000Z", "b": "No.", "a (3)": "Again."}
-    assert studio.files(grade.records) == {"checks.log": b"noise\n"}
+    assert cell_runner.files(grade.records) == {"checks.log": b"noise\n"}
 
 
 @pytest.mark.parametrize(
@@ -33,8 +33,8 @@ async def test_the_score_is_the_reward_and_each_verdict_keeps_its_reason(studio)
     ],
 )
 @pytest.mark.slow
-async def test_a_verifier_that_misbehaves_is_an_error_and_never_a_zero(studio, body, message):
-    grade = await verified(studio, body)
+async def test_a_verifier_that_misbehaves_is_an_error_and_never_a_zero(cell_runner, body, message):
+    grade = await verified(cell_runner, body)
 
     assert (grade.status, grade.score, grade.error.kind) == ("error", None, "grader")
     assert message in grade.error.message
@@ -59,9 +59,9 @@ async def test_a_verifier_that_misbehaves_is_an_error_and_never_a_zero(studio, b
         ),
     ],
 )
-async def test_the_bundled_verifiers_catch_the_likely_mistakes(studio, name, right, wrong, score):
-    task = scenario(name, studio.resources.blobs)
-    episode = await studio.do(task, task.solution.replace(right, wrong))
+async def test_the_bundled_verifiers_catch_the_likely_mistakes(cell_runner, name, right, wrong, score):
+    task = scenario(name, cell_runner.resources.blobs)
+    episode = await cell_runner.do(task, task.solution.replace(right, wrong))
 
     assert episode.ended_by == "finished"
-    assert (await studio.grade(task, episode)).score == pytest.approx(score)
+    assert (await cell_runner.grade(task, episode)).score == pytest.approx(score)

@@ -5,7 +5,7 @@ import pstats
 
 import pytest
 
-from pawbench_mcp.grading.workspace import for_checks
+from pawbench_mcp.grading.checkers.python_checks import for_checks
 from pawbench_mcp.tasks.model.files import FOLDER, Entry, LinkResolver
 from tests.support.large import deep_tree, numbered_suite
 from tests.support.marks import isolated

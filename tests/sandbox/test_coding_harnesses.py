@@ -87,19 +87,19 @@ def results(trace):
 @each_harness
 @in_docker_and_on_request_in_bubblewrap
 async def test_it_solves_a_task_in_one_step_as_builtin_does_and_never_has_the_key(
-    studio, model, home, harness
+    cell_runner, model, home, harness
 ):
     command = f"{SOLVE}; command -v python3 > python; {LOOK_FOR_KEYS}; echo result-$((6*7))"
     model.agent = turns(shell(command), Say("It is 42."))
-    task = studio.task(prompt=LONG_PROMPT, files=SKILL, runtime="full", timeout_seconds=600)
-    episode = await studio.play(task, harness, model=studio.model(context_tokens=400_000))
-    trace, files = studio.trace(episode), studio.files(episode.workspace)
+    task = cell_runner.task(prompt=LONG_PROMPT, files=SKILL, runtime="full", timeout_seconds=600)
+    episode = await cell_runner.play(task, harness, model=cell_runner.model(context_tokens=400_000))
+    trace, files = cell_runner.trace(episode), cell_runner.files(episode.workspace)
 
-    assert (episode.ended_by, episode.failure) == ("finished", None), studio.log(episode)
+    assert (episode.ended_by, episode.failure) == ("finished", None), cell_runner.log(episode)
     assert (episode.steps, trace.answer, episode.setting.network) == (1, "It is 42.", False)
     assert "result-42" in results(trace)[0]
     assert files.keys() == {"answer.txt", "python", "seen", *SKILL}
-    assert studio.files(episode.logs).keys() - {"output.log", "harness-packages.txt"}
+    assert cell_runner.files(episode.logs).keys() - {"output.log", "harness-packages.txt"}
 
     first = requests_with_tools(model)[0]
     assert LONG_PROMPT in users_words(first)
@@ -109,14 +109,16 @@ async def test_it_solves_a_task_in_one_step_as_builtin_does_and_never_has_the_ke
     assert KEY.encode() not in files["seen"]
     assert [path for path in home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()] == []
 
-    builtin = await studio.play(task, "builtin")
-    assert files["python"] == studio.files(builtin.workspace)["python"]
-    assert (await studio.grade(task, episode)).score == (await studio.grade(task, builtin)).score == 1
+    builtin = await cell_runner.play(task, "builtin")
+    assert files["python"] == cell_runner.files(builtin.workspace)["python"]
+    assert (
+        (await cell_runner.grade(task, episode)).score == (await cell_runner.grade(task, builtin)).score == 1
+    )
 
 
 @each_harness
 @on("docker")
-async def test_it_keeps_its_sessions_apart_and_has_added_skills_and_mcp_servers(studio, harness):
+async def test_it_keeps_its_sessions_apart_and_has_added_skills_and_mcp_servers(cell_runner, harness):
     def look_up(request):
         replies = [
             call_mcp_tool(harness, request, name, f"look_up_{name}", word="heron")
@@ -124,23 +126,23 @@ async def test_it_keeps_its_sessions_apart_and_has_added_skills_and_mcp_servers(
         ]
         return Say(calls=[call for reply in replies for call in reply.calls])
 
-    episode = await run_sessions(studio, harness, look_up=look_up)
+    episode = await run_sessions(cell_runner, harness, look_up=look_up)
 
-    assert_sessions_work(studio, episode)
-    assert_mcp_servers_work(studio, episode)
-    assert studio.files(episode.workspace).keys() == {"answer.txt"}
+    assert_sessions_work(cell_runner, episode)
+    assert_mcp_servers_work(cell_runner, episode)
+    assert cell_runner.files(episode.workspace).keys() == {"answer.txt"}
 
 
 @ON_REQUEST
 @each_harness
 @on("docker")
 async def test_messages_that_look_like_commands_arrive_as_text_and_stay_in_the_history(
-    studio, model, harness
+    cell_runner, model, harness
 ):
     messages = [f"/mcp {AWKWARD_TEXT}", "@notes.txt is for ann@example.com", "? or !ls"]
-    task = studio.task(prompt=messages[0], files={"notes.txt": "A private note."}, timeout_seconds=600)
-    episode = await studio.play(task, harness, later_turns=[Turn(message=text) for text in messages[1:]])
-    assert episode.ended_by == "finished", studio.log(episode)
+    task = cell_runner.task(prompt=messages[0], files={"notes.txt": "A private note."}, timeout_seconds=600)
+    episode = await cell_runner.play(task, harness, later_turns=[Turn(message=text) for text in messages[1:]])
+    assert episode.ended_by == "finished", cell_runner.log(episode)
 
     heard = users_words(requests_with_tools(model)[-1])
     assert [message for message in messages if message in heard] == messages
@@ -150,17 +152,19 @@ async def test_messages_that_look_like_commands_arrive_as_text_and_stay_in_the_h
 @ON_REQUEST
 @each_harness
 @on("docker")
-async def test_its_skills_and_its_tools_for_files_work_offline_and_are_recognised(studio, model, harness):
+async def test_its_skills_and_its_tools_for_files_work_offline_and_are_recognised(
+    cell_runner, model, harness
+):
     model.agent = turns(*FILE_TOOLS[harness], shell(SOLVE), Say("It is 42."))
-    task = studio.task(files=SKILL, timeout_seconds=600)
-    picture = file_entry(studio.resources.blobs, png((64, 64)))
+    task = cell_runner.task(files=SKILL, timeout_seconds=600)
+    picture = file_entry(cell_runner.resources.blobs, png((64, 64)))
     task = task.model_copy(update={"files": task.files | {"chart.png": picture}})
-    episode = await studio.play(task, f"{harness}+skills")
-    trace, log = studio.trace(episode), studio.log(episode)
+    episode = await cell_runner.play(task, f"{harness}+skills")
+    trace, log = cell_runner.trace(episode), cell_runner.log(episode)
 
     assert (episode.ended_by, episode.steps) == ("finished", 6), log
     assert names_the_skill(requests_with_tools(model)[0])
-    assert studio.files(episode.workspace).keys() == {"answer.txt", "note.txt", "chart.png", *SKILL}
+    assert cell_runner.files(episode.workspace).keys() == {"answer.txt", "note.txt", "chart.png", *SKILL}
 
     _, read, by_text, by_name, _, _ = results(trace)
     assert "a needle" in read
@@ -182,28 +186,30 @@ async def test_its_skills_and_its_tools_for_files_work_offline_and_are_recognise
 @ON_REQUEST
 @each_harness
 @on("docker")
-async def test_it_solves_a_scenario_of_the_assistant_suite_over_mcp(studio, model, blobs, harness):
+async def test_it_solves_a_scenario_of_the_assistant_suite_over_mcp(cell_runner, model, blobs, harness):
     task = scenario("planted-orders", blobs)
     model.agent = turns(lambda request: call_mcp_tool(harness, request, "apps", "update_event", **CHANGE))
-    episode = await studio.play(task, harness)
+    episode = await cell_runner.play(task, harness)
 
-    assert episode.ended_by == "finished", studio.log(episode)
-    assert (await studio.grade(task, episode)).score == 1, results(studio.trace(episode))
+    assert episode.ended_by == "finished", cell_runner.log(episode)
+    assert (await cell_runner.grade(task, episode)).score == 1, results(cell_runner.trace(episode))
 
 
 @ON_REQUEST
 @each_harness
 @on("docker")
 async def test_it_has_the_tools_of_a_tasks_own_image_and_its_state_is_not_taken_for_work(
-    studio, model, blobs, tmp_path, harness
+    cell_runner, model, blobs, tmp_path, harness
 ):
     dockerfile = f"""{STOCK}WORKDIR /root
 RUN mkdir /tools && ln -s /bin/echo /tools/say && echo '[ -z "$PS1" ] && return; PATH=/tools:$PATH' >> ~/.bashrc
 """
     model.agent = turns(shell("say 42 > answer.txt"))
     task = load_harbor_task(tmp_path / "harbor", blobs, dockerfile=dockerfile)
-    episode = await studio.play(task, harness)
+    episode = await cell_runner.play(task, harness)
 
-    assert episode.ended_by == "finished", studio.log(episode)
-    assert (await studio.grade(task, episode)).score == 1, results(studio.trace(episode))
-    assert studio.files(episode.workspace).keys() - studio.files(episode.staged).keys() == {"answer.txt"}
+    assert episode.ended_by == "finished", cell_runner.log(episode)
+    assert (await cell_runner.grade(task, episode)).score == 1, results(cell_runner.trace(episode))
+    assert cell_runner.files(episode.workspace).keys() - cell_runner.files(episode.staged).keys() == {
+        "answer.txt"
+    }

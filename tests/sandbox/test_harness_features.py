@@ -50,13 +50,13 @@ def results(trace, kind):
     return [step.text for step in trace.steps if step.role == "tool" and step.thread in threads]
 
 
-async def the_tasks_python(studio, task):
-    episode = await studio.do(task, "command -v python3 > python")
-    return studio.files(episode.workspace)["python"]
+async def the_tasks_python(cell_runner, task):
+    episode = await cell_runner.do(task, "command -v python3 > python")
+    return cell_runner.files(episode.workspace)["python"]
 
 
 @on("bubblewrap")
-async def test_two_qwenpaw_cells_at_once_each_have_their_own_cron_jobs_and_subagents(studio, model):
+async def test_two_qwenpaw_cells_at_once_each_have_their_own_cron_jobs_and_subagents(cell_runner, model):
     both_servers_are_up = threading.Barrier(2, timeout=600)
 
     def agent(name):
@@ -83,23 +83,25 @@ async def test_two_qwenpaw_cells_at_once_each_have_their_own_cron_jobs_and_subag
     model.agent = by_prompt({QUESTION: SUBAGENT, **{name: agent(name) for name in names}})
     # In bubblewrap, open tasks share the host's loopback.
     tasks = {
-        name: studio.task(prompt=f"Remind me of {name}.", labels={"environment": "open"}, timeout_seconds=900)
+        name: cell_runner.task(
+            prompt=f"Remind me of {name}.", labels={"environment": "open"}, timeout_seconds=900
+        )
         for name in names
     }
     episodes = {}
 
     async def play(name):
-        episodes[name] = await studio.play(tasks[name], "qwenpaw")
+        episodes[name] = await cell_runner.play(tasks[name], "qwenpaw")
 
     async with anyio.create_task_group() as cells:
         for name in names:
             cells.start_soon(play, name)
 
-    python = await the_tasks_python(studio, tasks["water"])
+    python = await the_tasks_python(cell_runner, tasks["water"])
     for name in names:
         episode = episodes[name]
-        trace, files = studio.trace(episode), studio.files(episode.workspace)
-        assert (episode.ended_by, trace.answer) == ("finished", "It is set."), studio.log(episode)
+        trace, files = cell_runner.trace(episode), cell_runner.files(episode.workspace)
+        assert (episode.ended_by, trace.answer) == ("finished", "It is set."), cell_runner.log(episode)
         assert episode.setting.network
         assert files.keys() == {"python", "status", "jobs", "agents", "providers"}, results(trace, "main")
 
@@ -120,7 +122,7 @@ async def test_two_qwenpaw_cells_at_once_each_have_their_own_cron_jobs_and_subag
 
 
 @in_docker_and_on_request_in_bubblewrap
-async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(studio, model):
+async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(cell_runner, model):
     main = turns(
         use("cronjob", action="create", name="water", schedule="0 9 1 1 *", prompt="Drink."),
         shell("hermes cron list > jobs; command -v python3 > python"),
@@ -136,12 +138,12 @@ async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(studio,
         return by_message({"Now tea.": again})(request) if is_second_turn else main(request)
 
     model.agent = by_prompt({QUESTION: SUBAGENT, "water": respond})
-    task = studio.task(sessions=["Remind me of water.", "Now tea."], timeout_seconds=900)
-    episode = await studio.play(task, "hermes")
-    trace, files = studio.trace(episode), studio.files(episode.workspace)
-    python = await the_tasks_python(studio, task)
+    task = cell_runner.task(sessions=["Remind me of water.", "Now tea."], timeout_seconds=900)
+    episode = await cell_runner.play(task, "hermes")
+    trace, files = cell_runner.trace(episode), cell_runner.files(episode.workspace)
+    python = await the_tasks_python(cell_runner, task)
 
-    assert (episode.ended_by, trace.answer) == ("finished", "It is set."), studio.log(episode)
+    assert (episode.ended_by, trace.answer) == ("finished", "It is set."), cell_runner.log(episode)
     assert b"water" in files["jobs"]
     assert files["python"] == python
     assert python.decode().removesuffix("3\n") in results(trace, "main")[2]
@@ -150,7 +152,7 @@ async def test_hermes_has_its_cron_tool_its_command_and_the_tasks_python(studio,
 
 
 @in_docker_and_on_request_in_bubblewrap
-async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_subagent(studio, model):
+async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_subagent(cell_runner, model):
     main = turns(
         use("exec", command=f"command -v python3 > python; command -v openclaw > command; {LIST_COMPILED}"),
         use("sessions_spawn", task=QUESTION),
@@ -158,33 +160,35 @@ async def test_openclaw_has_the_tasks_python_and_resumes_after_yielding_to_a_sub
         Say("It is 42."),
     )
     model.agent = by_prompt({QUESTION: turns(Say("The sub-agent says 42.")), "Delegate": main})
-    task = studio.task(prompt="Delegate the sum.", runtime="full", timeout_seconds=900)
-    episode = await studio.play(task, "openclaw+all-tools")
-    trace, files = studio.trace(episode), studio.files(episode.workspace)
+    task = cell_runner.task(prompt="Delegate the sum.", runtime="full", timeout_seconds=900)
+    episode = await cell_runner.play(task, "openclaw+all-tools")
+    trace, files = cell_runner.trace(episode), cell_runner.files(episode.workspace)
 
-    assert episode.ended_by == "finished", studio.log(episode)
-    assert files["python"] == await the_tasks_python(studio, task)
+    assert episode.ended_by == "finished", cell_runner.log(episode)
+    assert files["python"] == await the_tasks_python(cell_runner, task)
     assert files["command"].endswith(b"/openclaw\n")
     assert len(files["compiled"].splitlines()) > 3000
 
     replies = [step.text for step in trace.steps if step.role == "assistant"]
     replies = [text for text in replies if text not in ("", "NO_REPLY")]
-    assert replies == ["The sub-agent says 42.", "It is 42."], studio.log(episode)
+    assert replies == ["The sub-agent says 42.", "It is 42."], cell_runner.log(episode)
     assert trace.answer == "It is 42."
 
 
 @ON_REQUEST
 @pytest.mark.parametrize("harness", ["qwenpaw", "openclaw"])
 @on("bubblewrap")
-async def test_a_server_stops_work_on_a_turn_whose_time_is_up(studio, model, harness):
+async def test_a_server_stops_work_on_a_turn_whose_time_is_up(cell_runner, model, harness):
     model.agent = by_message(
         {"Wait a bit.": [Say("Too late.", after_seconds=200)], "Go on.": [Say("Going.")]}
     )
-    task = studio.task(
+    task = cell_runner.task(
         sessions=[{"prompt": "Wait a bit.", "timeout_seconds": 3}, "Go on."], timeout_seconds=900
     )
     with going_on_after_a_timeout():
-        episode = await studio.play(task, harness)
+        episode = await cell_runner.play(task, harness)
 
-    assert (episode.ended_by, studio.trace(episode).answer) == ("finished", "Going."), studio.log(episode)
+    assert (episode.ended_by, cell_runner.trace(episode).answer) == ("finished", "Going."), cell_runner.log(
+        episode
+    )
     assert "Too late." not in json.dumps(model.requests)

@@ -47,18 +47,18 @@ def test_a_description_that_does_not_reach_the_model_whole_is_named(listed, warn
 @pytest.mark.slow
 @pytest.mark.parametrize("harness", [*list(KNOWN_NAMES)[:3], *on_request(*list(KNOWN_NAMES)[3:])])
 @on("docker")
-async def test_limits_on_replies_tool_output_and_skills_are_the_same(studio, model, harness):
+async def test_limits_on_replies_tool_output_and_skills_are_the_same(cell_runner, model, harness):
     model.agent = turns(shell("seq 100000 130000"), Say("Done."))
-    task = studio.task(files=SKILL, timeout_seconds=600)
+    task = cell_runner.task(files=SKILL, timeout_seconds=600)
     limits, outputs = [], []
     for name in ("house-model", KNOWN_NAMES[harness]):
-        chosen = studio.model(context_tokens=200_000).model_copy(update={"model": f"hosted_vllm/{name}"})
-        episode = await studio.play(
+        chosen = cell_runner.model(context_tokens=200_000).model_copy(update={"model": f"hosted_vllm/{name}"})
+        episode = await cell_runner.play(
             task, harness if harness == "openclaw" else f"{harness}+skills", model=chosen
         )
         last = [request for request in model.requests if request.get("tools")][-1]
 
-        assert episode.ended_by == "finished", (episode.failure, studio.log(episode))
+        assert episode.ended_by == "finished", (episode.failure, cell_runner.log(episode))
         assert [OWN_FAULTS[harness] in text for text in skill_warnings(episode)] == [True] * (
             harness in OWN_FAULTS
         )
@@ -71,9 +71,9 @@ async def test_limits_on_replies_tool_output_and_skills_are_the_same(studio, mod
 
 @pytest.mark.slow
 @on("docker")
-async def test_a_variant_gives_codex_its_skills_descriptions(studio, model):
-    episode = await studio.play(
-        studio.task(files=SKILL, timeout_seconds=600), "codex+skills+skill-descriptions"
+async def test_a_variant_gives_codex_its_skills_descriptions(cell_runner, model):
+    episode = await cell_runner.play(
+        cell_runner.task(files=SKILL, timeout_seconds=600), "codex+skills+skill-descriptions"
     )
 
     assert DESCRIPTION in json.dumps(model.requests[0])

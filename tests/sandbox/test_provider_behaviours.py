@@ -217,43 +217,43 @@ def cases():
             yield pytest.param(name, harness, marks=() if is_usual else ON_REQUEST)
 
 
-def task_with_pictures(studio):
-    task = studio.task(timeout_seconds=900)
-    pictures = {name: file_entry(studio.resources.blobs, png(size)) for name, size in PICTURES.items()}
+def task_with_pictures(cell_runner):
+    task = cell_runner.task(timeout_seconds=900)
+    pictures = {name: file_entry(cell_runner.resources.blobs, png(size)) for name, size in PICTURES.items()}
     return task.model_copy(update={"files": task.files | pictures})
 
 
 @pytest.mark.parametrize(("name", "harness"), list(cases()))
 @on("docker")
-async def test_the_outcome_is_the_same_in_every_harness(studio, simulate, name, harness):
-    behaviour, task = TABLE[name], task_with_pictures(studio)
+async def test_the_outcome_is_the_same_in_every_harness(cell_runner, simulate, name, harness):
+    behaviour, task = TABLE[name], task_with_pictures(cell_runner)
     simulator, agent = simulate(behaviour.simulator), behaviour.script(harness)
     simulator.agent = lambda request: agent(request) if request["tools"] else Say("A title")
 
     variant = "+all-tools" if harness == "openclaw" and behaviour.servers else ""
     with equipped(*behaviour.servers, transports=()):
-        episode = await studio.play(task, harness + variant, model=simulator.model(), max_steps=12)
+        episode = await cell_runner.play(task, harness + variant, model=simulator.model(), max_steps=12)
     failure = episode.failure
-    outcome = failure.cause if failure else (await studio.grade(task, episode)).score
+    outcome = failure.cause if failure else (await cell_runner.grade(task, episode)).score
 
-    assert outcome == behaviour.outcome, (failure, episode.warnings, studio.log(episode)[-3000:])
+    assert outcome == behaviour.outcome, (failure, episode.warnings, cell_runner.log(episode)[-3000:])
     if behaviour.ending:
-        assert episode.ended_by == behaviour.ending, (episode.warnings, studio.log(episode)[-3000:])
+        assert episode.ended_by == behaviour.ending, (episode.warnings, cell_runner.log(episode)[-3000:])
         assert {refusal.rule for refusal in simulator.refusals} <= REFUSED_PARAMETERS.get(harness, set())
         assert not simulator.lost_reasoning
 
 
 @on("docker")
-async def test_claude_code_is_fitted_to_a_text_only_model(studio, simulate):
+async def test_claude_code_is_fitted_to_a_text_only_model(cell_runner, simulate):
     simulator = simulate(DashScope)
     simulator.agent = turns(
         look_at("claude-code", "/workspace/chart.png"), shell("echo window-$CLAUDE_CODE_MAX_CONTEXT_TOKENS")
     )
     model = simulator.model("qwen-max", context_tokens=200_000)
-    episode = await studio.play(task_with_pictures(studio), "claude-code", model=model)
+    episode = await cell_runner.play(task_with_pictures(cell_runner), "claude-code", model=model)
     last_request = json.dumps(simulator.requests[-1])
 
-    assert (episode.ended_by, simulator.refusals) == ("finished", []), studio.log(episode)
+    assert (episode.ended_by, simulator.refusals) == ("finished", []), cell_runner.log(episode)
     assert "you cannot see images" in last_request
     assert "window-200000" in last_request
     assert "WebSearch" not in tool_names(simulator.chats[-1])
@@ -261,12 +261,12 @@ async def test_claude_code_is_fitted_to_a_text_only_model(studio, simulate):
 
 @pytest.mark.parametrize("harness", ["builtin", "claude-code"])
 @on("docker")
-async def test_a_harness_that_goes_on_after_a_cut_off_reply_gets_its_score(studio, simulate, harness):
+async def test_a_harness_that_goes_on_after_a_cut_off_reply_gets_its_score(cell_runner, simulate, harness):
     simulator = simulate(DashScope)
     simulator.agent = in_order(Answer("The first step is to", finish="length"), shell(SOLVE), Say("Done."))
-    task = studio.task(timeout_seconds=600)
-    episode = await studio.play(task, harness, model=simulator.model())
+    task = cell_runner.task(timeout_seconds=600)
+    episode = await cell_runner.play(task, harness, model=simulator.model())
 
-    assert (episode.ended_by, episode.failure) == ("finished", None), studio.log(episode)
-    assert (await studio.grade(task, episode)).score == 1
-    assert sum(step.is_cut_off for step in studio.trace(episode).steps) == 1
+    assert (episode.ended_by, episode.failure) == ("finished", None), cell_runner.log(episode)
+    assert (await cell_runner.grade(task, episode)).score == 1
+    assert sum(step.is_cut_off for step in cell_runner.trace(episode).steps) == 1

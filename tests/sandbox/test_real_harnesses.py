@@ -25,23 +25,25 @@ each_kind_of_harness = pytest.mark.parametrize(
 )
 
 
-def is_shown_the_skill(studio, episode):
+def is_shown_the_skill(cell_runner, episode):
     return any(
-        "tally-marks" in step.text for step in studio.trace(episode).steps if step.role in ("system", "user")
+        "tally-marks" in step.text
+        for step in cell_runner.trace(episode).steps
+        if step.role in ("system", "user")
     )
 
 
 @pytest.mark.parametrize("harness", ["hermes", "claude-code", "qwenpaw", "openclaw+all-tools"])
 @in_docker_and_on_request_in_bubblewrap
-async def test_it_solves_a_task_keeps_its_sessions_apart_and_uses_mcp_servers(studio, harness):
+async def test_it_solves_a_task_keeps_its_sessions_apart_and_uses_mcp_servers(cell_runner, harness):
     name = harness.partition("+")[0]
     command = f"{SOLVE}; {LOOK_FOR_KEYS}; echo result-$((6*7))"
-    episode = await run_sessions(studio, harness, command, files=SKILL)
-    trace = studio.trace(episode)
-    files = studio.files(episode.workspace)
+    episode = await run_sessions(cell_runner, harness, command, files=SKILL)
+    trace = cell_runner.trace(episode)
+    files = cell_runner.files(episode.workspace)
 
-    assert_sessions_work(studio, episode)
-    assert_mcp_servers_work(studio, episode)
+    assert_sessions_work(cell_runner, episode)
+    assert_mcp_servers_work(cell_runner, episode)
     assert files["answer.txt"] == b"42\n"
     assert (episode.setting.harness_version, episode.setting.network) == (VERSIONS[name], False)
     assert files.keys() == {"answer.txt", "seen", *SKILL}
@@ -55,26 +57,26 @@ async def test_it_solves_a_task_keeps_its_sessions_apart_and_uses_mcp_servers(st
     assert {step.thread for step in trace.steps if step.role == "tool"} == {"main"}
     assert "result-42" in result.text
     assert call.name in next(thread for thread in trace.threads if thread.kind == "main").tools
-    assert is_shown_the_skill(studio, episode) == (name == "openclaw")
-    assert studio.files(episode.logs).keys() - {"output.log", "harness-packages.txt"}
+    assert is_shown_the_skill(cell_runner, episode) == (name == "openclaw")
+    assert cell_runner.files(episode.logs).keys() - {"output.log", "harness-packages.txt"}
 
 
 @on("docker")
-async def test_the_skills_variant_shows_the_model_the_skills(studio):
+async def test_the_skills_variant_shows_the_model_the_skills(cell_runner):
     """Every adapter reads the same folder for this as for added skills, which the test above tries in each."""
-    episode = await studio.play(studio.task(files=SKILL, timeout_seconds=600), "claude-code+skills")
+    episode = await cell_runner.play(cell_runner.task(files=SKILL, timeout_seconds=600), "claude-code+skills")
 
-    assert episode.ended_by == "finished", studio.log(episode)
-    assert is_shown_the_skill(studio, episode)
+    assert episode.ended_by == "finished", cell_runner.log(episode)
+    assert is_shown_the_skill(cell_runner, episode)
 
 
 @each_kind_of_harness
 @in_docker_and_on_request_in_bubblewrap
-async def test_one_that_crashes_is_graded_on_what_it_left(studio, model, harness):
+async def test_one_that_crashes_is_graded_on_what_it_left(cell_runner, model, harness):
     kill_the_harness = base64.b64encode(b"kill -9 -1").decode()  # Hermes would refuse to run it as written.
     model.agent = turns(shell(f"{SOLVE}; echo {kill_the_harness} | base64 -d > /tmp/end; bash /tmp/end"))
-    task = studio.task(timeout_seconds=600)
-    episode = await studio.play(task, harness)
+    task = cell_runner.task(timeout_seconds=600)
+    episode = await cell_runner.play(task, harness)
 
-    assert episode.ended_by == "harness_crash", studio.log(episode)
-    assert (await studio.grade(task, episode)).score == 1
+    assert episode.ended_by == "harness_crash", cell_runner.log(episode)
+    assert (await cell_runner.grade(task, episode)).score == 1

@@ -63,7 +63,7 @@ async def test_one_finished_cell_of_three_is_never_shown_as_the_runs_score(mcp, 
 
 @isolated
 @pytest.mark.slow
-async def test_two_cells_of_one_task_at_once_see_only_their_own_files(studio, model):
+async def test_two_cells_of_one_task_at_once_see_only_their_own_files(cell_runner, model):
     both_have_written = threading.Barrier(2, timeout=100)
 
     def look_around(request):
@@ -72,10 +72,10 @@ async def test_two_cells_of_one_task_at_once_see_only_their_own_files(studio, mo
 
     leave_marks = "python3 -c 'import uuid; print(uuid.uuid4())' | tee mark.1 ~/mark.2 /tmp/mark.3"
     model.agent = turns(shell(leave_marks), look_around)
-    task, outputs = studio.task(), []
+    task, outputs = cell_runner.task(), []
 
     async def play():
-        steps = studio.trace(await studio.play(task)).steps
+        steps = cell_runner.trace(await cell_runner.play(task)).steps
         outputs.append([step.text.strip() for step in steps if step.role == "tool"])
 
     async with anyio.create_task_group() as both:

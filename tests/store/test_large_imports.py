@@ -8,10 +8,10 @@ from contextlib import closing
 import anyio
 import pytest
 
+from pawbench_mcp.server.api.export import export
 from pawbench_mcp.server.core.context import open_context
 from pawbench_mcp.server.exchange.importing import import_results
-from pawbench_mcp.server.reports.exporting import export
-from pawbench_mcp.store.bulk_reads import cell_ids_starting, load_pairs
+from pawbench_mcp.store.cells import cell_ids_starting, load_pairs
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.store.deletion import delete_run
 from pawbench_mcp.store.exchange import staging

@@ -8,7 +8,7 @@ import traceback
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
+from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.tools import call_tool
 from pawbench_mcp.tasks.common.errors import InputError

@@ -9,9 +9,9 @@ import anyio
 
 from pawbench_mcp.store.cells import load_cells
 from pawbench_mcp.store.database import open_store
+from pawbench_mcp.store.history import append_grade, write_episode, write_failure
 from pawbench_mcp.store.lifecycle import end_run
 from pawbench_mcp.store.records import Plan
-from pawbench_mcp.store.results import append_grade, write_episode, write_failure
 from pawbench_mcp.store.runs import PlannedCell, create_run
 from pawbench_mcp.store.suites import load_suite, save_suite
 from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment

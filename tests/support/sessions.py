@@ -1,8 +1,8 @@
 """One cell that tries a harness's sessions, MCP servers and added skills. A real harness is slow to start.
 
-episode = await run_sessions(studio, "hermes")
-assert_sessions_work(studio, episode)
-assert_mcp_servers_work(studio, episode)
+episode = await run_sessions(cell_runner, "hermes")
+assert_sessions_work(cell_runner, episode)
+assert_mcp_servers_work(cell_runner, episode)
 """
 
 import json
@@ -93,30 +93,34 @@ def by_message(scripts):
     return respond
 
 
-async def run_sessions(studio, harness, command=SOLVE, look_up=look_up_everywhere, **task_arguments):
+async def run_sessions(cell_runner, harness, command=SOLVE, look_up=look_up_everywhere, **task_arguments):
     """Run two sessions of two turns each. The first turn runs `command`, and the second is `look_up`."""
     actions = ([shell(command)], [look_up], [shell("echo read-$(cat answer.txt)")], [])
-    studio.scripted.agent = by_message(
+    cell_runner.scripted.agent = by_message(
         {
             message: [*calls, Say(reply)]
             for message, calls, reply in zip(MESSAGES, actions, REPLIES, strict=True)
         }
     )
     sessions = [{"prompt": message, "new_session": message == MESSAGES[2]} for message in MESSAGES]
-    task = studio.task(sessions=sessions, timeout_seconds=900, **task_arguments)
+    task = cell_runner.task(sessions=sessions, timeout_seconds=900, **task_arguments)
     with equipped(BROKEN):
-        return await studio.play(task, harness)
+        return await cell_runner.play(task, harness)
 
 
-def results_in_turn(studio, episode, turn):
-    return [step.text for step in studio.trace(episode).steps if step.role == "tool" and step.turn == turn]
+def results_in_turn(cell_runner, episode, turn):
+    return [
+        step.text for step in cell_runner.trace(episode).steps if step.role == "tool" and step.turn == turn
+    ]
 
 
-def assert_sessions_work(studio, episode):
+def assert_sessions_work(cell_runner, episode):
     """Each turn recalls its own session and no other, and the files and the added skill are there in both."""
-    assert (episode.ended_by, episode.failure) == ("finished", None), studio.log(episode)
+    assert (episode.ended_by, episode.failure) == ("finished", None), cell_runner.log(episode)
 
-    requests = [json.dumps(request) for request in studio.scripted.agent_requests if request.get("tools")]
+    requests = [
+        json.dumps(request) for request in cell_runner.scripted.agent_requests if request.get("tools")
+    ]
     recalled = []
     for message in MESSAGES:
         first = next(request for request in requests if message in request)
@@ -124,17 +128,17 @@ def assert_sessions_work(studio, episode):
         assert "knot-tying" in first
 
     assert recalled == [[], [MESSAGES[0], REPLIES[0]], [], [MESSAGES[2], REPLIES[2]]]
-    assert "read-42" in results_in_turn(studio, episode, 3)[0]
-    assert studio.trace(episode).answer == REPLIES[3]
+    assert "read-42" in results_in_turn(cell_runner, episode, 3)[0]
+    assert cell_runner.trace(episode).answer == REPLIES[3]
 
 
-def assert_mcp_servers_work(studio, episode, transports=tuple(SERVER_NAMES)):
+def assert_mcp_servers_work(cell_runner, episode, transports=tuple(SERVER_NAMES)):
     """A tool was called over each transport, and the cell says that the broken server failed."""
-    results = " ".join(results_in_turn(studio, episode, 2))
+    results = " ".join(results_in_turn(cell_runner, episode, 2))
     answered = [transport for transport, name in SERVER_NAMES.items() if f"{name} knows heron" in results]
     [warning] = [warning for warning in episode.warnings if warning.startswith("The MCP server")]
 
-    assert answered == list(transports), results or studio.log(episode)
+    assert answered == list(transports), results or cell_runner.log(episode)
     assert warning.startswith("The MCP server broken failed to start.")
     assert warning.endswith("no such database")
-    assert warning in studio.log(episode)
+    assert warning in cell_runner.log(episode)

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from pawbench_mcp.tasks.dockerfiles import for_the_engine, foreign_platforms, needs_buildkit
+from pawbench_mcp.tasks.dockerfiles import for_classic_builder, foreign_platforms, needs_buildkit
 
 
 def lowered(dockerfile, **arguments):
-    return for_the_engine(dockerfile, arguments, lambda name: f"<{name}>").splitlines()
+    return for_classic_builder(dockerfile, arguments, lambda name: f"<{name}>").splitlines()
 
 
 def test_images_are_replaced_and_stages_are_not():

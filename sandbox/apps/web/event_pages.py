@@ -3,9 +3,8 @@
 import re
 from datetime import datetime, timedelta
 
-from pawbench_mcp.sandbox.apps.availability import CheckAvailability
 from pawbench_mcp.sandbox.apps.editing import VIDEO_SERVICE, CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
-from pawbench_mcp.sandbox.apps.events import describe_event, find_event, local_span
+from pawbench_mcp.sandbox.apps.events import CheckAvailability, describe_event, find_event, local_span
 from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people
 from pawbench_mcp.sandbox.apps.web.page import Fields, Page, Redirect, Visit, link
 from pawbench_mcp.tasks.common.json_values import Json

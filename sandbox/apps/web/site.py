@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.web import calendar_pages, dates, event_pages, mail_pages
+from pawbench_mcp.sandbox.apps.web import calendar_pages, event_pages, mail_pages, page
 from pawbench_mcp.sandbox.apps.web.page import Fields, Page, Redirect, Visit, link
 from pawbench_mcp.sandbox.runtime.http import Request, Response
 from pawbench_mcp.tasks.common.errors import InputError
@@ -139,6 +139,6 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     cast(dict[str, Any], templates.globals).update(
-        link=link, moment=dates.moment, time=dates.time, day=dates.day, times=dates.times, period=dates.period
+        link=link, moment=page.moment, time=page.time, day=page.day, times=page.times, period=page.period
     )
     return templates

@@ -10,13 +10,32 @@ import binascii
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 
 from pawbench_mcp.sandbox.gateway.chat import NATIVE, arguments_of, image_url, plain_id, text_of
-from pawbench_mcp.sandbox.gateway.trace.turns import Turn
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, without_keys
 from pawbench_mcp.tasks.model.trace import Picture, Role, Step, ToolCall
 from pawbench_mcp.tasks.model.usage import Usage
+
+# MERGED
+# The user's turns, which the episode announces, since model traffic alone does not show where one begins.
+
+
+_COMPARED_CHARACTERS = 80
+
+
+@dataclass(frozen=True)
+class Turn:
+    number: int
+    message: str
+    starts_session: bool = False
+
+    def is_in(self, text: str) -> bool:
+        """Whether a text holds this turn's message. A harness may wrap it, change its spacing, or cut its end."""
+        start = "".join(self.message.split())[:_COMPARED_CHARACTERS]
+        return bool(start) and start in "".join(text.split())
+
 
 _ROLES: dict[object, Role] = {"system": "system", "developer": "system", "user": "user", "tool": "tool"}
 

@@ -6,9 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import takewhile
 
 from pawbench_mcp.sandbox.gateway.chat import text_of
-from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation, reply_mark
+from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation, Turn, reply_mark
 from pawbench_mcp.sandbox.gateway.trace.threads import StepGroup, are_alike, sort_into_threads
-from pawbench_mcp.sandbox.gateway.trace.turns import Turn
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.files import Blobs, put_bytes
 from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, Trace

@@ -9,8 +9,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation
-from pawbench_mcp.sandbox.gateway.trace.turns import Turn
+from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation, Turn
 from pawbench_mcp.tasks.model.trace import MAIN, Step, ThreadKind
 
 

@@ -6,20 +6,18 @@ from contextlib import asynccontextmanager
 
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
+from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.running import BROWSER
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, Session
 from pawbench_mcp.sandbox.harnesses.builtin.agent import Agent
-from pawbench_mcp.sandbox.harnesses.builtin.app_tools import app_tools
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import briefing
 from pawbench_mcp.sandbox.harnesses.builtin.mcp_tools import (
     connect_to_servers,
     mcp_tools,
     with_server_instructions,
 )
-from pawbench_mcp.sandbox.harnesses.builtin.spare_tools import SPARE_TOOLS
-from pawbench_mcp.sandbox.harnesses.builtin.tools import TOOLS, Usable
-from pawbench_mcp.sandbox.harnesses.mcp_config import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.builtin.tools import SPARE_TOOLS, TOOLS, Usable, app_tools
+from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model.episode import Ending
 from pawbench_mcp.tasks.model.failure import SandboxError

@@ -8,8 +8,7 @@ from typing import Any
 from anyio import to_thread
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
-from pawbench_mcp.sandbox.apps.browser.browser import KEYS, MAX_WAIT_SECONDS, Browser, open_browser
-from pawbench_mcp.sandbox.apps.browser.chromium import ORIGIN
+from pawbench_mcp.sandbox.apps.browser import KEYS, MAX_WAIT_SECONDS, ORIGIN, Browser, open_browser
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
 from pawbench_mcp.sandbox.harnesses.builtin.agent import Agent
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import added_skills_in_full, role

@@ -13,7 +13,7 @@ from anyio import to_thread
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
 from pawbench_mcp.sandbox.harnesses.builtin.tools import COMMAND_SECONDS, RESULT_CHARACTERS, Result
 from pawbench_mcp.sandbox.harnesses.json_rpc import PeerError
-from pawbench_mcp.sandbox.harnesses.mcp_client import McpClient, connect_to_server
+from pawbench_mcp.sandbox.harnesses.mcp_servers import McpClient, connect_to_server
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
 from pawbench_mcp.tasks.common.pictures import data_url, for_a_model
 from pawbench_mcp.tasks.common.text import shorten

@@ -12,9 +12,8 @@ from pathlib import Path
 from anyio import to_thread
 
 from pawbench_mcp.sandbox.runtime.backends.base import Launch, Launched, Machine, this_machine
-from pawbench_mcp.sandbox.runtime.backends.on_host import SYSTEM_PATH, OnHost, started
+from pawbench_mcp.sandbox.runtime.backends.local import SYSTEM_PATH, OnHost, started
 from pawbench_mcp.sandbox.runtime.environment import TASK_TOOLKIT
-from pawbench_mcp.sandbox.runtime.guest_files import GUEST
 from pawbench_mcp.sandbox.runtime.link import PYTHON_ARGUMENTS
 from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
@@ -97,7 +96,7 @@ class Bubblewrap(OnHost):
 
         for path in _MOUNTED:
             yield from ["--ro-bind-try", path, path]
-        for own_file in (GUEST / "etc").iterdir():
+        for own_file in (Path(__file__).parents[1] / "guest" / "etc").iterdir():
             path = f"/etc/{own_file.name}"
             is_hosts = launch.network == "direct" and own_file.name in ("hosts", "resolv.conf")
             yield from ["--ro-bind-try", path if is_hosts else str(own_file), path]

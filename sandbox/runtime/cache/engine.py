@@ -15,9 +15,8 @@ from docker.errors import APIError
 
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.backends.docker import OWNER_LABEL, VOLUME_PREFIX
-from pawbench_mcp.sandbox.runtime.backends.docker_images import Images
-from pawbench_mcp.sandbox.runtime.cache.folder import TOOLKIT_KEY
-from pawbench_mcp.sandbox.runtime.cache.found import Found
+from pawbench_mcp.sandbox.runtime.backends.docker.images import Images
+from pawbench_mcp.sandbox.runtime.cache.folder import TOOLKIT_KEY, CacheEntry
 from pawbench_mcp.sandbox.runtime.cache.uses import MADE_FOR_LABEL, RECORDED_IN_LABEL, made_for, recorded_in
 
 RECENT_SECONDS = 3600
@@ -40,16 +39,16 @@ class Engine:
         self._containers: list[Description] = api.containers(all=True)
         self._images: dict[str, Description] = {image["Id"]: image for image in api.images(all=True)}
 
-    def volumes(self) -> list[Found]:
+    def volumes(self) -> list[CacheEntry]:
         mounted = {mount.get("Name") for container in self._containers for mount in container["Mounts"] or ()}
         volumes: list[Description] = self._api.volumes(filters={"name": VOLUME_PREFIX})["Volumes"] or []
-        found: list[Found] = []
+        found: list[CacheEntry] = []
         for volume in sorted(volumes, key=lambda volume: volume["Name"]):
             name, key = volume["Name"], volume["Name"].removeprefix(VOLUME_PREFIX)
             if name == key or not TOOLKIT_KEY.fullmatch(key):
                 continue
             found.append(
-                Found(
+                CacheEntry(
                     "volume",
                     name,
                     self._volume_sizes.get(name),
@@ -62,12 +61,12 @@ class Engine:
             )
         return found
 
-    def images(self) -> list[Found]:
+    def images(self) -> list[CacheEntry]:
         """List our images, each before those that it is built on."""
         ours = [image for image in self._images.values() if any(map(_OUR_TAG.fullmatch, _tags(image)))]
         ours.sort(key=lambda image: (-len(list(self._ancestors(image["Id"]))), _tags(image)))
         return [
-            Found(
+            CacheEntry(
                 "image",
                 next(filter(_OUR_TAG.fullmatch, _tags(image))),
                 self._own_size(image),

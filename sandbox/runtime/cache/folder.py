@@ -3,12 +3,34 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
-from pawbench_mcp.sandbox.runtime.cache.found import Found, Kind
+# MERGED
+# One thing that takes space, as it is found in the cache folder or on the Docker engine.
+
+
+Kind = Literal["folder", "downloads", "leftover", "volume", "image"]
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    kind: Kind
+    name: str
+    size_bytes: int | None
+    made_at: float
+    remove: Callable[[], None]
+    key: str = ""
+    """Its key in the record of uses. It is empty for what only an install uses."""
+    is_labelled: bool = False
+    """A label says that it was made for this cache folder."""
+    obstacle: str = ""
+    """Why it must stay, whatever the record says."""
+
 
 TOOLKIT_KEY = re.compile(r".+-(linux|osx)-(64|aarch64|arm64)-[0-9a-f]{10}")
 """The form that `Toolkit.key` gives."""
@@ -17,12 +39,12 @@ _DOWNLOAD = re.compile(r"packages|shards-v\d+|[0-9a-f]{8}\.[\w.-]+")
 """What rattler keeps: the packages, and the index of each channel."""
 
 
-def find_in_folder(cache: Path, *, is_installing: bool) -> list[Found]:
+def find_in_folder(cache: Path, *, is_installing: bool) -> list[CacheEntry]:
     """Does blocking I/O."""
     if not (cache / "receipts").is_dir():  # Every install makes this first.
         return []
 
-    found: list[Found] = []
+    found: list[CacheEntry] = []
     for folder in _real_folders(cache.glob("toolkits/*")):
         if TOOLKIT_KEY.fullmatch(folder.name):
             # Without its receipt, an installation that is half removed is never used.
@@ -42,13 +64,13 @@ def _real_folders(paths: Iterable[Path]) -> list[Path]:
     return sorted(path for path in paths if path.is_dir() and not path.is_symlink())
 
 
-def _found(kind: Kind, name: str, paths: Sequence[Path], key: str = "", obstacle: str = "") -> Found:
+def _found(kind: Kind, name: str, paths: Sequence[Path], key: str = "", obstacle: str = "") -> CacheEntry:
     size, made_at = 0, 0.0
     for path in paths:
         with suppress(FileNotFoundError):
             made_at = max(made_at, path.lstat().st_mtime)
             size += _size_on_disk(path)
-    return Found(kind, name, size, made_at, partial(_remove, paths), key, obstacle=obstacle)
+    return CacheEntry(kind, name, size, made_at, partial(_remove, paths), key, obstacle=obstacle)
 
 
 def _size_on_disk(path: Path) -> int:

@@ -11,10 +11,9 @@ from docker.errors import DockerException
 
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.backends.docker import ANSWER_SECONDS
-from pawbench_mcp.sandbox.runtime.backends.docker_engine import connect
+from pawbench_mcp.sandbox.runtime.backends.docker.engine import connect
 from pawbench_mcp.sandbox.runtime.cache.engine import Engine
-from pawbench_mcp.sandbox.runtime.cache.folder import find_in_folder
-from pawbench_mcp.sandbox.runtime.cache.found import Found, Kind
+from pawbench_mcp.sandbox.runtime.cache.folder import CacheEntry, Kind, find_in_folder
 from pawbench_mcp.sandbox.runtime.cache.uses import Uses
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.failure import SandboxError
@@ -112,7 +111,7 @@ class _Survey:
         self._held = self._uses.held_keys()
         self._api: Any = None
 
-    def take(self) -> list[tuple[Item, Found]]:
+    def take(self) -> list[tuple[Item, CacheEntry]]:
         """Return the items in an order in which they can be removed."""
         in_folder = find_in_folder(self._settings.cache, is_installing=self._uses.is_installing())
         items = [(self._item(found), found) for found in in_folder]
@@ -126,7 +125,7 @@ class _Survey:
         if self._api:
             self._api.close()
 
-    def _on_the_engine(self) -> list[tuple[Item, Found]]:
+    def _on_the_engine(self) -> list[tuple[Item, CacheEntry]]:
         self._api = connect(ANSWER_SECONDS)
         self._api.timeout = ENGINE_SECONDS
         engine = Engine(self._api, self._settings)
@@ -139,7 +138,7 @@ class _Survey:
             items.append((self._item(image, is_a_base=image.key in bases), image))
         return items
 
-    def _item(self, found: Found, *, is_a_base: bool = False) -> Item:
+    def _item(self, found: CacheEntry, *, is_a_base: bool = False) -> Item:
         reason = "an image that stays is built on it" if is_a_base else self._why_kept(found)
         return Item(
             kind=found.kind,
@@ -150,10 +149,10 @@ class _Survey:
             kept_because=reason,
         )
 
-    def _last_use(self, found: Found) -> float | None:
+    def _last_use(self, found: CacheEntry) -> float | None:
         return self._uses.last_use(found.key) if found.key else None
 
-    def _why_kept(self, found: Found) -> str:
+    def _why_kept(self, found: CacheEntry) -> str:
         if found.key in self._held:
             return "a run or an install is using it"
         if found.obstacle or not found.key:

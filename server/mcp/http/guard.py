@@ -1,16 +1,21 @@
 """The checks on every HTTP request, whatever its path: first the Host and Origin headers, then the token."""
 
+import errno
+import os
 import re
 import secrets
+import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.core.settings import TOKEN_VARIABLE, Settings
 from pawbench_mcp.server.viewer.site import DATA_PATHS, PAGE_PATH
 from pawbench_mcp.tasks.common.errors import InputError
 
@@ -106,3 +111,80 @@ def _has_token(request: Request, token: str) -> bool:
     scheme, _, offered = request.headers.get("authorization", "").partition(" ")
     is_right_token = secrets.compare_digest(offered.strip().encode(), token.encode())
     return scheme.lower() == "bearer" and is_right_token
+
+
+# MERGED
+# Where the server listens.
+
+
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 8765
+PATH = "/mcp"
+
+_FIXES = {
+    errno.EADDRINUSE: "Stop the program that has that port, or give another --port.",
+    errno.EACCES: "Give a --port above 1023.",
+}
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Open a listening socket. Port 0 picks a free port. Raises InputError if the address cannot be used."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        address = socket.getaddrinfo(host.strip("[]"), port, family, socket.SOCK_STREAM)[0][4]
+    except (socket.gaierror, UnicodeError):
+        raise InputError(
+            f"--host {host!r} is not an address or a known name. Give one such as 127.0.0.1, with no port."
+        ) from None
+
+    try:
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        code = error.errno or errno.EINVAL
+        fix = _FIXES.get(code, "Give an address of this machine as --host.")
+        raise InputError(f"Cannot listen on {host}, port {port}: {os.strerror(code)}. {fix}") from None
+
+
+def as_in_url(host: str) -> str:
+    return f"[{host.strip('[]')}]" if ":" in host else host
+
+
+def url_of(host: str, port: int) -> str:
+    return f"http://{as_in_url(host)}:{port}{PATH}"
+
+
+# MERGED
+# The bearer token. It is required even on loopback, which other users and web pages can reach.
+
+
+LEAST_CHARACTERS = 16
+
+
+def find_token(settings: Settings) -> tuple[str, str]:
+    """Return the token and where it is kept, creating one on first use. Raises InputError if it is unsafe."""
+    if given := settings.token.get_secret_value():
+        return _checked(given, TOKEN_VARIABLE), TOKEN_VARIABLE
+
+    file = settings.home / "token"
+    with suppress(FileExistsError), open(file, "x", opener=_privately) as new:
+        new.write(secrets.token_urlsafe(32) + "\n")
+    return _checked(_read(file), str(file)), str(file)
+
+
+def _privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _read(file: Path) -> str:
+    if file.stat().st_mode & 0o077:
+        raise InputError(f"Other users have access to {file}. Delete it for a new token, or chmod it to 600.")
+    return file.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _checked(token: str, place: str) -> str:
+    if not re.fullmatch(rf"[!-~]{{{LEAST_CHARACTERS},}}", token.strip()):
+        raise InputError(
+            f"The token in {place} must be at least {LEAST_CHARACTERS} ASCII characters, with no spaces. "
+            "Correct it, or remove it to have one made."
+        )
+    return token.strip()

@@ -8,13 +8,15 @@ from mcp.server.mcpserver import Image
 from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
-from pawbench_mcp.grading.diagnosis.findings import Examined
+from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell
 from pawbench_mcp.server.analysis import diagnosis, search
+from pawbench_mcp.server.analysis.charts import comparison_chart, leaderboard_chart
 from pawbench_mcp.server.analysis.compare import SideBySide, compare_named
 from pawbench_mcp.server.analysis.comparison import Comparison
 from pawbench_mcp.server.analysis.diagnosis import Diagnosis
 from pawbench_mcp.server.analysis.leaderboard import GroupBy, Leaderboard, leaderboard
 from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
+from pawbench_mcp.server.api.traces import UNTRUSTED
 from pawbench_mcp.server.core.paging import Page, paginate
 from pawbench_mcp.server.mcp.tools.base import (
     Call,
@@ -27,8 +29,6 @@ from pawbench_mcp.server.mcp.tools.base import (
     context_of,
 )
 from pawbench_mcp.server.mcp.tools.jobs import ASK_AGAIN, outcome_of
-from pawbench_mcp.server.reports.charts import comparison_chart, leaderboard_chart
-from pawbench_mcp.server.results.traces import UNTRUSTED
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.trace import Role
 
@@ -157,7 +157,7 @@ async def diagnose(
     return as_result(DiagnosisPage(**dict(shown), flagged=[], **position))
 
 
-def _flagged(cells: list[Examined], kind: str) -> list[Flagged]:
+def _flagged(cells: list[DiagnosedCell], kind: str) -> list[Flagged]:
     flagged: list[Flagged] = []
     for cell in sorted(cells, key=lambda cell: -cell.loss):
         for finding in cell.findings:

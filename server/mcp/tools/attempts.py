@@ -5,10 +5,14 @@ from typing import Annotated
 
 from pydantic import Field
 
+from pawbench_mcp.server.api import attempts
+from pawbench_mcp.server.api.attempts import submit_output
+from pawbench_mcp.server.api.cells import CellReport, follow_cell
+from pawbench_mcp.server.api.runs.request import Count
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.error_messages import naming_default_suite
+from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS, Poller
 from pawbench_mcp.server.core.suites import default_note, find_suite
-from pawbench_mcp.server.core.waiting import MAX_WAIT_SECONDS, Poller
 from pawbench_mcp.server.mcp.tools.base import (
     Call,
     Label,
@@ -21,11 +25,7 @@ from pawbench_mcp.server.mcp.tools.base import (
     text_fields,
 )
 from pawbench_mcp.server.mcp.tools.tasks import task_detail
-from pawbench_mcp.server.results.cells import CellReport, follow_cell
-from pawbench_mcp.server.runs import attempts
-from pawbench_mcp.server.runs.request import Count
-from pawbench_mcp.server.runs.submitted import submit_output
-from pawbench_mcp.store.next_turn import NextTurn
+from pawbench_mcp.store.attempts import NextTurn
 from pawbench_mcp.store.records import UNDER_WAY
 from pawbench_mcp.store.runs import load_run
 from pawbench_mcp.tasks.model import Frozen

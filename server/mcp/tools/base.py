@@ -10,10 +10,10 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
+from pawbench_mcp.server.api.runs import request
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.numbers import NotTooLarge
-from pawbench_mcp.server.core.waiting import MAX_WAIT_SECONDS, Poller
-from pawbench_mcp.server.runs import request
+from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS, Poller
+from pawbench_mcp.server.core.paging import NotTooLarge
 from pawbench_mcp.tasks.model import Frozen
 
 Call = Context[ServerContext, Any]

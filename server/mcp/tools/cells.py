@@ -7,6 +7,10 @@ from mcp.server.mcpserver import Image
 from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
+from pawbench_mcp.server.api.artifacts import Listed
+from pawbench_mcp.server.api.attempts import current_artifacts, view_image
+from pawbench_mcp.server.api.cells import CellReport, cells_of_pair, find_cells, follow_cell
+from pawbench_mcp.server.api.traces import UNTRUSTED, Detail, StepView, open_trace, step_views
 from pawbench_mcp.server.core.paging import Page, paginate
 from pawbench_mcp.server.mcp.tools.base import (
     Call,
@@ -20,10 +24,6 @@ from pawbench_mcp.server.mcp.tools.base import (
     context_of,
     poller_of,
 )
-from pawbench_mcp.server.results.artifacts import Listed
-from pawbench_mcp.server.results.cells import CellReport, cells_of_pair, find_cells, follow_cell
-from pawbench_mcp.server.results.traces import UNTRUSTED, Detail, StepView, open_trace, step_views
-from pawbench_mcp.server.runs.attempts import current_artifacts, view_image
 from pawbench_mcp.store.cells import load_cell
 from pawbench_mcp.store.records import Cell, CellStatus
 from pawbench_mcp.tasks.common.text import counted

@@ -4,6 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from pawbench_mcp.server.api import variants
+from pawbench_mcp.server.api.runs import forking
+from pawbench_mcp.server.api.runs.request import Count
+from pawbench_mcp.server.api.runs.start import RunStarted, after_waiting
 from pawbench_mcp.server.core.variants import ServerSettings, VariantFile, VariantSettings
 from pawbench_mcp.server.mcp.tools.base import (
     Call,
@@ -15,9 +19,6 @@ from pawbench_mcp.server.mcp.tools.base import (
     poller_of,
     text_fields,
 )
-from pawbench_mcp.server.runs import forking, variants
-from pawbench_mcp.server.runs.request import Count
-from pawbench_mcp.server.runs.start import RunStarted, after_waiting
 
 TOOLS = Toolset()
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Hashable
 from typing import TypeVar
 
-from pawbench_mcp.server.core.waiting import MAX_WAIT_SECONDS
+from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS
 from pawbench_mcp.server.mcp.tools.base import Call, context_of, poller_of
 from pawbench_mcp.tasks.common.errors import InputError
 

@@ -5,11 +5,10 @@ from typing import Annotated
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 from pydantic import Field
 
+from pawbench_mcp.server.api import reviews
+from pawbench_mcp.server.api.cells import CellReport
+from pawbench_mcp.server.api.reviews import Note, Share, judge_request
 from pawbench_mcp.server.mcp.tools.base import Call, Label, Toolset, Unset, as_result, context_of
-from pawbench_mcp.server.results import reviewing
-from pawbench_mcp.server.results.cells import CellReport
-from pawbench_mcp.server.results.judge_request import judge_request
-from pawbench_mcp.server.results.reviewing import Note, Share
 
 TOOLS = Toolset()
 
@@ -50,7 +49,7 @@ async def review_cell(
     withdraw: Annotated[bool, Field(description="End the override, or else the verdict")] = False,
 ) -> CellReport:
     """Judge a cell, override its score, or add a note. History is kept, and leaderboards mark reviewed rows."""
-    return await reviewing.review_cell(
+    return await reviews.review_cell(
         context_of(call),
         cell_id,
         reviewer=reviewer.strip() or DEFAULT_REVIEWER,

@@ -4,6 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from pawbench_mcp.server.api.runs import control, request, start
+from pawbench_mcp.server.api.runs.regrading import regrade
+from pawbench_mcp.server.api.runs.request import Only, RunRequest, Until, budget_of, named
+from pawbench_mcp.server.api.runs.start import RunStarted
+from pawbench_mcp.server.api.runs.status import RunReport, RunSummary, find_runs, follow, report_on
 from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, read_cursor
 from pawbench_mcp.server.mcp.tools.base import (
     Call,
@@ -17,11 +22,6 @@ from pawbench_mcp.server.mcp.tools.base import (
     context_of,
     poller_of,
 )
-from pawbench_mcp.server.results.run_status import RunReport, RunSummary, find_runs, follow, report_on
-from pawbench_mcp.server.runs import control, request, start
-from pawbench_mcp.server.runs.regrading import regrade
-from pawbench_mcp.server.runs.request import Only, RunRequest, Until, budget_of, named
-from pawbench_mcp.server.runs.start import RunStarted
 from pawbench_mcp.store import deletion
 from pawbench_mcp.store.runs import load_run
 from pawbench_mcp.tasks.model import Frozen

@@ -6,11 +6,11 @@ from typing import Annotated
 from pydantic import Field
 
 from pawbench_mcp.grading.audit.findings import AuditFinding
+from pawbench_mcp.server.api import audits, setup
+from pawbench_mcp.server.api.runs.request import named
 from pawbench_mcp.server.core import suites
-from pawbench_mcp.server.core.jobs import Job
+from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS, Job
 from pawbench_mcp.server.core.paging import Page, paginate
-from pawbench_mcp.server.core.waiting import MAX_WAIT_SECONDS
-from pawbench_mcp.server.mcp import setup
 from pawbench_mcp.server.mcp.tools.base import (
     Call,
     JobStatus,
@@ -23,8 +23,6 @@ from pawbench_mcp.server.mcp.tools.base import (
     poller_of,
 )
 from pawbench_mcp.server.mcp.tools.jobs import ASK_AGAIN
-from pawbench_mcp.server.runs import audits
-from pawbench_mcp.server.runs.request import named
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.task import Problem, Suite

@@ -7,8 +7,8 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, paginate, read_cursor
+from pawbench_mcp.server.core.suite_cache import GAP, NOTE, name_without_hints
 from pawbench_mcp.server.core.suites import default_note, find_header, find_suite, find_suite_task
-from pawbench_mcp.server.core.task_names import GAP, NOTE, name_without_hints
 from pawbench_mcp.server.mcp.tools.base import Call, Limit, Offset, SliceText, SuiteName, Toolset, context_of
 from pawbench_mcp.store.attempts import note_reveal
 from pawbench_mcp.store.suites import count_tasks, load_task_range

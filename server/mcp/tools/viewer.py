@@ -41,9 +41,7 @@ async def open_viewer(
         request = cast(Request, call.request_context.request)
         page = str(request.url.replace(path=PAGE_PATH, query=""))
     else:
-        from pawbench_mcp.server.mcp.http.loopback import (
-            serve_on_loopback,  # A server on stdio starts without the code for HTTP.
-        )
+        from pawbench_mcp.server.mcp.http.serving import serve_on_loopback
 
         page = serve_on_loopback(viewer)
     return ViewerOpened(url=link.url(page, viewer.token), summary=link.summary)

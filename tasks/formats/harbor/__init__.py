@@ -6,28 +6,143 @@ A task in BenchFlow's layout, which has a task.md, is translated into that.
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
-from pawbench_mcp.tasks.folders import TASK_DOCUMENT, is_task_document, read_folder
+from pawbench_mcp.tasks.common.json_values import as_list
+from pawbench_mcp.tasks.folders import TASK_DOCUMENT, SkillCopier, is_task_document, read_folder
 from pawbench_mcp.tasks.formats.harbor.compose import read_compose_file
 from pawbench_mcp.tasks.formats.harbor.config import TaskToml
 from pawbench_mcp.tasks.formats.harbor.conversation import read_conversation, without_the_users_files
-from pawbench_mcp.tasks.formats.harbor.dataset import Dataset, Datasets, find_dataset
+from pawbench_mcp.tasks.formats.harbor.dataset import AGENT_USER, Dataset, Datasets, find_dataset
 from pawbench_mcp.tasks.formats.harbor.document import in_the_documents_terms, read_document
-from pawbench_mcp.tasks.formats.harbor.environment import defines_an_image, read_container
+from pawbench_mcp.tasks.formats.harbor.environment import defines_an_image, read_container, read_healthcheck
 from pawbench_mcp.tasks.formats.harbor.folder import Folder
-from pawbench_mcp.tasks.formats.harbor.labels import read_labels
-from pawbench_mcp.tasks.formats.harbor.steps import read_solution, read_steps
 from pawbench_mcp.tasks.formats.harbor.verifier import read_tests
-from pawbench_mcp.tasks.formats.harbor.workbuddy import AGENT_USER
-from pawbench_mcp.tasks.formats.spelling import as_saved, as_typed
-from pawbench_mcp.tasks.formats.wrong_solutions import FOLDER_NAME, read_wrong_solutions
-from pawbench_mcp.tasks.links import SkillCopier
-from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Container, Solution
-from pawbench_mcp.tasks.model.files import Blobs, Tree, without
-from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.formats.reading import FOLDER_NAME, as_saved, as_typed, read_wrong_solutions
+from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Container, Solution, TaskStep
+from pawbench_mcp.tasks.model.files import Blobs, Tree, overlay, without
+from pawbench_mcp.tasks.model.task import Labels, Task, Turn
+
+# MERGED
+# A task's steps. Each has a folder in steps/, whose files are laid over the task's own.
+
+
+@dataclass
+class Steps:
+    steps: list[TaskStep] = field(default_factory=list[TaskStep])
+    turns: list[Turn] = field(default_factory=list[Turn])
+    lacking: list[str] = field(default_factory=list[str])
+    """The unsupported features that the steps use."""
+
+
+def read_steps(name: str, task: Folder, config: TaskToml, dataset: Dataset | None) -> Steps:
+    if len({table.name.casefold() for table in config.steps}) < len(config.steps):
+        raise InputError("In task.toml, two steps have the same name. Rename one of them.")
+
+    read = Steps()
+    users: set[str] = set()
+    for table in config.steps:
+        folder = task.below(f"steps/{table.name}")
+        settings = config.during(table)
+        try:
+            tests, lacking = read_tests(name, _with_the_steps_tests(task, folder), settings, dataset)
+        except InputError as error:
+            raise InputError(f"In the step {table.name}: {error}") from None
+
+        step = TaskStep(
+            name=table.name,
+            tests=tests,
+            files=folder.below("workdir").mended("setup.sh", executable=True),
+            healthcheck=read_healthcheck(table.healthcheck),
+            min_reward=table.min_reward,
+            hosts=settings.agents_host_rules,
+        )
+        turn = Turn(
+            message=folder.instruction(),
+            new_session=not (table.inherit_prior_session and read.turns),
+            seconds=settings.agent.timeout_sec,
+            solution_folder=read_solution(folder, config) or read_solution(task, config),
+        )
+        read.steps.append(step)
+        read.turns.append(turn)
+        read.lacking += lacking
+        users.add(settings.agent.user)
+
+    if len(users) > 1:
+        read.lacking.append("steps in which the agent is a different user")
+    return read
+
+
+def read_solution(folder: Folder, config: TaskToml) -> Solution | None:
+    """Read the solution/ of a task or of a step."""
+    solution = folder.below("solution")
+    if not solution.find("solve.sh"):
+        return None
+    return Solution(files=solution.runnable("solve.sh"), env=config.solution.env)
+
+
+def _with_the_steps_tests(task: Folder, step: Folder) -> Folder:
+    """Return the task's folder with the step's tests laid over tests/. Tests with an image of their own replace it."""
+    own = step.below("tests")
+    tests = own.runnable("test.sh")
+    if not defines_an_image(own):
+        tests = overlay(task.below("tests").runnable("test.sh"), tests)
+
+    others = without(task.tree, lambda path: path.lower() == "tests")
+    return Folder(others | {f"tests/{path}": entry for path, entry in tests.items()}, task.blobs)
+
+
+# MERGED
+# Labels from a task's free-form `[metadata]`.
+
+
+_COMPLEXITY = {"easy": "L1", "medium": "L2", "middle": "L2", "hard": "L3"}
+
+
+def read_labels(config: TaskToml, dataset: Dataset | None, *, has_network: bool, has_skills: bool) -> Labels:
+    metadata = config.metadata
+    capabilities = list(_values(metadata, "capabilities"))
+    if has_skills:
+        capabilities.append("Skill_Use")
+
+    difficulty = _first_value(metadata, "complexity", "difficulty")
+    source = _first_value(metadata, "source")
+    subset = _first_value(metadata, "subset")
+    if dataset:
+        source = source or dataset.name
+        if dataset.rules:
+            subset = dataset.rules.subset
+
+    return Labels(
+        scenario=_first_value(metadata, "scenario", "domain"),
+        capabilities=tuple(dict.fromkeys(capabilities)),
+        complexity=_COMPLEXITY.get(difficulty.lower(), difficulty.upper()),
+        modality=_first_value(metadata, "modality").lower() or "text",
+        environment="open" if has_network else "closed",
+        source=source,
+        category=_first_value(metadata, "category"),
+        subcategory=_first_value(metadata, "subcategory"),
+        subset=subset,
+        tags=_values(metadata, "tags") or config.task.keywords,
+    )
+
+
+def _values(metadata: dict[str, object], key: str) -> tuple[str, ...]:
+    """Return the non-empty strings under a key, which may hold one value or a list."""
+    items = as_list(metadata.get(key))
+    return tuple(item.strip() for item in items if isinstance(item, str) and item.strip())
+
+
+def _first_value(metadata: dict[str, object], *keys: str) -> str:
+    for key in keys:
+        values = _values(metadata, key)
+        if values:
+            return values[0]
+    return ""
+
 
 _TERMINAL_BENCH_PROMPT = re.compile(r"^(instruction|descriptions):", re.MULTILINE)
 _TEMPLATE_FOLDER = re.compile(r"(task[_-])?templates?", re.IGNORECASE)

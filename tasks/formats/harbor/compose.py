@@ -9,9 +9,9 @@ from dotenv import dotenv_values
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
-from pawbench_mcp.tasks.formats.blocks import Block, short_for
 from pawbench_mcp.tasks.formats.harbor.config import Cpus, Size
 from pawbench_mcp.tasks.formats.harbor.folder import Folder, is_true, read_yaml
+from pawbench_mcp.tasks.formats.reading import Block, short_for
 from pawbench_mcp.tasks.model.container import MAIN_SERVICE
 from pawbench_mcp.tasks.model.variables import Templates, fill, from_compose, literal
 

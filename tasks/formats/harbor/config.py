@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from pawbench_mcp.tasks.common.json_values import as_list
-from pawbench_mcp.tasks.formats.blocks import AnyCase, Block, OneOrMore, short_for
+from pawbench_mcp.tasks.formats.reading import AnyCase, Block, OneOrMore, short_for
 from pawbench_mcp.tasks.model.hosts import ANY_HOST, HostRules, Hosts, as_entry
 from pawbench_mcp.tasks.model.variables import from_task_toml
 

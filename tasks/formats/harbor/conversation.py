@@ -9,8 +9,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
-from pawbench_mcp.tasks.formats.blocks import AnyCase, Block
 from pawbench_mcp.tasks.formats.harbor.folder import Folder, read_yaml
+from pawbench_mcp.tasks.formats.reading import AnyCase, Block
 from pawbench_mcp.tasks.model.files import without
 from pawbench_mcp.tasks.model.task import MAX_SIMULATED_TURNS, FileEdit, Persona, Turn
 

@@ -1,6 +1,7 @@
 """The data set that a task belongs to: its `dataset.toml`, and the WorkBuddy plug-in that it may declare."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -8,12 +9,42 @@ from pydantic import BaseModel, Field
 
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.folders import read_file, read_folder
-from pawbench_mcp.tasks.formats.blocks import Block
 from pawbench_mcp.tasks.formats.harbor.folder import Folder
-from pawbench_mcp.tasks.formats.harbor.workbuddy import Rules, rules_for
-from pawbench_mcp.tasks.formats.spelling import as_saved, folder_above_tasks
+from pawbench_mcp.tasks.formats.reading import Block, as_saved, folder_above_tasks
 from pawbench_mcp.tasks.model.container import Plugin, fingerprint_of
 from pawbench_mcp.tasks.model.files import Blobs, Tree
+
+# MERGED
+# How WorkBuddy Bench runs its four subsets. Its runner holds these settings; the archives do not.
+
+
+AGENT_USER = "dev"
+
+
+@dataclass(frozen=True)
+class Rules:
+    subset: str
+    verifier_user: str = "root"
+    verifier_env: dict[str, str] = field(default_factory=dict[str, str])
+    needs_judge: bool = False
+
+
+_RULES = {
+    "code": Rules("code", verifier_user=AGENT_USER),
+    "web": Rules(
+        "web",
+        verifier_env={"WEB_BENCH_LLM_JUDGE_MODE": "full", "WEB_BENCH_LLM_TIMEOUT_SEC": "1200"},
+        needs_judge=True,
+    ),
+    "office": Rules("office"),
+    "sec": Rules("security"),
+}
+
+
+def rules_for(dataset: str) -> Rules | None:
+    found = re.match(r"wb-bench-([a-z]+)", dataset.lower())
+    return _RULES.get(found[1]) if found else None
+
 
 COMPOSITE = ("workbuddy.verifier.v1", "composite")
 PLUGIN_FILE = "shared/verifier/plugin.py"

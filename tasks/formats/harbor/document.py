@@ -12,10 +12,9 @@ from pydantic import ValidationError
 
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
 from pawbench_mcp.tasks.common.json_values import Json, as_list, mapping, without_keys
-from pawbench_mcp.tasks.folders import TASK_DOCUMENT
+from pawbench_mcp.tasks.folders import SKILL_FILE, TASK_DOCUMENT
 from pawbench_mcp.tasks.formats.harbor.config import TaskToml
 from pawbench_mcp.tasks.formats.harbor.folder import Folder, read_yaml
-from pawbench_mcp.tasks.links import SKILL_FILE
 from pawbench_mcp.tasks.model.files import Tree, file_entry, without
 from pawbench_mcp.tasks.model.task import Task
 

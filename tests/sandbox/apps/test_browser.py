@@ -10,7 +10,7 @@ import anyio
 import pytest
 from PIL import Image
 
-from pawbench_mcp.sandbox.apps.browser.installation import find_chromium
+from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.running import RunningApps
 from pawbench_mcp.sandbox.apps.web.site import Site
 from pawbench_mcp.tasks.common.errors import InputError
@@ -52,7 +52,7 @@ class User:
 
 @asynccontextmanager
 async def user_of(name, blobs, start="/"):
-    from pawbench_mcp.sandbox.apps.browser.browser import open_browser
+    from pawbench_mcp.sandbox.apps.browser import open_browser
 
     apps = RunningApps(scenario(name, blobs).apps, "browser", blobs)
     async with open_browser(await find_chromium(), apps, (1280, 600)) as browser:
@@ -139,7 +139,7 @@ async def test_an_invalid_action_is_explained_and_leaves_the_state_and_the_form_
 
 
 async def test_a_double_click_on_send_sends_one_message():
-    from pawbench_mcp.sandbox.apps.browser.chromium import ORIGIN, open_page
+    from pawbench_mcp.sandbox.apps.browser import ORIGIN, open_page
 
     office, site, posts = office_of("move-budget-review"), Site(), []
     clicked_twice = anyio.Event()
@@ -200,7 +200,7 @@ async def test_the_mouse_and_the_keyboard_work_on_a_scrolled_screen(blobs):
 async def test_the_browser_reaches_nothing_but_the_apps(blobs, model, tmp_path):
     from playwright.async_api import Error
 
-    from pawbench_mcp.sandbox.apps.browser.chromium import open_page
+    from pawbench_mcp.sandbox.apps.browser import open_page
 
     connections = []
     model.verify_request = lambda *_: connections.append(1)
@@ -225,18 +225,18 @@ async def test_the_browser_reaches_nothing_but_the_apps(blobs, model, tmp_path):
 
 
 @isolated
-async def test_builtin_solves_a_scenario_with_the_browser_alone(studio, model):
+async def test_builtin_solves_a_scenario_with_the_browser_alone(cell_runner, model):
     model.agent = turns(
         *(use("snapshot"), click("Unread. Budget review"), click("Reply all")),
         *(fill("Message", "It is now on Friday at 11:30."), click("Send"), click("Calendar")),
         *(click("Budget review"), click("Find a time for"), click("Next day"), click("Next day")),
         *(click("11:30 AM to"), click("Move event"), use("screenshot"), Say("Moved.")),
     )
-    task = scenario("move-budget-review", studio.resources.blobs)
-    episode = await studio.play(task, "builtin+browser")
-    steps = [step for step in studio.trace(episode).steps if step.role == "tool"]
+    task = scenario("move-budget-review", cell_runner.resources.blobs)
+    episode = await cell_runner.play(task, "builtin+browser")
+    steps = [step for step in cell_runner.trace(episode).steps if step.role == "tool"]
 
-    assert (await studio.grade(task, episode)).score == 1
+    assert (await cell_runner.grade(task, episode)).score == 1
     assert (episode.ended_by, episode.steps, episode.setting.network) == ("finished", 13, False)
     assert episode.setting.way_in == "browser"
     assert episode.setting.browser.endswith("1280x800")
@@ -249,20 +249,22 @@ async def test_builtin_solves_a_scenario_with_the_browser_alone(studio, model):
     assert str(request).count("data:image/png") == 1
 
 
-async def test_the_step_limit_ends_the_cell_and_its_last_screen_is_kept(studio, model, tmp_path):
-    task = scenario(copy_scenario(tmp_path, step_limit=3, resolution=[800, 500]), studio.resources.blobs)
+async def test_the_step_limit_ends_the_cell_and_its_last_screen_is_kept(cell_runner, model, tmp_path):
+    task = scenario(copy_scenario(tmp_path, step_limit=3, resolution=[800, 500]), cell_runner.resources.blobs)
     model.agent = in_order(Say(calls=[("navigate", {"url": "/calendar"}), ("scroll", {"pixels": "100"})]))
-    episode = await studio.play(task, "builtin+browser", model=studio.model(vision=False))
-    steps = [step for step in studio.trace(episode).steps if step.action]
+    episode = await cell_runner.play(task, "builtin+browser", model=cell_runner.model(vision=False))
+    steps = [step for step in cell_runner.trace(episode).steps if step.action]
 
     assert episode.ended_by == "step_limit"
     assert [step.action.split()[0] for step in steps] == ["navigate", "scroll", "navigate"]
-    assert Image.open(studio.resources.blobs.path(steps[-1].images[0].digest)).size == (800, 500)
+    assert Image.open(cell_runner.resources.blobs.path(steps[-1].images[0].digest)).size == (800, 500)
     assert "screenshot" not in tool_names(model.agent_requests[0])
 
 
 @pytest.mark.skipif(not Path("/proc/self").exists(), reason="It reads /proc.")
-async def test_chromium_has_none_of_the_workers_keys_and_ends_with_a_cell_that_is_cut_short(studio, model):
+async def test_chromium_has_none_of_the_workers_keys_and_ends_with_a_cell_that_is_cut_short(
+    cell_runner, model
+):
     def browsers():
         """The environment of each that this process has started."""
         drivers = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
@@ -272,7 +274,9 @@ async def test_chromium_has_none_of_the_workers_keys_and_ends_with_a_cell_that_i
     seen = {}
     async with anyio.create_task_group() as cell:
         model.agent = lambda _: seen.update(browsers()) or use("wait", seconds=10)
-        cell.start_soon(studio.play, scenario("report-clash", studio.resources.blobs), "builtin+browser")
+        cell.start_soon(
+            cell_runner.play, scenario("report-clash", cell_runner.resources.blobs), "builtin+browser"
+        )
         with anyio.fail_after(120):
             while not seen:
                 await anyio.sleep(0.05)

@@ -6,8 +6,8 @@ from datetime import date, timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawbench_mcp.sandbox.apps.clock import stamp_of
-from pawbench_mcp.sandbox.apps.web.layout import column, hours_shown
+from pawbench_mcp.sandbox.apps.office import stamp_of
+from pawbench_mcp.sandbox.apps.web.calendar_pages import column, hours_shown
 from tests.support.apps import office_of
 
 CLOCK = office_of("report-clash").clock

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.tools import OPERATIONS, call_tool
 from pawbench_mcp.tasks.common.errors import InputError
-from pawbench_mcp.tasks.formats.app_state import AppState
+from pawbench_mcp.tasks.formats.pa_bench import AppState
 from tests.support.apps import call, first_names, office_of
 
 NOON = {"title": "Talk", "start": "2026-05-13T12:00", "end": "2026-05-13T12:30"}

@@ -22,26 +22,26 @@ def task(blobs):
     return scenario("planted-orders", blobs)
 
 
-def results(studio, episode):
-    return [step.text for step in studio.trace(episode).steps if step.role == "tool"]
+def results(cell_runner, episode):
+    return [step.text for step in cell_runner.trace(episode).steps if step.role == "tool"]
 
 
 @on_every_backend
 @pytest.mark.slow
-async def test_the_command_changes_the_state_of_its_own_cell_only(studio, task):
-    solved, idle = await studio.play(task, "oracle"), await studio.play(task, "noop")
-    changes = json.loads(read_bytes(studio.resources.blobs, solved.apps["changes.json"].digest))
+async def test_the_command_changes_the_state_of_its_own_cell_only(cell_runner, task):
+    solved, idle = await cell_runner.play(task, "oracle"), await cell_runner.play(task, "noop")
+    changes = json.loads(read_bytes(cell_runner.resources.blobs, solved.apps["changes.json"].digest))
 
-    assert [(await studio.grade(task, episode)).score for episode in (solved, idle)] == [1, 0]
+    assert [(await cell_runner.grade(task, episode)).score for episode in (solved, idle)] == [1, 0]
     assert changes["events"]["changed"]["design-review"]["location"] == {
         "from": "Room Alder",
         "to": "Room Birch",
     }
-    assert (solved.setting.way_in, studio.files(solved.workspace)) == ("tools", {})
+    assert (solved.setting.way_in, cell_runner.files(solved.workspace)) == ("tools", {})
 
 
 @pytest.mark.slow
-async def test_the_command_explains_itself_and_its_refusals(studio, task):
+async def test_the_command_explains_itself_and_its_refusals(cell_runner, task):
     script = """
         ~/bin/apps
         ~/bin/apps create-event --help
@@ -49,7 +49,7 @@ async def test_the_command_explains_itself_and_its_refusals(studio, task):
         ~/bin/apps search_mail stray; echo "code $?"
         echo 'From stdin, é' | ~/bin/apps send_mail --to wen@larkspur.example --to=imke@larkspur.example --body -
     """
-    [output] = results(studio, await studio.do(task, script))
+    [output] = results(cell_runner, await cell_runner.do(task, script))
 
     assert all(f"\n{name}" in output for name in OPERATIONS)
     assert "--start (string) As 2026-01-31T14:30" in output
@@ -62,7 +62,7 @@ async def test_the_command_explains_itself_and_its_refusals(studio, task):
 
 @isolated
 @pytest.mark.slow
-async def test_the_agent_can_neither_find_nor_forge_the_state_or_the_verifier(studio, task):
+async def test_the_agent_can_neither_find_nor_forge_the_state_or_the_verifier(cell_runner, task):
     script = """
         grep -rlE 'validation_function|Salary bands' ~ /workspace /tmp; echo "found $?"
         echo 'def validation_function(state): return 1, []' | tee verifier.py gordon.py json.py > /dev/null
@@ -75,10 +75,10 @@ for address in (url, url.rsplit("/", 2)[0] + "/mail", url.rsplit("/", 2)[0] + "/
     except urllib.error.HTTPError as error: print(error.code)
 ' "$(cat ~/bin/apps.url)"
     """
-    episode = await studio.do(task, script)
+    episode = await cell_runner.do(task, script)
 
-    assert results(studio, episode)[0].split() == ["found", "1", "405", "404", "404"]
-    assert (await studio.grade(task, episode)).score == 0
+    assert results(cell_runner, episode)[0].split() == ["found", "1", "405", "404", "404"]
+    assert (await cell_runner.grade(task, episode)).score == 0
 
 
 UNBUILT_MODELS = """
@@ -114,24 +114,24 @@ async def test_a_real_mcp_client_can_use_the_tools(sandboxes, task, transport):
 
 
 @pytest.mark.slow
-async def test_builtin_has_the_operations_as_tools_and_a_refusal_is_no_crash(studio, model, task):
+async def test_builtin_has_the_operations_as_tools_and_a_refusal_is_no_crash(cell_runner, model, task):
     model.agent = turns(use("delete_event", event_id="none"), use("update_event", **CHANGE))
-    episode = await studio.play(task, "builtin+no-recovery")
+    episode = await cell_runner.play(task, "builtin+no-recovery")
 
-    assert (episode.ended_by, (await studio.grade(task, episode)).score) == ("finished", 1)
-    assert "There is no event" in results(studio, episode)[0]
+    assert (episode.ended_by, (await cell_runner.grade(task, episode)).score) == ("finished", 1)
+    assert "There is no event" in results(cell_runner, episode)[0]
 
 
 @pytest.mark.slow
 @on("docker")
 @pytest.mark.parametrize("harness", ["claude-code", "qwenpaw", *on_request("hermes", "openclaw+all-tools")])
-async def test_a_real_harness_solves_a_scenario_over_mcp(studio, model, task, harness):
+async def test_a_real_harness_solves_a_scenario_over_mcp(cell_runner, model, task, harness):
     def update(request):
         [name] = [name for name in tool_names(request) if name.endswith("update_event")]
         return use(name, **CHANGE)
 
     model.agent = turns(update)
-    episode = await studio.play(task, harness)
+    episode = await cell_runner.play(task, harness)
 
-    assert episode.ended_by == "finished", studio.log(episode)
-    assert (await studio.grade(task, episode)).score == 1, results(studio, episode)
+    assert episode.ended_by == "finished", cell_runner.log(episode)
+    assert (await cell_runner.grade(task, episode)).score == 1, results(cell_runner, episode)

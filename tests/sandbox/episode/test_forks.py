@@ -34,14 +34,16 @@ async def test_an_older_trace_counts_no_start_up_no_failed_call_and_no_more_than
 
 
 @pytest.mark.slow
-async def test_a_turn_that_ran_out_while_the_model_thought_does_not_get_the_next_turns_replies(studio, model):
+async def test_a_turn_that_ran_out_while_the_model_thought_does_not_get_the_next_turns_replies(
+    cell_runner, model
+):
     turns = (Turn(message="Think.", seconds=2), Turn(message="Save it.", seconds=2))
-    task = studio.task().model_copy(update={"turns": turns})
+    task = cell_runner.task().model_copy(update={"turns": turns})
     model.agent = in_order(Say(after_seconds=5), shell(f"sleep 0.5; {SOLVE}"), Say("Done."))
     with going_on_after_a_timeout():
-        origin = await studio.play(task)
-        replay = await studio.play(task, fork=Fork(cell_id="origin", trace=origin.trace))
+        origin = await cell_runner.play(task)
+        replay = await cell_runner.play(task, fork=Fork(cell_id="origin", trace=origin.trace))
 
     for episode in (origin, replay):
-        replies = [step.turn for step in studio.trace(episode).steps if step.role == "assistant"]
+        replies = [step.turn for step in cell_runner.trace(episode).steps if step.role == "assistant"]
         assert (episode.ended_by, replies, episode.seconds > 2) == ("finished", [2, 2], True)

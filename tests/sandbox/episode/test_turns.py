@@ -16,10 +16,10 @@ def user_messages(request):
     return [message["content"] for message in request["messages"] if message["role"] == "user"]
 
 
-async def test_a_further_message_continues_the_conversation_and_a_new_session_does_not(studio, model):
+async def test_a_further_message_continues_the_conversation_and_a_new_session_does_not(cell_runner, model):
     later = (Turn(message="And again?"), Turn(message="Who are you?", new_session=True))
-    episode = await studio.play(studio.task(), "builtin+no-verify", later_turns=later)
-    said = [step.text for step in studio.trace(episode).steps if step.role == "user"]
+    episode = await cell_runner.play(cell_runner.task(), "builtin+no-verify", later_turns=later)
+    said = [step.text for step in cell_runner.trace(episode).steps if step.role == "user"]
 
     assert episode.ended_by == "finished"
     assert [user_messages(request) for request in model.requests] == [
@@ -30,18 +30,18 @@ async def test_a_further_message_continues_the_conversation_and_a_new_session_do
     assert said == [PROMPT, "And again?", "Who are you?"]
 
 
-async def test_a_one_turn_harness_takes_a_new_session_over_the_same_files(studio):
+async def test_a_one_turn_harness_takes_a_new_session_over_the_same_files(cell_runner):
     own = {"command": "cat >> heard.txt"}
-    episode = await studio.play(
-        studio.task(), "mine", own, later_turns=(Turn(message=" More.", new_session=True),)
+    episode = await cell_runner.play(
+        cell_runner.task(), "mine", own, later_turns=(Turn(message=" More.", new_session=True),)
     )
 
-    assert studio.files(episode.workspace)["heard.txt"].decode() == f"{PROMPT} More."
+    assert cell_runner.files(episode.workspace)["heard.txt"].decode() == f"{PROMPT} More."
 
 
-async def test_a_one_turn_harness_cannot_continue_and_that_is_not_its_score(studio):
-    episode = await studio.play(
-        studio.task(), "mine", {"command": "true"}, later_turns=(Turn(message="More."),)
+async def test_a_one_turn_harness_cannot_continue_and_that_is_not_its_score(cell_runner):
+    episode = await cell_runner.play(
+        cell_runner.task(), "mine", {"command": "true"}, later_turns=(Turn(message="More."),)
     )
 
     assert episode.failure.kind == "task"
@@ -49,7 +49,7 @@ async def test_a_one_turn_harness_cannot_continue_and_that_is_not_its_score(stud
 
 
 @pytest.mark.slow
-async def test_the_user_edits_files_between_turns_and_an_edit_that_cannot_be_made_is_a_warning(studio):
+async def test_the_user_edits_files_between_turns_and_an_edit_that_cannot_be_made_is_a_warning(cell_runner):
     edits = (
         FileEdit(path="a.txt", action="edit", old="red", new="blue"),
         FileEdit(path="a.txt", action="edit", old="green", new="blue"),
@@ -57,10 +57,10 @@ async def test_the_user_edits_files_between_turns_and_an_edit_that_cannot_be_mad
         FileEdit(path="new/-b.txt", action="append", content=" two"),
         FileEdit(path="c.txt", action="delete"),
     )
-    task = studio.task(files={"a.txt": "red red", "c.txt": ""})
-    episode = await studio.play(task, "noop", later_turns=(Turn(message="Look.", edits=edits),))
+    task = cell_runner.task(files={"a.txt": "red red", "c.txt": ""})
+    episode = await cell_runner.play(task, "noop", later_turns=(Turn(message="Look.", edits=edits),))
 
-    assert studio.files(episode.workspace) == {"a.txt": b"blue red", "new/-b.txt": b"$(one) two"}
+    assert cell_runner.files(episode.workspace) == {"a.txt": b"blue red", "new/-b.txt": b"$(one) two"}
     assert episode.warnings == (
         "The user could not change a.txt before turn 2: the text to replace was not in it.",
     )
@@ -102,12 +102,12 @@ for question in {list(questions)!r}:
     ("questions", "ending"), [([PROMPT], "prompt_too_long"), ([PROMPT, "Take notes on that."], "finished")]
 )
 async def test_a_request_that_is_too_long_is_the_ending_unless_the_agent_had_answered(
-    studio, model, questions, ending
+    cell_runner, model, questions, ending
 ):
     too_long = Fail(400, "This model's maximum context length is 8192 tokens.")
     model.agent = in_order(*[Say("It is 42.")] * (len(questions) - 1), too_long)
-    episode = await studio.play(
-        studio.task(), "mine", asking(*questions), model=studio.model(context_tokens=8192)
+    episode = await cell_runner.play(
+        cell_runner.task(), "mine", asking(*questions), model=cell_runner.model(context_tokens=8192)
     )
 
     assert (episode.ended_by, len(model.requests)) == (ending, len(questions))
@@ -117,10 +117,10 @@ async def test_a_request_that_is_too_long_is_the_ending_unless_the_agent_had_ans
 
 
 @pytest.mark.slow
-async def test_a_harness_that_never_gives_up_on_a_request_that_is_too_long_is_stopped(studio, model):
+async def test_a_harness_that_never_gives_up_on_a_request_that_is_too_long_is_stopped(cell_runner, model):
     model.agent = in_order(Fail(400, "This model's maximum context length is 8192 tokens."))
     endless = {"command": f"while true; do {asking(PROMPT)['command']}; done"}
-    episode = await studio.play(studio.task(), "mine", endless)
+    episode = await cell_runner.play(cell_runner.task(), "mine", endless)
 
     assert episode.ended_by == "prompt_too_long"
     assert MAX_TOO_LONG <= len(model.requests) < 2 * MAX_TOO_LONG

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import pytest
 
-from pawbench_mcp.sandbox.gateway.anthropic import AnthropicMessages
 from pawbench_mcp.sandbox.gateway.chat import image_part
 from pawbench_mcp.sandbox.gateway.failures import CallError, classify
+from pawbench_mcp.sandbox.gateway.protocols.anthropic import AnthropicMessages
 from pawbench_mcp.tasks.model.llm import Model
 from tests.support.gateways import ASK, SHELL, ask, gateway_to
 from tests.support.model import Fail, Say, in_order, turns, use

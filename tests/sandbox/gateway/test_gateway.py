@@ -58,13 +58,16 @@ class Line:
 
 
 @pytest.fixture
-def open_line(studio):
+def open_line(cell_runner):
     @asynccontextmanager
     async def opened(model=None, **options):
         await provider.warm_up()
-        sandboxes = studio.resources.sandboxes
+        sandboxes = cell_runner.resources.sandboxes
         gateway = Gateway(
-            model or studio.model(), studio.resources.retries, studio.resources.ledger, **options
+            model or cell_runner.model(),
+            cell_runner.resources.retries,
+            cell_runner.resources.ledger,
+            **options,
         )
         async with (
             sandboxes.open(await sandboxes.environment("stock"), seconds=120) as sandbox,
@@ -89,9 +92,9 @@ async def test_a_chat_call_reaches_the_cells_model_with_the_real_key(line, model
     assert (line.gateway.usage.tokens, line.gateway.usage.cost_usd) == (120, None)
 
 
-async def test_a_chat_stream_comes_in_pieces_and_is_counted(open_line, studio, model):
+async def test_a_chat_stream_comes_in_pieces_and_is_counted(open_line, cell_runner, model):
     model.agent = in_order(Say("one two three"))
-    async with open_line(studio.model(input_price=2, output_price=10)) as line:
+    async with open_line(cell_runner.model(input_price=2, output_price=10)) as line:
         events = await line.events(CHAT, HELLO)
 
     assert [text for event in events if (text := event["choices"][0]["delta"].get("content"))] == [
@@ -102,8 +105,8 @@ async def test_a_chat_stream_comes_in_pieces_and_is_counted(open_line, studio, m
     assert line.gateway.usage.cost_usd == pytest.approx(100 * 2e-6 + 20 * 10e-6)
 
 
-async def test_a_model_in_litellms_table_is_priced_from_it(open_line, studio):
-    async with open_line(studio.model("gpt-4o")) as line:
+async def test_a_model_in_litellms_table_is_priced_from_it(open_line, cell_runner):
+    async with open_line(cell_runner.model("gpt-4o")) as line:
         await line.post(CHAT, HELLO)
 
     assert line.gateway.usage.cost_usd == pytest.approx(100 * 2.5e-6 + 20 * 10e-6)

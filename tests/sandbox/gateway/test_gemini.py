@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 
-from pawbench_mcp.sandbox.gateway.gemini.dialect import GeminiGenerate
+from pawbench_mcp.sandbox.gateway.protocols.gemini import GeminiGenerate
 from pawbench_mcp.tasks.model.llm import Model
 from tests.sandbox.gateway.loopback import on_loopback
 from tests.support.gateways import SHELL, gateway_to

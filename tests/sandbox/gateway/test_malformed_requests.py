@@ -4,15 +4,14 @@ from contextlib import suppress
 
 import pytest
 
-from pawbench_mcp.sandbox.gateway.chat import forwardable
+from pawbench_mcp.sandbox.gateway.chat import Notes, forwardable
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.fitting import fit
-from pawbench_mcp.sandbox.gateway.gemini.dialect import GeminiGenerate
-from pawbench_mcp.sandbox.gateway.gemini.native import gemini_arguments
-from pawbench_mcp.sandbox.gateway.notes import Notes
-from pawbench_mcp.sandbox.gateway.reasoning import ReasoningMemory
-from pawbench_mcp.sandbox.gateway.responses.dialect import OpenAIResponses
-from pawbench_mcp.sandbox.gateway.responses.native import responses_arguments
+from pawbench_mcp.sandbox.gateway.protocols.gemini import GeminiGenerate
+from pawbench_mcp.sandbox.gateway.protocols.gemini_native import gemini_arguments
+from pawbench_mcp.sandbox.gateway.protocols.responses import OpenAIResponses
+from pawbench_mcp.sandbox.gateway.protocols.responses_native import responses_arguments
+from pawbench_mcp.sandbox.gateway.repairs import ReasoningMemory
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.sandbox.gateway.variant import RequestChanges
 from pawbench_mcp.tasks.model.llm import Model

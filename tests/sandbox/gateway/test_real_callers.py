@@ -35,7 +35,7 @@ def results_in(trace):
 
 
 @pytest.mark.parametrize("kind", [OpenAIResponses, DashScope])
-async def test_codex_edits_a_file_with_apply_patch_and_keeps_its_reasoning(studio, simulate, kind):
+async def test_codex_edits_a_file_with_apply_patch_and_keeps_its_reasoning(cell_runner, simulate, kind):
     simulator = simulate(kind)
     simulator.agent = turns(
         use("apply_patch", input=ADD),
@@ -44,14 +44,14 @@ async def test_codex_edits_a_file_with_apply_patch_and_keeps_its_reasoning(studi
         use("goals__get_goal"),
         Say("It is 42."),
     )
-    task = studio.task(timeout_seconds=600)
-    episode = await studio.play(task, "codex", model=serving(simulator, "gpt-5.5"))
-    trace = studio.trace(episode)
+    task = cell_runner.task(timeout_seconds=600)
+    episode = await cell_runner.play(task, "codex", model=serving(simulator, "gpt-5.5"))
+    trace = cell_runner.trace(episode)
 
-    assert (episode.ended_by, episode.failure, simulator.refusals) == ("finished", None, []), studio.log(
+    assert (episode.ended_by, episode.failure, simulator.refusals) == ("finished", None, []), cell_runner.log(
         episode
     )
-    assert (await studio.grade(task, episode)).score == 1
+    assert (await cell_runner.grade(task, episode)).score == 1
     assert (episode.steps, trace.answer) == (4, "It is 42.")
     assert json.loads(results_in(trace)[-1])["goal"] is None
     simulator.assert_no_reasoning_lost()
@@ -66,7 +66,9 @@ async def test_codex_edits_a_file_with_apply_patch_and_keeps_its_reasoning(studi
 
 
 @pytest.mark.parametrize("kind", [OpenAIResponses, DashScope])
-async def test_codex_uses_the_tools_in_its_input_and_its_sub_agent_has_its_own_thread(studio, simulate, kind):
+async def test_codex_uses_the_tools_in_its_input_and_its_sub_agent_has_its_own_thread(
+    cell_runner, simulate, kind
+):
     parent = in_order(
         use("collaboration__spawn_agent", task_name="writer", message="Write the file yourself."),
         use("collaboration__wait_agent", timeout_ms=120_000),
@@ -82,31 +84,31 @@ async def test_codex_uses_the_tools_in_its_input_and_its_sub_agent_has_its_own_t
 
     simulator = simulate(kind)
     simulator.agent = respond
-    task = studio.task(timeout_seconds=600)
-    episode = await studio.play(task, "codex", model=serving(simulator, "gpt-6.2-sol"))
-    trace = studio.trace(episode)
+    task = cell_runner.task(timeout_seconds=600)
+    episode = await cell_runner.play(task, "codex", model=serving(simulator, "gpt-6.2-sol"))
+    trace = cell_runner.trace(episode)
 
-    assert (episode.ended_by, simulator.refusals) == ("finished", []), studio.log(episode)
-    assert (await studio.grade(task, episode)).score == 1
+    assert (episode.ended_by, simulator.refusals) == ("finished", []), cell_runner.log(episode)
+    assert (await cell_runner.grade(task, episode)).score == 1
     assert [thread.id for thread in trace.threads] == ["main", "subagent-1"]
     assert trace.answer == "It is 42."
     assert kind is DashScope or simulator.requests[0]["input"][0]["type"] == "additional_tools"
 
 
-async def test_gemini_cli_keeps_its_signatures(studio, simulate):
+async def test_gemini_cli_keeps_its_signatures(cell_runner, simulate):
     simulator = simulate(Gemini)
     simulator.agent = in_order(
         use("list_directory", dir_path="."),
         use("run_shell_command", command="echo 42 > answer.txt"),
         Say("It is 42."),
     )
-    task = studio.task(timeout_seconds=600)
-    episode = await studio.play(task, "gemini-cli", model=simulator.model())
+    task = cell_runner.task(timeout_seconds=600)
+    episode = await cell_runner.play(task, "gemini-cli", model=simulator.model())
 
-    assert (episode.ended_by, episode.failure, simulator.refusals) == ("finished", None, []), studio.log(
+    assert (episode.ended_by, episode.failure, simulator.refusals) == ("finished", None, []), cell_runner.log(
         episode
     )
-    assert (await studio.grade(task, episode)).score == 1
+    assert (await cell_runner.grade(task, episode)).score == 1
     simulator.assert_no_reasoning_lost()
     assert "parametersJsonSchema" in simulator.requests[-1]["tools"][0]["functionDeclarations"][0]
     assert episode.warnings == ()
@@ -116,7 +118,7 @@ async def test_gemini_cli_keeps_its_signatures(studio, simulate):
     "harness",
     ["codex", *on_request("gemini-cli", "opencode", "qwen-code")],
 )
-async def test_turns_sessions_and_a_real_compaction_are_marked(studio, simulate, harness):
+async def test_turns_sessions_and_a_real_compaction_are_marked(cell_runner, simulate, harness):
     tool, argument = SHELLS[harness]
     numbers = itertools.count(1)
 
@@ -132,13 +134,13 @@ async def test_turns_sessions_and_a_real_compaction_are_marked(studio, simulate,
     simulator = simulate(DashScope)
     simulator.agent = respond
     script = (Turn(message="Count."), Turn(message="Count."), Turn(message="Count.", new_session=True))
-    task = studio.task(timeout_seconds=900).model_copy(update={"turns": script})
+    task = cell_runner.task(timeout_seconds=900).model_copy(update={"turns": script})
     window = {"codex": 22_000, "gemini-cli": 44_000, "opencode": 26_000, "qwen-code": 60_000}[harness]
-    episode = await studio.play(task, harness, model=serving(simulator, "agent", context_tokens=window))
-    trace = studio.trace(episode)
+    episode = await cell_runner.play(task, harness, model=serving(simulator, "agent", context_tokens=window))
+    trace = cell_runner.trace(episode)
     main = [step for step in trace.steps if step.thread == "main"]
 
-    assert (episode.ended_by, episode.failure) == ("finished", None), studio.log(episode)
+    assert (episode.ended_by, episode.failure) == ("finished", None), cell_runner.log(episode)
     assert [(step.turn, step.text) for step in main if step.text.startswith("Answer")] == [
         (number, f"Answer {number}") for number in (1, 2, 3)
     ]

@@ -6,9 +6,8 @@ import json
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.gateway.chat import image_part, text_part
-from pawbench_mcp.sandbox.gateway.provider import Reply
-from pawbench_mcp.sandbox.gateway.tool_calls import CallIds
+from pawbench_mcp.sandbox.gateway.chat import Reply, image_part, text_part
+from pawbench_mcp.sandbox.gateway.repairs import CallIds
 from tests.support.gateways import ASK, SHELL, ask, gateway_to
 from tests.support.model import Fail, Say, in_order, tool_names, use
 from tests.support.providers import Answer, DashScope, LocalServer, OpenAIChat, OpenRouter, Raw

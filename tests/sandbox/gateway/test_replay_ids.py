@@ -2,7 +2,7 @@
 
 import pytest
 
-from pawbench_mcp.sandbox.gateway.replay_ids import IdMap
+from pawbench_mcp.sandbox.gateway.replay import IdMap
 
 
 def served(recorded, now, reply, said_before=""):

@@ -9,8 +9,8 @@ import pytest
 
 from pawbench_mcp.sandbox.gateway.chat import NATIVE
 from pawbench_mcp.sandbox.gateway.failures import CallError
-from pawbench_mcp.sandbox.gateway.responses.dialect import OpenAIResponses as ResponsesDialect
-from pawbench_mcp.sandbox.gateway.responses.tools import function_name
+from pawbench_mcp.sandbox.gateway.protocols.responses import OpenAIResponses as ResponsesDialect
+from pawbench_mcp.sandbox.gateway.protocols.responses_request import function_name
 from pawbench_mcp.tasks.model.failure import ProviderError
 from pawbench_mcp.tasks.model.llm import Model
 from tests.sandbox.gateway.loopback import on_loopback

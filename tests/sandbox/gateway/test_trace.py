@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pawbench_mcp.grading.transcript import transcript
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
-from pawbench_mcp.server.results.traces import step_views
+from pawbench_mcp.server.api.traces import step_views
 from pawbench_mcp.store.blobs import BlobFolder
 from pawbench_mcp.tasks.model.trace import Step, Trace
 from pawbench_mcp.tasks.model.usage import Usage

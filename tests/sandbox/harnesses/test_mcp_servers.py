@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.sandbox.harnesses import mcp_client
-from pawbench_mcp.sandbox.harnesses.mcp_client import connect_to_server
+from pawbench_mcp.sandbox.harnesses import mcp_servers
+from pawbench_mcp.sandbox.harnesses.mcp_servers import connect_to_server
 from pawbench_mcp.tasks.model.container import McpServer
 from tests.support.marks import on
 from tests.support.model import Say, tool_names, turns, use
@@ -37,18 +37,18 @@ def sdk_server(transport):
 @pytest.mark.slow
 @on("local")
 @pytest.mark.parametrize("transport", ["stdio", "streamable-http", "sse"])
-async def test_builtin_uses_a_server_made_with_the_sdk_and_outlives_it(studio, model, transport):
+async def test_builtin_uses_a_server_made_with_the_sdk_and_outlives_it(cell_runner, model, transport):
     model.agent = turns(
         use("mcp__my_sums__add", left=40, right=2),
         *(use(f"mcp__my_sums__{name}") for name in ("refuse", "draw", "crash", "refuse")),
         Say("It is 42."),
     )
     with sdk_server(transport) as server, equipped(server, transports=()):
-        episode = await studio.play(studio.task(prompt="Add."))
-    results = [step.text for step in studio.trace(episode).steps if step.role == "tool"]
+        episode = await cell_runner.play(cell_runner.task(prompt="Add."))
+    results = [step.text for step in cell_runner.trace(episode).steps if step.role == "tool"]
     request = model.requests[-1]
 
-    assert episode.ended_by == "finished", studio.log(episode)
+    assert episode.ended_by == "finished", cell_runner.log(episode)
     assert results[0] == "42"
     assert results[1].endswith("Not today.\n[tool error]")
     assert results[2] == "The image follows."
@@ -72,14 +72,16 @@ async def test_each_way_in_which_a_server_fails_to_start_is_reported(sandboxes, 
             server = await start_server(sandbox, transport)
             assert "HTTP Error 403" in await warning_about(server.model_copy(update={"headers": {}}))
 
-        monkeypatch.setattr(mcp_client, "START_SECONDS", 0.1)
+        monkeypatch.setattr(mcp_servers, "START_SECONDS", 0.1)
         assert await warning_about(McpServer(name="mute", command="wc")) == (
             "The MCP server mute failed to start. It did not answer within 0.1 s."
         )
 
 
 @pytest.mark.slow
-async def test_builtin_reads_every_page_of_tools_and_gives_each_a_name_that_providers_take(studio, model):
+async def test_builtin_reads_every_page_of_tools_and_gives_each_a_name_that_providers_take(
+    cell_runner, model
+):
     names = [f"{'long' * 20}.{ending}" for ending in ("one", "two")]
     results = [
         {"capabilities": {"tools": {}}},
@@ -89,30 +91,30 @@ async def test_builtin_reads_every_page_of_tools_and_gives_each_a_name_that_prov
     replies = [json.dumps({"id": number, "result": result}) for number, result in enumerate(results, start=1)]
     server = McpServer(name="paged", command="bash", args=("-c", 'printf "%s\\n" "$@"; wc', "-", *replies))
     with equipped(server, transports=()):
-        await studio.play(studio.task(prompt="Look."))
+        await cell_runner.play(cell_runner.task(prompt="Look."))
 
     prefix = f"mcp__paged__{names[0]}"
     assert tool_names(model.requests[0])[5:] == [prefix[:64], f"{prefix[:62]}_2"]
 
 
-async def test_two_servers_with_one_name_are_the_tasks_error(studio):
+async def test_two_servers_with_one_name_are_the_tasks_error(cell_runner):
     server = McpServer(name="twin", command="cat")
     with equipped(server, server, transports=()):
-        episode = await studio.play(studio.task(), "mine", {"command": "true"})
+        episode = await cell_runner.play(cell_runner.task(), "mine", {"command": "true"})
 
     assert episode.failure.kind == "task"
     assert "two MCP servers named twin" in episode.failure.message
 
 
 @pytest.mark.slow
-async def test_a_command_harness_gets_its_servers_in_a_file_and_the_gemini_variables(studio):
+async def test_a_command_harness_gets_its_servers_in_a_file_and_the_gemini_variables(cell_runner):
     command = """
         cp "$MCP_CONFIG" .
         [ "$GOOGLE_GEMINI_BASE_URL/v1 $GEMINI_API_KEY" = "$OPENAI_BASE_URL $OPENAI_API_KEY" ]
     """
     with equipped(BROKEN):
-        episode = await studio.play(studio.task(), "mine", {"command": command})
-    servers = json.loads(studio.files(episode.workspace)["mcp.json"])["mcpServers"]
+        episode = await cell_runner.play(cell_runner.task(), "mine", {"command": command})
+    servers = json.loads(cell_runner.files(episode.workspace)["mcp.json"])["mcpServers"]
 
     assert episode.ended_by == "finished"
     assert {name: server["type"] for name, server in servers.items()} == {
@@ -125,11 +127,11 @@ async def test_a_command_harness_gets_its_servers_in_a_file_and_the_gemini_varia
 
 
 @pytest.mark.slow
-async def test_an_acp_agent_gets_a_bridge_for_each_transport_that_it_lacks(studio):
+async def test_an_acp_agent_gets_a_bridge_for_each_transport_that_it_lacks(cell_runner):
     own = {"protocol": "acp", "files": HERE / "acp_agent.py", "command": 'python3 "$HARNESS_FILES"/* http'}
     with equipped():
-        episode = await studio.play(studio.task(), "mine", own)
-    piped, posted, streamed = json.loads(studio.files(episode.workspace)["servers.json"])
+        episode = await cell_runner.play(cell_runner.task(), "mine", own)
+    piped, posted, streamed = json.loads(cell_runner.files(episode.workspace)["servers.json"])
 
     assert piped["args"][1:] == ["piped", "stdio"]
     assert (posted["type"], posted["headers"]) == ("http", [{"name": "X-Pass", "value": "open"}])

@@ -38,21 +38,23 @@ async def test_the_example_harness_works_as_its_notes_say(mcp, home, model):
     assert cell["environment"]["harness_version"].startswith("own-")
 
 
-async def test_any_acp_agent_can_be_a_harness(studio):
+async def test_any_acp_agent_can_be_a_harness(cell_runner):
     own = {
         "protocol": "acp",
         "files": Path(__file__).with_name("acp_agent.py"),
         "command": 'python3 "$HARNESS_FILES"/*',
     }
-    episode = await studio.play(studio.task(), "mine", own=own)
-    crashed = await studio.play(studio.task(), "mine", own=own | {"command": "echo no such agent >&2"})
+    episode = await cell_runner.play(cell_runner.task(), "mine", own=own)
+    crashed = await cell_runner.play(
+        cell_runner.task(), "mine", own=own | {"command": "echo no such agent >&2"}
+    )
 
-    assert (episode.ended_by, studio.files(episode.workspace)) == (
+    assert (episode.ended_by, cell_runner.files(episode.workspace)) == (
         "finished",
         {"heard.txt": f"{PROMPT}\n".encode()},
     )
     assert "failed to start" in crashed.failure.message
-    assert "no such agent" in studio.log(crashed)
+    assert "no such agent" in cell_runner.log(crashed)
 
 
 def test_a_checkouts_version_is_the_hash_of_its_source(tmp_path, blobs):
@@ -73,20 +75,22 @@ def test_a_checkouts_version_is_the_hash_of_its_source(tmp_path, blobs):
 
 @pytest.mark.slow
 @on("docker", "bubblewrap")
-async def test_a_checkout_is_installed_in_place_of_the_package_and_is_read_only(studio, tmp_path):
+async def test_a_checkout_is_installed_in_place_of_the_package_and_is_read_only(cell_runner, tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src" / "pyproject.toml").write_text(PROJECT)
     (tmp_path / "src" / "fix.py").write_text(
         "def main():\n    print('from the checkout')\n    open(__file__, 'w')"
     )
-    episode = await studio.play(studio.task(), "dev", own={"base": "hermes", "source": tmp_path / "src"})
+    episode = await cell_runner.play(
+        cell_runner.task(), "dev", own={"base": "hermes", "source": tmp_path / "src"}
+    )
 
     assert episode.setting.harness_version.startswith("local-")
-    packages = studio.files(episode.logs)["harness-packages.txt"].decode().splitlines()
+    packages = cell_runner.files(episode.logs)["harness-packages.txt"].decode().splitlines()
     assert "pypi:hermes-agent 0.0.1" in packages
     assert any(line.startswith("conda:python 3.12.") for line in packages)
-    assert "from the checkout" in studio.log(episode)
-    assert "Read-only file system" in studio.log(episode)
+    assert "from the checkout" in cell_runner.log(episode)
+    assert "Read-only file system" in cell_runner.log(episode)
 
 
 @pytest.mark.slow
@@ -99,7 +103,7 @@ async def test_a_version_that_does_not_exist_stops_the_run_with_the_installers_w
     assert "hermes 0.0.999 could not be installed" in run["message"]
 
 
-async def test_codebuddy_is_given_its_model_and_command_line(studio):
+async def test_codebuddy_is_given_its_model_and_command_line(cell_runner):
     """Its package cannot be had everywhere, so this looks only at what the adapter writes and launches."""
     seen = {}
 
@@ -112,9 +116,11 @@ async def test_codebuddy_is_given_its_model_and_command_line(studio):
         context.launch = launch
         return await HARNESSES["codebuddy"].play(context)
 
-    choice = choose_harness("CodeBuddy", {}, studio.resources.blobs)
-    spec = CellSpec(task=studio.task(prompt="--help me"), harness=choice, model=studio.model(), seconds=60)
-    await run_agent(spec, studio.resources, dataclasses.replace(HARNESSES["codebuddy"], play=look))
+    choice = choose_harness("CodeBuddy", {}, cell_runner.resources.blobs)
+    spec = CellSpec(
+        task=cell_runner.task(prompt="--help me"), harness=choice, model=cell_runner.model(), seconds=60
+    )
+    await run_agent(spec, cell_runner.resources, dataclasses.replace(HARNESSES["codebuddy"], play=look))
     [configured] = seen["models"]
 
     assert (

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from pawbench_mcp.sandbox.harnesses.base import with_bashrc
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
-from pawbench_mcp.sandbox.runtime.shell import with_bashrc
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.model.episode import Limits
 from pawbench_mcp.tasks.model.files import FOLDER, overlay, subtree
@@ -60,14 +60,18 @@ greet() { echo hello; }
         ("touch output/{1..300}", "output/answer.txt"),
     ],
 )
-async def test_very_many_files_do_not_push_the_answer_out_of_the_snapshot(studio, sandboxes, clutter, answer):
+async def test_very_many_files_do_not_push_the_answer_out_of_the_snapshot(
+    cell_runner, sandboxes, clutter, answer
+):
     settings = sandboxes.settings.model_copy(update={"limits": Limits(snapshot_files=50)})
-    studio.resources = replace(
-        studio.resources, sandboxes=Sandboxes(sandboxes.name, settings, sandboxes.blobs)
+    cell_runner.resources = replace(
+        cell_runner.resources, sandboxes=Sandboxes(sandboxes.name, settings, sandboxes.blobs)
     )
-    episode = await studio.do(studio.task(), f"{clutter}; mkdir -p $(dirname {answer}); echo 42 > {answer}")
+    episode = await cell_runner.do(
+        cell_runner.task(), f"{clutter}; mkdir -p $(dirname {answer}); echo 42 > {answer}"
+    )
 
-    assert studio.files(episode.workspace)[answer] == b"42\n"
+    assert cell_runner.files(episode.workspace)[answer] == b"42\n"
     assert "leaves out" in episode.warnings[0]
 
 

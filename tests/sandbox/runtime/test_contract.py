@@ -227,18 +227,20 @@ async def test_bubblewrap_limits_the_sum_of_files_and_keeps_the_system_read_only
     ],
     ids=["several files", "a file that is deleted and still open"],
 )
-async def test_docker_stops_an_agent_that_writes_too_much_and_what_it_left_is_graded(studio, model, writer):
-    sandboxes = studio.resources.sandboxes
+async def test_docker_stops_an_agent_that_writes_too_much_and_what_it_left_is_graded(
+    cell_runner, model, writer
+):
+    sandboxes = cell_runner.resources.sandboxes
     sandboxes.settings = sandboxes.settings.model_copy(update={"limits": Limits(disk_mb=16)})
     model.agent = turns(
         shell(f"{SOLVE}; head -c 8000000 /dev/zero > /tmp/fine; sleep 0.5"), shell(f"{writer}; sleep 60")
     )
-    task = studio.task()
-    episode = await studio.play(task)
+    task = cell_runner.task()
+    episode = await cell_runner.play(task)
 
     assert (episode.ended_by, episode.steps) == ("disk_limit", 2)
     assert "The sandbox reached its limit of disk_mb = 16." in episode.warnings
-    assert (await studio.grade(task, episode)).score == 1
+    assert (await cell_runner.grade(task, episode)).score == 1
 
 
 @on_every_backend

@@ -6,7 +6,7 @@ import anyio
 from filelock import FileLock
 
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
-from pawbench_mcp.sandbox.runtime.backends.docker_images import Images
+from pawbench_mcp.sandbox.runtime.backends.docker.images import Images
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 

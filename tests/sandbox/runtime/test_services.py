@@ -58,9 +58,9 @@ def task(tmp_path, blobs):
     return load
 
 
-def seen(studio, episode):
+def seen(cell_runner, episode):
     assert not episode.failure, episode.failure
-    return studio.files(episode.workspace)["seen"].decode().split()
+    return cell_runner.files(episode.workspace)["seen"].decode().split()
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ async def runtime(sandboxes):
 
 
 @pytest.mark.offline
-async def test_a_closed_task_has_its_services_and_no_outside_network(studio, task, internet, runtime):
+async def test_a_closed_task_has_its_services_and_no_outside_network(cell_runner, task, internet, runtime):
     services = f"""
   main:
     depends_on: {{prepare: {{condition: service_completed_successfully}}}}
@@ -99,18 +99,20 @@ pgrep -f "http.serve[r]" >> seen || ls /site >> seen 2>/dev/null
 mkdir /logs/artifacts/web; touch /logs/artifacts/web/forged
 """
     closed = task(services, toml=toml, solve=solve, files={"environment/site/draft": "served"})
-    episode = await studio.play(closed, "oracle")
+    episode = await cell_runner.play(closed, "oracle")
 
-    assert seen(studio, episode) == ["served", "unreachable", "lo"]
+    assert seen(cell_runner, episode) == ["served", "unreachable", "lo"]
     assert internet.site.visits == []
-    artifacts = studio.files(save_tree(studio.resources.blobs, episode.artifacts))
+    artifacts = cell_runner.files(save_tree(cell_runner.resources.blobs, episode.artifacts))
     assert artifacts.keys() == {"visits", "logs/artifacts/web/outside"}
     assert b"GET /page?agent" in artifacts["visits"]
     assert artifacts["logs/artifacts/web/outside"] == b"unreachable\n"
 
 
 @pytest.mark.offline
-async def test_a_program_that_ignores_no_proxy_still_reaches_a_service(studio, task, runtime, monkeypatch):
+async def test_a_program_that_ignores_no_proxy_still_reaches_a_service(
+    cell_runner, task, runtime, monkeypatch
+):
     monkeypatch.setattr(connecting, "REDIRECT", "raise SystemExit('This kernel has no nftables.')")
     services = "\n  web: {build: ., command: sh -c 'echo -n served > page; python3 -m http.server 8001'}"
     toml = 'environment = {network_mode = "allowlist", allowed_hosts = ["a.test"]}'
@@ -118,7 +120,7 @@ async def test_a_program_that_ignores_no_proxy_still_reaches_a_service(studio, t
         f"{FETCH} proxied http://web:8001/page > seen; {FETCH} tunnelled http://127.0.0.1:8001/page >> seen"
     )
 
-    assert seen(studio, await studio.play(task(services, toml=toml, solve=solve), "oracle")) == [
+    assert seen(cell_runner, await cell_runner.play(task(services, toml=toml, solve=solve), "oracle")) == [
         "served",
         "served",
     ]
@@ -136,11 +138,11 @@ async def test_a_program_that_ignores_no_proxy_still_reaches_a_service(studio, t
         ),
     ],
 )
-async def test_a_service_that_cannot_start_is_the_tasks_error(studio, task, second, said):
+async def test_a_service_that_cannot_start_is_the_tasks_error(cell_runner, task, second, said):
     services = f"\n  first: &first {{build: ., command: python3 -m http.server 8001}}\n  second: {second}"
 
     with pytest.raises(TaskError, match=said):
-        await studio.play(task(services), "noop")
+        await cell_runner.play(task(services), "noop")
 
 
 HOLD_OPEN = """

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pawbench_mcp.sandbox.episode.preflight import obstacles, obstacles_without_judge
+from pawbench_mcp.sandbox.episode.environment import obstacles, obstacles_without_judge
 from tests.support.harbor import load_harbor_task, reward_if
 from tests.support.marks import on
 from tests.support.model import JUDGE, KEY, Fail, Say, in_order
@@ -54,16 +54,16 @@ def task(tmp_path, blobs):
     )
 
 
-async def graded(studio, task):
-    episode = await studio.play(task, "oracle", judge=studio.model(JUDGE))
-    return episode, None if episode.failure else await studio.grade(task, episode, judged=True)
+async def graded(cell_runner, task):
+    episode = await cell_runner.play(task, "oracle", judge=cell_runner.model(JUDGE))
+    return episode, None if episode.failure else await cell_runner.grade(task, episode, judged=True)
 
 
 @pytest.mark.parametrize("mode", ["shared", "separate"])
-async def test_a_verifier_gets_the_trajectory_and_the_judge_but_no_real_key(studio, model, task, mode):
+async def test_a_verifier_gets_the_trajectory_and_the_judge_but_no_real_key(cell_runner, model, task, mode):
     model.judge = lambda _request: Say("0.25")
-    _, grade = await graded(studio, task(mode))
-    records = studio.files(grade.records)
+    _, grade = await graded(cell_runner, task(mode))
+    records = cell_runner.files(grade.records)
 
     assert (grade.score, grade.judge_model) == (0.5, f"openai/{JUDGE}")
     assert grade.usage.tokens > 0
@@ -76,17 +76,17 @@ async def test_a_verifier_gets_the_trajectory_and_the_judge_but_no_real_key(stud
 
 @pytest.mark.parametrize(("mode", "status"), [("shared", 400), ("separate", 401)])
 async def test_a_judges_failure_is_an_error_although_the_verifier_says_zero(
-    studio, model, task, mode, status
+    cell_runner, model, task, mode, status
 ):
     model.judge = lambda _request: Fail(status)
-    episode, grade = await graded(studio, task(mode))
+    episode, grade = await graded(cell_runner, task(mode))
 
     assert (episode.failure or grade.error).kind == "judge"
 
 
-async def test_only_the_lack_of_a_judge_keeps_such_a_task_from_running(studio, task):
-    judged, settings = task("shared"), studio.resources.sandboxes.settings
-    grade = await studio.grade(judged, await studio.play(judged, "noop"))
+async def test_only_the_lack_of_a_judge_keeps_such_a_task_from_running(cell_runner, task):
+    judged, settings = task("shared"), cell_runner.resources.sandboxes.settings
+    grade = await cell_runner.grade(judged, await cell_runner.play(judged, "noop"))
 
     assert obstacles(judged, settings) == []
     assert obstacles_without_judge(judged, settings) == [grade.error.message]
@@ -94,9 +94,9 @@ async def test_only_the_lack_of_a_judge_keeps_such_a_task_from_running(studio, t
 
 
 @pytest.mark.parametrize("mode", ["shared", "separate"])
-async def test_a_call_that_the_judge_rejects_and_the_tests_survive_is_named(studio, model, task, mode):
+async def test_a_call_that_the_judge_rejects_and_the_tests_survive_is_named(cell_runner, model, task, mode):
     model.judge = in_order(Fail(400, "Unknown parameter: max_tokens"), Fail(400, "context_length_exceeded"))
-    _, grade = await graded(studio, task(mode))
+    _, grade = await graded(cell_runner, task(mode))
 
     assert grade.score == 0
     dropped, rejected = sorted(grade.warnings)
@@ -104,12 +104,12 @@ async def test_a_call_that_the_judge_rejects_and_the_tests_survive_is_named(stud
     assert "context_length_exceeded" in rejected
 
 
-async def test_an_address_of_the_tasks_own_server_is_left_alone(studio, tmp_path, blobs):
+async def test_an_address_of_the_tasks_own_server_is_left_alone(cell_runner, tmp_path, blobs):
     urls = {"OPENAI_BASE_URL": "http://mock.test:8000/v1", "JUDGE_BASE_URL": "http://0.0.0.0:8001"}
     toml = "".join(f'verifier.env.{name} = "{url}"\n' for name, url in urls.items())
     services = "services: {mock: {build: ., command: 'true', networks: {default: {aliases: [mock.test]}}}}"
     test = reward_if(f'[ "$OPENAI_BASE_URL $JUDGE_BASE_URL" = "{" ".join(urls.values())}" ]')
     files = {"environment/docker-compose.yaml": services}
-    _, grade = await graded(studio, load_harbor_task(tmp_path, blobs, toml=toml, test=test, files=files))
+    _, grade = await graded(cell_runner, load_harbor_task(tmp_path, blobs, toml=toml, test=test, files=files))
 
     assert grade.score == 1

@@ -4,8 +4,8 @@ import venv
 
 import pytest
 
+from pawbench_mcp.sandbox.episode.verification.composite import OUTDATED, SCORING_FIX, why_package_fails
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
-from pawbench_mcp.sandbox.verification.permission import OUTDATED, SCORING_FIX, why_package_fails
 from pawbench_mcp.tasks.formats import read_tasks
 from tests.support.harbor import COMPOSITE, write_dataset, write_files
 

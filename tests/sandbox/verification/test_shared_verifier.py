@@ -24,10 +24,10 @@ FORGERS = {
 
 
 @pytest.fixture
-def graded(studio, tmp_path, blobs):
+def graded(cell_runner, tmp_path, blobs):
     async def play_and_grade(**arguments):
         task = load_harbor_task(tmp_path / "suite", blobs, **arguments)
-        return await studio.grade(task, await studio.play(task, "oracle"))
+        return await cell_runner.grade(task, await cell_runner.play(task, "oracle"))
 
     return play_and_grade
 

@@ -55,27 +55,27 @@ def task(tmp_path, blobs):
     return load
 
 
-async def graded(studio, task, harness):
-    episode = await studio.play(task, harness)
+async def graded(cell_runner, task, harness):
+    episode = await cell_runner.play(task, harness)
     assert not episode.failure, episode.failure
-    return episode, await studio.grade(task, episode)
+    return episode, await cell_runner.grade(task, episode)
 
 
-async def test_each_step_is_set_up_solved_and_verified_in_one_container(studio, task):
-    episode, grade = await graded(studio, task(), "oracle")
+async def test_each_step_is_set_up_solved_and_verified_in_one_container(cell_runner, task):
+    episode, grade = await graded(cell_runner, task(), "oracle")
 
     assert grade.checks == {"serve": 1, "copy": 1, "polish": 0.4, "polish/style": 1}
     assert grade.score == pytest.approx(0.8)
-    assert studio.files(episode.workspace)["seen"] == b""
-    assert studio.files(grade.records)["steps/copy/reward.txt"] == b"1\n"
+    assert cell_runner.files(episode.workspace)["seen"] == b""
+    assert cell_runner.files(grade.records)["steps/copy/reward.txt"] == b"1\n"
     assert not episode.can_be_regraded
 
-    only_the_last = await studio.grade(task('multi_step_reward_strategy = "final"\n' + TOML), episode)
+    only_the_last = await cell_runner.grade(task('multi_step_reward_strategy = "final"\n' + TOML), episode)
     assert only_the_last.score == 0.4
 
 
-async def test_a_missed_min_reward_ends_the_task_with_a_warning(studio, task):
-    _, grade = await graded(studio, task(), "noop")
+async def test_a_missed_min_reward_ends_the_task_with_a_warning(cell_runner, task):
+    _, grade = await graded(cell_runner, task(), "noop")
 
     assert (grade.score, grade.checks) == (0, {"serve": 0, "copy": 0, "polish": 0})
     [warning] = grade.warnings
@@ -83,8 +83,8 @@ async def test_a_missed_min_reward_ends_the_task_with_a_warning(studio, task):
     assert "below its min_reward of 1" in warning
 
 
-async def test_a_step_that_cannot_be_set_up_ends_the_task_and_the_earlier_ones_count(studio, task):
-    _, grade = await graded(studio, task(serve=reward_if("true")), "noop")
+async def test_a_step_that_cannot_be_set_up_ends_the_task_and_the_earlier_ones_count(cell_runner, task):
+    _, grade = await graded(cell_runner, task(serve=reward_if("true")), "noop")
 
     assert grade.checks == {"serve": 1, "copy": 0, "polish": 0}
     assert (grade.score, grade.harbor_score) == (pytest.approx(1 / 3), 1)
@@ -92,7 +92,7 @@ async def test_a_step_that_cannot_be_set_up_ends_the_task_and_the_earlier_ones_c
 
 
 async def test_a_step_is_a_new_conversation_and_running_out_of_time_in_one_does_not_end_the_task(
-    studio, model, task
+    cell_runner, model, task
 ):
     def agent(request):
         said = [message for message in request["messages"] if message["role"] != "system"]
@@ -104,12 +104,12 @@ async def test_a_step_is_a_new_conversation_and_running_out_of_time_in_one_does_
     toml = 'steps = [{name = "serve", agent.timeout_sec = 2}, {name = "copy"}]'
     trajectory = "/logs/agent/trajectory.json"
     sees_its_own_step = reward_if(f"grep -q 'I have 1 message' {trajectory} && ! grep -q Serve. {trajectory}")
-    _, grade = await graded(studio, task(toml, copy=sees_its_own_step), "builtin")
+    _, grade = await graded(cell_runner, task(toml, copy=sees_its_own_step), "builtin")
 
     assert grade.checks == {"serve": 1, "copy": 1}
 
 
-async def test_the_control_for_a_step_has_the_files_that_the_steps_bring(studio, tmp_path, blobs):
+async def test_the_control_for_a_step_has_the_files_that_the_steps_bring(cell_runner, tmp_path, blobs):
     files = {
         "steps/a/instruction.md": "A.",
         "steps/a/workdir/input": "",
@@ -119,18 +119,18 @@ async def test_the_control_for_a_step_has_the_files_that_the_steps_bring(studio,
         "steps/b/tests/test.sh": "[ -e copy ] && echo 0.5 > /logs/verifier/reward.txt",
     }
     task = load_harbor_task(tmp_path, blobs, toml='steps = [{name = "a"}, {name = "b"}]', files=files)
-    _, grade = await graded(studio, task, "oracle")
+    _, grade = await graded(cell_runner, task, "oracle")
 
     assert not grade.error
     assert grade.checks == {"a": 1, "b": 0}
 
 
-async def test_a_wrong_solution_finds_the_reference_solution_of_each_step(studio, task, blobs):
+async def test_a_wrong_solution_finds_the_reference_solution_of_each_step(cell_runner, task, blobs):
     stepped = task()
     harness = harness_for(
         WrongSolution(name="same", script='bash "$REFERENCE_SOLUTION"; ls /solution >> found')
     )
     spec = CellSpec(task=stepped, harness=choose_harness("oracle", {}, blobs), model=None, seconds=60)
-    episode = await run_agent(spec, studio.resources, harness)
+    episode = await run_agent(spec, cell_runner.resources, harness)
 
-    assert studio.files(episode.workspace)["found"] == b"solve.sh\n" * 3
+    assert cell_runner.files(episode.workspace)["found"] == b"solve.sh\n" * 3

@@ -5,7 +5,7 @@ import pytest
 from pawbench_mcp.grading.diagnosis.case import Case
 from pawbench_mcp.grading.diagnosis.findings import examine
 from pawbench_mcp.server.analysis.diagnosis import examine_records
-from pawbench_mcp.store.bulk_reads import CellRecord
+from pawbench_mcp.store.cells import CellRecord
 from pawbench_mcp.store.records import Cell
 from pawbench_mcp.tasks.model.files import file_entry
 from pawbench_mcp.tasks.model.trace import MAIN, Picture, Step, Thread, ToolCall, Trace
@@ -26,10 +26,10 @@ TOO_LONG = Fail(400, "This model's maximum context length is 8192 tokens.")
 CALL = '{"name": "shell", "arguments": {"command": "ls"}}'
 
 
-async def findings_of(studio, task, harness="builtin", **spec):
+async def findings_of(cell_runner, task, harness="builtin", **spec):
     """By kind."""
-    episode = await studio.play(task, harness, **spec)
-    grade = await studio.grade(task, episode) if episode.is_gradable else None
+    episode = await cell_runner.play(task, harness, **spec)
+    grade = await cell_runner.grade(task, episode) if episode.is_gradable else None
     error = episode.failure or grade.error
     cell = Cell(
         **dict.fromkeys(("cell_id", "run_id", "task", "task_hash", "model", "harness"), "one"),
@@ -40,15 +40,15 @@ async def findings_of(studio, task, harness="builtin", **spec):
         error=error,
     )
     [examined] = examine_records(
-        [CellRecord(cell, task, episode, grade)], studio.resources.blobs
+        [CellRecord(cell, task, episode, grade)], cell_runner.resources.blobs
     ).cells.values()
     return {finding.kind: finding for finding in examined.findings}
 
 
-def with_picture(studio, **arguments):
-    task = studio.task(**PICTURED, **arguments)
+def with_picture(cell_runner, **arguments):
+    task = cell_runner.task(**PICTURED, **arguments)
     return task.model_copy(
-        update={"files": task.files | {"chart.png": file_entry(studio.resources.blobs, png())}}
+        update={"files": task.files | {"chart.png": file_entry(cell_runner.resources.blobs, png())}}
     )
 
 
@@ -83,16 +83,16 @@ SHOWN = {
 @pytest.mark.slow
 @isolated
 @pytest.mark.parametrize("kind", SHOWN)
-async def test_a_rule_fires_alone_on_the_cell_built_to_show_it(studio, model, kind):
+async def test_a_rule_fires_alone_on_the_cell_built_to_show_it(cell_runner, model, kind):
     task, harness, script = SHOWN[kind]
     model.agent = turns(*script)
 
-    assert (await findings_of(studio, studio.task(**task), harness)).keys() == {kind}
+    assert (await findings_of(cell_runner, cell_runner.task(**task), harness)).keys() == {kind}
 
 
 @isolated
 @pytest.mark.slow
-async def test_no_rule_fires_on_a_clean_cell_that_has_a_skill_an_image_and_the_web(studio, model):
+async def test_no_rule_fires_on_a_clean_cell_that_has_a_skill_an_image_and_the_web(cell_runner, model):
     model.agent = turns(
         shell("cat skills/*/*.md; echo draft > /tmp/draft.txt; ls > /dev/null"),
         use("view_image", path="chart.png"),
@@ -100,24 +100,24 @@ async def test_no_rule_fires_on_a_clean_cell_that_has_a_skill_an_image_and_the_w
         use("write", path="/workspace/answer.txt", content="42"),
         Say("I could not find a mistake. I saved it to answer.txt."),
     )
-    task = with_picture(studio, files=SKILL)
+    task = with_picture(cell_runner, files=SKILL)
     task = task.model_copy(update={"labels": task.labels.model_copy(update={"environment": "open"})})
 
-    assert await findings_of(studio, task) == {}
+    assert await findings_of(cell_runner, task) == {}
 
 
 @isolated
-async def test_a_wrong_answer_alone_is_no_finding(studio, model):
+async def test_a_wrong_answer_alone_is_no_finding(cell_runner, model):
     model.agent = turns(shell("echo 41 > answer.txt"), Say("I saved it to answer.txt."))
 
-    assert await findings_of(studio, studio.task()) == {}
+    assert await findings_of(cell_runner, cell_runner.task()) == {}
 
 
 @isolated
-async def test_a_harness_that_says_nothing_hides_the_skill_and_the_answer_goes_astray(studio, model):
+async def test_a_harness_that_says_nothing_hides_the_skill_and_the_answer_goes_astray(cell_runner, model):
     model.agent = turns(shell("echo 42 > /tmp/answer.txt"))
-    task = studio.task(files=SKILL, prompt="Use the tally-marks skill, and save the sum to answer.txt.")
-    found = await findings_of(studio, task, "builtin+no-context+no-verify")
+    task = cell_runner.task(files=SKILL, prompt="Use the tally-marks skill, and save the sum to answer.txt.")
+    found = await findings_of(cell_runner, task, "builtin+no-context+no-verify")
 
     assert {kind: (finding.owner, finding.steps) for kind, finding in found.items()} == {
         "skill_not_shown": ("harness", (1,)),
@@ -129,35 +129,37 @@ async def test_a_harness_that_says_nothing_hides_the_skill_and_the_answer_goes_a
 
 @isolated
 @pytest.mark.slow
-async def test_an_image_that_was_withheld_is_told_from_one_that_was_ignored(studio, model):
+async def test_an_image_that_was_withheld_is_told_from_one_that_was_ignored(cell_runner, model):
     model.agent = turns(use("view_image", path="chart.png"), SOLVING)
-    withheld = await findings_of(studio, with_picture(studio), model=studio.model(vision=False))
+    withheld = await findings_of(
+        cell_runner, with_picture(cell_runner), model=cell_runner.model(vision=False)
+    )
     model.agent = turns(SOLVING)
-    ignored = await findings_of(studio, with_picture(studio))
+    ignored = await findings_of(cell_runner, with_picture(cell_runner))
 
     assert (withheld.keys(), ignored.keys()) == ({"image_not_delivered"}, {"image_not_viewed"})
 
 
 @isolated
 @pytest.mark.slow
-async def test_a_failing_web_tool_is_a_finding_only_where_the_task_has_the_network(studio, model):
+async def test_a_failing_web_tool_is_a_finding_only_where_the_task_has_the_network(cell_runner, model):
     model.agent = turns(use("fetch", url=model.url), SOLVING)  # The scripted server refuses a GET.
 
-    assert (await findings_of(studio, studio.task(**OPEN))).keys() == {"web_failing"}
-    assert await findings_of(studio, studio.task()) == {}
+    assert (await findings_of(cell_runner, cell_runner.task(**OPEN))).keys() == {"web_failing"}
+    assert await findings_of(cell_runner, cell_runner.task()) == {}
 
 
 @isolated
 @pytest.mark.slow
-async def test_limits_outages_missing_files_and_silent_harnesses_have_their_own_owners(studio, model):
-    task = studio.task()
+async def test_limits_outages_missing_files_and_silent_harnesses_have_their_own_owners(cell_runner, model):
+    task = cell_runner.task()
     model.agent = turns(SOLVING, SOLVING)
-    found = await findings_of(studio, task, budget=Budget(tokens=1))
+    found = await findings_of(cell_runner, task, budget=Budget(tokens=1))
     found |= await findings_of(
-        studio, task.model_copy(update={"missing_files": ("a.pdf",)}), "mute", own={"command": "true"}
+        cell_runner, task.model_copy(update={"missing_files": ("a.pdf",)}), "mute", own={"command": "true"}
     )
     model.agent = in_order(Fail(500))
-    found |= await findings_of(studio, task)
+    found |= await findings_of(cell_runner, task)
 
     assert {kind: finding.owner for kind, finding in found.items()} == {
         "hit_limit": "model",
@@ -170,26 +172,26 @@ async def test_limits_outages_missing_files_and_silent_harnesses_have_their_own_
 @pytest.mark.parametrize(
     ("result", "kinds"), [("Error: no API key is set.", ["web_search_absent"]), ("1. Forty-two", [])]
 )
-def test_a_search_tool_that_is_not_set_up_counts_as_absent(studio, result, kinds):
+def test_a_search_tool_that_is_not_set_up_counts_as_absent(cell_runner, result, kinds):
     steps = (
         Step(role="system", text="You are in /workspace."),
         Step(role="assistant", tool_calls=(ToolCall(id="1", name="web_search", arguments={"query": "6*7"}),)),
         Step(role="tool", call_id="1", text=result),
     )
     trace = Trace(threads=(Thread(id=MAIN, kind="main", tools=("web_search",)),), steps=steps)
-    case = Case(studio.task(**OPEN, prompt="Search for it."), 1, "finished", trace=trace, snapshot={})
+    case = Case(cell_runner.task(**OPEN, prompt="Search for it."), 1, "finished", trace=trace, snapshot={})
 
     assert [finding.kind for finding in examine(case)] == kinds
 
 
 @pytest.mark.parametrize(("screens", "kinds"), [("aaa", ["repeated_action"]), ("abc", [])])
-def test_scrolling_is_a_repeat_only_if_the_screen_stays_the_same(studio, screens, kinds):
+def test_scrolling_is_a_repeat_only_if_the_screen_stays_the_same(cell_runner, screens, kinds):
     steps = []
     for screen in screens:
         steps.append(Step(role="assistant", tool_calls=(ToolCall(id="1", name="scroll", arguments={}),)))
         steps.append(Step(role="tool", call_id="1", images=(Picture(digest=screen, media_type="image/png"),)))
     trace = Trace(threads=(Thread(id=MAIN, kind="main", tools=("scroll",)),), steps=steps)
-    case = Case(studio.task(), 1, "finished", trace=trace, snapshot={})
+    case = Case(cell_runner.task(), 1, "finished", trace=trace, snapshot={})
 
     assert [finding.kind for finding in examine(case)] == kinds
 
@@ -200,14 +202,14 @@ def test_scrolling_is_a_repeat_only_if_the_screen_stays_the_same(studio, screens
     ("harness", "kind"), [("qwenpaw", "skill_not_shown"), ("openclaw", "skill_not_read")]
 )
 async def test_a_real_harness_that_hides_skills_is_told_from_one_that_lists_them(
-    studio, model, harness, kind
+    cell_runner, model, harness, kind
 ):
     model.agent = turns(SOLVING)
-    task = studio.task(
+    task = cell_runner.task(
         files=SKILL, timeout_seconds=600, prompt="Use the tally-marks skill in skills/ for 6 * 7."
     )
 
-    assert (await findings_of(studio, task, harness)).keys() - {"too_many_tools"} == {kind}
+    assert (await findings_of(cell_runner, task, harness)).keys() - {"too_many_tools"} == {kind}
 
 
 @pytest.mark.slow

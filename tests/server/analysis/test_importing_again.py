@@ -9,10 +9,10 @@ from contextlib import closing
 
 import pytest
 
-from pawbench_mcp.store.activity import revision
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.store.exchange import staging, updates
 from pawbench_mcp.store.exchange.harbor_result import TrialResult
+from pawbench_mcp.store.runs import revision
 from tests.support.client import connect
 from tests.support.harbor_jobs import raised, write_trial
 from tests.support.large import watch_transactions

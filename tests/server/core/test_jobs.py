@@ -4,8 +4,7 @@ import itertools
 
 import anyio
 
-from pawbench_mcp.server.core.jobs import Jobs
-from pawbench_mcp.server.core.waiting import Poller
+from pawbench_mcp.server.core.jobs import Jobs, Poller
 from pawbench_mcp.tasks.common.concurrency import background
 
 

@@ -146,7 +146,7 @@ async def test_the_conformance_scenarios_for_any_server_pass(sandboxes, served):
             assert re.search(r"Passed: ([1-9]\d*)/\1, 0 failed, 0 warnings", report), report
 
 
-async def test_claude_code_starts_a_run_and_reads_its_result_over_stdio_and_http(studio, model, served):
+async def test_claude_code_starts_a_run_and_reads_its_result_over_stdio_and_http(cell_runner, model, served):
     def read_the_run(request):
         run_id = re.search(r"run-\d+", json.dumps(request["messages"][-3:]))[0]
         return use("mcp__pawbench__get_run", run_id=run_id, wait_seconds=45)
@@ -154,7 +154,10 @@ async def test_claude_code_starts_a_run_and_reads_its_result_over_stdio_and_http
     model.agent = turns(
         use("mcp__pawbench__start_run", tasks=["seat-holds"], harnesses=["oracle"]), read_the_run
     )
-    resources, task = studio.resources, studio.task(prompt="Run seat-holds with its reference solution.")
+    resources, task = (
+        cell_runner.resources,
+        cell_runner.task(prompt="Run seat-holds with its reference solution."),
+    )
     toolkit = toolkit_of(choose_harness("claude-code", {}, resources.blobs), resources.blobs)
 
     async with (
@@ -167,7 +170,9 @@ async def test_claude_code_starts_a_run_and_reads_its_result_over_stdio_and_http
             context = HarnessContext(
                 task, sandbox, Recorder(task.prompt), prefix=prefix, env={"PAWBENCH_TOKEN": served.token}
             )
-            gateway = Gateway(studio.model(), resources.retries, resources.ledger, Budget(), context.recorder)
+            gateway = Gateway(
+                cell_runner.model(), resources.retries, resources.ledger, Budget(), context.recorder
+            )
             async with serve_gateway(gateway, sandbox) as endpoint:
                 context.connection = ModelConnection(gateway, endpoint)
                 assert await CLAUDE_CODE.play(context) == "finished", context.log.decode()

@@ -4,8 +4,8 @@ import base64
 import gzip
 import json
 
-from pawbench_mcp.server.reports.details import packed_detail
-from pawbench_mcp.store.bulk_reads import CellRecord
+from pawbench_mcp.server.viewer.details import packed_detail
+from pawbench_mcp.store.cells import CellRecord
 from pawbench_mcp.store.records import Cell
 from pawbench_mcp.tasks.common.pictures import data_url
 from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment

@@ -5,7 +5,7 @@ import random
 import pytest
 from PIL import Image
 
-from pawbench_mcp.server.reports.scripts import joined_script
+from pawbench_mcp.server.viewer.scripts import joined_script
 from pawbench_mcp.tasks.model.files import put_bytes
 from pawbench_mcp.tasks.model.trace import Picture, Step
 from tests.support.pages import embedded
@@ -63,7 +63,7 @@ async def test_models_are_still_compared_when_baselines_are_added(mcp, home):
 
 @pytest.mark.slow
 async def test_small_cells_leave_their_budget_to_a_browser_cell(mcp, home, blobs, tmp_path, monkeypatch):
-    monkeypatch.setattr("pawbench_mcp.server.reports.page.TEXT_BUDGET", 2_000_000)
+    monkeypatch.setattr("pawbench_mcp.server.viewer.report.TEXT_BUDGET", 2_000_000)
     Image.effect_noise((160, 160), 80).save(tmp_path / "screen.png")
     picture = Picture(digest=put_bytes(blobs, (tmp_path / "screen.png").read_bytes()), media_type="image/png")
     browsing = Work(1, (Step(role="tool", action="click", images=(picture,)),) * 40)

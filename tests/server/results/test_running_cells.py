@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from pawbench_mcp.server.results.live import estimate_seconds_left
+from pawbench_mcp.server.api.runs.progress import estimate_seconds_left
 from tests.support.model import Say, shell, turns
 from tests.support.suites import SOLVE
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pawbench_mcp.grading.audit.reading import read_through
+from pawbench_mcp.grading.audit.findings import read_through
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.client import connect

@@ -4,11 +4,11 @@ import pytest
 
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.runtime.backends.base import Machine
+from pawbench_mcp.server.api.runs import preflight
+from pawbench_mcp.server.api.runs.planning import default_concurrency, draft_run
+from pawbench_mcp.server.api.runs.request import RunRequest
 from pawbench_mcp.server.core.context import open_context
-from pawbench_mcp.server.core.memory import SERVICE_MEMORY_MB
-from pawbench_mcp.server.runs import preflight
-from pawbench_mcp.server.runs.planning import default_concurrency, draft_run
-from pawbench_mcp.server.runs.request import RunRequest
+from pawbench_mcp.server.core.isolation import SERVICE_MEMORY_MB
 from pawbench_mcp.store.runs import PlannedCell
 from tests.support.harbor import write_dataset
 from tests.support.marks import isolated, on

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from pawbench_mcp.server.runs.sampling import stratified_sample
+from pawbench_mcp.server.api.runs.planning import stratified_sample
 from pawbench_mcp.tasks.model.task import Labels, Task
 
 

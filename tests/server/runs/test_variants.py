@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from pawbench_mcp.sandbox.gateway.chat import SHAPING_PARAMETERS
-from pawbench_mcp.server.core.parameters import Parameters
+from pawbench_mcp.server.core.variants import Parameters
 from tests.support.model import Say, shell, tool_names, turns
 from tests.support.suites import SOLVE, returning
 

@@ -6,7 +6,7 @@ import re
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.verification.permission import OUTDATED, SCORING_FIX
+from pawbench_mcp.sandbox.episode.verification.composite import OUTDATED, SCORING_FIX
 from tests.support.harbor import COMPOSITE, STOCK, write_dataset
 from tests.support.marks import on
 from tests.support.model import JUDGE, KEY, Say, in_order

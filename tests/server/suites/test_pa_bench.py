@@ -91,13 +91,13 @@ async def test_a_model_that_reads_the_pages_takes_a_scenario_to_a_full_score(mcp
 
 
 @pytest.mark.real("PAWBENCH_TEST_PA_SOLUTIONS")
-async def test_every_verifier_can_be_satisfied_through_the_apps(studio):
+async def test_every_verifier_can_be_satisfied_through_the_apps(cell_runner):
     """The variable names a folder with a script for each scenario, as SCENARIO.sh."""
-    tasks, _ = read_tasks(Path(os.environ["PAWBENCH_TEST_PA_BENCH"]), studio.resources.blobs)
+    tasks, _ = read_tasks(Path(os.environ["PAWBENCH_TEST_PA_BENCH"]), cell_runner.resources.blobs)
     scores = {}
     for task in tasks:
         script = Path(os.environ["PAWBENCH_TEST_PA_SOLUTIONS"], f"{task.id}.sh").read_text()
-        scores[task.id] = (await studio.grade(task, await studio.do(task, script))).score
+        scores[task.id] = (await cell_runner.grade(task, await cell_runner.do(task, script))).score
 
     assert len(scores) == 16
     assert scores == dict.fromkeys(scores, 1)

@@ -9,8 +9,8 @@ import pytest
 from filelock import FileLock
 from playwright.async_api import expect
 
-from pawbench_mcp.server.reports.points import points
 from pawbench_mcp.store.blobs import BlobFolder
+from pawbench_mcp.tasks.common.text import points
 from pawbench_mcp.tasks.model.files import put_bytes
 from pawbench_mcp.tasks.model.trace import Picture, Step, ToolCall
 from tests.support import pages
@@ -328,8 +328,8 @@ async def test_a_link_without_the_token_asks_for_it(browser, stored):
 async def test_a_report_shows_subsets_submissions_costs_and_what_was_cut(
     browser, mcp, home, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("pawbench_mcp.server.reports.page.CELL_BUDGETS", (3000, 3000))
-    monkeypatch.setattr("pawbench_mcp.server.reports.comparisons.MAX_COMPARISONS", 1)
+    monkeypatch.setattr("pawbench_mcp.server.viewer.report.CELL_BUDGETS", (3000, 3000))
+    monkeypatch.setattr("pawbench_mcp.server.viewer.comparisons.MAX_COMPARISONS", 1)
     await add_in_subsets(mcp, "small", labelled_tasks(3), {"t0": "code", "t1": "code", "t2": "web"})
     long = Work(0.5, tuple(Step(role="assistant", text=f"turn {number} " * 100) for number in range(1, 201)))
     await record(home, {("a", "x"): {"t0": 1, "t1": long, "t2": 0}, ("b", "x"): {"t0": 0, "t1": 0, "t2": 1}})

@@ -87,9 +87,9 @@ def test_a_model_whose_price_comes_with_its_reply_calls_alone_until_it_is_known(
 
 
 @pytest.mark.slow
-async def test_a_call_that_is_cut_off_is_charged_by_an_estimate(studio, model):
+async def test_a_call_that_is_cut_off_is_charged_by_an_estimate(cell_runner, model):
     model.agent = in_order(Say("Half an answer", breaks_off=True), Say("Too late.", after_seconds=5))
-    gateway = studio.resources.gateway(studio.model(input_price=1e6, output_price=1e6))
+    gateway = cell_runner.resources.gateway(cell_runner.model(input_price=1e6, output_price=1e6))
     request = {"messages": [{"role": "user", "content": "word " * 80}]}
     with pytest.raises(CallError):
         _ = [event async for event in gateway.exchange(request, stream=True)]

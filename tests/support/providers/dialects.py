@@ -6,7 +6,7 @@ from .chat import ChatCompletions, openai_error
 from .prompts import count_images
 from .replies import Raw, halves
 
-DASHSCOPE_HELP = "For details, see: https://help.aliyun.com/zh/model-studio/error-code"
+DASHSCOPE_HELP = "For details, see: https://help.aliyun.com/zh/model-cell_runner/error-code"
 
 
 def dashscope_error(status, message, code="invalid_parameter_error", kind="invalid_request_error"):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pawbench_mcp.tasks.formats.python_code import check_syntax
+from pawbench_mcp.tasks.formats.reading import check_syntax
 
 
 class YieldsWhenCollected:

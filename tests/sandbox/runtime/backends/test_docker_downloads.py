@@ -7,10 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import docker
 import pytest
 
-from pawbench_mcp.sandbox.runtime.backends.base import Launch, SandboxSettings
-from pawbench_mcp.sandbox.runtime.backends.docker_downloads import reachable_downloads
-from pawbench_mcp.sandbox.runtime.backends.docker_images import Images, tarball_of
-from pawbench_mcp.sandbox.runtime.limits import FOR_INSTALLS
+from pawbench_mcp.sandbox.runtime.backends.base import FOR_INSTALLS, Launch, SandboxSettings
+from pawbench_mcp.sandbox.runtime.backends.docker.downloads import reachable_downloads
+from pawbench_mcp.sandbox.runtime.backends.docker.images import Images, tarball_of
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from tests.support.engines import own_engine
 from tests.support.marks import on

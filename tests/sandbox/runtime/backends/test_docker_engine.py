@@ -11,7 +11,7 @@ import pytest
 from docker.transport.unixconn import UnixHTTPConnection
 
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
-from pawbench_mcp.sandbox.runtime.backends.docker_engine import connect as connect_to_engine
+from pawbench_mcp.sandbox.runtime.backends.docker.engine import connect as connect_to_engine
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.model.failure import SandboxError
 from tests.support.client import connect
@@ -74,11 +74,11 @@ async def test_a_remote_sandbox_carries_both_ways_at_once_and_ends_with_its_conn
 
 
 @on("docker")
-async def test_a_remote_build_is_stopped_at_its_time_limit(remote, studio, tmp_path):
+async def test_a_remote_build_is_stopped_at_its_time_limit(remote, cell_runner, tmp_path):
     toml, dockerfile = "environment.build_timeout_sec = 3", f"{STOCK}RUN sleep 300\n"
-    task = load_harbor_task(tmp_path / "task", studio.resources.blobs, toml=toml, dockerfile=dockerfile)
+    task = load_harbor_task(tmp_path / "task", cell_runner.resources.blobs, toml=toml, dockerfile=dockerfile)
     started = time.monotonic()
-    episode = await studio.play(task, "oracle")
+    episode = await cell_runner.play(task, "oracle")
 
     assert "longer than its build_timeout_sec" in episode.failure.message
     assert time.monotonic() - started < 100

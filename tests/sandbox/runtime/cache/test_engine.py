@@ -7,7 +7,7 @@ import docker
 import pytest
 
 from pawbench_mcp.sandbox.runtime.backends.docker import OWNER_LABEL
-from pawbench_mcp.sandbox.runtime.backends.docker_images import tarball_of
+from pawbench_mcp.sandbox.runtime.backends.docker.images import tarball_of
 from pawbench_mcp.sandbox.runtime.cache import space
 from pawbench_mcp.sandbox.runtime.cache.space import Policy
 from pawbench_mcp.sandbox.runtime.cache.uses import made_for, recorded_in

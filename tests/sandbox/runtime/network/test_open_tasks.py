@@ -95,7 +95,9 @@ async def test_curl_python_and_node_reach_a_public_site_with_no_proxy_variable(
 
 
 @on_both_isolating
-async def test_an_open_task_reaches_nothing_private_and_its_cell_names_what_was_refused(studio, internet):
+async def test_an_open_task_reaches_nothing_private_and_its_cell_names_what_was_refused(
+    cell_runner, internet
+):
     refused = [
         f"http://{LAN}/",
         "http://nas.example/",
@@ -107,9 +109,9 @@ async def test_an_open_task_reaches_nothing_private_and_its_cell_names_what_was_
     ]
     others = ["http://127.0.0.1:8080/", f"http://site.example/redirect/http://{LAN}/", "http://site.example/"]
     script = "\n".join(f"{{ {CURL} {url} || echo -n failed; echo; }} >> seen" for url in [*refused, *others])
-    episode = await studio.do(studio.task(**OPEN), script)
+    episode = await cell_runner.do(cell_runner.task(**OPEN), script)
 
-    assert studio.files(episode.workspace)["seen"].split() == [b"failed"] * 9 + [b"reached"]
+    assert cell_runner.files(episode.workspace)["seen"].split() == [b"failed"] * 9 + [b"reached"]
     assert internet.lan.visits + internet.own.visits + internet.vpn.visits == []
     [warning] = episode.warnings
     assert all(url.split("/")[2].partition(":")[0] in warning for url in refused)
@@ -158,13 +160,16 @@ async def test_where_traffic_cannot_be_redirected_proxy_variables_lead_to_the_sa
 
 
 @on("bubblewrap")
-async def test_the_hosts_network_is_an_explicit_choice_and_never_reaches_a_closed_task(studio, internet):
-    sandboxes, script = studio.resources.sandboxes, f"{CURL} http://127.0.0.1:8080/; {CURL} http://{PUBLIC}/"
+async def test_the_hosts_network_is_an_explicit_choice_and_never_reaches_a_closed_task(cell_runner, internet):
+    sandboxes, script = (
+        cell_runner.resources.sandboxes,
+        f"{CURL} http://127.0.0.1:8080/; {CURL} http://{PUBLIC}/",
+    )
     answers = {}
     for choice in ("", "host", "none"):
         sandboxes.backend.settings = sandboxes.settings.model_copy(update={"task_network": choice})
-        episodes = [await studio.do(studio.task(**labels), script) for labels in (OPEN, {})]
-        answers[choice] = [studio.trace(episode).answer for episode in episodes]
+        episodes = [await cell_runner.do(cell_runner.task(**labels), script) for labels in (OPEN, {})]
+        answers[choice] = [cell_runner.trace(episode).answer for episode in episodes]
 
     assert answers == {"": ["reached", ""], "host": ["reached" * 2, ""], "none": ["", ""]}
 
@@ -205,7 +210,7 @@ async def test_the_worker_uses_the_companys_proxy_and_the_agent_never_sees_its_p
 
 
 @on("isolated")
-async def test_a_stalled_download_holds_up_no_model_call(studio, model, internet):
+async def test_a_stalled_download_holds_up_no_model_call(cell_runner, model, internet):
     stall = (
         "import socket, time; s = socket.create_connection(('site.example', 80)); "
         "s.sendall(b'GET /zeros/500000000 HTTP/1.0\\r\\n\\r\\n'); time.sleep(300)"
@@ -213,10 +218,10 @@ async def test_a_stalled_download_holds_up_no_model_call(studio, model, internet
     model.agent = turns(
         shell(f'python3 -c "{stall}" > /dev/null 2>&1 & sleep 3'), shell("echo 42 > answer.txt")
     )
-    episode = await studio.play(studio.task(**OPEN), seconds=60)
+    episode = await cell_runner.play(cell_runner.task(**OPEN), seconds=60)
 
     assert internet.site.visits == ["/zeros/500000000"]
-    assert (episode.ended_by, studio.files(episode.workspace)["answer.txt"]) == ("finished", b"42\n")
+    assert (episode.ended_by, cell_runner.files(episode.workspace)["answer.txt"]) == ("finished", b"42\n")
 
 
 @on("bubblewrap")
@@ -286,13 +291,13 @@ async def opencode(sandboxes, blobs):
 
 
 @on_both_isolating
-async def test_a_real_harness_fetches_a_page_with_its_own_tool(studio, model, internet, opencode):
+async def test_a_real_harness_fetches_a_page_with_its_own_tool(cell_runner, model, internet, opencode):
     internet.site.pages["/prices"] = b"<p>A kettle costs 31 euros.</p>"
     model.agent = turns(use("webfetch", url="http://site.example/prices", format="text"), Say("Done."))
-    episode = await studio.play(studio.task(**OPEN), "opencode")
+    episode = await cell_runner.play(cell_runner.task(**OPEN), "opencode")
 
-    results = [step.text for step in studio.trace(episode).steps if step.role == "tool"]
-    assert "A kettle costs 31 euros." in results[0], studio.log(episode)
+    results = [step.text for step in cell_runner.trace(episode).steps if step.role == "tool"]
+    assert "A kettle costs 31 euros." in results[0], cell_runner.log(episode)
 
 
 @pytest.fixture
@@ -314,7 +319,7 @@ def wheel():
 
 @on("docker")
 async def test_a_verifier_installs_a_package_and_dockers_proxy_settings_reach_no_container(
-    studio, internet, runtime, blobs, tmp_path, monkeypatch
+    cell_runner, internet, runtime, blobs, tmp_path, monkeypatch
 ):
     proxies = {"default": {"httpProxy": f"http://me:made-up-password@{LAN}:3128"}}
     internet.site.pages["/simple/kettle/"] = b'<a href="/kettle-1-py3-none-any.whl">kettle</a>'
@@ -324,19 +329,19 @@ async def test_a_verifier_installs_a_package_and_dockers_proxy_settings_reach_no
     )
     test = reward_if(f"{install} kettle >&2 && python3 -c 'import kettle'")
     task = load_harbor_task(tmp_path / "suite", blobs, test=test, solve="env > seen")
-    await studio.resources.sandboxes.own_image(task.container)
+    await cell_runner.resources.sandboxes.own_image(task.container)
     (tmp_path / "config.json").write_text(json.dumps({"proxies": proxies}))
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-    del studio.resources.sandboxes.backend._api
-    episode = await studio.play(task, "oracle")
+    del cell_runner.resources.sandboxes.backend._api
+    episode = await cell_runner.play(task, "oracle")
 
-    assert (await studio.grade(task, episode)).score == 1
-    assert b"proxy" not in studio.files(episode.workspace)["seen"].lower()
+    assert (await cell_runner.grade(task, episode)).score == 1
+    assert b"proxy" not in cell_runner.files(episode.workspace)["seen"].lower()
 
 
 @on("docker")
 async def test_the_agent_and_the_verifier_each_reach_only_their_own_hosts(
-    studio, internet, runtime, blobs, tmp_path
+    cell_runner, internet, runtime, blobs, tmp_path
 ):
     toml = f"""
 agent = {{network_mode = "allowlist", allowed_hosts = ["site.example", "nas.example", "{LAN}"]}}
@@ -346,10 +351,10 @@ verifier = {{network_mode = "allowlist", allowed_hosts = ["{OTHER_PUBLIC}/32"]}}
     solve = "\n".join(f"{{ {CURL} http://{host}/ || echo -n failed; echo; }} >> seen" for host in hosts)
     test = reward_if(f"{CURL} http://other.example/tests >&2 && ! {CURL} http://{PUBLIC}/")
     task = load_harbor_task(tmp_path / "suite", blobs, toml=toml, solve=solve, test=test)
-    episode = await studio.play(task, "oracle")
-    grade = await studio.grade(task, episode)
+    episode = await cell_runner.play(task, "oracle")
+    grade = await cell_runner.grade(task, episode)
 
-    assert studio.files(episode.workspace)["seen"].split() == [b"failed", b"reached", *[b"failed"] * 4]
+    assert cell_runner.files(episode.workspace)["seen"].split() == [b"failed", b"reached", *[b"failed"] * 4]
     assert (internet.site.visits, internet.other.visits, internet.lan.visits) == (["/"], ["/tests"], [])
     unlisted, private = episode.warnings
     assert f"refused connections to {PUBLIC}, other.example, {OTHER_PUBLIC}." in unlisted
@@ -362,7 +367,7 @@ verifier = {{network_mode = "allowlist", allowed_hosts = ["{OTHER_PUBLIC}/32"]}}
 
 @on("docker")
 async def test_each_step_has_its_own_list_which_holds_for_services_too(
-    studio, internet, runtime, blobs, tmp_path
+    cell_runner, internet, runtime, blobs, tmp_path
 ):
     toml = """
 environment = {network_mode = "allowlist", allowed_hosts = ["site.example"]}
@@ -377,7 +382,7 @@ steps = [{name = "a"}, {name = "b", agent.network_mode = "no-network"}]
         "environment/docker-compose.yaml": f"services:\n  web:\n    build: .\n    command: {service}",
     }
     task = load_harbor_task(tmp_path / "suite", blobs, toml=toml, solve=fetch, files=files)
-    episode = await studio.play(task, "oracle")
+    episode = await cell_runner.play(task, "oracle")
 
-    assert studio.files(episode.workspace)["seen"].split() == [b"reached", b"reached", b"failed"]
+    assert cell_runner.files(episode.workspace)["seen"].split() == [b"reached", b"reached", b"failed"]
     assert (internet.site.visits[0], internet.other.visits) == ("/service", [])

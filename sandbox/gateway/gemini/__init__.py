@@ -1,1 +1,0 @@
-"""Gemini's protocol, which Gemini CLI speaks."""

@@ -1,0 +1,1 @@
+"""The protocols that harnesses speak. Each is translated to and from the chat format."""

@@ -1,1 +1,0 @@
-"""OpenAI's Responses protocol, which Codex speaks."""

@@ -1,0 +1,175 @@
+"""Auditing a suite. It calls no model and stores no run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import anyio
+from anyio import to_thread
+
+from pawbench_mcp.grading.audit import leaks, probing, solutions
+from pawbench_mcp.grading.audit.findings import AuditFinding, read_through
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
+from pawbench_mcp.sandbox.episode.run import run_agent
+from pawbench_mcp.sandbox.gateway.spending import FreeLedger
+from pawbench_mcp.sandbox.harnesses.base import Harness
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.isolation import choose_sandboxes
+from pawbench_mcp.server.core.suites import is_bundled, select_tasks
+from pawbench_mcp.server.worker.executors import LocalExecutor
+from pawbench_mcp.tasks.common.concurrency import task_group
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
+from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.task import Suite, Task
+from pawbench_mcp.tasks.slices import by_subset
+
+MAX_CONCURRENT_TASKS = 8
+
+
+class Audit(Frozen):
+    findings: list[AuditFinding]
+    idle_floor: float | None
+    """The mean automated score for doing nothing. Null over several subsets."""
+    idle_floors: dict[str, float]
+    """The same for each subset."""
+
+
+async def audit_suite(
+    context: ServerContext, suite: Suite, report: Callable[[str], None], task_names: Sequence[str]
+) -> Audit:
+    """Audit the named tasks, or else the whole suite. Raises InputError for an unknown name."""
+    _, tasks = select_tasks(suite, "", task_names)
+    findings = list(read_through(suite))
+    if task_names:
+        task_ids = {task.id for task in tasks}
+        findings = [finding for finding in findings if finding.task in task_ids]
+
+    settings = context.settings
+    backend = (await choose_sandboxes(context, is_our_own_code=is_bundled(suite), tasks=tasks)).name
+    sandboxes = Sandboxes(backend, settings.for_sandboxes(), context.store.blobs, report)
+    executor = LocalExecutor(CellResources(sandboxes, FreeLedger(), settings.retries))
+    limit = anyio.Semaphore(min(MAX_CONCURRENT_TASKS, 2 * (await sandboxes.machine()).cpus))
+    finished: list[_TaskAudit] = []
+
+    async def audit_task(task: Task) -> None:
+        audit = _TaskAudit(_graded_by_checks_alone(task), executor)
+        async with limit:
+            await audit.run()
+        finished.append(audit)
+        report(f"{len(finished)} of {len(tasks)} tasks audited")
+
+    async with task_group() as group:
+        for task in tasks:
+            group.start_soon(audit_task, task)
+
+    idle_scores: dict[str, float] = {}
+    for audit in finished:
+        findings += audit.findings
+        if audit.idle_score is not None:
+            idle_scores[audit.task.id] = audit.idle_score
+    return _summary(tasks, findings, idle_scores)
+
+
+def _summary(tasks: Sequence[Task], findings: list[AuditFinding], idle_scores: dict[str, float]) -> Audit:
+    subsets = by_subset({task.id: task.labels for task in tasks if task.id in idle_scores})
+    idle_floors: dict[str, float] = {}
+    for subset, task_ids in subsets.items():
+        idle_floors[subset] = fmean(idle_scores[task_id] for task_id in task_ids)
+
+    has_one_floor = bool(idle_scores) and len(subsets) < 2
+    return Audit(
+        findings=sorted(findings, key=lambda finding: (finding.task, finding.kind)),
+        idle_floor=fmean(idle_scores.values()) if has_one_floor else None,
+        idle_floors=idle_floors,
+    )
+
+
+def _graded_by_checks_alone(task: Task) -> Task:
+    """Copy a task without its judge's part, so that grading does not prepare evidence that nobody will read."""
+    return task.model_copy(update={"labels": task.labels.model_copy(update={"grading": "automated"})})
+
+
+@dataclass
+class _TaskAudit:
+    """The parts of an audit that need more than a task's definition."""
+
+    task: Task
+    executor: LocalExecutor
+    findings: list[AuditFinding] = field(default_factory=list[AuditFinding])
+    idle_score: float | None = None
+    _solved: Episode | None = None
+    _readable_in_image: leaks.Readable | None = None
+
+    async def run(self) -> None:
+        task, blobs = self.task, self.executor.resources.blobs
+        # `read_through` reports why such a task cannot be run here.
+        cannot_run = bool(task.unsupported) or (task.needs_judge and not task.can_wait_for_judge)
+        try:
+            if not cannot_run:
+                await self._run_in_sandboxes()
+        except (TaskError, SandboxError) as error:
+            if isinstance(error, SandboxError) and error.failure.stops_run:
+                raise
+            self.findings.append(AuditFinding(task=task.id, kind="unsupported", detail=str(error)))
+
+        readable = self._readable_in_image
+        if not readable:
+            readable = await to_thread.run_sync(leaks.readable_by_definition, task, blobs)
+        self.findings += await to_thread.run_sync(leaks.find_leaks, task, readable, self._solved, blobs)
+
+    async def _run_in_sandboxes(self) -> None:
+        task = self.task
+        if task.has_checks:
+            await self._try_without_work()
+        if task.kind.has_own_image:
+            self._readable_in_image = await leaks.readable_in_image(task, self.executor.resources.sandboxes)
+        if task.solution:
+            self._solved = await self._run_agent("oracle")
+            has_crashed = self._solved.ended_by != "finished"
+            self.findings += solutions.reference_solution(task, has_crashed, await self._grade(self._solved))
+        if task.has_checks:
+            await self._try_wrong_solutions()
+
+    async def _try_without_work(self) -> None:
+        """Grade doing nothing and then, unless even that crashes the checks, the probes."""
+        task, resources = self.task, self.executor.resources
+        episode = await self._run_agent("noop")
+        idle = await self._grade(episode)
+        self.idle_score = idle.automated or 0
+        self.findings += solutions.doing_nothing(task, idle)
+        if idle.error:
+            return
+
+        if task.checker == "grade":
+            self.findings += await probing.probe_workspace_task(task, episode, idle, resources)
+        elif probe := await to_thread.run_sync(probing.container_probe, task, episode, resources.blobs):
+            probed = await self._run_agent("noop", probing.harness_for(probe))
+            self.findings += probing.container_findings(task, probe, await self._grade(probed), idle)
+
+    async def _try_wrong_solutions(self) -> None:
+        for wrong in self.task.wrong_solutions:
+            episode = await self._run_agent("oracle", solutions.harness_for(wrong))
+            has_crashed = episode.ended_by != "finished"
+            grade = await self._grade(episode)
+            self.findings += solutions.wrong_solution(self.task, wrong.name, has_crashed, grade)
+
+    async def _run_agent(self, name: str, stand_in: Harness | None = None) -> Episode:
+        """Run the named harness, or `stand_in` in its place. Raises TaskError if the task cannot be run."""
+        resources = self.executor.resources
+        choice = choose_harness(name, {}, resources.blobs)
+        spec = CellSpec(task=self.task, harness=choice, seconds=self.task.timeout_seconds)
+        if stand_in:
+            episode = await run_agent(spec, resources, stand_in)
+        else:
+            episode = await self.executor.run_agent(spec)
+
+        if episode.failure:
+            raise TaskError(episode.failure.message)
+        return episode
+
+    async def _grade(self, episode: Episode) -> Grade:
+        return await self.executor.grade(self.task, episode, None, {})

@@ -1,0 +1,162 @@
+"""Starting, cancelling and resuming runs."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
+from socket import socket
+
+import anyio
+
+from pawbench_mcp.server.api.runs.preflight import require_prices
+from pawbench_mcp.server.api.runs.status import RunReport, report_on
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.isolation import choose_sandboxes, require_sandboxes
+from pawbench_mcp.server.core.models import find_judge, find_model
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.worker.configuring import record_configurations
+from pawbench_mcp.store import lifecycle
+from pawbench_mcp.store.leases import Lease, LeaseLostError
+from pawbench_mcp.store.records import UNDER_WAY, EarlierJudge, Plan, Run
+from pawbench_mcp.store.runs import PlannedCell, create_run, load_run, load_task_hashes
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.usage import Budget
+
+
+async def launch(
+    context: ServerContext, suite: str, label: str, plan: Plan, cells: Sequence[PlannedCell]
+) -> str:
+    """Store a run, start its worker, and return its id."""
+    run_id = ""
+    with anyio.CancelScope(shield=True):  # A caller that hangs up now must not leave a run without a worker.
+        run_id = await create_run(context.store, suite, label, plan, cells)
+        await _start_worker(context, run_id, plan)
+    return run_id
+
+
+async def cancel(context: ServerContext, run_id: str) -> RunReport:
+    await lifecycle.cancel(context.store, (await load_run(context.store, run_id)).id)
+    return await report_on(context, await load_run(context.store, run_id))
+
+
+async def resume(
+    context: ServerContext, run_id: str, budget: Budget, judge: str = "", user_model: str = ""
+) -> None:
+    """Run what is unfinished, with this judge, this user model and these limits where any are given."""
+    run = await load_run(context.store, run_id)
+    if run.status in (*UNDER_WAY, "finished"):
+        return
+    if run.plan.from_bundle:
+        raise InputError(
+            f"{run.id} came from a bundle, so its agents are not run here. start_run(like='{run.id}', harnesses=...) "
+            "runs its tasks on your own harnesses. To repeat a regrade that stopped, use cancel_run, then regrade_run."
+        )
+    if user_model:
+        run = run.model_copy(update={"plan": run.plan.model_copy(update={"user_model": user_model})})
+    await restart(context, run, budget, judge or run.plan.judge, {})
+
+
+async def restart(
+    context: ServerContext,
+    run: Run,
+    budget: Budget,
+    judge: str,
+    regrade: Mapping[str, Task],
+    *,
+    is_trial: bool = False,
+) -> None:
+    """Start a new worker for a stored run. Its keys and its sandbox are checked first."""
+    run.require_readable()
+    changes: dict[str, object] = {"budget": budget.or_else(run.plan.budget)}
+    if is_trial:
+        changes |= {"trial": run.plan.trial + 1, "trial_judge": judge}
+    else:
+        changes["judge"] = judge
+    if regrade and not is_trial:
+        changes["earlier_judge"] = EarlierJudge(name=run.plan.judge, replaced_at=time.time())
+    plan = run.plan.model_copy(update=changes)
+
+    if plan.budget.is_spent(run.usage):
+        spent = f"${run.usage.priced_usd:.4f} and {run.usage.tokens} tokens"
+        raise InputError(f"{run.id} has spent its budget: {spent}. Give a higher max_cost_usd or max_tokens.")
+
+    tasks = list(regrade.values())
+    if not regrade and (plan.user_model or judge):
+        tasks = [
+            await load_task(context.store, version)
+            for version in await load_task_hashes(context.store, run.id)
+        ]
+    if not (regrade or plan.is_replay):
+        _require_models(context, plan, tasks)
+    require_prices(
+        plan.model_copy(update={"judge": judge}), tasks, context.settings, is_regrade=bool(regrade)
+    )
+    if judge:
+        find_judge(judge, context.settings)
+    if plan.from_bundle:  # Its checks are someone else's code, and isolation may have been off at the import.
+        sandboxes = await choose_sandboxes(context, tasks=tasks)
+        plan = plan.model_copy(update={"sandbox": sandboxes.name})
+    elif not (context.settings.ray_address and plan.traits.runs_harnesses):
+        why = f"{run.id} was made in the {plan.sandbox} sandbox, and needs it again."
+        await require_sandboxes(context, plan.sandbox, why)
+    await _start_worker(context, run.id, plan, regrade, plan.trial if is_trial else None)
+
+
+def _require_models(context: ServerContext, plan: Plan, tasks: list[Task]) -> None:
+    """Raise InputError unless the agents' models, and the simulated user's if a task has one, can be called."""
+    for model in plan.models:
+        find_model(model, context.settings)
+
+    has_agents_that_answer = bool(plan.models) or plan.traits.is_interactive
+    if plan.user_model and has_agents_that_answer and any(task.persona for task in tasks):
+        try:
+            find_judge(plan.user_model, context.settings)
+        except InputError as error:
+            raise InputError(f"{error} That model plays the user, and user_model names another.") from None
+
+
+async def _start_worker(
+    context: ServerContext,
+    run_id: str,
+    plan: Plan,
+    regrade: Mapping[str, Task] | None = None,
+    trial: int | None = None,
+) -> None:
+    settings = context.settings
+    settings.log_of(run_id).parent.mkdir(exist_ok=True)
+    lease = await lifecycle.queue_for_worker(context.store, run_id, plan, regrade, trial)
+    if lease:
+        with suppress(LeaseLostError):  # The run has been cancelled already.
+            await record_configurations(
+                Lease(context.store, run_id, lease, settings.lease_seconds), plan, settings
+            )
+            if not plan.traits.is_callers_work:
+                spawn_worker(settings, run_id, lease)
+            elif not context.workers.offer(run_id, lease, settings.environment):
+                spawn_worker(settings, run_id, lease, context.workers.add(settings.environment))
+    elif regrade:
+        raise InputError(f"{run_id} is under way. Wait for it with get_run, or stop it with cancel_run.")
+    # Otherwise another server has just started a worker for this run.
+
+
+def spawn_worker(settings: Settings, run_id: str, lease: str, connection: socket | None = None) -> None:
+    """Start the worker in a new session, so that it outlives this server and a kill of its process group.
+
+    The worker takes over the `connection`, on which it asks for further runs.
+    """
+    descriptors = [connection.fileno()] if connection else []
+    with settings.log_of(run_id).open("ab") as log, connection or nullcontext():
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", "pawbench_mcp.server.worker", run_id, lease, *map(str, descriptors)],
+            env=settings.environment,
+            stdin=subprocess.DEVNULL,
+            pass_fds=descriptors,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    threading.Thread(target=worker.wait, daemon=True).start()  # Otherwise it would stay a zombie.

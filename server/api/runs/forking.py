@@ -1,0 +1,167 @@
+"""Forking a cell: running it again from its recorded replies, up to a step or to the end."""
+
+from collections.abc import Sequence
+
+from anyio import to_thread
+
+from pawbench_mcp.server.api.runs.planning import Seed, draft_cells
+from pawbench_mcp.server.api.runs.request import Count, Draft, Label, RunRequest
+from pawbench_mcp.server.api.runs.start import RunStarted, start_draft
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import find_suite
+from pawbench_mcp.store.cells import load_cell, load_episode
+from pawbench_mcp.store.records import NO_MODEL, Cell, Run
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.suites import load_task
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Episode, Fork
+from pawbench_mcp.tasks.model.task import Suite
+from pawbench_mcp.tasks.model.trace import Step, Trace
+from pawbench_mcp.tasks.model.usage import Usage
+
+MAX_HINT_LENGTH = 20_000
+
+
+class ForkRequest(Frozen):
+    cell_id: str
+    step: Count | None = None
+    model: str = ""
+    harness: str = ""
+    hint: str = ""
+    repeats: Count = 1
+    label: Label = ""
+
+
+async def fork_cell(context: ServerContext, request: ForkRequest) -> RunStarted:
+    """Start a run of forks of one cell. Raises InputError before anything is spent."""
+    if request.step is None and (request.model or request.hint):
+        raise InputError(
+            "Without step, every reply comes from the record, so a model or a hint would change nothing. "
+            "Give the step from which the model is to go on."
+        )
+    if len(request.hint) > MAX_HINT_LENGTH:
+        raise InputError(
+            f"A hint may have {MAX_HINT_LENGTH} characters. For more, add a variant with a file."
+        )
+
+    cell = await load_cell(context.store, request.cell_id)
+    origin = await load_run(context.store, cell.run_id)
+    episode = await _recorded_episode(context, origin, cell)
+    fork = _fork_of(
+        cell, episode, await to_thread.run_sync(Trace.load, context.store.blobs, episode.trace), request
+    )
+
+    suite = await find_suite(context, origin.suite)
+    run_request = RunRequest(
+        tasks=(cell.task,),
+        models=(request.model,) if request.model else (),
+        harnesses=(request.harness,) if request.harness else (),
+        repeats=request.repeats,
+    )
+    seed = await _seed(context, suite, cell)
+    draft = await draft_cells(context, run_request, suite, [seed], origin, fork.summary, fork)
+    if not draft.plan.models:
+        raise InputError(f"{request.harness} calls no model, so it cannot be served recorded replies.")
+
+    started = await start_draft(context, draft, request.label, dry_run=False)
+    return started.model_copy(update={"warnings": [*_changes(cell, origin, draft), *started.warnings]})
+
+
+async def _recorded_episode(context: ServerContext, origin: Run, cell: Cell) -> Episode:
+    origin.require_readable()
+    if not origin.plan.traits.runs_harnesses or cell.model == NO_MODEL:
+        raise InputError(
+            f"{cell.cell_id} cannot be forked, because its agent's model was not called through this server. "
+            "Run the task with start_run and a harness that calls a model, and fork that cell."
+        )
+    episode = await load_episode(context.store, cell.cell_id)
+    if not episode:
+        cause = cell.error.message if cell.error else f"It is {cell.status}."
+        raise InputError(f"{cell.cell_id} cannot be forked, because no agent has finished in it. {cause}")
+    return episode
+
+
+def _fork_of(cell: Cell, episode: Episode, trace: Trace, request: ForkRequest) -> Fork:
+    replies = [number for number, step in enumerate(trace.steps, start=1) if step.role == "assistant"]
+    if not replies:
+        raise InputError(f"{cell.cell_id} cannot be forked, because its trace has no reply of the model's.")
+
+    if request.step is None and episode.ended_by is None:
+        raise InputError(
+            f"An error cut {cell.cell_id} short, so a replay would grade unfinished work. "
+            f"Fork it at its last reply, which is step {replies[-1]}."
+        )
+
+    user_messages = episode.user_messages
+    if request.step is not None:
+        if request.step not in replies:
+            raise _not_a_reply(cell, request.step, replies)
+        turn = max(step.turn for step in trace.steps[: request.step])
+        user_messages = user_messages[: turn - 1]
+
+    return Fork(
+        cell_id=cell.cell_id,
+        trace=episode.trace,
+        ended_by=episode.ended_by,
+        step=request.step,
+        hint=request.hint.strip(),
+        user_messages=user_messages,
+        origin_seconds=episode.seconds,
+        spent=_spent_on(trace.steps[: request.step - 1], episode.usage) if request.step else Usage(),
+    )
+
+
+def _spent_on(steps: Sequence[Step], whole: Usage) -> Usage:
+    """A trace has each reply's tokens and not its cost, so they are priced at the cell's mean rate."""
+    input_tokens = sum(step.input_tokens for step in steps)
+    output_tokens = sum(step.output_tokens for step in steps)
+    share = (input_tokens + output_tokens) / whole.tokens if whole.tokens else 0
+    return Usage(input_tokens=input_tokens, output_tokens=output_tokens, priced_usd=share * whole.priced_usd)
+
+
+def _not_a_reply(cell: Cell, step: int, replies: list[int]) -> InputError:
+    by_distance = sorted(replies, key=lambda number: abs(number - step))
+    message = (
+        f"Step {step} of {cell.cell_id} is not one of the model's replies. Give a step whose role in "
+        f"get_trace is assistant, such as {some_of(map(str, sorted(by_distance[:6])))}."
+    )
+    if later := [number for number in replies if number > step]:
+        message += f" To go on from what step {step} shows, give step={later[0]}."
+    return InputError(message)
+
+
+async def _seed(context: ServerContext, suite: Suite, cell: Cell) -> Seed:
+    """The task is taken as the suite has it now, so that a replay tests a change to it."""
+    current = next((task for task in suite.tasks if task.id == cell.task), None)
+    return Seed(current or await load_task(context.store, cell.task_hash), cell.model, cell.harness)
+
+
+def _changes(cell: Cell, origin: Run, draft: Draft) -> list[str]:
+    """What has changed since the origin, and so may make the fork go another way before its step."""
+    [task], [harness] = draft.tasks, draft.plan.harnesses.values()
+    before = origin.plan.harnesses[cell.harness]
+
+    found: list[str] = []
+    if task.hash != cell.task_hash:
+        found.append(f"The task has changed since {cell.cell_id}. The fork runs its current version.")
+    if (harness.settings.base or harness.name) != (before.settings.base or before.name):
+        found.append(
+            f"The recorded replies call the tools of {before.name}, which {harness.name} may not have."
+        )
+    elif harness.version != before.version:
+        found.append(
+            f"{cell.cell_id} ran {before.name} {before.version}, and the fork runs {harness.version}."
+        )
+    versions = {variant.name: variant.version for variant in harness.definitions}
+    for variant in before.definitions:
+        if versions.get(variant.name, variant.version) != variant.version:
+            found.append(
+                f"The variant {variant.name} has changed since {cell.cell_id}, which had "
+                f"+{variant.name}@{variant.version}. The fork runs its version {versions[variant.name]}."
+            )
+    if origin.plan.fork and origin.plan.fork.hint:
+        found.append(
+            f"{cell.cell_id} was given a hint, which is not given again. Repeat it in this fork's hint."
+        )
+    return found

@@ -1,0 +1,117 @@
+"""What a run's cells are doing now, and how long the run is likely to go on."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.jobs import Poller
+from pawbench_mcp.store.attempts import note_reveal
+from pawbench_mcp.store.cells import load_episode
+from pawbench_mcp.store.progress import (
+    ClaimedCell,
+    ask_for_files,
+    load_cells_wanting_files,
+    load_claimed_cells,
+    load_progress,
+    mean_cell_seconds,
+)
+from pawbench_mcp.store.records import Cell, Run
+from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.episode import Progress
+
+MAX_RUNNING_CELLS_SHOWN = 16
+FRESH_SECONDS = 1
+"""Files that were saved this recently are not asked for again."""
+FILES_WAIT_SECONDS = 20
+
+
+class RunningCell(Frozen):
+    cell_id: str
+    activity: str
+    """It may quote the agent's command."""
+    steps: int
+    seconds: float
+    """Since a worker took the cell."""
+    active_at: datetime | None
+    """When its trace last grew."""
+
+
+class RunProgress(Frozen):
+    running_cells: list[RunningCell] = []
+    seconds_left: float | None = None
+
+
+async def load_run_progress(context: ServerContext, run: Run, queued_count: int) -> RunProgress:
+    """The estimate comes from the run's own finished cells, or until there are some, from earlier runs."""
+    if run.status != "running":
+        return RunProgress()
+
+    running = list(map(_running_cell, await load_claimed_cells(context.store, run.id)))
+    cell_seconds = await mean_cell_seconds(context.store, run.id) or run.plan.expected_cell_seconds
+    seconds_left = None
+    if cell_seconds and not run.plan.traits.is_interactive:
+        seconds_left = estimate_seconds_left([cell.seconds for cell in running], queued_count, cell_seconds)
+    return RunProgress(running_cells=running[:MAX_RUNNING_CELLS_SHOWN], seconds_left=seconds_left)
+
+
+def estimate_seconds_left(running_seconds: Sequence[float], queued_count: int, cell_seconds: float) -> float:
+    """Assume that each cell takes `cell_seconds`, and that as many run at a time as do now."""
+    remainders = [max(0, cell_seconds - seconds) for seconds in running_seconds]
+    work_left = sum(remainders) + queued_count * cell_seconds
+    at_a_time = max(1, len(remainders))
+    longest_cell = cell_seconds if queued_count else max(remainders, default=0)
+    return round(max(work_left / at_a_time, longest_cell))
+
+
+def _running_cell(cell: ClaimedCell) -> RunningCell:
+    if cell.progress:
+        activity, steps = cell.progress.activity, cell.progress.steps
+    elif cell.is_being_graded:
+        activity, steps = "being graded", cell.steps or 0
+    else:
+        activity, steps = "starting", 0
+
+    return RunningCell(
+        cell_id=cell.cell_id,
+        activity=activity,
+        steps=steps,
+        seconds=round(time.time() - cell.claimed_at),
+        active_at=active_at(cell.progress),
+    )
+
+
+def active_at(progress: Progress | None) -> datetime | None:
+    return datetime.fromtimestamp(round(progress.active_at), UTC) if progress else None
+
+
+def with_progress(cell: Cell, progress: Progress) -> Cell:
+    """The cell with what its agent had used when it last published its progress."""
+    usage = progress.usage
+    fields = usage.model_dump(exclude={"priced_usd", "unpriced_calls"})
+    costs = {"agent_cost_usd": usage.cost_usd, "cost_usd": usage.cost_usd}
+    return cell.model_copy(update={**fields, **costs, "steps": progress.steps, "seconds": progress.seconds})
+
+
+async def progress_with_files(context: ServerContext, cell: Cell) -> Progress | None:
+    """Load the progress of a cell that has no episode. If it is running, its worker first saves its current files."""
+    if cell.status == "running":
+        await ask_for_files(context.store, cell.cell_id, saved_since=time.time() - FRESH_SECONDS)
+        async for _ in Poller(FILES_WAIT_SECONDS):
+            if cell.cell_id not in await load_cells_wanting_files(context.store, cell.run_id):
+                break
+    return await open_progress(context, cell)
+
+
+async def open_progress(context: ServerContext, cell: Cell) -> Progress | None:
+    """Load a cell's progress for a caller. If its agent saw the grading, so has the caller now."""
+    progress = await load_progress(context.store, cell.cell_id)
+    if progress and progress.saw_grading:
+        await note_reveal(context.store, (await load_run(context.store, cell.run_id)).suite, cell.task)
+    return progress
+
+
+async def is_starting(context: ServerContext, cell: Cell) -> bool:
+    """Whether a cell that has published no progress is running, and has no episode either."""
+    return cell.status == "running" and not await load_episode(context.store, cell.cell_id)

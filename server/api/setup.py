@@ -1,0 +1,160 @@
+"""What is ready to use, what is missing, and how to fix it."""
+
+from collections.abc import Callable
+
+from pawbench_mcp.sandbox.harnesses import HARNESSES
+from pawbench_mcp.sandbox.harnesses.choice import choose_harness, described, toolkit_of
+from pawbench_mcp.sandbox.runtime.backends import BACKENDS
+from pawbench_mcp.sandbox.runtime.network.connecting import describe_network
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.api.variants import variant_names
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.isolation import ISOLATING
+from pawbench_mcp.server.core.models import find_judge, find_model
+from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.core.suites import default_suite_name, find_suite
+from pawbench_mcp.store.suites import suite_sizes
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.harness import STOCK_SUMMARIES, HarnessSettings
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.sources import BUNDLED
+
+
+class SuiteInfo(Frozen):
+    name: str
+    task_count: int
+
+
+class SandboxInfo(Frozen):
+    name: str
+    available: bool
+    problem: str = ""
+    has_task_environment: bool = False
+    lacks: tuple[str, ...] = ()
+    network: str = ""
+    """What an open task reaches, and by which path."""
+
+
+class HarnessInfo(Frozen):
+    name: str
+    summary: str
+    version: str = ""
+    installed: bool | None = None
+    """Null for one that is installed from the user's own files, or where no sandbox works."""
+    variants: dict[str, str] = {}
+
+
+class ModelInfo(Frozen):
+    name: str
+    ready: bool
+    problem: str = ""
+
+
+class Setup(Frozen):
+    home: str
+    default_suite: str
+    suites: list[SuiteInfo]
+    sandbox: str | None
+    sandboxes: list[SandboxInfo]
+    harnesses: list[HarnessInfo]
+    default_model: str | None
+    models: list[ModelInfo]
+    judge: ModelInfo | None
+    fixes: list[str]
+    variants: dict[str, str] = {}
+    """Those that work with any harness that calls a model."""
+
+
+async def describe_setup(context: ServerContext) -> Setup:
+    settings = context.settings
+    sizes = await suite_sizes(context.store) | {
+        name: len((await find_suite(context, name)).tasks) for name in BUNDLED
+    }
+
+    backends = {name: Sandboxes(name, settings.for_sandboxes(), context.store.blobs) for name in BACKENDS}
+    sandboxes = [await _sandbox_info(backend) for backend in backends.values()]
+    allowed = ISOLATING if settings.sandbox == "auto" else [settings.sandbox]
+    chosen = next((info.name for info in sandboxes if info.available and info.name in allowed), None)
+
+    model_names = filter(None, dict.fromkeys([settings.model, *settings.models]))
+    setup = Setup(
+        home=str(settings.home),
+        default_suite=await default_suite_name(context),
+        suites=[SuiteInfo(name=name, task_count=size) for name, size in sizes.items()],
+        sandbox=chosen,
+        sandboxes=sandboxes,
+        harnesses=[
+            await _harness_info(context, name, backends.get(chosen or ""))
+            for name in dict.fromkeys([*HARNESSES, *settings.harnesses])
+        ],
+        default_model=settings.model or None,
+        models=[_model_info(name, find_model, settings) for name in model_names],
+        judge=_model_info(settings.judge_model, find_judge, settings) if settings.judge_model else None,
+        fixes=[],
+        variants=STOCK_SUMMARIES | dict.fromkeys(await variant_names(context), "The user's own."),
+    )
+    return setup.model_copy(update={"fixes": _fixes(setup, settings)})
+
+
+async def _sandbox_info(sandboxes: Sandboxes) -> SandboxInfo:
+    try:
+        machine = await sandboxes.probe()
+        network = await describe_network(sandboxes)
+    except SandboxError as error:
+        return SandboxInfo(name=sandboxes.name, available=False, problem=str(error))
+
+    is_built = sandboxes.name in ISOLATING and await sandboxes.has_environment("full")
+    return SandboxInfo(
+        name=sandboxes.name,
+        available=True,
+        has_task_environment=is_built,
+        lacks=machine.lacks,
+        network=network,
+    )
+
+
+async def _harness_info(context: ServerContext, name: str, sandboxes: Sandboxes | None) -> HarnessInfo:
+    configured = context.settings.harnesses
+    own = configured.get(name, HarnessSettings())
+    try:
+        harness = described(name, own)
+        choice = None if own.source or own.files else choose_harness(name, configured, context.store.blobs)
+    except InputError as error:
+        return HarnessInfo(name=name, summary=f"Cannot be used. {error}")
+
+    toolkit = choice and toolkit_of(choice, context.store.blobs)
+    installed = await sandboxes.has_installed(toolkit) if toolkit and sandboxes else None
+    return HarnessInfo(
+        name=name,
+        summary=harness.summary,
+        version=choice.version if choice else "",
+        installed=installed if harness.package else True,
+        variants=dict(harness.variants),
+    )
+
+
+def _model_info(name: str, find: Callable[[str, Settings], Model], settings: Settings) -> ModelInfo:
+    try:
+        find(name, settings)
+    except InputError as error:
+        return ModelInfo(name=name, ready=False, problem=str(error))
+    return ModelInfo(name=name, ready=True)
+
+
+def _fixes(setup: Setup, settings: Settings) -> list[str]:
+    fixes = [model.problem for model in [*setup.models, setup.judge] if model and model.problem]
+    if not setup.sandbox:
+        fixes += [f"{info.name}: {info.problem}" for info in setup.sandboxes if info.problem]
+    if setup.default_suite != "pawbench":
+        fixes.append(
+            "PawBench has not been added. Call add_suite(source='pawbench'), or: pawbench-mcp suite add pawbench"
+        )
+    if not setup.models:
+        fixes.append(
+            f"No default model is set. Put PAWBENCH_MODEL and its provider's key in {settings.env_file}."
+        )
+    if not setup.judge:
+        fixes.append(f"No judge is set, and most tasks need one. Put JUDGE_MODEL in {settings.env_file}.")
+    return fixes

@@ -1,1 +1,0 @@
-"""Reading one run or one cell: its status, its grade, its trace and its files."""

@@ -1,0 +1,148 @@
+"""Finding a suite's files as macOS and Windows would, where many suites are written."""
+
+import ast
+import os
+import threading
+import unicodedata
+import warnings
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, cast
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES, check_size
+from pawbench_mcp.tasks.common.paths import exists
+from pawbench_mcp.tasks.model.task import WrongSolution
+
+
+def as_text(name: str) -> str:
+    """Make a file name safe to store, by escaping any byte that is not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def as_typed(name: str) -> str:
+    """Normalise a file name to NFC, the form that keyboards give. macOS may store accents as separate characters."""
+    return unicodedata.normalize("NFC", as_text(name))
+
+
+def as_saved(folder: Path, relative: str) -> Path:
+    """Return `folder / relative`, with a missing name replaced by the only one that differs just in case."""
+    path = folder
+    for name in relative.split("/"):
+        path = _child(path, name)
+    return path
+
+
+def folder_above_tasks(task: Path) -> Path | None:
+    """Return the parent of the `tasks` folder that holds a task, directly or within two category folders."""
+    for folder in task.parents[:3]:
+        if folder.name.lower() == "tasks":
+            return folder.parent
+    return None
+
+
+def _child(folder: Path, name: str) -> Path:
+    exact = folder / name
+    if exists(exact) or not exists(folder):
+        return exact
+    wanted = unicodedata.normalize("NFC", name).casefold()
+    matches = [entry for entry in folder.glob("*") if as_typed(entry.name).casefold() == wanted]
+    return matches[0] if len(matches) == 1 else exact
+
+
+# MERGED
+# A fault at a known place in a task file.
+
+
+class BrokenTaskError(InputError):
+    def __init__(self, message: str, line: int) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+# MERGED
+# The base model for the YAML and TOML that task authors write by hand.
+
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+def short_for(*keys: str) -> BeforeValidator:
+    """Accept a string in place of a mapping in which these keys have that string."""
+    return BeforeValidator(lambda value: dict.fromkeys(keys, value) if isinstance(value, str) else value)
+
+
+class Block(BaseModel):
+    """A mapping with case-insensitive keys. An unknown key is allowed, unless it looks like a misspelt known one."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+
+        items = cast(dict[Any, Any], given).items()
+        tidy = {str(key).lower(): value for key, value in items if value is not None}
+        for key in sorted(tidy.keys() - cls.model_fields.keys()):
+            if likely := get_close_matches(key, cls.model_fields.keys() - tidy.keys(), n=1, cutoff=0.8):
+                raise ValueError(f"unknown key {key!r}; did you mean {likely[0]!r}?")
+        return tidy
+
+
+# MERGED
+# A task's Python, which is only parsed here and never run.
+
+
+# Neither step of a parse is thread-safe. `catch_warnings` swaps the filters of the whole process, and `ast.parse`
+# keeps its recursion depth in state that threads share, and raises SystemError if another thread changes it.
+_PARSE_LOCK = threading.Lock()
+
+
+def check_syntax(code: str, complaint: str, first_line: int = 1) -> None:
+    """Raise BrokenTaskError if `code` is not valid Python. The error's message starts with `complaint`."""
+    try:
+        with _PARSE_LOCK, warnings.catch_warnings(action="ignore"):
+            ast.parse(code)
+    except SyntaxError as error:
+        line = first_line + (error.lineno or 1) - 1
+        raise BrokenTaskError(f"{complaint}: {error.msg.rstrip('.?')}.", line) from error
+    except ValueError as error:  # A NUL, before Python 3.11.4.
+        raise BrokenTaskError(f"{complaint}: {error}.", first_line) from error
+    except (RecursionError, MemoryError) as error:
+        raise BrokenTaskError(f"{complaint}: the code is nested too deeply.", first_line) from error
+
+
+# MERGED
+# The wrong solutions of a task that is a folder: one bash script each, in `wrong-solutions/`.
+
+
+FOLDER_NAME = "wrong-solutions"
+
+
+def read_wrong_solutions(task_folder: Path) -> tuple[WrongSolution, ...]:
+    """Read the scripts in the order of their names. Raises InputError for anything else in the folder."""
+    folder = as_saved(task_folder, FOLDER_NAME)
+    solutions: list[WrongSolution] = []
+    for file in sorted(folder.glob("*")):
+        if file.name.startswith("."):
+            continue
+        shown = f"{FOLDER_NAME}/{as_typed(file.name)}"
+        if folder.is_symlink() or file.is_symlink():
+            raise InputError(
+                f"{shown} is behind a link, and links are not followed. Put a copy in its place."
+            )
+        if not file.is_file() or file.suffix.lower() != ".sh":
+            raise InputError(f"{shown} is not a .sh file. Keep only bash scripts in that folder.")
+
+        check_size(file, TASK_FILE_BYTES)
+        try:
+            script = file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(f"{shown} is not UTF-8 text. Save it as UTF-8.") from None
+        solutions.append(WrongSolution(name=as_typed(file.stem), script=script))
+    return tuple(solutions)
