@@ -21,28 +21,27 @@ from mcp.types import CallToolResult, ImageContent, TextContent
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from pawbench_mcp.server.analysis.compare import SideBySide
-from pawbench_mcp.server.analysis.comparison import Comparison
-from pawbench_mcp.server.api.artifacts import Excerpt
-from pawbench_mcp.server.api.reviews import JudgeRequest
+from pawbench_mcp.server.api import (
+    analysis,
+    artifacts,
+    attempts,
+    audits,
+    cells,
+    exchange,
+    reviews,
+    setup,
+    suites,
+    traces,
+    variants,
+)
+from pawbench_mcp.server.api.operation import StillWorking, arguments_of
+from pawbench_mcp.server.api.runs import control, forking, regrading, start, status
+from pawbench_mcp.server.api.runs.request import RunRequest
 from pawbench_mcp.server.api.runs.status import RunReport
 from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS
 from pawbench_mcp.server.core.settings import TOKEN_VARIABLE
-from pawbench_mcp.server.mcp.tools import (
-    analysis,
-    attempts,
-    cells,
-    exchange,
-    experiments,
-    reviews,
-    runs,
-    suites,
-    tasks,
-    viewer,
-)
-from pawbench_mcp.server.mcp.tools.base import Call
+from pawbench_mcp.server.mcp import viewer_app
 from pawbench_mcp.store.records import UNDER_WAY
-from pawbench_mcp.tasks.model import Frozen
 
 __all__ = ["Client", "RefusedError", "connect"]
 
@@ -50,69 +49,38 @@ HTTP_SECONDS = 300
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Request = TypeVar("Request")
 
 
 class RefusedError(Exception):
     """The server refused a call or a connection. The message gives the cause and the fix."""
 
 
-class Image(Frozen):
-    """A picture from `get_artifact`."""
-
-    image: bytes
-    media_type: str
-
-
-class IllustratedJudgeRequest(JudgeRequest):
-    images: list[Image] = []
-    """This page's images, in the order of `image_numbers`."""
-
-
-class Charted(Frozen):
-    image: bytes | None = None
-    """The chart as a PNG, if the call had `chart=True`."""
-
-
-class ChartedLeaderboard(analysis.LeaderboardPage, Charted):
-    pass
-
-
-class ChartedComparison(Comparison, Charted):
-    @property
-    def parts(self) -> list[Comparison]:
-        """One comparison for each subset. With no subsets, that is this one."""
-        return [self]
-
-
-class ChartedSideBySide(SideBySide, Charted):
-    @property
-    def parts(self) -> list[Comparison]:
-        """One comparison for each subset."""
-        return self.subsets
-
-
 def _method(
-    tool: Callable[Concatenate[Call, P], Awaitable[R]],
+    operation: Callable[Concatenate[Any, P], Awaitable[R]],
 ) -> Callable[Concatenate["Client", P], Coroutine[Any, Any, R]]:
-    """Make the client's method for a tool, from that tool's own signature."""
-    return _method_returning(TypeAdapter(inspect.signature(tool).return_annotation), tool)
-
-
-def _method_returning(
-    result: TypeAdapter[R], tool: Callable[Concatenate[Call, P], Awaitable[object]]
-) -> Callable[Concatenate["Client", P], Coroutine[Any, Any, R]]:
-    """As `_method`, for a tool that declares no result because it may return an image."""
-    signature = inspect.signature(tool)
+    """Make the client's method for a tool, with the arguments and the result of the tool's operation."""
+    result = TypeAdapter[R](inspect.signature(operation).return_annotation)
+    signature = inspect.Signature(
+        [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY), *arguments_of(operation)]
+    )
 
     async def method(self: "Client", /, *arguments: P.args, **keywords: P.kwargs) -> R:
         given = signature.bind(self, *arguments, **keywords).arguments
-        del given["call"]
+        del given["self"]
         # A newer server may send fields that this client does not know.
-        return result.validate_python(await self.call(tool.__name__, **given), extra="ignore")
+        return result.validate_python(await self.call(operation.__name__, **given), extra="ignore")
 
-    method.__name__, method.__doc__ = tool.__name__, tool.__doc__
+    method.__name__, method.__doc__ = operation.__name__, operation.__doc__
     vars(method).update(__signature__=signature, result=result)
     return method
+
+
+def _method_with_request(
+    operation: Callable[[Any, Request], Awaitable[R]], _request: Callable[P, Request]
+) -> Callable[Concatenate["Client", P], Coroutine[Any, Any, R]]:
+    """Do what `_method` does, and tell a type checker that the arguments are the request's fields."""
+    return _method(cast(Callable[Concatenate[Any, P], Awaitable[R]], operation))
 
 
 class Client:
@@ -121,48 +89,43 @@ class Client:
     def __init__(self, session: mcp.Client) -> None:
         self._session = session
 
-    describe_setup = _method(suites.describe_setup)
+    describe_setup = _method(setup.describe_setup)
     add_suite = _method(suites.add_suite)
-    audit_suite = _method(suites.audit_suite)
-    list_slices = _method(tasks.list_slices)
-    list_tasks = _method(tasks.list_tasks)
-    get_task = _method(tasks.get_task)
+    audit_suite = _method(audits.audit_suite)
+    list_slices = _method(suites.list_slices)
+    list_tasks = _method(suites.list_tasks)
+    get_task = _method(suites.get_task)
 
-    start_run = _method(runs.start_run)
-    get_run = _method(runs.get_run)
-    list_runs = _method(runs.list_runs)
-    cancel_run = _method(runs.cancel_run)
-    resume_run = _method(runs.resume_run)
-    regrade_run = _method(runs.regrade_run)
-    delete_run = _method(runs.delete_run)
-    add_variant = _method(experiments.add_variant)
-    fork_cell = _method(experiments.fork_cell)
+    start_run = _method_with_request(start.start_run, RunRequest)
+    get_run = _method(status.get_run)
+    list_runs = _method(status.list_runs)
+    cancel_run = _method(control.cancel_run)
+    resume_run = _method(control.resume_run)
+    regrade_run = _method(regrading.regrade_run)
+    delete_run = _method(control.delete_run)
+    add_variant = _method(variants.add_variant)
+    fork_cell = _method(forking.fork_cell)
 
     list_cells = _method(cells.list_cells)
     get_cell = _method(cells.get_cell)
-    get_trace = _method(cells.get_trace)
-    get_artifact = _method_returning(
-        TypeAdapter[cells.Files | Excerpt | Image](cells.Files | Excerpt | Image), cells.get_artifact
-    )
+    get_trace = _method(traces.get_trace)
+    get_artifact = _method(artifacts.get_artifact)
 
     start_attempt = _method(attempts.start_attempt)
     run_in_attempt = _method(attempts.run_in_attempt)
     submit_attempt = _method(attempts.submit_attempt)
     grade_output = _method(attempts.grade_output)
 
-    get_judge_request = _method_returning(TypeAdapter(IllustratedJudgeRequest), reviews.get_judge_request)
+    get_judge_request = _method(reviews.get_judge_request)
     review_cell = _method(reviews.review_cell)
 
-    get_leaderboard = _method_returning(TypeAdapter(ChartedLeaderboard), analysis.get_leaderboard)
-    compare = _method_returning(
-        TypeAdapter[ChartedComparison | ChartedSideBySide](ChartedComparison | ChartedSideBySide),
-        analysis.compare,
-    )
-    diagnose = _method_returning(TypeAdapter(analysis.DiagnosisPage), analysis.diagnose)
-    search_traces = _method_returning(TypeAdapter(analysis.SearchPage), analysis.search_traces)
+    get_leaderboard = _method(analysis.get_leaderboard)
+    compare = _method(analysis.compare)
+    diagnose = _method(analysis.diagnose)
+    search_traces = _method(analysis.search_traces)
     import_results = _method(exchange.import_results)
     export_results = _method(exchange.export_results)
-    open_viewer = _method(viewer.open_viewer)
+    open_viewer = _method(viewer_app.open_viewer)
 
     async def wait(self, run_id: str | None) -> RunReport:
         """Poll a run until it has finished or stopped, and return it. Check its `status` to see which."""
@@ -182,7 +145,7 @@ class Client:
 
 
 # A reply that holds no result, and only asks for the call to be repeated.
-_STILL_WORKING = analysis.StillWorking().model_dump()
+_STILL_WORKING = StillWorking().model_dump()
 
 
 def _fields_of(result: CallToolResult) -> dict[str, Any]:

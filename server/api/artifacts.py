@@ -2,17 +2,21 @@
 
 import re
 from dataclasses import dataclass
+from typing import Annotated
 
 from anyio import to_thread
+from pydantic import Field
 
 from pawbench_mcp.sandbox.apps.running import LIVE_STATE
+from pawbench_mcp.server.api.attempts import save_workspace
+from pawbench_mcp.server.api.operation import Image, Limit, Offset
 from pawbench_mcp.server.api.runs.progress import is_starting, progress_with_files
 from pawbench_mcp.server.api.traces import UNTRUSTED, full_text, image_paths, open_episode, open_trace
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.paging import PAGE_BYTES, text_page
-from pawbench_mcp.store.attempts import latest_workspace, note_reveal
+from pawbench_mcp.server.core.paging import PAGE_BYTES, Page, text_page
+from pawbench_mcp.store.attempts import latest_workspace, note_reveal, note_view
 from pawbench_mcp.store.blobs import BlobFolder, DamagedBlobError
-from pawbench_mcp.store.cells import load_grades
+from pawbench_mcp.store.cells import load_cell, load_grades
 from pawbench_mcp.store.records import Cell
 from pawbench_mcp.store.runs import load_run
 from pawbench_mcp.store.suites import load_task
@@ -41,6 +45,12 @@ def _listing_order(file: Listed) -> tuple[bool, bool, int]:
     is_record = file.change is None
     depth = file.path.count("/")
     return file.change == "unchanged", is_record, depth
+
+
+class Files(Page):
+    files: list[Listed]
+    warnings: list[str] = []
+    next: str = "Give a path to read one."
 
 
 class Excerpt(Frozen):
@@ -117,6 +127,46 @@ class Artifacts:
                 "file", path, [file.path for file in self.listing()[:500] if file.change != "deleted"]
             )
         return entry
+
+
+async def get_artifact(
+    context: ServerContext,
+    cell_id: Annotated[str, Field(description="Or an attempt_id")],
+    path: Annotated[str, Field(description="Leave out to list the files")] = "",
+    offset: Annotated[Offset, Field(description="next_offset, for long files")] = 0,
+    limit: Limit = None,
+    cursor: str = "",
+) -> Files | Excerpt | Image:
+    """A file from a cell's workspace or logs, as text or an image; or the list of them, with what the agent changed."""
+    artifacts = await current_artifacts(context, cell_id, path)
+    if not path:
+        files, position = context.caller.paginate(await to_thread.run_sync(artifacts.listing), limit, cursor)
+        return Files(files=files, warnings=list(artifacts.damage[:5]), **position)
+
+    image = await to_thread.run_sync(artifacts.image, path)
+    if not image:
+        return await to_thread.run_sync(artifacts.excerpt, path, offset)
+
+    content, media_type = image
+    cell = await load_cell(context.store, cell_id)
+    if (await load_run(context.store, cell.run_id)).is_open_attempt(cell):
+        await note_view(context.store, cell.cell_id, path, content, media_type)  # For the attempt's trace.
+    return Image(image=content, media_type=media_type)
+
+
+async def read_artifact(context: ServerContext, cell_id: str, path: str) -> bytes:
+    """Return all of one file, unchanged."""
+    artifacts = await current_artifacts(context, cell_id, path)
+    return await to_thread.run_sync(artifacts.content, path)
+
+
+async def current_artifacts(context: ServerContext, cell_id: str, wanted: str = "") -> Artifacts:
+    """Return a cell's files. For an open attempt, its worker first saves the workspace as it is now."""
+    cell = await load_cell(context.store, cell_id)
+    run = await load_run(context.store, cell.run_id)
+    if run.is_open_attempt(cell):
+        await save_workspace(context, cell)
+    return await open_artifacts(context, cell, wanted)
 
 
 async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -> Artifacts:

@@ -1,22 +1,28 @@
-"""Self-evaluation, on the server's side: the caller works in a live sandbox that a worker holds."""
+"""Self-evaluation: the caller works in a live sandbox that a worker holds, or submits work done elsewhere."""
 
-from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
 
 from anyio import CancelScope, to_thread
+from pydantic import Field
 
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
-from pawbench_mcp.server.api.artifacts import Artifacts, open_artifacts
+from pawbench_mcp.server.api.cells import CellReport, follow_cell
+from pawbench_mcp.server.api.operation import Label, SuiteName, Wait, text_fields
 from pawbench_mcp.server.api.runs.control import launch, resume
 from pawbench_mcp.server.api.runs.preflight import require_ready
+from pawbench_mcp.server.api.suites import task_detail
 from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.error_messages import naming_default_suite
 from pawbench_mcp.server.core.isolation import choose_sandboxes
 from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS, Poller
 from pawbench_mcp.server.core.models import find_judge
 from pawbench_mcp.server.core.paging import PAGE_BYTES, text_page
+from pawbench_mcp.server.core.suites import default_note, find_suite
 from pawbench_mcp.store import attempts as mailbox
 from pawbench_mcp.store.attempts import RETRY, NextTurn, Request, mark_retry, with_caveats
 from pawbench_mcp.store.cells import load_cell, load_cells
-from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, Plan
+from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, Plan, RunKind
 from pawbench_mcp.store.runs import PlannedCell, load_run
 from pawbench_mcp.store.suites import load_task
 from pawbench_mcp.tasks.common.errors import InputError
@@ -25,82 +31,40 @@ from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
 from pawbench_mcp.tasks.model.files import Blobs, file_entry, overlay, relative_path, save_tree
 from pawbench_mcp.tasks.model.harness import HarnessChoice
-from pawbench_mcp.tasks.model.task import Suite, Task
+from pawbench_mcp.tasks.model.options import Count, Unset
+from pawbench_mcp.tasks.model.task import Suite, Task, find_task
 from pawbench_mcp.tasks.model.trace import Step
 from pawbench_mcp.tasks.model.usage import Budget
 
-# MERGED
-# Grading work that was done elsewhere: an answer and some files, laid over the task's workspace.
-
-
+SELF = "self"
+MAX_STDIN_BYTES = 8 * MEGABYTE
 MAX_OUTPUT_BYTES = 32 * MEGABYTE
 
 
-async def submit_output(
-    context: ServerContext, suite: Suite, task: Task, answer: str, files: Sequence[tuple[str, str]]
-) -> str:
-    """Start grading, and return the cell's id."""
-    if not task.kind.grades_submitted_files:
-        raise InputError(
-            f"{task.id} is graded {task.kind.how_graded}, not on an answer or files. Use start_attempt."
-        )
-
-    contents = {relative_path(path): content.encode(errors="replace") for path, content in files}
-    if len(answer) + sum(map(len, contents.values())) > MAX_OUTPUT_BYTES:
-        raise InputError(
-            f"An output may hold {MAX_OUTPUT_BYTES // MEGABYTE} MB. For more, use start_attempt."
-        )
-
-    plan = await plan_for_caller(context, suite, task, "output", "submitted")
-    episode = await to_thread.run_sync(_episode, task, answer, contents, plan.sandbox, context.store.blobs)
-    episode = await with_caveats(context.store, suite.name, task.id, episode)
-    planned = PlannedCell(task, NO_MODEL, "submitted", episode=episode)
-
-    cell_id = ""
-    with CancelScope(shield=True):  # A caller that hangs up now must not leave a retry unmarked.
-        run_id = await launch(context, suite.name, "", plan, [planned])
-        cell_id = (await load_cells(context.store, run_id))[0].cell_id
-        if RETRY in episode.warnings:
-            await mark_retry(context.store, cell_id)
-    return cell_id
+class OutputFile(Frozen):
+    path: str
+    content: str
 
 
-async def plan_for_caller(context: ServerContext, suite: Suite, task: Task, kind: str, harness: str) -> Plan:
-    """The plan of a run with one cell, whose agent is the caller."""
-    judge = context.settings.judge_model if task.takes_judge else ""
-    await require_ready([task], judge, context.settings)
-
-    return Plan.model_validate(
-        {
-            "kind": kind,
-            "slice": task.id,
-            "suite_version": suite.version,
-            "harnesses": {harness: HarnessChoice(label=harness, name=harness, version="")},
-            "judge": judge,
-            "sandbox": (await choose_sandboxes(context, tasks=[task])).name,
-        }
-    )
+class AttemptStarted(Frozen):
+    attempt_id: str
+    run_id: str
+    suite: str
+    task: str
+    prompt: str
+    files: list[str]
+    network: bool
+    expires_at: datetime
+    warnings: list[str]
+    note: str
+    next: str = "Work with run_in_attempt, look at images with get_artifact, then call submit_attempt."
 
 
-def _episode(task: Task, answer: str, contents: dict[str, bytes], sandbox: str, blobs: Blobs) -> Episode:
-    workspace = task.files
-    for path, content in contents.items():
-        workspace = overlay(workspace, {path: file_entry(blobs, content)})
-
-    recorder = Recorder(task.prompt)
-    recorder.add(Step(role="assistant", text=answer))
-    return Episode(
-        ended_by="finished",
-        staged=save_tree(blobs, task.files),
-        workspace=save_tree(blobs, workspace),
-        trace=recorder.finish(blobs).save(blobs),
-        setting=EpisodeEnvironment(task_hash=task.hash, sandbox=sandbox),
-        warnings=tuple(task.warnings),
-    )
-
-
-SELF = "self"
-MAX_STDIN_BYTES = 8 * MEGABYTE
+class Submitted(CellReport):
+    next_message: str | None = None
+    """What the user says next, in a conversation that goes on. The attempt is then still open."""
+    turn: int | None = None
+    new_session: bool = False
 
 
 class CommandOutput(Frozen):
@@ -111,20 +75,56 @@ class CommandOutput(Frozen):
     next: str
 
 
-async def start_attempt(context: ServerContext, suite: Suite, task: Task, label: str, minutes: float) -> Cell:
-    plan = await plan_for_caller(context, suite, task, "attempt", SELF)
-    user_model = (context.settings.user_model or context.settings.judge_model) if task.persona else ""
+async def start_attempt(
+    context: ServerContext,
+    task: str,
+    suite: SuiteName = "",
+    label: Annotated[Label, Field(description="Names this try in results, as its model")] = "",
+    minutes: Annotated[
+        float, Field(gt=0, le=1440, description="Until it expires and is graded as it is")
+    ] = 60,
+) -> AttemptStarted:
+    """Attempt a task yourself: get its prompt and a live sandbox. Needs no API key."""
+    found, chosen = await _suite_and_task(context, suite, task)
+    plan = await _plan_for_caller(context, found, chosen, "attempt", SELF)
+    user_model = (context.settings.user_model or context.settings.judge_model) if chosen.persona else ""
     if user_model:
         find_judge(user_model, context.settings)
+
     plan = plan.model_copy(update={"agent_seconds": minutes * 60, "user_model": user_model})
-    run_id = await launch(context, suite.name, label, plan, [PlannedCell(task, label or SELF, SELF)])
-    return (await load_cells(context.store, run_id))[0]
+    label = label.strip()
+    run_id = await launch(context, found.name, label, plan, [PlannedCell(chosen, label or SELF, SELF)])
+    [cell] = await load_cells(context.store, run_id)
+
+    detail = task_detail(found.name, chosen, context.caller)
+    warnings = list(chosen.warnings)
+    if chosen.persona and not user_model:
+        warnings.append("No model is set to play the user, so you will get the task's written messages.")
+    if detail.next_offset:
+        warnings.append(f"The prompt continues: get_task(offset={detail.next_offset}).")
+    return AttemptStarted(
+        attempt_id=cell.cell_id,
+        run_id=cell.run_id,
+        suite=found.name,
+        task=chosen.id,
+        prompt=detail.prompt,
+        files=detail.files,
+        network=chosen.labels.environment == "open",
+        expires_at=(datetime.now(UTC) + timedelta(minutes=minutes)).replace(microsecond=0),
+        warnings=warnings,
+        note=default_note(suite, found.name),
+    )
 
 
-async def run_command(
-    context: ServerContext, attempt_id: str, command: str, stdin: str, poller: Poller
+async def run_in_attempt(
+    context: ServerContext,
+    attempt_id: str,
+    command: Annotated[str, Field(description="For bash, in the workspace. Leave out to read on")] = "",
+    stdin: Annotated[str, Field(description="The command's whole input")] = "",
+    wait_seconds: Wait = MAX_WAIT_SECONDS,
 ) -> CommandOutput:
-    """Start a command, or with none, read on from the latest one that is running or has output unread."""
+    """Run a command in an attempt's sandbox. One that outlasts the wait keeps running."""
+    poller = context.caller.poller(wait_seconds)
     cell = await _open_attempt(context, attempt_id)
     if len(stdin.encode()) > MAX_STDIN_BYTES:
         raise InputError(
@@ -150,15 +150,43 @@ async def _latest_unread_command(context: ServerContext, cell: Cell) -> Request:
     return commands[-1]
 
 
-async def submit(context: ServerContext, attempt_id: str, answer: str, turn: int | None = None) -> str:
-    """End the attempt's current turn, unless the call repeats an earlier one, and return its cell's id."""
+async def submit_attempt(
+    context: ServerContext,
+    attempt_id: str,
+    answer: Annotated[str, Field(description="Your final reply to the prompt")] = "",
+    wait_seconds: Wait = MAX_WAIT_SECONDS,
+    turn: Annotated[Count | Unset, Field(description="In a conversation: the turn that you answer")] = None,
+) -> Submitted:
+    """End an attempt and have it graded. Returns each check and the judge's notes.
+    In a conversation it ends one turn, and returns the user's next_message if there is one."""
+    poller = context.caller.poller(wait_seconds)
     cell = await _find_attempt(context, attempt_id)
     if cell.status in UNDER_WAY:
         requests = await mailbox.load_requests(context.store, cell.cell_id)
         if not _is_repeat(requests, answer, turn):
             await mailbox.submit(context.store, cell.cell_id, _current_turn(requests), answer)
         await _revive(context, cell)
-    return cell.cell_id
+
+    if next_turn := await _next_turn(context, cell.cell_id, poller):
+        return _with_next_turn(await follow_cell(context, cell.cell_id, Poller(0)), next_turn)
+
+    report = Submitted(**dict(await follow_cell(context, cell.cell_id, poller)))
+    if report.status in UNDER_WAY:
+        return report.model_copy(
+            update={"next": "Call submit_attempt again to wait. It submits nothing twice."}
+        )
+    return report
+
+
+def _with_next_turn(report: CellReport, turn: NextTurn) -> Submitted:
+    advice = (
+        f"Work on next_message, then call submit_attempt with your reply and turn={turn.turn}. "
+        "Without turn, the same answer with no command since only returns this message again."
+    )
+    if turn.new_session:
+        advice += " It starts a new conversation: rely on the files, and not on what was said before."
+    fields = dict(report.model_copy(update={"next": advice}))
+    return Submitted(**fields, next_message=turn.message, turn=turn.turn, new_session=turn.new_session)
 
 
 def _current_turn(requests: list[Request]) -> int:
@@ -183,7 +211,7 @@ def _is_repeat(requests: list[Request], answer: str, turn: int | None) -> bool:
     return turn < current
 
 
-async def next_turn(context: ServerContext, cell_id: str, poller: Poller) -> NextTurn | None:
+async def _next_turn(context: ServerContext, cell_id: str, poller: Poller) -> NextTurn | None:
     """Wait for the user's reply to the latest submission. None means that the attempt or the wait is over."""
     async for _ in poller:
         cell = await load_cell(context.store, cell_id)
@@ -205,33 +233,11 @@ async def _latest_submission(context: ServerContext, cell_id: str) -> Request | 
     return None
 
 
-async def current_artifacts(context: ServerContext, cell_id: str, wanted: str = "") -> Artifacts:
-    """A cell's files. For an open attempt, its worker first saves the workspace as it is now."""
-    cell = await load_cell(context.store, cell_id)
-    run = await load_run(context.store, cell.run_id)
-    if run.is_open_attempt(cell):
-        await live_workspace(context, cell)
-    return await open_artifacts(context, cell, wanted)
-
-
-async def view_image(
-    context: ServerContext, cell_id: str, artifacts: Artifacts, path: str
-) -> tuple[bytes, str] | None:
-    """Return an image and its media type, or None if the file is not one. An open attempt's trace records the view."""
-    image = await to_thread.run_sync(artifacts.image, path)
-    if image:
-        cell = await load_cell(context.store, cell_id)
-        if (await load_run(context.store, cell.run_id)).is_open_attempt(cell):
-            await mailbox.note_view(context.store, cell.cell_id, path, *image)
-    return image
-
-
-async def live_workspace(context: ServerContext, cell: Cell) -> str:
-    """The tree of an open attempt's workspace, as it is now."""
+async def save_workspace(context: ServerContext, cell: Cell) -> None:
+    """Have an open attempt's worker save the workspace as it is now."""
     await _revive(context, cell)
     number = await mailbox.ask(context.store, cell.cell_id, "look")
     await _answered(context, cell, number, Poller(MAX_WAIT_SECONDS))
-    return await mailbox.latest_workspace(context.store, cell.cell_id)
 
 
 async def _find_attempt(context: ServerContext, attempt_id: str) -> Cell:
@@ -301,4 +307,83 @@ async def _read(context: ServerContext, request: Request) -> CommandOutput:
         advice = "Run another command, or call submit_attempt."
     return CommandOutput(
         exit_code=request.exit_code, output=text, running=running, more_output=more, next=advice
+    )
+
+
+async def grade_output(
+    context: ServerContext,
+    task: str,
+    suite: SuiteName = "",
+    answer: str = "",
+    files: list[Annotated[OutputFile, text_fields("path", "content")]] | Unset = None,
+    wait_seconds: Wait = MAX_WAIT_SECONDS,
+) -> CellReport:
+    """Grade work done elsewhere: a final answer, and text files to add to the task's workspace."""
+    poller = context.caller.poller(wait_seconds)
+    found, chosen = await _suite_and_task(context, suite, task)
+    if not chosen.kind.grades_submitted_files:
+        raise InputError(
+            f"{chosen.id} is graded {chosen.kind.how_graded}, not on an answer or files. Use start_attempt."
+        )
+
+    contents = {relative_path(file.path): file.content.encode(errors="replace") for file in files or ()}
+    if len(answer) + sum(map(len, contents.values())) > MAX_OUTPUT_BYTES:
+        raise InputError(
+            f"An output may hold {MAX_OUTPUT_BYTES // MEGABYTE} MB. For more, use start_attempt."
+        )
+
+    plan = await _plan_for_caller(context, found, chosen, "output", "submitted")
+    episode = await to_thread.run_sync(
+        _submitted_episode, chosen, answer, contents, plan.sandbox, context.store.blobs
+    )
+    episode = await with_caveats(context.store, found.name, chosen.id, episode)
+    planned = PlannedCell(chosen, NO_MODEL, "submitted", episode=episode)
+
+    cell_id = ""
+    with CancelScope(shield=True):  # A caller that hangs up now must not leave a retry unmarked.
+        run_id = await launch(context, found.name, "", plan, [planned])
+        cell_id = (await load_cells(context.store, run_id))[0].cell_id
+        if RETRY in episode.warnings:
+            await mark_retry(context.store, cell_id)
+    return await follow_cell(context, cell_id, poller)
+
+
+def _submitted_episode(
+    task: Task, answer: str, contents: dict[str, bytes], sandbox: str, blobs: Blobs
+) -> Episode:
+    workspace = task.files
+    for path, content in contents.items():
+        workspace = overlay(workspace, {path: file_entry(blobs, content)})
+
+    recorder = Recorder(task.prompt)
+    recorder.add(Step(role="assistant", text=answer))
+    return Episode(
+        ended_by="finished",
+        staged=save_tree(blobs, task.files),
+        workspace=save_tree(blobs, workspace),
+        trace=recorder.finish(blobs).save(blobs),
+        setting=EpisodeEnvironment(task_hash=task.hash, sandbox=sandbox),
+        warnings=tuple(task.warnings),
+    )
+
+
+async def _suite_and_task(context: ServerContext, suite_name: str, task_name: str) -> tuple[Suite, Task]:
+    suite = await find_suite(context, suite_name)
+    with naming_default_suite(suite_name, suite.name):
+        return suite, find_task(suite.tasks, task_name)
+
+
+async def _plan_for_caller(
+    context: ServerContext, suite: Suite, task: Task, kind: RunKind, harness: str
+) -> Plan:
+    """Plan a run with one cell, whose agent is the caller."""
+    judge = context.settings.judge_model if task.takes_judge else ""
+    await require_ready([task], judge, context.settings)
+    return Plan(
+        kind=kind,
+        slice=task.id,
+        suite_version=suite.version,
+        harnesses={harness: HarnessChoice(label=harness, name=harness, version="")},
+        judge=judge,
+        sandbox=(await choose_sandboxes(context, tasks=[task])).name,
     )

@@ -1,11 +1,14 @@
 """Auditing a suite. It calls no model and stores no run."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Annotated
 
 import anyio
 from anyio import to_thread
+from pydantic import Field
 
 from pawbench_mcp.grading.audit import leaks, probing, solutions
 from pawbench_mcp.grading.audit.findings import AuditFinding, read_through
@@ -15,22 +18,36 @@ from pawbench_mcp.sandbox.gateway.spending import FreeLedger
 from pawbench_mcp.sandbox.harnesses.base import Harness
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.api.operation import ASK_AGAIN, JobStatus, Limit, SuiteName, Wait, refuse_empty
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import choose_sandboxes
-from pawbench_mcp.server.core.suites import is_bundled, select_tasks
+from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS, Job
+from pawbench_mcp.server.core.paging import Page
+from pawbench_mcp.server.core.suites import find_suite, is_bundled, select_tasks
 from pawbench_mcp.server.worker.executors import LocalExecutor
 from pawbench_mcp.tasks.common.concurrency import task_group
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Episode
 from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
 from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.options import Unset
 from pawbench_mcp.tasks.model.task import Suite, Task
 from pawbench_mcp.tasks.slices import by_subset
 
 MAX_CONCURRENT_TASKS = 8
 
 
-class Audit(Frozen):
+class AuditPage(Page):
+    status: JobStatus
+    suite: str
+    counts: dict[str, int] = {}
+    idle_floor: float | None = None
+    idle_floors: dict[str, float] = {}
+    findings: list[AuditFinding] = []
+    next: str
+
+
+class _Audit(Frozen):
     findings: list[AuditFinding]
     idle_floor: float | None
     """The mean automated score for doing nothing. Null over several subsets."""
@@ -39,8 +56,46 @@ class Audit(Frozen):
 
 
 async def audit_suite(
+    context: ServerContext,
+    suite: SuiteName = "",
+    wait_seconds: Wait = MAX_WAIT_SECONDS,
+    limit: Limit = 200,
+    cursor: str = "",
+    tasks: Annotated[list[str] | Unset, Field(description="Default: all")] = None,
+) -> AuditPage:
+    """Find a suite's defects: missing assets, leaked answers, points for no work, checks that crash or need the
+    network, reference solutions that fail, wrong ones that pass, duplicate ids. Calls no model."""
+    found = await find_suite(context, suite)
+    refuse_empty(tasks)
+    task_names = tuple(tasks or ())
+
+    async def audit(job: Job[_Audit]) -> _Audit:
+        return await _audit(context, found, job.report, task_names)
+
+    wrong_solutions = tuple(task.wrong_solutions for task in found.tasks)  # The version does not cover these.
+    key = ("audit", found.name, found.version, found.problems, wrong_solutions, task_names)
+    job = await context.jobs.join(key, audit, context.caller.poller(wait_seconds), keep=True)
+    if not job.result:
+        return AuditPage(
+            status="running", suite=found.name, total=0, next_cursor=None, next=f"{job.progress}. {ASK_AGAIN}"
+        )
+
+    findings, position = context.caller.paginate(job.result.findings, limit, cursor)
+    return AuditPage(
+        status="finished",
+        suite=found.name,
+        counts=Counter(finding.kind for finding in job.result.findings),
+        idle_floor=job.result.idle_floor,
+        idle_floors=job.result.idle_floors,
+        findings=findings,
+        next="After fixing a task, call add_suite again; regrade_run then applies it to stored results.",
+        **position,
+    )
+
+
+async def _audit(
     context: ServerContext, suite: Suite, report: Callable[[str], None], task_names: Sequence[str]
-) -> Audit:
+) -> _Audit:
     """Audit the named tasks, or else the whole suite. Raises InputError for an unknown name."""
     _, tasks = select_tasks(suite, "", task_names)
     findings = list(read_through(suite))
@@ -74,14 +129,14 @@ async def audit_suite(
     return _summary(tasks, findings, idle_scores)
 
 
-def _summary(tasks: Sequence[Task], findings: list[AuditFinding], idle_scores: dict[str, float]) -> Audit:
+def _summary(tasks: Sequence[Task], findings: list[AuditFinding], idle_scores: dict[str, float]) -> _Audit:
     subsets = by_subset({task.id: task.labels for task in tasks if task.id in idle_scores})
     idle_floors: dict[str, float] = {}
     for subset, task_ids in subsets.items():
         idle_floors[subset] = fmean(idle_scores[task_id] for task_id in task_ids)
 
     has_one_floor = bool(idle_scores) and len(subsets) < 2
-    return Audit(
+    return _Audit(
         findings=sorted(findings, key=lambda finding: (finding.task, finding.kind)),
         idle_floor=fmean(idle_scores.values()) if has_one_floor else None,
         idle_floors=idle_floors,

@@ -1,27 +1,29 @@
 """Finding cells, and one cell in full."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from anyio import to_thread
+from pydantic import Field
 
 from pawbench_mcp.grading.diagnosis.findings import CellFinding
 from pawbench_mcp.grading.scoring import rule_in_words
 from pawbench_mcp.server.analysis.diagnosis import examine_records
 from pawbench_mcp.server.analysis.scores import OmitNone
 from pawbench_mcp.server.analysis.selection import find_name
+from pawbench_mcp.server.api.operation import Limit, SliceText, Wait
 from pawbench_mcp.server.api.runs.progress import active_at, with_progress
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.error_messages import naming_default_suite
 from pawbench_mcp.server.core.jobs import Poller
-from pawbench_mcp.server.core.paging import fitted
+from pawbench_mcp.server.core.paging import Page, fitted
 from pawbench_mcp.server.core.suites import find_suite
 from pawbench_mcp.store.attempts import note_feedback
 from pawbench_mcp.store.cells import load_cell, load_cells, load_cells_of_task, load_records
 from pawbench_mcp.store.configurations import load_configurations, partial_configuration
 from pawbench_mcp.store.history import GradeEntry, is_reviewer, load_histories
 from pawbench_mcp.store.progress import load_progress
-from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, Run
+from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, CellStatus, Run
 from pawbench_mcp.store.reviews import Review, load_reviews
 from pawbench_mcp.store.runs import load_run
 from pawbench_mcp.store.suites import load_labels
@@ -29,6 +31,7 @@ from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import EpisodeEnvironment, ForkReport
 from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.options import Unset
 from pawbench_mcp.tasks.model.task import Task, find_task
 from pawbench_mcp.tasks.slices import Slice, count_slices, labels_of, read_slice
 
@@ -88,7 +91,44 @@ class CellReport(Cell):
     next: str
 
 
-async def find_cells(
+class Cells(Page):
+    slice: str
+    cells: list[Cell]
+    next: str = "get_cell gives one cell's checks and judge notes, and get_trace its steps."
+
+
+async def list_cells(
+    context: ServerContext,
+    run_id: Annotated[
+        str, Field(description="With task, leave it out for that task's cells in every run")
+    ] = "",
+    slice: SliceText = "",
+    status: CellStatus | Unset = None,
+    max_score: Annotated[float, Field(ge=0, le=1)] | Unset = None,
+    task: str = "",
+    suite: Annotated[str, Field(description="Without run_id: the task's suite")] = "",
+    limit: Limit = None,
+    cursor: str = "",
+    model: str = "",
+    harness: str = "",
+) -> Cells:
+    """A run's cells, or a task's. A cell is one task, run once by one model in one harness. Scores run from 0 to 1."""
+    chosen, cells = await _find_cells(context, run_id, suite, task, slice)
+    if model and cells:
+        model = find_name("model", model, (cell.model for cell in cells))
+    if harness and cells:
+        harness = find_name("harness", harness, (cell.harness for cell in cells))
+
+    cells = [cell for cell in cells if model in ("", cell.model) and harness in ("", cell.harness)]
+    if status:
+        cells = [cell for cell in cells if cell.status == status]
+    if max_score is not None:
+        cells = [cell for cell in cells if cell.score is not None and cell.score <= max_score]
+    page, position = context.caller.paginate(cells, limit, cursor)
+    return Cells(slice=str(chosen), cells=page, **position)
+
+
+async def _find_cells(
     context: ServerContext, run_id: str, suite_name: str, task: str, slice_text: str
 ) -> tuple[Slice, list[Cell]]:
     """Find a run's cells, or else a task's cells in every run. Also returns the parsed slice. Raises InputError."""
@@ -113,13 +153,9 @@ async def find_cells(
     return chosen, matching
 
 
-def cells_of_pair(cells: list[Cell], model: str, harness: str) -> list[Cell]:
-    """Keep the cells of a model and a harness, where given. Raises InputError for a name that no cell has."""
-    if model and cells:
-        model = find_name("model", model, (cell.model for cell in cells))
-    if harness and cells:
-        harness = find_name("harness", harness, (cell.harness for cell in cells))
-    return [cell for cell in cells if model in ("", cell.model) and harness in ("", cell.harness)]
+async def get_cell(context: ServerContext, cell_id: str, wait_seconds: Wait = 0) -> CellReport:
+    """One cell in full: each check, the judge's notes, its grades and reviews, and its configuration."""
+    return await follow_cell(context, cell_id, context.caller.poller(wait_seconds))
 
 
 async def follow_cell(context: ServerContext, cell_id: str, poller: Poller) -> CellReport:

@@ -1,5 +1,6 @@
-"""What the judge would get for a cell, in pages, for a caller who judges the cell itself."""
+"""Reviewing a cell: reading what the judge would get, and giving a verdict, an override or a note."""
 
+import base64
 import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ from pydantic import Field
 
 from pawbench_mcp.grading.grade import JUDGE_INPUT
 from pawbench_mcp.server.api.cells import CellReport, report_on_cell
+from pawbench_mcp.server.api.operation import Image, Label
 from pawbench_mcp.server.api.traces import UNTRUSTED
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.paging import Page, paginate, text_page
@@ -25,10 +27,15 @@ from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.files import Blobs, load_tree, read_bytes
 from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.options import Unset
 
 TEXT_PAGE_BYTES = 30_000
 IMAGE_PAGE_BYTES = 950_000
 """The images of one page, in base64. Some hosts reject a reply of more than 1 MB."""
+DEFAULT_REVIEWER = "assistant"
+
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+Note = Annotated[str, Field(max_length=10_000)]
 
 
 class JudgeRequest(Page):
@@ -43,34 +50,38 @@ class JudgeRequest(Page):
     image_numbers: list[int] = []
     """The numbers by which the text refers to the images of this page."""
     next: str
+    images: list[Image] = []
+    """This page's images, in the order of `image_numbers`."""
 
 
 @dataclass
 class _RequestPage:
     text: str = ""
-    images: dict[int, str] = field(default_factory=dict[int, str])
-    """Data URLs, by their number in the request."""
+    images: dict[int, Image] = field(default_factory=dict[int, Image])
+    """By their number in the request."""
+    image_bytes: int = 0
 
 
-async def judge_request(
-    context: ServerContext, cell_id: str, run_id: str, cursor: str
-) -> tuple[JudgeRequest, list[str]]:
-    """Return a page of a cell's judge request, and that page's images as data URLs. Raises InputError.
-
-    The request holds the rubric, so later attempts at the task are marked as having seen the grading.
-    """
+async def get_judge_request(
+    context: ServerContext,
+    cell_id: str = "",
+    run_id: Annotated[str, Field(description="In place of cell_id: the run's next unjudged cell")] = "",
+    cursor: str = "",
+) -> JudgeRequest:
+    """The rubric, evidence and images that the judge would get, so that you can judge a cell with no API key.
+    Later attempts at the task are marked saw_grading."""
     if bool(cell_id) == bool(run_id):
         raise InputError(
             "Give either cell_id, or run_id for that run's next cell that is waiting for a judge."
         )
     cell = await load_cell(context.store, cell_id) if cell_id else None
     run = await load_run(context.store, cell.run_id if cell else run_id)
-    unjudged = await unjudged_cells(context, run.id)
+    unjudged = await _unjudged_cells(context, run.id)
     if not cell and not unjudged:
         advice = (
             f"No cell of {run.id} is waiting for a judge. It is {run.status}, and get_run gives its score."
         )
-        return JudgeRequest(cell_id=None, unjudged=0, total=0, next_cursor=None, next=advice), []
+        return JudgeRequest(cell_id=None, unjudged=0, total=0, next_cursor=None, next=advice)
 
     cell = cell or unjudged[0]
     [record] = await load_records(context.store, [cell.cell_id])
@@ -94,18 +105,18 @@ async def judge_request(
             "reviewer=<your name>), in place of the JSON reply."
         )
     page = pages[numbers[0]]
-    request = JudgeRequest(
+    return JudgeRequest(
         cell_id=cell.cell_id,
         unjudged=len(unjudged),
         text=page.text,
         image_numbers=list(page.images),
         next=advice,
+        images=list(page.images.values()),
         **position,
     )
-    return request, list(page.images.values())
 
 
-async def unjudged_cells(context: ServerContext, run_id: str) -> list[Cell]:
+async def _unjudged_cells(context: ServerContext, run_id: str) -> list[Cell]:
     """List the run's cells that a reviewer's verdict would complete: those with no judge, or whose judge failed."""
     cells = await load_cells(context.store, run_id)
     labels = await load_labels(context.store, (cell.task_hash for cell in cells))
@@ -172,32 +183,26 @@ def _pages(messages: list[Json]) -> list[_RequestPage]:
         remaining = remaining[used:]
 
     for number, url in enumerate(images, start=1):
-        taken = sum(map(len, pages[-1].images.values()))
-        if taken and taken + len(url) > IMAGE_PAGE_BYTES:
+        if pages[-1].images and pages[-1].image_bytes + len(url) > IMAGE_PAGE_BYTES:
             pages.append(_RequestPage())
-        pages[-1].images[number] = url
+        media_type, _, encoded = url.removeprefix("data:").partition(";base64,")
+        pages[-1].images[number] = Image(image=base64.b64decode(encoded), media_type=media_type)
+        pages[-1].image_bytes += len(url)
     return pages
-
-
-# MERGED
-# Reviewing a cell: giving a verdict, an override or a note.
-
-
-Share = Annotated[float, Field(ge=0, le=1, strict=True)]
-Note = Annotated[str, Field(max_length=10_000)]
 
 
 async def review_cell(
     context: ServerContext,
     cell_id: str,
-    *,
-    reviewer: str,
-    judge: float | None,
-    score: float | None,
-    withdraw: bool,
-    note: str,
+    judge: Annotated[Share | Unset, Field(description="The judge's part, after get_judge_request")] = None,
+    score: Annotated[
+        Share | Unset, Field(description="Overrides the whole score, also after a regrade")
+    ] = None,
+    note: Note = "",
+    reviewer: Annotated[Label, Field(description="Your name")] = "",
+    withdraw: Annotated[bool, Field(description="End the override, or else the verdict")] = False,
 ) -> CellReport:
-    """Store a review, and return the cell as it then is. Raises InputError."""
+    """Judge a cell, override its score, or add a note. History is kept, and leaderboards mark reviewed rows."""
     if withdraw and score is not None:
         raise InputError("Give either score or withdraw. A new score replaces the earlier override.")
     if judge is None and score is None and not withdraw and not note.strip():
@@ -207,7 +212,7 @@ async def review_cell(
     run = await load_run(context.store, cell.run_id)
     review = Review(
         reviewed_at=datetime.now(UTC).replace(microsecond=0),
-        reviewer=reviewer,
+        reviewer=reviewer.strip() or DEFAULT_REVIEWER,
         judge=judge,
         score=score,
         withdraw=withdraw,
@@ -225,7 +230,7 @@ async def _after_verdict(context: ServerContext, report: CellReport) -> CellRepo
         warnings.append(
             "The checks scored too low for the judge's part to count. If they are wrong too, give score to override."
         )
-    if waiting := await unjudged_cells(context, report.run_id):
+    if waiting := await _unjudged_cells(context, report.run_id):
         advice = (
             f"Cells that still need a judge: {len(waiting)}. "
             f"get_judge_request(run_id='{report.run_id}') gives the next."

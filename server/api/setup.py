@@ -1,6 +1,8 @@
-"""What is ready to use, what is missing, and how to fix it."""
+"""What is ready to use, what is missing and how to fix it, and installing a harness."""
 
 from collections.abc import Callable
+
+from anyio import to_thread
 
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness, described, toolkit_of
@@ -9,7 +11,7 @@ from pawbench_mcp.sandbox.runtime.network.connecting import describe_network
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.api.variants import variant_names
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.isolation import ISOLATING
+from pawbench_mcp.server.core.isolation import ISOLATING, choose_sandboxes
 from pawbench_mcp.server.core.models import find_judge, find_model
 from pawbench_mcp.server.core.settings import Settings
 from pawbench_mcp.server.core.suites import default_suite_name, find_suite
@@ -52,7 +54,7 @@ class ModelInfo(Frozen):
     problem: str = ""
 
 
-class Setup(Frozen):
+class SetupDescribed(Frozen):
     home: str
     default_suite: str
     suites: list[SuiteInfo]
@@ -65,9 +67,14 @@ class Setup(Frozen):
     fixes: list[str]
     variants: dict[str, str] = {}
     """Those that work with any harness that calls a model."""
+    next: str = (
+        "Tell the user of the fixes that bear on their request. list_runs shows earlier results, list_slices what "
+        "a suite covers, and start_run runs it."
+    )
 
 
-async def describe_setup(context: ServerContext) -> Setup:
+async def describe_setup(context: ServerContext) -> SetupDescribed:
+    """The suites, harnesses, sandboxes, models and judge that are ready, and how to fix what is missing."""
     settings = context.settings
     sizes = await suite_sizes(context.store) | {
         name: len((await find_suite(context, name)).tasks) for name in BUNDLED
@@ -79,7 +86,7 @@ async def describe_setup(context: ServerContext) -> Setup:
     chosen = next((info.name for info in sandboxes if info.available and info.name in allowed), None)
 
     model_names = filter(None, dict.fromkeys([settings.model, *settings.models]))
-    setup = Setup(
+    setup = SetupDescribed(
         home=str(settings.home),
         default_suite=await default_suite_name(context),
         suites=[SuiteInfo(name=name, task_count=size) for name, size in sizes.items()],
@@ -96,6 +103,19 @@ async def describe_setup(context: ServerContext) -> Setup:
         variants=STOCK_SUMMARIES | dict.fromkeys(await variant_names(context), "The user's own."),
     )
     return setup.model_copy(update={"fixes": _fixes(setup, settings)})
+
+
+async def install_harness(context: ServerContext, name: str, report: Callable[[str], None]) -> str:
+    """Install a harness now, and say what was done."""
+    settings, blobs = context.settings, context.store.blobs
+    choice = await to_thread.run_sync(choose_harness, name, settings.harnesses, blobs)
+    toolkit = toolkit_of(choice, blobs)
+    if not toolkit:
+        return f"{choice.name} needs no installation."
+
+    backend = (await choose_sandboxes(context)).name
+    await Sandboxes(backend, settings.for_sandboxes(), blobs, report).installed(toolkit)
+    return f"{toolkit} is installed for {backend}."
 
 
 async def _sandbox_info(sandboxes: Sandboxes) -> SandboxInfo:
@@ -143,7 +163,7 @@ def _model_info(name: str, find: Callable[[str, Settings], Model], settings: Set
     return ModelInfo(name=name, ready=True)
 
 
-def _fixes(setup: Setup, settings: Settings) -> list[str]:
+def _fixes(setup: SetupDescribed, settings: Settings) -> list[str]:
     fixes = [model.problem for model in [*setup.models, setup.judge] if model and model.problem]
     if not setup.sandbox:
         fixes += [f"{info.name}: {info.problem}" for info in setup.sandboxes if info.problem]

@@ -1,18 +1,26 @@
 """Adding a variant, and finding the ones that a run names."""
 
+from typing import Annotated, Any
+
 from anyio import to_thread
+from pydantic import Field
 
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness, variants_named_in
+from pawbench_mcp.server.api.operation import text_fields
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.settings import Settings
-from pawbench_mcp.server.core.variants import VariantSettings, read_variant
+from pawbench_mcp.server.core.variants import ServerSettings, VariantFile, VariantSettings, read_variant
 from pawbench_mcp.store.variants import load_variant, load_variant_versions, save_variant
 from pawbench_mcp.tasks.common.errors import InputError, unknown
 from pawbench_mcp.tasks.common.text import unquoted
 from pawbench_mcp.tasks.folders import note_on_secret_files
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.harness import HarnessChoice, Variant, plain_variant_name
+from pawbench_mcp.tasks.model.options import Unset
 from pawbench_mcp.tasks.sources import is_git_url
+
+File = Annotated[VariantFile, text_fields("path", "content")]
+Server = Annotated[ServerSettings, text_fields("name", "command")]
 
 
 class VariantAdded(Frozen):
@@ -24,8 +32,22 @@ class VariantAdded(Frozen):
     next: str
 
 
-async def add_variant(context: ServerContext, name: str, settings: VariantSettings) -> VariantAdded:
-    """Store a variant. Adding the same content again gives the same version. Raises InputError."""
+async def add_variant(
+    context: ServerContext,
+    name: str,
+    instructions: Annotated[str, Field(description="Added to the system prompt")] = "",
+    files: Annotated[
+        list[File] | Unset, Field(description="Such as AGENTS.md. skills/NAME/SKILL.md is a skill")
+    ] = None,
+    skills: Annotated[list[str] | Unset, Field(description="Folders or git URLs")] = None,
+    mcp_servers: Annotated[list[Server] | Unset, Field(description="stdio; run in the sandbox")] = None,
+    hide_tools: Annotated[list[str] | Unset, Field(description="Names; * matches anything")] = None,
+    parameters: Annotated[
+        dict[str, Any] | Unset, Field(description="Such as temperature or reasoning_effort")
+    ] = None,
+) -> VariantAdded:
+    """Define a change to try on any harness, as in harnesses=['qwenpaw', 'qwenpaw+NAME'].
+    Stock ones: +context, +few-tools, +verify, +recover."""
     name = name.strip().removeprefix("+")
     if plain_variant_name(name) in _configured(context.settings):
         raise InputError(
@@ -33,12 +55,19 @@ async def add_variant(context: ServerContext, name: str, settings: VariantSettin
         )
 
     sources: list[str] = []
-    for source in map(unquoted, settings.skills):
+    for source in map(unquoted, skills or ()):
         admit = context.admission.source if is_git_url(source) else context.admission.path
         sources.append(await admit(context, source))
-    admitted = settings.model_copy(update={"skills": tuple(sources)})
+    settings = VariantSettings(
+        instructions=instructions,
+        files=tuple(files or ()),
+        skills=tuple(sources),
+        mcp_servers=tuple(mcp_servers or ()),
+        hide_tools=tuple(hide_tools or ()),
+        parameters=parameters or {},
+    )
     secret_files: list[str] = []
-    variant = await to_thread.run_sync(read_variant, name, admitted, context.store.blobs, secret_files)
+    variant = await to_thread.run_sync(read_variant, name, settings, context.store.blobs, secret_files)
 
     earlier = await load_variant(context.store, variant.name)
     await save_variant(context.store, variant)

@@ -1,4 +1,4 @@
-"""The commands. They call the same functions as the tools."""
+"""The commands. Each parses its flags, calls operations of `server/api`, and prints their results."""
 
 from importlib.metadata import version
 from typing import Annotated
@@ -13,12 +13,10 @@ from pawbench_mcp.server.commands import (
     demo,
     exchange,
     experiments,
-    reviews,
     runs,
     serve,
     setup,
     tasks,
-    view,
 )
 
 app = typer.Typer(
@@ -36,10 +34,8 @@ for module in (
     experiments,
     cells,
     attempts,
-    reviews,
     analysis,
     exchange,
-    view,
     cache,
 ):
     app.add_typer(module.commands)

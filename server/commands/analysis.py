@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
-from pawbench_mcp.server.analysis import diagnosis
-from pawbench_mcp.server.analysis import leaderboard as boards
-from pawbench_mcp.server.analysis.charts import comparison_chart, leaderboard_chart
-from pawbench_mcp.server.analysis.compare import SideBySide, compare_named
+from pawbench_mcp.server.analysis.compare import SideBySide
+from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.analysis.diagnosis import Diagnosis
 from pawbench_mcp.server.analysis.gate import objections
-from pawbench_mcp.server.analysis.leaderboard import GroupBy
-from pawbench_mcp.server.analysis.search import search_traces
-from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
+from pawbench_mcp.server.analysis.leaderboard import GroupBy, Leaderboard
+from pawbench_mcp.server.analysis.search import TraceSearch
+from pawbench_mcp.server.api import analysis
 from pawbench_mcp.server.commands.conclusions import (
     show_board,
     show_comparison,
@@ -21,14 +20,13 @@ from pawbench_mcp.server.commands.conclusions import (
     show_side_by_side,
 )
 from pawbench_mcp.server.commands.markdown import comparison_as_markdown
-from pawbench_mcp.server.commands.terminal import AsJson, pass_on, print_json, with_context
-from pawbench_mcp.server.core.paging import MAX_NUMBER
+from pawbench_mcp.server.commands.terminal import AsJson, Runs, call, pass_on, print_json
 from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.options import MAX_NUMBER
 from pawbench_mcp.tasks.model.trace import Role
 
 commands = typer.Typer()
 
-Runs = Annotated[list[str] | None, typer.Argument(help="Run ids. Default: all of the suite's runs.")]
 Side = Annotated[str, typer.Argument(help="A run id, 'model=..., harness=...', 'label=...', or a mix.")]
 Chart = Annotated[Path | None, typer.Option(dir_okay=False, help="Also write a PNG to this file.")]
 
@@ -46,16 +44,21 @@ def leaderboard(
     harness: Annotated[str, typer.Option(help="Rank only this harness's pairs.")] = "",
 ) -> None:
     """Rank models and harnesses on a suite or a slice of it."""
-    selection = Selection(suite, run_ids_in(*run_ids or ()))
-    board = with_context(
-        lambda context: boards.leaderboard(
-            context, selection, slice, by=group_by, split_by=split_by, model=model, harness=harness
-        )
+    board = call(
+        analysis.get_leaderboard,
+        suite,
+        slice,
+        run_ids,
+        group_by,
+        split_by,
+        bool(chart),
+        model=model,
+        harness=harness,
     )
-    if chart:
-        chart.write_bytes(leaderboard_chart(board))
+    if chart and board.image:
+        chart.write_bytes(board.image)
     if as_json:
-        print_json(board)
+        print_json(board, Leaderboard)
     else:
         show_board(board)
 
@@ -87,12 +90,12 @@ def compare(
     """Test whether the candidate differs from the baseline, paired by task."""
     if as_json and markdown:
         raise InputError("Give either --json or --markdown.")
-    found = with_context(lambda context: compare_named(context, baseline, candidate, slice, suite))
+    found = call(analysis.compare, baseline, candidate, slice, suite, bool(chart))
     failures = objections(found, on_regression=fail_on_regression, max_drop=max_drop)
-    if chart:
-        chart.write_bytes(comparison_chart(found))
+    if chart and found.image:
+        chart.write_bytes(found.image)
     if as_json:
-        print_json(found)
+        print_json(found, SideBySide if isinstance(found, SideBySide) else Comparison)
     elif markdown:
         pass_on(comparison_as_markdown(found, failures).encode())
     elif isinstance(found, SideBySide):
@@ -114,10 +117,9 @@ def diagnose(
     label: Annotated[str, typer.Option(help="Examine every run with this label.")] = "",
 ) -> None:
     """Look for known faults in the cells of some runs, and say whose they are and how to test them."""
-    runs = run_ids_in(run_id, *more_run_ids or ())
-    found, _ = with_context(lambda context: diagnosis.diagnose(context, runs, slice, label=label))
+    found = call(analysis.diagnose, run_id, slice, run_ids=more_run_ids, label=label)
     if as_json:
-        print_json(found)
+        print_json(found, Diagnosis)
     else:
         show_diagnosis(found)
 
@@ -135,19 +137,8 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find text in the traces of a run or a suite, with the scores of the cells that have it and that do not."""
-    found = with_context(
-        lambda context: search_traces(
-            context,
-            query,
-            Selection(suite, run_ids_in(run_id)),
-            is_regex=regex,
-            role=role,
-            slice_text=slice,
-            limit=limit,
-            cursor=cursor,
-        )
-    )
+    found = call(analysis.search_traces, query, regex, role, run_id, suite, slice, limit, cursor)
     if as_json:
-        print_json(found)
+        print_json(found, TraceSearch)
     else:
         show_search(found)

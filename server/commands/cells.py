@@ -1,28 +1,27 @@
-"""Commands that look into cells: `cells`, `cell`, `trace` and `artifact`."""
+"""Commands that look into cells and review them: `cells`, `cell`, `trace`, `artifact`, `judge-request`, `review`."""
 
 import json
-from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
-from anyio import to_thread
 
-from pawbench_mcp.server.api.attempts import current_artifacts
-from pawbench_mcp.server.api.cells import CellReport, follow_cell
-from pawbench_mcp.server.api.traces import StepView
+from pawbench_mcp.server.api.artifacts import Files, get_artifact, read_artifact
+from pawbench_mcp.server.api.cells import CellReport, get_cell, list_cells
+from pawbench_mcp.server.api.operation import Image
+from pawbench_mcp.server.api.reviews import JudgeRequest, get_judge_request, review_cell
+from pawbench_mcp.server.api.traces import StepView, get_trace
 from pawbench_mcp.server.commands.terminal import (
     AsJson,
-    all_pages,
+    call,
     dollars,
     pass_on,
     print_json,
     say,
     show_table,
-    with_client,
     with_context,
 )
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.store.records import Cell, CellStatus
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.common.text import counted, points
@@ -45,11 +44,9 @@ def cells(
     as_json: AsJson = False,
 ) -> None:
     """List a run's cells, or a task's."""
-    filters = (run_id, slice, status, max_score, task, suite)
-    pages = with_client(
-        lambda client: all_pages(partial(client.list_cells, *filters, model=model, harness=harness))
-    )
-    found = [cell for page in pages for cell in page.cells]
+    found = call(
+        list_cells, run_id, slice, status, max_score, task, suite, model=model, harness=harness
+    ).cells
     if as_json:
         print_json(found)
     elif found:
@@ -69,7 +66,7 @@ def _cell_line(cell: Cell) -> list[object]:
 @commands.command()
 def cell(cell_id: str, as_json: AsJson = False) -> None:
     """Show one cell: its score, each check, and the judge's notes."""
-    show_cell(with_context(lambda context: follow_cell(context, cell_id, Poller(0))), as_json)
+    show_cell(call(get_cell, cell_id), as_json)
 
 
 def show_cell(cell: CellReport, as_json: bool) -> None:
@@ -118,9 +115,7 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Show what a cell's agent was told, said and did, step by step."""
-    detail = "full" if full else "brief"
-    pages = with_client(lambda client: all_pages(partial(client.get_trace, cell_id, query, detail)))
-    steps = [step for page in pages for step in page.steps]
+    steps = call(get_trace, cell_id, query, "full" if full else "brief").steps
     if as_json:
         print_json(steps)
         return
@@ -135,8 +130,8 @@ def _show_step(step: StepView) -> None:
         say(f"[reasoning] {step.reasoning}")
     for text in filter(None, [step.action, step.text.rstrip()]):
         say(text)
-    for call in step.tool_calls:
-        say(f"[calls {call.name}] {json.dumps(call.arguments, ensure_ascii=False)}")
+    for tool_call in step.tool_calls:
+        say(f"[calls {tool_call.name}] {json.dumps(tool_call.arguments, ensure_ascii=False)}")
     for image in step.images:
         say(f"[image] {image}")
 
@@ -149,18 +144,69 @@ def artifact(
 ) -> None:
     """List a cell's files, or print one of them whole."""
     if not path:
-        listing = with_context(lambda context: current_artifacts(context, cell_id)).listing()
+        listed = call(get_artifact, cell_id)
+        assert isinstance(listed, Files)
         show_table(
-            ["File", "Change", "Bytes"], ([file.path, file.change or "", file.size] for file in listing)
+            ["File", "Change", "Bytes"], ([file.path, file.change or "", file.size] for file in listed.files)
         )
         return
 
-    async def read(context: ServerContext) -> bytes:
-        artifacts = await current_artifacts(context, cell_id, path)
-        return await to_thread.run_sync(artifacts.content, path)
-
-    content = with_context(read)
+    content = call(read_artifact, cell_id, path)
     if output:
         user_path(output).write_bytes(content)
     else:
         pass_on(content)
+
+
+@commands.command("judge-request")
+def judge_request(
+    cell_id: Annotated[str, typer.Argument(help="Leave out with --run.")] = "",
+    run_id: Annotated[str, typer.Option("--run", help="Take this run's next unjudged cell.")] = "",
+    images: Annotated[str, typer.Option(help="Save the request's images in this folder.")] = "",
+) -> None:
+    """Print the rubric and the evidence that the judge would get for a cell."""
+
+    async def read(context: ServerContext) -> list[JudgeRequest]:
+        pages = [await get_judge_request(context, cell_id, run_id)]
+        while cursor := pages[-1].next_cursor:
+            pages.append(await get_judge_request(context, pages[0].cell_id or "", cursor=cursor))
+        return pages
+
+    pages = with_context(read)
+    if not pages[0].cell_id:
+        say(pages[0].next)
+        return
+
+    say("".join(page.text for page in pages) + "\n")
+    pictures: list[Image] = []
+    for page in pages:
+        pictures += page.images
+    if images:
+        _save_images(pictures, user_path(images))
+    elif pictures:
+        say(f"The request has {len(pictures)} images. --images FOLDER saves them.")
+    say(f"Next: pawbench-mcp review {pages[0].cell_id} --judge TOTAL --note 'WHY'")
+
+
+def _save_images(pictures: list[Image], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, picture in enumerate(pictures, start=1):
+        file = folder / f"image-{number}.{picture.media_type.rpartition('/')[2]}"
+        file.write_bytes(picture.image)
+        say(f"Image {number}: {file}")
+
+
+@commands.command()
+def review(
+    cell_id: str,
+    judge: Annotated[float | None, typer.Option(help="The judge's part, from 0 to 1.")] = None,
+    score: Annotated[float | None, typer.Option(help="Override the whole score, from 0 to 1.")] = None,
+    note: str = "",
+    reviewer: Annotated[str, typer.Option(help="Your name.")] = "user",
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw", help="End the override, or else the verdict.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Judge a cell, override its score, or add a note."""
+    show_cell(call(review_cell, cell_id, judge, score, note, reviewer, withdraw), as_json)

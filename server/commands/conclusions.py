@@ -19,7 +19,7 @@ MAX_SLICES_SHOWN = 10
 CHANGE_COLUMNS = ("Slice", "Tasks", "Change", "Interval", "p", "Verdict")
 SPENDING_COLUMNS = ("For a cell", "Baseline", "Candidate", "Change", "Interval")
 
-_REPEATED_FLAGS = {"tasks": "--task", "models": "--model", "harnesses": "--harness"}
+REPEATED_FLAGS = {"tasks": "--task", "models": "--model", "harnesses": "--harness"}
 
 
 def show_board(board: Leaderboard) -> None:
@@ -223,9 +223,9 @@ def _run_command(arguments: Json) -> str:
     """Write the arguments of `start_run` as a `run` command."""
     words = ["pawbench-mcp", "run"]
     for name, value in arguments.items():
-        if name in _REPEATED_FLAGS:
+        if name in REPEATED_FLAGS:
             for item in value:
-                words += [_REPEATED_FLAGS[name], item]
+                words += [REPEATED_FLAGS[name], item]
         else:
             words += [f"--{name.replace('_', '-')}", str(value)]
     return shlex.join(words)

@@ -2,12 +2,13 @@
 
 import os
 import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import anyio
 import typer
 
-from pawbench_mcp.server.api.export import export
+from pawbench_mcp.server.api.exchange import export_results
 from pawbench_mcp.server.api.runs.status import RunReport
 from pawbench_mcp.server.commands.terminal import progress_line, say, show_table
 from pawbench_mcp.server.core.context import open_context
@@ -46,8 +47,8 @@ async def _run_demo(home: str, output: str) -> None:
     say("To run a real model: pawbench-mcp run --model dashscope/qwen3.7-plus --judge dashscope/qwen3.7-plus")
 
     async with open_context(environment | {"PAWBENCH_HOME": home}) as context:
-        [report] = (await export(context, "html", [run.run_id], target=output)).paths
-    say(f"Open the report in a browser: {report.absolute()}")
+        [report] = (await export_results(context, "html", run.run_id, output=output)).paths
+    say(f"Open the report in a browser: {Path(report).absolute()}")
 
 
 def _is_passed_on(variable: str) -> bool:

@@ -4,10 +4,8 @@ from typing import Annotated
 
 import typer
 
-from pawbench_mcp.server.api import export as exporting
-from pawbench_mcp.server.commands.analysis import Runs
-from pawbench_mcp.server.commands.terminal import say, with_context
-from pawbench_mcp.server.exchange import importing
+from pawbench_mcp.server.api import exchange
+from pawbench_mcp.server.commands.terminal import Runs, call, say
 from pawbench_mcp.tasks.common.errors import some_of
 
 commands = typer.Typer()
@@ -24,7 +22,7 @@ def import_results(
     harness: Annotated[str, typer.Option(help="For run files. Default: the name of the file's folder.")] = "",
 ) -> None:
     """Import PawBench's submissions or run files, Harbor's jobs, or a bundle."""
-    imported = with_context(lambda context: importing.import_results(context, path, suite, harness))
+    imported = call(exchange.import_results, path, suite, harness)
     say(f"Imported into {imported.suite}: {some_of(imported.run_ids)}. New cells: {imported.cell_count}.")
     for problem in imported.problems:
         say(problem)
@@ -32,7 +30,7 @@ def import_results(
 
 @commands.command()
 def export(
-    format: Annotated[exporting.Format, typer.Option()],
+    format: Annotated[exchange.Format, typer.Option()],
     run_ids: Runs = None,
     suite: str = "",
     output: Annotated[
@@ -45,7 +43,7 @@ def export(
     ] = None,
 ) -> None:
     """Write results as submissions, ATIF traces, CSV, an HTML report, videos or a bundle, and print the paths."""
-    written = with_context(lambda context: exporting.export(context, format, run_ids or [], suite, output))
+    written = call(exchange.export_results, format, ",".join(run_ids or ()), suite, output=output)
     for path in written.paths[:MAX_PATHS_SHOWN]:
         say(path)
     if len(written.paths) > MAX_PATHS_SHOWN:

@@ -5,14 +5,21 @@ from typing import Annotated
 
 import typer
 
-from pawbench_mcp.server.api.runs.forking import ForkRequest, fork_cell
-from pawbench_mcp.server.api.runs.request import checking_limits
-from pawbench_mcp.server.api.variants import VariantAdded, add_variant
-from pawbench_mcp.server.commands.attempts import read_text_file
-from pawbench_mcp.server.commands.runs import REPEATABLE, FailUnder, show_start, watch
-from pawbench_mcp.server.commands.terminal import AsJson, print_json, say, with_context
+from pawbench_mcp.server.api.runs.forking import fork_cell
+from pawbench_mcp.server.api.variants import add_variant
+from pawbench_mcp.server.commands.runs import FailUnder, show_start, watch
+from pawbench_mcp.server.commands.terminal import (
+    REPEATABLE,
+    AsJson,
+    call,
+    checked,
+    print_json,
+    read_text_file,
+    say,
+    with_context,
+)
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.variants import ServerSettings, VariantFile, VariantSettings
+from pawbench_mcp.server.core.variants import ServerSettings, VariantFile
 from pawbench_mcp.tasks.common.errors import InputError
 
 commands = typer.Typer()
@@ -36,19 +43,16 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Store a variant, to be used as in --harness qwenpaw+NAME."""
-
-    async def store(context: ServerContext) -> VariantAdded:
-        settings = VariantSettings(
-            instructions=instructions,
-            files=tuple(map(_file, files or ())),
-            skills=tuple(skills or ()),
-            mcp_servers=tuple(map(_server, servers or ())),
-            hide_tools=tuple(hide_tools or ()),
-            parameters=dict(map(_parameter, parameters or ())),
-        )
-        return await add_variant(context, name, settings)
-
-    added = with_context(store)
+    added = call(
+        add_variant,
+        name,
+        instructions=instructions,
+        files=[_file(given) for given in files or ()],
+        skills=skills,
+        mcp_servers=[_server(given) for given in servers or ()],
+        hide_tools=hide_tools,
+        parameters=dict(map(_parameter, parameters or ())),
+    )
     if as_json:
         print_json(added)
         return
@@ -96,13 +100,9 @@ def fork(
     fail_under: FailUnder = None,
 ) -> None:
     """Rerun a cell from a step, and wait. Earlier replies come from its record."""
-    with checking_limits():
-        request = ForkRequest(
-            cell_id=cell_id, step=step, model=model, harness=harness, hint=hint, repeats=repeats, label=label
-        )
 
     async def start(context: ServerContext) -> bool:
-        started = await fork_cell(context, request)
+        started = await checked(fork_cell, context, cell_id, step, model, harness, hint, repeats, label)
         show_start(started)
         assert started.run_id
         return await watch(context, started.run_id, fail_under)

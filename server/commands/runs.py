@@ -1,41 +1,44 @@
 """Commands that start and manage runs."""
 
+import inspect
 import math
 import sys
-from functools import partial
-from typing import Annotated
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import typer
+from rich.markup import escape
 
 from pawbench_mcp.server.analysis.scores import reaches
-from pawbench_mcp.server.api.runs import control, regrading
-from pawbench_mcp.server.api.runs.request import Only, RunRequest, Until, budget_of, checking_limits, named
+from pawbench_mcp.server.api.cells import list_cells
+from pawbench_mcp.server.api.operation import arguments_of
+from pawbench_mcp.server.api.runs.control import cancel_run, delete_run, resume_run
+from pawbench_mcp.server.api.runs.regrading import regrade_run
+from pawbench_mcp.server.api.runs.request import RunRequest
 from pawbench_mcp.server.api.runs.start import RunStarted, start_run
-from pawbench_mcp.server.api.runs.status import RunReport, RunSummary, follow
-from pawbench_mcp.server.commands.conclusions import show_agreement
+from pawbench_mcp.server.api.runs.status import RunReport, RunSummary, get_run, list_runs
+from pawbench_mcp.server.commands.conclusions import REPEATED_FLAGS, show_agreement
 from pawbench_mcp.server.commands.terminal import (
+    REPEATABLE,
     AsJson,
-    all_pages,
+    call,
+    checked,
+    checking_limits,
     dollars,
     percent,
     print_json,
-    progress_line,
     say,
     show_table,
-    with_client,
+    showing_progress,
     with_context,
 )
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.jobs import Poller
-from pawbench_mcp.store.cells import load_cells
 from pawbench_mcp.store.records import UNDER_WAY
-from pawbench_mcp.store.runs import load_run
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.text import counted, points
 
 commands = typer.Typer()
 
-REPEATABLE = "May be given several times."
 MAX_ERRORS_SHOWN = 10
 
 Count = Annotated[int | None, typer.Option()]
@@ -46,66 +49,40 @@ FailUnder = Annotated[
 ]
 
 
-@commands.command()
-def run(
-    suite: str = "",
-    slice: str = "",
-    tasks: Annotated[list[str] | None, typer.Option("--task", help=REPEATABLE)] = None,
-    models: Annotated[list[str] | None, typer.Option("--model", help=REPEATABLE)] = None,
-    harnesses: Annotated[list[str] | None, typer.Option("--harness", help=REPEATABLE)] = None,
-    judge: str = "",
-    repeats: Count = None,
-    concurrency: Count = None,
-    timeout_multiplier: Amount = None,
-    max_cost_usd: Amount = None,
-    max_tokens: Count = None,
-    max_cell_cost_usd: Amount = None,
-    max_cell_tokens: Count = None,
-    label: str = "",
-    like: Annotated[str, typer.Option(help="A run to copy.")] = "",
-    only: Only | None = None,
-    dry_run: bool = False,
-    fail_under: FailUnder = None,
-    max_steps: Annotated[int | None, typer.Option(help="Tool calls for each cell.")] = None,
-    user_model: Annotated[str, typer.Option(help="Plays a task's user. Default: the judge.")] = "",
-    sample: Annotated[int | None, typer.Option(help="Run this many tasks, stratified.")] = None,
-    seed: Annotated[int, typer.Option(help="For --sample and --until.")] = 0,
-    until: Annotated[
-        Until | None, typer.Option(help="Stop comparing two sides once the result is clear.")
-    ] = None,
-    chosen_from: Annotated[str, typer.Option(help="The run whose results chose these tasks.")] = "",
-) -> None:
+def run(fail_under: FailUnder = None, **arguments: Any) -> None:
     """Run tasks x models x harnesses, and wait. Exits with 1 on an error cell, or if the run does not finish."""
     with checking_limits():
-        request = RunRequest(
-            suite=suite,
-            slice=slice,
-            tasks=named(tasks),
-            models=named(models),
-            harnesses=named(harnesses),
-            judge=judge,
-            repeats=repeats,
-            concurrency=concurrency,
-            timeout_multiplier=timeout_multiplier,
-            budget=budget_of(max_cost_usd=max_cost_usd, max_tokens=max_tokens),
-            cell_budget=budget_of(max_cost_usd=max_cell_cost_usd, max_tokens=max_cell_tokens),
-            label=label,
-            like=like,
-            only=only,
-            max_steps=max_steps,
-            user_model=user_model,
-            sample=sample,
-            seed=seed,
-            until=until,
-            chosen_from=chosen_from,
-        )
+        request = RunRequest(**arguments)
 
     async def start(context: ServerContext) -> bool:
-        started = await start_run(context, request, dry_run=dry_run)
+        started = await start_run(context, request)
         show_start(started)
         return await watch(context, started.run_id, fail_under) if started.run_id else True
 
     raise typer.Exit(0 if with_context(start) else 1)
+
+
+def _as_flag(argument: inspect.Parameter) -> inspect.Parameter:
+    """Turn an argument of `start_run` into an option for Typer, with its description as the help."""
+    description = RunRequest.model_fields[argument.name].description
+    text = f"{escape(description)}." if description else ""
+    if argument.name in REPEATED_FLAGS:
+        option = typer.Option(REPEATED_FLAGS[argument.name], help=f"{text} {REPEATABLE}".strip())
+    else:
+        option = typer.Option(help=text)
+    return argument.replace(annotation=Annotated[_plain_type(argument.annotation), option])
+
+
+def _plain_type(annotation: Any) -> Any:
+    """Strip the limits and descriptions from an annotation, since Typer cannot read them."""
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return _plain_type(get_args(annotation)[0])
+    return annotation
+
+
+_flags = [_as_flag(argument) for argument in arguments_of(start_run) if argument.name != "wait_seconds"]
+vars(run)["__signature__"] = inspect.Signature([*_flags, inspect.signature(run).parameters["fail_under"]])
+commands.command()(run)
 
 
 @commands.command()
@@ -119,11 +96,8 @@ def resume(
 ) -> None:
     """Run what is unfinished in a run, or watch one that is under way."""
 
-    with checking_limits():
-        budget = budget_of(max_cost_usd=max_cost_usd, max_tokens=max_tokens)
-
     async def go_on(context: ServerContext) -> bool:
-        await control.resume(context, run_id, budget, judge, user_model)
+        await checked(resume_run, context, run_id, judge, max_cost_usd, max_tokens, user_model=user_model)
         return await watch(context, run_id, fail_under)
 
     raise typer.Exit(0 if with_context(go_on) else 1)
@@ -144,17 +118,16 @@ def regrade(
     ] = False,
 ) -> None:
     """Grade a run again, with another judge or corrected tasks. Exits with 1 if a cell could not be graded."""
-    with checking_limits():
-        budget = budget_of(max_cost_usd=max_cost_usd, max_tokens=max_tokens)
 
     async def grade_again(context: ServerContext) -> bool:
-        for warning in await regrading.regrade(
-            context, run_id, budget, judge, only_ungraded=only_ungraded, trial=trial
-        ):
+        started = await checked(
+            regrade_run, context, run_id, judge, only_ungraded, max_cost_usd, max_tokens, trial=trial
+        )
+        for warning in started.warnings:
             say(warning)
         has_passed = await watch(context, run_id, fail_under)
 
-        report = await follow(context, run_id, Poller(0))
+        report = await get_run(context, run_id)
         if trial:
             return has_passed and not (report.agreement and report.agreement.failed_count)
         return has_passed and not report.message  # A finished run has a message only if some grading failed.
@@ -165,23 +138,22 @@ def regrade(
 @commands.command()
 def status(run_id: str, as_json: AsJson = False) -> None:
     """Show how a run stands, without waiting for it."""
-    report = with_context(lambda context: follow(context, run_id, Poller(0)))
+    report = call(get_run, run_id)
     if as_json:
         print_json(report)
     else:
         _show_run(report)
 
 
-@commands.command("runs")
-def list_runs(
+@commands.command()
+def runs(
     query: Annotated[
         str, typer.Option(help="Text to find in the suite, label, slice, models or harnesses.")
     ] = "",
     as_json: AsJson = False,
 ) -> None:
     """List the stored runs, newest first, and imported ones last."""
-    pages = with_client(lambda client: all_pages(partial(client.list_runs, query)))
-    found = [run for page in pages for run in page.runs]
+    found = call(list_runs, query).runs
     if as_json:
         print_json(found)
     elif found:
@@ -214,14 +186,14 @@ def delete(
     """Delete a run and its results for good. On a terminal, it asks first."""
     if not yes and sys.stdin.isatty():
         typer.confirm(f"Delete {run_id} and its results for good?", abort=True)
-    deleted = with_client(lambda client: client.delete_run(run_id))
+    deleted = call(delete_run, run_id)
     say(f"Deleted {deleted.run_id}, and freed {deleted.freed_bytes:,} bytes.")
 
 
 @commands.command()
 def cancel(run_id: str) -> None:
     """Stop a run. Finished cells stay."""
-    report = with_context(lambda context: control.cancel(context, run_id))
+    report = call(cancel_run, run_id)
     say(f"{report.run_id} is {report.status}: {report.progress}.")
 
 
@@ -239,16 +211,13 @@ def show_start(started: RunStarted) -> None:
 
 async def watch(context: ServerContext, run_id: str, fail_under: float | None) -> bool:
     """Show a run's progress until it ends, and return whether it did all that was asked of it."""
-    if (await load_run(context.store, run_id)).status in UNDER_WAY:
+    report = await get_run(context, run_id)
+    if report.status in UNDER_WAY:
         say(f"{run_id} goes on if you press Ctrl-C. To stop it: pawbench-mcp cancel {run_id}")
-    with progress_line() as show:
+        with showing_progress(context) as watching:
+            report = await get_run(watching, run_id, math.inf)
 
-        async def listen(progress: str) -> None:
-            show(progress)
-
-        report = await follow(context, run_id, Poller(math.inf, listen))
-
-    cells = await load_cells(context.store, report.run_id)
+    cells = (await list_cells(context, report.run_id)).cells if report.cell_count else []
     failed = [(cell.cell_id, cell.error) for cell in cells if cell.error]
     for cell_id, error in failed[:MAX_ERRORS_SHOWN]:
         say(f"{cell_id}: {error.kind} error. {error.message}")
@@ -258,11 +227,9 @@ async def watch(context: ServerContext, run_id: str, fail_under: float | None) -
     misses = [pair for pair in report.pairs if fail_under is not None and not reaches(pair.score, fail_under)]
     for pair in misses:
         where = f" in the subset {pair.subset}" if len(report.subsets) > 1 else ""
-        has = (
-            f"no score, with {percent(pair.coverage)} of its tasks scored"
-            if pair.score is None
-            else points(pair.score)
-        )
+        has = points(pair.score)
+        if pair.score is None:
+            has = f"no score, with {percent(pair.coverage)} of its tasks scored"
         say(
             f"{pair.name}{where} misses --fail-under, which asks for {points(fail_under)} points. It has {has}."
         )

@@ -1,16 +1,12 @@
 """Commands that browse a suite: `slices`, `tasks` and `task`."""
 
-from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from pawbench_mcp.server.commands.terminal import AsJson, all_pages, print_json, say, show_table, with_client
+from pawbench_mcp.server.api.suites import get_task, list_slices, list_tasks
+from pawbench_mcp.server.commands.terminal import AsJson, call, print_json, say, show_table
 from pawbench_mcp.tasks.common.text import counted
-
-if TYPE_CHECKING:
-    from pawbench_mcp.server.client import Client
-    from pawbench_mcp.server.mcp.tools.tasks import TaskDetail
 
 commands = typer.Typer()
 
@@ -20,13 +16,13 @@ _TEXTS = ("prompt", "later_turns", "persona", "expected_behavior", "criteria", "
 @commands.command()
 def slices(suite: str = "", as_json: AsJson = False) -> None:
     """List every label value in a suite, with its number of tasks."""
-    pages = with_client(lambda client: all_pages(partial(client.list_slices, suite)))
-    found = [entry for page in pages for entry in page.slices]
+    listed = call(list_slices, suite)
+    found = listed.slices
     if as_json:
         print_json(found)
         return
     lines = ([f"{entry.dimension}={entry.value}", entry.count] for entry in found)
-    show_table(["Slice", "Tasks"], lines, title=f"{pages[0].suite}: {counted(pages[0].task_count, 'task')}")
+    show_table(["Slice", "Tasks"], lines, title=f"{listed.suite}: {counted(listed.task_count, 'task')}")
 
 
 @commands.command()
@@ -37,8 +33,8 @@ def tasks(
     as_json: AsJson = False,
 ) -> None:
     """List the tasks of a suite or a slice."""
-    pages = with_client(lambda client: all_pages(partial(client.list_tasks, suite, slice, query)))
-    found = [task for page in pages for task in page.tasks]
+    listed = call(list_tasks, suite, slice, query)
+    found = listed.tasks
     if as_json:
         print_json(found)
         return
@@ -46,7 +42,7 @@ def tasks(
     show_table(
         ["Task", "Name", "Complexity", "Modality", "Grading"],
         lines,
-        title=f"{pages[0].suite}: {pages[0].slice}",
+        title=f"{listed.suite}: {listed.slice}",
     )
     if any("…" in task.name for task in found):
         say("… stands for words that only a task's grading has. `task --include-grading` shows them.")
@@ -66,7 +62,7 @@ def task(
     as_json: AsJson = False,
 ) -> None:
     """Show one task's prompt and files."""
-    detail = with_client(lambda client: whole_task(client, task, suite, include_grading))
+    detail = call(get_task, task, suite, include_grading)
     if as_json:
         print_json(detail)
         return
@@ -82,16 +78,3 @@ def task(
     for name in _TEXTS:
         if text := getattr(detail, name):
             say(f"\n# {name.replace('_', ' ').capitalize()}\n\n{text}")
-
-
-async def whole_task(client: "Client", task: str, suite: str, include_grading: bool = False) -> "TaskDetail":
-    """`get_task`, with the pages of its long texts joined."""
-    pages = [await client.get_task(task, suite, include_grading)]
-    while offset := pages[-1].next_offset:
-        pages.append(await client.get_task(task, suite, include_grading, offset))
-
-    joined: dict[str, str | None] = {"next_offset": None}
-    for name in _TEXTS:
-        if getattr(pages[0], name):
-            joined[name] = "".join(getattr(page, name) for page in pages)
-    return pages[0].model_copy(update=joined)

@@ -1,36 +1,72 @@
-"""What the commands share: access to the server, and output in which users' and agents' text stays text."""
+"""What the commands share: calling an operation, and output in which users' and agents' text stays text."""
 
+import inspect
 import re
 import sys
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
 import anyio
 import typer
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pawbench_mcp.server.core.context import ServerContext, open_context
-from pawbench_mcp.server.core.paging import Page
-from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.server.core.context import Caller, ServerContext, open_context
+from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.paths import user_path
+from pawbench_mcp.tasks.model import Frozen
 
-if TYPE_CHECKING:
-    from pawbench_mcp.server.client import Client
-
+P = ParamSpec("P")
 T = TypeVar("T")
-PageType = TypeVar("PageType", bound=Page)
+
+REPEATABLE = "May be given several times."
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
+Runs = Annotated[list[str] | None, typer.Argument(help="Run ids. Default: all of the suite's runs.")]
 
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
+def call(
+    operation: Callable[Concatenate[ServerContext, P], Awaitable[T]], *arguments: P.args, **keywords: P.kwargs
+) -> T:
+    """Call one operation, with its arguments checked as they are for a tool."""
+    return with_context(lambda context: checked(operation, context, *arguments, **keywords))
+
+
+def checked(
+    operation: Callable[Concatenate[ServerContext, P], Awaitable[T]],
+    context: ServerContext,
+    *arguments: P.args,
+    **keywords: P.kwargs,
+) -> Awaitable[T]:
+    """Start a call of an operation. Raises InputError if an argument is outside the limits in its annotation."""
+    bound: Any = partial(operation, context)
+    by_name = inspect.signature(bound).bind(*arguments, **keywords).arguments
+    with checking_limits():
+        return TypeAdapter[Awaitable[T]](bound).validate_python(by_name)
+
+
+@contextmanager
+def checking_limits() -> Generator[None]:
+    """Report a value outside its limits as an InputError."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"A value is not allowed. {describe_invalid(error)}. Nothing was started.") from None
+
+
 def with_context(work: Callable[[ServerContext], Awaitable[T]]) -> T:
+    """Open the store for a command that calls several operations."""
+
     async def opened() -> T:
         async with open_context() as context:
             return await work(context)
@@ -38,29 +74,15 @@ def with_context(work: Callable[[ServerContext], Awaitable[T]]) -> T:
     return anyio.run(opened)
 
 
-def with_client(work: Callable[["Client"], Awaitable[T]]) -> T:
-    """Call tools on a server in this process, for a command that prints what a tool returns."""
-    # The MCP SDK is slow to import, and the other commands do not need it.
-    import mcp
+@contextmanager
+def showing_progress(context: ServerContext) -> Generator[ServerContext]:
+    """Give a context whose operations show their progress on one line while they wait."""
+    with progress_line() as show:
 
-    from pawbench_mcp.server.client import RefusedError, open_client
-    from pawbench_mcp.server.mcp.app import create_server
+        async def listen(progress: str) -> None:
+            show(progress)
 
-    async def connected() -> T:
-        async with open_client(mcp.Client(create_server())) as client:
-            return await work(client)
-
-    try:
-        return anyio.run(connected)
-    except RefusedError as error:
-        raise InputError(str(error)) from None
-
-
-async def all_pages(list_page: Callable[..., Awaitable[PageType]]) -> list[PageType]:
-    pages = [await list_page(limit=1000)]
-    while cursor := pages[-1].next_cursor:
-        pages.append(await list_page(limit=1000, cursor=cursor))
-    return pages
+        yield replace(context, caller=Caller(listener=listen))
 
 
 def dollars(cost: float | None) -> str:
@@ -71,8 +93,10 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.0%}"
 
 
-def print_json(value: object) -> None:
-    typer.echo(to_json(value, indent=2).decode())
+def print_json(value: object, fields_of: type[Frozen] | None = None) -> None:
+    """`fields_of` leaves out what a subclass adds for an assistant, such as the position of a page."""
+    include = set(fields_of.model_fields) if fields_of else None
+    typer.echo(to_json(value, indent=2, include=include).decode())
 
 
 def say(text: object, end: str = "\n") -> None:
@@ -112,3 +136,13 @@ def progress_line() -> Generator[Callable[[str], None]]:
 
 def _inert(text: object) -> Text:
     return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", str(text)))
+
+
+def read_text_file(given: str) -> tuple[str, str]:
+    """Read a file that is given as PATH or as PATH_IN_WORKSPACE=PATH. Return its path there, and its text."""
+    in_workspace, _, here = given.partition("=")
+    file = user_path(here or in_workspace)
+    try:
+        return in_workspace, file.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text, and --file takes only that. Save it as UTF-8.") from None

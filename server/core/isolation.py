@@ -1,4 +1,7 @@
-"""Choosing the sandbox backend. Only the user's own setting can turn isolation off for a model."""
+"""Choosing the sandbox backend, and the memory that a cell needs there.
+
+Only the user's own setting can turn isolation off for a model.
+"""
 
 from collections.abc import Sequence
 
@@ -9,6 +12,9 @@ from pawbench_mcp.tasks.model.failure import SandboxError
 from pawbench_mcp.tasks.model.task import Task
 
 ISOLATING = ("docker", "bubblewrap")
+
+SERVICE_MEMORY_MB = 250
+"""Assumed for a service that states no limit of its own."""
 
 
 async def choose_sandboxes(
@@ -64,14 +70,6 @@ async def require_sandboxes(context: ServerContext, name: str, why: str) -> Sand
     except SandboxError as error:
         raise InputError(f"{why} {error}") from None
     return sandboxes
-
-
-# MERGED
-# How much memory a cell is expected to use. That decides how many cells run at once.
-
-
-SERVICE_MEMORY_MB = 250
-"""Assumed for a service that states no limit of its own."""
 
 
 def services_memory_mb(task: Task) -> int:

@@ -1,4 +1,7 @@
-"""Long work that is not a run, such as a download or an audit. Asking for it again joins the same job."""
+"""Waiting for work, and long work that is not a run, such as a download or an audit.
+
+Asking for such a job again joins the one that is under way.
+"""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
@@ -9,10 +12,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from pawbench_mcp.server.core.error_messages import explain
-
-# MERGED
-# Waiting for work, for no longer than the caller allows, and telling the caller how it goes.
-
+from pawbench_mcp.tasks.common.errors import InputError
 
 MAX_WAIT_SECONDS = 45
 """Hosts cut a tool call at about 60 s."""
@@ -75,7 +75,10 @@ class Jobs:
     async def join(
         self, key: Hashable, work: Callable[[Job[T]], Awaitable[T]], poller: Poller, *, keep: bool = False
     ) -> Job[T]:
-        """Start the work unless it is under way, and wait for it. An outcome is handed over once, unless kept."""
+        """Start the work unless it is under way, and wait for it. Raises InputError if it has failed.
+
+        An outcome is handed over once, unless it is kept.
+        """
         if key not in self._jobs:
             self._jobs[key] = Job()
             self._tasks.start_soon(self._run, key, self._jobs[key], work, keep)
@@ -87,6 +90,8 @@ class Jobs:
                     self._forget(key, job)
                 break
             await poller.report(job.progress)
+        if job.error:
+            raise InputError(job.error)
         return job
 
     def _forget(self, key: Hashable, job: Job[Any]) -> None:

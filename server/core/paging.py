@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TypedDict, TypeVar
 
-from pydantic import AfterValidator
 from pydantic_core import to_json
 
 from pawbench_mcp.tasks.common.errors import InputError
@@ -29,7 +28,7 @@ class Position(TypedDict):
 
 
 def paginate(items: Sequence[T], limit: int | None, cursor: str) -> tuple[list[T], Position]:
-    """A page, and the fields of `Page` for it. It always holds one item, if any are left."""
+    """Return a page, and the fields of `Page` for it. It always holds one item, if any are left."""
     start = read_cursor(cursor)
     return fill_page(items[start:], limit, start, len(items))
 
@@ -74,21 +73,3 @@ def fitted(text: str, most: int) -> str:
     """`text`, or as much of its start as takes about `most` bytes in JSON, with the cut marked."""
     start, _ = text_page(text.encode(errors="replace"), most)
     return start if len(start) == len(text) else f"{start}\n[cut: {len(text) - len(start)} characters]"
-
-
-# MERGED
-# The bound on the whole numbers that callers give.
-
-
-MAX_NUMBER = 2**53 - 1
-"""The largest that every JSON reader holds exactly. Sums of a few still fit SQLite, a file offset and a slice."""
-
-
-def _refuse_too_large(number: int) -> int:
-    if number > MAX_NUMBER:
-        raise ValueError(f"the number is too large; give at most {MAX_NUMBER}, or leave it out")
-    return number
-
-
-NotTooLarge = AfterValidator(_refuse_too_large)
-"""Unlike `le`, this adds nothing to the tools' schemas, which a model has to read."""

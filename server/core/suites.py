@@ -1,4 +1,4 @@
-"""Adding suites, and finding the one that a call means."""
+"""Reading a suite from its source, and finding the one that a call means."""
 
 import hashlib
 from collections.abc import Sequence
@@ -19,42 +19,14 @@ from pawbench_mcp.tasks.sources import (
     BUNDLED,
     KNOWN_SOURCES,
     MALWARE_WARNING,
-    WORKBUDDY_LICENCE,
-    default_name,
     fetched,
     without_password,
 )
 
 STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."
 
-_RESERVED_NAMES = ("starter", "assistant", "workday")
+RESERVED_NAMES = ("starter", "assistant", "workday")
 """A user's suite may have the name of any other bundled one, since it may have had it before that was bundled."""
-
-
-async def add_suite(context: ServerContext, source: str, name: str) -> Suite:
-    """Copy a suite into the store. One of the same name is replaced, and results keep the tasks that they ran."""
-    source = unquoted(source)
-    if not source:
-        raise InputError(
-            f"Give a source: a folder, a task file, an archive, a git URL, or one of {', '.join(KNOWN_SOURCES)}."
-        )
-
-    known = KNOWN_SOURCES | context.settings.sources
-    name = new_suite_name(name.strip() or (source if source.lower() in known else default_name(source)))
-    if name in _RESERVED_NAMES:
-        raise InputError(f"{name} is the name of a bundled suite. Give another name.")
-
-    location = known.get(source.lower(), source)
-    suite = await to_thread.run_sync(read_suite, name, location, context.store.blobs, abandon_on_cancel=True)
-    if not suite.tasks:
-        first = suite.problems[0]
-        raise InputError(
-            f"None of the {len(suite.problems)} tasks could be read, so nothing was added. {first}"
-        )
-
-    suite = _with_settings(suite, context.settings)
-    await stored.save_suite(context.store, suite)
-    return suite
 
 
 def new_suite_name(given: str) -> str:
@@ -88,7 +60,7 @@ async def name_for_import(context: ServerContext, stated: str, given: str) -> tu
     ]
 
 
-def _with_settings(suite: Suite, settings: Settings) -> Suite:
+def with_settings(suite: Suite, settings: Settings) -> Suite:
     """Apply the suite's table in config.toml. That gives its tasks new versions, since it changes their scores."""
     key = _reward_key(suite.name, suite.source, settings)
     if key is None or all(task.tests.reward_key == key for task in suite.tasks if task.tests):
@@ -130,12 +102,6 @@ def source_warning(source: str) -> str:
     return MALWARE_WARNING if holds_malware else ""
 
 
-def licence_note(suite: Suite) -> str:
-    """For a suite whose terms the user might not expect."""
-    is_workbuddy = suite.name.startswith("workbuddy") or suite.tasks[0].labels.source.startswith("wb-bench")
-    return WORKBUDDY_LICENCE if is_workbuddy else ""
-
-
 async def suite_names(context: ServerContext) -> list[str]:
     return list(dict.fromkeys([*BUNDLED, *await stored.suite_sizes(context.store)]))
 
@@ -153,7 +119,7 @@ async def find_suite(context: ServerContext, name: str) -> Suite:
     if not suite:
         raise unknown("suite", header.name, await suite_names(context))
 
-    configured = _with_settings(suite, context.settings)
+    configured = with_settings(suite, context.settings)
     if configured is not suite:
         await stored.save_suite(context.store, configured)
         if is_ours:
@@ -202,7 +168,7 @@ async def _store_bundled(context: ServerContext, name: str) -> None:
     async with context.reading_bundled:
         header = await stored.load_header(context.store, name)
         source = header.source if header else folder
-        is_the_users = name not in _RESERVED_NAMES and not source.endswith(f"/tasks/bundled/{name}")
+        is_the_users = name not in RESERVED_NAMES and not source.endswith(f"/tasks/bundled/{name}")
         is_current = header and name in context.bundled and source == folder
         if not (is_the_users or is_current):
             suite = await to_thread.run_sync(read_suite, name, folder, context.store.blobs)
@@ -210,10 +176,9 @@ async def _store_bundled(context: ServerContext, name: str) -> None:
             context.bundled[name] = suite
 
 
-def default_note(asked: str, suite: Suite | str) -> str:
-    """`suite` is the suite that was used, or its name."""
-    name = suite if isinstance(suite, str) else suite.name
-    return STARTER_NOTE if not asked and name == "starter" else ""
+def default_note(asked: str, used: str) -> str:
+    """Return a note for a caller who named no suite, and got the starter suite."""
+    return STARTER_NOTE if not asked and used == "starter" else ""
 
 
 def select_tasks(suite: Suite, slice_text: str, names: Sequence[str]) -> tuple[Slice, list[Task]]:

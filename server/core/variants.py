@@ -29,8 +29,10 @@ from pawbench_mcp.tasks.model.files import (
 from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS, Variant, VariantServer, plain_variant_name
 from pawbench_mcp.tasks.sources import fetched, is_git_url, without_password
 
-# MERGED
-# Checking the model parameters that a variant sets, so that a wrong one is refused before any run.
+MAX_VARIANT_BYTES = 64 * MEGABYTE
+MAX_INSTRUCTIONS_LENGTH = 100_000
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,39}")
+_SERVER_NAME = re.compile(r"[a-zA-Z][\w-]{0,31}", re.ASCII)
 
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -65,38 +67,6 @@ class Parameters(Frozen):
     parallel_tool_calls: bool | None = None
 
 
-def check_parameters(parameters: dict[str, Any]) -> None:
-    """Raise InputError for a wrong name or value.
-
-    LiteLLM takes keys and endpoints as parameters too, so only those that shape the answer are allowed.
-    """
-    for name in parameters:
-        if name not in SHAPING_PARAMETERS:
-            problem = unknown("parameter", name, SHAPING_PARAMETERS)
-            raise InputError(
-                f"{problem} A variant cannot set a key, an endpoint or a model. An alias in config.toml can."
-            )
-
-    try:
-        json.dumps(parameters, allow_nan=False)
-    except (TypeError, ValueError):
-        raise InputError("A parameter's value cannot be sent as JSON. Use plain numbers and text.") from None
-
-    try:
-        Parameters.model_validate(parameters, strict=True)
-    except ValidationError as error:
-        raise InputError(
-            f"A parameter has a value that no provider takes. {describe_invalid(error)}."
-        ) from None
-
-
-MAX_VARIANT_BYTES = 64 * MEGABYTE
-MAX_INSTRUCTIONS_LENGTH = 100_000
-
-_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,39}")
-_SERVER_NAME = re.compile(r"[a-zA-Z][\w-]{0,31}", re.ASCII)
-
-
 class VariantFile(Frozen):
     path: str
     content: str
@@ -125,7 +95,7 @@ def read_variant(name: str, settings: VariantSettings, blobs: Blobs, secret_file
     The files of its skills that hold secrets are left out, and added to `secret_files`.
     """
     name = _checked_name(name)
-    check_parameters(settings.parameters)
+    _check_parameters(settings.parameters)
     if len(settings.instructions) > MAX_INSTRUCTIONS_LENGTH:
         raise InputError(
             f"Instructions may have {MAX_INSTRUCTIONS_LENGTH} characters. Put the rest in a file."
@@ -161,6 +131,31 @@ def read_variant(name: str, settings: VariantSettings, blobs: Blobs, secret_file
             f"A variant may hold {MAX_VARIANT_BYTES // MEGABYTE} MB. Name only the skills to test."
         )
     return variant
+
+
+def _check_parameters(parameters: dict[str, Any]) -> None:
+    """Raise InputError for a wrong name or value.
+
+    LiteLLM takes keys and endpoints as parameters too, so only those that shape the answer are allowed.
+    """
+    for name in parameters:
+        if name not in SHAPING_PARAMETERS:
+            problem = unknown("parameter", name, SHAPING_PARAMETERS)
+            raise InputError(
+                f"{problem} A variant cannot set a key, an endpoint or a model. An alias in config.toml can."
+            )
+
+    try:
+        json.dumps(parameters, allow_nan=False)
+    except (TypeError, ValueError):
+        raise InputError("A parameter's value cannot be sent as JSON. Use plain numbers and text.") from None
+
+    try:
+        Parameters.model_validate(parameters, strict=True)
+    except ValidationError as error:
+        raise InputError(
+            f"A parameter has a value that no provider takes. {describe_invalid(error)}."
+        ) from None
 
 
 def _checked_name(written: str) -> str:

@@ -31,8 +31,7 @@ from pawbench_mcp.server.mcp.completions import complete
 from pawbench_mcp.server.mcp.prompts import PROMPTS
 from pawbench_mcp.server.mcp.resources import add_resources, typed
 from pawbench_mcp.server.mcp.tools import TOOLS
-from pawbench_mcp.server.mcp.tools.viewer import viewer_data
-from pawbench_mcp.server.mcp.viewer_app import TOOL_META, viewer_app
+from pawbench_mcp.server.mcp.viewer_app import PAGE_URI, open_viewer, viewer_app, viewer_data
 from pawbench_mcp.server.viewer.live import LiveViewer
 from pawbench_mcp.tasks.common.errors import describe_invalid, unknown
 
@@ -166,7 +165,8 @@ def create_server(
     server.viewer = viewer or LiveViewer()
     for function, hints in TOOLS:
         description = " ".join(str(function.__doc__).split())
-        meta = TOOL_META.get(function.__name__)
+        # This tells a host with MCP Apps that the tool shows the page.
+        meta = {"ui": {"resourceUri": PAGE_URI}} if function is open_viewer else None
         server.add_tool(function, description=description, annotations=hints, meta=meta)
     for prompt in PROMPTS:
         server.add_prompt(Prompt.from_function(prompt))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pawbench_mcp.server.core.settings import TOKEN_VARIABLE, find_home
-from pawbench_mcp.server.mcp.http.guard import PATH
+from pawbench_mcp.server.mcp.http import PATH
 from pawbench_mcp.tasks.common.errors import InputError, unknown
 
 NAME = "pawbench"

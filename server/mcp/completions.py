@@ -7,7 +7,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.types import CompleteRequestParams, CompleteResult, Completion
 
 from pawbench_mcp.sandbox.harnesses import HARNESSES
-from pawbench_mcp.server.api.attempts import current_artifacts
+from pawbench_mcp.server.api.artifacts import current_artifacts
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.suites import find_suite, suite_names
 from pawbench_mcp.store.cells import cell_ids_starting, load_pairs

@@ -4,42 +4,39 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from anyio import to_thread
 from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.server.mcpserver import MCPServer
 
-from pawbench_mcp.server.api.attempts import current_artifacts, view_image
+from pawbench_mcp.server.api.artifacts import get_artifact
+from pawbench_mcp.server.api.operation import Image
+from pawbench_mcp.server.api.runs.status import get_run
+from pawbench_mcp.server.api.suites import get_task
+from pawbench_mcp.server.api.traces import get_trace
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.mcp.tools.base import Call, context_of
-from pawbench_mcp.server.mcp.tools.cells import get_trace
-from pawbench_mcp.server.mcp.tools.runs import get_run
-from pawbench_mcp.server.mcp.tools.tasks import get_task
+from pawbench_mcp.server.mcp.adapter import Call, context_of
 
 MAX_STEPS = 500
 
 
 async def task(suite: str, task: str, call: Call) -> str:
     """A task's prompt, files and labels."""
-    return (await get_task(call, task, suite)).model_dump_json()
+    return (await get_task(context_of(call), task, suite)).model_dump_json()
 
 
 async def run(run_id: str, call: Call) -> str:
     """How a run stands."""
-    return (await get_run(call, run_id)).model_dump_json()
+    return (await get_run(context_of(call), run_id)).model_dump_json()
 
 
 async def trace(cell_id: str, call: Call) -> str:
     """The start of a cell's trace. get_trace reads on from next_cursor."""
-    return (await get_trace(call, cell_id, limit=MAX_STEPS)).model_dump_json()
+    return (await get_trace(context_of(call), cell_id, limit=MAX_STEPS)).model_dump_json()
 
 
 async def artifact(cell_id: str, path: str, call: Call) -> str | bytes:
     """A file from a cell: an image, or the start of a text as JSON. get_artifact reads on from next_offset."""
-    context = context_of(call)
-    artifacts = await current_artifacts(context, cell_id, path)
-    if image := await view_image(context, cell_id, artifacts, path):
-        return image[0]
-    return (await to_thread.run_sync(artifacts.excerpt, path, 0)).model_dump_json()
+    found = await get_artifact(context_of(call), cell_id, path)
+    return found.image if isinstance(found, Image) else found.model_dump_json()
 
 
 RESOURCES: dict[str, Callable[..., Awaitable[Any]]] = {

@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from pawbench_mcp.server.api.operation import Label
 from pawbench_mcp.server.api.reviews import Note, Share, review_cell
-from pawbench_mcp.server.api.runs.request import Label
 from pawbench_mcp.server.core.error_messages import explain
 from pawbench_mcp.server.viewer.document import empty_page
 from pawbench_mcp.server.viewer.live import LiveViewer

@@ -1,4 +1,4 @@
-"""Stops a run when a model's cells keep failing in the same way, whatever words the provider uses."""
+"""Ending a run early: when a model's cells keep failing in the same way, or when its comparison is settled."""
 
 import logging
 import re
@@ -21,7 +21,16 @@ TASKS_TO_STOP = 3
 """Later failures must cover this many tasks, since one bad task fails in every repeat and every harness."""
 
 
+_REASONS: dict[Reason, str] = {
+    "difference": "the difference was clear",
+    "futility": "the remaining tasks were very unlikely to show a difference",
+}
+log = logging.getLogger(__name__)
+
+
 class FailureStreaks:
+    """Notices that a model's cells all fail alike, whatever words the provider uses."""
+
     def __init__(self, earlier_failures: Mapping[str, int]) -> None:
         """`earlier_failures` counts, by model, the cells that a resumed run will try again.
 
@@ -64,22 +73,11 @@ def _without_ids(message: str) -> str:
     return re.sub(r"[\w-]*\d[\w-]*", "", message)
 
 
-# MERGED
-# Ends a run with `until="settled"` at the first checkpoint that settles its comparison.
-
-
-_REASONS: dict[Reason, str] = {
-    "difference": "the difference was clear",
-    "futility": "the remaining tasks were very unlikely to show a difference",
-}
-
-log = logging.getLogger(__name__)
-
-
 class SequentialTest:
-    """A checkpoint tests the first tasks of the run's order, once all of them are done.
+    """Ends a run with `until="settled"` at the first checkpoint that settles its comparison.
 
-    It never tests whatever has finished, since quick cells are not a fair sample.
+    A checkpoint tests the first tasks of the run's order, once all of them are done. It never tests whatever has
+    finished, since quick cells are not a fair sample.
     """
 
     def __init__(self, lease: Lease, sides: Sides, cells: Sequence[Cell]) -> None:

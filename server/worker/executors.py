@@ -1,4 +1,4 @@
-"""Where cells run. Every executor calls the same two functions, `run_agent` and `grade`."""
+"""Where cells run, and the account that they draw on. Every executor calls `run_agent` and `grade`."""
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -138,10 +138,6 @@ class LocalExecutor:
                     raise
                 log.warning("The sandbox failed, so the step is tried again: %s", error)
             await anyio.sleep(retries.wait(failures))
-
-
-# MERGED
-# Tracking what a run has spent against its budget.
 
 
 class RunLedger:

@@ -8,7 +8,7 @@ from contextlib import closing
 import anyio
 import pytest
 
-from pawbench_mcp.server.api.export import export
+from pawbench_mcp.server.api.exchange import export
 from pawbench_mcp.server.core.context import open_context
 from pawbench_mcp.server.exchange.importing import import_results
 from pawbench_mcp.store.cells import cell_ids_starting, load_pairs

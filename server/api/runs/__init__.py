@@ -1,1 +1,1 @@
-"""Starting and managing work: planning a run, launching its worker, attempts, regrades and audits."""
+"""The operations on runs: starting, following, cancelling, resuming, regrading, forking and deleting them."""

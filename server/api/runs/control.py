@@ -1,4 +1,4 @@
-"""Starting, cancelling and resuming runs."""
+"""Cancelling, resuming and deleting runs, and starting their workers."""
 
 import subprocess
 import sys
@@ -7,24 +7,64 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from socket import socket
+from typing import Annotated
 
 import anyio
+from pydantic import Field
 
+from pawbench_mcp.server.api.operation import Dollars, Wait
 from pawbench_mcp.server.api.runs.preflight import require_prices
-from pawbench_mcp.server.api.runs.status import RunReport, report_on
+from pawbench_mcp.server.api.runs.status import MAX_PAIRS_SHOWN, RunReport, follow, report_on
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import choose_sandboxes, require_sandboxes
 from pawbench_mcp.server.core.models import find_judge, find_model
 from pawbench_mcp.server.core.settings import Settings
 from pawbench_mcp.server.worker.configuring import record_configurations
-from pawbench_mcp.store import lifecycle
+from pawbench_mcp.store import deletion, lifecycle
 from pawbench_mcp.store.leases import Lease, LeaseLostError
 from pawbench_mcp.store.records import UNDER_WAY, EarlierJudge, Plan, Run
 from pawbench_mcp.store.runs import PlannedCell, create_run, load_run, load_task_hashes
 from pawbench_mcp.store.suites import load_task
 from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.options import Count, Unset
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.usage import Budget
+
+
+class RunDeleted(Frozen):
+    run_id: str
+    freed_bytes: int
+    next: str = "list_runs shows the runs that are left."
+
+
+async def cancel_run(context: ServerContext, run_id: str) -> RunReport:
+    """Stop a run. Finished cells stay, and resume_run can run the rest."""
+    run = await load_run(context.store, run_id)
+    await lifecycle.cancel(context.store, run.id)
+    report = await report_on(context, await load_run(context.store, run.id))
+    return report.with_fewer_pairs(MAX_PAIRS_SHOWN)
+
+
+async def resume_run(
+    context: ServerContext,
+    run_id: str,
+    judge: Annotated[str, Field(description="Default: the run's")] = "",
+    max_cost_usd: Dollars = None,
+    max_tokens: Count | Unset = None,
+    wait_seconds: Wait = 0,
+    user_model: Annotated[str, Field(description="Default: the run's")] = "",
+) -> RunReport:
+    """Run the unfinished cells of an interrupted, cancelled or over_budget run. A limit given is for the whole run."""
+    poller = context.caller.poller(wait_seconds)
+    await resume(context, run_id, Budget(usd=max_cost_usd, tokens=max_tokens), judge, user_model)
+    return await follow(context, run_id, poller)
+
+
+async def delete_run(context: ServerContext, run_id: str) -> RunDeleted:
+    """Delete a run and its results for good, and free the files that nothing else uses."""
+    run = await load_run(context.store, run_id)
+    return RunDeleted(run_id=run.id, freed_bytes=await deletion.delete_run(context.store, run.id))
 
 
 async def launch(
@@ -36,11 +76,6 @@ async def launch(
         run_id = await create_run(context.store, suite, label, plan, cells)
         await _start_worker(context, run_id, plan)
     return run_id
-
-
-async def cancel(context: ServerContext, run_id: str) -> RunReport:
-    await lifecycle.cancel(context.store, (await load_run(context.store, run_id)).id)
-    return await report_on(context, await load_run(context.store, run_id))
 
 
 async def resume(

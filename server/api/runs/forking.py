@@ -1,11 +1,14 @@
 """Forking a cell: running it again from its recorded replies, up to a step or to the end."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from anyio import to_thread
+from pydantic import Field
 
-from pawbench_mcp.server.api.runs.planning import Seed, draft_cells
-from pawbench_mcp.server.api.runs.request import Count, Draft, Label, RunRequest
+from pawbench_mcp.server.api.operation import Label, Wait
+from pawbench_mcp.server.api.runs.planning import CellOutline, draft_cells
+from pawbench_mcp.server.api.runs.request import Draft, RunRequest
 from pawbench_mcp.server.api.runs.start import RunStarted, start_draft
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.suites import find_suite
@@ -14,8 +17,8 @@ from pawbench_mcp.store.records import NO_MODEL, Cell, Run
 from pawbench_mcp.store.runs import load_run
 from pawbench_mcp.store.suites import load_task
 from pawbench_mcp.tasks.common.errors import InputError, some_of
-from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Episode, Fork
+from pawbench_mcp.tasks.model.options import Count, Unset
 from pawbench_mcp.tasks.model.task import Suite
 from pawbench_mcp.tasks.model.trace import Step, Trace
 from pawbench_mcp.tasks.model.usage import Usage
@@ -23,48 +26,49 @@ from pawbench_mcp.tasks.model.usage import Usage
 MAX_HINT_LENGTH = 20_000
 
 
-class ForkRequest(Frozen):
-    cell_id: str
-    step: Count | None = None
-    model: str = ""
-    harness: str = ""
-    hint: str = ""
-    repeats: Count = 1
-    label: Label = ""
-
-
-async def fork_cell(context: ServerContext, request: ForkRequest) -> RunStarted:
-    """Start a run of forks of one cell. Raises InputError before anything is spent."""
-    if request.step is None and (request.model or request.hint):
+async def fork_cell(
+    context: ServerContext,
+    cell_id: str,
+    step: Annotated[Count | Unset, Field(description="The first assistant step of get_trace to redo")] = None,
+    model: str = "",
+    harness: str = "",
+    hint: Annotated[str, Field(description="Told to the model at that step")] = "",
+    repeats: Count = 1,
+    label: Label = "",
+    wait_seconds: Wait = 0,
+) -> RunStarted:
+    """Rerun a cell from a step, with the same or another model, or a hint. Earlier replies come from its record.
+    With no step it is a free replay, which tests a changed harness or task."""
+    poller = context.caller.poller(wait_seconds)
+    if step is None and (model or hint):
         raise InputError(
             "Without step, every reply comes from the record, so a model or a hint would change nothing. "
             "Give the step from which the model is to go on."
         )
-    if len(request.hint) > MAX_HINT_LENGTH:
+    if len(hint) > MAX_HINT_LENGTH:
         raise InputError(
             f"A hint may have {MAX_HINT_LENGTH} characters. For more, add a variant with a file."
         )
 
-    cell = await load_cell(context.store, request.cell_id)
+    cell = await load_cell(context.store, cell_id)
     origin = await load_run(context.store, cell.run_id)
     episode = await _recorded_episode(context, origin, cell)
-    fork = _fork_of(
-        cell, episode, await to_thread.run_sync(Trace.load, context.store.blobs, episode.trace), request
-    )
+    trace = await to_thread.run_sync(Trace.load, context.store.blobs, episode.trace)
+    fork = _fork_of(cell, episode, trace, step, hint)
 
     suite = await find_suite(context, origin.suite)
-    run_request = RunRequest(
-        tasks=(cell.task,),
-        models=(request.model,) if request.model else (),
-        harnesses=(request.harness,) if request.harness else (),
-        repeats=request.repeats,
+    request = RunRequest(
+        tasks=[cell.task],
+        models=[model] if model else None,
+        harnesses=[harness] if harness else None,
+        repeats=repeats,
     )
-    seed = await _seed(context, suite, cell)
-    draft = await draft_cells(context, run_request, suite, [seed], origin, fork.summary, fork)
+    outline = await _outline(context, suite, cell)
+    draft = await draft_cells(context, request, suite, [outline], origin, fork.summary, fork)
     if not draft.plan.models:
-        raise InputError(f"{request.harness} calls no model, so it cannot be served recorded replies.")
+        raise InputError(f"{harness} calls no model, so it cannot be served recorded replies.")
 
-    started = await start_draft(context, draft, request.label, dry_run=False)
+    started = await start_draft(context, draft, label, poller)
     return started.model_copy(update={"warnings": [*_changes(cell, origin, draft), *started.warnings]})
 
 
@@ -82,33 +86,33 @@ async def _recorded_episode(context: ServerContext, origin: Run, cell: Cell) -> 
     return episode
 
 
-def _fork_of(cell: Cell, episode: Episode, trace: Trace, request: ForkRequest) -> Fork:
-    replies = [number for number, step in enumerate(trace.steps, start=1) if step.role == "assistant"]
+def _fork_of(cell: Cell, episode: Episode, trace: Trace, step: int | None, hint: str) -> Fork:
+    replies = [number for number, recorded in enumerate(trace.steps, start=1) if recorded.role == "assistant"]
     if not replies:
         raise InputError(f"{cell.cell_id} cannot be forked, because its trace has no reply of the model's.")
 
-    if request.step is None and episode.ended_by is None:
+    if step is None and episode.ended_by is None:
         raise InputError(
             f"An error cut {cell.cell_id} short, so a replay would grade unfinished work. "
             f"Fork it at its last reply, which is step {replies[-1]}."
         )
 
     user_messages = episode.user_messages
-    if request.step is not None:
-        if request.step not in replies:
-            raise _not_a_reply(cell, request.step, replies)
-        turn = max(step.turn for step in trace.steps[: request.step])
+    if step is not None:
+        if step not in replies:
+            raise _not_a_reply(cell, step, replies)
+        turn = max(earlier.turn for earlier in trace.steps[:step])
         user_messages = user_messages[: turn - 1]
 
     return Fork(
         cell_id=cell.cell_id,
         trace=episode.trace,
         ended_by=episode.ended_by,
-        step=request.step,
-        hint=request.hint.strip(),
+        step=step,
+        hint=hint.strip(),
         user_messages=user_messages,
         origin_seconds=episode.seconds,
-        spent=_spent_on(trace.steps[: request.step - 1], episode.usage) if request.step else Usage(),
+        spent=_spent_on(trace.steps[: step - 1], episode.usage) if step else Usage(),
     )
 
 
@@ -131,10 +135,10 @@ def _not_a_reply(cell: Cell, step: int, replies: list[int]) -> InputError:
     return InputError(message)
 
 
-async def _seed(context: ServerContext, suite: Suite, cell: Cell) -> Seed:
+async def _outline(context: ServerContext, suite: Suite, cell: Cell) -> CellOutline:
     """The task is taken as the suite has it now, so that a replay tests a change to it."""
     current = next((task for task in suite.tasks if task.id == cell.task), None)
-    return Seed(current or await load_task(context.store, cell.task_hash), cell.model, cell.harness)
+    return CellOutline(current or await load_task(context.store, cell.task_hash), cell.model, cell.harness)
 
 
 def _changes(cell: Cell, origin: Run, draft: Draft) -> list[str]:

@@ -1,4 +1,4 @@
-"""Turns a request into a plan and its cells."""
+"""Planning a run: from a request to its tasks, its pinned harnesses and its cells."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -26,60 +26,17 @@ from pawbench_mcp.store.records import NO_MODEL, Cell, Plan, Run
 from pawbench_mcp.store.runs import PlannedCell, load_run, load_runs
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.model.episode import Fork
+from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.harness import HarnessChoice
 from pawbench_mcp.tasks.model.task import Suite, Task
 from pawbench_mcp.tasks.model.usage import Budget
 from pawbench_mcp.tasks.slices import Slice
 
-# MERGED
-# The random choices in a run's plan: a sample of its tasks, and the order of a comparison. A seed fixes both.
-
-
-def stratified_sample(tasks: Sequence[Task], size: int, seed: int) -> list[Task]:
-    """Choose tasks at even steps along a list that is sorted by their labels, and return them in their own order.
-
-    Every task has the same chance, and each kind of task gets its share of the sample.
-    """
-    if size >= len(tasks):
-        return list(tasks)
-
-    generator = random.Random(seed)
-    by_labels = sorted(generator.sample(list(tasks), len(tasks)), key=_stratum)
-    start = generator.randrange(len(tasks))
-    chosen = {by_labels[(start + number * len(tasks)) // size].id for number in range(size)}
-    return [task for task in tasks if task.id in chosen]
-
-
-def _stratum(task: Task) -> tuple[object, ...]:
-    labels = task.labels
-    return (
-        labels.subset,
-        labels.modality,
-        labels.complexity,
-        labels.source,
-        labels.category,
-        labels.capabilities,
-    )
-
-
-def in_paired_order(cells: Sequence[PlannedCell], seed: int) -> list[PlannedCell]:
-    """Put the tasks in random order, and keep each one's cells together, also in random order."""
-    by_task: dict[str, list[PlannedCell]] = {}
-    for cell in cells:
-        by_task.setdefault(cell.task.id, []).append(cell)
-
-    generator = random.Random(seed)
-    ordered: list[PlannedCell] = []
-    for group in generator.sample(list(by_task.values()), len(by_task)):
-        ordered += generator.sample(group, len(group))
-    return ordered
-
-
 MAX_CELLS = 100_000
 
 
 @dataclass(frozen=True)
-class Seed:
+class CellOutline:
     """A task, with the model and harness that it had in the run being copied."""
 
     task: Task
@@ -92,25 +49,25 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
     earlier = await _run_to_copy(context, request)
     suite = await find_suite(context, request.suite or (earlier.suite if earlier else ""))
     with naming_default_suite(request.suite or request.like, suite.name):
-        chosen, selected = select_tasks(suite, request.slice, request.tasks)
+        chosen, selected = select_tasks(suite, request.slice, request.tasks or ())
     if earlier:
-        seeds = _seeds_from_cells(selected, await _cells_to_copy(context, earlier), request)
+        outlines = _outlines_of_cells(selected, await _cells_to_copy(context, earlier), request)
     else:
-        seeds = [Seed(task) for task in selected]
-    if not seeds:
+        outlines = [CellOutline(task) for task in selected]
+    if not outlines:
         narrowed = f" and has a cell in {request.like} that fits" if earlier else ""
         raise InputError(
             f"No task of {suite.name} is in the slice '{chosen}'{narrowed}. list_slices shows the slices."
         )
 
-    tasks = list({seed.task.id: seed.task for seed in seeds}.values())
+    tasks = list({outline.task.id: outline.task for outline in outlines}.values())
     selection = _selection(request, chosen, tasks, earlier)
     if request.sample and request.sample < len(tasks):
         sampled = {task.id for task in stratified_sample(tasks, request.sample, request.seed)}
-        seeds = [seed for seed in seeds if seed.task.id in sampled]
+        outlines = [outline for outline in outlines if outline.task.id in sampled]
         selection += f" (a sample of {request.sample} of {len(tasks)}, seed {request.seed})"
 
-    draft = await draft_cells(context, request, suite, seeds, earlier, selection)
+    draft = await draft_cells(context, request, suite, outlines, earlier, selection)
     is_hand_picked = bool(request.tasks) or any(name == "task" for name, _ in chosen.terms)
     chosen_from = await _run_that_chose(context, request, earlier, draft, is_hand_picked=is_hand_picked)
     draft = replace(draft, plan=draft.plan.model_copy(update={"chosen_from": chosen_from}))
@@ -124,7 +81,7 @@ async def draft_cells(
     context: ServerContext,
     request: RunRequest,
     suite: Suite,
-    seeds: list[Seed],
+    outlines: list[CellOutline],
     earlier: Run | None,
     selection: str,
     fork: Fork | None = None,
@@ -135,10 +92,10 @@ async def draft_cells(
     inherited = _settings_to_inherit(earlier)
 
     harnesses: dict[str, HarnessChoice] = {}
-    for name in request.harnesses or dict.fromkeys(seed.harness for seed in seeds):
+    for name in request.harnesses or dict.fromkeys(outline.harness for outline in outlines):
         harnesses[name] = await _pin(context, name, None if request.harnesses else earlier)
     repeats = request.repeats or inherited.repeats
-    cells = await _cells(context, request, seeds, harnesses, repeats)
+    cells = await _cells(context, request, outlines, harnesses, repeats)
 
     tasks = list({cell.task.id: cell.task for cell in cells}.values())
     judge = request.judge or inherited.judge or settings.judge_model
@@ -166,9 +123,9 @@ async def draft_cells(
         timeout_multiplier=request.timeout_multiplier or inherited.timeout_multiplier,
         budget=request.budget.or_else(inherited.budget),
         cell_budget=request.cell_budget.or_else(inherited.cell_budget),
-        max_steps=request.max_steps or inherited.max_steps,
         user_model=user_model,
         fork=fork,
+        max_steps=request.max_steps or inherited.max_steps,
     )
     return Draft(suite, plan, tasks, cells, sandboxes)
 
@@ -251,15 +208,15 @@ async def _cells_to_copy(context: ServerContext, earlier: Run) -> list[Cell]:
     return cells
 
 
-def _seeds_from_cells(tasks: list[Task], earlier: list[Cell], request: RunRequest) -> list[Seed]:
+def _outlines_of_cells(tasks: list[Task], earlier: list[Cell], request: RunRequest) -> list[CellOutline]:
     tasks_by_id = {task.id: task for task in tasks}
-    seeds: dict[tuple[str, str, str], Seed] = {}
+    outlines: dict[tuple[str, str, str], CellOutline] = {}
     for cell in earlier:
         if cell.task in tasks_by_id and _is_wanted(cell, request.only):
-            seeds[cell.task, cell.model, cell.harness] = Seed(
+            outlines[cell.task, cell.model, cell.harness] = CellOutline(
                 tasks_by_id[cell.task], cell.model, cell.harness
             )
-    return list(seeds.values())
+    return list(outlines.values())
 
 
 def _is_wanted(cell: Cell, only: Only | None) -> bool:
@@ -275,35 +232,40 @@ async def _pin(context: ServerContext, name: str, earlier: Run | None) -> Harnes
     The user's own files and variants are read again, so that a rerun tests a change to them.
     """
     pinned = earlier.plan.harnesses.get(name) if earlier else None
-    if not pinned or pinned.source or pinned.settings.command or not toolkit_of(pinned, context.store.blobs):
+    if not pinned or not _is_published_package(pinned, context.store.blobs):
         return await resolve_harness(context, name)
     if not pinned.definitions:
         return pinned
     return pinned.model_copy(update={"definitions": (await resolve_harness(context, name)).definitions})
 
 
+def _is_published_package(choice: HarnessChoice, blobs: Blobs) -> bool:
+    is_users_own = choice.source or choice.settings.command
+    return not is_users_own and toolkit_of(choice, blobs) is not None
+
+
 async def _cells(
     context: ServerContext,
     request: RunRequest,
-    seeds: list[Seed],
+    outlines: list[CellOutline],
     harnesses: dict[str, HarnessChoice],
     repeats: int,
 ) -> list[PlannedCell]:
-    _check_size(request, seeds, repeats)
+    _check_size(request, outlines, repeats)
 
     settings = context.settings
     described = {name: adapter_of(choice, context.store.blobs) for name, choice in harnesses.items()}
-    named_models = [model.strip() for model in request.models]
+    named_models = [model.strip() for model in request.models or ()]
     matrix: dict[tuple[str, str, str], PlannedCell] = {}
-    for seed in seeds:
-        default_model = settings.model if seed.model == NO_MODEL else seed.model
-        for name in request.harnesses or [seed.harness]:
+    for outline in outlines:
+        default_model = settings.model if outline.model == NO_MODEL else outline.model
+        for name in request.harnesses or [outline.harness]:
             harness, choice = described[name], harnesses[name]
             models = (named_models or [default_model]) if harness.needs_model else [NO_MODEL]
-            memory_mb = harness.memory_with(choice.variants) + services_memory_mb(seed.task)
+            memory_mb = harness.memory_with(choice.variants) + services_memory_mb(outline.task)
             for model in models:
-                cell = PlannedCell(seed.task, model, choice.label, memory_mb=memory_mb)
-                matrix[seed.task.id, model, choice.label] = cell
+                cell = PlannedCell(outline.task, model, choice.label, memory_mb=memory_mb)
+                matrix[outline.task.id, model, choice.label] = cell
 
     if not all(cell.model for cell in matrix.values()):
         raise await _no_model_named(context)
@@ -314,10 +276,11 @@ async def _cells(
     return cells
 
 
-def _check_size(request: RunRequest, seeds: list[Seed], repeats: int) -> None:
-    task_count = len({seed.task.id for seed in seeds})
-    combinations = task_count * max(1, len(request.models)) * max(1, len(request.harnesses))
-    count = max(combinations, len(seeds)) * repeats
+def _check_size(request: RunRequest, outlines: list[CellOutline], repeats: int) -> None:
+    task_count = len({outline.task.id for outline in outlines})
+    model_count = len(request.models) if request.models else 1
+    harness_count = len(request.harnesses) if request.harnesses else 1
+    count = max(task_count * model_count * harness_count, len(outlines)) * repeats
     if count > MAX_CELLS:
         raise InputError(
             f"That is {count} cells, and a run may have {MAX_CELLS}. Split it into several runs."
@@ -330,3 +293,43 @@ async def _no_model_named(context: ServerContext) -> InputError:
     if used:
         offer = f" Last used: {some_of(used, 5)}."
     return InputError(f"No model is named. Give models, or set PAWBENCH_MODEL.{offer}")
+
+
+def stratified_sample(tasks: Sequence[Task], size: int, seed: int) -> list[Task]:
+    """Choose tasks at even steps along a list that is sorted by their labels, and return them in their own order.
+
+    Every task has the same chance, and each kind of task gets its share of the sample.
+    """
+    if size >= len(tasks):
+        return list(tasks)
+
+    generator = random.Random(seed)
+    by_labels = sorted(generator.sample(list(tasks), len(tasks)), key=_stratum)
+    start = generator.randrange(len(tasks))
+    chosen = {by_labels[(start + number * len(tasks)) // size].id for number in range(size)}
+    return [task for task in tasks if task.id in chosen]
+
+
+def _stratum(task: Task) -> tuple[object, ...]:
+    labels = task.labels
+    return (
+        labels.subset,
+        labels.modality,
+        labels.complexity,
+        labels.source,
+        labels.category,
+        labels.capabilities,
+    )
+
+
+def in_paired_order(cells: Sequence[PlannedCell], seed: int) -> list[PlannedCell]:
+    """Put the tasks in random order, and keep each one's cells together, also in random order."""
+    by_task: dict[str, list[PlannedCell]] = {}
+    for cell in cells:
+        by_task.setdefault(cell.task.id, []).append(cell)
+
+    generator = random.Random(seed)
+    ordered: list[PlannedCell] = []
+    for group in generator.sample(list(by_task.values()), len(by_task)):
+        ordered += generator.sample(group, len(group))
+    return ordered

@@ -1,6 +1,12 @@
-"""Grading a run's stored episodes again."""
+"""Grading a run's stored episodes again, by the suite's tasks as they are now."""
 
+from typing import Annotated
+
+from pydantic import Field
+
+from pawbench_mcp.server.api.operation import Dollars, Wait
 from pawbench_mcp.server.api.runs.control import restart
+from pawbench_mcp.server.api.runs.status import RunReport, follow
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.suites import find_suite
 from pawbench_mcp.store.cells import load_cells, load_episode
@@ -9,6 +15,7 @@ from pawbench_mcp.store.records import UNDER_WAY, Cell
 from pawbench_mcp.store.runs import load_run
 from pawbench_mcp.store.suites import load_task
 from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.model.options import Count, Unset
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.usage import Budget
 
@@ -17,19 +24,23 @@ SHARED_VERIFIER = (
 )
 
 
-async def regrade(
+async def regrade_run(
     context: ServerContext,
     run_id: str,
-    budget: Budget,
-    judge: str,
-    *,
-    only_ungraded: bool,
-    trial: bool,
-) -> list[str]:
-    """Grade stored snapshots again, by the suite's tasks as they are now. Returns warnings.
-
-    The grades of a `trial` are stored, but do not count.
-    """
+    judge: Annotated[str, Field(description="Default: JUDGE_MODEL, else the run's")] = "",
+    only_ungraded: Annotated[
+        bool, Field(description="Just the needs_judge cells and grading errors")
+    ] = False,
+    max_cost_usd: Dollars = None,
+    max_tokens: Count | Unset = None,
+    wait_seconds: Wait = 0,
+    trial: Annotated[
+        bool, Field(description="Test a judge: change no score, and report agreement once finished")
+    ] = False,
+) -> RunReport:
+    """Grade a run again, with another judge or corrected tasks, without running its agents.
+    Earlier grades are kept, and a failure never replaces a score."""
+    poller = context.caller.poller(wait_seconds)
     run = await load_run(context.store, run_id)
     if run.status in (*UNDER_WAY, "interrupted"):
         raise InputError(
@@ -58,9 +69,10 @@ async def regrade(
             continue
 
         task = current.get(cell.task)
-        seen = (
-            task if task and task.hash == cell.task_hash else await load_task(context.store, cell.task_hash)
-        )
+        if task and task.hash == cell.task_hash:
+            seen = task
+        else:
+            seen = await load_task(context.store, cell.task_hash)
         if not task or task.episode_inputs != seen.episode_inputs:
             outdated.add(cell.task)
             task = seen
@@ -85,7 +97,7 @@ async def regrade(
     lacks_judge = not judge and any(task.needs_judge for task in chosen.values())
     if trial and lacks_judge:
         raise InputError("A trial needs a judge. Give judge, or set JUDGE_MODEL.")
-    await restart(context, run, budget, judge, chosen, is_trial=trial)
+    await restart(context, run, Budget(usd=max_cost_usd, tokens=max_tokens), judge, chosen, is_trial=trial)
 
     if outdated:
         changed = some_of(sorted(outdated))
@@ -102,7 +114,8 @@ async def regrade(
             "No judge is set, so earlier verdicts are kept, and cells that have none stay needs_judge. "
             "Set JUDGE_MODEL or give judge, or judge them yourself with get_judge_request."
         )
-    return warnings
+    report = await follow(context, run.id, poller)
+    return report.model_copy(update={"warnings": warnings})
 
 
 def _would_lose_its_score(cell: Cell, graded_by: Task, task: Task) -> bool:

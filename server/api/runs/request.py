@@ -1,85 +1,78 @@
-"""What a caller asks to run, and the limits on that. The `start_run` tool and the `run` command both build it."""
+"""What a caller asks to run, and the draft of the run that is planned from it."""
 
-from collections.abc import Generator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError, validate_call
+from pydantic import Field
 
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
-from pawbench_mcp.server.core.paging import NotTooLarge
+from pawbench_mcp.server.api.operation import Dollars, SliceText, SuiteName, Wait
 from pawbench_mcp.store.records import Plan
 from pawbench_mcp.store.runs import PlannedCell
-from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
-from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.options import CellOptions, Count, StepLimit, Unset
 from pawbench_mcp.tasks.model.task import Suite, Task
 from pawbench_mcp.tasks.model.usage import Budget
 
-Count = Annotated[int, Field(ge=1), NotTooLarge]
-Multiplier = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Dollars = Annotated[float, Field(gt=0)]
-Label = Annotated[str, Field(max_length=100)]
 Only = Literal["failed", "errored"]
 Until = Literal["settled"]
+Multiplier = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+_HARNESS_NAMES = (
+    "builtin (default), qwenpaw, openclaw, hermes, claude-code, codex, gemini-cli, opencode, qwen-code, pi, "
+    "codebuddy, oracle, noop, or the user's own; each as name[@version][+variant]"
+)
 
 
-class RunRequest(Frozen):
-    """A field that is left empty comes from the run in `like`, or else from the settings.
+class RunRequest(CellOptions):
+    """The arguments of the `start_run` tool and the flags of the `run` command. A new one goes at the end.
 
-    Its numbers only have to fit the store. The tool adds lower limits, since its caller is a model.
+    One that is left out comes from the run in `like`, or else from the settings.
     """
 
-    suite: str = ""
-    slice: str = ""
-    tasks: tuple[str, ...] = ()
-    models: tuple[str, ...] = ()
-    harnesses: tuple[str, ...] = ()
-    judge: str = ""
-    repeats: Count | None = None
-    concurrency: Count | None = None
-    timeout_multiplier: Multiplier | None = None
-    budget: Budget = Budget()
-    cell_budget: Budget = Budget()
+    suite: SuiteName = ""
+    slice: SliceText = ""
+    tasks: list[str] | Unset = None
+    models: Annotated[
+        list[str] | Unset, Field(description="LiteLLM names or aliases. Default: PAWBENCH_MODEL")
+    ] = None
+    harnesses: Annotated[list[str] | Unset, Field(description=_HARNESS_NAMES)] = None
+    judge: Annotated[str, Field(description="A model. Default: JUDGE_MODEL")] = ""
+    repeats: Count | Unset = None
+    concurrency: Count | Unset = None
+    timeout_multiplier: Multiplier | Unset = None
+    max_cost_usd: Dollars = None
+    max_tokens: Count | Unset = None
+    max_cell_cost_usd: Dollars = None
+    max_cell_tokens: Count | Unset = None
     label: str = ""
-    like: str = ""
-    only: Only | None = None
-    max_steps: Count | None = None
-    user_model: str = ""
-    sample: Count | None = None
+    like: Annotated[str, Field(description="A run to copy; the other arguments narrow or override it")] = ""
+    only: Annotated[Only | Unset, Field(description="With like: just those cells")] = None
+    dry_run: Annotated[
+        bool, Field(description="Show the cells, installs and estimate, and start nothing")
+    ] = False
+    wait_seconds: Wait = 0
+    max_steps: StepLimit = None  # Inherited, and named here only for its place in the client's method.
+    user_model: Annotated[str, Field(description="Plays a task's user. Default: the judge")] = ""
+    sample: Annotated[Count | Unset, Field(description="Run this many tasks, stratified")] = None
     seed: int = 0
-    until: Until | None = None
-    chosen_from: str = ""
+    until: Annotated[
+        Until | Unset, Field(description="Stop comparing two sides once the result is clear")
+    ] = None
+    chosen_from: Annotated[str, Field(description="The run whose results chose these tasks")] = ""
 
+    @property
+    def budget(self) -> Budget:
+        return Budget(usd=self.max_cost_usd, tokens=self.max_tokens)
 
-def named(names: Sequence[str] | None) -> tuple[str, ...]:
-    """The names in a list argument. An empty list is refused, so that an empty filter never runs a whole suite."""
-    if names is not None and not names:
-        raise InputError("An empty list names nothing to run. Leave it out for the default.")
-    return tuple(names or ())
-
-
-@contextmanager
-def checking_limits() -> Generator[None]:
-    """Report a value outside its limits as an InputError."""
-    try:
-        yield
-    except ValidationError as error:
-        raise InputError(f"A value is not allowed. {describe_invalid(error)}. Nothing was started.") from None
-
-
-@validate_call(config={"defer_build": True})
-def budget_of(*, max_cost_usd: Dollars | None, max_tokens: Count | None) -> Budget:
-    """Raises ValidationError, which `checking_limits` reports."""
-    return Budget(usd=max_cost_usd, tokens=max_tokens)
-
-
-# MERGED
-# A run that has been planned but not stored.
+    @property
+    def cell_budget(self) -> Budget:
+        return Budget(usd=self.max_cell_cost_usd, tokens=self.max_cell_tokens)
 
 
 @dataclass(frozen=True)
 class Draft:
+    """A run that has been planned but not stored."""
+
     suite: Suite
     plan: Plan
     tasks: list[Task]

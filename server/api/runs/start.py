@@ -1,4 +1,4 @@
-"""Starting a run: plan it, check it, forecast it and launch it. The tool and the command both call `start_run`."""
+"""Starting a run: plan it, check it, forecast its installs, time and cost, and launch it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ from pawbench_mcp.sandbox.episode.environment import obstacles
 from pawbench_mcp.sandbox.harnesses.choice import toolkit_of
 from pawbench_mcp.sandbox.runtime.containers import RUNTIME
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.api.operation import refuse_empty
 from pawbench_mcp.server.api.runs import preflight
 from pawbench_mcp.server.api.runs.control import launch
 from pawbench_mcp.server.api.runs.planning import draft_run
@@ -23,8 +24,7 @@ from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.task import Runtime, Task
 
-# MERGED
-# What a drafted run will have to install, and how much time and money it is likely to take.
+MAX_CELLS_PREVIEWED = 100
 
 
 class Estimate(Frozen):
@@ -33,74 +33,6 @@ class Estimate(Frozen):
     seconds: float | None
     cost_usd: float | None
     cells_with_precedent: int
-
-
-async def estimate(context: ServerContext, draft: Draft) -> Estimate:
-    """Expect each cell to go as its task did before with the same model and harness, or else as their average."""
-    earlier = defaultdict[tuple[str, ...], list[PastCells]](list)
-    for precedent in await load_past_cells(context.store, draft.suite.name):
-        earlier[precedent.model, precedent.harness].append(precedent)
-        earlier[precedent.model, precedent.harness, precedent.task].append(precedent)
-    averages = {key: _average(group) for key, group in earlier.items()}
-
-    expected: list[tuple[float, float | None]] = []
-    for cell in draft.cells:
-        pair = (cell.model, cell.harness)
-        if average := averages.get((*pair, cell.task.id)) or averages.get(pair):
-            expected.append(average)
-    if len(expected) < len(draft.cells):
-        return Estimate(seconds=None, cost_usd=None, cells_with_precedent=len(expected))
-
-    at_a_time = min(draft.plan.concurrency, len(expected))
-    costs = [cost for _, cost in expected if cost is not None]
-    return Estimate(
-        seconds=round(sum(seconds for seconds, _ in expected) / at_a_time, 1),
-        cost_usd=round(sum(costs), 6) if len(costs) == len(expected) else None,
-        cells_with_precedent=len(expected),
-    )
-
-
-def _average(precedents: list[PastCells]) -> tuple[float, float | None]:
-    """The mean seconds and the mean cost. One unknown cost makes the mean unknown."""
-    seconds = fmean(precedent.seconds for precedent in precedents)
-    costs = [precedent.cost_usd for precedent in precedents if precedent.cost_usd is not None]
-    return seconds, fmean(costs) if len(costs) == len(precedents) else None
-
-
-async def to_install(context: ServerContext, draft: Draft) -> list[str]:
-    """The images and harnesses that the run will install before its first cells."""
-    sandboxes = draft.sandboxes
-    missing: list[str] = []
-    runtimes: set[Runtime] = {task.runtime for task in draft.tasks if not task.kind.has_own_image}
-    for runtime in runtimes:
-        if not await sandboxes.has_environment(runtime):
-            missing.append("the stock image" if runtime == "stock" else "the task environment")
-
-    missing += await _own_images(draft.tasks, sandboxes)
-
-    for choice in draft.plan.harnesses.values():
-        toolkit = toolkit_of(choice, context.store.blobs)
-        if toolkit and not await sandboxes.has_installed(toolkit):
-            missing.append(str(toolkit))
-    return list(dict.fromkeys(missing))
-
-
-async def _own_images(tasks: Iterable[Task], sandboxes: Sandboxes) -> list[str]:
-    needs_runtime = False
-    unbuilt: list[str] = []
-    for task in tasks:
-        if task.container and not obstacles(task, sandboxes.settings):
-            needs_runtime = True
-            if not await sandboxes.backend.has_own_image(task.container, sandboxes.blobs):
-                unbuilt.append(task.id)
-
-    missing = [f"the images of {some_of(unbuilt, 5)}"] if unbuilt else []
-    if needs_runtime and not await sandboxes.has_installed(RUNTIME):
-        missing.append(str(RUNTIME))
-    return missing
-
-
-MAX_CELLS_PREVIEWED = 100
 
 
 class CellPreview(Frozen):
@@ -131,14 +63,20 @@ class RunStarted(Frozen):
     next: str
 
 
-async def start_run(context: ServerContext, request: RunRequest, *, dry_run: bool) -> RunStarted:
-    """Start the run, or with `dry_run` only describe it. Raises InputError before anything is spent."""
+async def start_run(context: ServerContext, request: RunRequest) -> RunStarted:
+    """Run tasks x models x harnesses in sandboxes, in the background. This spends money on model calls.
+    'Rerun skill tasks on QwenPaw' is slice='skill', harnesses=['qwenpaw']."""
+    poller = context.caller.poller(request.wait_seconds)
+    refuse_empty(request.tasks, request.models, request.harnesses)
     draft = await draft_run(context, request)
-    started = await start_draft(context, draft, request.label, dry_run=dry_run)
-    return started.model_copy(update={"note": default_note(request.suite or request.like, draft.suite)})
+    started = await start_draft(context, draft, request.label, poller, dry_run=request.dry_run)
+    return started.model_copy(update={"note": default_note(request.suite or request.like, draft.suite.name)})
 
 
-async def start_draft(context: ServerContext, draft: Draft, label: str, *, dry_run: bool) -> RunStarted:
+async def start_draft(
+    context: ServerContext, draft: Draft, label: str, poller: Poller, *, dry_run: bool = False
+) -> RunStarted:
+    """Check a draft, launch it and wait for it. Raises InputError before anything is spent."""
     preflight.require_prices(draft.plan, draft.tasks, context.settings)
     await preflight.require_browser(context, draft)
     described = RunStarted(
@@ -151,8 +89,8 @@ async def start_draft(context: ServerContext, draft: Draft, label: str, *, dry_r
         harnesses=list(draft.plan.harnesses),
         sandbox=draft.plan.sandbox,
         concurrency=draft.plan.concurrency,
-        to_install=await to_install(context, draft),
-        estimate=await estimate(context, draft),
+        to_install=await _to_install(context, draft),
+        estimate=await _estimate(context, draft),
         cells=_previews(draft) if dry_run else [],
         warnings=await to_thread.run_sync(preflight.warnings, context, draft),
         note="",
@@ -166,16 +104,12 @@ async def start_draft(context: ServerContext, draft: Draft, label: str, *, dry_r
         at_a_time = min(plan.concurrency, len(draft.cells))
         plan = plan.model_copy(update={"expected_cell_seconds": seconds * at_a_time / len(draft.cells)})
     run_id = await launch(context, draft.suite.name, label, plan, draft.cells)
-    return described.model_copy(update={"run_id": run_id, "status": "queued", "next": "get_run follows it."})
 
-
-async def after_waiting(context: ServerContext, started: RunStarted, poller: Poller) -> RunStarted:
-    """Wait for a run that has been started, and add how it then stands."""
-    if not started.run_id:
-        return started
-    report = await follow(context, started.run_id, poller)
+    report = await follow(context, run_id, poller)
     score = report.score if report.status == "finished" else None
-    return started.model_copy(update={"status": report.status, "score": score, "next": report.next})
+    return described.model_copy(
+        update={"run_id": run_id, "status": report.status, "score": score, "next": report.next}
+    )
 
 
 def _previews(draft: Draft) -> list[CellPreview]:
@@ -183,3 +117,68 @@ def _previews(draft: Draft) -> list[CellPreview]:
         CellPreview(task=cell.task.id, model=cell.model, harness=cell.harness, repeat=cell.repeat)
         for cell in draft.cells[:MAX_CELLS_PREVIEWED]
     ]
+
+
+async def _estimate(context: ServerContext, draft: Draft) -> Estimate:
+    """Expect each cell to go as its task did before with the same model and harness, or else as their average."""
+    earlier = defaultdict[tuple[str, ...], list[PastCells]](list)
+    for cells in await load_past_cells(context.store, draft.suite.name):
+        earlier[cells.model, cells.harness].append(cells)
+        earlier[cells.model, cells.harness, cells.task].append(cells)
+    averages = {key: _average(group) for key, group in earlier.items()}
+
+    expected: list[tuple[float, float | None]] = []
+    for cell in draft.cells:
+        pair = (cell.model, cell.harness)
+        if average := averages.get((*pair, cell.task.id)) or averages.get(pair):
+            expected.append(average)
+    if len(expected) < len(draft.cells):
+        return Estimate(seconds=None, cost_usd=None, cells_with_precedent=len(expected))
+
+    at_a_time = min(draft.plan.concurrency, len(expected))
+    costs = [cost for _, cost in expected if cost is not None]
+    return Estimate(
+        seconds=round(sum(seconds for seconds, _ in expected) / at_a_time, 1),
+        cost_usd=round(sum(costs), 6) if len(costs) == len(expected) else None,
+        cells_with_precedent=len(expected),
+    )
+
+
+def _average(past: list[PastCells]) -> tuple[float, float | None]:
+    """The mean seconds and the mean cost. One unknown cost makes the mean unknown."""
+    seconds = fmean(cells.seconds for cells in past)
+    costs = [cells.cost_usd for cells in past if cells.cost_usd is not None]
+    return seconds, fmean(costs) if len(costs) == len(past) else None
+
+
+async def _to_install(context: ServerContext, draft: Draft) -> list[str]:
+    """The images and harnesses that the run will install before its first cells."""
+    sandboxes = draft.sandboxes
+    missing: list[str] = []
+    runtimes: set[Runtime] = {task.runtime for task in draft.tasks if not task.kind.has_own_image}
+    for runtime in runtimes:
+        if not await sandboxes.has_environment(runtime):
+            missing.append("the stock image" if runtime == "stock" else "the task environment")
+
+    missing += await _own_images(draft.tasks, sandboxes)
+
+    for choice in draft.plan.harnesses.values():
+        toolkit = toolkit_of(choice, context.store.blobs)
+        if toolkit and not await sandboxes.has_installed(toolkit):
+            missing.append(str(toolkit))
+    return list(dict.fromkeys(missing))
+
+
+async def _own_images(tasks: Iterable[Task], sandboxes: Sandboxes) -> list[str]:
+    needs_runtime = False
+    unbuilt: list[str] = []
+    for task in tasks:
+        if task.container and not obstacles(task, sandboxes.settings):
+            needs_runtime = True
+            if not await sandboxes.backend.has_own_image(task.container, sandboxes.blobs):
+                unbuilt.append(task.id)
+
+    missing = [f"the images of {some_of(unbuilt, 5)}"] if unbuilt else []
+    if needs_runtime and not await sandboxes.has_installed(RUNTIME):
+        missing.append(str(RUNTIME))
+    return missing

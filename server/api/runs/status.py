@@ -1,4 +1,4 @@
-"""How a run stands: its counts, its scores, and what to do next."""
+"""Listing runs, and how one stands: its counts, its scores, and what to do next."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Annotated
 
 from anyio import to_thread
-from pydantic import AfterValidator, WithJsonSchema
+from pydantic import AfterValidator, Field, WithJsonSchema
 
 from pawbench_mcp.server.analysis.advice import how_to_fill
 from pawbench_mcp.server.analysis.agreement import Agreement, reviewer_agreement, trial_agreement
@@ -28,15 +28,21 @@ from pawbench_mcp.server.analysis.scores import (
 )
 from pawbench_mcp.server.analysis.selection import Side
 from pawbench_mcp.server.api.cells import RANK_OWN_WORK
+from pawbench_mcp.server.api.operation import Limit, Wait
 from pawbench_mcp.server.api.runs.progress import RunningCell, RunProgress, load_run_progress
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.jobs import Poller
+from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, read_cursor
 from pawbench_mcp.store.records import UNDER_WAY, Run, RunStatus
 from pawbench_mcp.store.runs import count_cells, load_run, load_runs
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.slices import Slice
+
+MAX_PAIRS_SHOWN = 100
+MAX_PAIRS_LISTED = 8
+MIN_SUMMARY_BYTES = 400
 
 CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
 
@@ -141,12 +147,50 @@ class RunReport(RunSummary, Summarised):
         return self.model_copy(update={"pairs": self.pairs[:most], "note": note.strip()})
 
 
+class Runs(Page):
+    runs: list[RunSummary]
+    next: str = "get_run shows one in full."
+
+
 @dataclass(frozen=True)
 class _Scores:
     views: list[View]
     pairs: list[PairScore]
     whole: Summary
     """That of the run's only pair in its only subset, or else one with no figures."""
+
+
+async def get_run(context: ServerContext, run_id: str, wait_seconds: Wait = 0) -> RunReport:
+    """A run's status, counts, cost, and each pair's score. A cell with no score is a gap, and never a 0."""
+    return await follow(context, run_id, context.caller.poller(wait_seconds))
+
+
+async def list_runs(
+    context: ServerContext,
+    query: Annotated[
+        str, Field(description="Text to find in the suite, label, slice, models or harnesses")
+    ] = "",
+    limit: Limit = None,
+    cursor: str = "",
+) -> Runs:
+    """Stored runs, newest first, and imported ones last."""
+    runs = await find_runs(context, query)
+    if not context.caller.is_assistant:
+        return Runs(runs=await _summaries(context, runs), total=len(runs), next_cursor=None)
+
+    # Summing up a run is slow, so do it only for those that could fit on the page.
+    start = read_cursor(cursor)
+    most = min(limit, MAX_PAGE_BYTES // MIN_SUMMARY_BYTES) if limit else PAGE_BYTES // MIN_SUMMARY_BYTES
+    page, position = fill_page(await _summaries(context, runs[start : start + most]), limit, start, len(runs))
+    return Runs(runs=page, **position)
+
+
+async def _summaries(context: ServerContext, runs: Sequence[Run]) -> list[RunSummary]:
+    summaries: list[RunSummary] = []
+    for run in runs:
+        report = (await report_on(context, run)).with_fewer_pairs(MAX_PAIRS_LISTED)
+        summaries.append(RunSummary(**report.model_dump(include=set(RunSummary.model_fields))))
+    return summaries
 
 
 async def find_runs(context: ServerContext, query: str) -> list[Run]:
@@ -173,6 +217,8 @@ async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunRepo
             )
 
     report = await report_on(context, run)
+    if context.caller.is_assistant:
+        report = report.with_fewer_pairs(MAX_PAIRS_SHOWN)
     details: dict[str, object] = {"comparison": await _compare_sides(context, run)}
     if run.status not in UNDER_WAY:
         details["agreement"] = await trial_agreement(context, run)
@@ -180,20 +226,20 @@ async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunRepo
     return report.model_copy(update=details)
 
 
-def _progress_line(run: Run, counts: Mapping[str, int], outlook: RunProgress) -> str:
+def _progress_line(run: Run, counts: Mapping[str, int], progress: RunProgress) -> str:
     """It names the cell that was active last, and gives the time in minutes, so that it changes only with news."""
-    line = _progress(counts)
-    if outlook.seconds_left is not None and counts["queued"] + counts["running"]:
-        line += f", about {max(1, round(outlook.seconds_left / 60))} min left"
+    line = _cells_done(counts)
+    if progress.seconds_left is not None and counts["queued"] + counts["running"]:
+        line += f", about {max(1, round(progress.seconds_left / 60))} min left"
 
-    active = [cell for cell in outlook.running_cells if cell.active_at]
+    active = [cell for cell in progress.running_cells if cell.active_at]
     if active and not run.message:
         latest = max(active, key=lambda cell: cell.active_at or run.created_at)
         return f"{line}. {latest.cell_id}, after {counted(latest.steps, 'tool call')}: {latest.activity}"
     return f"{line}. {run.message}".strip()
 
 
-def _progress(counts: Mapping[str, int]) -> str:
+def _cells_done(counts: Mapping[str, int]) -> str:
     return (
         f"{counts['scored'] + counts['needs_judge'] + counts['error']} of {sum(counts.values())} cells done"
     )
@@ -220,7 +266,7 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
     whole, cells = scores.whole, results.cells
     is_submission = any(pair.submission for pair in results.pairs)
     counts = _counts(run, Counter(cell.status for cell in cells))
-    outlook = await load_run_progress(context, run, counts["queued"])
+    progress = await load_run_progress(context, run, counts["queued"])
     complete = list(filter(is_complete, cells))
 
     return RunReport(
@@ -233,7 +279,7 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         harnesses=list(run.plan.harnesses),
         created_at=run.created_at,
         status=run.status,
-        progress="Imported means" if is_submission else _progress(counts),
+        progress="Imported means" if is_submission else _cells_done(counts),
         cell_count=sum(counts.values()),
         counts=counts,
         score=whole.score,
@@ -259,8 +305,8 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         cache_hit_rate=cache_hit_rate(complete),
         worker_pid=run.worker_pid,
         message=run.message,
-        running_cells=outlook.running_cells,
-        seconds_left=outlook.seconds_left,
+        running_cells=progress.running_cells,
+        seconds_left=progress.seconds_left,
         next=_next_step(run, counts, results),
     )
 
@@ -345,9 +391,8 @@ def _notes(run: Run, scores: _Scores, overridden: int) -> list[str]:
     if len(scores.views) > 1:
         notes.append("Subsets are never averaged together. Each has its score in subsets.")
     results_by_pair = Counter((pair.model, pair.harness, pair.subset) for pair in scores.pairs)
-    if mixed := [
-        name_of((model, harness)) for (model, harness, _), count in results_by_pair.items() if count > 1
-    ]:
+    mixed = [name_of((model, harness)) for (model, harness, _), count in results_by_pair.items() if count > 1]
+    if mixed:
         notes.append(
             f"The settings, the installation or the judge of {some_of(dict.fromkeys(mixed), 3)} changed during "
             "this run, and such results are never pooled."

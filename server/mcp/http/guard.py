@@ -1,10 +1,11 @@
-"""The checks on every HTTP request, whatever its path: first the Host and Origin headers, then the token."""
+"""The checks on every HTTP request, whatever its path: first the Host and Origin headers, then the token.
 
-import errno
+The token is required even on loopback, which other users and web pages can reach.
+"""
+
 import os
 import re
 import secrets
-import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from pawbench_mcp.server.core.settings import TOKEN_VARIABLE, Settings
 from pawbench_mcp.server.viewer.site import DATA_PATHS, PAGE_PATH
 from pawbench_mcp.tasks.common.errors import InputError
+
+LEAST_CHARACTERS = 16
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
@@ -111,53 +114,6 @@ def _has_token(request: Request, token: str) -> bool:
     scheme, _, offered = request.headers.get("authorization", "").partition(" ")
     is_right_token = secrets.compare_digest(offered.strip().encode(), token.encode())
     return scheme.lower() == "bearer" and is_right_token
-
-
-# MERGED
-# Where the server listens.
-
-
-DEFAULT_HOST = "127.0.0.1"
-DEFAULT_PORT = 8765
-PATH = "/mcp"
-
-_FIXES = {
-    errno.EADDRINUSE: "Stop the program that has that port, or give another --port.",
-    errno.EACCES: "Give a --port above 1023.",
-}
-
-
-def listen(host: str, port: int) -> socket.socket:
-    """Open a listening socket. Port 0 picks a free port. Raises InputError if the address cannot be used."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        address = socket.getaddrinfo(host.strip("[]"), port, family, socket.SOCK_STREAM)[0][4]
-    except (socket.gaierror, UnicodeError):
-        raise InputError(
-            f"--host {host!r} is not an address or a known name. Give one such as 127.0.0.1, with no port."
-        ) from None
-
-    try:
-        return socket.create_server(address, family=family)
-    except OSError as error:
-        code = error.errno or errno.EINVAL
-        fix = _FIXES.get(code, "Give an address of this machine as --host.")
-        raise InputError(f"Cannot listen on {host}, port {port}: {os.strerror(code)}. {fix}") from None
-
-
-def as_in_url(host: str) -> str:
-    return f"[{host.strip('[]')}]" if ":" in host else host
-
-
-def url_of(host: str, port: int) -> str:
-    return f"http://{as_in_url(host)}:{port}{PATH}"
-
-
-# MERGED
-# The bearer token. It is required even on loopback, which other users and web pages can reach.
-
-
-LEAST_CHARACTERS = 16
 
 
 def find_token(settings: Settings) -> tuple[str, str]:

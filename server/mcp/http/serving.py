@@ -1,4 +1,4 @@
-"""Running the server over HTTP, behind the request checks in `guard.py`."""
+"""Serving over HTTP, behind the checks in `guard.py`: the shared server, or the live viewer alone on loopback."""
 
 import ipaddress
 import logging
@@ -15,18 +15,9 @@ from starlette.applications import Starlette
 from pawbench_mcp.server.core.context import open_context
 from pawbench_mcp.server.core.settings import TOKEN_VARIABLE, load_settings
 from pawbench_mcp.server.mcp.app import create_server
+from pawbench_mcp.server.mcp.http import DEFAULT_HOST, PATH, as_in_url, listen, url_of
 from pawbench_mcp.server.mcp.http.admission import OnlyAllowed
-from pawbench_mcp.server.mcp.http.guard import (
-    DEFAULT_HOST,
-    PATH,
-    Guard,
-    allowed_callers,
-    as_in_url,
-    find_token,
-    listen,
-    loopback_callers,
-    url_of,
-)
+from pawbench_mcp.server.mcp.http.guard import Guard, allowed_callers, find_token, loopback_callers
 from pawbench_mcp.server.viewer.live import LiveViewer
 from pawbench_mcp.server.viewer.site import PAGE_PATH, routes
 
@@ -87,10 +78,6 @@ async def _try_store(environment: dict[str, str]) -> None:
     """Open the store once before uvicorn starts, so that a failure gives a message and not a traceback."""
     async with open_context(environment):
         pass
-
-
-# MERGED
-# Serving the live viewer on a loopback port, from inside a server on stdio or the `view` command.
 
 
 def serve_on_loopback(viewer: LiveViewer, port: int = 0) -> str:

@@ -10,7 +10,8 @@ import httpx2
 import pytest
 
 from pawbench_mcp.server.core.settings import load_settings
-from pawbench_mcp.server.mcp.http.guard import allowed_callers, find_token, listen
+from pawbench_mcp.server.mcp.http import listen
+from pawbench_mcp.server.mcp.http.guard import allowed_callers, find_token
 from pawbench_mcp.tasks.common.errors import InputError
 from tests.support.git import GitServer
 from tests.support.http import COMMAND, serve_http

@@ -107,7 +107,7 @@ async def test_a_cells_memory_includes_its_tasks_services(mcp, environment, tmp_
     task = {"toml": "[environment]\nmemory_mb = 512", "files": {"environment/docker-compose.yaml": compose}}
     await mcp.call("add_suite", source=str(write_dataset(tmp_path / "shop", one=task)))
     async with open_context(environment) as context:
-        draft = await draft_run(context, RunRequest(suite="shop", harnesses=("noop",)))
+        draft = await draft_run(context, RunRequest(suite="shop", harnesses=["noop"]))
         warnings = preflight.warnings(context, draft)
 
     assert [cell.memory_mb for cell in draft.cells] == [100 + 100 * 1024 + SERVICE_MEMORY_MB]

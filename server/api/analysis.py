@@ -1,11 +1,9 @@
-"""Tools that draw conclusions from stored results."""
+"""Drawing conclusions from stored results: leaderboards, comparisons, diagnoses and searches."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from anyio import to_thread
-from mcp.server.mcpserver import Image
-from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
 from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell
@@ -16,23 +14,13 @@ from pawbench_mcp.server.analysis.comparison import Comparison
 from pawbench_mcp.server.analysis.diagnosis import Diagnosis
 from pawbench_mcp.server.analysis.leaderboard import GroupBy, Leaderboard, leaderboard
 from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
+from pawbench_mcp.server.api.operation import JobStatus, Limit, SliceText, finish_job
 from pawbench_mcp.server.api.traces import UNTRUSTED
-from pawbench_mcp.server.core.paging import Page, paginate
-from pawbench_mcp.server.mcp.tools.base import (
-    Call,
-    JobStatus,
-    Limit,
-    SliceText,
-    Toolset,
-    Unset,
-    as_result,
-    context_of,
-)
-from pawbench_mcp.server.mcp.tools.jobs import ASK_AGAIN, outcome_of
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.paging import Page
 from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.options import Unset
 from pawbench_mcp.tasks.model.trace import Role
-
-TOOLS = Toolset()
 
 MAX_SPREADS_SHOWN = 20
 MAX_SLICES_SHOWN = 12
@@ -40,68 +28,27 @@ MAX_SUBSETS_SHOWN = 12
 MAX_SHOWN_FOR_A_SUBSET = 2
 
 
-class LeaderboardPage(Page, Leaderboard):
+class Charted(Frozen):
+    image: bytes | None = None
+    """The chart as a PNG, if the call had `chart=True`."""
+
+
+class ChartedLeaderboard(Page, Leaderboard, Charted):
     pass
 
 
-@TOOLS.add("reads")
-async def get_leaderboard(
-    call: Call,
-    suite: str = "",
-    slice: SliceText = "",
-    run_ids: list[str] | Unset = None,
-    group_by: GroupBy = "pair",
-    split_by: Annotated[str, Field(description="A dimension, such as modality")] = "",
-    chart: bool = False,
-    limit: Limit = None,
-    cursor: str = "",
-    model: str = "",
-    harness: str = "",
-) -> CallToolResult:
-    """Rank models and harnesses on a slice, with 95% intervals, each model's harness spread, and the variance due
-    to model and harness. A row needs scores on 90% of the tasks in view. chart adds a PNG."""
-    selection = Selection(suite, run_ids_in(*run_ids or ()))
-    board = await leaderboard(
-        context_of(call), selection, slice, by=group_by, split_by=split_by, model=model, harness=harness
-    )
-    rows, position = paginate(board.rows, limit, cursor)
-    shown = {"rows": rows, "spreads": [] if cursor else board.spreads[:MAX_SPREADS_SHOWN]}
-    reply = LeaderboardPage(**dict(board.model_copy(update=shown)), **position)
-    return await _with_chart(reply, lambda: leaderboard_chart(board)) if chart else as_result(reply)
+class ChartedComparison(Comparison, Charted):
+    @property
+    def parts(self) -> list[Comparison]:
+        """One comparison for each subset. With no subsets, that is this one."""
+        return [self]
 
 
-@TOOLS.add("reads")
-async def compare(
-    call: Call,
-    baseline: Annotated[
-        str,
-        Field(description="A run id, 'model=..., harness=...', 'label=...', 'configuration=...', or a mix"),
-    ],
-    candidate: str,
-    slice: SliceText = "",
-    suite: str = "",
-    chart: bool = False,
-) -> CallToolResult:
-    """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most,
-    the change in cost, the settings that differ and each finding's count. Each subset has its own test."""
-    whole = await compare_named(context_of(call), baseline, candidate, slice, suite)
-    reply = _abridged(whole)
-    return await _with_chart(reply, lambda: comparison_chart(reply)) if chart else as_result(reply)
-
-
-def _abridged(whole: Comparison | SideBySide) -> Comparison | SideBySide:
-    if isinstance(whole, Comparison):
-        return whole.model_copy(update={"by_slice": whole.by_slice[:MAX_SLICES_SHOWN]})
-
-    subsets: list[Comparison] = []
-    for subset in whole.subsets[:MAX_SUBSETS_SHOWN]:
-        lists = ("by_slice", "by_pair", "moved_most", "findings")
-        shortened = {name: getattr(subset, name)[:MAX_SHOWN_FOR_A_SUBSET] for name in lists}
-        subsets.append(subset.model_copy(update=shortened))
-    warnings = whole.warnings[:MAX_SUBSETS_SHOWN]
-    if len(subsets) < len(whole.subsets):
-        warnings.append(f"These are {len(subsets)} of {len(whole.subsets)} subsets. A slice picks others.")
-    return whole.model_copy(update={"subsets": subsets, "warnings": warnings})
+class ChartedSideBySide(SideBySide, Charted):
+    @property
+    def parts(self) -> list[Comparison]:
+        """One comparison for each subset."""
+        return self.subsets
 
 
 class Flagged(Frozen):
@@ -121,14 +68,80 @@ class DiagnosisPage(Page, Diagnosis):
     )
 
 
-class StillWorking(Frozen):
-    status: JobStatus = "running"
-    next: str = ASK_AGAIN
+class SearchPage(search.TraceSearch):
+    status: JobStatus = "finished"
+    untrusted: str = UNTRUSTED
+    next: str = (
+        "get_trace shows a match in full. A gap between the two scores is a lead, and proves no cause."
+    )
 
 
-@TOOLS.add("reads")
+async def get_leaderboard(
+    context: ServerContext,
+    suite: str = "",
+    slice: SliceText = "",
+    run_ids: list[str] | Unset = None,
+    group_by: GroupBy = "pair",
+    split_by: Annotated[str, Field(description="A dimension, such as modality")] = "",
+    chart: bool = False,
+    limit: Limit = None,
+    cursor: str = "",
+    model: str = "",
+    harness: str = "",
+) -> ChartedLeaderboard:
+    """Rank models and harnesses on a slice, with 95% intervals, each model's harness spread, and the variance due
+    to model and harness. A row needs scores on 90% of the tasks in view. chart adds a PNG."""
+    selection = Selection(suite, run_ids_in(*run_ids or ()))
+    board = await leaderboard(
+        context, selection, slice, by=group_by, split_by=split_by, model=model, harness=harness
+    )
+    image = await to_thread.run_sync(leaderboard_chart, board) if chart else None
+    rows, position = context.caller.paginate(board.rows, limit, cursor)
+    spreads = board.spreads
+    if context.caller.is_assistant:
+        spreads = [] if cursor else spreads[:MAX_SPREADS_SHOWN]
+    shown = board.model_copy(update={"rows": rows, "spreads": spreads})
+    return ChartedLeaderboard(**dict(shown), **position, image=image)
+
+
+async def compare(
+    context: ServerContext,
+    baseline: Annotated[
+        str,
+        Field(description="A run id, 'model=..., harness=...', 'label=...', 'configuration=...', or a mix"),
+    ],
+    candidate: str,
+    slice: SliceText = "",
+    suite: str = "",
+    chart: bool = False,
+) -> ChartedComparison | ChartedSideBySide:
+    """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most,
+    the change in cost, the settings that differ and each finding's count. Each subset has its own test."""
+    found = await compare_named(context, baseline, candidate, slice, suite)
+    if context.caller.is_assistant:
+        found = _abridged(found)
+    image = await to_thread.run_sync(comparison_chart, found) if chart else None
+    charted = ChartedComparison if isinstance(found, Comparison) else ChartedSideBySide
+    return charted(**dict(found), image=image)
+
+
+def _abridged(whole: Comparison | SideBySide) -> Comparison | SideBySide:
+    if isinstance(whole, Comparison):
+        return whole.model_copy(update={"by_slice": whole.by_slice[:MAX_SLICES_SHOWN]})
+
+    subsets: list[Comparison] = []
+    for subset in whole.subsets[:MAX_SUBSETS_SHOWN]:
+        lists = ("by_slice", "by_pair", "moved_most", "findings")
+        shortened = {name: getattr(subset, name)[:MAX_SHOWN_FOR_A_SUBSET] for name in lists}
+        subsets.append(subset.model_copy(update=shortened))
+    warnings = whole.warnings[:MAX_SUBSETS_SHOWN]
+    if len(subsets) < len(whole.subsets):
+        warnings.append(f"These are {len(subsets)} of {len(whole.subsets)} subsets. A slice picks others.")
+    return whole.model_copy(update={"subsets": subsets, "warnings": warnings})
+
+
 async def diagnose(
-    call: Call,
+    context: ServerContext,
     run_id: Annotated[str, Field(description="Default: the newest run")] = "",
     slice: SliceText = "",
     kind: Annotated[str, Field(description="List all cells with this finding")] = "",
@@ -136,25 +149,19 @@ async def diagnose(
     cursor: str = "",
     run_ids: list[str] | Unset = None,
     label: str = "",
-) -> CallToolResult:
+) -> DiagnosisPage:
     """Heuristic findings on where runs lost points, each with an owner (model, harness, task or infrastructure),
     trace steps, a fix, and an experiment: the start_run arguments that test it. Points are out of 100."""
     runs = run_ids_in(run_id, *run_ids or ())
-    outcome = await outcome_of(
-        call,
-        ("diagnose", runs, slice, kind, label),
-        lambda: diagnosis.diagnose(context_of(call), runs, slice, kind, label),
-    )
-    if not outcome:
-        return as_result(StillWorking())
-
-    whole, cells = outcome
+    work = partial(diagnosis.diagnose, context, runs, slice, kind, label)
+    whole, cells = await finish_job(context, ("diagnose", runs, slice, kind, label), work)
     if kind:
-        flagged, position = paginate(_flagged(cells, kind), limit, cursor)
-        return as_result(DiagnosisPage(**dict(whole), flagged=flagged, **position))
-    findings, position = paginate(whole.findings, limit, cursor)
+        flagged, position = context.caller.paginate(_flagged(cells, kind), limit, cursor)
+        return DiagnosisPage(**dict(whole), flagged=flagged, **position)
+
+    findings, position = context.caller.paginate(whole.findings, limit, cursor)
     shown = whole.model_copy(update={"findings": findings})
-    return as_result(DiagnosisPage(**dict(shown), flagged=[], **position))
+    return DiagnosisPage(**dict(shown), flagged=[], **position)
 
 
 def _flagged(cells: list[DiagnosedCell], kind: str) -> list[Flagged]:
@@ -170,17 +177,8 @@ def _flagged(cells: list[DiagnosedCell], kind: str) -> list[Flagged]:
     return flagged
 
 
-class SearchPage(search.TraceSearch):
-    status: JobStatus = "finished"
-    untrusted: str = UNTRUSTED
-    next: str = (
-        "get_trace shows a match in full. A gap between the two scores is a lead, and proves no cause."
-    )
-
-
-@TOOLS.add("reads")
 async def search_traces(
-    call: Call,
+    context: ServerContext,
     query: str,
     regex: bool = False,
     role: Role | Unset = None,
@@ -189,26 +187,19 @@ async def search_traces(
     slice: SliceText = "",
     limit: Limit = None,
     cursor: str = "",
-) -> CallToolResult:
+) -> SearchPage:
     """Find text, in any case, in a run's or a suite's traces, with the mean scores of cells with and without it."""
-    found = await outcome_of(
-        call,
-        ("search_traces", query, regex, role, run_id, suite, slice, limit, cursor),
-        lambda: search.search_traces(
-            context_of(call),
-            query,
-            Selection(suite, run_ids_in(run_id)),
-            is_regex=regex,
-            role=role,
-            slice_text=slice,
-            limit=limit,
-            cursor=cursor,
-        ),
+    selection = Selection(suite, run_ids_in(run_id))
+    work = partial(
+        search.search_traces,
+        context,
+        query,
+        selection,
+        is_regex=regex,
+        role=role,
+        slice_text=slice,
+        limit=limit,
+        cursor=cursor,
     )
-    return as_result(SearchPage(**dict(found)) if found else StillWorking())
-
-
-async def _with_chart(reply: Frozen, draw: Callable[[], bytes]) -> CallToolResult:
-    """Reply with JSON text and a chart. There is no structured content, since some hosts would then drop the image."""
-    picture = Image(data=await to_thread.run_sync(draw), format="png").to_image_content()
-    return CallToolResult(content=[TextContent(type="text", text=reply.model_dump_json()), picture])
+    key = ("search_traces", query, regex, role, run_id, suite, slice, limit, cursor)
+    return SearchPage(**dict(await finish_job(context, key, work)))

@@ -1,24 +1,29 @@
-"""Writing results to files, in one of six formats."""
+"""Importing results, and exporting them in one of six formats."""
 
 import re
 import shutil
 from collections.abc import AsyncGenerator, Container, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import anyio
 from anyio import to_thread
+from pydantic import Field
 
 from pawbench_mcp.server.analysis.diagnosis import damage_note
 from pawbench_mcp.server.analysis.results import Results, load_results
 from pawbench_mcp.server.analysis.scores import count_reviews, describe_reviews
-from pawbench_mcp.server.analysis.selection import Selection
+from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
+from pawbench_mcp.server.api.operation import ASK_AGAIN, JobStatus, Label, StillWorkingError, finish_job
 from pawbench_mcp.server.api.traces import open_trace
 from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.exchange import importing
 from pawbench_mcp.server.exchange.bundling import CONTENT_NOTE, choose_runs
 from pawbench_mcp.server.exchange.delivering import make_staging_folder, mask_files, move_into_place
+from pawbench_mcp.server.exchange.imported import Imported
 from pawbench_mcp.server.exchange.submissions import submissions_of
 from pawbench_mcp.server.exchange.video import export_video
 from pawbench_mcp.server.viewer.comparisons import compare_runs
@@ -36,16 +41,69 @@ from pawbench_mcp.store.runs import load_runs
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.masking import Secrets
 
 Format = Literal["pawbench", "atif", "csv", "html", "webm", "bundle"]
 
 
+class Exported(Frozen):
+    status: JobStatus
+    file_count: int = 0
+    paths: list[str] = []
+    """The first of them. All are in one folder."""
+    notes: list[str] = []
+    next: str
+
+
 @dataclass(frozen=True)
 class Export:
     paths: list[Path]
     notes: list[str]
+
+
+async def import_results(
+    context: ServerContext,
+    path: Annotated[str, Field(description="On the server's machine")],
+    suite: Annotated[str, Field(description="Default: the results' own")] = "",
+    harness: Annotated[Label, Field(description="For run files")] = "",
+) -> Imported:
+    """Import PawBench submissions or run files, Harbor job folders, or a bundle."""
+    admitted = await context.admission.path(context, path)
+    work = partial(importing.import_results, context, admitted, suite, harness)
+    try:
+        return await finish_job(context, ("import", admitted, suite, harness), work)
+    except StillWorkingError:
+        return Imported(
+            status="running", suite=suite, run_count=0, run_ids=[], cell_count=0, problems=[], next=ASK_AGAIN
+        )
+
+
+async def export_results(
+    context: ServerContext,
+    format: Format,
+    run_id: Annotated[str, Field(description="Or several, with commas. Default: the suite's")] = "",
+    suite: Annotated[str, Field(description="Without run_id: export all its results")] = "",
+    *,
+    output: str | None = None,
+) -> Exported:
+    """Write results to files in the server's home folder: PawBench submissions, ATIF traces, CSV, an offline HTML
+    report, browser videos, or a bundle of whole runs to import elsewhere."""
+    work = partial(export, context, format, run_ids_in(run_id), suite, output)
+    try:
+        written = await finish_job(context, ("export", format, run_id, suite, output), work)
+    except StillWorkingError:
+        return Exported(status="running", next=ASK_AGAIN)
+
+    paths, _ = context.caller.paginate([str(path) for path in written.paths], None, "")
+    return Exported(
+        status="finished",
+        file_count=len(written.paths),
+        paths=paths,
+        notes=written.notes,
+        next=f"Tell the user that the files are in {written.paths[0].parent}, on the server's machine.",
+    )
 
 
 async def export(

@@ -1,6 +1,7 @@
 """Tries a model with one small real call, so that a wrong key or region shows before a run starts."""
 
 import io
+import os
 
 import anyio
 
@@ -10,7 +11,10 @@ from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.gateway.spending import FreeLedger
 from pawbench_mcp.sandbox.gateway.unparsed import WrittenCall, find_written_call, without_thought
+from pawbench_mcp.sandbox.harnesses.choice import FIRST_REQUEST_TOKENS, window_needed
 from pawbench_mcp.sandbox.runtime.retries import Retries
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.models import find_model, require_served_window
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json, objects
 from pawbench_mcp.tasks.common.pictures import data_url
@@ -36,17 +40,24 @@ _TOOL = {
 
 
 class ModelCheck(Frozen):
+    model: Model
     host: str
     calls_tools: bool
     written_call: WrittenCall | None
     """A call that the reply held as text."""
     sees_images: bool | None
     """Null if no image was sent, because the model is known to be text-only."""
+    windows_needed: dict[str, int]
+    """The tokens that each harness needs, for those that the model has no room for."""
     notes: list[str]
 
 
-async def check_model(model: Model) -> ModelCheck:
+async def check_model(context: ServerContext, name: str) -> ModelCheck:
     """Ask the model to report an image's colour through a tool. Raises InputError, with the fix, if the call fails."""
+    settings = context.settings
+    os.environ.update(settings.environment)  # LiteLLM reads the keys from here, as in a worker.
+    model = find_model(name, settings)
+    await require_served_window(model, settings.environment)
     await provider.warm_up()
     gateway = Gateway(model, Retries(count=0), FreeLedger())
     try:
@@ -64,11 +75,14 @@ async def check_model(model: Model) -> ModelCheck:
     calls = objects(reply.message.get("tool_calls"))
     text = without_thought(text_of(reply.message.get("content")))
     said = f"{text} {[arguments_of(call) for call in calls]}"
+    windows = {harness: window_needed(harness) for harness in FIRST_REQUEST_TOKENS}
     return ModelCheck(
+        model=model,
         host=reply.host,
         calls_tools=bool(calls),
         written_call=find_written_call(text, [_TOOL_NAME]),
         sees_images=_COLOUR in said.lower() if model.sees_images else None,
+        windows_needed={harness: size for harness, size in windows.items() if size > model.context_window},
         notes=gateway.notes,
     )
 
