@@ -18,7 +18,7 @@ INTRODUCTION = """\
 # Reference
 
 This page lists every tool and command. `docs/generate_reference.py` writes it from the server's schemas, so do not
-edit it. [Using the tools](tools.md) explains the conventions and what the fields mean.
+edit it. [Getting started](getting-started.md#call-it-from-python) gives the rules that all tools follow.
 """
 BOUNDS = {
     "minimum": "at least",

@@ -1,6 +1,8 @@
 """Attempt a task, read why points were lost, try again, and see the gain. It needs no key.
 
 An assistant would think between these calls. This script plays one that is careless the first time.
+
+python examples/self_evaluation.py
 """
 
 import anyio
