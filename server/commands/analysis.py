@@ -13,13 +13,13 @@ from pawbench_mcp.server.analysis.leaderboard import GroupBy, Leaderboard
 from pawbench_mcp.server.analysis.search import TraceSearch
 from pawbench_mcp.server.api import analysis
 from pawbench_mcp.server.commands.conclusions import (
+    comparison_as_markdown,
     show_board,
     show_comparison,
     show_diagnosis,
     show_search,
     show_side_by_side,
 )
-from pawbench_mcp.server.commands.markdown import comparison_as_markdown
 from pawbench_mcp.server.commands.terminal import AsJson, Runs, call, pass_on, print_json
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model.options import MAX_NUMBER

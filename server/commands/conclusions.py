@@ -1,7 +1,9 @@
-"""Leaderboards, comparisons, diagnoses and searches, printed for a person."""
+"""Leaderboards, comparisons, diagnoses and searches, printed for a person or as a comment for a pull request."""
 
+import re
 import shlex
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from pawbench_mcp.server.analysis.agreement import Agreement, Bias
 from pawbench_mcp.server.analysis.compare import SideBySide
@@ -16,10 +18,19 @@ from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.text import counted, points
 
 MAX_SLICES_SHOWN = 10
-CHANGE_COLUMNS = ("Slice", "Tasks", "Change", "Interval", "p", "Verdict")
-SPENDING_COLUMNS = ("For a cell", "Baseline", "Candidate", "Change", "Interval")
+_CHANGE_COLUMNS = ("Slice", "Tasks", "Change", "Interval", "p", "Verdict")
+_SPENDING_COLUMNS = ("For a cell", "Baseline", "Candidate", "Change", "Interval")
+_MOVED_COLUMNS = ("Moved most", "Baseline", "Candidate")
 
 REPEATED_FLAGS = {"tasks": "--task", "models": "--model", "harnesses": "--harness"}
+
+
+_HEADLINES = {
+    "better": "better",
+    "worse": "worse",
+    "inconclusive": "no clear change",
+    "untested": "no verdict",
+}
 
 
 def show_board(board: Leaderboard) -> None:
@@ -101,22 +112,17 @@ def show_comparison(found: Comparison) -> None:
     ):
         say(f"{side}: {name}" if score is None else f"{side}: {name}, {points(score)} points")
     for difference in found.differences:
-        before, after = (
-            "unset" if value is None else value for value in (difference.baseline, difference.candidate)
+        say(
+            f"Differs in {difference.setting}: {_setting(difference.baseline)} -> {_setting(difference.candidate)}"
         )
-        say(f"Differs in {difference.setting}: {before} -> {after}")
     say(found.summary)
 
     changes = [found, *found.by_slice[:MAX_SLICES_SHOWN]]
-    show_table(CHANGE_COLUMNS, map(change_line, changes))
-    if lines := spending_lines(found):
-        show_table(SPENDING_COLUMNS, lines)
+    show_table(_CHANGE_COLUMNS, map(_change_line, changes))
+    if lines := _spending_lines(found):
+        show_table(_SPENDING_COLUMNS, lines)
     if found.moved_most:
-        lines = [
-            [moved.task, points(moved.baseline_score), points(moved.candidate_score)]
-            for moved in found.moved_most
-        ]
-        show_table(["Moved most", "Baseline", "Candidate"], lines)
+        show_table(_MOVED_COLUMNS, _moved_lines(found))
     if found.findings:
         columns = [f"{side.capitalize()} (of {count} cells)" for side, count in found.examined_cells.items()]
         show_table(
@@ -128,7 +134,15 @@ def show_comparison(found: Comparison) -> None:
         say(found.next)
 
 
-def spending_lines(found: Comparison) -> list[list[object]]:
+def _setting(value: object) -> object:
+    return "unset" if value is None else value
+
+
+def _moved_lines(found: Comparison) -> list[list[str]]:
+    return [[one.task, points(one.baseline_score), points(one.candidate_score)] for one in found.moved_most]
+
+
+def _spending_lines(found: Comparison) -> list[list[object]]:
     lines: list[list[object]] = []
     for name, change, digits in (
         ("Cost in dollars", found.cost_usd, 4),
@@ -145,7 +159,7 @@ def spending_lines(found: Comparison) -> list[list[object]]:
     return lines
 
 
-def change_line(change: Change) -> list[object]:
+def _change_line(change: Change) -> list[object]:
     return [
         change.slice,
         change.task_count or "-",
@@ -243,3 +257,58 @@ def show_search(found: TraceSearch) -> None:
         say(note)
     if found.next_cursor:
         say(f"For more, add --cursor {found.next_cursor}.")
+
+
+# MERGED: A comparison as a comment for a pull request.
+
+
+def comparison_as_markdown(found: Comparison | SideBySide, failures: Sequence[str]) -> str:
+    """Write the comment. `failures` are the reasons for which a gate failed."""
+    blocks = [f"**Failed:** {_escaped(failure)}" for failure in failures]
+    if isinstance(found, Comparison):
+        blocks += _markdown_blocks(found, found.suite)
+    else:
+        for subset in found.subsets:
+            blocks += _markdown_blocks(subset, found.name_of(subset))
+        blocks += map(_escaped, found.warnings)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _markdown_blocks(found: Comparison, name: str) -> list[str]:
+    sides = [f"Baseline: {found.baseline}", f"Candidate: {found.candidate}"]
+    sides += [
+        f"{one.setting}: {_setting(one.baseline)} to {_setting(one.candidate)}" for one in found.differences
+    ]
+    blocks = [
+        f"### {_escaped(name)}: {_HEADLINES[found.verdict]}",
+        _escaped(found.summary),
+        _markdown_list(sides),
+    ]
+
+    if found.difference is None:
+        blocks.append(_escaped(found.next))
+    else:
+        changes = [found, *(change for change in found.by_slice if change.is_significant)]
+        blocks.append(_markdown_table(_CHANGE_COLUMNS, map(_change_line, changes)))
+    if lines := _spending_lines(found):
+        blocks.append(_markdown_table(_SPENDING_COLUMNS, lines))
+    if found.moved_most:
+        blocks.append(_markdown_table(_MOVED_COLUMNS, _moved_lines(found)))
+    if found.warnings:
+        blocks.append(_markdown_list(found.warnings))
+    return blocks
+
+
+def _markdown_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [columns, ["---"] * len(columns), *([_escaped(str(value)) for value in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _markdown_list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_escaped(item)}" for item in items)
+
+
+def _escaped(text: str) -> str:
+    """Keep names and labels as text. A code host finds mentions and references even after a backslash."""
+    escaped = re.sub(r"[\\`*_\[\]<>|~&$]", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[@#]", "\\g<0>&#8288;", escaped)

@@ -24,6 +24,8 @@ def import_results(
     """Import PawBench's submissions or run files, Harbor's jobs, or a bundle."""
     imported = call(exchange.import_results, path, suite, harness)
     say(f"Imported into {imported.suite}: {some_of(imported.run_ids)}. New cells: {imported.cell_count}.")
+    if submissions := imported.added_count - imported.cell_count:
+        say(f"New submissions, which hold means and no cells: {submissions}.")
     for problem in imported.problems:
         say(problem)
 

@@ -239,6 +239,9 @@ async def watch(context: ServerContext, run_id: str, fail_under: float | None) -
 def _show_run(report: RunReport) -> None:
     counts = ", ".join(f"{count} {status}" for status, count in report.counts.items() if count)
     say(f"{report.run_id} is {report.status}: {counts}. {report.message}")
+    if report.status in ("over_budget", "interrupted"):
+        limit = " with a higher --max-cost-usd or --max-tokens" if report.status == "over_budget" else ""
+        say(f"To run the rest: pawbench-mcp resume {report.run_id}{limit}")
 
     if report.input_tokens:
         tokens = f"Tokens: {report.input_tokens} in and {report.output_tokens} out"

@@ -27,9 +27,8 @@ from pydantic import AnyUrl, ValidationError
 from pawbench_mcp.server.core.context import Admission, ServerContext, open_context
 from pawbench_mcp.server.core.error_messages import explain
 from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, MAX_REPLY_BYTES, PAGE_BYTES, fitted
-from pawbench_mcp.server.mcp.completions import complete
 from pawbench_mcp.server.mcp.prompts import PROMPTS
-from pawbench_mcp.server.mcp.resources import add_resources, typed
+from pawbench_mcp.server.mcp.resources import add_resources, complete, with_media_type
 from pawbench_mcp.server.mcp.tools import TOOLS
 from pawbench_mcp.server.mcp.viewer_app import PAGE_URI, open_viewer, viewer_app, viewer_data
 from pawbench_mcp.server.viewer.live import LiveViewer
@@ -115,7 +114,7 @@ class PawbenchServer(MCPServer[ServerContext]):
             if message := explain(error.__cause__ or error):
                 raise ResourceNotFoundError(fitted(message, PAGE_BYTES)) from None
             raise
-        return found if isinstance(found, InputRequiredResult) else list(map(typed, found))
+        return found if isinstance(found, InputRequiredResult) else list(map(with_media_type, found))
 
 
 def _without_padding(schema: object) -> object:

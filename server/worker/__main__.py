@@ -15,10 +15,12 @@ with collector_paused():
 
     from pawbench_mcp.server.core.reusable_workers import wait_for_run
     from pawbench_mcp.server.core.settings import Settings, load_settings
-    from pawbench_mcp.server.worker.main import log_to_stderr, work
+    from pawbench_mcp.server.worker.log import log_to_stderr
+    from pawbench_mcp.server.worker.main import work
     from pawbench_mcp.store.database import open_store
     from pawbench_mcp.store.leases import Lease
     from pawbench_mcp.store.records import RunStatus
+    from pawbench_mcp.tasks.model.masking import Secrets
 
 
 async def main(run_id: str, token: str, descriptor: str = "") -> None:
@@ -38,11 +40,11 @@ async def main(run_id: str, token: str, descriptor: str = "") -> None:
 
 
 async def work_on(run_id: str, token: str, settings: Settings) -> RunStatus:
+    log_to_stderr(Secrets(settings.secrets))
     async with open_store(settings.home) as store:
         return await work(Lease(store, run_id, token, settings.lease_seconds), settings)
 
 
-log_to_stderr()
 anyio.run(lambda: main(*sys.argv[1:]))
 
 # A thread may be waiting on a build that was abandoned, and would keep the process alive.

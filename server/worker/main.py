@@ -72,12 +72,6 @@ async def work(lease: Lease, settings: Settings) -> RunStatus:
     return status
 
 
-def log_to_stderr() -> None:
-    """Write this package's log to standard error, which the server has pointed at logs/RUN_ID.log."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("pawbench_mcp").setLevel(logging.INFO)
-
-
 async def _stop_on_signal() -> None:
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         raise RunStoppedError(f"The worker was stopped by {(await anext(signals)).name}.")

@@ -17,6 +17,7 @@ from pawbench_mcp.server.worker.attempt import AttemptExecutor
 from pawbench_mcp.server.worker.configuring import record_configurations
 from pawbench_mcp.server.worker.early_stop import FailureStreaks, SequentialTest
 from pawbench_mcp.server.worker.executors import Executor, LocalExecutor, RunLedger
+from pawbench_mcp.server.worker.log import logging_for_cell
 from pawbench_mcp.store.cells import (
     count_earlier_failures,
     is_queued_for_trial,
@@ -56,13 +57,13 @@ class Scheduler:
         self._claiming = Lock()
         self._is_over_budget = False
         self._is_regrading_scores = False
-        self._settling: SequentialTest | None = None
+        self._sequential_test: SequentialTest | None = None
 
     async def run(self) -> RunStatus:
         """Run every queued cell, and return the status that the run ends with."""
         await record_configurations(self._lease, self._run.plan, self._settings)
         self._is_regrading_scores = await is_regrading_scores(self._lease.store, self._run.id)
-        await self._start_settling()
+        await self._start_sequential_test()
         async with self._executor() as executor:
             limits = await self._concurrency_limits(executor)
             streaks = FailureStreaks(await count_earlier_failures(self._lease.store, self._run.id))
@@ -71,11 +72,11 @@ class Scheduler:
                     tasks.start_soon(self._run_cells, executor, limits, streaks)
         return "over_budget" if self._is_over_budget else "finished"
 
-    async def _start_settling(self) -> None:
+    async def _start_sequential_test(self) -> None:
         plan = self._run.plan
         if plan.sides and not plan.settled and not self._is_regrading_scores:
             cells = await load_cells(self._lease.store, self._run.id)
-            self._settling = SequentialTest(self._lease, plan.sides, cells)
+            self._sequential_test = SequentialTest(self._lease, plan.sides, cells)
 
     @asynccontextmanager
     async def _executor(self) -> AsyncGenerator[Executor]:
@@ -103,23 +104,24 @@ class Scheduler:
     ) -> None:
         """Run cells one after another until none is left."""
         while cell := await self._claim(limits):
-            log.info("%s: claimed, with model %s and harness %s", cell.cell_id, cell.model, cell.harness)
             streaks.note_start(cell)
-            try:
-                failure = await self._run_cell(executor, cell)
-            except BudgetSpentError:
-                log.info("%s: stopped, because the run's budget is spent", cell.cell_id)
-                self._is_over_budget = True
-                return
-            except Exception as error:
-                failure = _as_cell_failure(error)
-                if not failure:
-                    raise
-                await self._lease.save_failure(cell.cell_id, failure)
+            with logging_for_cell(cell.cell_id):
+                log.info("claimed, with model %s and harness %s", cell.model, cell.harness)
+                try:
+                    failure = await self._run_cell(executor, cell)
+                except BudgetSpentError:
+                    log.info("stopped, because the run's budget is spent")
+                    self._is_over_budget = True
+                    return
+                except Exception as error:
+                    failure = _as_cell_failure(error)
+                    if not failure:
+                        raise
+                    await self._lease.save_failure(cell.cell_id, failure)
 
-            if failure:
-                log.warning("%s: %s error. %s", cell.cell_id, failure.kind, failure.message)
-                await self._stop_if_hopeless(cell, failure, streaks)
+                if failure:
+                    log.warning("%s error. %s", failure.kind, failure.message)
+                    await self._stop_if_hopeless(cell, failure, streaks)
 
     async def _stop_if_hopeless(self, cell: Cell, failure: Failure, streaks: FailureStreaks) -> None:
         if failure.stops_run and self._is_regrading_scores:
@@ -138,8 +140,9 @@ class Scheduler:
     async def _claim(self, limits: ConcurrencyLimits) -> Cell | None:
         """Wait until the limits allow another cell, and claim it. None means that no more will be run."""
         async with self._claiming:
-            if self._settling and await self._lease.has_queued_cells():
-                await self._settling.stop_if_settled()
+            has_waited = False
+            if self._sequential_test and await self._lease.has_queued_cells():
+                await self._sequential_test.stop_if_settled()
             while await self._lease.has_queued_cells():
                 if self._ledger.is_spent:
                     self._is_over_budget = True
@@ -148,6 +151,9 @@ class Scheduler:
                     if not await self._lease.has_queued_cells():
                         self._resources.sandboxes.spares.stop_replacing()
                     return cell
+                if not has_waited:
+                    log.info("The next cell waits for memory, or for a limit on concurrency")
+                    has_waited = True
                 await sleep(CLAIM_POLL_SECONDS)
         return None
 
@@ -170,7 +176,7 @@ class Scheduler:
                     tasks.start_soon(executor.warm_up)
                 episode = await executor.run_agent(spec)
                 await self._lease.save_episode(cell.cell_id, episode)
-                _log_episode(cell, episode)
+                _log_episode(episode)
             return await self._grade(executor, cell, task, episode, judge)
 
     async def _grade(
@@ -182,14 +188,13 @@ class Scheduler:
             await self._lease.save_failure(cell.cell_id, episode.failure)
             return episode.failure
 
-        if (
-            self._run.plan.is_imported
-        ):  # Its sender must not choose which of this user's secrets the checks get.
+        if self._run.plan.is_imported:
+            # Its sender must not choose which of this user's secrets the checks get.
             episode = episode.model_copy(update={"masked": ()})
         harness = self._run.plan.harnesses.get(cell.harness)
         grade = await executor.grade(task, episode, judge, harness.secrets if harness else {})
         await self._lease.save_grade(cell.cell_id, grade)
-        log.info("%s: %s, score %s, automated %s", cell.cell_id, grade.status, grade.score, grade.automated)
+        log.info("%s, score %s, automated %s", grade.status, grade.score, grade.automated)
         return grade.error
 
     def _spec(self, cell: Cell, task: Task) -> CellSpec:
@@ -229,12 +234,12 @@ class Scheduler:
         return find_judge(name, self._settings) if name and task.takes_judge else None
 
 
-def _log_episode(cell: Cell, episode: Episode) -> None:
+def _log_episode(episode: Episode) -> None:
     ending = episode.ended_by or "an error"
     took = f"{episode.seconds:.1f} s, {episode.steps} steps and {episode.usage.tokens} tokens"
-    log.info("%s: the agent ended (%s) after %s", cell.cell_id, ending, took)
+    log.info("the agent ended (%s) after %s", ending, took)
     for warning in episode.warnings:
-        log.warning("%s: %s", cell.cell_id, warning)
+        log.warning("%s", warning)
 
 
 def _as_cell_failure(error: Exception) -> Failure | None:

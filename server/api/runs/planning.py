@@ -54,6 +54,11 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
         outlines = _outlines_of_cells(selected, await _cells_to_copy(context, earlier), request)
     else:
         outlines = [CellOutline(task) for task in selected]
+    if not outlines and request.only:
+        wanted = "an error" if request.only == "errored" else "an error or a score below 1"
+        raise InputError(
+            f"No cell of {request.like} in the slice '{chosen}' has {wanted}, so there is nothing to rerun."
+        )
     if not outlines:
         narrowed = f" and has a cell in {request.like} that fits" if earlier else ""
         raise InputError(

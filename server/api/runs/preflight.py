@@ -19,6 +19,7 @@ from pawbench_mcp.server.core.settings import Settings
 from pawbench_mcp.store.records import NO_MODEL, Plan, Sides
 from pawbench_mcp.store.runs import PlannedCell
 from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.folders import note_on_secret_files
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.harness import HarnessChoice
@@ -320,7 +321,7 @@ def _machine_warnings(draft: Draft, settings: Settings) -> list[str]:
 
     if draft.plan.concurrency > settings.max_concurrency and not settings.ray_address:
         found.append(
-            f"PAWBENCH_MAX_CONCURRENCY holds this machine to {settings.max_concurrency} cells at a time."
+            f"PAWBENCH_MAX_CONCURRENCY holds this machine to {counted(settings.max_concurrency, 'cell')} at a time."
         )
     if draft.plan.sandbox == "local" and draft.plan.models:
         found.append(
