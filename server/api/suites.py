@@ -1,6 +1,6 @@
 """Adding a suite, and browsing its tasks. Nothing here gives away how a task is graded unless asked to."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from anyio import to_thread
 from pydantic import Field
@@ -201,13 +201,14 @@ async def list_slices(
     """Every label value in a suite, with its number of tasks."""
     found = await find_suite(context, suite)
     slice_counts = await to_thread.run_sync(lambda: context.suites.indexed(found).slice_counts)
-    counted = [
-        SliceCount(dimension=dimension, value=value, count=count)
-        for dimension, counts in slice_counts.items()
-        if dimension != "task"
-        for value, count in counts.most_common()
-    ]
-    slices, position = context.caller.paginate(counted, limit, cursor)
+    listed: list[SliceCount] = []
+    for dimension, counts in slice_counts.items():
+        if dimension != "task":
+            listed += [
+                SliceCount(dimension=dimension, value=value, count=count)
+                for value, count in counts.most_common()
+            ]
+    slices, position = context.caller.paginate(listed, limit, cursor)
     note = default_note(suite, found.name)
     return Slices(suite=found.name, task_count=len(found.tasks), slices=slices, note=note, **position)
 
@@ -280,26 +281,29 @@ def task_detail(
         window = window * 3 // 4
 
     files = [path for path, entry in task.files.items() if entry.kind != "folder"]
-    fields: dict[str, object] = {
-        **dict(TaskSummary.of(task)),
-        **page(),
-        "suite": suite,
-        "hash": task.hash,
-        "timeout_seconds": task.timeout_seconds,
-        "instrument": task.instrument,
-        "warnings": task.warnings,
-        "turns": [
-            TurnOutline(number=number, new_session=turn.new_session)
-            for number, turn in enumerate(task.turns, start=1)
-        ],
-        "has_simulated_user": bool(task.persona),
-        "files": paginate(files, None, "")[0],
-        "file_count": len(files),
-        "next_offset": offset + window if offset + window < longest else None,
-    }
+    summary = TaskSummary.of(task)
     if include_grading:
-        fields |= {"name": task.name, "weights": task.weights, "answer_keys": list(task.answer_keys)[:50]}
-    return TaskDetail.model_validate(fields)
+        summary = summary.model_copy(update={"name": task.name})
+    turns = [
+        TurnOutline(number=number, new_session=turn.new_session) for number, turn in enumerate(task.turns, 1)
+    ]
+    shown: dict[str, Any] = page()
+    return TaskDetail(
+        **dict(summary),
+        **shown,
+        suite=suite,
+        hash=task.hash,
+        timeout_seconds=task.timeout_seconds,
+        instrument=task.instrument,
+        warnings=list(task.warnings),
+        turns=turns,
+        has_simulated_user=bool(task.persona),
+        files=paginate(files, None, "")[0],
+        file_count=len(files),
+        weights=task.weights if include_grading else None,
+        answer_keys=list(task.answer_keys)[:50] if include_grading else None,
+        next_offset=offset + window if offset + window < longest else None,
+    )
 
 
 def _note(asked_suite: str, suite: str, shown: list[TaskSummary]) -> str:

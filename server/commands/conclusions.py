@@ -259,9 +259,6 @@ def show_search(found: TraceSearch) -> None:
         say(f"For more, add --cursor {found.next_cursor}.")
 
 
-# MERGED: A comparison as a comment for a pull request.
-
-
 def comparison_as_markdown(found: Comparison | SideBySide, failures: Sequence[str]) -> str:
     """Write the comment. `failures` are the reasons for which a gate failed."""
     blocks = [f"**Failed:** {_escaped(failure)}" for failure in failures]
@@ -300,7 +297,9 @@ def _markdown_blocks(found: Comparison, name: str) -> list[str]:
 
 
 def _markdown_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [columns, ["---"] * len(columns), *([_escaped(str(value)) for value in row] for row in rows)]
+    lines = [columns, ["---"] * len(columns)]
+    for row in rows:
+        lines.append([_escaped(str(value)) for value in row])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

@@ -119,9 +119,17 @@ class Settings(Frozen):
         return self.home / "logs" / f"{run_id}.log"
 
     @property
+    def passed_variables(self) -> set[str]:
+        """The names of the variables that a task or a harness may be given."""
+        names = set(self.task_variables)
+        for harness in self.harnesses.values():
+            names.update(harness.pass_env)
+        return names
+
+    @property
     def secrets(self) -> dict[str, str]:
         """The keys and passwords in the environment, `.env` and `config.toml`, each with the name of its setting."""
-        passed = {*self.task_variables, *(name for own in self.harnesses.values() for name in own.pass_env)}
+        passed = self.passed_variables
         for_models = {model.key_variable for model in self.models.values()}
 
         names: dict[str, str] = {}
@@ -213,8 +221,7 @@ def _require_known_variables(
     known = [
         f"PAWBENCH_{name.upper()}" for name in Settings.model_fields if name not in (*_TABLES, "environment")
     ]
-    used = {*known, *settings.task_variables, *(model.key_variable for model in settings.models.values())}
-    used.update(name for own in settings.harnesses.values() for name in own.pass_env)
+    used = {*known, *settings.passed_variables, *(model.key_variable for model in settings.models.values())}
 
     for name in in_dotenv:
         if name.startswith("PAWBENCH_") and name not in used:

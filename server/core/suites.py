@@ -184,5 +184,8 @@ def default_note(asked: str, used: str) -> str:
 def select_tasks(suite: Suite, slice_text: str, names: Sequence[str]) -> tuple[Slice, list[Task]]:
     """Return how the slice was read, and the named tasks, or else all, that lie in it."""
     chosen = read_slice(slice_text, count_slices(map(labels_of, suite.tasks))) if slice_text else Slice()
-    named = {task.id: task for task in (find_task(suite.tasks, name) for name in names)}
+    named: dict[str, Task] = {}
+    for name in names:
+        task = find_task(suite.tasks, name)
+        named[task.id] = task
     return chosen, [task for task in named.values() or suite.tasks if chosen.holds(labels_of(task))]

@@ -69,9 +69,6 @@ def with_media_type(contents: ReadResourceContents) -> ReadResourceContents:
     return replace(contents, mime_type="image/png" if is_png else "image/jpeg")
 
 
-# MERGED: Completions for the arguments of resources and prompts, which share their names.
-
-
 async def complete(
     context: ServerRequestContext[ServerContext], request: CompleteRequestParams
 ) -> CompleteResult:

@@ -25,7 +25,7 @@ _REASONS: dict[Reason, str] = {
     "difference": "the difference was clear",
     "futility": "the remaining tasks were very unlikely to show a difference",
 }
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class FailureStreaks:
@@ -104,7 +104,7 @@ class SequentialTest:
             f"Settled after {task_count} of {len(self._tasks)} tasks, because {_REASONS[reason]}. "
             "Tasks that had not begun by then were taken out of the run."
         )
-        log.info("%s: %s", self._lease.run_id, note)
+        logger.info("%s: %s", self._lease.run_id, note)
         await self._lease.settle(note)
 
 

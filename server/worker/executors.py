@@ -29,7 +29,7 @@ MAX_SANDBOX_RETRIES = 2
 
 T = TypeVar("T")
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class LocalExecutor:
                 if failures > min(retries.count, MAX_SANDBOX_RETRIES):
                     await self.resources.sandboxes.probe()  # If none can start, that stops the run.
                     raise
-                log.warning("The sandbox failed, so the step is tried again: %s", error)
+                logger.warning("The sandbox failed, so the step is tried again: %s", error)
             await anyio.sleep(retries.wait(failures))
 
 

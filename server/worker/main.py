@@ -19,7 +19,7 @@ from pawbench_mcp.tasks.model.failure import SandboxError
 
 HEARTBEAT_SECONDS = 1
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Heartbeat:
@@ -47,7 +47,7 @@ async def work(lease: Lease, settings: Settings) -> RunStatus:
     status: RunStatus = "interrupted"
     message = ""
     plan = run.plan
-    log.info("%s: started on %s, in %s, %d at a time", run.id, run.suite, plan.sandbox, plan.concurrency)
+    logger.info("%s: started on %s, in %s, %d at a time", run.id, run.suite, plan.sandbox, plan.concurrency)
 
     try:
         async with background() as tasks:
@@ -63,10 +63,10 @@ async def work(lease: Lease, settings: Settings) -> RunStatus:
         message = str(stop)
     except Exception as error:
         message = explain(error) or f"The worker failed: {error!r}. See logs/{run.id}.log in the home folder."
-        log.exception("The worker failed")
+        logger.exception("The worker failed")
 
     await _clean_up(sandboxes, lease)
-    log.info("%s: %s. %s", run.id, status, message)
+    logger.info("%s: %s. %s", run.id, status, message)
     with suppress(LeaseLostError):
         await lease.release(status, message)
     return status

@@ -36,7 +36,7 @@ from pawbench_mcp.tasks.model.task import Task
 
 CLAIM_POLL_SECONDS = 0.2
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class RunStoppedError(Exception):
@@ -106,11 +106,11 @@ class Scheduler:
         while cell := await self._claim(limits):
             streaks.note_start(cell)
             with logging_for_cell(cell.cell_id):
-                log.info("claimed, with model %s and harness %s", cell.model, cell.harness)
+                logger.info("claimed, with model %s and harness %s", cell.model, cell.harness)
                 try:
                     failure = await self._run_cell(executor, cell)
                 except BudgetSpentError:
-                    log.info("stopped, because the run's budget is spent")
+                    logger.info("stopped, because the run's budget is spent")
                     self._is_over_budget = True
                     return
                 except Exception as error:
@@ -120,7 +120,7 @@ class Scheduler:
                     await self._lease.save_failure(cell.cell_id, failure)
 
                 if failure:
-                    log.warning("%s error. %s", failure.kind, failure.message)
+                    logger.warning("%s error. %s", failure.kind, failure.message)
                     await self._stop_if_hopeless(cell, failure, streaks)
 
     async def _stop_if_hopeless(self, cell: Cell, failure: Failure, streaks: FailureStreaks) -> None:
@@ -152,7 +152,7 @@ class Scheduler:
                         self._resources.sandboxes.spares.stop_replacing()
                     return cell
                 if not has_waited:
-                    log.info("The next cell waits for memory, or for a limit on concurrency")
+                    logger.info("The next cell waits for memory, or for a limit on concurrency")
                     has_waited = True
                 await sleep(CLAIM_POLL_SECONDS)
         return None
@@ -194,7 +194,7 @@ class Scheduler:
         harness = self._run.plan.harnesses.get(cell.harness)
         grade = await executor.grade(task, episode, judge, harness.secrets if harness else {})
         await self._lease.save_grade(cell.cell_id, grade)
-        log.info("%s, score %s, automated %s", grade.status, grade.score, grade.automated)
+        logger.info("%s, score %s, automated %s", grade.status, grade.score, grade.automated)
         return grade.error
 
     def _spec(self, cell: Cell, task: Task) -> CellSpec:
@@ -237,9 +237,9 @@ class Scheduler:
 def _log_episode(episode: Episode) -> None:
     ending = episode.ended_by or "an error"
     took = f"{episode.seconds:.1f} s, {episode.steps} steps and {episode.usage.tokens} tokens"
-    log.info("the agent ended (%s) after %s", ending, took)
+    logger.info("the agent ended (%s) after %s", ending, took)
     for warning in episode.warnings:
-        log.warning("%s", warning)
+        logger.warning("%s", warning)
 
 
 def _as_cell_failure(error: Exception) -> Failure | None:
@@ -250,7 +250,7 @@ def _as_cell_failure(error: Exception) -> Failure | None:
         return None
 
     # A bug of ours in one cell must not stop the other cells.
-    log.error("A cell failed", exc_info=error)
+    logger.error("A cell failed", exc_info=error)
     message = (
         f"An unexpected {type(error).__name__}, which is a bug in pawbench-mcp. "
         "The worker's log, in the home folder's logs/, has the rest."

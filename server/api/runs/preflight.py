@@ -164,7 +164,9 @@ async def require_browser(context: ServerContext, draft: Draft) -> None:
 def warnings(context: ServerContext, draft: Draft) -> list[str]:
     """What the caller should know about a run that can start. Does blocking I/O."""
     settings = context.settings
-    secret_files = [path for choice in draft.plan.harnesses.values() for path in choice.secret_files]
+    secret_files: list[str] = []
+    for choice in draft.plan.harnesses.values():
+        secret_files += choice.secret_files
     return [
         *_spelling_warnings(draft, settings),
         *([note_on_secret_files(secret_files)] if secret_files else []),
