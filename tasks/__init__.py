@@ -1,1 +1,1 @@
-"""What is to be done: the task model, slices, one reader per format, and the bundled suites."""
+"""What is to be done: the shared records, one reader per format, slices, and the bundled suites."""

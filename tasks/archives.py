@@ -1,4 +1,8 @@
-"""Unpacking a suite's archive, refusing one that escapes its folder or is too large."""
+"""Download and unpack a suite's archive.
+
+A download is not unpacked before its checksum has been verified. An archive that escapes its folder, or is too large,
+is refused.
+"""
 
 import hashlib
 import re
@@ -17,9 +21,11 @@ from pawbench_mcp.tasks.common.limits import ARCHIVE_BYTES, ARCHIVE_MEMBERS, MEG
 from pawbench_mcp.tasks.folders import links_leading_out
 from pawbench_mcp.tasks.model.files import relative_path
 
+SILENCE_SECONDS = 60
+
 
 @dataclass(frozen=True)
-class Member:
+class _Member:
     name: str
     size: int
     mode: int
@@ -27,6 +33,33 @@ class Member:
     """None for a folder."""
     target: str = ""
     """Set only for a link to a folder."""
+
+
+def is_archive_url(source: str) -> bool:
+    return re.match(r"https?://[^#?]+\.(zip|tgz|tar(\.\w+)?)([#?]|$)", source, re.IGNORECASE) is not None
+
+
+def download(source: str, folder: Path) -> Path:
+    """Download an archive into `folder`, verify its checksum and return its path.
+
+    The checksum comes from `URL#sha256=HEX`, or else from the SHA256SUMS file beside the archive.
+    """
+    url, _, pin = source.partition("#")
+    file = folder / Path(unquote(urlsplit(url).path)).name
+    expected = pin.removeprefix("sha256=").lower() or _listed_checksum(url, file.name)
+
+    checksum = hashlib.sha256()
+    with file.open("wb") as copy:
+        for chunk in _fetch(url, ARCHIVE_BYTES):
+            checksum.update(chunk)
+            copy.write(chunk)
+
+    if checksum.hexdigest() != expected:
+        raise InputError(
+            f"{file.name} has the SHA-256 {checksum.hexdigest()}, not {expected[:100]}, so it was not unpacked. "
+            "Try again; if it differs again, the archive is not the one that was published."
+        )
+    return file
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -40,7 +73,41 @@ def unpack(archive: Path, folder: Path) -> None:
         ) from error
 
 
-def _write(members: Iterable[Member], folder: Path) -> None:
+def _listed_checksum(url: str, name: str) -> str:
+    fix = "To give the checksum yourself, end the URL with #sha256=HEX."
+    try:
+        listing = b"".join(_fetch(urljoin(url, "SHA256SUMS"), MEGABYTE)).decode(errors="replace")
+    except InputError as error:
+        raise InputError(f"{error} {fix}") from None
+
+    line = re.search(rf"([0-9a-fA-F]{{64}}) [ *](\./)?{re.escape(name)}\s*$", listing, re.MULTILINE)
+    if not line:
+        raise InputError(f"The SHA256SUMS beside {name} does not list it. {fix}")
+    return line[1].lower()
+
+
+def _fetch(url: str, most_bytes: int) -> Iterator[bytes]:
+    import http.client  # These two are slow to import, and seldom needed.
+    import urllib.request
+
+    too_large = InputError(f"{url} is larger than the limit of {most_bytes // MEGABYTE} MB.")
+    try:
+        with urllib.request.urlopen(url, timeout=SILENCE_SECONDS) as response:
+            if (response.length or 0) > most_bytes:
+                raise too_large
+            received = 0
+            while chunk := response.read(MEGABYTE):
+                received += len(chunk)
+                if received > most_bytes:
+                    raise too_large
+                yield chunk
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise InputError(
+            f"{url} could not be downloaded: {error}. Check the network, or download the archive and add that file."
+        ) from None
+
+
+def _write(members: Iterable[_Member], folder: Path) -> None:
     total_bytes = 0
     links: dict[Path, str] = {}
     for count, member in enumerate(members, start=1):
@@ -89,14 +156,14 @@ def _leads_out(link: str) -> InputError:
     )
 
 
-def _zip_members(archive: Path) -> Iterator[Member]:
+def _zip_members(archive: Path) -> Iterator[_Member]:
     with zipfile.ZipFile(archive) as opened:
         for info in opened.infolist():
             content = None if info.is_dir() else opened.open(info)
-            yield Member(info.filename, info.file_size, info.external_attr >> 16, content)
+            yield _Member(info.filename, info.file_size, info.external_attr >> 16, content)
 
 
-def _tar_members(archive: Path) -> Iterator[Member]:
+def _tar_members(archive: Path) -> Iterator[_Member]:
     with tarfile.open(archive) as opened:
         for info in opened:
             try:
@@ -106,74 +173,6 @@ def _tar_members(archive: Path) -> Iterator[Member]:
             if content:
                 size = info.size if info.isfile() else len(content.read())
                 content.seek(0)
-                yield Member(info.name, size, info.mode, content)
+                yield _Member(info.name, size, info.mode, content)
             elif info.isdir() or info.issym():
-                yield Member(info.name, 0, info.mode, target=info.linkname)
-
-
-# MERGED
-# Downloading a suite's archive. None is unpacked before its checksum has been verified.
-
-
-SILENCE_SECONDS = 60
-
-
-def is_archive_url(source: str) -> bool:
-    return re.match(r"https?://[^#?]+\.(zip|tgz|tar(\.\w+)?)([#?]|$)", source, re.IGNORECASE) is not None
-
-
-def download(source: str, folder: Path) -> Path:
-    """Download an archive into `folder`, verify its checksum and return its path.
-
-    The checksum comes from `URL#sha256=HEX`, or else from the SHA256SUMS file beside the archive.
-    """
-    url, _, pin = source.partition("#")
-    file = folder / Path(unquote(urlsplit(url).path)).name
-    expected = pin.removeprefix("sha256=").lower() or _listed_checksum(url, file.name)
-
-    checksum = hashlib.sha256()
-    with file.open("wb") as copy:
-        for chunk in _read(url, ARCHIVE_BYTES):
-            checksum.update(chunk)
-            copy.write(chunk)
-
-    if checksum.hexdigest() != expected:
-        raise InputError(
-            f"{file.name} has the SHA-256 {checksum.hexdigest()}, not {expected[:100]}, so it was not unpacked. "
-            "Try again; if it differs again, the archive is not the one that was published."
-        )
-    return file
-
-
-def _listed_checksum(url: str, name: str) -> str:
-    fix = "To give the checksum yourself, end the URL with #sha256=HEX."
-    try:
-        listing = b"".join(_read(urljoin(url, "SHA256SUMS"), MEGABYTE)).decode(errors="replace")
-    except InputError as error:
-        raise InputError(f"{error} {fix}") from None
-
-    line = re.search(rf"([0-9a-fA-F]{{64}}) [ *](\./)?{re.escape(name)}\s*$", listing, re.MULTILINE)
-    if not line:
-        raise InputError(f"The SHA256SUMS beside {name} does not list it. {fix}")
-    return line[1].lower()
-
-
-def _read(url: str, most_bytes: int) -> Iterator[bytes]:
-    import http.client  # These two are slow to import, and seldom needed.
-    import urllib.request
-
-    too_large = InputError(f"{url} is larger than the limit of {most_bytes // MEGABYTE} MB.")
-    try:
-        with urllib.request.urlopen(url, timeout=SILENCE_SECONDS) as response:
-            if (response.length or 0) > most_bytes:
-                raise too_large
-            received = 0
-            while chunk := response.read(MEGABYTE):
-                received += len(chunk)
-                if received > most_bytes:
-                    raise too_large
-                yield chunk
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise InputError(
-            f"{url} could not be downloaded: {error}. Check the network, or download the archive and add that file."
-        ) from None
+                yield _Member(info.name, 0, info.mode, target=info.linkname)

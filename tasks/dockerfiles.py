@@ -1,4 +1,7 @@
-"""Rewrite a Dockerfile that was written for BuildKit so that the Engine API's classic builder can build it."""
+"""Read Dockerfiles: what one needs, and which files it copies.
+
+One that was written for BuildKit is rewritten, so that the Engine API's classic builder can build it.
+"""
 
 import json
 import posixpath
@@ -39,22 +42,10 @@ _CHANGE_MODES = (
 )
 
 
-@dataclass(frozen=True)
-class Instruction:
-    verb: str
-    flags: str
-    rest: str
-    heredoc: str = ""
-    """The lines of its here-documents, including the last terminator."""
-
-    def __str__(self) -> str:
-        return f"{self.verb} {self.flags}{self.rest}"
-
-
 def needs_buildkit(dockerfile: str) -> list[str]:
     """List the BuildKit features in a Dockerfile that `for_classic_builder` cannot rewrite."""
     found: list[str] = []
-    for instruction in read_instructions(dockerfile):
+    for instruction in _read_instructions(dockerfile):
         found += [f"{instruction.verb} {flag[0]}" for flag in _BUILDKIT_FLAG.finditer(instruction.flags)]
         if instruction.heredoc and (instruction.verb != "RUN" or _is_another_language(instruction)):
             found.append(f"{instruction.verb} with that kind of here-document")
@@ -72,8 +63,8 @@ def for_classic_builder(
     Each image that the Dockerfile names is replaced with `stand_in(name)`. `user_of` gives such an image's USER.
     """
     rewriter = _Rewriter(arguments, stand_in, user_of)
-    rewritten: list[Instruction] = []
-    for instruction in read_instructions(dockerfile):
+    rewritten: list[_Instruction] = []
+    for instruction in _read_instructions(dockerfile):
         rewritten += rewriter.rewrite(instruction)
     rewritten += rewriter.volumes
     return "".join(f"{instruction}\n" for instruction in rewritten)
@@ -85,7 +76,7 @@ def foreign_platforms(dockerfile: str, arguments: Mapping[str, str], target: str
     needed: set[str] = set()
     needed_by_stage: dict[str, set[str]] = {}
     stage_count = 0
-    for instruction in read_instructions(dockerfile):
+    for instruction in _read_instructions(dockerfile):
         rewriter.rewrite(instruction)
         flags = dict(re.findall(r"--(\w+)=(\S+)", rewriter.filled(instruction.flags).lower()))
         if instruction.verb == "FROM":
@@ -97,6 +88,101 @@ def foreign_platforms(dockerfile: str, arguments: Mapping[str, str], target: str
         else:
             needed.update(needed_by_stage.get(flags.get("from", ""), ()))
     return sorted(needed_by_stage.get(target.lower(), needed) - {"", arguments["BUILDARCH"]})
+
+
+def copied_files(build: Build, blobs: Blobs) -> Tree:
+    """Return the context's files that the image keeps, by their absolute paths there. Does blocking I/O.
+
+    This follows COPY, ADD, WORKDIR, stages, .dockerignore and a plain `rm`. It does not expand variables, open
+    archives or know what other commands do.
+    """
+    context = _without_ignored(build.context, blobs)
+    stages: dict[str, _Stage] = {}
+    stage = _Stage()
+
+    for instruction in _read_instructions(build.dockerfile):
+        match instruction.verb:
+            case "FROM":
+                base, *as_name = instruction.rest.lower().split() or [""]
+                parent = stages.get(base, _Stage())
+                stage = _Stage(parent.workdir, dict(parent.files))
+                stages["".join(as_name[1:]) or str(len(stages))] = stage
+            case "WORKDIR":
+                stage.workdir = stage.absolute(instruction.rest.strip("\"'"))
+            case "COPY" | "ADD" if "--from" not in instruction.flags:
+                _copy(context, _split_arguments(instruction.rest), stage)
+            case "RUN":
+                _remove(f"{instruction.rest}\n{instruction.heredoc}", stage)
+            case _:
+                pass
+    return stages.get(build.target.lower(), stage).files
+
+
+@dataclass(frozen=True)
+class _Instruction:
+    verb: str
+    flags: str
+    rest: str
+    heredoc: str = ""
+    """The lines of its here-documents, including the last terminator."""
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.flags}{self.rest}"
+
+
+def _read_instructions(dockerfile: str) -> Iterator[_Instruction]:
+    """Yield a Dockerfile's instructions, without comments and with continued lines joined."""
+    lines = iter([*dockerfile.split("\n"), _END])
+    text = ""
+
+    for line in lines:
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        if line is not _END:
+            text += line.rstrip().removesuffix("\\")
+        if line.rstrip().endswith("\\") or not text.strip():
+            continue
+
+        yield _parse_instruction(text, lines)
+        text = ""
+
+
+def _parse_instruction(text: str, following_lines: Iterator[str]) -> _Instruction:
+    """Split one instruction into its parts, and consume its here-documents from `following_lines`."""
+    verb, *remainder = text.split(maxsplit=1)
+    verb = verb.upper()
+    arguments = "".join(remainder)
+    flags_match = _FLAGS.match(arguments)
+    flags = flags_match[0] if flags_match else ""
+    rest = arguments.removeprefix(flags)
+
+    heredoc = ""
+    if verb in ("RUN", "COPY", "ADD"):
+        heredoc = _read_heredocs(rest, following_lines)
+    return _Instruction(verb, _DISPENSABLE_FLAG.sub("", flags), rest, heredoc)
+
+
+def _read_heredocs(arguments: str, lines: Iterator[str]) -> str:
+    # A << inside quotes or arithmetic does not start a here-document.
+    unquoted = _NO_HEREDOC.sub(lambda found: found[1] or "", arguments)
+    text = ""
+    for strips_tabs, _, terminator in _HEREDOC.findall(unquoted):
+        for line in lines:
+            text += f"{line}\n"
+            content = line.lstrip("\t") if strips_tabs else line
+            if content == terminator:
+                break
+    return text
+
+
+def _split_arguments(text: str) -> list[str]:
+    """Split an instruction's arguments, which are either a JSON list or words."""
+    if text.startswith("["):
+        try:
+            return [str(argument) for argument in json.loads(text)]
+        except ValueError:
+            pass
+    return [word.strip("\"'") for word in text.split()]
 
 
 def _processor_of(platform: str) -> str:
@@ -116,12 +202,12 @@ class _Rewriter:
         self._user_of = user_of
         self._shell = ["/bin/sh", "-c"]
         self._stage = ""
-        self.volumes: list[Instruction] = []
+        self.volumes: list[_Instruction] = []
         """The VOLUME instructions. They go last, since the classic builder discards later writes to a volume."""
         self._users = {"scratch": ""}
         """The current user of each stage."""
 
-    def rewrite(self, instruction: Instruction) -> list[Instruction]:
+    def rewrite(self, instruction: _Instruction) -> list[_Instruction]:
         """Return the instructions that replace this one."""
         match instruction.verb:
             case "ARG" if not self._stage:
@@ -150,19 +236,19 @@ class _Rewriter:
         for name, default in re.findall(r"""(\w+)=("[^"]*"|'[^']*'|\S*)""", declarations):
             self._arguments.setdefault(name, self.filled(default.strip("\"'")))
 
-    def _start_stage(self, instruction: Instruction) -> Instruction:
+    def _start_stage(self, instruction: _Instruction) -> _Instruction:
         """Record the new stage, and return its FROM with the mapped image and without --platform."""
         base, *as_name = instruction.rest.split() or [""]
         image = self._image(base)
         self._stage = "".join(as_name[1:]).lower() or str(len(self._users))
         parent = image.lower()
         self._users[self._stage] = self._users[parent] if parent in self._users else self._user_of(image)
-        return Instruction("FROM", "", " ".join([image, *as_name]))
+        return _Instruction("FROM", "", " ".join([image, *as_name]))
 
-    def _copy(self, instruction: Instruction) -> list[Instruction]:
+    def _copy(self, instruction: _Instruction) -> list[_Instruction]:
         """Replace the flag --chmod with a command that changes the modes after the copy."""
         chmod = _CHMOD_FLAG.search(instruction.flags)
-        paths = split_arguments(instruction.rest)
+        paths = _split_arguments(instruction.rest)
         if not chmod or len(paths) < 2:
             return [instruction]
 
@@ -172,18 +258,18 @@ class _Rewriter:
         script = _CHANGE_MODES.format(mode=chmod[1].strip("\"'"), destination=destination)
         return [plain, second_copy, *self._run_as_root(script)]
 
-    def _make_folder_for_user(self, folder: str) -> list[Instruction]:
+    def _make_folder_for_user(self, folder: str) -> list[_Instruction]:
         user = self._users.get(self._stage, "")
         if user in _ROOT:
             return []
         return self._run_as_root(_MAKE_FOLDER.format(folder=folder.strip("\"'"), user=user.strip("\"'")))
 
-    def _run_as_root(self, script: str) -> list[Instruction]:
-        run = Instruction("RUN", "", json.dumps(["/bin/sh", "-c", script]))
+    def _run_as_root(self, script: str) -> list[_Instruction]:
+        run = _Instruction("RUN", "", json.dumps(["/bin/sh", "-c", script]))
         user = self._users.get(self._stage, "")
         if user in _ROOT:
             return [run]
-        return [Instruction("USER", "", "0"), run, Instruction("USER", "", user)]
+        return [_Instruction("USER", "", "0"), run, _Instruction("USER", "", user)]
 
     def _image(self, written: str) -> str:
         name = self.filled(written)
@@ -199,9 +285,9 @@ class _Rewriter:
         return fill(from_compose(text, known), {})
 
 
-def _with_folder_marked(copy: Instruction) -> Instruction:
+def _with_folder_marked(copy: _Instruction) -> _Instruction:
     """End the destination of several sources with a slash. BuildKit does without one, and the classic builder fails."""
-    *sources, destination = split_arguments(copy.rest) or [""]
+    *sources, destination = _split_arguments(copy.rest) or [""]
     has_pattern = any(re.search(r"[*?[]", source) for source in sources)
     if destination.endswith("/") or not (len(sources) > 1 or (has_pattern and destination == ".")):
         return copy
@@ -210,73 +296,14 @@ def _with_folder_marked(copy: Instruction) -> Instruction:
     return replace(copy, rest=f"{copy.rest.rstrip()}/")
 
 
-def _script(run: Instruction) -> str:
+def _script(run: _Instruction) -> str:
     if _HEREDOC.fullmatch(run.rest):
         return "".join(run.heredoc.splitlines(keepends=True)[:-1])
     return f"{run.rest}\n{run.heredoc}"
 
 
-def _is_another_language(run: Instruction) -> bool:
+def _is_another_language(run: _Instruction) -> bool:
     return bool(_HEREDOC.fullmatch(run.rest)) and run.heredoc.startswith("#!")
-
-
-def split_arguments(text: str) -> list[str]:
-    """Split an instruction's arguments, which are either a JSON list or words."""
-    if text.startswith("["):
-        try:
-            return [str(argument) for argument in json.loads(text)]
-        except ValueError:
-            pass
-    return [word.strip("\"'") for word in text.split()]
-
-
-def read_instructions(dockerfile: str) -> Iterator[Instruction]:
-    """Yield a Dockerfile's instructions, without comments and with continued lines joined."""
-    lines = iter([*dockerfile.split("\n"), _END])
-    text = ""
-
-    for line in lines:
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        if line is not _END:
-            text += line.rstrip().removesuffix("\\")
-        if line.rstrip().endswith("\\") or not text.strip():
-            continue
-
-        yield _parse_instruction(text, lines)
-        text = ""
-
-
-def _parse_instruction(text: str, following_lines: Iterator[str]) -> Instruction:
-    """Split one instruction into its parts, and consume its here-documents from `following_lines`."""
-    verb, *remainder = text.split(maxsplit=1)
-    verb = verb.upper()
-    arguments = "".join(remainder)
-    flags_match = _FLAGS.match(arguments)
-    flags = flags_match[0] if flags_match else ""
-    rest = arguments.removeprefix(flags)
-
-    heredoc = ""
-    if verb in ("RUN", "COPY", "ADD"):
-        heredoc = _read_heredocs(rest, following_lines)
-    return Instruction(verb, _DISPENSABLE_FLAG.sub("", flags), rest, heredoc)
-
-
-def _read_heredocs(arguments: str, lines: Iterator[str]) -> str:
-    # A << inside quotes or arithmetic does not start a here-document.
-    unquoted = _NO_HEREDOC.sub(lambda found: found[1] or "", arguments)
-    text = ""
-    for strips_tabs, _, terminator in _HEREDOC.findall(unquoted):
-        for line in lines:
-            text += f"{line}\n"
-            content = line.lstrip("\t") if strips_tabs else line
-            if content == terminator:
-                break
-    return text
-
-
-# MERGED
-# Work out which files of a build context end up in an image, by reading the Dockerfile.
 
 
 @dataclass
@@ -286,34 +313,6 @@ class _Stage:
 
     def absolute(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.workdir, path))
-
-
-def copied_files(build: Build, blobs: Blobs) -> Tree:
-    """Return the context's files that the image keeps, by their absolute paths there. Does blocking I/O.
-
-    This follows COPY, ADD, WORKDIR, stages, .dockerignore and a plain `rm`. It does not expand variables, open
-    archives or know what other commands do.
-    """
-    context = _without_ignored(build.context, blobs)
-    stages: dict[str, _Stage] = {}
-    stage = _Stage()
-
-    for instruction in read_instructions(build.dockerfile):
-        match instruction.verb:
-            case "FROM":
-                base, *as_name = instruction.rest.lower().split() or [""]
-                parent = stages.get(base, _Stage())
-                stage = _Stage(parent.workdir, dict(parent.files))
-                stages["".join(as_name[1:]) or str(len(stages))] = stage
-            case "WORKDIR":
-                stage.workdir = stage.absolute(instruction.rest.strip("\"'"))
-            case "COPY" | "ADD" if "--from" not in instruction.flags:
-                _copy(context, split_arguments(instruction.rest), stage)
-            case "RUN":
-                _remove(f"{instruction.rest}\n{instruction.heredoc}", stage)
-            case _:
-                pass
-    return stages.get(build.target.lower(), stage).files
 
 
 def _without_ignored(context: Tree, blobs: Blobs) -> Tree:
@@ -346,7 +345,7 @@ def _copy(context: Tree, arguments: list[str], stage: _Stage) -> None:
 
 def _remove(script: str, stage: _Stage) -> None:
     for command in re.split(r"[;&|\n]", script):
-        program, *words = split_arguments(command.strip()) or [""]
+        program, *words = _split_arguments(command.strip()) or [""]
         if program != "rm":
             continue
         for word in words:

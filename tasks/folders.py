@@ -1,4 +1,7 @@
-"""Read a folder on this host into a tree, or write a tree to a folder. Links are not followed."""
+"""Read a folder on this host into a tree, or write a tree to a folder.
+
+Links are not followed. `SkillCopier` replaces those of skills, which would be dead in a sandbox, with copies.
+"""
 
 import os
 import re
@@ -12,11 +15,12 @@ from pawbench_mcp.tasks.common.limits import ARCHIVE_MEMBERS, ASSET_BYTES, TASK_
 from pawbench_mcp.tasks.common.paths import exists
 from pawbench_mcp.tasks.model.files import FOLDER, Blobs, Entry, Tree
 
+TASK_DOCUMENT = "task.md"
+SKILL_FILE = "SKILL.md"
+
 _ALWAYS_SKIPPED = frozenset({".DS_Store"})
 LITTER = _ALWAYS_SKIPPED | {"__pycache__"}
 """Files that Python, pip and the Finder leave in a folder. They are skipped so that a task's hash is stable."""
-
-TASK_DOCUMENT = "task.md"
 
 _NOT_SOURCE = LITTER | {".git", ".venv", "venv", "node_modules"}
 
@@ -70,33 +74,6 @@ def read_folder(
     return tree
 
 
-def _is_cache(path: Path) -> bool:
-    """Whether this is cached bytecode. Bytecode without its source is not, since a task may be about it."""
-    source = path.parent.parent / f"{path.name.partition('.')[0]}.py"
-    return path.name == "__pycache__" or (path.parent.name == "__pycache__" and source.exists())
-
-
-def is_task_document(file: Path) -> bool:
-    """Whether this is the task.md of a task that is a folder, and not a PawBench task that has that name."""
-    if file.name.lower() != TASK_DOCUMENT or not file.is_file():
-        return False
-    if not any((file.parent / name).is_dir() for name in ("environment", "verifier")):
-        return False
-    with file.open(encoding="utf-8-sig", errors="replace") as opened:
-        text = opened.read(TASK_FILE_BYTES)
-    return text.lstrip().startswith("---") and not _PAWBENCH_GRADING.search(text)
-
-
-def is_secret_name(path: str) -> bool:
-    """Whether a file, or a folder above it, has a name such as `.env.local` or `.ssh`."""
-    return any(map(_SECRET_FILE.fullmatch, path.split("/")))
-
-
-def holds_secrets(file: Path) -> bool:
-    sign = _SECRET_CONTENT.get(file.suffix or file.name)
-    return is_secret_name(file.name) or bool(sign and file.is_file() and sign in file.read_bytes())
-
-
 def read_checkout(path: Path, blobs: Blobs, secret_files: list[str]) -> Tree:
     """Read one file, or a project's folder without its git history and installed packages.
 
@@ -104,7 +81,7 @@ def read_checkout(path: Path, blobs: Blobs, secret_files: list[str]) -> Tree:
     """
 
     def is_left_out(file: Path) -> bool:
-        if holds_secrets(file):
+        if _holds_secrets(file):
             secret_files.append(f"{path.name}/{file.relative_to(path)}")
             return True
         return False
@@ -115,13 +92,6 @@ def read_checkout(path: Path, blobs: Blobs, secret_files: list[str]) -> Tree:
         raise InputError(f"There is nothing at {path}. Correct the path in config.toml.")
     tree = read_folder(path, blobs, _NOT_SOURCE, is_left_out)
     return {name: entry for name, entry in tree.items() if entry != FOLDER}
-
-
-def note_on_secret_files(paths: Iterable[str]) -> str:
-    return (
-        f"These files were left out, as such files hold secrets: {some_of(sorted(set(paths)), 8)}. "
-        "A harness's pass_env gives an agent a key."
-    )
 
 
 def write_folder(tree: Tree, blobs: Blobs, path: Path, *, with_links: bool = False) -> None:
@@ -140,28 +110,39 @@ def write_folder(tree: Tree, blobs: Blobs, path: Path, *, with_links: bool = Fal
             file.chmod(entry.mode | 0o600)
 
     if with_links:
-        _write_links(links, path)
+        for link, target in links.items():
+            link.symlink_to(target)
+        # Check them all before removing any, because one link may lead out through another.
+        for link in links_leading_out(links, path):
+            link.unlink()
 
 
-def _write_links(links: dict[Path, str], root: Path) -> None:
-    for link, target in links.items():
-        link.symlink_to(target)
+def is_task_document(file: Path) -> bool:
+    """Whether this is the task.md of a task that is a folder, and not a PawBench task that has that name."""
+    if file.name.lower() != TASK_DOCUMENT or not file.is_file():
+        return False
+    if not any((file.parent / name).is_dir() for name in ("environment", "verifier")):
+        return False
+    with file.open(encoding="utf-8-sig", errors="replace") as opened:
+        text = opened.read(TASK_FILE_BYTES)
+    return text.lstrip().startswith("---") and not _PAWBENCH_GRADING.search(text)
 
-    # Check them all before removing any, because one link may lead out through another.
-    for link in links_leading_out(links, root):
-        link.unlink()
+
+def is_secret_name(path: str) -> bool:
+    """Whether a file, or a folder above it, has a name such as `.env.local` or `.ssh`."""
+    return any(map(_SECRET_FILE.fullmatch, path.split("/")))
+
+
+def note_on_secret_files(paths: Iterable[str]) -> str:
+    return (
+        f"These files were left out, as such files hold secrets: {some_of(sorted(set(paths)), 8)}. "
+        "A harness's pass_env gives an agent a key."
+    )
 
 
 def links_leading_out(links: Iterable[Path], root: Path) -> list[Path]:
     root = root.resolve()
     return [link for link in links if not Path(os.path.realpath(link)).is_relative_to(root)]
-
-
-# MERGED
-# Links that would be dead in a sandbox, and are replaced with copies of what they lead to.
-
-
-SKILL_FILE = "SKILL.md"
 
 
 def link_target(link: Path, root: Path) -> Path:
@@ -176,9 +157,21 @@ def link_target(link: Path, root: Path) -> Path:
             "or give a folder that holds both."
         )
     inside = target.relative_to(root)
-    if ".git" in inside.parts or is_secret_name(inside.as_posix()) or holds_secrets(target):
+    if ".git" in inside.parts or is_secret_name(inside.as_posix()) or _holds_secrets(target):
         raise InputError(f"The link {shown} leads to {target.name}, which may hold secrets. Remove the link.")
     return target
+
+
+def reach_of(folder: Path) -> Path:
+    """Return where the skills that a folder links to may lie.
+
+    Skill installers fill a user's folder with links to anywhere. A repository may be a stranger's, so its links
+    must stay inside it.
+    """
+    for above in (folder, *folder.parents):
+        if (above / ".git").exists():
+            return above
+    return Path(folder.anchor)
 
 
 @dataclass
@@ -204,7 +197,9 @@ class SkillCopier:
         copied = dict(tree)
         for name, entry in tree.items():
             link = folder / name
-            if entry.kind != "link" or works(link) or not (_stands_for_skills(link) or _leaves(link, folder)):
+            if entry.kind != "link" or works(link):
+                continue
+            if not (_stands_for_skills(link) or _leaves(link, folder)):
                 continue
 
             own_root = self._root_for(link, folder, root)
@@ -214,9 +209,8 @@ class SkillCopier:
             if target.is_file():
                 copied[name] = read_file(target, self.blobs)
             elif target.is_dir():
-                inner = self._copied(
-                    self._read(target), target, lambda _: False, own_root, (*followed, target)
-                )
+                files = self._read(target)
+                inner = self._copied(files, target, lambda _: False, own_root, (*followed, target))
                 copied[name] = FOLDER
                 copied |= {f"{name}/{path}": entry for path, entry in inner.items()}
         return copied
@@ -239,16 +233,15 @@ class SkillCopier:
         return tree
 
 
-def reach_of(folder: Path) -> Path:
-    """Return where the skills that a folder links to may lie.
+def _is_cache(path: Path) -> bool:
+    """Whether this is cached bytecode. Bytecode without its source is not, since a task may be about it."""
+    source = path.parent.parent / f"{path.name.partition('.')[0]}.py"
+    return path.name == "__pycache__" or (path.parent.name == "__pycache__" and source.exists())
 
-    Skill installers fill a user's folder with links to anywhere. A repository may be a stranger's, so its links
-    must stay inside it.
-    """
-    for above in (folder, *folder.parents):
-        if (above / ".git").exists():
-            return above
-    return Path(folder.anchor)
+
+def _holds_secrets(file: Path) -> bool:
+    sign = _SECRET_CONTENT.get(file.suffix or file.name)
+    return is_secret_name(file.name) or bool(sign and file.is_file() and sign in file.read_bytes())
 
 
 def _is_skills(path: Path) -> bool:
@@ -259,8 +252,9 @@ def _is_skills(path: Path) -> bool:
 
 
 def _stands_for_skills(link: Path) -> bool:
-    is_dead = not exists(link)
-    return link.name == SKILL_FILE or (link.parent.name == "skills" if is_dead else _is_skills(link))
+    if link.name == SKILL_FILE:
+        return True
+    return _is_skills(link) if exists(link) else link.parent.name == "skills"
 
 
 def _leaves(link: Path, folder: Path) -> bool:

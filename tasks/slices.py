@@ -11,22 +11,6 @@ from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.task import Labels, Task
 
-
-class TaskLabels(Labels):
-    """A task's labels with its id, from which the dimensions `task` and `split` follow."""
-
-    task: str
-
-
-def labels_of(task: Task) -> TaskLabels:
-    return TaskLabels.model_construct(**dict(task.labels), task=task.id)
-
-
-def split_of(task_id: str) -> str:
-    """About half of all tasks are `dev`, for trying changes, and the rest are `test`, for confirming them."""
-    return "test" if hashlib.sha256(task_id.encode()).digest()[0] % 2 else "dev"
-
-
 # In the order that a bare word tries them.
 DIMENSIONS: dict[str, Callable[[Labels], Iterable[str]]] = {
     "capability": lambda labels: labels.capabilities,
@@ -41,8 +25,7 @@ DIMENSIONS: dict[str, Callable[[Labels], Iterable[str]]] = {
     "tag": lambda labels: labels.tags,
 }
 
-_ID_DIMENSIONS: dict[str, Callable[[str], str]] = {"split": split_of, "task": str}
-ALL_DIMENSIONS = (*DIMENSIONS, *_ID_DIMENSIONS)
+ALL_DIMENSIONS = (*DIMENSIONS, "split", "task")
 
 NOT = "!"
 EVERYTHING = "all tasks"
@@ -50,6 +33,12 @@ UNLABELLED = "unlabelled"
 
 Vocabulary = Mapping[str, Iterable[str]]
 """The values that each dimension takes in some set of tasks."""
+
+
+class TaskLabels(Labels):
+    """A task's labels with its id, from which the dimensions `task` and `split` follow."""
+
+    task: str
 
 
 class Slice(Frozen):
@@ -69,8 +58,20 @@ class Slice(Frozen):
         return True
 
     def __str__(self) -> str:
-        written = (f"{name}={'|'.join(map(_writable, values))}" for name, values in self.terms)
+        written: list[str] = []
+        for name, values in self.terms:
+            writable = [re.sub(r"[,|=]", " ", value) for value in values]
+            written.append(f"{name}={'|'.join(writable)}")
         return ", ".join(written) or EVERYTHING
+
+
+def labels_of(task: Task) -> TaskLabels:
+    return TaskLabels.model_construct(**dict(task.labels), task=task.id)
+
+
+def split_of(task_id: str) -> str:
+    """About half of all tasks are `dev`, for trying changes, and the rest are `test`, for confirming them."""
+    return "test" if hashlib.sha256(task_id.encode()).digest()[0] % 2 else "dev"
 
 
 @lru_cache(maxsize=4096)
@@ -84,7 +85,8 @@ def values_of(labels: Labels, dimension: str) -> list[str]:
     if dimension in DIMENSIONS:
         return [value for value in dict.fromkeys(DIMENSIONS[dimension](labels)) if value]
     if isinstance(labels, TaskLabels):
-        return [_ID_DIMENSIONS[dimension](labels.task)]
+        by_id = {"split": split_of(labels.task), "task": labels.task}
+        return [by_id[dimension]]
     return []
 
 
@@ -181,28 +183,13 @@ def _fitting(word: str, values: Sequence[str]) -> list[str]:
     if not wanted:
         return []
 
-    for part_of in (_whole_name, _first_word, _second_level, _first_word_of_second_level):
-        matches = [value for value in values if part_of(fold(value)).replace(" ", "") == wanted]
-        if matches:
-            return matches
-    return []
-
-
-def _whole_name(value: str) -> str:
-    return value
-
-
-def _first_word(value: str) -> str:
-    return "" if "/" in value else value.partition(" ")[0]
-
-
-def _second_level(value: str) -> str:
-    return value.partition("/")[2]
-
-
-def _first_word_of_second_level(value: str) -> str:
-    return _second_level(value).partition(" ")[0]
-
-
-def _writable(value: str) -> str:
-    return re.sub(r"[,|=]", " ", value)
+    by_closeness = defaultdict[int, list[str]](list)
+    for value in values:
+        whole = fold(value)
+        second_level = whole.partition("/")[2]
+        first_word = "" if "/" in whole else whole.partition(" ")[0]
+        names = [whole, first_word, second_level, second_level.partition(" ")[0]]
+        names = [name.replace(" ", "") for name in names]
+        if wanted in names:
+            by_closeness[names.index(wanted)].append(value)
+    return by_closeness[min(by_closeness)] if by_closeness else []

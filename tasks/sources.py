@@ -62,14 +62,6 @@ def is_task_file(source: str) -> bool:
     return (path.suffix.lower() == ".md" or path.name.lower() in _FOLDER_TASK_FILES) and path.is_file()
 
 
-def _local_root(source: str) -> Path:
-    """Return the path to read tasks from. The main file of a task that is a folder stands for that folder."""
-    path = Path(os.path.realpath(user_path(source)))
-    if (path.name.lower() in _FOLDER_TASK_FILES and path.is_file()) or is_task_document(path):
-        return path.parent
-    return path
-
-
 def default_name(source: str) -> str:
     """Derive a suite's name from the last part of a path or URL."""
     location = source.partition("#")[0] if is_git_url(source) else str(_local_root(source))
@@ -111,6 +103,14 @@ def fetched(source: str) -> Generator[tuple[Path, str]]:
                 f"There is nothing at {user_path(source)}. Give a folder, a task file, a zip or tar archive, "
                 f"a git URL, or one of these names: {', '.join(KNOWN_SOURCES)}."
             )
+
+
+def _local_root(source: str) -> Path:
+    """Return the path to read tasks from. The main file of a task that is a folder stands for that folder."""
+    path = Path(os.path.realpath(user_path(source)))
+    if (path.name.lower() in _FOLDER_TASK_FILES and path.is_file()) or is_task_document(path):
+        return path.parent
+    return path
 
 
 def _below_wrapper(folder: Path) -> Path:

@@ -1,1 +1,1 @@
-"""Small pieces that every layer uses: errors, file trees, text, JSON values and task groups."""
+"""Small pieces that every layer uses: errors, limits, paths, locks, text, pictures, JSON values and task groups."""

@@ -1,4 +1,4 @@
-"""Turn a path that a user typed into one that is safe to pass to the file system."""
+"""Paths on this machine: those that a user types, and those of the programs that run inside sandboxes."""
 
 import os
 import sys
@@ -44,6 +44,11 @@ def exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110
 
 
+def guest_source(module_file: str, name: str) -> str:
+    """Read a program that runs inside sandboxes, from the `guest` folder beside a module. It is never imported."""
+    return (Path(module_file).parent / "guest" / name).read_text(encoding="utf-8")
+
+
 def _check_length(path: Path) -> None:
     if os.path.lexists(path):  # Some file systems count characters, and so allow more bytes.
         return
@@ -62,8 +67,3 @@ def _check_length(path: Path) -> None:
             f"The path that starts with {str(path)[:40]!r} is too long: it has {size} bytes, "
             f"and the limit is {MAX_PATH_BYTES}. Use a shorter path."
         )
-
-
-def guest_source(module_file: str, name: str) -> str:
-    """Read a program that runs inside sandboxes, from the `guest` folder beside a module. It is never imported."""
-    return (Path(module_file).parent / "guest" / name).read_text(encoding="utf-8")

@@ -18,11 +18,8 @@ def for_a_model(content: bytes) -> tuple[bytes, str] | None:
     try:
         with Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "GIF", "WEBP", "BMP"]) as image:
             image.load()
-            if (
-                image.format in ("PNG", "JPEG")
-                and len(content) <= MAX_BYTES
-                and max(image.size) <= MAX_PIXELS
-            ):
+            is_small = len(content) <= MAX_BYTES and max(image.size) <= MAX_PIXELS
+            if is_small and image.format in ("PNG", "JPEG"):
                 return content, f"image/{image.format.lower()}"
 
             image.thumbnail((MAX_PIXELS, MAX_PIXELS))

@@ -1,4 +1,4 @@
-"""Shorten text to fit a budget, and clean up text that a user typed."""
+"""Text for people and models: shortened to a budget, formatted, or cleaned up after it was typed."""
 
 from collections.abc import Sequence
 
@@ -21,24 +21,21 @@ def fair_share(sizes: Sequence[int], budget: int) -> int:
     return max(sizes, default=0)
 
 
-def unquoted(typed: str) -> str:
-    """Strip the spaces and quotes that often surround a pasted path or URL."""
-    return typed.strip().strip("\"'")
-
-
 def counted(count: int, noun: str) -> str:
     """Return `1 cell` or `2 cells`."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def printable(name: str) -> str:
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-# MERGED
-# Scores as people read them, in tables and in charts.
-
-
 def points(score: float | None) -> str:
     """Format a score from 0 to 1 as points out of 100, or as a dash if there is no score."""
     return "-" if score is None else f"{100 * score:.1f}"
+
+
+def printable(name: str) -> str:
+    """Escape the bytes of a file name that are not UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def unquoted(typed: str) -> str:
+    """Strip the spaces and quotes that often surround a pasted path or URL."""
+    return typed.strip().strip("\"'")

@@ -8,7 +8,6 @@ import yaml
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     field_validator,
@@ -17,7 +16,14 @@ from pydantic import (
 from yaml.reader import ReaderError
 
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
-from pawbench_mcp.tasks.formats.reading import AnyCase, Block, BrokenTaskError, OneOrMore, short_for
+from pawbench_mcp.tasks.formats.reading import (
+    AnyCase,
+    Block,
+    BrokenTaskError,
+    OneOrMore,
+    OpenBlock,
+    short_for,
+)
 from pawbench_mcp.tasks.model.files import relative_path
 from pawbench_mcp.tasks.model.task import GradingType, Runtime
 
@@ -46,18 +52,12 @@ Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 
 
-class _KeepsOtherKeys(Block):
-    """Keeps its unknown keys in `model_extra`, since some of them make a task unsupported."""
-
-    model_config = ConfigDict(extra="allow")
-
-
 class Modality(Block):
     type: Annotated[Literal["text", "multimodal"], AnyCase] = "text"
     channels: Annotated[tuple[str, ...], OneOrMore] = ()
 
 
-class DeclaredLabels(_KeepsOtherKeys):
+class DeclaredLabels(OpenBlock):
     scenario: str = ""
     capabilities: Annotated[tuple[str, ...], OneOrMore] = ()
     modality: Annotated[Modality, short_for("type")] = Field(default_factory=Modality)
@@ -78,7 +78,7 @@ class DeclaredWeights(Block):
         return self
 
 
-class WorkspaceFile(_KeepsOtherKeys):
+class WorkspaceFile(OpenBlock):
     path: str = ""
     content: str = ""
     source: str = ""
@@ -118,7 +118,7 @@ class DeclaredEdit(Block):
         return self
 
 
-class Session(_KeepsOtherKeys):
+class Session(OpenBlock):
     """One message from the user. The format calls it a session even if it continues the conversation."""
 
     id: str = ""
@@ -146,7 +146,7 @@ def _with_judge_key_respelt(weights: object) -> object:
     return {re.sub(r"(?i)^llm[ -]?judge$", "llm_judge", str(key)): value for key, value in items}
 
 
-class FrontMatter(_KeepsOtherKeys):
+class FrontMatter(OpenBlock):
     id: str = ""
     name: str = ""
     category: str = ""
@@ -176,6 +176,17 @@ class FrontMatter(_KeepsOtherKeys):
         return tuple(found)
 
 
+def read_front_matter(text: str, first_line: int) -> FrontMatter:
+    """Parse and validate front matter. Raises BrokenTaskError, whose line number refers to the whole file."""
+    text = "\n" * (first_line - 1) + text
+    _refuse_pasted_layout(text)
+    try:
+        return FrontMatter.model_validate(_load(text, first_line))
+    except ValidationError as error:
+        message = f"In the front matter, {describe_invalid(error)}"
+        raise BrokenTaskError(message, _line_of(text, error.errors()[0]["loc"])) from error
+
+
 class _Loader(yaml.SafeLoader):
     def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
         """Join surrogate pairs. JSON escapes an emoji as such a pair, and PyYAML does not join it."""
@@ -190,12 +201,10 @@ class _Loader(yaml.SafeLoader):
                 continue
             if isinstance(value, yaml.SequenceNode):
                 items = [_as_written(item, name) for item in value.value]
-                node.value[position] = (
-                    key,
-                    yaml.SequenceNode(value.tag, items, value.start_mark, value.end_mark),
-                )
+                written = yaml.SequenceNode(value.tag, items, value.start_mark, value.end_mark)
             else:
-                node.value[position] = key, _as_written(value, name)
+                written = _as_written(value, name)
+            node.value[position] = key, written
 
 
 def _as_written(node: yaml.Node, key: str) -> yaml.Node:
@@ -205,17 +214,6 @@ def _as_written(node: yaml.Node, key: str) -> yaml.Node:
     if is_text and isinstance(node, yaml.ScalarNode):
         return yaml.ScalarNode(f"{_YAML_TAG}str", node.value, node.start_mark, node.end_mark)
     return node
-
-
-def read_front_matter(text: str, first_line: int) -> FrontMatter:
-    """Parse and validate front matter. Raises BrokenTaskError, whose line number refers to the whole file."""
-    text = "\n" * (first_line - 1) + text
-    _refuse_pasted_layout(text)
-    try:
-        return FrontMatter.model_validate(_load(text, first_line))
-    except ValidationError as error:
-        message = f"In the front matter, {describe_invalid(error)}"
-        raise BrokenTaskError(message, _line_of(text, error.errors()[0]["loc"])) from error
 
 
 def _load(text: str, first_line: int) -> object:

@@ -4,28 +4,36 @@ import json
 import re
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
-from pawbench_mcp.tasks.common.limits import MEGABYTE, TASK_FILE_BYTES, check_size
+from pawbench_mcp.tasks.common.limits import MEGABYTE, TASK_FILE_BYTES
 from pawbench_mcp.tasks.common.text import shorten
 from pawbench_mcp.tasks.formats.front_matter import DeclaredLabels
 from pawbench_mcp.tasks.formats.reading import (
     Block,
     BrokenTaskError,
+    M,
     as_saved,
     as_typed,
     check_syntax,
+    read_text,
     read_wrong_solutions,
 )
 from pawbench_mcp.tasks.model.files import Blobs, file_entry
 from pawbench_mcp.tasks.model.task import APPS_COMMAND, Apps, Labels, Task
 
-# MERGED
-# The fields that the apps need in a scenario's `data.json`. These models only validate; other fields are kept.
+FILES = ("task.json", "data.json", "verifier.py")
+STATE_BYTES = 32 * MEGABYTE
+
+HOW_TO_REACH_THE_APPS = (
+    "You act for me in my mail and my calendar. If you have their tools, such as search_mail and list_events, "
+    f"use those. Otherwise use the shell command `{APPS_COMMAND}`: run alone, it lists the same operations. "
+    "Take today's date and my time zone from get_today, not from the computer."
+)
 
 
 def _has_an_offset(text: str) -> str:
@@ -36,9 +44,24 @@ def _has_an_offset(text: str) -> str:
 
 
 Stamp = Annotated[str, AfterValidator(_has_an_offset)]
+Pixels = Annotated[int, Field(ge=480, le=3840)]
+
+
+class Card(Block):
+    """`task.json`. PA-bench's own scenarios have only the first two keys."""
+
+    type: str = Field(min_length=1)
+    description: str = Field(min_length=1)
+    name: str = ""
+    labels: DeclaredLabels = Field(default_factory=DeclaredLabels)
+    timeout_seconds: float = Field(default=1200, gt=0, le=86_400)
+    step_limit: PositiveInt = 100
+    resolution: tuple[Pixels, Pixels] = (1280, 800)
 
 
 class AppRecord(BaseModel):
+    """A part of `data.json`, with the fields that the apps need. It only validates, and other fields are kept."""
+
     model_config = ConfigDict(defer_build=True)
 
 
@@ -117,32 +140,6 @@ class AppState(AppRecord):
     gocalendar: Calendar
 
 
-FILES = ("task.json", "data.json", "verifier.py")
-SOLUTION = "solution.sh"
-STATE_BYTES = 32 * MEGABYTE
-
-HOW_TO_REACH_THE_APPS = (
-    "You act for me in my mail and my calendar. If you have their tools, such as search_mail and list_events, "
-    f"use those. Otherwise use the shell command `{APPS_COMMAND}`: run alone, it lists the same operations. "
-    "Take today's date and my time zone from get_today, not from the computer."
-)
-
-Pixels = Annotated[int, Field(ge=480, le=3840)]
-Model = TypeVar("Model", bound=BaseModel)
-
-
-class Card(Block):
-    """`task.json`. PA-bench's own scenarios have only the first two keys."""
-
-    type: str = Field(min_length=1)
-    description: str = Field(min_length=1)
-    name: str = ""
-    labels: DeclaredLabels = Field(default_factory=DeclaredLabels)
-    timeout_seconds: float = Field(default=1200, gt=0, le=86_400)
-    step_limit: PositiveInt = 100
-    resolution: tuple[Pixels, Pixels] = (1280, 800)
-
-
 def find(root: Path) -> list[Path]:
     """List the scenario folders. One that lacks one of the three files counts too, so that this is reported."""
     for folders in ([root], root.glob("*"), as_saved(root, "data").glob("*")):
@@ -151,18 +148,19 @@ def find(root: Path) -> list[Path]:
     return []
 
 
-def _is_scenario(folder: Path) -> bool:
-    return sum(as_saved(folder, name).is_file() for name in FILES) >= 2
-
-
 def read(path: Path, blobs: Blobs) -> Task:
     card_file = as_saved(path, "task.json")
     state_file = as_saved(path, "data.json")
     verifier_file = as_saved(path, "verifier.py")
-    solution_file = as_saved(path, SOLUTION)
+    solution_file = as_saved(path, "solution.sh")
 
     card = _parse(card_file.name, _text(card_file), Card)
-    verifier = _verifier(verifier_file)
+    verifier = _text(verifier_file)
+    check_syntax(verifier, f"{verifier_file.name} is not valid Python")
+    if not re.search(r"\bvalidation_function\b", verifier):
+        raise InputError(
+            f"{verifier_file.name} has nothing to call. Define validation_function(state) in it."
+        )
 
     # The text is kept, not the bytes, so that a checkout with other line ends has the same hash.
     state = _text(state_file, STATE_BYTES)
@@ -200,12 +198,8 @@ def read(path: Path, blobs: Blobs) -> Task:
     )
 
 
-def _verifier(file: Path) -> str:
-    code = _text(file)
-    check_syntax(code, f"{file.name} is not valid Python")
-    if not re.search(r"\bvalidation_function\b", code):
-        raise InputError(f"{file.name} has nothing to call. Define validation_function(state) in it.")
-    return code
+def _is_scenario(folder: Path) -> bool:
+    return sum(as_saved(folder, name).is_file() for name in FILES) >= 2
 
 
 def _text(file: Path, most: int = TASK_FILE_BYTES) -> str:
@@ -213,15 +207,10 @@ def _text(file: Path, most: int = TASK_FILE_BYTES) -> str:
         raise InputError(f"There is no {file.name}. A scenario needs {', '.join(FILES)}.")
     if not file.resolve().is_relative_to(file.parent.parent.resolve()):
         raise InputError(f"{file.name} leads out of the suite's folder. Copy the file into the scenario.")
-
-    check_size(file, most)
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from None
+    return read_text(file, file.name, most)
 
 
-def _parse(name: str, text: str, shape: type[Model]) -> Model:
+def _parse(name: str, text: str, shape: type[M]) -> M:
     try:
         return shape.model_validate(json.loads(text))
     except json.JSONDecodeError as error:

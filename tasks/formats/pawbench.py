@@ -15,6 +15,7 @@ from pawbench_mcp.tasks.common.paths import exists
 from pawbench_mcp.tasks.folders import LITTER, link_target, read_file
 from pawbench_mcp.tasks.formats.front_matter import FrontMatter, read_front_matter
 from pawbench_mcp.tasks.formats.reading import (
+    FRONT_MATTER,
     BrokenTaskError,
     as_saved,
     as_text,
@@ -36,12 +37,42 @@ from pawbench_mcp.tasks.model.task import (
     WrongSolution,
 )
 
-# MERGED
-# What other benchmarks' Markdown tasks ask of their runners, and we do not do.
-#
-# A key that only describes a task is ignored. A task with one of these would run differently than its author meant.
+SECTIONS = (
+    "prompt",
+    "user persona",
+    "expected behavior",
+    "grading criteria",
+    "automated checks",
+    "llm judge rubric",
+    "reference solution",
+    "wrong solutions",
+    "additional notes",
+)
+_PRIVATE_PROSE = ("expected behavior", "grading criteria", "llm judge rubric", "additional notes")
+"""The sections that only the judge or people read."""
+_USUAL_SUBHEADINGS = ("prompt", "expected behavior", "grading criteria", "additional notes")
+ANSWER_KEY_FOLDERS = ("gt", "groundtruth", "ground_truth")
+EMPTY_WORKSPACE = {"output": FOLDER, "sessions": FOLDER}
 
+_RUNNER_SECTIONS = {
+    "workspace path": "a data folder mounted at /tmp_workspace",
+    "skills": "skills from outside the workspace",
+    "env": "environment variables",
+    "warmup": "commands before the agent starts",
+}
+"""WildClawBench's sections, by their lower-case titles."""
 
+_TASK_TITLES = ("prompt", "automated checks", "llm judge rubric")
+_RUNNER_TITLES = ("workspace path", "warmup")
+_DOCUMENTATION = re.compile(
+    r"readme([._-].*)?|agents|claude|gemini|skill|contributing|changelog|licen[cs]e|notice|security|code_of_conduct",
+    re.IGNORECASE,
+)
+_NUMBERED_STEM = re.compile(r"(T\d+)_(?:([^_]+)_)?")
+"""The id and the source in a name such as `T053_source_title`. Any other name is the id itself."""
+
+# What other benchmarks' Markdown tasks ask of their runners, and we do not do. A task with one of these keys would run
+# differently than its author meant. A key that only describes a task is ignored.
 _KEYS_BY_NEED = {
     "commands before the agent starts": "setup setup_commands setup_script pre_command pre_run warmup",
     "commands after the agent ends": "teardown post_command post_run",
@@ -67,81 +98,6 @@ _FILE_KEYS_BY_NEED = {
     "a file's permissions": "mode executable",
 }
 
-RUNNER_SECTIONS = {
-    "workspace path": "a data folder mounted at /tmp_workspace",
-    "skills": "skills from outside the workspace",
-    "env": "environment variables",
-    "warmup": "commands before the agent starts",
-}
-"""WildClawBench's sections, by their lower-case titles."""
-
-
-def unsupported_needs(front: FrontMatter, sections: Mapping[str, Section]) -> tuple[str, ...]:
-    """List what a task asks for and we lack, each with the key or the section that asks for it."""
-    needs = _needs_of(front, _KEYS_BY_NEED)
-    for session in front.sessions:
-        needs += _needs_of(session, _KEYS_BY_NEED)
-    for file in front.workspace_files:
-        needs += _needs_of(file, _FILE_KEYS_BY_NEED)
-
-    if front.max_turns and "user persona" not in sections:
-        needs.append("a limit on turns without a '## User Persona' (the key max_turns)")
-    if (front.model_extra or {}).get("multi_session") and not front.sessions:
-        needs.append("turns outside sessions (the key multi_session)")
-
-    for title, need in RUNNER_SECTIONS.items():
-        if title in sections and _has_content(sections[title]):
-            needs.append(f"{need} (the section '## {title.title()}')")
-    return tuple(dict.fromkeys(needs))
-
-
-def _needs_of(block: BaseModel, keys_by_need: Mapping[str, str]) -> list[str]:
-    needs: list[str] = []
-    for key, value in (block.model_extra or {}).items():
-        for need, keys in keys_by_need.items():
-            if key.replace("-", "_") in keys.split() and _asks_for_something(value):
-                needs.append(f"{need} (the key {key})")
-    return needs
-
-
-def _asks_for_something(value: object) -> bool:
-    """Whether a value differs from what a task gets anyway."""
-    if isinstance(value, str):
-        return value.strip().lower() not in ("", "none", "closed", "utf-8", "utf8")
-    return bool(value)
-
-
-def _has_content(section: Section) -> bool:
-    lines = map(str.strip, section.text.splitlines())
-    return any(line and not line.startswith(("```", "#", "---")) for line in lines)
-
-
-SECTIONS = (
-    "prompt",
-    "user persona",
-    "expected behavior",
-    "grading criteria",
-    "automated checks",
-    "llm judge rubric",
-    "reference solution",
-    "wrong solutions",
-    "additional notes",
-)
-_PRIVATE_PROSE = ("expected behavior", "grading criteria", "llm judge rubric", "additional notes")
-"""The sections that only the judge or people read."""
-_USUAL_SUBHEADINGS = ("prompt", "expected behavior", "grading criteria", "additional notes")
-ANSWER_KEY_FOLDERS = ("gt", "groundtruth", "ground_truth")
-EMPTY_WORKSPACE = {"output": FOLDER, "sessions": FOLDER}
-
-_FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_TASK_TITLES = ("prompt", "automated checks", "llm judge rubric")
-_RUNNER_TITLES = ("workspace path", "warmup")
-_DOCUMENTATION = re.compile(
-    r"readme([._-].*)?|agents|claude|gemini|skill|contributing|changelog|licen[cs]e|notice|security|code_of_conduct",
-    re.IGNORECASE,
-)
-_NUMBERED_STEM = re.compile(r"(T\d+)_(?:([^_]+)_)?")
-
 
 def find(root: Path) -> list[Path]:
     if root.is_file():
@@ -153,12 +109,6 @@ def find(root: Path) -> list[Path]:
         if files:
             return files
     return []
-
-
-def _is_task_file(file: Path) -> bool:
-    if file.name.startswith(".") or file.is_dir():
-        return False
-    return not is_documentation(file) or looks_like_a_task(file)
 
 
 def is_documentation(file: Path) -> bool:
@@ -178,10 +128,6 @@ def looks_like_a_task(file: Path) -> bool:
     return text.lstrip().startswith("---") and _has_heading(text, _TASK_TITLES)
 
 
-def _has_heading(text: str, titles: tuple[str, ...]) -> bool:
-    return any(section_title(line, titles) for line in text.split("\n"))
-
-
 def read(path: Path, blobs: Blobs) -> Task:
     front, found = _parse(path)
     sections = defaultdict(Section, found)
@@ -196,7 +142,9 @@ def read(path: Path, blobs: Blobs) -> Task:
     messages = "\n".join([prompt, *(turn.message for turn in turns[1:])])
     answer_keys = {name: entry for name, entry in staged.items() if _is_answer_key(name, messages)}
     stem = as_typed(path.stem)
-    task_id, source_in_stem = _split_stem(stem)
+    task_id, source_in_stem = stem, ""
+    if numbered := _NUMBERED_STEM.match(stem):
+        task_id, source_in_stem = numbered[1], numbered[2] or ""
 
     return Task(
         id=task_id,
@@ -219,7 +167,7 @@ def read(path: Path, blobs: Blobs) -> Task:
         prompt=prompt,
         turns=() if turns == (Turn(message=prompt),) else turns,
         persona=_persona(front, found),
-        unsupported=unsupported_needs(front, found),
+        unsupported=_unsupported_needs(front, found),
         timeout_seconds=front.timeout_seconds,
         runtime=front.runtime,
         files={name: entry for name, entry in staged.items() if name not in answer_keys},
@@ -234,6 +182,76 @@ def read(path: Path, blobs: Blobs) -> Task:
         wrong_solutions=_wrong_solutions(sections["wrong solutions"]),
         ignored_keys=front.misplaced_labels,
     )
+
+
+def _is_task_file(file: Path) -> bool:
+    if file.name.startswith(".") or file.is_dir():
+        return False
+    return not is_documentation(file) or looks_like_a_task(file)
+
+
+def _has_heading(text: str, titles: tuple[str, ...]) -> bool:
+    return any(section_title(line, titles) for line in text.split("\n"))
+
+
+def _parse(path: Path) -> tuple[FrontMatter, dict[str, Section]]:
+    check_size(path, TASK_FILE_BYTES)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BrokenTaskError("The file is not UTF-8 text. Save it as UTF-8.", line) from error
+
+    block = FRONT_MATTER.match(text)
+    if not block:
+        raise BrokenTaskError(
+            "There is no front matter. Start the file with YAML between two '---' lines.", 1
+        )
+
+    body, body_line = text[block.end() :], block[0].count("\n") + 1
+    sections = read_sections(body, SECTIONS, body_line)
+    outside_prompt = "\n".join(section.text for title, section in sections.items() if title != "prompt")
+    if _has_heading(outside_prompt, _RUNNER_TITLES):
+        sections = read_sections(body, [*SECTIONS, *_RUNNER_SECTIONS], body_line)
+    _refuse_near_misses(body, body_line, sections)
+
+    front = read_front_matter(block[1], first_line=text.count("\n", 0, block.start(1)) + 1)
+    return front, sections
+
+
+def _refuse_near_misses(body: str, body_line: int, sections: dict[str, Section]) -> None:
+    """Reject what looks like the heading of a missing section. Its text would be lost, or given to the agent."""
+    missing = [title for title in SECTIONS if title not in sections]
+    for miss in near_misses(body, missing, body_line):
+        above = [title for title, section in sections.items() if section.line <= miss.line]
+        within = above[-1] if above else ""
+        if within in _PRIVATE_PROSE and miss.title in _USUAL_SUBHEADINGS and not miss.is_in_open_fence:
+            continue
+
+        heading = f"## {miss.title.title().replace('Llm', 'LLM')}"
+        effect = "the agent would get the text under it" if within == "prompt" else "the task has none"
+        fix = f"Write it as '{heading}'. If it is only text, reword it, or add that section too."
+        if miss.is_in_open_fence:
+            fix = "Close the code fence above it."
+        raise BrokenTaskError(f"'{miss.text[:100]}' does not start a section, so {effect}. {fix}", miss.line)
+
+
+def _grading_type(front: FrontMatter, sections: dict[str, Section], checks: Section) -> GradingType:
+    """Return the declared grading type, or else the implied one. Rejects a task that could not be graded."""
+    rubric = sections["llm judge rubric"].text.strip()
+    implied = "automated"
+    if rubric:
+        implied = "hybrid" if checks.text else "llm_judge"
+    grading = front.grading_type or implied
+
+    if grading != "llm_judge":
+        if not re.search(r"\bgrade\b", checks.text):
+            message = "There are no checks. Define grade() in a python block under '## Automated Checks'."
+            raise BrokenTaskError(message, checks.line)
+        check_syntax(checks.text, "The checks are not valid Python", checks.line)
+    if grading != "automated" and not (rubric or sections["grading criteria"].text.strip()):
+        raise BrokenTaskError("The judge has nothing to go by. Add an '## LLM Judge Rubric' section.", 1)
+    return grading
 
 
 def _environment(front: FrontMatter) -> Literal["closed", "open"]:
@@ -284,79 +302,44 @@ def _wrong_solutions(section: Section) -> tuple[WrongSolution, ...]:
     return tuple(solutions)
 
 
-def _split_stem(stem: str) -> tuple[str, str]:
-    """Return the id and the source in a name such as `T053_source_title`. Any other name is the id itself."""
-    numbered = _NUMBERED_STEM.match(stem)
-    if not numbered:
-        return stem, ""
-    return numbered[1], numbered[2] or ""
+def _unsupported_needs(front: FrontMatter, sections: Mapping[str, Section]) -> tuple[str, ...]:
+    """List what a task asks for and we lack, each with the key or the section that asks for it."""
+    needs = _needs_of(front, _KEYS_BY_NEED)
+    for session in front.sessions:
+        needs += _needs_of(session, _KEYS_BY_NEED)
+    for file in front.workspace_files:
+        needs += _needs_of(file, _FILE_KEYS_BY_NEED)
+
+    if front.max_turns and "user persona" not in sections:
+        needs.append("a limit on turns without a '## User Persona' (the key max_turns)")
+    if (front.model_extra or {}).get("multi_session") and not front.sessions:
+        needs.append("turns outside sessions (the key multi_session)")
+
+    for title, need in _RUNNER_SECTIONS.items():
+        if title in sections and _has_content(sections[title]):
+            needs.append(f"{need} (the section '## {title.title()}')")
+    return tuple(dict.fromkeys(needs))
 
 
-def _parse(path: Path) -> tuple[FrontMatter, dict[str, Section]]:
-    check_size(path, TASK_FILE_BYTES)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BrokenTaskError("The file is not UTF-8 text. Save it as UTF-8.", line) from error
-
-    block = _FRONT_MATTER.match(text)
-    if not block:
-        raise BrokenTaskError(
-            "There is no front matter. Start the file with YAML between two '---' lines.", 1
-        )
-
-    body, body_line = text[block.end() :], block[0].count("\n") + 1
-    sections = read_sections(body, SECTIONS, body_line)
-    outside_prompt = "\n".join(section.text for title, section in sections.items() if title != "prompt")
-    if _has_heading(outside_prompt, _RUNNER_TITLES):
-        sections = read_sections(body, [*SECTIONS, *RUNNER_SECTIONS], body_line)
-    _refuse_near_misses(body, body_line, sections)
-
-    front = read_front_matter(block[1], first_line=text.count("\n", 0, block.start(1)) + 1)
-    return front, sections
+def _needs_of(block: BaseModel, keys_by_need: Mapping[str, str]) -> list[str]:
+    needs: list[str] = []
+    for key, value in (block.model_extra or {}).items():
+        for need, keys in keys_by_need.items():
+            if key.replace("-", "_") in keys.split() and _asks_for_something(value):
+                needs.append(f"{need} (the key {key})")
+    return needs
 
 
-def _refuse_near_misses(body: str, body_line: int, sections: dict[str, Section]) -> None:
-    """Reject what looks like the heading of a missing section. Its text would be lost, or given to the agent."""
-    missing = [title for title in SECTIONS if title not in sections]
-    for miss in near_misses(body, missing, body_line):
-        above = [title for title, section in sections.items() if section.line <= miss.line]
-        within = above[-1] if above else ""
-        if within in _PRIVATE_PROSE and miss.title in _USUAL_SUBHEADINGS and not miss.is_in_open_fence:
-            continue
-
-        heading = f"## {miss.title.title().replace('Llm', 'LLM')}"
-        effect = "the agent would get the text under it" if within == "prompt" else "the task has none"
-        fix = f"Write it as '{heading}'. If it is only text, reword it, or add that section too."
-        if miss.is_in_open_fence:
-            fix = "Close the code fence above it."
-        raise BrokenTaskError(f"'{miss.text[:100]}' does not start a section, so {effect}. {fix}", miss.line)
+def _asks_for_something(value: object) -> bool:
+    """Whether a value differs from what a task gets anyway."""
+    if isinstance(value, str):
+        return value.strip().lower() not in ("", "none", "closed", "utf-8", "utf8")
+    return bool(value)
 
 
-def _grading_type(front: FrontMatter, sections: dict[str, Section], checks: Section) -> GradingType:
-    """Return the declared grading type, or else the implied one. Rejects a task that could not be graded."""
-    rubric = sections["llm judge rubric"].text.strip()
-    grading = front.grading_type or _implied_grading_type(rubric, checks.text)
-
-    if grading != "llm_judge":
-        _require_checks(checks)
-    if grading != "automated" and not (rubric or sections["grading criteria"].text.strip()):
-        raise BrokenTaskError("The judge has nothing to go by. Add an '## LLM Judge Rubric' section.", 1)
-    return grading
-
-
-def _implied_grading_type(rubric: str, checks: str) -> GradingType:
-    if not rubric:
-        return "automated"
-    return "hybrid" if checks else "llm_judge"
-
-
-def _require_checks(checks: Section) -> None:
-    if not re.search(r"\bgrade\b", checks.text):
-        message = "There are no checks. Define grade() in a python block under '## Automated Checks'."
-        raise BrokenTaskError(message, checks.line)
-    check_syntax(checks.text, "The checks are not valid Python", checks.line)
+def _has_content(section: Section) -> bool:
+    lines = map(str.strip, section.text.splitlines())
+    return any(line and not line.startswith(("```", "#", "---")) for line in lines)
 
 
 def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str]]:

@@ -31,12 +31,6 @@ class NearMiss:
 
 
 @dataclass(frozen=True)
-class _Fence:
-    lines: range
-    is_closed: bool
-
-
-@dataclass(frozen=True)
 class Section:
     text: str = ""
     line: int = 1
@@ -65,10 +59,7 @@ class Section:
 def read_sections(body: str, titles: Collection[str], first_line: int) -> dict[str, Section]:
     """Split out the sections with these lower-case titles. Other headings, and those in code fences, are text."""
     lines = body.split("\n")
-    fenced: set[int] = set()
-    for fence in _fences(body):
-        fenced.update(fence.lines)
-
+    fenced = _fenced_lines(body)
     starts: dict[str, int] = {}
     for number, line in enumerate(lines):
         title = "" if number in fenced else section_title(line, titles)
@@ -99,22 +90,17 @@ def section_title(line: str, titles: Collection[str]) -> str:
 
 def near_misses(body: str, titles: Collection[str], first_line: int) -> list[NearMiss]:
     """Find the lines that look like the heading of one of these sections, which the task does not have."""
-    code: set[int] = set()
-    after_open_fence: set[int] = set()
-    for fence in _fences(body):
-        (code if fence.is_closed else after_open_fence).update(fence.lines)
-
+    fenced = _fenced_lines(body)
     by_letters = {_letters(title): title for title in titles}
     found: list[NearMiss] = []
     for number, (line, next_line) in enumerate(pairwise([*body.split("\n"), ""])):
         seen = _as_seen(line).strip()
-        if number in code or not (_HEADING_LIKE.match(seen) or _UNDERLINE.fullmatch(next_line)):
+        is_code = fenced.get(number, False)
+        if is_code or not (_HEADING_LIKE.match(seen) or _UNDERLINE.fullmatch(next_line)):
             continue
         without_remark = _REMARK.sub("", seen)
         if close := get_close_matches(_letters(without_remark), by_letters, n=1, cutoff=0.88):
-            found.append(
-                NearMiss(by_letters[close[0]], seen, first_line + number, number in after_open_fence)
-            )
+            found.append(NearMiss(by_letters[close[0]], seen, first_line + number, number in fenced))
     return found
 
 
@@ -132,8 +118,9 @@ def _letters(heading: str) -> str:
     return re.sub(r"[\W_]", "", text).lstrip(digits).replace("behaviour", "behavior")
 
 
-def _fences(markdown: str) -> list[_Fence]:
-    fences: list[_Fence] = []
+def _fenced_lines(markdown: str) -> dict[int, bool]:
+    """Map the number of each line in a code fence to whether that fence is closed."""
+    fenced: dict[int, bool] = {}
     for token in _tokens(markdown):
         if token.type == "fence" and token.map:
             lines = range(*token.map)
@@ -141,8 +128,8 @@ def _fences(markdown: str) -> list[_Fence]:
             has_last_mark = len(lines) == len(content) + 2
             # A fence that was left open ends with the file, or at the last mark of the next block.
             holds_next_block = any(line.startswith(token.markup) for line in content)
-            fences.append(_Fence(lines, is_closed=has_last_mark and not holds_next_block))
-    return fences
+            fenced |= dict.fromkeys(lines, has_last_mark and not holds_next_block)
+    return fenced
 
 
 def _tokens(markdown: str) -> list[Token]:

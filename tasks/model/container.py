@@ -1,4 +1,4 @@
-"""What a task brings when it has an image of its own: the container, and the tests that examine it."""
+"""What a task brings when it has an image of its own: its containers, its tests, its steps and its solution."""
 
 import hashlib
 import shlex
@@ -9,22 +9,6 @@ from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.files import Tree
 from pawbench_mcp.tasks.model.hosts import HostRules
 from pawbench_mcp.tasks.model.variables import Purpose, Templates, judge_variables, named_in
-
-# MERGED
-# An MCP server that an agent is given, by its task or by a variant.
-
-
-class McpServer(Frozen):
-    """It runs in the agent's sandbox, or is reached from there. It has a `command` or a `url`."""
-
-    name: str
-    transport: Literal["stdio", "streamable-http", "sse"] = "stdio"
-    command: str = ""
-    """The program alone. No shell reads it."""
-    args: tuple[str, ...] = ()
-    url: str = ""
-    headers: dict[str, str] = {}
-
 
 MAIN_SERVICE = "main"
 """The service in which the agent works."""
@@ -50,7 +34,7 @@ class Healthcheck(Frozen):
 
     @staticmethod
     def from_docker(test: Sequence[str]) -> "Healthcheck | None":
-        """From the `test` of an image or a compose file."""
+        """Read the `test` of an image or a compose file."""
         kind, *words = test or ["NONE"]
         if kind == "CMD":
             return Healthcheck(command=shlex.join(words))
@@ -59,8 +43,23 @@ class Healthcheck(Frozen):
         return None
 
 
+class McpServer(Frozen):
+    """An MCP server that an agent is given, by its task or by a variant.
+
+    It has a `command`, which runs in the agent's sandbox, or a `url`, which is reached from there.
+    """
+
+    name: str
+    transport: Literal["stdio", "streamable-http", "sse"] = "stdio"
+    command: str = ""
+    """The program alone. No shell reads it."""
+    args: tuple[str, ...] = ()
+    url: str = ""
+    headers: dict[str, str] = {}
+
+
 class Container(Frozen):
-    """It has either a `build` or the name of a ready `image`. What is left empty is as the image says."""
+    """A container, from a `build` or a ready `image`. What is left empty is as the image says."""
 
     build: Build | None = None
     image: str = ""
@@ -124,12 +123,6 @@ class Hook(Frozen):
     service: str = MAIN_SERVICE
 
 
-def fingerprint_of(code: Tree) -> str:
-    """Hash a plug-in's code. The user allows a plug-in by this value."""
-    listing = repr(sorted((path, entry.digest, entry.target) for path, entry in code.items()))
-    return hashlib.sha256(listing.encode()).hexdigest()[:32]
-
-
 class Plugin(Frozen):
     """A WorkBuddy data set's own verifier. It runs outside any sandbox."""
 
@@ -146,7 +139,15 @@ class Plugin(Frozen):
         return f"{self.task_folder}/tests/verifier.py" in self.files
 
 
+def fingerprint_of(code: Tree) -> str:
+    """Hash a plug-in's code. The user allows a plug-in by this value."""
+    listing = repr(sorted((path, entry.digest, entry.target) for path, entry in code.items()))
+    return hashlib.sha256(listing.encode()).hexdigest()[:32]
+
+
 class Tests(Frozen):
+    """The tests that score a task, or one of its steps, by writing a reward."""
+
     files: Tree = {}
     """They go to /tests. Empty if the verifier's image holds them."""
     env: Templates = {}
@@ -211,6 +212,8 @@ class TaskStep(Frozen):
 
 
 class Solution(Frozen):
+    """A reference solution: a folder with a solve.sh."""
+
     files: Tree
     """They go to /solution, for the oracle alone."""
     env: Templates = {}

@@ -11,6 +11,9 @@ from pawbench_mcp.tasks.model.files import FileRef, TraceRef, Tree, TreeRef
 from pawbench_mcp.tasks.model.trace import Thread
 from pawbench_mcp.tasks.model.usage import Budget, Usage
 
+RESULTS_FOLDER = "/logs/verifier"
+OUTPUT_FILE = "test-stdout.txt"
+
 Ending = Literal[
     "finished",
     "timeout",
@@ -21,7 +24,6 @@ Ending = Literal[
     "prompt_too_long",
     "harness_crash",
 ]
-
 
 WayIn = Literal["tools", "browser"]
 
@@ -40,12 +42,33 @@ class Limits(Frozen):
     check_seconds: PositiveInt = 600
 
 
-RESULTS_FOLDER = "/logs/verifier"
+class EpisodeEnvironment(Frozen):
+    """The conditions under which the agent worked."""
 
-OUTPUT_FILE = "test-stdout.txt"
+    task_hash: str
+    sandbox: str = ""
+    image: str = ""
+    network: bool = False
+    harness_version: str = ""
+    harness_packages: FileRef = ""
+    """The list of the packages in the harness's installation. Each line has a name, a space and the version."""
+    model: str = ""
+    timeout_seconds: float | None = None
+    task_seconds: float | None = None
+    """The task's own limit, given only if the agent had another. The verifier's limit follows from it."""
+    limits: Limits | None = None
+    way_in: WayIn | None = None
+    """How the agent reached the apps, if the task has them."""
+    browser: str = ""
+    workspace: str = "/workspace"
+    user: str = ""
+    shared_verifier: bool = False
+    """The tests ran in the agent's own container, which the agent could change at will."""
 
 
 class Verification(Frozen):
+    """What one run of a task's tests left."""
+
     results: Tree = {}
     """The files in `RESULTS_FOLDER`, including what the tests printed."""
     fault: str = ""
@@ -65,6 +88,8 @@ class Verification(Frozen):
 
 
 class Fork(Frozen):
+    """Where a cell takes up the trace of an earlier one."""
+
     cell_id: str
     """The origin."""
     trace: TraceRef
@@ -108,35 +133,13 @@ class ResultDifference(Frozen):
 
 
 class ForkReport(Frozen):
+    """How closely a fork followed its origin."""
+
     origin: str
     step: int | None = None
     replies_served: int = 0
     first_difference: ResultDifference | None = None
     """Among the results of recorded calls. If there is none, the harness most likely rebuilt the same state."""
-
-
-class EpisodeEnvironment(Frozen):
-    """The conditions under which the agent worked."""
-
-    task_hash: str
-    sandbox: str = ""
-    image: str = ""
-    network: bool = False
-    harness_version: str = ""
-    harness_packages: FileRef = ""
-    """The list of the packages in the harness's installation. Each line has a name, a space and the version."""
-    model: str = ""
-    timeout_seconds: float | None = None
-    task_seconds: float | None = None
-    """The task's own limit, given only if the agent had another. The verifier's limit follows from it."""
-    limits: Limits | None = None
-    way_in: WayIn | None = None
-    """How the agent reached the apps, if the task has them."""
-    browser: str = ""
-    workspace: str = "/workspace"
-    user: str = ""
-    shared_verifier: bool = False
-    """The tests ran in the agent's own container, which the agent could change at will."""
 
 
 class Episode(Frozen):
@@ -184,7 +187,7 @@ class Episode(Frozen):
 
 
 class Progress(Frozen):
-    """Everything but the steps. Those are published one by one, so that each is stored once."""
+    """An episode that is still running. Its steps are published apart, one by one, so that each is stored once."""
 
     threads: tuple[Thread, ...] = ()
     trace_length: int = 0

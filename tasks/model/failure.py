@@ -58,10 +58,6 @@ class BuildError(TaskError):
         self.log = log
 
 
-# MERGED
-# Failures of grading. A cell that ends with one is an error, and has no score.
-
-
 class GraderError(CellError):
     kind = "grader"
 

@@ -1,4 +1,4 @@
-"""Files by content hash. A tree names them, and a blob store holds their bytes."""
+"""Files by content hash. A tree names them, a blob store holds their bytes, and versions tell which copy is older."""
 
 import io
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +16,7 @@ MAX_LINKS_FOLLOWED = 40
 """As in Linux."""
 
 BlobKind = Literal["file", "tree", "trace"]
+Change = Literal["added", "changed", "deleted", "unchanged"]
 
 
 @dataclass
@@ -121,7 +122,23 @@ def overlay(below: Tree, above: Tree) -> Tree:
     """Copy `above` over `below`. Conflicting entries of `below` are dropped, so nothing is written through a link."""
     blocked = {path for path in folders_above(above) if below.get(path, FOLDER).kind != "folder"}
     replaced = {path for path, entry in above.items() if entry.kind != "folder"}
-    return without(below, (blocked | replaced).__contains__) | above
+    return without(below, lambda path: path in blocked or path in replaced) | above
+
+
+def changes(before: Tree, after: Tree) -> dict[str, Change]:
+    """Say how each file and link differs between two trees, in the order of their paths."""
+    found: dict[str, Change] = {}
+    for path in sorted(before.keys() | after.keys()):
+        old, new = before.get(path, FOLDER), after.get(path, FOLDER)
+        if old.kind == "folder" and new.kind == "folder":
+            continue
+        if old.kind == "folder":
+            found[path] = "added"
+        elif new.kind == "folder":
+            found[path] = "deleted"
+        else:
+            found[path] = "unchanged" if old == new else "changed"
+    return found
 
 
 def folders_above(paths: Iterable[str]) -> set[str]:
@@ -194,30 +211,9 @@ class LinkResolver:
         return node.path
 
 
-Change = Literal["added", "changed", "deleted", "unchanged"]
-
-
-def changes(before: Tree, after: Tree) -> dict[str, Change]:
-    """Say how each file and link differs between two trees, in the order of their paths."""
-    found: dict[str, Change] = {}
-    for path in sorted(before.keys() | after.keys()):
-        old, new = before.get(path, FOLDER), after.get(path, FOLDER)
-        if old.kind == "folder" and new.kind == "folder":
-            continue
-        if old.kind == "folder":
-            found[path] = "added"
-        elif new.kind == "folder":
-            found[path] = "deleted"
-        else:
-            found[path] = "unchanged" if old == new else "changed"
-    return found
-
-
-# MERGED
-# The versions of a file of results that were imported, and which of two copies is the older.
-
-
 class FileVersion(Frozen):
+    """One version of a file of results that was imported."""
+
     digest: str
     """A hash of the results in the file."""
     modified_at: FiniteFloat

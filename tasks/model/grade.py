@@ -15,6 +15,8 @@ TOTAL_RULE = f"the {TOTAL} that the checks return"
 
 
 class Verdict(Frozen):
+    """What a judge or a reviewer said of the work."""
+
     total: float
     scores: dict[str, float] = {}
     notes: str = ""

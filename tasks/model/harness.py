@@ -126,6 +126,8 @@ class HarnessSettings(Frozen):
 
 
 class HarnessChoice(Frozen):
+    """A harness as a run pins it, with all that is needed to run it again."""
+
     label: str
     name: str
     version: str
@@ -146,10 +148,8 @@ class HarnessChoice(Frozen):
     @property
     def secrets(self) -> dict[str, str]:
         """The tokens in its command and in those of its MCP servers, each with a name that can be shown."""
-        names = dict.fromkeys(
-            secrets_in_command(f"{self.settings.command}\n{self.settings.continue_command}"),
-            f"the token of {self.name}",
-        )
+        commands = f"{self.settings.command}\n{self.settings.continue_command}"
+        names = dict.fromkeys(secrets_in_command(commands), f"the token of {self.name}")
         for variant in self.definitions:
             for server in variant.mcp_servers:
                 names |= dict.fromkeys(secrets_in_command(server.command), f"the token of {server.name}")

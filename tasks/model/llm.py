@@ -15,9 +15,20 @@ from pydantic import NonNegativeFloat, PositiveInt
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Frozen
 
+DEFAULT_CONTEXT_TOKENS = 128_000
+DEFAULT_OUTPUT_TOKENS = 16_000
+
 # Providers whose key is one variable. LiteLLM finds the credentials of any other by itself.
 _PROVIDERS_WITH_A_KEY = (
-    *("anthropic", "dashscope", "deepseek", "groq", "mistral", "moonshot", "openai", "openrouter", "xai"),
+    "anthropic",
+    "dashscope",
+    "deepseek",
+    "groq",
+    "mistral",
+    "moonshot",
+    "openai",
+    "openrouter",
+    "xai",
 )
 # Providers whose calls are signed. LiteLLM would send any key that it is given in place of the signature.
 _PROVIDERS_THAT_SIGN = ("bedrock", "bedrock_converse", "sagemaker", "sagemaker_chat")
@@ -25,9 +36,6 @@ _PROVIDERS_THAT_SIGN = ("bedrock", "bedrock_converse", "sagemaker", "sagemaker_c
 _OPENAI_COMPATIBLE = ("openai", "dashscope", "hosted_vllm", "moonshot", "openrouter", "zai")
 # Parts of a name that choose a provider's API, and are not in LiteLLM's table.
 _ROUTES = ("responses/", "converse/", "invoke/")
-
-DEFAULT_CONTEXT_TOKENS = 128_000
-DEFAULT_OUTPUT_TOKENS = 16_000
 
 
 class Model(Frozen):
@@ -68,14 +76,11 @@ class Model(Frozen):
         return self.family or (word[0] if word else "")
 
     @property
-    def has_own_prices(self) -> bool:
-        return self.input_price is not None and self.output_price is not None
-
-    @property
     def is_priced(self) -> bool:
         """Whether the cost of a call can be known. OpenRouter reports it with each reply."""
+        has_own_prices = self.input_price is not None and self.output_price is not None
         is_in_table = "input_cost_per_token" in self._catalogued or "tiered_pricing" in self._catalogued
-        return self.has_own_prices or is_in_table or self.provider == "openrouter"
+        return has_own_prices or is_in_table or self.provider == "openrouter"
 
     @property
     def prices(self) -> tuple[float, float] | None:
@@ -105,9 +110,8 @@ class Model(Frozen):
     @property
     def output_tokens(self) -> int:
         """The limit on a reply, for harnesses that have to be given one. It leaves most of a small window free."""
-        return min(
-            DEFAULT_OUTPUT_TOKENS, self.max_output_tokens or DEFAULT_OUTPUT_TOKENS, self.context_window // 4
-        )
+        most = self.max_output_tokens or DEFAULT_OUTPUT_TOKENS
+        return min(DEFAULT_OUTPUT_TOKENS, most, self.context_window // 4)
 
     @property
     def is_claude(self) -> bool:
@@ -125,9 +129,8 @@ class Model(Frozen):
     @property
     def is_openai_model(self) -> bool:
         """Whether this is one of OpenAI's own models, and not another that is served in its format."""
-        return self.provider in ("openai", "azure") and (
-            bool(self._catalogued) or "/responses/" in self.model
-        )
+        is_known = bool(self._catalogued) or "/responses/" in self.model
+        return is_known and self.provider in ("openai", "azure")
 
     @property
     def native_protocol(self) -> str:
@@ -137,14 +140,11 @@ class Model(Frozen):
         if self.provider not in ("openai", "azure"):
             return ""
 
-        is_at_openai = self.provider == "openai" and self.is_openai_model and not self._has_other_address
+        # Another server for OpenAI's models may speak only the chat format.
+        other_url = self.base_url or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
+        is_at_openai = self.provider == "openai" and self.is_openai_model and not other_url
         needs_responses = "/responses/" in self.model or self._catalogued.get("mode") == "responses"
         return "responses" if is_at_openai or needs_responses else ""
-
-    @property
-    def _has_other_address(self) -> bool:
-        """Whether calls for OpenAI go to another server, which may speak only the chat format."""
-        return bool(self.base_url or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE"))
 
     @property
     def needs_stream(self) -> bool:
@@ -191,6 +191,23 @@ class Model(Frozen):
         return _catalogue().get(self.catalogue_name, {})
 
 
+def is_provider(name: str) -> bool:
+    return name in _providers()
+
+
+def likely_provider(name: str) -> str:
+    """Return the provider that a name seems to misspell, or "". LiteLLM has more providers than its table lists."""
+    if is_provider(name):
+        return ""
+    close = get_close_matches(name.lower(), _providers(), n=1, cutoff=0.8)
+    return close[0] if close else ""
+
+
+@cache
+def _providers() -> set[str]:
+    return {entry["litellm_provider"] for entry in _catalogue().values() if "litellm_provider" in entry}
+
+
 @cache
 def _find_in_catalogue(model: str) -> str:
     prefix, _, name = model.partition("/")
@@ -206,22 +223,6 @@ def _find_in_catalogue(model: str) -> str:
     provider: str = _catalogue().get(key, {}).get("litellm_provider", "")
     is_same_provider = provider == prefix or provider.startswith((f"{prefix}_", f"{prefix}-"))
     return key if is_same_provider else ""
-
-
-def is_provider(name: str) -> bool:
-    return name in _providers()
-
-
-def likely_provider(name: str) -> str:
-    """Return the provider that a name seems to misspell, or "". LiteLLM has more providers than its table lists."""
-    if is_provider(name):
-        return ""
-    return next(iter(get_close_matches(name.lower(), _providers(), n=1, cutoff=0.8)), "")
-
-
-@cache
-def _providers() -> set[str]:
-    return {entry["litellm_provider"] for entry in _catalogue().values() if "litellm_provider" in entry}
 
 
 @cache

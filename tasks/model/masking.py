@@ -95,22 +95,6 @@ class Secrets:
         return content
 
 
-def _spellings(secret: str) -> list[bytes]:
-    """A secret may stand in a URL, in JSON, or in a tool call's JSON inside a trace's."""
-    spellings = [secret, quote(secret, safe="", errors="replace")]
-    for is_ascii in (False, True):
-        once = json.dumps(secret, ensure_ascii=is_ascii)[1:-1]
-        spellings += [once, json.dumps(once, ensure_ascii=False)[1:-1]]
-    return [spelling.encode(errors="replace") for spelling in dict.fromkeys(spellings)]
-
-
-def _mark(name: str, number: int, length: int) -> bytes:
-    """Write a mark such as `[SEARCH_KEY***3f2a]`. Nothing in it comes from the secret but its length."""
-    tag = hashlib.sha256(f"{name} {number}".encode()).hexdigest()[:4]
-    word = re.sub(r"\W+", "_", name, flags=re.ASCII)[: length - 7]
-    return f"[{word:*<{length - 6}}{tag}]".encode()
-
-
 class MaskedBlobs:
     """One cell's view of the store. Secrets are masked on the way in, and put back on the way out.
 
@@ -141,3 +125,19 @@ class MaskedBlobs:
             return self._blobs.open(digest)
         with self._blobs.open(digest) as content:
             return io.BytesIO(self._secrets.unmask(content.read(), names))
+
+
+def _spellings(secret: str) -> list[bytes]:
+    """A secret may stand in a URL, in JSON, or in a tool call's JSON inside a trace's."""
+    spellings = [secret, quote(secret, safe="", errors="replace")]
+    for is_ascii in (False, True):
+        once = json.dumps(secret, ensure_ascii=is_ascii)[1:-1]
+        spellings += [once, json.dumps(once, ensure_ascii=False)[1:-1]]
+    return [spelling.encode(errors="replace") for spelling in dict.fromkeys(spellings)]
+
+
+def _mark(name: str, number: int, length: int) -> bytes:
+    """Write a mark such as `[SEARCH_KEY***3f2a]`. Nothing in it comes from the secret but its length."""
+    tag = hashlib.sha256(f"{name} {number}".encode()).hexdigest()[:4]
+    word = re.sub(r"\W+", "_", name, flags=re.ASCII)[: length - 7]
+    return f"[{word:*<{length - 6}}{tag}]".encode()

@@ -1,4 +1,4 @@
-"""A task, its labels, and the suite that holds it."""
+"""A task, with its kind, its turns and its labels, and the suite that holds it."""
 
 import hashlib
 import json
@@ -13,12 +13,26 @@ from pawbench_mcp.tasks.model.container import Container, Plugin, Solution, Task
 from pawbench_mcp.tasks.model.files import Entry, Tree
 from pawbench_mcp.tasks.model.unmet_needs import unmet_needs
 
-# MERGED
-# The kinds of task. Other code asks a task's `kind` these questions, and does not work them out again.
+MAX_SIMULATED_TURNS = 16
+
+APPS_COMMAND = "~/bin/apps"
+"""Where an agent in a sandbox finds the apps' operations."""
+
+GradingType = Literal["automated", "llm_judge", "hybrid"]
+
+Runtime = Literal["stock", "full"]
+"""`stock` is bash and Python's standard library. `full` is the task environment, built on first use."""
+
+Checker = Literal["grade", "verifier", "reward"]
+"""`grade` reads the workspace and the transcript, `verifier` the apps' final state, `reward` what `tests` wrote."""
+
+_INSTRUMENTS = {"automated": "checks", "llm_judge": "judge", "hybrid": "checks and judge"}
 
 
 @dataclass(frozen=True)
 class TaskKind:
+    """What follows from a kind of task. Other code asks `Task.kind`, and does not work these out again."""
+
     how_graded: str
     """What grading examines, in words that complete "This task is graded"."""
     grades_submitted_files: bool = False
@@ -35,13 +49,6 @@ APPS = TaskKind("on its mail and calendar", has_apps=True)
 CONTAINER = TaskKind("in its own container", has_own_image=True)
 
 
-# MERGED
-# What the user says and does in a task of several turns.
-
-
-MAX_SIMULATED_TURNS = 16
-
-
 class FileEdit(Frozen):
     """A change that the user makes to a file, just before a turn."""
 
@@ -55,6 +62,8 @@ class FileEdit(Frozen):
 
 
 class Turn(Frozen):
+    """What the user says and does in one turn of a conversation."""
+
     message: str
     new_session: bool = False
     """Start a fresh conversation, over the files that the earlier turns left."""
@@ -72,21 +81,6 @@ class Persona(Frozen):
     background: dict[str, str] = {}
     """What else the user knows, by the name of its file."""
     max_turns: int = MAX_SIMULATED_TURNS
-
-
-GradingType = Literal["automated", "llm_judge", "hybrid"]
-
-Runtime = Literal["stock", "full"]
-"""`stock` is bash and Python's standard library. `full` is the task environment, built on first use."""
-
-Checker = Literal["grade", "verifier", "reward"]
-"""`grade` reads the workspace and the transcript, `verifier` the apps' final state, `reward` what `tests` wrote."""
-
-APPS_COMMAND = "~/bin/apps"
-"""Where an agent in a sandbox finds the apps' operations."""
-
-
-_INSTRUMENTS = {"automated": "checks", "llm_judge": "judge", "hybrid": "checks and judge"}
 
 
 class Labels(Frozen):
@@ -178,11 +172,9 @@ class Task(Frozen):
         Wrong solutions and ignored keys are left out too. They affect no episode and no grade, so they make no
         result outdated.
         """
-        fields = self.model_dump(
-            mode="json", exclude_defaults=True, exclude={"wrong_solutions", "ignored_keys"}
-        )
-        content = json.dumps(fields, sort_keys=True)
-        return hashlib.sha256(content.encode()).hexdigest()
+        left_out = {"wrong_solutions", "ignored_keys"}
+        fields = self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
+        return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
     @property
     def kind(self) -> TaskKind:
@@ -307,15 +299,13 @@ class Task(Frozen):
 
     @property
     def why_unsupported(self) -> str:
-        return (
-            f"It needs what pawbench-mcp lacks: {', '.join(self.unsupported)}. It is listed, and never run."
-        )
+        needs = ", ".join(self.unsupported)
+        return f"It needs what pawbench-mcp lacks: {needs}. It is listed, and never run."
 
     @property
     def what_is_ignored(self) -> str:
-        return (
-            f"It is run without these settings, which have no effect here: {some_of(self.ignored_keys, 8)}."
-        )
+        keys = some_of(self.ignored_keys, 8)
+        return f"It is run without these settings, which have no effect here: {keys}."
 
     @property
     def warnings(self) -> list[str]:
@@ -324,9 +314,8 @@ class Task(Frozen):
 
         warnings: list[str] = []
         if self.missing_files:
-            warnings.append(
-                f"The suite lacks files that this task declares: {some_of(self.missing_files, 5)}."
-            )
+            missing = some_of(self.missing_files, 5)
+            warnings.append(f"The suite lacks files that this task declares: {missing}.")
         if self.ignored_keys:
             warnings.append(self.what_is_ignored)
         if not self.kind.has_own_image:

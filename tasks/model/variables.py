@@ -1,10 +1,26 @@
-"""Templates with variables: `${NAME}` is required, `${NAME:-default}` is optional, and `$$` is a dollar sign."""
+"""Environment variables: the templates that use them, and those through which a verifier finds a model.
+
+In a template, `${NAME}` is required, `${NAME:-default}` is optional, and `$$` is a dollar sign.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
 Templates = dict[str, str]
+Purpose = Literal["key", "openai_url", "anthropic_url", "model"]
+
+USUAL_NAMES = (
+    "OPENAI_API_KEY",
+    "OPENAI_BASE_URL",
+    "OPENAI_API_BASE",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_API_BASE",
+    "JUDGE_API_KEY",
+    "JUDGE_BASE_URL",
+    "JUDGE_MODEL",
+)
 
 _REFERENCE = re.compile(r"\$\$|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _AS_IN_COMPOSE = re.compile(
@@ -14,6 +30,16 @@ _AS_IN_COMPOSE = re.compile(
     | \$\{(?P<name>\w+) (?: (?P<sign>:?[-?+]) (?P<rest>(?:\$\{[^{}]*\}|[^}])*) )? \}
     """,
     re.VERBOSE,
+)
+
+_OWNER = re.compile(r"(?:OPENAI|ANTHROPIC|(?:\w+_)?JUDGE)_")
+_KEY = re.compile(r"_(?:API_KEY|API_TOKEN|AUTH_TOKEN)$")
+_URL = re.compile(r"_(?:BASE_URL|API_BASE|API_URL|API_BASE_URL)$")
+_MODEL = re.compile(r"_MODEL(?:_ID|_NAME)?$")
+
+# How shell, Python and JavaScript read a variable. A name that is only mentioned does not count.
+_READING = re.compile(
+    r"""(?:\$\{?|process\.env\.|(?:environ|environ\.get|getenv|process\.env)\s*[(\[]\s*["'])([A-Z][A-Z0-9_]*)"""
 )
 
 
@@ -83,29 +109,6 @@ def literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-# MERGED
-# The environment variables through which a verifier finds a model. The run's judge is put behind them.
-
-
-Purpose = Literal["key", "openai_url", "anthropic_url", "model"]
-
-USUAL_NAMES = (
-    *("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE"),
-    *("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
-    *("JUDGE_API_KEY", "JUDGE_BASE_URL", "JUDGE_MODEL"),
-)
-
-_OWNER = re.compile(r"(?:OPENAI|ANTHROPIC|(?:\w+_)?JUDGE)_")
-_KEY = re.compile(r"_(?:API_KEY|API_TOKEN|AUTH_TOKEN)$")
-_URL = re.compile(r"_(?:BASE_URL|API_BASE|API_URL|API_BASE_URL)$")
-_MODEL = re.compile(r"_MODEL(?:_ID|_NAME)?$")
-
-# How shell, Python and JavaScript read a variable. A name that is only mentioned does not count.
-_READING = re.compile(
-    r"""(?:\$\{?|process\.env\.|(?:environ|environ\.get|getenv|process\.env)\s*[(\[]\s*["'])([A-Z][A-Z0-9_]*)"""
-)
-
-
 def names_read_by(code: str) -> set[str]:
     """Return the variables for a model that a script reads."""
     if not any(word in code for word in ("OPENAI_", "ANTHROPIC_", "JUDGE_")):
@@ -114,7 +117,7 @@ def names_read_by(code: str) -> set[str]:
 
 
 def judge_variables(declared: Templates, read: Iterable[str]) -> dict[str, Purpose]:
-    """Return the variables that lead a verifier to a model, and what each is for.
+    """Return the variables that lead a verifier to a model, and what each is for. The run's judge is put behind them.
 
     A variable of any name counts if its value comes from one that counts, as in `EVAL_API_KEY = "${OPENAI_API_KEY}"`.
     Then `EVAL_BASE_URL` and `EVAL_MODEL` count too, or the judge's token would be sent to another server.

@@ -181,7 +181,7 @@ def test_a_linked_category_loads_and_a_loop_of_links_adds_nothing(read, tmp_path
 
 
 def test_a_search_that_stops_early_says_so(read, monkeypatch):
-    monkeypatch.setattr("pawbench_mcp.tasks.formats.search.MAX_SEARCHED_FOLDERS", 2)
+    monkeypatch.setattr("pawbench_mcp.tasks.formats.MAX_SEARCHED_FOLDERS", 2)
 
     _, problems = read(markdown("tasks/a", "tasks/code/b"))
 

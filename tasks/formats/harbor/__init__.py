@@ -6,7 +6,6 @@ A task in BenchFlow's layout, which has a task.md, is translated into that.
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -21,34 +20,184 @@ from pawbench_mcp.tasks.formats.harbor.document import in_the_documents_terms, r
 from pawbench_mcp.tasks.formats.harbor.environment import defines_an_image, read_container, read_healthcheck
 from pawbench_mcp.tasks.formats.harbor.folder import Folder
 from pawbench_mcp.tasks.formats.harbor.verifier import read_tests
-from pawbench_mcp.tasks.formats.reading import FOLDER_NAME, as_saved, as_typed, read_wrong_solutions
+from pawbench_mcp.tasks.formats.reading import WRONG_SOLUTIONS, as_saved, as_typed, read_wrong_solutions
 from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Container, Solution, TaskStep
 from pawbench_mcp.tasks.model.files import Blobs, Tree, overlay, without
 from pawbench_mcp.tasks.model.task import Labels, Task, Turn
 
-# MERGED
-# A task's steps. Each has a folder in steps/, whose files are laid over the task's own.
+_COMPLEXITY = {"easy": "L1", "medium": "L2", "middle": "L2", "hard": "L3"}
+_TERMINAL_BENCH_PROMPT = re.compile(r"^(instruction|descriptions):", re.MULTILINE)
+_TEMPLATE_FOLDER = re.compile(r"(task[_-])?templates?", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\{+ ?\w{1,60} ?\}+")
 
 
-@dataclass
-class Steps:
-    steps: list[TaskStep] = field(default_factory=list[TaskStep])
-    turns: list[Turn] = field(default_factory=list[Turn])
-    lacking: list[str] = field(default_factory=list[str])
-    """The unsupported features that the steps use."""
+def find(root: Path) -> list[Path]:
+    """List the task folders. A sibling with only instruction.md counts too, so that its fault is reported."""
+    if _is_task(root):
+        return [root]
+    for pattern in ("tasks/*/", "*/", "*/tasks/*/", "*/*/"):
+        folders = sorted(filter(Path.is_dir, root.glob(pattern)))
+        if any(map(_is_task, folders)):
+            return [path for path in folders if _is_task(path) or "instruction.md" in _file_names(path)]
+    return []
 
 
-def read_steps(name: str, task: Folder, config: TaskToml, dataset: Dataset | None) -> Steps:
+def stated_version(root: Path, blobs: Blobs) -> str:
+    """Return the version in the dataset.toml under `root`, or an empty string if there is none."""
+    tasks = find(root)
+    if tasks and (dataset := find_dataset(tasks[0], blobs)):
+        return dataset.declared.dataset.version
+    return ""
+
+
+def read(path: Path, blobs: Blobs, datasets: Datasets | None = None, suite: Path | None = None) -> Task:
+    """Read one task. `suite` is the folder that the user gave, within which its skills may be links."""
+    folder = Folder(_read_files(path, suite or path, blobs), blobs)
+    dataset = find_dataset(path, blobs, datasets)
+
+    is_harbors = folder.find("task.toml") and folder.find("tests", "steps")
+    if not is_harbors and _has_document(path):
+        document = read_document(folder)
+        with in_the_documents_terms():
+            return document.applied_to(_read_task(path, document.folder, document.config, dataset))
+    _refuse_lookalikes(path, folder)
+    return _read_task(path, folder, folder.toml("task.toml", TaskToml), dataset)
+
+
+def _is_task(folder: Path) -> bool:
+    names = _file_names(folder)
+    return "task.toml" in names or (TASK_DOCUMENT in names and _has_document(folder))
+
+
+def _has_document(folder: Path) -> bool:
+    return is_task_document(as_saved(folder, TASK_DOCUMENT))
+
+
+def _file_names(folder: Path) -> set[str]:
+    return {file.name.lower() for file in folder.glob("*.*")}
+
+
+def _refuse_lookalikes(path: Path, folder: Folder) -> None:
+    """Give the real cause for a folder that only resembles a Harbor task."""
+    if folder.find("task.yaml") and not folder.find("task.toml"):
+        if _TERMINAL_BENCH_PROMPT.search(folder.shown("task.yaml")):
+            raise InputError(
+                "It is in the format of Terminal-Bench 1, with a task.yaml, which is not read. "
+                "Convert it with `harbor task migrate -i FOLDER -o NEW`, and add NEW."
+            )
+        raise InputError(
+            "There is no task.toml, and task.yaml is not read. Write the task in Harbor's format."
+        )
+
+    is_named_template = _TEMPLATE_FOLDER.fullmatch(path.name) and folder.find("instruction.md")
+    if is_named_template and (blank := _PLACEHOLDER.search(folder.shown("instruction.md"))):
+        raise InputError(
+            f"By its name and the {blank[0]} in it, this is a template. If it is a task, rename it."
+        )
+
+
+def _read_files(path: Path, suite: Path, blobs: Blobs) -> Tree:
+    # Wrong solutions must stay out of a build context and a plug-in's files, which are part of the task's hash.
+    files = without(read_folder(path, blobs), lambda file: file.lower() == WRONG_SOLUTIONS)
+    copier = SkillCopier(suite if path.resolve().is_relative_to(suite.resolve()) else path, blobs)
+    files = copier.copy_into(files, path, works=partial(_works_in_a_container, task=path))
+    if copier.secret_files:
+        raise InputError(
+            f"A skill's link leads to files that may hold secrets: {some_of(copier.secret_files, 5)}. "
+            "Remove them, or put a copy of the skill in the link's place."
+        )
+    return files
+
+
+def _works_in_a_container(link: Path, task: Path) -> bool:
+    """Whether a link stays among the files that are copied with it, or means a path that only the container has."""
+    if link.readlink().is_absolute():
+        return not os.path.lexists(link.readlink())
+
+    inside = [folder for folder in link.parents if folder.is_relative_to(task) and folder != task] or [task]
+    skills = [folder for folder in inside if folder.name == "skills"]
+    copied_with = skills[0] if skills else inside[-1]
+    return Path(os.path.realpath(link)).is_relative_to(copied_with.resolve())
+
+
+def _read_task(path: Path, folder: Folder, config: TaskToml, dataset: Dataset | None) -> Task:
+    name, blobs = as_typed(path.name), folder.blobs
+    conversation, persona = read_conversation(folder)
+    if conversation:
+        folder = without_the_users_files(folder)
+    steps, step_turns, lacking_in_steps = _read_steps(name, folder, config, dataset)
+    turns = tuple(step_turns) or conversation
+    phases = [config.during(step) for step in config.steps] or [config]
+
+    host_rules = [phase.agents_host_rules for phase in phases]
+    container, lacking = read_container(folder, "environment", config.environment, host_rules)
+    _check_service_names(phases, container)
+    has_network = container.network and any(rules.agent for rules in host_rules)
+
+    if steps:
+        tests, solution = steps[-1].tests, None
+        test_files = [step.tests.files for step in steps]
+        solutions = [turn.solution_folder for turn in step_turns]
+        lacking += lacking_in_steps
+        if conversation:
+            lacking.append("steps together with a conversation")
+    else:
+        tests, lacking_in_tests = read_tests(name, folder, config, dataset)
+        solution = _read_solution(folder, config)
+        test_files, solutions = [folder.below("tests").tree], [solution]
+        lacking += lacking_in_tests
+
+    new_user = AGENT_USER if dataset and dataset.rules else ""
+    environment = folder.below("environment")
+    has_skills = bool(container.skills_dir) or any(file.endswith("/SKILL.md") for file in environment.tree)
+    ignored_in_compose = read_compose_file(environment, config.environment.env).ignored()
+    solution_files = [found.files for found in solutions if found]
+
+    return Task(
+        id=name,
+        name=config.task.name or name,
+        stem=name,
+        declared_id=config.task.name or name,
+        labels=_read_labels(config, dataset, has_network=has_network, has_skills=has_skills),
+        prompt=turns[0].message if turns else folder.instruction(),
+        turns=turns,
+        persona=persona,
+        timeout_seconds=sum(phase.agent.timeout_sec for phase in phases),
+        files={} if defines_an_image(environment) else environment.tree,
+        container=container.model_copy(update={"new_user": new_user}),
+        user=new_user or phases[0].agent.user,
+        unsupported=tuple(dict.fromkeys(lacking)),
+        checker="reward",
+        checks="" if tests.plugin else _shown("test.sh", test_files, blobs),
+        tests=tests,
+        solution=_shown("solve.sh", solution_files, blobs) if all(solutions) else "",
+        solution_folder=solution,
+        wrong_solutions=read_wrong_solutions(path),
+        steps=tuple(steps),
+        step_scoring=config.multi_step_reward_strategy if steps else "mean",
+        ignored_keys=(*config.unknown_keys(), *ignored_in_compose),
+    )
+
+
+def _read_steps(
+    name: str, task: Folder, config: TaskToml, dataset: Dataset | None
+) -> tuple[list[TaskStep], list[Turn], list[str]]:
+    """Return a task's steps, their turns, and the unsupported features that they use.
+
+    Each step has a folder in steps/, whose files are laid over the task's own.
+    """
     if len({table.name.casefold() for table in config.steps}) < len(config.steps):
         raise InputError("In task.toml, two steps have the same name. Rename one of them.")
 
-    read = Steps()
+    steps: list[TaskStep] = []
+    turns: list[Turn] = []
+    lacking: list[str] = []
     users: set[str] = set()
     for table in config.steps:
         folder = task.below(f"steps/{table.name}")
         settings = config.during(table)
         try:
-            tests, lacking = read_tests(name, _with_the_steps_tests(task, folder), settings, dataset)
+            tests, lacking_in_tests = read_tests(name, _with_the_steps_tests(task, folder), settings, dataset)
         except InputError as error:
             raise InputError(f"In the step {table.name}: {error}") from None
 
@@ -62,26 +211,18 @@ def read_steps(name: str, task: Folder, config: TaskToml, dataset: Dataset | Non
         )
         turn = Turn(
             message=folder.instruction(),
-            new_session=not (table.inherit_prior_session and read.turns),
+            new_session=not (table.inherit_prior_session and turns),
             seconds=settings.agent.timeout_sec,
-            solution_folder=read_solution(folder, config) or read_solution(task, config),
+            solution_folder=_read_solution(folder, config) or _read_solution(task, config),
         )
-        read.steps.append(step)
-        read.turns.append(turn)
-        read.lacking += lacking
+        steps.append(step)
+        turns.append(turn)
+        lacking += lacking_in_tests
         users.add(settings.agent.user)
 
     if len(users) > 1:
-        read.lacking.append("steps in which the agent is a different user")
-    return read
-
-
-def read_solution(folder: Folder, config: TaskToml) -> Solution | None:
-    """Read the solution/ of a task or of a step."""
-    solution = folder.below("solution")
-    if not solution.find("solve.sh"):
-        return None
-    return Solution(files=solution.runnable("solve.sh"), env=config.solution.env)
+        lacking.append("steps in which the agent is a different user")
+    return steps, turns, lacking
 
 
 def _with_the_steps_tests(task: Folder, step: Folder) -> Folder:
@@ -95,14 +236,16 @@ def _with_the_steps_tests(task: Folder, step: Folder) -> Folder:
     return Folder(others | {f"tests/{path}": entry for path, entry in tests.items()}, task.blobs)
 
 
-# MERGED
-# Labels from a task's free-form `[metadata]`.
+def _read_solution(folder: Folder, config: TaskToml) -> Solution | None:
+    """Read the solution/ of a task or of a step."""
+    solution = folder.below("solution")
+    if not solution.find("solve.sh"):
+        return None
+    return Solution(files=solution.runnable("solve.sh"), env=config.solution.env)
 
 
-_COMPLEXITY = {"easy": "L1", "medium": "L2", "middle": "L2", "hard": "L3"}
-
-
-def read_labels(config: TaskToml, dataset: Dataset | None, *, has_network: bool, has_skills: bool) -> Labels:
+def _read_labels(config: TaskToml, dataset: Dataset | None, *, has_network: bool, has_skills: bool) -> Labels:
+    """Derive labels from a task's free-form `[metadata]`."""
     metadata = config.metadata
     capabilities = list(_values(metadata, "capabilities"))
     if has_skills:
@@ -144,157 +287,6 @@ def _first_value(metadata: dict[str, object], *keys: str) -> str:
     return ""
 
 
-_TERMINAL_BENCH_PROMPT = re.compile(r"^(instruction|descriptions):", re.MULTILINE)
-_TEMPLATE_FOLDER = re.compile(r"(task[_-])?templates?", re.IGNORECASE)
-_PLACEHOLDER = re.compile(r"\{+ ?\w{1,60} ?\}+")
-
-
-def find(root: Path) -> list[Path]:
-    """List the task folders. A sibling with only instruction.md counts too, so that its fault is reported."""
-    if _is_task(root):
-        return [root]
-    for pattern in ("tasks/*/", "*/", "*/tasks/*/", "*/*/"):
-        folders = sorted(filter(Path.is_dir, root.glob(pattern)))
-        if any(map(_is_task, folders)):
-            return [
-                folder for folder in folders if _is_task(folder) or "instruction.md" in _file_names(folder)
-            ]
-    return []
-
-
-def _is_task(folder: Path) -> bool:
-    names = _file_names(folder)
-    return "task.toml" in names or (TASK_DOCUMENT in names and _has_document(folder))
-
-
-def _has_document(folder: Path) -> bool:
-    return is_task_document(as_saved(folder, TASK_DOCUMENT))
-
-
-def _file_names(folder: Path) -> set[str]:
-    return {file.name.lower() for file in folder.glob("*.*")}
-
-
-def stated_version(root: Path, blobs: Blobs) -> str:
-    """Return the version in the dataset.toml under `root`, or an empty string if there is none."""
-    tasks = find(root)
-    if tasks and (dataset := find_dataset(tasks[0], blobs)):
-        return dataset.declared.dataset.version
-    return ""
-
-
-def read(path: Path, blobs: Blobs, datasets: Datasets | None = None, suite: Path | None = None) -> Task:
-    """Read one task. `suite` is the folder that the user gave, within which its skills may be links."""
-    folder = Folder(_read_files(path, suite or path, blobs), blobs)
-    dataset = find_dataset(path, blobs, datasets)
-
-    is_harbors = folder.find("task.toml") and folder.find("tests", "steps")
-    if not is_harbors and _has_document(path):
-        document = read_document(folder)
-        with in_the_documents_terms():
-            return document.applied_to(_read_task(path, document.folder, document.config, dataset))
-    _refuse_lookalikes(path, folder)
-    return _read_task(path, folder, folder.toml("task.toml", TaskToml), dataset)
-
-
-def _refuse_lookalikes(path: Path, folder: Folder) -> None:
-    """Give the real cause for a folder that only resembles a Harbor task."""
-    if folder.find("task.yaml") and not folder.find("task.toml"):
-        if _TERMINAL_BENCH_PROMPT.search(folder.shown("task.yaml")):
-            raise InputError(
-                "It is in the format of Terminal-Bench 1, with a task.yaml, which is not read. "
-                "Convert it with `harbor task migrate -i FOLDER -o NEW`, and add NEW."
-            )
-        raise InputError(
-            "There is no task.toml, and task.yaml is not read. Write the task in Harbor's format."
-        )
-
-    is_named_template = _TEMPLATE_FOLDER.fullmatch(path.name) and folder.find("instruction.md")
-    if is_named_template and (blank := _PLACEHOLDER.search(folder.shown("instruction.md"))):
-        raise InputError(
-            f"By its name and the {blank[0]} in it, this is a template. If it is a task, rename it."
-        )
-
-
-def _read_files(path: Path, suite: Path, blobs: Blobs) -> Tree:
-    # Wrong solutions must stay out of a build context and a plug-in's files, which are part of the task's hash.
-    files = without(read_folder(path, blobs), lambda file: file.lower() == FOLDER_NAME)
-    copier = SkillCopier(suite if path.resolve().is_relative_to(suite.resolve()) else path, blobs)
-    files = copier.copy_into(files, path, works=partial(_works_in_a_container, task=path))
-    if copier.secret_files:
-        raise InputError(
-            f"A skill's link leads to files that may hold secrets: {some_of(copier.secret_files, 5)}. "
-            "Remove them, or put a copy of the skill in the link's place."
-        )
-    return files
-
-
-def _works_in_a_container(link: Path, task: Path) -> bool:
-    """Whether a link stays among the files that are copied with it, or means a path that only the container has."""
-    if link.readlink().is_absolute():
-        return not os.path.lexists(link.readlink())
-    inside = [folder for folder in link.parents if folder.is_relative_to(task) and folder != task] or [task]
-    copied_with = next((folder for folder in inside if folder.name == "skills"), inside[-1])
-    return Path(os.path.realpath(link)).is_relative_to(copied_with.resolve())
-
-
-def _read_task(path: Path, folder: Folder, config: TaskToml, dataset: Dataset | None) -> Task:
-    name, blobs = as_typed(path.name), folder.blobs
-    conversation = read_conversation(folder)
-    if conversation.turns:
-        folder = without_the_users_files(folder)
-    steps = read_steps(name, folder, config, dataset)
-    turns = tuple(steps.turns) or conversation.turns
-    phases = [config.during(step) for step in config.steps] or [config]
-
-    host_rules = [phase.agents_host_rules for phase in phases]
-    container, lacking = read_container(folder, "environment", config.environment, host_rules)
-    _check_service_names(phases, container)
-    has_network = container.network and any(rules.agent for rules in host_rules)
-
-    if steps.steps:
-        tests, solution = steps.steps[-1].tests, None
-        test_files = [step.tests.files for step in steps.steps]
-        solutions = [turn.solution_folder for turn in steps.turns]
-        lacking += steps.lacking
-        if conversation.turns:
-            lacking.append("steps together with a conversation")
-    else:
-        tests, lacking_in_tests = read_tests(name, folder, config, dataset)
-        solution = read_solution(folder, config)
-        test_files, solutions = [folder.below("tests").tree], [solution]
-        lacking += lacking_in_tests
-
-    new_user = AGENT_USER if dataset and dataset.rules else ""
-    environment = folder.below("environment")
-    has_skills = bool(container.skills_dir) or any(file.endswith("/SKILL.md") for file in environment.tree)
-
-    return Task(
-        id=name,
-        name=config.task.name or name,
-        stem=name,
-        declared_id=config.task.name or name,
-        labels=read_labels(config, dataset, has_network=has_network, has_skills=has_skills),
-        prompt=turns[0].message if turns else folder.instruction(),
-        turns=turns,
-        persona=conversation.persona,
-        timeout_seconds=sum(phase.agent.timeout_sec for phase in phases),
-        files={} if defines_an_image(environment) else environment.tree,
-        container=container.model_copy(update={"new_user": new_user}),
-        user=new_user or phases[0].agent.user,
-        unsupported=tuple(dict.fromkeys(lacking)),
-        checker="reward",
-        checks="" if tests.plugin else _shown("test.sh", test_files, blobs),
-        tests=tests,
-        solution=_shown_solutions(solutions, blobs),
-        solution_folder=solution,
-        wrong_solutions=read_wrong_solutions(path),
-        steps=tuple(steps.steps),
-        step_scoring=config.multi_step_reward_strategy if steps.steps else "mean",
-        ignored_keys=_ignored_keys(environment, config),
-    )
-
-
 def _shown(script: str, trees: Sequence[Tree], blobs: Blobs) -> str:
     """Return the text of the script in each tree that has it, one after another."""
     texts: list[str] = []
@@ -305,21 +297,9 @@ def _shown(script: str, trees: Sequence[Tree], blobs: Blobs) -> str:
     return "\n".join(texts)
 
 
-def _shown_solutions(solutions: Sequence[Solution | None], blobs: Blobs) -> str:
-    """Return the scripts' text, or an empty string if any step has no solution."""
-    if not all(solutions):
-        return ""
-    return _shown("solve.sh", [solution.files for solution in solutions if solution], blobs)
-
-
 def _check_service_names(phases: Sequence[TaskToml], container: Container) -> None:
     names = [MAIN_SERVICE, *(service.name for service in container.services)]
     for config in phases:
         for table in (*config.artifacts, *config.verifier.collect):
             if table.service not in names:
                 raise unknown("service in task.toml:", table.service, names)
-
-
-def _ignored_keys(environment: Folder, config: TaskToml) -> tuple[str, ...]:
-    in_compose = read_compose_file(environment, config.environment.env).ignored()
-    return (*config.unknown_keys(), *in_compose)

@@ -6,12 +6,12 @@ import shlex
 from typing import Annotated, Any, Literal, cast
 
 from dotenv import dotenv_values
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
-from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats.harbor.config import Cpus, Size
 from pawbench_mcp.tasks.formats.harbor.folder import Folder, is_true, read_yaml
-from pawbench_mcp.tasks.formats.reading import Block, short_for
+from pawbench_mcp.tasks.formats.reading import Block, OpenBlock, short_for, validated
 from pawbench_mcp.tasks.model.container import MAIN_SERVICE
 from pawbench_mcp.tasks.model.variables import Templates, fill, from_compose, literal
 
@@ -32,10 +32,16 @@ OWN_FOLDER = "/<compose>"
 
 # Keys that change nothing which an agent or a test could see.
 _HARMLESS = {
-    *("restart", "init", "pull_policy", "stop_grace_period", "stop_signal", "labels", "logging", "platform"),
+    "restart",
+    "init",
+    "pull_policy",
+    "stop_grace_period",
+    "stop_signal",
+    "labels",
+    "logging",
+    "platform",
 }
 _HARMLESS_IN_BUILD = {"network", "tags", "labels", "cache_from", "cache_to", "platforms", "no_cache", "pull"}
-
 _HARMLESS_IN_NETWORK = {"driver", "name", "labels", "internal", "attachable"}
 
 _SERVICE_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]*")
@@ -43,55 +49,6 @@ _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "": 1, "m": 60, "h": 3600}
 
 # Harbor mounts these folders. We create them in every container, so such a mount needs no support.
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
-
-
-def _templates(given: Any, known: Templates) -> Any:
-    """Convert a mapping, or a list of `NAME=value`, to templates. A name alone takes the variable of that name."""
-    if isinstance(given, list):
-        given = _parse_assignments(cast(list[object], given))
-    if not isinstance(given, dict):
-        return given
-
-    templates: Templates = {}
-    for name, value in cast(dict[str, Any], given).items():
-        written = f"${name}" if value is None else value
-        templates[name] = from_compose(written, known)
-    return templates
-
-
-def _parse_assignments(lines: list[object]) -> dict[str, str | None]:
-    values: dict[str, str | None] = {}
-    for line in lines:
-        name, equals, value = str(line).partition("=")
-        values[name] = value if equals else None
-    return values
-
-
-def _interpolated(value: Any, known: Templates) -> Any:
-    """Substitute variables throughout a YAML value, and drop the keys that become empty.
-
-    Only `environment` and `args` may read the host's variables. Elsewhere those count as unset.
-    """
-    if isinstance(value, str):
-        return fill(from_compose(value, known), {})
-    if isinstance(value, list):
-        return [_interpolated(item, known) for item in cast(list[object], value)]
-    if not isinstance(value, dict):
-        return value
-
-    result: dict[str, Any] = {}
-    for key, item in cast(dict[str, Any], value).items():
-        convert = _templates if key in ("environment", "args") else _interpolated
-        # Harbor's CONTEXT_DIR is absolute. Only for this key does that differ from ".".
-        filled = convert(item, known | {"CONTEXT_DIR": OWN_FOLDER} if key == "dockerfile" else known)
-        if filled != "" or key == "entrypoint":  # An empty entry point switches off the image's own.
-            result[key] = filled
-    return result
-
-
-Words = Annotated[
-    tuple[str, ...], BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
-]
 
 
 def _in_seconds(duration: object) -> float:
@@ -111,22 +68,23 @@ def _by_name(given: Any) -> Any:
     return given
 
 
+Words = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
+]
+ServiceName = Annotated[str, Field(pattern=f"^{_SERVICE_NAME.pattern}$")]
 Duration = Annotated[float, BeforeValidator(_in_seconds)]
 ByName = BeforeValidator(_by_name)
+InAShell = BeforeValidator(lambda test: ("CMD-SHELL", test) if isinstance(test, str) else test)
 
 
-class BuildKeys(Block):
-    model_config = ConfigDict(extra="allow")
-
+class BuildKeys(OpenBlock):
     context: str = "."
     dockerfile: str = "Dockerfile"
     args: Templates = {}
     target: str = ""
 
 
-class LimitKeys(Block):
-    model_config = ConfigDict(extra="allow")
-
+class LimitKeys(OpenBlock):
     cpus: Cpus | None = None
     memory: Size | None = None
 
@@ -142,9 +100,7 @@ class DeployKeys(Block):
 
 
 class HealthKeys(Block):
-    test: Annotated[
-        tuple[str, ...], BeforeValidator(lambda test: ("CMD-SHELL", test) if isinstance(test, str) else test)
-    ] = ()
+    test: Annotated[tuple[str, ...], InAShell] = ()
     disable: bool = False
     interval: Duration = 30
     timeout: Duration = 30
@@ -164,17 +120,13 @@ class DependencyKeys(Block):
     )
 
 
-class MembershipKeys(Block):
+class MembershipKeys(OpenBlock):
     """A service's place in a network."""
-
-    model_config = ConfigDict(extra="allow")
 
     aliases: tuple[str, ...] = ()
 
 
-class Service(Block):
-    model_config = ConfigDict(extra="allow")
-
+class Service(OpenBlock):
     build: Annotated[BuildKeys, short_for("context")] = Field(default_factory=BuildKeys)
     image: str = ""
     entrypoint: Words | None = None
@@ -212,7 +164,12 @@ class Service(Block):
     @property
     def own_mounts(self) -> list[Any]:
         """Its volumes, without those that Harbor itself mounts."""
-        return [mount for mount in self.volumes if not _is_log_mount(mount)]
+        mounts: list[Any] = []
+        for mount in self.volumes:
+            target = str(mount).partition(":")[2].removesuffix(":rw")
+            if target not in _LOG_FOLDERS:
+                mounts.append(mount)
+        return mounts
 
     def lacking(self, *, is_main: bool = True) -> list[str]:
         """List the unsupported features that the service asks for. Another service's volumes are judged elsewhere."""
@@ -262,12 +219,8 @@ class Service(Block):
         return keys
 
 
-class ComposeFile(Block):
-    model_config = ConfigDict(extra="allow")
-
-    services: Annotated[
-        dict[Annotated[str, Field(pattern=f"^{_SERVICE_NAME.pattern}$")], Service], ByName
-    ] = {}
+class ComposeFile(OpenBlock):
+    services: Annotated[dict[ServiceName, Service], ByName] = {}
     networks: Annotated[dict[str, dict[str, Any]], ByName] = {}
     volumes: Annotated[dict[str, dict[str, Any]], ByName] = {}
 
@@ -316,18 +269,6 @@ class ComposeFile(Block):
         return self.main.network_mode != "none" and service.network_names == self.main.network_names
 
 
-def _is_log_mount(mount: object) -> bool:
-    target = str(mount).partition(":")[2].removesuffix(":rw")
-    return target in _LOG_FOLDERS
-
-
-def _read_dotenv(folder: Folder) -> Templates:
-    if not folder.find(".env"):
-        return {}
-    values = dotenv_values(stream=io.StringIO(folder.text(".env")), interpolate=False)
-    return {name: literal(value or "") for name, value in values.items()}
-
-
 def read_compose_file(folder: Folder, env: Templates) -> ComposeFile:
     """Read the folder's compose file, with its variables substituted. Without one, the result has no services."""
     # Harbor reads only the first name. Beside a Dockerfile, a file with another name is just one of the task's files.
@@ -335,7 +276,12 @@ def read_compose_file(folder: Folder, env: Templates) -> ComposeFile:
     if not name:
         return ComposeFile()
 
-    known = _read_dotenv(folder) | env | _FROM_HARBOR
+    known: Templates = {}
+    if folder.find(".env"):
+        dotenv = dotenv_values(stream=io.StringIO(folder.text(".env")), interpolate=False)
+        known = {variable: literal(value or "") for variable, value in dotenv.items()}
+    known |= env | _FROM_HARBOR
+
     file = folder.prefix + name
     try:
         written = dict(read_yaml(folder.text(name), file))
@@ -344,10 +290,45 @@ def read_compose_file(folder: Folder, env: Templates) -> ComposeFile:
         for key in ("networks", "volumes", "include"):
             if key in written:
                 content[key] = _interpolated(written[key], known)
-        return ComposeFile.model_validate(content)
-    except ValidationError as error:
-        raise InputError(f"In {file}, {describe_invalid(error)}") from None
+        return validated(ComposeFile, content, file)
     except (KeyError, TypeError, ValueError, RecursionError):
         raise InputError(
             f"{file} must hold a mapping `services`, and only `environment` may require a variable."
         ) from None
+
+
+def _interpolated(value: Any, known: Templates) -> Any:
+    """Substitute variables throughout a YAML value, and drop the keys that become empty.
+
+    Only `environment` and `args` may read the host's variables. Elsewhere those count as unset.
+    """
+    if isinstance(value, str):
+        return fill(from_compose(value, known), {})
+    if isinstance(value, list):
+        return [_interpolated(item, known) for item in cast(list[object], value)]
+    if not isinstance(value, dict):
+        return value
+
+    result: dict[str, Any] = {}
+    for key, item in cast(dict[str, Any], value).items():
+        convert = _templates if key in ("environment", "args") else _interpolated
+        # Harbor's CONTEXT_DIR is absolute. Only for this key does that differ from ".".
+        filled = convert(item, known | {"CONTEXT_DIR": OWN_FOLDER} if key == "dockerfile" else known)
+        if filled != "" or key == "entrypoint":  # An empty entry point switches off the image's own.
+            result[key] = filled
+    return result
+
+
+def _templates(given: Any, known: Templates) -> Any:
+    """Convert a mapping, or a list of `NAME=value`, to templates. A name alone takes the variable of that name."""
+    if isinstance(given, list):
+        assignments = [str(line).partition("=") for line in cast(list[object], given)]
+        given = {name: value if equals else None for name, equals, value in assignments}
+    elif not isinstance(given, dict):
+        return given
+
+    templates: Templates = {}
+    for name, value in cast(dict[str, Any], given).items():
+        written = f"${name}" if value is None else value
+        templates[name] = from_compose(written, known)
+    return templates

@@ -3,14 +3,31 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pawbench_mcp.tasks.common.json_values import as_list
-from pawbench_mcp.tasks.formats.reading import AnyCase, Block, OneOrMore, short_for
+from pawbench_mcp.tasks.formats.reading import AnyCase, Block, OneOrMore, OpenBlock, short_for
 from pawbench_mcp.tasks.model.hosts import ANY_HOST, HostRules, Hosts, as_entry
 from pawbench_mcp.tasks.model.variables import from_task_toml
 
 _MEGABYTES = {"b": 1 / 1024**2, "k": 1 / 1024, "m": 1, "g": 1024}
+
+# Keys that only describe a task, or that matter only beside a feature which is refused or to Harbor's job folder.
+_WITHOUT_EFFECT = {
+    "version",
+    "schema_version",
+    "source",
+    "id",
+    "name",
+    "description",
+    "author",
+    "authors",
+    "tags",
+    "difficulty",
+    "category",
+    "gpu_types",
+    "destination",
+}
 
 
 def _in_megabytes(size: object) -> int:
@@ -40,16 +57,7 @@ NetworkMode = Annotated[Literal["public", "no-network", "allowlist"], AnyCase]
 Env = dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Annotated[str, AfterValidator(from_task_toml)]]
 
 
-# Keys that only describe a task, or that matter only beside a feature which is refused or to Harbor's job folder.
-_WITHOUT_EFFECT = {
-    *("version", "schema_version", "source", "id", "name", "description", "author", "authors", "tags"),
-    *("difficulty", "category", "gpu_types", "destination"),
-}
-
-
-class Table(Block):
-    model_config = ConfigDict(extra="allow")
-
+class Table(OpenBlock):
     def unknown_keys(self) -> list[str]:
         """List the keys that nothing reads, in this table and those inside it. Harbor ignores them too."""
         unknown = [key for key in self.model_extra or {} if key not in _WITHOUT_EFFECT]
@@ -123,10 +131,6 @@ class EnvironmentTable(NetworkTable):
     skills_dir: InnerPath = ""
     mcp_servers: list[McpServerTable] = []
     healthcheck: HealthcheckTable | None = None
-
-    @property
-    def network(self) -> str:
-        return self.network_mode or ("public" if self.allow_internet else "no-network")
 
     @property
     def hosts(self) -> Hosts:

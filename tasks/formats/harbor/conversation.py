@@ -3,14 +3,13 @@
 import json
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats.harbor.folder import Folder, read_yaml
-from pawbench_mcp.tasks.formats.reading import AnyCase, Block
+from pawbench_mcp.tasks.formats.reading import FRONT_MATTER, AnyCase, Block, validated
 from pawbench_mcp.tasks.model.files import without
 from pawbench_mcp.tasks.model.task import MAX_SIMULATED_TURNS, FileEdit, Persona, Turn
 
@@ -19,7 +18,6 @@ PERSONA_FILE = "persona.md"
 PERSONA_FOLDERS = (".user", "user")
 PATCH_FOLDERS = (".patch", ".user/patches", "user/patches")
 
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?\n)---[ \t]*$", re.DOTALL | re.MULTILINE)
 _PATCH_NAME = re.compile(r"turn_0*([1-9]\d{0,5})(?!\d)[^/]*\.md", re.IGNORECASE)
 
 
@@ -46,19 +44,13 @@ class _Patch(Block):
     files: list[_Edit]
 
 
-@dataclass(frozen=True)
-class Conversation:
-    turns: tuple[Turn, ...] = ()
-    persona: Persona | None = None
-
-
-def read_conversation(task: Folder) -> Conversation:
-    """Read the user's side of a task. A task that is only a prompt gives a conversation with no turns."""
+def read_conversation(task: Folder) -> tuple[tuple[Turn, ...], Persona | None]:
+    """Read the user's turns, and the persona if there is one. A task that is only a prompt has neither."""
     messages = _messages(task)
     persona = _persona(task, len(messages))
     edits = _edits(task)
     if len(messages) < 2 and not (persona or edits):
-        return Conversation()
+        return (), None
 
     if not messages or (len(messages) == 1 and not persona):
         messages = [task.instruction()]
@@ -71,7 +63,7 @@ def read_conversation(task: Folder) -> Conversation:
     turns: list[Turn] = []
     for number, text in enumerate(messages, start=1):
         turns.append(Turn(message=text, edits=tuple(edits[number])))
-    return Conversation(tuple(turns), persona)
+    return tuple(turns), persona
 
 
 def without_the_users_files(task: Folder) -> Folder:
@@ -138,13 +130,12 @@ def _edits(task: Folder) -> defaultdict[int, list[FileEdit]]:
 
 
 def _read_patch(folder: Folder, name: str) -> list[FileEdit]:
-    file = folder.prefix + name
-    front_matter = _FRONT_MATTER.match(folder.text(name))
+    file, text = folder.prefix + name, folder.text(name)
+    front_matter = FRONT_MATTER.match(text)
+    if front_matter and not front_matter[1]:  # The second `---` in a row is YAML's start of a document.
+        front_matter = FRONT_MATTER.match(text, front_matter.end(1))
     if not front_matter:
         raise InputError(f"{file} has no front matter. Put its `files` between two lines of `---`.")
 
-    try:
-        patch = _Patch.model_validate(read_yaml(front_matter[1], file))
-    except ValidationError as error:
-        raise InputError(f"In {file}, {describe_invalid(error)}") from None
+    patch = validated(_Patch, read_yaml(front_matter[1], file), file)
     return [FileEdit(**edit.model_dump()) for edit in patch.files]

@@ -14,15 +14,16 @@ from pawbench_mcp.tasks.formats.reading import Block, as_saved, folder_above_tas
 from pawbench_mcp.tasks.model.container import Plugin, fingerprint_of
 from pawbench_mcp.tasks.model.files import Blobs, Tree
 
-# MERGED
-# How WorkBuddy Bench runs its four subsets. Its runner holds these settings; the archives do not.
-
-
 AGENT_USER = "dev"
+"""The agent's account in WorkBuddy's tasks."""
+COMPOSITE = ("workbuddy.verifier.v1", "composite")
+PLUGIN_FILE = "shared/verifier/plugin.py"
 
 
 @dataclass(frozen=True)
 class Rules:
+    """How WorkBuddy Bench runs one of its subsets. Its runner holds these settings; the archives do not."""
+
     subset: str
     verifier_user: str = "root"
     verifier_env: dict[str, str] = field(default_factory=dict[str, str])
@@ -39,15 +40,6 @@ _RULES = {
     "office": Rules("office"),
     "sec": Rules("security"),
 }
-
-
-def rules_for(dataset: str) -> Rules | None:
-    found = re.match(r"wb-bench-([a-z]+)", dataset.lower())
-    return _RULES.get(found[1]) if found else None
-
-
-COMPOSITE = ("workbuddy.verifier.v1", "composite")
-PLUGIN_FILE = "shared/verifier/plugin.py"
 
 
 class Identity(Block):
@@ -79,7 +71,12 @@ class Dataset:
 
     @property
     def rules(self) -> Rules | None:
-        return rules_for(self.name) or rules_for(self.root.name)
+        """WorkBuddy's rules, if the data set or its folder is named like one of its subsets."""
+        for name in (self.name, self.root.name):
+            found = re.match(r"wb-bench-([a-z]+)", name.lower())
+            if found and found[1] in _RULES:
+                return _RULES[found[1]]
+        return None
 
     @property
     def is_composite(self) -> bool:

@@ -8,19 +8,17 @@ from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pydantic import ValidationError
-
-from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json, as_list, mapping, without_keys
 from pawbench_mcp.tasks.folders import SKILL_FILE, TASK_DOCUMENT
 from pawbench_mcp.tasks.formats.harbor.config import TaskToml
 from pawbench_mcp.tasks.formats.harbor.folder import Folder, read_yaml
+from pawbench_mcp.tasks.formats.reading import FRONT_MATTER, validated
 from pawbench_mcp.tasks.model.files import Tree, file_entry, without
 from pawbench_mcp.tasks.model.task import Task
 
 SKILLS_DIR = "/skills"
 
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _HEADING = r"##[ \t]+(prompt|user-persona|(?:role|scene):[\w.-]+)[ \t]*$"
 
 _NEEDS_BY_KEY = {
@@ -39,6 +37,8 @@ _VERIFIER_ENV = {"PIP_BREAK_SYSTEM_PACKAGES": "1"}
 
 @dataclass(frozen=True)
 class Document:
+    """A task.md, translated into Harbor's format."""
+
     folder: Folder
     """The task's files, under Harbor's names too."""
     config: TaskToml
@@ -84,10 +84,8 @@ def read_document(task: Folder) -> Document:
     if prefix := mapping(settings.get("agent")).get("prompt_prefix"):
         prompt = f"{str(prefix).strip()}\n\n{prompt}"
     files["instruction.md"] = file_entry(task.blobs, prompt.encode(errors="replace"))
-    try:
-        return Document(Folder(files, task.blobs), TaskToml.model_validate(translated), lacking, command)
-    except ValidationError as error:
-        raise InputError(f"In {TASK_DOCUMENT}, {describe_invalid(error)}") from None
+    config = validated(TaskToml, translated, TASK_DOCUMENT)
+    return Document(Folder(files, task.blobs), config, lacking, command)
 
 
 @contextmanager
@@ -104,7 +102,7 @@ def in_the_documents_terms() -> Generator[None]:
 def _split(folder: Folder, name: str) -> tuple[Json, str]:
     """Return a file's front matter, and the text after it."""
     text = folder.text(name)
-    found = _FRONT_MATTER.match(text)
+    found = FRONT_MATTER.match(text)
     if not found:
         raise InputError(f"{name} has no front matter. Start it with YAML between two '---' lines.")
     settings = read_yaml(found[1], f"The front matter of {name}")
@@ -192,7 +190,8 @@ def _verifier_command(tests: Folder, lacking: list[str]) -> str:
         return ""
     verifier = mapping(_split(tests, "verifier.md")[0].get("verifier"))
     strategies = mapping(verifier.get("strategies"))
-    strategy = mapping(strategies.get(str(verifier.get("default_strategy") or next(iter(strategies), ""))))
+    chosen = verifier.get("default_strategy") or next(iter(strategies), "")
+    strategy = mapping(strategies.get(str(chosen)))
 
     command = str(strategy.get("command") or "")
     if strategy.get("type") != "script" or "test.sh" not in command:

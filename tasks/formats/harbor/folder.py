@@ -1,19 +1,20 @@
-"""A task's folder once it is in the blob store. Names match in any letter case, and no link is followed."""
+"""A task's folder once it is in the blob store, and its files as text, TOML or YAML.
+
+Names match in any letter case, and no link is followed.
+"""
 
 import codecs
 import re
 import tomllib
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
 
-from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.limits import MEGABYTE, TASK_FILE_BYTES
+from pawbench_mcp.tasks.formats.reading import M, validated
 from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, file_entry, read_bytes, subtree
-
-M = TypeVar("M", bound=BaseModel)
 
 # A mark against contamination of training data, which is not meant for the agent.
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n)+\s*", re.IGNORECASE)
@@ -65,11 +66,9 @@ class Folder:
 
     def toml(self, name: str, model: type[M]) -> M:
         try:
-            return model.model_validate(tomllib.loads(self.text(name)))
+            return validated(model, tomllib.loads(self.text(name)), self.prefix + name)
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{self.prefix}{name} is not valid TOML: {error}.") from None
-        except ValidationError as error:
-            raise InputError(f"In {self.prefix}{name}, {describe_invalid(error)}") from None
 
     def mended(self, *names: str, executable: bool = False) -> Tree:
         """Return the tree with these files renamed to the given case, without a BOM or Windows line ends."""
