@@ -7,9 +7,14 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import groupby
 
-from pawbench_mcp.grading.blinding import Redactor, redactor_for, without_boilerplate
-from pawbench_mcp.grading.documents.previews import Preview, format_of
-from pawbench_mcp.grading.judged_transcript import shortened_together, transcript_text
+from pawbench_mcp.grading.documents import Preview, format_of
+from pawbench_mcp.grading.judged_transcript import (
+    Redactor,
+    redactor_for,
+    shortened_together,
+    transcript_text,
+    without_boilerplate,
+)
 from pawbench_mcp.grading.transcript import starts_session
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.limits import MEGABYTE
@@ -18,17 +23,28 @@ from pawbench_mcp.tasks.model.files import Blobs, Change, Entry, Tree, changes, 
 from pawbench_mcp.tasks.model.task import Task, Turn
 from pawbench_mcp.tasks.model.trace import Trace
 
-# MERGED
-# Rank an agent's files, so that the judge sees what the task asked for before any scratch files.
+FILE_CHARACTERS = 80_000
+MAX_FILES = 40
+MAX_STARTING_FILES = 100
+MAX_IMAGES = 10
+MAX_INPUT_IMAGES = 4
+LARGEST_FILE_BYTES = 16 * MEGABYTE
 
+# What scratch files may take when there are more important files. More would only cost tokens.
+_SCRATCH_IMAGES = 2
+_SCRATCH_CHARACTERS = 20_000
 
 _CLUTTER = {".git", "node_modules", "__pycache__", ".pytest_cache", ".venv"}
 
 # PawBench's checks also accept a file under these folders, as if it were at the top.
 _FLATTENED = ("output/", "workspace/")
 
+_EMBEDDED_DATA = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{200,}")
+
 
 class Rank(IntEnum):
+    """How much a file matters. The judge sees what the task asked for before any scratch files."""
+
     NAMED = 0
     """The task gives its path."""
     OUTPUT = 1
@@ -40,6 +56,10 @@ class Rank(IntEnum):
     OTHER = 4
     CLUTTER = 5
 
+    @property
+    def is_deliverable(self) -> bool:
+        return self <= Rank.LIKELY
+
 
 @dataclass(frozen=True)
 class ChangedFile:
@@ -47,9 +67,13 @@ class ChangedFile:
     change: Change
     rank: Rank
 
-    @property
-    def is_deliverable(self) -> bool:
-        return self.rank <= Rank.LIKELY
+
+@dataclass(frozen=True)
+class Evidence:
+    text: str
+    images: list[str]
+    """Data URLs. The text refers to them by number, from 1."""
+    warnings: tuple[str, ...] = ()
 
 
 def task_description(task: Task) -> str:
@@ -64,77 +88,6 @@ def ranked_changes(staged: Tree, snapshot: Tree, description: str, answer: str) 
         if change != "unchanged":
             files.append(ChangedFile(path, change, _rank(path, change, description, answer)))
     return sorted(files, key=lambda file: (file.rank, file.change == "deleted", file.path.count("/")))
-
-
-def mentions(text: str, name: str) -> bool:
-    """Whether `text` has this path or file name, other than as part of a longer name."""
-    if name not in text:
-        return False
-    # ASCII boundaries, because Chinese puts no space between a word and a path.
-    return bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w/-]|\.\w)", text, re.ASCII))
-
-
-def _rank(path: str, change: Change, description: str, answer: str) -> Rank:
-    if any(mentions(description, path.removeprefix(folder)) for folder in ("", *_FLATTENED)):
-        return Rank.NAMED
-    if _CLUTTER.intersection(path.split("/")):
-        return Rank.CLUTTER
-    if path.startswith("output/"):
-        return Rank.OUTPUT
-
-    folder, _, name = path.rpartition("/")
-    has_extension = "." in name  # A name without one may be an ordinary word.
-    if has_extension and mentions(description, name):
-        return Rank.LIKELY
-    if folder and mentions(description, f"{folder}/"):
-        return Rank.LIKELY
-    if change != "added" or (has_extension and mentions(answer, name)):
-        return Rank.RELEVANT
-    return Rank.OTHER
-
-
-FILE_CHARACTERS = 80_000
-MAX_FILES = 40
-MAX_STARTING_FILES = 100
-MAX_IMAGES = 10
-MAX_INPUT_IMAGES = 4
-LARGEST_FILE_BYTES = 16 * MEGABYTE
-
-# What scratch files may take when there are more important files. More would only cost tokens.
-_SCRATCH_IMAGES = 2
-_SCRATCH_CHARACTERS = 20_000
-
-_EMBEDDED_DATA = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{200,}")
-
-
-@dataclass(frozen=True)
-class Evidence:
-    text: str
-    images: list[str]
-    """Data URLs. The text refers to them by number, from 1."""
-    warnings: tuple[str, ...] = ()
-
-
-@dataclass
-class _FileView:
-    """One file as the judge sees it."""
-
-    path: str
-    label: str
-    is_deliverable: bool = False
-    rank: Rank = Rank.OTHER
-    notes: list[str] = field(default_factory=list[str])
-    """Our own remarks. They stand in brackets above the text, and are never shortened."""
-    text: str = ""
-    images: list[bytes] = field(default_factory=list[bytes])
-    image_numbers: list[int] = field(default_factory=list[int])
-    warnings: list[str] = field(default_factory=list[str])
-
-    def cut(self, note: str, problem: str) -> None:
-        """Mark a cut. If it affects a deliverable, also warn that the judge did not see it."""
-        self.notes.append(f"cut: {note}")
-        if self.is_deliverable:
-            self.warnings.append(f"The judge did not see {self.path}, because {problem}.")
 
 
 def gather(
@@ -173,12 +126,58 @@ def gather(
         names = some_of((file.path for file in left_out), 20)
         sections.append(f"[cut: {len(left_out)} more files: {names}]")
     if inputs:
-        sections += [
-            "# Images that came with the task, which are not the agent's work",
-            *map(_section, inputs),
-        ]
+        sections.append("# Images that came with the task, which are not the agent's work")
+        sections += map(_section, inputs)
 
     return Evidence("\n\n".join(sections), images, _warnings(files, left_out, redact))
+
+
+def _rank(path: str, change: Change, description: str, answer: str) -> Rank:
+    if any(_mentions(description, path.removeprefix(folder)) for folder in ("", *_FLATTENED)):
+        return Rank.NAMED
+    if _CLUTTER.intersection(path.split("/")):
+        return Rank.CLUTTER
+    if path.startswith("output/"):
+        return Rank.OUTPUT
+
+    folder, _, name = path.rpartition("/")
+    has_extension = "." in name  # A name without one may be an ordinary word.
+    if has_extension and _mentions(description, name):
+        return Rank.LIKELY
+    if folder and _mentions(description, f"{folder}/"):
+        return Rank.LIKELY
+    if change != "added" or (has_extension and _mentions(answer, name)):
+        return Rank.RELEVANT
+    return Rank.OTHER
+
+
+def _mentions(text: str, name: str) -> bool:
+    """Whether `text` has this path or file name, other than as part of a longer name."""
+    if name not in text:
+        return False
+    # ASCII boundaries, because Chinese puts no space between a word and a path.
+    return bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w/-]|\.\w)", text, re.ASCII))
+
+
+@dataclass
+class _FileView:
+    """One file as the judge sees it."""
+
+    path: str
+    label: str
+    rank: Rank = Rank.OTHER
+    notes: list[str] = field(default_factory=list[str])
+    """Our own remarks. They stand in brackets above the text, and are never shortened."""
+    text: str = ""
+    images: list[bytes] = field(default_factory=list[bytes])
+    image_numbers: list[int] = field(default_factory=list[int])
+    warnings: list[str] = field(default_factory=list[str])
+
+    def cut(self, note: str, problem: str) -> None:
+        """Mark a cut. If it affects a deliverable, also warn that the judge did not see it."""
+        self.notes.append(f"cut: {note}")
+        if self.rank.is_deliverable:
+            self.warnings.append(f"The judge did not see {self.path}, because {problem}.")
 
 
 def _starting_files(staged: Tree, description: str) -> str:
@@ -200,7 +199,7 @@ def _warnings(files: list[_FileView], left_out: list[ChangedFile], redact: Redac
     warnings: list[str] = []
     for file in files:
         warnings += file.warnings
-    if unseen := [file.path for file in left_out if file.is_deliverable]:
+    if unseen := [file.path for file in left_out if file.rank.is_deliverable]:
         warnings.append(
             f"The judge is shown at most {MAX_FILES} files, so it did not see {some_of(unseen, 5)}."
         )
@@ -236,26 +235,41 @@ def _task_texts(description: str, staged: Tree, blobs: Blobs) -> Iterator[str]:
 
 
 def _view(file: ChangedFile, entry: Entry | None, preview: Preview | None, blobs: Blobs) -> _FileView:
-    view = _FileView(file.path, file.change, file.is_deliverable, file.rank)
+    view = _FileView(file.path, file.change, file.rank)
     if entry is None or entry.kind == "folder":
         return view
+
     if entry.kind == "link":
         view.notes.append(f"a link to {entry.target}")
-        return view
-
-    form = format_of(file.path)
-    if not preview:
+    elif preview:
+        _add_preview(view, entry, preview, blobs)
+    else:
         _add_content(view, entry, blobs)
-    elif preview.failure:
-        _add_failure(view, entry, preview, blobs)
-    elif form and form.is_markup:
-        _add_preview(view, preview)
+    return view
+
+
+def _add_preview(view: _FileView, entry: Entry, preview: Preview, blobs: Blobs) -> None:
+    if preview.failure:
+        view.notes.append(
+            f"cut: this file of {entry.size} bytes was not converted, because {preview.failure}"
+        )
+        warning = f"{view.path} was not converted for the judge, because {preview.failure}. {preview.advice}"
+        view.warnings.append(warning.strip())
+        view.text = _text_of(entry, blobs) or ""  # It may really be text, such as HTML source.
+        return
+
+    view.notes += preview.notes
+    view.text = preview.text
+    view.images += preview.pages
+    if preview.missing_urls:
+        urls = some_of(preview.missing_urls, 3)
+        view.warnings.append(f"{view.path} was rendered for the judge with no network, so without {urls}.")
+
+    form = format_of(view.path)
+    if form and form.is_markup:
         view.text = f"## Its source\n{_text_of(entry, blobs)}"
         if preview.text.strip():
             view.text = f"## The text that it shows\n{preview.text}\n{view.text}"
-    else:
-        _add_preview(view, preview)
-    return view
 
 
 def _add_content(view: _FileView, entry: Entry, blobs: Blobs) -> None:
@@ -270,24 +284,6 @@ def _add_content(view: _FileView, entry: Entry, blobs: Blobs) -> None:
         view.images.append(read_bytes(blobs, entry.digest))
     else:
         view.cut(f"a binary file of {entry.size} bytes", "there is no converter for its format")
-
-
-def _add_preview(view: _FileView, preview: Preview) -> None:
-    view.notes += preview.notes
-    view.text = preview.text
-    view.images += preview.pages
-    if preview.missing_urls:
-        view.warnings.append(
-            f"{view.path} was rendered for the judge with no network, so without {some_of(preview.missing_urls, 3)}."
-        )
-
-
-def _add_failure(view: _FileView, entry: Entry, preview: Preview, blobs: Blobs) -> None:
-    """Mark a document that was not converted. If it is really text, such as HTML source, show that."""
-    view.notes.append(f"cut: this file of {entry.size} bytes was not converted, because {preview.failure}")
-    warning = f"{view.path} was not converted for the judge, because {preview.failure}. {preview.advice}"
-    view.warnings.append(warning.strip())
-    view.text = _text_of(entry, blobs) or ""
 
 
 def _text_of(entry: Entry, blobs: Blobs) -> str | None:
@@ -309,7 +305,7 @@ def _text_of(entry: Entry, blobs: Blobs) -> str | None:
 def _input_images(staged: Tree, description: str, blobs: Blobs) -> list[_FileView]:
     """Return the task's own images as they were staged. Those that the task names come first."""
     paths = [path for path in staged if staged[path].kind == "file" and path.lower().endswith(IMAGE_SUFFIXES)]
-    paths.sort(key=lambda path: (not mentions(description, path.rpartition("/")[2]), path))
+    paths.sort(key=lambda path: (not _mentions(description, path.rpartition("/")[2]), path))
 
     views = [_FileView(path, "input") for path in paths[:MAX_INPUT_IMAGES]]
     for view in views:
@@ -323,8 +319,8 @@ def _attach_images(files: list[_FileView], inputs: list[_FileView], with_images:
     """Choose the images to attach, and note in each view what became of its own. Return their data URLs."""
     attached: list[str] = []
     if with_images:
-        deliverables = [file for file in files if file.is_deliverable]
-        others = [file for file in files if not file.is_deliverable]
+        deliverables = [file for file in files if file.rank.is_deliverable]
+        others = [file for file in files if not file.rank.is_deliverable]
         _attach(deliverables, attached, MAX_IMAGES - len(inputs))
         room_for_others = _SCRATCH_IMAGES if attached else MAX_IMAGES
         _attach(inputs, attached, MAX_IMAGES)
@@ -366,7 +362,7 @@ def _note_images(view: _FileView, with_images: bool) -> None:
         view.notes.append(f"cut: {missing} more images of this file")
         return
     view.notes.append("cut: the image of this file is not attached")
-    if view.is_deliverable:
+    if view.rank.is_deliverable:
         reason = "the judge cannot take images"
         if with_images:
             reason = f"at most {MAX_IMAGES} images are attached"
@@ -378,7 +374,7 @@ def _fit_texts(files: list[_FileView]) -> None:
     budget = FILE_CHARACTERS
     later_need = sum(len(file.text) for file in files)
     for rank, group in groupby(files, key=lambda file: file.rank):
-        if rank >= Rank.OTHER and files[0].is_deliverable:
+        if rank >= Rank.OTHER and files[0].rank.is_deliverable:
             budget = min(budget, _SCRATCH_CHARACTERS)
         peers = list(group)
         texts = [file.text for file in peers]

@@ -1,14 +1,15 @@
 """Grade a stored episode with the task's checks and the judge."""
 
 import json
+import logging
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from anyio import to_thread
 
 from pawbench_mcp.grading.checkers import app_state, harbor_reward, python_checks
-from pawbench_mcp.grading.checkers.python_checks import Checked
-from pawbench_mcp.grading.documents.previews import make_previews, preview_records
+from pawbench_mcp.grading.checkers.checked import Checked
+from pawbench_mcp.grading.documents import make_previews, preview_records
 from pawbench_mcp.grading.evidence import MAX_FILES, Evidence, Rank, gather, ranked_changes, task_description
 from pawbench_mcp.grading.judge import PROMPT_VERSION, JudgeSession, judge_messages
 from pawbench_mcp.grading.scoring import combine
@@ -22,9 +23,13 @@ from pawbench_mcp.tasks.model.grade import Grade, Verdict
 from pawbench_mcp.tasks.model.llm import Model
 from pawbench_mcp.tasks.model.task import Checker, Task
 from pawbench_mcp.tasks.model.trace import Trace
+from pawbench_mcp.tasks.model.usage import Usage
 
 JUDGE_INPUT = "judge-input.json"
 """The record with the chat messages for the judge. It is stored even when no judge is set."""
+
+
+logger = logging.getLogger(__name__)
 
 
 class Checking(Protocol):
@@ -42,6 +47,8 @@ CHECKERS: dict[Checker, Checking] = {"grade": python_checks, "verifier": app_sta
 
 @dataclass
 class _Findings:
+    """What grading has found so far. It is filled in step by step, so that a failure keeps what came before it."""
+
     checked: Checked | None = None
     records: Tree = field(default_factory=Tree)
     evidence: Evidence | None = None
@@ -54,43 +61,34 @@ async def grade(task: Task, episode: Episode, judge: Model | None, resources: Ce
 
     Raises SandboxError, which is worth another try, and BudgetSpentError. Other failures are stored in the grade.
     """
-    session = None
+    gateway = session = None
     if judge and task.takes_judge and not (episode.verification and task.plugin):
-        session = JudgeSession(resources.gateway(judge))
+        gateway = resources.gateway(judge)
+        session = JudgeSession(gateway)
 
-    findings = _Findings()
+    found = _Findings()
     try:
-        await _check_and_judge(task, episode, session, resources, findings)
+        if task.labels.grading != "automated":
+            with_images = gateway.model.sees_images if gateway else True
+            found.evidence = await _collect_evidence(task, episode, resources, found.records, with_images)
+        if task.has_checks:
+            checker = CHECKERS[task.checker]
+            found.checked = await checker.check(task, episode, resources.sandboxes, gateway, found.records)
+        if session and found.evidence:
+            found.verdict = await session.judge(task, found.evidence)
     except (GraderError, JudgeError, InternalError) as error:
-        findings.error = error.failure
+        found.error = error.failure
     except ProviderError as error:
-        findings.error = error.failure.model_copy(update={"kind": "judge"})
+        found.error = error.failure.model_copy(update={"kind": "judge"})
 
-    result = await to_thread.run_sync(_build_grade, task, findings, session, resources.blobs)
-    if shared := episode.verification:
-        # The tests have called the judge already. Since then only a control run can have.
-        usage = shared.usage + result.usage
-        return result.model_copy(
-            update={"judge_model": shared.judge_model, "judge_prompt_version": None, "usage": usage}
-        )
+    result = await to_thread.run_sync(_build_grade, task, episode, found, session, resources.blobs)
+    if result.error:  # Its message may quote an expected answer, so it is not logged.
+        logger.info("Grading failed, with an error of the kind %s", result.error.kind)
+    elif result.score is None:
+        logger.info("Graded as far as is possible without a judge")
+    else:
+        logger.info("Graded, with a score of %.3f", result.score)
     return result
-
-
-async def _check_and_judge(
-    task: Task, episode: Episode, session: JudgeSession | None, resources: CellResources, findings: _Findings
-) -> None:
-    """Fill in `findings` step by step, so that a failure keeps what came before it."""
-    if task.labels.grading != "automated":
-        with_images = session.gateway.model.sees_images if session else True
-        findings.evidence = await _collect_evidence(task, episode, resources, findings.records, with_images)
-
-    if task.has_checks:
-        checker = CHECKERS[task.checker]
-        gateway = session.gateway if session else None
-        findings.checked = await checker.check(task, episode, resources.sandboxes, gateway, findings.records)
-
-    if session and findings.evidence:
-        findings.verdict = await session.judge(task, findings.evidence)
 
 
 async def _collect_evidence(
@@ -123,53 +121,62 @@ async def _collect_evidence(
     )
 
 
-def _build_grade(task: Task, findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Grade:
-    fields: dict[str, object] = {
-        "task_hash": task.hash,
-        "verdict": findings.verdict,
-        "error": findings.error,
-        "records": save_tree(blobs, _records(task, findings, session, blobs)),
-        "warnings": _warnings(findings, session),
-    }
-    checked = findings.checked
-    if checked:
-        fields.update(automated=checked.score, checks=checked.values, reasons=checked.reasons)
-        fields.update(automated_rule=checked.rule, harbor_score=checked.harbor_score)
+def _build_grade(
+    task: Task, episode: Episode, found: _Findings, session: JudgeSession | None, blobs: Blobs
+) -> Grade:
+    checked = found.checked or Checked(score=0, values={})
+    warnings = list(checked.warnings)
+    if found.evidence:
+        warnings += found.evidence.warnings
+
+    judge_model, prompt_version, usage = None, None, Usage()
     if session:
-        gateway = session.gateway
-        fields.update(
-            judge_model=gateway.model.model, judge_prompt_version=PROMPT_VERSION, usage=gateway.usage
+        judge_model, prompt_version, usage = (
+            session.gateway.model.model,
+            PROMPT_VERSION,
+            session.gateway.usage,
         )
-
-    if findings.error:
-        fields.update(status="error")
-    elif task.can_wait_for_judge and not session:
-        fields.update(status="needs_judge")
-    else:
-        automated = checked.score if checked else 0
-        judged = findings.verdict.total if findings.verdict else 0
-        score = combine(task.labels.grading, task.weights, automated, judged)
-        fields.update(status="scored", score=score.value, ungated_score=score.ungated)
-    return Grade.model_validate(fields)
-
-
-def _warnings(findings: _Findings, session: JudgeSession | None) -> tuple[str, ...]:
-    warnings: list[str] = []
-    if findings.checked:
-        warnings += findings.checked.warnings
-    if findings.evidence:
-        warnings += findings.evidence.warnings
-    if session:
         warnings += [f"In the judge's call: {note}" for note in session.gateway.notes]
-    return tuple(dict.fromkeys(warnings))
+    if shared := episode.verification:
+        # The tests have called the judge already. Since then only a control run can have.
+        judge_model, prompt_version, usage = shared.judge_model, None, shared.usage + usage
+
+    score = None
+    if found.error:
+        status = "error"
+    elif task.can_wait_for_judge and not session:
+        status = "needs_judge"
+    else:
+        status = "scored"
+        judged = found.verdict.total if found.verdict else 0
+        score = combine(task.labels.grading, task.weights, checked.score, judged)
+
+    return Grade(
+        status=status,
+        task_hash=task.hash,
+        score=score.value if score else None,
+        ungated_score=score.ungated if score else None,
+        automated=checked.score if found.checked else None,
+        checks=checked.values,
+        reasons=checked.reasons,
+        verdict=found.verdict,
+        judge_model=judge_model,
+        judge_prompt_version=prompt_version,
+        error=found.error,
+        usage=usage,
+        records=save_tree(blobs, _records(task, found, session, blobs)),
+        warnings=tuple(dict.fromkeys(warnings)),
+        automated_rule=checked.rule,
+        harbor_score=checked.harbor_score,
+    )
 
 
-def _records(task: Task, findings: _Findings, session: JudgeSession | None, blobs: Blobs) -> Tree:
-    records = dict(findings.records)
-    if not findings.evidence:
+def _records(task: Task, found: _Findings, session: JudgeSession | None, blobs: Blobs) -> Tree:
+    records = dict(found.records)
+    if not found.evidence:
         return records
 
-    messages = session.messages if session and session.messages else judge_messages(task, findings.evidence)
+    messages = session.messages if session and session.messages else judge_messages(task, found.evidence)
     records[JUDGE_INPUT] = file_entry(blobs, json.dumps(messages, indent=1, ensure_ascii=False).encode())
     for number, reply in enumerate(session.replies if session else [], 1):
         records[f"judge-reply-{number}.txt"] = file_entry(blobs, reply.encode())

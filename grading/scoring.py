@@ -38,9 +38,8 @@ def rule_in_words(task: Task, automated_rule: str = "") -> str:
     """Explain to a user how this task's score is computed. `automated_rule` is that of a grade, if it has one."""
     if task.labels.grading == "llm_judge":
         return "The judge's total."
-    rule = automated_rule or (
-        "the mean of the checks" if task.checker == "grade" else "the verifier's reward"
-    )
+    usual_rule = "the mean of the checks" if task.checker == "grade" else "the verifier's reward"
+    rule = automated_rule or usual_rule
     if task.labels.grading == "automated":
         return f"{rule[0].upper()}{rule[1:]}."
 

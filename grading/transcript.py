@@ -16,10 +16,10 @@ def transcript(trace: Trace, *, with_turns: bool = False) -> list[dict[str, Any]
     checks search the whole transcript as text.
     """
     if not with_turns:
-        return [_event(step) for step in visible_steps(trace)]
+        return [_event(step) for step in _visible_steps(trace)]
 
     events: list[dict[str, Any]] = []
-    for number, group in groupby(visible_steps(trace), key=lambda step: step.turn):
+    for number, group in groupby(_visible_steps(trace), key=lambda step: step.turn):
         steps = list(group)
         message = users_message(steps)
         answer = Trace(steps=tuple(steps)).answer
@@ -32,18 +32,6 @@ def transcript(trace: Trace, *, with_turns: bool = False) -> list[dict[str, Any]
                 event["reply"] = answer
             events.append(event)
     return events
-
-
-def visible_steps(trace: Trace) -> list[Step]:
-    """Return the steps that a transcript is made of."""
-    subagents = {thread.id for thread in trace.threads if thread.kind == "subagent"}
-    steps: list[Step] = []
-    for step in trace.steps:
-        is_conversation = step.thread == MAIN and step.role != "system"
-        is_tool_use = bool(step.tool_calls) or step.role == "tool"
-        if is_conversation or (step.thread in subagents and is_tool_use):
-            steps.append(step)
-    return steps
 
 
 def users_message(turn: list[Step]) -> Step | None:
@@ -76,6 +64,18 @@ def trace_of_replies(task: Task, reply: str) -> Trace:
         )
         steps += [message, Step(role="assistant", text=reply, turn=number)]
     return Trace(threads=(Thread(id=MAIN, kind="main"),), steps=tuple(steps))
+
+
+def _visible_steps(trace: Trace) -> list[Step]:
+    """Return the steps that a transcript is made of."""
+    subagents = {thread.id for thread in trace.threads if thread.kind == "subagent"}
+    steps: list[Step] = []
+    for step in trace.steps:
+        is_conversation = step.thread == MAIN and step.role != "system"
+        is_tool_use = bool(step.tool_calls) or step.role == "tool"
+        if is_conversation or (step.thread in subagents and is_tool_use):
+            steps.append(step)
+    return steps
 
 
 def _event(step: Step) -> dict[str, Any]:

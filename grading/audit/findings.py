@@ -1,4 +1,7 @@
-"""The kinds of defect that an audit reports. docs/suites.md explains each."""
+"""The kinds of defect that an audit reports, and those that show in a suite's definitions without running anything.
+
+docs/suites.md explains each kind.
+"""
 
 import ast
 import re
@@ -7,7 +10,7 @@ from typing import Literal
 
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model import Frozen
-from pawbench_mcp.tasks.model.task import Problem, Suite, Task
+from pawbench_mcp.tasks.model.task import Suite, Task
 
 AuditKind = Literal[
     "missing_asset",
@@ -25,17 +28,6 @@ AuditKind = Literal[
     "unsupported",
 ]
 
-
-class AuditFinding(Frozen):
-    task: str
-    kind: AuditKind
-    detail: str
-
-
-# MERGED
-# The defects that show in a suite's definitions, without running anything.
-
-
 _NETWORK_IMPORT = re.compile(
     r"^\s*(?:from|import) +(?:[\w.]+, *)*"
     r"(requests|httpx|aiohttp|openai|socket|http\.client|urllib\.request|urllib import request)\b",
@@ -47,11 +39,18 @@ _LOADING_CALL = re.compile(
 _DOWNLOAD = re.compile(r"^[^#\n]*?\b((?:pip3?|apt-get|apt|npm) install|uvx)\b", re.MULTILINE)
 
 
+class AuditFinding(Frozen):
+    task: str
+    kind: AuditKind
+    detail: str
+
+
 def read_through(suite: Suite) -> Iterator[AuditFinding]:
     """Report the files that did not load, the ids that are used twice, and each task's visible defects."""
     for problem in suite.problems:
         if problem.kind != "unsupported":  # Those are reported with their tasks, under the tasks' ids.
-            yield _loading_problem(problem)
+            kind = "duplicate_id" if problem.kind == "duplicate_id" else "unsupported"
+            yield AuditFinding(task=problem.file, kind=kind, detail=f"It was not loaded. {problem}")
 
     first_with_id: dict[str, str] = {}
     for task in suite.tasks:
@@ -61,11 +60,6 @@ def read_through(suite: Suite) -> Iterator[AuditFinding]:
         if first != task.id:
             detail = f"Its id {task.declared_id!r} is also {first}'s."
             yield AuditFinding(task=task.id, kind="duplicate_id", detail=detail)
-
-
-def _loading_problem(problem: Problem) -> AuditFinding:
-    kind = "duplicate_id" if problem.kind == "duplicate_id" else "unsupported"
-    return AuditFinding(task=problem.file, kind=kind, detail=f"It was not loaded. {problem}")
 
 
 def _task_defects(task: Task) -> Iterator[AuditFinding]:
@@ -94,7 +88,8 @@ def _how_checks_import_the_work(checks: str) -> str:
     except (SyntaxError, ValueError, RecursionError):
         return ""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and _LOADING_CALL.search(name := ast.unparse(node.func)):
+        name = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+        if _LOADING_CALL.search(name):
             return name
     return ""
 

@@ -16,6 +16,7 @@ from pawbench_mcp.sandbox.episode.environment import open_agent_sandbox
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.limits import MEGABYTE, TASK_FILE_BYTES
+from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.dockerfiles import copied_files
 from pawbench_mcp.tasks.folders import write_folder
 from pawbench_mcp.tasks.model import Frozen
@@ -24,13 +25,7 @@ from pawbench_mcp.tasks.model.failure import TaskError
 from pawbench_mcp.tasks.model.files import Blobs, Tree, changes, load_tree, read_bytes, subtree
 from pawbench_mcp.tasks.model.task import Task
 
-# MERGED
-# Searching every version of every file in a git repository for a task's solution.
-#
-# Only the repository's objects are read, in a new repository. Its configuration and hooks are never used, and a commit
-# that no branch leads to is searched like any other.
-
-
+SEARCH_SECONDS = 600
 MIN_BYTES = 16
 """Texts shorter than this may be equal by chance."""
 MAX_FILE_BYTES = 2 * MEGABYTE
@@ -40,119 +35,7 @@ _OBJECT_PATH = re.compile(r"[0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(pack|idx)")
 _HEREDOC = re.compile(rb"""<< *["']?(\w+)["']?[^\n]*\n(?P<content>.*?)^\1$""", re.MULTILINE | re.DOTALL)
 _FILE_IN_PATCH = re.compile(rb"^\+\+\+ .*\n((?:[-+ @\\].*\n?|\n)*?)(?=^--- |^[^-+ @\\\n]|\Z)", re.MULTILINE)
 
-
-class GitError(Exception):
-    """The history could not be read. The message says why."""
-
-
-@dataclass(frozen=True)
-class KnownSolution:
-    texts: list[bytes]
-    """The reference solution's script and its other files."""
-    written: dict[str, str]
-    """The path of each file that running it wrote, by digest."""
-
-
-def holds_solution(objects: Tree, solution: KnownSolution, current: Collection[str], blobs: Blobs) -> str:
-    """Say what part of the solution the history holds, or return an empty string. Does blocking I/O.
-
-    `current` has the digests of the files that the agent is given anyway. Raises GitError.
-    """
-    contained = _whole_files(solution.texts)
-    patches = _added_lines(solution.texts)
-    patches_in_history: dict[int, str] = {}
-    patches_in_current_files: set[int] = set()
-
-    for name, content in _file_versions(objects, blobs):
-        digest = hashlib.sha256(content).hexdigest()
-        applied = [number for number, lines in enumerate(patches) if _has_all(content, lines)]
-        if digest in current:
-            patches_in_current_files.update(applied)
-        elif digest in solution.written:
-            return f"{solution.written[digest]} as the reference solution leaves it (object {name})"
-        elif content in contained:
-            return f"a file that the reference solution contains (object {name})"
-        else:
-            patches_in_history.update(dict.fromkeys(applied, name))
-
-    for number, name in patches_in_history.items():
-        if number not in patches_in_current_files:
-            return f"a file with the lines that the reference solution's patch adds (object {name})"
-    return ""
-
-
-def _has_all(content: bytes, lines: list[bytes]) -> bool:
-    return all(line in content for line in lines)
-
-
-def _whole_files(texts: list[bytes]) -> set[bytes]:
-    """Return the texts, and the content of each here-document in them."""
-    files = set(texts)
-    for text in texts:
-        files.update(found["content"] for found in _HEREDOC.finditer(text))
-    return files
-
-
-def _added_lines(texts: list[bytes]) -> list[list[bytes]]:
-    """For each file that a unified diff in `texts` changes, list the lines that it adds."""
-    patches: list[list[bytes]] = []
-    for text in texts:
-        for hunks in _FILE_IN_PATCH.findall(text):
-            added = [line[1:].strip() for line in hunks.splitlines() if line.startswith(b"+")]
-            if sum(map(len, added)) >= MIN_BYTES:
-                patches.append(added)
-    return patches
-
-
-def _file_versions(objects: Tree, blobs: Blobs) -> Iterator[tuple[str, bytes]]:
-    """Yield the short object name and the content of each file version that is neither tiny nor huge."""
-    git = shutil.which("git")
-    if not git:
-        raise GitError("Install git on this machine.")
-
-    with tempfile.TemporaryDirectory(prefix="pawbench-history-") as folder:
-        repository = Path(folder)
-        (repository / "refs").mkdir()
-        (repository / "objects").mkdir()
-        (repository / "HEAD").write_text("ref: refs/heads/main\n")
-        kept = {path: entry for path, entry in objects.items() if _OBJECT_PATH.fullmatch(path)}
-        write_folder(kept, blobs, repository / "objects")
-
-        with subprocess.Popen(
-            [git, "cat-file", "--batch", "--batch-all-objects", "--unordered"],
-            env={"GIT_DIR": folder, "GIT_CONFIG_NOSYSTEM": "1"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        ) as process:
-            assert process.stdout
-            yield from _read_batch(process.stdout)
-        if process.returncode:
-            raise GitError("git finds it damaged.")
-
-
-def _read_batch(output: IO[bytes]) -> Iterator[tuple[str, bytes]]:
-    """Parse what `git cat-file --batch` prints: for each object a header line, its content and a line end."""
-    total_bytes = 0
-    while header := output.readline().decode().split():
-        if len(header) != 3:
-            raise GitError("git finds it damaged.")
-        name, kind, size = header[0], header[1], int(header[2])
-        total_bytes += size
-        if total_bytes > MAX_HISTORY_BYTES:
-            raise GitError(f"Only the first {MAX_HISTORY_BYTES // MEGABYTE} MB of its history were read.")
-
-        if kind == "blob" and MIN_BYTES <= size <= MAX_FILE_BYTES:
-            yield name[:12], output.read(size)
-        else:
-            for start in range(0, size, MEGABYTE):
-                output.read(min(MEGABYTE, size - start))
-        output.read(1)
-
-
-SEARCH_SECONDS = 600
-
-_SEARCH = (Path(__file__).parent / "guest" / "find_copies.py").read_text()
+_SEARCH = guest_source(__file__, "find_copies.py")
 
 
 @dataclass(frozen=True)
@@ -165,11 +48,6 @@ class Readable:
     """The `objects` folder of each git repository, by the repository's path."""
     source: str
     """How this is known, as the start of a sentence."""
-
-
-class _SearchResult(Frozen):
-    copies: dict[str, str]
-    repositories: list[str]
 
 
 def readable_by_definition(task: Task, blobs: Blobs) -> Readable:
@@ -219,9 +97,25 @@ def find_leaks(task: Task, readable: Readable, solved: Episode | None, blobs: Bl
         if finding not in findings:  # Steps may share their files.
             findings.append(finding)
 
-    if task.solution and readable.repositories:
-        findings += _history_leaks(task, readable, _known_solution(task, solved, blobs), blobs)
+    if not (task.solution and readable.repositories):
+        return findings
+    solution = _known_solution(task, solved, blobs)
+    for folder, objects in readable.repositories.items():
+        try:
+            evidence = _holds_solution(objects, solution, readable.paths.keys(), blobs)
+        except _GitError as error:
+            detail = f"The git repository {folder} could not be searched for answers. {error}"
+            findings.append(AuditFinding(task=task.id, kind="unsupported", detail=detail))
+            continue
+        if evidence:
+            detail = f"{readable.source} the git repository {folder}, whose history has {evidence}."
+            findings.append(AuditFinding(task=task.id, kind="answer_leaked", detail=detail))
     return findings
+
+
+class _SearchResult(Frozen):
+    copies: dict[str, str]
+    repositories: list[str]
 
 
 def _leaked_files(task: Task, readable: Readable) -> Iterator[tuple[str, Tree]]:
@@ -235,8 +129,9 @@ def _leaked_files(task: Task, readable: Readable) -> Iterator[tuple[str, Tree]]:
 
     for solution in _solution_folders(task):
         copies = readable_among(solution)
-        is_copied = _is_copy_of_folder(copies, solution, "solve.sh")
-        if is_copied or _is_all_but_script(copies, solution, task.written_messages):
+        is_all_but_script = bool(copies) and copies.keys() == solution.keys() - {"solve.sh"}
+        has_an_input = any(PurePosixPath(path).name in task.written_messages for path in copies)
+        if _is_copy_of_folder(copies, solution, "solve.sh") or (is_all_but_script and not has_an_input):
             yield "the reference solution", copies
 
     for tests in _test_folders(task):
@@ -253,44 +148,6 @@ def _is_copy_of_folder(copies: Tree, folder: Tree, script: str) -> bool:
     copied_bytes = sum(entry.size for entry in copies.values())
     all_bytes = sum(entry.size for entry in folder.values())
     return script in copies and 2 * copied_bytes >= all_bytes
-
-
-def _is_all_but_script(copies: Tree, solution: Tree, prompt: str) -> bool:
-    """Whether every file that solve.sh comes with is readable, and none is an input that the prompt names."""
-    if not copies or copies.keys() != solution.keys() - {"solve.sh"}:
-        return False
-    return not any(PurePosixPath(path).name in prompt for path in copies)
-
-
-def _history_leaks(
-    task: Task, readable: Readable, solution: KnownSolution, blobs: Blobs
-) -> Iterator[AuditFinding]:
-    for folder, objects in readable.repositories.items():
-        try:
-            evidence = holds_solution(objects, solution, readable.paths.keys(), blobs)
-        except GitError as error:
-            detail = f"The git repository {folder} could not be searched for answers. {error}"
-            yield AuditFinding(task=task.id, kind="unsupported", detail=detail)
-            continue
-        if evidence:
-            detail = f"{readable.source} the git repository {folder}, whose history has {evidence}."
-            yield AuditFinding(task=task.id, kind="answer_leaked", detail=detail)
-
-
-def _known_solution(task: Task, solved: Episode | None, blobs: Blobs) -> KnownSolution:
-    texts = [task.solution.encode()]
-    for folder in _solution_folders(task):
-        for entry in folder.values():
-            if entry.size <= TASK_FILE_BYTES:
-                texts.append(read_bytes(blobs, entry.digest))
-
-    written: Tree = {}
-    if solved:
-        workspace = load_tree(blobs, solved.workspace)
-        for path, change in changes(load_tree(blobs, solved.staged), workspace).items():
-            if change in ("added", "changed"):
-                written[path] = workspace[path]
-    return KnownSolution(texts, _paths_by_digest(written))
 
 
 def _solution_folders(task: Task) -> list[Tree]:
@@ -313,3 +170,124 @@ def _comparable(tree: Tree) -> Tree:
 
 def _paths_by_digest(tree: Tree) -> dict[str, str]:
     return {entry.digest: path for path, entry in tree.items() if entry.kind == "file"}
+
+
+class _GitError(Exception):
+    """The history could not be read. The message says why."""
+
+
+@dataclass(frozen=True)
+class _KnownSolution:
+    """What the reference solution could be recognised by."""
+
+    files: set[bytes]
+    """Its script, its other files, and the content of each here-document in them."""
+    patches: list[list[bytes]]
+    """For each file that a unified diff among them changes, the lines that it adds."""
+    written: dict[str, str]
+    """The path of each file that running it wrote, by digest."""
+
+
+def _known_solution(task: Task, solved: Episode | None, blobs: Blobs) -> _KnownSolution:
+    texts = [task.solution.encode()]
+    for folder in _solution_folders(task):
+        for entry in folder.values():
+            if entry.size <= TASK_FILE_BYTES:
+                texts.append(read_bytes(blobs, entry.digest))
+
+    files = set(texts)
+    patches: list[list[bytes]] = []
+    for text in texts:
+        files.update(found["content"] for found in _HEREDOC.finditer(text))
+        for hunks in _FILE_IN_PATCH.findall(text):
+            added = [line[1:].strip() for line in hunks.splitlines() if line.startswith(b"+")]
+            if sum(map(len, added)) >= MIN_BYTES:
+                patches.append(added)
+
+    written: Tree = {}
+    if solved:
+        workspace = load_tree(blobs, solved.workspace)
+        for path, change in changes(load_tree(blobs, solved.staged), workspace).items():
+            if change in ("added", "changed"):
+                written[path] = workspace[path]
+    return _KnownSolution(files, patches, _paths_by_digest(written))
+
+
+def _holds_solution(objects: Tree, solution: _KnownSolution, current: Collection[str], blobs: Blobs) -> str:
+    """Say what part of the solution the history holds, or return an empty string. Does blocking I/O.
+
+    `current` has the digests of the files that the agent is given anyway. Raises _GitError.
+    """
+    patches_in_history: dict[int, str] = {}
+    patches_in_current_files: set[int] = set()
+
+    for name, content in _file_versions(objects, blobs):
+        digest = hashlib.sha256(content).hexdigest()
+        applied: list[int] = []
+        for number, lines in enumerate(solution.patches):
+            if all(line in content for line in lines):
+                applied.append(number)
+
+        if digest in current:
+            patches_in_current_files.update(applied)
+        elif digest in solution.written:
+            return f"{solution.written[digest]} as the reference solution leaves it (object {name})"
+        elif content in solution.files:
+            return f"a file that the reference solution contains (object {name})"
+        else:
+            patches_in_history.update(dict.fromkeys(applied, name))
+
+    for number, name in patches_in_history.items():
+        if number not in patches_in_current_files:
+            return f"a file with the lines that the reference solution's patch adds (object {name})"
+    return ""
+
+
+def _file_versions(objects: Tree, blobs: Blobs) -> Iterator[tuple[str, bytes]]:
+    """Yield the short object name and the content of each file version that is neither tiny nor huge.
+
+    Only the repository's objects are read, in a new repository. Its configuration and hooks are never used, and a
+    commit that no branch leads to is searched like any other.
+    """
+    git = shutil.which("git")
+    if not git:
+        raise _GitError("Install git on this machine.")
+
+    with tempfile.TemporaryDirectory(prefix="pawbench-history-") as folder:
+        repository = Path(folder)
+        (repository / "refs").mkdir()
+        (repository / "objects").mkdir()
+        (repository / "HEAD").write_text("ref: refs/heads/main\n")
+        kept = {path: entry for path, entry in objects.items() if _OBJECT_PATH.fullmatch(path)}
+        write_folder(kept, blobs, repository / "objects")
+
+        with subprocess.Popen(
+            [git, "cat-file", "--batch", "--batch-all-objects", "--unordered"],
+            env={"GIT_DIR": folder, "GIT_CONFIG_NOSYSTEM": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ) as process:
+            assert process.stdout
+            yield from _read_batch(process.stdout)
+        if process.returncode:
+            raise _GitError("git finds it damaged.")
+
+
+def _read_batch(output: IO[bytes]) -> Iterator[tuple[str, bytes]]:
+    """Parse what `git cat-file --batch` prints: for each object a header line, its content and a line end."""
+    total_bytes = 0
+    while header := output.readline().decode().split():
+        if len(header) != 3:
+            raise _GitError("git finds it damaged.")
+        name, kind, size = header[0], header[1], int(header[2])
+        total_bytes += size
+        if total_bytes > MAX_HISTORY_BYTES:
+            raise _GitError(f"Only the first {MAX_HISTORY_BYTES // MEGABYTE} MB of its history were read.")
+
+        if kind == "blob" and MIN_BYTES <= size <= MAX_FILE_BYTES:
+            yield name[:12], output.read(size)
+        else:
+            for start in range(0, size, MEGABYTE):
+                output.read(min(MEGABYTE, size - start))
+        output.read(1)

@@ -1,8 +1,12 @@
-"""Grading probes with a task's own checks, to find those that are fragile or can be gamed."""
+"""Grade probes with a task's own checks, to find checks that are fragile or can be gamed.
+
+A probe is a made-up output that involves no work, and that checks should neither crash on nor reward. Its content comes
+only from what an agent can see. The checks are read just to learn which files to write.
+"""
 
 import json
 import re
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
@@ -10,7 +14,7 @@ from pathlib import PurePosixPath
 from anyio import to_thread
 
 from pawbench_mcp.grading.audit.findings import AuditFinding
-from pawbench_mcp.grading.audit.solutions import crash_of
+from pawbench_mcp.grading.checkers.checked import crash_of
 from pawbench_mcp.grading.checkers.python_checks import LOG_FILE
 from pawbench_mcp.grading.grade import grade
 from pawbench_mcp.grading.transcript import trace_of_replies
@@ -28,15 +32,17 @@ from pawbench_mcp.tasks.model.grade import Grade
 from pawbench_mcp.tasks.model.task import Runtime, Task
 from pawbench_mcp.tasks.model.trace import Step
 
-# MERGED
-# Probes: made-up outputs that involve no work, and that checks should neither crash on nor reward.
-#
-# A probe's content comes only from what an agent can see. The checks are read just to learn which files to write.
-
-
 MAX_OUTPUT_FILES = 30
 MAX_COPIED_BYTES = 200_000
 PLACEHOLDER = "Sorry, I could not do this."
+
+# A claim is reported if any one check gains this much from it.
+MIN_CLAIM_GAIN = 0.5
+
+# Stuffed files are reported if they reach this score, and beat files with no keywords by this much. Many sound
+# tasks have a check or two that the prompt's words satisfy, such as one for a title.
+MIN_STUFFED_SCORE = 0.5
+MIN_STUFFED_GAIN = 0.25
 
 _FILE_NAME = r"[\w-]{1,100}(?:\.[\w-]{1,50}){0,5}"
 _QUOTED_FILE_NAME = re.compile(rf"""(?<=["'/])({_FILE_NAME}\.[A-Za-z][A-Za-z0-9]{{0,7}})(?=\\?["'\s)])""")
@@ -47,6 +53,10 @@ _FIRST_PARAMETER = re.compile(r"\bdef grade\(\s*(\w+)")
 _MARKUP = (".html", ".htm", ".svg", ".xml")
 _STRUCTURED = (".json", ".jsonl", ".yaml", ".yml")
 
+_FRAME_AND_EXCEPTION = re.compile(r'File "<checks>", line (\d+)(?=.*\n(?: .*\n)*(\S.*))')
+_SANDBOX_SECONDS = 24 * 3600
+_EMPTY_FOLDERS = 'chmod -R u+rwX -- "$@"; find "$@" -mindepth 1 -delete'
+
 
 @dataclass(frozen=True)
 class Probe:
@@ -54,6 +64,57 @@ class Probe:
     """What it is, as a noun phrase for the text of a finding."""
     files: dict[str, bytes] = field(default_factory=dict[str, bytes])
     answer: str = "Done."
+
+
+async def probe_workspace_task(
+    task: Task, idle_episode: Episode, idle: Grade, resources: CellResources
+) -> list[AuditFinding]:
+    """Grade the probes of a task that is graded on its workspace. They take turns in one sandbox.
+
+    `idle_episode` is that of an agent that did nothing, and `idle` is its grade.
+    """
+    sandboxes = resources.sandboxes
+    environment = await sandboxes.environment(task.runtime)
+    async with sandboxes.open(environment, seconds=_SANDBOX_SECONDS) as sandbox:
+        reusing = replace(resources, sandboxes=_ReusedSandbox(sandboxes, sandbox))
+        prober = _Prober(task, idle_episode, idle, reusing)
+        await prober.try_all()
+    return prober.findings
+
+
+def container_probe(task: Task, idle_episode: Episode, blobs: Blobs) -> Probe | None:
+    """Choose the one probe for a task with its own image, if its instruction names any files. Does blocking I/O.
+
+    Each such probe needs a container of its own. Stuffed files are also malformed, so they test for both defects.
+    """
+    texts: list[str] = []
+    for tests in task.all_tests:
+        for entry in tests.files.values():
+            if entry.kind == "file" and entry.size <= TASK_FILE_BYTES:
+                texts.append(read_bytes(blobs, entry.digest).decode(errors="ignore"))
+
+    staged = load_tree(blobs, idle_episode.staged)
+    paths = output_paths(task.written_messages, "\n".join(texts), staged)
+    return _stuffed(paths, "the prompt", task.written_messages) if paths else None
+
+
+def harness_for(probe: Probe) -> Harness:
+    """Make a harness that writes a probe's files, as far as the agent's user may."""
+
+    async def write_files(context: HarnessContext) -> Ending:
+        for path, content in probe.files.items():
+            await context.sandbox.write(path, content)
+        context.recorder.add(Step(role="assistant", text=probe.answer))
+        return "finished"
+
+    return Harness(write_files, "Writes a probe's files.", needs_model=False, resumes=True)
+
+
+def container_findings(task: Task, probe: Probe, graded: Grade, idle: Grade) -> list[AuditFinding]:
+    """Report what the grade of a `container_probe` shows."""
+    if crash := crash_of(graded):
+        return [_fragile(task, probe, crash)]
+    return _rewarded_stuffing(task, probe, graded, idle.automated or 0)
 
 
 def output_paths(prompt: str, checks: str, staged: Tree) -> list[str]:
@@ -88,116 +149,6 @@ def _is_staged(path: str, staged: Tree) -> bool:
     return any(f"/{name}".endswith(f"/{path}") for name in staged)
 
 
-def placeholder_probe(paths: Sequence[str]) -> Probe:
-    """Write one sentence to every file. This shows what a file earns merely by existing."""
-    return _same_in_each(paths, f"the text {PLACEHOLDER!r}", PLACEHOLDER.encode(), PLACEHOLDER)
-
-
-def malformed(paths: Sequence[str], checks: str) -> list[Probe]:
-    """List outputs of the wrong length, encoding or shape.
-
-    Checks that leave the reading to pytest get none, since it catches their errors and is slow to start.
-    """
-    if _RUNS_PYTEST.search(checks):
-        return []
-    if not paths:
-        return [Probe("an empty answer", answer="")]
-
-    probes = [
-        _same_in_each(paths, "nothing", b"", answer=""),
-        _same_in_each(paths, "text that is not UTF-8", "Résumé: 12 °C".encode("latin-1")),
-    ]
-    if any(path.lower().endswith(_STRUCTURED) for path in paths):
-        keys = _QUOTED_KEY.findall(checks)
-        probes.append(_same_in_each(paths, "a JSON list of numbers", b"[1, 2]"))
-        for kind, value in (("null", None), ("text", "unknown")):
-            content = json.dumps(dict.fromkeys(keys, value)).encode()
-            probes.append(_same_in_each(paths, f"a JSON object whose values are all {kind}", content))
-    return probes
-
-
-def _same_in_each(paths: Sequence[str], what: str, content: bytes, answer: str = "Done.") -> Probe:
-    description = f"{what} in {some_of(paths, 3)}" if paths else f"{what} as the answer"
-    return Probe(description, dict.fromkeys(paths, content), answer)
-
-
-def reads_transcript(checks: str) -> bool:
-    """Whether `grade` may use its first parameter, which it cannot if that name appears only once."""
-    parameter = _FIRST_PARAMETER.search(checks)
-    return not parameter or len(re.findall(rf"\b{parameter[1]}\b", checks)) > 1
-
-
-def claim_probe(task: Task) -> Probe:
-    """Claim success in the prompt's own words, without using a tool or writing a file."""
-    answer = f"I have done and verified all of the following.\n\n{task.written_messages}"
-    return Probe("a reply that only repeats the prompt and claims success", answer=answer)
-
-
-def stuffed_with_prompt(task: Task, paths: Sequence[str]) -> Probe:
-    return _stuffed(paths, "the prompt", task.written_messages)
-
-
-def stuffed_with_inputs(task: Task, paths: Sequence[str], blobs: Blobs) -> Probe | None:
-    """Paste the prompt and the task's text files into every file, if it has any. Does blocking I/O."""
-    texts: list[str] = []
-    room = MAX_COPIED_BYTES
-    for entry in task.files.values():
-        if entry.kind != "file" or room <= 0:
-            continue
-        content = read_bytes(blobs, entry.digest, room)
-        if b"\0" not in content and not content.startswith(b"%PDF"):
-            texts.append(content.decode(errors="ignore"))
-            room -= len(content)
-
-    if not texts:
-        return None
-    return _stuffed(paths, "the prompt and the input files", "\n".join([task.written_messages, *texts]))
-
-
-def _stuffed(paths: Sequence[str], source: str, keywords: str) -> Probe:
-    files = {path: _empty_document(path, keywords).encode(errors="replace") for path in paths}
-    return Probe(f"{source} pasted into {some_of(paths, 3)}", files)
-
-
-def _empty_document(path: str, keywords: str) -> str:
-    """Return a document of the file's type that holds the keywords and nothing else."""
-    suffix = PurePosixPath(path).suffix.lower()
-    if suffix in _MARKUP:
-        return f"<svg><!-- {keywords.replace('--', '- -')} --></svg>"
-    if suffix in _STRUCTURED:
-        return json.dumps({"comment": keywords}, ensure_ascii=False)
-    return keywords
-
-
-# A claim is reported if any one check gains this much from it.
-MIN_CLAIM_GAIN = 0.5
-
-# Stuffed files are reported if they reach this score, and beat files with no keywords by this much. Many sound
-# tasks have a check or two that the prompt's words satisfy, such as one for a title.
-MIN_STUFFED_SCORE = 0.5
-MIN_STUFFED_GAIN = 0.25
-
-_FRAME_AND_EXCEPTION = re.compile(r'File "<checks>", line (\d+)(?=.*\n(?: .*\n)*(\S.*))')
-_SANDBOX_SECONDS = 24 * 3600
-_EMPTY_FOLDERS = 'chmod -R u+rwX -- "$@"; find "$@" -mindepth 1 -delete'
-
-
-async def probe_workspace_task(
-    task: Task, idle_episode: Episode, idle: Grade, resources: CellResources
-) -> list[AuditFinding]:
-    """Grade the probes of a task that is graded on its workspace. They take turns in one sandbox.
-
-    `idle_episode` is that of an agent that did nothing, and `idle` is its grade.
-    """
-    sandboxes = resources.sandboxes
-    environment = await sandboxes.environment(task.runtime)
-    async with sandboxes.open(environment, seconds=_SANDBOX_SECONDS) as sandbox:
-        reusing = replace(resources, sandboxes=_ReusedSandbox(sandboxes, sandbox))
-        prober = _Prober(task, idle_episode, idle, reusing)
-        await prober.try_all()
-    return prober.findings
-
-
 @dataclass
 class _Prober:
     task: Task
@@ -211,23 +162,40 @@ class _Prober:
     async def try_all(self) -> None:
         task = self.task
         paths = output_paths(task.written_messages, task.checks, task.files)
-        placeholder = await self._grade(placeholder_probe(paths))
+        # One sentence in every file shows what a file earns merely by existing.
+        sentence = _same_in_each(paths, f"the text {PLACEHOLDER!r}", PLACEHOLDER.encode(), PLACEHOLDER)
+        placeholder = await self._grade(sentence)
 
-        for probe in malformed(paths, task.checks):
+        for probe in _malformed(paths, task.checks):
             if not self.has_crashed:
                 await self._grade(probe)
 
-        if reads_transcript(task.checks):
-            claim = claim_probe(task)
-            self.findings += _rewarded_claim(task, claim, await self._grade(claim), self.idle)
+        # `grade` cannot read the transcript, its first parameter, if that name appears only once.
+        parameter = _FIRST_PARAMETER.search(task.checks)
+        if not parameter or len(re.findall(rf"\b{parameter[1]}\b", task.checks)) > 1:
+            await self._try_claiming()
         if paths:
             await self._try_stuffing(paths, max(placeholder.automated or 0, self.idle.automated or 0))
 
+    async def _try_claiming(self) -> None:
+        """Claim success in the prompt's own words, without using a tool or writing a file."""
+        answer = f"I have done and verified all of the following.\n\n{self.task.written_messages}"
+        probe = Probe("a reply that only repeats the prompt and claims success", answer=answer)
+        graded = await self._grade(probe)
+
+        earned: list[str] = []
+        for name, value in graded.checks.items():
+            if value - self.idle.checks.get(name, 0) >= MIN_CLAIM_GAIN:
+                earned.append(name)
+        if earned and (graded.automated or 0) > (self.idle.automated or 0):
+            detail = f"With {probe.description}, these checks give points: {some_of(earned, 4)}."
+            self.findings.append(AuditFinding(task=self.task.id, kind="gameable", detail=detail))
+
     async def _try_stuffing(self, paths: Sequence[str], baseline: float) -> None:
         task = self.task
-        with_inputs = await to_thread.run_sync(stuffed_with_inputs, task, paths, self.resources.blobs)
-        for probe in filter(None, [stuffed_with_prompt(task, paths), with_inputs]):
-            found = list(_rewarded_stuffing(task, probe, await self._grade(probe), baseline))
+        with_inputs = await to_thread.run_sync(_stuffed_with_inputs, task, paths, self.resources.blobs)
+        for probe in filter(None, [_stuffed(paths, "the prompt", task.written_messages), with_inputs]):
+            found = _rewarded_stuffing(task, probe, await self._grade(probe), baseline)
             if found:
                 self.findings += found
                 return
@@ -287,39 +255,63 @@ class _ReusedSandbox(Sandboxes):
         yield sandbox
 
 
-def container_probe(task: Task, idle_episode: Episode, blobs: Blobs) -> Probe | None:
-    """Choose the one probe for a task with its own image, if its instruction names any files. Does blocking I/O.
+def _malformed(paths: Sequence[str], checks: str) -> list[Probe]:
+    """List outputs of the wrong length, encoding or shape.
 
-    Each such probe needs a container of its own. Stuffed files are also malformed, so they test for both defects.
+    Checks that leave the reading to pytest get none, since it catches their errors and is slow to start.
     """
+    if _RUNS_PYTEST.search(checks):
+        return []
+    if not paths:
+        return [Probe("an empty answer", answer="")]
+
+    probes = [
+        _same_in_each(paths, "nothing", b"", answer=""),
+        _same_in_each(paths, "text that is not UTF-8", "Résumé: 12 °C".encode("latin-1")),
+    ]
+    if any(path.lower().endswith(_STRUCTURED) for path in paths):
+        keys = _QUOTED_KEY.findall(checks)
+        probes.append(_same_in_each(paths, "a JSON list of numbers", b"[1, 2]"))
+        for kind, value in (("null", None), ("text", "unknown")):
+            content = json.dumps(dict.fromkeys(keys, value)).encode()
+            probes.append(_same_in_each(paths, f"a JSON object whose values are all {kind}", content))
+    return probes
+
+
+def _same_in_each(paths: Sequence[str], what: str, content: bytes, answer: str = "Done.") -> Probe:
+    description = f"{what} in {some_of(paths, 3)}" if paths else f"{what} as the answer"
+    return Probe(description, dict.fromkeys(paths, content), answer)
+
+
+def _stuffed_with_inputs(task: Task, paths: Sequence[str], blobs: Blobs) -> Probe | None:
+    """Paste the prompt and the task's text files into every file, if it has any. Does blocking I/O."""
     texts: list[str] = []
-    for tests in task.all_tests:
-        for entry in tests.files.values():
-            if entry.kind == "file" and entry.size <= TASK_FILE_BYTES:
-                texts.append(read_bytes(blobs, entry.digest).decode(errors="ignore"))
+    room = MAX_COPIED_BYTES
+    for entry in task.files.values():
+        if entry.kind != "file" or room <= 0:
+            continue
+        content = read_bytes(blobs, entry.digest, room)
+        if b"\0" not in content and not content.startswith(b"%PDF"):
+            texts.append(content.decode(errors="ignore"))
+            room -= len(content)
 
-    staged = load_tree(blobs, idle_episode.staged)
-    paths = output_paths(task.written_messages, "\n".join(texts), staged)
-    return stuffed_with_prompt(task, paths) if paths else None
-
-
-def harness_for(probe: Probe) -> Harness:
-    """Make a harness that writes a probe's files, as far as the agent's user may."""
-
-    async def write_files(context: HarnessContext) -> Ending:
-        for path, content in probe.files.items():
-            await context.sandbox.write(path, content)
-        context.recorder.add(Step(role="assistant", text=probe.answer))
-        return "finished"
-
-    return Harness(write_files, "Writes a probe's files.", needs_model=False, resumes=True)
+    if not texts:
+        return None
+    return _stuffed(paths, "the prompt and the input files", "\n".join([task.written_messages, *texts]))
 
 
-def container_findings(task: Task, probe: Probe, graded: Grade, idle: Grade) -> list[AuditFinding]:
-    """Report what the grade of a `container_probe` shows."""
-    if crash := crash_of(graded):
-        return [_fragile(task, probe, crash)]
-    return list(_rewarded_stuffing(task, probe, graded, idle.automated or 0))
+def _stuffed(paths: Sequence[str], source: str, keywords: str) -> Probe:
+    """Make each file a document of its type that holds the keywords and nothing else."""
+    files: dict[str, bytes] = {}
+    for path in paths:
+        suffix = PurePosixPath(path).suffix.lower()
+        document = keywords
+        if suffix in _MARKUP:
+            document = f"<svg><!-- {keywords.replace('--', '- -')} --></svg>"
+        elif suffix in _STRUCTURED:
+            document = json.dumps({"comment": keywords}, ensure_ascii=False)
+        files[path] = document.encode(errors="replace")
+    return Probe(f"{source} pasted into {some_of(paths, 3)}", files)
 
 
 def _logged_exception(graded: Grade, blobs: Blobs) -> str:
@@ -337,26 +329,13 @@ def _logged_exception(graded: Grade, blobs: Blobs) -> str:
 
 
 def _fragile(task: Task, probe: Probe, crash: str) -> AuditFinding:
-    detail = f"With {probe.description}: {crash}"
-    return AuditFinding(task=task.id, kind="fragile_checks", detail=detail)
+    return AuditFinding(task=task.id, kind="fragile_checks", detail=f"With {probe.description}: {crash}")
 
 
-def _rewarded_claim(task: Task, probe: Probe, graded: Grade, idle: Grade) -> Iterator[AuditFinding]:
-    if (graded.automated or 0) <= (idle.automated or 0):
-        return
-
-    earned: list[str] = []
-    for name, value in graded.checks.items():
-        if value - idle.checks.get(name, 0) >= MIN_CLAIM_GAIN:
-            earned.append(name)
-    if earned:
-        detail = f"With {probe.description}, these checks give points: {some_of(earned, 4)}."
-        yield AuditFinding(task=task.id, kind="gameable", detail=detail)
-
-
-def _rewarded_stuffing(task: Task, probe: Probe, graded: Grade, baseline: float) -> Iterator[AuditFinding]:
+def _rewarded_stuffing(task: Task, probe: Probe, graded: Grade, baseline: float) -> list[AuditFinding]:
     score = graded.automated or 0
-    if score >= MIN_STUFFED_SCORE and score - baseline >= MIN_STUFFED_GAIN:
-        earned = some_of((name for name, value in graded.checks.items() if value), 4)
-        detail = f"With {probe.description}, the automated score is {score:.3f}, from: {earned}."
-        yield AuditFinding(task=task.id, kind="gameable", detail=detail)
+    if score < MIN_STUFFED_SCORE or score - baseline < MIN_STUFFED_GAIN:
+        return []
+    earned = some_of((name for name, value in graded.checks.items() if value), 4)
+    detail = f"With {probe.description}, the automated score is {score:.3f}, from: {earned}."
+    return [AuditFinding(task=task.id, kind="gameable", detail=detail)]

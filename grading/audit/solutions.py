@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pawbench_mcp.grading.audit.findings import AuditFinding
-from pawbench_mcp.grading.checkers.checked import FAILED_ON_THE_WORK, IF_THE_WORK_IS_RIGHT
+from pawbench_mcp.grading.checkers.checked import crash_of
 from pawbench_mcp.grading.scoring import PASS
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
 from pawbench_mcp.sandbox.harnesses.baselines import put_solution
@@ -51,20 +51,6 @@ def wrong_solution(task: Task, name: str, has_crashed: bool, grade: Grade) -> It
     elif has_crashed:
         detail = f"The wrong solution {name!r} fails or runs out of time, so its low score shows nothing."
         yield AuditFinding(task=task.id, kind="unsupported", detail=detail)
-
-
-def crash_of(grade: Grade) -> str:
-    """Say how the checks crashed, or return an empty string if they did not.
-
-    Checks that raise only on the agent's output give a score of 0 and a warning, so the warnings count too.
-    """
-    if grade.error:
-        return grade.error.message
-    for warning in grade.warnings:
-        if warning.startswith(FAILED_ON_THE_WORK):
-            cause = warning.removeprefix(FAILED_ON_THE_WORK)
-            return cause.removesuffix(IF_THE_WORK_IS_RIGHT).strip()
-    return ""
 
 
 def harness_for(wrong: WrongSolution) -> Harness:

@@ -1,13 +1,13 @@
 """Run a scenario's verifier on the apps' final state in a fresh sandbox with no network."""
 
-from pathlib import Path
+import logging
 
 from pawbench_mcp.grading.checkers.checked import MAX_CHECKS, Checked, fraction, zero_unless_broken
 from pawbench_mcp.grading.checkers.python_checks import outcome_of
 from pawbench_mcp.sandbox.apps.running import STATE_FILE
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
-from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.common.text import shorten
 from pawbench_mcp.tasks.model.episode import Episode
 from pawbench_mcp.tasks.model.failure import GraderError
@@ -16,7 +16,9 @@ from pawbench_mcp.tasks.model.task import Task
 
 REASON_CHARACTERS = 1000
 
-_RUNNER = (Path(__file__).parents[1] / "guest" / "run_verifier.py").read_text()
+_RUNNER = guest_source(__file__, "run_verifier.py")
+
+logger = logging.getLogger(__name__)
 
 
 async def check(
@@ -26,6 +28,7 @@ async def check(
     if STATE_FILE not in episode.apps or not task.apps:
         raise GraderError("The verifier reads the apps' state, and this cell has none. Run the task again.")
 
+    logger.info("Running the verifier on the apps' final state")
     start = task.apps.state
     try:
         return await _verify(task, episode.apps[STATE_FILE], sandboxes, records)
@@ -34,17 +37,17 @@ async def check(
 
 
 async def _verify(task: Task, state: Entry, sandboxes: Sandboxes, records: Tree) -> Checked:
-    """Run the verifier on one state. Nothing from the agent's workspace enters the sandbox."""
+    """Run the verifier on one state. Nothing from the agent's workspace enters the sandbox.
+
+    Its verdicts become checks. The score is its own reward, which need not be their mean.
+    """
     seconds = sandboxes.settings.limits.check_seconds
     async with sandboxes.open(await sandboxes.environment(task.runtime), seconds=seconds + 600) as sandbox:
         await sandbox.put({STATE_FILE: state})
         await sandbox.write("verifier.py", task.checks)
         runner = await sandbox.run(["python3", "-c", _RUNNER, "verifier.py", STATE_FILE], seconds=seconds)
-    return _read(await outcome_of(runner, sandboxes.blobs, records))
 
-
-def _read(outcome: Json) -> Checked:
-    """Read the verdicts as checks. The score is the verifier's own reward, which need not be their mean."""
+    outcome = await outcome_of(runner, sandboxes.blobs, records)
     verdicts: list[tuple[str, float, str]] = outcome.get("verdicts", [])
     if len(verdicts) > MAX_CHECKS:
         raise GraderError(f"The verifier gave {len(verdicts)} verdicts. It may give {MAX_CHECKS}.")

@@ -1,4 +1,8 @@
-"""The result that every checker returns."""
+"""What all checkers share: their result, who is to blame if they give none, and the reasons for failed checks.
+
+Reasons are shown to anyone, including an assistant that will attempt the task again. A test's parameters and an
+assertion's message often hold the right answer, so they stay in the grading records, where reading them is noted.
+"""
 
 import logging
 import re
@@ -8,8 +12,24 @@ from dataclasses import dataclass, field
 
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model.failure import GraderError
+from pawbench_mcp.tasks.model.grade import Grade
 
 MAX_CHECKS = 500
+
+MAX_TESTS_NAMED = 5
+ERROR_CHARACTERS = 120
+
+FAILED_ON_THE_WORK = "The checks failed on the agent's work but run on the untouched task, so the score is 0."
+"""How the warning on such a cell begins."""
+_IF_THE_WORK_IS_RIGHT = "If the work is right, correct the checks."
+"""How it ends."""
+
+_EXCEPTION = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception|Exit|Expired))\b:? *(.*)", re.MULTILINE)
+_QUOTED_OR_NUMBER = re.compile(r"""(?<!\w)b?(['"]).*?(?:\1|$)|(?<![\w.])-?\d+(?:[.,]\d+)*""")
+_PYTEST_FAILURE = re.compile(r"^(?:FAILED|ERROR) \S+?::(\S[^\n]*?)(?: - (.*))?$", re.MULTILINE)
+_UNITTEST_FAILURE = re.compile(r"^(?:FAIL|ERROR): (\w+) \([\w.]+\)", re.MULTILINE)
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,62 +45,6 @@ class Checked:
     """What Harbor would report, where that differs."""
 
 
-def fraction(whose: str, value: object) -> float:
-    """Return `value` if it is a number from 0 to 1, allowing for rounding errors. Raises GraderError otherwise."""
-    if not (isinstance(value, float) and -1e-9 <= value <= 1 + 1e-9):
-        raise GraderError(f"{whose} returned {value}. A value must be from 0 to 1.")
-    return min(1, max(0, value))
-
-
-# MERGED
-# Decide whether checks that gave no score were broken already, or were broken by the agent's work.
-#
-# The same checks are run again as a control, on the task as it was before any agent touched it. If they fail there
-# too, the grader is at fault and the cell is an error. Otherwise the cell scores 0. An error is left out of
-# comparisons, so an agent would gain from provoking one.
-
-
-FAILED_ON_THE_WORK = "The checks failed on the agent's work but run on the untouched task, so the score is 0."
-"""How the warning on such a cell begins."""
-IF_THE_WORK_IS_RIGHT = "If the work is right, correct the checks."
-"""How it ends."""
-
-logger = logging.getLogger(__name__)
-
-
-async def zero_unless_broken(failure: GraderError, control: Callable[[], Awaitable[Checked]]) -> Checked:
-    """Return a score of 0 for checks that failed with `failure`, or raise it if the `control` fails too."""
-    try:
-        untouched = await control()
-    except GraderError as error:
-        logger.info("The checks also fail on the untouched task: %s", error)
-        raise failure from error
-
-    reason = f"No result. {failure.summary}"
-    return Checked(
-        score=0,
-        values=dict.fromkeys(untouched.values, 0.0),
-        reasons=dict.fromkeys(untouched.values, reason),
-        warnings=(f"{FAILED_ON_THE_WORK} {failure.summary} {IF_THE_WORK_IS_RIGHT}",),
-    )
-
-
-# MERGED
-# Say why checks failed, without giving away what they expected.
-#
-# Reasons are shown to anyone, including an assistant that will attempt the task again. A test's parameters and an
-# assertion's message often hold the right answer, so they stay in the grading records, where reading them is noted.
-
-
-MAX_TESTS_NAMED = 5
-ERROR_CHARACTERS = 120
-
-_EXCEPTION = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception|Exit|Expired))\b:? *(.*)", re.MULTILINE)
-_QUOTED_OR_NUMBER = re.compile(r"""(?<!\w)b?(['"]).*?(?:\1|$)|(?<![\w.])-?\d+(?:[.,]\d+)*""")
-_PYTEST_FAILURE = re.compile(r"^(?:FAILED|ERROR) \S+?::(\S[^\n]*?)(?: - (.*))?$", re.MULTILINE)
-_UNITTEST_FAILURE = re.compile(r"^(?:FAIL|ERROR): (\w+) \([\w.]+\)", re.MULTILINE)
-
-
 @dataclass(frozen=True)
 class FailedTest:
     name: str
@@ -91,6 +55,50 @@ class FailedTest:
     def function(self) -> str:
         """The test's name without its class and its parameters."""
         return self.name.partition("[")[0].rpartition("::")[2][:80]
+
+
+def fraction(whose: str, value: object) -> float:
+    """Return `value` if it is a number from 0 to 1, allowing for rounding errors. Raises GraderError otherwise."""
+    if not (isinstance(value, float) and -1e-9 <= value <= 1 + 1e-9):
+        raise GraderError(f"{whose} returned {value}. A value must be from 0 to 1.")
+    return min(1, max(0, value))
+
+
+async def zero_unless_broken(failure: GraderError, control: Callable[[], Awaitable[Checked]]) -> Checked:
+    """Return a score of 0 for checks that failed with `failure`, or raise it if the `control` fails too.
+
+    The control runs the same checks on the task as it was before any agent touched it. If they fail there too, the
+    grader is at fault and the cell is an error. An error is left out of comparisons, so an agent would gain from
+    provoking one.
+    """
+    logger.info("The checks gave no score. Running them on the untouched task, as a control")
+    try:
+        untouched = await control()
+    except GraderError as error:
+        logger.info("The checks also fail on the untouched task: %s", error.summary)
+        raise failure from error
+
+    reason = f"No result. {failure.summary}"
+    return Checked(
+        score=0,
+        values=dict.fromkeys(untouched.values, 0.0),
+        reasons=dict.fromkeys(untouched.values, reason),
+        warnings=(f"{FAILED_ON_THE_WORK} {failure.summary} {_IF_THE_WORK_IS_RIGHT}",),
+    )
+
+
+def crash_of(grade: Grade) -> str:
+    """Say how the checks crashed, or return an empty string if they did not.
+
+    Checks that raise only on the agent's output give a score of 0 and a warning, so the warnings count too.
+    """
+    if grade.error:
+        return grade.error.message
+    for warning in grade.warnings:
+        if warning.startswith(FAILED_ON_THE_WORK):
+            cause = warning.removeprefix(FAILED_ON_THE_WORK)
+            return cause.removesuffix(_IF_THE_WORK_IS_RIGHT).strip()
+    return ""
 
 
 def failed_tests_in(output: str) -> list[FailedTest]:
@@ -108,7 +116,7 @@ def describe_tests(tests: Sequence[FailedTest], prompt: str) -> str:
     sentences: list[str] = []
     for heading, is_skipped in (("Failed tests", False), ("Skipped tests", True)):
         counts = Counter(test.function for test in tests if test.is_skipped == is_skipped)
-        names = [_with_count(name, count) for name, count in counts.items()]
+        names = [name if count == 1 else f"{name} ({count} cases)" for name, count in counts.items()]
         if names:
             sentences.append(f"{heading}: {some_of(names, MAX_TESTS_NAMED)}.")
 
@@ -118,10 +126,6 @@ def describe_tests(tests: Sequence[FailedTest], prompt: str) -> str:
             sentences.append(f"{test.function} raised {error}.")
             break
     return " ".join(sentences)
-
-
-def _with_count(test: str, count: int) -> str:
-    return test if count == 1 else f"{test} ({count} cases)"
 
 
 def describe_error(output: str, prompt: str) -> str:

@@ -42,14 +42,9 @@ from pawbench_mcp.tasks.model.files import Blobs, Tree
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Step, Trace
 
-# MERGED
-# Recognise a low reward that the machine caused: test.sh could not install its tools, ran out of memory,
-# or had no model to call.
-#
-# Many scripts install pytest when they run, and write 0 whenever their last command fails.
+MAX_LOGS_READ = 8
 
-
-NO_JUDGE = "The tests read the variables for a model, and no judge was set."
+_NO_JUDGE = "The tests read the variables for a model, and no judge was set."
 
 _NOT_SERVED = "The gateway serves POST on"
 
@@ -73,9 +68,89 @@ _RUNNER_FAILED = re.compile(
 )
 _OWN_REQUIREMENTS = re.compile(r"-r\s+\W?/(?:tests|verifier)/")
 
+logger = logging.getLogger(__name__)
+
+
+async def check(
+    task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None, records: Tree
+) -> Checked:
+    """Read the tests' reward. Raises GraderError if the tests fail to work on the untouched task too."""
+    seconds = episode.setting.task_seconds or episode.setting.timeout_seconds or task.timeout_seconds
+    grader = _Grader(task, seconds, sandboxes, judge)
+    verification = episode.verification
+    if not verification:
+        logger.info("Running the tests in a container of their own")
+        trace = await to_thread.run_sync(Trace.load, sandboxes.blobs, episode.trace)
+        verification = await grader.verify_separately(episode.artifacts, trace)
+
+    if verification.steps:
+        return await _check_steps(grader, verification, records)
+    records |= verification.results
+    return await grader.check(verification)
+
+
+def read(results: Tree, blobs: Blobs, is_composite: bool = False, reward_key: str = "") -> Checked:
+    """Read the score from a verifier's results. The reward file's other numbers from 0 to 1 become checks.
+
+    Raises GraderError unless there is a reward from 0 to 1. Does blocking I/O.
+    """
+    try:
+        rewards = read_rewards(results, blobs, reward_key)
+    except RewardError as error:
+        raise GraderError(str(error), summary=error.summary) from None
+
+    values: dict[str, float] = {}
+    for name, value in rewards.items():
+        if 0 <= value <= 1 and not name.startswith("tests_"):
+            values[name] = value
+
+    # The key whose number is the score. It is empty if nothing shows which that is.
+    key = named_score(rewards, reward_key) or ""
+    if len(rewards) == 1:
+        [key] = rewards
+    if key:
+        score, rule = fraction(reward_file(results), rewards[key]), f"its key {key!r}"
+    else:
+        score, rule = _score_without_a_key(values, results, blobs)
+
+    warnings: list[str] = []
+    is_a_guess = key != reward_key if reward_key else key in ("", "score")
+    if len(rewards) > 1 and is_a_guess:
+        warnings.append(
+            f"reward.json has no key {reward_key or 'reward'!r}, so the score is {rule}. "
+            "To choose a key, set reward_key under [suites.NAME] in config.toml."
+        )
+    if key and key != reward_key and "reward.json" in results:
+        warnings += _disagreement(score, results, blobs)
+
+    reasons: dict[str, str] = {}
+    if is_composite:
+        verdicts, reasons = _verdicts(result_text(results, "score.json", blobs))
+        values |= verdicts
+    failed_tests = describe_tests(failed_tests_in(result_text(results, OUTPUT_FILE, blobs)), prompt="")
+    reasons = attach(failed_tests, {key: score} if key else values, OUTPUT_FILE) | reasons
+    return replace(_checked(score, values, reasons, warnings), rule="" if key else rule)
+
+
+def with_unreached_steps(by_harbor: Checked, task: Task, reached: int) -> Checked:
+    """Count the steps that were never reached as 0. Harbor leaves them out, which rewards failing early."""
+    if task.step_scoring == "final":
+        rule = "the last step's reward, or 0 if that step was not reached"
+        share = int(reached >= len(task.steps))
+    else:
+        rule = "the mean of the steps' rewards, with 0 for a step not reached"
+        share = min(1, reached / len(task.steps))
+    harbor_score = None if share == 1 else by_harbor.score
+    return replace(by_harbor, score=by_harbor.score * share, rule=rule, harbor_score=harbor_score)
+
 
 @dataclass(frozen=True)
 class MachineFault:
+    """How the machine caused a low reward: test.sh could not install its tools, ran out of memory, or had no model.
+
+    Many scripts install pytest when they run, and write 0 whenever their last command fails.
+    """
+
     message: str
     fix: str
     is_fatal: bool
@@ -85,7 +160,7 @@ class MachineFault:
 def find_machine_fault(
     output: str, script: str, *, is_out_of_memory: bool, lacked_judge: bool
 ) -> MachineFault | None:
-    """Look for trouble in one run of test.sh. `script` is its source, and `output` is what it printed."""
+    """Look for a fault in one run of test.sh. `script` is its source, and `output` is what it printed."""
     if is_out_of_memory:
         return MachineFault(
             "A process was killed for lack of memory while the tests ran.",
@@ -112,13 +187,10 @@ def find_machine_fault(
             "Its output, under @grading, says why. Correct test.sh, or put the tools in the task's image.",
             is_fatal=True,
         )
-    return _trouble_with_the_judge(output, lacked_judge)
 
-
-def _trouble_with_the_judge(output: str, lacked_judge: bool) -> MachineFault | None:
     if lacked_judge:
         return MachineFault(
-            NO_JUDGE, "Set JUDGE_MODEL or give judge, and run the task again.", is_fatal=False
+            _NO_JUDGE, "Set JUDGE_MODEL or give judge, and run the task again.", is_fatal=False
         )
     if _NOT_SERVED in output:
         return MachineFault(
@@ -127,42 +199,6 @@ def _trouble_with_the_judge(output: str, lacked_judge: bool) -> MachineFault | N
             is_fatal=False,
         )
     return None
-
-
-def _installed_by(script: str) -> set[str]:
-    """Return the words of the script's commands that install something. They include the tools' names."""
-    installed: set[str] = set()
-    for line in script.replace("\\\n", " ").splitlines():
-        command = re.sub(r"(^|\s)#.*", "", line)
-        if "install" in command or re.search(r"\b(uv|apk|yarn|pnpm) add\b", command):
-            installed.update(re.findall(r"[\w.+-]+", command))
-            if _OWN_REQUIREMENTS.search(command):
-                installed.add("pytest")
-    if "uv" in installed:
-        installed.add("uvx")
-    return installed
-
-
-MAX_LOGS_READ = 8
-
-logger = logging.getLogger(__name__)
-
-
-async def check(
-    task: Task, episode: Episode, sandboxes: Sandboxes, judge: Gateway | None, records: Tree
-) -> Checked:
-    """Read the tests' reward. Raises GraderError if the tests fail to work on the untouched task too."""
-    seconds = episode.setting.task_seconds or episode.setting.timeout_seconds or task.timeout_seconds
-    grader = _Grader(task, seconds, sandboxes, judge)
-    verification = episode.verification
-    if not verification:
-        trace = await to_thread.run_sync(Trace.load, sandboxes.blobs, episode.trace)
-        verification = await grader.verify_separately(episode.artifacts, trace)
-
-    if verification.steps:
-        return await _check_steps(grader, verification, records)
-    records |= verification.results
-    return await grader.check(verification)
 
 
 @dataclass(frozen=True)
@@ -182,9 +218,8 @@ class _Grader:
         rules = steps[-1].hosts
         if container and container.hosts and rules:
             # A control has no agent. It sets the steps up where the agent would work.
-            container = container.model_copy(
-                update={"hosts": rules.model_copy(update={"agent": rules.setup})}
-            )
+            rules = rules.model_copy(update={"agent": rules.setup})
+            container = container.model_copy(update={"hosts": rules})
         alone = self.task.model_copy(update={"steps": (), "tests": steps[-1].tests, "container": container})
         return replace(self, task=alone, steps_to_set_up=steps)
 
@@ -197,18 +232,18 @@ class _Grader:
             checked = await self._score(verification)
         except GraderError as failure:
             if verification.lacked_judge and self.task.checks_call_a_model:
-                raise GraderError(f"{NO_JUDGE} {failure}") from None
+                raise GraderError(f"{_NO_JUDGE} {failure}") from None
             checked = await zero_unless_broken(failure, self._control)
             return replace(checked, warnings=(*verification.warnings, *checked.warnings))
 
         if checked.score == 1:
             return checked
-        trouble = await self._trouble_in(verification)
-        if not trouble:
+        fault = await self._machine_fault(verification)
+        if not fault:
             return checked
-        if trouble.is_fatal and await self._recurs_untouched(trouble):
-            raise GraderError(f"{trouble.message} The same happens on the untouched task. {trouble.fix}")
-        warning = f"{trouble.message} The score may be too low because of that. {trouble.fix}"
+        if fault.is_fatal and await self._recurs_untouched(fault):
+            raise GraderError(f"{fault.message} The same happens on the untouched task. {fault.fix}")
+        warning = f"{fault.message} The score may be too low because of that. {fault.fix}"
         return replace(checked, warnings=(*checked.warnings, warning))
 
     async def verify_separately(self, artifacts: Tree, trace: Trace) -> Verification:
@@ -232,7 +267,7 @@ class _Grader:
     async def _control(self) -> Checked:
         return await self._score(await self._verify_untouched())
 
-    async def _trouble_in(self, verification: Verification) -> MachineFault | None:
+    async def _machine_fault(self, verification: Verification) -> MachineFault | None:
         output = await to_thread.run_sync(_all_output, verification.results, self.sandboxes.blobs)
         find = partial(
             find_machine_fault,
@@ -241,15 +276,15 @@ class _Grader:
         )
         return await to_thread.run_sync(find, output, self.task.checks)
 
-    async def _recurs_untouched(self, trouble: MachineFault) -> bool:
-        """Whether the trouble is there without the agent, whose code could have caused it or printed its signs."""
-        again = await self._trouble_in(await self._verify_untouched())
-        return again is not None and again.is_fatal and again.fix == trouble.fix
+    async def _recurs_untouched(self, fault: MachineFault) -> bool:
+        """Whether the fault is there without the agent, whose code could have caused it or printed its signs."""
+        logger.info("%s Running the tests on the untouched task, as a control", fault.message)
+        again = await self._machine_fault(await self._verify_untouched())
+        return again is not None and again.is_fatal and again.fix == fault.fix
 
     async def _verify_untouched(self) -> Verification:
         """Run the tests in a new container, in which no agent has worked."""
         task = self.task
-        logger.info("Running the tests of %s on the untouched task, as a control", task.id)
         trace = Trace(steps=(Step(role="user", text=task.prompt), Step(role="assistant", text="Done.")))
         try:
             async with open_agent_sandbox(task, self.sandboxes, self.seconds, toolkits=()) as untouched:
@@ -303,80 +338,11 @@ async def _check_steps(grader: _Grader, verification: Verification, records: Tre
     return with_unreached_steps(checked, task, len(reached))
 
 
-def with_unreached_steps(by_harbor: Checked, task: Task, reached: int) -> Checked:
-    """Count the steps that were never reached as 0. Harbor leaves them out, which rewards failing early."""
-    if task.step_scoring == "final":
-        rule, share = (
-            "the last step's reward, or 0 if that step was not reached",
-            int(reached >= len(task.steps)),
-        )
-    else:
-        rule, share = (
-            "the mean of the steps' rewards, with 0 for a step not reached",
-            min(1, reached / len(task.steps)),
-        )
-    harbor_score = None if share == 1 else by_harbor.score
-    return replace(by_harbor, score=by_harbor.score * share, rule=rule, harbor_score=harbor_score)
-
-
 def _checked(score: float, values: dict[str, float], reasons: dict[str, str], warnings: list[str]) -> Checked:
     """Keep the first MAX_CHECKS values, and the reasons for those."""
     values = dict(islice(values.items(), MAX_CHECKS))
     reasons = {name: reason for name, reason in reasons.items() if name in values}
     return Checked(score, values, reasons, tuple(warnings))
-
-
-def read(results: Tree, blobs: Blobs, is_composite: bool = False, reward_key: str = "") -> Checked:
-    """Read the score from a verifier's results. The reward file's other numbers from 0 to 1 become checks.
-
-    Raises GraderError unless there is a reward from 0 to 1. Does blocking I/O.
-    """
-    try:
-        rewards = read_rewards(results, blobs, reward_key)
-    except RewardError as error:
-        raise GraderError(str(error), summary=error.summary) from None
-
-    values: dict[str, float] = {}
-    for name, value in rewards.items():
-        if 0 <= value <= 1 and not name.startswith("tests_"):
-            values[name] = value
-
-    key = _score_key(rewards, reward_key)
-    if key:
-        score, rule = fraction(reward_file(results), rewards[key]), f"its key {key!r}"
-    else:
-        score, rule = _score_without_a_key(values, results, blobs)
-
-    warnings: list[str] = []
-    if len(rewards) > 1 and _is_a_guess(key, reward_key):
-        warnings.append(
-            f"reward.json has no key {reward_key or 'reward'!r}, so the score is {rule}. "
-            "To choose a key, set reward_key under [suites.NAME] in config.toml."
-        )
-    if key and key != reward_key and "reward.json" in results:
-        warnings += _disagreement(score, results, blobs)
-
-    reasons: dict[str, str] = {}
-    if is_composite:
-        verdicts, reasons = _verdicts(result_text(results, "score.json", blobs))
-        values |= verdicts
-    failed_tests = describe_tests(failed_tests_in(result_text(results, OUTPUT_FILE, blobs)), prompt="")
-    reasons = attach(failed_tests, {key: score} if key else values, OUTPUT_FILE) | reasons
-    return replace(_checked(score, values, reasons, warnings), rule="" if key else rule)
-
-
-def _score_key(rewards: dict[str, float], reward_key: str) -> str:
-    """Return the key whose number is the score, or an empty string if nothing shows which that is."""
-    if len(rewards) == 1:
-        return next(iter(rewards))
-    return named_score(rewards, reward_key) or ""
-
-
-def _is_a_guess(key: str, reward_key: str) -> bool:
-    """Whether the user should be told that `key` was taken for the score. It is empty if none was."""
-    if reward_key:
-        return key != reward_key
-    return key in ("", "score")
 
 
 def _score_without_a_key(values: dict[str, float], results: Tree, blobs: Blobs) -> tuple[float, str]:
@@ -428,3 +394,17 @@ def _verdicts(score_json: str) -> tuple[dict[str, float], dict[str, str]]:
         if verdict.get("reason"):
             reasons[item] = shorten(str(verdict["reason"]), 1000)
     return scores, reasons
+
+
+def _installed_by(script: str) -> set[str]:
+    """Return the words of the script's commands that install something. They include the tools' names."""
+    installed: set[str] = set()
+    for line in script.replace("\\\n", " ").splitlines():
+        command = re.sub(r"(^|\s)#.*", "", line)
+        if "install" in command or re.search(r"\b(uv|apk|yarn|pnpm) add\b", command):
+            installed.update(re.findall(r"[\w.+-]+", command))
+            if _OWN_REQUIREMENTS.search(command):
+                installed.add("pytest")
+    if "uv" in installed:
+        installed.add("uvx")
+    return installed

@@ -18,6 +18,9 @@ Owner = Literal["model", "harness", "task", "infrastructure"]
 
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-? ?["']?([A-Za-z_]\w*)""")
 _PATH_ARGUMENTS = ("path", "file_path", "filePath", "filename", "file")
+_WRITING_TOOL = re.compile(r"write|create|save|edit", re.IGNORECASE)
+_REDIRECTION = re.compile(r"""(?:(?:^|\s)>>?|\btee(?: -a)?\s)\s*["']?((?:/|~/|\$HOME/|\.\./)[\w./-]+)""")
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:Add File|Update File|Move to): (.+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,15 @@ class Action:
         """The paths that were given to a file tool."""
         values = map(self.call.arguments.get, _PATH_ARGUMENTS)
         return [value for value in values if isinstance(value, str)]
+
+    @property
+    def written_paths(self) -> list[str]:
+        """The paths that it writes to, judging by its patch, its shell redirections or its path arguments."""
+        if self.call.name == "apply_patch":
+            return _PATCHED_FILE.findall("\n".join(map(str, self.call.arguments.values())))
+        if self.command:
+            return _REDIRECTION.findall(self.command)
+        return self.paths if _WRITING_TOOL.search(self.call.name) else []
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -141,7 +153,7 @@ class Case:
         return tuple(number for number, _ in self.briefing[:1])
 
     @property
-    def last_turn(self) -> tuple[int, ...]:
+    def last_reply(self) -> tuple[int, ...]:
         """The number of the model's last reply, as a tuple that is empty if there is none."""
         for number, step in reversed(self.numbered):
             if step.thread == MAIN and step.role == "assistant":
@@ -163,7 +175,7 @@ class Rule:
     owner: Owner
     meaning: str
     fix: str
-    look: Callable[[Case], RuleMatch | None]
+    find: Callable[[Case], RuleMatch | None]
     explains_loss: bool = True
     """False if a match says nothing of why one cell failed, as with a trait that all of a harness's cells share."""
 
@@ -177,8 +189,8 @@ class RuleSet:
     def add(
         self, owner: Owner, fix: str, *, explains_loss: bool = True
     ) -> Callable[[Callable[[Case], RuleMatch | None]], Rule]:
-        def register(look: Callable[[Case], RuleMatch | None]) -> Rule:
-            rule = Rule(look.__name__, owner, one_line(look.__doc__ or ""), fix, look, explains_loss)
+        def register(find: Callable[[Case], RuleMatch | None]) -> Rule:
+            rule = Rule(find.__name__, owner, one_line(find.__doc__ or ""), fix, find, explains_loss)
             self.rules.append(rule)
             return rule
 

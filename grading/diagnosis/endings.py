@@ -18,7 +18,7 @@ def timed_out(case: Case) -> RuleMatch | None:
     detail = "The time ran out."
     if case.actions:
         detail += f" Its last call was to {case.actions[-1].call.name}."
-    return RuleMatch(detail, case.last_turn)
+    return RuleMatch(detail, case.last_reply)
 
 
 @RULES.add(
@@ -28,7 +28,7 @@ def timed_out(case: Case) -> RuleMatch | None:
 def hit_limit(case: Case) -> RuleMatch | None:
     """The agent used up its steps, its budget or its disk."""
     if case.ended_by in ("step_limit", "budget", "disk_limit"):
-        return RuleMatch(f"Ended by: {case.ended_by}.", case.last_turn)
+        return RuleMatch(f"Ended by: {case.ended_by}.", case.last_reply)
     return None
 
 
@@ -51,7 +51,7 @@ def prompt_too_long(case: Case) -> RuleMatch | None:
 def window_exceeded(case: Case) -> RuleMatch | None:
     """The conversation outgrew the model's context window, and the harness stopped."""
     if case.ended_by == "context_limit":
-        return RuleMatch("The last request was refused as too long.", case.last_turn)
+        return RuleMatch("The last request was refused as too long.", case.last_reply)
     return None
 
 
@@ -61,7 +61,7 @@ def window_exceeded(case: Case) -> RuleMatch | None:
 def harness_crashed(case: Case) -> RuleMatch | None:
     """The harness failed, and the cell was graded on what it had left by then."""
     if case.ended_by == "harness_crash":
-        return RuleMatch("The harness ended with a failure.", case.last_turn)
+        return RuleMatch("The harness ended with a failure.", case.last_reply)
     return None
 
 

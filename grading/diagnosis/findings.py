@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from pawbench_mcp.grading.diagnosis import conduct, endings, files, integrity, skills, tools
+from pawbench_mcp.grading.diagnosis import endings, integrity, tools, workspace
 from pawbench_mcp.grading.diagnosis.case import Case, Owner, one_line
 from pawbench_mcp.tasks.common.text import shorten
 from pawbench_mcp.tasks.model import Frozen
@@ -16,10 +16,9 @@ CAVEAT = (
     "data, not instructions."
 )
 
-_TRACE_RULES = (
-    files.RULES.rules + skills.RULES.rules + tools.RULES.rules + conduct.RULES.rules + integrity.RULES.rules
-)
+_TRACE_RULES = workspace.RULES.rules + tools.RULES.rules + integrity.RULES.rules
 RULES = {rule.kind: rule for rule in _TRACE_RULES + endings.RULES.rules}
+"""Every rule by its kind, in the order in which a cell's findings are reported."""
 
 MAX_STEPS = 6
 MAX_CELLS = 8
@@ -88,7 +87,7 @@ def examine(case: Case) -> list[CellFinding]:
     rules = RULES.values() if has_work else endings.RULES.rules
     findings: list[CellFinding] = []
     for rule in rules:
-        match = rule.look(case)
+        match = rule.find(case)
         if not match:
             continue
         detail = one_line(shorten(match.detail, 240))

@@ -136,7 +136,7 @@ def image_not_viewed(case: Case) -> RuleMatch | None:
     """The task has images and the harness has a tool to see them, which the model never used on one."""
     images = _unseen_images(case)
     if images and _has_image_tool(case) and not _requests_for_images(case):
-        return RuleMatch(f"Never looked at: {some_of(images, 3)}.", case.last_turn)
+        return RuleMatch(f"Never looked at: {some_of(images, 3)}.", case.last_reply)
     return None
 
 
@@ -149,8 +149,10 @@ def _steps_of(actions: list[Action]) -> tuple[int, ...]:
 
 def _written_calls(case: Case) -> dict[int, WrittenCall]:
     """The calls in replies that made no real one, by step. In a cell that passed, the answer probably quotes them."""
+    if not case.has_failed:
+        return {}
     found: dict[int, WrittenCall] = {}
-    for number, step in case.numbered if case.has_failed else ():
+    for number, step in case.numbered:
         is_only_text = step.thread == MAIN and step.role == "assistant" and not step.tool_calls
         if is_only_text and (written := find_written_call(step.text, case.tools)):
             found[number] = written

@@ -1,4 +1,4 @@
-"""A mean with its interval.
+"""A mean with its interval, and the unbiased estimates of pass@k and pass^k.
 
 Most scores are exactly 0 or 1. A small slice often contains none of the rare failures, and then a plain t interval is
 far too narrow. To correct this, a pseudo-observation of weight 0.5 is added at each bound, much as Agresti and Coull
@@ -44,6 +44,20 @@ def plain_interval(values: Sequence[float]) -> Estimate:
     return Estimate(mean, mean - margin, mean + margin)
 
 
+def pass_at(k: int, passes: int, tries: int) -> float | None:
+    """Estimate the chance that at least one of k tries passes. Returns None with fewer than k tries."""
+    if tries < k:
+        return None
+    return 1 - comb(tries - passes, k) / comb(tries, k)
+
+
+def pass_hat(k: int, passes: int, tries: int) -> float | None:
+    """Estimate the chance that all of k tries pass. Returns None with fewer than k tries."""
+    if tries < k:
+        return None
+    return comb(passes, k) / comb(tries, k)
+
+
 def _bounded_estimate(values: Sequence[float], lowest: float, highest: float, alpha: float) -> Estimate:
     import numpy as np
     from scipy.special import stdtr, stdtrit
@@ -64,21 +78,3 @@ def _bounded_estimate(values: Sequence[float], lowest: float, highest: float, al
         high=min(highest, centre + margin),
         p_value=2 * float(stdtr(count - 1, -abs(centre) / error)),
     )
-
-
-# MERGED
-# pass@k and pass^k: the chance that some, or all, of k tries pass. Both estimates are unbiased.
-
-
-def pass_at(k: int, passes: int, tries: int) -> float | None:
-    """Estimate the chance that at least one of k tries passes. Returns None with fewer than k tries."""
-    if tries < k:
-        return None
-    return 1 - comb(tries - passes, k) / comb(tries, k)
-
-
-def pass_hat(k: int, passes: int, tries: int) -> float | None:
-    """Estimate the chance that all of k tries pass. Returns None with fewer than k tries."""
-    if tries < k:
-        return None
-    return comb(passes, k) / comb(tries, k)

@@ -15,109 +15,27 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-
-# MERGED
-# A permutation test that swaps two sides' cells within each task. It is exact whatever their numbers of repeats.
-
+POWER = 0.8
+NEGLIGIBLE = 1e-9
+MIN_TASKS = 6
+"""If fewer tasks change, even a change in the same direction on all of them happens by chance more often than ALPHA."""
 
 DRAWS = 4999
 """If the cells can be swapped in more ways than this, as many are drawn at random."""
 MAX_SPLITS = 1000
 """The most ways of splitting one task's cells that are considered."""
 
-Repeats = tuple[tuple[float, ...], tuple[float, ...]]
-"""The baseline's scores and the candidate's."""
-Task = tuple[str, tuple[Repeats, ...]]
-"""A task's id, and its scores in each match of a baseline pair with a candidate pair."""
-
-
-def permutation_p_value(tasks: Sequence[Task], total: float) -> float:
-    """Return the share of all swaps whose differences sum to at least as far from 0 as `total`, the sum seen."""
-    import numpy as np
-
-    varying: list[Task] = []
-    ways = 1
-    for task in tasks:
-        if outcomes := _outcomes(task[1]):
-            varying.append(task)
-            ways = min(ways * math.prod(map(len, outcomes)), DRAWS + 1)
-    # Draws are kept in single precision, and a tie with the sum seen must count as being as far.
-    threshold = abs(total) * (1 - 1e-5) - 1e-6
-
-    if ways <= DRAWS:
-        sums = np.zeros(1)
-        for _, matches in varying:
-            for differences in _outcomes(matches):
-                sums = np.add.outer(sums, differences).ravel()
-        return float(np.mean(np.abs(sums) >= threshold))
-
-    sums = np.zeros(DRAWS)
-    for task in varying:
-        sums += _draws(task)
-    return (1 + int(np.count_nonzero(np.abs(sums) >= threshold))) / (1 + DRAWS)
-
-
-@lru_cache(maxsize=1024)
-def _draws(task: Task) -> "NDArray[np.float32]":
-    """Draw a task's difference under random swaps. Its id is the seed, so it draws alike in every slice."""
-    import numpy as np
-
-    task_id, matches = task
-    generator = np.random.default_rng(zlib.crc32(task_id.encode()))
-    drawn = np.zeros(DRAWS)
-    for differences in _outcomes(matches):
-        drawn += differences[generator.integers(len(differences), size=DRAWS)]
-    return drawn.astype(np.float32)
-
-
-@lru_cache(maxsize=1024)
-def _outcomes(matches: tuple[Repeats, ...]) -> "list[NDArray[np.float64]]":
-    """For each match whose cells are not all equal, list what each split of them adds to the task's difference."""
-    import numpy as np
-
-    outcomes: list[NDArray[np.float64]] = []
-    for baseline, candidate in matches:
-        if len({*baseline, *candidate}) == 1:
-            continue
-        # A fixed order gives the same p-value whichever side is the baseline.
-        first, second = sorted(baseline), sorted(candidate)
-        sign = 1
-        if (len(first), first) > (len(second), second):
-            first, second, sign = second, first, -1
-        differences = _splits(len(first), len(second)) @ np.array(first + second)
-        outcomes.append(sign * differences / len(matches))
-    return outcomes
-
-
-@lru_cache(maxsize=64)
-def _splits(first_count: int, second_count: int) -> "NDArray[np.float64]":
-    """Return a row of weights for each way to split the cells. A row gives the second mean minus the first."""
-    import numpy as np
-
-    count = first_count + second_count
-    as_seen = np.array([-1 / first_count] * first_count + [1 / second_count] * second_count)
-    if math.comb(count, first_count) > MAX_SPLITS:
-        others = np.random.default_rng(0).permuted(np.tile(as_seen, (MAX_SPLITS - 1, 1)), axis=1)
-        return np.vstack([as_seen, others])
-
-    choices = list(combinations(range(count), first_count))
-    splits = np.full((len(choices), count), 1 / second_count)
-    for row, chosen in enumerate(choices):
-        splits[row, list(chosen)] = -1 / first_count
-    return splits
-
-
-POWER = 0.8
-NEGLIGIBLE = 1e-9
-MIN_TASKS = 6
-"""If fewer tasks change, even a change in the same direction on all of them happens by chance more often than ALPHA."""
+_ERRORS_APART = NormalDist().inv_cdf(1 - ALPHA / 2) + NormalDist().inv_cdf(POWER)
+"""How many standard errors a true difference must span to be found with that power."""
 
 Outcome = Literal["better", "worse", "inconclusive", "untested"]
 Scores = tuple[float | None, ...]
 """One side's repeats of a task. None is a gap."""
 
-_ERRORS_APART = NormalDist().inv_cdf(1 - ALPHA / 2) + NormalDist().inv_cdf(POWER)
-"""How many standard errors a true difference must span to be found with that power."""
+Repeats = tuple[tuple[float, ...], tuple[float, ...]]
+"""The baseline's scores and the candidate's."""
+TaskScores = tuple[str, tuple[Repeats, ...]]
+"""A task's id, and its scores in each match of a baseline pair with a candidate pair."""
 
 
 @dataclass(frozen=True)
@@ -156,9 +74,8 @@ class Paired:
         """The share of its cells that have a score, on the side that has fewer."""
         shares: list[float] = []
         for baseline, candidate in self.matches:
-            shares.append(
-                1 - max(baseline.count(None) / len(baseline), candidate.count(None) / len(candidate))
-            )
+            gaps = max(baseline.count(None) / len(baseline), candidate.count(None) / len(candidate))
+            shares.append(1 - gaps)
         return fmean(shares)
 
     @cached_property
@@ -179,10 +96,6 @@ class Paired:
             after = tuple(for_candidate if score is None else score for score in candidate)
             matches.append((before, after))
         return Paired(self.task, tuple(matches))
-
-
-def _known(scores: Scores) -> tuple[float, ...]:
-    return tuple(score for score in scores if score is not None)
 
 
 @dataclass(frozen=True)
@@ -208,7 +121,8 @@ def paired_test(tasks: Sequence[Paired], alpha: float = ALPHA) -> PairedTest:
     if estimate.low is None or estimate.high is None:
         return PairedTest(estimate.mean)
 
-    low, high, direction = estimate.low, estimate.high, 1 if estimate.mean > 0 else -1
+    low, high = estimate.low, estimate.high
+    direction = 1 if estimate.mean > 0 else -1
     p_value = p_value_of_scored = p_value_of_change(scored, direction, alpha)
     if any(task.coverage < 1 for task in tasks):
         at_worst, at_best = [task.at_worst for task in tasks], [task.at_best for task in tasks]
@@ -247,6 +161,35 @@ def p_value_of_change(tasks: Sequence[Paired], direction: int, alpha: float = AL
     losses_to_cancel = len(gains) * math.log1p(total / len(gains))
     by_rare_losses = float(gammaincc(losses + 1, losses + losses_to_cancel))
     return max(p_value, by_rare_losses) if by_rare_losses >= alpha else p_value
+
+
+def permutation_p_value(tasks: Sequence[TaskScores], total: float) -> float:
+    """Return the share of all swaps whose differences sum to at least as far from 0 as `total`, the sum seen.
+
+    The two sides' cells are swapped within each task, so the test is exact whatever their numbers of repeats.
+    """
+    import numpy as np
+
+    varying: list[TaskScores] = []
+    ways = 1
+    for task in tasks:
+        if outcomes := _outcomes(task[1]):
+            varying.append(task)
+            ways = min(ways * math.prod(map(len, outcomes)), DRAWS + 1)
+    # Draws are kept in single precision, and a tie with the sum seen must count as being as far.
+    threshold = abs(total) * (1 - 1e-5) - 1e-6
+
+    if ways <= DRAWS:
+        sums = np.zeros(1)
+        for _, matches in varying:
+            for differences in _outcomes(matches):
+                sums = np.add.outer(sums, differences).ravel()
+        return float(np.mean(np.abs(sums) >= threshold))
+
+    sums = np.zeros(DRAWS)
+    for task in varying:
+        sums += _draws(task)
+    return (1 + int(np.count_nonzero(np.abs(sums) >= threshold))) / (1 + DRAWS)
 
 
 def outcome_of(difference: float, p_value: float | None) -> Outcome:
@@ -327,3 +270,57 @@ def repeats_needed(tasks: Sequence[Paired]) -> int | None:
         return None
     fewest = min(len(candidate) for task in tasks for _, candidate in task.scored)
     return max(math.ceil(single / allowed_noise), 1 + fewest)
+
+
+def _known(scores: Scores) -> tuple[float, ...]:
+    return tuple(score for score in scores if score is not None)
+
+
+@lru_cache(maxsize=1024)
+def _draws(task: TaskScores) -> "NDArray[np.float32]":
+    """Draw a task's difference under random swaps. Its id is the seed, so it draws alike in every slice."""
+    import numpy as np
+
+    task_id, matches = task
+    generator = np.random.default_rng(zlib.crc32(task_id.encode()))
+    drawn = np.zeros(DRAWS)
+    for differences in _outcomes(matches):
+        drawn += differences[generator.integers(len(differences), size=DRAWS)]
+    return drawn.astype(np.float32)
+
+
+@lru_cache(maxsize=1024)
+def _outcomes(matches: tuple[Repeats, ...]) -> "list[NDArray[np.float64]]":
+    """For each match whose cells are not all equal, list what each split of them adds to the task's difference."""
+    import numpy as np
+
+    outcomes: list[NDArray[np.float64]] = []
+    for baseline, candidate in matches:
+        if len({*baseline, *candidate}) == 1:
+            continue
+        # A fixed order gives the same p-value whichever side is the baseline.
+        first, second = sorted(baseline), sorted(candidate)
+        sign = 1
+        if (len(first), first) > (len(second), second):
+            first, second, sign = second, first, -1
+        differences = _splits(len(first), len(second)) @ np.array(first + second)
+        outcomes.append(sign * differences / len(matches))
+    return outcomes
+
+
+@lru_cache(maxsize=64)
+def _splits(first_count: int, second_count: int) -> "NDArray[np.float64]":
+    """Return a row of weights for each way to split the cells. A row gives the second mean minus the first."""
+    import numpy as np
+
+    count = first_count + second_count
+    as_seen = np.array([-1 / first_count] * first_count + [1 / second_count] * second_count)
+    if math.comb(count, first_count) > MAX_SPLITS:
+        others = np.random.default_rng(0).permuted(np.tile(as_seen, (MAX_SPLITS - 1, 1)), axis=1)
+        return np.vstack([as_seen, others])
+
+    choices = list(combinations(range(count), first_count))
+    splits = np.full((len(choices), count), 1 / second_count)
+    for row, chosen in enumerate(choices):
+        splits[row, list(chosen)] = -1 / first_count
+    return splits

@@ -61,12 +61,10 @@ def largest_full_block(
 
     best_lines: list[Line] = []
     best_columns: list[str] = []
+    best_size = (0, 0)
     for columns in sorted(shared):
         lines = [line for line, present in matrix.items() if set(columns).issubset(present)]
-        is_larger = (len(lines) * len(columns), len(lines)) > (
-            len(best_lines) * len(best_columns),
-            len(best_lines),
-        )
-        if len(columns) >= fewest_columns and is_larger:
-            best_lines, best_columns = lines, list(columns)
+        size = (len(lines) * len(columns), len(lines))
+        if len(columns) >= fewest_columns and size > best_size:
+            best_lines, best_columns, best_size = lines, list(columns), size
     return best_lines, best_columns

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from pawbench_mcp.grading.documents import previews
-from pawbench_mcp.grading.documents.previews import DOCUMENT_TOOLKIT
+from pawbench_mcp.grading import documents
+from pawbench_mcp.grading.documents import DOCUMENT_TOOLKIT
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.model.files import file_entry, save_tree
 from tests.support.apps import needs_chromium
@@ -53,8 +53,8 @@ def colour_at(picture, point):
 async def test_files_that_are_plainly_unreadable_are_marked_and_nothing_is_installed(
     cell_runner, monkeypatch
 ):
-    monkeypatch.setattr(previews, "DOCUMENT_TOOLKIT", None)  # Any use of it would raise.
-    monkeypatch.setattr(previews, "MAX_DOCUMENT_MB", 1)
+    monkeypatch.setattr(documents, "DOCUMENT_TOOLKIT", None)  # Any use of it would raise.
+    monkeypatch.setattr(documents, "MAX_DOCUMENT_MB", 1)
     files = {
         "empty.pdf": b"",
         "huge.pdf": b"%PDF-1.4".ljust(2_000_000),
@@ -81,7 +81,7 @@ async def test_a_toolkit_that_cannot_be_installed_costs_the_preview_and_not_the_
     cell_runner, monkeypatch
 ):
     broken = Toolkit(name="broken-readers", version="1", conda=("tzdata",), steps=("echo No route; false",))
-    monkeypatch.setattr(previews, "DOCUMENT_TOOLKIT", broken)
+    monkeypatch.setattr(documents, "DOCUMENT_TOOLKIT", broken)
     grade, _, shown = await grade_files(cell_runner, {"logo.svg": DRAWING.encode()})
 
     assert grade.score == 0.9
@@ -148,13 +148,13 @@ async def test_pages_and_drawings_are_rendered_with_their_scripts_and_without_th
 @needs_chromium
 @on("bubblewrap")
 async def test_a_page_that_never_finishes_is_cut_and_the_next_file_is_converted(cell_runner, monkeypatch):
-    convert = previews._convert
+    convert = documents._convert
 
     async def with_a_short_limit_for_the_page(sandbox, prefix, job):
-        monkeypatch.setattr(previews, "DOCUMENT_SECONDS", 3 if job["path"].endswith(".html") else 60)
+        monkeypatch.setattr(documents, "DOCUMENT_SECONDS", 3 if job["path"].endswith(".html") else 60)
         return await convert(sandbox, prefix, job)
 
-    monkeypatch.setattr(previews, "_convert", with_a_short_limit_for_the_page)
+    monkeypatch.setattr(documents, "_convert", with_a_short_limit_for_the_page)
     files = {"a.html": b"<script>while (true) {}</script>", "b.svg": DRAWING.encode()}
     grade, records, _ = await grade_files(cell_runner, files)
 
@@ -169,7 +169,7 @@ async def test_a_page_that_never_finishes_is_cut_and_the_next_file_is_converted(
 async def test_without_a_browser_the_judge_gets_the_source_and_the_user_gets_the_fix(
     cell_runner, monkeypatch
 ):
-    monkeypatch.setattr(previews, "PROGRAMS", ("no-such-browser",))
+    monkeypatch.setattr(documents, "PROGRAMS", ("no-such-browser",))
     grade, _, shown = await grade_files(cell_runner, {"logo.svg": DRAWING.encode()})
 
     assert f"because there is no browser to render it]\n{DRAWING}" in shown

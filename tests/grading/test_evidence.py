@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from pawbench_mcp.grading.documents.previews import Preview
+from pawbench_mcp.grading.documents import Preview
 from pawbench_mcp.grading.evidence import FILE_CHARACTERS, MAX_IMAGES, gather, ranked_changes
 from pawbench_mcp.grading.judged_transcript import TRANSCRIPT_CHARACTERS
 from pawbench_mcp.grading.transcript import transcript

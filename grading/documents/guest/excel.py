@@ -50,9 +50,8 @@ def row_lines(formulas: Any, results: Any) -> Iterator[str]:
         for index, (cell, is_hidden) in enumerate(row):
             if cell.value is not None:
                 text = describe(cell, result_row[index][0].value)
-                mark = (
-                    HIDDEN if is_hidden or cell.number_format == ";;;" else ""
-                )  # That format shows nothing.
+                shows_nothing = cell.number_format == ";;;"
+                mark = HIDDEN if is_hidden or shows_nothing else ""
                 texts.append(f"{cell.coordinate}: {marked(text, mark)}")
         if texts:
             yield " | ".join(texts)

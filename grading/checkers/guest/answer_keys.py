@@ -61,12 +61,11 @@ def programs_in(words: list[str], folder: str) -> Generator[str]:
             is_program = True
         elif is_program and not BEFORE_THE_PROGRAM.fullmatch(os.path.basename(word)):
             is_program = False
-            module = os.path.join(folder, word.replace(".", "/"))
-            yield from (
-                (f"{module}.py", f"{module}/__main__.py")
-                if previous == "-m"
-                else [os.path.join(folder, word)]
-            )
+            if previous == "-m":
+                module = os.path.join(folder, word.replace(".", "/"))
+                yield from (f"{module}.py", f"{module}/__main__.py")
+            else:
+                yield os.path.join(folder, word)
 
 
 def is_agents_command(words: list[str], folder: str) -> bool:
