@@ -263,3 +263,16 @@ async def test_images_go_to_a_judge_that_can_see_them(cell_runner, model, vision
 
     assert isinstance(content, list) == vision
     assert ("[attached as image 1]" if vision else "[cut: the image of this file") in str(content)
+
+
+async def test_the_log_names_each_step_and_the_score_and_quotes_nobody(cell_runner, model, caplog):
+    caplog.set_level("INFO", logger="pawbench_mcp.grading")
+    model.judge = in_order(Say("Splendid!"), verdict(0.5))
+    await judged(cell_runner)
+
+    assert [record.message for record in caplog.records if ".grading." in record.name] == [
+        "Running the checks on the agent's workspace",
+        "Asking the judge openai/judge for its verdict (try 1 of 3)",
+        "Asking the judge openai/judge for its verdict (try 2 of 3)",
+        "Graded, with a score of 0.750",
+    ]
