@@ -20,7 +20,7 @@ MAX_TESTS_NAMED = 5
 ERROR_CHARACTERS = 120
 
 FAILED_ON_THE_WORK = "The checks failed on the agent's work but run on the untouched task, so the score is 0."
-"""How the warning on such a cell begins."""
+"""How the warning begins when the agent's work broke the checks. In a task with steps, the step is named first."""
 _IF_THE_WORK_IS_RIGHT = "If the work is right, correct the checks."
 """How it ends."""
 
@@ -95,9 +95,9 @@ def crash_of(grade: Grade) -> str:
     if grade.error:
         return grade.error.message
     for warning in grade.warnings:
-        if warning.startswith(FAILED_ON_THE_WORK):
-            cause = warning.removeprefix(FAILED_ON_THE_WORK)
-            return cause.removesuffix(_IF_THE_WORK_IS_RIGHT).strip()
+        in_step, found, cause = warning.partition(FAILED_ON_THE_WORK)
+        if found:
+            return in_step + cause.removesuffix(_IF_THE_WORK_IS_RIGHT).strip()
     return ""
 
 

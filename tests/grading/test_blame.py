@@ -4,6 +4,7 @@ import pytest
 
 from pawbench_mcp.grading.checkers.checked import (
     FAILED_ON_THE_WORK,
+    crash_of,
     describe_error,
     describe_tests,
     failed_tests_in,
@@ -15,6 +16,7 @@ from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.model.trace import Step, ToolCall
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.apps import scenario
+from tests.support.harbor import load_harbor_task
 from tests.support.marks import on, on_both_isolating
 from tests.support.suites import returning
 
@@ -251,3 +253,17 @@ def test_a_tool_that_the_agent_was_to_provide_is_not_the_tests_trouble(script, m
     output = f"test.sh: line 2: {missing}: command not found"
 
     assert bool(find_machine_fault(output, script, is_out_of_memory=False, lacked_judge=False)) is is_trouble
+
+
+@pytest.mark.slow
+@on("docker")
+async def test_an_audit_sees_that_the_work_broke_the_tests_of_a_step(cell_runner, tmp_path, blobs):
+    files = {"steps/only/instruction.md": "Do it."}
+    test = "[ -e answer.txt ] || echo 0 > /logs/verifier/reward.txt"
+    task = load_harbor_task(
+        tmp_path / "steps", blobs, toml='[[steps]]\nname = "only"', test=test, files=files
+    )
+    grade = await cell_runner.grade(task, await cell_runner.play(task, "oracle"))
+
+    assert (grade.status, grade.score) == ("scored", 0)
+    assert crash_of(grade).startswith("In the step only: ")
