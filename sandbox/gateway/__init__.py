@@ -1,8 +1,10 @@
-"""The model gateway. Every model call passes through these stages:
+"""The model gateway. `gateway.py` takes every model call through these stages:
 
-1. `endpoint.py` picks the `Dialect` of the harness's protocol, which decodes the request into the chat format.
-2. `chat.py` keeps only what is safe to pass on, and `reasoning.py` puts back the reasoning that was lost.
-3. `fitting.py` fits the request to the model, and `adaptations.py` leaves out what the provider has refused.
-4. `provider.py` makes the call, and `failures.py` classifies a failure.
-5. `gateway.py` retries, counts the cost, and records the exchange in `trace/`.
+1. `endpoint.py` picks a `Dialect` from `protocols/`, which decodes the harness's request into the chat format.
+2. `chat.py` keeps only what is safe to pass on, and `variant.py` makes the changes of the cell's variants.
+3. `trace/` records the request. In a fork, `replay.py` may serve a recorded reply in place of the next three stages.
+4. `repairs.py` puts back lost reasoning and mends tool calls, and `fitting.py` fits the request to the model.
+5. `retrying.py` waits for the rate limit and for the budgets of `spending.py`. It retries, and assigns the blame.
+6. `provider.py` makes each try through LiteLLM, and `failures.py` classifies a failure.
+7. `trace/` records the reply, and the dialect encodes it for the harness.
 """

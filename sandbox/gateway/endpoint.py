@@ -41,6 +41,8 @@ DIALECTS: dict[str, type[Dialect]] = {
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Where a program in the sandbox reaches the model, and the token and the name that it gives."""
+
     origin: str
     token: str
     model: str

@@ -1,16 +1,16 @@
-"""The one classification of a provider's failures, for every harness, streamed or not."""
+"""The one classification of a provider's failures, for every harness, and the throttle for its rate limits."""
 
 import math
 import random
 import re
 from collections.abc import Generator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Final, Literal
 
 import anyio
 
 Fault = Literal[
-    "passing",  # A temporary failure of the provider. The call is retried.
+    "passing",  # `TRANSIENT`. The call is retried.
     "rate_limit",  # The call is retried for longer, and all cells of the model slow down.
     "content_filter",  # The provider's filter blocked the request. The cell is an error at once.
     "malformed",  # The provider could not read the model's reply. The call is retried, and then is `bad_output`.
@@ -18,12 +18,15 @@ Fault = Literal[
     "setup",  # The key or the model's name is wrong. The run stops.
     "not_found",  # As `setup` if the model has never answered, and otherwise as `refused`.
     "forbidden",  # The same.
-    "too_large",  # As `passing` if the model has never answered, and otherwise as `too_long`.
+    "too_large",  # As `TRANSIENT` if the model has never answered, and otherwise as `too_long`.
     "too_long",  # The request exceeds the context window. The harness is told, and may shorten it.
     "bad_history",  # What the agent did made the request unacceptable. The harness is told.
     "bad_output",  # The model's reply was blocked, or stayed malformed. The harness is told.
     "refused",  # Any other bad request. The harness is told.
 ]
+
+TRANSIENT: Final = "passing"
+"""A temporary failure of the provider. Users see this word as a failure's `cause`, and stored results hold it."""
 
 # Providers use the same status for different faults, so their words are looked at first. The first match wins.
 _BY_WORDS: dict[Fault, tuple[str, ...]] = {
@@ -101,6 +104,8 @@ _PROGRAMMING_ERRORS = (ArithmeticError, AttributeError, ImportError, LookupError
 
 
 class CallError(Exception):
+    """A model call failed."""
+
     def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.fault: Fault = fault
@@ -108,7 +113,7 @@ class CallError(Exception):
 
     @property
     def is_temporary(self) -> bool:
-        return self.fault in ("passing", "rate_limit", "malformed")
+        return self.fault in (TRANSIENT, "rate_limit", "malformed")
 
     @property
     def is_agents_fault(self) -> bool:
@@ -137,16 +142,12 @@ def classify(status: int, text: str, request: str) -> Fault:
     An error may quote the request. So words that are also in the request never stop the run.
     """
     if _UNREADABLE_REPLY.search(text) and not _REFUSAL.search(text):
-        return "malformed" if _has(_BY_WORDS["malformed"][0], text) else "passing"
+        return "malformed" if _has(_BY_WORDS["malformed"][0], text) else TRANSIENT
     for fault, patterns in _BY_WORDS.items():
         quoted = request if fault in ("no_credit", "setup", "not_found") else ""
         if any(_has(pattern, text) and not _has(pattern, quoted) for pattern in patterns):
             return fault
-    return _BY_STATUS.get(status, "refused" if _REFUSAL.search(text) else "passing")
-
-
-def _has(pattern: str, text: str) -> bool:
-    return bool(re.search(pattern, text, re.IGNORECASE | re.DOTALL))
+    return _BY_STATUS.get(status, "refused" if _REFUSAL.search(text) else TRANSIENT)
 
 
 def crash_behind(error: BaseException, *, was_sent: bool, was_answered: bool) -> BaseException | None:
@@ -164,21 +165,11 @@ def crash_behind(error: BaseException, *, was_sent: bool, was_answered: bool) ->
     return error if is_crash else None
 
 
-def resolve(fault: Fault, *, has_answered: bool) -> Fault:
-    """Settle the faults whose meaning depends on whether the model has answered in this cell."""
-    if fault in ("not_found", "forbidden"):
-        return "refused" if has_answered else "setup"
-    if fault == "too_large":
-        return "too_long" if has_answered else "passing"
-    return fault
-
-
-# MERGED
-# Slows down all of a worker's calls to a model when its provider limits the rate.
-
-
 class Throttle:
-    """A rate limit halves the calls that may be under way at once. Each success raises that number a little."""
+    """Slows down all of a worker's calls to a model when its provider limits the rate.
+
+    A rate limit halves the calls that may be under way at once. Each success raises that number a little.
+    """
 
     def __init__(self) -> None:
         self.successes = 0
@@ -209,3 +200,7 @@ class Throttle:
     def speed_up(self) -> None:
         self.successes += 1
         self._allowed += 1 / self._allowed
+
+
+def _has(pattern: str, text: str) -> bool:
+    return bool(re.search(pattern, text, re.IGNORECASE | re.DOTALL))

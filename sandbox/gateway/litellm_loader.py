@@ -1,4 +1,8 @@
-"""Imports LiteLLM, which takes seconds, and sets it up to fetch nothing and to hide no failure."""
+"""Imports LiteLLM, which takes seconds, and sets it up to fetch nothing and to hide no failure.
+
+LiteLLM drops parameters that it thinks a model does not take, and it reports its own crashes as failed connections.
+So `SentRequest` watches what it really sends and receives.
+"""
 
 import json
 import logging
@@ -15,11 +19,14 @@ from pawbench_mcp.sandbox.gateway.chat import SHAPING_PARAMETERS
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
 from pawbench_mcp.tasks.common.start_up import collector_paused
 
-# MERGED
-# Watches what LiteLLM really sends and receives.
-#
-# It drops parameters that it thinks a model does not take, and it reports its own crashes as failed connections.
-
+_SETTINGS = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # Otherwise the import downloads a price table.
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",  # Otherwise the first call to Claude downloads a file.
+    "LITELLM_MODE": "PRODUCTION",  # Otherwise it loads the .env of any folder above.
+}
+_FAILED_FINISH = re.compile(
+    "error|abort|cancel|timeout|insufficient|missing|malformed|(unexpected|too_many)_tool_call", re.IGNORECASE
+)
 
 _OUTPUT_LIMIT = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 _THINKING = ("thinking", "thinking_config", "think", "reasoning", "reasoning_effort", "effort")
@@ -40,8 +47,29 @@ _CONTENT = ("messages", "input", "contents", "system", "tools")
 _REPLY_FIELDS = ("choices", "content", "candidates", "output")
 
 
+@cache
+def load_litellm() -> Any:
+    os.environ.update(_SETTINGS)
+    with collector_paused():
+        litellm: Any = import_module("litellm")
+    litellm.suppress_debug_info = True
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # Its errors may quote a key.
+
+    # The simpler `logger_fn` argument is lost on the way to OpenAI's Responses API.
+    observer = import_module("litellm.integrations.custom_logger").CustomLogger()
+    observer.log_pre_api_call = _on_request
+    observer.log_post_api_call = _on_response
+    litellm.input_callback = [observer]
+
+    helpers = vars(import_module("litellm.litellm_core_utils.core_helpers"))
+    helpers["_FINISH_REASON_MAP"] = _FinishReasons(helpers.get("_FINISH_REASON_MAP", {}))
+    return litellm
+
+
 @dataclass
 class SentRequest:
+    """What LiteLLM has sent and received in one call."""
+
     host: str = ""
     has_left: bool = False
     """Whether LiteLLM got as far as sending the request."""
@@ -89,13 +117,13 @@ class SentRequest:
 _watching = ContextVar[SentRequest | None]("watching", default=None)
 
 
-def on_request(model: object, messages: object, kwargs: Json) -> None:
+def _on_request(model: object, messages: object, kwargs: Json) -> None:
     """LiteLLM calls this just before it sends a request."""
     if sent := _watching.get():
         sent.record(kwargs)
 
 
-def on_response(kwargs: Json, **_others: object) -> None:
+def _on_response(kwargs: Json, **_others: object) -> None:
     """LiteLLM calls this when a response has come."""
     if sent := _watching.get():
         sent.response = kwargs.get("original_response")
@@ -114,16 +142,6 @@ def _folded(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-_SETTINGS = {
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # Otherwise the import downloads a price table.
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",  # Otherwise the first call to Claude downloads a file.
-    "LITELLM_MODE": "PRODUCTION",  # Otherwise it loads the .env of any folder above.
-}
-_FAILED_FINISH = re.compile(
-    "error|abort|cancel|timeout|insufficient|missing|malformed|(unexpected|too_many)_tool_call", re.IGNORECASE
-)
-
-
 class _FinishReasons(dict[str, str]):
     """LiteLLM's table of finish reasons takes a failure for `stop`, and on some routes keeps no trace of it."""
 
@@ -131,22 +149,3 @@ class _FinishReasons(dict[str, str]):
         if super().get(reason, "stop") == "stop" and _FAILED_FINISH.search(str(reason)):
             raise ValueError(f"The provider ended its reply with the finish reason '{reason}'.")
         return super().get(reason, default)
-
-
-@cache
-def load_litellm() -> Any:
-    os.environ.update(_SETTINGS)
-    with collector_paused():
-        litellm: Any = import_module("litellm")
-    litellm.suppress_debug_info = True
-    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # Its errors may quote a key.
-
-    # The simpler `logger_fn` argument is lost on the way to OpenAI's Responses API.
-    observer = import_module("litellm.integrations.custom_logger").CustomLogger()
-    observer.log_pre_api_call = on_request
-    observer.log_post_api_call = on_response
-    litellm.input_callback = [observer]
-
-    helpers = vars(import_module("litellm.litellm_core_utils.core_helpers"))
-    helpers["_FINISH_REASON_MAP"] = _FinishReasons(helpers.get("_FINISH_REASON_MAP", {}))
-    return litellm

@@ -14,7 +14,7 @@ from typing import Any
 from anyio import to_thread
 
 from pawbench_mcp.sandbox.gateway.chat import NATIVE, STANDARD_PARAMETERS, Reply
-from pawbench_mcp.sandbox.gateway.failures import CallError, classify, crash_behind
+from pawbench_mcp.sandbox.gateway.failures import TRANSIENT, CallError, classify, crash_behind
 from pawbench_mcp.sandbox.gateway.fitting import without_native_forms
 from pawbench_mcp.sandbox.gateway.litellm_loader import SentRequest, load_litellm
 from pawbench_mcp.sandbox.gateway.protocols.gemini_native import gemini_arguments, shorten_call_ids
@@ -37,7 +37,7 @@ _OUTPUT_FIELDS = ("content", "tool_calls", "reasoning_content", "thinking_blocks
 _RESULT_WITHOUT_CALL = "Missing corresponding tool call for tool response"
 """LiteLLM finds this fault itself in a request for Gemini, and reports it as a failed connection."""
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 async def warm_up() -> None:
@@ -55,8 +55,13 @@ async def call(model: Model, request: Json, *, stream: bool) -> AsyncGenerator[J
     sent = SentRequest()
     sent.watch()
     arguments = _arguments(model, request)
-    protocol = mapping(request.get(NATIVE)).get("protocol")
-    exchange = _EXCHANGES.get(str(protocol), _chat_exchange)(arguments, stream)
+    protocol = mapping(request.get(NATIVE)).get("protocol")  # Set if the request has kept its native forms.
+    if protocol == "responses":
+        exchange = _responses_exchange(arguments, stream)
+    elif protocol == "gemini":
+        exchange = _gemini_exchange(arguments, stream)
+    else:
+        exchange = _chat_exchange(arguments, stream)
 
     ending = _Ending({})
     with _classified(request, arguments.get("api_key", ""), sent):
@@ -127,10 +132,6 @@ def _as_json(value: Any) -> Json:
     return value.model_dump(mode="json", exclude_none=True, exclude_unset=True, warnings=False)
 
 
-_EXCHANGES = {"responses": _responses_exchange, "gemini": _gemini_exchange}
-"""For a request that has kept its native forms, by protocol."""
-
-
 def _arguments(model: Model, request: Json) -> Json:
     arguments: Json = {"timeout": CALL_SECONDS, **request, **model.parameters, **model.connection()}
     arguments |= {"max_retries": 0, "drop_params": True}
@@ -144,10 +145,8 @@ def _arguments(model: Model, request: Json) -> Json:
         allowed = only_keys(arguments, STANDARD_PARAMETERS)
         arguments["allowed_openai_params"] = [*arguments.get("allowed_openai_params", ()), *allowed]
         if "thinking" in arguments:
-            arguments["extra_body"] = {
-                "thinking": arguments.pop("thinking"),
-                **arguments.get("extra_body", {}),
-            }
+            thinking = arguments.pop("thinking")
+            arguments["extra_body"] = {"thinking": thinking, **arguments.get("extra_body", {})}
     return arguments
 
 
@@ -163,7 +162,8 @@ class _Stream:
     def add(self, chunk: Any) -> Json:
         """Take a chunk from LiteLLM, and return its delta."""
         self._chunks.append(chunk)
-        [choice, *_] = objects(chunk.model_dump(exclude_none=True).get("choices")) or [Json()]
+        choices = objects(chunk.model_dump(exclude_none=True).get("choices"))
+        choice = choices[0] if choices else {}
         self._choice_fields |= mapping(choice.get("provider_specific_fields"))
 
         delta = mapping(choice.get("delta"))
@@ -184,7 +184,7 @@ class _Stream:
     def join(self, opened: Any, request: Json) -> Json:
         # LiteLLM makes up a normal ending for an HTTP 200 that held an error, a web page or nothing.
         if not self.has_output and not getattr(opened, "received_any_finish_reason", True):
-            raise CallError("passing", "The provider's stream ended without a reply.")
+            raise CallError(TRANSIENT, "The provider's stream ended without a reply.")
 
         built = load_litellm().stream_chunk_builder(self._chunks, messages=request["messages"])
         completion: Json = built.model_dump(exclude_none=True) if built else {}
@@ -210,7 +210,7 @@ def _reported_usage(chunks: list[Any], joined: Json) -> Json:
 
 def _reply(model: Model, request: Json, completion: Json, sent: SentRequest) -> Reply:
     if not completion.get("choices"):
-        raise CallError("passing", "The provider's reply was empty.")
+        raise CallError(TRANSIENT, "The provider's reply was empty.")
 
     message: Json = completion["choices"][0]["message"]
     if details := mapping(message.get("provider_specific_fields")).pop("reasoning_details", None):
@@ -231,9 +231,11 @@ def _classified(request: Json, key: str, sent: SentRequest) -> Generator[None]:
         if _RESULT_WITHOUT_CALL in str(error):
             raise CallError("refused", "The history has a tool result that answers no call.") from None
         details = f"{error} {getattr(error, 'body', '')} {getattr(error, 'code', '')}"[:10_000]
-        fault = classify(getattr(error, "status_code", 500), details, str(request))
+        status = getattr(error, "status_code", 500)
+        logger.info("LiteLLM raised %s, with the status %s", type(error).__name__, status)
+        fault = classify(status, details, str(request))
         crash = crash_behind(error, was_sent=sent.has_left, was_answered=sent.is_answered)
-        if crash and fault == "passing":
+        if crash and fault == TRANSIENT:
             raise _crash_report(crash, key) from None
 
         message = _without_secrets(str(error), key)[:1000]
@@ -244,7 +246,9 @@ def _classified(request: Json, key: str, sent: SentRequest) -> Generator[None]:
 
 def _crash_report(crash: BaseException, key: str) -> InternalError:
     """Log the traceback, and return the cell's error."""
-    log.error("A model call crashed:\n%s", _without_secrets("".join(traceback.format_exception(crash)), key))
+    logger.error(
+        "A model call crashed:\n%s", _without_secrets("".join(traceback.format_exception(crash)), key)
+    )
     raised = _without_secrets(f"{type(crash).__name__}: {crash}", key)[:500]
     return InternalError(
         f"The model call crashed in LiteLLM or pawbench-mcp, with {raised}. This is not a failure of the provider, "
@@ -268,6 +272,7 @@ def _retry_after(error: Exception, details: str) -> float | None:
 def _without_secrets(text: str, key: str) -> str:
     """Replace the values of secret variables by their names. Providers quote a key that they reject."""
     for name, value in os.environ.items():
-        if len(value) >= 8 and (value == key or re.search("KEY|TOKEN|SECRET|PASSWORD", name, re.IGNORECASE)):
+        is_secret = value == key or re.search("KEY|TOKEN|SECRET|PASSWORD", name, re.IGNORECASE)
+        if is_secret and len(value) >= 8:
             text = text.replace(value, f"[{name}]")
     return text

@@ -1,4 +1,4 @@
-"""Repairs tool calls on their way to the provider and back.
+"""Repairs tool calls, and the reasoning that goes with them, on their way to the provider and back.
 
 Each harness repairs some of these faults itself and not others, so the same model would score differently in each.
 """
@@ -9,10 +9,21 @@ import re
 from collections import defaultdict
 from copy import deepcopy
 
-from pawbench_mcp.sandbox.gateway.chat import NATIVE, REASONING_FIELDS, arguments_of, plain_id, text_of
+from pawbench_mcp.sandbox.gateway.chat import (
+    NATIVE,
+    REASONING_FIELDS,
+    arguments_of,
+    calls_in,
+    plain_id,
+    text_of,
+    tool_name,
+)
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
 
 MAX_NAME_LENGTH = 64
+"""Providers refuse a tool with a longer name."""
+_CALL_FIELD = "provider_specific_fields"
+"""Gemini's signature is kept here, in the tool call."""
 
 
 class CallIds:
@@ -26,7 +37,7 @@ class CallIds:
         native_items = objects(mapping(reply.get(NATIVE)).get("items"))
         native_calls = [item for item in native_items if "call_id" in item]
 
-        for position, call in enumerate(objects(reply.get("tool_calls"))):
+        for position, call in enumerate(calls_in(reply)):
             call["id"] = self._unused(str(call.get("id") or "call_0"))
             if position < len(native_calls):
                 native_calls[position]["call_id"] = call["id"]
@@ -48,8 +59,9 @@ class ToolNames:
         if NATIVE in request:  # The harness was written for this provider.
             return
 
-        calls = [call for message in request["messages"] for call in objects(message.get("tool_calls"))]
-        names = [_name_of(item) for item in (*objects(request.get("tools")), *calls)]
+        names = [tool_name(tool) for tool in objects(request.get("tools"))]
+        for message in request["messages"]:
+            names += map(tool_name, calls_in(message))
         taken = {name for name in names if name == acceptable_name(name)}
         for name in dict.fromkeys(names):
             sent = acceptable_name(name)
@@ -63,7 +75,7 @@ class ToolNames:
 
         messages: list[Json] = []
         for message in request["messages"]:
-            if calls := objects(message.get("tool_calls")):
+            if calls := calls_in(message):
                 message = message | {"tool_calls": [self._renamed(call) for call in calls]}
             if message.get("role") == "tool" and str(message.get("name")) in self._sent:
                 message = message | {"name": self._sent[message["name"]]}
@@ -79,68 +91,23 @@ class ToolNames:
     def restore(self, reply: Json) -> None:
         """Change the names in a message that the model wrote."""
         own_names = {sent: name for name, sent in self._sent.items()}
-        for call in objects(reply.get("tool_calls")):
-            if _name_of(call) in own_names:
-                call["function"]["name"] = own_names[_name_of(call)]
+        for call in calls_in(reply):
+            if tool_name(call) in own_names:
+                call["function"]["name"] = own_names[tool_name(call)]
 
     def _renamed(self, item: Json) -> Json:
-        if "function" not in item or _name_of(item) not in self._sent:
+        if "function" not in item or tool_name(item) not in self._sent:
             return item
-        return item | {"function": mapping(item["function"]) | {"name": self._sent[_name_of(item)]}}
-
-
-def acceptable_name(name: str) -> str:
-    """A tool's name within the strictest provider's rules. A name that already is comes back unchanged."""
-    plain = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
-    if not re.match("[a-zA-Z_]", plain):
-        plain = f"_{plain}"
-    return plain if len(plain) <= MAX_NAME_LENGTH else _with_hash(plain, name)
-
-
-def with_valid_arguments(request: Json) -> Json:
-    """Wrap an earlier call's broken arguments in a JSON object. Some providers refuse a history that holds them."""
-    messages: list[Json] = []
-    for message in request["messages"]:
-        if calls := objects(message.get("tool_calls")):
-            message = message | {"tool_calls": [_with_valid_arguments(call) for call in calls]}
-        messages.append(message)
-    return request | {"messages": messages}
-
-
-def _with_valid_arguments(call: Json) -> Json:
-    function, parsed = mapping(call.get("function")), arguments_of(call)
-    written = function.get("arguments")
-    if written and isinstance(written, str) and parsed != {"raw": written}:
-        return call
-    return call | {"function": function | {"arguments": json.dumps(parsed, ensure_ascii=False)}}
-
-
-def _with_hash(plain: str, name: str) -> str:
-    """Keep both ends of the name, since an MCP tool's name starts with its server's."""
-    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
-    half = (MAX_NAME_LENGTH - len(digest) - 2) // 2
-    if len(plain) <= 2 * half:
-        return f"{plain}_{digest}"
-    return f"{plain[:half]}_{digest}_{plain[-half:]}"
-
-
-def _name_of(item: Json) -> str:
-    """The name in a tool, a call or a `tool_choice`."""
-    return str(mapping(item.get("function")).get("name") or "")
-
-
-# MERGED
-# Keeps the model's reasoning between tool turns.
-#
-# Providers want their reasoning back with the tool calls that it led to: signed, encrypted or as plain text. A harness
-# that speaks another protocol has no place to keep it. So the gateway remembers it, and puts it back.
-
-
-_CALL_FIELD = "provider_specific_fields"
-"""Gemini's signature is kept here, in the tool call."""
+        return item | {"function": mapping(item["function"]) | {"name": self._sent[tool_name(item)]}}
 
 
 class ReasoningMemory:
+    """Keeps the model's reasoning between tool turns, and puts it back.
+
+    Providers want their reasoning back with the tool calls that it led to: signed, encrypted or as plain text.
+    A harness that speaks another protocol has no place to keep it.
+    """
+
     def __init__(self) -> None:
         self._replies: list[Json] = []
         self._numbers_by_key = defaultdict[str, list[int]](list)
@@ -174,9 +141,44 @@ class ReasoningMemory:
         return None
 
 
+def acceptable_name(name: str) -> str:
+    """A tool's name within the strictest provider's rules. A name that already is comes back unchanged."""
+    plain = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+    if not re.match("[a-zA-Z_]", plain):
+        plain = f"_{plain}"
+    return plain if len(plain) <= MAX_NAME_LENGTH else _with_hash(plain, name)
+
+
+def with_valid_arguments(request: Json) -> Json:
+    """Wrap an earlier call's broken arguments in a JSON object. Some providers refuse a history that holds them."""
+    messages: list[Json] = []
+    for message in request["messages"]:
+        if calls := calls_in(message):
+            message = message | {"tool_calls": [_with_valid_arguments(call) for call in calls]}
+        messages.append(message)
+    return request | {"messages": messages}
+
+
+def _with_valid_arguments(call: Json) -> Json:
+    function, parsed = mapping(call.get("function")), arguments_of(call)
+    written = function.get("arguments")
+    if written and isinstance(written, str) and parsed != {"raw": written}:
+        return call
+    return call | {"function": function | {"arguments": json.dumps(parsed, ensure_ascii=False)}}
+
+
+def _with_hash(plain: str, name: str) -> str:
+    """Keep both ends of the name, since an MCP tool's name starts with its server's."""
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    half = (MAX_NAME_LENGTH - len(digest) - 2) // 2
+    if len(plain) <= 2 * half:
+        return f"{plain}_{digest}"
+    return f"{plain[:half]}_{digest}_{plain[-half:]}"
+
+
 def _keys(message: Json) -> list[str]:
     """The ways to recognise a reply, best first. Some models reuse ids, and harnesses rewrite ids and arguments."""
-    calls = objects(message.get("tool_calls"))
+    calls = calls_in(message)
     if not calls:
         # A final answer needs no reasoning. But a signed one that does come back must be exact.
         if message.get("thinking_blocks"):
@@ -184,9 +186,7 @@ def _keys(message: Json) -> list[str]:
         return []
 
     by_id = f"id {plain_id(calls[0].get('id'))}"
-    by_content = json.dumps(
-        [mapping(calls[0].get("function")).get("name"), arguments_of(calls[0])], sort_keys=True
-    )
+    by_content = json.dumps([tool_name(calls[0]), arguments_of(calls[0])], sort_keys=True)
     return [f"{by_id} {by_content}", by_id, by_content]
 
 
@@ -195,7 +195,7 @@ def _with_reasoning(message: Json, original: Json) -> Json:
     for name in REASONING_FIELDS:
         if original.get(name):
             restored[name] = deepcopy(original[name])
-    if calls := objects(message.get("tool_calls")):
+    if calls := calls_in(message):
         for position, issued in enumerate(original["tool_calls"][: len(calls)]):
             if issued.get(_CALL_FIELD):
                 calls[position] = calls[position] | {_CALL_FIELD: issued[_CALL_FIELD]}

@@ -13,16 +13,15 @@ from typing import Protocol
 
 import anyio
 
-from pawbench_mcp.sandbox.gateway.chat import Reply
+from pawbench_mcp.sandbox.gateway.chat import Reply, tool_call
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation, since_last_reply
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.trace import MAIN, Step, ToolCall, Trace
 from pawbench_mcp.tasks.model.usage import Usage
 
-# MERGED
-# The ids that differ between a fork and its origin, such as that of a command which is still running.
-
+TURN_END_SECONDS = 1
+"""Long enough for a turn whose time is up to be stopped."""
 
 _WORD = re.compile(r"\\u[0-9a-f]{4}|\\[nrt\\]|[\w-]+", re.ASCII)
 """An escape is a word of its own, so that the words after it are found in JSON too."""
@@ -36,83 +35,9 @@ _DISTINCT_LENGTH = 4
 """A shorter id, such as a process's 57, is also a common number."""
 
 
-class IdMap:
-    """An id is a word that the agent was told, that differs in the fork, and that has a label or looks random."""
-
-    def __init__(self) -> None:
-        self.used: dict[str, str] = {}
-        """The recorded ids that have been replaced, and by what."""
-        self._new_ids: dict[str, str] = {}
-        self._known: set[str] = set()
-
-    def exclude(self, text: str) -> None:
-        """Note words that the user or the model wrote. No tool made those up, even if one repeats them later."""
-        self._known.update(_WORD.findall(text))
-
-    def learn(self, recorded: str, now: str) -> list[str]:
-        """Compare what the agent was told at one point, in the origin and now. Return the recorded ids that differ."""
-        if recorded == now:
-            return []
-
-        found: list[str] = []
-        new_words = _words_by_lead(now)
-        for lead, before in _words_by_lead(recorded).items():
-            after = new_words.get(lead, {})
-            gone = [word for word in before if word not in after]
-            arrived = [word for word in after if word not in before]
-            if len(gone) != len(arrived):
-                continue
-            for old, new in zip(gone, arrived, strict=True):
-                if old not in self._known and old not in self._new_ids and _is_id(old, lead):
-                    self._new_ids[old] = new
-                    found.append(old)
-        return found
-
-    def replace(self, text: str) -> tuple[str, set[str]]:
-        """Put the new ids into a recorded text, which may be JSON. Also return the recorded ids that it held."""
-        self.exclude(text)
-        replaced: set[str] = set()
-
-        def new_word(match: re.Match[str]) -> str:
-            word = match[0]
-            if word not in self._new_ids:
-                return word
-            lead = text[max(0, match.start() - _LEAD_LENGTH) : match.start()]
-            if len(word) < _DISTINCT_LENGTH and not _ENDS_IN_LABEL.search(lead):
-                return word
-            replaced.add(word)
-            self.used[word] = self._new_ids[word]
-            return self._new_ids[word]
-
-        return _WORD.sub(new_word, text), replaced
-
-
-def _words_by_lead(text: str) -> dict[str, dict[str, None]]:
-    """Group the words, in order, by the two before them on their line. Any of those that may vary is blanked."""
-    groups = defaultdict[str, dict[str, None]](dict)
-    for line in text.splitlines():
-        second_last = last = ""
-        end = 0
-        for match in _WORD.finditer(line):
-            word = match[0]
-            last += line[end : match.start()]
-            groups[(second_last + last)[-_LEAD_LENGTH:]][word] = None
-            may_vary = any(map(str.isdigit, word)) or _is_id(word, last[-_LEAD_LENGTH:])
-            second_last, last, end = last, "#" if may_vary else word, match.end()
-    return groups
-
-
-def _is_id(word: str, lead: str) -> bool:
-    if _PLAIN_WORD.fullmatch(word):  # "ID: bqxkzw" gives an id, and "session closed" does not.
-        return bool(_ENDS_IN_KEY.search(lead))
-    return bool(_LOOKS_RANDOM.fullmatch(word) or _ENDS_IN_LABEL.search(lead))
-
-
-TURN_END_SECONDS = 1
-"""Long enough for a turn whose time is up to be stopped."""
-
-
 class Timekeeper(Protocol):
+    """Keeps a fork's clock in step with its origin's."""
+
     def reach(self, step: int, turn: int) -> None:
         """Count the time that the origin had used at this step. `turn` is the one that the fork is in."""
         ...
@@ -122,24 +47,6 @@ class Timekeeper(Protocol):
 
 class RecordEndedError(Exception):
     """In a replay, the agent asked for a reply that the record does not have."""
-
-
-@dataclass(frozen=True)
-class _Hint:
-    conversation: Conversation
-    replies_before: int
-    steps_before: int
-
-    def new_replies_in(self, request: Json) -> list[int]:
-        """The positions of the replies that the model wrote after it was given the hint."""
-        positions = _reply_positions(request)
-        later_steps = self.conversation.steps[self.steps_before :]
-        if not any(step.follows_compaction for step in later_steps):
-            return positions[self.replies_before :]
-
-        # A compaction takes out the oldest replies, so only a count from the end is still right.
-        count = sum(step.role == "assistant" for step in later_steps)
-        return positions[max(0, len(positions) - count) :]
 
 
 class Replay:
@@ -218,8 +125,7 @@ class Replay:
         for call in step.tool_calls:
             arguments, in_call = self.ids.replace(_written_arguments(call))
             used_ids |= in_call
-            function = {"name": call.name, "arguments": arguments}
-            calls.append({"id": call.id, "type": "function", "function": function})
+            calls.append(tool_call(call.id, call.name, arguments))
 
         # An id may name a command that ran on while the origin's model was thinking. It gets as long here.
         if used_ids and self.timekeeper:
@@ -232,9 +138,8 @@ class Replay:
     def _learn_ids(self, number: int, conversation: Conversation) -> None:
         """Compare what the thread was told before this reply, in the record and now."""
         thread = self.record.steps[number - 1].thread
-        recorded = since_last_reply(
-            [step for step in self.record.steps[: number - 1] if step.thread == thread]
-        )
+        earlier = [step for step in self.record.steps[: number - 1] if step.thread == thread]
+        recorded = since_last_reply(earlier)
         for step in recorded:
             if step.is_users_message:
                 self.ids.exclude(step.text)
@@ -280,6 +185,101 @@ class Replay:
         return unclaimed[0]
 
 
+class IdMap:
+    """The ids that differ between a fork and its origin, such as that of a command which is still running.
+
+    An id is a word that the agent was told, that differs in the fork, and that has a label or looks random.
+    """
+
+    def __init__(self) -> None:
+        self.used: dict[str, str] = {}
+        """The recorded ids that have been replaced, and by what."""
+        self._new_ids: dict[str, str] = {}
+        self._known: set[str] = set()
+
+    def exclude(self, text: str) -> None:
+        """Note words that the user or the model wrote. No tool made those up, even if one repeats them later."""
+        self._known.update(_WORD.findall(text))
+
+    def learn(self, recorded: str, now: str) -> list[str]:
+        """Compare what the agent was told at one point, in the origin and now. Return the recorded ids that differ."""
+        if recorded == now:
+            return []
+
+        found: list[str] = []
+        new_words = _words_by_lead(now)
+        for lead, before in _words_by_lead(recorded).items():
+            after = new_words.get(lead, {})
+            gone = [word for word in before if word not in after]
+            arrived = [word for word in after if word not in before]
+            if len(gone) != len(arrived):
+                continue
+            for old, new in zip(gone, arrived, strict=True):
+                if old not in self._known and old not in self._new_ids and _is_id(old, lead):
+                    self._new_ids[old] = new
+                    found.append(old)
+        return found
+
+    def replace(self, text: str) -> tuple[str, set[str]]:
+        """Put the new ids into a recorded text, which may be JSON. Also return the recorded ids that it held."""
+        self.exclude(text)
+        replaced: set[str] = set()
+
+        def new_word(match: re.Match[str]) -> str:
+            word = match[0]
+            if word not in self._new_ids:
+                return word
+            lead = text[max(0, match.start() - _LEAD_LENGTH) : match.start()]
+            if len(word) < _DISTINCT_LENGTH and not _ENDS_IN_LABEL.search(lead):
+                return word
+            replaced.add(word)
+            self.used[word] = self._new_ids[word]
+            return self._new_ids[word]
+
+        return _WORD.sub(new_word, text), replaced
+
+
+@dataclass(frozen=True)
+class _Hint:
+    conversation: Conversation
+    replies_before: int
+    steps_before: int
+
+    def new_replies_in(self, request: Json) -> list[int]:
+        """The positions of the replies that the model wrote after it was given the hint."""
+        positions = _reply_positions(request)
+        later_steps = self.conversation.steps[self.steps_before :]
+        if not any(step.follows_compaction for step in later_steps):
+            return positions[self.replies_before :]
+
+        # A compaction takes out the oldest replies, so only a count from the end is still right.
+        count = sum(step.role == "assistant" for step in later_steps)
+        return positions[max(0, len(positions) - count) :]
+
+
+def _words_by_lead(text: str) -> dict[str, dict[str, None]]:
+    """Group the words, in order, by the two before them on their line. Any of those that may vary is blanked."""
+    groups = defaultdict[str, dict[str, None]](dict)
+    for line in text.splitlines():
+        second_last = last = ""
+        end = 0
+        for match in _WORD.finditer(line):
+            word = match[0]
+            last += line[end : match.start()]
+            groups[(second_last + last)[-_LEAD_LENGTH:]][word] = None
+            may_vary = any(map(str.isdigit, word)) or _is_id(word, last[-_LEAD_LENGTH:])
+            second_last = last
+            last = "#" if may_vary else word
+            end = match.end()
+    return groups
+
+
+def _is_id(word: str, lead: str) -> bool:
+    if _PLAIN_WORD.fullmatch(word):  # "ID: bqxkzw" gives an id, and "session closed" does not.
+        return bool(_ENDS_IN_KEY.search(lead))
+    return bool(_LOOKS_RANDOM.fullmatch(word) or _ENDS_IN_LABEL.search(lead))
+
+
 def _opening(steps: list[Step]) -> list[str]:
     """What a thread was told in the user's role before the model's first reply."""
     before_reply = takewhile(lambda step: step.role != "assistant", steps)
@@ -313,11 +313,6 @@ def _reply_of(step: Step, text: str, calls: list[Json]) -> Reply:
         "created": 0,
         "model": "recorded",
         "choices": [{"index": 0, "finish_reason": finish_reason, "message": message}],
-        "usage": {
-            "prompt_tokens": usage.input_tokens,
-            "completion_tokens": usage.output_tokens,
-            "total_tokens": usage.tokens,
-        },
     }
     return Reply(completion, usage)
 

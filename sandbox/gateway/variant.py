@@ -6,12 +6,44 @@ from collections import Counter
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from pawbench_mcp.sandbox.gateway.chat import TOOL_PARAMETERS, arguments_of, text_of, text_part
+from pawbench_mcp.sandbox.gateway.chat import (
+    TOOL_PARAMETERS,
+    arguments_of,
+    calls_in,
+    text_of,
+    text_part,
+    tool_name,
+)
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, without_keys
 
-# MERGED
-# Points out a failing tool call that a model keeps making, in any harness.
-
+CORE_TOOLS = (
+    "shell",
+    "bash",
+    "exec",
+    "terminal",
+    "exec_command",
+    "shell_command",
+    "write_stdin",
+    "execute_shell_command",
+    "run_shell_command",
+    "read",
+    "read_file",
+    "write",
+    "write_file",
+    "edit",
+    "edit_file",
+    "replace",
+    "patch",
+    "apply_patch",
+    "view_image",
+    "vision_analyze",
+    "skill",
+    "skill_view",
+    "activate_skill",
+)
+"""What each harness calls its tools for running a command, and for reading, writing and editing a file or a skill."""
+TOOL_SEARCH = ("tool_search", "tool_describe", "tool_call", "codemode")
+"""Some harnesses offer MCP tools only through these."""
 
 _FAILURE = re.compile(
     r"""exit(ed)?[ _](with[ ])?(code|status)\W{0,3}-?[1-9]
@@ -21,66 +53,6 @@ _FAILURE = re.compile(
 )
 _ABOUT_THE_CALL = ("description", "justification")
 """Arguments that only explain a call, and that a model words anew each time."""
-
-
-def point_out_repeats(request: Json) -> Json:
-    """Add a reminder to the result of each call that has failed before, and has not worked since.
-
-    The reminders follow from the history alone, so each request repeats them exactly, and the prompt cache holds.
-    """
-    calls: dict[str, tuple[str, str]] = {}
-    failures = Counter[tuple[str, str]]()
-    messages: list[Json] = []
-    for message in request["messages"]:
-        for call in objects(message.get("tool_calls")):
-            calls[str(call.get("id"))] = _identity(call)
-
-        if message.get("role") == "tool" and (identity := calls.get(str(message.get("tool_call_id")))):
-            if _has_failed(message):
-                failures[identity] += 1
-            else:
-                failures[identity] = 0
-            if failures[identity] > 1:
-                message = with_text(message, _reminder(identity[0], failures[identity]))
-        messages.append(message)
-    return request | {"messages": messages}
-
-
-def with_text(message: Json, text: str) -> Json:
-    """Copy a message, with a paragraph added at its end."""
-    content = message.get("content")
-    if isinstance(content, list):
-        return message | {"content": [*objects(message["content"]), text_part(text)]}
-    if content:
-        text = f"{content}\n\n{text}"
-    return message | {"content": text}
-
-
-def _identity(call: Json) -> tuple[str, str]:
-    arguments = without_keys(arguments_of(call), *_ABOUT_THE_CALL)
-    return str(mapping(call.get("function")).get("name")), json.dumps(arguments, sort_keys=True)
-
-
-def _has_failed(result: Json) -> bool:
-    return bool(result.get("is_error") or _FAILURE.search(text_of(result.get("content"))))
-
-
-def _reminder(tool: str, count: int) -> str:
-    return (
-        f"[This same {tool} call has now failed {count} times. Do not repeat it. "
-        "Read the error, and try something different.]"
-    )
-
-
-CORE_TOOLS = (
-    *("shell", "bash", "exec", "terminal", "exec_command", "shell_command", "write_stdin"),
-    *("execute_shell_command", "run_shell_command"),
-    *("read", "read_file", "write", "write_file", "edit", "edit_file", "replace", "patch", "apply_patch"),
-    *("view_image", "vision_analyze", "skill", "skill_view", "activate_skill"),
-)
-"""What each harness calls its tools for running a command, and for reading, writing and editing a file or a skill."""
-TOOL_SEARCH = ("tool_search", "tool_describe", "tool_call", "codemode")
-"""Some harnesses offer MCP tools only through these."""
 
 
 @dataclass
@@ -108,7 +80,7 @@ class RequestChanges:
         if self.instructions:
             request = _add_instructions(request, "\n\n".join(self.instructions))
         if self.points_out_repeats:
-            request = point_out_repeats(request)
+            request = _point_out_repeats(request)
 
         if "tools" in request and not self.first_request:
             self.first_request = request
@@ -121,7 +93,7 @@ class RequestChanges:
         return request
 
     def _hide_tools(self, request: Json) -> Json:
-        tools = {_name(tool): tool for tool in objects(request.get("tools"))}
+        tools = {tool_name(tool): tool for tool in objects(request.get("tools"))}
         names = [name for name in tools if not matches(name, self.hidden_tools)]
         # A harness whose tools have none of the usual names would be left with nothing to work with.
         names = [name for name in names if matches(name, self.kept_tools)] or names
@@ -132,7 +104,7 @@ class RequestChanges:
             return request
         if not names:
             return without_keys(request, "tools", *TOOL_PARAMETERS)
-        if _name(mapping(request.get("tool_choice"))) in tools.keys() - names:
+        if tool_name(mapping(request.get("tool_choice"))) in tools.keys() - names:
             request = without_keys(request, "tool_choice")
         return request | {"tools": [tools[name] for name in names]}
 
@@ -147,13 +119,50 @@ def mcp_tool_pattern(tool: str) -> str:
     return "*" + re.sub(r"[^a-zA-Z0-9]", "?", tool)
 
 
-def _name(tool: Json) -> str:
-    return str(mapping(tool.get("function")).get("name"))
-
-
 def _add_instructions(request: Json, text: str) -> Json:
     """Add the text to the end of the system prompt. Many models take only one system message."""
     first, *rest = request["messages"]
     if first.get("role") in ("system", "developer"):
-        return request | {"messages": [with_text(first, text), *rest]}
+        return request | {"messages": [_with_text(first, text), *rest]}
     return request | {"messages": [{"role": "system", "content": text}, first, *rest]}
+
+
+def _point_out_repeats(request: Json) -> Json:
+    """Add a reminder to the result of each call that has failed before, and has not worked since.
+
+    The reminders follow from the history alone, so each request repeats them exactly, and the prompt cache holds.
+    """
+    calls: dict[str, tuple[str, str]] = {}
+    failures = Counter[tuple[str, str]]()
+    messages: list[Json] = []
+    for message in request["messages"]:
+        for call in calls_in(message):
+            calls[str(call.get("id"))] = _identity(call)
+
+        identity = calls.get(str(message.get("tool_call_id")))
+        if message.get("role") == "tool" and identity:
+            has_failed = message.get("is_error") or _FAILURE.search(text_of(message.get("content")))
+            failures[identity] = failures[identity] + 1 if has_failed else 0
+            if failures[identity] > 1:
+                reminder = (
+                    f"[This same {identity[0]} call has now failed {failures[identity]} times. Do not repeat it. "
+                    "Read the error, and try something different.]"
+                )
+                message = _with_text(message, reminder)
+        messages.append(message)
+    return request | {"messages": messages}
+
+
+def _with_text(message: Json, text: str) -> Json:
+    """Copy a message, with a paragraph added at its end."""
+    content = message.get("content")
+    if isinstance(content, list):
+        return message | {"content": [*objects(message["content"]), text_part(text)]}
+    if content:
+        text = f"{content}\n\n{text}"
+    return message | {"content": text}
+
+
+def _identity(call: Json) -> tuple[str, str]:
+    arguments = without_keys(arguments_of(call), *_ABOUT_THE_CALL)
+    return str(mapping(call.get("function")).get("name")), json.dumps(arguments, sort_keys=True)

@@ -10,26 +10,117 @@ from pawbench_mcp.sandbox.gateway.chat import (
     Reply,
     arguments_of,
     attachments_of,
+    calls_in,
+    function_tool,
     image_part,
     parts_of,
     text_of,
     text_part,
+    tool_call,
 )
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.protocols.dialect import Dialect, Headers, server_sent_event
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, only_keys, without_keys
 from pawbench_mcp.tasks.model.llm import Model
 
-# MERGED
-# Translates a request in Anthropic's messages protocol into the chat format.
-
-
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 _TRANSLATED = ("system", "messages", "tools", "tool_choice", "stop_sequences")
 
 
-def chat_request(body: Json) -> Json:
-    """Parameters that need no translation are copied, for the next stage to pass on or to name as dropped."""
+class AnthropicMessages(Dialect):
+    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
+        super().__init__(body, notes, headers)
+        self._envelope = {
+            "id": f"msg_{secrets.token_hex(12)}",
+            "type": "message",
+            "role": "assistant",
+            "model": body.get("model"),
+            "stop_sequence": None,
+        }
+        self._has_begun = False
+        self._index = -1
+        self._open_block = ""
+
+    def request(self, model: Model) -> Json:
+        return self._require_content(_chat_request(self._body))
+
+    def reply(self, reply: Reply) -> Json:
+        content = objects(reply.message.get("thinking_blocks"))
+        if not content and (reasoning := reply.message.get("reasoning_content")):
+            content.append({"type": "thinking", "thinking": reasoning, "signature": ""})
+        if text := reply.message.get("content"):
+            content.append({"type": "text", "text": text})
+        content += _tool_uses(reply)
+        return self._envelope | {
+            "content": content,
+            "stop_reason": _stop_reason(reply),
+            "usage": _usage(reply),
+        }
+
+    def events(self, event: Json | Reply) -> Iterator[bytes]:
+        if not self._has_begun:
+            self._has_begun = True
+            usage = {"input_tokens": 0, "output_tokens": 0}
+            empty: Json = {"content": [], "stop_reason": None, "usage": usage}
+            yield _event("message_start", message=self._envelope | empty)
+
+        if isinstance(event, Reply):
+            yield from self._end(event)
+        else:
+            yield from list(self._delta(event)) or [_event("ping")]
+
+    def error(self, error: CallError) -> Json:
+        message = f"prompt is too long: {error}" if error.fault == "too_long" else str(error)
+        kind = "api_error" if error.is_temporary else "invalid_request_error"
+        return {"type": "error", "error": {"type": kind, "message": message}}
+
+    def _delta(self, delta: Json) -> Iterator[bytes]:
+        thinking = {"type": "thinking", "thinking": "", "signature": ""}
+        if reasoning := delta.get("reasoning_content"):
+            yield from self._add(thinking, type="thinking_delta", thinking=reasoning)
+
+        for thought in objects(delta.get("thinking_blocks")):
+            if thought.get("signature"):
+                yield from self._add(thinking, type="signature_delta", signature=thought["signature"])
+                yield from self._close()
+            elif thought.get("type") == "redacted_thinking":
+                yield from self._open(thought)
+                yield from self._close()
+
+        if text := delta.get("content"):
+            yield from self._add({"type": "text", "text": ""}, type="text_delta", text=text)
+
+    def _end(self, reply: Reply) -> Iterator[bytes]:
+        for use in _tool_uses(reply):
+            yield from self._close()
+            yield from self._add(
+                use | {"input": {}}, type="input_json_delta", partial_json=json.dumps(use["input"])
+            )
+        yield from self._close()
+
+        ending = {"stop_reason": _stop_reason(reply), "stop_sequence": None}
+        yield _event("message_delta", delta=ending, usage=_usage(reply))
+        yield _event("message_stop")
+
+    def _add(self, block: Json, **delta: object) -> Iterator[bytes]:
+        if self._open_block != block["type"]:
+            yield from self._open(block)
+        yield _event("content_block_delta", index=self._index, delta=delta)
+
+    def _open(self, block: Json) -> Iterator[bytes]:
+        yield from self._close()
+        self._index += 1
+        self._open_block = block["type"]
+        yield _event("content_block_start", index=self._index, content_block=block)
+
+    def _close(self) -> Iterator[bytes]:
+        if self._open_block:
+            self._open_block = ""
+            yield _event("content_block_stop", index=self._index)
+
+
+def _chat_request(body: Json) -> Json:
+    """Translate a request. Other parameters are copied, for the next stage to pass on or to name as dropped."""
     messages: list[Json] = []
     if body.get("system"):
         messages.append({"role": "system", "content": _parts(parts_of(body["system"]))})
@@ -96,12 +187,8 @@ def _user(blocks: list[Json]) -> Iterator[Json]:
         text = text_of(result)
         if attached and not text:
             text = ATTACHED_BELOW
-        message: Json = {
-            "role": "tool",
-            "tool_call_id": block.get("tool_use_id"),
-            "content": text,
-            **_caching(block),
-        }
+        message: Json = {"role": "tool", "tool_call_id": block.get("tool_use_id"), "content": text}
+        message |= _caching(block)
         if block.get("is_error"):
             message["is_error"] = True
         yield message
@@ -113,8 +200,10 @@ def _user(blocks: list[Json]) -> Iterator[Json]:
 def _assistant(blocks: list[Json]) -> Json:
     message: Json = {"role": "assistant", "content": text_of(blocks) or None}
 
-    if calls := [_call(block) for block in blocks if block.get("type") == "tool_use"]:
-        message["tool_calls"] = calls
+    for block in blocks:
+        if block.get("type") == "tool_use":
+            call = tool_call(block.get("id"), block.get("name"), json.dumps(block.get("input", {})))
+            message.setdefault("tool_calls", []).append(call)
 
     thoughts = [block for block in blocks if block.get("type") in ("thinking", "redacted_thinking")]
     if reasoning := "".join(str(block.get("thinking", "")) for block in thoughts):
@@ -124,23 +213,13 @@ def _assistant(blocks: list[Json]) -> Json:
     return message
 
 
-def _call(block: Json) -> Json:
-    function = {"name": block.get("name"), "arguments": json.dumps(block.get("input", {}))}
-    return {"id": block.get("id"), "type": "function", "function": function}
-
-
 def _tool(tool: Json) -> Json:
     if "input_schema" not in tool:  # The provider itself would run it, so the next stage drops it.
         return {"type": tool.get("name")}
 
-    function = {
-        "name": tool.get("name"),
-        "description": tool.get("description", ""),
-        "parameters": tool["input_schema"],
-    }
-    if "strict" in tool:
-        function["strict"] = tool["strict"]
-    return {"type": "function", "function": function, **_caching(tool)}
+    translated = function_tool(tool.get("name"), tool.get("description", ""), tool["input_schema"])
+    translated["function"] |= only_keys(tool, ["strict"])
+    return translated | _caching(tool)
 
 
 def _tool_choice(choice: Json) -> Json:
@@ -159,108 +238,13 @@ def _caching(block: Json) -> Json:
     return only_keys(block, ["cache_control"])
 
 
-class AnthropicMessages(Dialect):
-    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
-        super().__init__(body, notes, headers)
-        self._envelope = {
-            "id": f"msg_{secrets.token_hex(12)}",
-            "type": "message",
-            "role": "assistant",
-            "model": body.get("model"),
-            "stop_sequence": None,
-        }
-        self._has_begun = False
-        self._index = -1
-        self._open_block = ""
-
-    def request(self, model: Model) -> Json:
-        return self._require_content(chat_request(self._body))
-
-    def reply(self, reply: Reply) -> Json:
-        content = objects(reply.message.get("thinking_blocks"))
-        if not content and (reasoning := reply.message.get("reasoning_content")):
-            content.append({"type": "thinking", "thinking": reasoning, "signature": ""})
-        if text := reply.message.get("content"):
-            content.append({"type": "text", "text": text})
-        content += _tool_uses(reply)
-        return self._envelope | {
-            "content": content,
-            "stop_reason": _stop_reason(reply),
-            "usage": _usage(reply),
-        }
-
-    def events(self, event: Json | Reply) -> Iterator[bytes]:
-        if not self._has_begun:
-            self._has_begun = True
-            empty: Json = {
-                "content": [],
-                "stop_reason": None,
-                "usage": {"input_tokens": 0, "output_tokens": 0},
-            }
-            yield _event("message_start", message=self._envelope | empty)
-
-        if isinstance(event, Reply):
-            yield from self._end(event)
-        else:
-            yield from list(self._delta(event)) or [_event("ping")]
-
-    def error(self, error: CallError) -> Json:
-        message = f"prompt is too long: {error}" if error.fault == "too_long" else str(error)
-        kind = "api_error" if error.is_temporary else "invalid_request_error"
-        return {"type": "error", "error": {"type": kind, "message": message}}
-
-    def _delta(self, delta: Json) -> Iterator[bytes]:
-        thinking = {"type": "thinking", "thinking": "", "signature": ""}
-        if reasoning := delta.get("reasoning_content"):
-            yield from self._add(thinking, type="thinking_delta", thinking=reasoning)
-
-        for thought in objects(delta.get("thinking_blocks")):
-            if thought.get("signature"):
-                yield from self._add(thinking, type="signature_delta", signature=thought["signature"])
-                yield from self._close()
-            elif thought.get("type") == "redacted_thinking":
-                yield from self._open(thought)
-                yield from self._close()
-
-        if text := delta.get("content"):
-            yield from self._add({"type": "text", "text": ""}, type="text_delta", text=text)
-
-    def _end(self, reply: Reply) -> Iterator[bytes]:
-        for use in _tool_uses(reply):
-            yield from self._close()
-            yield from self._add(
-                use | {"input": {}}, type="input_json_delta", partial_json=json.dumps(use["input"])
-            )
-        yield from self._close()
-
-        ending = {"stop_reason": _stop_reason(reply), "stop_sequence": None}
-        yield _event("message_delta", delta=ending, usage=_usage(reply))
-        yield _event("message_stop")
-
-    def _add(self, block: Json, **delta: object) -> Iterator[bytes]:
-        if self._open_block != block["type"]:
-            yield from self._open(block)
-        yield _event("content_block_delta", index=self._index, delta=delta)
-
-    def _open(self, block: Json) -> Iterator[bytes]:
-        yield from self._close()
-        self._index += 1
-        self._open_block = block["type"]
-        yield _event("content_block_start", index=self._index, content_block=block)
-
-    def _close(self) -> Iterator[bytes]:
-        if self._open_block:
-            self._open_block = ""
-            yield _event("content_block_stop", index=self._index)
-
-
 def _event(kind: str, **fields: object) -> bytes:
     return server_sent_event({"type": kind, **fields}, kind)
 
 
 def _tool_uses(reply: Reply) -> list[Json]:
     uses: list[Json] = []
-    for call in objects(reply.message.get("tool_calls")):
+    for call in calls_in(reply.message):
         name = call["function"].get("name")
         uses.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments_of(call)})
     return uses

@@ -15,10 +15,13 @@ from pawbench_mcp.sandbox.gateway.chat import (
     Notes,
     Reply,
     arguments_of,
+    calls_in,
     content_of,
+    function_tool,
     image_part,
     text_of,
     text_part,
+    tool_call,
 )
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.protocols.dialect import Dialect, Headers, server_sent_event
@@ -34,11 +37,7 @@ from pawbench_mcp.tasks.common.json_values import (
 )
 from pawbench_mcp.tasks.model.llm import Model
 
-# MERGED
-# Translates a request in Gemini's protocol into the chat format.
-
-
-GENERATION_PARAMETERS = {
+_GENERATION_PARAMETERS = {
     "temperature": "temperature",
     "topP": "top_p",
     "topK": "top_k",
@@ -51,32 +50,131 @@ GENERATION_PARAMETERS = {
 _OUTPUT_FORMAT = ("responseMimeType", "responseSchema", "responseJsonSchema")
 _TRANSLATED = ("contents", "systemInstruction", "tools", "toolConfig", "generationConfig", "safetySettings")
 _TOOL_CHOICES = {"AUTO": "auto", "VALIDATED": "auto", "ANY": "required", "NONE": "none"}
+_COUNT = re.compile("[0-9]{1,18}")
+_STATUS_NAMES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 503: "UNAVAILABLE"}
 
 
-def chat_request(body: Json, notes: Notes) -> Json:
-    """Fields that have no translation are named as dropped."""
-    body = camel_case(body)
+class GeminiGenerate(Dialect):
+    history_field = "contents"
+
+    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
+        super().__init__(body, notes, headers)
+        self._envelope: Json = {"responseId": secrets.token_hex(12)}
+
+    @property
+    def streams(self) -> bool:
+        return False
+
+    def request(self, model: Model) -> Json:
+        self._envelope["modelVersion"] = model.model.rpartition("/")[2]
+        return self._require_content(_chat_request(self._body, self._notes))
+
+    def reply(self, reply: Reply) -> Json:
+        return self._ending(self._text_parts(reply.message), reply)
+
+    def events(self, event: Json | Reply) -> Iterator[bytes]:
+        if isinstance(event, Reply):
+            yield server_sent_event(self._ending([], event))
+        elif parts := self._text_parts(event):
+            yield server_sent_event(self._response(parts))
+        else:
+            yield server_sent_event(self._envelope)
+
+    def error(self, error: CallError) -> Json:
+        return _error(503 if error.is_temporary else 400, error)
+
+    def failure(self, error: CallError, status: int = 400) -> Response:
+        return json_response(_error(status, error), status)
+
+    def error_event(self, error: CallError) -> bytes:
+        return server_sent_event(self.error(error))
+
+    def _text_parts(self, message: Json) -> list[Json]:
+        config = _camel_case(_camel_case(self._body).get("generationConfig"))
+        wants_thoughts = _camel_case(config.get("thinkingConfig")).get("includeThoughts")
+
+        parts: list[Json] = []
+        if wants_thoughts and message.get("reasoning_content"):
+            parts.append({"text": message["reasoning_content"], "thought": True})
+        if message.get("content"):
+            parts.append({"text": message["content"]})
+        return parts
+
+    def _ending(self, parts: list[Json], reply: Reply) -> Json:
+        calls = [_call_part(call) for call in calls_in(reply.message)]
+        parts = parts + calls or [{"text": ""}]
+
+        # A reply without calls is signed on its last part.
+        signatures = mapping(reply.message.get("provider_specific_fields")).get("thought_signatures")
+        if signatures and not calls:
+            parts[-1]["thoughtSignature"] = signatures[-1]
+
+        response = self._response(parts, finishReason="MAX_TOKENS" if reply.is_cut_off else "STOP")
+        return response | {"usageMetadata": _usage(reply)}
+
+    def _response(self, parts: list[Json], **fields: object) -> Json:
+        candidate = {"index": 0, "content": {"role": "model", "parts": parts}, **fields}
+        return self._envelope | {"candidates": [candidate]}
+
+
+class GeminiStream(GeminiGenerate):
+    @property
+    def streams(self) -> bool:
+        return True
+
+
+class GeminiCountTokens(GeminiGenerate):
+    """Answers with an estimate, since most providers cannot count tokens without a paid call."""
+
+    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
+        super().__init__(mapping(_camel_case(body).get("generateContentRequest")) or body, notes, headers)
+
+    def local_reply(self, request: Json) -> Json:
+        functions = [tool.get("function") for tool in request["tools"]]
+        return {"totalTokens": estimate_tokens(request["messages"], functions)}
+
+
+def result_text(response: Json) -> str:
+    """The text of a function's result."""
+    if response.keys() == {"output"} and isinstance(response["output"], str):
+        return response["output"]
+    return json.dumps(response, ensure_ascii=False)
+
+
+def thinking_parameters(config: Json) -> Json:
+    """Translate a `thinkingConfig`. A budget of -1 leaves the choice to the model."""
+    budget = config.get("thinkingBudget")
+    if level := config.get("thinkingLevel"):
+        return {"reasoning_effort": str(level).lower()}
+    if not isinstance(budget, int) or budget < 0:
+        return {}
+    if budget == 0:
+        return {"thinking": {"type": "disabled"}}
+    return {"thinking": {"type": "enabled", "budget_tokens": budget}}
+
+
+def _chat_request(body: Json, notes: Notes) -> Json:
+    """Translate a request into the chat format. Fields that have no translation are named as dropped."""
+    body = _camel_case(body)
     messages = _messages(body)
-    config = camel_case(body.get("generationConfig"))
+    config = _camel_case(body.get("generationConfig"))
 
-    unknown = without_keys(config, *GENERATION_PARAMETERS, *_OUTPUT_FORMAT, "thinkingConfig")
+    unknown = without_keys(config, *_GENERATION_PARAMETERS, *_OUTPUT_FORMAT, "thinkingConfig")
     if unknown.get("candidateCount") == 1:
         del unknown["candidateCount"]
     notes.dropped([*unknown, *without_keys(body, *_TRANSLATED, "model")], "the gateway does not pass it on")
 
-    thinking = camel_case(config.get("thinkingConfig"))
+    thinking = _camel_case(config.get("thinkingConfig"))
     native = {"thinkingConfig": thinking, "safetySettings": objects(body.get("safetySettings"))}
+    native = {name: value for name, value in native.items() if value}
     return {
         "messages": messages,
         "tools": list(_tools(body.get("tools"))),
-        "tool_choice": _tool_choice(camel_case(body.get("toolConfig")), notes),
+        "tool_choice": _tool_choice(_camel_case(body.get("toolConfig")), notes),
         "response_format": _response_format(config),
-        **{name: config.get(own) for own, name in GENERATION_PARAMETERS.items()},
+        **{name: config.get(own) for own, name in _GENERATION_PARAMETERS.items()},
         **thinking_parameters(thinking),
-        NATIVE: {
-            "protocol": "gemini",
-            "parameters": {name: value for name, value in native.items() if value},
-        },
+        NATIVE: {"protocol": "gemini", "parameters": native},
     }
 
 
@@ -94,14 +192,14 @@ def _messages(body: Json) -> list[Json]:
         if is_from_model:
             parts = list(chain.from_iterable(map(_parts, run)))
             messages.append(_assistant(parts, len(messages)))
-            waiting = objects(messages[-1].get("tool_calls"))
+            waiting = calls_in(messages[-1])
         else:
             for content in run:
                 messages += _user(_parts(content), waiting)
     return messages
 
 
-def camel_case(fields: object) -> Json:
+def _camel_case(fields: object) -> Json:
     """The protocol takes each field's name in snake case too. Fields that are null count as absent."""
     renamed: Json = {}
     for name, value in without_nulls(mapping(fields)).items():
@@ -110,7 +208,7 @@ def camel_case(fields: object) -> Json:
 
 
 def _parts(content: object) -> list[Json]:
-    return [camel_case(part) for part in objects(mapping(content).get("parts"))]
+    return [_camel_case(part) for part in objects(mapping(content).get("parts"))]
 
 
 def _chat_parts(parts: list[Json]) -> list[Json]:
@@ -121,7 +219,7 @@ def _chat_parts(parts: list[Json]) -> list[Json]:
         if part.get("thought") or not kinds or kinds & {"functionCall", "functionResponse"}:
             continue
         if "inlineData" in part:
-            found.append(_attachment(camel_case(part["inlineData"])))
+            found.append(_attachment(_camel_case(part["inlineData"])))
         elif "text" not in part:
             found.append({"type": min(kinds)})  # The next stage replaces this with a note.
         elif part["text"]:
@@ -149,13 +247,8 @@ def _assistant(parts: list[Json], position: int) -> Json:
     for index, part in enumerate(parts):
         if call := mapping(part.get("functionCall")):
             arguments = json.dumps(call.get("args") or {}, ensure_ascii=False)
-            message.setdefault("tool_calls", []).append(
-                {
-                    "id": str(call.get("id") or f"call_{position}_{index}"),
-                    "type": "function",
-                    "function": {"name": call.get("name"), "arguments": arguments},
-                }
-            )
+            call_id = str(call.get("id") or f"call_{position}_{index}")
+            message.setdefault("tool_calls", []).append(tool_call(call_id, call.get("name"), arguments))
     return message
 
 
@@ -185,29 +278,20 @@ def _take_call_id(result: Json, waiting: list[Json]) -> str:
     return str(result.get("id") or "")
 
 
-def result_text(response: Json) -> str:
-    if response.keys() == {"output"} and isinstance(response["output"], str):
-        return response["output"]
-    return json.dumps(response, ensure_ascii=False)
-
-
 def _tools(groups: object) -> Iterator[Json]:
-    for group in map(camel_case, objects(groups)):
-        for declared in map(camel_case, objects(group.pop("functionDeclarations", None))):
+    for group in map(_camel_case, objects(groups)):
+        for declared in map(_camel_case, objects(group.pop("functionDeclarations", None))):
             schema = declared.get("parametersJsonSchema") or _json_schema(declared.get("parameters"))
-            function = {
-                "name": declared.get("name"),
-                "description": declared.get("description", ""),
-                "parameters": schema or {"type": "object", "properties": {}},
-            }
-            yield {"type": "function", "function": function, NATIVE: {"declaration": declared}}
+            schema = schema or {"type": "object", "properties": {}}
+            tool = function_tool(declared.get("name"), declared.get("description", ""), schema)
+            yield tool | {NATIVE: {"declaration": declared}}
         for name in group:  # The provider itself would run it, so the next stage drops it.
             yield {"type": name}
 
 
 def _json_schema(schema: object, depth: int = MAX_DEPTH) -> Json:
     """Translate Gemini's own kind of schema, which has types in capitals, `nullable`, and counts as strings."""
-    found = camel_case(schema)
+    found = _camel_case(schema)
     if not depth:
         return found
 
@@ -224,15 +308,13 @@ def _json_schema(schema: object, depth: int = MAX_DEPTH) -> Json:
             found[name] = _json_schema(value, depth - 1)
         elif name == "anyOf":
             found[name] = [_json_schema(inner, depth - 1) for inner in objects(value)]
-        elif (
-            name.startswith(("min", "max")) and isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value)
-        ):
+        elif name.startswith(("min", "max")) and isinstance(value, str) and _COUNT.fullmatch(value):
             found[name] = int(value)
     return found
 
 
 def _tool_choice(tool_config: Json, notes: Notes) -> object:
-    config = camel_case(tool_config.get("functionCallingConfig"))
+    config = _camel_case(tool_config.get("functionCallingConfig"))
     choice = _TOOL_CHOICES.get(str(config.get("mode", "")).upper())
     allowed = config.get("allowedFunctionNames")
     names = cast(list[object], allowed) if isinstance(allowed, list) else []
@@ -251,105 +333,9 @@ def _response_format(config: Json) -> Json | None:
     return None
 
 
-def thinking_parameters(config: Json) -> Json:
-    """Translate a `thinkingConfig`. A budget of -1 leaves the choice to the model."""
-    budget = config.get("thinkingBudget")
-    if level := config.get("thinkingLevel"):
-        return {"reasoning_effort": str(level).lower()}
-    if not isinstance(budget, int) or budget < 0:
-        return {}
-    if budget == 0:
-        return {"thinking": {"type": "disabled"}}
-    return {"thinking": {"type": "enabled", "budget_tokens": budget}}
-
-
-_STATUS_NAMES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 503: "UNAVAILABLE"}
-
-
-class GeminiGenerate(Dialect):
-    history_field = "contents"
-
-    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
-        super().__init__(body, notes, headers)
-        self._envelope: Json = {"responseId": secrets.token_hex(12)}
-
-    @property
-    def streams(self) -> bool:
-        return False
-
-    def request(self, model: Model) -> Json:
-        self._envelope["modelVersion"] = model.model.rpartition("/")[2]
-        return self._require_content(chat_request(self._body, self._notes))
-
-    def reply(self, reply: Reply) -> Json:
-        return self._ending(self._text_parts(reply.message), reply)
-
-    def events(self, event: Json | Reply) -> Iterator[bytes]:
-        if isinstance(event, Reply):
-            yield server_sent_event(self._ending([], event))
-        elif parts := self._text_parts(event):
-            yield server_sent_event(self._response(parts))
-        else:
-            yield server_sent_event(self._envelope)
-
-    def error(self, error: CallError) -> Json:
-        return _error(503 if error.is_temporary else 400, error)
-
-    def failure(self, error: CallError, status: int = 400) -> Response:
-        return json_response(_error(status, error), status)
-
-    def error_event(self, error: CallError) -> bytes:
-        return server_sent_event(self.error(error))
-
-    def _text_parts(self, message: Json) -> list[Json]:
-        config = camel_case(camel_case(self._body).get("generationConfig"))
-        wants_thoughts = camel_case(config.get("thinkingConfig")).get("includeThoughts")
-
-        parts: list[Json] = []
-        if wants_thoughts and message.get("reasoning_content"):
-            parts.append({"text": message["reasoning_content"], "thought": True})
-        if message.get("content"):
-            parts.append({"text": message["content"]})
-        return parts
-
-    def _ending(self, parts: list[Json], reply: Reply) -> Json:
-        calls = [_call_part(call) for call in objects(reply.message.get("tool_calls"))]
-        parts = parts + calls or [{"text": ""}]
-
-        # A reply without calls is signed on its last part.
-        signatures = mapping(reply.message.get("provider_specific_fields")).get("thought_signatures")
-        if signatures and not calls:
-            parts[-1]["thoughtSignature"] = signatures[-1]
-
-        response = self._response(parts, finishReason="MAX_TOKENS" if reply.is_cut_off else "STOP")
-        return response | {"usageMetadata": _usage(reply)}
-
-    def _response(self, parts: list[Json], **fields: object) -> Json:
-        candidate = {"index": 0, "content": {"role": "model", "parts": parts}, **fields}
-        return self._envelope | {"candidates": [candidate]}
-
-
-class GeminiStream(GeminiGenerate):
-    @property
-    def streams(self) -> bool:
-        return True
-
-
-class GeminiCountTokens(GeminiGenerate):
-    """Answers with an estimate, since most providers cannot count tokens without a paid call."""
-
-    def __init__(self, body: Json, notes: Notes | None = None, headers: Headers | None = None) -> None:
-        super().__init__(mapping(camel_case(body).get("generateContentRequest")) or body, notes, headers)
-
-    def local_reply(self, request: Json) -> Json:
-        functions = [tool.get("function") for tool in request["tools"]]
-        return {"totalTokens": estimate_tokens(request["messages"], functions)}
-
-
 def _call_part(call: Json) -> Json:
-    part: Json = {
-        "functionCall": {"id": call["id"], "name": call["function"].get("name"), "args": arguments_of(call)}
-    }
+    function_call = {"id": call["id"], "name": call["function"].get("name"), "args": arguments_of(call)}
+    part: Json = {"functionCall": function_call}
     if signature := mapping(call.get("provider_specific_fields")).get("thought_signature"):
         part["thoughtSignature"] = signature
     return part

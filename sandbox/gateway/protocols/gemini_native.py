@@ -9,6 +9,7 @@ from pawbench_mcp.sandbox.gateway.chat import (
     NATIVE,
     arguments_of,
     attachments_of,
+    calls_in,
     image_url,
     parts_of,
     text_of,
@@ -47,7 +48,7 @@ def gemini_arguments(arguments: Json) -> Json:
 def shorten_call_ids(completion: Json) -> None:
     """Remove the signature that LiteLLM appends to a call's id. This protocol has its own place for it."""
     for choice in objects(completion.get("choices")):
-        for call in objects(mapping(choice.get("message")).get("tool_calls")):
+        for call in calls_in(mapping(choice.get("message"))):
             call["id"], _, signature = call["id"].partition("__thought__")
             if signature:
                 fields = mapping(call.get("provider_specific_fields"))
@@ -70,7 +71,7 @@ def _contents(messages: list[Json], needs_signatures: bool) -> list[Json]:
     for message in messages:
         role = message.get("role")
         if role == "assistant":
-            for call in objects(message.get("tool_calls")):
+            for call in calls_in(message):
                 names[str(call.get("id"))] = mapping(call.get("function")).get("name")
             contents.append({"role": "model", "parts": _reply_parts(message, needs_signatures)})
         elif role == "tool":
@@ -86,7 +87,7 @@ def _contents(messages: list[Json], needs_signatures: bool) -> list[Json]:
 
 
 def _reply_parts(message: Json, needs_signatures: bool) -> list[Json]:
-    calls = objects(message.get("tool_calls"))
+    calls = calls_in(message)
     parts: list[Json] = []
     for part in objects(mapping(message.get(NATIVE)).get("parts")):
         if kept := only_keys(part, _REPLY_FIELDS):

@@ -4,10 +4,10 @@ import secrets
 import time
 from collections.abc import Iterator
 
-from pawbench_mcp.sandbox.gateway.chat import Notes, Reply
+from pawbench_mcp.sandbox.gateway.chat import Notes, Reply, calls_in
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.protocols.dialect import Dialect, Headers, server_sent_event
-from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
+from pawbench_mcp.tasks.common.json_values import Json, mapping
 from pawbench_mcp.tasks.model.llm import Model
 
 
@@ -33,7 +33,7 @@ class OpenAIChat(Dialect):
             yield self._chunk(event)
             return
 
-        for index, call in enumerate(objects(event.message.get("tool_calls"))):
+        for index, call in enumerate(calls_in(event.message)):
             yield self._chunk({"tool_calls": [call | {"index": index}]})
         yield self._chunk({}, event.finish_reason or "stop")
         if mapping(self._body.get("stream_options")).get("include_usage"):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pawbench_mcp.sandbox.gateway.chat import NATIVE, Notes, Reply
+from pawbench_mcp.sandbox.gateway.chat import NATIVE, Notes, Reply, calls_in
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.protocols.dialect import Dialect, Headers, server_sent_event
 from pawbench_mcp.sandbox.gateway.protocols.openai import openai_error
@@ -123,7 +123,7 @@ class OpenAIResponses(Dialect):
         for kind, field in (("reasoning", "reasoning_content"), ("message", "content")):
             if message.get(field):
                 items.append(_with_text(_text_item(kind), message[field]))
-        for call in objects(message.get("tool_calls")):
+        for call in calls_in(message):
             items.append(_identified(call_item(call, self._tools)) | {"status": "completed"})
         return items
 

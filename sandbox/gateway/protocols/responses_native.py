@@ -7,8 +7,8 @@ in those forms, so only the kinds of tool, item and part that make the provider 
 
 from collections.abc import Iterator
 
-from pawbench_mcp.sandbox.gateway.chat import NATIVE, image_url, parts_of, text_of
-from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.chat import NATIVE, calls_in, image_url, parts_of, text_of
+from pawbench_mcp.sandbox.gateway.failures import TRANSIENT, CallError
 from pawbench_mcp.sandbox.gateway.protocols.responses_request import (
     CALL_TYPES,
     LITE_HEADER,
@@ -29,8 +29,15 @@ from pawbench_mcp.tasks.common.json_values import (
 )
 
 _TRANSLATED = (
-    *("messages", "tools", "tool_choice", "max_tokens", "max_completion_tokens"),
-    *("reasoning_effort", "verbosity", "response_format", NATIVE),
+    "messages",
+    "tools",
+    "tool_choice",
+    "max_tokens",
+    "max_completion_tokens",
+    "reasoning_effort",
+    "verbosity",
+    "response_format",
+    NATIVE,
 )
 _REPLY_TYPES = ("message", "reasoning", *CALL_TYPES)
 _TEXT_PARTS = ("input_text", "output_text", "refusal", "summary_text", "reasoning_text", "encrypted_content")
@@ -74,7 +81,7 @@ def responses_arguments(arguments: Json) -> Json:
 def chat_completion(response: Json) -> Json:
     """Translate the provider's response. Its items are kept as they are, in the message's native form."""
     if response.get("status") not in ("completed", "incomplete"):
-        raise CallError("passing", "The provider's response ended without a reply.")
+        raise CallError(TRANSIENT, "The provider's response ended without a reply.")
 
     items = objects(response.get("output"))
     message = assistant_message(items)
@@ -123,12 +130,8 @@ def _tool_list(tools: list[Json]) -> list[Json]:
             continue
         name = str(group.get("name"))
         if name not in groups:
-            groups[name] = {
-                "type": "namespace",
-                "name": name,
-                "description": group.get("description"),
-                "tools": [],
-            }
+            description = group.get("description")
+            groups[name] = {"type": "namespace", "name": name, "description": description, "tools": []}
             listed.append(groups[name])
         groups[name]["tools"].append(definition)
     return listed
@@ -150,10 +153,9 @@ def _reply_items(message: Json, tools: list[Json]) -> list[Json]:
     given = objects(mapping(message.get(NATIVE)).get("items"))
     if not given:
         if text := text_of(message.get("content")):
-            given.append(
-                {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
-            )
-        given += [call_item(call, tools) for call in objects(message.get("tool_calls"))]
+            content = [{"type": "output_text", "text": text}]
+            given.append({"type": "message", "role": "assistant", "content": content})
+        given += [call_item(call, tools) for call in calls_in(message)]
 
     remembered = objects(message.get("reasoning_items"))
     items = _without_unknown_ids(given, remembered)

@@ -1,10 +1,25 @@
-"""Translates a request in OpenAI's Responses protocol into the chat format."""
+"""Translates a request in OpenAI's Responses protocol into the chat format.
+
+Its tools become plain functions, which every provider takes. A tool in a `namespace` group becomes the function
+`GROUP__NAME`. A `custom` tool, whose input is free text, becomes a function with the one argument `input`.
+A `tool_search` that the harness runs becomes a function of that name.
+"""
 
 import json
 from collections.abc import Iterator
 from itertools import groupby
 
-from pawbench_mcp.sandbox.gateway.chat import NATIVE, Notes, arguments_of, attachments_of, text_of, text_part
+from pawbench_mcp.sandbox.gateway.chat import (
+    NATIVE,
+    Notes,
+    arguments_of,
+    attachments_of,
+    function_tool,
+    text_of,
+    text_part,
+    tool_call,
+    tool_name,
+)
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.repairs import acceptable_name
 from pawbench_mcp.tasks.common.json_values import (
@@ -16,127 +31,8 @@ from pawbench_mcp.tasks.common.json_values import (
     without_nulls,
 )
 
-# MERGED
-# The tools of OpenAI's Responses protocol as plain functions, which every provider takes.
-#
-# A tool in a `namespace` group becomes the function `GROUP__NAME`. A `custom` tool, whose input is free text, becomes a
-# function with the one argument `input`. A `tool_search` that the harness runs becomes a function of that name.
-
-
-TOOL_SEARCH = "tool_search"
+_TOOL_SEARCH = "tool_search"
 CALL_TYPES = ("function_call", "custom_tool_call", "tool_search_call")
-
-_DEFAULT_GROUP = "functions"
-_TEXT_INPUT = {
-    "type": "object",
-    "properties": {"input": {"type": "string", "description": "The tool's whole input, as plain text."}},
-    "required": ["input"],
-    "additionalProperties": False,
-}
-
-
-def is_run_by_harness(tool: Json) -> bool:
-    if tool.get("type") == TOOL_SEARCH:
-        return tool.get("execution") == "client"
-    return tool.get("type") in ("function", "custom")
-
-
-def function_name(item: Json, group: object = None) -> str:
-    """The name in the chat format of a tool, or of the tool that an item calls."""
-    if item.get("type") in (TOOL_SEARCH, "tool_search_call"):
-        return TOOL_SEARCH
-
-    name = str(item.get("name") or "")
-    group = group or item.get("namespace")
-    if not group or group == _DEFAULT_GROUP:
-        return name
-
-    return acceptable_name(f"{str(group).removesuffix('__')}__{name}")
-
-
-def chat_tools(tools: object, source: str) -> Iterator[Json]:
-    """Translate a list of tools. `source` is the field or the type of input item that held the list."""
-    for tool in objects(tools):
-        if tool.get("type") != "namespace":
-            yield _chat_tool(tool, {}, source)
-            continue
-        group = {"name": tool.get("name"), "description": tool.get("description", "")}
-        for member in objects(tool.get("tools")):
-            yield _chat_tool(member, group, source)
-
-
-def _chat_tool(tool: Json, group: Json, source: str) -> Json:
-    if not is_run_by_harness(tool):  # The next stage drops it, and says so.
-        return {"type": tool.get("type")}
-
-    descriptions = [group.get("description"), tool.get("description")]
-    parameters: Json = tool.get("parameters") or {"type": "object", "properties": {}}
-    if tool["type"] == "custom":
-        descriptions.append(_how_to_give_input(mapping(tool.get("format"))))
-        parameters = _TEXT_INPUT
-
-    function: Json = {
-        "name": function_name(tool, group.get("name")),
-        "description": "\n\n".join(str(text) for text in descriptions if text),
-        "parameters": parameters,
-    }
-    if tool.get("strict"):
-        function["strict"] = True
-    return {
-        "type": "function",
-        "function": function,
-        NATIVE: {"tool": tool, "group": group, "source": source},
-    }
-
-
-def _how_to_give_input(text_format: Json) -> str:
-    advice = "Here this tool is called as a function: put its free-form text in the argument `input`."
-    if text_format.get("type") != "grammar":
-        return advice
-    return f"{advice} The text must follow this {text_format.get('syntax')} grammar:\n{text_format.get('definition')}"
-
-
-def chat_call(item: Json) -> Json:
-    """Translate an item that calls a tool."""
-    arguments = item.get("arguments")
-    if item.get("type") == "custom_tool_call":
-        arguments = {"input": item.get("input", "")}
-    if not isinstance(arguments, str):
-        arguments = json.dumps(arguments or {}, ensure_ascii=False)
-
-    function = {"name": function_name(item), "arguments": arguments}
-    return {"id": str(item.get("call_id") or ""), "type": "function", "function": function}
-
-
-def call_item(call: Json, tools: list[Json]) -> Json:
-    """Translate a call in the chat format into the item that the tool's own kind needs."""
-    function = mapping(call.get("function"))
-    origin: Json = {}
-    for offered in tools:
-        if mapping(offered.get("function")).get("name") == function.get("name"):
-            origin = mapping(offered.get(NATIVE))
-    tool = mapping(origin.get("tool"))
-
-    item: Json = {"call_id": call.get("id")}
-    if tool.get("type") == TOOL_SEARCH:
-        return item | {"type": "tool_search_call", "execution": "client", "arguments": arguments_of(call)}
-
-    item["name"] = tool.get("name") or function.get("name") or ""
-    if group := mapping(origin.get("group")).get("name"):
-        item["namespace"] = group
-    if tool.get("type") == "custom":
-        return item | {"type": "custom_tool_call", "input": _text_input(call)}
-    return item | {"type": "function_call", "arguments": function.get("arguments") or "{}"}
-
-
-def _text_input(call: Json) -> str:
-    """The argument `input`. If the model wrote anything else, the tool gets that as it is, and can object."""
-    text = arguments_of(call).get("input")
-    if isinstance(text, str):
-        return text
-    return str(call["function"].get("arguments") or "")
-
-
 RESULT_TYPES = ("function_call_output", "custom_tool_call_output", "tool_search_output")
 NATIVE_PARAMETERS = (
     "reasoning",
@@ -153,14 +49,28 @@ OWN_ID_MARK = "_gateway"
 """This is in the id of each item that the gateway has made."""
 
 _TRANSLATED = (
-    *("instructions", "input", "tools", "tool_choice", "max_output_tokens", "text"),
-    *(*NATIVE_PARAMETERS, "client_metadata", "background"),
+    "instructions",
+    "input",
+    "tools",
+    "tool_choice",
+    "max_output_tokens",
+    "text",
+    *NATIVE_PARAMETERS,
+    "client_metadata",
+    "background",
 )
 _STORED_STATE = ("previous_response_id", "conversation", "prompt", "background")
+_DEFAULT_GROUP = "functions"
+_TEXT_INPUT = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "description": "The tool's whole input, as plain text."}},
+    "required": ["input"],
+    "additionalProperties": False,
+}
 
 
 def chat_request(body: Json, notes: Notes) -> Json:
-    """Parameters that need no translation are copied, for the next stage to pass on or to name as dropped."""
+    """Translate a request. Other parameters are copied, for the next stage to pass on or to name as dropped."""
     items = _items(body.get("input"))
     _refuse_stored_state(body, items)
 
@@ -201,11 +111,51 @@ def assistant_message(items: list[Json]) -> Json:
 
     text = "\n\n".join(filter(None, texts))
     message: Json = {"role": "assistant", "content": text or None, NATIVE: {"items": items}}
-    if calls := [chat_call(item) for item in items if item.get("type") in CALL_TYPES]:
+    if calls := [_chat_call(item) for item in items if item.get("type") in CALL_TYPES]:
         message["tool_calls"] = calls
     if any(thoughts):
         message["reasoning_content"] = "\n\n".join(thoughts)
     return message
+
+
+def is_run_by_harness(tool: Json) -> bool:
+    if tool.get("type") == _TOOL_SEARCH:
+        return tool.get("execution") == "client"
+    return tool.get("type") in ("function", "custom")
+
+
+def function_name(item: Json, group: object = None) -> str:
+    """The name in the chat format of a tool, or of the tool that an item calls."""
+    if item.get("type") in (_TOOL_SEARCH, "tool_search_call"):
+        return _TOOL_SEARCH
+
+    name = str(item.get("name") or "")
+    group = group or item.get("namespace")
+    if not group or group == _DEFAULT_GROUP:
+        return name
+
+    return acceptable_name(f"{str(group).removesuffix('__')}__{name}")
+
+
+def call_item(call: Json, tools: list[Json]) -> Json:
+    """Translate a call in the chat format into the item that the tool's own kind needs."""
+    function = mapping(call.get("function"))
+    origin: Json = {}
+    for offered in tools:
+        if mapping(offered.get("function")).get("name") == function.get("name"):
+            origin = mapping(offered.get(NATIVE))
+    tool = mapping(origin.get("tool"))
+
+    item: Json = {"call_id": call.get("id")}
+    if tool.get("type") == _TOOL_SEARCH:
+        return item | {"type": "tool_search_call", "execution": "client", "arguments": arguments_of(call)}
+
+    item["name"] = tool.get("name") or function.get("name") or ""
+    if group := mapping(origin.get("group")).get("name"):
+        item["namespace"] = group
+    if tool.get("type") == "custom":
+        return item | {"type": "custom_tool_call", "input": _text_input(call)}
+    return item | {"type": "function_call", "arguments": function.get("arguments") or "{}"}
 
 
 def _items(given: object) -> list[Json]:
@@ -252,7 +202,9 @@ def _input_messages(items: list[Json], notes: Notes) -> Iterator[Json]:
 def _result(item: Json) -> Json:
     native: Json = {"type": item["type"]}
     if item["type"] == "tool_search_output":
-        found = [tool["function"]["name"] for tool in chat_tools(item.get("tools"), "") if "function" in tool]
+        found = [
+            tool["function"]["name"] for tool in _chat_tools(item.get("tools"), "") if "function" in tool
+        ]
         native["tools"] = [{"name": name} for name in found]
         text = f"These tools can now be called: {', '.join(found)}" if found else "No tool was found."
         parts = [text_part(text)]
@@ -288,15 +240,68 @@ def _part(part: Json) -> Json:
 
 def _tools(body: Json, items: list[Json]) -> list[Json]:
     """The tools of the request, then those that its input adds. Each name is kept once."""
-    tools = list(chat_tools(body.get("tools"), "tools"))
+    tools = list(_chat_tools(body.get("tools"), "tools"))
     for item in items:
         if item["type"] in ("additional_tools", "tool_search_output"):
-            tools += chat_tools(item.get("tools"), item["type"])
+            tools += _chat_tools(item.get("tools"), item["type"])
 
     by_name: dict[str, Json] = {}
     for tool in tools:
-        by_name.setdefault(mapping(tool.get("function")).get("name") or f"type {tool['type']}", tool)
+        by_name.setdefault(tool_name(tool) or f"type {tool['type']}", tool)
     return list(by_name.values())
+
+
+def _chat_tools(tools: object, source: str) -> Iterator[Json]:
+    """Translate a list of tools. `source` is the field or the type of input item that held the list."""
+    for tool in objects(tools):
+        if tool.get("type") != "namespace":
+            yield _chat_tool(tool, {}, source)
+            continue
+        group = {"name": tool.get("name"), "description": tool.get("description", "")}
+        for member in objects(tool.get("tools")):
+            yield _chat_tool(member, group, source)
+
+
+def _chat_tool(tool: Json, group: Json, source: str) -> Json:
+    if not is_run_by_harness(tool):  # The next stage drops it, and says so.
+        return {"type": tool.get("type")}
+
+    descriptions = [group.get("description"), tool.get("description")]
+    parameters: Json = tool.get("parameters") or {"type": "object", "properties": {}}
+    if tool["type"] == "custom":
+        descriptions.append(_how_to_give_input(mapping(tool.get("format"))))
+        parameters = _TEXT_INPUT
+
+    description = "\n\n".join(str(text) for text in descriptions if text)
+    translated = function_tool(function_name(tool, group.get("name")), description, parameters)
+    if tool.get("strict"):
+        translated["function"]["strict"] = True
+    return translated | {NATIVE: {"tool": tool, "group": group, "source": source}}
+
+
+def _how_to_give_input(text_format: Json) -> str:
+    advice = "Here this tool is called as a function: put its free-form text in the argument `input`."
+    if text_format.get("type") != "grammar":
+        return advice
+    return f"{advice} The text must follow this {text_format.get('syntax')} grammar:\n{text_format.get('definition')}"
+
+
+def _chat_call(item: Json) -> Json:
+    """Translate an item that calls a tool."""
+    arguments = item.get("arguments")
+    if item.get("type") == "custom_tool_call":
+        arguments = {"input": item.get("input", "")}
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments or {}, ensure_ascii=False)
+    return tool_call(str(item.get("call_id") or ""), function_name(item), arguments)
+
+
+def _text_input(call: Json) -> str:
+    """The argument `input`. If the model wrote anything else, the tool gets that as it is, and can object."""
+    text = arguments_of(call).get("input")
+    if isinstance(text, str):
+        return text
+    return str(call["function"].get("arguments") or "")
 
 
 def _tool_choice(choice: object, notes: Notes) -> object:

@@ -6,27 +6,33 @@ time that it is seen.
 """
 
 import base64
-import binascii
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from pawbench_mcp.sandbox.gateway.chat import NATIVE, arguments_of, image_url, plain_id, text_of
-from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, without_keys
+from pawbench_mcp.sandbox.gateway.chat import (
+    NATIVE,
+    arguments_of,
+    calls_in,
+    image_url,
+    plain_id,
+    text_of,
+    tool_name,
+)
+from pawbench_mcp.tasks.common.json_values import Json, objects, without_keys
 from pawbench_mcp.tasks.model.trace import Picture, Role, Step, ToolCall
 from pawbench_mcp.tasks.model.usage import Usage
 
-# MERGED
-# The user's turns, which the episode announces, since model traffic alone does not show where one begins.
-
-
 _COMPARED_CHARACTERS = 80
+_ROLES: dict[object, Role] = {"system": "system", "developer": "system", "user": "user", "tool": "tool"}
 
 
 @dataclass(frozen=True)
 class Turn:
+    """One of the user's turns. The episode announces it, since model traffic does not show where one begins."""
+
     number: int
     message: str
     starts_session: bool = False
@@ -37,16 +43,17 @@ class Turn:
         return bool(start) and start in "".join(text.split())
 
 
-_ROLES: dict[object, Role] = {"system": "system", "developer": "system", "user": "user", "tool": "tool"}
-
-
-def since_last_reply(steps: Sequence[Step]) -> list[Step]:
-    return list(takewhile(lambda step: step.role != "assistant", reversed(steps)))[::-1]
-
-
 class Conversation:
+    """The calls that share one history. `keep` is given each new step."""
+
     def __init__(
-        self, system: str, opening: Sequence[str], agent: str, keep: Callable[["Conversation", Step], None]
+        self,
+        system: str,
+        opening: Sequence[str],
+        agent: str,
+        keep: Callable[["Conversation", Step], None],
+        *,
+        was_begun_by_a_tool: bool,
     ) -> None:
         self.system, self.opening, self.agent = system, opening, agent
         self.latest_system = system
@@ -55,7 +62,7 @@ class Conversation:
         self.images: dict[str, bytes] = {}
         self.replies: set[Hashable] = set()
         self.failures = 0
-        self.was_begun_by_a_tool = False
+        self.was_begun_by_a_tool = was_begun_by_a_tool
         self.turn = Turn(1, "")
         """The turn of this conversation's latest request."""
         self._keep = keep
@@ -91,7 +98,7 @@ class Conversation:
     def hear(self, request: Json) -> None:
         """Record the tools and messages of a request that have not been seen before."""
         for tool in objects(request.get("tools")):
-            self.tools.setdefault(str(mapping(tool.get("function")).get("name")), without_keys(tool, NATIVE))
+            self.tools.setdefault(tool_name(tool), without_keys(tool, NATIVE))
 
         messages: list[Json] = request["messages"]
         history = _History(messages)
@@ -126,7 +133,7 @@ class Conversation:
 
     def answer(self, message: Json, usage: Usage, *, is_cut_off: bool = False) -> None:
         """Record the model's reply."""
-        calls = tuple(map(_tool_call, objects(message.get("tool_calls"))))
+        calls = tuple(map(_tool_call, calls_in(message)))
         self.replies.add(reply_mark(message))
         self._unanswered = {plain_id(call.id): call.id for call in calls}
         self._calls_since = len(calls)
@@ -205,7 +212,7 @@ class Conversation:
         header, _, data = url.removeprefix("data:").partition(";base64,")
         try:
             content = base64.b64decode(data)
-        except (binascii.Error, ValueError):
+        except ValueError:
             return None
 
         if not content:
@@ -213,6 +220,16 @@ class Conversation:
         digest = hashlib.sha256(content).hexdigest()
         self.images[digest] = content
         return Picture(digest=digest, media_type=header)
+
+
+def since_last_reply(steps: Sequence[Step]) -> list[Step]:
+    return list(takewhile(lambda step: step.role != "assistant", reversed(steps)))[::-1]
+
+
+def reply_mark(message: Json) -> Hashable:
+    """Identify one of the model's replies by the parts that stay the same when a harness sends it back."""
+    calls = tuple(plain_id(call.get("id")) for call in calls_in(message))
+    return calls or text_of(message.get("content")).strip()
 
 
 class _History:
@@ -231,7 +248,7 @@ class _History:
                 self.said.add(hash(text_of(message.get("content"))))
             elif message.get("role") == "assistant":
                 self.replies.add(reply_mark(message))
-                self.calls += len(objects(message.get("tool_calls")))
+                self.calls += len(calls_in(message))
                 self.end = position + 1
 
 
@@ -242,9 +259,3 @@ def _tool_call(call: Json) -> ToolCall:
 def _image_urls(message: Json) -> list[str]:
     urls = map(image_url, objects(message.get("content")))
     return [url for url in urls if url]
-
-
-def reply_mark(message: Json) -> Hashable:
-    """Identify one of the model's replies by the parts that stay the same when a harness sends it back."""
-    calls = tuple(plain_id(call.get("id")) for call in objects(message.get("tool_calls")))
-    return calls or text_of(message.get("content")).strip()

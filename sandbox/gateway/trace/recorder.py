@@ -134,10 +134,9 @@ class Recorder:
         return may_go_on and has_its_replies and known.has_all_results_in(request["messages"])
 
     def _begin(self, system: str, opening: Sequence[str], agent: str) -> Conversation:
-        conversation = Conversation(system, opening, agent, self._keep)
-        conversation.was_begun_by_a_tool = any(
-            known.is_waiting_for_a_tool and known.turn == self._turns[-1] for known in self._conversations
-        )
+        in_this_turn = [known for known in self._conversations if known.turn == self._turns[-1]]
+        is_tool_running = any(known.is_waiting_for_a_tool for known in in_this_turn)
+        conversation = Conversation(system, opening, agent, self._keep, was_begun_by_a_tool=is_tool_running)
         self._conversations.append(conversation)
         return conversation
 
@@ -145,8 +144,7 @@ class Recorder:
         """A reply that arrives after the next turn has begun belongs to the turn that asked for it."""
         seconds = round(time.monotonic() - self._started, 2)
         when = {"seconds": seconds, "used_seconds": self.used_seconds(), "turn": conversation.turn.number}
-        timed = step.model_copy(update=when)
-        self._steps.append((conversation, timed))
+        self._steps.append((conversation, step.model_copy(update=when)))
 
 
 def _store_thread(name: str, group: StepGroup, blobs: Blobs) -> Thread:

@@ -1,5 +1,7 @@
 """Each way in which real providers fail has one outcome, whether or not the call is streamed."""
 
+import logging
+
 import anyio
 import pytest
 
@@ -109,6 +111,19 @@ async def test_missing_token_counts_are_estimated_marked_and_held_against_the_bu
     assert "estimates" in gateway.notes[0]
     with pytest.raises(BudgetSpentError):
         await ask(gateway, stream=stream)
+
+
+async def test_the_log_follows_a_call_and_quotes_nobody(simulate, stream, caplog):
+    caplog.set_level(logging.INFO, "pawbench_mcp")
+    simulator = simulate(OpenAIChat)
+    simulator.agent = in_order(Fail(503, "Could not serve 'Hello'."), Say("Goodbye"))
+    await ask(gateway_to(simulator), stream=stream)
+
+    lines = [record.getMessage() for record in caplog.records if record.name.startswith("pawbench_mcp")]
+    expected = ["starts", "status 503", "(passing)", "Retry 1 of 2", "starts", "tokens in"]
+    for words, line in zip(expected, lines, strict=True):
+        assert words in line
+        assert "Hello" not in line and "Goodbye" not in line
 
 
 async def test_geminis_retry_delay_is_kept(simulate, stream):
