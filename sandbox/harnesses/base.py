@@ -1,6 +1,7 @@
 """The `Harness` record, the context that it gets in a cell, and the sessions that it opens."""
 
 import json
+import logging
 import re
 import shlex
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
@@ -27,9 +28,18 @@ from pawbench_mcp.tasks.model.files import Tree
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Screen
 
-# MERGED
-# Give a command the tools that an image sets up in `~/.bashrc`, as conda, nvm and rustup do.
+STOP_SECONDS = 30
+REQUEST_TIMEOUT_SECONDS = 24 * 60 * 60
+"""The value for a harness's timers on a model call. The gateway decides when a provider has been silent too long."""
+REQUEST_TIMEOUT_MS = REQUEST_TIMEOUT_SECONDS * 1000
 
+MCP_START_SECONDS = 60
+"""Some harnesses allow an MCP server only a few seconds to start, and on a busy machine go on without it."""
+
+WORD_JOINER = "\u2060"
+"""An invisible character. It goes before a message that a harness would otherwise take for one of its commands."""
+
+SKILLS_VARIANT = {"skills": "Finds the workspace's skills/ folder."}
 
 # Most .bashrc files return at once unless the shell is interactive, so an interactive shell reads the file and reports
 # its variables and functions. The command then runs in a plain shell, without aliases or what the file prints.
@@ -40,13 +50,7 @@ _LOAD = (
     "shopt -u extglob; fi"
 )
 
-
-def with_bashrc(command: str) -> str:
-    """Return a line for bash that runs `command` with the variables and functions from `~/.bashrc`."""
-    return f"{_LOAD}; eval -- {shlex.quote(command)}"
-
-
-STOP_SECONDS = 30
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -144,9 +148,8 @@ class HarnessContext:
     @property
     def mcp_servers_besides_apps(self) -> list[McpServer]:
         own = self.task.container.mcp_servers if self.task.container else ()
-        return [
-            server for server in (*own, *self.added_mcp_servers) if server not in self.withheld_mcp_servers
-        ]
+        servers = [*own, *self.added_mcp_servers]
+        return [server for server in servers if server not in self.withheld_mcp_servers]
 
     def warn(self, sentence: str) -> None:
         """Put a sentence in the harness's log and among the cell's warnings."""
@@ -160,6 +163,10 @@ class HarnessContext:
     def python_program(self, name: str) -> list[str]:
         """The command for one of the harness's Python scripts. It ignores the PYTHONPATH of a task's image."""
         return [f"{self.prefix}/bin/python", "-I", f"{self.prefix}/bin/{name}"]
+
+    def node_program(self, name: str, *node_options: str) -> list[str]:
+        """The command for one of the harness's Node scripts. The harness's Node stays off the agent's PATH."""
+        return [f"{self.prefix}/bin/node", *node_options, f"{self.prefix}/bin/{name}"]
 
     async def copy_skills(self, folder: str) -> None:
         """Copy the skills into a folder under the sandbox's home, for a harness that looks only there."""
@@ -179,26 +186,49 @@ class HarnessContext:
         """Run a bash script that prepares for the harness. Its arguments start at `$0`. Raises SandboxError."""
         _require_success(await self.sandbox.run(["bash", "-c", script, *arguments], stdin=stdin.encode()))
 
+    @asynccontextmanager
+    async def spawn(
+        self, command: Command, env: Mapping[str, str], *, merge: bool = True, most_bytes: int = 0
+    ) -> AsyncGenerator[Channel]:
+        """Start one of the harness's programs in the workspace. Leaving the block kills it."""
+        env = {**self.env, **env}
+        async with self.sandbox.spawn(command, env=env, merge=merge, most_bytes=most_bytes) as process:
+            logger.info("A process of the harness starts")
+            started = anyio.current_time()
+            try:
+                yield process
+            finally:
+                code = (process.result or {}).get("exit_code")
+                ending = "is stopped" if code is None else f"has exited with code {code}"
+                seconds = anyio.current_time() - started
+                logger.info("A process of the harness %s, after %.1f s", ending, seconds)
+
     async def launch(self, command: Command, env: Mapping[str, str], stdin: str = "") -> Ending:
         """Run the harness's program in the workspace. Its output is logged as it comes, in case time runs out."""
-        async with self.sandbox.spawn(command, env={**self.env, **env}, merge=True) as process:
+        async with self.spawn(command, env) as process:
             await process.send(stdin.encode())
             await process.send_eof()
             await self._log_all(process)
         return "harness_crash" if exit_code(process) else "finished"
 
+    async def run_headless(self, command: Sequence[str], env: Mapping[str, str], stdin: str = "") -> Ending:
+        """Launch a terminal agent for one turn. Its shell tool inherits what the task's image sets up in ~/.bashrc."""
+        return await self.launch(self.shell_command(f"exec {shlex.join(command)}"), env, stdin=stdin)
+
     @asynccontextmanager
     async def service(self, command: Command, env: Mapping[str, str], ready: bytes) -> AsyncGenerator[bool]:
         """Keep a program running for the block. Yields whether its output matched `ready` before it exited."""
-        async with self.sandbox.spawn(command, env={**self.env, **env}, merge=True) as process:
+        async with self.spawn(command, env) as process:
             await process.send_eof()
             start = len(self.log)  # An earlier session's program has said that it was ready too.
             while not re.search(ready, self.log[start:]) and (chunk := await process.receive()):
                 self.log += chunk
 
+            is_ready = bool(re.search(ready, self.log[start:]))
+            logger.info("The harness's server %s", "is ready" if is_ready else "exited before it was ready")
             async with background() as tasks:
                 tasks.start_soon(self._log_all, process)
-                yield bool(re.search(ready, self.log[start:]))
+                yield is_ready
 
     @asynccontextmanager
     async def stopping_if_cut_off(self, stop: Callable[[], Awaitable[object]]) -> AsyncGenerator[None]:
@@ -218,11 +248,6 @@ class HarnessContext:
     async def _log_all(self, process: Channel) -> None:
         while chunk := await process.receive():
             self.log += chunk
-
-
-def _require_success(step: Completed) -> None:
-    if step.exit_code:
-        raise SandboxError(f"The harness could not be configured: {step.text}")
 
 
 class Session(Protocol):
@@ -261,8 +286,10 @@ class OneTurnSession:
 
 @dataclass(frozen=True)
 class Harness:
-    play: OneTurn
-    """Runs the agent for one turn, on `context.prompt`."""
+    """How to install and run one kind of agent."""
+
+    run_turn: OneTurn | None
+    """Runs the agent for one turn, on `context.prompt`. It is None for a harness that has `sessions`."""
     summary: str
     needs_model: bool = True
     uses_solution: bool = False
@@ -276,15 +303,18 @@ class Harness:
     variant_memory_mb: Mapping[str, int] = field(default_factory=dict[str, int])
     """What a variant needs on top of that."""
     sessions: OpenSession | None = None
-    """For a harness that keeps a process or its own state between turns. It is used in place of `play`."""
+    """For a harness that keeps a process or its own state between turns."""
     version: str = "0.1.0"
     """For a harness with no package. Change it whenever the harness behaves differently, and only then."""
-    mcp_transports: tuple[str, ...] = ()
-    """The kinds of MCP server that it can be given. A run that needs another kind is refused."""
     resumes: bool = False
-    """Whether `play` continues the latest conversation when `context.is_continuing` is set."""
+    """Whether `run_turn` continues the latest conversation when `context.is_continuing` is set."""
     reports_mcp_failures: bool = False
     """Whether it calls `context.warn` about an MCP server that fails. If not, each is tried before it starts."""
+
+    @property
+    def mcp_transports(self) -> tuple[str, ...]:
+        """The kinds of MCP server that it can be given. An adapter bridges any that its program lacks."""
+        return ("stdio", "streamable-http", "sse") if self.needs_model else ()
 
     @property
     def can_continue(self) -> bool:
@@ -303,7 +333,8 @@ class Harness:
             async with self.sessions(context) as session:
                 yield session
         else:
-            yield OneTurnSession(self.play, context, self.resumes)
+            assert self.run_turn
+            yield OneTurnSession(self.run_turn, context, self.resumes)
 
     def memory_with(self, variants: tuple[str, ...]) -> int:
         return self.memory_mb + sum(self.variant_memory_mb.get(variant, 0) for variant in variants)
@@ -320,28 +351,14 @@ async def try_mcp_servers(context: HarnessContext) -> None:
                 context.withheld_mcp_servers += (server,)
 
 
-# MERGED
-# Run a terminal agent without its terminal, as one process for each turn.
+def with_bashrc(command: str) -> str:
+    """Return a line for bash that runs `command` with the variables and functions from `~/.bashrc`.
+
+    An image sets up its tools there, as conda, nvm and rustup do.
+    """
+    return f"{_LOAD}; eval -- {shlex.quote(command)}"
 
 
-REQUEST_TIMEOUT_SECONDS = 24 * 60 * 60
-"""The value for a harness's timers on a model call. The gateway decides when a provider has been silent too long."""
-REQUEST_TIMEOUT_MS = REQUEST_TIMEOUT_SECONDS * 1000
-
-MCP_START_SECONDS = 60
-"""Some harnesses allow an MCP server only a few seconds to start, and on a busy machine go on without it."""
-
-WORD_JOINER = "\u2060"
-"""An invisible character. It goes before a message that a harness would otherwise take for one of its commands."""
-
-
-def node_program(context: HarnessContext, name: str, *node_options: str) -> list[str]:
-    """The command for one of the harness's Node scripts. The harness's Node stays off the agent's PATH."""
-    return [f"{context.prefix}/bin/node", *node_options, f"{context.prefix}/bin/{name}"]
-
-
-async def run_headless(
-    context: HarnessContext, command: Sequence[str], env: Mapping[str, str], stdin: str = ""
-) -> Ending:
-    """Run the program for one turn. Its shell tool inherits what the task's own image sets up in ~/.bashrc."""
-    return await context.launch(context.shell_command(f"exec {shlex.join(command)}"), env, stdin=stdin)
+def _require_success(step: Completed) -> None:
+    if step.exit_code:
+        raise SandboxError(f"The harness could not be configured: {step.text}")

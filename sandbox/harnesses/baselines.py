@@ -9,7 +9,7 @@ from pawbench_mcp.tasks.model.task import Checker, Task
 from pawbench_mcp.tasks.model.trace import Step, ToolCall
 from pawbench_mcp.tasks.model.variables import fill_all
 
-_PLACES: dict[Checker, str] = {
+_WHERE_TO_ADD: dict[Checker, str] = {
     "grade": "a '## Reference Solution' section",
     "verifier": "a solution.sh to its folder",
     "reward": "solution/solve.sh",
@@ -22,7 +22,7 @@ async def solve(context: HarnessContext) -> Ending:
     task = context.task
     has_folders = bool(task.solution_folder) or any(turn.solution_folder for turn in task.turns)
     if not (task.solution or has_folders):
-        raise TaskError(f"The task has no reference solution. Add {_PLACES[task.checker]}.")
+        raise TaskError(f"The task has no reference solution. Add {_WHERE_TO_ADD[task.checker]}.")
 
     reply = ""
     ending: Ending = "finished"
@@ -35,6 +35,25 @@ async def solve(context: HarnessContext) -> Ending:
 
     context.recorder.add(Step(role="assistant", text=reply.strip()))
     return ending
+
+
+async def put_solution(solution: Solution, context: HarnessContext) -> dict[str, str]:
+    """Copy a solution's folder to /solution, and return the variables to run it with. Raises TaskError."""
+    try:
+        env = fill_all(solution.env, context.task_variables)
+    except KeyError as missing:
+        raise TaskError(
+            f"The solution needs the variable {missing}. Set it, and list it in PAWBENCH_TASK_VARIABLES."
+        ) from None
+
+    for folder in {_FOLDER, solution.folder}:
+        await context.sandbox.put(solution.files, folder)
+    return {"DEBIAN_FRONTEND": "noninteractive", **env}
+
+
+async def do_nothing(context: HarnessContext) -> Ending:
+    context.recorder.add(Step(role="assistant", text="Done."))
+    return "finished"
 
 
 def _folders_due(task: Task, turn: int) -> list[Solution]:
@@ -62,34 +81,11 @@ async def _run_and_record(folder: Solution | None, context: HarnessContext) -> C
     call = ToolCall(id=call_id, name="shell", arguments={"command": command})
     context.recorder.add(Step(role="assistant", tool_calls=(call,)))
     if folder:
-        result = await _run_folder(folder, context)
+        result = await context.sandbox.run(script, env=await put_solution(folder, context))
     else:
         result = await context.sandbox.run(task.solution, env={"TURN": str(context.turn)})
     context.recorder.add(Step(role="tool", call_id=call.id, text=result.text))
     return result
-
-
-async def _run_folder(solution: Solution, context: HarnessContext) -> Completed:
-    return await context.sandbox.run(f"{_FOLDER}/solve.sh", env=await put_solution(solution, context))
-
-
-async def put_solution(solution: Solution, context: HarnessContext) -> dict[str, str]:
-    """Copy a solution's folder to /solution, and return the variables to run it with. Raises TaskError."""
-    try:
-        env = fill_all(solution.env, context.task_variables)
-    except KeyError as missing:
-        raise TaskError(
-            f"The solution needs the variable {missing}. Set it, and list it in PAWBENCH_TASK_VARIABLES."
-        ) from None
-
-    for folder in {_FOLDER, solution.folder}:
-        await context.sandbox.put(solution.files, folder)
-    return {"DEBIAN_FRONTEND": "noninteractive", **env}
-
-
-async def do_nothing(context: HarnessContext) -> Ending:
-    context.recorder.add(Step(role="assistant", text="Done."))
-    return "finished"
 
 
 ORACLE = Harness(
@@ -101,9 +97,5 @@ ORACLE = Harness(
     resumes=True,
 )
 NOOP = Harness(
-    do_nothing,
-    "Does nothing, and answers 'Done.'",
-    needs_model=False,
-    memory_mb=100,
-    resumes=True,
+    do_nothing, "Does nothing, and answers 'Done.'", needs_model=False, memory_mb=100, resumes=True
 )

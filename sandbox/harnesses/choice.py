@@ -1,4 +1,7 @@
-"""A harness as a run names it, `name@version+variant`, pinned down so that any worker gets the same one."""
+"""A harness as a run names it, `name@version+variant`, pinned down so that any worker gets the same one.
+
+It also says what context window that harness needs before the model can begin.
+"""
 
 import hashlib
 import re
@@ -28,6 +31,23 @@ _RESERVED_NAMES = ("builtin", "qwenpaw", "openclaw", "hermes", "claude-code", "c
 
 It may use the name of any other bundled harness, since it may have done so before that harness was bundled.
 """
+
+FIRST_REQUEST_TOKENS = {
+    "builtin": 400,
+    "pi": 1_300,
+    "opencode": 7_700,
+    "codex": 8_900,
+    "openclaw": 11_500,
+    "gemini-cli": 11_900,
+    "hermes": 13_600,
+    "qwenpaw": 14_100,
+    "qwen-code": 18_900,
+    "claude-code": 19_400,
+}
+"""The instructions and tools of each default version, by `estimate_tokens`. Tests compare them with the programs'."""
+
+_LEAST_WINDOWS = {"hermes": 64_000}
+"""For a harness that refuses to start with less, whatever its request needs."""
 
 
 def adapter_of(choice: HarnessChoice, blobs: Blobs) -> Harness:
@@ -95,24 +115,6 @@ def variants_named_in(text: str) -> list[str]:
     return sorted({plain_variant_name(written) for written in text.split("+")[1:]})
 
 
-def _definitions(
-    name: str, harness: Harness, variants: list[str], known: Mapping[str, Variant]
-) -> tuple[Variant, ...]:
-    definitions: dict[str, Variant] = {}
-    for written in variants:
-        if written in harness.variants:
-            continue
-        if written not in known:
-            raise unknown(f"variant of {name}", written, [*harness.variants, *known])
-        if not harness.needs_model:
-            raise InputError(f"{name} calls no model, so +{written} would change nothing. Leave it out.")
-        if definitions.setdefault(known[written].name, known[written]) is not known[written]:
-            raise InputError(f"+{known[written].name} is named twice. Name {name} once with each version.")
-
-    require_compatible(list(definitions.values()))
-    return tuple(definitions.values())
-
-
 def described(name: str, settings: HarnessSettings) -> Harness:
     """The harness that a name and its table in `config.toml` stand for, without its files."""
     if settings.command and (name in _RESERVED_NAMES or settings.base):
@@ -135,6 +137,40 @@ def described(name: str, settings: HarnessSettings) -> Harness:
     return HARNESSES[settings.base or name]
 
 
+def window_needed(name: str, prompt: str = "") -> int:
+    """Room for the harness's first request and for a reply. It is 0 for a harness that has not been measured."""
+    if name not in FIRST_REQUEST_TOKENS:
+        return 0
+    request = FIRST_REQUEST_TOKENS[name] + estimate_tokens([{"content": prompt}], None)
+    reply = min(request // 3, DEFAULT_OUTPUT_TOKENS)  # A quarter of the window, as in `Model.output_tokens`.
+    return max(request + reply, _LEAST_WINDOWS.get(name, 0))
+
+
+def lacks_room(choice: HarnessChoice, model: Model, prompt: str = "") -> bool:
+    """Whether the model's context window is too small for the harness's first request."""
+    name = "" if choice.settings.command else choice.settings.base or choice.name
+    return window_needed(name, prompt) > model.context_window
+
+
+def _definitions(
+    name: str, harness: Harness, variants: list[str], known: Mapping[str, Variant]
+) -> tuple[Variant, ...]:
+    definitions: dict[str, Variant] = {}
+    for written in variants:
+        if written in harness.variants:
+            continue
+        if written not in known:
+            raise unknown(f"variant of {name}", written, [*harness.variants, *known])
+        if not harness.needs_model:
+            raise InputError(f"{name} calls no model, so +{written} would change nothing. Leave it out.")
+        variant = known[written]
+        if definitions.setdefault(variant.name, variant) is not variant:
+            raise InputError(f"+{variant.name} is named twice. Name {name} once with each version.")
+
+    require_compatible(list(definitions.values()))
+    return tuple(definitions.values())
+
+
 def _version(name: str, harness: Harness, asked: str, source: str) -> str:
     if not harness.package:
         if asked or source:
@@ -154,39 +190,3 @@ def _version(name: str, harness: Harness, asked: str, source: str) -> str:
 
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
-
-
-# MERGED
-# The context window that each bundled harness needs before the model can begin.
-
-
-FIRST_REQUEST_TOKENS = {
-    "builtin": 400,
-    "pi": 1_300,
-    "opencode": 7_700,
-    "codex": 8_900,
-    "openclaw": 11_500,
-    "gemini-cli": 11_900,
-    "hermes": 13_600,
-    "qwenpaw": 14_100,
-    "qwen-code": 18_900,
-    "claude-code": 19_400,
-}
-"""The instructions and tools of each default version, by `estimate_tokens`. Tests compare them with the programs'."""
-
-_LEAST_WINDOWS = {"hermes": 64_000}
-"""For a harness that refuses to start with less, whatever its request needs."""
-
-
-def window_needed(name: str, prompt: str = "") -> int:
-    """Room for the harness's first request and for a reply. It is 0 for a harness that has not been measured."""
-    if name not in FIRST_REQUEST_TOKENS:
-        return 0
-    request = FIRST_REQUEST_TOKENS[name] + estimate_tokens([{"content": prompt}], None)
-    reply = min(request // 3, DEFAULT_OUTPUT_TOKENS)  # A quarter of the window, as in `Model.output_tokens`.
-    return max(request + reply, _LEAST_WINDOWS.get(name, 0))
-
-
-def lacks_room(choice: HarnessChoice, model: Model, prompt: str = "") -> bool:
-    name = "" if choice.settings.command else choice.settings.base or choice.name
-    return window_needed(name, prompt) > model.context_window

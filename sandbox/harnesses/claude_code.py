@@ -1,7 +1,7 @@
 """Claude Code, by Anthropic."""
 
-from pawbench_mcp.sandbox.harnesses.base import REQUEST_TIMEOUT_MS, Harness, HarnessContext
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.base import REQUEST_TIMEOUT_MS, SKILLS_VARIANT, Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.mcp_servers import mcp_servers_json
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.model.episode import Ending
 
@@ -22,12 +22,10 @@ async def run_claude_code(context: HarnessContext) -> Ending:
     if context.is_first_turn:
         await context.copy_skills(".claude/skills")
 
-    command = [
-        f"{context.prefix}/bin/claude",
-        *("--print", "--model", endpoint.model, "--output-format", "stream-json", "--verbose"),
-        *("--permission-mode", "bypassPermissions"),
-        "--disallowedTools=WebSearch",  # It runs on Anthropic's servers, which the gateway does not allow.
-    ]
+    command = [f"{context.prefix}/bin/claude", "--print", "--model", endpoint.model]
+    command += ["--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions"]
+    # WebSearch runs on Anthropic's servers, which the gateway does not allow.
+    command.append("--disallowedTools=WebSearch")
     if context.is_continuing:
         command.append("--continue")
     if context.mcp_servers:
@@ -55,9 +53,8 @@ CLAUDE_CODE = Harness(
     run_claude_code,
     "Claude Code.",
     package=Package("npm", "@anthropic-ai/claude-code", "2.1.358"),
-    variants={"skills": "Finds the workspace's skills/ folder."},
+    variants=SKILLS_VARIANT,
     logs=(".claude/projects",),
     memory_mb=400,
-    mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

@@ -1,7 +1,7 @@
 """CodeBuddy Code, by Tencent. This adapter has been run against its headless build, but not its npm package."""
 
-from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, node_program
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.base import SKILLS_VARIANT, Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.mcp_servers import mcp_servers_json
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.model.episode import Ending
 
@@ -14,11 +14,8 @@ async def run_codebuddy(context: HarnessContext) -> Ending:
     if context.is_first_turn:
         await _configure(context)
 
-    command = [
-        *node_program(context, "cbc"),
-        *("-p", "--output-format", "stream-json", "-y"),
-        *("--model", context.endpoint.model, "--max-turns", str(MAX_TURNS)),
-    ]
+    command = [*context.node_program("cbc"), "-p", "--output-format", "stream-json", "-y"]
+    command += ["--model", context.endpoint.model, "--max-turns", str(MAX_TURNS)]
     if context.is_continuing:
         command.append("--continue")
     if context.mcp_servers:
@@ -37,9 +34,8 @@ async def _configure(context: HarnessContext) -> None:
         "supportsToolCall": True,
         "supportsImages": context.gateway.model.sees_images,
     }
-    await context.configure(
-        ".codebuddy/models.json", {"models": [model], "availableModels": [endpoint.model]}
-    )
+    models = {"models": [model], "availableModels": [endpoint.model]}
+    await context.configure(".codebuddy/models.json", models)
     await context.copy_skills(".codebuddy/skills")
     if context.mcp_servers:
         await context.configure(_MCP_FILE, {"mcpServers": mcp_servers_json(context.mcp_servers)})
@@ -49,9 +45,8 @@ CODEBUDDY = Harness(
     run_codebuddy,
     "CodeBuddy Code. Not run against the real program from npm.",
     package=Package("npm", "@tencent-ai/codebuddy-code", "2.109.1"),
-    variants={"skills": "Finds the workspace's skills/ folder."},
+    variants=SKILLS_VARIANT,
     logs=(".codebuddy/projects", ".codebuddy/logs"),
     memory_mb=600,
-    mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

@@ -6,12 +6,11 @@ from typing import cast
 from pawbench_mcp.sandbox.harnesses.base import (
     MCP_START_SECONDS,
     REQUEST_TIMEOUT_MS,
+    SKILLS_VARIANT,
     Harness,
     HarnessContext,
-    node_program,
-    run_headless,
 )
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS, as_stdio
+from pawbench_mcp.sandbox.harnesses.mcp_servers import as_stdio
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.container import McpServer
@@ -23,20 +22,18 @@ _TOOL_OUTPUT_TOKENS = 10_000
 
 async def run_codex(context: HarnessContext) -> Ending:
     if context.is_first_turn:
-        await context.write_file(".codex/config.toml", _toml(_settings(context)))
+        await context.write_file(".codex/config.toml", "\n".join(_toml_pairs(_settings(context))) + "\n")
         await context.copy_skills(".codex/skills")
 
-    command = [
-        *node_program(context, "codex"),
-        *("exec", "--dangerously-bypass-approvals-and-sandbox", "--skip-git-repo-check", "--json"),
-    ]
+    command = [*context.node_program("codex"), "exec"]
+    command += ["--dangerously-bypass-approvals-and-sandbox", "--skip-git-repo-check", "--json"]
     if context.is_continuing:
         command += ["resume", "--last"]
-    return await run_headless(context, [*command, "-"], {}, context.prompt)
+    return await context.run_headless([*command, "-"], {}, context.prompt)
 
 
 def _settings(context: HarnessContext) -> Json:
-    endpoint = context.endpoint
+    endpoint, python = context.endpoint, context.sandbox.python
     provider = {
         "name": "gateway",
         "base_url": endpoint.url,
@@ -59,9 +56,7 @@ def _settings(context: HarnessContext) -> Json:
         "analytics": {"enabled": False},
         "feedback": {"enabled": False},
         "features": features,
-        "mcp_servers": {
-            server.name: _mcp_entry(server, context.sandbox.python) for server in context.mcp_servers
-        },
+        "mcp_servers": {server.name: _mcp_entry(server, python) for server in context.mcp_servers},
     }
 
 
@@ -72,10 +67,6 @@ def _mcp_entry(server: McpServer, python: str) -> Json:
         return entry | {"url": server.url, "http_headers": dict(server.headers)}
     program = as_stdio(server, python)
     return entry | {"command": program.command, "args": list(program.args)}
-
-
-def _toml(settings: Json) -> str:
-    return "\n".join(_toml_pairs(settings)) + "\n"
 
 
 def _toml_pairs(table: Json) -> list[str]:
@@ -95,11 +86,10 @@ CODEX = Harness(
     "Codex.",
     package=Package("npm", "@openai/codex", "0.177.3"),
     variants={
-        "skills": "Finds the workspace's skills/ folder.",
+        **SKILLS_VARIANT,
         "skill-descriptions": "Lists each skill with its description, and not only by name.",
     },
     logs=(".codex/sessions",),
     memory_mb=200,
-    mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

@@ -1,4 +1,4 @@
-"""An MCP client for servers that run in a sandbox, or are reached from one."""
+"""MCP servers in a sandbox, or reached from one: a client for them, and their entries in a harness's settings."""
 
 import json
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
@@ -14,12 +14,9 @@ from pawbench_mcp.tasks.common.json_values import Json, objects, well_formed
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.container import McpServer
 
-# MERGED
-# MCP servers, written as harnesses read them from their settings.
-
-
-ALL_TRANSPORTS = ("stdio", "streamable-http", "sse")
-
+START_SECONDS = 60
+EXIT_SECONDS = 2
+_QUOTED_BYTES = 500
 _BRIDGE = guest_source(__file__, "mcp_bridge.py")
 
 
@@ -34,21 +31,6 @@ def as_stdio(server: McpServer, python: str) -> McpServer:
 def mcp_servers_json(servers: Iterable[McpServer]) -> dict[str, Json]:
     """The value of the `mcpServers` key that most harnesses read: each server's entry, by its name."""
     return {server.name: _entry(server) for server in servers}
-
-
-def _entry(server: McpServer) -> Json:
-    if server.transport == "stdio":
-        return {"type": "stdio", "command": server.command, "args": list(server.args)}
-
-    entry: Json = {"type": "sse" if server.transport == "sse" else "http", "url": server.url}
-    if server.headers:
-        entry["headers"] = dict(server.headers)
-    return entry
-
-
-START_SECONDS = 60
-EXIT_SECONDS = 2
-_QUOTED_BYTES = 500
 
 
 class McpClient:
@@ -127,3 +109,13 @@ async def connect_to_server(
         await client.start()
         yield client
         await client.stop()
+
+
+def _entry(server: McpServer) -> Json:
+    if server.transport == "stdio":
+        return {"type": "stdio", "command": server.command, "args": list(server.args)}
+
+    entry: Json = {"type": "sse" if server.transport == "sse" else "http", "url": server.url}
+    if server.headers:
+        entry["headers"] = dict(server.headers)
+    return entry

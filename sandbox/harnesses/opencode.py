@@ -1,7 +1,6 @@
 """OpenCode."""
 
-from pawbench_mcp.sandbox.harnesses.base import REQUEST_TIMEOUT_MS, Harness, HarnessContext, run_headless
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.base import REQUEST_TIMEOUT_MS, SKILLS_VARIANT, Harness, HarnessContext
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.container import McpServer
@@ -23,7 +22,7 @@ async def run_opencode(context: HarnessContext) -> Ending:
     command = [f"{context.prefix}/bin/opencode", "run", "--format", "json"]
     if context.is_continuing:
         command.append("--continue")
-    return await run_headless(context, command, _ENV, context.prompt)
+    return await context.run_headless(command, _ENV, context.prompt)
 
 
 async def _prevent_downloads(context: HarnessContext) -> None:
@@ -73,9 +72,8 @@ OPENCODE = Harness(
     run_opencode,
     "OpenCode.",
     package=Package("npm", "opencode-ai", "1.19.5", conda=("ripgrep",)),
-    variants={"skills": "Finds the workspace's skills/ folder."},
+    variants=SKILLS_VARIANT,
     logs=(".local/share/opencode/log", ".local/state/opencode", ".config/opencode", ".cache/opencode"),
     memory_mb=600,
-    mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

@@ -16,6 +16,17 @@ COLLECT_GARBAGE_LESS_OFTEN = (
 )
 """A step for a large Python program, which would spend a quarter of its start-up collecting garbage."""
 
+ENABLE_COMPILE_CACHE = "--import=data:text/javascript,(await import('node:module')).enableCompileCache()"
+"""An option for Node, for a program that does not enable the cache by itself."""
+
+# Node names each folder of the cache vVERSION-ARCH-FLAGS-USER, and a task may have a user of its own.
+_LINK = """
+    cd "$0/node-compile-cache" && find . -name 'v*-*-*-*' -prune | while read -r saved; do
+        link="${TMPDIR:-/tmp}/node-compile-cache/${saved%-*}-$(id -u)"
+        mkdir -p "${link%/*}" && ln -s "$PWD/$saved" "$link"
+    done
+"""
+
 
 @dataclass(frozen=True)
 class Package:
@@ -31,21 +42,16 @@ class Package:
     def toolkit(self, harness: str, version: str, source: Tree) -> Toolkit:
         """`source` is a checkout, or one wheel or npm tarball, to install in place of the published package."""
         if source:
-            wanted = shlex.quote(f"./source/{next(iter(source))}" if len(source) == 1 else "./source")
+            wanted = f"./source/{next(iter(source))}" if len(source) == 1 else "./source"
         else:
-            wanted = shlex.quote(
-                f"{self.name}=={version}" if self.registry == "pypi" else f"{self.name}@{version}"
-            )
+            wanted = f"{self.name}=={version}" if self.registry == "pypi" else f"{self.name}@{version}"
 
+        wanted = shlex.quote(wanted)
         if self.registry == "pypi":
-            steps = (
-                COMPILE_STANDARD_LIBRARY,
-                f'uv pip install --python "$PREFIX" --compile-bytecode {wanted}',
-            )
+            install = f'uv pip install --python "$PREFIX" --compile-bytecode {wanted}'
+            steps = [COMPILE_STANDARD_LIBRARY, install]
         else:
-            steps = (
-                f'npm install --global --prefix "$PREFIX" --install-links --no-fund --no-audit {wanted}',
-            )
+            steps = [f'npm install --global --prefix "$PREFIX" --install-links --no-fund --no-audit {wanted}']
 
         return Toolkit(
             name=harness,
@@ -57,27 +63,11 @@ class Package:
         )
 
 
-# MERGED
-# Node's compile cache is filled once at install time, and read by every cell.
-#
-# A cell finds it in Node's default folder, so the agent's shell gets no extra variable. It holds only compiled code,
-# and Node compiles anew whatever it lacks.
-
-
-ENABLE_COMPILE_CACHE = "--import=data:text/javascript,(await import('node:module')).enableCompileCache()"
-"""An option for Node, for a program that does not enable the cache by itself."""
-
-# Node names each folder of the cache vVERSION-ARCH-FLAGS-USER, and a task may have a user of its own.
-_LINK = """
-    cd "$0/node-compile-cache" && find . -name 'v*-*-*-*' -prune | while read -r saved; do
-        link="${TMPDIR:-/tmp}/node-compile-cache/${saved%-*}-$(id -u)"
-        mkdir -p "${link%/*}" && ln -s "$PWD/$saved" "$link"
-    done
-"""
-
-
 def fill_compile_cache(command: str, env: Mapping[str, str]) -> str:
-    """Return an install step that runs a command, and keeps what Node compiled. The install can do without it."""
+    """Return an install step that runs a command, and keeps what Node compiled. The install can do without it.
+
+    Every cell then reads that cache. It holds only compiled code, and Node compiles anew whatever it lacks.
+    """
     variables = " ".join(f"{name}={value}" for name, value in env.items())
     return (
         f"export TMPDIR=$(mktemp -d); {variables} {command} > /dev/null; "
@@ -86,5 +76,8 @@ def fill_compile_cache(command: str, env: Mapping[str, str]) -> str:
 
 
 async def link_compile_cache(sandbox: Sandbox, prefix: str) -> None:
-    """Link the installed cache into the sandbox's temporary folder, if the install has left one."""
+    """Link the installed cache into the sandbox's temporary folder, if the install has left one.
+
+    That is Node's default folder, so the agent's shell gets no extra variable.
+    """
     await sandbox.run(["bash", "-c", _LINK, prefix])

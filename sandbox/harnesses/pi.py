@@ -4,13 +4,12 @@ import re
 
 from pawbench_mcp.sandbox.harnesses.base import (
     REQUEST_TIMEOUT_MS,
+    SKILLS_VARIANT,
     WORD_JOINER,
     Harness,
     HarnessContext,
-    node_program,
-    run_headless,
 )
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS, as_stdio, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.mcp_servers import as_stdio, mcp_servers_json
 from pawbench_mcp.sandbox.harnesses.packages import Package, fill_compile_cache, link_compile_cache
 from pawbench_mcp.tasks.model.container import McpServer
 from pawbench_mcp.tasks.model.episode import Ending
@@ -25,12 +24,15 @@ async def run_pi(context: HarnessContext) -> Ending:
         await _configure(context)
         await link_compile_cache(context.sandbox, context.prefix)
 
-    command = [*node_program(context, "pi"), "--print", "--approve"]
+    command = [*context.node_program("pi"), "--print", "--approve"]
     if context.skills:
         command += ["--skill", context.skills]
     if context.is_continuing:
         command.append("--continue")
-    return await run_headless(context, command, _ENV, _as_text(context.prompt))
+
+    # Keep pi from running a message such as "/mcp is empty" as a command. It has no option for that.
+    message = WORD_JOINER + context.prompt if _SLASH_COMMAND.match(context.prompt) else context.prompt
+    return await context.run_headless(command, _ENV, message)
 
 
 async def _configure(context: HarnessContext) -> None:
@@ -62,22 +64,14 @@ async def _configure(context: HarnessContext) -> None:
     await context.configure(".pi/agent/mcp.json", {"mcpServers": mcp_servers_json(servers)})
 
 
-def _as_text(message: str) -> str:
-    """Keep pi from running a message such as "/mcp is empty" as a command. It has no option for that."""
-    if _SLASH_COMMAND.match(message):
-        return WORD_JOINER + message
-    return message
-
-
 PI = Harness(
     run_pi,
     "pi.",
     package=Package(
         "npm", "@earendil-works/pi-coding-agent", "1.10.0", after=(fill_compile_cache("pi --help", _ENV),)
     ),
-    variants={"skills": "Finds the workspace's skills/ folder."},
+    variants=SKILLS_VARIANT,
     logs=(".pi/agent/sessions", ".pi/agent/mcp.log"),
     memory_mb=200,
-    mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

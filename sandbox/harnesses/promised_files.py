@@ -1,4 +1,4 @@
-"""The files that a text asks for or claims to have made. A heuristic, since prompts are prose."""
+"""The files that a text asks for or claims to have made, and which are absent. A heuristic, since prompts are prose."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -22,7 +22,8 @@ def promised_files(text: str, workspace: str = "/workspace") -> list[str]:
     """Relative paths that follow a verb of making, in a sentence that denies nothing."""
     found: list[str] = []
     for sentence in re.split(r"(?<=[.!?])\s+|。|\n\s*\n|(?<!:)\n", text.replace(f"{workspace}/", "")):
-        if (verb := _MAKING.search(sentence)) and not _DENYING.search(sentence):
+        verb = _MAKING.search(sentence)
+        if verb and not _DENYING.search(sentence):
             found += _FILE.findall(sentence[verb.start() :])
     return [path for path in dict.fromkeys(found) if path.lower() != "node.js"]
 
@@ -34,11 +35,8 @@ def absent_files(promised: Collection[str], present: Collection[str]) -> list[st
     return [path for path in promised if not any(candidate.endswith(f"/{path}") for candidate in candidates)]
 
 
-# MERGED
-# Looks in a sandbox for the files that were promised, and words the reminder about those that are absent.
-
-
 async def find_absent_files(promised: Sequence[str], sandbox: Sandbox) -> list[str]:
+    """Return the promised files that the sandbox's workspace lacks."""
     if not promised:
         return []
 

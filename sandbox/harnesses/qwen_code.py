@@ -3,13 +3,11 @@
 from pawbench_mcp.sandbox.harnesses.base import (
     MCP_START_SECONDS,
     REQUEST_TIMEOUT_MS,
+    SKILLS_VARIANT,
     Harness,
     HarnessContext,
-    node_program,
-    run_headless,
 )
 from pawbench_mcp.sandbox.harnesses.gemini_cli import MESSAGE_COMMAND, common_settings, write_message
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.container import McpServer
@@ -27,13 +25,8 @@ async def run_qwen_code(context: HarnessContext) -> Ending:
     prompt = await write_message(context, ".qwen", context.prompt)
     await context.write_file(f".qwen/commands/{MESSAGE_COMMAND}.md", _HIDDEN_FROM_THE_MODEL + prompt)
 
-    command = [
-        *node_program(context, "qwen"),
-        "--yolo",
-        "--output-format",
-        "stream-json",
-        f"--prompt=/{MESSAGE_COMMAND}",
-    ]
+    command = [*context.node_program("qwen"), "--yolo"]
+    command += ["--output-format", "stream-json", f"--prompt=/{MESSAGE_COMMAND}"]
     if context.is_continuing:
         command.append("--continue")
     env = {
@@ -45,7 +38,7 @@ async def run_qwen_code(context: HarnessContext) -> Ending:
         "QWEN_STREAM_MAX_LIFETIME_MS": str(REQUEST_TIMEOUT_MS),
         "QWEN_CODE_NO_RELAUNCH": "true",  # Else it starts one more Node, only to allow itself a larger heap.
     }
-    return await run_headless(context, command, env)
+    return await context.run_headless(command, env)
 
 
 def _settings(context: HarnessContext) -> Json:
@@ -76,9 +69,8 @@ QWEN_CODE = Harness(
     run_qwen_code,
     "Qwen Code.",
     package=Package("npm", "@qwen-code/qwen-code", "0.24.4", after=(_ENABLE_RIPGREP,)),
-    variants={"skills": "Finds the workspace's skills/ folder."},
+    variants=SKILLS_VARIANT,
     logs=(".qwen/projects",),
     memory_mb=500,
-    mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

@@ -32,9 +32,8 @@ async def read_description(sandbox: Sandbox, path: str) -> str:
 
 async def read_descriptions(sandbox: Sandbox, folder: str) -> dict[str, str]:
     """Return each skill's description by its name."""
-    return {
-        skill_name(path): await read_description(sandbox, path) for path in await skill_files(sandbox, folder)
-    }
+    paths = await skill_files(sandbox, folder)
+    return {skill_name(path): await read_description(sandbox, path) for path in paths}
 
 
 def description_warnings(descriptions: dict[str, str], request: object) -> list[str]:

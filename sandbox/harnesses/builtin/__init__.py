@@ -9,62 +9,43 @@ from anyio import to_thread
 from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.running import BROWSER
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, Session
-from pawbench_mcp.sandbox.harnesses.builtin.agent import Agent
+from pawbench_mcp.sandbox.harnesses.builtin.agent import Agent, connect_to_servers
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import briefing
-from pawbench_mcp.sandbox.harnesses.builtin.mcp_tools import (
-    connect_to_servers,
-    mcp_tools,
-    with_server_instructions,
-)
-from pawbench_mcp.sandbox.harnesses.builtin.tools import SPARE_TOOLS, TOOLS, Usable, app_tools
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.builtin.tools import SPARE_TOOLS, TOOLS, app_tools
 from pawbench_mcp.tasks.common.errors import InputError
-from pawbench_mcp.tasks.model.episode import Ending
 from pawbench_mcp.tasks.model.failure import SandboxError
 
 
 @asynccontextmanager
 async def open_builtin(context: HarnessContext) -> AsyncGenerator[Session]:
     if BROWSER in context.variants:
-        async with _open_browser_agent(context) as agent:
+        try:
+            chromium = await find_chromium()
+        except InputError as error:
+            raise SandboxError(str(error), stops_run=True) from error
+
+        # Playwright is an extra, and slow to import.
+        await to_thread.run_sync(importlib.import_module, f"{__name__}.browsing")
+        from pawbench_mcp.sandbox.harnesses.builtin.browsing import open_browser_agent
+
+        async with open_browser_agent(context, chromium) as agent:
             yield agent
         return
 
-    tools: list[Usable] = list(TOOLS)
+    tools = list(TOOLS)
     if "many-tools" in context.variants:
         tools += SPARE_TOOLS
     if context.apps:
         tools += app_tools(context.apps)
 
-    async with connect_to_servers(context) as clients:
-        agent = Agent(context, [*tools, *mcp_tools(clients)], must_verify="no-verify" not in context.variants)
-        agent.begin(with_server_instructions(await briefing(context), clients))
-        yield agent
-
-
-async def run_builtin(context: HarnessContext) -> Ending:
-    async with open_builtin(context) as session:
-        return await session.send(context.prompt)
-
-
-@asynccontextmanager
-async def _open_browser_agent(context: HarnessContext) -> AsyncGenerator[Agent]:
-    try:
-        chromium = await find_chromium()
-    except InputError as error:
-        raise SandboxError(str(error), stops_run=True) from error
-
-    # Playwright is an extra, and slow to import.
-    await to_thread.run_sync(importlib.import_module, f"{__name__}.browsing")
-    from pawbench_mcp.sandbox.harnesses.builtin.browsing import open_browser_agent
-
-    async with open_browser_agent(context, chromium) as agent:
-        yield agent
+    must_verify = "no-verify" not in context.variants
+    async with connect_to_servers(context) as servers:
+        yield Agent(context, await briefing(context), tools, servers, must_verify=must_verify)
 
 
 BUILTIN = Harness(
-    run_builtin,
-    "A small tool-calling agent that works with any model.",
+    run_turn=None,
+    summary="A small tool-calling agent that works with any model.",
     variants={
         "no-context": "Does not say where the model is or which skills exist.",
         "many-tools": "Offers 20 more tools, each of which the shell already covers.",
@@ -78,6 +59,5 @@ BUILTIN = Harness(
     variant_memory_mb={BROWSER: 500},
     sessions=open_builtin,
     version="0.3.0",
-    mcp_transports=ALL_TRANSPORTS,
     reports_mcp_failures=True,
 )

@@ -42,14 +42,16 @@ async def describe_workspace(context: HarnessContext) -> str:
     ]
 
     # A weak model reads the start of a prompt best, so the skills come before a list of files that may be long.
-    skills = [await _describe(context, path) for path in await _skill_files(context, files)]
+    skills = ""
+    for path in await _skill_files(context, files):
+        description = await read_description(context.sandbox, path)
+        skills += f"\n- {path}: {description}" if description else f"\n- {path}"
     if skills:
-        paragraphs.append(
-            "Skills hold instructions for this work. Read any that applies first:\n" + "\n".join(skills)
-        )
-    paragraphs.append(
-        f"Files in the working directory: {some_of(files, 60)}." if files else "It holds no files yet."
-    )
+        paragraphs.append(f"Skills hold instructions for this work. Read any that applies first:{skills}")
+    if files:
+        paragraphs.append(f"Files in the working directory: {some_of(files, 60)}.")
+    else:
+        paragraphs.append("It holds no files yet.")
     return "\n\n".join(paragraphs)
 
 
@@ -66,16 +68,10 @@ async def _skill_files(context: HarnessContext, files: list[str]) -> list[str]:
     """Find each skill's SKILL.md once, although an image may hold it in several harnesses' folders."""
     paths = [path for path in files if path.endswith("/SKILL.md")]
     if container := context.task.container:
-        paths += await skill_files(
-            context.sandbox, container.skills_dir or f"{context.sandbox.home}/.agents/skills"
-        )
+        folder = container.skills_dir or f"{context.sandbox.home}/.agents/skills"
+        paths += await skill_files(context.sandbox, folder)
         paths = list({skill_name(path): path for path in paths}.values())
 
     added = await skill_files(context.sandbox, context.added_skills)
     replaced = {skill_name(path) for path in added}
     return [path for path in paths if skill_name(path) not in replaced] + added
-
-
-async def _describe(context: HarnessContext, path: str) -> str:
-    description = await read_description(context.sandbox, path)
-    return f"- {path}: {description}" if description else f"- {path}"

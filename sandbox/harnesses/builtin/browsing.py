@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from anyio import to_thread
@@ -10,14 +10,9 @@ from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from pawbench_mcp.sandbox.apps.browser import KEYS, MAX_WAIT_SECONDS, ORIGIN, Browser, open_browser
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
-from pawbench_mcp.sandbox.harnesses.builtin.agent import Agent
+from pawbench_mcp.sandbox.harnesses.builtin.agent import Agent, connect_to_servers
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import added_skills_in_full, role
-from pawbench_mcp.sandbox.harnesses.builtin.mcp_tools import (
-    connect_to_servers,
-    mcp_tools,
-    with_server_instructions,
-)
-from pawbench_mcp.sandbox.harnesses.builtin.tools import BadCallError, Result, function_schema
+from pawbench_mcp.sandbox.harnesses.builtin.tools import BadCallError, Result, Tool, object_schema
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.pictures import data_url
@@ -31,52 +26,6 @@ _KINDS: dict[str, TypeAdapter[Any]] = {
     "string": TypeAdapter(str, config={"coerce_numbers_to_str": True}),
     "number": TypeAdapter(FiniteFloat),
 }
-
-
-@dataclass(frozen=True)
-class BrowserTool:
-    name: str
-    description: str
-    parameters: dict[str, str]
-    """The JSON type of each. All are required."""
-    action: Callable[..., Awaitable[str]]
-    browser: Browser
-
-    @property
-    def schema(self) -> Json:
-        properties = {name: {"type": kind} for name, kind in self.parameters.items()}
-        return function_schema(self.name, self.description, properties, list(self.parameters))
-
-    async def use(self, context: HarnessContext, arguments: Json) -> Result:
-        try:
-            values = [
-                _KINDS[kind].validate_python(arguments.get(name)) for name, kind in self.parameters.items()
-            ]
-        except ValidationError:
-            wanted = ", ".join(f"{name} ({kind})" for name, kind in self.parameters.items())
-            raise BadCallError(f"{self.name} takes a JSON object with: {wanted}.") from None
-
-        action = self._describe(arguments)
-        try:
-            text = await self.action(*values)
-        except InputError as error:
-            text = str(error)
-
-        assert context.apps
-        screenshot = await self.browser.screenshot()
-        digest = await to_thread.run_sync(put_bytes, context.apps.blobs, screenshot)
-        screen = Screen(
-            action=action, url=self.browser.url, picture=Picture(digest=digest, media_type="image/png")
-        )
-        return Result(text, data_url(screenshot, "image/png") if self.name == "screenshot" else "", screen)
-
-    def _describe(self, arguments: Json) -> str:
-        """For a reader of the trace, to whom a ref would say nothing."""
-        words = [
-            self.browser.name_of(str(arguments[name])) if name == "ref" else repr(arguments[name])
-            for name in self.parameters
-        ]
-        return " ".join(filter(None, [self.name, *words]))[:ACTION_CHARACTERS]
 
 
 @asynccontextmanager
@@ -97,18 +46,15 @@ async def open_browser_agent(context: HarnessContext, chromium: str) -> AsyncGen
 
     async with (
         open_browser(chromium, context.apps, apps.resolution) as browser,
-        connect_to_servers(context) as clients,
+        connect_to_servers(context) as servers,
     ):
         await browser.navigate("/mail")
-        tools = [*_tools(browser, sees_images=context.gateway.model.sees_images), *mcp_tools(clients)]
-        agent = Agent(context, tools, most_calls=actions, must_verify=False)
-        agent.begin(with_server_instructions("\n\n".join(paragraphs), clients))
-        yield agent
+        tools = _tools(browser, sees_images=context.gateway.model.sees_images)
+        yield Agent(context, "\n\n".join(paragraphs), tools, servers, must_verify=False, most_calls=actions)
 
 
-def _tools(browser: Browser, *, sees_images: bool) -> list[BrowserTool]:
-    def tool(name: str, description: str, action: Callable[..., Awaitable[str]], **kinds: str) -> BrowserTool:
-        return BrowserTool(name, description, kinds, action, browser)
+def _tools(browser: Browser, *, sees_images: bool) -> list[Tool]:
+    tool = partial(_browser_tool, browser)
 
     async def announce_picture() -> str:
         return "The screenshot follows."
@@ -117,7 +63,7 @@ def _tools(browser: Browser, *, sees_images: bool) -> list[BrowserTool]:
         "Replace the text of a field. Type a date as 2026-01-31 and a time as 14:30. "
         "An empty ref means the field that has the focus."
     )
-    for_everyone = [
+    tools = [
         tool("navigate", "Open a URL.", browser.navigate, url="string"),
         tool("click", "Click the element with this ref in the latest snapshot.", browser.click, ref="string"),
         tool("type", typing, browser.type, ref="string", text="string"),
@@ -126,14 +72,41 @@ def _tools(browser: Browser, *, sees_images: bool) -> list[BrowserTool]:
         tool("wait", f"Wait for up to {MAX_WAIT_SECONDS} seconds.", browser.wait, seconds="number"),
         tool("snapshot", "Read the whole page as text, with a ref for each control.", browser.snapshot),
     ]
-    for_the_sighted = [
-        tool("screenshot", "Look at the screen.", announce_picture),
-        tool(
-            "click_at",
-            "Click a point of the screenshot, in pixels.",
-            browser.click_at,
-            x="number",
-            y="number",
-        ),
-    ]
-    return for_everyone + for_the_sighted if sees_images else for_everyone
+    if sees_images:
+        clicking = "Click a point of the screenshot, in pixels."
+        tools.append(tool("screenshot", "Look at the screen.", announce_picture))
+        tools.append(tool("click_at", clicking, browser.click_at, x="number", y="number"))
+    return tools
+
+
+def _browser_tool(
+    browser: Browser, name: str, description: str, action: Callable[..., Awaitable[str]], **kinds: str
+) -> Tool:
+    """Make a tool that acts, and then keeps a screenshot. `kinds` has each parameter's JSON type. All are required."""
+
+    async def use(context: HarnessContext, arguments: Json) -> Result:
+        try:
+            values = [_KINDS[kind].validate_python(arguments.get(key)) for key, kind in kinds.items()]
+        except ValidationError:
+            wanted = ", ".join(f"{key} ({kind})" for key, kind in kinds.items())
+            raise BadCallError(f"{name} takes a JSON object with: {wanted}.") from None
+
+        words = [name]
+        for key in kinds:  # A ref would say nothing to a reader of the trace.
+            words.append(browser.name_of(str(arguments[key])) if key == "ref" else repr(arguments[key]))
+        described = " ".join(filter(None, words))[:ACTION_CHARACTERS]
+        try:
+            text = await action(*values)
+        except InputError as error:
+            text = str(error)
+
+        assert context.apps
+        screenshot = await browser.screenshot()
+        digest = await to_thread.run_sync(put_bytes, context.apps.blobs, screenshot)
+        screen = Screen(
+            action=described, url=browser.url, picture=Picture(digest=digest, media_type="image/png")
+        )
+        return Result(text, data_url(screenshot, "image/png") if name == "screenshot" else "", screen)
+
+    properties = {key: {"type": kind} for key, kind in kinds.items()}
+    return Tool(name, description, object_schema(properties, list(kinds)), use)

@@ -1,16 +1,24 @@
-"""The agent's five tools. Each acts inside the sandbox."""
+"""The agent's tools: its own five, which act inside the sandbox, and those of the apps and of MCP servers."""
 
-from collections.abc import Awaitable, Callable
+import base64
+import json
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
 
+import anyio
 from anyio import to_thread
 
 from pawbench_mcp.sandbox.apps.running import RunningApps
+from pawbench_mcp.sandbox.gateway.repairs import MAX_NAME_LENGTH
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.sandbox.harnesses.json_rpc import PeerError
+from pawbench_mcp.sandbox.harnesses.mcp_servers import McpClient
 from pawbench_mcp.sandbox.runtime.sandbox import Command
 from pawbench_mcp.tasks.common.errors import InputError
-from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.common.pictures import data_url, for_a_model
@@ -34,49 +42,116 @@ class Result:
     screen: Screen | None = None
 
 
-class Usable(Protocol):
-    """A tool of any kind."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def schema(self) -> Json: ...
-
-    async def use(self, context: HarnessContext, arguments: Json) -> Result: ...
-
-
-def function_schema(name: str, description: str, properties: Json, required: list[str]) -> Json:
-    parameters = {"type": "object", "properties": properties, "required": required}
-    return {
-        "type": "function",
-        "function": {"name": name, "description": description, "parameters": parameters},
-    }
-
-
 @dataclass(frozen=True)
 class Tool:
     name: str
     description: str
-    parameters: tuple[str, ...]
-    """All are required strings."""
-    function: Callable[..., Awaitable[Result]]
+    parameters: Json
+    """The JSON schema of its arguments."""
+    use: Callable[[HarnessContext, Json], Awaitable[Result]]
 
-    @property
-    def schema(self) -> Json:
-        properties = {name: {"type": "string"} for name in self.parameters}
-        return function_schema(self.name, self.description, properties, list(self.parameters))
 
-    async def use(self, context: HarnessContext, arguments: Json) -> Result:
-        values = [arguments.get(name) for name in self.parameters]
+def object_schema(properties: Json, required: list[str]) -> Json:
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def app_tools(apps: RunningApps) -> list[Tool]:
+    """The mail and calendar operations."""
+
+    async def use(name: str, context: HarnessContext, arguments: Json) -> Result:
+        try:
+            return Result(await apps.call(name, arguments))
+        except InputError as error:
+            return Result(str(error))
+
+    tools: list[Tool] = []
+    for tool in apps.tools:
+        schema = object_schema(tool["inputSchema"]["properties"], tool["inputSchema"]["required"])
+        tools.append(Tool(tool["name"], tool["description"], schema, partial(use, tool["name"])))
+    return tools
+
+
+def mcp_tools(clients: Sequence[McpClient]) -> list[Tool]:
+    """Name each tool mcp__SERVER__TOOL, in the characters and the length that providers allow."""
+    tools: dict[str, Tool] = {}
+    for client in clients:
+        for definition in client.tools:
+            own_name = str(definition.get("name"))
+            wanted = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{client.server.name}__{own_name}")
+            name = wanted[:MAX_NAME_LENGTH]
+            number = 1
+            while name in tools:
+                number += 1
+                suffix = f"_{number}"
+                name = wanted[: MAX_NAME_LENGTH - len(suffix)] + suffix
+
+            description = str(definition.get("description") or "")
+            schema: Json = {"type": "object", "properties": {}, **mapping(definition.get("inputSchema"))}
+            tools[name] = Tool(name, description, schema, partial(_use_mcp_tool, client, own_name))
+    return list(tools.values())
+
+
+async def _use_mcp_tool(client: McpClient, name: str, context: HarnessContext, arguments: Json) -> Result:
+    try:
+        with anyio.fail_after(COMMAND_SECONDS):
+            result = await client.call_tool(name, arguments)
+    except TimeoutError:
+        return Result(f"[stopped after {COMMAND_SECONDS} s]")
+    except PeerError as error:
+        text = f"The MCP server {client.server.name} gave no result. {error}"
+        return Result(shorten(text, RESULT_CHARACTERS))
+    return await to_thread.run_sync(_read_mcp_result, result, context.gateway.model.sees_images)
+
+
+def _read_mcp_result(result: Json, sees_images: bool) -> Result:
+    """Keep the text and the first image, and name each part that is left out. Decoding an image takes CPU time."""
+    lines: list[str] = []
+    image = ""
+    for part in objects(result.get("content")):
+        if part.get("type") == "image" and sees_images and not image:
+            with suppress(ValueError):
+                if picture := for_a_model(base64.b64decode(str(part.get("data")))):
+                    image = data_url(*picture)
+                    lines.append("The image follows.")
+                    continue
+
+        source = mapping(part.get("resource")) or part
+        if "text" in source:
+            lines.append(str(source["text"]))
+        elif "uri" in source:
+            lines.append(f"[resource: {source['uri']}]")
+        else:
+            lines.append(f"[{part.get('type')} content, which is not shown]")
+
+    if not lines and "structuredContent" in result:
+        lines.append(json.dumps(result["structuredContent"], ensure_ascii=False))
+    text = shorten("\n".join(lines), RESULT_CHARACTERS) or "[no output]"
+    return Result(f"{text}\n[tool error]" if result.get("isError") else text, image)
+
+
+def _tool(name: str, description: str, function: Callable[..., Awaitable[Result]], *parameters: str) -> Tool:
+    """Make a tool whose parameters are all required strings. `function` gets the context, and their values."""
+
+    async def use(context: HarnessContext, arguments: Json) -> Result:
+        values = [arguments.get(parameter) for parameter in parameters]
         if not all(isinstance(value, str) for value in values):
-            raise BadCallError(
-                f"{self.name} takes a JSON object with these strings: {', '.join(self.parameters)}."
-            )
-        return await self.function(context, *values)
+            raise BadCallError(f"{name} takes a JSON object with these strings: {', '.join(parameters)}.")
+        return await function(context, *values)
+
+    properties = {parameter: {"type": "string"} for parameter in parameters}
+    return Tool(name, description, object_schema(properties, list(parameters)), use)
 
 
-async def run(context: HarnessContext, command: Command) -> Result:
+def _command(name: str, description: str, program: str, *parameters: str) -> Tool:
+    """Make a tool that runs a program, with the parameters' values as its last arguments."""
+
+    async def run(context: HarnessContext, *values: str) -> Result:
+        return await _run(context, [*program.split(), *values])
+
+    return _tool(name, description, run, *parameters)
+
+
+async def _run(context: HarnessContext, command: Command) -> Result:
     result = await context.sandbox.run(command, env=context.env, merge=True, seconds=COMMAND_SECONDS)
     text = shorten(result.text, RESULT_CHARACTERS)
 
@@ -86,19 +161,15 @@ async def run(context: HarnessContext, command: Command) -> Result:
 
 
 async def _shell(context: HarnessContext, command: str) -> Result:
-    return await run(context, context.shell_command(command))
+    return await _run(context, context.shell_command(command))
 
 
-async def read(context: HarnessContext, path: str) -> Result:
-    return await run(context, ["cat", "--", path])
-
-
-async def write(context: HarnessContext, path: str, content: str) -> Result:
+async def _write(context: HarnessContext, path: str, content: str) -> Result:
     written = await context.sandbox.write(path, content)
     return Result(written.text if written.exit_code else f"Wrote {len(content)} characters to {path}.")
 
 
-async def view_image(context: HarnessContext, path: str) -> Result:
+async def _view_image(context: HarnessContext, path: str) -> Result:
     if not context.gateway.model.sees_images:
         return Result("You cannot see images. Examine the file with the shell.")
 
@@ -110,61 +181,19 @@ async def view_image(context: HarnessContext, path: str) -> Result:
     )
 
 
-async def fetch(context: HarnessContext, url: str) -> Result:
-    return await run(context, [context.sandbox.python, "-I", "-c", _FETCH, url])
+async def _fetch(context: HarnessContext, url: str) -> Result:
+    return await _run(context, [context.sandbox.python, "-I", "-c", _FETCH, url])
 
 
 TOOLS = (
-    Tool(
-        "shell",
-        "Run a bash command. Each call is a new shell in the working directory.",
-        ("command",),
-        _shell,
+    _tool(
+        "shell", "Run a bash command. Each call is a new shell in the working directory.", _shell, "command"
     ),
-    Tool("read", "Read a text file.", ("path",), read),
-    Tool("write", "Write a text file, making the folders above it.", ("path", "content"), write),
-    Tool("view_image", "Look at an image file.", ("path",), view_image),
-    Tool("fetch", "Get the text of a web page.", ("url",), fetch),
+    _command("read", "Read a text file.", "cat --", "path"),
+    _tool("write", "Write a text file, making the folders above it.", _write, "path", "content"),
+    _tool("view_image", "Look at an image file.", _view_image, "path"),
+    _tool("fetch", "Get the text of a web page.", _fetch, "url"),
 )
-
-
-# MERGED
-# The mail and calendar operations, as tools of the agent's own.
-
-
-@dataclass(frozen=True)
-class AppTool:
-    name: str
-    description: str
-    arguments: Json
-
-    @property
-    def schema(self) -> Json:
-        properties, required = self.arguments["properties"], self.arguments["required"]
-        return function_schema(self.name, self.description, properties, required)
-
-    async def use(self, context: HarnessContext, arguments: Json) -> Result:
-        assert context.apps
-        try:
-            return Result(await context.apps.call(self.name, arguments))
-        except InputError as error:
-            return Result(str(error))
-
-
-def app_tools(apps: RunningApps) -> list[AppTool]:
-    return [AppTool(tool["name"], tool["description"], tool["inputSchema"]) for tool in apps.tools]
-
-
-# MERGED
-# Tools for the `many-tools` variant. They all work and add no ability, so what differs is the length of the menu.
-
-
-def _command(name: str, description: str, program: str, *parameters: str) -> Tool:
-    async def use(context: HarnessContext, *values: str) -> Result:
-        return await run(context, [*program.split(), *values])
-
-    return Tool(name, description, parameters, use)
-
 
 SPARE_TOOLS = (
     _command("list_folder", "List a folder's entries.", "ls -la --", "path"),
@@ -188,3 +217,4 @@ SPARE_TOOLS = (
     _command("run_python", "Run Python code.", "python3 -c", "code"),
     _command("current_time", "Tell the date and time.", "date"),
 )
+"""For the `many-tools` variant. They all work and add no ability, so what differs is the length of the menu."""

@@ -3,8 +3,12 @@
 import shlex
 from pathlib import PurePosixPath
 
-from pawbench_mcp.sandbox.harnesses.base import REQUEST_TIMEOUT_SECONDS, Harness, HarnessContext
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS
+from pawbench_mcp.sandbox.harnesses.base import (
+    REQUEST_TIMEOUT_SECONDS,
+    SKILLS_VARIANT,
+    Harness,
+    HarnessContext,
+)
 from pawbench_mcp.sandbox.harnesses.packages import COLLECT_GARBAGE_LESS_OFTEN, Package
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.paths import guest_source
@@ -105,14 +109,8 @@ async def _write_path_file(context: HarnessContext, home: str) -> str:
 HERMES = Harness(
     run_hermes,
     "Hermes Agent.",
-    package=Package(
-        "pypi",
-        "hermes-agent",
-        "0.19.0",
-        after=(_INSTALL_MCP_EXTRA, COLLECT_GARBAGE_LESS_OFTEN),
-    ),
-    variants={"skills": "Finds the workspace's skills/ folder."},
+    package=Package("pypi", "hermes-agent", "0.19.0", after=(_INSTALL_MCP_EXTRA, COLLECT_GARBAGE_LESS_OFTEN)),
+    variants=SKILLS_VARIANT,
     logs=(".hermes/logs", ".hermes/state.db", ".hermes/state.db-wal"),
-    mcp_transports=ALL_TRANSPORTS,
     resumes=True,
 )

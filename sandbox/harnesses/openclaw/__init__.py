@@ -5,7 +5,7 @@ import re
 import shlex
 import socket
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from functools import partial
 
 import anyio
@@ -16,25 +16,20 @@ from pawbench_mcp.sandbox.harnesses.base import (
     HarnessContext,
     OneTurnSession,
     Session,
-    node_program,
 )
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS
 from pawbench_mcp.sandbox.harnesses.packages import Package, fill_compile_cache, link_compile_cache
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.container import McpServer
 from pawbench_mcp.tasks.model.episode import Ending
 
-ENV = dict.fromkeys(
-    [
-        "OPENCLAW_NO_RESPAWN",
-        "OPENCLAW_NO_AUTO_UPDATE",
-        "DO_NOT_TRACK",
-        "OPENCLAW_DISABLE_BONJOUR",
-        "OPENCLAW_SKIP_CHANNELS",
-    ],
-    "1",
-)
+_ENV = {
+    "OPENCLAW_NO_RESPAWN": "1",
+    "OPENCLAW_NO_AUTO_UPDATE": "1",
+    "DO_NOT_TRACK": "1",
+    "OPENCLAW_DISABLE_BONJOUR": "1",
+    "OPENCLAW_SKIP_CHANNELS": "1",
+}
 
 _YIELDED = re.compile(rb'"yielded":\s*true')
 _ACTIVE = re.compile(rb'"hasActive(Subagent)?Run":\s*true')
@@ -52,13 +47,8 @@ async def open_openclaw(context: HarnessContext) -> AsyncGenerator[Session]:
         return
 
     gateway = _openclaw(context, "gateway", "run")
-    async with context.service(gateway, ENV, ready=rb"\[gateway\]\S* \S*ready") as is_ready:
+    async with context.service(gateway, _ENV, ready=rb"\[gateway\]\S* \S*ready") as is_ready:
         yield OneTurnSession(partial(_take_turn, is_ready), context, resumes=True)
-
-
-async def run_openclaw(context: HarnessContext) -> Ending:
-    async with open_openclaw(context) as session:
-        return await session.send(context.prompt)
 
 
 async def _configure(context: HarnessContext) -> None:
@@ -69,9 +59,9 @@ async def _configure(context: HarnessContext) -> None:
     """
     path = (await context.sandbox.run('printf %s "$PATH"')).stdout.decode()
     if context.task.kind.has_own_image:
-        await context.configure(".openclaw/openclaw.json", settings(context, path.split(":")))
+        await context.configure(".openclaw/openclaw.json", _settings(context, path.split(":")))
     else:
-        await context.configure(".openclaw/openclaw.json", settings(context))
+        await context.configure(".openclaw/openclaw.json", _settings(context))
         line = f'\nexport PATH={shlex.quote(path)}:"$PATH"\n'
         await context.set_up("cat >> ~/.profile", stdin=line)
     await link_compile_cache(context.sandbox, context.prefix)
@@ -98,14 +88,13 @@ async def _send_message(context: HarnessContext) -> Ending:
     command += ["--message-file", prompt_file, "--timeout", str(REQUEST_TIMEOUT_SECONDS), "--json"]
     if "embedded" in context.variants:
         command.append("--local")
-    return await context.launch(command, ENV)
+    return await context.launch(command, _ENV)
 
 
 async def _abort(context: HarnessContext) -> None:
     session = {"key": f"agent:main:explicit:{_session_id(context)}", "clearQueued": True}
-    await context.launch(
-        _openclaw(context, "gateway", "call", "sessions.abort", "--params", json.dumps(session)), ENV
-    )
+    abort = _openclaw(context, "gateway", "call", "sessions.abort", "--params", json.dumps(session))
+    await context.launch(abort, _ENV)
 
 
 def _session_id(context: HarnessContext) -> str:
@@ -113,7 +102,7 @@ def _session_id(context: HarnessContext) -> str:
 
 
 def _openclaw(context: HarnessContext, *arguments: str) -> list[str]:
-    return [*node_program(context, "openclaw"), *arguments]
+    return [*context.node_program("openclaw"), *arguments]
 
 
 async def _wait_until_idle(context: HarnessContext) -> Ending:
@@ -125,7 +114,7 @@ async def _wait_until_idle(context: HarnessContext) -> Ending:
     idle_polls = 0
     while idle_polls < 2:  # One poll may fall between a sub-agent's end and the main agent's next turn.
         await anyio.sleep(_POLL_SECONDS)
-        sessions = await context.sandbox.run(list_sessions, env={**context.env, **ENV})
+        sessions = await context.sandbox.run(list_sessions, env={**context.env, **_ENV})
         if sessions.exit_code:
             context.log += sessions.text.encode()
             return "harness_crash"
@@ -133,7 +122,7 @@ async def _wait_until_idle(context: HarnessContext) -> Ending:
     return "finished"
 
 
-def settings(context: HarnessContext, path: Sequence[str] = ()) -> dict[str, object]:
+def _settings(context: HarnessContext, path: Sequence[str] = ()) -> Json:
     """The content of openclaw.json. The folders in `path` come first on the PATH of the agent's shell."""
     endpoint, model = context.endpoint, context.gateway.model
     offered = {
@@ -162,17 +151,20 @@ def settings(context: HarnessContext, path: Sequence[str] = ()) -> dict[str, obj
     if "all-tools" in context.variants:
         tools["toolSearch"] = False
 
-    servers = {server.name: _server_entry(server) for server in context.mcp_servers}
-    return {
-        **({"mcp": {"servers": servers}} if servers else {}),
-        **({"tools": tools} if tools else {}),
-        **({"skills": {"load": {"extraDirs": [context.skills]}}} if context.skills else {}),
+    optional: Json = {}
+    if context.mcp_servers:
+        optional["mcp"] = {"servers": {server.name: _server_entry(server) for server in context.mcp_servers}}
+    if tools:
+        optional["tools"] = tools
+    if context.skills:
+        optional["skills"] = {"load": {"extraDirs": [context.skills]}}
+    return optional | {
         "models": {"catalogRefresh": {"enabled": False}, "providers": {"bench": provider}},
         "agents": {"defaults": agent},
         "gateway": {
             "mode": "local",
             "bind": "loopback",
-            "port": free_port(),
+            "port": _free_port(),
             "auth": {"mode": "token", "token": endpoint.token},
             # This is its default. Left unnamed, the folder's 56 MB would be hashed and copied at each start.
             "controlUi": {"root": f"{context.prefix}/lib/node_modules/openclaw/dist/control-ui"},
@@ -188,21 +180,21 @@ def _server_entry(server: McpServer) -> Json:
     return {"url": server.url, "transport": server.transport, "headers": server.headers}
 
 
-def free_port() -> int:
+def _free_port() -> int:
     """Open tasks may share this host's loopback, where the default port would clash."""
-    with closing(socket.socket()) as probe:
+    with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
 
 
 OPENCLAW = Harness(
-    run_openclaw,
-    "OpenClaw.",
+    run_turn=None,
+    summary="OpenClaw.",
     package=Package(
         "npm",
         "openclaw",
         "2026.9.6",
-        after=(fill_compile_cache('python3 rehearsal.py "$PREFIX"', ENV),),
+        after=(fill_compile_cache('python3 rehearsal.py "$PREFIX"', _ENV),),
         texts={"rehearsal.py": guest_source(__file__, "rehearsal.py")},
     ),
     variants={
@@ -212,5 +204,4 @@ OPENCLAW = Harness(
     logs=(".openclaw/agents",),
     memory_mb=1600,
     sessions=open_openclaw,
-    mcp_transports=ALL_TRANSPORTS,
 )

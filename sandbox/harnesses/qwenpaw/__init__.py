@@ -12,13 +12,13 @@ from pawbench_mcp.sandbox.harnesses.base import (
     OneTurnSession,
     Session,
 )
-from pawbench_mcp.sandbox.harnesses.mcp_servers import ALL_TRANSPORTS, mcp_servers_json
+from pawbench_mcp.sandbox.harnesses.mcp_servers import mcp_servers_json
 from pawbench_mcp.sandbox.harnesses.packages import COLLECT_GARBAGE_LESS_OFTEN, Package
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.episode import Ending
 from pawbench_mcp.tasks.model.failure import SandboxError
 
-HOME_SCRIPT = guest_source(__file__, "home.py")
+_HOME_SCRIPT = guest_source(__file__, "home.py")
 """Part of the toolkit's recipe, so any change to it makes every user install QwenPaw again."""
 
 _SERVER_SCRIPT = guest_source(__file__, "server.py")
@@ -34,11 +34,6 @@ async def open_qwenpaw(context: HarnessContext) -> AsyncGenerator[Session]:
     serve = _script(context, _SERVER_SCRIPT, "serve")
     async with context.service(serve, _variables(context), ready=rb"Uvicorn running on") as is_ready:
         yield OneTurnSession(partial(_take_turn, is_ready), context, resumes=True)
-
-
-async def run_qwenpaw(context: HarnessContext) -> Ending:
-    async with open_qwenpaw(context) as session:
-        return await session.send(context.prompt)
 
 
 async def _take_turn(is_ready: bool, context: HarnessContext) -> Ending:
@@ -60,7 +55,7 @@ async def _configure(context: HarnessContext) -> None:
         "context_window": context.gateway.model.context_window,
     }
     for command in (
-        _script(context, HOME_SCRIPT, "copy", context.prefix, context.skills),
+        _script(context, _HOME_SCRIPT, "copy", context.prefix, context.skills),
         _script(context, _SERVER_SCRIPT, "configure", json.dumps(options)),
     ):
         done = await context.sandbox.run(command, env=_variables(context))
@@ -95,8 +90,8 @@ def _variables(context: HarnessContext) -> dict[str, str]:
 
 
 QWENPAW = Harness(
-    run_qwenpaw,
-    "QwenPaw.",
+    run_turn=None,
+    summary="QwenPaw.",
     package=Package(
         "pypi",
         "qwenpaw",
@@ -106,11 +101,10 @@ QWENPAW = Harness(
             'python home.py init "$PREFIX"',
             'chmod -R a+rX "$PREFIX/initialised"',
         ),
-        texts={"home.py": HOME_SCRIPT},
+        texts={"home.py": _HOME_SCRIPT},
     ),
     variants={"skills": "Is given the workspace's skills."},
     logs=(".qwenpaw/workspaces/default/history.db", ".qwenpaw/workspaces/default/history.db-wal"),
     memory_mb=600,
     sessions=open_qwenpaw,
-    mcp_transports=ALL_TRANSPORTS,
 )

@@ -114,13 +114,13 @@ async def test_codebuddy_is_given_its_model_and_command_line(cell_runner):
             return "finished"
 
         context.launch = launch
-        return await HARNESSES["codebuddy"].play(context)
+        return await HARNESSES["codebuddy"].run_turn(context)
 
     choice = choose_harness("CodeBuddy", {}, cell_runner.resources.blobs)
     spec = CellSpec(
         task=cell_runner.task(prompt="--help me"), harness=choice, model=cell_runner.model(), seconds=60
     )
-    await run_agent(spec, cell_runner.resources, dataclasses.replace(HARNESSES["codebuddy"], play=look))
+    await run_agent(spec, cell_runner.resources, dataclasses.replace(HARNESSES["codebuddy"], run_turn=look))
     [configured] = seen["models"]
 
     assert (
@@ -132,3 +132,11 @@ async def test_codebuddy_is_given_its_model_and_command_line(cell_runner):
         seen["endpoint"].token,
     )
     assert seen["availableModels"] == [configured["id"]] == ["agent"]
+
+
+async def test_the_log_has_a_harnesss_exit_code_and_not_its_command(cell_runner, caplog):
+    caplog.set_level("INFO", "pawbench_mcp.sandbox.harnesses")
+    await cell_runner.play(cell_runner.task(), "mine", own={"command": "echo private; exit 3"})
+
+    assert "has exited with code 3" in caplog.text
+    assert "private" not in caplog.text
