@@ -39,6 +39,19 @@ class Request(Frozen):
     """The tree of the workspace when the request was done."""
 
 
+class NextTurn(Frozen):
+    """The user's next message in an attempt. The worker gives it as the output of the submission that it follows."""
+
+    turn: int
+    message: str
+    new_session: bool
+    """The user starts a new conversation. Only the files carry over from the earlier ones."""
+
+    @staticmethod
+    def of(submission: Request) -> "NextTurn":
+        return NextTurn.model_validate_json(submission.output)
+
+
 async def ask(store: Store, cell_id: str, kind: RequestKind, text: str = "", stdin: str = "") -> int:
     [[number]] = await store.execute(
         "INSERT INTO requests (cell_id, kind, text, stdin) VALUES (?, ?, ?, ?) RETURNING number",
@@ -93,7 +106,9 @@ async def conclude(store: Store, number: int, output: bytes, exit_code: int | No
 
 async def mask_requests(store: Store, cell_id: str, secrets: Secrets) -> None:
     """Mask what the caller typed. The worker needs it as it is until the attempt has ended."""
-    for request in await load_requests(store, cell_id) if secrets else ():
+    if not secrets:
+        return
+    for request in await load_requests(store, cell_id):
         masked = [secrets.mask_text(request.text), secrets.mask_text(request.stdin)]
         if masked != [request.text, request.stdin]:
             await store.execute(
@@ -115,10 +130,6 @@ async def mark_read(store: Store, number: int, read_to: int) -> None:
 
 async def note_reveal(store: Store, suite: str, task: str) -> None:
     await store.execute("INSERT OR IGNORE INTO reveals VALUES (?, ?)", [suite, task])
-
-
-async def was_revealed(store: Store, suite: str, task: str) -> bool:
-    return bool(await store.rows("SELECT 1 FROM reveals WHERE suite = ? AND task = ?", [suite, task]))
 
 
 async def note_feedback(store: Store, suite: str, task: str) -> None:
@@ -150,23 +161,8 @@ async def with_caveats(store: Store, suite: str, task: str, episode: Episode) ->
             {"suite": suite, "task": task},
         )
         episode = episode.model_copy(update={"warnings": (*episode.warnings, RETRY)})
-    if await was_revealed(store, suite, task):
+    if await store.rows("SELECT 1 FROM reveals WHERE suite = ? AND task = ?", [suite, task]):
         episode = episode.model_copy(
             update={"saw_grading": True, "warnings": (*episode.warnings, SAW_GRADING)}
         )
     return episode
-
-
-# MERGED
-# The user's next message in an attempt. The worker gives it as the output of the submission that it follows.
-
-
-class NextTurn(Frozen):
-    turn: int
-    message: str
-    new_session: bool
-    """The user starts a new conversation. Only the files carry over from the earlier ones."""
-
-    @staticmethod
-    def of(submission: Request) -> "NextTurn":
-        return NextTurn.model_validate_json(submission.output)

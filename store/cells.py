@@ -1,4 +1,4 @@
-"""Reading cells, with their episodes and grades."""
+"""Reading cells with their episodes and grades: one at a time, or many at once for analysis."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ CELL_COLUMNS = f"""id AS cell_id, run_id, task, task_hash, model, harness, repea
     iif(status = 'running' AND (SELECT leased_until FROM runs WHERE runs.id = run_id) < strftime('%s') + 1,
         'queued', status) AS status"""
 
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
 
 @dataclass(frozen=True)
 class PastCells:
@@ -35,6 +37,45 @@ class PastCells:
     harness: str
     seconds: float
     cost_usd: float | None
+
+
+class CellScore(NamedTuple):
+    """What a leaderboard needs of a cell. It is a plain tuple, since there may be tens of thousands."""
+
+    cell_id: str
+    run_id: str
+    task: str
+    task_hash: str
+    model: str
+    harness: str
+    status: CellStatus
+    score: float | None
+    automated: float | None
+    judge: float | None
+    judge_model: str | None
+    sandbox: str | None
+    seconds: float | None
+    steps: int | None
+    tokens: int | None
+    """None for an imported cell whose file counts neither tokens nor cost."""
+    cost_usd: float | None
+    saw_grading: bool
+    configuration_id: str | None
+    input_tokens: int
+    cached_tokens: int | None
+    reasoning_tokens: int | None
+    estimated_calls: int
+    overridden: bool
+    is_retry: bool
+
+
+class CellRecord(NamedTuple):
+    """A cell with all that the database holds on it."""
+
+    cell: Cell
+    task: Task
+    episode: Episode | None
+    grade: Grade | None
 
 
 def cell_from(row: Row) -> Cell:
@@ -124,52 +165,6 @@ async def is_regrading_scores(store: Store, run_id: str) -> bool:
         [run_id],
     )
     return bool(found)
-
-
-# MERGED
-# Reading many cells at once, for analysis.
-
-
-_AMONG = "IN (SELECT value FROM json_each(?))"
-
-
-class CellScore(NamedTuple):
-    """What a leaderboard needs of a cell. It is a plain tuple, since there may be tens of thousands."""
-
-    cell_id: str
-    run_id: str
-    task: str
-    task_hash: str
-    model: str
-    harness: str
-    status: CellStatus
-    score: float | None
-    automated: float | None
-    judge: float | None
-    judge_model: str | None
-    sandbox: str | None
-    seconds: float | None
-    steps: int | None
-    tokens: int | None
-    """None for an imported cell whose file counts neither tokens nor cost."""
-    cost_usd: float | None
-    saw_grading: bool
-    configuration_id: str | None
-    input_tokens: int
-    cached_tokens: int | None
-    reasoning_tokens: int | None
-    estimated_calls: int
-    overridden: bool
-    is_retry: bool
-
-
-class CellRecord(NamedTuple):
-    """A cell with all that the database holds on it."""
-
-    cell: Cell
-    task: Task
-    episode: Episode | None
-    grade: Grade | None
 
 
 async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:

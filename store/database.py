@@ -18,47 +18,6 @@ from pawbench_mcp.store.blobs import BlobFolder
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 
-# MERGED
-# A file that sets disk space aside. Deleting rows needs space too, so this is what lets a full disk be emptied.
-
-
-MIN_BYTES = MEGABYTE // 4
-MAX_BYTES = 8 * MEGABYTE
-"""Twice what SQLite lets its log grow to. The log must be copied into the database before it can be used again."""
-
-_LEFT_FREE_BYTES = MEGABYTE
-
-
-class Reserve:
-    """Its methods do blocking I/O. They never raise, since the store works without a reserve."""
-
-    def __init__(self, database: Path) -> None:
-        self._database = database
-        self._file = database.with_suffix(".reserve")
-
-    def fill(self) -> None:
-        """Grow the reserve in step with the database, as far as the disk has room."""
-        with suppress(OSError):
-            self._file.touch()
-            size = self._file.stat().st_size
-            wanted = min(MIN_BYTES + self._database.stat().st_size, MAX_BYTES)
-            room = shutil.disk_usage(self._file).free - _LEFT_FREE_BYTES
-            with self._file.open("r+b") as file:
-                file.seek(size)
-                # Zeros would take no space on a file system that compresses.
-                file.write(os.urandom(max(0, min(wanted - size, room))))
-
-    def release(self, size: int = MAX_BYTES) -> None:
-        with suppress(OSError):
-            os.truncate(self._file, max(0, self._file.stat().st_size - size))
-
-
-def is_disk_full(error: BaseException) -> bool:
-    if isinstance(error, sqlite3.OperationalError):
-        return getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-
-
 MIGRATIONS = sorted((Path(__file__).parent / "migrations").glob("*.sql"))
 BUSY_SECONDS = 30
 
@@ -79,6 +38,11 @@ _ROWS_IN_A_STATEMENT = 500
 _OPENING_BYTES = 64 * 1024
 """Even reading needs space, for the index of SQLite's log."""
 
+_MIN_RESERVE_BYTES = MEGABYTE // 4
+_MAX_RESERVE_BYTES = 8 * MEGABYTE
+"""Twice what SQLite lets its log grow to. The log must be copied into the database before it can be used again."""
+_LEFT_FREE_BYTES = MEGABYTE
+
 # A temporary view takes the place of the table of its name, so that no query can forget to leave hidden runs out.
 _WITHOUT_HIDDEN_RUNS = """
     CREATE TEMP VIEW runs AS SELECT * FROM main.runs WHERE NOT is_hidden;
@@ -87,6 +51,33 @@ _WITHOUT_HIDDEN_RUNS = """
     CREATE TEMP VIEW imports AS
         SELECT * FROM main.imports WHERE run_id NOT IN (SELECT id FROM main.runs WHERE is_hidden);
 """
+
+
+class Reserve:
+    """A file that sets disk space aside. Deleting rows needs space too, so this is what lets a full disk be emptied.
+
+    Its methods do blocking I/O. They never raise, since the store works without a reserve.
+    """
+
+    def __init__(self, database: Path) -> None:
+        self._database = database
+        self._file = database.with_suffix(".reserve")
+
+    def fill(self) -> None:
+        """Grow the reserve in step with the database, as far as the disk has room."""
+        with suppress(OSError):
+            self._file.touch()
+            size = self._file.stat().st_size
+            wanted = min(_MIN_RESERVE_BYTES + self._database.stat().st_size, _MAX_RESERVE_BYTES)
+            room = shutil.disk_usage(self._file).free - _LEFT_FREE_BYTES
+            with self._file.open("r+b") as file:
+                file.seek(size)
+                # Zeros would take no space on a file system that compresses.
+                file.write(os.urandom(max(0, min(wanted - size, room))))
+
+    def release(self, size: int = _MAX_RESERVE_BYTES) -> None:
+        with suppress(OSError):
+            os.truncate(self._file, max(0, self._file.stat().st_size - size))
 
 
 class Store:
@@ -166,6 +157,12 @@ async def insert_rows(
 def json_list(values: Iterable[object]) -> str:
     """Make one parameter of many values, for `IN (SELECT value FROM json_each(?))`."""
     return json.dumps(list(values))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    if isinstance(error, sqlite3.OperationalError):
+        return getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 @asynccontextmanager

@@ -1,4 +1,7 @@
-"""A cell's grades are a history. Checks, judges, trial judges and reviewers each add to it, and one entry counts."""
+"""A cell's grades are a history. Checks, judges, trial judges and reviewers each add to it, and one entry counts.
+
+This reads and writes that history and the cell's episode, and keeps the cell's row in step with both.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -24,6 +27,13 @@ SELF_PREFIX = "self:"
 
 _HISTORIES = """SELECT cell_id, number, graded_at, grade, trial FROM grades
     WHERE cell_id IN (SELECT value FROM json_each(?)) ORDER BY number"""
+
+NO_RESULT = "score = NULL, automated = NULL, judge = NULL, judge_model = NULL, error = NULL"
+
+# An override takes the place of the grade's score, status and error.
+_SHOW_GRADE = """UPDATE cells SET grade_number = :number, trial = NULL, task_hash = :task_hash,
+    automated = :automated, judge = :judge, judge_model = :judge_model, score = coalesce(override, :score),
+    status = iif(override IS NULL, :status, 'scored'), error = iif(override IS NULL, :error, NULL) WHERE id = :id"""
 
 
 class GradeEntry(NamedTuple):
@@ -96,18 +106,6 @@ def _by_cell(found: Iterable[Row]) -> dict[str, list[GradeEntry]]:
         grade = Grade.model_validate_json(row["grade"])
         histories[row["cell_id"]].append(GradeEntry(row["number"], graded_at, grade, row["trial"]))
     return histories
-
-
-# MERGED
-# Writing a cell's episode and grades, inside a transaction that the caller holds.
-
-
-NO_RESULT = "score = NULL, automated = NULL, judge = NULL, judge_model = NULL, error = NULL"
-
-# An override takes the place of the grade's score, status and error.
-_SHOW_GRADE = """UPDATE cells SET grade_number = :number, trial = NULL, task_hash = :task_hash,
-    automated = :automated, judge = :judge, judge_model = :judge_model, score = coalesce(override, :score),
-    status = iif(override IS NULL, :status, 'scored'), error = iif(override IS NULL, :error, NULL) WHERE id = :id"""
 
 
 def episode_columns(episode: Episode) -> Record:

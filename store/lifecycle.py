@@ -70,12 +70,13 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
     )
     if status != "interrupted":
         await _settle_judge(transaction, run_id, is_given_up=status == "cancelled")
-    if status != "interrupted" and (restored := await _restore_grades(transaction, run_id)):
-        message += f" The regrade was stopped ({status}), so the earlier grade stands for {counted(restored, 'cell')}."
-        status = "cancelled"
-    if status != "interrupted" and (failed := await _count_failed_regrades(transaction, run_id)):
-        cells = counted(failed, "cell")
-        message += f" Grading failed, so the earlier score stands for {cells}. get_cell gives the cause."
+        if restored := await _restore_grades(transaction, run_id):
+            cells = counted(restored, "cell")
+            message += f" The regrade was stopped ({status}), so the earlier grade stands for {cells}."
+            status = "cancelled"
+        if failed := await _count_failed_regrades(transaction, run_id):
+            cells = counted(failed, "cell")
+            message += f" Grading failed, so the earlier score stands for {cells}. get_cell gives the cause."
 
     if status in ("finished", "cancelled"):  # A regrade can end either way, whatever was asked of it.
         gaps = await rows(

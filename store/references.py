@@ -37,7 +37,7 @@ def referenced_blobs(documents: Iterable[Document], blobs: BlobFolder) -> set[st
             unreadable.append(f'"{digest}"')
 
     named = {digest for _, digest in references.found}
-    return _existing(named, blobs) | blobs_named_in(unreadable, blobs)
+    return _existing(named, blobs) | _blobs_named_in(unreadable, blobs)
 
 
 def required_blobs(
@@ -75,7 +75,7 @@ def _trees_in(value: object) -> Iterator[Tree]:
         yield from _trees_in(part)
 
 
-def blobs_named_in(documents: Iterable[str], blobs: BlobFolder) -> set[str]:
+def _blobs_named_in(documents: Iterable[str], blobs: BlobFolder) -> set[str]:
     """Every blob that these texts might name, for JSON that no longer fits its model. Does blocking I/O."""
     named: set[str] = set()
     for document in documents:

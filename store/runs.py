@@ -1,39 +1,89 @@
-"""Writing a run's plan, and reading how it stands."""
+"""Adding a run with its cells, and reading how runs stand.
+
+The viewer asks very often how far the runs are, so those queries read indexes, and no cell's row or trace.
+"""
 
 import hashlib
 import json
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from pawbench_mcp.store.database import Row, Store, json_list
+from pawbench_mcp.store.database import Record, Row, Store, Transaction, insert_rows, json_list, rows
 from pawbench_mcp.store.history import write_episode
-from pawbench_mcp.store.inserts import NewCell, insert_cells, insert_run
 from pawbench_mcp.store.lifecycle import START_SECONDS
 from pawbench_mcp.store.records import UNDER_WAY, Plan, Run
+from pawbench_mcp.store.suites import save_tasks
 from pawbench_mcp.tasks.common.errors import describe_invalid, unknown
 from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.usage import Usage
 
 WORKER_GONE = "The worker stopped answering."
 
 
 @dataclass(frozen=True)
-class PlannedCell(NewCell):
+class PlannedCell:
+    task: Task
+    model: str
+    harness: str
+    repeat: int = 1
+    memory_mb: int = 0
     episode: Episode | None = None
     """Given when the work was done elsewhere, and only grading is left."""
 
+    def as_record(self) -> Record:
+        """Make the cell's row, without its id and its run's."""
+        return {
+            "task": self.task.id,
+            "task_hash": self.task.hash,
+            "model": self.model,
+            "harness": self.harness,
+            "repeat": self.repeat,
+            "memory_mb": self.memory_mb,
+        }
+
 
 async def create_run(store: Store, suite: str, label: str, plan: Plan, cells: Sequence[PlannedCell]) -> str:
-    """Store a run with no worker yet, and return its id."""
+    """Store a run with no worker yet, and return its id. The cell `run-3.T053.2` is run 3's second for T053."""
     async with store.transaction() as transaction:
-        run_id = await insert_run(transaction, suite, label, plan)
-        for cell_id, cell in zip(await insert_cells(transaction, run_id, cells), cells, strict=True):
+        run_id = await insert_run(transaction, run_record(suite, label, plan))
+        await save_tasks(transaction, (cell.task for cell in cells))
+
+        seen = Counter[str]()
+        records: list[Record] = []
+        for cell in cells:
+            seen[cell.task.id] += 1
+            cell_id = f"{run_id}.{cell.task.id}.{seen[cell.task.id]}"
+            records.append(cell.as_record() | {"id": cell_id, "run_id": run_id})
+        await insert_rows(transaction, "cells", records)
+
+        for cell, record in zip(cells, records, strict=True):
             if cell.episode:
-                await write_episode(transaction, cell_id, cell.episode)
+                await write_episode(transaction, record["id"], cell.episode)
+    return run_id
+
+
+def run_record(suite: str, label: str, plan: Plan) -> Record:
+    """Make the row of a queued run, which has no id yet."""
+    return {
+        "suite": suite,
+        "label": label,
+        "plan": plan.model_dump_json(exclude_defaults=True),
+        "status": "queued",
+        "created_at": time.time(),
+    }
+
+
+async def insert_run(transaction: Transaction, record: Record) -> str:
+    """Add a run under the next number, and return its id."""
+    await insert_rows(transaction, "runs", [record | {"number": None, "id": None}])
+    [[run_id]] = await rows(
+        transaction, "UPDATE runs SET id = 'run-' || number WHERE number = last_insert_rowid() RETURNING id"
+    )
     return run_id
 
 
@@ -86,19 +136,15 @@ async def load_task_hashes(store: Store, run_id: str, *, with_suite: bool = Fals
     return [row[0] for row in found]
 
 
-# MERGED
-# How far the runs are. The viewer asks this most often, so it reads indexes, and no cell's row or trace.
-
-
 async def count_cells(store: Store, runs: Sequence[Run]) -> dict[str, dict[str, int]]:
     """Count each run's cells by status."""
-    rows = await store.rows(
+    found = await store.rows(
         """SELECT run_id, status, count(*) FROM cells WHERE run_id IN (SELECT value FROM json_each(?))
            GROUP BY run_id, status""",
         [json_list(run.id for run in runs)],
     )
     counts = defaultdict[str, dict[str, int]](dict)
-    for run_id, status, count in rows:
+    for run_id, status, count in found:
         counts[run_id][status] = count
     return counts
 

@@ -15,9 +15,9 @@ from pawbench_mcp.server.analysis.conditions import Conditions, Variation, joine
 from pawbench_mcp.server.analysis.selection import Side, run_number
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.configurations import Configuration, configuration_of, partial_configuration
-from pawbench_mcp.store.exchange.submission import Submission
 from pawbench_mcp.store.history import is_reviewer
 from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Run
+from pawbench_mcp.store.submissions import Submission
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model.episode import Limits
 

@@ -13,8 +13,8 @@ from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.suites import find_suite, suite_names
 from pawbench_mcp.store.cells import CellScore, load_scores
 from pawbench_mcp.store.configurations import load_configurations
-from pawbench_mcp.store.exchange.imports import load_submissions
 from pawbench_mcp.store.records import Run
+from pawbench_mcp.store.submissions import load_submissions
 from pawbench_mcp.store.suites import load_labels, load_task
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.text import counted

@@ -20,9 +20,9 @@ from pawbench_mcp.grading.statistics.paired import NEGLIGIBLE
 from pawbench_mcp.server.analysis.pairs import PairResults
 from pawbench_mcp.server.analysis.selection import run_number
 from pawbench_mcp.store.cells import CellScore
-from pawbench_mcp.store.exchange.submission import Submission
 from pawbench_mcp.store.history import SELF_PREFIX, is_reviewer
 from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.store.submissions import Submission
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.slices import Slice
 

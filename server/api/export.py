@@ -17,9 +17,11 @@ from pawbench_mcp.server.analysis.scores import count_reviews, describe_reviews
 from pawbench_mcp.server.analysis.selection import Selection
 from pawbench_mcp.server.api.traces import open_trace
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.exchange.bundling import CONTENT_NOTE, choose_runs
-from pawbench_mcp.server.exchange.delivering import make_staging_folder, mask_files, move_into_place
-from pawbench_mcp.server.exchange.submissions import submissions_of
+from pawbench_mcp.server.exchange.atif import write_atif
+from pawbench_mcp.server.exchange.bundle.writing import CONTENT_NOTE, choose_runs, write_bundle
+from pawbench_mcp.server.exchange.csv_table import write_csv
+from pawbench_mcp.server.exchange.output import make_staging_folder, mask_files, move_into_place
+from pawbench_mcp.server.exchange.pawbench import submissions_of
 from pawbench_mcp.server.exchange.video import export_video
 from pawbench_mcp.server.viewer.comparisons import compare_runs
 from pawbench_mcp.server.viewer.report import write_report
@@ -27,9 +29,6 @@ from pawbench_mcp.server.viewer.views import whole_views
 from pawbench_mcp.store.blobs import DamagedBlobError
 from pawbench_mcp.store.cells import CellRecord, load_records, load_scores
 from pawbench_mcp.store.configurations import Configuration, load_configurations
-from pawbench_mcp.store.exchange.atif import write_atif
-from pawbench_mcp.store.exchange.bundle.writing import write_bundle
-from pawbench_mcp.store.exchange.table import write_csv
 from pawbench_mcp.store.records import Run
 from pawbench_mcp.store.reviews import load_reviews
 from pawbench_mcp.store.runs import load_runs

@@ -26,7 +26,7 @@ from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.environment import download_settings
 from pawbench_mcp.sandbox.runtime.retries import Retries
 from pawbench_mcp.server.core.variants import VariantSettings
-from pawbench_mcp.store.exchange.keys import keys_in
+from pawbench_mcp.store.redaction import keys_in
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid, unknown
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.common.text import unquoted

@@ -1,1 +1,1 @@
-"""Bringing results in from other programs and home folders, and writing them as PawBench's submissions."""
+"""Reading and writing results as files: one module or package for each format. Imports start at `importing.py`."""

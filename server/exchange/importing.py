@@ -1,29 +1,50 @@
-"""Importing results: telling what a path holds, and reading PawBench's submissions and run files."""
+"""`import_results`: telling what a path holds, passing it from its reader to the store's writer, and replying."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.harnesses import HARNESSES
+from pawbench_mcp.server.analysis.selection import run_number
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.suites import find_suite, suite_names
-from pawbench_mcp.server.exchange.bundle_import import import_bundle
-from pawbench_mcp.server.exchange.imported import Imported, summary
-from pawbench_mcp.server.exchange.job_import import import_trials
-from pawbench_mcp.store.exchange.bundle.archive import is_bundle
-from pawbench_mcp.store.exchange.harbor_jobs import find_trials
-from pawbench_mcp.store.exchange.imports import Import, save_imports
-from pawbench_mcp.store.exchange.reading import ResultFiles, read_results, refusal
-from pawbench_mcp.store.exchange.run_file import RunFile, cells_of
-from pawbench_mcp.store.exchange.submission import Submission
-from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
+from pawbench_mcp.server.exchange.bundle.archive import is_bundle
+from pawbench_mcp.server.exchange.bundle.reading import (
+    choose_destination,
+    copy_blobs,
+    notes_on_saved,
+    open_bundle,
+)
+from pawbench_mcp.server.exchange.external import refusal
+from pawbench_mcp.server.exchange.harbor.reading import choose_suite, read_jobs
+from pawbench_mcp.server.exchange.harbor.result import identify_trial
+from pawbench_mcp.server.exchange.harbor.trials import FoundTrials, find_trials
+from pawbench_mcp.server.exchange.pawbench import read_files
+from pawbench_mcp.store.imports.bundle import save_bundle
+from pawbench_mcp.store.imports.records import Changes
+from pawbench_mcp.store.imports.writer import open_writer
+from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.paths import user_path
-from pawbench_mcp.tasks.common.text import unquoted
-from pawbench_mcp.tasks.model.task import Suite
-from pawbench_mcp.tasks.sources import KNOWN_SOURCES
+from pawbench_mcp.tasks.common.text import counted, unquoted
+from pawbench_mcp.tasks.model import Frozen
 
-DEFAULT_SUITE = "pawbench"
-_FORMER_NAMES = {"copaw": "qwenpaw"}
+MAX_RUNS_SHOWN = 500
+
+
+class Imported(Frozen):
+    suite: str
+    run_count: int
+    run_ids: list[str]
+    cell_count: int
+    added_count: int = 0
+    """Cells and submissions, as in the next two."""
+    updated_count: int = 0
+    unchanged_count: int = 0
+    problems: list[str]
+    next: str
+    status: Literal["running", "finished"] = "finished"
 
 
 async def import_results(
@@ -40,77 +61,114 @@ async def import_results(
     if harness.strip():
         raise InputError("These results name their own harnesses. Leave out harness.")
     if trials.is_harbors:
-        return await import_trials(context, trials, suite_name.strip())
-    return await import_bundle(context, location, suite_name.strip())
+        return await _import_trials(context, trials, suite_name.strip())
+    try:
+        return await _import_bundle(context, location, suite_name.strip())
+    except InputError as error:
+        raise refusal(location, str(error)) from None
 
 
 async def _import_files(context: ServerContext, path: Path, suite_name: str, harness: str) -> Imported:
-    """Import every result file under the path. If one is invalid, raise InputError and import none."""
-    found = await to_thread.run_sync(read_results, path)
-    name = await _choose_suite(context, found, suite_name)
+    """Import every result file under the path. If one is invalid, none is imported."""
+    runs, notes = await read_files(context, path, suite_name, harness)
+    async with open_writer(context.store, identify_trial) as writer:
+        await writer.save(runs)
+    return _summary([runs[0].suite], writer.changes, notes)
 
-    # Only run files need the tasks, so published submissions can be read before the suite is downloaded.
-    has_tasks = any(isinstance(result, RunFile) for _, result in found.results)
-    suite = await find_suite(context, name) if has_tasks else Suite(name=name, source="", tasks=())
-    imports = await to_thread.run_sync(
-        lambda: [_prepare(file, result, suite, harness.strip().lower()) for file, result in found.results]
+
+async def _import_trials(context: ServerContext, found: FoundTrials, suite_name: str) -> Imported:
+    """Import the trials that can be read, and name the others."""
+    suite, first_notes = await choose_suite(context, found, suite_name)
+    async with open_writer(context.store, identify_trial) as writer:
+        runs, notes = await read_jobs(context, found, suite, await writer.known_trials(suite.name))
+        await writer.save(runs)
+    return _summary([suite.name], writer.changes, first_notes + notes, "trial")
+
+
+async def _import_bundle(context: ServerContext, path: Path, suite_name: str) -> Imported:
+    """Import what this home folder lacks. If the bundle is faulty, nothing is stored."""
+    with ExitStack() as stack:
+        archive, records = await to_thread.run_sync(stack.enter_context, open_bundle(path))
+        destination, naming_notes = await choose_destination(context, records, suite_name)
+        async with open_writer(context.store, identify_trial) as writer:
+            saved = await save_bundle(
+                writer, records, destination, partial(copy_blobs, archive, context.store)
+            )
+
+    notes = naming_notes if saved.tables["runs"] else []
+    notes += await notes_on_saved(context, saved, destination)
+    return _summary(list(destination.suite_names.values()), writer.changes, notes)
+
+
+def _summary(suites: Sequence[str], changes: Changes, problems: list[str], noun: str = "result") -> Imported:
+    """`run_ids` includes the runs that were imported before, and `cell_count` counts only new cells."""
+    run_ids = sorted(set(changes.run_ids), key=run_number)
+    suite = ", ".join(suites)
+    return Imported(
+        suite=suite,
+        run_count=len(run_ids),
+        run_ids=run_ids[:MAX_RUNS_SHOWN],
+        cell_count=changes.new_cells,
+        added_count=changes.new_cells + changes.new_submissions,
+        updated_count=len(changes.updated),
+        unchanged_count=changes.unchanged.total() + len(changes.newer_here),
+        problems=problems + _notes_on_changes(changes, noun) + _notes_on_what_stays(changes, noun),
+        next=f"get_leaderboard(suite='{suite}') ranks them.",
     )
-    changes = await save_imports(context.store, imports)
-
-    problems: list[str] = []
-    if found.others:
-        skipped = [file.name for file in found.others]
-        problems.append(f"Skipped, as they hold no results: {some_of(skipped, 10)}.")
-    return summary([name], changes, problems)
 
 
-async def _choose_suite(context: ServerContext, found: ResultFiles, given: str) -> str:
-    """Return the suite that the caller gave, or else the one that the files name, or else the default."""
-    stated = {result.suite for _, result in found.results if isinstance(result, Submission) and result.suite}
-    if len(stated) > 1 and not given:
-        raise InputError(
-            f"These files are for the suites {some_of(sorted(stated))}. Import each suite's files separately."
+def _notes_on_changes(changes: Changes, noun: str) -> list[str]:
+    notes: list[str] = []
+    for run_id, count in changes.extended.most_common(10):
+        notes.append(f"Added {counted(count, noun)} to {run_id}.")
+    if len(changes.extended) > 10:
+        notes.append(f"Added results to {counted(len(changes.extended) - 10, 'other run')}.")
+
+    if changes.updated:
+        updated = [
+            f"{result.id} ({_shown(result.old_score)} to {_shown(result.new_score)})"
+            for result in changes.updated
+        ]
+        notes.append(f"Updated {counted(len(updated), noun)}: {some_of(updated, 10)}.")
+    if reviewed := [result.id for result in changes.updated if result.is_reviewed]:
+        notes.append(f"A reviewer's override or verdict still counts in {some_of(reviewed, 10)}.")
+    if changes.namesakes:
+        namesakes = [f"{new} beside {old}" for new, old in changes.namesakes.items()]
+        notes.append(
+            f"These files have the name of an earlier one but other results, so they are runs of their own: "
+            f"{some_of(namesakes, 10)}. If one replaces the earlier run, remove that with delete_run."
         )
-
-    name = (given.strip() or next(iter(stated), DEFAULT_SUITE)).lower()
-    known = [*await suite_names(context), *KNOWN_SOURCES]
-    if name not in known:
-        raise InputError(f"{unknown('suite', name, known)} add_suite adds another.")
-    return name
+    return notes
 
 
-def _prepare(file: Path, result: Submission | RunFile, suite: Suite, harness: str) -> Import:
-    if isinstance(result, Submission):
-        label = (result.run or file.stem)[:100]
-        return Import(
-            file=file,
-            suite=suite.name,
-            label=label,
-            model=result.model,
-            harness=result.harness,
-            content=result.as_json(),
-            written=result.updated,
-            submission=result,
+def _notes_on_what_stays(changes: Changes, noun: str) -> list[str]:
+    notes: list[str] = []
+    if count := changes.unchanged.total():
+        runs = some_of(sorted(changes.unchanged, key=run_number), 10)
+        were = "it was" if count == 1 else "they were"
+        notes.append(f"Skipped {counted(count, noun)}, as {were} imported before: {runs}.")
+    if changes.more_history:
+        notes.append(
+            f"The bundle has more grades or reviews of {some_of(dict.fromkeys(changes.more_history), 10)}. "
+            "To take its copy of a run, remove yours with delete_run and import it again."
         )
-
-    # A run file does not name its harness, but PawBench's runner saves it in a folder of that name.
-    folder = _FORMER_NAMES.get(file.parent.name.lower(), file.parent.name.lower())
-    if not harness and folder not in HARNESSES:
-        raise refusal(
-            file, "A run file does not name its harness, and nor does this one's folder. Give harness"
+    if changes.newer_here:
+        notes.append(
+            f"This is an older copy of {counted(len(changes.newer_here), noun)}, so yours were kept: "
+            f"{some_of(changes.newer_here, 10)}. To go back to it, remove the run with delete_run and import again."
         )
+    if changes.absent:
+        notes.append(
+            f"Kept, though their file no longer has them: {some_of(changes.absent, 10)}. "
+            "To drop them, remove the run with delete_run and import again."
+        )
+    if changes.doubled:
+        notes.append(
+            f"An earlier release stored these trials twice: {some_of(dict.fromkeys(changes.doubled), 10)}. "
+            "To count each once, remove the later run with delete_run and import again."
+        )
+    return notes
 
-    try:
-        cells = cells_of(result, suite.tasks)
-    except InputError as error:
-        raise refusal(file, f"{error} If the file is not for {suite.name}, give its suite") from None
-    return Import(
-        file=file,
-        suite=suite.name,
-        label=file.stem[:100],
-        model=result.model,
-        harness=harness or folder,
-        content=result.model_dump_json(),
-        written=result.timestamp,
-        cells=cells,
-    )
+
+def _shown(score: float | None) -> str:
+    return "error" if score is None else f"{score:g}"

@@ -45,10 +45,8 @@ def _encode(steps: list[Step], blobs: Blobs, destination: Path) -> None:
             screenshot = read_bytes(blobs, step.images[0].digest)
             _draw_frame(screenshot, [caption, step.url], Path(folder, f"{number}.png"))
 
-        command = [
-            *("ffmpeg", "-loglevel", "error", "-framerate", f"1/{STEP_SECONDS}", "-i", "%d.png"),
-            *("-c:v", "libvpx", "-pix_fmt", "yuv420p", "-crf", "8", "-b:v", "2M", "video.webm"),
-        ]
+        command = ["ffmpeg", "-loglevel", "error", "-framerate", f"1/{STEP_SECONDS}", "-i", "%d.png"]
+        command += ["-c:v", "libvpx", "-pix_fmt", "yuv420p", "-crf", "8", "-b:v", "2M", "video.webm"]
         try:
             subprocess.run(
                 command,

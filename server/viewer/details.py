@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pawbench_mcp.grading.diagnosis.findings import CellFinding
 from pawbench_mcp.grading.scoring import rule_in_words
 from pawbench_mcp.server.api.traces import image_paths
-from pawbench_mcp.server.exchange.packing import pack
+from pawbench_mcp.server.exchange.output import pack
 from pawbench_mcp.server.viewer.files import (
     APP_CHANGES,
     LARGEST_IMAGE_BYTES,

@@ -9,7 +9,7 @@ from pawbench_mcp.grading.diagnosis.findings import summarise
 from pawbench_mcp.server.analysis.diagnosis import DONE, Examination, examine_records
 from pawbench_mcp.server.analysis.results import View
 from pawbench_mcp.server.analysis.selection import run_number
-from pawbench_mcp.server.exchange.packing import pack
+from pawbench_mcp.server.exchange.output import pack
 from pawbench_mcp.server.viewer.comparisons import compare_sides
 from pawbench_mcp.server.viewer.details import needs_of, packed_detail
 from pawbench_mcp.server.viewer.document import render

@@ -10,12 +10,12 @@ import pytest
 
 from pawbench_mcp.server.api.export import export
 from pawbench_mcp.server.core.context import open_context
+from pawbench_mcp.server.exchange.bundle import writing
 from pawbench_mcp.server.exchange.importing import import_results
 from pawbench_mcp.store.cells import cell_ids_starting, load_pairs
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.store.deletion import delete_run
-from pawbench_mcp.store.exchange import staging
-from pawbench_mcp.store.exchange.bundle import writing
+from pawbench_mcp.store.imports import staging
 from pawbench_mcp.store.runs import load_runs
 from pawbench_mcp.store.suites import save_suite, suite_sizes
 from tests.support.forks import process_context

@@ -8,7 +8,7 @@ from pawbench_mcp.server.analysis.selection import run_ids_in
 from pawbench_mcp.server.api.export import Format, export
 from pawbench_mcp.server.core.paging import paginate
 from pawbench_mcp.server.exchange import importing
-from pawbench_mcp.server.exchange.imported import Imported
+from pawbench_mcp.server.exchange.importing import Imported
 from pawbench_mcp.server.mcp.tools.base import Call, JobStatus, Label, Toolset, context_of
 from pawbench_mcp.server.mcp.tools.jobs import ASK_AGAIN, outcome_of
 from pawbench_mcp.tasks.model import Frozen

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 from mcp import Client
 
+from pawbench_mcp.server.exchange.bundle import archive
 from pawbench_mcp.server.mcp.app import create_server
 from pawbench_mcp.server.mcp.http.admission import OnlyAllowed
 from pawbench_mcp.store.attempts import has_feedback
+from pawbench_mcp.store.bundles import BUNDLED_ROWS, LOCAL_TABLES
 from pawbench_mcp.store.database import MIGRATIONS, open_store
-from pawbench_mcp.store.exchange.bundle import archive
-from pawbench_mcp.store.exchange.bundle.tables import BUNDLED_ROWS, LOCAL_TABLES
 from pawbench_mcp.store.suites import save_suite
 from pawbench_mcp.tasks.model.task import Task
 from tests.server.results.test_running_cells import check_running_cell, start_waiting_cell

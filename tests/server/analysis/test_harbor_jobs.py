@@ -352,7 +352,7 @@ async def test_published_jobs_keep_their_own_scores_and_tokens(mcp):
 
 @pytest.mark.real("PAWBENCH_TEST_HARBOR_PYTHON")
 def test_harbor_accepts_our_fixture_and_blames_as_we_do(tmp_path):
-    from pawbench_mcp.store.exchange.harbor_result import AGENTS_FAULTS, Raised
+    from pawbench_mcp.server.exchange.harbor.result import AGENTS_FAULTS, Raised
 
     trial = write_trial(tmp_path / "job", "rows", {"reward": 1}, {"agent/trajectory.json": LOOPING})
     program = """

@@ -9,9 +9,9 @@ from contextlib import closing
 
 import pytest
 
+from pawbench_mcp.server.exchange.harbor.result import TrialResult
 from pawbench_mcp.store.database import open_store
-from pawbench_mcp.store.exchange import staging, updates
-from pawbench_mcp.store.exchange.harbor_result import TrialResult
+from pawbench_mcp.store.imports import staging
 from pawbench_mcp.store.runs import revision
 from tests.support.client import connect
 from tests.support.harbor_jobs import raised, write_trial
@@ -236,7 +236,7 @@ async def test_a_large_update_is_split_and_one_that_was_cut_short_can_be_repeate
     run_file(file, *[result("t0", 1)] * 12)
     monkeypatch.setattr(staging, "BATCH_ROWS", 2)
     sizes = watch_transactions(monkeypatch)
-    add_usage = updates.add_usage
+    add_usage = staging._add_usage
 
     async def fail_later(*arguments, **keywords):
         if len(sizes) > 3:
@@ -244,7 +244,7 @@ async def test_a_large_update_is_split_and_one_that_was_cut_short_can_be_repeate
         await add_usage(*arguments, **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr(updates, "add_usage", fail_later)
+        patch.setattr(staging, "_add_usage", fail_later)
         await mcp.error("import_results", path=str(file), suite="small")
     assert set((await scores(mcp)).values()) == {0, 1}
 

@@ -1,1 +1,0 @@
-"""Results in other tools' formats: reading them, storing them and writing them."""
