@@ -150,12 +150,13 @@ async def mark_retry(store: Store, cell_id: str) -> None:
     await store.execute("UPDATE cells SET is_retry = 1 WHERE id = ?", [cell_id])
 
 
-async def with_caveats(store: Store, suite: str, task: str, episode: Episode) -> Episode:
-    """Mark a caller's episode if the task's grading was revealed, or if it is a retry.
+async def with_caveats(store: Store, suite: str, task: str, episode: Episode) -> tuple[Episode, bool]:
+    """Mark a caller's episode if the task's grading was revealed, or if it is a retry. Also return whether it is one.
 
     After feedback, every attempt that is still open on the task is a retry, so their cells are marked too.
     """
-    if await has_feedback(store, suite, task):
+    is_retry = await has_feedback(store, suite, task)
+    if is_retry:
         await store.execute(
             f"UPDATE cells SET is_retry = 1 WHERE {_CALLERS_CELLS} AND status = 'running' AND ended_by IS NULL",
             {"suite": suite, "task": task},
@@ -165,4 +166,4 @@ async def with_caveats(store: Store, suite: str, task: str, episode: Episode) ->
         episode = episode.model_copy(
             update={"saw_grading": True, "warnings": (*episode.warnings, SAW_GRADING)}
         )
-    return episode
+    return episode, is_retry

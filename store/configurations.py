@@ -19,16 +19,22 @@ from pawbench_mcp.store.redaction import redact_parameters, redact_url
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Limits
 from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.options import CellOptions
 from pawbench_mcp.tasks.model.usage import Budget
 
 MODEL_FIELDS = ("model", "endpoint", "parameters", "vision", "context_tokens", "prompt_cache")
 HARNESS_FIELDS = ("harness", "harness_version", "variants")
-LIMIT_FIELDS = ("timeout_multiplier", "cell_budget", "limits", "max_steps", "user_model", "fork")
+LIMIT_FIELDS = (
+    "timeout_multiplier",
+    "cell_budget",
+    "limits",
+    *CellOptions.model_fields,
+    "user_model",
+    "fork",
+)
 
 
-class Configuration(Frozen):
-    """Every setting that can change an agent's result, and no secret. Prices and the like are not part of it."""
-
+class _AgentSettings(Frozen):
     model: str = ""
     """The LiteLLM name that the cell's model or alias stood for."""
     endpoint: str = ""
@@ -44,10 +50,13 @@ class Configuration(Frozen):
     packages: dict[str, str] = {}
     """The version of each package in the harness's installation. It is known only once the agent has run."""
 
+
+class Configuration(CellOptions, _AgentSettings):  # The fields of the last base come first.
+    """Every setting that can change an agent's result, and no secret. Prices and the like are not part of it."""
+
     timeout_multiplier: float = 1
     cell_budget: Budget = Budget()
     limits: Limits = Limits()
-    max_steps: int | None = None
     user_model: str = ""
     fork: str = ""
     """For a fork: its origin, its step and a hash of its hint."""
@@ -118,7 +127,7 @@ def configuration_of(plan: Plan, harness: str, model: Model | None, limits: Limi
         settings |= model.model_dump(include=set(MODEL_FIELDS))
         settings["endpoint"] = redact_url(model.base_url)
         settings["parameters"] = redact_parameters(model.parameters)
-        settings |= plan.model_dump(include={"cell_budget", "max_steps", "user_model"})
+        settings |= plan.model_dump(include={"cell_budget", "user_model"}) | plan.given_options()
     if plan.fork:
         settings["fork"] = plan.fork.summary
     return Configuration(**settings)

@@ -10,6 +10,7 @@ from pawbench_mcp.tasks.model.episode import Ending, Fork
 from pawbench_mcp.tasks.model.failure import Failure
 from pawbench_mcp.tasks.model.files import FileVersion
 from pawbench_mcp.tasks.model.harness import HarnessChoice
+from pawbench_mcp.tasks.model.options import CellOptions
 from pawbench_mcp.tasks.model.usage import Budget, Usage
 
 RunStatus = Literal["queued", "running", "finished", "cancelled", "interrupted", "over_budget"]
@@ -59,7 +60,7 @@ class EarlierJudge(Frozen):
     replaced_at: float
 
 
-class Plan(Frozen):
+class Plan(CellOptions):
     """How a run's cells are to be run. Models are held by name, so no key is stored."""
 
     kind: RunKind = "run"
@@ -79,7 +80,6 @@ class Plan(Frozen):
     trial: int = 0
     """The number of the latest trial, which is a regrade whose grades do not count."""
     trial_judge: str = ""
-    max_steps: int | None = None
     user_model: str = ""
     """Plays the user in tasks that have a persona. It is empty if the suite has none."""
     fork: Fork | None = None
@@ -113,7 +113,7 @@ class Plan(Frozen):
         settings = {
             "judge": self.judge,
             "user_model": self.user_model,
-            "max_steps": self.max_steps,
+            **self.given_options(),
             "max_cost_usd": self.budget.usd,
             "max_tokens": self.budget.tokens,
             "max_cell_cost_usd": self.cell_budget.usd,

@@ -20,7 +20,7 @@ from pawbench_mcp.server.core.models import find_judge
 from pawbench_mcp.server.core.paging import PAGE_BYTES, text_page
 from pawbench_mcp.server.core.suites import default_note, find_suite
 from pawbench_mcp.store import attempts as mailbox
-from pawbench_mcp.store.attempts import RETRY, NextTurn, Request, mark_retry, with_caveats
+from pawbench_mcp.store.attempts import NextTurn, Request, mark_retry, with_caveats
 from pawbench_mcp.store.cells import load_cell, load_cells
 from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, Plan, RunKind
 from pawbench_mcp.store.runs import PlannedCell, load_run
@@ -336,14 +336,14 @@ async def grade_output(
     episode = await to_thread.run_sync(
         _submitted_episode, chosen, answer, contents, plan.sandbox, context.store.blobs
     )
-    episode = await with_caveats(context.store, found.name, chosen.id, episode)
+    episode, is_retry = await with_caveats(context.store, found.name, chosen.id, episode)
     planned = PlannedCell(chosen, NO_MODEL, "submitted", episode=episode)
 
     cell_id = ""
     with CancelScope(shield=True):  # A caller that hangs up now must not leave a retry unmarked.
         run_id = await launch(context, found.name, "", plan, [planned])
         cell_id = (await load_cells(context.store, run_id))[0].cell_id
-        if RETRY in episode.warnings:
+        if is_retry:
             await mark_retry(context.store, cell_id)
     return await follow_cell(context, cell_id, poller)
 

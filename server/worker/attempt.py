@@ -71,7 +71,8 @@ async def run_attempt(
     episode = await run_agent(spec.model_copy(update={"user_messages": said}), resources, harness)
     await attempts.mask_requests(store, cell.cell_id, secrets)
     episode = episode.model_copy(update={"warnings": (*episode.warnings, *warnings)})
-    return await with_caveats(store, run.suite, cell.task, episode)
+    episode, _ = await with_caveats(store, run.suite, cell.task, episode)
+    return episode
 
 
 def _has_led_to_a_turn(request: Request) -> bool:

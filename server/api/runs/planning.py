@@ -130,7 +130,7 @@ async def draft_cells(
         cell_budget=request.cell_budget.or_else(inherited.cell_budget),
         user_model=user_model,
         fork=fork,
-        max_steps=request.max_steps or inherited.max_steps,
+        **(inherited.given_options() | request.given_options()),
     )
     return Draft(suite, plan, tasks, cells, sandboxes)
 

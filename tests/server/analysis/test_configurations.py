@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.store.configurations import redact_parameters, redact_url
+from pawbench_mcp.store.redaction import redact_parameters, redact_url
 from tests.support.client import connect
 from tests.support.marks import on
 from tests.support.model import KEY
