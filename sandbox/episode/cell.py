@@ -1,4 +1,4 @@
-"""The inputs of the first half of a cell, and the episode that it produces."""
+"""The inputs of a cell: what is to be run, and what the machine provides for that."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,41 +17,6 @@ from pawbench_mcp.tasks.model.llm import Model
 from pawbench_mcp.tasks.model.task import Task, Turn
 from pawbench_mcp.tasks.model.trace import Step
 from pawbench_mcp.tasks.model.usage import Budget
-
-# MERGED
-# What a running cell has done so far, as it is published for others to read.
-
-
-class ProgressBoard(Protocol):
-    """Where the cells of a run publish their progress."""
-
-    async def publish(
-        self, cell_id: str, progress: Progress, steps: Mapping[int, Step], *, has_files: bool
-    ) -> None:
-        """`steps` holds the new and changed steps by number. `has_files` answers a request for the files."""
-        ...
-
-    async def are_files_wanted(self, cell_id: str) -> bool: ...
-
-
-@dataclass(frozen=True)
-class CellResources:
-    """What the machine that runs a cell provides."""
-
-    sandboxes: Sandboxes
-    ledger: Ledger
-    retries: Retries
-    throttles: dict[tuple[str, str], Throttle] = field(default_factory=dict[tuple[str, str], Throttle])
-    board: ProgressBoard | None = None
-
-    def gateway(self, model: Model) -> Gateway:
-        """A new gateway for one cell. All gateways to a model share one throttle."""
-        throttle = self.throttles.setdefault((model.model, model.base_url), Throttle())
-        return Gateway(model, self.retries, self.ledger, throttle=throttle)
-
-    @property
-    def blobs(self) -> Blobs:
-        return self.sandboxes.blobs
 
 
 class CellSpec(Frozen):
@@ -86,3 +51,38 @@ class CellSpec(Frozen):
     @property
     def time_limit(self) -> float:
         return self.agent_seconds or self.seconds
+
+
+class ProgressBoard(Protocol):
+    """Where the cells of a run publish what they have done so far, for others to read."""
+
+    async def publish(
+        self, cell_id: str, progress: Progress, steps: Mapping[int, Step], *, has_files: bool
+    ) -> None:
+        """`steps` holds the new and changed steps by number. `has_files` answers a request for the files."""
+        ...
+
+    async def are_files_wanted(self, cell_id: str) -> bool: ...
+
+
+@dataclass(frozen=True)
+class CellResources:
+    """What the machine that runs a cell provides."""
+
+    sandboxes: Sandboxes
+    ledger: Ledger
+    retries: Retries
+    throttles: dict[tuple[str, str], Throttle] = field(default_factory=dict[tuple[str, str], Throttle])
+    board: ProgressBoard | None = None
+
+    def gateway(self, model: Model) -> Gateway:
+        """Make a gateway with no limits of its own, as a judge or a simulated user needs."""
+        return Gateway(model, self.retries, self.ledger, throttle=self.throttle_for(model))
+
+    def throttle_for(self, model: Model) -> Throttle:
+        """All gateways to a model share one throttle."""
+        return self.throttles.setdefault((model.model, model.base_url), Throttle())
+
+    @property
+    def blobs(self) -> Blobs:
+        return self.sandboxes.blobs

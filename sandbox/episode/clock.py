@@ -1,17 +1,26 @@
 """The agent's time limit. It counts only time that the agent could use."""
 
-from collections.abc import Generator
-from contextlib import contextmanager
+import logging
+from collections.abc import AsyncGenerator, Generator
+from contextlib import asynccontextmanager, contextmanager
 
 import anyio
+
+from pawbench_mcp.tasks.common.concurrency import background
 
 TICK_SECONDS = 0.2
 PAUSE_SECONDS = 2
 """A tick that takes longer than this means that the worker or the machine was paused."""
 
 
+logger = logging.getLogger(__name__)
+
+
 class Clock:
-    """In each turn it runs from `start`. Until then, the harness is starting up, and `startup_limit` applies."""
+    """Measures the time that an agent has used.
+
+    In each turn it runs from `start`. Until then, the harness is starting up, and `startup_limit` applies.
+    """
 
     def __init__(self, limit: float, startup_limit: float) -> None:
         self.paused_seconds = 0.0
@@ -87,3 +96,17 @@ class Clock:
         else:
             self._elapsed += interval
         return self._elapsed
+
+
+@asynccontextmanager
+async def until_time_is_up(clock: Clock, turn_limit: float | None = None) -> AsyncGenerator[None]:
+    """Cancel the block when the agent's time is up, or when the current turn has used `turn_limit`."""
+    async with background() as tasks:
+
+        async def cancel_when_up() -> None:
+            await clock.wait_until_up(turn_limit)
+            logger.info("The time is up after %.1f s, so the harness is being stopped", clock.seconds)
+            tasks.cancel_scope.cancel()
+
+        tasks.start_soon(cancel_when_up)
+        yield

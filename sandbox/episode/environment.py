@@ -1,6 +1,11 @@
-"""Where an agent works: a sandbox with the task's files in it, or the task's own container."""
+"""Where an agent works: a sandbox with the task's files in it, or the task's own container.
 
+The functions on obstacles say beforehand why that cannot be set up, as far as the task and the settings show.
+"""
+
+import logging
 import re
+import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -26,8 +31,84 @@ from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Trace
 from pawbench_mcp.tasks.model.variables import named_in
 
-# MERGED
-# Why a task cannot be run as it is written, as far as the task and the settings show.
+# A sandbox ends by itself this long after the agent's time limit. The margin is for waits, which pause the clock.
+GRACE_SECONDS = 3600
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class VerifierInputs:
+    """What grading needs besides the workspace."""
+
+    verification: Verification | None = None
+    artifacts: Tree | None = None
+    warnings: Sequence[str] = ()
+
+
+@dataclass
+class AgentSandbox:
+    """An agent's sandbox in the shared task environment. The subclasses are for a task's own container."""
+
+    sandbox: Sandbox
+    image: str
+    staged: Tree
+    """The workspace as the agent finds it."""
+    network: Network
+    user: str
+
+    async def stop_the_agent(self) -> list[str]:
+        """Stop the agent's processes, and return any warnings."""
+        await self.sandbox.stop_processes()
+        return self.network.take_warnings()
+
+    async def begin_turn(self, number: int) -> None:
+        """Prepare the sandbox for a turn. Turns count from 1, and the agent's clock does not run meanwhile."""
+
+    async def end_turn(self, number: int, ending: Ending, judge: Gateway | None, trace: Trace) -> bool:
+        """Return whether the next turn may begin. It is called between two turns, and not after the last."""
+        return ending == "finished"
+
+    async def collect_for_grading(self, judge: Gateway | None, trace: Trace) -> VerifierInputs:
+        """Collect what grading needs from the sandbox before it is removed."""
+        return VerifierInputs()
+
+
+@asynccontextmanager
+async def open_agent_sandbox(
+    task: Task,
+    sandboxes: Sandboxes,
+    seconds: float,
+    toolkits: Sequence[Installed],
+    agent_seconds: float | None = None,
+) -> AsyncGenerator[AgentSandbox]:
+    """Start a sandbox with the task's files in it. Raises TaskError for a task that cannot be run as written.
+
+    `seconds` is the task's time limit. `agent_seconds` is the agent's, if that differs.
+    """
+    if found := obstacles(task, sandboxes.settings):
+        raise TaskError(" ".join(found))
+
+    logger.info("Opening the %s sandbox", sandboxes.name)
+    started = time.monotonic()
+    lifetime = (agent_seconds or seconds) + GRACE_SECONDS
+    tests = task.scaled_tests(seconds)
+    if task.container and tests:
+        steps = task.steps_beside(seconds)
+        opening = _in_own_container(task, task.container, tests, steps, sandboxes, lifetime, toolkits)
+    else:
+        opening = _in_task_environment(task, sandboxes, lifetime, toolkits)
+
+    # If a snapshot reaches its limits, it keeps first whatever the task's messages may name.
+    words = re.findall(r"[\w.-]+", task.written_messages)
+    words += re.findall(r"[\w.-]+", task.written_messages, re.ASCII)  # Chinese has no spaces around a name.
+    names = {word.rstrip(".") for word in words}
+
+    async with opening as agent_sandbox:
+        agent_sandbox.sandbox.keep_first = ["output", *sorted(names)]
+        logger.info("The sandbox is ready after %.1f s", time.monotonic() - started)
+        yield agent_sandbox
+        logger.info("Closing the sandbox")
 
 
 def obstacles(task: Task, settings: SandboxSettings) -> list[str]:
@@ -67,140 +148,6 @@ def withheld_variables(task: Task, settings: SandboxSettings) -> dict[str, bool]
     return {name: is_required for name, is_required in named.items() if name not in settings.task_variables}
 
 
-# A sandbox ends by itself this long after the agent's time limit. The margin is for waits, which pause the clock.
-GRACE_SECONDS = 3600
-
-
-@dataclass(frozen=True)
-class VerifierInputs:
-    """What grading needs besides the workspace."""
-
-    verification: Verification | None = None
-    artifacts: Tree | None = None
-    warnings: Sequence[str] = ()
-
-
-@dataclass
-class AgentSandbox:
-    sandbox: Sandbox
-    image: str
-    staged: Tree
-    """The workspace as the agent finds it."""
-    user: str
-
-    async def stop_the_agent(self) -> list[str]:
-        """Stop the agent's processes, and return any warnings."""
-        raise NotImplementedError
-
-    async def begin_turn(self, number: int) -> None:
-        """Prepare the sandbox for a turn. Turns count from 1, and the agent's clock does not run meanwhile."""
-
-    async def end_turn(self, number: int, ending: Ending, judge: Gateway | None, trace: Trace) -> bool:
-        """Return whether the next turn may begin. It is called between two turns, and not after the last."""
-        return ending == "finished"
-
-    async def collect_for_grading(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
-        """Collect what grading needs from the sandbox before it is removed."""
-        return VerifierInputs()
-
-
-@dataclass
-class TaskEnvironmentSandbox(AgentSandbox):
-    network: Network
-
-    async def stop_the_agent(self) -> list[str]:
-        await self.sandbox.stop_processes()
-        return self.network.take_warnings()
-
-
-@dataclass
-class ContainerSandbox(AgentSandbox):
-    container: OpenContainer
-    sandboxes: Sandboxes
-    tests: Tests
-    tests_in_the_image: Tree
-
-    async def stop_the_agent(self) -> list[str]:
-        """Leave the agent's background processes if tests or hooks inspect this container, as Harbor does.
-
-        A task may ask for a server or a watcher, and its tests then expect to find that running.
-        """
-        return await _stop_the_agent(self.container, self.tests)
-
-    async def collect_for_grading(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
-        if self.tests.container:
-            artifacts = await collect_artifacts(self.tests, self.container)
-            return VerifierInputs(artifacts=artifacts.tree, warnings=artifacts.warnings)
-
-        warnings = await run_hooks(self.tests, self.container)
-        verification = await verify(
-            self.tests, self.container, self.sandboxes, judge, self.tests_in_the_image, trace
-        )
-        return VerifierInputs(verification, warnings=warnings)
-
-
-@dataclass
-class SteppedSandbox(AgentSandbox):
-    """The container of a task with steps. Each turn is one step."""
-
-    runner: StepRunner
-
-    async def stop_the_agent(self) -> list[str]:
-        return await _stop_the_agent(self.runner.container, self.runner.current.tests)
-
-    async def begin_turn(self, number: int) -> None:
-        # A variant may add a message after the last step. It belongs to that step.
-        self.runner.number = min(number, len(self.runner.steps))
-
-    async def end_turn(self, number: int, ending: Ending, judge: Gateway | None, trace: Trace) -> bool:
-        """As in Harbor, a step that the agent did not finish is verified like any other, and the next may follow."""
-        if number >= len(self.runner.steps):
-            return ending == "finished"
-        return await self.runner.advance(judge, trace)
-
-    async def collect_for_grading(self, judge: Gateway | None, trace: Trace | None = None) -> VerifierInputs:
-        return VerifierInputs(await self.runner.finish(judge, trace))
-
-
-async def _stop_the_agent(container: OpenContainer, tests: Tests) -> list[str]:
-    is_inspected = not tests.container or bool(tests.hooks)
-    return [*await container.stop_the_agent(unless_serving=is_inspected), *container.take_warnings()]
-
-
-@asynccontextmanager
-async def open_agent_sandbox(
-    task: Task,
-    sandboxes: Sandboxes,
-    seconds: float,
-    toolkits: Sequence[Installed],
-    agent_seconds: float | None = None,
-) -> AsyncGenerator[AgentSandbox]:
-    """Start a sandbox with the task's files in it. Raises TaskError for a task that cannot be run as written.
-
-    `seconds` is the task's time limit. `agent_seconds` is the agent's, if that differs.
-    """
-    if found := obstacles(task, sandboxes.settings):
-        raise TaskError(" ".join(found))
-
-    lifetime = (agent_seconds or seconds) + GRACE_SECONDS
-    tests = task.scaled_tests(seconds)
-    if task.container and tests:
-        steps = task.steps_beside(seconds)
-        opening = _in_own_container(task, task.container, tests, steps, sandboxes, lifetime, toolkits)
-    else:
-        opening = _in_task_environment(task, sandboxes, lifetime, toolkits)
-    async with opening as agent_sandbox:
-        agent_sandbox.sandbox.keep_first = ["output", *_words_in(task.written_messages)]
-        yield agent_sandbox
-
-
-def _words_in(prompt: str) -> list[str]:
-    """Return everything in a prompt that could be the name of a file or a folder."""
-    words = re.findall(r"[\w.-]+", prompt)
-    words += re.findall(r"[\w.-]+", prompt, re.ASCII)  # Chinese text has no spaces around a name.
-    return sorted({word.rstrip(".") for word in words})
-
-
 @asynccontextmanager
 async def _in_task_environment(
     task: Task, sandboxes: Sandboxes, lifetime: float, toolkits: Sequence[Installed]
@@ -212,7 +159,7 @@ async def _in_task_environment(
         connect_network(sandbox, ANY_HOST, sandboxes.settings) as network,
     ):
         await sandbox.put(task.files)
-        yield TaskEnvironmentSandbox(sandbox, str(environment), task.files, "", network)
+        yield AgentSandbox(sandbox, str(environment), task.files, network, user="")
 
 
 @asynccontextmanager
@@ -242,9 +189,67 @@ async def _in_own_container(
 
         staged = (await sandbox.snapshot()).tree
         tests_in_the_image = (await sandbox.snapshot(tests.folder)).tree
-        image, user = opened.image.id, task.user or opened.default_user
+        image, network, user = opened.image.id, opened.network, task.user or opened.default_user
         if steps:
             runner = StepRunner(steps, opened, sandbox, sandboxes, task.files, tests_in_the_image)
-            yield SteppedSandbox(sandbox, image, staged, user, runner)
+            yield _SteppedSandbox(sandbox, image, staged, network, user, runner)
         else:
-            yield ContainerSandbox(sandbox, image, staged, user, opened, sandboxes, tests, tests_in_the_image)
+            yield _ContainerSandbox(
+                sandbox, image, staged, network, user, opened, sandboxes, tests, tests_in_the_image
+            )
+
+
+@dataclass
+class _ContainerSandbox(AgentSandbox):
+    """A task's own container. Its tests run in it, or on the artifacts that are taken out of it."""
+
+    container: OpenContainer
+    sandboxes: Sandboxes
+    tests: Tests
+    tests_in_the_image: Tree
+
+    async def stop_the_agent(self) -> list[str]:
+        return await _stop_the_agent(self.container, self.tests)
+
+    async def collect_for_grading(self, judge: Gateway | None, trace: Trace) -> VerifierInputs:
+        if self.tests.container:
+            artifacts = await collect_artifacts(self.tests, self.container)
+            return VerifierInputs(artifacts=artifacts.tree, warnings=artifacts.warnings)
+
+        warnings = await run_hooks(self.tests, self.container)
+        verification = await verify(
+            self.tests, self.container, self.sandboxes, judge, self.tests_in_the_image, trace
+        )
+        return VerifierInputs(verification, warnings=warnings)
+
+
+@dataclass
+class _SteppedSandbox(AgentSandbox):
+    """The container of a task with steps. Each turn is one step."""
+
+    runner: StepRunner
+
+    async def stop_the_agent(self) -> list[str]:
+        return await _stop_the_agent(self.runner.container, self.runner.current.tests)
+
+    async def begin_turn(self, number: int) -> None:
+        # A variant may add a message after the last step. It belongs to that step.
+        self.runner.number = min(number, len(self.runner.steps))
+
+    async def end_turn(self, number: int, ending: Ending, judge: Gateway | None, trace: Trace) -> bool:
+        """As in Harbor, a step that the agent did not finish is verified like any other, and the next may follow."""
+        if number >= len(self.runner.steps):
+            return ending == "finished"
+        return await self.runner.advance(judge, trace)
+
+    async def collect_for_grading(self, judge: Gateway | None, trace: Trace) -> VerifierInputs:
+        return VerifierInputs(await self.runner.finish(judge, trace))
+
+
+async def _stop_the_agent(container: OpenContainer, tests: Tests) -> list[str]:
+    """Leave the agent's background processes if tests or hooks inspect this container, as Harbor does.
+
+    A task may ask for a server or a watcher, and its tests then expect to find that running.
+    """
+    is_inspected = not tests.container or bool(tests.hooks)
+    return [*await container.stop_the_agent(unless_serving=is_inspected), *container.take_warnings()]

@@ -14,7 +14,7 @@ from pawbench_mcp.tasks.model.trace import Step, Trace
 EXCERPT_LENGTH = 300
 
 
-class OriginsTime:
+class OriginTimekeeper:
     """Moves a fork's clock on as its origin's ran, since recorded replies come at once."""
 
     def __init__(self, fork: Fork, record: Trace, clock: Clock) -> None:
@@ -33,21 +33,6 @@ class OriginsTime:
         while (pause := min(TICK_SECONDS, deadline - anyio.current_time())) > 0:
             self._clock.give_back(pause)
             await anyio.sleep(pause)
-
-
-def _used_seconds(record: Trace, most: float | None) -> list[float]:
-    """The origin's clock at each step. For an older trace, add up the pauses within turns that had no failed call."""
-    used: list[float] = []
-    seconds = 0.0
-    for before, step in zip(record.steps[:1] + record.steps, record.steps, strict=False):
-        if step.used_seconds is not None:
-            seconds = step.used_seconds
-        elif step.turn == before.turn and not step.retries:
-            seconds += step.seconds - before.seconds
-        used.append(seconds)
-    # Such a trace does not show the waits for a rate limit that other cells had met.
-    scale = most / seconds if most is not None and seconds > most else 1
-    return [scale * value for value in used]
 
 
 def report_fork(fork: Fork, replay: Replay, trace: Trace) -> tuple[ForkReport, list[str]]:
@@ -73,8 +58,26 @@ def report_fork(fork: Fork, replay: Replay, trace: Trace) -> tuple[ForkReport, l
     return report, warnings
 
 
+def _used_seconds(record: Trace, most: float | None) -> list[float]:
+    """The origin's clock at each step. For an older trace, add up the pauses within turns that had no failed call."""
+    used: list[float] = []
+    seconds = 0.0
+    for before, step in zip(record.steps[:1] + record.steps, record.steps, strict=False):
+        if step.used_seconds is not None:
+            seconds = step.used_seconds
+        elif step.turn == before.turn and not step.retries:
+            seconds += step.seconds - before.seconds
+        used.append(seconds)
+    # Such a trace does not show the waits for a rate limit that other cells had met.
+    scale = most / seconds if most is not None and seconds > most else 1
+    return [scale * value for value in used]
+
+
 def _first_difference(record: Trace, served: list[int], trace: Trace) -> ResultDifference | None:
-    """A served call keeps its id. Some models use one id many times, so results with the same id pair up in order."""
+    """Find the first result of a replayed tool call that differs from the recorded one.
+
+    A served call keeps its id. Some models use one id many times, so results with the same id pair up in order.
+    """
     served_calls = Counter[str]()
     for number in served:
         served_calls.update(call.id for call in record.steps[number - 1].tool_calls)
@@ -85,15 +88,17 @@ def _first_difference(record: Trace, served: list[int], trace: Trace) -> ResultD
             recorded[step.call_id].append((number, step))
 
     for number, step in enumerate(trace.steps, start=1):
-        if step.role == "tool" and recorded[step.call_id]:
-            origin_number, original = recorded[step.call_id].popleft()
-            if original.text != step.text:
-                before, now = _from_the_difference(original.text, step.text)
-                return ResultDifference(step=number, origin_step=origin_number, recorded=before, now=now)
+        if step.role != "tool" or not recorded[step.call_id]:
+            continue
+        origin_number, original = recorded[step.call_id].popleft()
+        if original.text != step.text:
+            same = len(os.path.commonprefix([original.text, step.text]))  # noqa: RUF071
+            start = max(0, same - EXCERPT_LENGTH // 3)
+            excerpt = slice(start, start + EXCERPT_LENGTH)
+            return ResultDifference(
+                step=number,
+                origin_step=origin_number,
+                recorded=original.text[excerpt],
+                now=step.text[excerpt],
+            )
     return None
-
-
-def _from_the_difference(first: str, second: str) -> tuple[str, str]:
-    same = len(os.path.commonprefix([first, second]))  # noqa: RUF071
-    start = max(0, same - EXCERPT_LENGTH // 3)
-    return first[start : start + EXCERPT_LENGTH], second[start : start + EXCERPT_LENGTH]

@@ -1,16 +1,18 @@
 """Runs a harness against the clock, and decides how its work ended and whose fault that was."""
 
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from pawbench_mcp.sandbox.apps.running import BROWSER
 from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
-from pawbench_mcp.sandbox.episode.clock import Clock
+from pawbench_mcp.sandbox.episode.clock import Clock, until_time_is_up
 from pawbench_mcp.sandbox.episode.environment import AgentSandbox
-from pawbench_mcp.sandbox.episode.forks import OriginsTime
-from pawbench_mcp.sandbox.episode.publishing import Publisher
-from pawbench_mcp.sandbox.episode.turns import ScriptedUser, SimulatedUser, TurnLoop, until_time_is_up
+from pawbench_mcp.sandbox.episode.forks import OriginTimekeeper
+from pawbench_mcp.sandbox.episode.publishing import keep_publishing
+from pawbench_mcp.sandbox.episode.turns import TurnLoop
+from pawbench_mcp.sandbox.episode.user import SimulatedUser, User
 from pawbench_mcp.sandbox.episode.variants import AppliedVariants
 from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import STALL_SECONDS, Gateway, StepLimitError
@@ -22,31 +24,13 @@ from pawbench_mcp.sandbox.runtime.sandbox import SandboxPaths
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.model.episode import Ending, Progress
 from pawbench_mcp.tasks.model.failure import CellError, Failure
+from pawbench_mcp.tasks.model.llm import Model
 from pawbench_mcp.tasks.model.task import Turn
 from pawbench_mcp.tasks.model.usage import Usage
 
 PAUSE_WORTH_NOTING_SECONDS = 5
 
-
-class _DiskLimitError(Exception):
-    pass
-
-
-@dataclass
-class AgentOutcome:
-    ended_by: Ending | None = "timeout"
-    failure: Failure | None = None
-    is_cut_by_run_budget: bool = False
-    seconds: float = 0
-    startup_seconds: float = 0
-    usage: Usage = field(default_factory=Usage)
-    user_usage: Usage = field(default_factory=Usage)
-    user_messages: tuple[str, ...] = ()
-    never_called_model: bool = False
-    warnings: list[str] = field(default_factory=list[str])
-
-    def fail(self, failure: Failure) -> None:
-        self.ended_by, self.failure = None, failure
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -69,20 +53,52 @@ class AgentRun:
         return self.context.sandbox.workspace if self.spec.task.kind.has_own_image else SandboxPaths.workspace
 
 
+@dataclass
+class AgentOutcome:
+    """How the agent's work ended, and what it used."""
+
+    ended_by: Ending | None
+    failure: Failure | None = None
+    is_cut_by_run_budget: bool = False
+    seconds: float = 0
+    startup_seconds: float = 0
+    usage: Usage = field(default_factory=Usage)
+    user_usage: Usage = field(default_factory=Usage)
+    user_messages: tuple[str, ...] = ()
+    never_called_model: bool = False
+    warnings: list[str] = field(default_factory=list[str])
+
+    def fail(self, failure: Failure) -> None:
+        self.ended_by, self.failure = None, failure
+
+
 async def run_harness(run: AgentRun) -> AgentOutcome:
-    """Raises SandboxError. Any other failure is in the outcome."""
-    spec = run.spec
+    """Let the agent work until it is done or reaches a limit. Raises SandboxError; other failures are returned."""
+    spec, context = run.spec, run.context
+
+    # 1. Set up the clock, the model's gateway and the user.
     # A harness may do its work without our gateway, so start-up never has less time than the task.
     clock = Clock(spec.time_limit, max(spec.harness.settings.startup_seconds, spec.time_limit))
-    gateway = _gateway(run, clock)
+    gateway = _agents_gateway(run, spec.model, clock) if spec.model else None
     user_gateway = run.resources.gateway(spec.user_model) if spec.user_model else None
-    user = _user(spec, user_gateway)
-    loop = _turn_loop(run, clock)
+    user = _choose_user(spec, user_gateway)
+    turns = TurnLoop(
+        run.harness,
+        context,
+        run.agent_sandbox,
+        clock,
+        run.resources.blobs,
+        judge=run.judge,
+        time_multiplier=None if spec.agent_seconds else spec.seconds / spec.task.timeout_seconds,
+        checks_promised_files=run.variants.checks_promised_files,
+        lacks_room=bool(spec.model and lacks_room(spec.harness, spec.model, spec.task.prompt)),
+    )
 
-    outcome = AgentOutcome()
+    # 2. Take turns. The time limit cancels the block, and every other limit raises an error of its own.
+    outcome = AgentOutcome(ended_by="timeout")
     try:
-        async with until_time_is_up(clock), _connect_model(gateway, run.context), _watching(run, clock):
-            outcome.ended_by = await loop.run(user)
+        async with until_time_is_up(clock), _serving(gateway, context), _watching(run, clock):
+            outcome.ended_by = await turns.run(user)
         if gateway:
             gateway.check_provider()
     except BudgetSpentError as spent:
@@ -93,16 +109,25 @@ async def run_harness(run: AgentRun) -> AgentOutcome:
     except _DiskLimitError:
         outcome.ended_by = "disk_limit"
     except RecordEndedError:
-        _end_replay(outcome, spec)
+        # A replay that runs out of replies ends as its origin did, if a limit stopped that.
+        assert spec.fork
+        if spec.fork.ended_by in ("timeout", "step_limit", "budget", "context_limit"):
+            outcome.ended_by = spec.fork.ended_by
+        else:
+            outcome.ended_by = "step_limit"
+            outcome.warnings.append(
+                f"The agent asked for more replies than {spec.fork.cell_id} has, so it was stopped. "
+                "Fork at a step to let the model go on."
+            )
     except CellError as error:
         if error.kind == "sandbox":
             raise
         outcome.fail(error.failure)
 
+    # 3. Add up what was used, and gather the warnings.
     outcome.seconds, outcome.startup_seconds = clock.seconds, clock.startup_seconds
-    outcome.warnings += run.context.warnings
-    if isinstance(user, SimulatedUser):
-        outcome.user_messages = tuple(user.said)
+    outcome.user_messages = tuple(user.said)
+    outcome.warnings += context.warnings
     if user_gateway:
         outcome.user_usage = user_gateway.usage
     if gateway:
@@ -115,29 +140,37 @@ async def run_harness(run: AgentRun) -> AgentOutcome:
         outcome.warnings.append(
             f"The worker was paused for {clock.paused_seconds:.0f} s, which did not count against the time limit."
         )
+
+    ending = f"{outcome.failure.kind} error" if outcome.failure else outcome.ended_by
+    calls = gateway.calls if gateway else 0
+    logger.info("The agent ended after %.1f s and %d model calls: %s", outcome.seconds, calls, ending)
     return outcome
 
 
-def _gateway(run: AgentRun, clock: Clock) -> Gateway | None:
-    spec = run.spec
-    if not spec.model:
-        return None
-    gateway = run.resources.gateway(run.variants.model_for(spec.model))
-    gateway.budget = spec.fork.left_of(spec.budget) if spec.fork else spec.budget
-    gateway.max_steps = spec.max_steps
-    gateway.recorder = run.context.recorder
-    gateway.changes = run.variants.changes
-    gateway.replay = run.replay
-    gateway.stall_seconds = min(STALL_SECONDS, spec.time_limit / 2)
-    gateway.on_call = clock.start
-    gateway.on_delay = clock.give_back
-    run.context.recorder.used_seconds = lambda: round(clock.seconds, 2)
+def _agents_gateway(run: AgentRun, model: Model, clock: Clock) -> Gateway:
+    """Make the gateway that records the agent's calls, enforces its limits and keeps its clock."""
+    spec, resources, recorder = run.spec, run.resources, run.context.recorder
+    recorder.used_seconds = lambda: round(clock.seconds, 2)
     if spec.fork and run.replay:
-        run.replay.timekeeper = OriginsTime(spec.fork, run.replay.record, clock)
-    return gateway
+        run.replay.timekeeper = OriginTimekeeper(spec.fork, run.replay.record, clock)
+
+    return Gateway(
+        run.variants.model_for(model),
+        resources.retries,
+        resources.ledger,
+        throttle=resources.throttle_for(model),
+        budget=spec.fork.left_of(spec.budget) if spec.fork else spec.budget,
+        max_steps=spec.max_steps,
+        recorder=recorder,
+        changes=run.variants.changes,
+        replay=run.replay,
+        stall_seconds=min(STALL_SECONDS, spec.time_limit / 2),
+        on_call=clock.start,
+        on_delay=clock.give_back,
+    )
 
 
-def _user(spec: CellSpec, gateway: Gateway | None) -> ScriptedUser | SimulatedUser:
+def _choose_user(spec: CellSpec, gateway: Gateway | None) -> User:
     """With no model to play a persona, the user says the task's written messages."""
     task = spec.task
     turns = [*task.scripted_turns, *spec.later_turns]
@@ -146,62 +179,39 @@ def _user(spec: CellSpec, gateway: Gateway | None) -> ScriptedUser | SimulatedUs
 
     if task.persona and (gateway or spec.fork):
         return SimulatedUser(task.persona, turns, gateway, spec.user_messages)
-    return ScriptedUser(turns)
-
-
-def _turn_loop(run: AgentRun, clock: Clock) -> TurnLoop:
-    spec = run.spec
-    return TurnLoop(
-        run.harness,
-        run.context,
-        run.agent_sandbox,
-        clock,
-        run.resources.blobs,
-        judge=run.judge,
-        time_multiplier=None if spec.agent_seconds else spec.seconds / spec.task.timeout_seconds,
-        checks_promised_files=run.variants.checks_promised_files,
-        lacks_room=bool(spec.model and lacks_room(spec.harness, spec.model, spec.task.prompt)),
-    )
-
-
-def _end_replay(outcome: AgentOutcome, spec: CellSpec) -> None:
-    """A replay that runs out of replies ends as its origin did, if a limit stopped that."""
-    assert spec.fork
-    if spec.fork.ended_by in ("timeout", "step_limit", "budget", "context_limit"):
-        outcome.ended_by = spec.fork.ended_by
-        return
-    outcome.ended_by = "step_limit"
-    outcome.warnings.append(
-        f"The agent asked for more replies than {spec.fork.cell_id} has, so it was stopped. "
-        "Fork at a step to let the model go on."
-    )
+    return User(turns)
 
 
 @asynccontextmanager
-async def _watching(run: AgentRun, clock: Clock) -> AsyncGenerator[None]:
-    """Publish the agent's progress, and stop it if it writes too much."""
-
-    async def stop_at_disk_limit() -> None:
-        await run.context.sandbox.wait_for_disk_limit()
-        raise _DiskLimitError
-
-    async with background() as tasks:
-        if run.context.sandbox.container_id:
-            tasks.start_soon(stop_at_disk_limit)
-        if run.resources.board:
-            publisher = Publisher(
-                run.resources.board, run.spec.cell_id, run.context, run.variants.files, clock
-            )
-            start = Progress(workspace_path=run.workspace_path, saw_grading=run.harness.uses_solution)
-            tasks.start_soon(publisher.keep_publishing, start)
-        yield
-
-
-@asynccontextmanager
-async def _connect_model(gateway: Gateway | None, context: HarnessContext) -> AsyncGenerator[None]:
+async def _serving(gateway: Gateway | None, context: HarnessContext) -> AsyncGenerator[None]:
+    """Serve the gateway inside the sandbox, and tell the harness where it is."""
     if not gateway:
         yield
         return
     async with serve_gateway(gateway, context.sandbox) as endpoint:
         context.connection = ModelConnection(gateway, endpoint)
         yield
+
+
+@asynccontextmanager
+async def _watching(run: AgentRun, clock: Clock) -> AsyncGenerator[None]:
+    """Publish the agent's progress, and stop it if it writes too much."""
+    context, board = run.context, run.resources.board
+
+    async def stop_at_disk_limit() -> None:
+        await context.sandbox.wait_for_disk_limit()
+        raise _DiskLimitError
+
+    async with background() as tasks:
+        if context.sandbox.container_id:
+            tasks.start_soon(stop_at_disk_limit)
+        if board:
+            start = Progress(workspace_path=run.workspace_path, saw_grading=run.harness.uses_solution)
+            tasks.start_soon(
+                keep_publishing, board, run.spec.cell_id, start, context, run.variants.files, clock
+            )
+        yield
+
+
+class _DiskLimitError(Exception):
+    """The agent has written more than the sandbox allows."""

@@ -13,7 +13,7 @@ from pawbench_mcp.sandbox.harnesses.base import HarnessContext
 from pawbench_mcp.tasks.model.episode import Progress
 from pawbench_mcp.tasks.model.failure import SandboxError
 from pawbench_mcp.tasks.model.files import save_tree
-from pawbench_mcp.tasks.model.trace import Step, Trace
+from pawbench_mcp.tasks.model.trace import Step
 from pawbench_mcp.tasks.model.usage import Usage
 
 PUBLISH_SECONDS = 1
@@ -21,75 +21,64 @@ PUBLISH_SECONDS = 1
 MAX_ACTIVITY_LENGTH = 120
 
 
-class Publisher:
-    def __init__(
-        self,
-        board: ProgressBoard,
-        cell_id: str,
-        context: HarnessContext,
-        variant_files: VariantFiles,
-        clock: Clock,
-    ) -> None:
-        self._board, self._cell_id = board, cell_id
-        self._context, self._variant_files, self._clock = context, variant_files, clock
-        self._blobs = variant_files.blobs
-        self._published = Trace()
+async def keep_publishing(
+    board: ProgressBoard,
+    cell_id: str,
+    progress: Progress,
+    context: HarnessContext,
+    variant_files: VariantFiles,
+    clock: Clock,
+) -> None:
+    """Publish what is new once a second, until cancelled. `progress` holds what is known from the start."""
+    blobs = variant_files.blobs
+    published: dict[int, Step] = {}
+    step_count = None
+    while True:
+        await anyio.sleep(PUBLISH_SECONDS)
+        wants_files = await board.are_files_wanted(cell_id)
+        has_grown = step_count != context.recorder.step_count
+        step_count = context.recorder.step_count
 
-    async def keep_publishing(self, progress: Progress) -> None:
-        """Run until cancelled. `progress` holds what is known from the start."""
-        recorded = None
-        while True:
-            await anyio.sleep(PUBLISH_SECONDS)
-            wants_files = await self._board.are_files_wanted(self._cell_id)
-            has_grown = recorded != self._context.recorder.step_count
-            recorded = self._context.recorder.step_count
+        if not progress.staged:
+            staged = await to_thread.run_sync(save_tree, blobs, context.staged)
+            progress = progress.model_copy(update={"staged": staged, "workspace": staged})
+        if wants_files:
+            # A snapshot fails at the limit on processes, and the agent may still recover.
+            with suppress(SandboxError):
+                snapshot = await context.sandbox.snapshot()
+                workspace = await to_thread.run_sync(
+                    save_tree, blobs, variant_files.left_out_of(snapshot.tree)
+                )
+                progress = progress.model_copy(update={"workspace": workspace})
+        if has_grown:
+            progress = progress.model_copy(update={"active_at": time.time()})
+        elif not wants_files:
+            continue
 
-            if not progress.staged:
-                staged = await to_thread.run_sync(save_tree, self._blobs, self._context.staged)
-                progress = progress.model_copy(update={"staged": staged, "workspace": staged})
-            if wants_files:
-                progress = await self._with_current_files(progress)
-            if has_grown:
-                progress = progress.model_copy(update={"active_at": time.time()})
-            if has_grown or wants_files:
-                await self._publish(progress, has_files=wants_files)
-
-    async def _with_current_files(self, progress: Progress) -> Progress:
-        # A snapshot fails at the limit on processes, and the agent may still recover.
-        with suppress(SandboxError):
-            tree = self._variant_files.left_out_of((await self._context.sandbox.snapshot()).tree)
-            workspace = await to_thread.run_sync(save_tree, self._blobs, tree)
-            return progress.model_copy(update={"workspace": workspace})
-        return progress
-
-    async def _publish(self, progress: Progress, *, has_files: bool) -> None:
-        context = self._context
-        trace = (await to_thread.run_sync(context.recorder.finish, self._blobs)).with_screens(context.screens)
-        earlier = dict(enumerate(self._published.steps, start=1))
-        changed = {
-            number: step for number, step in enumerate(trace.steps, start=1) if earlier.get(number) != step
-        }
-        self._published = trace
-
+        trace = await to_thread.run_sync(context.recorder.finish, blobs)
+        trace = trace.with_screens(context.screens)
+        steps = dict(enumerate(trace.steps, start=1))
+        changed = {number: step for number, step in steps.items() if published.get(number) != step}
+        published = steps
         now = {
             "threads": trace.threads,
             "trace_length": len(trace.steps),
             "steps": sum(len(step.tool_calls) for step in trace.steps),
             "usage": context.gateway.usage if context.connection else Usage(),
-            "seconds": round(self._clock.seconds, 3),
-            "activity": self._activity(trace.steps[-1]),
+            "seconds": round(clock.seconds, 3),
+            "activity": _activity(trace.steps[-1], context),
         }
-        await self._board.publish(
-            self._cell_id, progress.model_copy(update=now), changed, has_files=has_files
-        )
+        await board.publish(cell_id, progress.model_copy(update=now), changed, has_files=wants_files)
 
-    def _activity(self, last: Step) -> str:
-        if last.tool_calls:
-            call = last.tool_calls[-1]
-            arguments = " ".join(str(value) for value in call.arguments.values())
-            return " ".join(f"running {call.name}: {arguments}".split())[:MAX_ACTIVITY_LENGTH]
-        if not self._context.connection:
-            return "working"
-        if not self._context.gateway.calls:
-            return "starting the harness"
-        return "has replied" if last.role == "assistant" else "waiting for the model"
+
+def _activity(last: Step, context: HarnessContext) -> str:
+    """Say in a few words what the agent is doing."""
+    if last.tool_calls:
+        call = last.tool_calls[-1]
+        arguments = " ".join(str(value) for value in call.arguments.values())
+        return " ".join(f"running {call.name}: {arguments}".split())[:MAX_ACTIVITY_LENGTH]
+    if not context.connection:
+        return "working"
+    if not context.gateway.calls:
+        return "starting the harness"
+    return "has replied" if last.role == "assistant" else "waiting for the model"

@@ -1,8 +1,8 @@
 """The first half of a cell: the agent works on the task, and what it did and left is recorded."""
 
+import logging
 import os
 import re
-from dataclasses import dataclass
 
 from anyio import to_thread
 
@@ -29,15 +29,7 @@ _STATE_FOLDER = re.compile(r"\.(config/|cache/|local/\w+/)?[^/]+")
 """Where a program keeps its state in a home folder."""
 
 
-@dataclass(frozen=True)
-class _Collected:
-    """What is taken out of the sandbox before it is removed."""
-
-    trace: Trace
-    workspace: Tree
-    logs: Tree
-    verifier_inputs: VerifierInputs
-    warnings: list[str]
+logger = logging.getLogger(__name__)
 
 
 async def run_agent(spec: CellSpec, resources: CellResources, harness: Harness | None = None) -> Episode:
@@ -45,6 +37,7 @@ async def run_agent(spec: CellSpec, resources: CellResources, harness: Harness |
 
     `harness` is used in place of the spec's, for an agent that is driven from outside.
     """
+    logger.info("Running %s on %s, with a limit of %g s", spec.harness.label, spec.task.id, spec.time_limit)
     try:
         return await _run_in_sandbox(spec, resources, harness)
     except BuildError as error:
@@ -53,17 +46,22 @@ async def run_agent(spec: CellSpec, resources: CellResources, harness: Harness |
 
 async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Harness | None) -> Episode:
     task, sandboxes, blobs = spec.task, resources.sandboxes, resources.blobs
+
+    # 1. Find the harness, and install it if this is its first use.
     toolkit = None
     if not harness:
         toolkit = await to_thread.run_sync(toolkit_of, spec.harness, blobs)
         harness = await to_thread.run_sync(adapter_of, spec.harness, blobs)
     installed = [await sandboxes.installed(toolkit)] if toolkit else []
     packages = await sandboxes.packages_of(installed[0]) if installed else b""
+
+    # 2. For a fork, load the replies that its origin got.
     replay = None
     if spec.fork:
         record = await to_thread.run_sync(Trace.load, blobs, spec.fork.trace)
         replay = Replay(record, spec.fork.step, spec.fork.hint)
 
+    # 3. Open the sandbox, with the task's files and apps, and apply the variants.
     async with (
         open_agent_sandbox(task, sandboxes, spec.seconds, installed, spec.agent_seconds) as agent_sandbox,
         run_apps(task.apps, spec.harness.variants, agent_sandbox.sandbox, blobs) as apps,
@@ -81,80 +79,118 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
         )
         variants = AppliedVariants(spec.harness.definitions, context, blobs)
         await variants.apply()
-        judge = resources.gateway(spec.judge) if spec.judge else None
-        run = AgentRun(spec, resources, harness, context, agent_sandbox, variants, replay, judge)
+
+        # 4. Let the agent work.
         if spec.model and spec.calls_a_provider:
             await provider.warm_up()  # Otherwise the import would count against the agent's time.
+        judge = resources.gateway(spec.judge) if spec.judge else None
+        run = AgentRun(spec, resources, harness, context, agent_sandbox, variants, replay, judge)
         outcome = await run_harness(run)
-        collected = await _collect(run, outcome)
 
-    episode = await to_thread.run_sync(_record, run, outcome, collected, packages)
+        # 5. Store what it did and left, before the sandbox is removed.
+        episode = await _record_episode(run, outcome, packages)
+
+    # 6. Store the apps' state, now that nothing can change it.
     app_files = await apps.record() if apps else {}
     return episode.model_copy(update={"apps": app_files})
 
 
-async def _collect(run: AgentRun, outcome: AgentOutcome) -> _Collected:
-    """Stop the agent, and take its trace, files and logs. A failure that this shows is added to `outcome`."""
-    agent_sandbox, harness = run.agent_sandbox, run.harness
-    sandbox = agent_sandbox.sandbox
-    warnings = await agent_sandbox.stop_the_agent()
-    warnings += await sandbox.limit_warnings()
-    await run.variants.files.remove()
-    warnings += run.variants.warnings()
+async def _record_episode(run: AgentRun, outcome: AgentOutcome, packages: bytes) -> Episode:
+    """Stop the agent, and store its files, logs and trace. Tests that need its container run here too."""
+    agent_sandbox, harness, context = run.agent_sandbox, run.harness, run.context
+    sandbox, blobs = agent_sandbox.sandbox, run.resources.blobs
 
+    logger.info("Stopping the agent's processes")
+    sandbox_warnings = await agent_sandbox.stop_the_agent()
+    sandbox_warnings += await sandbox.limit_warnings()
+    await run.variants.files.remove()
+    sandbox_warnings += run.variants.warnings()
+
+    logger.info("Taking a snapshot of the workspace")
     snapshot = await sandbox.snapshot()
     workspace = snapshot.tree
     if sandbox.workspace == sandbox.home:
-        workspace = _without_harness_files(workspace, agent_sandbox.staged, harness)
+        workspace = _without_harness_files(workspace, context.staged, harness)
     logs = (await sandbox.snapshot(sandbox.home, only=harness.logs)).tree if harness.logs else {}
-    trace = await to_thread.run_sync(run.context.recorder.finish, run.resources.blobs)
-    trace = trace.with_screens(run.context.screens)
+    trace = await to_thread.run_sync(context.recorder.finish, blobs)
+    trace = trace.with_screens(context.screens)
+    logger.info("The snapshot holds %d files and folders", len(workspace))
 
-    if _failed_to_start(outcome, agent_sandbox.staged, workspace):
-        outcome.fail(_start_failure(run.spec, outcome, run.context))
-    verifier_inputs = await _verifier_inputs(run, outcome, trace)
-    return _Collected(trace, workspace, logs, verifier_inputs, [*snapshot.warnings, *warnings])
+    if failure := _failure_to_start(run, outcome, workspace):
+        logger.info("The harness failed to start")
+        outcome.fail(failure)
+
+    verifier_inputs = VerifierInputs()
+    if not outcome.failure and not outcome.is_cut_by_run_budget:
+        try:
+            verifier_inputs = await agent_sandbox.collect_for_grading(run.judge, trace)
+        except (TaskError, InternalError) as error:
+            outcome.failure = error.failure
+        except ProviderError as error:
+            outcome.failure = error.failure.model_copy(update={"kind": "judge"})
+
+    warnings = [*context.task.warnings, *snapshot.warnings, *sandbox_warnings]
+    warnings += [*verifier_inputs.warnings, *outcome.warnings]
+    fork_report = None
+    if run.spec.fork and run.replay:
+        fork_report, fork_warnings = await to_thread.run_sync(report_fork, run.spec.fork, run.replay, trace)
+        warnings += fork_warnings
+
+    if context.log:
+        logs["output.log"] = await to_thread.run_sync(file_entry, blobs, bytes(context.log))
+    if packages:
+        logs[PACKAGES_LOG] = await to_thread.run_sync(file_entry, blobs, packages)
+    return Episode(
+        ended_by=outcome.ended_by,
+        staged=await to_thread.run_sync(save_tree, blobs, context.staged),
+        workspace=await to_thread.run_sync(save_tree, blobs, workspace),
+        trace=await to_thread.run_sync(trace.save, blobs),
+        steps=sum(len(step.tool_calls) for step in trace.steps),
+        logs=await to_thread.run_sync(save_tree, blobs, logs),
+        verification=verifier_inputs.verification,
+        artifacts=verifier_inputs.artifacts or {},
+        setting=_environment(run, logs[PACKAGES_LOG].digest if packages else ""),
+        seconds=round(outcome.seconds, 3),
+        startup_seconds=round(outcome.startup_seconds, 3),
+        usage=outcome.usage,
+        user_usage=outcome.user_usage,
+        user_messages=outcome.user_messages,
+        fork=fork_report,
+        saw_grading=harness.uses_solution,
+        warnings=tuple(warnings),
+        failure=outcome.failure,
+        is_cut_by_run_budget=outcome.is_cut_by_run_budget,
+    )
 
 
 def _without_harness_files(workspace: Tree, staged: Tree, harness: Harness) -> Tree:
     """Leave out the harness's state, for an agent whose workspace is its home folder."""
-    folders = [found[0] for path in harness.logs if (found := _STATE_FOLDER.match(path))]
-    # A harness may keep a file beside its folder, as `.claude.json` is beside `.claude`.
-    prefixes = tuple(folder + end for folder in folders for end in "/.")
-    return {
-        path: entry
-        for path, entry in workspace.items()
-        if path in staged or not f"{path}/".startswith(prefixes)
-    }
+    prefixes: tuple[str, ...] = ()
+    for path in harness.logs:
+        if folder := _STATE_FOLDER.match(path):
+            # A harness may keep a file beside its folder, as `.claude.json` is beside `.claude`.
+            prefixes += (f"{folder[0]}/", f"{folder[0]}.")
+
+    kept: Tree = {}
+    for path, entry in workspace.items():
+        if path in staged or not f"{path}/".startswith(prefixes):
+            kept[path] = entry
+    return kept
 
 
-def _failed_to_start(outcome: AgentOutcome, staged: Tree, workspace: Tree) -> bool:
-    """Whether the harness died or hung before it called the model or changed a file. The model had no part in that."""
+def _failure_to_start(run: AgentRun, outcome: AgentOutcome, workspace: Tree) -> Failure | None:
+    """Blame the sandbox if the harness died or hung before it called the model or changed a file."""
     if not outcome.never_called_model or outcome.ended_by not in ("harness_crash", "timeout"):
-        return False
-    return set(changes(staged, workspace).values()) <= {"unchanged"}
+        return None
+    if any(change != "unchanged" for change in changes(run.context.staged, workspace).values()):
+        return None
 
-
-def _start_failure(spec: CellSpec, outcome: AgentOutcome, context: HarnessContext) -> Failure:
     what = "exited before it called the model"
     if outcome.ended_by == "timeout":
         what = f"did not call the model within {outcome.seconds:.0f} s (its startup_seconds in config.toml)"
-    log = context.log[-1000:].decode(errors="replace").strip() or "(nothing)"
-    return Failure(
-        kind="sandbox", message=f"{spec.harness.label} failed to start: it {what}. Its output ends: {log}"
-    )
-
-
-async def _verifier_inputs(run: AgentRun, outcome: AgentOutcome, trace: Trace) -> VerifierInputs:
-    if outcome.failure or outcome.is_cut_by_run_budget:
-        return VerifierInputs()
-    try:
-        return await run.agent_sandbox.collect_for_grading(run.judge, trace)
-    except (TaskError, InternalError) as error:
-        outcome.failure = error.failure
-    except ProviderError as error:
-        outcome.failure = error.failure.model_copy(update={"kind": "judge"})
-    return VerifierInputs()
+    log = run.context.log[-1000:].decode(errors="replace").strip() or "(nothing)"
+    message = f"{run.spec.harness.label} failed to start: it {what}. Its output ends: {log}"
+    return Failure(kind="sandbox", message=message)
 
 
 def _environment(run: AgentRun, harness_packages: str) -> EpisodeEnvironment:
@@ -176,45 +212,6 @@ def _environment(run: AgentRun, harness_packages: str) -> EpisodeEnvironment:
         workspace=run.workspace_path,
         user=agent_sandbox.user,
         shared_verifier=task.has_shared_verifier,
-    )
-
-
-def _record(run: AgentRun, outcome: AgentOutcome, collected: _Collected, packages: bytes) -> Episode:
-    """Store the trace and the trees, and return the episode that names them. Does blocking I/O."""
-    context, blobs, trace = run.context, run.resources.blobs, collected.trace
-    logs = dict(collected.logs)
-    if context.log:
-        logs["output.log"] = file_entry(blobs, bytes(context.log))
-    if packages:
-        logs[PACKAGES_LOG] = file_entry(blobs, packages)
-
-    verifier_inputs = collected.verifier_inputs
-    warnings = [*context.task.warnings, *collected.warnings, *verifier_inputs.warnings, *outcome.warnings]
-    fork_report = None
-    if run.spec.fork and run.replay:
-        fork_report, fork_warnings = report_fork(run.spec.fork, run.replay, trace)
-        warnings += fork_warnings
-
-    return Episode(
-        ended_by=outcome.ended_by,
-        staged=save_tree(blobs, context.staged),
-        workspace=save_tree(blobs, collected.workspace),
-        trace=trace.save(blobs),
-        steps=sum(len(step.tool_calls) for step in trace.steps),
-        logs=save_tree(blobs, logs),
-        verification=verifier_inputs.verification,
-        artifacts=verifier_inputs.artifacts or {},
-        setting=_environment(run, logs[PACKAGES_LOG].digest if packages else ""),
-        seconds=round(outcome.seconds, 3),
-        startup_seconds=round(outcome.startup_seconds, 3),
-        usage=outcome.usage,
-        user_usage=outcome.user_usage,
-        user_messages=outcome.user_messages,
-        fork=fork_report,
-        saw_grading=run.harness.uses_solution,
-        warnings=tuple(warnings),
-        failure=outcome.failure,
-        is_cut_by_run_budget=outcome.is_cut_by_run_budget,
     )
 
 

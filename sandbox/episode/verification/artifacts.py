@@ -1,19 +1,23 @@
 """Artifacts: the files that are carried from the agent's container to a separate verifier's."""
 
+import logging
 import posixpath
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from functools import partial
 
 from pawbench_mcp.sandbox.runtime.containers import OpenContainer
-from pawbench_mcp.sandbox.runtime.sandbox import Completed, Snapshot
+from pawbench_mcp.sandbox.runtime.sandbox import Snapshot
 from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Artifact, Tests
-from pawbench_mcp.tasks.model.files import Entry, Tree, overlay, without
+from pawbench_mcp.tasks.model.files import Tree, overlay, without
+
+logger = logging.getLogger(__name__)
 
 
 async def run_hooks(tests: Tests, container: OpenContainer) -> list[str]:
     """Run the task's collect commands, those of `main` first. Returns a warning for each that fails."""
-    return [*await _run_in_main(tests, container), *await _run_in_services(tests, container)]
+    warnings = await _run_hooks(tests, container, in_main=True)
+    return warnings + await _run_hooks(tests, container, in_main=False)
 
 
 async def collect_artifacts(tests: Tests, container: OpenContainer, *, is_last: bool = True) -> Snapshot:
@@ -21,7 +25,8 @@ async def collect_artifacts(tests: Tests, container: OpenContainer, *, is_last: 
 
     The agent's processes are stopped before the other services are read, so that they cannot change those meanwhile.
     """
-    warnings = await _run_in_main(tests, container)
+    logger.info("Collecting the artifacts for a separate verifier")
+    warnings = await _run_hooks(tests, container, in_main=True)
     if is_last:
         await container.root.stop_processes()
     own = [artifact for artifact in tests.artifacts if artifact.service == MAIN_SERVICE]
@@ -31,7 +36,7 @@ async def collect_artifacts(tests: Tests, container: OpenContainer, *, is_last: 
         tree = _carried_over(snapshot.tree, own)
         warnings += snapshot.warnings
 
-    warnings += await _run_in_services(tests, container)
+    warnings += await _run_hooks(tests, container, in_main=False)
     for artifact in tests.artifacts:
         if artifact.service != MAIN_SERVICE and container.services:
             snapshot = await container.services.snapshot(artifact.service, artifact.path)
@@ -42,43 +47,6 @@ async def collect_artifacts(tests: Tests, container: OpenContainer, *, is_last: 
     return Snapshot(tree, warnings)
 
 
-async def _run_in_main(tests: Tests, container: OpenContainer) -> list[str]:
-    results: list[Completed] = []
-    for hook in tests.hooks:
-        if hook.service == MAIN_SERVICE:
-            sandbox = await container.as_user(hook.user)
-            results.append(await sandbox.run(hook.command, merge=True, seconds=hook.seconds))
-    return _failures(results)
-
-
-async def _run_in_services(tests: Tests, container: OpenContainer) -> list[str]:
-    results: list[Completed] = []
-    for hook in tests.hooks:
-        if hook.service != MAIN_SERVICE and container.services:
-            results.append(await container.services.run(hook.service, hook.command, hook.user, hook.seconds))
-    return _failures(results)
-
-
-def _failures(results: Sequence[Completed]) -> list[str]:
-    warnings: list[str] = []
-    for ran in results:
-        if ran.timed_out:
-            warnings.append(
-                f"A collect command did not end within its timeout_sec. {ran.text[-300:]}".strip()
-            )
-        elif ran.exit_code:
-            warnings.append(f"A collect command ended with code {ran.exit_code}: {ran.text[-300:]}")
-    return warnings
-
-
-def _carried_over(tree: Tree, artifacts: Sequence[Artifact]) -> Tree:
-    kept: set[str] = set()
-    for artifact in artifacts:
-        inside = {path: entry for path, entry in tree.items() if _belongs(f"/{path}", entry, artifact)}
-        kept.update(without(inside, partial(_is_excluded, artifact)))
-    return {path: entry for path, entry in tree.items() if path in kept}
-
-
 async def lay_out_artifacts(artifacts: Tree, tests: Tests, container: OpenContainer) -> None:
     """Copy the artifacts into the verifier's container. Each replaces what the image has at its path."""
     present = [artifact.path for artifact in tests.artifacts if artifact.path.lstrip("/") in artifacts]
@@ -87,11 +55,41 @@ async def lay_out_artifacts(artifacts: Tree, tests: Tests, container: OpenContai
     await verifier.put(artifacts, "/")
 
 
-def _belongs(path: str, entry: Entry, artifact: Artifact) -> bool:
-    """Whether an entry is a part of this artifact."""
-    if not _is_inside(path, artifact):
-        return False
-    return entry.kind != "link" or _stays_inside(path, entry.target, artifact)
+async def _run_hooks(tests: Tests, container: OpenContainer, *, in_main: bool) -> list[str]:
+    """Run the collect commands of the agent's container, or else those of the other services."""
+    warnings: list[str] = []
+    for hook in tests.hooks:
+        if in_main != (hook.service == MAIN_SERVICE):
+            continue
+        logger.info("Running a collect command in the service %s", hook.service)
+        if in_main:
+            sandbox = await container.as_user(hook.user)
+            ran = await sandbox.run(hook.command, merge=True, seconds=hook.seconds)
+        elif container.services:
+            ran = await container.services.run(hook.service, hook.command, hook.user, hook.seconds)
+        else:
+            continue
+
+        output = ran.text[-300:]
+        if ran.timed_out:
+            warnings.append(f"A collect command did not end within its timeout_sec. {output}".strip())
+        elif ran.exit_code:
+            warnings.append(f"A collect command ended with code {ran.exit_code}: {output}")
+    return warnings
+
+
+def _carried_over(tree: Tree, artifacts: Sequence[Artifact]) -> Tree:
+    """Keep the entries that are part of an artifact, except those that it excludes and links that lead out of it."""
+    kept: set[str] = set()
+    for artifact in artifacts:
+        inside: Tree = {}
+        for path, entry in tree.items():
+            if not _is_inside(f"/{path}", artifact):
+                continue
+            if entry.kind != "link" or _stays_inside(f"/{path}", entry.target, artifact):
+                inside[path] = entry
+        kept.update(without(inside, partial(_is_excluded, artifact)))
+    return {path: entry for path, entry in tree.items() if path in kept}
 
 
 def _is_inside(path: str, artifact: Artifact) -> bool:

@@ -1,7 +1,8 @@
 """WorkBuddy's composite verifier, run by the user's own copy of that package in a process beside this one.
 
-The process gets a scratch copy of the data set and none of our environment. To act in the task's container, it
-sends requests as lines of JSON; see `plugin_host.py`.
+A data set's plug-in runs outside any sandbox, so the user must allow it first. The process gets a scratch copy of
+the data set and none of our environment. To act in the task's container, it sends requests as lines of JSON; see
+`plugin_host.py`.
 """
 
 import json
@@ -34,8 +35,7 @@ from pawbench_mcp.tasks.model.episode import Verification
 from pawbench_mcp.tasks.model.failure import TaskError
 from pawbench_mcp.tasks.model.files import Blobs
 
-# MERGED
-# What the user must have done before a WorkBuddy plug-in may run.
+HOST_PROGRAM = Path(__file__).with_name("plugin_host.py")
 
 
 INSTALL = (
@@ -49,6 +49,9 @@ OUTDATED = (
     "This WorkBuddy package is from before a fix of August 2026, and scores too high where the agent's code crashes "
     "a task's verifier.py. Run `git pull` and `uv sync` in its folder."
 )
+
+
+Message = dict[str, Any]
 
 
 def plugin_obstacles(plugins: Iterable[Plugin], settings: SandboxSettings) -> list[str]:
@@ -69,14 +72,9 @@ def plugin_obstacles(plugins: Iterable[Plugin], settings: SandboxSettings) -> li
     return found
 
 
-def needed_modules(plugins: Iterable[Plugin]) -> list[str]:
-    """List the modules that the WorkBuddy package must have to score these tasks rightly."""
-    return [SCORING_FIX] if any(plugin.has_script_verifier for plugin in plugins) else []
-
-
 async def why_package_fails(plugins: Iterable[Plugin], settings: SandboxSettings) -> str:
     """Say why the configured Python's WorkBuddy package cannot run these plug-ins, or return an empty string."""
-    modules = ", ".join(["workbuddy_bench.judge", *needed_modules(plugins)])
+    modules = ", ".join(["workbuddy_bench.judge", *_needed_modules(plugins)])
     command = [Path(settings.workbuddy_python).expanduser(), "-I", "-c", f"import {modules}"]
     tried = await anyio.run_process(command, check=False, env={"HARBOR_TELEMETRY": "0"})
     if not tried.returncode:
@@ -86,53 +84,6 @@ async def why_package_fails(plugins: Iterable[Plugin], settings: SandboxSettings
     if SCORING_FIX in last_line:
         return OUTDATED
     return f"{settings.workbuddy_python} cannot import the WorkBuddy package: {last_line}. {INSTALL}"
-
-
-HOST_PROGRAM = Path(__file__).with_name("plugin_host.py")
-
-Message = dict[str, Any]
-
-
-class ContainerRequests:
-    """What the plug-in may ask of the container. Each method's name and arguments are the request's."""
-
-    def __init__(self, container: OpenContainer, default_user: str, blobs: Blobs) -> None:
-        self._container, self._default_user, self._blobs = container, default_user, blobs
-
-    async def run(
-        self, command: str, cwd: str, env: dict[str, str], seconds: float | None, user: str
-    ) -> Message:
-        sandbox = await self._container.as_user(user or self._default_user)
-        ran = await sandbox.run(command, cwd=cwd, env=env, seconds=seconds, most_bytes=16 * MEGABYTE)
-        streams = {
-            "stdout": ran.stdout.decode(errors="replace"),
-            "stderr": ran.stderr.decode(errors="replace"),
-        }
-        return streams | {"exit_code": ran.exit_code, "timed_out": ran.timed_out}
-
-    async def upload_folder(self, source: str, target: str) -> Message:
-        tree = await to_thread.run_sync(read_folder, Path(source), self._blobs)
-        await self._container.root.put(tree, target)
-        return {}
-
-    async def upload_file(self, source: str, target: str) -> Message:
-        folder, name = posixpath.split(target)
-        entry = await to_thread.run_sync(read_file, Path(source), self._blobs)
-        await self._container.root.put({name: entry}, folder)
-        return {}
-
-    async def download_folder(self, source: str, target: str) -> Message:
-        snapshot = await self._container.root.snapshot(source)
-        await to_thread.run_sync(write_folder, snapshot.tree, self._blobs, Path(target))
-        return {}
-
-    async def download_file(self, source: str, target: str) -> Message:
-        folder, name = posixpath.split(source)
-        entry = (await self._container.root.snapshot(folder, only=[name])).tree.get(name)
-        if not entry or entry.kind != "file":
-            return {"error": f"There is no file {source} in the container."}
-        await to_thread.run_sync(write_folder, {Path(target).name: entry}, self._blobs, Path(target).parent)
-        return {}
 
 
 async def run_plugin(
@@ -159,15 +110,14 @@ async def run_plugin(
                 "task": str(scratch / "dataset" / plugin.task_folder),
                 "trial": str(results.parent),
                 "env": container.fill(tests.env) | route,
-                "modules": needed_modules([plugin]),
+                "modules": _needed_modules([plugin]),
             }
-            container_requests = ContainerRequests(container, tests.user, sandboxes.blobs)
+            python = sandboxes.settings.workbuddy_python
+            container_requests = _ContainerRequests(container, tests.user, sandboxes.blobs)
             fault = f"The composite verifier did not end within {tests.seconds:g} s."
             with anyio.move_on_after(tests.seconds):
-                async with _host(
-                    sandboxes.settings.workbuddy_python, scratch, results / "plugin.log"
-                ) as host:
-                    fault = await _converse(host, job, container_requests)
+                async with _host_process(python, scratch, results / "plugin.log") as host:
+                    fault = await _serve_requests(host, job, container_requests)
             if SCORING_FIX in fault:
                 fault = OUTDATED
 
@@ -179,6 +129,11 @@ async def run_plugin(
     if judge and judge.calls:
         return Verification(results=kept, fault=fault, judge_model=judge.model.model, usage=judge.usage)
     return Verification(results=kept, fault=fault)
+
+
+def _needed_modules(plugins: Iterable[Plugin]) -> list[str]:
+    """List the modules that the WorkBuddy package must have to score these tasks rightly."""
+    return [SCORING_FIX] if any(plugin.has_script_verifier for plugin in plugins) else []
 
 
 @asynccontextmanager
@@ -195,7 +150,7 @@ async def _judge_route(judge: Gateway | None, container: OpenContainer) -> Async
 
 
 @asynccontextmanager
-async def _host(python: str, scratch: Path, log_file: Path) -> AsyncGenerator[Process]:
+async def _host_process(python: str, scratch: Path, log_file: Path) -> AsyncGenerator[Process]:
     """Start `plugin_host.py`. Leaving the block kills it and everything that it started."""
     env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(scratch), "HARBOR_TELEMETRY": "0"}
     with log_file.open("wb") as log:
@@ -215,7 +170,50 @@ async def _host(python: str, scratch: Path, log_file: Path) -> AsyncGenerator[Pr
             await process.aclose()
 
 
-async def _converse(host: Process, job: Message, container_requests: ContainerRequests) -> str:
+class _ContainerRequests:
+    """What the plug-in may ask of the container. Each method's name and arguments are the request's."""
+
+    def __init__(self, container: OpenContainer, default_user: str, blobs: Blobs) -> None:
+        self._container, self._default_user, self._blobs = container, default_user, blobs
+
+    async def run(
+        self, command: str, cwd: str, env: dict[str, str], seconds: float | None, user: str
+    ) -> Message:
+        sandbox = await self._container.as_user(user or self._default_user)
+        ran = await sandbox.run(command, cwd=cwd, env=env, seconds=seconds, most_bytes=16 * MEGABYTE)
+        return {
+            "stdout": ran.stdout.decode(errors="replace"),
+            "stderr": ran.stderr.decode(errors="replace"),
+            "exit_code": ran.exit_code,
+            "timed_out": ran.timed_out,
+        }
+
+    async def upload_folder(self, source: str, target: str) -> Message:
+        tree = await to_thread.run_sync(read_folder, Path(source), self._blobs)
+        await self._container.root.put(tree, target)
+        return {}
+
+    async def upload_file(self, source: str, target: str) -> Message:
+        folder, name = posixpath.split(target)
+        entry = await to_thread.run_sync(read_file, Path(source), self._blobs)
+        await self._container.root.put({name: entry}, folder)
+        return {}
+
+    async def download_folder(self, source: str, target: str) -> Message:
+        snapshot = await self._container.root.snapshot(source)
+        await to_thread.run_sync(write_folder, snapshot.tree, self._blobs, Path(target))
+        return {}
+
+    async def download_file(self, source: str, target: str) -> Message:
+        folder, name = posixpath.split(source)
+        entry = (await self._container.root.snapshot(folder, only=[name])).tree.get(name)
+        if not entry or entry.kind != "file":
+            return {"error": f"There is no file {source} in the container."}
+        await to_thread.run_sync(write_folder, {Path(target).name: entry}, self._blobs, Path(target).parent)
+        return {}
+
+
+async def _serve_requests(host: Process, job: Message, container_requests: _ContainerRequests) -> str:
     """Serve the verifier's requests until it ends. Returns why it failed, or an empty string."""
     assert host.stdin and host.stdout
     replies, requests = host.stdin, BufferedByteReceiveStream(host.stdout)

@@ -13,10 +13,6 @@ from pawbench_mcp.tasks.model.failure import ProviderError
 from pawbench_mcp.tasks.model.variables import USUAL_NAMES, Purpose, judge_variables, named_in, prefix_of
 
 
-class JudgeFailedError(ProviderError):
-    kind = "judge"
-
-
 def why_a_judge_is_needed(tests: Tests, given: set[str]) -> str:
     """Say why the tests cannot start without a judge, or return "". `given` names the variables that they get."""
     missing = [name for name in tests.required_for_judge if name not in given]
@@ -31,7 +27,7 @@ async def verifier_variables(
 ) -> AsyncGenerator[dict[str, str]]:
     """Yield the tests' variables, and meanwhile serve the judge in the container if they may call a model.
 
-    Raises JudgeFailedError, even if the tests survive the failure, since they then tend to give the agent a 0.
+    Raises ProviderError if the judge fails, even if the tests survive that, since they then tend to give a 0.
     """
     if not (judge and tests.judge_variables):
         yield container.fill(tests.env)
@@ -47,7 +43,7 @@ async def verifier_variables(
         judge.check_provider()
     except ProviderError as error:
         failure = error.failure
-        raise JudgeFailedError(failure.message, stops_run=failure.stops_run, cause=failure.cause) from None
+        raise _JudgeFailedError(failure.message, stops_run=failure.stops_run, cause=failure.cause) from None
 
 
 def judge_warnings(judge: Gateway | None) -> list[str]:
@@ -60,6 +56,10 @@ def judge_warnings(judge: Gateway | None) -> list[str]:
             f"The tests got an error from the judge, so the score may be too low: {message[:300]}"
         )
     return warnings
+
+
+class _JudgeFailedError(ProviderError):
+    kind = "judge"
 
 
 def _to_replace(tests: Tests, container: OpenContainer) -> dict[str, Purpose]:

@@ -1,5 +1,6 @@
 """Take a task through its steps in one container: set each one up, verify it, and decide whether the next begins."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -36,8 +37,12 @@ done
 """
 
 
+logger = logging.getLogger(__name__)
+
+
 async def set_up_step(step: TaskStep, sandbox: Sandbox) -> None:
     """Add the step's files, run its setup.sh and wait for its health check. Raises TaskError if one of those fails."""
+    logger.info("Setting up the step %s", step.name)
     if step.files:
         paths = "".join(f"{entry.kind} {path}\0" for path, entry in sorted(step.files.items()))
         await sandbox.run(_MAKE_ROOM, stdin=paths.encode(), seconds=SETUP_SECONDS)
@@ -57,6 +62,8 @@ async def set_up_step(step: TaskStep, sandbox: Sandbox) -> None:
 
 @dataclass
 class StepRunner:
+    """Knows which step a task is in, and holds the results of those that have been verified."""
+
     steps: Sequence[TaskStep]
     container: OpenContainer
     agent: Sandbox
@@ -96,7 +103,7 @@ class StepRunner:
             return False
         return True
 
-    async def finish(self, judge: Gateway | None, trace: Trace | None) -> Verification:
+    async def finish(self, judge: Gateway | None, trace: Trace) -> Verification:
         """Verify the current step unless that is done, and return the results of all the steps."""
         if len(self._verified) < self.number:
             await self._verify(judge, trace, [], is_last=True)
@@ -113,12 +120,12 @@ class StepRunner:
         return verification
 
     async def _verify(
-        self, judge: Gateway | None, trace: Trace | None, warnings: Sequence[str], *, is_last: bool
+        self, judge: Gateway | None, trace: Trace, warnings: Sequence[str], *, is_last: bool
     ) -> Verification:
         tests, container, sandboxes = self.current.tests, self.container, self.sandboxes
-        if trace:  # As in Harbor, a step's verifier sees that step's part of the trajectory.
-            own_steps = tuple(step for step in trace.steps if step.turn >= self.number)
-            trace = Trace(threads=trace.threads, steps=own_steps)
+        # As in Harbor, a step's verifier sees that step's part of the trajectory.
+        own_steps = tuple(step for step in trace.steps if step.turn >= self.number)
+        trace = Trace(threads=trace.threads, steps=own_steps)
 
         if tests.container:
             artifacts = await collect_artifacts(tests, container, is_last=is_last)

@@ -1,8 +1,10 @@
-"""Run a task's tests: clear what the agent could have planted, run test.sh or the plug-in, and keep the results."""
+"""Run a task's tests: clear what the agent could have planted, run test.sh or the plug-in, and read the rewards."""
 
 import json
+import logging
 import math
 import re
+import time
 from typing import cast
 
 from anyio import to_thread
@@ -28,18 +30,19 @@ from pawbench_mcp.tasks.model.failure import SandboxError
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, overlay, read_bytes
 from pawbench_mcp.tasks.model.trace import Trace
 
-# MERGED
-# The agent's trajectory, where a verifier looks for it: /logs/agent/trajectory.json, in ATIF.
-
-
 AGENT_FOLDER = "/logs/agent"
 TRAJECTORY_FILE = "trajectory.json"
+
+RESULT_BYTES = 16 * MEGABYTE
+
+SCORE_KEYS = ("reward", "overall", "test_pass_rate", "score")
+"""The first of these that reward.json has is the score. `overall` and `test_pass_rate` are WorkBuddy's."""
 
 # A verifier that knew the harness or the model could favour one, so it is told neither.
 _ANONYMOUS = Author(session_id="cell", harness="pawbench-mcp")
 
 # The folder's other files stay, since a task may ask the agent to leave its answer there.
-_MAKE_ROOM = f"""
+_CLEAR_TRAJECTORY = f"""
 set -e
 if [ ! -d {AGENT_FOLDER} ]; then rm -f {AGENT_FOLDER}; mkdir -m 777 {AGENT_FOLDER}; fi
 cd {AGENT_FOLDER}
@@ -47,27 +50,8 @@ if [ -L images ] || [ ! -d images ]; then rm -f images; fi
 rm -rf -- "$@"
 """
 
-
-async def put_trajectory(trace: Trace, root: Sandbox, blobs: Blobs) -> str:
-    """Write the trajectory in place of any that the agent planted. Returns why that failed, or an empty string."""
-    files = await to_thread.run_sync(_files, trace, blobs)
-    cleared = await root.run(["bash", "-c", _MAKE_ROOM, "clear", *files], cwd="/", merge=True, seconds=120)
-    if cleared.exit_code:
-        return f"The trajectory could not be put in {AGENT_FOLDER}: {cleared.text[-500:]}"
-    await root.put(files, AGENT_FOLDER)
-    return ""
-
-
-def _files(trace: Trace, blobs: Blobs) -> Tree:
-    document = json.dumps(atif_document(trace, _ANONYMOUS, blobs), indent=1)
-    files = {TRAJECTORY_FILE: file_entry(blobs, document.encode())}
-    for path, digest in atif_images(trace).items():
-        files[path] = file_entry(blobs, read_bytes(blobs, digest))
-    return files
-
-
 # All old results are removed, since tests may read a forged report. The folders may be volumes, so they are emptied.
-_CLEAR = f"""
+_CLEAR_RESULTS = f"""
 set -e
 shopt -s dotglob nullglob
 for folder in /logs {RESULTS_FOLDER} "$@"; do
@@ -82,14 +66,16 @@ _TAMPERING = (
     "All the agent's processes were stopped before the tests."
 )
 
+logger = logging.getLogger(__name__)
+
 
 async def verify(
     tests: Tests,
     container: OpenContainer,
     sandboxes: Sandboxes,
     judge: Gateway | None,
-    tests_in_the_image: Tree | None = None,
-    trace: Trace | None = None,
+    tests_in_the_image: Tree | None,
+    trace: Trace,
     *,
     is_last: bool = True,
 ) -> Verification:
@@ -99,8 +85,12 @@ async def verify(
     Unless this `is_last`, the container's processes keep running for the next step.
     If the agent has left processes, the tests and their results are in folders that those cannot see.
     """
-    if tests_in_the_image is not None and (fakes := await _fakes(tests, container, sandboxes)):
-        return Verification(fault=f"The agent replaced programs that the tests use: {some_of(fakes, 5)}.")
+    logger.info("Running the task's tests, with a limit of %g s", tests.seconds)
+    if tests_in_the_image is not None:
+        fakes = await _find_faked_programs(tests, container, sandboxes.blobs)
+        if fakes:
+            logger.info("The tests were not run, since the agent replaced programs that they use")
+            return Verification(fault=f"The agent replaced programs that the tests use: {some_of(fakes, 5)}.")
 
     async def verify_in(view: OpenContainer) -> Verification:
         return await _verify(tests, view, sandboxes, judge, tests_in_the_image, trace, is_last)
@@ -123,15 +113,50 @@ async def verify(
                 await container.root.limits_reached()  # This raises if the agent's container has died too.
                 return Verification(fault="The tests were killed by another process in the container.")
     except TamperedError:
+        logger.info("The tests' folders were tampered with, so all the agent's processes are being stopped")
         await container.stop_the_agent(unless_serving=False)
         verification = await verify_in(container)
         return verification.model_copy(update={"warnings": (_TAMPERING, *verification.warnings)})
 
 
-async def _fakes(tests: Tests, container: OpenContainer, sandboxes: Sandboxes) -> list[str]:
+async def verify_separately(
+    tests: Tests,
+    task_files: Tree,
+    artifacts: Tree,
+    trace: Trace,
+    sandboxes: Sandboxes,
+    judge: Gateway | None,
+) -> Verification:
+    """Run tests that have a container of their own, on the artifacts from the agent's."""
+    assert tests.container
+    logger.info("Opening the verifier's own container")
+    async with open_container(tests.container, sandboxes, tests.seconds + 600) as container:
+        if task_files and tests.files:
+            await container.root.put(task_files)
+        await lay_out_artifacts(artifacts, tests, container)
+        return await verify(tests, container, sandboxes, judge, tests_in_the_image=None, trace=trace)
+
+
+async def reset_tests(root: Sandbox, folders: list[str], tests_in_the_image: Tree | None, files: Tree) -> str:
+    """Remove old results, and put `files` and the image's own in `folders`. Returns why that failed, or ""."""
+    stale = [] if tests_in_the_image is None else folders
+    cleared = await root.run(
+        ["bash", "-c", _CLEAR_RESULTS, "clear", *stale], cwd="/", merge=True, seconds=120
+    )
+    if cleared.exit_code:
+        return f"Old rewards and tests could not be cleared: {cleared.text[-500:]}"
+
+    for folder in folders:
+        await root.put(overlay(tests_in_the_image or {}, files), folder)
+    await root.run(["mkdir", "-p", "--", root.workspace], cwd="/")  # The agent may have removed it.
+    return ""
+
+
+async def _find_faked_programs(tests: Tests, container: OpenContainer, blobs: Blobs) -> list[str]:
+    """List the programs that the agent has replaced, among the usual ones and any that test.sh may name."""
     script = b""
     if "test.sh" in tests.files:
-        script = await to_thread.run_sync(read_bytes, sandboxes.blobs, tests.files["test.sh"].digest, 100_000)
+        script = await to_thread.run_sync(read_bytes, blobs, tests.files["test.sh"].digest, 100_000)
     words = set(re.findall(r"[\w.+-]+", script.decode(errors="replace")))
     return await container.root.find_fakes(sorted(words), RESULTS_FOLDER)
 
@@ -142,12 +167,13 @@ async def _verify(
     sandboxes: Sandboxes,
     judge: Gateway | None,
     tests_in_the_image: Tree | None,
-    trace: Trace | None,
+    trace: Trace,
     is_last: bool,
 ) -> Verification:
+    started = time.monotonic()
     fault = await reset_tests(container.root, tests.folders, tests_in_the_image, tests.files)
-    if trace and not fault:
-        fault = await put_trajectory(trace, container.root, sandboxes.blobs)
+    if not fault:
+        fault = await _put_trajectory(trace, container.root, sandboxes.blobs)
     if not judge and not fault:
         fault = why_a_judge_is_needed(tests, set(container.variables))
 
@@ -159,39 +185,30 @@ async def _verify(
         verification = await run_plugin(tests.plugin, tests, container, sandboxes, judge)
     else:
         verification = await _run_script(tests, container, judge, is_last)
+    ending = "gave no usable result" if verification.fault else "ended"
+    logger.info("The tests %s after %.1f s", ending, time.monotonic() - started)
 
     warnings = [*verification.warnings, *container.take_warnings()]
     warnings += [warning for warning in judge_warnings(judge) if warning not in from_earlier_steps]
     return verification.model_copy(update={"warnings": tuple(warnings)})
 
 
-async def verify_separately(
-    tests: Tests,
-    task_files: Tree,
-    artifacts: Tree,
-    trace: Trace | None,
-    sandboxes: Sandboxes,
-    judge: Gateway | None,
-) -> Verification:
-    """Run tests that have a container of their own, on the artifacts from the agent's."""
-    assert tests.container
-    async with open_container(tests.container, sandboxes, tests.seconds + 600) as container:
-        if task_files and tests.files:
-            await container.root.put(task_files)
-        await lay_out_artifacts(artifacts, tests, container)
-        return await verify(tests, container, sandboxes, judge, trace=trace)
+async def _put_trajectory(trace: Trace, root: Sandbox, blobs: Blobs) -> str:
+    """Write the trajectory in ATIF, in place of any that the agent planted. Returns why that failed, or ""."""
 
+    def store_files() -> Tree:
+        document = json.dumps(atif_document(trace, _ANONYMOUS, blobs), indent=1)
+        files = {TRAJECTORY_FILE: file_entry(blobs, document.encode())}
+        for path, digest in atif_images(trace).items():
+            files[path] = file_entry(blobs, read_bytes(blobs, digest))
+        return files
 
-async def reset_tests(root: Sandbox, folders: list[str], tests_in_the_image: Tree | None, files: Tree) -> str:
-    """Remove old results, and put `files` and the image's own in `folders`. Returns why that failed, or ""."""
-    stale = [] if tests_in_the_image is None else folders
-    cleared = await root.run(["bash", "-c", _CLEAR, "clear", *stale], cwd="/", merge=True, seconds=120)
+    files = await to_thread.run_sync(store_files)
+    command = ["bash", "-c", _CLEAR_TRAJECTORY, "clear", *files]
+    cleared = await root.run(command, cwd="/", merge=True, seconds=120)
     if cleared.exit_code:
-        return f"Old rewards and tests could not be cleared: {cleared.text[-500:]}"
-
-    for folder in folders:
-        await root.put(overlay(tests_in_the_image or {}, files), folder)
-    await root.run(["mkdir", "-p", "--", root.workspace], cwd="/")  # The agent may have removed it.
+        return f"The trajectory could not be put in {AGENT_FOLDER}: {cleared.text[-500:]}"
+    await root.put(files, AGENT_FOLDER)
     return ""
 
 
@@ -217,32 +234,22 @@ async def _run_script(
         fault = (
             f"The tests did not end within {tests.seconds:g} s. Raise timeout_multiplier if they need longer."
         )
+    calls_a_model = bool(tests.judge_variables)
+    all_variables = {**container.env, **env}
+    keys = [name for name, purpose in tests.judge_variables.items() if purpose == "key"]
+    has_a_key = any(all_variables.get(name) for name in keys)
+
     results = await root.snapshot(RESULTS_FOLDER)
     verification = Verification(
         results=results.tree,
         fault=fault,
         is_out_of_memory=after["memory_mb"] > before["memory_mb"],
+        lacked_judge=calls_a_model and not judge and not has_a_key,
         warnings=tuple(results.warnings),
     )
-    if not tests.judge_variables:
-        return verification
-    if judge:
+    if calls_a_model and judge:
         return verification.model_copy(update={"judge_model": judge.model.model, "usage": judge.usage})
-    return verification.model_copy(update={"lacked_judge": not _has_a_key(tests, {**container.env, **env})})
-
-
-def _has_a_key(tests: Tests, env: dict[str, str]) -> bool:
-    return any(env.get(name) for name, purpose in tests.judge_variables.items() if purpose == "key")
-
-
-# MERGED
-# Read the numbers that a task's tests wrote.
-
-
-RESULT_BYTES = 16 * MEGABYTE
-
-SCORE_KEYS = ("reward", "overall", "test_pass_rate", "score")
-"""The first of these that reward.json has is the score. `overall` and `test_pass_rate` are WorkBuddy's."""
+    return verification
 
 
 class RewardError(Exception):
@@ -251,10 +258,6 @@ class RewardError(Exception):
     def __init__(self, message: str, summary: str = "") -> None:
         super().__init__(message)
         self.summary = summary or message
-
-
-def reward_file(results: Tree) -> str:
-    return "reward.json" if "reward.json" in results else "reward.txt"
 
 
 def read_rewards(results: Tree, blobs: Blobs, score_key: str) -> dict[str, float]:
@@ -285,25 +288,16 @@ def read_rewards(results: Tree, blobs: Blobs, score_key: str) -> dict[str, float
     return numbers
 
 
+def reward_file(results: Tree) -> str:
+    return "reward.json" if "reward.json" in results else "reward.txt"
+
+
 def named_score(rewards: dict[str, float], score_key: str) -> str | None:
     """Return the key whose name shows that it is the score: `score_key`, or else a usual one."""
     for key in (score_key, *SCORE_KEYS):
         if key and key in rewards:
             return key
     return None
-
-
-def _parse_json(text: str, score_key: str) -> dict[str, float]:
-    """Read reward.json without its notes. A value that should be a number, and is not, becomes NaN."""
-    written: object = json.loads(text)
-    entries = cast(Json, written) if isinstance(written, dict) else {"reward": written}
-
-    rewards: dict[str, float] = {}
-    for key, value in well_formed(entries).items():
-        if _is_note(key, value) and key not in (*SCORE_KEYS, score_key):
-            continue
-        rewards[key] = float(value) if isinstance(value, int | float) else math.nan
-    return rewards
 
 
 def result_text(results: Tree, name: str, blobs: Blobs) -> str:
@@ -314,5 +308,15 @@ def result_text(results: Tree, name: str, blobs: Blobs) -> str:
     return read_bytes(blobs, entry.digest, RESULT_BYTES).decode("utf-8-sig", errors="replace")
 
 
-def _is_note(key: str, value: object) -> bool:
-    return key.startswith("_") or isinstance(value, str | list | dict)
+def _parse_json(text: str, score_key: str) -> dict[str, float]:
+    """Read reward.json without its notes. A value that should be a number, and is not, becomes NaN."""
+    written: object = json.loads(text)
+    entries = cast(Json, written) if isinstance(written, dict) else {"reward": written}
+
+    rewards: dict[str, float] = {}
+    for key, value in well_formed(entries).items():
+        is_note = key.startswith("_") or isinstance(value, str | list | dict)
+        if is_note and key not in (*SCORE_KEYS, score_key):
+            continue
+        rewards[key] = float(value) if isinstance(value, int | float) else math.nan
+    return rewards

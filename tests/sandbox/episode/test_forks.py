@@ -3,7 +3,7 @@
 import pytest
 
 from pawbench_mcp.sandbox.episode.clock import Clock
-from pawbench_mcp.sandbox.episode.forks import OriginsTime
+from pawbench_mcp.sandbox.episode.forks import OriginTimekeeper
 from pawbench_mcp.tasks.model.episode import Fork
 from pawbench_mcp.tasks.model.task import Turn
 from pawbench_mcp.tasks.model.trace import Step, Trace
@@ -28,7 +28,7 @@ async def test_an_older_trace_counts_no_start_up_no_failed_call_and_no_more_than
 ):
     clock = Clock(limit=60, startup_limit=60)
     fork = Fork(cell_id="origin", trace="", origin_seconds=origin_seconds)
-    OriginsTime(fork, WITHOUT_CLOCK, clock).reach(5, turn=2)
+    OriginTimekeeper(fork, WITHOUT_CLOCK, clock).reach(5, turn=2)
 
     assert clock.seconds == pytest.approx(used, abs=0.5)
 

@@ -5,8 +5,8 @@ import shlex
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.episode.clock import Clock
-from pawbench_mcp.sandbox.episode.turns import MAX_TOO_LONG, until_time_is_up
+from pawbench_mcp.sandbox.episode.clock import Clock, until_time_is_up
+from pawbench_mcp.sandbox.episode.turns import MAX_TOO_LONG
 from pawbench_mcp.tasks.model.task import FileEdit, Turn
 from tests.support.model import Fail, Say, in_order
 from tests.support.suites import PROMPT
