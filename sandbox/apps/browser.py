@@ -201,8 +201,18 @@ ACTION_SECONDS = 30
 MAX_WAIT_SECONDS = 10
 SNAPSHOT_CHARACTERS = 60_000
 KEYS = (
-    *("Enter", "Tab", "Shift+Tab", "Space", "Backspace", "Escape", "Home", "End"),
-    *("ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight"),
+    "Enter",
+    "Tab",
+    "Shift+Tab",
+    "Space",
+    "Backspace",
+    "Escape",
+    "Home",
+    "End",
+    "ArrowUp",
+    "ArrowDown",
+    "ArrowLeft",
+    "ArrowRight",
 )
 
 _FORMATS = {"date": ("%Y-%m-%d", "2026-01-31"), "time": ("%H:%M", "14:30, on the 24-hour clock")}

@@ -1,8 +1,9 @@
 """A task's own container, started as Harbor's format says: its user, folder, limits, entry point and health check."""
 
+import logging
 import re
-from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -44,8 +45,13 @@ _ADD_USER = (
 )
 
 
+logger = logging.getLogger(__name__)
+
+
 @dataclass
 class OpenContainer:
+    """A task's container while it runs. `root` runs commands in it as root."""
+
     root: Sandbox
     launch: Launch
     network: Network
@@ -55,6 +61,7 @@ class OpenContainer:
     home: str = ""
     """The home folder for every user, if the image or the task sets HOME."""
     entry_point: int = 0
+    """The process id of the image's entry point, if one was started."""
     has_agents_processes: bool = False
     """Whether processes that the agent started in the background have been left running."""
     env: Mapping[str, str] = field(default_factory=dict[str, str])
@@ -146,7 +153,7 @@ async def open_container(
         sandboxes.backend.network_for(bool(container.hosts)) if container.network else "none",
         task_limits(container, sandboxes.settings.limits, (await sandboxes.machine()).cpus),
         {toolkit.key: toolkit.prefix for toolkit in (runtime, *toolkits)},
-        own=SandboxPaths(
+        own_paths=SandboxPaths(
             container.workdir or image.workdir, home="/tmp", python=f"{runtime.prefix}/bin/python"
         ),
         env=image.env | fill_all(container.env, variables),
@@ -155,14 +162,14 @@ async def open_container(
     async with AsyncExitStack() as stack:
         services = None
         first_services, last_services = split_at_main(container.services)
-        with _blaming_an_unfit_image():
+        try:
             if container.services:
                 services = await open_services(container, launch, sandboxes, seconds, stack)
                 network = services.network
                 launch = replace(
                     launch,
                     network="none",
-                    network_of=services.holder.container_id,
+                    network_of=services.network_owner.container_id,
                     env=image.env | network.env | fill_all(container.env, variables),
                 )
                 root = await stack.enter_async_context(sandboxes.start(launch, seconds))
@@ -170,6 +177,10 @@ async def open_container(
                 root = await stack.enter_async_context(sandboxes.start(launch, seconds))
                 allowed = container.hosts.setup if container.hosts else ANY_HOST
                 network = await stack.enter_async_context(connect_network(root, allowed, sandboxes.settings))
+        except SandboxError as error:
+            if re.search(r"no such file|GLIBC|exec format", str(error)):
+                raise TaskError(f"{UNFIT_IMAGE} {error}") from error
+            raise
 
         await _run_or_fail(root, ["bash", "-c", _LOG_FOLDERS], UNFIT_IMAGE)
         if container.new_user:
@@ -182,9 +193,9 @@ async def open_container(
             launch,
             network,
             image,
-            container.user or image.user,
-            variables,
-            launch.env.get("HOME", ""),
+            default_user=container.user or image.user,
+            variables=variables,
+            home=launch.env.get("HOME", ""),
             env=launch.env,
             services=services,
             host_rules=container.hosts,
@@ -196,14 +207,18 @@ async def open_container(
         yield opened
 
 
-@contextmanager
-def _blaming_an_unfit_image() -> Generator[None]:
-    try:
-        yield
-    except SandboxError as error:
-        if re.search(r"no such file|GLIBC|exec format", str(error)):
-            raise TaskError(f"{UNFIT_IMAGE} {error}") from error
-        raise
+async def wait_until_healthy(sandbox: Sandbox, check: Healthcheck, name: str) -> None:
+    """Repeat a check until it passes. Raises TaskError, which begins with its `name`, if time runs out."""
+    logger.info("%s has %g s to pass", name, check.seconds)
+    output = ""
+    with anyio.move_on_after(check.seconds):
+        while True:
+            result = await sandbox.run(check.command, merge=True)
+            if result.exit_code == 0:
+                return
+            output = result.text
+            await anyio.sleep(HEALTH_POLL_SECONDS)
+    raise TaskError(f"{name} did not pass within {check.seconds:g} s. {output[-500:]}".strip())
 
 
 async def _start_main(opened: OpenContainer, container: Container, dependents: Sequence[Service]) -> None:
@@ -212,8 +227,13 @@ async def _start_main(opened: OpenContainer, container: Container, dependents: S
     if entrypoint is None:
         entrypoint = opened.image.entrypoint
     if entrypoint or container.command:
+        logger.info("Starting the image's entry point")
+        sandbox = await opened.as_user()
         command = [*entrypoint, *(container.command or IDLE)]
-        opened.entry_point = await _start_entry_point(await opened.as_user(), command)
+        started = await _run_guest_script(sandbox, _PROCESSES, "start", *command, cwd=sandbox.workspace)
+        if started.exit_code:
+            raise TaskError(f"The image's entry point failed: {started.text.strip()[-1000:]}")
+        opened.entry_point = int(started.stdout)
 
     async def wait_for_main() -> None:
         if healthcheck := container.healthcheck or opened.image.healthcheck:
@@ -226,26 +246,6 @@ async def _start_main(opened: OpenContainer, container: Container, dependents: S
         await opened.services.start(dependents)
         await opened.services.wait_until_ready()
     await wait_for_main()
-
-
-async def _start_entry_point(sandbox: Sandbox, entry_point: Sequence[str]) -> int:
-    started = await _run_guest_script(sandbox, _PROCESSES, "start", *entry_point, cwd=sandbox.workspace)
-    if started.exit_code:
-        raise TaskError(f"The image's entry point failed: {started.text.strip()[-1000:]}")
-    return int(started.stdout)
-
-
-async def wait_until_healthy(sandbox: Sandbox, check: Healthcheck, name: str) -> None:
-    """Repeat a check until it passes. Raises TaskError, which begins with its `name`, if time runs out."""
-    output = ""
-    with anyio.move_on_after(check.seconds):
-        while True:
-            result = await sandbox.run(check.command, merge=True)
-            if result.exit_code == 0:
-                return
-            output = result.text
-            await anyio.sleep(HEALTH_POLL_SECONDS)
-    raise TaskError(f"{name} did not pass within {check.seconds:g} s. {output[-500:]}".strip())
 
 
 async def _run_or_fail(sandbox: Sandbox, command: Sequence[str], failure_message: str) -> None:

@@ -1,5 +1,6 @@
 """Installing a toolkit. The host fetches the runtime; the package's own code runs only in the sandbox."""
 
+import logging
 import tarfile
 import tempfile
 from collections.abc import Mapping
@@ -25,6 +26,9 @@ _VIRTUAL_PACKAGES = {
 }
 
 
+logger = logging.getLogger(__name__)
+
+
 async def install(
     toolkit: Toolkit,
     sandbox: Sandbox,
@@ -34,6 +38,8 @@ async def install(
     downloads: Mapping[str, str],
     progress: Progress,
 ) -> None:
+    """Unpack the toolkit's runtime at `prefix`, and run its steps. Raises SandboxError."""
+    logger.info("Fetching the runtime of %s from conda-forge", toolkit)
     progress(f"Installing {toolkit}: fetching {', '.join(toolkit.conda)}")
     with tempfile.TemporaryFile(dir=settings.cache) as runtime:
         await _fetch_runtime(toolkit, prefix, platform, settings.cache, runtime)
@@ -49,7 +55,8 @@ async def install(
         await sandbox.write(bundle, settings.ca_bundle.read_bytes())
         env |= {"SSL_CERT_FILE": bundle, "NODE_EXTRA_CA_CERTS": bundle}
 
-    for step in toolkit.steps:
+    for number, step in enumerate(toolkit.steps, start=1):
+        logger.info("Installing %s: step %d of %d", toolkit, number, len(toolkit.steps))
         progress(f"Installing {toolkit}: {step}")
         log = b""
         async with sandbox.spawn(f'PATH="$PREFIX/bin:$PATH"; {step}', env=env, merge=True) as process:

@@ -75,7 +75,7 @@ class Sandbox:
     def __init__(
         self,
         link: Link,
-        places: SandboxPaths,
+        paths: SandboxPaths,
         limits: Limits,
         blobs: Blobs,
         *,
@@ -85,8 +85,8 @@ class Sandbox:
     ) -> None:
         self.network = network
         self.container_id, self.host_pid = container_id, host_pid
-        self.workspace, self.home, self.scratch = places.workspace, places.home, places.scratch
-        self.python = places.python
+        self.workspace, self.home, self.scratch = paths.workspace, paths.home, paths.scratch
+        self.python = paths.python
         self.limits = limits
         self.keep_first: Sequence[str] = ()
         """The names of files and folders that a snapshot takes first, in case it reaches its limits."""
@@ -179,16 +179,16 @@ class Sandbox:
 
     async def snapshot(self, folder: str = "", only: Sequence[str] = ()) -> Snapshot:
         """Store a folder's contents, modes and links. Files beyond the limits are left out, with a warning."""
-        if (folder or self.workspace) == "/" and not only:
-            return Snapshot(
-                {}, ["The working directory is /, so no files were kept. A workdir would change that."]
-            )
+        folder = folder or self.workspace
+        if folder == "/" and not only:
+            warning = "The working directory is /, so no files were kept. A workdir would change that."
+            return Snapshot({}, [warning])
 
         most_bytes, most_files = self.limits.snapshot_mb * MEGABYTE, self.limits.snapshot_files
         limits = {"most_bytes": most_bytes, "most_files": most_files, "only": only, "first": self.keep_first}
 
         with tempfile.SpooledTemporaryFile(MEGABYTE) as tarball:
-            async with self._request("pack", folder=folder or self.workspace, **limits) as channel:
+            async with self._request("pack", folder=folder, **limits) as channel:
                 while chunk := await channel.receive():
                     tarball.write(chunk)
                     if tarball.tell() > most_bytes + most_files * 16_384:
@@ -203,11 +203,17 @@ class Sandbox:
         result = channel.result or {}
         for name in result.get("torn", ()):  # These files shrank while they were being read.
             tree.pop(printable(name), None)
-        return Snapshot(tree, self._snapshot_warnings(result))
+        if not result.get("left_out"):
+            return Snapshot(tree, [])
+
+        names = printable(", ".join(shorten(name, 300) for name in result["left_out"]))[:2000]
+        size = f"{self.limits.snapshot_mb} MB and {most_files} files"
+        return Snapshot(
+            tree, [f"The snapshot, limited to {size}, leaves out {result['left_out_count']}: {names}"]
+        )
 
     async def stop_processes(self) -> None:
-        async with self._request("stop"):
-            pass
+        await self._ask("stop")
 
     async def limit_warnings(self) -> list[str]:
         """Return a warning for each limit on memory, processes or disk that has been reached."""
@@ -220,9 +226,8 @@ class Sandbox:
 
     async def limits_reached(self) -> Counter[str]:
         """Count how often the limits `memory_mb`, `processes` and `disk_mb` have been reached so far."""
-        async with self._request("limits", has_cgroup=bool(self.container_id)) as channel:
-            pass
-        return Counter[str]((channel.result or {}).get("reached"))
+        result = await self._ask("limits", has_cgroup=bool(self.container_id))
+        return Counter[str](result.get("reached"))
 
     async def wait_for_disk_limit(self) -> None:
         """Return when the supervisor stops the sandbox's processes for writing too much."""
@@ -231,21 +236,18 @@ class Sandbox:
 
     async def find_fakes(self, names: Sequence[str], results_folder: str) -> list[str]:
         """Return the paths of the programs that have been replaced in order to fool the tests."""
-        async with self._request("find_fakes", names=names, results_folder=results_folder) as channel:
-            pass
-        return [printable(path) for path in (channel.result or {})["fakes"]]
+        result = await self._ask("find_fakes", names=names, results_folder=results_folder)
+        return [printable(path) for path in result["fakes"]]
 
     async def configure(self, **settings: object) -> None:
         """Raises TamperedError if the sandbox could not get its private folders because of the agent."""
-        async with self._request("configure", **settings) as channel:
-            pass
-        if (channel.result or {}).get("is_tampered_with"):
+        result = await self._ask("configure", **settings)
+        if result.get("is_tampered_with"):
             raise TamperedError
 
     async def seal_network(self, env: Mapping[str, str]) -> None:
         """Set these variables for every later command, and let none of them change the network."""
-        async with self._request("seal_network", env=env, has_capability=bool(self.container_id)):
-            pass
+        await self._ask("seal_network", env=env, has_capability=bool(self.container_id))
 
     @property
     def is_running(self) -> bool:
@@ -287,8 +289,15 @@ class Sandbox:
                 raise ConnectionRefusedError(f"Nothing listens on port {port}.")
             yield channel
 
+    async def _ask(self, do: str, **arguments: object) -> dict[str, Any]:
+        """Make a request that carries no data, and return its result."""
+        async with self._request(do, **arguments) as channel:
+            pass
+        return channel.result or {}
+
     @asynccontextmanager
     async def _request(self, do: str, **arguments: object) -> AsyncGenerator[Channel]:
+        """Yield a request's channel, and then wait for its result. Raises SandboxError if that is an error."""
         with anyio.move_on_after(TRANSFER_SECONDS) as deadline:
             async with self._link.request(do, **arguments) as channel:
                 yield channel
@@ -302,20 +311,6 @@ class Sandbox:
     def _account_fields(self) -> dict[str, Any] | None:
         return self._account.model_dump() if self._account else None
 
-    def _snapshot_warnings(self, result: dict[str, Any]) -> list[str]:
-        if not result.get("left_out"):
-            return []
-        names = printable(", ".join(shorten(name, 300) for name in result["left_out"]))[:2000]
-        limits = f"{self.limits.snapshot_mb} MB and {self.limits.snapshot_files} files"
-        return [f"The snapshot, limited to {limits}, leaves out {result['left_out_count']}: {names}"]
-
-
-async def _port_of(listener: Channel) -> int:
-    port = await listener.receive()
-    if not port:
-        raise SandboxError(f"The sandbox could not listen on its loopback: {listener.result}")
-    return int(port)
-
 
 def exit_code(process: Channel) -> int:
     """Return the exit code of a spawned command. Read its output to the end first."""
@@ -324,3 +319,10 @@ def exit_code(process: Channel) -> int:
         raise SandboxError(f"The sandbox could not run a command: {result.get('error')}")
     process.stderr += result.get("error", "").encode()
     return result["exit_code"]
+
+
+async def _port_of(listener: Channel) -> int:
+    port = await listener.receive()
+    if not port:
+        raise SandboxError(f"The sandbox could not listen on its loopback: {listener.result}")
+    return int(port)

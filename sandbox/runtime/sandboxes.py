@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,7 +25,7 @@ from pawbench_mcp.sandbox.runtime.backends.base import (
     Progress,
     SandboxSettings,
 )
-from pawbench_mcp.sandbox.runtime.cache.uses import Holder
+from pawbench_mcp.sandbox.runtime.cache.uses import CachePins
 from pawbench_mcp.sandbox.runtime.installs import install, list_packages
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.sandbox.runtime.spares import Spares
@@ -45,6 +46,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Installed:
+    """A toolkit's installation: its cache key, and the folder at which a sandbox has it."""
+
     key: str
     prefix: str
 
@@ -61,6 +64,8 @@ class Environment:
 
 
 class Sandboxes:
+    """Opens sandboxes on the backend called `name`."""
+
     def __init__(
         self, name: str, settings: SandboxSettings, blobs: Blobs, progress: Progress = lambda _: None
     ) -> None:
@@ -70,7 +75,7 @@ class Sandboxes:
         self.backend = load_backend(name, settings)
         self.spares = Spares(lambda launch: self.backend.launch(launch))  # A caller may replace the backend.
         self._progress = progress
-        self._holder = Holder(settings.cache)
+        self._pins = CachePins(settings.cache)
         self._ready: dict[str, Any] = {}
         self._preparing = defaultdict[str, anyio.Lock](anyio.Lock)
 
@@ -81,7 +86,7 @@ class Sandboxes:
         return view
 
     async def machine(self) -> Machine:
-        return await self._once("machine", self.backend.machine)
+        return await self._once("machine", "the backend", self.backend.machine)
 
     async def probe(self) -> Machine:
         """Check that the backend works, by starting a sandbox if its image is present. Raises SandboxError."""
@@ -98,7 +103,8 @@ class Sandboxes:
 
     async def environment(self, runtime: Runtime) -> Environment:
         """Return the environment for a runtime. It is pulled or built on first use."""
-        image = await self._once(runtime, lambda: self.backend.image(runtime, self._progress))
+        provide = partial(self.backend.image, runtime, self._progress)
+        image = await self._once(runtime, f"the {runtime} image", provide)
         toolkit = self.backend.toolkit_for(runtime)
         if not toolkit:
             return Environment(image)
@@ -113,14 +119,15 @@ class Sandboxes:
     async def own_image(self, container: Container) -> OwnImage:
         """Return a task's own image, pulled or built on first use. If that failed, every call raises BuildError."""
         key = hashlib.sha256(container.model_dump_json(include={"build", "image"}).encode()).hexdigest()
-        return await self._once(key, lambda: self.backend.own_image(container, self.blobs, self._progress))
+        provide = partial(self.backend.own_image, container, self.blobs, self._progress)
+        return await self._once(key, "the task's image", provide)
 
     async def installed(self, toolkit: Toolkit) -> Installed:
         """Return the toolkit's installation. It is installed on first use, and again if it has been removed."""
         key = await self._key(toolkit)
         if isinstance(self._ready.get(key), Installed) and not await self.has_installed(toolkit):
             self._ready.pop(key, None)
-        return await self._once(key, lambda: self._hold_and_install(toolkit, key))
+        return await self._once(key, str(toolkit), partial(self._install, toolkit, key))
 
     async def packages_of(self, installed: Installed) -> bytes:
         """Return the list of the packages that an installation resolved to. Its receipt keeps that list."""
@@ -162,60 +169,50 @@ class Sandboxes:
     async def start(
         self, launch: Launch, seconds: float, on_path: Installed | None = None
     ) -> AsyncGenerator[Sandbox]:
-        async with self.spares.supervisor(launch) as supervisor:
-            launched, link = supervisor.launched, supervisor.link
-            watched_limits: list[int] = []
-            if launched.must_watch:
-                watched_limits = [launch.limits.memory_mb * MEGABYTE, launch.limits.processes]
-
-            places = launched.places
+        """Start a sandbox of any kind, and set its limits. The toolkit `on_path` goes first on its PATH."""
+        async with self.spares.supervisor(launch) as (launched, link):
+            limits, paths = launch.limits, launched.paths
             sandbox = Sandbox(
                 link,
-                places,
-                launch.limits,
+                paths,
+                limits,
                 self.blobs,
                 network=launch.network,
                 container_id=launched.container_id,
                 host_pid=launched.host_pid,
             )
             await sandbox.configure(
-                limits={
-                    "RLIMIT_FSIZE": launch.limits.file_mb * MEGABYTE,
-                    "RLIMIT_CORE": 0,
-                    **launched.rlimits,
-                },
-                folders=[] if launch.private_folders else [places.workspace, places.home, places.scratch],
+                limits={"RLIMIT_FSIZE": limits.file_mb * MEGABYTE, "RLIMIT_CORE": 0, **launched.rlimits},
+                folders=[] if launch.private_folders else [paths.workspace, paths.home, paths.scratch],
                 env={
-                    "HOME": places.home,
-                    "TMPDIR": places.scratch,
+                    "HOME": paths.home,
+                    "TMPDIR": paths.scratch,
                     "LANG": "C.UTF-8",
                     "SHELL": "/bin/bash",
                     **launch.env,
                 },
                 path=f"{on_path.prefix}/bin:" if on_path else "",
-                watch=watched_limits,
-                disk_bytes=launch.limits.disk_mb * MEGABYTE if launched.container_id else 0,
+                watch=[limits.memory_mb * MEGABYTE, limits.processes] if launched.must_watch else [],
+                disk_bytes=limits.disk_mb * MEGABYTE if launched.container_id else 0,
                 private_folders=launch.private_folders,
                 remove_at_exit=launched.remove_at_exit,
                 lifetime=math.ceil(seconds),
             )
             yield sandbox
 
-    async def _hold_and_install(self, toolkit: Toolkit, key: str) -> Installed:
-        async with self._holder.preparing(self._progress):
-            self._holder.hold(key)
-            return await self._install(toolkit, key)
-
     async def _install(self, toolkit: Toolkit, key: str) -> Installed:
+        """Pin the toolkit in the cache, and install it unless that has been done."""
         installed = Installed(key, self.backend.mount_point(key, toolkit.name))
-        if await self._is_usable(toolkit, installed):
-            return installed
+        async with self._pins.preparing(self._progress):
+            self._pins.pin(key)
+            if await self._is_usable(toolkit, installed):
+                return installed
 
-        lock_path = Path(f"{self._receipt(key)}.lock")
-        waiting_message = f"Waiting for another process to finish installing {toolkit}"
-        async with async_file_lock(lock_path, waiting_message, self._progress):
-            if not await self._is_usable(toolkit, installed):  # The lock's last holder may have installed it.
-                await self._install_afresh(toolkit, installed)
+            lock_path = Path(f"{self._receipt(key)}.lock")
+            waiting_message = f"Waiting for another process to finish installing {toolkit}"
+            async with async_file_lock(lock_path, waiting_message, self._progress):
+                if not await self._is_usable(toolkit, installed):  # The lock's last holder may have done it.
+                    await self._install_afresh(toolkit, installed)
         return installed
 
     async def _is_usable(self, toolkit: Toolkit, installed: Installed) -> bool:
@@ -271,12 +268,14 @@ class Sandboxes:
         draft.write_bytes(packages)
         draft.replace(self._receipt(key))
 
-    async def _once(self, key: str, prepare: Callable[[], Awaitable[T]]) -> T:
-        """Call `prepare` once for each key, and give every caller the same result or error.
+    async def _once(self, key: str, what: str, prepare: Callable[[], Awaitable[T]]) -> T:
+        """Call `prepare` once for each key, and give every caller the same result or error. `what` is for the log.
 
         A BuildError concerns one task's image, and a damaged blob one task's files. Any other failure would hit
         every cell, so it stops the run.
         """
+        if key not in self._ready and self._preparing[key].locked():
+            logger.info("Waiting for another cell to prepare %s", what)
         async with self._preparing[key]:
             if key not in self._ready:
                 try:
@@ -284,6 +283,7 @@ class Sandboxes:
                 except FileNotFoundError:  # A damaged blob, which may have been repaired by the next call.
                     raise
                 except (SandboxError, BuildError) as error:
+                    logger.info("Could not prepare %s", what)
                     self._ready[key] = error
                 finally:
                     self._progress("")

@@ -4,6 +4,7 @@ One small container holds the task's network, and the agent's container and the 
 loopback interface, no Docker network is needed, and a task with no network stays without one.
 """
 
+import logging
 import posixpath
 import re
 import tarfile
@@ -38,13 +39,16 @@ SECONDS_TO_COMPLETE = 600
 POLL_SECONDS = 0.1
 HEALTH_POLL_SECONDS = 0.25
 
-_HOLDER_LIMITS = Limits(memory_mb=1024)
+_NETWORK_OWNER_LIMITS = Limits(memory_mb=1024)
 _LISTENING = "0A"
 _PORT_IS_TAKEN = re.compile(r"address (?:already )?in use|EADDRINUSE", re.IGNORECASE)
 
 
+logger = logging.getLogger(__name__)
+
+
 @dataclass
-class _Started:
+class _StartedService:
     service: Service
     running: RunningService
     health_command: Sequence[str]
@@ -72,18 +76,20 @@ class _Started:
 class Services:
     """The services beside one container. They run until `stack` is closed."""
 
-    holder: Sandbox
+    network_owner: Sandbox
+    """The small container that holds the network."""
     names: list[str]
     """The services' names and aliases. All of them lead to the loopback interface."""
     network: Network
     sandboxes: Sandboxes
     stack: AsyncExitStack
-    _started: dict[str, _Started] = field(default_factory=dict[str, _Started])
+    _started: dict[str, _StartedService] = field(default_factory=dict[str, _StartedService])
 
     async def start(self, services: Sequence[Service]) -> None:
         """Start each service once those that it depends on are ready. Raises TaskError if one fails."""
         for service in services:
             await self.wait_for(service.container.depends_on)
+            logger.info("Starting the service %s", service.name)
             ports = await self._listening_ports()
             started = await self._launch(service)
             self._started[service.name] = started
@@ -112,6 +118,7 @@ class Services:
         for started in self._started.values():
             await self._wait_until_healthy(started)
         self._raise_if_one_failed()
+        logger.info("The services are ready")
 
     def take_failures(self) -> list[str]:
         """Describe the services that have failed since this was last called."""
@@ -131,21 +138,22 @@ class Services:
     async def snapshot(self, name: str, path: str) -> Snapshot:
         """Store a file or a folder of a service. Paths in the tree are relative to `/`."""
         most_bytes = self.sandboxes.settings.limits.snapshot_mb * MEGABYTE
+        not_taken = f"{path} was not taken from the service {name}, because"
         with tempfile.SpooledTemporaryFile(MEGABYTE) as tarball:
             reason = await self._started[name].running.download(path, tarball, most_bytes)
             if reason:
-                return _not_taken(name, path, reason)
+                return Snapshot({}, [f"{not_taken} {reason}."])
             tarball.seek(0)
             try:
                 tree = await to_thread.run_sync(read_tarball, tarball, self.sandboxes.blobs)
             except tarfile.TarError:
-                return _not_taken(name, path, "it changed while it was read")
+                return Snapshot({}, [f"{not_taken} it changed while it was read."])
 
         folder = posixpath.dirname(path).lstrip("/")
         return Snapshot({posixpath.join(folder, inner): entry for inner, entry in tree.items()}, [])
 
     async def _listening_ports(self) -> set[int]:
-        tables = await self.holder.run(["cat", "/proc/net/tcp", "/proc/net/tcp6"], cwd="/")
+        tables = await self.network_owner.run(["cat", "/proc/net/tcp", "/proc/net/tcp6"], cwd="/")
         ports: set[int] = set()
         for line in tables.stdout.decode(errors="replace").splitlines():
             columns = line.split()
@@ -153,7 +161,7 @@ class Services:
                 ports.add(int(columns[1].rpartition(":")[2], 16))
         return ports
 
-    async def _launch(self, service: Service) -> _Started:
+    async def _launch(self, service: Service) -> _StartedService:
         sandboxes, container = self.sandboxes, service.container
         image = await sandboxes.own_image(container)
         launch = ServiceLaunch(
@@ -161,18 +169,19 @@ class Services:
             image.id,
             task_limits(container, sandboxes.settings.limits, (await sandboxes.machine()).cpus),
             env=self.network.env | fill_all(container.env, sandboxes.settings.task_variables),
-            beside=self.holder.container_id,
+            beside=self.network_owner.container_id,
         )
         running = await self.stack.enter_async_context(
             sandboxes.backend.launch_service(launch, sandboxes.blobs)
         )
-        return _Started(service, running, _health_command(service, image))
+        return _StartedService(service, running, _health_command(service, image))
 
-    async def _wait_until_healthy(self, started: _Started) -> None:
+    async def _wait_until_healthy(self, started: _StartedService) -> None:
         """Wait until the service has passed its health check, or has exited without an error. Raises TaskError."""
         if not started.health_command:
             return
         service, output = started.service, ""
+        logger.info("Waiting for the health check of the service %s", service.name)
         with anyio.move_on_after(service.health_seconds) as deadline:
             while started.running.exit_code is None:
                 result = await started.running.run(started.health_command)
@@ -189,7 +198,8 @@ class Services:
                 f"{output.strip()[-500:]} {started.output_tail}"
             )
 
-    async def _wait_until_completed(self, started: _Started) -> None:
+    async def _wait_until_completed(self, started: _StartedService) -> None:
+        logger.info("Waiting for the service %s to complete", started.service.name)
         with anyio.move_on_after(SECONDS_TO_COMPLETE) as deadline:
             while started.running.exit_code is None:
                 await anyio.sleep(POLL_SECONDS)
@@ -209,28 +219,29 @@ async def open_services(
     container: Container, main: Launch, sandboxes: Sandboxes, seconds: float, stack: AsyncExitStack
 ) -> Services:
     """Start the container that holds the network. `main` is how the agent's will be launched, and supplies an image."""
-    assert main.own
-    launch = replace(main, limits=_HOLDER_LIMITS, env={}, own=replace(main.own, workspace="/"))
-    if launch.network == "direct" and sandboxes.settings.task_network.partition(":")[0] in (
-        "host",
-        "container",
-    ):
+    assert main.own_paths
+    paths = replace(main.own_paths, workspace="/")
+    launch = replace(main, limits=_NETWORK_OWNER_LIMITS, env={}, own_paths=paths)
+    network_mode = sandboxes.settings.task_network.partition(":")[0]
+    if launch.network == "direct" and network_mode in ("host", "container"):
         # In a network that other cells have too, their services would clash and could be reached.
         launch = replace(launch, network="filtered")
-    holder = await stack.enter_async_context(sandboxes.start(launch, seconds))
+    network_owner = await stack.enter_async_context(sandboxes.start(launch, seconds))
 
     names = [MAIN_SERVICE, *container.aliases]
     for service in container.services:
         names += [service.name, *service.container.aliases]
     names = list(dict.fromkeys(names))
     allowed = container.hosts.setup if container.hosts else ANY_HOST
-    network = await stack.enter_async_context(connect_network(holder, allowed, sandboxes.settings, names))
+    network = await stack.enter_async_context(
+        connect_network(network_owner, allowed, sandboxes.settings, names)
+    )
 
     lines = "".join(f"127.0.0.1 {name}\n" for name in names)
-    written = await holder.run(["sh", "-c", "cat >> /etc/hosts"], stdin=lines.encode())
+    written = await network_owner.run(["sh", "-c", "cat >> /etc/hosts"], stdin=lines.encode())
     if written.exit_code:
         raise SandboxError(f"The services' names could not be added to /etc/hosts: {written.text}")
-    return Services(holder, names, network, sandboxes, stack)
+    return Services(network_owner, names, network, sandboxes, stack)
 
 
 def split_at_main(services: Sequence[Service]) -> tuple[list[Service], list[Service]]:
@@ -245,10 +256,6 @@ def split_at_main(services: Sequence[Service]) -> tuple[list[Service], list[Serv
             after.append(service)
             late_names.add(service.name)
     return before, after
-
-
-def _not_taken(service: str, path: str, reason: str) -> Snapshot:
-    return Snapshot({}, [f"{path} was not taken from the service {service}, because {reason}."])
 
 
 def _health_command(service: Service, image: OwnImage) -> Sequence[str]:

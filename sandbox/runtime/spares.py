@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
@@ -29,8 +30,7 @@ LAUNCHES_REMEMBERED = 32
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Supervisor:
+class Supervisor(NamedTuple):
     launched: Launched
     link: Link
 
@@ -40,7 +40,7 @@ class _Spare:
     launch: Launch
     supervisor: Supervisor | None = None
     """None until it has started, and also if it could not start."""
-    has_settled: anyio.Event = field(default_factory=anyio.Event)
+    has_started_or_failed: anyio.Event = field(default_factory=anyio.Event)
     is_released: anyio.Event = field(default_factory=anyio.Event)
     has_ended: anyio.Event = field(default_factory=anyio.Event)
 
@@ -86,7 +86,7 @@ class Spares:
 
         if spare:
             try:
-                await spare.has_settled.wait()
+                await spare.has_started_or_failed.wait()
                 if spare.supervisor and spare.supervisor.link.is_open:
                     yield spare.supervisor
                     return
@@ -123,19 +123,19 @@ class Spares:
         for _ in range(min(SPARES_OF_A_KIND - len(alike), room)):
             spare = _Spare(launch)
             self._waiting.append(spare)
-            self._tasks.start_soon(self._hold, spare)
+            self._tasks.start_soon(self._keep_until_released, spare)
 
-    async def _hold(self, spare: _Spare) -> None:
+    async def _keep_until_released(self, spare: _Spare) -> None:
         """Start the spare, and remove it when it is released. So a cell waits for neither."""
         try:
             async with self._start(spare.launch) as supervisor:
                 spare.supervisor = supervisor
-                spare.has_settled.set()
+                spare.has_started_or_failed.set()
                 await spare.is_released.wait()
         except (SandboxError, OSError) as error:
             logger.warning("A spare sandbox could not start, so the next cell starts its own: %s", error)
         finally:
-            spare.has_settled.set()
+            spare.has_started_or_failed.set()
             spare.has_ended.set()
 
     @asynccontextmanager

@@ -1,4 +1,4 @@
-"""Sandbox backends. Each is a module with a `Backend` class and a `FIX` message, and is listed in `BACKENDS`."""
+"""Sandbox backends. Each is a module with a class that implements `Backend`, and a `FIX` message."""
 
 from importlib import import_module
 

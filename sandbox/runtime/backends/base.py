@@ -24,6 +24,13 @@ from pawbench_mcp.tasks.model.task import Runtime
 USABLE_MEMORY = 0.75
 """The share of a machine's memory that cells may use."""
 
+FOR_INSTALLS = Limits(memory_mb=16_384, disk_mb=16_384)
+"""The limits of a sandbox that installs a toolkit."""
+
+STORAGE_MB = 10_240
+"""The largest file in a task's own container, unless the task says, and the least disk that it gets."""
+
+
 Progress = Callable[[str], None]
 """A callback that reports the progress of slow work, one line at a time. It may be called from any thread."""
 
@@ -81,6 +88,8 @@ class OwnImage:
 
 @dataclass(frozen=True)
 class Launch:
+    """What kind of sandbox to start. A spare can stand in for any launch that equals its own."""
+
     image: str
     network: NetworkKind
     limits: Limits
@@ -88,7 +97,7 @@ class Launch:
     """Mount points by toolkit key."""
     installing: bool = False
     """Whether this sandbox installs a toolkit. If so, the toolkits are writable and it uses the build network."""
-    own: SandboxPaths | None = None
+    own_paths: SandboxPaths | None = None
     """The paths inside the sandbox. Set only if the image is a task's own."""
     env: Mapping[str, str] = field(default_factory=dict[str, str])
     network_of: str = ""
@@ -127,8 +136,10 @@ class RunningService(Protocol):
 
 @dataclass(frozen=True)
 class Launched:
+    """A supervisor that has been started, and what it must be told about its sandbox."""
+
     wire: Wire
-    places: SandboxPaths = field(default_factory=SandboxPaths)
+    paths: SandboxPaths = field(default_factory=SandboxPaths)
     rlimits: Mapping[str, int] = field(default_factory=dict[str, int])
     must_watch: bool = False
     """Whether the supervisor must enforce the memory and process limits, because the backend cannot."""
@@ -204,12 +215,6 @@ def this_machine(identity: str, *lacks: str) -> Machine:
         memory_mb=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MEGABYTE,
         lacks=lacks,
     )
-
-
-FOR_INSTALLS = Limits(memory_mb=16_384, disk_mb=16_384)
-
-STORAGE_MB = 10_240
-"""The largest file in a task's own container, unless the task says, and the least disk that it gets."""
 
 
 def task_limits(container: Container, defaults: Limits, machine_cpus: int) -> Limits:

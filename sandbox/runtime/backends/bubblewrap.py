@@ -12,7 +12,7 @@ from pathlib import Path
 from anyio import to_thread
 
 from pawbench_mcp.sandbox.runtime.backends.base import Launch, Launched, Machine, this_machine
-from pawbench_mcp.sandbox.runtime.backends.local import SYSTEM_PATH, OnHost, started
+from pawbench_mcp.sandbox.runtime.backends.local import SYSTEM_PATH, OnHost, start_supervisor
 from pawbench_mcp.sandbox.runtime.environment import TASK_TOOLKIT
 from pawbench_mcp.sandbox.runtime.link import PYTHON_ARGUMENTS
 from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind
@@ -28,12 +28,21 @@ FIX = (
 
 _SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"]
 _SYSTEM_SETTINGS = [
-    f"/etc/{name}"
-    for name in (
-        *("alternatives", "chromium", "chromium.d", "fonts", "ld.so.cache", "mime.types", "os-release"),
-        *("ssl/certs", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates"),
-        *("nsswitch.conf", "protocols", "services"),
-    )
+    "/etc/alternatives",
+    "/etc/chromium",
+    "/etc/chromium.d",
+    "/etc/fonts",
+    "/etc/ld.so.cache",
+    "/etc/mime.types",
+    "/etc/os-release",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/etc/ca-certificates",
+    "/etc/nsswitch.conf",
+    "/etc/protocols",
+    "/etc/services",
 ]
 
 # These would be writable when root starts the sandbox.
@@ -74,7 +83,9 @@ class Bubblewrap(OnHost):
         with open(reading, "rb") as info, open(writing, "wb") as info_for_bwrap:  # noqa: PTH123
             options = ["--info-fd", str(writing), *self._options(launch)]
             command = [shutil.which("bwrap") or "bwrap", *options, str(_PYTHON), *PYTHON_ARGUMENTS]
-            async with started(command, {"PATH": f"{_PYTHON.parent}:{SYSTEM_PATH}"}, [writing]) as wire:
+            async with start_supervisor(
+                command, {"PATH": f"{_PYTHON.parent}:{SYSTEM_PATH}"}, [writing]
+            ) as wire:
                 info_for_bwrap.close()
                 host_pid = 0
                 if launch.network == "filtered":  # If bwrap fails, it writes nothing, and the wire says why.

@@ -1,4 +1,7 @@
-"""A temporary folder and plain processes. It isolates nothing."""
+"""The local backend: a temporary folder and plain processes, which isolate nothing.
+
+Bubblewrap shares `OnHost` and `start_supervisor`, since it too starts a process on this host.
+"""
 
 import platform
 import shutil
@@ -24,7 +27,7 @@ from pawbench_mcp.sandbox.runtime.backends.base import (
     ServiceLaunch,
     this_machine,
 )
-from pawbench_mcp.sandbox.runtime.link import CHUNK, PYTHON_ARGUMENTS
+from pawbench_mcp.sandbox.runtime.link import CHUNK, PYTHON_ARGUMENTS, Wire
 from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind, SandboxPaths
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.model.container import Container
@@ -32,49 +35,9 @@ from pawbench_mcp.tasks.model.failure import SandboxError
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.task import Runtime
 
-# MERGED
-# What the backends that start a process on this host have in common.
-
+FIX = "It needs bash and a writable temporary folder."
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
-
-
-class ProcessWire:
-    def __init__(self, process: Process) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
-
-    async def send(self, data: bytes) -> None:
-        await self._stdin.send(data)
-
-    async def receive(self) -> bytes:
-        return await self._stdout.receive(CHUNK)
-
-    async def stderr_tail(self) -> str:
-        with suppress(anyio.EndOfStream), anyio.move_on_after(1):
-            return (await self._stderr.receive(2000)).decode(errors="replace")
-        return ""
-
-    async def hang_up(self) -> None:
-        await self._stdin.aclose()
-
-
-@asynccontextmanager
-async def started(
-    command: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
-) -> AsyncGenerator[ProcessWire]:
-    process = await anyio.open_process(command, env=env, cwd="/", start_new_session=True, pass_fds=pass_fds)
-    wire = ProcessWire(process)
-    try:
-        yield wire
-    finally:
-        # Closing its input ends the supervisor. If it has not ended by the deadline, aclose() kills it.
-        with anyio.move_on_after(5, shield=True):
-            try:
-                await wire.hang_up()
-                await process.wait()
-            finally:
-                await process.aclose()
 
 
 class OnHost:
@@ -117,9 +80,6 @@ class OnHost:
         """Do nothing, because a supervisor always ends with its worker."""
 
 
-FIX = "It needs bash and a writable temporary folder."
-
-
 class Local(OnHost):
     async def machine(self) -> Machine:
         return this_machine(
@@ -141,8 +101,43 @@ class Local(OnHost):
     @asynccontextmanager
     async def launch(self, launch: Launch) -> AsyncGenerator[Launched]:
         root = Path(tempfile.mkdtemp(prefix="pawbench-")).resolve()
-        places = SandboxPaths(workspace=f"{root}/workspace", home=f"{root}/home", scratch=f"{root}/tmp")
+        paths = SandboxPaths(workspace=f"{root}/workspace", home=f"{root}/home", scratch=f"{root}/tmp")
         env = {"PATH": f"{Path(sys.executable).parent}:{SYSTEM_PATH}"}
 
-        async with started([sys.executable, *PYTHON_ARGUMENTS], env) as wire:
-            yield Launched(wire, places, remove_at_exit=(str(root),))
+        async with start_supervisor([sys.executable, *PYTHON_ARGUMENTS], env) as wire:
+            yield Launched(wire, paths, remove_at_exit=(str(root),))
+
+
+@asynccontextmanager
+async def start_supervisor(
+    command: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
+) -> AsyncGenerator[Wire]:
+    process = await anyio.open_process(command, env=env, cwd="/", start_new_session=True, pass_fds=pass_fds)
+    assert process.stdin
+    try:
+        yield _ProcessWire(process)
+    finally:
+        # Closing its input ends the supervisor. If it has not ended by the deadline, aclose() kills it.
+        with anyio.move_on_after(5, shield=True):
+            try:
+                await process.stdin.aclose()
+                await process.wait()
+            finally:
+                await process.aclose()
+
+
+class _ProcessWire:
+    def __init__(self, process: Process) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
+
+    async def send(self, data: bytes) -> None:
+        await self._stdin.send(data)
+
+    async def receive(self) -> bytes:
+        return await self._stdout.receive(CHUNK)
+
+    async def stderr_tail(self) -> str:
+        with suppress(anyio.EndOfStream), anyio.move_on_after(1):
+            return (await self._stderr.receive(2000)).decode(errors="replace")
+        return ""

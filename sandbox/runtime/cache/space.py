@@ -12,8 +12,7 @@ from docker.errors import DockerException
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.backends.docker import ANSWER_SECONDS
 from pawbench_mcp.sandbox.runtime.backends.docker.engine import connect
-from pawbench_mcp.sandbox.runtime.cache.engine import Engine
-from pawbench_mcp.sandbox.runtime.cache.folder import CacheEntry, Kind, find_in_folder
+from pawbench_mcp.sandbox.runtime.cache.entries import CacheEntry, EngineContents, Kind, find_in_folder
 from pawbench_mcp.sandbox.runtime.cache.uses import Uses
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.failure import SandboxError
@@ -60,9 +59,9 @@ class Freed(Frozen):
 
 
 def list_contents(settings: SandboxSettings, policy: Policy) -> Contents:
-    """Does blocking I/O."""
+    """List what takes space, and say which of it is unused. Does blocking I/O."""
     with closing(_Survey(settings, policy)) as survey:
-        items = [item for item, _ in survey.take()]
+        items = [item for item, _ in survey.items()]
     return Contents(cache=str(settings.cache), items=items, notes=survey.notes)
 
 
@@ -77,22 +76,22 @@ def free(settings: SandboxSettings, policy: Policy, agreed: Collection[Item]) ->
     problems: list[str] = []
 
     with uses.paused(), closing(_Survey(settings, policy)) as survey:
-        for item, found in survey.take():
+        for item, entry in survey.items():
             if (item.kind, item.name) not in wanted:
                 continue
             if not item.is_unused:
                 problems.append(f"{item.name} was kept: {item.kept_because}.")
                 continue
             try:
-                found.remove()
+                entry.remove()
             except (DockerException, OSError) as error:
                 problems.append(
                     f"{item.name} could not be removed: {getattr(error, 'explanation', None) or error}"
                 )
                 continue
             removed.append(item)
-            if found.key:
-                uses.forget(found.key)
+            if entry.key:
+                uses.forget(entry.key)
 
     if any(item.kind in ("volume", "image") for item in agreed):
         problems += survey.notes
@@ -111,10 +110,10 @@ class _Survey:
         self._held = self._uses.held_keys()
         self._api: Any = None
 
-    def take(self) -> list[tuple[Item, CacheEntry]]:
+    def items(self) -> list[tuple[Item, CacheEntry]]:
         """Return the items in an order in which they can be removed."""
         in_folder = find_in_folder(self._settings.cache, is_installing=self._uses.is_installing())
-        items = [(self._item(found), found) for found in in_folder]
+        items = [(self._item(entry), entry) for entry in in_folder]
         try:
             return items + self._on_the_engine()
         except (DockerException, OSError, SandboxError) as error:
@@ -128,39 +127,39 @@ class _Survey:
     def _on_the_engine(self) -> list[tuple[Item, CacheEntry]]:
         self._api = connect(ANSWER_SECONDS)
         self._api.timeout = ENGINE_SECONDS
-        engine = Engine(self._api, self._settings)
+        engine = EngineContents(self._api, self._settings)
         items = [(self._item(volume), volume) for volume in engine.volumes()]
 
         images = engine.images()
-        going = {image.key for image in images if not self._why_kept(image)}
-        bases = engine.bases_of_the_rest(going)
+        unused = {image.key for image in images if not self._why_kept(image)}
+        bases = engine.bases_still_needed(unused)
         for image in images:
             items.append((self._item(image, is_a_base=image.key in bases), image))
         return items
 
-    def _item(self, found: CacheEntry, *, is_a_base: bool = False) -> Item:
-        reason = "an image that stays is built on it" if is_a_base else self._why_kept(found)
+    def _item(self, entry: CacheEntry, *, is_a_base: bool = False) -> Item:
+        reason = "an image that stays is built on it" if is_a_base else self._why_kept(entry)
         return Item(
-            kind=found.kind,
-            name=found.name,
-            size_bytes=found.size_bytes,
-            last_used=datetime.fromtimestamp(round(self._last_use(found) or found.made_at), UTC),
+            kind=entry.kind,
+            name=entry.name,
+            size_bytes=entry.size_bytes,
+            last_used=datetime.fromtimestamp(round(self._last_use(entry) or entry.made_at), UTC),
             is_unused=not reason,
             kept_because=reason,
         )
 
-    def _last_use(self, found: CacheEntry) -> float | None:
-        return self._uses.last_use(found.key) if found.key else None
+    def _last_use(self, entry: CacheEntry) -> float | None:
+        return self._uses.last_use(entry.key) if entry.key else None
 
-    def _why_kept(self, found: CacheEntry) -> str:
-        if found.key in self._held:
+    def _why_kept(self, entry: CacheEntry) -> str:
+        if entry.key in self._held:
             return "a run or an install is using it"
-        if found.obstacle or not found.key:
-            return found.obstacle
+        if entry.obstacle or not entry.key:
+            return entry.obstacle
 
-        last_use = self._last_use(found)
-        if not (last_use or found.is_labelled or self._policy.includes_untracked):
+        last_use = self._last_use(entry)
+        if not (last_use or entry.is_labelled or self._policy.includes_untracked):
             return "it is untracked"
-        if self._policy.days and (last_use or found.made_at) > time.time() - self._policy.days * DAY_SECONDS:
+        if self._policy.days and (last_use or entry.made_at) > time.time() - self._policy.days * DAY_SECONDS:
             return "it was used recently"
         return ""

@@ -33,6 +33,8 @@ RECORDED_IN_LABEL = "pawbench.uses"
 GATE_SECONDS = 3
 """How long freeing waits for the gate. Looking up an image or an installation that exists takes less."""
 
+_WAITING = "Waiting while `pawbench-mcp cache` frees space"
+
 logger = logging.getLogger(__name__)
 
 
@@ -44,8 +46,8 @@ def recorded_in(cache: Path) -> dict[str, str]:
     return {RECORDED_IN_LABEL: f"{platform.node()}:{os.path.realpath(cache)}"}
 
 
-class Holder:
-    """Marks things as in use, until this object is collected or its process ends.
+class CachePins:
+    """Pins toolkits and images, so that they are not freed until this object is collected or its process ends.
 
     A cache that cannot be written to does not stop a run, since one in Docker may need nothing from it.
     """
@@ -57,18 +59,21 @@ class Holder:
 
     @asynccontextmanager
     async def preparing(self, progress: Callable[[str], None]) -> AsyncGenerator[None]:
-        """Keep anything from being freed during the block, in which things are found or made, and then held."""
+        """Keep anything from being freed during the block, in which things are found or made, and then pinned."""
         with ExitStack() as stack:
             try:
                 gate = stack.enter_context(_opened(self._folder / "gate", create=True))
-                while not _try_lock(gate, fcntl.LOCK_SH):
-                    progress("Waiting while `pawbench-mcp cache` frees space")
-                    await anyio.sleep(POLL_SECONDS)
+                if not _try_lock(gate, fcntl.LOCK_SH):
+                    logger.info(_WAITING)
+                    while not _try_lock(gate, fcntl.LOCK_SH):
+                        progress(_WAITING)
+                        await anyio.sleep(POLL_SECONDS)
+                    logger.info("The cache can be used again")
             except OSError as error:
                 logger.warning("The cache cannot record what is in use: %s", error)
             yield
 
-    def hold(self, key: str) -> None:
+    def pin(self, key: str) -> None:
         if key in self._keys:
             return
         self._keys.append(key)
@@ -86,19 +91,6 @@ class Holder:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         self._descriptor = descriptor
         return descriptor
-
-
-def _release(file: Path, descriptor: int, keys: list[str]) -> None:
-    with suppress(OSError):
-        file.unlink()
-        _stamp(file.parents[1], keys)
-    os.close(descriptor)
-
-
-def _stamp(folder: Path, keys: Iterable[str]) -> None:
-    (folder / "last").mkdir(exist_ok=True)
-    for key in keys:
-        (folder / "last" / key).touch()
 
 
 class Uses:
@@ -177,3 +169,16 @@ def _is_locked(file: Path) -> bool:
             return not _try_lock(descriptor, fcntl.LOCK_SH)
     except FileNotFoundError:
         return False
+
+
+def _release(file: Path, descriptor: int, keys: list[str]) -> None:
+    with suppress(OSError):
+        file.unlink()
+        _stamp(file.parents[1], keys)
+    os.close(descriptor)
+
+
+def _stamp(folder: Path, keys: Iterable[str]) -> None:
+    (folder / "last").mkdir(exist_ok=True)
+    for key in keys:
+        (folder / "last" / key).touch()

@@ -1,4 +1,4 @@
-"""The task environment: what PawBench's agents and graders expect to find."""
+"""The task environment that PawBench's agents and graders expect, and the proxies and mirrors for building it."""
 
 import ipaddress
 from collections.abc import Mapping
@@ -47,10 +47,18 @@ TASK_TOOLKIT = Toolkit(
     ),
 )
 
+
 _PORTS = {"http": 80, "https": 443}
 _DOWNLOAD_VARIABLES = (
-    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
-    *("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "NPM_CONFIG_REGISTRY"),
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "PIP_INDEX_URL",
+    "UV_DEFAULT_INDEX",
+    "NPM_CONFIG_REGISTRY",
 )
 
 

@@ -1,4 +1,7 @@
-"""Connects a sandbox to the worker's router: by redirecting its traffic, or else through proxy variables."""
+"""Connects a sandbox to the worker's router: by redirecting its traffic, or else through proxy variables.
+
+It also answers the sandbox's DNS queries. Only IPv4 addresses are given, since only IPv4 is redirected.
+"""
 
 import socket
 import struct
@@ -19,8 +22,8 @@ from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.hosts import ANY_HOST, Hosts, is_name
 
-# MERGED
-# Answers a sandbox's DNS queries. Only IPv4 addresses are given, since only IPv4 is redirected.
+REDIRECT = guest_source(__file__, "redirect.py")
+SET_UP_SECONDS = 60
 
 
 MAX_QUERIES_WAITING = 256
@@ -32,54 +35,6 @@ _PEER_BYTES = 6
 _HEADER = struct.Struct(">HHHHHH")  # id, flags, and the counts of four kinds of record
 _A, _INTERNET = 1, 1
 _REPLY, _NO_SUCH_NAME = 0x8180, 3
-
-
-async def serve_dns(router: Router, channel: Channel) -> None:
-    waiting = 0
-
-    async def reply_to(frame: bytes) -> None:
-        nonlocal waiting
-        if reply := await answer(router, frame[_PEER_BYTES:]):
-            await channel.send(frame[:_PEER_BYTES] + reply)
-        waiting -= 1
-
-    async with background() as tasks:
-        while frame := await channel.receive():
-            if waiting < MAX_QUERIES_WAITING:  # A resolver asks again if it gets no reply.
-                waiting += 1
-                tasks.start_soon(reply_to, frame)
-
-
-async def answer(router: Router, query: bytes) -> bytes:
-    """Return the reply to a query, or empty bytes if it is none."""
-    labels: list[bytes] = []
-    position = _HEADER.size
-    try:
-        while length := query[position]:
-            labels.append(query[position + 1 : position + 1 + length])
-            position += 1 + length
-        kind, _ = struct.unpack_from(">HH", query, position + 1)
-    except (IndexError, struct.error):
-        return b""
-    name = b".".join(labels).decode("latin-1").lower()
-
-    flags, addresses = _REPLY, list[str]()
-    if kind == _A:
-        try:
-            addresses = (await router.look_up(name))[:MAX_ADDRESSES] if is_name(name) else []
-        except UnreachableError:
-            flags |= _NO_SUCH_NAME
-
-    reply = _HEADER.pack(_HEADER.unpack_from(query)[0], flags, 1, len(addresses), 0, 0)
-    reply += query[_HEADER.size : position + 5]
-    for address in addresses:
-        same_name = 0xC000 | _HEADER.size
-        reply += struct.pack(">HHHIH4s", same_name, _A, _INTERNET, TTL_SECONDS, 4, socket.inet_aton(address))
-    return reply
-
-
-REDIRECT = guest_source(__file__, "redirect.py")
-SET_UP_SECONDS = 60
 
 
 @dataclass
@@ -125,7 +80,7 @@ async def connect_network(
         )
         dns_port, queries = await stack.enter_async_context(sandbox.datagrams())
         tasks = await stack.enter_async_context(background())
-        tasks.start_soon(serve_dns, router, queries)
+        tasks.start_soon(_serve_dns, router, queries)
 
         network = Network(router, await _redirect(sandbox, [redirect_url.rpartition(":")[2], str(dns_port)]))
         if network.why_not_redirected:
@@ -176,3 +131,47 @@ async def _redirect(sandbox: Sandbox, ports: Sequence[str]) -> str:
     if not exit_code:
         return ""
     return f"The sandbox's traffic cannot be redirected. {output.decode(errors='replace').strip()[-300:]}"
+
+
+async def _serve_dns(router: Router, channel: Channel) -> None:
+    waiting = 0
+
+    async def reply_to(frame: bytes) -> None:
+        nonlocal waiting
+        if reply := await _dns_reply(router, frame[_PEER_BYTES:]):
+            await channel.send(frame[:_PEER_BYTES] + reply)
+        waiting -= 1
+
+    async with background() as tasks:
+        while frame := await channel.receive():
+            if waiting < MAX_QUERIES_WAITING:  # A resolver asks again if it gets no reply.
+                waiting += 1
+                tasks.start_soon(reply_to, frame)
+
+
+async def _dns_reply(router: Router, query: bytes) -> bytes:
+    """Return the reply to a query, or empty bytes if it is none."""
+    labels: list[bytes] = []
+    position = _HEADER.size
+    try:
+        while length := query[position]:
+            labels.append(query[position + 1 : position + 1 + length])
+            position += 1 + length
+        kind, _ = struct.unpack_from(">HH", query, position + 1)
+    except (IndexError, struct.error):
+        return b""
+    name = b".".join(labels).decode("latin-1").lower()
+
+    flags, addresses = _REPLY, list[str]()
+    if kind == _A:
+        try:
+            addresses = (await router.look_up(name))[:MAX_ADDRESSES] if is_name(name) else []
+        except UnreachableError:
+            flags |= _NO_SUCH_NAME
+
+    reply = _HEADER.pack(_HEADER.unpack_from(query)[0], flags, 1, len(addresses), 0, 0)
+    reply += query[_HEADER.size : position + 5]
+    for address in addresses:
+        same_name = 0xC000 | _HEADER.size
+        reply += struct.pack(">HHHIH4s", same_name, _A, _INTERNET, TTL_SECONDS, 4, socket.inet_aton(address))
+    return reply

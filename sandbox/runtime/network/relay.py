@@ -30,7 +30,7 @@ class _Request:
 
 
 class Relay:
-    """`own_names` are those that mean the sandbox's own loopback interface."""
+    """Serves one sandbox's connections. `own_names` are those that mean its own loopback interface."""
 
     def __init__(self, sandbox: Sandbox, router: Router, own_names: Collection[str]) -> None:
         self._sandbox, self._router = sandbox, router
@@ -129,10 +129,8 @@ async def _send_request(request: _Request, client: Channel, server: Connection |
     host, target = dict(head.headers).get(b"host", b"").decode("ascii"), head.target.decode("ascii")
     if not target.startswith("/"):
         url = urlsplit(target)
-        host, target = (
-            url.netloc.rpartition("@")[2],
-            (url.path or "/") + (f"?{url.query}" if url.query else ""),
-        )
+        host = url.netloc.rpartition("@")[2]
+        target = (url.path or "/") + (f"?{url.query}" if url.query else "")
 
     own_headers = [("Connection", "close")]
     if isinstance(server, Connection) and server.http_proxy_headers is not None:

@@ -79,11 +79,10 @@ class Router:
 
     def __init__(self, allowed: Hosts, settings: SandboxSettings) -> None:
         self._allowed, self._private = allowed, settings.private_hosts
-        self._proxies = {
-            name.lower().removesuffix("_proxy"): value
-            for name, value in sorted(settings.downloads.items())
-            if name.lower().endswith("_proxy")
-        }
+        self._proxies: dict[str, str] = {}
+        for name, value in sorted(settings.downloads.items()):
+            if name.lower().endswith("_proxy"):
+                self._proxies[name.lower().removesuffix("_proxy")] = value
         self._names_of = defaultdict[str, dict[str, None]](dict)
         """The names for which the sandbox has been given each address."""
         self._stand_ins: dict[str, str] = {}
@@ -137,10 +136,10 @@ class Router:
         else:
             addresses = await self._allowed_addresses(host, port)
 
-        proxy = self._proxy_for(host, port)
-        connection = await (
-            _open_through(proxy, host, addresses, port) if proxy else _open(host, addresses, port)
-        )
+        if proxy := self._proxy_for(host, port):
+            connection = await _open_through(proxy, host, addresses, port)
+        else:
+            connection = await _open(host, addresses, port)
         async with connection.stream:
             with connection.scope:
                 self._open.append(connection)

@@ -21,49 +21,62 @@ from pawbench_mcp.tasks.model.variables import fill_all
 _DOCKERFILE = ".pawbench.Dockerfile"
 _CA_FILE = "/opt/pawbench-ca.crt"
 _CA_VARIABLES = (
-    *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
-    *("PIP_CERT", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
 )
 
 
-class OwnImages:
-    """Finds, pulls and builds tasks' own images. Every method does blocking I/O."""
+class OwnImages(Images):
+    """Finds, pulls and builds tasks' own images."""
 
     def __init__(self, api: Any, settings: SandboxSettings, blobs: Blobs, progress: Progress) -> None:
-        self._api, self._settings, self._blobs, self._progress = api, settings, blobs, progress
-        self._images = Images(api, settings)
+        super().__init__(api, settings)
+        self._blobs, self._progress = blobs, progress
 
     def has(self, container: Container) -> bool:
         """Whether `provide` would return without pulling or building."""
 
         def local_id(name: str) -> str:
-            return self._images.id_of(self._mapped_name(name)) or ""
+            return self.id_of(self._mapped_name(name)) or ""
 
         if not container.build:
             return bool(local_id(container.image))
-        return bool(self._images.id_of(self._tag(container.build, local_id)))
+        return bool(self.id_of(self._tag(container.build, local_id)))
 
     def provide(self, container: Container) -> OwnImage:
         """Return the container's image, after pulling or building it if necessary. Raises BuildError."""
         try:
-            image = self._build(container.build) if container.build else self._with_ca_bundle(container.image)
+            image = (
+                self._build_task_image(container.build)
+                if container.build
+                else self._with_ca_bundle(container.image)
+            )
         except ImageUnavailableError as error:
             raise BuildError(str(error), error.log) from None
 
         found = self._api.inspect_image(image)
         config: dict[str, Any] = found.get("Config") or {}
         health: dict[str, Any] = config.get("Healthcheck") or {}
+        variables: list[str] = config.get("Env") or []
+        env: dict[str, str] = {}
+        for variable in variables:
+            name, _, value = variable.partition("=")
+            env[name] = value
 
         return OwnImage(
             id=found["Id"],
             workdir=config.get("WorkingDir") or "/",
             user=config.get("User") or "0",
-            env=_parse_env(config.get("Env") or []),
+            env=env,
             entrypoint=tuple(config.get("Entrypoint") or ()),
             healthcheck=Healthcheck.from_docker(health.get("Test", ())),
         )
 
-    def _build(self, build: Build) -> str:
+    def _build_task_image(self, build: Build) -> str:
         """Build the image unless it exists, and return its tag."""
         arguments = self._arguments(build)
         if foreign := foreign_platforms(build.dockerfile, arguments, build.target):
@@ -74,21 +87,19 @@ class OwnImages:
             )
 
         tag = self._tag(build, self._base_id)
-        if self._images.id_of(tag):
+        if self.id_of(tag):
             return tag
 
         dockerfile = for_classic_builder(build.dockerfile, arguments, self._with_ca_bundle, self._user_of)
 
         # Builds with the same first steps share a lock, so that the second reuses the first one's layers.
         first_steps = re.split(r"(?<=\n)(?=COPY|ADD)", dockerfile)[0]
-        lock = self._images.lock(
-            _digest(first_steps), self._progress, "a task image with the same first steps"
-        )
+        lock = self.lock(_digest(first_steps), self._progress, "a task image with the same first steps")
         with lock, tempfile.TemporaryFile() as context:
-            if not self._images.id_of(tag):
+            if not self.id_of(tag):
                 write_tarball(self._context(build, dockerfile), self._blobs, context)
                 context.seek(0)
-                self._images.build(
+                self.build(
                     "The task's image",
                     context,
                     self._progress,
@@ -114,18 +125,15 @@ class OwnImages:
 
         The new .dockerignore makes the engine leave the two added files out of the image.
         """
-        patterns = self._ignore_patterns(build)
+        patterns: list[Any] = []
+        if ignore_file := build.context.get(".dockerignore"):
+            lines = map(str.strip, read_bytes(self._blobs, ignore_file.digest).decode().splitlines())
+            patterns = [Pattern(line) for line in lines if line and not line.startswith("#")]
+
         context = {path: entry for path, entry in build.context.items() if not _is_ignored(path, patterns)}
         context[_DOCKERFILE] = file_entry(self._blobs, dockerfile.encode())
         context[".dockerignore"] = file_entry(self._blobs, f"{_DOCKERFILE}\n.dockerignore\n".encode())
         return context
-
-    def _ignore_patterns(self, build: Build) -> list[Any]:
-        entry = build.context.get(".dockerignore")
-        if not entry:
-            return []
-        lines = map(str.strip, read_bytes(self._blobs, entry.digest).decode().splitlines())
-        return [Pattern(line) for line in lines if line and not line.startswith("#")]
 
     def _with_ca_bundle(self, name: str) -> str:
         """Return the named image, plus a layer that makes pip, npm, git and curl trust the CA bundle, if any."""
@@ -135,16 +143,16 @@ class OwnImages:
             return base
 
         tag = f"pawbench-base:{_digest([base, bundle])}"
-        with self._images.lock(_digest(tag), self._progress, f"the base image for {name}"):
-            if not self._images.id_of(tag):
+        with self.lock(_digest(tag), self._progress, f"the base image for {name}"):
+            if not self.id_of(tag):
                 variables = " ".join(f"{variable}={_CA_FILE}" for variable in _CA_VARIABLES)
                 dockerfile = f"FROM {base}\nCOPY ca.crt {_CA_FILE}\nENV {variables}\n"
                 context = tarball_of({"Dockerfile": dockerfile.encode(), "ca.crt": bundle})
-                self._images.build("The base image", context, self._progress, tag=tag)
+                self.build("The base image", context, self._progress, tag=tag)
         return tag
 
     def _user_of(self, image: str) -> str:
-        if not self._images.id_of(image):  # The build reports that.
+        if not self.id_of(image):  # The build reports that.
             return ""
         config: dict[str, Any] = self._api.inspect_image(image).get("Config") or {}
         return config.get("User") or ""
@@ -152,7 +160,7 @@ class OwnImages:
     def _base_id(self, name: str) -> str:
         mapped = self._mapped_name(name)
         fix = f'Map it to an image that you have, in config.toml: [images] "{name}" = "YOUR-IMAGE"'
-        return self._images.id_of(mapped) or self._images.pull(mapped, self._progress, fix)
+        return self.id_of(mapped) or self.pull(mapped, self._progress, fix)
 
     def _mapped_name(self, name: str) -> str:
         """Apply the `[images]` setting, and replace the default base image with the configured one."""
@@ -174,17 +182,6 @@ class OwnImages:
             arguments[f"{prefix}OS"] = "linux"
             arguments[f"{prefix}ARCH"] = architecture
         return arguments
-
-    def _ca_bundle(self) -> bytes:
-        return self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b""
-
-
-def _parse_env(lines: list[str]) -> dict[str, str]:
-    env: dict[str, str] = {}
-    for line in lines:
-        name, _, value = line.partition("=")
-        env[name] = value
-    return env
 
 
 def _is_ignored(path: str, patterns: list[Any]) -> bool:

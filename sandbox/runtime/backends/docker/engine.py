@@ -1,7 +1,11 @@
-"""Connecting to the engine that Docker's variables or context name, and saying why that failed.
+"""Talking to the engine that Docker's variables or context name: connecting, logging in and explaining failures.
 
 The SDK streams properly only over a plain socket. Over TLS it waits for bytes that it has already decrypted, and over
 SSH it cannot hang up. So each connection to such an engine is a socket pair, whose far end a thread or `ssh` carries.
+
+The SDK also asks the credential helpers in config.json before every build and pull, and fails if one cannot be run.
+That is common: Docker Desktop writes `"credsStore": "desktop"`, and an MCP client often starts the server with a
+short PATH. So credentials are looked up here.
 """
 
 import asyncio
@@ -36,106 +40,7 @@ from urllib3.connection import HTTPConnection
 from pawbench_mcp.sandbox.runtime.link import CHUNK
 from pawbench_mcp.tasks.model.failure import SandboxError
 
-# MERGED
-# Carry one socket's traffic to another address, for code that blocks.
-
-
 CONNECT_SECONDS = 10
-
-
-def forward(client: socket.socket, host: str, port: int, tls: ssl.SSLContext | None = None) -> None:
-    """Connect, and copy both ways until either side ends. Then close both. Raises OSError.
-
-    One thread does all of it, since a TLS connection cannot be read and written from two.
-    """
-    with client:
-        asyncio.run(_forward(client, host, port, tls))
-
-
-async def _forward(client: socket.socket, host: str, port: int, tls: ssl.SSLContext | None) -> None:
-    try:
-        async with asyncio.timeout(CONNECT_SECONDS):
-            from_server, to_server = await asyncio.open_connection(host, port, ssl=tls)
-    except TimeoutError:
-        raise TimeoutError(f"no answer within {CONNECT_SECONDS} s") from None
-    from_client, to_client = await asyncio.open_connection(sock=client)
-
-    copies = [
-        asyncio.create_task(_copy(from_client, to_server)),
-        asyncio.create_task(_copy(from_server, to_client)),
-    ]
-    await asyncio.wait(copies, return_when=asyncio.FIRST_COMPLETED)
-    for copy in copies:
-        copy.cancel()
-    to_client.close()
-    to_server.close()
-    for writer in (to_client, to_server):
-        with suppress(OSError):
-            await writer.wait_closed()
-
-    for outcome in await asyncio.gather(*copies, return_exceptions=True):
-        if isinstance(outcome, OSError):
-            raise outcome
-
-
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    while data := await reader.read(CHUNK):
-        writer.write(data)
-        await writer.drain()
-
-
-# MERGED
-# Registry credentials from Docker's config.json, where a credential helper may be missing or broken.
-#
-# The Docker SDK asks the helpers before every build and pull, and fails if one cannot be run. That is common: Docker
-# Desktop writes `"credsStore": "desktop"`, and an MCP client often starts the server with a short PATH.
-
-
-class BuildCredentials(auth.AuthConfig):
-    """The credentials that are sent with a build. Base images are pulled first, so a build can do without."""
-
-    def get_all_credentials(self) -> Any:
-        config: Any = super()  # The SDK does not give these members types.
-        helpers: list[str | None] = [config.creds_store, *config.cred_helpers.values()]
-        if all(shutil.which(_program(helper)) for helper in helpers if helper):
-            with suppress(StoreError, DockerException):
-                return config.get_all_credentials()
-        return dict(config.auths)
-
-
-def pull_credentials(image: str) -> tuple[dict[str, Any], str]:
-    """Return the credentials for an image's registry, and advice to show if the pull then fails.
-
-    If the registry's helper cannot be used, this falls back to the credentials in config.json itself, or to none,
-    which is enough for a public image. Otherwise the advice is empty.
-    """
-    config = cast(Any, auth).load_config()
-    registry, _ = auth.resolve_repository_name(image)
-    helper = config.get_credential_store(registry)
-    if not helper:
-        return config.resolve_authconfig(registry) or {}, ""
-
-    program = _program(helper)
-    if shutil.which(program):
-        try:
-            return config.resolve_authconfig(registry) or {}, ""
-        except DockerException:
-            problem, fix = "failed", f"check that `{program} list` works"
-    else:
-        problem, fix = "is not on PATH", "add the helper's folder to this server's PATH"
-
-    without_helpers: Any = auth.AuthConfig({"auths": config.auths})
-    advice = (
-        f"Docker's config.json names the credential helper {program}, which {problem}. If the image needs a login, "
-        f"{fix}, or run `docker pull {image}` yourself."
-    )
-    return without_helpers.resolve_authconfig(registry) or {}, advice
-
-
-def _program(helper: str) -> str:
-    return f"docker-credential-{helper}"
-
-
 POOL_SIZE = 64
 TLS_PORT = 2376
 
@@ -148,6 +53,8 @@ _CHECK_TLS = (
     "Check that the engine is running, that ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH or your Docker "
     "context are its own, and that its certificate names that host."
 )
+
+T = TypeVar("T")
 
 Carrier = Callable[[socket.socket], None]
 """Carries one connection to the engine, and blocks until that ends. Raises SandboxError if it breaks."""
@@ -165,19 +72,86 @@ def connect(timeout: int = 60) -> Any:
         if address.startswith("ssh://"):
             api = _remote_client(address, partial(_carry_over_ssh, address), timeout)
         elif engine.get("tls") and address.startswith(("tcp://", "https://")):
-            api = _remote_client(address, partial(_carry_over_tls, address, _context(engine["tls"])), timeout)
+            api = _remote_client(
+                address, partial(_carry_over_tls, address, _tls_context(engine["tls"])), timeout
+            )
         else:
             api = sdk.APIClient(**engine, timeout=timeout, max_pool_size=POOL_SIZE)
     except (DockerException, OSError, ValueError) as error:
         raise _explained(error) from error
 
-    api._auth_configs = BuildCredentials(api._auth_configs)  # The SDK's build() takes no credentials.
+    api._auth_configs = _BuildCredentials(api._auth_configs)  # The SDK's build() takes no credentials.
     return api
+
+
+async def call_sdk(function: Callable[..., T], *arguments: object, abandon: bool = False) -> T:
+    """Call the SDK, which blocks, in a thread. These threads mostly wait, so they bypass anyio's limit on threads."""
+    try:
+        unlimited = anyio.CapacityLimiter(math.inf)
+        return await to_thread.run_sync(function, *arguments, limiter=unlimited, abandon_on_cancel=abandon)
+    except SandboxError:  # A damaged blob is an OSError too, and is not Docker's failure.
+        raise
+    except (DockerException, OSError) as error:
+        raise SandboxError(f"Docker failed: {getattr(error, 'explanation', None) or error}") from error
 
 
 def is_remote(api: Any) -> bool:
     adapter = api.get_adapter(api.base_url)
     return isinstance(adapter, _Adapter) or not isinstance(adapter, UnixHTTPAdapter)
+
+
+def pull_credentials(image: str) -> tuple[dict[str, Any], str]:
+    """Return the credentials for an image's registry, and advice to show if the pull then fails.
+
+    If the registry's helper cannot be used, this falls back to the credentials in config.json itself, or to none,
+    which is enough for a public image. Otherwise the advice is empty.
+    """
+    config = cast(Any, auth).load_config()
+    registry, _ = auth.resolve_repository_name(image)
+    helper = config.get_credential_store(registry)
+    if not helper:
+        return config.resolve_authconfig(registry) or {}, ""
+
+    program = _helper_program(helper)
+    if shutil.which(program):
+        try:
+            return config.resolve_authconfig(registry) or {}, ""
+        except DockerException:
+            problem, fix = "failed", f"check that `{program} list` works"
+    else:
+        problem, fix = "is not on PATH", "add the helper's folder to this server's PATH"
+
+    without_helpers: Any = auth.AuthConfig({"auths": config.auths})
+    advice = (
+        f"Docker's config.json names the credential helper {program}, which {problem}. If the image needs a login, "
+        f"{fix}, or run `docker pull {image}` yourself."
+    )
+    return without_helpers.resolve_authconfig(registry) or {}, advice
+
+
+def forward(client: socket.socket, host: str, port: int, tls: ssl.SSLContext | None = None) -> None:
+    """Connect, and copy both ways until either side ends. Then close both. Raises OSError.
+
+    One thread does all of it, since a TLS connection cannot be read and written from two.
+    """
+    with client:
+        asyncio.run(_forward(client, host, port, tls))
+
+
+class _BuildCredentials(auth.AuthConfig):
+    """The credentials that are sent with a build. Base images are pulled first, so a build can do without."""
+
+    def get_all_credentials(self) -> Any:
+        config: Any = super()  # The SDK does not give these members types.
+        helpers: list[str | None] = [config.creds_store, *config.cred_helpers.values()]
+        if all(shutil.which(_helper_program(helper)) for helper in helpers if helper):
+            with suppress(StoreError, DockerException):
+                return config.get_all_credentials()
+        return dict(config.auths)
+
+
+def _helper_program(helper: str) -> str:
+    return f"docker-credential-{helper}"
 
 
 def _explained(error: BaseException) -> SandboxError:
@@ -209,7 +183,7 @@ def _remote_client(address: str, carry: Carrier, timeout: int) -> Any:
     return api
 
 
-def _context(settings: Any) -> ssl.SSLContext:
+def _tls_context(settings: Any) -> ssl.SSLContext:
     # The default context of Python 3.13 refuses the certificates that Docker's own guide makes.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
@@ -267,6 +241,38 @@ def _carry_over_ssh(address: str, far_end: socket.socket) -> None:
             )
 
 
+async def _forward(client: socket.socket, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+    try:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            from_server, to_server = await asyncio.open_connection(host, port, ssl=tls)
+    except TimeoutError:
+        raise TimeoutError(f"no answer within {CONNECT_SECONDS} s") from None
+    from_client, to_client = await asyncio.open_connection(sock=client)
+
+    copies = [
+        asyncio.create_task(_copy(from_client, to_server)),
+        asyncio.create_task(_copy(from_server, to_client)),
+    ]
+    await asyncio.wait(copies, return_when=asyncio.FIRST_COMPLETED)
+    for copy in copies:
+        copy.cancel()
+    to_client.close()
+    to_server.close()
+    for writer in (to_client, to_server):
+        with suppress(OSError):
+            await writer.wait_closed()
+
+    for outcome in await asyncio.gather(*copies, return_exceptions=True):
+        if isinstance(outcome, OSError):
+            raise outcome
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    while data := await reader.read(CHUNK):
+        writer.write(data)
+        await writer.drain()
+
+
 class _Connection(HTTPConnection):
     def __init__(self, carry: Carrier) -> None:
         super().__init__("localhost")
@@ -276,8 +282,15 @@ class _Connection(HTTPConnection):
     def connect(self) -> None:
         self.sock, far_end = socket.socketpair()
         self.sock.settimeout(self.timeout)
-        self._ended = Future[None]()
-        threading.Thread(target=_run_carrier, args=(self._carry, far_end, self._ended), daemon=True).start()
+        ended = self._ended = Future[None]()
+
+        def carry() -> None:
+            try:
+                ended.set_result(self._carry(far_end))
+            except SandboxError as error:
+                ended.set_exception(error)
+
+        threading.Thread(target=carry, daemon=True).start()
 
     def getresponse(self) -> Any:
         try:
@@ -287,13 +300,6 @@ class _Connection(HTTPConnection):
                 if failure := self._ended.exception(timeout=2):
                     raise ConnectionError(str(failure)) from failure
             raise
-
-
-def _run_carrier(carry: Carrier, far_end: socket.socket, ended: Future[None]) -> None:
-    try:
-        ended.set_result(carry(far_end))
-    except SandboxError as error:
-        ended.set_exception(error)
 
 
 class _Pool(HTTPConnectionPool):
@@ -318,21 +324,3 @@ class _Adapter(UnixHTTPAdapter):
     def close(self) -> None:
         super().close()
         self._pool.close()
-
-
-# MERGED
-# Calls to the Docker SDK, all of which block.
-
-
-T = TypeVar("T")
-
-
-async def call_sdk(function: Callable[..., T], *arguments: object, abandon: bool = False) -> T:
-    """Call the SDK in a thread. These threads mostly wait, so they bypass anyio's limit on threads."""
-    try:
-        unlimited = anyio.CapacityLimiter(math.inf)
-        return await to_thread.run_sync(function, *arguments, limiter=unlimited, abandon_on_cancel=abandon)
-    except SandboxError:  # A damaged blob is an OSError too, and is not Docker's failure.
-        raise
-    except (DockerException, OSError) as error:
-        raise SandboxError(f"Docker failed: {getattr(error, 'explanation', None) or error}") from error

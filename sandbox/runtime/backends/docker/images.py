@@ -1,4 +1,4 @@
-"""Finding, pulling and building images."""
+"""Finding, pulling and building images, among them the shared ones for tasks that define none."""
 
 import hashlib
 import io
@@ -26,9 +26,14 @@ from pawbench_mcp.tasks.model.task import Runtime
 
 LOG_PIECES = 20_000
 
-logger = logging.getLogger(__name__)
-
 _COLOUR = re.compile(r"\x1b\[\d*m")
+
+_WITHOUT_A_REGISTRY = (
+    "Set PAWBENCH_BASE_IMAGE or PAWBENCH_IMAGE to an image that you have, or PAWBENCH_SANDBOX=bubblewrap."
+)
+
+
+logger = logging.getLogger(__name__)
 
 
 class ImageUnavailableError(SandboxError):
@@ -61,8 +66,8 @@ class Images:
         path = self._settings.cache / "locks" / name
         return file_lock(path, f"Waiting for another build of {what}", progress)
 
-    def pull(self, name: str, progress: Progress, way_out: str) -> str:
-        """Pull an image and return its id. Raises ImageUnavailableError, which ends with the fix in `way_out`."""
+    def pull(self, name: str, progress: Progress, fix: str) -> str:
+        """Pull an image and return its id. Raises ImageUnavailableError, whose message ends with `fix`."""
         progress(f"Pulling {name}")
         logger.info("Pulling %s", name)
         started = time.monotonic()
@@ -74,8 +79,9 @@ class Images:
                     raise APIError(event["error"])
                 progress(f"Pulling {name}: {event.get('status', '')} {event.get('progress', '')}")
         except (APIError, InvalidRepository) as error:
+            logger.info("%s could not be pulled", name)
             cause = getattr(error, "explanation", None) or error
-            fixes = f"{login_advice} {way_out}".strip()
+            fixes = f"{login_advice} {fix}".strip()
             raise ImageUnavailableError(f"Docker could not pull {name}: {cause}. {fixes}") from error
 
         logger.info("Pulled %s in %.1f s", name, time.monotonic() - started)
@@ -136,6 +142,9 @@ class Images:
             )
         logger.info("%s was built as %s in %.1f s", what, options.get("tag"), elapsed)
 
+    def _ca_bundle(self) -> bytes:
+        return self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b""
+
     @contextmanager
     def _abort_after(self, seconds: float | None) -> Generator[threading.Event]:
         """Abort this thread's build after `seconds`, and yield an event that is set if that happens.
@@ -169,48 +178,27 @@ class Images:
             self._api.hooks["response"].remove(remember_response)
 
 
-def tarball_of(files: dict[str, bytes]) -> io.BytesIO:
-    context = io.BytesIO()
-    with tarfile.open(fileobj=context, mode="w") as archive:
-        for name, content in files.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            archive.addfile(info, io.BytesIO(content))
-    context.seek(0)
-    return context
-
-
-# MERGED
-# The images for tasks that define none: the stock base image, and the task environment that is built on it.
-
-
-_WITHOUT_A_REGISTRY = (
-    "Set PAWBENCH_BASE_IMAGE or PAWBENCH_IMAGE to an image that you have, or PAWBENCH_SANDBOX=bubblewrap."
-)
-
-
-class StockImages:
-    """Finds, pulls and builds the shared images. Every method does blocking I/O."""
-
-    def __init__(self, api: Any, settings: SandboxSettings) -> None:
-        self._api, self._settings = api, settings
-        self._images = Images(api, settings)
+class StockImages(Images):
+    """The stock base image, and the task environment that is built on it."""
 
     def has(self, runtime: Runtime) -> bool:
-        return self._images.id_of(self._name(runtime)) is not None
+        return self.id_of(self._name(runtime)) is not None
 
     def provide(self, runtime: Runtime, progress: Progress) -> str:
         """Return the image's id, after pulling or building it if necessary."""
         name = self._name(runtime)
-        if found := self._images.id_of(name):
+        if found := self.id_of(name):
             return found
         if name in (self._settings.image, self._settings.base_image):
-            return self._images.pull(name, progress, _WITHOUT_A_REGISTRY)
+            return self.pull(name, progress, _WITHOUT_A_REGISTRY)
 
-        with self._images.lock("task-environment", progress, "the task environment"):
-            if not self._images.id_of(name):
+        with self.lock("task-environment", progress, "the task environment"):
+            if not self.id_of(name):
                 self.provide("stock", progress)
-                self._build_task_environment(name, progress)
+                files = {file: text.encode() for file, text in IMAGE_FILES.items()}
+                files["extra-ca.crt"] = self._ca_bundle()
+                arguments = {"BASE": self._settings.base_image}
+                self.build("The task environment", tarball_of(files), progress, tag=name, buildargs=arguments)
         return self._api.inspect_image(name)["Id"]
 
     def _name(self, runtime: Runtime) -> str:
@@ -220,8 +208,13 @@ class StockImages:
         recipe = self._settings.base_image + "".join(IMAGE_FILES.values())
         return f"pawbench-tasks:{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
-    def _build_task_environment(self, name: str, progress: Progress) -> None:
-        files = {name: text.encode() for name, text in IMAGE_FILES.items()}
-        files["extra-ca.crt"] = self._settings.ca_bundle.read_bytes() if self._settings.ca_bundle else b""
-        arguments = {"BASE": self._settings.base_image}
-        self._images.build("The task environment", tarball_of(files), progress, tag=name, buildargs=arguments)
+
+def tarball_of(files: dict[str, bytes]) -> io.BytesIO:
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        for name, content in files.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+    context.seek(0)
+    return context

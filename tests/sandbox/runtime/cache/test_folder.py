@@ -11,7 +11,7 @@ import pytest
 
 from pawbench_mcp.sandbox.runtime.cache import space, uses
 from pawbench_mcp.sandbox.runtime.cache.space import DAY_SECONDS, Policy
-from pawbench_mcp.sandbox.runtime.cache.uses import Holder, Uses
+from pawbench_mcp.sandbox.runtime.cache.uses import CachePins, Uses
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.server.core.settings import load_settings
@@ -44,7 +44,7 @@ def lay_out(cache, name, days_ago=None):
     key = TOOLKIT.model_copy(update={"name": name}).key("machine", "linux-64")
     write_files(cache, {f"toolkits/{key}/bin/tool": bytes(100_000), f"receipts/{key}": ""})
     if days_ago is not None:
-        Holder(cache).hold(key)
+        CachePins(cache).pin(key)
         os.utime(cache / "uses" / "last" / key, (time.time() - days_ago * DAY_SECONDS,) * 2)
     return key
 
@@ -61,8 +61,8 @@ def free(settings, policy):
 def test_unused_means_not_held_and_not_used_lately(settings):
     for name, days_ago in {"old": 8, "recent": 6, "untracked": None}.items():
         lay_out(settings.cache, name, days_ago)
-    holder = Holder(settings.cache)
-    holder.hold(lay_out(settings.cache, "held"))
+    pins = CachePins(settings.cache)
+    pins.pin(lay_out(settings.cache, "held"))
 
     assert states(settings, Policy(days=7)) == {
         "held": "a run or an install is using it",
@@ -100,8 +100,8 @@ def test_only_what_was_shown_is_removed_and_only_if_it_is_still_unused(settings)
     key = lay_out(settings.cache, "shown", 1)
     shown = space.list_contents(settings, NOW).unused
     lay_out(settings.cache, "later", 1)
-    holder = Holder(settings.cache)
-    holder.hold(key)
+    pins = CachePins(settings.cache)
+    pins.pin(key)
 
     freed = space.free(settings, NOW, shown)
 
@@ -113,7 +113,7 @@ async def test_nothing_is_removed_during_an_install(settings, monkeypatch):
     monkeypatch.setattr(uses, "GATE_SECONDS", 0)
     key = lay_out(settings.cache, "old", 30)
 
-    async with Holder(settings.cache).preparing(print):
+    async with CachePins(settings.cache).preparing(print):
         with pytest.raises(InputError, match="under way"):
             free(settings, NOW)
     as_the_first_release_does = file_lock(settings.cache / "receipts" / f"{key}.lock", "", print)
@@ -126,15 +126,15 @@ async def test_nothing_is_removed_during_an_install(settings, monkeypatch):
 async def test_an_install_waits_while_space_is_freed(settings):
     reports = []
     with Uses(settings.cache).paused(), anyio.move_on_after(0.05):
-        async with Holder(settings.cache).preparing(reports.append):
+        async with CachePins(settings.cache).preparing(reports.append):
             reports.append("started")
 
     assert reports == ["Waiting while `pawbench-mcp cache` frees space"]
 
 
 def hold_and_die(cache, key):
-    holder = Holder(cache)
-    holder.hold(key)
+    pins = CachePins(cache)
+    pins.pin(key)
     os.kill(os.getpid(), signal.SIGKILL)
 
 

@@ -1,36 +1,88 @@
-"""Our images and volumes on a Docker engine, which other users and other cache folders may share.
+"""Finds what takes space, in the cache folder and on the Docker engine.
 
-A name tells whether something is ours, and a label tells for which cache folder it was made. A label alone is not
-enough: release 0.1.0 set none, and a user's image inherits the labels of the image that it is built on.
+The user may keep other files in the folder, so ours are known by their exact layout.
+
+Other users and other cache folders may share the engine. There a name tells whether something is ours, and a label
+tells for which cache folder it was made. A label alone is not enough: release 0.1.0 set none, and a user's image
+inherits the labels of the image that it is built on.
 """
 
+import os
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from docker.errors import APIError
 
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.backends.docker import OWNER_LABEL, VOLUME_PREFIX
 from pawbench_mcp.sandbox.runtime.backends.docker.images import Images
-from pawbench_mcp.sandbox.runtime.cache.folder import TOOLKIT_KEY, CacheEntry
 from pawbench_mcp.sandbox.runtime.cache.uses import MADE_FOR_LABEL, RECORDED_IN_LABEL, made_for, recorded_in
 
 RECENT_SECONDS = 3600
 """A run has no container between two cells, so one that had a container this recently may still be going on."""
 
+_TOOLKIT_KEY = re.compile(r".+-(linux|osx)-(64|aarch64|arm64)-[0-9a-f]{10}")
+"""The form that `Toolkit.key` gives."""
+
+_DOWNLOAD = re.compile(r"packages|shards-v\d+|[0-9a-f]{8}\.[\w.-]+")
+"""What rattler keeps: the packages, and the index of each channel."""
+
 _OUR_TAG = re.compile(r"pawbench-tasks:[0-9a-f]{12}|pawbench-(task|base):[0-9a-f]{20}")
 _OTHERS_ARE_RUNNING = "another cache, or release 0.1.0, ran a sandbox in the last hour"
+
+Kind = Literal["folder", "downloads", "leftover", "volume", "image"]
 
 Description = dict[str, Any]
 """An image, a volume or a container, as the engine lists it."""
 
 
-class Engine:
-    """The engine as it is at one moment. Every method does blocking I/O."""
+@dataclass(frozen=True)
+class CacheEntry:
+    """One thing that takes space."""
+
+    kind: Kind
+    name: str
+    size_bytes: int | None
+    made_at: float
+    remove: Callable[[], None]
+    key: str = ""
+    """Its key in the record of uses. It is empty for what only an install uses."""
+    is_labelled: bool = False
+    """A label says that it was made for this cache folder."""
+    obstacle: str = ""
+    """Why it must stay, whatever the record says."""
+
+
+def find_in_folder(cache: Path, *, is_installing: bool) -> list[CacheEntry]:
+    """List the toolkits, downloads and leftovers in the cache folder. Does blocking I/O."""
+    if not (cache / "receipts").is_dir():  # Every install makes this first.
+        return []
+
+    found: list[CacheEntry] = []
+    for folder in _real_folders(cache.glob("toolkits/*")):
+        if _TOOLKIT_KEY.fullmatch(folder.name):
+            # Without its receipt, an installation that is half removed is never used.
+            receipt = cache / "receipts" / folder.name
+            found.append(_entry_for("folder", f"toolkits/{folder.name}", [receipt, folder], key=folder.name))
+
+    obstacle = "an install or a build is under way" if is_installing else ""
+    if downloads := [path for path in cache.glob("conda/*") if _DOWNLOAD.fullmatch(path.name)]:
+        found.append(_entry_for("downloads", "conda", downloads, obstacle=obstacle))
+    for folder in _real_folders(cache.glob("tmp????????")):
+        if (folder / "conda-meta").is_dir():  # An install puts a runtime together here.
+            found.append(_entry_for("leftover", folder.name, [folder], obstacle=obstacle))
+    return found
+
+
+class EngineContents:
+    """Our volumes and images, as the engine has them at one moment. Every method does blocking I/O."""
 
     def __init__(self, api: Any, settings: SandboxSettings) -> None:
         self._api = api
@@ -40,12 +92,16 @@ class Engine:
         self._images: dict[str, Description] = {image["Id"]: image for image in api.images(all=True)}
 
     def volumes(self) -> list[CacheEntry]:
-        mounted = {mount.get("Name") for container in self._containers for mount in container["Mounts"] or ()}
+        mounted: set[str | None] = set()
+        for container in self._containers:
+            mounts: list[Description] = container["Mounts"] or []
+            mounted.update(mount.get("Name") for mount in mounts)
+
         volumes: list[Description] = self._api.volumes(filters={"name": VOLUME_PREFIX})["Volumes"] or []
         found: list[CacheEntry] = []
         for volume in sorted(volumes, key=lambda volume: volume["Name"]):
             name, key = volume["Name"], volume["Name"].removeprefix(VOLUME_PREFIX)
-            if name == key or not TOOLKIT_KEY.fullmatch(key):
+            if name == key or not _TOOLKIT_KEY.fullmatch(key):
                 continue
             found.append(
                 CacheEntry(
@@ -79,11 +135,11 @@ class Engine:
             for image in ours
         ]
 
-    def bases_of_the_rest(self, going: set[str]) -> set[str]:
-        """Return the ids of the images on which some named image is built that is not among `going`."""
+    def bases_still_needed(self, unused: set[str]) -> set[str]:
+        """Return the ids of the images on which some named image is built that is not among `unused`."""
         bases: set[str] = set()
         for image_id, image in self._images.items():
-            if _tags(image) and image_id not in going:
+            if _tags(image) and image_id not in unused:
                 bases.update(ancestor["Id"] for ancestor in self._ancestors(image_id))
         return bases
 
@@ -168,6 +224,38 @@ class Engine:
         with suppress(APIError):  # Another image shares this step, and so the earlier ones too.
             for step in self._build_steps(image):
                 self._api.remove_image(step["Id"], noprune=True)
+
+
+def _real_folders(paths: Iterable[Path]) -> list[Path]:
+    return sorted(path for path in paths if path.is_dir() and not path.is_symlink())
+
+
+def _entry_for(kind: Kind, name: str, paths: Sequence[Path], key: str = "", obstacle: str = "") -> CacheEntry:
+    size, made_at = 0, 0.0
+    for path in paths:
+        with suppress(FileNotFoundError):
+            made_at = max(made_at, path.lstat().st_mtime)
+            size += _size_on_disk(path)
+    return CacheEntry(kind, name, size, made_at, partial(_remove_paths, paths), key, obstacle=obstacle)
+
+
+def _size_on_disk(path: Path) -> int:
+    blocks = path.lstat().st_blocks
+    for folder, folders, files in os.walk(path):
+        for name in (*folders, *files):
+            with suppress(FileNotFoundError):
+                blocks += Path(folder, name).lstat().st_blocks
+    return blocks * 512
+
+
+def _remove_paths(paths: Sequence[Path]) -> None:
+    for path in paths:
+        if path.is_symlink() or not path.is_dir():
+            path.unlink(missing_ok=True)
+            continue
+        for folder, _, _ in os.walk(path):  # Some packages make their folders read-only.
+            Path(folder).chmod(0o700)
+        shutil.rmtree(path)
 
 
 def _tags(image: Description) -> list[str]:
