@@ -4,7 +4,7 @@ from datetime import UTC, datetime, time
 
 from pawbench_mcp.sandbox.apps.events import describe_event, find_event, local_span
 from pawbench_mcp.sandbox.apps.office import Line, Names, Office, Operation, Text, stamp_of
-from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people, written
+from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people, format_person
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json, only_keys
 
@@ -91,7 +91,7 @@ class UpdateEvent(Operation):
         leaving = addresses(find_people(office, self.remove_guests, "guest"))
         absent = leaving - addresses(attendees)
         if absent:
-            guests = ", ".join(map(written, distinct(attendees))) or "none"
+            guests = ", ".join(map(format_person, distinct(attendees))) or "none"
             raise InputError(f"{min(absent)} is not a guest of this event. Its guests are: {guests}.")
 
         organizers = leaving & addresses(person for person in attendees if person.get("isOrganizer"))

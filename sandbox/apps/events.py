@@ -1,19 +1,22 @@
-"""Reading the calendar."""
+"""Reading the calendar: its events, when people are busy, and when they are all free."""
 
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
-from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
 
 from pawbench_mcp.sandbox.apps.office import Clock, Line, Names, Office, Operation
-from pawbench_mcp.sandbox.apps.people import distinct, find_people, written
+from pawbench_mcp.sandbox.apps.people import distinct, find_people, format_person
 from pawbench_mcp.sandbox.apps.query import read_text_query
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
 
 MAX_EVENTS_LISTED = 100
+WORKING_HOURS = (9, 17)
+
+Day = date
+"""Inside CheckAvailability, `date` is the name of a field."""
 
 
 class GetToday(Operation):
@@ -22,7 +25,7 @@ class GetToday(Operation):
     def run(self, office: Office) -> Json:
         clock = office.clock
         return {
-            "user": written(office.user),
+            "user": format_person(office.user),
             "now": clock.show(clock.stamp),
             "weekday": f"{clock.now:%A}",
             "time_zone": clock.zone.key,
@@ -39,7 +42,7 @@ class ListEvents(Operation):
     """Words to find in the title, description, location or guests. With no date, every day is searched."""
 
     def run(self, office: Office) -> Json:
-        found = list(filter(read_text_query(self.query, _whole_text), in_order(office.events)))
+        found = list(filter(read_text_query(self.query, _whole_text), _in_order(office.events)))
         if self.date or not self.query:
             found = during(office, found, office.clock.read_day(self.date), self.days)
 
@@ -50,11 +53,6 @@ class ListEvents(Operation):
         return result
 
 
-def _whole_text(event: Json) -> str:
-    parts = [event.get(name) or "" for name in ("title", "description", "location")]
-    return "\n".join([*parts, *map(written, event.get("attendees", []))])
-
-
 class GetEvent(Operation):
     """Show one event."""
 
@@ -62,85 +60,6 @@ class GetEvent(Operation):
 
     def run(self, office: Office) -> Json:
         return describe_event(office, find_event(office, self.event_id))
-
-
-def find_event(office: Office, event_id: str) -> Json:
-    for event in office.events:
-        if event["id"] == event_id:
-            return event
-    raise InputError(f"There is no event {event_id[:100]!r}. It may have been deleted; look in the calendar.")
-
-
-def span(event: Json) -> tuple[datetime, datetime]:
-    return datetime.fromisoformat(event["start"]), datetime.fromisoformat(event["end"])
-
-
-def local_span(clock: Clock, event: Json) -> tuple[datetime, datetime]:
-    """Return an event's start and end in the user's zone. An all-day event runs from midnight to midnight."""
-    start, end = span(event)
-    if not event.get("isAllDay"):
-        return start.astimezone(clock.zone), end.astimezone(clock.zone)
-
-    # One that is stored from midnight in another zone, such as UTC, means the dates as they are written.
-    if start.time() != time():
-        start, end = start.astimezone(clock.zone), end.astimezone(clock.zone)
-    last_day = max(start.date(), (end - timedelta.resolution).date())
-    return clock.at(start.date()), clock.at(last_day + timedelta(1))
-
-
-def in_order(events: Iterable[Json]) -> list[Json]:
-    return sorted((event for event in events if event.get("status") != "cancelled"), key=span)
-
-
-def during(office: Office, events: Iterable[Json], first: date, days: int = 1) -> list[Json]:
-    start, end = office.clock.at(first), office.clock.at(first + timedelta(days))
-    found: list[Json] = []
-    for event in in_order(events):
-        event_start, event_end = local_span(office.clock, event)
-        if event_start < end and event_end > start:
-            found.append(event)
-    return found
-
-
-def is_busy(event: Json) -> bool:
-    return event.get("busyStatus") != "free"
-
-
-def _organizer(attendees: list[Json]) -> str:
-    for person in attendees:
-        if person.get("isOrganizer"):
-            return written(person)
-    return ""
-
-
-def describe_event(office: Office, event: Json) -> Json:
-    attendees: list[Json] = event.get("attendees", [])
-    conference: Json = event.get("conferenceData") or {}
-    start, end = local_span(office.clock, event)
-    return {
-        "event_id": event["id"],
-        "title": event["title"],
-        "weekday": f"{start:%A}",
-        "start": start.isoformat(timespec="minutes"),
-        "end": end.isoformat(timespec="minutes"),
-        "is_all_day": bool(event.get("isAllDay")),
-        "location": event.get("location") or "",
-        "video": conference.get("conferenceSolution", {}).get("name", ""),
-        "organizer": _organizer(attendees),
-        "guests": [written(person) for person in distinct(attendees)],
-        "description": event.get("description") or "",
-        "is_busy": is_busy(event),
-    }
-
-
-# MERGED
-# When people are busy, and when they are all free.
-
-
-WORKING_HOURS = (9, 17)
-
-Day = date
-"""Inside CheckAvailability, `date` is the name of a field."""
 
 
 class CheckAvailability(Operation):
@@ -176,24 +95,48 @@ class CheckAvailability(Operation):
         length = timedelta(minutes=self.minutes)
         if not self.event_id:
             return length
-        start, end = span(find_event(office, self.event_id))
+        start, end = _span(find_event(office, self.event_id))
         return length or end - start
 
     def busy(self, office: Office, person: Json, day: Day) -> list[Json]:
-        """List the events that keep a person busy, other than the one to move."""
-        return [event for event in commitments(office, person, day) if event["id"] != self.event_id]
+        """List the events that keep a person busy on a day, other than the one to move.
+
+        Those are their own, and the user's that they have not declined.
+        """
+        by_id: dict[str, Json] = {}
+        for owner, events in office.others_events.items():
+            if owner.casefold() == person["email"].casefold():
+                for event in during(office, events, day):
+                    by_id[event["id"]] = event
+        for event in during(office, office.events, day):
+            if _attends(office, person, event):
+                by_id[event["id"]] = event
+
+        by_id.pop(self.event_id, None)
+        return sorted(filter(_is_busy, by_id.values()), key=_span)
 
     def free(self, office: Office, people: list[Json], day: Day) -> list[tuple[datetime, datetime]]:
-        """List the times at which everyone is free for long enough."""
+        """List the times within working hours at which everyone is free for long enough."""
         length = self.length(office)
-        busy = chain.from_iterable(self.busy(office, person, day) for person in people)
-        return [(start, end) for start, end in free_times(office, busy, day) if end - start >= length]
+        opening, closing = (office.clock.at(day, hour) for hour in WORKING_HOURS)
+        busy: list[tuple[datetime, datetime]] = []
+        for person in people:
+            busy += [local_span(office.clock, event) for event in self.busy(office, person, day)]
+
+        gaps: list[tuple[datetime, datetime]] = []
+        free_from = max(opening, office.clock.now)
+        for start, end in [*sorted(busy), (closing, closing)]:
+            free_until = min(start, closing)
+            if free_from < free_until and free_until - free_from >= length:
+                gaps.append((free_from, free_until))
+            free_from = max(free_from, end)
+        return gaps
 
     def _day(self, office: Office, people: list[Json], day: Day) -> Json:
         busy: dict[str, list[str]] = {}
         for person in people:
             events = self.busy(office, person, day)
-            busy[written(person)] = [_describe(office, event, day) for event in events]
+            busy[format_person(person)] = [_describe_busy_time(office, event, day) for event in events]
         return {
             "date": day.isoformat(),
             "weekday": f"{day:%A}",
@@ -202,25 +145,78 @@ class CheckAvailability(Operation):
         }
 
 
+def find_event(office: Office, event_id: str) -> Json:
+    for event in office.events:
+        if event["id"] == event_id:
+            return event
+    raise InputError(f"There is no event {event_id[:100]!r}. It may have been deleted; look in the calendar.")
+
+
+def describe_event(office: Office, event: Json) -> Json:
+    attendees: list[Json] = event.get("attendees", [])
+    conference: Json = event.get("conferenceData") or {}
+    organizers = [person for person in attendees if person.get("isOrganizer")]
+    start, end = local_span(office.clock, event)
+    return {
+        "event_id": event["id"],
+        "title": event["title"],
+        "weekday": f"{start:%A}",
+        "start": start.isoformat(timespec="minutes"),
+        "end": end.isoformat(timespec="minutes"),
+        "is_all_day": bool(event.get("isAllDay")),
+        "location": event.get("location") or "",
+        "video": conference.get("conferenceSolution", {}).get("name", ""),
+        "organizer": format_person(organizers[0]) if organizers else "",
+        "guests": [format_person(person) for person in distinct(attendees)],
+        "description": event.get("description") or "",
+        "is_busy": _is_busy(event),
+    }
+
+
+def local_span(clock: Clock, event: Json) -> tuple[datetime, datetime]:
+    """Return an event's start and end in the user's zone. An all-day event runs from midnight to midnight."""
+    start, end = _span(event)
+    if not event.get("isAllDay"):
+        return start.astimezone(clock.zone), end.astimezone(clock.zone)
+
+    # One that is stored from midnight in another zone, such as UTC, means the dates as they are written.
+    if start.time() != time():
+        start, end = start.astimezone(clock.zone), end.astimezone(clock.zone)
+    last_day = max(start.date(), (end - timedelta.resolution).date())
+    return clock.at(start.date()), clock.at(last_day + timedelta(1))
+
+
+def during(office: Office, events: Iterable[Json], first: date, days: int = 1) -> list[Json]:
+    start, end = office.clock.at(first), office.clock.at(first + timedelta(days))
+    found: list[Json] = []
+    for event in _in_order(events):
+        event_start, event_end = local_span(office.clock, event)
+        if event_start < end and event_end > start:
+            found.append(event)
+    return found
+
+
 def not_sharing(office: Office, people: list[Json]) -> list[str]:
     """List the people whose calendars are not shared. Only their events with the user are known."""
     sharing = {address.casefold() for address in [office.user["email"], *office.others_events]}
-    return [written(person) for person in people if person["email"].casefold() not in sharing]
+    return [format_person(person) for person in people if person["email"].casefold() not in sharing]
 
 
-def commitments(office: Office, person: Json, day: date) -> list[Json]:
-    """List the events that keep a person busy on a day: their own, and the user's that they have not declined."""
-    address = person["email"].casefold()
-    by_id: dict[str, Json] = {}
-    for owner, events in office.others_events.items():
-        if owner.casefold() == address:
-            for event in during(office, events, day):
-                by_id[event["id"]] = event
+def _span(event: Json) -> tuple[datetime, datetime]:
+    return datetime.fromisoformat(event["start"]), datetime.fromisoformat(event["end"])
 
-    for event in during(office, office.events, day):
-        if _attends(office, person, event):
-            by_id[event["id"]] = event
-    return sorted(filter(is_busy, by_id.values()), key=span)
+
+def _in_order(events: Iterable[Json]) -> list[Json]:
+    return sorted((event for event in events if event.get("status") != "cancelled"), key=_span)
+
+
+def _is_busy(event: Json) -> bool:
+    return event.get("busyStatus") != "free"
+
+
+def _whole_text(event: Json) -> str:
+    parts = [event.get(name) or "" for name in ("title", "description", "location")]
+    return "\n".join([*parts, *map(format_person, event.get("attendees", []))])
 
 
 def _attends(office: Office, person: Json, event: Json) -> bool:
@@ -232,20 +228,7 @@ def _attends(office: Office, person: Json, event: Json) -> bool:
     return all(guest.get("responseStatus") != "declined" for guest in invitations)
 
 
-def free_times(office: Office, busy: Iterable[Json], day: date) -> list[tuple[datetime, datetime]]:
-    opening, closing = (office.clock.at(day, hour) for hour in WORKING_HOURS)
-    gaps: list[tuple[datetime, datetime]] = []
-
-    free_from = max(opening, office.clock.now)
-    spans = sorted(local_span(office.clock, event) for event in busy)
-    for start, end in [*spans, (closing, closing)]:
-        if free_from < min(start, closing):
-            gaps.append((free_from, min(start, closing)))
-        free_from = max(free_from, end)
-    return gaps
-
-
-def _describe(office: Office, event: Json, day: date) -> str:
+def _describe_busy_time(office: Office, event: Json, day: date) -> str:
     start, end = local_span(office.clock, event)
     since = f"{start:%H:%M}" if start.date() == day else "00:00"
     until = f"{end:%H:%M}" if end.date() == day else "24:00"

@@ -1,4 +1,4 @@
-"""One user's mail and calendar.
+"""One user's mail and calendar, their clock, and the base of the operations that change them.
 
 The state stays the plain JSON that the scenario gave, and is changed in place, so that fields which the apps
 do not know reach the verifier unchanged.
@@ -18,16 +18,23 @@ from pawbench_mcp.tasks.common.errors import InputError, describe_invalid, unkno
 from pawbench_mcp.tasks.common.json_values import Json, as_list, without_nulls
 from pawbench_mcp.tasks.model import Frozen
 
-# MERGED
-# The apps' clock, which is fixed at one moment. Times are stored in UTC, and shown and entered in the user's zone.
-
-
 # Far enough from the ends of the calendar that no sum of dates overflows.
 YEARS = range(1900, 2200)
+
+MAX_NAMES = 200
+
+Line = Annotated[str, Field(max_length=1000)]
+Text = Annotated[str, Field(max_length=100_000)]
+Names = Annotated[
+    list[Annotated[str, Field(max_length=20_000)]], Field(max_length=MAX_NAMES), BeforeValidator(as_list)
+]
+"""People or labels. An item may hold several, since a form or a command line gives a list as one string."""
 
 
 @dataclass(frozen=True)
 class Clock:
+    """The apps' clock, fixed at one moment. Times are stored in UTC, and shown and entered in the user's zone."""
+
     stamp: str
     """The scenario's `today`."""
     zone: ZoneInfo
@@ -87,12 +94,9 @@ class Clock:
         return moment
 
 
-def stamp_of(moment: datetime) -> str:
-    """Format a time as the state stores it and as verifiers expect it: in UTC, with milliseconds."""
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 class Office:
+    """The state of the apps."""
+
     def __init__(self, state: Json) -> None:
         self.state = state
         self.mail: Json = state["gomail"]
@@ -133,6 +137,36 @@ class Office:
         }
 
 
+class Operation(Frozen):
+    """Something that a user can do in the apps. The pages and the tools both go through these.
+
+    The fields are its arguments, and a subclass's docstring is what an agent reads about it.
+    """
+
+    # Cells first use these in several threads at once, and pydantic's deferred build is not thread-safe.
+    model_config = ConfigDict(defer_build=False, coerce_numbers_to_str=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def given(cls, arguments: Mapping[str, object]) -> Self:
+        """Validate the arguments and build the operation. A null counts as left out. Raises InputError."""
+        for name in arguments:
+            if name not in cls.model_fields:
+                raise unknown("argument", name, cls.model_fields)
+        try:
+            return cls.model_validate(without_nulls(dict(arguments)))
+        except ValidationError as error:
+            raise InputError(f"Correct these arguments. {describe_invalid(error)}.") from None
+
+    @abstractmethod
+    def run(self, office: Office) -> Json:
+        """Carry out the operation and return its result. If it raises InputError, nothing has changed."""
+
+
+def stamp_of(moment: datetime) -> str:
+    """Format a time as the state stores it and as verifiers expect it: in UTC, with milliseconds."""
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def _differences(before: Iterable[Json], after: Iterable[Json]) -> Json:
     old = {item["id"]: item for item in before}
     new = {item["id"]: item for item in after}
@@ -155,39 +189,3 @@ def _changed_fields(old: Json, new: Json) -> Json:
         if old.get(name) != new.get(name):
             changes[name] = {"from": old.get(name), "to": new.get(name)}
     return changes
-
-
-# MERGED
-# Something that a user can do in the apps. The pages and the tools both go through these.
-
-
-MAX_NAMES = 200
-
-Line = Annotated[str, Field(max_length=1000)]
-Text = Annotated[str, Field(max_length=100_000)]
-Names = Annotated[
-    list[Annotated[str, Field(max_length=20_000)]], Field(max_length=MAX_NAMES), BeforeValidator(as_list)
-]
-"""People or labels. An item may hold several, since a form or a command line gives a list as one string."""
-
-
-class Operation(Frozen):
-    """The fields are its arguments, and a subclass's docstring is what an agent reads about it."""
-
-    # Cells first use these in several threads at once, and pydantic's deferred build is not thread-safe.
-    model_config = ConfigDict(defer_build=False, coerce_numbers_to_str=True, use_attribute_docstrings=True)
-
-    @classmethod
-    def given(cls, arguments: Mapping[str, object]) -> Self:
-        """Validate the arguments and build the operation. A null counts as left out. Raises InputError."""
-        for name in arguments:
-            if name not in cls.model_fields:
-                raise unknown("argument", name, cls.model_fields)
-        try:
-            return cls.model_validate(without_nulls(dict(arguments)))
-        except ValidationError as error:
-            raise InputError(f"Correct these arguments. {describe_invalid(error)}.") from None
-
-    @abstractmethod
-    def run(self, office: Office) -> Json:
-        """Carry out the operation and return its result. If it raises InputError, nothing has changed."""

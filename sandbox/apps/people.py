@@ -1,4 +1,4 @@
-"""The people whom the user knows."""
+"""The people whom the user knows, and finding them by what is typed into a To or Guests field."""
 
 import re
 from collections import defaultdict
@@ -12,13 +12,6 @@ from pawbench_mcp.sandbox.apps.query import fold, fold_name, read_text_query
 from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
 from pawbench_mcp.tasks.common.json_values import Json
 
-# MERGED
-# Read a list of people as it is typed into a To or Guests field.
-#
-# The standard library's parser reads each address. It is not given the whole list, because it knows neither bare
-# names nor any separator but the comma, and its handling of such lists differs between Python versions.
-
-
 MAX_NAME_WORDS = 12
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|<[^<>]*>|\([^()]*\)|[^\s,;<>"()]+|[\r\n]|\S')
@@ -26,8 +19,76 @@ _SEPARATORS = (";", "\r", "\n")
 _ADDRESS = re.compile(r"\w[\w.!#$%&'*+/=^~-]*@[\w-]+(\.[\w-]+)+")
 
 
-class AddressBook:
-    """Finds the people whom a text names. `role` names them in errors, and `strangers` allows unknown addresses."""
+class ListContacts(Operation):
+    """List the user's contacts and colleagues, with their addresses."""
+
+    query: Line = ""
+    """Part of a name or an address."""
+
+    def run(self, office: Office) -> Json:
+        found = filter(read_text_query(self.query, format_person), _contacts(office))
+        return {"contacts": sorted(found, key=lambda person: person["name"].casefold())}
+
+
+def recipients(message: Json) -> list[Json]:
+    return [*message.get("to", []), *message.get("cc", []), *message.get("bcc", [])]
+
+
+def distinct(people: Iterable[Json]) -> list[Json]:
+    found: dict[str, Json] = {}
+    for person in people:
+        address = person["email"]
+        found.setdefault(address.casefold(), {"name": person.get("name") or address, "email": address})
+    return list(found.values())
+
+
+def addresses(people: Iterable[Json]) -> set[str]:
+    return {person["email"].casefold() for person in people}
+
+
+def format_person(person: Json) -> str:
+    """Format a person as `Name <address>`, which `find_people` reads back as the same person."""
+    name = person.get("name") or person["email"]
+    if name == person["email"]:
+        return name
+    if any(character in name for character in ',;"<>@'):
+        name = f'"{quote(name)}"'
+    return f"{name} <{person['email']}>"
+
+
+def find_people(office: Office, names: Iterable[str], role: str, *, strangers: bool = False) -> list[Json]:
+    """Look people up by address, `Name <address>` or whole name. Each item may list several. Raises InputError.
+
+    The user knows their contacts, and anyone else who appears in the mail or the calendar. `strangers` allows any
+    well-formed address, as mail does.
+    """
+    known = [office.user, *_contacts(office)]
+    for message in office.messages:
+        known += [message["from"], *recipients(message)]
+    for event in office.events:
+        known += event.get("attendees", [])
+    for address in office.others_events:
+        known.append({"email": address})
+
+    book = _AddressBook(distinct(known), role, strangers)
+    found: list[Json] = []
+    for text in names:
+        found += book.read(text)
+    if len(found) > MAX_NAMES:
+        raise InputError(f"That is {len(found)} people. Name at most {MAX_NAMES}.")
+    return distinct(found)
+
+
+def _contacts(office: Office) -> list[Json]:
+    return distinct([*office.mail.get("contacts", []), *office.calendar.get("userDirectory", [])])
+
+
+class _AddressBook:
+    """Finds the people whom a text names. `role` names them in errors, and `strangers` allows unknown addresses.
+
+    The standard library's parser reads each address. It is not given the whole list, because it knows neither bare
+    names nor any separator but the comma, and its handling of such lists differs between Python versions.
+    """
 
     def __init__(self, known: list[Json], role: str, strangers: bool) -> None:
         self._known, self._role, self._strangers = known, role, strangers
@@ -145,70 +206,3 @@ def _split_at_last_comma(words: list[str]) -> tuple[list[str], list[str]]:
         if words[position] == ",":
             return words[:position], words[position + 1 :]
     return [], words
-
-
-class ListContacts(Operation):
-    """List the user's contacts and colleagues, with their addresses."""
-
-    query: Line = ""
-    """Part of a name or an address."""
-
-    def run(self, office: Office) -> Json:
-        found = filter(read_text_query(self.query, written), contacts(office))
-        return {"contacts": sorted(found, key=lambda person: person["name"].casefold())}
-
-
-def contacts(office: Office) -> list[Json]:
-    return distinct([*office.mail.get("contacts", []), *office.calendar.get("userDirectory", [])])
-
-
-def acquaintances(office: Office) -> list[Json]:
-    """List the user, the contacts, and anyone else who appears in the mail or the calendar."""
-    people = [office.user, *contacts(office)]
-    for message in office.messages:
-        people += [message["from"], *recipients(message)]
-    for event in office.events:
-        people += event.get("attendees", [])
-    for address in office.others_events:
-        people.append({"email": address})
-    return distinct(people)
-
-
-def recipients(message: Json) -> list[Json]:
-    return [*message.get("to", []), *message.get("cc", []), *message.get("bcc", [])]
-
-
-def distinct(people: Iterable[Json]) -> list[Json]:
-    found: dict[str, Json] = {}
-    for person in people:
-        address = person["email"]
-        found.setdefault(address.casefold(), {"name": person.get("name") or address, "email": address})
-    return list(found.values())
-
-
-def addresses(people: Iterable[Json]) -> set[str]:
-    return {person["email"].casefold() for person in people}
-
-
-def written(person: Json) -> str:
-    """Format a person as `Name <address>`, which `find_people` reads back as the same person."""
-    name = person.get("name") or person["email"]
-    if name == person["email"]:
-        return name
-    if any(character in name for character in ',;"<>@'):
-        name = f'"{quote(name)}"'
-    return f"{name} <{person['email']}>"
-
-
-def find_people(office: Office, names: Iterable[str], role: str, *, strangers: bool = False) -> list[Json]:
-    """Look people up by address, `Name <address>` or whole name. Each item may list several. Raises InputError.
-
-    `strangers` allows any well-formed address, as mail does.
-    """
-    book = AddressBook(acquaintances(office), role, strangers)
-    found: list[Json] = []
-    for text in names:
-        found += book.read(text)
-    if len(found) > MAX_NAMES:
-        raise InputError(f"That is {len(found)} people. Name at most {MAX_NAMES}.")
-    return distinct(found)

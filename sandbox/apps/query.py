@@ -11,32 +11,6 @@ from dataclasses import dataclass, replace
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
 
-# MERGED
-# Compare text as people type it: without regard to case, accents, curly quotes or line wrapping.
-
-
-_ACCENTS = re.compile("[\u0300-\u036f]")
-
-# Unicode does not decompose these into a plain character and an accent.
-_PLAIN = str.maketrans(
-    {"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe"}
-    | {"\N{LATIN SMALL LETTER DOTLESS I}": "i"}
-    | dict.fromkeys("\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}", "'")
-)
-
-
-def fold(text: str) -> str:
-    """Return the form in which two texts are compared."""
-    unaccented = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
-    return " ".join(unicodedata.normalize("NFC", unaccented).translate(_PLAIN).split())
-
-
-def fold_name(name: str) -> str:
-    """Fold a person's name, so that "Okafor, Jane" equals "Jane Okafor"."""
-    family, _, given = name.partition(",")
-    return fold(f"{given} {family}")
-
-
 MAX_DEPTH = 20
 
 Test = Callable[[Json], bool]
@@ -56,6 +30,15 @@ _OR = ("OR", "|", "||")
 _AND = ("AND", "&&")
 _USUAL_ELSEWHERE = ("has", "filename", "category", "newer_than", "older_than", "larger", "smaller")
 _CURLY_QUOTES = re.compile("[\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}]")
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+
+# Unicode does not decompose these into a plain character and an accent.
+_PLAIN = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe"}
+    | {"\N{LATIN SMALL LETTER DOTLESS I}": "i"}
+    | dict.fromkeys("\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}", "'")
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +65,18 @@ def read_text_query(query: str, text_of: Callable[[Json], str]) -> Test:
 def contains(value: str, text_of: Callable[[Json], str]) -> Test:
     wanted = fold(value)
     return lambda item: wanted in fold(text_of(item))
+
+
+def fold(text: str) -> str:
+    """Normalise text, so that it compares without regard to case, accents, curly quotes or line wrapping."""
+    unaccented = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
+    return " ".join(unicodedata.normalize("NFC", unaccented).translate(_PLAIN).split())
+
+
+def fold_name(name: str) -> str:
+    """Fold a person's name, so that "Okafor, Jane" equals "Jane Okafor"."""
+    family, _, given = name.partition(",")
+    return fold(f"{given} {family}")
 
 
 class _Parser:

@@ -1,4 +1,7 @@
-"""Run the apps for one cell, and give its agent an interface to them: the tools or the browser."""
+"""Run the apps for one cell, and give its agent an interface to them: the tools or the browser.
+
+The tools are an MCP server: streamable HTTP with plain JSON replies and no session, on a relayed connection.
+"""
 
 import json
 import secrets
@@ -6,7 +9,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from anyio import to_thread
 
@@ -20,69 +23,6 @@ from pawbench_mcp.tasks.model.episode import WayIn
 from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, file_entry, read_bytes
 from pawbench_mcp.tasks.model.task import APPS_COMMAND, Apps
 
-# MERGED
-# The tools as an MCP server: streamable HTTP with plain JSON replies and no session, on a relayed connection.
-
-
-PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-
-_INVALID_REQUEST = -32600
-_METHOD_NOT_FOUND = -32601
-
-
-class Toolbox(Protocol):
-    tools: list[Json]
-
-    async def call(self, name: str, arguments: Json) -> str: ...
-
-
-async def answer(toolbox: Toolbox, path: str, request: Request) -> Response:
-    """Answer one MCP request. `path` holds this cell's secret, since sandboxes may share the host's loopback."""
-    if not secrets.compare_digest(request.path.encode(), path.encode()):
-        return Response(b"", 404)
-    if request.method != "POST":
-        return Response(b"", 405, headers={"allow": "POST"})
-
-    message = read_object(request.body)
-    if not isinstance(message.get("method"), str):
-        error = {"code": _INVALID_REQUEST, "message": "Send one JSON-RPC request, as a JSON object."}
-        return json_response({"jsonrpc": "2.0", "id": None, "error": error}, 400)
-    if "id" not in message:
-        return Response(b"", 202)
-
-    outcome = await _outcome(toolbox, message["method"], mapping(message.get("params")))
-    return json_response({"jsonrpc": "2.0", "id": message["id"], **outcome})
-
-
-async def _outcome(toolbox: Toolbox, method: str, parameters: Json) -> Json:
-    match method:
-        case "initialize":
-            asked = parameters.get("protocolVersion")
-            greeting: Json = {
-                "protocolVersion": asked if asked in PROTOCOL_VERSIONS else PROTOCOL_VERSIONS[-1],
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "apps", "version": "1"},
-            }
-            return {"result": greeting}
-        case "ping":
-            return {"result": {}}
-        case "tools/list":
-            return {"result": {"tools": toolbox.tools}}
-        case "tools/call":
-            name, arguments = str(parameters.get("name")), mapping(parameters.get("arguments"))
-            return {"result": await _call_tool(toolbox, name, arguments)}
-        case _:
-            return {"error": {"code": _METHOD_NOT_FOUND, "message": "This server offers only tools."}}
-
-
-async def _call_tool(toolbox: Toolbox, name: str, arguments: Json) -> Json:
-    try:
-        text, is_error = await toolbox.call(name, arguments), False
-    except InputError as error:
-        text, is_error = str(error), True
-    return {"content": [{"type": "text", "text": text}], "isError": is_error}
-
-
 BROWSER = "browser"
 """The variant of a harness that uses the apps through the browser."""
 
@@ -91,15 +31,21 @@ STATE_FILE = "state.json"
 LIVE_STATE = "/apps"
 """The key under which an open attempt's saved workspace holds the apps' state. Real files have relative paths."""
 
+PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+
+_INVALID_REQUEST = -32600
+_METHOD_NOT_FOUND = -32601
+
 T = TypeVar("T")
 
 
 class RunningApps:
+    """The apps of one cell. All access to their state goes through `use`."""
+
     def __init__(self, apps: Apps, way_in: WayIn, blobs: Blobs) -> None:
         """Load the scenario's starting state. Does blocking I/O."""
-        from pawbench_mcp.sandbox.apps import (
-            tools,  # Their models are slow to import, and most runs have no apps.
-        )
+        # Their models are slow to import, and most runs have no apps.
+        from pawbench_mcp.sandbox.apps import tools
 
         self.tools, self._call_tool = tools.tool_definitions(), tools.call_tool
         self.way_in: WayIn = way_in
@@ -161,7 +107,7 @@ async def run_apps(
         return
 
     path = f"/{secrets.token_hex(16)}/mcp"
-    async with sandbox.listen(partial(serve_http, partial(answer, running, path))) as origin:
+    async with sandbox.listen(partial(serve_http, partial(_serve_mcp, running, path))) as origin:
         running.url = origin + path
         await _install_command(sandbox, running.url, blobs)
         yield running
@@ -177,3 +123,46 @@ async def _install_command(sandbox: Sandbox, url: str, blobs: Blobs) -> None:
 
     await sandbox.put(await to_thread.run_sync(program), folder)
     await sandbox.write(f"{command}.url", url)
+
+
+async def _serve_mcp(apps: RunningApps, path: str, request: Request) -> Response:
+    """Answer one MCP request. `path` holds this cell's secret, since sandboxes may share the host's loopback."""
+    if not secrets.compare_digest(request.path.encode(), path.encode()):
+        return Response(b"", 404)
+    if request.method != "POST":
+        return Response(b"", 405, headers={"allow": "POST"})
+
+    message = read_object(request.body)
+    if not isinstance(message.get("method"), str):
+        error = {"code": _INVALID_REQUEST, "message": "Send one JSON-RPC request, as a JSON object."}
+        return json_response({"jsonrpc": "2.0", "id": None, "error": error}, 400)
+    if "id" not in message:
+        return Response(b"", 202)
+
+    outcome = await _run_method(apps, message["method"], mapping(message.get("params")))
+    return json_response({"jsonrpc": "2.0", "id": message["id"], **outcome})
+
+
+async def _run_method(apps: RunningApps, method: str, parameters: Json) -> Json:
+    match method:
+        case "initialize":
+            asked = parameters.get("protocolVersion")
+            greeting: Json = {
+                "protocolVersion": asked if asked in PROTOCOL_VERSIONS else PROTOCOL_VERSIONS[-1],
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "apps", "version": "1"},
+            }
+            return {"result": greeting}
+        case "ping":
+            return {"result": {}}
+        case "tools/list":
+            return {"result": {"tools": apps.tools}}
+        case "tools/call":
+            name, arguments = str(parameters.get("name")), mapping(parameters.get("arguments"))
+            try:
+                text, is_error = await apps.call(name, arguments), False
+            except InputError as error:
+                text, is_error = str(error), True
+            return {"result": {"content": [{"type": "text", "text": text}], "isError": is_error}}
+        case _:
+            return {"error": {"code": _METHOD_NOT_FOUND, "message": "This server offers only tools."}}

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
+from pawbench_mcp.sandbox.apps.mail import SENT_PREFIX, describe_message, find_message, whole_body
 from pawbench_mcp.sandbox.apps.office import Line, Names, Office, Operation, Text
-from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people, written
-from pawbench_mcp.sandbox.apps.threads import SENT_PREFIX, describe_message, find_message, whole_body
+from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people, format_person
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
 
@@ -22,7 +22,9 @@ class Draft:
     thread_id: str = ""
 
 
-class Letter(Operation):
+class OutgoingMail(Operation):
+    """Sends a message. Each subclass drafts it in its own way, and the arguments override the draft."""
+
     to: Names | None = None
     """Addresses, or the whole names of contacts."""
     cc: Names | None = None
@@ -48,11 +50,11 @@ class Letter(Operation):
         return {"sent": describe_message(office, _send(office, draft, named(self.bcc), body))}
 
 
-class SendMail(Letter):
+class SendMail(OutgoingMail):
     """Send a new message."""
 
 
-class Reply(Letter):
+class Reply(OutgoingMail):
     """Reply to the sender of a message, in its thread. The recipients and the subject are filled in unless given."""
 
     message_id: Line
@@ -79,7 +81,7 @@ class ReplyAll(Reply):
         return replace(plain, to=to or plain.to, cc=cc)
 
 
-class Forward(Letter):
+class Forward(OutgoingMail):
     """Forward a message, below an optional note in body."""
 
     message_id: Line
@@ -89,13 +91,13 @@ class Forward(Letter):
         original = find_message(office, self.message_id)
         quote = [
             "---------- Forwarded message ----------",
-            f"From: {written(original['from'])}",
+            f"From: {format_person(original['from'])}",
             f"Date: {office.clock.local(original['timestamp']):%a %d %b %Y, %H:%M}",
             f"Subject: {original['subject']}",
-            f"To: {', '.join(map(written, original['to']))}",
+            f"To: {', '.join(map(format_person, original['to']))}",
         ]
         if original.get("cc"):
-            quote.append(f"Cc: {', '.join(map(written, distinct(original['cc'])))}")
+            quote.append(f"Cc: {', '.join(map(format_person, distinct(original['cc'])))}")
         quote += ["", whole_body(original)]
         return Draft(subject=_prefixed("Fwd:", original["subject"]), quote="\n".join(quote))
 

@@ -7,12 +7,10 @@ from functools import cache
 
 from pawbench_mcp.sandbox.apps.editing import CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
 from pawbench_mcp.sandbox.apps.events import CheckAvailability, GetEvent, GetToday, ListEvents
-from pawbench_mcp.sandbox.apps.labels import LabelThread, ListLabels
+from pawbench_mcp.sandbox.apps.mail import LabelThread, ListLabels, ReadThread, SearchMail
 from pawbench_mcp.sandbox.apps.office import Office, Operation
 from pawbench_mcp.sandbox.apps.people import ListContacts
-from pawbench_mcp.sandbox.apps.search import SearchMail
 from pawbench_mcp.sandbox.apps.sending import Forward, Reply, ReplyAll, SendMail
-from pawbench_mcp.sandbox.apps.threads import ReadThread
 from pawbench_mcp.tasks.common.errors import unknown
 from pawbench_mcp.tasks.common.json_values import Json, only_keys
 

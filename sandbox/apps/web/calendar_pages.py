@@ -1,11 +1,13 @@
-"""The calendar's views: a day, a week, a search, and several people side by side."""
+"""The calendar's pages and forms: a day, a week, a search, several people side by side, one event and its editor."""
 
 import math
+import re
 from calendar import SUNDAY, Calendar
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
+from pawbench_mcp.sandbox.apps.editing import VIDEO_SERVICE, CreateEvent, DeleteEvent, MoveEvent, UpdateEvent
 from pawbench_mcp.sandbox.apps.events import (
     CheckAvailability,
     ListEvents,
@@ -16,21 +18,23 @@ from pawbench_mcp.sandbox.apps.events import (
     not_sharing,
 )
 from pawbench_mcp.sandbox.apps.office import Clock
-from pawbench_mcp.sandbox.apps.web.event_pages import USUAL_LENGTH
-from pawbench_mcp.sandbox.apps.web.page import Page, Visit, link
+from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people
+from pawbench_mcp.sandbox.apps.web.page import Fields, Page, Redirect, Visit, link
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
 
-# MERGED
-# Lay out events in the calendar's columns of hours.
-
-
 USUAL_HOURS = (8, 19)
 SHORTEST_MINUTES = 15
+USUAL_LENGTH = timedelta(minutes=30)
+
+_MINUTE = timedelta(minutes=1)
+_TEXT_FIELDS = ("title", "location", "description")
 
 
 @dataclass
 class Block:
+    """An event as it is drawn in a column of hours. Events that overlap share the width, in lanes."""
+
     event: Json
     start: datetime
     end: datetime
@@ -49,6 +53,128 @@ class Column:
     day: date
     blocks: list[Block]
     all_day: list[Json]
+
+
+def sidebar(visit: Visit) -> Json:
+    shown = visit.office.clock.now.date()
+    with suppress(InputError):  # The page itself says what is wrong with the date.
+        shown = _day_asked(visit)
+    return {"shown": shown, "weeks": Calendar(SUNDAY).monthdatescalendar(shown.year, shown.month)}
+
+
+def grid(visit: Visit) -> Page:
+    office, shown = visit.office, _day_asked(visit)
+    if visit.asked("view") == "day":
+        view, days = "day", [shown]
+    else:
+        sunday = shown - timedelta(shown.isoweekday() % 7)
+        view, days = "week", [sunday + timedelta(offset) for offset in range(7)]
+
+    columns: list[Column] = []
+    for day in days:
+        heading, address = f"{day:%a, %b} {day.day}", link("/calendar", view="day", date=day)
+        columns.append(column(office.clock, heading, address, day, during(office, office.events, day)))
+    values = {
+        "view": view,
+        "shown": shown,
+        "columns": columns,
+        "hours": hours_shown(columns),
+        "earlier": shown - timedelta(len(days)),
+        "later": shown + timedelta(len(days)),
+    }
+    return Page("calendar", values)
+
+
+def search(visit: Visit) -> Page:
+    return Page("events", ListEvents.given({"query": visit.asked("q")}).run(visit.office))
+
+
+def availability(visit: Visit) -> Page:
+    """Show several people's day side by side. The query's `event` is an event to move, which sets the length."""
+    office, shown, event_id = visit.office, _day_asked(visit), visit.asked("event")
+    minutes = "" if event_id else visit.asked("minutes", str(USUAL_LENGTH // _MINUTE))
+    values: Json = {
+        "form": {"people": visit.asked("people"), "minutes": minutes},
+        "event": describe_event(office, find_event(office, event_id)) if event_id else None,
+        "event_id": event_id,
+        "shown": shown,
+        "earlier": shown - timedelta(1),
+        "later": shown + timedelta(1),
+    }
+    try:
+        check = CheckAvailability.given(
+            {"people": visit.asked("people"), "minutes": minutes or 0, "event_id": event_id}
+        )
+        everyone = check.everyone(office)
+    except InputError as error:
+        return Page("availability", values | {"refusal": str(error), "columns": []})
+
+    columns: list[Column] = []
+    for person in everyone:
+        columns.append(column(office.clock, person["name"], "", shown, check.busy(office, person, shown)))
+    values |= {
+        "columns": columns,
+        "hours": hours_shown(columns),
+        "length": check.length(office) // _MINUTE,
+        "free": check.free(office, everyone, shown),
+        "not_shared": not_sharing(office, everyone),
+    }
+    return Page("availability", values)
+
+
+def event_page(visit: Visit) -> Page:
+    found = find_event(visit.office, visit.asked("id"))
+    start = _time_asked(visit, "start") or local_span(visit.office.clock, found)[0]
+    values = {
+        "event": describe_event(visit.office, found),
+        "people": _guest_list(found),
+        "form": _time_fields("start", start) | (visit.form or {}),
+    }
+    return Page("event", values)
+
+
+def move_or_delete(visit: Visit) -> Redirect:
+    office, event_id = visit.office, visit.asked("id")
+    if visit.posted("do") == "delete":
+        deleted = DeleteEvent.given({"event_id": event_id}).run(office)["deleted"]
+        return Redirect(link("/calendar", date=deleted["start"][:10]), "Event deleted. No mail was sent.")
+
+    MoveEvent.given({"event_id": event_id, "start": _posted_time(visit, "start")}).run(office)
+    return Redirect(link("/calendar/event", id=event_id), "Event moved.")
+
+
+def editor(visit: Visit) -> Page:
+    form = _filled_in(visit)
+    if visit.form is not None:
+        form["video"] = ""  # A box that is not ticked is not posted.
+        form |= visit.form
+    return Page("editor", {"event_id": visit.asked("id"), "form": form, "video_service": VIDEO_SERVICE})
+
+
+def save(visit: Visit) -> Redirect:
+    office, event_id = visit.office, visit.asked("id")
+    arguments: Json = {
+        **{name: visit.posted(name) for name in _TEXT_FIELDS},
+        "start": _posted_time(visit, "start"),
+        "end": _posted_time(visit, "end"),
+        "video": bool(visit.posted("video")),
+    }
+    whole = CreateEvent.given(arguments | {"guests": visit.posted("guests")})
+    if not event_id:
+        event_id = whole.run(office)["created"]["event_id"]
+        return Redirect(link("/calendar/event", id=event_id), "Event saved.")
+
+    # A browser alters line breaks even in a field that nobody touched, so such a field is not saved.
+    for name, shown in _filled_in(visit).items():
+        if name in _TEXT_FIELDS and visit.posted(name) == _as_posted(name, shown):
+            del arguments[name]
+
+    present = addresses(find_event(office, event_id).get("attendees", []))
+    wanted = addresses(find_people(office, whole.guests, "guest"))
+    if wanted != present:
+        arguments |= {"add_guests": whole.guests, "remove_guests": sorted(present - wanted)}
+    UpdateEvent.given(arguments | {"event_id": event_id}).run(office)
+    return Redirect(link("/calendar/event", id=event_id), "Event saved.")
 
 
 def column(clock: Clock, heading: str, address: str, day: date, events: list[Json]) -> Column:
@@ -95,74 +221,49 @@ def _share_width(blocks: list[Block]) -> None:
             member.lanes = len(lane_ends)
 
 
-_MINUTE = timedelta(minutes=1)
-
-
-def sidebar(visit: Visit) -> Json:
-    shown = visit.office.clock.now.date()
-    with suppress(InputError):  # The page itself says what is wrong with the date.
-        shown = _day_asked(visit)
-    return {"shown": shown, "weeks": Calendar(SUNDAY).monthdatescalendar(shown.year, shown.month)}
-
-
-def grid(visit: Visit) -> Page:
-    shown = _day_asked(visit)
-    if visit.asked("view") == "day":
-        view, days = "day", [shown]
-    else:
-        sunday = shown - timedelta(shown.isoweekday() % 7)
-        view, days = "week", [sunday + timedelta(offset) for offset in range(7)]
-
-    columns = [_day_column(visit, day) for day in days]
-    around = {"earlier": shown - timedelta(len(days)), "later": shown + timedelta(len(days))}
-    return Page(
-        "calendar",
-        {"view": view, "shown": shown, "columns": columns, "hours": hours_shown(columns), **around},
-    )
-
-
-def search(visit: Visit) -> Page:
-    return Page("events", ListEvents.given({"query": visit.asked("q")}).run(visit.office))
-
-
-def availability(visit: Visit) -> Page:
-    """Show several people's day side by side. The query's `event` is an event to move, which sets the length."""
-    office, shown, event_id = visit.office, _day_asked(visit), visit.asked("event")
-    minutes = "" if event_id else visit.asked("minutes", str(USUAL_LENGTH // _MINUTE))
-    values: Json = {
-        "form": {"people": visit.asked("people"), "minutes": minutes},
-        "event": describe_event(office, find_event(office, event_id)) if event_id else None,
-        "event_id": event_id,
-        "shown": shown,
-        "earlier": shown - timedelta(1),
-        "later": shown + timedelta(1),
-    }
-    try:
-        check = CheckAvailability.given(
-            {"people": visit.asked("people"), "minutes": minutes or 0, "event_id": event_id}
-        )
-        everyone = check.everyone(office)
-    except InputError as error:
-        return Page("availability", values | {"refusal": str(error), "columns": []})
-
-    columns: list[Column] = []
-    for person in everyone:
-        columns.append(column(office.clock, person["name"], "", shown, check.busy(office, person, shown)))
-    values |= {
-        "columns": columns,
-        "hours": hours_shown(columns),
-        "length": check.length(office) // _MINUTE,
-        "free": check.free(office, everyone, shown),
-        "not_shared": not_sharing(office, everyone),
-    }
-    return Page("availability", values)
-
-
-def _day_column(visit: Visit, day: date) -> Column:
-    office = visit.office
-    address = link("/calendar", view="day", date=day)
-    return column(office.clock, f"{day:%a, %b} {day.day}", address, day, during(office, office.events, day))
-
-
 def _day_asked(visit: Visit) -> date:
     return visit.office.clock.read_day(visit.asked("date"))
+
+
+def _time_asked(visit: Visit, name: str) -> datetime | None:
+    if text := visit.asked(name):
+        return visit.office.clock.read(text, name)
+    return None
+
+
+def _posted_time(visit: Visit, name: str) -> str:
+    return f"{visit.posted(f'{name}_date')}T{visit.posted(f'{name}_time')}"
+
+
+def _time_fields(name: str, moment: datetime) -> Fields:
+    return {f"{name}_date": f"{moment:%Y-%m-%d}", f"{name}_time": f"{moment:%H:%M}"}
+
+
+def _filled_in(visit: Visit) -> Fields:
+    """Return the editor's fields as they are before the user types."""
+    clock, event_id = visit.office.clock, visit.asked("id")
+    if event_id:
+        found = find_event(visit.office, event_id)
+        start, end = local_span(clock, found)
+    else:
+        found: Json = {}
+        start = _time_asked(visit, "start") or clock.at(clock.read_day(visit.asked("date")), 9)
+        length = CheckAvailability.given({"minutes": visit.asked("minutes", "0")}).length(visit.office)
+        end = start + (length or USUAL_LENGTH)
+
+    return {
+        **{name: found.get(name) or "" for name in _TEXT_FIELDS},
+        **_time_fields("start", start),
+        **_time_fields("end", end),
+        "guests": _guest_list(found) or visit.asked("people"),
+        "video": "on" if found.get("conferenceData") else "",
+    }
+
+
+def _as_posted(name: str, text: str) -> str:
+    """Return what a browser posts for a field that shows `text`. Only the description can hold line breaks."""
+    return re.sub(r"\r\n?|\n", "\n" if name == "description" else "", text)
+
+
+def _guest_list(found: Json) -> str:
+    return ", ".join(person["email"] for person in distinct(found.get("attendees", [])))

@@ -1,15 +1,22 @@
 """The mail app's pages and forms."""
 
-from pawbench_mcp.sandbox.apps.labels import FOLDERS, LabelThread, ListLabels, label_names
+from pawbench_mcp.sandbox.apps.mail import (
+    FOLDERS,
+    LabelThread,
+    ListLabels,
+    ReadThread,
+    SearchMail,
+    describe_message,
+    find_message,
+    label_names,
+)
 from pawbench_mcp.sandbox.apps.people import ListContacts
-from pawbench_mcp.sandbox.apps.search import SearchMail
-from pawbench_mcp.sandbox.apps.sending import Forward, Letter, Reply, ReplyAll, SendMail
-from pawbench_mcp.sandbox.apps.threads import ReadThread, describe_message, find_message
+from pawbench_mcp.sandbox.apps.sending import Forward, OutgoingMail, Reply, ReplyAll, SendMail
 from pawbench_mcp.sandbox.apps.web.page import Page, Redirect, Visit, link
 from pawbench_mcp.tasks.common.errors import unknown
 from pawbench_mcp.tasks.common.json_values import Json
 
-_LETTERS: dict[str, tuple[str, type[Letter]]] = {
+_KINDS: dict[str, tuple[str, type[OutgoingMail]]] = {
     "new": ("New message", SendMail),
     "reply": ("Reply", Reply),
     "reply-all": ("Reply all", ReplyAll),
@@ -57,7 +64,7 @@ def thread(visit: Visit) -> Page:
     reading = ReadThread.given({"thread_id": visit.asked("id")})
     if visit.form is None:
         reading.run(visit.office)
-    shown = reading.look(visit.office)
+    shown = reading.describe(visit.office)
     return Page("thread", {"thread": shown, "names": label_names(visit.office), "typed": visit.posted("add")})
 
 
@@ -76,8 +83,8 @@ def relabel(visit: Visit) -> Redirect:
 
 def compose(visit: Visit) -> Page:
     office, message_id = visit.office, visit.asked("message")
-    heading, letter = _letter(visit, {})
-    draft = letter.draft(office)
+    heading, outgoing = _outgoing(visit, {})
+    draft = outgoing.draft(office)
     filled_in = {
         "to": visit.asked("to") or ", ".join(person["email"] for person in draft.to),
         "cc": ", ".join(person["email"] for person in draft.cc),
@@ -92,8 +99,8 @@ def compose(visit: Visit) -> Page:
 
 
 def send(visit: Visit) -> Redirect:
-    _, letter = _letter(visit, visit.form or {})
-    sent = letter.run(visit.office)["sent"]
+    _, outgoing = _outgoing(visit, visit.form or {})
+    sent = outgoing.run(visit.office)["sent"]
     return Redirect(link("/mail/thread", id=sent["thread_id"]), "Message sent.")
 
 
@@ -101,11 +108,11 @@ def contacts(visit: Visit) -> Page:
     return Page("contacts", ListContacts().run(visit.office))
 
 
-def _letter(visit: Visit, written: dict[str, str]) -> tuple[str, Letter]:
+def _outgoing(visit: Visit, fields: dict[str, str]) -> tuple[str, OutgoingMail]:
     kind = visit.asked("kind", "new")
-    if kind not in _LETTERS:
-        raise unknown("kind of message", kind, _LETTERS)
+    if kind not in _KINDS:
+        raise unknown("kind of message", kind, _KINDS)
 
-    heading, letter = _LETTERS[kind]
+    heading, outgoing = _KINDS[kind]
     original = {} if kind == "new" else {"message_id": visit.asked("message")}
-    return heading, letter.given(written | original)
+    return heading, outgoing.given(fields | original)

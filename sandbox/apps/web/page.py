@@ -1,4 +1,7 @@
-"""What a page's function is given, and what it returns."""
+"""What a page's function is given and returns, and how the pages write links, dates and times.
+
+The functions on times take a time, or ISO text, that is in the user's zone.
+"""
 
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -12,6 +15,8 @@ Fields = dict[str, str]
 
 @dataclass(frozen=True)
 class Visit:
+    """One request for a page. `asked` reads its query, and `posted` its form."""
+
     office: Office
     query: Fields
     form: Fields | None = None
@@ -39,10 +44,6 @@ class Redirect:
 def link(path: str, **query: object) -> str:
     given = {name: value for name, value in query.items() if value}
     return f"{path}?{urlencode(given, safe=':@')}" if given else path
-
-
-# MERGED
-# How the pages write dates and times. Each function takes a time, or ISO text, that is in the user's zone.
 
 
 def moment(given: datetime | str) -> datetime:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.web import calendar_pages, event_pages, mail_pages, page
+from pawbench_mcp.sandbox.apps.web import calendar_pages, mail_pages, page
 from pawbench_mcp.sandbox.apps.web.page import Fields, Page, Redirect, Visit, link
 from pawbench_mcp.sandbox.runtime.http import Request, Response
 from pawbench_mcp.tasks.common.errors import InputError
@@ -24,16 +24,16 @@ PAGES: dict[str, Callable[[Visit], Page | Redirect]] = {
     "/calendar": calendar_pages.grid,
     "/calendar/search": calendar_pages.search,
     "/calendar/availability": calendar_pages.availability,
-    "/calendar/event": event_pages.event,
-    "/calendar/edit": event_pages.editor,
+    "/calendar/event": calendar_pages.event_page,
+    "/calendar/edit": calendar_pages.editor,
 }
 
 FORMS: dict[str, Callable[[Visit], Redirect]] = {
     "/mail": mail_pages.star,
     "/mail/thread": mail_pages.relabel,
     "/mail/compose": mail_pages.send,
-    "/calendar/event": event_pages.move_or_delete,
-    "/calendar/edit": event_pages.save,
+    "/calendar/event": calendar_pages.move_or_delete,
+    "/calendar/edit": calendar_pages.save,
 }
 
 # Templates escape everything. Should a mail's markup get through even so, it can run and load nothing.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pawbench_mcp.sandbox.apps.people import find_people, written
+from pawbench_mcp.sandbox.apps.people import find_people, format_person
 from pawbench_mcp.tasks.common.errors import InputError
 from tests.support.apps import call, first_names, office_of
 
@@ -63,7 +63,7 @@ def test_a_person_may_be_written_in_any_usual_way(text, people):
 
 
 def test_people_are_read_back_as_the_apps_write_them():
-    assert read(", ".join(map(written, CONTACTS))) == CONTACTS
+    assert read(", ".join(map(format_person, CONTACTS))) == CONTACTS
 
 
 @pytest.mark.parametrize(
