@@ -12,7 +12,6 @@ TICK_SECONDS = 0.2
 PAUSE_SECONDS = 2
 """A tick that takes longer than this means that the worker or the machine was paused."""
 
-
 logger = logging.getLogger(__name__)
 
 
@@ -35,6 +34,7 @@ class Clock:
         self._is_stopped = False
         self._starting_since: float | None = 0
         self._last_tick = anyio.current_time()
+        self._logged_limit: float | None = None
 
     def begin_turn(self) -> None:
         self._used_before_turn = self.seconds
@@ -79,6 +79,9 @@ class Clock:
             limit = min(limit, self._used_before_turn + turn_limit)
         while not self._is_up(limit):
             await anyio.sleep(TICK_SECONDS)
+        if limit != self._logged_limit:  # The cell and its turn may wait for the same limit.
+            self._logged_limit = limit
+            logger.info("The time is up after %.1f s, so the harness is being stopped", self.seconds)
 
     def _is_up(self, limit: float) -> bool:
         if self._starting_since is None:
@@ -105,7 +108,6 @@ async def until_time_is_up(clock: Clock, turn_limit: float | None = None) -> Asy
 
         async def cancel_when_up() -> None:
             await clock.wait_until_up(turn_limit)
-            logger.info("The time is up after %.1f s, so the harness is being stopped", clock.seconds)
             tasks.cancel_scope.cancel()
 
         tasks.start_soon(cancel_when_up)

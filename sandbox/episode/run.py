@@ -28,7 +28,6 @@ PACKAGES_LOG = "harness-packages.txt"
 _STATE_FOLDER = re.compile(r"\.(config/|cache/|local/\w+/)?[^/]+")
 """Where a program keeps its state in a home folder."""
 
-
 logger = logging.getLogger(__name__)
 
 

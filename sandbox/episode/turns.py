@@ -10,10 +10,7 @@ from anyio import to_thread
 
 from pawbench_mcp.sandbox.episode.clock import TICK_SECONDS, Clock, until_time_is_up
 from pawbench_mcp.sandbox.episode.environment import AgentSandbox
-from pawbench_mcp.sandbox.episode.user import (
-    User,
-    apply_edit,
-)
+from pawbench_mcp.sandbox.episode.user import User, apply_edit
 from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, Session
@@ -27,7 +24,6 @@ from pawbench_mcp.tasks.model.trace import MAIN
 
 MAX_TOO_LONG = 10
 """After so many requests in a row were too long, a harness is taken to be unable to shorten them."""
-
 
 logger = logging.getLogger(__name__)
 

@@ -44,7 +44,6 @@ _ADD_USER = (
     " && { git config --system --add safe.directory '*' || true; }"
 )
 
-
 logger = logging.getLogger(__name__)
 
 

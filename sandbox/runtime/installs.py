@@ -25,7 +25,6 @@ _VIRTUAL_PACKAGES = {
     "osx": {"__unix": "0", "__osx": "13.5"},
 }
 
-
 logger = logging.getLogger(__name__)
 
 

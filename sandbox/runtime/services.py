@@ -43,7 +43,6 @@ _NETWORK_OWNER_LIMITS = Limits(memory_mb=1024)
 _LISTENING = "0A"
 _PORT_IS_TAKEN = re.compile(r"address (?:already )?in use|EADDRINUSE", re.IGNORECASE)
 
-
 logger = logging.getLogger(__name__)
 
 

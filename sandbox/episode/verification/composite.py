@@ -37,7 +37,6 @@ from pawbench_mcp.tasks.model.files import Blobs
 
 HOST_PROGRAM = Path(__file__).with_name("plugin_host.py")
 
-
 INSTALL = (
     "Clone github.com/Tencent/workbuddy-bench, read its licence, run `uv sync` there, and set "
     "PAWBENCH_WORKBUDDY_PYTHON to the absolute path of its .venv/bin/python."
@@ -49,7 +48,6 @@ OUTDATED = (
     "This WorkBuddy package is from before a fix of August 2026, and scores too high where the agent's code crashes "
     "a task's verifier.py. Run `git pull` and `uv sync` in its folder."
 )
-
 
 Message = dict[str, Any]
 

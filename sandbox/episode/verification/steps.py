@@ -36,7 +36,6 @@ while IFS= read -r -d '' line; do
 done
 """
 
-
 logger = logging.getLogger(__name__)
 
 

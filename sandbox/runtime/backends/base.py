@@ -30,7 +30,6 @@ FOR_INSTALLS = Limits(memory_mb=16_384, disk_mb=16_384)
 STORAGE_MB = 10_240
 """The largest file in a task's own container, unless the task says, and the least disk that it gets."""
 
-
 Progress = Callable[[str], None]
 """A callback that reports the progress of slow work, one line at a time. It may be called from any thread."""
 

@@ -113,14 +113,14 @@ async def start_supervisor(
     command: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
 ) -> AsyncGenerator[Wire]:
     process = await anyio.open_process(command, env=env, cwd="/", start_new_session=True, pass_fds=pass_fds)
-    assert process.stdin
+    wire = _ProcessWire(process)
     try:
-        yield _ProcessWire(process)
+        yield wire
     finally:
         # Closing its input ends the supervisor. If it has not ended by the deadline, aclose() kills it.
         with anyio.move_on_after(5, shield=True):
             try:
-                await process.stdin.aclose()
+                await wire.hang_up()
                 await process.wait()
             finally:
                 await process.aclose()
@@ -141,3 +141,6 @@ class _ProcessWire:
         with suppress(anyio.EndOfStream), anyio.move_on_after(1):
             return (await self._stderr.receive(2000)).decode(errors="replace")
         return ""
+
+    async def hang_up(self) -> None:
+        await self._stdin.aclose()

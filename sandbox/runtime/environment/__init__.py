@@ -47,7 +47,6 @@ TASK_TOOLKIT = Toolkit(
     ),
 )
 
-
 _PORTS = {"http": 80, "https": 443}
 _DOWNLOAD_VARIABLES = (
     "HTTP_PROXY",

@@ -25,7 +25,6 @@ from pawbench_mcp.tasks.model.hosts import ANY_HOST, Hosts, is_name
 REDIRECT = guest_source(__file__, "redirect.py")
 SET_UP_SECONDS = 60
 
-
 MAX_QUERIES_WAITING = 256
 MAX_ADDRESSES = 16
 TTL_SECONDS = 30

@@ -50,11 +50,10 @@ class OwnImages(Images):
     def provide(self, container: Container) -> OwnImage:
         """Return the container's image, after pulling or building it if necessary. Raises BuildError."""
         try:
-            image = (
-                self._build_task_image(container.build)
-                if container.build
-                else self._with_ca_bundle(container.image)
-            )
+            if container.build:
+                image = self._build_task_image(container.build)
+            else:
+                image = self._with_ca_bundle(container.image)
         except ImageUnavailableError as error:
             raise BuildError(str(error), error.log) from None
 

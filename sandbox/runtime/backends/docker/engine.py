@@ -72,9 +72,8 @@ def connect(timeout: int = 60) -> Any:
         if address.startswith("ssh://"):
             api = _remote_client(address, partial(_carry_over_ssh, address), timeout)
         elif engine.get("tls") and address.startswith(("tcp://", "https://")):
-            api = _remote_client(
-                address, partial(_carry_over_tls, address, _tls_context(engine["tls"])), timeout
-            )
+            carry = partial(_carry_over_tls, address, _tls_context(engine["tls"]))
+            api = _remote_client(address, carry, timeout)
         else:
             api = sdk.APIClient(**engine, timeout=timeout, max_pool_size=POOL_SIZE)
     except (DockerException, OSError, ValueError) as error:

@@ -32,7 +32,6 @@ _WITHOUT_A_REGISTRY = (
     "Set PAWBENCH_BASE_IMAGE or PAWBENCH_IMAGE to an image that you have, or PAWBENCH_SANDBOX=bubblewrap."
 )
 
-
 logger = logging.getLogger(__name__)
 
 
