@@ -151,7 +151,7 @@ from pawbench_mcp.sandbox.runtime.containers import open_container
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.store.blobs import BlobFolder
-from pawbench_mcp.tasks.container import Container
+from pawbench_mcp.tasks.model.container import Container
 
 async def main(blobs, settings, container):
     sandboxes = Sandboxes("docker", SandboxSettings.model_validate_json(settings), BlobFolder(pathlib.Path(blobs)))
