@@ -1,17 +1,25 @@
 """The agent's time limit. It counts only time that the agent could use."""
 
-from collections.abc import Generator
-from contextlib import contextmanager
+import logging
+from collections.abc import AsyncGenerator, Generator
+from contextlib import asynccontextmanager, contextmanager
 
 import anyio
+
+from pawbench_mcp.tasks.common.concurrency import background
 
 TICK_SECONDS = 0.2
 PAUSE_SECONDS = 2
 """A tick that takes longer than this means that the worker or the machine was paused."""
 
+logger = logging.getLogger(__name__)
+
 
 class Clock:
-    """In each turn it runs from `start`. Until then, the harness is starting up, and `startup_limit` applies."""
+    """Measures the time that an agent has used.
+
+    In each turn it runs from `start`. Until then, the harness is starting up, and `startup_limit` applies.
+    """
 
     def __init__(self, limit: float, startup_limit: float) -> None:
         self.paused_seconds = 0.0
@@ -26,6 +34,7 @@ class Clock:
         self._is_stopped = False
         self._starting_since: float | None = 0
         self._last_tick = anyio.current_time()
+        self._logged_limit: float | None = None
 
     def begin_turn(self) -> None:
         self._used_before_turn = self.seconds
@@ -70,6 +79,9 @@ class Clock:
             limit = min(limit, self._used_before_turn + turn_limit)
         while not self._is_up(limit):
             await anyio.sleep(TICK_SECONDS)
+        if limit != self._logged_limit:  # The cell and its turn may wait for the same limit.
+            self._logged_limit = limit
+            logger.info("The time is up after %.1f s, so the harness is being stopped", self.seconds)
 
     def _is_up(self, limit: float) -> bool:
         if self._starting_since is None:
@@ -87,3 +99,16 @@ class Clock:
         else:
             self._elapsed += interval
         return self._elapsed
+
+
+@asynccontextmanager
+async def until_time_is_up(clock: Clock, turn_limit: float | None = None) -> AsyncGenerator[None]:
+    """Cancel the block when the agent's time is up, or when the current turn has used `turn_limit`."""
+    async with background() as tasks:
+
+        async def cancel_when_up() -> None:
+            await clock.wait_until_up(turn_limit)
+            tasks.cancel_scope.cancel()
+
+        tasks.start_soon(cancel_when_up)
+        yield
