@@ -21,15 +21,15 @@ from pawbench_mcp.grading.checkers.checked import (
     zero_unless_broken,
 )
 from pawbench_mcp.sandbox.episode.environment import open_agent_sandbox
-from pawbench_mcp.sandbox.episode.verification.steps import set_up_step
-from pawbench_mcp.sandbox.episode.verification.verify import (
+from pawbench_mcp.sandbox.episode.verification.rewards import (
     RewardError,
     named_score,
     read_rewards,
     result_text,
     reward_file,
-    verify_separately,
 )
+from pawbench_mcp.sandbox.episode.verification.steps import set_up_step
+from pawbench_mcp.sandbox.episode.verification.verify import verify_separately
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.common.errors import some_of

@@ -9,17 +9,17 @@ from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.gateway.spending import Ledger
 from pawbench_mcp.sandbox.runtime.retries import Retries
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
-from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Fork, Progress
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.harness import HarnessChoice
 from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.options import CellOptions
 from pawbench_mcp.tasks.model.task import Task, Turn
 from pawbench_mcp.tasks.model.trace import Step
 from pawbench_mcp.tasks.model.usage import Budget
 
 
-class CellSpec(Frozen):
+class CellSpec(CellOptions):
     """Which model and harness run which task, and with how much time and money."""
 
     task: Task
@@ -34,7 +34,6 @@ class CellSpec(Frozen):
     """The agent's time limit, where that is not `seconds`. It leaves the verifier's limit as it is."""
     later_turns: tuple[Turn, ...] = ()
     """What the user says after the task's own turns."""
-    max_steps: int | None = None
     user_model: Model | None = None
     """Plays the task's persona."""
     user_messages: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from pawbench_mcp.sandbox.gateway.chat import text_of
-from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.failures import TRANSIENT, CallError
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.gateway.unparsed import without_thought
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
@@ -121,7 +121,7 @@ class SimulatedUser(User):
             # A reply that was cut off may be all thought, with no tag to show it.
             if message and not reply.is_cut_off:
                 return message
-        raise CallError("passing", f"It gave {REPLY_TRIES} replies in a row that were empty or cut off.")
+        raise CallError(TRANSIENT, f"It gave {REPLY_TRIES} replies in a row that were empty or cut off.")
 
 
 async def apply_edit(sandbox: Sandbox, edit: FileEdit) -> str:

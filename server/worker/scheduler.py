@@ -207,11 +207,11 @@ class Scheduler:
             agent_seconds=plan.agent_seconds,
             budget=plan.cell_budget,
             judge=self._judge_of(task) if task.has_shared_verifier else None,
-            max_steps=plan.max_steps,
             user_model=self._user_model_of(cell, task),
             user_messages=plan.fork.user_messages if plan.fork else (),
             fork=plan.fork,
             cell_id=cell.cell_id,
+            **plan.given_options(),
         )
 
     def _model_of(self, cell: Cell) -> Model | None:

@@ -7,13 +7,8 @@ from dataclasses import dataclass, field
 from anyio import to_thread
 
 from pawbench_mcp.sandbox.episode.verification.artifacts import collect_artifacts, run_hooks
-from pawbench_mcp.sandbox.episode.verification.verify import (
-    RewardError,
-    read_rewards,
-    reset_tests,
-    verify,
-    verify_separately,
-)
+from pawbench_mcp.sandbox.episode.verification.rewards import RewardError, read_rewards
+from pawbench_mcp.sandbox.episode.verification.verify import reset_tests, verify, verify_separately
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.runtime.containers import OpenContainer, wait_until_healthy
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox

@@ -21,7 +21,6 @@ from pawbench_mcp.sandbox.runtime.backends.bubblewrap import Bubblewrap
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.server.mcp.tools import TOOLS
 from pawbench_mcp.tasks.common.concurrency import background
-from pawbench_mcp.tasks.model.usage import Budget
 from tests.support.http import COMMAND, serve_http
 from tests.support.marks import on
 from tests.support.model import tool_names, turns, use
@@ -171,11 +170,11 @@ async def test_claude_code_starts_a_run_and_reads_its_result_over_stdio_and_http
                 task, sandbox, Recorder(task.prompt), prefix=prefix, env={"PAWBENCH_TOKEN": served.token}
             )
             gateway = Gateway(
-                cell_runner.model(), resources.retries, resources.ledger, Budget(), context.recorder
+                cell_runner.model(), resources.retries, resources.ledger, recorder=context.recorder
             )
             async with serve_gateway(gateway, sandbox) as endpoint:
                 context.connection = ModelConnection(gateway, endpoint)
-                assert await CLAUDE_CODE.play(context) == "finished", context.log.decode()
+                assert await CLAUDE_CODE.run_turn(context) == "finished", context.log.decode()
 
             last = [request for request in model.requests if request.get("tools")][-1]
             result = [message["content"] for message in last["messages"] if message["role"] == "tool"][-1]

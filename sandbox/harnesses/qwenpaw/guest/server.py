@@ -1,6 +1,6 @@
 """Runs QwenPaw's web server for one cell, and talks to it. It runs on QwenPaw's own Python.
 
-`configure OPTIONS` completes the folders that qwenpaw_home.py copied.
+`configure OPTIONS` completes the folders that home.py copied.
 `serve` becomes the server.
 `send SESSION` gives the message on standard input to that conversation, and exits when the agent has answered.
 `stop SESSION` interrupts the turn that is under way in that conversation.
