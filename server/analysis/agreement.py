@@ -1,10 +1,11 @@
 """How well a second opinion agrees with a run's grades: a trial judge's, or the reviewers'."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import StatisticsError, correlation, fmean
+from typing import Literal
 
 from anyio import to_thread
 
@@ -171,25 +172,24 @@ def _measure(opinions: Sequence[_Opinions], for_ranking: Sequence[_Opinions], re
 
     differences = [pair.difference for pair in compared]
     agreed = sum(abs(difference) <= TOLERANCE + NEGLIGIBLE for difference in differences)
-    by_model = _biases(compared, lambda cell: cell.model)
-    by_harness = _biases(compared, lambda cell: cell.harness)
+    by_model = _biases(compared, "model")
+    by_harness = _biases(compared, "harness")
     ranking = _ranking(for_ranking, results)
 
-    ranked = [row for row in ranking if row.baseline_rank]
-    ranking_changes = (
-        any(row.baseline_rank != row.candidate_rank for row in ranked) if len(ranked) > 1 else None
-    )
     summary = (
         f"They agree within {TOLERANCE} on {agreed} of {len(compared)} cells. "
         f"The mean difference is {100 * fmean(differences):+.1f} points."
         f"{_on_bias(by_model)}{_on_bias(by_harness)}"
     )
-    if ranking_changes is not None:
+    ranked = [row for row in ranking if row.baseline_rank]
+    ranking_changes = None
+    if len(ranked) > 1:
+        ranking_changes = any(row.baseline_rank != row.candidate_rank for row in ranked)
         summary += " The ranking would change." if ranking_changes else " The ranking would stay the same."
 
     return Agreement(
-        baseline=_names(pair.baseline for pair in compared),
-        candidate=_names(pair.candidate for pair in compared),
+        baseline=some_of(sorted({pair.baseline.who for pair in compared}), 3),
+        candidate=some_of(sorted({pair.candidate.who for pair in compared}), 3),
         summary=summary,
         cell_count=len(compared),
         agreement_rate=agreed / len(compared),
@@ -202,10 +202,6 @@ def _measure(opinions: Sequence[_Opinions], for_ranking: Sequence[_Opinions], re
         ranking_changes=ranking_changes,
         ranking=ranking[:MAX_ROWS_SHOWN],
     )
-
-
-def _names(opinions: Iterable[_Opinion]) -> str:
-    return some_of(sorted({opinion.who for opinion in opinions}), 3)
 
 
 def _correlation(opinions: Sequence[_Opinions]) -> float | None:
@@ -227,11 +223,11 @@ def _differ_most(opinions: Sequence[_Opinions]) -> list[Disagreement]:
     return found
 
 
-def _biases(opinions: Sequence[_Opinions], name_of: Callable[[CellScore], str]) -> list[Bias]:
+def _biases(opinions: Sequence[_Opinions], by: Literal["model", "harness"]) -> list[Bias]:
     """Estimate the mean difference for each model or harness, largest first. A task's cells are averaged first."""
     groups = defaultdict[str, dict[str, list[float]]](dict)
     for pair in opinions:
-        groups[name_of(pair.cell)].setdefault(pair.cell.task, []).append(pair.difference)
+        groups[getattr(pair.cell, by)].setdefault(pair.cell.task, []).append(pair.difference)
 
     biases: list[Bias] = []
     for name, by_task in groups.items():

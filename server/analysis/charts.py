@@ -43,7 +43,7 @@ def leaderboard_chart(board: Leaderboard) -> bytes:
         cells = {(row.name, row.column): row for row in board.rows}
         return _heat_map(f"{title}, by {board.split_by}", cells)
 
-    cells = {row.place_in_matrix: row for row in board.rows}
+    cells = {row.axes or (row.model or "", row.harness or ""): row for row in board.rows}
     models = {model for model, _ in cells}
     harnesses = {harness for _, harness in cells}
     if min(len(models), len(harnesses)) > 1 and len(cells) > max(len(models), len(harnesses)):

@@ -1,25 +1,37 @@
-"""Comparing two sides in each suite and subset that they share."""
+"""Comparing two sides in each suite and subset that they share, and telling whether the result fails a build.
+
+This module finds the sides' results. `pairing` tests the change, and `comparison` works out the rest and words it.
+"""
 
 import hashlib
-from collections import Counter
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from anyio import to_thread
 
+from pawbench_mcp.grading.statistics.paired import MIN_TASKS, holm
 from pawbench_mcp.server.analysis.comparison import Comparison, describe_pairing
 from pawbench_mcp.server.analysis.diagnosis import DONE, Examination, examine_cells
-from pawbench_mcp.server.analysis.pairing import Pairing, narrowed_to_origins
-from pawbench_mcp.server.analysis.pairs import Pair, name_of
+from pawbench_mcp.server.analysis.pairing import Change, Pairing, fork_origins, rounded_p_value
+from pawbench_mcp.server.analysis.pairs import Pair, PairResults, name_of
 from pawbench_mcp.server.analysis.results import Results, View, load_results, read_slice_of
-from pawbench_mcp.server.analysis.selection import Side, read_side, run_ids_in, selection_of
+from pawbench_mcp.server.analysis.scores import is_covered, reaches
+from pawbench_mcp.server.analysis.selection import Side, read_side, selection_of
 from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.store.cells import CellScore
+from pawbench_mcp.store.records import NO_MODEL
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.slices import Slice, fold
 
 MAX_CELLS = 1000
 """The most cells, on both sides together, whose traces one comparison reads."""
+FEWEST_FALLS = 3
+"""If this many tasks fall and none rises, a regression cannot be ruled out, however few changed."""
+
+NamedSide = tuple[Side, str]
 
 
 class SideBySide(Frozen):
@@ -43,6 +55,20 @@ class SideBySide(Frozen):
 
     def name_of(self, one: Comparison) -> str:
         return _name(one.suite, one.subset or "", is_only_suite=one.suite == self.suite)
+
+
+class PairChange(Frozen):
+    """The change from one pair of a leaderboard to another, as `compare` gives it."""
+
+    baseline: str
+    candidate: str
+    sides: tuple[str, str]
+    """The two as `compare` takes them."""
+    change: Change
+    adjusted_p_value: float | None
+    """This allows for the number of pairs that are compared."""
+    provisional: bool
+    warnings: list[str]
 
 
 async def compare_named(
@@ -75,12 +101,9 @@ async def compare(
         before = await _load_side(context, baseline, suite, [], candidate)
         after = await _load_side(context, candidate, suite, before, baseline)
 
-    def view_both() -> tuple[Slice, dict[tuple[str, str], View], dict[tuple[str, str], View]]:
-        chosen = read_slice_of([*before, *after], slice_text)
-        first = _views(narrowed_to_origins(before, after), baseline, chosen)
-        return chosen, first, _views(narrowed_to_origins(after, before), candidate, chosen)
-
-    chosen, baseline_views, candidate_views = await to_thread.run_sync(view_both)
+    chosen = await to_thread.run_sync(read_slice_of, [*before, *after], slice_text)
+    baseline_views = await to_thread.run_sync(_views, baseline, before, after, chosen)
+    candidate_views = await to_thread.run_sync(_views, candidate, after, before, chosen)
     shared = baseline_views.keys() & candidate_views.keys()
     if not shared:
         raise InputError(
@@ -103,9 +126,8 @@ async def compare(
     for key, view in views.items():
         name = _name(view.results.suite, view.subset, is_only_suite=len(suites) == 1)
         if key not in shared:
-            warnings.append(
-                f"{name} is left out, as the {'candidate' if key in baseline_views else 'baseline'} lacks it."
-            )
+            lacking = "candidate" if key in baseline_views else "baseline"
+            warnings.append(f"{name} is left out, as the {lacking} lacks it.")
             continue
         try:
             compared[name] = await compare_views(key)
@@ -114,16 +136,74 @@ async def compare(
     if not compared:
         raise InputError(" ".join(warnings[:5]))
 
+    is_provisional = any(comparison.provisional for comparison in compared.values())
+    are_complete = all(comparison.is_complete for comparison in compared.values())
     return SideBySide(
-        summary=_summary(compared),
+        summary=_summary(compared, is_provisional),
         suite=", ".join(suites),
         slice=str(chosen),
-        provisional=any(comparison.provisional for comparison in compared.values()),
-        is_complete=len(compared) == len(shared)
-        and all(comparison.is_complete for comparison in compared.values()),
+        provisional=is_provisional,
+        is_complete=are_complete and len(compared) == len(shared),
         subsets=list(compared.values()),
         warnings=warnings,
     )
+
+
+def sides_of_pairs(view: View) -> list[NamedSide]:
+    """Return the side that stands for each pair of a view, with the pair's name.
+
+    A pair that ran under several conditions has a side for each.
+    """
+    results_by_pair = Counter(pair.pair for pair in view.results.pairs)
+    sides: list[NamedSide] = []
+    for pair in view.pairs:
+        configuration = pair.conditions.id if results_by_pair[pair.pair] > 1 else ""
+        sides.append((Side(model=pair.model, harness=pair.harness, configuration=configuration), pair.name))
+    return sides
+
+
+def compare_related_pairs(view: View) -> list[PairChange]:
+    """Test the pairs of a view that share a model or a harness, and list the largest change first. It is CPU-bound."""
+    compared: list[tuple[str, str, Pairing]] = []
+    for (baseline, baseline_name), (candidate, candidate_name) in _related(sides_of_pairs(view)):
+        pairing = Pairing(view.of(baseline), view.of(candidate))
+        if pairing.tasks or pairing.overall.difference is not None:
+            compared.append((baseline_name, candidate_name, pairing))
+    compared.sort(key=lambda item: -abs(item[2].overall.difference or 0))
+
+    changes: list[PairChange] = []
+    adjusted = holm([pairing.overall.p_value for _, _, pairing in compared])
+    for (baseline_name, candidate_name, pairing), p_value in zip(compared, adjusted, strict=True):
+        changes.append(
+            PairChange(
+                baseline=baseline_name,
+                candidate=candidate_name,
+                sides=(str(pairing.baseline.side), str(pairing.candidate.side)),
+                change=pairing.overall,
+                adjusted_p_value=rounded_p_value(p_value),
+                provisional=bool(pairing.unfinished_runs),
+                warnings=[] if pairing.has_submission else pairing.warnings,
+            )
+        )
+    return changes
+
+
+def objections(
+    comparison: Comparison | SideBySide, *, on_regression: bool, max_drop: float | None
+) -> list[str]:
+    """List the reasons to fail a build, if any. A gate that cannot tell fails, and says what it needs."""
+    if not on_regression and max_drop is None:
+        return []
+    if isinstance(comparison, Comparison):
+        return _objections_in_subset(comparison, on_regression, max_drop)
+
+    found: list[str] = []
+    for subset in comparison.subsets:
+        for objection in _objections_in_subset(subset, on_regression, max_drop):
+            found.append(f"in {comparison.name_of(subset)}, {objection}")
+    if not (found or comparison.is_complete):
+        found.append(f"a subset could not be compared. {' '.join(comparison.warnings)}")
+    return found
 
 
 async def _load_side(
@@ -148,8 +228,9 @@ async def _load_side(
         return found
 
     # A side may have only results that stay out of leaderboards, such as a retry. It then stands for their runs.
-    if chosen := [cell.run_id for results in candidates for cell in results.chosen_cells_of(side)]:
-        return await _load_side(context, replace(side, run_ids=run_ids_in(*chosen)), suite, loaded, other)
+    chosen = dict.fromkeys(cell.run_id for results in candidates for cell in results.chosen_cells_of(side))
+    if chosen:
+        return await _load_side(context, replace(side, run_ids=tuple(chosen)), suite, loaded, other)
     if side.configuration and _pairs_on(Side(model=side.model, harness=side.harness), candidates):
         raise InputError(
             f"Unknown configuration {side.configuration[:50]!r}. Each row of get_leaderboard has a configuration_id."
@@ -166,14 +247,36 @@ def _pairs_on(side: Side, loaded: Sequence[Results]) -> set[Pair]:
     return {pair.pair for results in loaded for pair in results.pairs if pair.is_on(side)}
 
 
-def _views(loaded: Sequence[Results], side: Side, chosen: Slice) -> dict[tuple[str, str], View]:
-    """Return the views in which a side has results, by suite and subset."""
+def _views(
+    side: Side, loaded: Sequence[Results], other: Sequence[Results], chosen: Slice
+) -> dict[tuple[str, str], View]:
+    """Return the views in which a side has results, by suite and subset.
+
+    If the other side was forked from cells of this one, only those count. A fork may have another model or harness
+    than its origin, so matching by name could choose the wrong pair.
+    """
+    if origins := fork_origins(other):
+        narrowed = [_only_cells(results, origins) for results in loaded]
+        loaded = [results for results in narrowed if results.pairs] or loaded
+
     views: dict[tuple[str, str], View] = {}
     for results in loaded:
         for view in results.views(chosen, side):
             if view.pairs:
                 views[results.suite, fold(view.subset)] = view
     return views
+
+
+def _only_cells(results: Results, cell_ids: set[str]) -> Results:
+    pairs: list[PairResults] = []
+    for pair in results.pairs:
+        cells: dict[str, list[CellScore]] = {}
+        for cell in pair.all_cells:
+            if cell.cell_id in cell_ids:
+                cells.setdefault(cell.task, []).append(cell)
+        if cells:
+            pairs.append(PairResults(pair.conditions, cells))
+    return replace(results, pairs=pairs)
 
 
 def _sample(pairing: Pairing, max_cells: int) -> list[str]:
@@ -191,7 +294,7 @@ def _sample(pairing: Pairing, max_cells: int) -> list[str]:
     return [cell.cell_id for cell in cells if cell.task in chosen]
 
 
-def _summary(compared: dict[str, Comparison]) -> str:
+def _summary(compared: dict[str, Comparison], is_provisional: bool) -> str:
     changes: list[str] = []
     for name, change in compared.items():
         if change.difference is None:
@@ -199,10 +302,86 @@ def _summary(compared: dict[str, Comparison]) -> str:
         else:
             changes.append(f"{name} {100 * change.difference:+.1f} ({change.verdict})")
     summary = f"Subsets are never averaged together. The candidate's change in points: {some_of(changes)}."
-    if any(comparison.provisional for comparison in compared.values()):
+    if is_provisional:
         return f"These verdicts are provisional, as a run is unfinished. {summary}"
     return summary
 
 
 def _name(suite: str, subset: str, *, is_only_suite: bool) -> str:
     return subset if is_only_suite and subset else f"{suite} {subset}".strip()
+
+
+def _related(sides: Sequence[NamedSide]) -> list[tuple[NamedSide, NamedSide]]:
+    """Choose each baseline and its candidate among the sides of pairs.
+
+    Each harness is compared with the first harness that its model ran in, and each model with the first model that
+    its harness ran. Pairs that have neither in common are compared with the first pair. Scores play no part in the
+    choice, because the best of several is partly lucky.
+    """
+    by_model = defaultdict[str, list[NamedSide]](list)
+    by_harness = defaultdict[str, list[NamedSide]](list)
+    with_model: list[NamedSide] = []
+    for side, name in sides:
+        by_model[side.model].append((side, name))
+        if side.model != NO_MODEL:
+            by_harness[side.harness].append((side, name))
+            with_model.append((side, name))
+
+    without_model = by_model.pop(NO_MODEL, [])
+    groups = [group for group in [*by_model.values(), *by_harness.values()] if len(group) > 1]
+    if not groups:
+        groups = [with_model] if len(with_model) > 1 else [[*without_model, *with_model]]
+    return list(dict.fromkeys((group[0], candidate) for group in groups for candidate in group[1:]))
+
+
+def _objections_in_subset(comparison: Comparison, on_regression: bool, max_drop: float | None) -> list[str]:
+    found: list[str] = []
+    if max_drop is not None and comparison.difference is not None:
+        lowest = comparison.difference_bounds[0] if comparison.difference_bounds else comparison.difference
+        allowed = f"and {100 * max_drop:.1f} are allowed."
+        if not reaches(comparison.difference, -max_drop):
+            found.append(f"the score fell by {-100 * comparison.difference:.1f} points, {allowed}")
+        elif not reaches(lowest, -max_drop):
+            found.append(
+                f"the gaps could hide a fall of {-100 * lowest:.1f} points, {allowed} {comparison.next}"
+            )
+
+    if on_regression:
+        for change in [comparison, *comparison.by_slice]:
+            if change.verdict == "worse" and change.difference is not None:
+                drop = -100 * change.difference
+                found.append(
+                    f"a regression of {drop:.1f} points on {change.slice} (p = {change.p_value:.2g})."
+                )
+
+    doubt = _doubt(comparison, needs_test=max_drop is None)
+    return [*found, f"it cannot tell. {doubt}"] if doubt and not found else found
+
+
+def _doubt(comparison: Comparison, *, needs_test: bool) -> str:
+    """Say why a regression cannot be ruled out, and what is needed. Returns "" if it can be."""
+    if comparison.why_incomplete:
+        return f"{comparison.why_incomplete} {comparison.next}"
+
+    compared = comparison.task_count or 0
+    wanted = compared + comparison.tasks_not_run
+    if wanted and not is_covered(compared / wanted):
+        shared = comparison.shared_slice
+        chosen = shlex.quote(shared) if shared else "with the candidate's tasks"
+        return (
+            f"The candidate ran {compared} of the baseline's {wanted} tasks. "
+            f"Run the rest, or gate on these alone: add --slice {chosen}."
+        )
+
+    if not needs_test or comparison.verdict == "better":
+        return ""
+    if comparison.verdict == "untested":
+        return f"{comparison.summary} --max-drop needs no test."
+    if compared < MIN_TASKS:
+        return f"{compared} tasks are too few for a verdict. Run {MIN_TASKS} or more, or give --max-drop."
+    if comparison.tasks_lower >= FEWEST_FALLS and not comparison.tasks_higher:
+        return (
+            f"{comparison.tasks_lower} tasks fell and none rose, which is too little for a verdict. "
+            "Run more tasks or repeats, or give --max-drop."
+        )
+    return ""

@@ -1,35 +1,49 @@
-"""A comparison within one subset: the overall change, where it comes from, and what it cost."""
+"""A comparison within one subset: the change, where it comes from, what it cost, and the conclusion in words."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import product
 from statistics import fmean
 
 from pydantic import Field
 
 from pawbench_mcp.grading.statistics.intervals import ALPHA, plain_interval
-from pawbench_mcp.grading.statistics.paired import Paired, p_value_of_change
-from pawbench_mcp.server.analysis.advice import slice_of
+from pawbench_mcp.grading.statistics.paired import (
+    MIN_TASKS,
+    Paired,
+    p_value_of_change,
+    paired_test,
+    repeat_noise,
+    repeats_needed,
+    tasks_needed,
+)
 from pawbench_mcp.server.analysis.conditions import Difference, differences_between, with_variation
 from pawbench_mcp.server.analysis.diagnosis import Examination, damage_note
-from pawbench_mcp.server.analysis.pairing import Change, Match, Pairing
+from pawbench_mcp.server.analysis.pairing import Change, Match, Pairing, unused_results
 from pawbench_mcp.server.analysis.pairs import PairResults, name_of
+from pawbench_mcp.server.analysis.results import how_to_fill, slice_of, start_run_call
 from pawbench_mcp.server.analysis.scores import (
     Figure,
     OmitNone,
+    describe_gap,
     is_complete,
     is_covered,
-    mean_if_all_known,
     summarise,
 )
-from pawbench_mcp.server.analysis.wording import Needs, Retries, conclude, describe_gaps, needs_of
 from pawbench_mcp.store.cells import CellScore
-from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.store.records import NO_MODEL
 from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 
 MAX_TASKS_SHOWN = 8
 MAX_PAIRS_SHOWN = 12
 MAX_DIFFERENCES_SHOWN = 20
+MAX_TASKS_WORTH_NAMING = 10_000
+
+_AFTER_TASKS = (
+    "get_trace on a moved task's two cells shows what changed, and diagnose looks for known faults."
+)
 
 
 class Moved(Frozen):
@@ -63,6 +77,23 @@ class SpendingChange(Frozen):
     difference: Figure
     ci_low: Figure | None
     ci_high: Figure | None
+
+
+class Needs(Frozen):
+    """The extra tasks, or the repeats, that give an 80% chance of detecting a true difference of the size seen."""
+
+    more_tasks: int | None
+    repeats: int | None
+    has_repeats: bool
+
+
+class Retries(Frozen):
+    """The change on the tasks that the candidate retried, and on the others."""
+
+    retried: Change
+    first_tries: Change | None
+    is_only_gain: bool
+    """The candidate gained on the retried tasks, and not on the others."""
 
 
 class Summarised(Frozen):
@@ -112,34 +143,37 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
     This is CPU-bound. Raises InputError if a submission has no figure for the slice.
     """
     overall = pairing.overall
-    if overall.difference is None:
+    if overall.difference is None and pairing.has_submission:
         _require_published_figures(pairing)
 
+    # An untested change is sorted as if its p-value were 1.
     slices = pairing.changes_by_slice()
-    slices.sort(key=_clearest_first)
+    slices.sort(
+        key=lambda change: (1 if change.p_value is None else change.p_value, -abs(change.difference or 0))
+    )
     by_pair = _by_pair(pairing)
     retries = _retries(pairing)
-    needed = needs_of(pairing.scored_tasks) if overall.verdict == "inconclusive" else None
-    summary, advice = conclude(pairing, needed, retries, slices, [pair.difference for pair in by_pair])
+    needed = _needs(pairing.scored_tasks) if overall.verdict == "inconclusive" else None
     why_incomplete = _why_incomplete(pairing)
+    if overall.difference is None:
+        summary, advice = _without_a_figure(pairing)
+    else:
+        summary, advice = _with_a_figure(pairing, overall.difference, needed)
 
     scored = {paired.task for paired in pairing.scored_tasks}
-    baseline_cells = [
-        cell for cell in pairing.baseline_cells if cell.task in scored and cell.cell_id in examination.cells
-    ]
-    candidate_cells = [
-        cell for cell in pairing.candidate_cells if cell.task in scored and cell.cell_id in examination.cells
-    ]
-    findings = _finding_counts(baseline_cells, candidate_cells, examination)
-    examined = baseline_cells + candidate_cells
+    examined: dict[str, list[CellScore]] = {}
+    for name, cells in (("baseline", pairing.baseline_cells), ("candidate", pairing.candidate_cells)):
+        examined[name] = [cell for cell in cells if cell.task in scored and cell.cell_id in examination.cells]
+    all_examined = examined["baseline"] + examined["candidate"]
+    findings = _finding_counts(examined["baseline"], examined["candidate"], examination)
 
     return Comparison(
         **dict(overall),
-        summary=summary,
+        summary=summary + _details(retries, by_pair, slices),
         suite=pairing.candidate.results.suite,
         subset=pairing.candidate.subset or None,
-        baseline=_describe([baseline for baseline, _ in pairing.matches]),
-        candidate=_describe([candidate for _, candidate in pairing.matches]),
+        baseline=_name_side(pairing.baseline_pairs),
+        candidate=_name_side(pairing.candidate_pairs),
         differences=_differences(pairing.matches)[:MAX_DIFFERENCES_SHOWN],
         provisional=bool(pairing.unfinished_runs),
         needed=needed,
@@ -156,19 +190,17 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
         by_pair=by_pair[:MAX_PAIRS_SHOWN],
         moved_most=_moved_most(pairing),
         findings=findings,
-        examined_cells={"baseline": len(baseline_cells), "candidate": len(candidate_cells)}
-        if examined
-        else {},
+        examined_cells={name: len(cells) for name, cells in examined.items()} if all_examined else {},
         retries=retries,
-        warnings=pairing.warnings + _warnings_on_findings(pairing, examined, examination, bool(findings)),
+        warnings=pairing.warnings + _warnings_on_findings(pairing, all_examined, examination, bool(findings)),
         next=advice,
         shared_slice=slice_of(pairing.candidate, pairing.tasks) if pairing.tasks_not_run else "",
     )
 
 
 def _require_published_figures(pairing: Pairing) -> None:
-    for pair in pairing.matched:
-        if pair.submission and pairing.score_of(pair, pairing.slice) is None:
+    for pair in pairing.unscored_pairs:
+        if pair.submission:
             why = summarise(pair, (), pairing.slice).why_no_score
             raise InputError(
                 f"{pair.name} has no usable figure for '{pairing.slice}'. {why} A submission holds only one mean "
@@ -176,26 +208,30 @@ def _require_published_figures(pairing: Pairing) -> None:
             )
 
 
-def _clearest_first(change: Change) -> tuple[float, float]:
-    """Sort by p-value, with an untested change as 1, and then by the size of the change."""
-    return 1 if change.p_value is None else change.p_value, -abs(change.difference or 0)
+def _needs(tasks: Sequence[Paired]) -> Needs:
+    total = tasks_needed(tasks)
+    return Needs(
+        more_tasks=None if total is None else total - len(tasks),
+        repeats=repeats_needed(tasks),
+        has_repeats=repeat_noise(tasks) is not None,
+    )
 
 
 def _why_incomplete(pairing: Pairing) -> str:
     """Say what is missing that could hide a regression, or return ""."""
-    if under_way := [run.id for run in pairing.paired_runs if run.status in UNDER_WAY]:
-        return f"{some_of(under_way, 3)} is under way."
+    if pairing.runs_under_way:
+        return f"{some_of(pairing.runs_under_way, 3)} is under way."
     if pairing.chosen_run:
         return f"The tasks of {pairing.chosen_run.id} were chosen by an earlier result."
 
-    candidate_runs = {run_id for _, candidate in pairing.matches for run_id in candidate.run_ids}
+    candidate_runs = {run_id for pair in pairing.candidate_pairs for run_id in pair.run_ids}
     if pairing.candidate.results.are_runs_named:
-        for other in pairing.left_out_configurations(pairing.candidate):
+        for other in unused_results(pairing.candidate, pairing.candidate_pairs):
             if not candidate_runs.isdisjoint(other.run_ids):
                 return "The candidate's settings changed during a run."
 
     if pairing.has_submission:
-        unscored = [pair.name for pair in pairing.matched if pairing.score_of(pair, pairing.slice) is None]
+        unscored = [pair.name for pair in pairing.unscored_pairs]
         return f"There is no score on this slice for {some_of(unscored, 3)}." if unscored else ""
     if not pairing.tasks:
         return "The sides have run no task in common."
@@ -205,9 +241,9 @@ def _why_incomplete(pairing: Pairing) -> str:
     for paired in pairing.tasks.values():
         for before, after in paired.matches:
             if after.count(None) == len(after) and before.count(None) < len(before):
-                return f"The candidate lacks scores that the baseline has: {describe_gaps(pairing)}."
+                return f"The candidate lacks scores that the baseline has: {_describe_gaps(pairing)}."
     if not is_covered(pairing.overall.coverage) or _could_be_worse(pairing):
-        return f"The gaps could hide a regression: {describe_gaps(pairing)}."
+        return f"The gaps could hide a regression: {_describe_gaps(pairing)}."
     return ""
 
 
@@ -225,19 +261,14 @@ def _by_pair(pairing: Pairing) -> list[Matched]:
 
     found: list[Matched] = []
     for baseline, candidate in pairing.matches:
+        tasks, difference = pairing.tasks_of_match[baseline.pair], None
         if pairing.has_submission:
             difference = pairing.change_in_means(pairing.slice, [(baseline, candidate)]).difference
-        else:
-            difference = _difference_within(pairing.tasks_of_match[baseline.pair])
+        elif tasks and is_covered(fmean([paired.coverage for paired in tasks])):
+            difference = fmean([paired.difference for paired in tasks if paired.scored])
         if difference is not None:
             found.append(Matched(baseline=baseline.name, candidate=candidate.name, difference=difference))
     return sorted(found, key=lambda matched: -abs(matched.difference))
-
-
-def _difference_within(tasks: Sequence[Paired]) -> float | None:
-    if not tasks or not is_covered(fmean([paired.coverage for paired in tasks])):
-        return None
-    return fmean([paired.difference for paired in tasks if paired.scored])
 
 
 def _retries(pairing: Pairing) -> Retries | None:
@@ -259,21 +290,18 @@ def _spending_change(pairing: Pairing, measure: str) -> SpendingChange | None:
     before: list[float] = []
     after: list[float] = []
     for matches in pairing.cells.values():
-        firsts: list[float | None] = []
-        seconds: list[float | None] = []
+        means: list[tuple[float, float]] = []
         for baseline, candidate in matches:
             first = [getattr(cell, measure) for cell in baseline if is_complete(cell)]
             second = [getattr(cell, measure) for cell in candidate if is_complete(cell)]
-            if first and second:
-                firsts.append(mean_if_all_known(first))
-                seconds.append(mean_if_all_known(second))
-        if not firsts:
-            continue
-        first_mean, second_mean = mean_if_all_known(firsts), mean_if_all_known(seconds)
-        if first_mean is None or second_mean is None:
-            return None
-        before.append(first_mean)
-        after.append(second_mean)
+            if not (first and second):
+                continue
+            if None in first or None in second:
+                return None
+            means.append((fmean(first), fmean(second)))
+        if means:
+            before.append(fmean(mean for mean, _ in means))
+            after.append(fmean(mean for _, mean in means))
     if not before:
         return None
 
@@ -335,7 +363,7 @@ def _warnings_on_findings(
         share = f"{task_count} of the {len(pairing.scored_tasks)} tasks"
         warnings.append(f"Findings are counted on a sample of {share}. diagnose counts all.")
 
-    damaged: Mapping[str, str] = examination.damage
+    damaged = examination.damage
     if own := {cell.cell_id: damaged[cell.cell_id] for cell in examined if cell.cell_id in damaged}:
         warnings.append(damage_note(own, "their findings may be missing"))
     if has_findings and not all(run.plan.traits.has_traces for run in pairing.paired_runs):
@@ -352,9 +380,157 @@ def _differences(matches: Sequence[Match]) -> list[Difference]:
     return found
 
 
-def _describe(side: Sequence[PairResults]) -> str:
+def _name_side(side: Sequence[PairResults]) -> str:
     models = some_of(dict.fromkeys(pair.model for pair in side), 3)
     harnesses = some_of(dict.fromkeys(pair.harness for pair in side), 3)
     name = with_variation(name_of((models, harnesses)), str(side[0].variation) if len(side) == 1 else "")
     run_ids = dict.fromkeys(run_id for pair in side for run_id in pair.run_ids)
     return f"{name} ({some_of(run_ids, 5)})"
+
+
+def _details(retries: Retries | None, by_pair: Sequence[Matched], slices: Sequence[Change]) -> str:
+    """Write the sentences that end a summary, each with a space in front."""
+    text = ""
+    if retries and retries.is_only_gain:
+        text += " Its gain comes from retried tasks only, so it may not hold on new ones."
+    others = retries.first_tries if retries else None
+    if others and others.difference is not None:
+        change = f"{_signed(others.difference)} points ({others.verdict})"
+        text += f" On the other {others.task_count}, the change is {change}."
+    if by_pair:
+        higher = sum(pair.difference > 0 for pair in by_pair)
+        lower = sum(pair.difference < 0 for pair in by_pair)
+        text += f" Of {len(by_pair)} matched pairs, it is higher in {higher} and lower in {lower}."
+    for verdict in ("better", "worse"):  # Gains can hide losses overall.
+        if names := [change.slice for change in slices if change.verdict == verdict]:
+            text += f" It is clearly {verdict} on {some_of(names, 3)}."
+    return text
+
+
+def _describe_gaps(pairing: Pairing) -> str:
+    """Count each side's gaps, as in "3 of the candidate's 40 cells have no score (3 with an error)"."""
+    parts: list[str] = []
+    for name, cells, pairs in (
+        ("baseline", pairing.baseline_cells, pairing.baseline_pairs),
+        ("candidate", pairing.candidate_cells, pairing.candidate_pairs),
+    ):
+        causes = Counter(describe_gap(cell) for cell in cells if cell.score is None)
+        later_errors = sum(pair.later_errors.get(task, 0) for pair, task in product(pairs, pairing.tasks))
+        causes["with an error"] += later_errors
+        if count := causes.total():
+            listed = ", ".join(f"{number} {cause}" for cause, number in causes.items() if number)
+            verb = "has" if count == 1 else "have"
+            total = len(cells) + later_errors
+            parts.append(f"{count} of the {name}'s {total} cells {verb} no score ({listed})")
+    return ", and ".join(parts)
+
+
+def _without_a_figure(pairing: Pairing) -> tuple[str, str]:
+    """Return a summary whose first sentence says why there is no figure, and the next step."""
+    baseline, candidate = pairing.matches[0]
+    if run := pairing.chosen_run:
+        summary = (
+            f"There is no verdict: the tasks of {run.id} were chosen by an earlier result, and tasks that are chosen "
+            "for failing improve by chance alone."
+        )
+        earlier, name = (candidate, "candidate") if run.id in baseline.run_ids else (baseline, "baseline")
+        models = "" if earlier.model == NO_MODEL else f", models={[earlier.model]}"
+        call = f"start_run(like='{run.id}'{models}, harnesses={[earlier.harness]})"
+        return summary, f"{call} runs the {name} again on those tasks. Compare that run with {run.id}."
+
+    if pairing.has_submission:
+        pair = pairing.unscored_pairs[0]
+        tasks = pairing.candidate.slice_tasks
+        summary = (
+            f"There is no difference to give: {pair.name} has a score for {len(pair.scored_tasks)} of the "
+            f"{len(tasks)} tasks, and a submission has no scores for single tasks."
+        )
+        published = next(pair for pair in pairing.matched if pair.submission)
+        advice = how_to_fill(pair.all_cells, pairing.runs) or (
+            f"{start_run_call(published, pairing.candidate, pair.scored_tasks, pairing.runs)} runs the submission's "
+            "pair here, on the same tasks. Or run the rest of the slice."
+        )
+        return summary, advice
+
+    if not pairing.tasks:
+        summary = f"There is no verdict: the sides have run no task in '{pairing.slice}' in the same version."
+        call = start_run_call(candidate, pairing.baseline, baseline.cells, pairing.runs)
+        return summary, f"{call} runs the baseline's tasks."
+
+    summary = f"There is no verdict: {_describe_gaps(pairing)}."
+    if bounds := pairing.overall.difference_bounds:
+        summary += (
+            f" The difference could be anything from {_signed(bounds[0])} to {_signed(bounds[1])} points."
+        )
+    return summary, _how_to_fill_gaps(pairing)
+
+
+def _with_a_figure(pairing: Pairing, difference: float, needs: Needs | None) -> tuple[str, str]:
+    """Return the summary and the next step."""
+    change = pairing.overall
+    seen = "The candidate scores the same"
+    if difference:
+        seen = f"The candidate scores {100 * abs(difference):.1f} points {'higher' if difference > 0 else 'lower'}"
+
+    if change.task_count is None:
+        return (
+            f"{seen}. That cannot be tested, since a submission holds no results for single tasks.",
+            "To test the gap and see its causes, run both sides here: start_run with one model and both harnesses.",
+        )
+    if pairing.informed_tasks:
+        share = f"{len(pairing.informed_tasks)} of the {counted(len(pairing.tasks), 'task')}"
+        return (
+            f"There is no verdict: on {share}, the work followed feedback or a sight of the grading. {seen}.",
+            "For a verdict, attempt tasks that you have not tried, and compare with a harness's run of them.",
+        )
+    if change.ci_low is None or change.ci_high is None:
+        summary = f"{seen} on the one task that both ran. One task cannot tell a real change from luck"
+        return f"{summary}; run {MIN_TASKS} or more.", _AFTER_TASKS
+
+    interval = f"95% interval {_signed(change.ci_low)} to {_signed(change.ci_high)}"
+    if pairing.has_stopped_early:
+        interval += ", allowing for the early stop, which tends to overstate a difference"
+    seen = f"{seen} over {counted(change.task_count, 'task')} ({interval})."
+    gaps = _describe_gaps(pairing)
+    advice = _how_to_fill_gaps(pairing) if gaps else _AFTER_TASKS
+
+    if not needs:
+        certainty = f"The change is real: chance alone seldom gives one like it (p = {change.p_value:.2g})."
+        if pairing.unfinished_runs:
+            certainty = f"The change holds however the rest turn out (p = {change.p_value:.2g})."
+        elif gaps:
+            certainty += f" That holds although {gaps}."
+    elif gaps and (paired_test(pairing.scored_tasks).p_value_of_scored or 1) < ALPHA:
+        return f"There is no verdict: {gaps}, and that could account for the change. {seen}", advice
+    elif difference:
+        certainty = f"That could be chance. {_what_would_tell(needs)}"
+    else:
+        certainty = "No change was seen, though one within that interval cannot be ruled out."
+
+    if pairing.unfinished_runs:
+        runs = some_of(pairing.unfinished_runs, 3)
+        seen = f"This verdict is provisional, as these runs are unfinished: {runs}. {seen}"
+    return f"{seen} {certainty}", advice
+
+
+def _how_to_fill_gaps(pairing: Pairing) -> str:
+    advice = how_to_fill(pairing.all_cells, pairing.runs)
+    if any(cell.status == "needs_judge" for cell in pairing.all_cells):
+        advice += " With no judge, compare on slice='automated'."
+    return advice or f"start_run(like='{pairing.paired_runs[-1].id}', only='errored') reruns the errors."
+
+
+def _what_would_tell(needs: Needs) -> str:
+    if not needs.more_tasks or needs.more_tasks > MAX_TASKS_WORTH_NAMING:
+        return "A change so small would take more tasks to confirm than a suite has."
+
+    tasks = f"If it is real, about {needs.more_tasks} more tasks would likely show it"
+    if needs.repeats:
+        return f"{tasks}, as would {needs.repeats} repeats of these."
+    if needs.has_repeats:
+        return f"{tasks}. More repeats of these would not."
+    return f"{tasks}. With two repeats on each side, this can say whether more repeats would."
+
+
+def _signed(difference: float) -> str:
+    return f"{100 * difference:+.1f}"

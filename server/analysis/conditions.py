@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
@@ -37,15 +37,13 @@ class Conditions:
         return self.model, self.harness
 
     @cached_property
+    def id_without_judge(self) -> str:
+        return f"{self.configuration.id}-{_short_hash([self.sandbox, self.pass_env, self.is_published])}"
+
+    @cached_property
     def id(self) -> str:
         """The configuration's id, followed by hashes of the other conditions. The judge's is last, if there is one."""
-        parts = [
-            self.configuration.id,
-            _short_hash([self.sandbox, self.pass_env, self.is_published]),
-        ]
-        if self.judge:
-            parts.append(_short_hash(self.judge))
-        return "-".join(parts)
+        return f"{self.id_without_judge}-{_short_hash(self.judge)}" if self.judge else self.id_without_judge
 
     @cached_property
     def installation(self) -> str:
@@ -56,14 +54,10 @@ class Conditions:
         """The harness and its version. Only installations of the same release are worth telling apart."""
         return self.configuration.harness, self.configuration.harness_version
 
-    def without_installation(self) -> "Conditions":
-        return replace(self, configuration=self.configuration.with_packages({}))
-
     def fits(self, wanted_id: str) -> bool:
         """Tell whether an id means these conditions. It may lack later parts, or add a judge that played no part."""
-        return all(
-            own == wanted for own, wanted in zip(self.id.split("-"), wanted_id.split("-"), strict=False)
-        )
+        parts = zip(self.id.split("-"), wanted_id.split("-"), strict=False)
+        return all(own == wanted for own, wanted in parts)
 
     @cached_property
     def model_settings(self) -> Settings:
@@ -145,9 +139,7 @@ def variations(entries: Sequence[Conditions]) -> list[Variation]:
     for (part, _), members in groups.items():
         names = _varying(list(members.values()))
         for index, values in members.items():
-            text = joined(
-                *(f"{name.removeprefix('parameters.')}={_written(values.get(name))}" for name in names)
-            )
+            text = ", ".join(_written(name, values.get(name)) for name in names)
             if len(text) > MAX_VARIATION_LENGTH:
                 text = f"{text[:MAX_VARIATION_LENGTH]}... ({entries[index].configuration.id})"
             texts[part, index].append(text)
@@ -160,21 +152,19 @@ def variations(entries: Sequence[Conditions]) -> list[Variation]:
         elif not entry.installation and (entry.pair, entry.release) in installed:
             texts["harness", index].append("installation not recorded")
 
-    return [
-        Variation(
-            joined(*texts["model", index]),
-            joined(*texts["harness", index]),
-            joined(*sorted(texts["common", index])),
-        )
-        for index in range(len(entries))
-    ]
+    found: list[Variation] = []
+    for index in range(len(entries)):
+        common = joined(*sorted(texts["common", index]))
+        found.append(Variation(joined(*texts["model", index]), joined(*texts["harness", index]), common))
+    return found
 
 
 def differences_between(baseline: Conditions, candidate: Conditions) -> list[Difference]:
     """List the settings that differ, of those that are known on both sides."""
+    is_partial = baseline.configuration.is_partial or candidate.configuration.is_partial
     settings: list[Settings] = []
     for side in (baseline, candidate):
-        if baseline.configuration.is_partial or candidate.configuration.is_partial:
+        if is_partial:
             state = "not recorded" if side.configuration.is_partial else "recorded"
             values = {"model": side.model, **side.harness_settings, "other settings": state}
         else:
@@ -228,9 +218,11 @@ def _varying(settings: Sequence[Settings]) -> list[str]:
     return [name for name in names if len({json.dumps(values.get(name)) for values in settings}) > 1]
 
 
-def _written(value: object) -> str:
+def _written(name: str, value: object) -> str:
+    """Write one setting, as in `temperature=0.2`."""
     if value is None:
-        return "unset"
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        value = "unset"
+    elif isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"{name.removeprefix('parameters.')}={text}"

@@ -131,6 +131,41 @@ async def diagnose(
     return diagnosis, examined
 
 
+async def examine_cells(context: ServerContext, cell_ids: Iterable[str]) -> Examination:
+    records = await load_records(context.store, cell_ids)
+    return await to_thread.run_sync(examine_records, records, context.store.blobs, abandon_on_cancel=True)
+
+
+def examine_records(records: Sequence[CellRecord], blobs: Blobs) -> Examination:
+    """Apply the rules to each cell. One whose stored files are damaged is examined without them. Does blocking I/O."""
+    examination = Examination()
+    for record in records:
+        cell = record.cell
+        try:
+            case = _case(record, blobs)
+        except DamagedBlobError as error:
+            examination.damage[cell.cell_id] = str(error)
+            case = _case(record._replace(episode=None), blobs)
+        examination.cells[cell.cell_id] = DiagnosedCell(
+            cell.cell_id,
+            cell.harness,
+            cell.score,
+            examine(case) if cell.status in DONE else [],
+            is_baseline=_is_baseline(record),
+            trial=(cell.task, cell.model, cell.harness),
+        )
+    return examination
+
+
+def damage_note(damage: dict[str, str], consequence: str) -> str:
+    """Name the cells whose stored files are damaged, and quote the first message."""
+    return f"These cells have damaged files, so {consequence}: {some_of(damage, 5)}. {next(iter(damage.values()))}"
+
+
+def baselines_note(count: int) -> str:
+    return f"This leaves out {counted(count, 'cell')} whose harness has no agent."
+
+
 async def _choose_runs(context: ServerContext, run_ids: Sequence[str], label: str) -> dict[str, Run]:
     chosen = [await load_run(context.store, run_id) for run_id in run_ids]
     if chosen and not label:
@@ -193,46 +228,8 @@ def _by_subset(
 
 
 def _unexplained(cells: Sequence[DiagnosedCell]) -> list[DiagnosedCell]:
-    return sorted(
-        (cell for cell in cells if cell.loss and not cell.is_explained), key=lambda cell: -cell.loss
-    )
-
-
-async def examine_cells(context: ServerContext, cell_ids: Iterable[str]) -> Examination:
-    records = await load_records(context.store, cell_ids)
-    return await to_thread.run_sync(examine_records, records, context.store.blobs, abandon_on_cancel=True)
-
-
-def examine_records(records: Sequence[CellRecord], blobs: Blobs) -> Examination:
-    """Apply the rules to each cell. One whose stored files are damaged is examined without them. Does blocking I/O."""
-    examination = Examination()
-    for record in records:
-        cell = record.cell
-        try:
-            case = _case(record, blobs)
-        except DamagedBlobError as error:
-            examination.damage[cell.cell_id] = str(error)
-            case = _case(record._replace(episode=None), blobs)
-        examination.cells[cell.cell_id] = DiagnosedCell(
-            cell.cell_id,
-            cell.harness,
-            cell.score,
-            examine(case) if cell.status in DONE else [],
-            is_baseline=_is_baseline(record),
-            trial=(cell.task, cell.model, cell.harness),
-        )
-    return examination
-
-
-def damage_note(damage: dict[str, str], consequence: str) -> str:
-    """Name the cells whose stored files are damaged, and quote the first message."""
-    return f"These cells have damaged files, so {consequence}: {some_of(damage, 5)}. {next(iter(damage.values()))}"
-
-
-def _skill_files(staged: Tree) -> Tree:
-    return {
-        path: entry for path, entry in staged.items() if path.endswith("/SKILL.md") and entry.kind == "file"
-    }
+    unexplained = [cell for cell in cells if cell.loss and not cell.is_explained]
+    return sorted(unexplained, key=lambda cell: -cell.loss)
 
 
 def _changed_tests(blobs: Blobs, staged: Tree, snapshot: Tree) -> dict[str, tuple[str, str]]:
@@ -270,6 +267,10 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
     if not trace.steps and not episode.setting.workspace:  # A Harbor trial with no trajectory.
         return Case(task, score, cell.ended_by, cell.error)
 
+    skills: dict[str, str] = {}
+    for path, entry in staged.items():
+        if path.endswith("/SKILL.md") and entry.kind == "file":
+            skills[path] = read_bytes(blobs, entry.digest, MAX_SKILL_BYTES).decode("utf-8-sig", "replace")
     definitions = next((thread.tool_definitions for thread in trace.threads if thread.id == MAIN), "")
     return Case(
         task,
@@ -280,15 +281,8 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
         snapshot=snapshot,
         workspace=episode.setting.workspace,
         is_only_workspace_graded=not task.kind.has_own_image,
-        skills={
-            path: read_bytes(blobs, entry.digest, MAX_SKILL_BYTES).decode("utf-8-sig", "replace")
-            for path, entry in _skill_files(staged).items()
-        },
+        skills=skills,
         tool_definitions=read_bytes(blobs, definitions).decode() if definitions else "",
         changed_tests=_changed_tests(blobs, staged, snapshot),
         harness=cell.harness.partition("+")[0].partition("@")[0],
     )
-
-
-def baselines_note(count: int) -> str:
-    return f"This leaves out {counted(count, 'cell')} whose harness has no agent."

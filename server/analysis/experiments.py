@@ -19,35 +19,6 @@ from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS
 MAX_TASKS = 50
 MAX_MULTIPLIER = 100
 
-
-class TestableFinding(Finding):
-    experiment: Json | None = None
-    """The arguments for `start_run` that test the finding. Null if no stock variant or argument does."""
-    control: Json | None = None
-    """The arguments for a second `start_run`, where the control cannot share the experiment's run."""
-    compare: dict[str, str] | None = None
-    """The arguments for `compare`, once the experiment has finished."""
-    experiment_note: str = ""
-
-
-@dataclass(frozen=True)
-class _Subject:
-    """The model and harness to experiment on, and the cells in which they showed the finding."""
-
-    kind: str
-    run: Run
-    worst: Cell
-    step: int | None
-    """The first step of the evidence in the worst cell."""
-    losses: dict[str, float]
-    """What each affected task lost, greatest first."""
-    pair_count: int
-
-    @property
-    def label(self) -> str:
-        return f"{self.kind} in {self.run.id}"
-
-
 _REMEDIES = {
     "claimed_file_absent": ("verify",),
     "wrote_outside_workspace": ("context",),
@@ -99,6 +70,34 @@ _FORKS = {
 """The further arguments for `fork_cell` that would test a finding."""
 
 _ERRORS = ("infrastructure_error", "task_error")
+
+
+class TestableFinding(Finding):
+    experiment: Json | None = None
+    """The arguments for `start_run` that test the finding. Null if no stock variant or argument does."""
+    control: Json | None = None
+    """The arguments for a second `start_run`, where the control cannot share the experiment's run."""
+    compare: dict[str, str] | None = None
+    """The arguments for `compare`, once the experiment has finished."""
+    experiment_note: str = ""
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """The model and harness to experiment on, and the cells in which they showed the finding."""
+
+    kind: str
+    run: Run
+    worst: Cell
+    step: int | None
+    """The first step of the evidence in the worst cell."""
+    losses: dict[str, float]
+    """What each affected task lost, greatest first."""
+    pair_count: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} in {self.run.id}"
 
 
 def with_experiment(

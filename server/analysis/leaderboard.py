@@ -2,18 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NamedTuple
 
 from anyio import to_thread
 from pydantic import BeforeValidator
 
 from pawbench_mcp.grading.statistics.variance import VarianceShares, largest_full_block, variance_shares
 from pawbench_mcp.sandbox.apps.running import BROWSER
-from pawbench_mcp.server.analysis.advice import how_to_complete, how_to_fill
 from pawbench_mcp.server.analysis.conditions import joined, with_variation
-from pawbench_mcp.server.analysis.pairs import PairResults, is_chosen
-from pawbench_mcp.server.analysis.results import Results, View, load_results, read_slice_of
+from pawbench_mcp.server.analysis.pairs import PairResults, changed_tasks, is_chosen
+from pawbench_mcp.server.analysis.results import (
+    View,
+    how_to_complete,
+    how_to_fill,
+    load_results,
+    read_slice_of,
+)
 from pawbench_mcp.server.analysis.scores import (
     PASS_RULE,
     PUBLISHED_NOTE,
@@ -25,7 +30,7 @@ from pawbench_mcp.server.analysis.scores import (
     mean_of_known,
     summarise_group,
 )
-from pawbench_mcp.server.analysis.selection import Selection, Side, read_pair_filter
+from pawbench_mcp.server.analysis.selection import Selection, read_pair_filter
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.store.records import NO_MODEL
 from pawbench_mcp.tasks.common.errors import InputError, some_of
@@ -91,10 +96,6 @@ class Row(Frozen):
         return with_variation(plain, self.variation or "")
 
     @property
-    def place_in_matrix(self) -> tuple[str, str]:
-        return self.axes or (self.model or "", self.harness or "")
-
-    @property
     def column(self) -> str:
         """The name of this row's ranking in a split leaderboard: its suite, its subset and its slice's last value."""
         names = [self.suite, self.subset]
@@ -141,17 +142,13 @@ class Leaderboard(Frozen):
     next: str
 
 
-@dataclass(frozen=True)
-class _Name:
-    """The fields that name a row."""
+class _Group(NamedTuple):
+    """Pairs that share a row. The model or the harness is given if they are grouped by it."""
 
+    name: str
+    variation: str
     model: str | None = None
     harness: str | None = None
-    group: str | None = None
-    variation: str | None = None
-
-    def __str__(self) -> str:
-        return with_variation(self.group or self.model or self.harness or "", self.variation or "")
 
 
 async def leaderboard(
@@ -172,22 +169,18 @@ async def leaderboard(
 
     def rank_all() -> Leaderboard:
         chosen = read_slice_of(loaded, slice_text)
-        return rank(_views_of(loaded, chosen, side), chosen, by, dimension, aliases)
+        views: list[View] = []
+        for results in loaded:
+            for view in results.views(chosen, side):
+                if view.pairs or view.slice_tasks or not results.catalogue.labels:
+                    views.append(view)
+        if not views:
+            raise InputError(
+                f"No task of these results is in the slice '{chosen}'. list_slices shows the slices."
+            )
+        return rank(views, chosen, by, dimension, aliases)
 
     return await to_thread.run_sync(rank_all)
-
-
-def _views_of(loaded: Sequence[Results], chosen: Slice, side: Side) -> list[View]:
-    views: list[View] = []
-    for results in loaded:
-        for view in results.views(chosen, side):
-            if view.pairs or view.slice_tasks or not results.catalogue.labels:
-                views.append(view)
-    if not views:
-        raise InputError(
-            f"No task of these results is in the slice '{chosen}'. list_slices shows the slices."
-        )
-    return views
 
 
 def rank(
@@ -204,9 +197,15 @@ def rank(
     notes: list[str] = []
     for view in views:
         notes_on_view = [*view.results.notes, *_notes_on(view)]
-        slices = view.results.catalogue.split(view.slice, dimension or "subset") if is_split else {}
-        for part in map(view.on, slices.values() if slices or dimension else [view.slice]):
-            ranked = _pair_rows(part) if by == "pair" else _group_rows(part, by, aliases, notes_on_view)
+        slices = [view.slice]
+        if dimension:
+            slices = view.results.catalogue.split(view.slice, dimension).values()
+        elif is_split:
+            slices = view.results.catalogue.split(view.slice, "subset").values() or slices
+
+        for part in map(view.on, slices):
+            ranked, left_out = (_pair_rows(part), []) if by == "pair" else _group_rows(part, by, aliases)
+            notes_on_view += left_out
             place = {
                 "suite": view.results.suite if len(suites) > 1 else None,
                 "subset": view.subset or None,
@@ -222,7 +221,10 @@ def rank(
         dimension = "subset" if all(view.subset for view in views) else "suite"
     has_tasks = all(view.results.catalogue.labels for view in views)
     task_count = sum(len(view.tasks) for view in views) if has_tasks else None
-    matrix = {} if is_split else _matrix(views[0])
+    with_model = [] if is_split else [entry for entry in views[0].summaries if entry[0].model != NO_MODEL]
+    final = [(pair, summary.score or 0) for pair, summary in with_model if summary.is_final]
+    published = [(pair, score) for pair, score in final if pair.submission]
+    matrix = _matrix(final)
     return Leaderboard(
         summary=_summary(rows, task_count, is_split),
         suite=", ".join(suites),
@@ -232,9 +234,9 @@ def rank(
         split_by=dimension or None,
         subsets=[_section(view) for view in views if view.subset or len(views) > 1],
         rows=rows,
-        mean=None if is_split else _mean(views[0]),
+        mean=mean_of_known(score for _, score in published or final),
         spreads=_spreads(matrix),
-        variance=_variance(matrix, views[0]),
+        variance=_variance(matrix, [pair.name for pair, summary in with_model if not summary.is_final]),
         notes=list(dict.fromkeys(notes)),
         next=_next_step(rows),
     )
@@ -245,7 +247,8 @@ def _pair_rows(view: View) -> list[Row]:
     published = [summary for pair, summary in view.summaries if pair.submission]
     can_rank = not published or any(summary.score is not None for summary in published)
 
-    rows: list[tuple[Row, bool]] = []
+    rankable: list[Row] = []
+    others: list[Row] = []
     for pair, summary in view.summaries:
         notes, advice = [summary.why_no_score, *_remarks_on(pair)], ""
         if summary.score is None and not pair.submission:
@@ -262,89 +265,94 @@ def _pair_rows(view: View) -> list[Row]:
         if chosen:
             notes.append(f"In {counted(chosen, 'cell')} an earlier result or the grading was known.")
 
-        name = _Name(pair.model, pair.harness, variation=str(pair.variation) or None)
-        axes = pair.axes if name.variation else None
-        row = _row(
-            name,
-            summary,
-            notes,
-            advice,
+        variation = str(pair.variation)
+        row = Row(
+            model=pair.model,
+            harness=pair.harness,
+            variation=variation or None,
             configuration_id=pair.configuration_id,
-            axes=axes,
+            axes=pair.axes if variation else None,
             chosen=chosen or None,
+            **_figures(summary, notes, advice),
         )
-        rows.append((row, can_rank and summary.is_final))
-    return _ranked(rows)
+        (rankable if can_rank and summary.is_final else others).append(row)
+    return _ranked(rankable, others)
 
 
-def _group_rows(view: View, by: GroupBy, aliases: Mapping[str, Model], notes: list[str]) -> list[Row]:
+def _group_rows(view: View, by: GroupBy, aliases: Mapping[str, Model]) -> tuple[list[Row], list[str]]:
     """Rank groups of harnesses on the models that they share, and groups of models on the harnesses that they share.
 
-    Pairs that are left out are added to `notes`.
+    Also returns a note on the pairs that are left out.
     """
-    groups = defaultdict[_Name, list[tuple[PairResults, Summary]]](list)
-    counterparts = defaultdict[_Name, set[str]](set)
+    groups = defaultdict[_Group, list[tuple[PairResults, Summary]]](list)
+    counterparts = defaultdict[_Group, set[str]](set)
     for pair, summary in view.summaries:
         if pair.model != NO_MODEL or by == "harness":
-            name = _group_of(pair, by, aliases)
-            groups[name].append((pair, summary))
+            group = _group_of(pair, by, aliases)
+            groups[group].append((pair, summary))
             if summary.is_final and pair.model != NO_MODEL:
-                counterparts[name].add(_counterpart(pair, by))
+                counterparts[group].add(_counterpart(pair, by))
     balanced, shared = largest_full_block(counterparts, fewest_columns=1)
     if len(counterparts) == 1:
         [(only, its_own)] = counterparts.items()
         balanced, shared = [only], sorted(its_own)
-    others = "models" if by == "harness" else "harnesses"
+    varied = "models" if by == "harness" else "harnesses"
 
-    rows: list[tuple[Row, bool]] = []
+    rankable: list[Row] = []
+    others: list[Row] = []
     left_out: list[str] = []
-    for name, members in groups.items():
-        final = [(pair, summary) for pair, summary in members if summary.is_final]
-        if name in balanced:
-            final = [(pair, summary) for pair, summary in final if _counterpart(pair, by) in shared]
-        left_out += [pair.name for pair, _ in members if not any(pair is kept for kept, _ in final)]
+    for group, members in groups.items():
+        final: list[tuple[PairResults, Summary]] = []
+        for pair, summary in members:
+            if summary.is_final and (group not in balanced or _counterpart(pair, by) in shared):
+                final.append((pair, summary))
+            else:
+                left_out.append(pair.name)
 
-        remarks, advice = list[str](), ""
-        if not final:
-            if any(
-                other != name and replace(other, variation=name.variation) == name for other in counterparts
-            ):
-                continue
-            _, summary = members[0]
-            summary = Summary(coverage=summary.coverage, counts=summary.counts, run_ids=summary.run_ids)
-            remarks = ["No score: none of its pairs has one."]
-            advice = "group_by='pair' says what each lacks."
-        else:
+        remark = advice = ""
+        if final:
             summary = summarise_group(final)
-        if name in counterparts and name not in balanced:
+        elif any(other != group and other.name == group.name for other in counterparts):
+            continue  # It has a score under other settings.
+        else:
+            _, first = members[0]
+            summary = Summary(coverage=first.coverage, counts=first.counts, run_ids=first.run_ids)
+            remark, advice = "No score: none of its pairs has one.", "group_by='pair' says what each lacks."
+        if group in counterparts and group not in balanced:
             summary = replace(summary, score=None, ci_low=None, ci_high=None, score_of_scored=summary.score)
-            remarks = [f"No score: it was not run with the same {others} as the other groups."]
-            needed = some_of(shared or sorted(counterparts[name]), 5)
-            advice = f"start_run with the {others} {needed} in every group ranks it. Or use group_by='pair'."
-        rows.append((_row(name, summary, remarks, advice, pairs=len(final)), summary.is_final))
+            remark = f"No score: it was not run with the same {varied} as the other groups."
+            needed = some_of(shared or sorted(counterparts[group]), 5)
+            advice = f"start_run with the {varied} {needed} in every group ranks it. Or use group_by='pair'."
 
-    if left_out:
-        notes.append(
-            f"Groups count only pairs with a score, on the {others} that they share. Left out: {some_of(left_out, 5)}."
+        row = Row(
+            group=None if group.name in (group.model, group.harness) else group.name,
+            model=group.model,
+            harness=group.harness,
+            variation=group.variation or None,
+            pairs=len(final),
+            **_figures(summary, [remark], advice),
         )
-    return _ranked(rows)
+        (rankable if summary.is_final else others).append(row)
+
+    note = f"Groups count only pairs with a score, on the {varied} that they share. Left out: {some_of(left_out, 5)}."
+    return _ranked(rankable, others), [note] if left_out else []
 
 
-def _row(name: _Name, summary: Summary, notes: Sequence[str], advice: str, **more: object) -> Row:
-    figures = {field: value for field, value in vars(summary).items() if field in Row.model_fields}
-    text = {
+def _figures(summary: Summary, notes: Sequence[str], advice: str) -> dict[str, Any]:
+    """Return the fields that every row takes from its summary. The figures have the same names in both."""
+    figures = {name: value for name, value in vars(summary).items() if name in Row.model_fields}
+    return {
+        **figures,
+        **summary.reviews,
         "run_ids": summary.run_ids[-MAX_RUNS_SHOWN:],
         "note": " ".join(filter(None, [*notes, *describe_reviews(summary.reviews)])) or None,
         "next": advice or None,
     }
-    return Row.model_validate(vars(name) | figures | summary.reviews | text | more)
 
 
-def _ranked(rows: Sequence[tuple[Row, bool]]) -> list[Row]:
-    """Put the best first. Equal scores share a rank. Rows that get none come last, those that cover most first."""
-    rankable = [row for row, has_rank in rows if has_rank]
+def _ranked(rankable: list[Row], others: list[Row]) -> list[Row]:
+    """Put the best first. Equal scores share a rank. The other rows come last, those that cover most first."""
     rankable.sort(key=lambda row: (-(row.score or 0), -(row.automated or 0), row.name))
-    others = [row for row, has_rank in rows if not has_rank]
     others.sort(key=lambda row: (row.score is None, -row.coverage, row.name))
 
     ranks: dict[float | None, int] = {}
@@ -375,14 +383,8 @@ def _notes_on(view: View) -> list[str]:
     notes = view.notes
     if 0 < len(view.tasks) < len(view.slice_tasks):
         notes.append(f"These results are on {len(view.tasks)} of the slice's {len(view.slice_tasks)} tasks.")
-
-    versions = view.results.catalogue.versions
-    changed: set[str] = set()
-    for pair in view.pairs:
-        changed.update(task for task, repeats in pair.cells.items() if repeats[0].task_hash != versions[task])
-    if changed:
+    if changed := changed_tasks(view.pairs, view.results.catalogue.versions):
         notes.append(f"These tasks have changed since some results: {some_of(sorted(changed), 5)}.")
-
     if any(pair.submission for pair in view.pairs):
         notes.append(PUBLISHED_NOTE)
     if any(str(pair.variation) for pair in view.pairs):
@@ -394,23 +396,22 @@ def _summary(rows: Sequence[Row], task_count: int | None, is_split: bool) -> str
     if not rows:
         return "There are no results here yet."
 
+    ranked = [row for row in rows if row.rank]
     unranked = [row for row in rows if not row.rank and row.next]
-    sentences: list[str] = []
-    if not any(row.rank for row in rows):
+    if not ranked:
         first = (unranked or rows)[0]
         return f"Nothing can be ranked. {first.name}: {first.note}"
+
     if is_split:
-        sentences.append("Each ranking stands alone, and they are never averaged together.")
+        summary = "Each ranking stands alone, and they are never averaged together."
     else:
-        leaders = [row for row in rows if row.rank == 1]
-        ranked_count = sum(bool(row.rank) for row in rows)
         on_tasks = f" on {counted(task_count, 'task')}" if task_count else ""
-        place = f"First of {ranked_count}" if ranked_count > 1 else "The only ranked row"
-        names = some_of([row.name for row in leaders], 3)
-        sentences.append(f"{place}: {names}, with {100 * (leaders[0].score or 0):.1f} points{on_tasks}.")
+        place = f"First of {len(ranked)}" if len(ranked) > 1 else "The only ranked row"
+        leaders = some_of([row.name for row in ranked if row.rank == 1], 3)
+        summary = f"{place}: {leaders}, with {100 * (ranked[0].score or 0):.1f} points{on_tasks}."
     if unranked:
-        sentences.append(f"Not ranked: {some_of(dict.fromkeys(row.name for row in unranked), 3)}.")
-    return " ".join(sentences)
+        summary += f" Not ranked: {some_of(dict.fromkeys(row.name for row in unranked), 3)}."
+    return summary
 
 
 def _next_step(rows: Sequence[Row]) -> str:
@@ -432,23 +433,13 @@ def _section(view: View) -> Section:
     )
 
 
-def _matrix(view: View) -> dict[str, dict[str, float]]:
-    """Return the final scores of the pairs that have a model, by line and column, best first."""
-    final = [(pair, summary.score or 0) for pair, summary in view.summaries if summary.is_final]
+def _matrix(scores: Sequence[tuple[PairResults, float]]) -> dict[str, dict[str, float]]:
+    """Arrange pairs' scores by line and column, best first."""
     matrix = defaultdict[str, dict[str, float]](dict)
-    for pair, score in sorted(final, key=lambda item: (-item[1], item[0].name)):
-        if pair.model != NO_MODEL:
-            line, column = pair.axes
-            matrix[line][column] = score
+    for pair, score in sorted(scores, key=lambda item: (-item[1], item[0].name)):
+        line, column = pair.axes
+        matrix[line][column] = score
     return matrix
-
-
-def _mean(view: View) -> float | None:
-    final = [
-        (pair, summary) for pair, summary in view.summaries if summary.is_final and pair.model != NO_MODEL
-    ]
-    published = [(pair, summary) for pair, summary in final if pair.submission]
-    return mean_of_known(summary.score for _, summary in published or final)
 
 
 def _spreads(matrix: Mapping[str, Mapping[str, float]]) -> list[Spread]:
@@ -460,14 +451,11 @@ def _spreads(matrix: Mapping[str, Mapping[str, float]]) -> list[Spread]:
     return sorted(spreads, key=lambda spread: -spread.spread)
 
 
-def _variance(matrix: Mapping[str, Mapping[str, float]], view: View) -> VarianceShares | None:
+def _variance(matrix: Mapping[str, Mapping[str, float]], unranked: Sequence[str]) -> VarianceShares | None:
     shares = variance_shares(matrix)
     if not shares:
         return None
-    left_out = [
-        pair.name for pair, summary in view.summaries if not summary.is_final and pair.model != NO_MODEL
-    ]
-    warning = f"This leaves out the pairs that have no rank: {some_of(left_out, 3)}." if left_out else None
+    warning = f"This leaves out the pairs that have no rank: {some_of(unranked, 3)}." if unranked else None
     return shares.model_copy(update={"warning": warning})
 
 
@@ -478,20 +466,20 @@ def _counterpart(pair: PairResults, by: GroupBy) -> str:
     return with_variation(pair.harness.replace(f"+{BROWSER}", ""), pair.variation.harness)
 
 
-def _group_of(pair: PairResults, by: GroupBy, aliases: Mapping[str, Model]) -> _Name:
+def _group_of(pair: PairResults, by: GroupBy, aliases: Mapping[str, Model]) -> _Group:
     """Groups are kept apart by their own settings and the common ones. Browser results have groups of their own."""
     variation = pair.variation
     if by == "harness":
-        return _Name(harness=pair.harness, variation=joined(variation.harness, variation.common) or None)
+        return _Group(pair.harness, joined(variation.harness, variation.common), harness=pair.harness)
 
-    differing = joined(variation.model, variation.common) or None
+    differing = joined(variation.model, variation.common)
     suffix = f" ({BROWSER})" if BROWSER in pair.harness.split("+")[1:] else ""
     if by == "model":
-        return _Name(model=pair.model, group=pair.model + suffix if suffix else None, variation=differing)
+        return _Group(pair.model + suffix, differing, model=pair.model)
 
     model = aliases.get(pair.model) or Model(model=pair.model)
     recorded = pair.conditions.configuration.model
     if recorded not in ("", model.model):  # The alias has been edited since.
         model = Model(model=recorded)
-    group = model.known_size if by == "size" else model.known_family
-    return _Name(group=(group or "unknown") + suffix, variation=differing)
+    name = model.known_size if by == "size" else model.known_family
+    return _Group((name or "unknown") + suffix, differing)

@@ -1,14 +1,11 @@
 """Pairing two sides' cells task by task, and testing the change on a slice. Every verdict comes from here."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
+from operator import attrgetter
 from statistics import fmean
-from typing import Annotated
-
-from pydantic import AfterValidator
 
 from pawbench_mcp.grading.statistics.intervals import ALPHA
 from pawbench_mcp.grading.statistics.paired import (
@@ -42,7 +39,6 @@ from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.slices import Slice
 
-PValue = Annotated[float, AfterValidator(lambda value: float(f"{value:.3g}"))]
 Match = tuple[PairResults, PairResults]
 """A pair of the baseline, and the pair of the candidate that it is compared with."""
 
@@ -59,7 +55,7 @@ class Change(Frozen):
     """The candidate's score minus the baseline's."""
     ci_low: ShortFigure | None = None
     ci_high: ShortFigure | None = None
-    p_value: PValue | None = None
+    p_value: float | None = None
     """When several slices are tested, this is adjusted for their number. The interval is not adjusted."""
     verdict: Outcome = "untested"
     coverage: OmitNone[ShortFigure] = None
@@ -71,6 +67,10 @@ class Change(Frozen):
     @property
     def is_significant(self) -> bool:
         return self.verdict in ("better", "worse")
+
+
+def rounded_p_value(p_value: float | None) -> float | None:
+    return None if p_value is None else float(f"{p_value:.3g}")
 
 
 class Pairing:
@@ -87,6 +87,8 @@ class Pairing:
 
         before, after = _one_for_each_pair(baseline, candidate), _one_for_each_pair(candidate, baseline)
         self.matches = _match(before, after)
+        self.baseline_pairs = [pair for pair, _ in self.matches]
+        self.candidate_pairs = [pair for _, pair in self.matches]
         self.matched = [pair for match in self.matches for pair in match]
         self.has_submission = any(pair.submission for pair in self.matched)
         matched_pairs = {pair.pair for pair in self.matched}
@@ -144,32 +146,37 @@ class Pairing:
     @cached_property
     def paired_runs(self) -> list[Run]:
         """The runs of the paired cells, oldest first."""
-        return [
-            self.runs[run_id] for run_id in sorted({cell.run_id for cell in self.all_cells}, key=run_number)
-        ]
+        run_ids = sorted({cell.run_id for cell in self.all_cells}, key=run_number)
+        return [self.runs[run_id] for run_id in run_ids]
+
+    @cached_property
+    def runs_under_way(self) -> list[str]:
+        return [run.id for run in self.paired_runs if run.status in UNDER_WAY]
 
     @cached_property
     def chosen_run(self) -> Run | None:
         """A run whose tasks were chosen by earlier results, if such results take part. No verdict is then fair."""
         for position, run in enumerate(self.paired_runs):
-            earlier = self.paired_runs[:position]
-            if run.plan.chosen_from and any(
-                other.plan.chosen_from != run.plan.chosen_from for other in earlier
-            ):
+            earlier = {other.plan.chosen_from for other in self.paired_runs[:position]}
+            if run.plan.chosen_from and earlier - {run.plan.chosen_from}:
                 return run
         return None
 
     @cached_property
-    def informed_cells(self) -> list[CellScore]:
-        """The cells whose agent had seen feedback or the grading. Their tasks get no verdict."""
-        return [cell for cell in self.all_cells if followed_feedback(cell, self.runs[cell.run_id])]
+    def informed_tasks(self) -> set[str]:
+        """The tasks on which an agent had seen feedback or the grading. They get no verdict."""
+        return {cell.task for cell in self.all_cells if followed_feedback(cell, self.runs[cell.run_id])}
+
+    @cached_property
+    def unscored_pairs(self) -> list[PairResults]:
+        """The matched pairs that have no score on the whole slice. That matters only beside a submission."""
+        return [pair for pair in self.matched if self._score_of(pair, self.slice) is None]
 
     @cached_property
     def unfinished_runs(self) -> list[str]:
         """The runs that have yet to reach some of the paired tasks, or were stopped before they did."""
         waiting = [cell.run_id for cell in self.all_cells if cell.status in (*UNDER_WAY, "cancelled")]
-        under_way = [run.id for run in self.paired_runs if run.status in UNDER_WAY]
-        return list(dict.fromkeys(under_way + waiting))
+        return list(dict.fromkeys(self.runs_under_way + waiting))
 
     @property
     def has_stopped_early(self) -> bool:
@@ -192,8 +199,7 @@ class Pairing:
 
         tested = paired_test(tasks, STRICTEST_ALPHA if self.has_stopped_early else ALPHA) if scored else None
         difference_of_scored = tested.difference if tested and (bounds or self.chosen_run) else None
-        informed_tasks = {cell.task for cell in self.informed_cells}
-        if tested and any(paired.task in informed_tasks for paired in tasks):
+        if tested and any(paired.task in self.informed_tasks for paired in tasks):
             tested = PairedTest(tested.difference)
         verdict = outcome_of(tested.difference, tested.p_value) if tested else "untested"
 
@@ -208,7 +214,7 @@ class Pairing:
             difference=tested.difference if tested else None,
             ci_low=tested.low if tested else None,
             ci_high=tested.high if tested else None,
-            p_value=tested.p_value if tested else None,
+            p_value=rounded_p_value(tested.p_value) if tested else None,
             verdict=verdict,
             coverage=coverage if bounds else None,
             difference_bounds=bounds,
@@ -220,7 +226,7 @@ class Pairing:
         before: list[float] = []
         after: list[float] = []
         for baseline, candidate in matches:
-            first, second = self.score_of(baseline, chosen), self.score_of(candidate, chosen)
+            first, second = self._score_of(baseline, chosen), self._score_of(candidate, chosen)
             if first is not None and second is not None:
                 before.append(first)
                 after.append(second)
@@ -234,13 +240,12 @@ class Pairing:
             difference=fmean(after) - fmean(before),
         )
 
-    def score_of(self, pair: PairResults, chosen: Slice) -> float | None:
+    def _score_of(self, pair: PairResults, chosen: Slice) -> float | None:
         """Score a pair beside a submission, whose mean is over all of a slice's tasks."""
         tasks = self.candidate.results.catalogue.tasks_in(chosen)
         if not (pair.submission or tasks):
             return None
-        cells = {task: pair.cells[task] for task in tasks if task in pair.cells}
-        summary = summarise(replace(pair, cells=cells), tasks, chosen)
+        summary = summarise(pair.on_tasks(tasks), tasks, chosen)
         return summary.score if summary.is_final else None
 
     @cached_property
@@ -257,11 +262,10 @@ class Pairing:
     def changes_by_slice(self) -> list[Change]:
         """Test each standard slice, allowing for their number. Those with no figure are left out."""
         if self.has_submission:
-            sides = (self.baseline.results.catalogue, self.candidate.results.catalogue)
-            slices = dict.fromkeys(chosen for side in sides for chosen in side.standard_slices(self.slice))
-            changes = [
-                self.change_in_means(chosen, self.matches) for chosen in slices if chosen != self.slice
-            ]
+            slices = self.baseline.results.catalogue.standard_slices(self.slice)
+            slices += self.candidate.results.catalogue.standard_slices(self.slice)
+            narrower = dict.fromkeys(chosen for chosen in slices if chosen != self.slice)
+            changes = [self.change_in_means(chosen, self.matches) for chosen in narrower]
         else:
             changes = [self.change_on(chosen, tasks) for chosen, tasks in self.slices.items()]
 
@@ -270,27 +274,22 @@ class Pairing:
             if change.difference is None:
                 continue
             verdict = outcome_of(change.difference, p_value)
-            change = Change.model_validate(dict(change) | {"p_value": p_value, "verdict": verdict})
+            change = change.model_copy(update={"p_value": rounded_p_value(p_value), "verdict": verdict})
             if change.is_significant or is_covered(change.coverage or 1):
                 adjusted.append(change)
         return adjusted
-
-    def left_out_configurations(self, side: View) -> list[PairResults]:
-        """List the results of a side's matched pairs under other conditions than those that are compared."""
-        used = [baseline if side is self.baseline else candidate for baseline, candidate in self.matches]
-        pairs = {pair.pair for pair in used}
-        return [
-            pair for pair in side.pairs if pair.pair in pairs and not any(pair is other for other in used)
-        ]
 
     @cached_property
     def warnings(self) -> list[str]:
         """What was left out, and anything else that makes the sides hard to compare."""
         warnings: list[str] = []
-        if under_way := [run.id for run in self.paired_runs if run.status in UNDER_WAY]:
-            warnings.append(f"Still under way, so this may change: {some_of(under_way, 5)}.")
-        for name, side in (("baseline", self.baseline), ("candidate", self.candidate)):
-            if others := self.left_out_configurations(side):
+        if self.runs_under_way:
+            warnings.append(f"Still under way, so this may change: {some_of(self.runs_under_way, 5)}.")
+        for name, others in (
+            ("baseline", unused_results(self.baseline, self.baseline_pairs)),
+            ("candidate", unused_results(self.candidate, self.candidate_pairs)),
+        ):
+            if others:
                 names = some_of([f"{pair.name} ({some_of(pair.run_ids, 3)})" for pair in others], 3)
                 warnings.append(
                     f"The {name} has results with several configurations, and only the fullest or latest is used. "
@@ -302,8 +301,7 @@ class Pairing:
             warnings.append(f"Left out, as the other side has no counterpart: {names}.")
 
         if self.has_submission:
-            unscored = [pair.name for pair in self.matched if self.score_of(pair, self.slice) is None]
-            if unscored:
+            if unscored := [pair.name for pair in self.unscored_pairs]:
                 warnings.append(f"Left out, as they have no score on this slice: {some_of(unscored, 5)}.")
             return [*warnings, PUBLISHED_NOTE]
         return warnings + self._warnings_on_tasks() + self._warnings_on_cells()
@@ -323,19 +321,19 @@ class Pairing:
     def _warnings_on_cells(self) -> list[str]:
         warnings: list[str] = []
         for name in ("judge", "sandbox"):
-            first = {getattr(baseline.conditions, name) for baseline, _ in self.matches} - {""}
-            second = {getattr(candidate.conditions, name) for _, candidate in self.matches} - {""}
+            first = {getattr(pair.conditions, name) for pair in self.baseline_pairs} - {""}
+            second = {getattr(pair.conditions, name) for pair in self.candidate_pairs} - {""}
             if first and second and first != second:
                 warnings.append(
                     f"The {name} differs: {some_of(sorted(first), 3)} for the baseline, "
                     f"and {some_of(sorted(second), 3)} for the candidate."
                 )
-        changed = [
-            describe_changed_packages(before.conditions, after.conditions) for before, after in self.matches
-        ]
-        warnings += dict.fromkeys(filter(None, changed))
+        for baseline, candidate in self.matches:
+            changed = describe_changed_packages(baseline.conditions, candidate.conditions)
+            if changed and changed not in warnings:
+                warnings.append(changed)
 
-        if any(count > 1 for count in Counter(cell.cell_id for cell in self.all_cells).values()):
+        if len({cell.cell_id for cell in self.all_cells}) < len(self.all_cells):
             warnings.append("Some cells are on both sides. Name a run on each to keep them apart.")
         if seen := sum(cell.saw_grading for cell in self.all_cells):
             warnings.append(f"In {counted(seen, 'cell')} the agent saw the solution or the grading.")
@@ -343,12 +341,24 @@ class Pairing:
             warnings.append(
                 f"{retries} of the baseline's cells are retries, which followed feedback on their task."
             )
-        if _fork_origins([self.candidate.results]) & {cell.cell_id for cell in self.baseline_cells}:
+        if fork_origins([self.candidate.results]) & {cell.cell_id for cell in self.baseline_cells}:
             warnings.append(
                 "A fork is compared with its origin cell alone. A cell that was chosen for failing can improve by "
                 "chance, so also fork it at the same step with no change."
             )
         return warnings + describe_reviews(count_reviews(self.all_cells))
+
+
+def unused_results(side: View, matched: Sequence[PairResults]) -> list[PairResults]:
+    """List the results of a side's matched pairs under other conditions than those that are compared."""
+    used = {pair.pair: pair for pair in matched}
+    return [pair for pair in side.pairs if pair.pair in used and pair is not used[pair.pair]]
+
+
+def fork_origins(side: Sequence[Results]) -> set[str]:
+    """Return the ids of the cells that a side was forked from. It is empty unless all of its runs are forks."""
+    forks = [run.plan.fork for results in side for run in results.runs.values()]
+    return {fork.cell_id for fork in forks if fork} if all(forks) else set()
 
 
 def _scores_of(pair: PairResults, task: str) -> Scores:
@@ -373,14 +383,10 @@ def _one_for_each_pair(side: View, other: View) -> list[PairResults]:
 
 def _match(baseline: list[PairResults], candidate: list[PairResults]) -> list[Match]:
     """Match by model and harness, or else by model, or else by harness. One pair on each side always matches."""
-    keys: list[Callable[[PairResults], Hashable]] = [
-        lambda results: results.pair,
-        lambda results: results.model,
-        lambda results: results.harness,
-        lambda _: None,
-    ]
-    for key in keys:
-        before = {key(results): results for results in sorted(baseline, key=lambda results: results.pair)}
+    if len(baseline) == len(candidate) == 1:
+        return [(baseline[0], candidate[0])]
+    for key in (attrgetter("pair"), attrgetter("model"), attrgetter("harness")):
+        before = {key(results): results for results in sorted(baseline, key=attrgetter("pair"))}
         after = {key(results): results for results in candidate}
         is_unambiguous = len(before) == len(baseline) and len(after) == len(candidate)
         shared = [(before[name], after[name]) for name in before if name in after]
@@ -393,30 +399,3 @@ def _match(baseline: list[PairResults], candidate: list[PairResults]) -> list[Ma
         f"The baseline ({first}) and the candidate ({second}) cannot be matched pair by pair. "
         "Add 'model=...' or 'harness=...' to a side, as in 'run-3, harness=builtin'."
     )
-
-
-def _fork_origins(side: Sequence[Results]) -> set[str]:
-    """Return the ids of the cells that a side was forked from. It is empty unless all of its runs are forks."""
-    forks = [run.plan.fork for results in side for run in results.runs.values()]
-    return {fork.cell_id for fork in forks if fork} if all(forks) else set()
-
-
-def narrowed_to_origins(side: list[Results], other: Sequence[Results]) -> list[Results]:
-    """If `other` was forked from cells of `side`, keep only those cells. Otherwise return `side` as it is.
-
-    A fork may have another model or harness than its origin, so matching by name could choose the wrong pair.
-    """
-    origins = _fork_origins(other)
-    narrowed: list[Results] = []
-    for results in side if origins else ():
-        pairs: list[PairResults] = []
-        for pair in results.pairs:
-            cells = defaultdict[str, list[CellScore]](list)
-            for cell in pair.all_cells:
-                if cell.cell_id in origins:
-                    cells[cell.task].append(cell)
-            if cells:
-                pairs.append(PairResults(pair.conditions, dict(cells)))
-        if pairs:
-            narrowed.append(replace(results, pairs=pairs))
-    return narrowed or side

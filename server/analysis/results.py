@@ -1,12 +1,17 @@
-"""Loading a suite's results, and viewing them on a slice. Scores are never averaged across suites or subsets."""
+"""Loading a suite's results, viewing them on a slice, and writing the call that would fill their gaps.
+
+`load_results` reads the selected runs' cells, and groups them by pair. A `View` narrows those pairs to one slice of
+one subset, and sums up each. Scores are never averaged across suites or subsets.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 
 from anyio import to_thread
 
-from pawbench_mcp.server.analysis.pairs import PairResults, Pooling, pairs_on_tasks, published_pairs
+from pawbench_mcp.server.analysis.pairs import PairResults, group_by_pair, pairs_on_tasks, published_pairs
 from pawbench_mcp.server.analysis.scores import Summary, summarise
 from pawbench_mcp.server.analysis.selection import Selection, Side, SuiteRuns, run_number, select_runs
 from pawbench_mcp.server.core.context import ServerContext
@@ -14,7 +19,7 @@ from pawbench_mcp.server.core.suites import find_suite, suite_names
 from pawbench_mcp.store.cells import CellScore, load_scores
 from pawbench_mcp.store.configurations import load_configurations
 from pawbench_mcp.store.exchange.imports import load_submissions
-from pawbench_mcp.store.records import Run
+from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Run
 from pawbench_mcp.store.suites import load_labels, load_task
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.text import counted
@@ -30,6 +35,8 @@ from pawbench_mcp.tasks.slices import (
     values_of,
     with_subsets_named,
 )
+
+MAX_TASKS_NAMED = 30
 
 
 @dataclass(frozen=True)
@@ -238,6 +245,91 @@ def read_slice_of(loaded: Iterable[Results], text: str) -> Slice:
     return read_slice(text, vocabulary)
 
 
+def whole_views(loaded: Iterable[Results]) -> list[View]:
+    """Return a view of all the tasks of each suite and subset."""
+    return [view for results in loaded for view in results.views(Slice())]
+
+
+def how_to_fill(cells: Iterable[CellScore], runs: Mapping[str, Run]) -> str:
+    """Say how to get a score for the gaps among these cells, or return "" if there is none."""
+    runs_by_status = {cell.status: runs[cell.run_id] for cell in cells if cell.score is None}
+    for status in (*UNDER_WAY, "cancelled"):
+        run = runs_by_status.get(status)
+        if run and run.status in UNDER_WAY:
+            return f"get_run(run_id='{run.id}', wait_seconds=45) waits for the rest."
+        if run and run.plan.traits.runs_harnesses:
+            return f"resume_run(run_id='{run.id}') runs the rest."
+
+    if run := runs_by_status.get("needs_judge"):
+        return f"regrade_run(run_id='{run.id}', only_ungraded=true) with a judge scores the rest."
+    for run in runs_by_status.values():
+        if run.plan.traits.runs_harnesses:
+            return f"start_run(like='{run.id}', only='errored') reruns the errors."
+        if run.plan.traits.is_callers_work:
+            return "start_attempt tries those tasks again."
+        return f"{run.id} was imported, so its gaps must be run again where it was made."
+    return ""
+
+
+def how_to_complete(pair: PairResults, view: View) -> str:
+    """Say how to get a score for a pair that covers too few of the tasks in view."""
+    runs = view.results.runs
+    missing = [task for task in view.tasks if task not in pair.cells or task in pair.outdated]
+    gaps = [cell for cell in pair.all_cells if cell.task not in pair.scored_tasks]
+    if len(gaps) >= len(missing) or pair.is_unfinished:
+        return how_to_fill(gaps, runs)
+
+    advice: list[str] = []
+    if runs[pair.run_ids[-1]].plan.traits.runs_harnesses:
+        advice.append(f"{start_run_call(pair, view, missing, runs)} completes it.")
+    if gaps:
+        advice.append(how_to_fill(gaps, runs))
+    if own_slice := slice_of(view, pair.cells.keys() - pair.outdated):
+        scope = f"run_ids={list(runs)}" if view.results.are_runs_named else f"suite={view.results.suite!r}"
+        advice.append(f"get_leaderboard({scope}, slice={own_slice!r}) scores it on its tasks alone.")
+    else:
+        advice.append(
+            f"get_leaderboard(run_ids={pair.run_ids[-MAX_TASKS_NAMED:]}) scores it on its tasks alone."
+        )
+    return " ".join(advice)
+
+
+def start_run_call(pair: PairResults, view: View, tasks: Collection[str], runs: Mapping[str, Run]) -> str:
+    """Write the call that runs a pair on some tasks of a view, or on all if they are too many to name.
+
+    `runs` has the pair's runs, which may be on another side than the view's.
+    """
+    arguments: dict[str, object] = {"suite": view.results.suite}
+    chosen = slice_of(view, tasks) or str(view.slice)
+    if chosen != str(Slice()):
+        arguments["slice"] = chosen
+    if pair.model != NO_MODEL:
+        arguments["models"] = [pair.model]
+    arguments["harnesses"] = [pair.harness]
+
+    # Without these settings, the new cells would have other conditions, and would not join the pair's row.
+    plan = runs[pair.run_ids[-1]].plan
+    if plan.traits.runs_harnesses:
+        arguments |= plan.settings_as_arguments()
+    return f"start_run({', '.join(f'{name}={value!r}' for name, value in arguments.items())})"
+
+
+def slice_of(view: View, tasks: Collection[str]) -> str:
+    """Write a slice that has just these tasks, or return "" if none is short enough."""
+    catalogue, wanted = view.results.catalogue, set(tasks)
+    candidates = [
+        view.slice,
+        *catalogue.standard_slices(view.slice),
+        *catalogue.split(view.slice, "split").values(),
+    ]
+    for chosen in candidates:
+        if wanted == set(catalogue.tasks_in(chosen)):
+            return str(chosen)
+    if 0 < len(wanted) <= MAX_TASKS_NAMED:
+        return str(Slice(terms=(("task", tuple(sorted(wanted))),)))
+    return ""
+
+
 async def _load(context: ServerContext, selected: SuiteRuns, tasks: Sequence[Task]) -> Results:
     store, runs = context.store, selected.runs
     cells = await load_scores(store, runs)
@@ -259,28 +351,27 @@ async def _load(context: ServerContext, selected: SuiteRuns, tasks: Sequence[Tas
         instruments, versions = dict.fromkeys(as_run, "") | instruments, as_run | versions
 
     published: dict[str, list[str]] = {dimension: [] for dimension in ALL_DIMENSIONS}
-    for dimension, values in published.items():
-        for submission in submissions.values():
-            values += submission.means(dimension)
+    for dimension, submission in product(ALL_DIMENSIONS, submissions.values()):
+        published[dimension] += submission.means(dimension)
 
     judges = {run.id: run.plan.judge for run in runs.values()}
     if any(judges.values()):
         aliases = context.settings.models
         judges = {run_id: aliases[name].model if name in aliases else name for run_id, name in judges.items()}
     configurations = await load_configurations(store, (cell.configuration_id for cell in cells))
-    pooling = Pooling(runs, configurations, judges, versions, selected.are_named)
-    measured, chosen_cells = await to_thread.run_sync(pooling.group_by_pair, cells)
+    measured, chosen_cells = await to_thread.run_sync(
+        group_by_pair, cells, runs, configurations, judges, versions, selected.are_named
+    )
     submitted, notes = published_pairs(submissions)
 
-    catalogue = Catalogue(with_subsets_named(labels), versions, instruments, published)
     return Results(
-        selected.suite,
-        runs,
-        selected.are_named,
-        catalogue,
-        [*measured, *submitted],
-        chosen_cells,
-        selected.notes + notes,
+        suite=selected.suite,
+        runs=runs,
+        are_runs_named=selected.are_named,
+        catalogue=Catalogue(with_subsets_named(labels), versions, instruments, published),
+        pairs=[*measured, *submitted],
+        chosen_cells=chosen_cells,
+        notes=selected.notes + notes,
     )
 
 

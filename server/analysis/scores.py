@@ -8,9 +8,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field
 
@@ -171,8 +171,9 @@ def summarise(pair: PairResults, tasks: Sequence[str], chosen: Slice) -> Summary
 def summarise_group(members: Sequence[tuple[PairResults, Summary]]) -> Summary:
     """Average pairs that all have a score. Each has the same weight."""
     summaries = [summary for _, summary in members]
-
-    means = {name: mean_if_all_known([getattr(summary, name) for summary in summaries]) for name in _MEANS}
+    means: dict[str, Any] = {}
+    for name in _MEANS:
+        means[name] = mean_if_all_known([getattr(summary, name) for summary in summaries])
 
     estimate = Estimate(0)
     if not any(pair.submission for pair, _ in members):
@@ -190,21 +191,46 @@ def summarise_group(members: Sequence[tuple[PairResults, Summary]]) -> Summary:
         run_ids.update(summary.run_ids)
 
     bounds = [summary.score_bounds for summary in summaries if summary.score_bounds]
-    has_bounds = len(bounds) == len(summaries)
-    group = Summary(
+    mean_bounds = None
+    if len(bounds) == len(summaries):
+        mean_bounds = fmean(low for low, _ in bounds), fmean(high for _, high in bounds)
+    return Summary(
+        **means,
         ci_low=estimate.low,
         ci_high=estimate.high,
         coverage=fmean(summary.coverage for summary in summaries),
-        score_bounds=(fmean(low for low, _ in bounds), fmean(high for _, high in bounds))
-        if has_bounds
-        else None,
+        score_bounds=mean_bounds,
         pass_at_k=_mean_rates([summary.pass_at_k or {} for summary in summaries]),
         pass_hat_k=_mean_rates([summary.pass_hat_k or {} for summary in summaries]),
         counts=dict(counts),
         reviews=dict(reviews),
         run_ids=sorted(run_ids, key=run_number),
     )
-    return replace(group, **means)
+
+
+def describe_gap(cell: CellScore) -> str:
+    words = {"error": "with an error", "needs_judge": "in need of a judge", "cancelled": "cancelled"}
+    return words.get(cell.status, "still to run")
+
+
+def count_reviews(cells: Sequence[CellScore]) -> dict[str, int]:
+    """Count the cells that are `overridden`, `reviewer_judged` and `self_judged`. A count of 0 is left out."""
+    counts = Counter(overridden=sum(cell.overridden for cell in cells))
+    for judge_model, count in Counter(cell.judge_model for cell in cells).items():
+        if is_reviewer(judge_model):
+            counts["reviewer_judged"] += count
+        if judge_model and judge_model.startswith(SELF_PREFIX):
+            counts["self_judged"] += count
+    return {name: count for name, count in counts.items() if count}
+
+
+def describe_reviews(counts: dict[str, int]) -> list[str]:
+    wording = {
+        "overridden": "A reviewer overrode the score of {}.",
+        "reviewer_judged": "A reviewer judged {}.",
+        "self_judged": "In {} the caller judged its own work.",
+    }
+    return [wording[name].format(counted(count, "cell")) for name, count in counts.items()]
 
 
 def _published(submission: Submission, run_id: str, chosen: Slice) -> Summary:
@@ -264,28 +290,3 @@ def _too_few_tasks(pair: PairResults, task_count: int) -> str:
     covered = task_count - causes.total()
     listed = ", ".join(f"{count} {cause}" for cause, count in causes.items() if count)
     return f"No score: {covered} of {counted(task_count, 'task')} scored, and {MIN_COVERAGE:.0%} must be ({listed})."
-
-
-def describe_gap(cell: CellScore) -> str:
-    words = {"error": "with an error", "needs_judge": "in need of a judge", "cancelled": "cancelled"}
-    return words.get(cell.status, "still to run")
-
-
-def count_reviews(cells: Sequence[CellScore]) -> dict[str, int]:
-    """Count the cells that are `overridden`, `reviewer_judged` and `self_judged`. A count of 0 is left out."""
-    counts = Counter(overridden=sum(cell.overridden for cell in cells))
-    for judge_model, count in Counter(cell.judge_model for cell in cells).items():
-        if is_reviewer(judge_model):
-            counts["reviewer_judged"] += count
-        if judge_model and judge_model.startswith(SELF_PREFIX):
-            counts["self_judged"] += count
-    return {name: count for name, count in counts.items() if count}
-
-
-def describe_reviews(counts: dict[str, int]) -> list[str]:
-    wording = {
-        "overridden": "A reviewer overrode the score of {}.",
-        "reviewer_judged": "A reviewer judged {}.",
-        "self_judged": "In {} the caller judged its own work.",
-    }
-    return [wording[name].format(counted(count, "cell")) for name, count in counts.items()]

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import cast
 
 from anyio import run_process, to_thread
 
@@ -104,16 +105,16 @@ async def search_traces(
             "Remove a repeat inside a repeat, such as (a+)+, or a leading .*, or search for plain text."
         )
 
-    for digest, count in zip(digests, scanned["counts"], strict=True):
+    matching: list[CellScore] = []
+    others: list[CellScore] = []
+    damaged: list[str] = []
+    for cell, digest, count in zip(cells, digests, scanned["counts"], strict=True):
         if count is None:
             known_counts.pop(digest, None)
+            damaged.append(cell.cell_id)
         else:
             known_counts[digest] = count
-
-    counted = list(zip(cells, scanned["counts"], strict=True))
-    matching = [cell for cell, count in counted if count]
-    others = [cell for cell, count in counted if count == 0]
-    damaged = [cell.cell_id for cell, count in counted if count is None]
+            (matching if count else others).append(cell)
     if damaged:
         notes.append(f"These cells have damaged traces, and were not searched: {some_of(damaged, 5)}.")
 
@@ -126,8 +127,27 @@ async def search_traces(
         fair = [cell for cell in cells if selection.run_ids or not is_chosen(cell, runs[cell.run_id])]
         return mean_of_known(cell.score for cell in fair) if can_average else None
 
-    matches, _ = paginate(_matches(scanned, cells), limit, "")
-    await _note_reveals(context, matches, cells, runs)
+    found: list[Match] = []
+    for hit in scanned["hits"]:
+        cell = cells[hit["trace"]]
+        step_role = cast(Role, hit["role"])
+        found.append(
+            Match(
+                cell_id=cell.cell_id,
+                step=hit["step"],
+                role=step_role,
+                score=cell.score,
+                excerpt=hit["excerpt"],
+            )
+        )
+    matches, _ = paginate(found, limit, "")
+
+    # The caller has seen a task's grading, if it is shown part of a trace whose agent had seen it.
+    shown = {match.cell_id for match in matches}
+    for cell in cells:
+        if cell.saw_grading and cell.cell_id in shown:
+            await note_reveal(context.store, runs[cell.run_id].suite, cell.task)
+
     total = sum(count or 0 for count in scanned["counts"])
     end = first + len(matches)
     return TraceSearch(
@@ -203,22 +223,3 @@ async def _scan(scan: Scan) -> Scanned:
         cause = done.stderr.decode(errors="replace")[-500:]
         raise RuntimeError(f"The search ended with exit code {done.returncode}. {cause}")
     return json.loads(done.stdout)
-
-
-def _matches(scanned: Scanned, cells: Sequence[CellScore]) -> list[Match]:
-    matches: list[Match] = []
-    for hit in scanned["hits"]:
-        cell = cells[hit["trace"]]
-        fields = {"step": hit["step"], "role": hit["role"], "excerpt": hit["excerpt"]}
-        matches.append(Match.model_validate(fields | {"cell_id": cell.cell_id, "score": cell.score}))
-    return matches
-
-
-async def _note_reveals(
-    context: ServerContext, matches: Sequence[Match], cells: Sequence[CellScore], runs: Mapping[str, Run]
-) -> None:
-    """Record that the caller has seen a task's grading, if it is shown part of a trace whose agent had seen it."""
-    shown = {match.cell_id for match in matches}
-    for cell in cells:
-        if cell.saw_grading and cell.cell_id in shown:
-            await note_reveal(context.store, runs[cell.run_id].suite, cell.task)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -116,44 +116,6 @@ async def select_runs(context: ServerContext, selection: Selection) -> list[Suit
     return selected
 
 
-def _by_suite(suites: Sequence[str], runs: Sequence[Run], *, are_named: bool) -> list[SuiteRuns]:
-    return [
-        SuiteRuns(suite, {run.id: run for run in runs if run.suite == suite}, are_named) for suite in suites
-    ]
-
-
-async def _read_suites(context: ServerContext, text: str, runs: Sequence[Run]) -> list[str]:
-    """Read suite names. One that is no suite, such as `workbuddy`, stands for every `workbuddy-...` among the runs."""
-    with_results = sorted({run.suite for run in runs})
-    known = {*with_results, *await suite_names(context), *KNOWN_SOURCES}
-
-    suites: list[str] = []
-    for item in text.lower().split(","):
-        name = item.strip()
-        family = [suite for suite in with_results if suite.startswith(f"{name}-")]
-        if family and name not in known:
-            suites += family
-        elif name:
-            suites.append(name)
-    return list(dict.fromkeys(suites))
-
-
-async def _suites_of_one_subset(context: ServerContext, runs: Sequence[Run]) -> list[str]:
-    """List the suites that consist of one subset, if the newest run's suite is one of them.
-
-    Some benchmarks come as one suite for each subset, and those are shown together. `runs` must be newest first.
-    """
-
-    async def is_one_subset(run: Run) -> bool:
-        hashes = await load_task_hashes(context.store, run.id, with_suite=True)
-        return len(by_subset(await load_labels(context.store, hashes))) == 1
-
-    if not runs or not await is_one_subset(runs[0]):
-        return []
-    newest = {run.suite: run for run in reversed(runs)}
-    return sorted([suite for suite, run in newest.items() if await is_one_subset(run)])
-
-
 async def labels_in_slice(
     context: ServerContext, task_hashes: Iterable[str], slice_text: str
 ) -> tuple[Slice, dict[str, Labels]]:
@@ -218,6 +180,55 @@ async def read_pair_filter(context: ServerContext, model: str, harness: str) -> 
     )
 
 
+def find_name(kind: str, given: str, names: Iterable[str]) -> str:
+    """Return the one model, harness or label that the given text means. Raises InputError."""
+    known = list(names)
+    found = _fitting(given, known) or _fitting(given.strip(), known)
+    if not found:
+        raise unknown(kind, given, known)
+    if len(found) > 1:
+        raise InputError(f"{given!r} fits more than one {kind}. Name one of: {some_of(found)}.")
+    return found[0]
+
+
+def _by_suite(suites: Sequence[str], runs: Sequence[Run], *, are_named: bool) -> list[SuiteRuns]:
+    return [
+        SuiteRuns(suite, {run.id: run for run in runs if run.suite == suite}, are_named) for suite in suites
+    ]
+
+
+async def _read_suites(context: ServerContext, text: str, runs: Sequence[Run]) -> list[str]:
+    """Read suite names. One that is no suite, such as `workbuddy`, stands for every `workbuddy-...` among the runs."""
+    with_results = sorted({run.suite for run in runs})
+    known = {*with_results, *await suite_names(context), *KNOWN_SOURCES}
+
+    suites: list[str] = []
+    for item in text.lower().split(","):
+        name = item.strip()
+        family = [suite for suite in with_results if suite.startswith(f"{name}-")]
+        if family and name not in known:
+            suites += family
+        elif name:
+            suites.append(name)
+    return list(dict.fromkeys(suites))
+
+
+async def _suites_of_one_subset(context: ServerContext, runs: Sequence[Run]) -> list[str]:
+    """List the suites that consist of one subset, if the newest run's suite is one of them.
+
+    Some benchmarks come as one suite for each subset, and those are shown together. `runs` must be newest first.
+    """
+
+    async def is_one_subset(run: Run) -> bool:
+        hashes = await load_task_hashes(context.store, run.id, with_suite=True)
+        return len(by_subset(await load_labels(context.store, hashes))) == 1
+
+    if not runs or not await is_one_subset(runs[0]):
+        return []
+    newest = {run.suite: run for run in reversed(runs)}
+    return sorted([suite for suite, run in newest.items() if await is_one_subset(run)])
+
+
 async def _stored_names(context: ServerContext) -> dict[str, list[str]]:
     pairs = await load_pairs(context.store)
     return {
@@ -259,26 +270,10 @@ def _read_term(term: re.Match[str], names: dict[str, list[str]]) -> tuple[str, s
     raise unknown("run, model, harness or label", value, chain.from_iterable(names.values()))
 
 
-def find_name(kind: str, given: str, names: Iterable[str]) -> str:
-    """Return the one model, harness or label that the given text means. Raises InputError."""
-    known = list(names)
-    found = _fitting(given, known) or _fitting(given.strip(), known)
-    if not found:
-        raise unknown(kind, given, known)
-    if len(found) > 1:
-        raise InputError(f"{given!r} fits more than one {kind}. Name one of: {some_of(found)}.")
-    return found[0]
-
-
 def _fitting(given: str, names: Iterable[str]) -> list[str]:
     """Find the names that match: exactly, or else ignoring case, or else ignoring a model's provider."""
-    distinct = set(names)
-    readings: list[Callable[[str], bool]] = [
-        lambda name: name == given,
-        lambda name: name.casefold() == given.casefold(),
-        lambda name: name.casefold().endswith(f"/{given.casefold()}"),
-    ]
-    for fits in readings:
-        if found := sorted(filter(fits, distinct)):
-            return found
-    return []
+    distinct, folded = sorted(set(names)), given.casefold()
+    if given in distinct:
+        return [given]
+    in_any_case = [name for name in distinct if name.casefold() == folded]
+    return in_any_case or [name for name in distinct if name.casefold().endswith(f"/{folded}")]

@@ -12,7 +12,7 @@ import anyio
 from anyio import to_thread
 
 from pawbench_mcp.server.analysis.diagnosis import damage_note
-from pawbench_mcp.server.analysis.results import Results, load_results
+from pawbench_mcp.server.analysis.results import Results, load_results, whole_views
 from pawbench_mcp.server.analysis.scores import count_reviews, describe_reviews
 from pawbench_mcp.server.analysis.selection import Selection
 from pawbench_mcp.server.api.traces import open_trace
@@ -23,7 +23,6 @@ from pawbench_mcp.server.exchange.submissions import submissions_of
 from pawbench_mcp.server.exchange.video import export_video
 from pawbench_mcp.server.viewer.comparisons import compare_runs
 from pawbench_mcp.server.viewer.report import write_report
-from pawbench_mcp.server.viewer.views import whole_views
 from pawbench_mcp.store.blobs import DamagedBlobError
 from pawbench_mcp.store.cells import CellRecord, load_records, load_scores
 from pawbench_mcp.store.configurations import Configuration, load_configurations

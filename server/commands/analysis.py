@@ -8,8 +8,7 @@ import typer
 from pawbench_mcp.server.analysis import diagnosis
 from pawbench_mcp.server.analysis import leaderboard as boards
 from pawbench_mcp.server.analysis.charts import comparison_chart, leaderboard_chart
-from pawbench_mcp.server.analysis.compare import SideBySide, compare_named
-from pawbench_mcp.server.analysis.gate import objections
+from pawbench_mcp.server.analysis.compare import SideBySide, compare_named, objections
 from pawbench_mcp.server.analysis.leaderboard import GroupBy
 from pawbench_mcp.server.analysis.search import search_traces
 from pawbench_mcp.server.analysis.selection import Selection, run_ids_in

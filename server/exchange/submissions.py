@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
-from pawbench_mcp.server.analysis.advice import start_run_call
 from pawbench_mcp.server.analysis.pairs import PairResults, is_chosen
-from pawbench_mcp.server.analysis.results import Results, View
+from pawbench_mcp.server.analysis.results import Results, View, start_run_call
 from pawbench_mcp.server.analysis.scores import Summary, is_covered, lower_bound, summarise
 from pawbench_mcp.store.exchange.submission import Submission
 from pawbench_mcp.tasks.common.errors import InputError, some_of

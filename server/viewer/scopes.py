@@ -7,10 +7,9 @@ import anyio
 
 from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell
 from pawbench_mcp.server.analysis.diagnosis import DONE, examine_cells
-from pawbench_mcp.server.analysis.results import Results, View, load_results, read_slice_of
+from pawbench_mcp.server.analysis.results import Results, View, load_results, read_slice_of, whole_views
 from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.viewer.views import whole_views
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.runs import revision
 from pawbench_mcp.store.suites import load_task

@@ -8,7 +8,7 @@ from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell
 from pawbench_mcp.grading.statistics.paired import holm
 from pawbench_mcp.server.analysis.leaderboard import rank
 from pawbench_mcp.server.analysis.pairing import Pairing
-from pawbench_mcp.server.analysis.results import Results, View
+from pawbench_mcp.server.analysis.results import View
 from pawbench_mcp.server.analysis.selection import Side
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.records import NO_MODEL, Run
@@ -93,11 +93,6 @@ def slice_choices(views: Iterable[View]) -> list[Json]:
                 }
             )
     return choices
-
-
-def whole_views(loaded: Iterable[Results]) -> list[View]:
-    """Return a view of all the tasks of each suite and subset."""
-    return [view for results in loaded for view in results.views(Slice())]
 
 
 def subset_boards(views: Sequence[View]) -> list[Json]:

@@ -10,13 +10,12 @@ from typing import Annotated
 from anyio import to_thread
 from pydantic import AfterValidator, WithJsonSchema
 
-from pawbench_mcp.server.analysis.advice import how_to_fill
 from pawbench_mcp.server.analysis.agreement import Agreement, reviewer_agreement, trial_agreement
 from pawbench_mcp.server.analysis.compare import compare
 from pawbench_mcp.server.analysis.comparison import Comparison, Summarised
 from pawbench_mcp.server.analysis.conditions import Conditions, describe_changed_packages
 from pawbench_mcp.server.analysis.pairs import name_of
-from pawbench_mcp.server.analysis.results import Results, View, load_run_results
+from pawbench_mcp.server.analysis.results import Results, View, how_to_fill, load_run_results
 from pawbench_mcp.server.analysis.scores import (
     PASS_RULE,
     OmitNone,
