@@ -21,8 +21,7 @@ from pawbench_mcp.server.exchange.bundling import CONTENT_NOTE, choose_runs
 from pawbench_mcp.server.exchange.delivering import make_staging_folder, mask_files, move_into_place
 from pawbench_mcp.server.exchange.submissions import submissions_of
 from pawbench_mcp.server.exchange.video import export_video
-from pawbench_mcp.server.viewer.comparisons import compare_runs
-from pawbench_mcp.server.viewer.report import write_report
+from pawbench_mcp.server.viewer.report import compare_runs, write_report
 from pawbench_mcp.store.blobs import DamagedBlobError
 from pawbench_mcp.store.cells import CellRecord, load_records, load_scores
 from pawbench_mcp.store.configurations import Configuration, load_configurations

@@ -26,8 +26,7 @@ def view(
     """Watch runs and read results in a browser. This serves on loopback until you press Ctrl-C."""
     # These import the MCP SDK, which is slow.
     from pawbench_mcp.server.mcp.http.serving import serve_on_loopback
-    from pawbench_mcp.server.viewer.links import link_to
-    from pawbench_mcp.server.viewer.live import LiveViewer
+    from pawbench_mcp.server.viewer.live import LiveViewer, link_to
 
     is_cell = "." in target
 

@@ -6,7 +6,7 @@ from mcp.server.mcpserver.resources import FunctionResource
 from mcp.types import ToolAnnotations
 
 from pawbench_mcp.server.mcp.tools.viewer import open_viewer, viewer_data
-from pawbench_mcp.server.viewer.document import empty_page
+from pawbench_mcp.server.viewer.page import empty_page
 
 PAGE_URI = "ui://pawbench/viewer.html"
 

@@ -1,1 +1,1 @@
-"""The live viewer: answering the page's queries from the store, with the functions behind the tools."""
+"""The page that shows results: as a live viewer, as an MCP App, and as a report file that records the answers."""

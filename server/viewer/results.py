@@ -1,137 +1,193 @@
-"""The page's queries about a set of results: some runs, or all the runs of a suite."""
+"""The answers to the page's queries about a set of results. The live viewer gives them, and a report records them.
 
-import math
-from dataclasses import replace
+Each is a plain function of loaded results. Computing them is CPU-bound.
+"""
 
-from anyio import to_thread
-from pydantic import NonNegativeInt
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell, summarise
-from pawbench_mcp.server.analysis.compare import compare
-from pawbench_mcp.server.analysis.selection import read_side, run_number
-from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.viewer.comparisons import first_subset
-from pawbench_mcp.server.viewer.scopes import Scope, Scopes
-from pawbench_mcp.server.viewer.views import (
-    cell_line,
-    cells_in,
-    overview_of,
-    run_choice,
-    side_choices,
-    slice_choices,
-    subset_boards,
-)
+from pawbench_mcp.server.analysis.compare import SideBySide, compare_related_pairs, sides_of_pairs
+from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.analysis.leaderboard import rank
+from pawbench_mcp.server.analysis.results import Results, View, read_slice_of
+from pawbench_mcp.server.analysis.selection import Side, run_number
 from pawbench_mcp.store.cells import CellScore
-from pawbench_mcp.store.runs import load_runs
+from pawbench_mcp.store.records import NO_MODEL, Cell, Run
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
-
-PAGE_CELLS = 50
-
-
-class ResultQueries:
-    def __init__(self, context: ServerContext) -> None:
-        self._context = context
-        self._scopes = Scopes(context)
-
-    async def scope(self, suite: str = "", runs: str = "") -> Json:
-        """List what there is to choose from: the slices, and the sides that can be compared."""
-        scope = await self._scopes.load(suite, runs)
-        sides = await to_thread.run_sync(side_choices, scope.own_views)
-        for run in await load_runs(self._context.store):
-            if run.suite == scope.results.suite:
-                sides.append(run_choice(run))
-        return {
-            "suite": scope.results.suite,
-            "runs": sorted(scope.results.runs, key=run_number),
-            "slices": await to_thread.run_sync(slice_choices, scope.views),
-            "sides": [side.shown() for side in sides],
-            "has_cells": any(pair.cells for pair in scope.results.pairs),
-        }
-
-    async def overview(self, suite: str = "", runs: str = "", slice: str = "") -> Json:
-        """Rank a slice and compare its pairs. This reads no trace."""
-        scope = await self._scopes.load(suite, runs)
-        return await to_thread.run_sync(_overview, scope, slice)
-
-    async def compare(
-        self, baseline: str, candidate: str, suite: str = "", runs: str = "", slice: str = ""
-    ) -> Json:
-        """Give what `compare` gives. A side that names no run stands for its results in the runs on screen."""
-        scope = await self._scopes.load(suite, runs)
-        sides = [await read_side(self._context, baseline), await read_side(self._context, candidate)]
-        if scope.results.are_runs_named:
-            sides = [
-                side if side.names_runs else replace(side, run_ids=tuple(scope.results.runs))
-                for side in sides
-            ]
-        view = await to_thread.run_sync(scope.view, slice)
-        found = await compare(self._context, sides[0], sides[1], str(view.slice), scope.results.suite)
-        return {"comparison": first_subset(found).model_dump(mode="json")}
-
-    async def findings(self, suite: str = "", runs: str = "", slice: str = "") -> Json:
-        """Diagnose a slice's cells. `cells_left` is above 0 until all have been examined."""
-        scope = await self._scopes.load(suite, runs)
-        examined, left = await self._scopes.examine(await to_thread.run_sync(_cells_in, scope, slice))
-        findings = [] if left else await to_thread.run_sync(summarise, list(examined.values()))
-        return {"findings": [finding.model_dump(mode="json") for finding in findings], "cells_left": left}
-
-    async def cells(
-        self,
-        suite: str = "",
-        runs: str = "",
-        slice: str = "",
-        pair: str = "",
-        status: str = "",
-        kind: str = "",
-        search: str = "",
-        offset: NonNegativeInt = 0,
-    ) -> Json:
-        """List a page of a slice's cells, the lowest score first and those with no score last."""
-        scope = await self._scopes.load(suite, runs)
-        rows_of = await to_thread.run_sync(_cells_in, scope, slice)
-        names = await self._scopes.task_names(rows_of)
-
-        def select() -> list[CellScore]:
-            wanted: list[CellScore] = []
-            for cell, rows in rows_of.items():
-                is_found = search.lower() in f"{cell.cell_id} {names[cell.task_hash]}".lower()
-                if is_found and status in ("", cell.status) and (not pair or pair in rows):
-                    wanted.append(cell)
-            return sorted(wanted, key=lambda cell: math.inf if cell.score is None else cell.score)
-
-        matching = await to_thread.run_sync(select)
-        if kind:
-            examined, left = await self._scopes.examine(matching)
-            if left:
-                return {"cells_left": left}
-            matching = [cell for cell in matching if _has_finding(examined.get(cell.cell_id), kind)]
-
-        page = matching[offset : offset + PAGE_CELLS]
-        examined, _ = await self._scopes.examine(page)
-        lines = [
-            cell_line(cell, rows_of[cell], names[cell.task_hash], examined.get(cell.cell_id)) for cell in page
-        ]
-        return {"cells": lines, "total": len(matching), "page_size": PAGE_CELLS}
+from pawbench_mcp.tasks.slices import Slice
 
 
-def _overview(scope: Scope, slice_text: str) -> Json:
-    return overview_of(scope.view(slice_text)) | {
-        "subsets": subset_boards(scope.views),
-        "version": scope.results.suite_version,
-        "hashes": dict(scope.results.catalogue.versions),
+@dataclass(frozen=True)
+class Scope:
+    """The results that a screen is about."""
+
+    views: Sequence[View]
+    """A view of all the tasks of each selected suite and subset."""
+    results: Results
+    """The suite that is on screen."""
+
+    @property
+    def own_views(self) -> list[View]:
+        return [view for view in self.views if view.results is self.results]
+
+    @cached_property
+    def rows_on_all_tasks(self) -> dict[CellScore, list[str]]:
+        return cells_in(self.own_views)
+
+    def view(self, slice_text: str) -> View:
+        """Select a slice, in the first subset that has any of it. Raises InputError."""
+        chosen = read_slice_of([self.results], slice_text)
+        view = self.results.views(chosen)[0] if chosen.terms else self.own_views[0]
+        if self.results.catalogue.labels and not (view.pairs or view.slice_tasks):
+            raise InputError(f"No task of these results is in the slice '{chosen}'.")
+        return view
+
+
+def scopes_of(views: Sequence[View]) -> dict[str, Scope]:
+    """Return the scope of each suite, given a view of all the tasks of each suite and subset."""
+    return {view.results.suite: Scope(views, view.results) for view in views}
+
+
+def choices(scope: Scope, runs: Iterable[Run]) -> Json:
+    """List what there is to choose from: the slices, and the sides that can be compared, which include `runs`.
+
+    A slice with no dimension is a whole suite or a whole subset.
+    """
+    slices: list[Json] = []
+    for view in scope.views:
+        place = {"suite": view.results.suite, "subset": view.subset}
+        for chosen in slices_of(view):
+            dimension = "" if chosen == view.slice else chosen.terms[-1][0]
+            slices.append({**place, "slice": str(chosen), "dimension": dimension})
+
+    groups = side_groups(scope.own_views)
+    groups["Runs"] = {
+        Side(run_ids=(run.id,)): f"{run.id} ({run.label})" if run.label else run.id for run in runs
+    }
+    sides: list[Json] = []
+    for group, names in groups.items():
+        sides += [{"text": str(side), "name": name, "group": group} for side, name in names.items()]
+
+    return {
+        "suite": scope.results.suite,
+        "runs": sorted(scope.results.runs, key=run_number),
+        "slices": slices,
+        "sides": sides,
+        "has_cells": any(pair.cells for pair in scope.results.pairs),
     }
 
 
-def _cells_in(scope: Scope, slice_text: str) -> dict[CellScore, list[str]]:
-    """Map a slice's cells to the names of their rows. The page's menu has the names that the rows have on all tasks."""
-    view = scope.view(slice_text)
-    rows_of = cells_in([view])
-    if slice_text:
-        for cell, rows in cells_in(scope.own_views).items():
-            if cell in rows_of:
-                rows_of[cell] = list(dict.fromkeys(rows_of[cell] + rows))
-    return rows_of
+def subset_boards(views: Sequence[View]) -> Json:
+    """Rank each suite and subset, so that the page can show them side by side. One alone is not listed."""
+    if len(views) < 2:
+        return {"subsets": []}
+    return {"subsets": [{"subset": view.subset, "board": _board(view)} for view in views]}
 
 
-def _has_finding(examined: DiagnosedCell | None, kind: str) -> bool:
-    return examined is not None and any(finding.kind == kind for finding in examined.findings)
+def overview_of(view: View) -> Json:
+    """Rank a slice, compare its related pairs, and list its tasks with their hashes."""
+    return {
+        "board": _board(view),
+        "contests": [change.model_dump(mode="json") for change in compare_related_pairs(view)],
+        "version": view.results.suite_version,
+        "tasks": [[task, view.results.catalogue.versions[task]] for task in view.tasks],
+    }
+
+
+def shown_comparison(found: Comparison | SideBySide) -> Json:
+    """The page shows one subset at a time. If the sides have others too, their warnings are kept."""
+    if isinstance(found, SideBySide):
+        first = found.subsets[0]
+        found = first.model_copy(update={"warnings": [*first.warnings, *found.warnings]})
+    return {"comparison": found.model_dump(mode="json")}
+
+
+def findings_in(examined: Sequence[DiagnosedCell]) -> Json:
+    return {"findings": [finding.model_dump(mode="json") for finding in summarise(examined)]}
+
+
+def kinds_in(examined: Iterable[DiagnosedCell]) -> Json:
+    """List the kinds of each cell's findings by its id. Cells with none are left out."""
+    flagged = [cell for cell in examined if cell.findings]
+    return {"kinds": {cell.cell_id: [finding.kind for finding in cell.findings] for cell in flagged}}
+
+
+def cell_table(scope: Scope, view: View, task_names: Mapping[str, str]) -> Json:
+    """List all of a slice's cells, which the page filters, sorts and pages. `task_names` is keyed by hash.
+
+    There may be tens of thousands, so a cell is a list: its id, the index of its task's name, the index of the names
+    of its rows, its status and its score.
+    """
+    names: dict[str, int] = {}
+    rows: dict[tuple[str, ...], int] = {}
+    cells: list[list[object]] = []
+    for cell, own_rows in cells_in([view]).items():
+        # The page's menu has the names that the rows have on all tasks.
+        all_rows = (*own_rows, *scope.rows_on_all_tasks.get(cell, ()))
+        name = names.setdefault(task_names[cell.task_hash], len(names))
+        cells.append([cell.cell_id, name, rows.setdefault(all_rows, len(rows)), cell.status, cell.score])
+    return {"names": list(names), "rows": [list(dict.fromkeys(own)) for own in rows], "cells": cells}
+
+
+def task_cells(cells: Iterable[tuple[Cell, str]]) -> Json:
+    """List cells of one task, each given with the name of its pair."""
+    lines = [
+        {"cell_id": cell.cell_id, "status": cell.status, "score": cell.score, "pair": pair}
+        for cell, pair in cells
+    ]
+    return {"cells": lines}
+
+
+def side_groups(views: Iterable[View]) -> dict[str, dict[Side, str]]:
+    """Name each pair, each harness that ran several models, and each model that ran in several harnesses."""
+    groups: dict[str, dict[Side, str]] = {"Pairs": {}, "Harnesses": {}, "Models": {}}
+    models_by_harness = defaultdict[str, set[str]](set)
+    harnesses_by_model = defaultdict[str, set[str]](set)
+    for view in views:
+        for side, name in sides_of_pairs(view):
+            groups["Pairs"].setdefault(side, name)
+            if side.model != NO_MODEL:
+                models_by_harness[side.harness].add(side.model)
+                harnesses_by_model[side.model].add(side.harness)
+
+    for harness, models in models_by_harness.items():
+        if len(models_by_harness) > 1 and len(models) > 1:
+            groups["Harnesses"][Side(harness=harness)] = f"{harness}, with every model"
+    for model, harnesses in harnesses_by_model.items():
+        if len(harnesses_by_model) > 1 and len(harnesses) > 1:
+            groups["Models"][Side(model=model)] = f"{model}, on every harness"
+    return groups
+
+
+def slices_of(view: View) -> list[Slice]:
+    """List a view's own slice, and then those of its standard slices that have results."""
+    catalogue, in_view = view.results.catalogue, set(view.tasks)
+    has_submissions = any(pair.submission for pair in view.pairs)
+    slices = [view.slice]
+    for chosen in catalogue.standard_slices(view.slice):
+        if chosen not in slices and (has_submissions or not in_view.isdisjoint(catalogue.tasks_in(chosen))):
+            slices.append(chosen)
+    return slices
+
+
+def cells_in(views: Iterable[View]) -> dict[CellScore, list[str]]:
+    """Map each cell that counts in any of the views to the names of its rows.
+
+    It has several if a row is named differently in a slice, or if it needs no judge and its pair has had several.
+    """
+    names = defaultdict[CellScore, list[str]](list)
+    for view in views:
+        for pair in view.pairs:
+            name = pair.name
+            for cell in pair.all_cells:
+                if name not in names[cell]:
+                    names[cell].append(name)
+    return names
+
+
+def _board(view: View) -> Json:
+    return rank([view], view.slice).model_dump(mode="json")

@@ -16,7 +16,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pawbench_mcp.server.core.settings import TOKEN_VARIABLE, Settings
-from pawbench_mcp.server.viewer.site import DATA_PATHS, PAGE_PATH
+from pawbench_mcp.server.viewer.live import DATA_PATHS, PAGE_PATH
 from pawbench_mcp.tasks.common.errors import InputError
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")

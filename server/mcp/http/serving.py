@@ -27,8 +27,7 @@ from pawbench_mcp.server.mcp.http.guard import (
     loopback_callers,
     url_of,
 )
-from pawbench_mcp.server.viewer.live import LiveViewer
-from pawbench_mcp.server.viewer.site import PAGE_PATH, routes
+from pawbench_mcp.server.viewer.live import PAGE_PATH, LiveViewer, routes
 
 STOP_SECONDS = 3
 """How long shutdown waits for calls in progress. Runs are not affected, because they have their own workers."""

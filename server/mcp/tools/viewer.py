@@ -7,9 +7,7 @@ from pydantic import Field
 from starlette.requests import Request
 
 from pawbench_mcp.server.mcp.tools.base import Call, Toolset, Unset, context_of
-from pawbench_mcp.server.viewer.links import link_to
-from pawbench_mcp.server.viewer.live import LiveViewer
-from pawbench_mcp.server.viewer.site import PAGE_PATH
+from pawbench_mcp.server.viewer.live import PAGE_PATH, LiveViewer, link_to
 from pawbench_mcp.tasks.model import Frozen
 
 TOOLS = Toolset()

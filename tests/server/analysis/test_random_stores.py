@@ -100,7 +100,7 @@ async def test_the_tools_the_commands_the_exports_and_the_page_give_the_same_fig
     await fill(mcp, home, random.Random(seed))
     board = await mcp.call("get_leaderboard", suite="small", limit=100)
     [report] = (await mcp.call("export_results", suite="small", format="html"))["paths"]
-    overview = embedded(report, "data")["views"][0]
+    overview = embedded(report, "data")["answers"]["overview"][0]["answer"]
     live = await mcp.call("viewer_data", query="overview", arguments={"suite": "small"})
     printed = json.loads((await command(environment, "leaderboard", "--json"))[1])
 

@@ -329,7 +329,7 @@ async def test_a_report_shows_subsets_submissions_costs_and_what_was_cut(
     browser, mcp, home, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("pawbench_mcp.server.viewer.report.CELL_BUDGETS", (3000, 3000))
-    monkeypatch.setattr("pawbench_mcp.server.viewer.comparisons.MAX_COMPARISONS", 1)
+    monkeypatch.setattr("pawbench_mcp.server.viewer.report.MAX_COMPARISONS", 1)
     await add_in_subsets(mcp, "small", labelled_tasks(3), {"t0": "code", "t1": "code", "t2": "web"})
     long = Work(0.5, tuple(Step(role="assistant", text=f"turn {number} " * 100) for number in range(1, 201)))
     await record(home, {("a", "x"): {"t0": 1, "t1": long, "t2": 0}, ("b", "x"): {"t0": 0, "t1": 0, "t2": 1}})

@@ -172,7 +172,7 @@ async def test_reading_reveals_the_grading_in_the_same_cases_as_the_tools(mcp, h
 
 @pytest.mark.slow
 async def test_the_first_screens_and_polling_read_no_trace_and_notice_a_change(mcp, home, monkeypatch):
-    monkeypatch.setattr("pawbench_mcp.server.viewer.scopes.MAX_CELLS_EXAMINED_AT_ONCE", 2)
+    monkeypatch.setattr("pawbench_mcp.server.viewer.queries.MAX_CELLS_EXAMINED_AT_ONCE", 2)
     await mcp.add(**labelled_tasks(3))
     await record(home, {"t0": 1, "t1": 0, "t2": 0.5})
     before = await ask(mcp, "pulse")

@@ -1,7 +1,7 @@
 // The entry point. The page is the same everywhere, and only its source of data differs.
 //
 // A source has:
-//   ask(query, parameters)  Answers one of the queries in server/viewer/.
+//   ask(query, parameters)  Answers one of the queries in server/viewer/queries.py.
 //   review(fields)          Stores a review. The report file lacks this.
 //   history                 Keeps the route. See common/history.js.
 //   home                    The first screen.

@@ -25,7 +25,8 @@ export async function cellScreen(page) {
     async () => summary,
     () => gradeView(page, summary),
   );
-  const others = await page.ask("others", { cell_id: cellId });
+  const { cells } = await page.ask("task_cells", { suite: summary.suite, task: summary.cell.task });
+  const others = cells.filter((other) => other.cell_id !== summary.cell.cell_id);
   const content = await tabContent(page, () => summary);
 
   async function showReview() {
@@ -40,7 +41,7 @@ export async function cellScreen(page) {
       "div",
       { className: "title" },
       h("div", {}, heading(summary.name), hint(dotted(pairOf(summary), cellId))),
-      besideControls(summary, others.cells),
+      besideControls(summary, others),
     ),
     state.element,
     h("div", { className: "cell" }, h("aside", {}, side), h("div", {}, tabsOf(page, summary), content)),

@@ -12,30 +12,31 @@ import { matrixView, sharesView, subsetsView } from "../results/matrix.js";
 
 export async function overviewScreen(page) {
   const { scope, element } = await resultsFrame(page);
+  const { suite, runs } = page.parameters;
   const plot = costPlot(page);
 
   const [activity, overview] = await Promise.all([
     page.isLive &&
       page.region(
-        () => page.ask("activity", { suite: scope.suite, runs: page.parameters.runs }),
-        ({ runs }) => runs.map(activityView),
-        ({ runs }) => runs.some((run) => isUnderWay(run.status)),
+        () => page.ask("activity", { suite: scope.suite, runs }),
+        (answer) => answer.runs.map(activityView),
+        (answer) => answer.runs.some((run) => isUnderWay(run.status)),
       ),
     page.region(
-      () => page.ask("overview", selection(page)),
-      (view) => overviewOf(page, view, plot),
+      () => Promise.all([page.ask("overview", selection(page)), page.ask("subsets", { suite, runs })]),
+      ([view, { subsets }]) => overviewOf(page, view, subsets, plot),
     ),
   ]);
   return [element, activity?.element, overview.element];
 }
 
-function overviewOf(page, view, plot) {
+function overviewOf(page, view, subsets, plot) {
   const { board } = view;
   if (board.rows.length === 0) {
     return h("section", { className: "card" }, hint("There are no results here yet."), warnings(board.notes));
   }
   return [
-    subsetsView(page, view.subsets),
+    subsetsView(page, subsets),
     h("div", { className: "beside" }, matrixView(page, board), sharesView(board)),
     plot(board),
     contestsView(page, view.contests),
@@ -44,11 +45,11 @@ function overviewOf(page, view, plot) {
   ];
 }
 
-function versionsView({ board, tasks, version, hashes }) {
+function versionsView({ board, tasks, version }) {
   if (tasks.length === 0) return null;
   const columns = [
-    { title: "Task", show: (task) => task },
-    { title: "Hash", show: (task) => h("code", {}, hashes[task]) },
+    { title: "Task", show: ([task]) => task },
+    { title: "Hash", show: ([, hash]) => h("code", {}, hash) },
   ];
   const content = () => [hint("A task's hash changes with its content."), table(columns, tasks)];
   return fold(`Versions: ${board.suite}, version ${version || "unknown"}`, content, { id: "versions" });

@@ -1,11 +1,11 @@
-"""What a report file holds. tests/server/viewer shows it in a browser."""
+"""What a report file holds. test_page.py shows it in a browser."""
 
 import random
 
 import pytest
 from PIL import Image
 
-from pawbench_mcp.server.viewer.scripts import joined_script
+from pawbench_mcp.server.viewer.page import joined_script
 from pawbench_mcp.tasks.model.files import put_bytes
 from pawbench_mcp.tasks.model.trace import Picture, Step
 from tests.support.pages import embedded
@@ -42,7 +42,7 @@ async def test_every_stored_comparison_and_contest_is_what_compare_gives(mcp, ho
     overall = {
         (one["baseline"], one["candidate"]): one["comparison"] for one in stored if "=" not in one["slice"]
     }
-    contests = embedded(file, "data")["views"][0]["contests"]
+    contests = embedded(file, "data")["answers"]["overview"][0]["answer"]["contests"]
     assert len(contests) == 4
     for contest in contests:
         assert contest["change"].items() <= overall[tuple(contest["sides"])].items()
@@ -54,7 +54,7 @@ async def test_models_are_still_compared_when_baselines_are_added(mcp, home):
     await mcp.add(t0={})
     pairs = [*((f"m{number}", "x") for number in range(5)), ("none", "oracle"), ("none", "noop")]
     await record(home, {pair: {"t0": 1} for pair in pairs})
-    contests = embedded(await report_on(mcp, "run-1"), "data")["views"][0]["contests"]
+    contests = embedded(await report_on(mcp, "run-1"), "data")["answers"]["overview"][0]["answer"]["contests"]
 
     assert [(contest["baseline"], contest["candidate"]) for contest in contests] == [
         ("m0 on x", f"m{number} on x") for number in range(1, 5)

@@ -1,10 +1,6 @@
 """What a report holds of one cell."""
 
-import base64
-import gzip
-import json
-
-from pawbench_mcp.server.viewer.details import packed_detail
+from pawbench_mcp.server.viewer.report import detail_of
 from pawbench_mcp.store.cells import CellRecord
 from pawbench_mcp.store.records import Cell
 from pawbench_mcp.tasks.common.pictures import data_url
@@ -30,7 +26,6 @@ def test_a_report_shows_a_document_as_the_text_and_page_that_the_judge_got(blobs
     )
     previews = tree({"previews/sums.xlsx.txt": b"A1: 42", "previews/sums.xlsx.page-1.png": png()})
     grade = Grade(status="needs_judge", task_hash=task.hash, records=previews)
-    packed = packed_detail(CellRecord(cell, task, episode, grade), [], blobs, 3000)
-    [file] = json.loads(gzip.decompress(base64.b64decode(packed)))["files"]
+    [file] = detail_of(CellRecord(cell, task, episode, grade), [], blobs, 3000)["files"]
 
     assert (file["text"], file["image"]) == ("A1: 42", data_url(png(), "image/png"))
