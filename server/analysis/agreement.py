@@ -159,9 +159,8 @@ async def reviewer_agreement(context: ServerContext, run: Run) -> Agreement | No
 def _opinion_of(grade: Grade | None) -> _Opinion | None:
     if not grade or grade.score is None:
         return None
-    return _Opinion(
-        grade.judge_model or "the checks", grade.score, grade.verdict.total if grade.verdict else None
-    )
+    judges_part = grade.verdict.total if grade.verdict else None
+    return _Opinion(grade.judge_model or "the checks", grade.score, judges_part)
 
 
 def _measure(opinions: Sequence[_Opinions], for_ranking: Sequence[_Opinions], results: Results) -> Agreement:
@@ -172,6 +171,11 @@ def _measure(opinions: Sequence[_Opinions], for_ranking: Sequence[_Opinions], re
 
     differences = [pair.difference for pair in compared]
     agreed = sum(abs(difference) <= TOLERANCE + NEGLIGIBLE for difference in differences)
+    coefficient = None
+    with suppress(StatisticsError):  # It is undefined for one cell, and where a side's values are all equal.
+        coefficient = correlation(
+            [pair.values[0] for pair in compared], [pair.values[1] for pair in compared]
+        )
     by_model = _biases(compared, "model")
     by_harness = _biases(compared, "harness")
     ranking = _ranking(for_ranking, results)
@@ -195,19 +199,13 @@ def _measure(opinions: Sequence[_Opinions], for_ranking: Sequence[_Opinions], re
         agreement_rate=agreed / len(compared),
         mean_difference=fmean(differences),
         mean_absolute_difference=fmean(map(abs, differences)),
-        correlation=_correlation(compared),
+        correlation=coefficient,
         differ_most=_differ_most(compared),
         by_model=by_model[:MAX_ROWS_SHOWN],
         by_harness=by_harness[:MAX_ROWS_SHOWN],
         ranking_changes=ranking_changes,
         ranking=ranking[:MAX_ROWS_SHOWN],
     )
-
-
-def _correlation(opinions: Sequence[_Opinions]) -> float | None:
-    with suppress(StatisticsError):  # It is undefined for one cell, and where a side's values are all equal.
-        return correlation([pair.values[0] for pair in opinions], [pair.values[1] for pair in opinions])
-    return None
 
 
 def _differ_most(opinions: Sequence[_Opinions]) -> list[Disagreement]:
@@ -274,13 +272,11 @@ def _ranking(opinions: Sequence[_Opinions], results: Results) -> list[RankChange
 
 def _rows_with(results: Results, scores: Mapping[str, float]) -> dict[tuple[str | None, str], Row]:
     """Return the leaderboard's rows by subset and name, as they would be if some cells had these scores."""
-
-    def rescored(cell: CellScore) -> CellScore:
-        return cell._replace(score=scores.get(cell.cell_id, cell.score))
-
     pairs: list[PairResults] = []
     for pair in results.pairs:
-        cells = {task: list(map(rescored, repeats)) for task, repeats in pair.cells.items()}
+        cells: dict[str, list[CellScore]] = {}
+        for task, repeats in pair.cells.items():
+            cells[task] = [cell._replace(score=scores.get(cell.cell_id, cell.score)) for cell in repeats]
         pairs.append(replace(pair, cells=cells))
     board = rank(replace(results, pairs=pairs).views(Slice()), Slice())
     return {(row.subset, row.name): row for row in board.rows}

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import product
 from statistics import fmean
 
 from pydantic import Field
@@ -11,7 +10,6 @@ from pawbench_mcp.grading.statistics.intervals import ALPHA, plain_interval
 from pawbench_mcp.grading.statistics.paired import (
     MIN_TASKS,
     Paired,
-    p_value_of_change,
     paired_test,
     repeat_noise,
     repeats_needed,
@@ -19,13 +17,12 @@ from pawbench_mcp.grading.statistics.paired import (
 )
 from pawbench_mcp.server.analysis.conditions import Difference, differences_between, with_variation
 from pawbench_mcp.server.analysis.diagnosis import Examination, damage_note
-from pawbench_mcp.server.analysis.pairing import Change, Match, Pairing, unused_results
+from pawbench_mcp.server.analysis.pairing import Change, Match, Pairing
 from pawbench_mcp.server.analysis.pairs import PairResults, name_of
 from pawbench_mcp.server.analysis.results import how_to_fill, slice_of, start_run_call
 from pawbench_mcp.server.analysis.scores import (
     Figure,
     OmitNone,
-    describe_gap,
     is_complete,
     is_covered,
     summarise,
@@ -40,10 +37,6 @@ MAX_TASKS_SHOWN = 8
 MAX_PAIRS_SHOWN = 12
 MAX_DIFFERENCES_SHOWN = 20
 MAX_TASKS_WORTH_NAMING = 10_000
-
-_AFTER_TASKS = (
-    "get_trace on a moved task's two cells shows what changed, and diagnose looks for known faults."
-)
 
 
 class Moved(Frozen):
@@ -144,17 +137,19 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
     """
     overall = pairing.overall
     if overall.difference is None and pairing.has_submission:
-        _require_published_figures(pairing)
+        for pair in pairing.unscored_pairs:
+            if pair.submission:
+                why = summarise(pair, (), pairing.slice).why_no_score
+                raise InputError(
+                    f"{pair.name} has no usable figure for '{pairing.slice}'. {why} A submission holds only one mean "
+                    "for each value of a label. To compare on other tasks, run both sides here with start_run."
+                )
 
-    # An untested change is sorted as if its p-value were 1.
     slices = pairing.changes_by_slice()
-    slices.sort(
-        key=lambda change: (1 if change.p_value is None else change.p_value, -abs(change.difference or 0))
-    )
     by_pair = _by_pair(pairing)
     retries = _retries(pairing)
     needed = _needs(pairing.scored_tasks) if overall.verdict == "inconclusive" else None
-    why_incomplete = _why_incomplete(pairing)
+    why_incomplete = pairing.why_incomplete()
     if overall.difference is None:
         summary, advice = _without_a_figure(pairing)
     else:
@@ -198,16 +193,6 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
     )
 
 
-def _require_published_figures(pairing: Pairing) -> None:
-    for pair in pairing.unscored_pairs:
-        if pair.submission:
-            why = summarise(pair, (), pairing.slice).why_no_score
-            raise InputError(
-                f"{pair.name} has no usable figure for '{pairing.slice}'. {why} A submission holds only one mean "
-                "for each value of a label. To compare on other tasks, run both sides here with start_run."
-            )
-
-
 def _needs(tasks: Sequence[Paired]) -> Needs:
     total = tasks_needed(tasks)
     return Needs(
@@ -215,43 +200,6 @@ def _needs(tasks: Sequence[Paired]) -> Needs:
         repeats=repeats_needed(tasks),
         has_repeats=repeat_noise(tasks) is not None,
     )
-
-
-def _why_incomplete(pairing: Pairing) -> str:
-    """Say what is missing that could hide a regression, or return ""."""
-    if pairing.runs_under_way:
-        return f"{some_of(pairing.runs_under_way, 3)} is under way."
-    if pairing.chosen_run:
-        return f"The tasks of {pairing.chosen_run.id} were chosen by an earlier result."
-
-    candidate_runs = {run_id for pair in pairing.candidate_pairs for run_id in pair.run_ids}
-    if pairing.candidate.results.are_runs_named:
-        for other in unused_results(pairing.candidate, pairing.candidate_pairs):
-            if not candidate_runs.isdisjoint(other.run_ids):
-                return "The candidate's settings changed during a run."
-
-    if pairing.has_submission:
-        unscored = [pair.name for pair in pairing.unscored_pairs]
-        return f"There is no score on this slice for {some_of(unscored, 3)}." if unscored else ""
-    if not pairing.tasks:
-        return "The sides have run no task in common."
-    if pairing.overall.coverage is None:
-        return ""
-
-    for paired in pairing.tasks.values():
-        for before, after in paired.matches:
-            if after.count(None) == len(after) and before.count(None) < len(before):
-                return f"The candidate lacks scores that the baseline has: {_describe_gaps(pairing)}."
-    if not is_covered(pairing.overall.coverage) or _could_be_worse(pairing):
-        return f"The gaps could hide a regression: {_describe_gaps(pairing)}."
-    return ""
-
-
-def _could_be_worse(pairing: Pairing) -> bool:
-    """Tell whether the verdict would be `worse`, overall or on a slice, if every gap went against the candidate."""
-    tests = [(list(pairing.tasks.values()), ALPHA)]
-    tests += [(tasks, ALPHA / len(pairing.slices)) for tasks in pairing.slices.values()]
-    return any(p_value_of_change([paired.at_worst for paired in tasks], -1) < limit for tasks, limit in tests)
 
 
 def _by_pair(pairing: Pairing) -> list[Matched]:
@@ -407,24 +355,6 @@ def _details(retries: Retries | None, by_pair: Sequence[Matched], slices: Sequen
     return text
 
 
-def _describe_gaps(pairing: Pairing) -> str:
-    """Count each side's gaps, as in "3 of the candidate's 40 cells have no score (3 with an error)"."""
-    parts: list[str] = []
-    for name, cells, pairs in (
-        ("baseline", pairing.baseline_cells, pairing.baseline_pairs),
-        ("candidate", pairing.candidate_cells, pairing.candidate_pairs),
-    ):
-        causes = Counter(describe_gap(cell) for cell in cells if cell.score is None)
-        later_errors = sum(pair.later_errors.get(task, 0) for pair, task in product(pairs, pairing.tasks))
-        causes["with an error"] += later_errors
-        if count := causes.total():
-            listed = ", ".join(f"{number} {cause}" for cause, number in causes.items() if number)
-            verb = "has" if count == 1 else "have"
-            total = len(cells) + later_errors
-            parts.append(f"{count} of the {name}'s {total} cells {verb} no score ({listed})")
-    return ", and ".join(parts)
-
-
 def _without_a_figure(pairing: Pairing) -> tuple[str, str]:
     """Return a summary whose first sentence says why there is no figure, and the next step."""
     baseline, candidate = pairing.matches[0]
@@ -446,28 +376,26 @@ def _without_a_figure(pairing: Pairing) -> tuple[str, str]:
             f"{len(tasks)} tasks, and a submission has no scores for single tasks."
         )
         published = next(pair for pair in pairing.matched if pair.submission)
-        advice = how_to_fill(pair.all_cells, pairing.runs) or (
-            f"{start_run_call(published, pairing.candidate, pair.scored_tasks, pairing.runs)} runs the submission's "
-            "pair here, on the same tasks. Or run the rest of the slice."
-        )
-        return summary, advice
+        call = start_run_call(published, pairing.candidate, pair.scored_tasks, pairing.runs)
+        run_here = f"{call} runs the submission's pair here, on the same tasks. Or run the rest of the slice."
+        return summary, how_to_fill(pair.all_cells, pairing.runs) or run_here
 
     if not pairing.tasks:
         summary = f"There is no verdict: the sides have run no task in '{pairing.slice}' in the same version."
         call = start_run_call(candidate, pairing.baseline, baseline.cells, pairing.runs)
         return summary, f"{call} runs the baseline's tasks."
 
-    summary = f"There is no verdict: {_describe_gaps(pairing)}."
+    summary = f"There is no verdict: {pairing.describe_gaps()}."
     if bounds := pairing.overall.difference_bounds:
-        summary += (
-            f" The difference could be anything from {_signed(bounds[0])} to {_signed(bounds[1])} points."
-        )
+        lowest, highest = map(_signed, bounds)
+        summary += f" The difference could be anything from {lowest} to {highest} points."
     return summary, _how_to_fill_gaps(pairing)
 
 
 def _with_a_figure(pairing: Pairing, difference: float, needs: Needs | None) -> tuple[str, str]:
     """Return the summary and the next step."""
     change = pairing.overall
+    advice = "get_trace on a moved task's two cells shows what changed, and diagnose looks for known faults."
     seen = "The candidate scores the same"
     if difference:
         seen = f"The candidate scores {100 * abs(difference):.1f} points {'higher' if difference > 0 else 'lower'}"
@@ -485,14 +413,15 @@ def _with_a_figure(pairing: Pairing, difference: float, needs: Needs | None) -> 
         )
     if change.ci_low is None or change.ci_high is None:
         summary = f"{seen} on the one task that both ran. One task cannot tell a real change from luck"
-        return f"{summary}; run {MIN_TASKS} or more.", _AFTER_TASKS
+        return f"{summary}; run {MIN_TASKS} or more.", advice
 
     interval = f"95% interval {_signed(change.ci_low)} to {_signed(change.ci_high)}"
     if pairing.has_stopped_early:
         interval += ", allowing for the early stop, which tends to overstate a difference"
     seen = f"{seen} over {counted(change.task_count, 'task')} ({interval})."
-    gaps = _describe_gaps(pairing)
-    advice = _how_to_fill_gaps(pairing) if gaps else _AFTER_TASKS
+    gaps = pairing.describe_gaps()
+    if gaps:
+        advice = _how_to_fill_gaps(pairing)
 
     if not needs:
         certainty = f"The change is real: chance alone seldom gives one like it (p = {change.p_value:.2g})."

@@ -143,10 +143,26 @@ def _design(subject: _Subject) -> Json:
             "experiment_note": f"Fix the cause first. This reruns the errors of {subject.run.id}. They have no score, "
             "so there is no control.",
         }
-    if harness := _treated_harness(subject):
-        return _with_other_harness(subject, harness)
+
+    label, control = subject.label, subject.worst.harness
+    if treated := _treated_harness(subject):
+        return {
+            "experiment": _arguments(subject) | {"harnesses": [control, treated]},
+            "compare": {
+                "baseline": str(Side(label=label, harness=control)),
+                "candidate": str(Side(label=label, harness=treated)),
+            },
+            "experiment_note": f"It runs {control} as the control, and {treated} as the treatment. {_caveats(subject)}",
+        }
     if limits := _raised_limits(subject):
-        return _with_other_limits(subject, limits)
+        control_label = f"{label} (control)"
+        return {
+            "experiment": _arguments(subject) | limits,
+            "control": _arguments(subject) | {"label": control_label},
+            "compare": {"baseline": str(Side(label=control_label)), "candidate": str(Side(label=label))},
+            "experiment_note": f"It doubles {' and '.join(limits)}. A limit holds for a whole run, so start control as "
+            f"a second run. {_caveats(subject)}",
+        }
     return {"experiment_note": _advice(subject)}
 
 
@@ -154,12 +170,13 @@ def _treated_harness(subject: _Subject) -> str:
     """Name the harness with one variant removed or added, or return "" if no variant tests the finding."""
     choice = subject.run.plan.harnesses[subject.worst.harness]
     name, *variants = choice.label.split("+")
-    for handicap in _HANDICAPS.get(subject.kind, ()):
+    handicaps = _HANDICAPS.get(subject.kind, ())
+    for handicap in handicaps:
         if handicap in variants:
             return "+".join([name, *(variant for variant in variants if variant != handicap)])
 
     offered = {*STOCK_VARIANTS, *described(choice.name, choice.settings).variants}
-    if any(switch.startswith("no-") and switch in offered for switch in _HANDICAPS.get(subject.kind, ())):
+    if any(switch.startswith("no-") and switch in offered for switch in handicaps):
         return ""  # A harness that can switch the remedy off has it already, so adding it would test nothing.
     for variant in _REMEDIES.get(subject.kind, ()):
         if variant in offered and variant not in choice.variants:
@@ -177,29 +194,6 @@ def _raised_limits(subject: _Subject) -> Json:
 
     names = ("max_cell_cost_usd", "max_cell_tokens") if subject.worst.ended_by == "budget" else ("max_steps",)
     return {name: 2 * value for name, value in plan.settings_as_arguments().items() if name in names}
-
-
-def _with_other_harness(subject: _Subject, treated: str) -> Json:
-    control = subject.worst.harness
-    return {
-        "experiment": _arguments(subject) | {"harnesses": [control, treated]},
-        "compare": {
-            "baseline": str(Side(label=subject.label, harness=control)),
-            "candidate": str(Side(label=subject.label, harness=treated)),
-        },
-        "experiment_note": f"It runs {control} as the control, and {treated} as the treatment. {_caveats(subject)}",
-    }
-
-
-def _with_other_limits(subject: _Subject, limits: Json) -> Json:
-    control_label = f"{subject.label} (control)"
-    return {
-        "experiment": _arguments(subject) | limits,
-        "control": _arguments(subject) | {"label": control_label},
-        "compare": {"baseline": str(Side(label=control_label)), "candidate": str(Side(label=subject.label))},
-        "experiment_note": f"It doubles {' and '.join(limits)}. A limit holds for a whole run, so start control as "
-        f"a second run. {_caveats(subject)}",
-    }
 
 
 def _arguments(subject: _Subject) -> Json:

@@ -1,4 +1,7 @@
-"""Models and harnesses, ranked on a slice. Each suite and each subset has a ranking of its own."""
+"""Models and harnesses, ranked on a slice. Each suite and each subset has a ranking of its own.
+
+`results` loads the cells, `pairs` groups them, and `scores` sums up each group. This module makes the rows.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

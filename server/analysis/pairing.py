@@ -1,6 +1,6 @@
 """Pairing two sides' cells task by task, and testing the change on a slice. Every verdict comes from here."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
@@ -15,6 +15,7 @@ from pawbench_mcp.grading.statistics.paired import (
     Scores,
     holm,
     outcome_of,
+    p_value_of_change,
     paired_test,
 )
 from pawbench_mcp.grading.statistics.sequential import STRICTEST_ALPHA
@@ -27,6 +28,7 @@ from pawbench_mcp.server.analysis.scores import (
     OmitNone,
     ShortFigure,
     count_reviews,
+    describe_gap,
     describe_reviews,
     is_covered,
     summarise,
@@ -260,7 +262,7 @@ class Pairing:
         return {chosen: [self.tasks[task] for task in tasks] for tasks, chosen in distinct.items()}
 
     def changes_by_slice(self) -> list[Change]:
-        """Test each standard slice, allowing for their number. Those with no figure are left out."""
+        """Test each standard slice, allowing for their number. The clearest come first, and none lacks a figure."""
         if self.has_submission:
             slices = self.baseline.results.catalogue.standard_slices(self.slice)
             slices += self.candidate.results.catalogue.standard_slices(self.slice)
@@ -277,7 +279,61 @@ class Pairing:
             change = change.model_copy(update={"p_value": rounded_p_value(p_value), "verdict": verdict})
             if change.is_significant or is_covered(change.coverage or 1):
                 adjusted.append(change)
-        return adjusted
+        return sorted(adjusted, key=_clearest_first)
+
+    def describe_gaps(self) -> str:
+        """Count each side's gaps, as in "3 of the candidate's 40 cells have no score (3 with an error)"."""
+        parts: list[str] = []
+        for name, cells, pairs in (
+            ("baseline", self.baseline_cells, self.baseline_pairs),
+            ("candidate", self.candidate_cells, self.candidate_pairs),
+        ):
+            causes = Counter(describe_gap(cell) for cell in cells if cell.score is None)
+            later_errors = sum(pair.later_errors.get(task, 0) for pair, task in product(pairs, self.tasks))
+            causes["with an error"] += later_errors
+            if count := causes.total():
+                listed = ", ".join(f"{number} {cause}" for cause, number in causes.items() if number)
+                verb = "has" if count == 1 else "have"
+                total = len(cells) + later_errors
+                parts.append(f"{count} of the {name}'s {total} cells {verb} no score ({listed})")
+        return ", and ".join(parts)
+
+    def why_incomplete(self) -> str:
+        """Say what is missing that could hide a regression, or return ""."""
+        if self.runs_under_way:
+            return f"{some_of(self.runs_under_way, 3)} is under way."
+        if self.chosen_run:
+            return f"The tasks of {self.chosen_run.id} were chosen by an earlier result."
+
+        candidate_runs = {run_id for pair in self.candidate_pairs for run_id in pair.run_ids}
+        if self.candidate.results.are_runs_named:
+            for other in _unused_results(self.candidate, self.candidate_pairs):
+                if not candidate_runs.isdisjoint(other.run_ids):
+                    return "The candidate's settings changed during a run."
+
+        if self.has_submission:
+            unscored = [pair.name for pair in self.unscored_pairs]
+            return f"There is no score on this slice for {some_of(unscored, 3)}." if unscored else ""
+        if not self.tasks:
+            return "The sides have run no task in common."
+        if self.overall.coverage is None:
+            return ""
+
+        for paired in self.tasks.values():
+            for before, after in paired.matches:
+                if after.count(None) == len(after) and before.count(None) < len(before):
+                    return f"The candidate lacks scores that the baseline has: {self.describe_gaps()}."
+        if not is_covered(self.overall.coverage) or self._could_be_worse():
+            return f"The gaps could hide a regression: {self.describe_gaps()}."
+        return ""
+
+    def _could_be_worse(self) -> bool:
+        """Tell whether the verdict would be `worse`, overall or on a slice, if every gap went against the candidate."""
+        tests = [(list(self.tasks.values()), ALPHA)]
+        tests += [(tasks, ALPHA / len(self.slices)) for tasks in self.slices.values()]
+        return any(
+            p_value_of_change([paired.at_worst for paired in tasks], -1) < limit for tasks, limit in tests
+        )
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -286,8 +342,8 @@ class Pairing:
         if self.runs_under_way:
             warnings.append(f"Still under way, so this may change: {some_of(self.runs_under_way, 5)}.")
         for name, others in (
-            ("baseline", unused_results(self.baseline, self.baseline_pairs)),
-            ("candidate", unused_results(self.candidate, self.candidate_pairs)),
+            ("baseline", _unused_results(self.baseline, self.baseline_pairs)),
+            ("candidate", _unused_results(self.candidate, self.candidate_pairs)),
         ):
             if others:
                 names = some_of([f"{pair.name} ({some_of(pair.run_ids, 3)})" for pair in others], 3)
@@ -349,16 +405,21 @@ class Pairing:
         return warnings + describe_reviews(count_reviews(self.all_cells))
 
 
-def unused_results(side: View, matched: Sequence[PairResults]) -> list[PairResults]:
-    """List the results of a side's matched pairs under other conditions than those that are compared."""
-    used = {pair.pair: pair for pair in matched}
-    return [pair for pair in side.pairs if pair.pair in used and pair is not used[pair.pair]]
-
-
 def fork_origins(side: Sequence[Results]) -> set[str]:
     """Return the ids of the cells that a side was forked from. It is empty unless all of its runs are forks."""
     forks = [run.plan.fork for results in side for run in results.runs.values()]
     return {fork.cell_id for fork in forks if fork} if all(forks) else set()
+
+
+def _clearest_first(change: Change) -> tuple[float, float]:
+    """Sort by p-value, with an untested change as 1, and then by the size of the change."""
+    return 1 if change.p_value is None else change.p_value, -abs(change.difference or 0)
+
+
+def _unused_results(side: View, matched: Sequence[PairResults]) -> list[PairResults]:
+    """List the results of a side's matched pairs under other conditions than those that are compared."""
+    used = {pair.pair: pair for pair in matched}
+    return [pair for pair in side.pairs if pair.pair in used and pair is not used[pair.pair]]
 
 
 def _scores_of(pair: PairResults, task: str) -> Scores:
