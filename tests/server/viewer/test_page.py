@@ -140,6 +140,19 @@ async def test_the_slice_filters_and_cell_are_in_the_route_and_survive_reload_an
     await expect(ui.locator(".warnings")).to_contain_text("run-9.none.1")
 
 
+async def test_cells_are_paged_with_the_lowest_score_first_and_their_findings(viewer):
+    ui, cells = viewer.ui, viewer.ui.locator("#cells tbody tr")
+    await link(ui, "Cells").click()
+    await expect(ui.locator(".pager span")).to_have_text("1 to 50 of 112")
+    await expect(cells.locator("td:nth-child(3)")).to_have_text(["0.0"] * 14 + ["100.0"] * 36)
+    await expect(cells.first).to_contain_text("claimed file absent")
+
+    await viewer.open("/cells?runs=run-1&offset=100")
+    await expect(cells).to_have_count(12)
+    await cells.get_by_role("link").first.click()
+    await expect(ui.locator("#beside option")).to_have_count(3)
+
+
 async def test_a_comparison_has_the_figures_verdict_and_warnings_of_compare(viewer, stored):
     ui = viewer.ui
     sides = {"baseline": "model=a, harness=y", "candidate": "model=a, harness=x"}
