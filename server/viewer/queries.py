@@ -86,6 +86,7 @@ class Queries:
         self._scopes: dict[Selection, dict[str, Scope]] = {}
         self._examined: dict[CellScore, DiagnosedCell] = {}
         self._task_names: dict[str, str] = {}
+        self._last_table: tuple[Scope, str, Json] | None = None
 
         about_runs = [self.pulse, self.runs, self.reports, self.activity]
         about_results = [self.scope, self.subsets, self.overview, self.compare, self.findings]
@@ -177,11 +178,19 @@ class Queries:
         return await to_thread.run_sync(findings_in, [] if left else examined) | {"cells_left": left}
 
     async def cells(self, suite: str = "", runs: str = "", slice: str = "") -> Json:
+        """Each page and each filter of a list asks for the same table, so the last one is kept."""
         scope, view = await self._view(suite, runs, slice)
+        if self._last_table:
+            last_scope, last_slice, table = self._last_table
+            if last_scope is scope and last_slice == slice:
+                return table
+
         cells = await to_thread.run_sync(_cells_of, view)
         for version in {cell.task_hash for cell in cells} - self._task_names.keys():
             self._task_names[version] = (await load_task(self.context.store, version)).name
-        return await to_thread.run_sync(cell_table, scope, view, self._task_names)
+        table = await to_thread.run_sync(cell_table, scope, view, self._task_names)
+        self._last_table = scope, slice, table
+        return table
 
     async def kinds(
         self, suite: str = "", runs: str = "", slice: str = "", cell_ids: set[str] | None = None

@@ -185,7 +185,9 @@ async def test_the_first_screens_and_polling_read_no_trace_and_notice_a_change(m
         assert (await ask(mcp, "overview", runs="run-1"))["board"]["rows"][0]["score"] == 0.5
         assert await ask(mcp, "pulse") == before
     assert [(await ask(mcp, "findings", runs="run-1"))["cells_left"] for _ in range(2)] == [1, 0]
+    assert [cell[-1] for cell in (await ask(mcp, "cells", runs="run-1"))["cells"]] == [1, 0, 0.5]
 
     await mcp.call("review_cell", cell_id="run-1.t1.1", score=0.75)
+    assert [cell[-1] for cell in (await ask(mcp, "cells", runs="run-1"))["cells"]] == [1, 0.75, 0.5]
     assert await ask(mcp, "pulse") != before
     assert (await ask(mcp, "overview", runs="run-1"))["board"]["rows"][0]["score"] == 0.75
