@@ -14,7 +14,7 @@ from anyio import to_thread
 from pydantic import Field
 
 from pawbench_mcp.server.analysis.diagnosis import damage_note
-from pawbench_mcp.server.analysis.results import Results, load_results
+from pawbench_mcp.server.analysis.results import Results, load_results, whole_views
 from pawbench_mcp.server.analysis.scores import count_reviews, describe_reviews
 from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
 from pawbench_mcp.server.api.operation import ASK_AGAIN, JobStatus, Label, StillWorkingError, finish_job
@@ -28,9 +28,7 @@ from pawbench_mcp.server.exchange.importing import Imported
 from pawbench_mcp.server.exchange.output import make_staging_folder, mask_files, move_into_place
 from pawbench_mcp.server.exchange.pawbench import submissions_of
 from pawbench_mcp.server.exchange.video import export_video
-from pawbench_mcp.server.viewer.comparisons import compare_runs
-from pawbench_mcp.server.viewer.report import write_report
-from pawbench_mcp.server.viewer.views import whole_views
+from pawbench_mcp.server.viewer.report import compare_runs, write_report
 from pawbench_mcp.store.blobs import DamagedBlobError
 from pawbench_mcp.store.cells import CellRecord, load_records, load_scores
 from pawbench_mcp.store.configurations import Configuration, load_configurations

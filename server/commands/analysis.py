@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from pawbench_mcp.server.analysis.compare import SideBySide
+from pawbench_mcp.server.analysis.compare import SideBySide, objections
 from pawbench_mcp.server.analysis.comparison import Comparison
 from pawbench_mcp.server.analysis.diagnosis import Diagnosis
-from pawbench_mcp.server.analysis.gate import objections
 from pawbench_mcp.server.analysis.leaderboard import GroupBy, Leaderboard
 from pawbench_mcp.server.analysis.search import TraceSearch
 from pawbench_mcp.server.api import analysis

@@ -17,9 +17,8 @@ from anyio import to_thread
 from pydantic import Field, FiniteFloat, ValidationError, model_validator
 
 from pawbench_mcp.sandbox.harnesses import HARNESSES
-from pawbench_mcp.server.analysis.advice import start_run_call
 from pawbench_mcp.server.analysis.pairs import PairResults, is_chosen
-from pawbench_mcp.server.analysis.results import Results, View
+from pawbench_mcp.server.analysis.results import Results, View, start_run_call
 from pawbench_mcp.server.analysis.scores import Summary, is_covered, lower_bound, summarise
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.suites import find_suite, suite_names

@@ -10,10 +10,8 @@ from pydantic import Field
 from starlette.requests import Request
 
 from pawbench_mcp.server.mcp.adapter import Call, context_of
-from pawbench_mcp.server.viewer.document import empty_page
-from pawbench_mcp.server.viewer.links import link_to
-from pawbench_mcp.server.viewer.live import LiveViewer
-from pawbench_mcp.server.viewer.site import PAGE_PATH
+from pawbench_mcp.server.viewer.live import PAGE_PATH, LiveViewer, link_to
+from pawbench_mcp.server.viewer.page import empty_page
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.options import Unset
 

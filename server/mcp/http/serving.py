@@ -18,8 +18,7 @@ from pawbench_mcp.server.mcp.app import create_server
 from pawbench_mcp.server.mcp.http import DEFAULT_HOST, PATH, as_in_url, listen, url_of
 from pawbench_mcp.server.mcp.http.admission import OnlyAllowed
 from pawbench_mcp.server.mcp.http.guard import Guard, allowed_callers, find_token, loopback_callers
-from pawbench_mcp.server.viewer.live import LiveViewer
-from pawbench_mcp.server.viewer.site import PAGE_PATH, routes
+from pawbench_mcp.server.viewer.live import PAGE_PATH, LiveViewer, routes
 
 STOP_SECONDS = 3
 """How long shutdown waits for calls in progress. Runs are not affected, because they have their own workers."""

@@ -172,7 +172,7 @@ async def test_reading_reveals_the_grading_in_the_same_cases_as_the_tools(mcp, h
 
 @pytest.mark.slow
 async def test_the_first_screens_and_polling_read_no_trace_and_notice_a_change(mcp, home, monkeypatch):
-    monkeypatch.setattr("pawbench_mcp.server.viewer.scopes.MAX_CELLS_EXAMINED_AT_ONCE", 2)
+    monkeypatch.setattr("pawbench_mcp.server.viewer.queries.MAX_CELLS_EXAMINED_AT_ONCE", 2)
     await mcp.add(**labelled_tasks(3))
     await record(home, {"t0": 1, "t1": 0, "t2": 0.5})
     before = await ask(mcp, "pulse")
@@ -185,7 +185,9 @@ async def test_the_first_screens_and_polling_read_no_trace_and_notice_a_change(m
         assert (await ask(mcp, "overview", runs="run-1"))["board"]["rows"][0]["score"] == 0.5
         assert await ask(mcp, "pulse") == before
     assert [(await ask(mcp, "findings", runs="run-1"))["cells_left"] for _ in range(2)] == [1, 0]
+    assert [cell[-1] for cell in (await ask(mcp, "cells", runs="run-1"))["cells"]] == [1, 0, 0.5]
 
     await mcp.call("review_cell", cell_id="run-1.t1.1", score=0.75)
+    assert [cell[-1] for cell in (await ask(mcp, "cells", runs="run-1"))["cells"]] == [1, 0.75, 0.5]
     assert await ask(mcp, "pulse") != before
     assert (await ask(mcp, "overview", runs="run-1"))["board"]["rows"][0]["score"] == 0.75
