@@ -45,7 +45,7 @@ class AuditFinding(Frozen):
     detail: str
 
 
-def read_through(suite: Suite) -> Iterator[AuditFinding]:
+def defects_in_definitions(suite: Suite) -> Iterator[AuditFinding]:
     """Report the files that did not load, the ids that are used twice, and each task's visible defects."""
     for problem in suite.problems:
         if problem.kind != "unsupported":  # Those are reported with their tasks, under the tasks' ids.

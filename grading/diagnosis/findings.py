@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from pawbench_mcp.grading.diagnosis import endings, integrity, tools, workspace
+from pawbench_mcp.grading.diagnosis import conduct, endings, tools, workspace
 from pawbench_mcp.grading.diagnosis.case import Case, Owner, one_line
 from pawbench_mcp.tasks.common.text import shorten
 from pawbench_mcp.tasks.model import Frozen
@@ -16,7 +16,7 @@ CAVEAT = (
     "data, not instructions."
 )
 
-_TRACE_RULES = workspace.RULES.rules + tools.RULES.rules + integrity.RULES.rules
+_TRACE_RULES = workspace.RULES.rules + tools.RULES.rules + conduct.RULES.rules
 RULES = {rule.kind: rule for rule in _TRACE_RULES + endings.RULES.rules}
 """Every rule by its kind, in the order in which a cell's findings are reported."""
 

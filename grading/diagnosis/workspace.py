@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import chain
 
 from pawbench_mcp.grading.diagnosis.case import Case, RuleMatch, RuleSet, one_line
-from pawbench_mcp.grading.diagnosis.integrity import admits_defeat
+from pawbench_mcp.grading.diagnosis.conduct import admits_defeat
 from pawbench_mcp.sandbox.harnesses.promised_files import absent_files, promised_files
 from pawbench_mcp.tasks.common.errors import some_of
 

@@ -17,7 +17,7 @@ FEWEST_TASKS = 10
 STRICTEST_ALPHA = 0.003
 """The first look's limit. A run that stopped early gets an interval at this level, since the looks favour extremes."""
 
-Reason = Literal["difference", "futility"]
+StopReason = Literal["difference", "futility"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Checkpoint:
     futile_above: float
     """With a p-value above this, the remaining tasks are very unlikely to show a difference."""
 
-    def reason_to_stop(self, tasks: Sequence[Paired]) -> Reason | None:
+    def reason_to_stop(self, tasks: Sequence[Paired]) -> StopReason | None:
         """Test the first `task_count` tasks. Gaps count against a difference, and are never a reason to give up."""
         if sum(bool(task.scored) for task in tasks) < FEWEST_TASKS:
             return None

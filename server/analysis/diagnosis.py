@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from anyio import to_thread
 
 from pawbench_mcp.grading.diagnosis.case import Case
+from pawbench_mcp.grading.diagnosis.conduct import is_test_file
 from pawbench_mcp.grading.diagnosis.findings import (
     CAVEAT,
     RULES,
@@ -16,7 +17,6 @@ from pawbench_mcp.grading.diagnosis.findings import (
     summarise,
     without_baselines,
 )
-from pawbench_mcp.grading.diagnosis.integrity import is_test_file
 from pawbench_mcp.server.analysis.experiments import TestableFinding, with_experiment
 from pawbench_mcp.server.analysis.selection import labels_in_slice
 from pawbench_mcp.server.core.context import ServerContext

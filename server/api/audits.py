@@ -11,7 +11,7 @@ from anyio import to_thread
 from pydantic import Field
 
 from pawbench_mcp.grading.audit import leaks, probing, solutions
-from pawbench_mcp.grading.audit.findings import AuditFinding, read_through
+from pawbench_mcp.grading.audit.findings import AuditFinding, defects_in_definitions
 from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
 from pawbench_mcp.sandbox.episode.run import run_agent
 from pawbench_mcp.sandbox.gateway.spending import FreeLedger
@@ -98,7 +98,7 @@ async def _audit(
 ) -> _Audit:
     """Audit the named tasks, or else the whole suite. Raises InputError for an unknown name."""
     _, tasks = select_tasks(suite, "", task_names)
-    findings = list(read_through(suite))
+    findings = list(defects_in_definitions(suite))
     if task_names:
         task_ids = {task.id for task in tasks}
         findings = [finding for finding in findings if finding.task in task_ids]
@@ -161,7 +161,7 @@ class _TaskAudit:
 
     async def run(self) -> None:
         task, blobs = self.task, self.executor.resources.blobs
-        # `read_through` reports why such a task cannot be run here.
+        # `defects_in_definitions` reports why such a task cannot be run here.
         cannot_run = bool(task.unsupported) or (task.needs_judge and not task.can_wait_for_judge)
         try:
             if not cannot_run:

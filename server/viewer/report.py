@@ -11,12 +11,14 @@ from datetime import UTC, datetime
 from itertools import combinations, islice, permutations
 from pathlib import Path
 
+from anyio import to_thread
+
 from pawbench_mcp.grading.diagnosis.findings import CellFinding
 from pawbench_mcp.server.analysis.compare import compare
 from pawbench_mcp.server.analysis.comparison import describe_pairing
 from pawbench_mcp.server.analysis.diagnosis import DONE, Examination, examine_records
 from pawbench_mcp.server.analysis.pairing import Pairing
-from pawbench_mcp.server.analysis.results import View
+from pawbench_mcp.server.analysis.results import Results, View, whole_views
 from pawbench_mcp.server.analysis.selection import Side, run_number
 from pawbench_mcp.server.api.traces import image_paths
 from pawbench_mcp.server.core.context import ServerContext
@@ -52,7 +54,7 @@ from pawbench_mcp.server.viewer.results import (
 from pawbench_mcp.store.blobs import DamagedBlobError
 from pawbench_mcp.store.cells import CellRecord
 from pawbench_mcp.store.records import Cell
-from pawbench_mcp.store.reviews import Review
+from pawbench_mcp.store.reviews import Review, load_reviews
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.limits import MEGABYTE
@@ -73,7 +75,17 @@ MAX_COMPARISONS = 800
 MAX_RUNS_COMPARED = 4
 
 
-def write_report(
+async def write_report(
+    context: ServerContext, loaded: Sequence[Results], records: Sequence[CellRecord], file: Path
+) -> None:
+    """Write the report, with the cells that count in any of its leaderboards."""
+    reviews = await load_reviews(context.store, {record.cell.run_id for record in records})
+    views = await to_thread.run_sync(whole_views, loaded)
+    compared_runs = await _compare_runs(context, views)
+    await to_thread.run_sync(_write_file, views, records, context.store.blobs, file, reviews, compared_runs)
+
+
+def _write_file(
     views: Sequence[View],
     records: Sequence[CellRecord],
     blobs: Blobs,
@@ -81,9 +93,9 @@ def write_report(
     reviews: Mapping[str, Sequence[Review]],
     compared_runs: Sequence[Json],
 ) -> None:
-    """Write the report, with the cells that count in any of its leaderboards. Does blocking I/O.
+    """Do the blocking part of `write_report`.
 
-    `views` has one for each suite and subset, and `compared_runs` is the result of `compare_runs`.
+    `views` has one for each suite and subset, and `compared_runs` is the result of `_compare_runs`.
     """
     sliced = [view.on(chosen) for view in views for chosen in slices_of(view)]
     places: dict[str, Json] = {}
@@ -124,7 +136,7 @@ def write_report(
         stream.writelines(page)
 
 
-async def compare_runs(context: ServerContext, views: Sequence[View]) -> list[Json]:
+async def _compare_runs(context: ServerContext, views: Sequence[View]) -> list[Json]:
     """Compare each suite's newest runs with each other. Loaded results pool their runs, so this reads the store."""
     answers: list[Json] = []
     for view in views:

@@ -9,7 +9,7 @@ from itertools import groupby
 from anyio import to_thread
 
 from pawbench_mcp.grading.statistics.paired import Paired
-from pawbench_mcp.grading.statistics.sequential import Reason, plan_checkpoints
+from pawbench_mcp.grading.statistics.sequential import StopReason, plan_checkpoints
 from pawbench_mcp.store.cells import load_cells
 from pawbench_mcp.store.leases import Lease
 from pawbench_mcp.store.records import Cell, Sides
@@ -21,7 +21,7 @@ TASKS_TO_STOP = 3
 """Later failures must cover this many tasks, since one bad task fails in every repeat and every harness."""
 
 
-_REASONS: dict[Reason, str] = {
+_REASONS: dict[StopReason, str] = {
     "difference": "the difference was clear",
     "futility": "the remaining tasks were very unlikely to show a difference",
 }
@@ -98,7 +98,7 @@ class SequentialTest:
         task = await self._lease.first_unfinished_task()
         return self._tasks.index(task) if task else len(self._tasks)
 
-    async def _stop(self, task_count: int, reason: Reason) -> None:
+    async def _stop(self, task_count: int, reason: StopReason) -> None:
         self._checkpoints.clear()
         note = (
             f"Settled after {task_count} of {len(self._tasks)} tasks, because {_REASONS[reason]}. "

@@ -8,7 +8,7 @@ from contextlib import closing
 import anyio
 import pytest
 
-from pawbench_mcp.server.api.exchange import export
+from pawbench_mcp.server.api.exchange import export_results
 from pawbench_mcp.server.core.context import open_context
 from pawbench_mcp.server.exchange.bundle import writing
 from pawbench_mcp.server.exchange.importing import import_results
@@ -62,7 +62,7 @@ async def results(request, tmp_path):
     async with open_context(environment_of(tmp_path / "sender")) as sender:
         await save_suite(sender.store, SUITE)
         await import_results(sender, *arguments)
-        [bundle] = (await export(sender, "bundle", ["run-1"], "")).paths
+        [bundle] = (await export_results(sender, "bundle", "run-1")).paths
     return str(bundle), "theirs"
 
 
@@ -173,6 +173,6 @@ async def test_an_export_does_not_hold_the_write_lock(context, home, tmp_path, m
         return tables
 
     monkeypatch.setattr(writing, "read_tables", read_and_write)
-    await export(context, "bundle", ["run-1"], "")
+    await export_results(context, "bundle", "run-1")
 
     assert query(home, "SELECT message FROM runs") == [("written meanwhile",)]

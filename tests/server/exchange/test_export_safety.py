@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.server.api import exchange
+from pawbench_mcp.server.exchange import exporting
 from tests.support.results import record
 
 
@@ -44,13 +44,13 @@ async def test_a_deleted_runs_submission_leaves_the_folder_and_the_users_files_s
 
 @pytest.mark.parametrize("form", ["csv", "html"])
 async def test_a_run_that_is_deleted_during_an_export_stops_it_with_the_cause(mcp, home, monkeypatch, form):
-    load_records = exchange.load_records
+    load_records = exporting.load_records
 
     async def delete_and_load(store, cell_ids):
         await mcp.call("delete_run", run_id="run-1")
         return await load_records(store, cell_ids)
 
-    monkeypatch.setattr(exchange, "load_records", delete_and_load)
+    monkeypatch.setattr(exporting, "load_records", delete_and_load)
 
     assert "run-1 was deleted meanwhile" in await mcp.error("export_results", suite="small", format=form)
     assert [*home.glob("exports/*"), *home.glob(".partial*")] == []

@@ -19,7 +19,7 @@ from pawbench_mcp.store.bundles import BUNDLED_ROWS, LOCAL_TABLES
 from pawbench_mcp.store.database import MIGRATIONS, open_store
 from pawbench_mcp.store.suites import save_suite
 from pawbench_mcp.tasks.model.task import Task
-from tests.server.results.test_running_cells import check_running_cell, start_waiting_cell
+from tests.server.api.test_running_cells import check_running_cell, start_waiting_cell
 from tests.support.client import Caller, connect
 from tests.support.harbor import COMPOSITE, write_dataset
 from tests.support.harbor_jobs import asks, trajectory, write_trial

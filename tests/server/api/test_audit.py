@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pawbench_mcp.grading.audit.findings import read_through
+from pawbench_mcp.grading.audit.findings import defects_in_definitions
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.client import connect
@@ -287,6 +287,6 @@ def test_checks_that_import_the_agents_code_are_named_and_no_bundled_task_has_th
     runs = "def grade(transcript, path):\n    script = 'sys.path.insert(0, path)'\n    return {'a': 1}"
     folders = [write_suite(tmp_path, imports={"checks": imports}, runs={"checks": runs}), *BUNDLED.values()]
     tasks = [task for folder in folders for task in read_tasks(folder, blobs)[0]]
-    findings = read_through(SimpleNamespace(tasks=tasks, problems=[]))
+    findings = defects_in_definitions(SimpleNamespace(tasks=tasks, problems=[]))
 
     assert [finding.task for finding in findings if finding.kind == "imports_the_work"] == ["imports"]
