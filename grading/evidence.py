@@ -67,10 +67,6 @@ class ChangedFile:
     change: Change
     rank: Rank
 
-    @property
-    def is_deliverable(self) -> bool:
-        return self.rank <= Rank.LIKELY
-
 
 @dataclass(frozen=True)
 class Evidence:

@@ -143,7 +143,7 @@ class CellFiles:
                     "change": file.change,
                     "size": entry.size,
                     "digest": entry.digest or entry.target,
-                    "is_deliverable": file.is_deliverable,
+                    "is_deliverable": file.rank.is_deliverable,
                 }
             )
         return listed
