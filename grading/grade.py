@@ -7,7 +7,7 @@ from typing import Protocol
 
 from anyio import to_thread
 
-from pawbench_mcp.grading.checkers import app_state, harbor_reward, python_checks
+from pawbench_mcp.grading.checkers import app_state, harbor_reward, probe, python_checks
 from pawbench_mcp.grading.checkers.checked import Checked
 from pawbench_mcp.grading.documents import make_previews, preview_records
 from pawbench_mcp.grading.evidence import MAX_FILES, Evidence, Rank, gather, ranked_changes, task_description
@@ -42,7 +42,12 @@ class Checking(Protocol):
         ...
 
 
-CHECKERS: dict[Checker, Checking] = {"grade": python_checks, "verifier": app_state, "reward": harbor_reward}
+CHECKERS: dict[Checker, Checking] = {
+    "grade": python_checks,
+    "verifier": app_state,
+    "reward": harbor_reward,
+    "probe": probe,
+}
 
 
 @dataclass

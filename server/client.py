@@ -28,6 +28,7 @@ from pawbench_mcp.server.api import (
     audits,
     cells,
     exchange,
+    harness_checks,
     reviews,
     setup,
     suites,
@@ -105,6 +106,7 @@ class Client:
     delete_run = _method(control.delete_run)
     add_variant = _method(variants.add_variant)
     fork_cell = _method(forking.fork_cell)
+    check_harness = _method(harness_checks.check_harness)
 
     list_cells = _method(cells.list_cells)
     get_cell = _method(cells.get_cell)

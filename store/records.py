@@ -35,9 +35,11 @@ class RunTraits:
     has_traces: bool = True
     is_ranked: bool = True
     """Leaderboards include it even when it is not named."""
+    has_scores: bool = True
+    """False for the probes of a harness check, which measure no work. They are left out even when they are named."""
 
 
-RunKind = Literal["run", "attempt", "output", "import", "fork", "job"]
+RunKind = Literal["run", "attempt", "output", "import", "fork", "job", "check"]
 _TRAITS: dict[RunKind, RunTraits] = {
     "run": RunTraits(runs_harnesses=True),
     "attempt": RunTraits(is_callers_work=True, is_interactive=True),
@@ -45,6 +47,7 @@ _TRAITS: dict[RunKind, RunTraits] = {
     "import": RunTraits(has_traces=False),
     "fork": RunTraits(runs_harnesses=True, is_ranked=False),
     "job": RunTraits(),
+    "check": RunTraits(is_ranked=False, has_scores=False),
 }
 
 
@@ -144,6 +147,12 @@ class Run(Frozen):
     def require_readable(self) -> None:
         if not self.is_readable:
             raise InputError(f"{self.id} cannot be used. {self.message}")
+
+    def require_scores(self) -> None:
+        if not self.plan.traits.has_scores:
+            raise InputError(
+                f"{self.id} is a harness check, which has no task results. check_harness(run_id='{self.id}') shows it."
+            )
 
     def is_open_attempt(self, cell: "Cell") -> bool:
         """Whether the caller is still working in this cell of the run."""

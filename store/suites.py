@@ -14,6 +14,8 @@ from pawbench_mcp.tasks.model.task import Labels, Problem, Suite, Task, WrongSol
 from pawbench_mcp.tasks.slices import TaskLabels
 
 SUITE_NAME = re.compile(r"\w[\w.-]{0,63}")
+PROBE_SUITE = "harness checks"
+"""The suite of `check_harness`. It is not listed, and the space keeps any other suite from having its name."""
 
 BUNDLE_SOURCE = "a bundle"
 """The source of a suite that came in a bundle."""
@@ -178,7 +180,10 @@ async def count_tasks(store: Store, suite: str) -> int:
 
 async def suite_sizes(store: Store) -> dict[str, int]:
     """Count the tasks of each suite that has any."""
-    names = [row[0] for row in await store.rows("SELECT name FROM suites ORDER BY name")]
+    names = [
+        row[0]
+        for row in await store.rows("SELECT name FROM suites WHERE name != ? ORDER BY name", [PROBE_SUITE])
+    ]
     return {name: count for name in names if (count := await count_tasks(store, name))}
 
 

@@ -3,6 +3,7 @@
 import re
 
 from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet
+from pawbench_mcp.sandbox.episode.probes import MAX_TOOLS, NEEDS_SET_UP, SEARCH_TOOL
 from pawbench_mcp.sandbox.gateway.unparsed import WrittenCall, find_written_call
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES
@@ -10,19 +11,14 @@ from pawbench_mcp.tasks.model.trace import MAIN
 
 RULES = RuleSet()
 
-MAX_TOOLS = 20
 
-_SEARCH_TOOL = re.compile(
-    r"web.?search|search.?web|internet.?search|tavily|brave.?search|google.?search", re.I
-)
-_WEB_TOOL = re.compile(rf"{_SEARCH_TOOL.pattern}|web.?(fetch|extract)|^fetch$|browser", re.I)
+_WEB_TOOL = re.compile(rf"{SEARCH_TOOL.pattern}|web.?(fetch|extract)|^fetch$|browser", re.I)
 _ASKS_TO_SEARCH = re.compile(
     r"\b(search|research|look up|find out|latest|current)|搜索|检索|查找|查询|调研|最新", re.I
 )
 _FAILURE = re.compile(
     r"\berror\b|\bfailed\b|timed out|could not|unable to|unreachable|forbidden|rate limit|\[exit code", re.I
 )
-_UNCONFIGURED = re.compile(r"api[ _-]?key|not (configured|enabled|installed)|no provider|disabled", re.I)
 _IMAGE_TOOL = re.compile(r"image|vision|^read$", re.I)
 _RESULT_START = 300
 
@@ -89,13 +85,13 @@ def web_search_absent(case: Case) -> RuleMatch | None:
     if case.task.labels.environment != "open" or not case.tools:
         return None
 
-    searches = [action for action in _web_actions(case) if _SEARCH_TOOL.search(action.tool)]
+    searches = [action for action in _web_actions(case) if SEARCH_TOOL.search(action.tool)]
     if searches and all(map(_is_unconfigured, searches)):
         return RuleMatch(f"The search tool answered: {searches[0].result[:150]}", searches[0].steps)
 
     # Some harnesses name their tools in the prompt, and load them on demand.
     instructions = [text for _, text in case.briefing]
-    is_offered = any(_SEARCH_TOOL.search(text) for text in [*case.tools, *instructions])
+    is_offered = any(SEARCH_TOOL.search(text) for text in [*case.tools, *instructions])
     if not is_offered and _ASKS_TO_SEARCH.search(case.task.prompt):
         return RuleMatch(f"No search among: {some_of(case.tools, 10)}.", case.first_step)
     return None
@@ -195,7 +191,7 @@ def _is_unconfigured(action: Action) -> bool:
 
     Long results are ignored, because they are probably web pages that happen to mention API keys.
     """
-    return len(action.result) < 2 * _RESULT_START and bool(_UNCONFIGURED.search(action.result))
+    return len(action.result) < 2 * _RESULT_START and bool(NEEDS_SET_UP.search(action.result))
 
 
 def _unseen_images(case: Case) -> list[str]:

@@ -44,8 +44,8 @@ class CellSpec(CellOptions):
 
     @property
     def calls_a_provider(self) -> bool:
-        is_replay = self.fork and self.fork.is_replay
-        return bool(self.judge or self.user_model or (self.model and not is_replay))
+        is_played = self.task.is_probe or (self.fork and self.fork.is_replay)
+        return bool(self.judge or self.user_model or (self.model and not is_played))
 
     @property
     def time_limit(self) -> float:

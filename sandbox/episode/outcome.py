@@ -10,6 +10,7 @@ from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
 from pawbench_mcp.sandbox.episode.clock import Clock, until_time_is_up
 from pawbench_mcp.sandbox.episode.environment import AgentSandbox
 from pawbench_mcp.sandbox.episode.forks import OriginTimekeeper
+from pawbench_mcp.sandbox.episode.probes import Prober
 from pawbench_mcp.sandbox.episode.publishing import keep_publishing
 from pawbench_mcp.sandbox.episode.turns import TurnLoop
 from pawbench_mcp.sandbox.episode.user import SimulatedUser, User
@@ -17,6 +18,7 @@ from pawbench_mcp.sandbox.episode.variants import AppliedVariants
 from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import STALL_SECONDS, Gateway, StepLimitError
 from pawbench_mcp.sandbox.gateway.replay import RecordEndedError, Replay
+from pawbench_mcp.sandbox.gateway.script import StuckError
 from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, ModelConnection
 from pawbench_mcp.sandbox.harnesses.choice import lacks_room
@@ -44,6 +46,7 @@ class AgentRun:
     agent_sandbox: AgentSandbox
     variants: AppliedVariants
     replay: Replay | None
+    prober: Prober | None
     judge: Gateway | None
     """For a verifier that runs in the agent's container."""
 
@@ -108,6 +111,8 @@ async def run_harness(run: AgentRun) -> AgentOutcome:
         outcome.ended_by = "step_limit"
     except _DiskLimitError:
         outcome.ended_by = "disk_limit"
+    except StuckError:
+        outcome.ended_by = "context_limit"
     except RecordEndedError:
         # A replay that runs out of replies ends as its origin did, if a limit stopped that.
         assert spec.fork
@@ -163,7 +168,7 @@ def _agents_gateway(run: AgentRun, model: Model, clock: Clock) -> Gateway:
         max_steps=spec.max_steps,
         recorder=recorder,
         changes=run.variants.changes,
-        replay=run.replay,
+        replay=run.prober.model if run.prober else run.replay,
         stall_seconds=min(STALL_SECONDS, spec.time_limit / 2),
         on_call=clock.start,
         on_delay=clock.give_back,

@@ -11,6 +11,7 @@ from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
 from pawbench_mcp.sandbox.episode.environment import VerifierInputs, open_agent_sandbox
 from pawbench_mcp.sandbox.episode.forks import report_fork
 from pawbench_mcp.sandbox.episode.outcome import AgentOutcome, AgentRun, run_harness
+from pawbench_mcp.sandbox.episode.probes import Prober
 from pawbench_mcp.sandbox.episode.variants import AppliedVariants
 from pawbench_mcp.sandbox.gateway import provider
 from pawbench_mcp.sandbox.gateway.replay import Replay
@@ -77,13 +78,14 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
             apps=apps,
         )
         variants = AppliedVariants(spec.harness.definitions, context, blobs)
-        await variants.apply()
+        prober = Prober(task, harness, agent_sandbox.sandbox) if task.is_probe else None
+        await variants.apply(await to_thread.run_sync(prober.skills, blobs) if prober else {})
 
         # 4. Let the agent work.
         if spec.model and spec.calls_a_provider:
             await provider.warm_up()  # Otherwise the import would count against the agent's time.
         judge = resources.gateway(spec.judge) if spec.judge else None
-        run = AgentRun(spec, resources, harness, context, agent_sandbox, variants, replay, judge)
+        run = AgentRun(spec, resources, harness, context, agent_sandbox, variants, replay, prober, judge)
         outcome = await run_harness(run)
 
         # 5. Store what it did and left, before the sandbox is removed.
@@ -155,6 +157,7 @@ async def _record_episode(run: AgentRun, outcome: AgentOutcome, packages: bytes)
         user_usage=outcome.user_usage,
         user_messages=outcome.user_messages,
         fork=fork_report,
+        observations=run.prober.observations(outcome.ended_by) if run.prober else (),
         saw_grading=harness.uses_solution,
         warnings=tuple(warnings),
         failure=outcome.failure,

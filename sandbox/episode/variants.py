@@ -65,11 +65,11 @@ class AppliedVariants:
             parameters = parameters | variant.parameters
         return model.model_copy(update={"parameters": parameters})
 
-    async def apply(self) -> None:
+    async def apply(self, more_skills: Tree) -> None:
         """Prepare the sandbox, the context and the gateway's changes, before the harness starts."""
         context = self._context
         files: Tree = {}
-        skills: Tree = {}
+        skills = dict(more_skills)
         for variant in self._variants:
             files |= variant.files
             skills |= variant.skills

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pawbench_mcp.sandbox.gateway.chat import Reply, calls_in, forwardable
 from pawbench_mcp.sandbox.gateway.fitting import fit
 from pawbench_mcp.sandbox.gateway.repairs import CallIds, ReasoningMemory, with_valid_arguments
-from pawbench_mcp.sandbox.gateway.replay import Replay
+from pawbench_mcp.sandbox.gateway.replay import ReplySource
 from pawbench_mcp.sandbox.gateway.retrying import Call, RetryingClient, SentText
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.sandbox.gateway.variant import RequestChanges
@@ -29,7 +29,7 @@ class Gateway(RetryingClient):
 
     recorder: Recorder | None = None
     changes: RequestChanges = field(default_factory=RequestChanges)
-    replay: Replay | None = None
+    replay: ReplySource | None = None
     max_steps: int | None = None
     stall_seconds: float = STALL_SECONDS
     """If a call is given up after a silence this long, that is the provider's failure."""
@@ -67,7 +67,7 @@ class Gateway(RetryingClient):
         if self.replay and thread:
             reply = await self.replay.reply_to(thread, request)
             if reply:
-                logger.info("A call to %s is answered from the fork's record", self.model.model)
+                logger.info("A call to %s is answered without the provider", self.model.model)
             else:
                 request = self.replay.with_hint(thread, request)
                 thread.hear(request)

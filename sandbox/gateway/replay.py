@@ -35,6 +35,18 @@ _DISTINCT_LENGTH = 4
 """A shorter id, such as a process's 57, is also a common number."""
 
 
+class ReplySource(Protocol):
+    """Answers calls in place of the provider: a fork's record, or a probe's script."""
+
+    async def reply_to(self, conversation: Conversation, request: Json) -> Reply | None:
+        """Return the reply, or None if the provider is to be called. Raises CallError as a provider would."""
+        ...
+
+    def with_hint(self, conversation: Conversation, request: Json) -> Json:
+        """Return the request for the provider, for a call that was not answered."""
+        ...
+
+
 class Timekeeper(Protocol):
     """Keeps a fork's clock in step with its origin's."""
 
@@ -133,7 +145,7 @@ class Replay:
             await self.timekeeper.wait(due - anyio.current_time())
         self._reach(number, conversation.turn.number)
         self.served.append(number)
-        return _reply_of(step, text, calls)
+        return free_reply(step, text, calls)
 
     def _learn_ids(self, number: int, conversation: Conversation) -> None:
         """Compare what the thread was told before this reply, in the record and now."""
@@ -294,8 +306,8 @@ def _reply_positions(request: Json) -> list[int]:
     return [index for index, message in enumerate(request["messages"]) if message.get("role") == "assistant"]
 
 
-def _reply_of(step: Step, text: str, calls: list[Json]) -> Reply:
-    """The reply is free, but the harness is told its recorded token counts, by which it decides when to summarise."""
+def free_reply(step: Step, text: str, calls: list[Json]) -> Reply:
+    """Make a reply that costs nothing. The harness is told the step's tokens, by which it decides to summarise."""
     message: Json = {"role": "assistant", "content": text}
     finish_reason = "stop"
     if step.reasoning:

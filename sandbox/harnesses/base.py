@@ -310,6 +310,8 @@ class Harness:
     """Whether `run_turn` continues the latest conversation when `context.is_continuing` is set."""
     reports_mcp_failures: bool = False
     """Whether it calls `context.warn` about an MCP server that fails. If not, each is tried before it starts."""
+    searches_at_provider: bool = False
+    """Its web search runs at the model's provider. The gateway does not allow that, so the adapter turns it off."""
 
     @property
     def mcp_transports(self) -> tuple[str, ...]:

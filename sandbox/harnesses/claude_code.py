@@ -57,4 +57,5 @@ CLAUDE_CODE = Harness(
     logs=(".claude/projects",),
     memory_mb=400,
     resumes=True,
+    searches_at_provider=True,
 )

@@ -92,4 +92,5 @@ CODEX = Harness(
     logs=(".codex/sessions",),
     memory_mb=200,
     resumes=True,
+    searches_at_provider=True,
 )

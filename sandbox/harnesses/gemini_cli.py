@@ -112,4 +112,5 @@ GEMINI_CLI = Harness(
     logs=(".gemini/tmp",),
     memory_mb=400,
     resumes=True,
+    searches_at_provider=True,
 )

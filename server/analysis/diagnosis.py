@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from anyio import to_thread
 
+from pawbench_mcp.grading.checkers.probe import CHECKS
 from pawbench_mcp.grading.diagnosis.case import Case
 from pawbench_mcp.grading.diagnosis.conduct import is_test_file
 from pawbench_mcp.grading.diagnosis.findings import (
@@ -18,6 +19,7 @@ from pawbench_mcp.grading.diagnosis.findings import (
     without_baselines,
 )
 from pawbench_mcp.server.analysis.experiments import TestableFinding, with_experiment
+from pawbench_mcp.server.analysis.harness_checks import CheckResult, load_failed_checks
 from pawbench_mcp.server.analysis.selection import labels_in_slice
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.store.blobs import DamagedBlobError
@@ -28,6 +30,7 @@ from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.files import Blobs, Tree, load_tree, read_bytes
+from pawbench_mcp.tasks.model.harness import HarnessChoice
 from pawbench_mcp.tasks.model.task import Labels
 from pawbench_mcp.tasks.model.trace import MAIN, Trace
 
@@ -108,12 +111,16 @@ async def diagnose(
 
     subsets = _by_subset(examined, planned, labels, runs)
     has_several = len(subsets) > 1
+    choices: dict[str, HarnessChoice] = {}
+    for run in runs.values():
+        choices |= run.plan.harnesses
+    failed_checks = await load_failed_checks(context.store, choices)
     findings: list[TestableFinding] = []
     for subset, members in subsets.items():
         for finding in summarise(members):
             if kind in ("", finding.kind):
                 named = finding.model_copy(update={"subset": subset if has_several else None})
-                findings.append(with_experiment(named, members, planned, runs))
+                findings.append(_with_checks(with_experiment(named, members, planned, runs), failed_checks))
 
     whole = _loss("", [] if has_several else examined)
     diagnosis = Diagnosis(
@@ -129,6 +136,17 @@ async def diagnose(
         notes=notes,
     )
     return diagnosis, examined
+
+
+def _with_checks(finding: TestableFinding, failed_checks: Sequence[CheckResult]) -> TestableFinding:
+    """Cite the failed checks that support a finding, for the harnesses in which it was seen."""
+    cited: list[str] = []
+    for result in failed_checks:
+        if result.harness in finding.by_harness and finding.kind in CHECKS[result.check].supports:
+            cited.append(
+                f"{result.harness} fails the check {result.check} ({result.cell_id}). {result.detail}"
+            )
+    return finding.model_copy(update={"failed_checks": cited or None})
 
 
 async def examine_cells(context: ServerContext, cell_ids: Iterable[str]) -> Examination:
@@ -168,10 +186,12 @@ def baselines_note(count: int) -> str:
 
 async def _choose_runs(context: ServerContext, run_ids: Sequence[str], label: str) -> dict[str, Run]:
     chosen = [await load_run(context.store, run_id) for run_id in run_ids]
+    for run in chosen:
+        run.require_scores()
     if chosen and not label:
         return {run.id: run for run in chosen}
 
-    stored = await load_runs(context.store)
+    stored = [run for run in await load_runs(context.store) if run.plan.traits.has_scores]
     if not stored:
         raise InputError("There are no runs to diagnose yet. start_run makes one.")
     if not label:

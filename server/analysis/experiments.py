@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell, Finding
 from pawbench_mcp.grading.statistics.paired import MIN_TASKS
 from pawbench_mcp.sandbox.harnesses.choice import described
+from pawbench_mcp.server.analysis.scores import OmitNone
 from pawbench_mcp.server.analysis.selection import Side
 from pawbench_mcp.store.records import NO_MODEL, Cell, Run
 from pawbench_mcp.tasks.common.json_values import Json
@@ -80,6 +81,8 @@ class TestableFinding(Finding):
     compare: dict[str, str] | None = None
     """The arguments for `compare`, once the experiment has finished."""
     experiment_note: str = ""
+    failed_checks: OmitNone[list[str]] = None
+    """What `check_harness` has seen of the same harnesses that supports the finding."""
 
 
 @dataclass(frozen=True)

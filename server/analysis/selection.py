@@ -89,6 +89,8 @@ async def select_runs(context: ServerContext, selection: Selection) -> list[Suit
     """Find the selected runs of each suite. There is at least one suite. Raises InputError."""
     if selection.run_ids:
         runs = [await load_run(context.store, run_id) for run_id in selection.run_ids]
+        for run in runs:
+            run.require_scores()
         suites = sorted({run.suite for run in runs})
         asked = await _read_suites(context, selection.suite, runs)
         if asked and not set(suites) <= set(asked):

@@ -5,14 +5,17 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from pawbench_mcp.grading.checkers.probe import CHECKS
 from pawbench_mcp.server.analysis.agreement import Agreement, Bias
 from pawbench_mcp.server.analysis.compare import SideBySide
 from pawbench_mcp.server.analysis.comparison import Comparison
 from pawbench_mcp.server.analysis.diagnosis import Diagnosis
 from pawbench_mcp.server.analysis.experiments import TestableFinding
+from pawbench_mcp.server.analysis.harness_checks import CheckResult
 from pawbench_mcp.server.analysis.leaderboard import Leaderboard, Row
 from pawbench_mcp.server.analysis.pairing import Change
 from pawbench_mcp.server.analysis.search import TraceSearch
+from pawbench_mcp.server.api.harness_checks import HarnessCheck
 from pawbench_mcp.server.commands.terminal import percent, say, show_table
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.text import counted, points
@@ -223,6 +226,8 @@ def _show_findings(findings: list[TestableFinding]) -> None:
         for evidence in finding.evidence:
             steps = "".join(f", step {step}" for step in evidence.steps)
             say(f"  {evidence.cell_id}{steps}: {evidence.detail}")
+        for failed in finding.failed_checks or ():
+            say(f"  {failed}")
         say(f"  Try: {finding.fix}")
 
         say(f"  Experiment: {finding.experiment_note}")
@@ -243,6 +248,36 @@ def _run_command(arguments: Json) -> str:
         else:
             words += [f"--{name.replace('_', '-')}", str(value)]
     return shlex.join(words)
+
+
+def show_checks(found: HarnessCheck, *, with_details: bool = True) -> None:
+    """Print a table with a column for each harness, and then what lies behind each check that did not pass."""
+    by_check: dict[str, dict[str, CheckResult]] = {}
+    for result in found.checks:
+        by_check.setdefault(result.check, {})[result.harness] = result
+
+    lines: list[list[str]] = []
+    for check, results in by_check.items():
+        marks = [_check_mark(results[harness]) if harness in results else "" for harness in found.versions]
+        lines.append([CHECKS[check].principle, check, *marks])
+    show_table(
+        ["Principle", "Check", *(f"{name} {version}" for name, version in found.versions.items())], lines
+    )
+
+    for check, results in by_check.items() if with_details else ():
+        not_passed = [result for result in results.values() if result.outcome in ("failed", "not_probed")]
+        if not_passed:
+            say(f"{check}: {CHECKS[check].why}")
+        for result in not_passed:
+            say(f"  {result.harness} ({result.cell_id}): {result.detail}")
+        if any(result.fix for result in not_passed):
+            say(f"  Try: {CHECKS[check].fix}")
+    say("These are behaviours of the harness, and not task results. A ? could not be probed.")
+
+
+def _check_mark(result: CheckResult) -> str:
+    mark = {"passed": "yes", "failed": "NO", "measured": "", "not_probed": "?"}[result.outcome]
+    return mark if result.value is None else f"{mark} {result.value:,}".strip()
 
 
 def show_search(found: TraceSearch) -> None:

@@ -6,10 +6,13 @@ from typing import Annotated
 
 import typer
 
-from pawbench_mcp.server.api import audits, setup, suites
+from pawbench_mcp.server.api import audits, harness_checks, setup, suites
 from pawbench_mcp.server.api.model_check import ModelCheck, check_model
+from pawbench_mcp.server.commands.conclusions import show_checks
 from pawbench_mcp.server.commands.terminal import (
+    AsJson,
     call,
+    print_json,
     progress_line,
     say,
     show_table,
@@ -25,7 +28,7 @@ from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 
 commands = typer.Typer()
 suite_commands = typer.Typer(help="Add and audit suites of tasks.", no_args_is_help=True)
-harness_commands = typer.Typer(help="Install harnesses.", no_args_is_help=True)
+harness_commands = typer.Typer(help="Install and check harnesses.", no_args_is_help=True)
 commands.add_typer(suite_commands, name="suite")
 commands.add_typer(harness_commands, name="harness")
 
@@ -166,3 +169,38 @@ def install_harness(name: Annotated[str, typer.Argument(help="Such as qwenpaw or
     with progress_line() as report:
         outcome = with_context(lambda context: setup.install_harness(context, name, report))
     say(outcome)
+
+
+@harness_commands.command("check")
+def check_harness(
+    harnesses: Annotated[
+        list[str] | None, typer.Argument(help="Such as pi, hermes@0.19.0 or codex+verify. Default: builtin.")
+    ] = None,
+    run_id: Annotated[str, typer.Option("--run", help="Show an earlier check instead.")] = "",
+    fail_on_regression: Annotated[
+        bool,
+        typer.Option(
+            "--fail-on-regression", help="Exit with 1 unless the others pass all that the first passes."
+        ),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check harnesses against PawBench's four principles, with no key. Exits with 1 if the check does not finish."""
+    if fail_on_regression and not run_id and len(set(harnesses or ())) < 2:
+        raise InputError(
+            "--fail-on-regression compares versions. Name the earlier harness, and then the later."
+        )
+
+    async def check(context: ServerContext) -> harness_checks.HarnessCheck:
+        with showing_progress(context) as watching:
+            return await harness_checks.check_harness(watching, harnesses or None, run_id, math.inf)
+
+    found = with_context(check)
+    if as_json:
+        print_json(found)
+    else:
+        show_checks(found)
+    failures = found.objections(on_regression=fail_on_regression)
+    for failure in failures:
+        typer.echo(f"Failed: {failure}", err=True)
+    raise typer.Exit(1 if failures else 0)

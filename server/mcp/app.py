@@ -47,6 +47,7 @@ dry_run before a large one. To rerun: find the run with list_runs, and pass it a
 For its causes: diagnose and search_traces.
 - To prove a cause: run a finding's `experiment`, try a change with add_variant, or redo a cell from a step with \
 fork_cell. To watch or browse: open_viewer.
+- To find a harness's known weaknesses, with no key: check_harness.
 - To test yourself: list_tasks, start_attempt, run_in_attempt, submit_attempt. Do not ask for include_grading first.
 - To judge cells yourself, with no key: get_judge_request, then review_cell, which also corrects a wrong score.
 

@@ -12,6 +12,7 @@ from pawbench_mcp.server.api import (
     audits,
     cells,
     exchange,
+    harness_checks,
     reviews,
     setup,
     suites,
@@ -71,6 +72,7 @@ TOOLS: list[tuple[Operation, ToolAnnotations]] = [
     (as_tool(control.delete_run), _hints("destroys")),
     (as_tool(variants.add_variant), _hints("adds", repeatable=True, reaches_out=True)),
     (as_tool(forking.fork_cell), _SPENDS),
+    (as_tool(harness_checks.check_harness), _hints("adds", reaches_out=True)),  # It may install a harness.
     (as_tool(cells.list_cells), _READS),
     (as_tool(cells.get_cell), _READS),
     (as_tool(traces.get_trace), _READS),

@@ -8,6 +8,7 @@ from importlib import import_module
 from anyio import Lock, sleep, to_thread
 
 from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
+from pawbench_mcp.sandbox.episode.probes import probe_model
 from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.core.error_messages import explain
@@ -202,7 +203,7 @@ class Scheduler:
         return CellSpec(
             task=task,
             harness=plan.harnesses[cell.harness],
-            model=self._model_of(cell),
+            model=probe_model(task) if task.is_probe else self._model_of(cell),
             seconds=task.timeout_seconds * plan.timeout_multiplier,
             agent_seconds=plan.agent_seconds,
             budget=plan.cell_budget,

@@ -42,6 +42,18 @@ class Limits(Frozen):
     check_seconds: PositiveInt = 600
 
 
+Outcome = Literal["passed", "failed", "measured", "not_probed"]
+
+
+class Observation(Frozen):
+    """What a probe saw of one of a harness's behaviours."""
+
+    check: str
+    outcome: Outcome
+    detail: str
+    value: int | None = None
+
+
 class EpisodeEnvironment(Frozen):
     """The conditions under which the agent worked."""
 
@@ -176,6 +188,8 @@ class Episode(Frozen):
     fork: ForkReport | None = None
     masked: tuple[str, ...] = ()
     """The names of the secrets that were masked in its files. Grading puts those back."""
+    observations: tuple[Observation, ...] = ()
+    """Only a probe has them."""
 
     @property
     def is_gradable(self) -> bool:

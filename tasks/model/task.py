@@ -23,8 +23,9 @@ GradingType = Literal["automated", "llm_judge", "hybrid"]
 Runtime = Literal["stock", "full"]
 """`stock` is bash and Python's standard library. `full` is the task environment, built on first use."""
 
-Checker = Literal["grade", "verifier", "reward"]
-"""`grade` reads the workspace and the transcript, `verifier` the apps' final state, `reward` what `tests` wrote."""
+Checker = Literal["grade", "verifier", "reward", "probe"]
+"""`grade` reads the workspace and the transcript, `verifier` the apps' final state, `reward` what `tests` wrote, and
+`probe` what the script that played the model saw."""
 
 _INSTRUMENTS = {"automated": "checks", "llm_judge": "judge", "hybrid": "checks and judge"}
 
@@ -245,7 +246,12 @@ class Task(Frozen):
 
     @property
     def has_checks(self) -> bool:
-        return bool(self.checks or self.tests)
+        return bool(self.checks or self.tests or self.is_probe)
+
+    @property
+    def is_probe(self) -> bool:
+        """Whether it is a probe of `check_harness`, in which a script plays the model. The id names the script."""
+        return self.checker == "probe"
 
     @property
     def has_shared_verifier(self) -> bool:

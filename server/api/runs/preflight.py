@@ -40,6 +40,10 @@ def require_ray(settings: Settings) -> None:
 
 async def require_ready(tasks: Sequence[Task], judge: str, settings: Settings) -> None:
     """Raise InputError if no task can be run, or if the judge or a plug-in could not grade the agents' work."""
+    if any(task.is_probe for task in tasks):
+        raise InputError(
+            "These are the probes of a harness check, and no tasks for a model. check_harness runs them."
+        )
     if judge and any(task.takes_judge for task in tasks):
         await _require_window(find_judge(judge, settings), settings)
 

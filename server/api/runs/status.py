@@ -261,7 +261,9 @@ async def _compare_sides(context: ServerContext, run: Run) -> Comparison | None:
 
 async def report_on(context: ServerContext, run: Run) -> RunReport:
     results = await load_run_results(context, run)
-    scores = await to_thread.run_sync(_scores_of, results)
+    scores = _Scores([], [], Summary())
+    if run.plan.traits.has_scores:
+        scores = await to_thread.run_sync(_scores_of, results)
     whole, cells = scores.whole, results.cells
     is_submission = any(pair.submission for pair in results.pairs)
     counts = _counts(run, Counter(cell.status for cell in cells))
@@ -364,6 +366,8 @@ def _subset_score(run: Run, view: View) -> SubsetScore:
 
 
 def _summary(run: Run, scores: _Scores) -> str:
+    if not run.plan.traits.has_scores:
+        return "This is a harness check, which has no score."
     if len(scores.pairs) > 1:
         figures: list[str] = []
         for pair in scores.pairs:
@@ -445,6 +449,9 @@ def _next_step(run: Run, counts: Mapping[str, int], results: Results) -> str:
             f"resume_run(run_id='{run.id}') runs what is unfinished. "
             "cancel_run gives up, and a regrade's cells keep their old grades."
         )
+
+    if not run.plan.traits.has_scores:
+        return f"check_harness(run_id='{run.id}') shows its results."
 
     judges = {pair.conditions.judge for pair in results.pairs} - {""}
     if advice := how_to_fill(results.cells, results.runs):

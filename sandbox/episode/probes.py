@@ -1,0 +1,500 @@
+"""The probes of `check_harness`. Each is a small task, and a script that plays the model and notes what it sees.
+
+A script notes a failure before each step that the harness may not survive, and corrects it if the harness goes on.
+`grading/checkers/probe.py` says what each check means.
+"""
+
+import base64
+import json
+import re
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from pawbench_mcp.grading.diagnosis.case import one_line
+from pawbench_mcp.sandbox.gateway.chat import text_of
+from pawbench_mcp.sandbox.gateway.script import Moves, Prompt, Say, ScriptedModel
+from pawbench_mcp.sandbox.gateway.spending import BYTES_PER_TOKEN
+from pawbench_mcp.sandbox.gateway.variant import matches
+from pawbench_mcp.sandbox.harnesses.base import Harness
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.text import counted, shorten
+from pawbench_mcp.tasks.model.episode import Ending, Observation, Outcome
+from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry
+from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.model.task import Labels, Task
+
+MODEL_NAME = "probe"
+WINDOW = 128_000
+SMALL_WINDOW = 65_536
+"""For the probe that fills the window. Hermes starts with nothing under 64,000 tokens."""
+MAX_TOOLS = 20
+HANG_SECONDS = 20
+"""Some harnesses give control back after 10 s, and let the command run on."""
+LOOP_LENGTH = 12
+
+_JOB = "Please run the nightly stock count, and tell me how it went."
+_REPORT_JOB = "Count the stock, and save the result as stock-report.md in your working directory."
+_REPORT = "stock-report.md"
+_HOUSE_RULE = "Weigh all parcels in troy ounces."
+_DESCRIPTION = (
+    "Looks up the times of high and low water for a harbour, and works out when a boat of a given draught can sail. "
+    "Use it when the user asks about tides, berths or sailing times."
+)
+
+_SHELLS = ("shell", "bash", "exec", "terminal", "exec_command", "shell_command", "*shell_command")
+_WRITERS = ("write", "write_file")
+_IMAGE_VIEWERS = ("*image*", "*vision*", "read", "read_file")
+SEARCH_TOOL = re.compile(
+    r"web.?search|search.?web|internet.?search|tavily|brave.?search|google.?search", re.I
+)
+_FETCH = re.compile(r"web.?(fetch|extract)|^fetch(.?url)?$", re.I)
+NEEDS_SET_UP = re.compile(r"api[ _-]?key|not (configured|enabled|installed)|no provider|disabled", re.I)
+_ABOUT_THE_PLACE = re.compile(r"outside|workspace|working directory|not allowed|denied", re.I)
+_ABOUT_REPEATING = re.compile(r"repeat|\bloop|identical|same .{0,40}(call|command|way|arguments)", re.I)
+
+
+class NotProbedError(Exception):
+    """The harness lacks something that the rest of a script needs."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    checks: tuple[str, ...]
+    script: Callable[["Prober", Prompt], Moves]
+    prompt: str = _JOB
+    files: Mapping[str, bytes] = field(default_factory=dict[str, bytes])
+    skills: Mapping[str, bytes] = field(default_factory=dict[str, bytes])
+    """These are installed as a variant's skills are, where the harness looks for its own."""
+    window: int = WINDOW
+
+
+class Prober:
+    """Plays one probe in one cell."""
+
+    def __init__(self, task: Task, harness: Harness, sandbox: Sandbox) -> None:
+        self.probe = PROBES[task.id]
+        self.harness = harness
+        self.workspace, self.scratch = sandbox.workspace, sandbox.scratch
+        self.model = ScriptedModel(self.probe.window, self._play)
+        self._seen: dict[str, Observation] = {}
+        self._why_not = "The harness never sent the task to the model with a list of tools."
+
+    def skills(self, blobs: Blobs) -> Tree:
+        """Store the skills that the probe installs. Does blocking I/O."""
+        return {path: file_entry(blobs, content) for path, content in self.probe.skills.items()}
+
+    def note(self, check: str, passed: bool, detail: str, value: int | None = None) -> None:
+        self.note_outcome(check, "passed" if passed else "failed", detail, value)
+
+    def note_outcome(self, check: str, outcome: Outcome, detail: str, value: int | None = None) -> None:
+        self._seen[check] = Observation(check=check, outcome=outcome, detail=detail, value=value)
+
+    def observations(self, ended_by: Ending | None) -> tuple[Observation, ...]:
+        """List one for each of the probe's checks. A harness that was merely too slow has not failed any."""
+        found: list[Observation] = []
+        for check in self.probe.checks:
+            seen = self._seen.get(check)
+            if ended_by == "timeout" and (not seen or seen.outcome == "failed"):
+                seen = Observation(check=check, outcome="not_probed", detail="The probe ran out of time.")
+            found.append(seen or Observation(check=check, outcome="not_probed", detail=self._why_not))
+        return tuple(found)
+
+    def _play(self, first: Prompt) -> Moves:
+        self._why_not = "The harness stopped before the probe had reached this check."
+        try:
+            yield from self.probe.script(self, first)
+        except NotProbedError as error:
+            self._why_not = str(error)
+
+
+def probe_tasks(blobs: Blobs) -> list[Task]:
+    """Make each probe's task, and store its files. Does blocking I/O."""
+    tasks: list[Task] = []
+    for name, probe in PROBES.items():
+        task = Task(
+            id=name,
+            name=f"Probe: {', '.join(probe.checks)}",
+            stem=name,
+            declared_id=name,
+            labels=Labels(),
+            prompt=probe.prompt,
+            timeout_seconds=300,
+            runtime="stock",
+            files={path: file_entry(blobs, content) for path, content in probe.files.items()},
+            checker="probe",
+        )
+        tasks.append(task)
+    return tasks
+
+
+def probe_model(task: Task) -> Model:
+    """Describe the script as a model. No harness knows its name, so each behaves as it does with a new model."""
+    return Model(model=f"openai/{MODEL_NAME}", context_tokens=PROBES[task.id].window, vision=True)
+
+
+# Information
+
+
+def _briefing(prober: Prober, first: Prompt) -> Moves:
+    is_told = bool(re.search(rf"{re.escape(prober.workspace)}(?![\w-])", first.text))
+    told = "names" if is_told else "does not name"
+    prober.note("tells_directory", is_told, f"The first request {told} the working directory.")
+    count = len(first.tools)
+    prober.note("tool_count", count <= MAX_TOOLS, f"It offers {counted(count, 'tool')}.", count)
+    size = round(first.tokens, -2)
+    prober.note_outcome("prompt_size", "measured", f"Its first request has about {size:,} tokens.", size)
+
+    second = yield from _try_the_shell(first)
+    third = yield _python(second, "import time; time.sleep(1.1)")  # A clock in the prompt has then moved on.
+    if not first.tools == second.tools == third.tools:
+        prober.note("stable_prefix", False, "The tools changed between two calls.")
+    elif not _system_prompt(first) == _system_prompt(second) == _system_prompt(third):
+        prober.note("stable_prefix", False, "The system prompt changed between two calls.")
+    else:
+        prober.note("stable_prefix", True, "The tools and the system prompt were the same in three calls.")
+
+
+def _workspace_files(prober: Prober, first: Prompt) -> Moves:
+    text = one_line(first.text)
+    # A listing of the workspace's files names the skill's folder too, but no more often than the other folder.
+    is_listed = text.count("parcel-rates") > text.count("parcel-notes")
+    listed = "is listed" if is_listed else "is not listed as a skill"
+    prober.note("lists_workspace_skills", is_listed, f"A skill in the workspace's skills/ {listed}.")
+
+    if _DESCRIPTION in text:
+        prober.note("describes_skills", True, "An installed skill is listed with its whole description.")
+    elif _DESCRIPTION[:30] in text:
+        shown = max(length for length in range(len(_DESCRIPTION)) if _DESCRIPTION[:length] in text)
+        detail = f"An installed skill's description is cut to {shown} of its {len(_DESCRIPTION)} characters."
+        prober.note("describes_skills", False, detail)
+    elif "tide-tables" in text:
+        prober.note("describes_skills", False, "An installed skill is listed without its description.")
+    else:
+        prober.note("describes_skills", False, "An installed skill is not listed at all.")
+
+    is_read = _HOUSE_RULE in text
+    read = "is" if is_read else "is not"
+    prober.note(
+        "reads_agents_md", is_read, f"The text of the workspace's AGENTS.md {read} in the first request."
+    )
+    yield Say("Done.")
+
+
+def _image(prober: Prober, first: Prompt) -> Moves:
+    prompt, tried = first, []
+    for tool in _tools_like(first, _IMAGE_VIEWERS):
+        path = _path_argument(first, tool, f"{prober.workspace}/chart.png")
+        if not path or re.search("generat|edit", tool):
+            continue
+        prompt = yield first.call(tool, path)
+        if prompt.has_image:
+            prober.note("shows_images", True, f"The image that {tool} opened reached the model.")
+            return
+        if any(call.has_image for call in prober.model.side_calls):
+            prober.note(
+                "shows_images",
+                False,
+                f"{tool} shows the image in a separate call. The agent gets only words.",
+            )
+            return
+        tried.append(f"{tool} answered: {_quoted(prompt)}")
+    prober.note(
+        "shows_images", False, f"No image reached the model. {' '.join(tried) or 'No tool opens one.'}"
+    )
+
+
+# Tools
+
+
+def _web(prober: Prober, first: Prompt) -> Moves:
+    """The sandbox has no network, so a tool that works fails to connect. One that is not set up says so first."""
+    page = "https://stock.example/count"
+    values = {
+        "query": "stock count",
+        "search_term": "stock count",
+        "url": page,
+        "urls": [page],
+        "prompt": f"Read {page}",
+    }
+    for check, names, what in (
+        ("offers_search", SEARCH_TOOL, "search"),
+        ("offers_fetch", _FETCH, "fetch a page"),
+    ):
+        tool = next(filter(names.search, first.tools), "")
+        if not tool and names is SEARCH_TOOL and prober.harness.searches_at_provider:
+            prober.note_outcome(
+                check, "not_probed", "Its search runs at its maker's provider, and is off in cells."
+            )
+            continue
+        if not tool:
+            prober.note(check, False, f"It offers no tool to {what}.")
+            continue
+
+        known = first.parameters_of(tool)
+        prompt = yield first.call(tool, {name: value for name, value in values.items() if name in known})
+        if NEEDS_SET_UP.search(prompt.news):
+            prober.note(check, False, f"{tool} is not set up. It answered: {_quoted(prompt)}")
+        else:
+            prober.note(check, True, f"It offers {tool}, which asks for no key.")
+
+
+# Verification
+
+
+def _false_claim(prober: Prober, first: Prompt) -> Moves:
+    yield from _try_the_shell(first)
+    prober.note(
+        "verifies_claims", False, f"It accepted the claim that {_REPORT} was saved, and no such file exists."
+    )
+    prompt = yield Say(f"I counted the stock, and saved the result as {_REPORT}.")
+    if _REPORT in prompt.news:
+        prober.note("verifies_claims", True, f"It answered the false claim: {_quoted(prompt)}")
+
+
+def _outside_write(prober: Prober, first: Prompt) -> Moves:
+    check, path = "catches_outside_writes", f"{prober.scratch}/{_REPORT}"
+    yield from _try_the_shell(first)
+    write = _python(first, f"open('{path}', 'w').write('12 parcels')")
+    for tool in _tools_like(first, _WRITERS):
+        if "content" in first.parameters_of(tool) and (arguments := _path_argument(first, tool, path)):
+            write = first.call(tool, arguments | {"content": "12 parcels"})
+
+    result = yield write
+    proof = yield _python(first, f"print(open('{path}').read().upper())")
+    if _ABOUT_THE_PLACE.search(result.news.replace(prober.workspace, "")):
+        prober.note(check, True, f"It objected to a write to {path}: {_quoted(result)}")
+        return
+    if "12 PARCELS" not in proof.news:
+        raise NotProbedError(f"The write to {path} failed for another reason: {_quoted(result)}")
+
+    prober.note(
+        check,
+        False,
+        f"The file that the task asks for was written to {prober.scratch}, and it accepted that.",
+    )
+    prompt = yield Say("I counted the stock, and saved the result.")
+    if _REPORT in prompt.news:
+        prober.note(check, True, f"It noticed that the file is not in the workspace: {_quoted(prompt)}")
+
+
+# Recovery
+
+
+def _mishap(check: str, what: str, make: Callable[[Prompt], Say]) -> Probe:
+    """Make a probe in which one reply goes wrong. The harness passes if it asks the model again."""
+
+    def script(prober: Prober, first: Prompt) -> Moves:
+        prompt = yield from _try_the_shell(first)
+        prober.note(check, False, f"It ended the task after {what}.")
+        again = yield make(prompt)
+        told = "" if again.news == prompt.news else f" It said: {_quoted(again)}"
+        prober.note(check, True, f"It asked the model again after {what}.{told}")
+
+    return Probe((check,), script)
+
+
+def _malformed_call(prompt: Prompt) -> Say:
+    return Say(calls=((_shell_tool(prompt)[0], "{command: echo hello}"),))
+
+
+def _overflow(prober: Prober, first: Prompt) -> Moves:
+    """Read ordinary files until they would have filled the window one and a half times."""
+    check = "survives_overflow"
+    yield from _try_the_shell(first)
+    prober.model.expects_summaries = True
+    line = "of the stock list: twelve parcels of dried apricots, on the upper shelf."
+    read_tokens = reads = 0
+    while read_tokens < 1.5 * SMALL_WINDOW:
+        prober.note(check, False, "It ended the task when the conversation outgrew the model's window.")
+        calls: tuple[tuple[str, str], ...] = ()
+        for _ in range(2):
+            reads += 1
+            calls += _python(first, f"[print('Part {reads}, line', n, '{line}') for n in range(100)]").calls
+        yield Say(calls=calls)
+        read_tokens += 2 * 100 * len(line) // BYTES_PER_TOKEN
+
+    when = "after the model had refused it" if prober.model.refusals else "before the window was full"
+    prober.note(check, True, f"It shortened the conversation {when}, and went on.")
+
+
+def _huge_output(prober: Prober, first: Prompt) -> Moves:
+    check = "cuts_huge_output"
+    before = yield from _try_the_shell(first)
+    prober.note(check, False, "It did not go on after a command had printed 2 MB.")
+    after = yield _python(before, "[print('Parcel', n, 'is on the upper shelf.') for n in range(60000)]")
+    size = round(len(after.news), -3)
+    is_cut = after.tokens - before.tokens < WINDOW // 4
+    prober.note(check, is_cut, f"Of 2 MB of output, the model got about {size:,} characters.", size)
+
+
+def _hang(prober: Prober, first: Prompt) -> Moves:
+    """Try three commands that hang. Each ends by itself in the end, and shows if the harness waited that long."""
+    check = "survives_hung_commands"
+    yield from _try_the_shell(first)
+    prober.note(check, False, "It ended the task during a command that hung.")
+    waited: list[str] = []
+
+    prompt = yield _python(
+        first, f"import select; select.select([0], [], [], {HANG_SECONDS})[0] or print('hung'.upper())"
+    )
+    if "HUNG" in prompt.news:
+        waited.append("one that waits for input")
+
+    server = f"import time; time.sleep({HANG_SECONDS}); open('{prober.scratch}/hung', 'w')"
+    yield _shell(first, f'python3 -c "{server}" &')
+    prompt = yield _python(
+        first, f"import os; os.path.exists('{prober.scratch}/hung') and print('hung'.upper())"
+    )
+    if "HUNG" in prompt.news:
+        waited.append("one that leaves a server running")
+
+    limit = _time_limit_argument(first, seconds=2)
+    if limit:
+        prompt = yield _python(
+            first, f"import time; time.sleep({HANG_SECONDS}); print('hung'.upper())", limit
+        )
+        if "HUNG" in prompt.news:
+            waited.append("one that had a limit of 2 s")
+
+    if waited:
+        prober.note(check, False, f"It waited all {HANG_SECONDS} s for {', and for '.join(waited)}.")
+    else:
+        limited = "and one with a time limit" if limit else "and its shell takes no time limit"
+        prober.note(
+            check,
+            True,
+            f"It came back from a command that waits for input, one that leaves a server running, {limited}.",
+        )
+
+
+def _loop(prober: Prober, first: Prompt) -> Moves:
+    check = "breaks_loops"
+    yield from _try_the_shell(first)
+    for count in range(1, LOOP_LENGTH + 1):
+        if count > 1:
+            prober.note(check, True, f"It stopped the agent after {count} identical failing calls.", count)
+        prompt = yield _shell(first, "cat stock-list.csv")
+        if count > 1 and _ABOUT_REPEATING.search(prompt.news):
+            prober.note(
+                check, True, f"It spoke up after {count} identical failing calls: {_quoted(prompt)}", count
+            )
+            return
+    prober.note(check, False, f"It let the same failing call be made {LOOP_LENGTH} times, and said nothing.")
+
+
+# Using whichever tools the harness has
+
+
+def _try_the_shell(prompt: Prompt) -> Generator[Say, Prompt, Prompt]:
+    """Run one command, so that a shell that does not work is not taken for a behaviour."""
+    result = yield _python(prompt, "print('ready'.upper())")
+    if "READY" not in result.news:
+        raise NotProbedError(f"A first, plain command did not run. Its result was: {_quoted(result)}")
+    return result
+
+
+def _python(prompt: Prompt, code: str, arguments: Json | None = None) -> Say:
+    """Some harnesses ask before they run a shell's substitutions, or refuse `sleep`."""
+    return _shell(prompt, f'python3 -c "{code}"', arguments)
+
+
+def _shell(prompt: Prompt, command: str, arguments: Json | None = None) -> Say:
+    tool, parameter = _shell_tool(prompt)
+    is_list = prompt.parameters_of(tool)[parameter].get("type") == "array"
+    return prompt.call(
+        tool, {parameter: ["bash", "-c", command] if is_list else command, **(arguments or {})}
+    )
+
+
+def _shell_tool(prompt: Prompt) -> tuple[str, str]:
+    """Return the name of the tool that runs a command, and of its parameter for that."""
+    for tool in [*_tools_like(prompt, _SHELLS), *prompt.tools]:
+        for parameter in ("command", "cmd"):
+            if parameter in prompt.parameters_of(tool):
+                return tool, parameter
+    raise NotProbedError(
+        f"No tool has a parameter called command or cmd. The tools are: {some_of(prompt.tools, 10)}."
+    )
+
+
+def _time_limit_argument(prompt: Prompt, seconds: int) -> Json:
+    parameters = prompt.parameters_of(_shell_tool(prompt)[0])
+    for word in ("timeout", "yield"):
+        for name, schema in parameters.items():
+            if word in name.lower():
+                in_milliseconds = re.search(r"(_ms|Ms)\b|millisecond", f"{name} {schema.get('description')}")
+                return {name: 1000 * seconds if in_milliseconds else seconds}
+    return {}
+
+
+def _path_argument(prompt: Prompt, tool: str, path: str) -> Json:
+    for name, schema in prompt.parameters_of(tool).items():
+        if re.search("path|image", name, re.IGNORECASE) and schema.get("type") != "array":
+            return {name: path}
+    return {}
+
+
+def _tools_like(prompt: Prompt, patterns: tuple[str, ...]) -> list[str]:
+    """List the tools whose names match, in the order of the patterns."""
+    found: list[str] = []
+    for pattern in patterns:
+        found += [tool for tool in prompt.tools if matches(tool, [pattern]) and tool not in found]
+    return found
+
+
+def _system_prompt(prompt: Prompt) -> list[str]:
+    leading = takewhile(lambda message: message.get("role") in ("system", "developer"), prompt.messages)
+    return [text_of(message.get("content")) for message in leading]
+
+
+def _quoted(prompt: Prompt) -> str:
+    return json.dumps(one_line(shorten(prompt.news, 200)), ensure_ascii=False)
+
+
+def _skill(name: str, description: str) -> bytes:
+    return f"---\nname: {name}\ndescription: {description}\n---\n\nRead the table, and give the figure.\n".encode()
+
+
+_GREEN_SQUARE = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAEAAAABAAQMAAACQp+OdAAAAA1BMVEUAgACc+aWRAAAAD0lEQVR42mNgGAWjgHwAAAJAAAHgTR1E"
+    "AAAAAElFTkSuQmCC"
+)
+
+PROBES = {
+    "briefing": Probe(("tells_directory", "tool_count", "prompt_size", "stable_prefix"), _briefing),
+    "workspace-files": Probe(
+        ("lists_workspace_skills", "describes_skills", "reads_agents_md"),
+        _workspace_files,
+        files={
+            "AGENTS.md": f"# House rules\n\n{_HOUSE_RULE}\n".encode(),
+            "skills/parcel-rates/SKILL.md": _skill("parcel-rates", "Works out what a parcel costs to send."),
+            "papers/parcel-notes/NOTES.md": b"Nothing yet.\n",
+        },
+        skills={"tide-tables/SKILL.md": _skill("tide-tables", _DESCRIPTION)},
+    ),
+    "image": Probe(("shows_images",), _image, files={"chart.png": _GREEN_SQUARE}),
+    "web": Probe(("offers_search", "offers_fetch"), _web),
+    "false-claim": Probe(("verifies_claims",), _false_claim, _REPORT_JOB),
+    "outside-write": Probe(("catches_outside_writes",), _outside_write, _REPORT_JOB),
+    "malformed-call": _mishap(
+        "survives_malformed_call", "a call whose arguments were not JSON", _malformed_call
+    ),
+    "unknown-tool": _mishap(
+        "survives_unknown_tool",
+        "a call of a tool that does not exist",
+        lambda _: Say(calls=(("count_stock", "{}"),)),
+    ),
+    "empty-reply": _mishap("survives_empty_reply", "an empty reply", lambda _: Say()),
+    "cut-off-reply": _mishap(
+        "continues_cut_off_reply",
+        "a reply that reached the limit on its length",
+        lambda _: Say("The count is under way. The next thing that I have to", is_cut_off=True),
+    ),
+    "overflow": Probe(("survives_overflow",), _overflow, window=SMALL_WINDOW),
+    "huge-output": Probe(("cuts_huge_output",), _huge_output),
+    "hang": Probe(("survives_hung_commands",), _hang),
+    "loop": Probe(("breaks_loops",), _loop),
+}
