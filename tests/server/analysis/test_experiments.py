@@ -1,5 +1,6 @@
 """From a finding, through its experiment, to a verdict."""
 
+import re
 import shlex
 
 import pytest
@@ -142,6 +143,7 @@ async def test_a_finding_that_no_stock_variant_tests_says_what_to_call(mcp, home
 
 
 def test_every_rule_is_in_the_manual(request):
-    page = (request.config.rootpath / "docs" / "diagnosis.md").read_text()
+    page = (request.config.rootpath / "docs" / "experiments.md").read_text()
 
-    assert [kind for kind, rule in RULES.items() if f"| `{kind}` | {rule.owner} |" not in page] == []
+    for kind, rule in RULES.items():
+        assert re.search(rf"^\| `{rule.owner}` \|.*`{kind}`", page, re.MULTILINE), kind
