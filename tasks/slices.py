@@ -96,10 +96,11 @@ def count_slices(labelled: Iterable[Labels]) -> dict[str, Counter[str]]:
     spellings: dict[tuple[str, str], str] = {}
     for labels in labelled:
         for dimension, count in counts.items():
-            values: set[str] = set()
+            values: list[str] = []
             for value in values_of(labels, dimension):
                 first_spelling = spellings.setdefault((dimension, fold(value)), value)
-                values.add(first_spelling)
+                if first_spelling not in values:
+                    values.append(first_spelling)
             count.update(values)
     return counts
 

@@ -61,7 +61,7 @@ def checking_limits() -> Generator[None]:
     try:
         yield
     except ValidationError as error:
-        raise InputError(f"A value is not allowed. {describe_invalid(error)}. Nothing was started.") from None
+        raise InputError(f"A value is not allowed. {describe_invalid(error)}. Nothing was done.") from None
 
 
 def with_context(work: Callable[[ServerContext], Awaitable[T]]) -> T:

@@ -85,11 +85,11 @@ class Jobs:
         job: Job[T] = self._jobs[key]
 
         async for _ in poller:
+            await poller.report(job.progress)
             if job.is_over:
                 if job.error or not keep:
                     self._forget(key, job)
                 break
-            await poller.report(job.progress)
         if job.error:
             raise InputError(job.error)
         return job
