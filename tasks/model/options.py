@@ -31,8 +31,8 @@ StepLimit = Annotated[Count | Unset, Field(description="Tool calls for each cell
 class CellOptions(Frozen):
     """A field here is an argument of `start_run`, a flag of `run`, and a field of each cell's `CellSpec`.
 
-    It is also stored in the run's plan, copied by `like`, and part of the configuration that keeps results apart.
-    Its default is None, which means that it was not given.
+    It is also stored in the run's plan, and copied by `like`. For cells that call a model, it is part of the
+    configuration that keeps results apart. Its default is None, which means that it was not given.
     """
 
     max_steps: StepLimit = None
