@@ -76,7 +76,7 @@ class Prober:
 
     def __init__(self, task: Task, harness: Harness, sandbox: Sandbox) -> None:
         self.probe = PROBES[task.id]
-        self.harness = harness
+        self._switched_off = harness.switched_off
         self.workspace, self.scratch = sandbox.workspace, sandbox.scratch
         self.model = ScriptedModel(self.probe.window, self._play)
         self._seen: dict[str, Observation] = {}
@@ -87,7 +87,10 @@ class Prober:
         return {path: file_entry(blobs, content) for path, content in self.probe.skills.items()}
 
     def note(self, check: str, passed: bool, detail: str, value: int | None = None) -> None:
-        self.note_outcome(check, "passed" if passed else "failed", detail, value)
+        if not passed and check in self._switched_off:
+            self.note_outcome(check, "not_probed", self._switched_off[check], value)
+        else:
+            self.note_outcome(check, "passed" if passed else "failed", detail, value)
 
     def note_outcome(self, check: str, outcome: Outcome, detail: str, value: int | None = None) -> None:
         self._seen[check] = Observation(check=check, outcome=outcome, detail=detail, value=value)
@@ -224,11 +227,6 @@ def _web(prober: Prober, first: Prompt) -> Moves:
         ("offers_fetch", _FETCH, "fetch a page"),
     ):
         tool = next(filter(names.search, first.tools), "")
-        if not tool and names is SEARCH_TOOL and prober.harness.searches_at_provider:
-            prober.note_outcome(
-                check, "not_probed", "Its search runs at its maker's provider, and is off in cells."
-            )
-            continue
         if not tool:
             prober.note(check, False, f"It offers no tool to {what}.")
             continue

@@ -12,6 +12,7 @@ from itertools import takewhile
 
 from pawbench_mcp.sandbox.gateway.chat import Reply, attachments_of, text_of, tool_call, tool_name
 from pawbench_mcp.sandbox.gateway.failures import CallError
+from pawbench_mcp.sandbox.gateway.fitting import without_native_forms
 from pawbench_mcp.sandbox.gateway.replay import free_reply
 from pawbench_mcp.sandbox.gateway.spending import estimate_tokens
 from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation
@@ -112,7 +113,7 @@ class ScriptedModel:
         self._call_count = 0
 
     async def reply_to(self, conversation: Conversation, request: Json) -> Reply:
-        prompt = Prompt(request)
+        prompt = Prompt(without_native_forms(request))
         self._require_room(prompt)
         if not self._is_agents(conversation, prompt):
             self.side_calls.append(prompt)

@@ -29,6 +29,9 @@ from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Screen
 
 STOP_SECONDS = 30
+
+RUNS_AT_PROVIDER = "Its tool for this runs on its maker's servers, which the gateway does not allow."
+ASKS_THE_USER = "It would ask its user for approval, and in a cell everything is approved."
 REQUEST_TIMEOUT_SECONDS = 24 * 60 * 60
 """The value for a harness's timers on a model call. The gateway decides when a provider has been silent too long."""
 REQUEST_TIMEOUT_MS = REQUEST_TIMEOUT_SECONDS * 1000
@@ -310,8 +313,8 @@ class Harness:
     """Whether `run_turn` continues the latest conversation when `context.is_continuing` is set."""
     reports_mcp_failures: bool = False
     """Whether it calls `context.warn` about an MCP server that fails. If not, each is tried before it starts."""
-    searches_at_provider: bool = False
-    """Its web search runs at the model's provider. The gateway does not allow that, so the adapter turns it off."""
+    switched_off: Mapping[str, str] = field(default_factory=dict[str, str])
+    """What the adapter turns off, by the check of `check_harness` that would see it. That check then cannot fail."""
 
     @property
     def mcp_transports(self) -> tuple[str, ...]:

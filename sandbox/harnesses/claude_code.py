@@ -1,6 +1,13 @@
 """Claude Code, by Anthropic."""
 
-from pawbench_mcp.sandbox.harnesses.base import REQUEST_TIMEOUT_MS, SKILLS_VARIANT, Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.base import (
+    ASKS_THE_USER,
+    REQUEST_TIMEOUT_MS,
+    RUNS_AT_PROVIDER,
+    SKILLS_VARIANT,
+    Harness,
+    HarnessContext,
+)
 from pawbench_mcp.sandbox.harnesses.mcp_servers import mcp_servers_json
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.model.episode import Ending
@@ -57,5 +64,5 @@ CLAUDE_CODE = Harness(
     logs=(".claude/projects",),
     memory_mb=400,
     resumes=True,
-    searches_at_provider=True,
+    switched_off={"offers_search": RUNS_AT_PROVIDER, "catches_outside_writes": ASKS_THE_USER},
 )

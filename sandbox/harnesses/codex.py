@@ -6,6 +6,7 @@ from typing import cast
 from pawbench_mcp.sandbox.harnesses.base import (
     MCP_START_SECONDS,
     REQUEST_TIMEOUT_MS,
+    RUNS_AT_PROVIDER,
     SKILLS_VARIANT,
     Harness,
     HarnessContext,
@@ -92,5 +93,9 @@ CODEX = Harness(
     logs=(".codex/sessions",),
     memory_mb=200,
     resumes=True,
-    searches_at_provider=True,
+    switched_off={
+        "offers_search": RUNS_AT_PROVIDER,
+        "offers_fetch": RUNS_AT_PROVIDER,
+        "catches_outside_writes": "It has a sandbox of its own for this, which is off inside ours.",
+    },
 )

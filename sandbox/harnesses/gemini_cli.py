@@ -5,6 +5,7 @@ import shlex
 
 from pawbench_mcp.sandbox.harnesses.base import (
     REQUEST_TIMEOUT_MS,
+    RUNS_AT_PROVIDER,
     SKILLS_VARIANT,
     WORD_JOINER,
     Harness,
@@ -112,5 +113,5 @@ GEMINI_CLI = Harness(
     logs=(".gemini/tmp",),
     memory_mb=400,
     resumes=True,
-    searches_at_provider=True,
+    switched_off={"offers_search": RUNS_AT_PROVIDER},
 )

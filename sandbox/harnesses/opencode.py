@@ -1,6 +1,12 @@
 """OpenCode."""
 
-from pawbench_mcp.sandbox.harnesses.base import REQUEST_TIMEOUT_MS, SKILLS_VARIANT, Harness, HarnessContext
+from pawbench_mcp.sandbox.harnesses.base import (
+    ASKS_THE_USER,
+    REQUEST_TIMEOUT_MS,
+    SKILLS_VARIANT,
+    Harness,
+    HarnessContext,
+)
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.container import McpServer
@@ -76,4 +82,5 @@ OPENCODE = Harness(
     logs=(".local/share/opencode/log", ".local/state/opencode", ".config/opencode", ".cache/opencode"),
     memory_mb=600,
     resumes=True,
+    switched_off={"catches_outside_writes": ASKS_THE_USER, "breaks_loops": ASKS_THE_USER},
 )

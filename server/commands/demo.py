@@ -10,6 +10,7 @@ import typer
 
 from pawbench_mcp.server.api.exchange import export_results
 from pawbench_mcp.server.api.runs.status import RunReport
+from pawbench_mcp.server.commands.conclusions import show_checks
 from pawbench_mcp.server.commands.terminal import progress_line, say, show_table
 from pawbench_mcp.server.core.context import open_context
 from pawbench_mcp.store.records import UNDER_WAY
@@ -21,12 +22,14 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+_CHECKED = ["builtin", "builtin+no-recovery"]
+
 
 @commands.command()
 def demo(
     output: Annotated[str, typer.Option("--output", "-o", help="The report's file.")] = "demo-report.html",
 ) -> None:
-    """Run the starter suite with its reference solutions and with an idle agent, and write the report."""
+    """Run the starter suite with its solutions and with an idle agent, check a harness, and write the report."""
     with tempfile.TemporaryDirectory(prefix="pawbench-demo-") as home:
         anyio.run(_run_demo, home, output)
 
@@ -40,10 +43,12 @@ async def _run_demo(home: str, output: str) -> None:
         async with connect(environment=environment | {"PAWBENCH_HOME": home}) as client:
             run = await _run_starter_suite(client)
             await _show_leaderboards(client)
+            say(f"{run.counts['needs_judge']} cells need an LLM judge, so there is no score over all tasks.")
+            await _check_builtin(client)
     except RefusedError as error:
         raise InputError(str(error)) from None
 
-    say(f"{run.counts['needs_judge']} cells need an LLM judge, so there is no score over all tasks.")
+    say("To check a real harness: pawbench-mcp harness check pi")
     say("To run a real model: pawbench-mcp run --model dashscope/qwen3.7-plus --judge dashscope/qwen3.7-plus")
 
     async with open_context(environment | {"PAWBENCH_HOME": home}) as context:
@@ -81,3 +86,13 @@ async def _show_leaderboards(client: "Client") -> None:
     show_table(
         ["Slice", "Harness", "Score", "Automated part"], lines, title="get_leaderboard, in points out of 100"
     )
+
+
+async def _check_builtin(client: "Client") -> None:
+    say("\ncheck_harness: builtin, and builtin with its recovery switched off. A script plays the model.")
+    with progress_line() as report:
+        while (found := await client.check_harness(_CHECKED, wait_seconds=2)).status in UNDER_WAY:
+            report(f"check_harness: {found.summary}")
+    if found.status != "finished":
+        raise InputError(found.next)
+    show_checks(found, with_details=False)

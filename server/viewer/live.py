@@ -19,6 +19,7 @@ from starlette.routing import Route
 from pawbench_mcp.server.analysis.compare import compare
 from pawbench_mcp.server.analysis.pairs import name_of
 from pawbench_mcp.server.analysis.selection import Side, read_side, run_ids_in
+from pawbench_mcp.server.api.harness_checks import read_check
 from pawbench_mcp.server.api.operation import Label
 from pawbench_mcp.server.api.reviews import Note, Share, review_cell
 from pawbench_mcp.server.api.runs.status import report_on
@@ -194,6 +195,9 @@ async def _run_link(context: ServerContext, run_ids: tuple[str, ...], baseline: 
     if baseline:
         comparison = await compare(context, await read_side(context, baseline), Side(run_ids=run_ids))
         return Link(_route("compare", runs=named, baseline=baseline, candidate=named), comparison.summary)
+
+    if not runs[0].plan.traits.has_scores:
+        return Link(_route("checks", run=runs[0].id), (await read_check(context, runs[0].id)).summary)
 
     sentences: list[str] = []
     for run in runs[:5]:

@@ -19,6 +19,7 @@ from pawbench_mcp.server.analysis.results import View, load_results, whole_views
 from pawbench_mcp.server.analysis.selection import Selection, Side, read_side, run_ids_in
 from pawbench_mcp.server.api.artifacts import Artifacts, open_artifacts
 from pawbench_mcp.server.api.cells import report_on_cell
+from pawbench_mcp.server.api.harness_checks import read_check
 from pawbench_mcp.server.api.runs.status import find_runs, report_on
 from pawbench_mcp.server.api.traces import full_text, image_paths, open_trace
 from pawbench_mcp.server.core.context import ServerContext
@@ -88,7 +89,7 @@ class Queries:
         self._task_names: dict[str, str] = {}
         self._last_table: tuple[Scope, str, Json] | None = None
 
-        about_runs = [self.pulse, self.runs, self.reports, self.activity]
+        about_runs = [self.pulse, self.runs, self.reports, self.activity, self.checks]
         about_results = [self.scope, self.subsets, self.overview, self.compare, self.findings]
         about_cells = [self.cells, self.kinds, self.task_cells]
         about_a_cell = [self.cell, self.trace, self.tools, self.files, self.file]
@@ -140,6 +141,10 @@ class Queries:
             if is_shown and run.status in UNDER_WAY:
                 followed.append(run)
         return await self._report_on(followed[:MAX_RUNS_FOLLOWED])
+
+    async def checks(self, run_id: str) -> Json:
+        """Give what `check_harness` gives."""
+        return (await read_check(self.context, run_id)).model_dump(mode="json")
 
     # A set of results: some runs, or all the runs of a suite
 
@@ -216,7 +221,7 @@ class Queries:
         summary["cell"] = report.model_dump(mode="json", include=set(Cell.model_fields))
         if run.plan.fork and not summary.get("fork"):
             summary["fork"] = {"origin": run.plan.fork.cell_id, "step": run.plan.fork.step}
-        return summary | {"run_status": run.status}
+        return summary | {"run_status": run.status, "is_probe": record.task.is_probe}
 
     async def task_cells(self, suite: str, task: str) -> Json:
         """List a task's newest cells. One of them is on screen, and the page offers the others."""
@@ -309,6 +314,7 @@ def _run_line(run: Run, counts: dict[str, int]) -> Json:
         "label": run.label,
         "suite": run.suite,
         "kind": run.plan.kind,
+        "has_scores": run.plan.traits.has_scores,
         "models": list(run.plan.models),
         "harnesses": list(run.plan.harnesses),
         "created_at": run.created_at.isoformat(),

@@ -6,6 +6,7 @@ import { errorView, link } from "./common/widgets.js";
 import { Page } from "./page.js";
 import { cellScreen } from "./screens/cell.js";
 import { cellsScreen } from "./screens/cells.js";
+import { checksScreen } from "./screens/checks.js";
 import { compareScreen } from "./screens/compare.js";
 import { findingsScreen } from "./screens/findings.js";
 import { overviewScreen } from "./screens/overview.js";
@@ -19,6 +20,7 @@ const SCREENS = new Map([
   ["compare", compareScreen],
   ["findings", findingsScreen],
   ["cells", cellsScreen],
+  ["checks", checksScreen],
   ["cell", cellScreen],
   ["side-by-side", sideBySideScreen],
 ]);

@@ -48,7 +48,8 @@ export async function cellScreen(page) {
   ];
 }
 
-function crumbs(page, { cell, suite }) {
+function crumbs(page, { cell, suite, is_probe }) {
+  if (is_probe) return [link(href("runs"), "Runs"), link(href("checks", { run: cell.run_id }), cell.run_id)];
   const scope = page.isLive ? { runs: cell.run_id } : { suite };
   return [
     page.isLive && link(href("runs"), "Runs"),

@@ -50,7 +50,8 @@ function listView(page, listing, scores) {
 
 function nameOf(run) {
   const about = dotted(run.label, run.suite, run.kind !== "run" && run.kind);
-  return [link(href("results", { runs: run.run_id }), run.run_id, { className: "id" }), small(about)];
+  const target = run.has_scores ? href("results", { runs: run.run_id }) : href("checks", { run: run.run_id });
+  return [link(target, run.run_id, { className: "id" }), small(about)];
 }
 
 function modelsAndHarnesses(run) {

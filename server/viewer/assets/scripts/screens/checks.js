@@ -1,0 +1,66 @@
+// A harness check: a row for each check, and a column for each harness.
+
+import { isUnderWay } from "../common/counts.js";
+import { h } from "../common/dom.js";
+import { dotted, whole, words } from "../common/format.js";
+import { cellHref, href } from "../common/routes.js";
+import { badge, heading, hint, link, section, small, table, warnings } from "../common/widgets.js";
+
+export async function checksScreen(page) {
+  const runId = page.parameters.run;
+  if (!runId) throw new Error("This link names no check.");
+
+  const results = await page.region(
+    () => page.ask("checks", { run_id: runId }),
+    checksView,
+    (answer) => isUnderWay(answer.status),
+  );
+  const about = "A script played the model. These are behaviours of the harness, and not task results.";
+  return [
+    h("nav", { className: "crumbs", ariaLabel: "Trail" }, link(href("runs"), "Runs")),
+    h("div", { className: "title" }, h("div", {}, heading(runId), hint(about))),
+    results.element,
+  ];
+}
+
+function checksView({ status, versions, regressions, checks }) {
+  const names = Object.keys(versions);
+  const notes = regressions.map((lost) => `${lost} passes in ${names[0]}, and not here.`);
+  const principles = [...new Set(checks.map((result) => result.principle))];
+  return [
+    status !== "finished" && warnings([`This check is ${words(status).toLowerCase()}, so some results are missing.`]),
+    names.length === 2 && warnings(notes),
+    principles.map((principle) => {
+      const own = checks.filter((result) => result.principle === principle);
+      return section(principle, words(principle), principleTable(own, versions));
+    }),
+  ];
+}
+
+function principleTable(results, versions) {
+  const isRoomy = Object.keys(versions).length <= 3;
+  const rows = [...new Set(results.map((result) => result.check))].map((name) =>
+    results.filter((result) => result.check === name),
+  );
+  const harnesses = Object.entries(versions).map(([harness, version]) => ({
+    title: [harness, small(version)],
+    show: (row) =>
+      resultView(
+        row.find((result) => result.harness === harness),
+        isRoomy,
+      ),
+  }));
+  return h("div", { className: "checks" }, table([{ title: "Check", show: checkView }, ...harnesses], rows));
+}
+
+function checkView(row) {
+  const fix = row.find((result) => result.outcome === "failed")?.fix;
+  return [h("b", {}, words(row[0].check)), small(row[0].why), fix && small(`Try: ${fix}`)];
+}
+
+function resultView(result, isRoomy) {
+  if (!result) return "";
+  const { outcome, value, detail, cell_id } = result;
+  const text = dotted(outcome !== "measured" && words(outcome), value != null && whole(value));
+  return [link(cellHref(cell_id), badge(outcome, text), { title: detail }), isRoomy && small(detail)];
+}
