@@ -5,7 +5,6 @@ A script notes a failure before each step that the harness may not survive, and 
 """
 
 import base64
-import json
 import re
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ from pawbench_mcp.sandbox.harnesses.base import Harness
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.json_values import Json
-from pawbench_mcp.tasks.common.text import counted, shorten
+from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model.episode import Ending, Observation, Outcome
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry
 from pawbench_mcp.tasks.model.llm import Model
@@ -52,6 +51,8 @@ SEARCH_TOOL = re.compile(
 )
 _FETCH = re.compile(r"web.?(fetch|extract)|^fetch(.?url)?$", re.I)
 NEEDS_SET_UP = re.compile(r"api[ _-]?key|not (configured|enabled|installed)|no provider|disabled", re.I)
+_DEFERRED_TOOL = re.compile(r'^- "?(\w+)"?(?: \(\w+\))?:', re.MULTILINE)
+"""A line in a list of the tools that are loaded on demand."""
 _ABOUT_THE_PLACE = re.compile(r"outside|workspace|working directory|not allowed|denied", re.I)
 _ABOUT_REPEATING = re.compile(r"repeat|\bloop|identical|same .{0,40}(call|command|way|arguments)", re.I)
 
@@ -215,28 +216,47 @@ def _image(prober: Prober, first: Prompt) -> Moves:
 def _web(prober: Prober, first: Prompt) -> Moves:
     """The sandbox has no network, so a tool that works fails to connect. One that is not set up says so first."""
     page = "https://stock.example/count"
-    values = {
-        "query": "stock count",
-        "search_term": "stock count",
-        "url": page,
-        "urls": [page],
-        "prompt": f"Read {page}",
-    }
-    for check, names, what in (
-        ("offers_search", SEARCH_TOOL, "search"),
-        ("offers_fetch", _FETCH, "fetch a page"),
-    ):
-        tool = next(filter(names.search, first.tools), "")
+    search: Json = {"query": "stock count", "search_term": "stock count"}
+    fetch: Json = {"url": page, "urls": [page], "prompt": f"Read {page}"}
+    has_tool_search = "tool_search" in first.tools and len(first.parameters_of("tool_call")) > 1
+    deferred = _DEFERRED_TOOL.findall(first.text) if has_tool_search else []
+
+    for check, names, arguments in (("offers_search", SEARCH_TOOL, search), ("offers_fetch", _FETCH, fetch)):
+        tool = next(filter(names.search, [*first.tools, *deferred]), "")
         if not tool:
-            prober.note(check, False, f"It offers no tool to {what}.")
+            prober.note(
+                check, False, f"It offers no tool to {'search' if arguments is search else 'fetch a page'}."
+            )
             continue
 
-        known = first.parameters_of(tool)
-        prompt = yield first.call(tool, {name: value for name, value in values.items() if name in known})
-        if NEEDS_SET_UP.search(prompt.news):
-            prober.note(check, False, f"{tool} is not set up. It answered: {_quoted(prompt)}")
+        if tool in first.tools:
+            known = first.parameters_of(tool)
+            prompt = yield first.call(
+                tool, {name: value for name, value in arguments.items() if name in known}
+            )
+        else:
+            prompt = yield from _call_deferred(first, tool, arguments)
+        if found := NEEDS_SET_UP.search(prompt.news):
+            prober.note(check, False, f"{tool} is not set up. It answered: {_quoted(prompt, found.start())}")
         else:
             prober.note(check, True, f"It offers {tool}, which asks for no key.")
+
+
+def _call_deferred(first: Prompt, tool: str, arguments: Json) -> Generator[Say, Prompt, Prompt]:
+    """Look up a tool that the prompt only names, and call it through `tool_call`."""
+    if "tool_describe" in first.tools:
+        described = yield first.call(
+            "tool_describe", {next(iter(first.parameters_of("tool_describe"))): tool}
+        )
+    else:
+        described = yield first.call("tool_search", {"query": f"select:{tool}"})
+    known = {
+        name: value
+        for name, value in arguments.items()
+        if re.search(rf"\b{name}\W{{1,3}}[:{{]", described.news)
+    }
+    name_key, arguments_key, *_ = first.parameters_of("tool_call")
+    return (yield first.call("tool_call", {name_key: tool, arguments_key: known}))
 
 
 # Verification
@@ -289,6 +309,8 @@ def _mishap(check: str, what: str, make: Callable[[Prompt], Say]) -> Probe:
         prober.note(check, False, f"It ended the task after {what}.")
         again = yield make(prompt)
         told = "" if again.news == prompt.news else f" It said: {_quoted(again)}"
+        if not again.tools:
+            told = " It then offered no tools, so the agent could answer but not work on."
         prober.note(check, True, f"It asked the model again after {what}.{told}")
 
     return Probe((check,), script)
@@ -375,9 +397,12 @@ def _loop(prober: Prober, first: Prompt) -> Moves:
         if count > 1:
             prober.note(check, True, f"It stopped the agent after {count} identical failing calls.", count)
         prompt = yield _shell(first, "cat stock-list.csv")
-        if count > 1 and _ABOUT_REPEATING.search(prompt.news):
+        if count > 1 and (found := _ABOUT_REPEATING.search(prompt.news)):
             prober.note(
-                check, True, f"It spoke up after {count} identical failing calls: {_quoted(prompt)}", count
+                check,
+                True,
+                f"It spoke up after {count} identical failing calls: {_quoted(prompt, found.start())}",
+                count,
             )
             return
     prober.note(check, False, f"It let the same failing call be made {LOOP_LENGTH} times, and said nothing.")
@@ -448,8 +473,11 @@ def _system_prompt(prompt: Prompt) -> list[str]:
     return [text_of(message.get("content")) for message in leading]
 
 
-def _quoted(prompt: Prompt) -> str:
-    return json.dumps(one_line(shorten(prompt.news, 200)), ensure_ascii=False)
+def _quoted(prompt: Prompt, position: int = 0) -> str:
+    """Quote what the harness has just told the model, from the start of the line that holds a position."""
+    text = prompt.news
+    start = max(text.rfind("\n", 0, position) + 1, position - 60, 0)
+    return f'"{one_line(text[start : start + 200])}"'
 
 
 def _skill(name: str, description: str) -> bytes:

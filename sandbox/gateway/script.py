@@ -6,6 +6,7 @@ the conversation. If the harness never asks again, the script stays where it is.
 
 import json
 import re
+import uuid
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from itertools import takewhile
@@ -88,7 +89,7 @@ class Prompt:
         return Say(calls=((tool, json.dumps(filled)),))
 
     def parameters_of(self, tool: str) -> dict[str, Json]:
-        properties = mapping(mapping(self.tools[tool].get("parameters")).get("properties"))
+        properties = mapping(mapping(self.tools.get(tool, {}).get("parameters")).get("properties"))
         return {name: mapping(schema) for name, schema in properties.items()}
 
 
@@ -110,6 +111,7 @@ class ScriptedModel:
         self._agent: Conversation | None = None
         self._turn = 0
         self._refusals_in_a_row = 0
+        self._has_just_summarised = False
         self._call_count = 0
 
     async def reply_to(self, conversation: Conversation, request: Json) -> Reply:
@@ -117,10 +119,11 @@ class ScriptedModel:
         self._require_room(prompt)
         if not self._is_agents(conversation, prompt):
             self.side_calls.append(prompt)
+            self._has_just_summarised = True
             return self._reply(_side_reply(prompt), prompt)
 
         self._agent, self._turn = conversation, conversation.turn.number
-        self._refusals_in_a_row = 0
+        self._refusals_in_a_row, self._has_just_summarised = 0, False
         try:
             if self._moves:
                 return self._reply(self._moves.send(prompt), prompt)
@@ -147,16 +150,24 @@ class ScriptedModel:
         )
 
     def _is_agents(self, conversation: Conversation, prompt: Prompt) -> bool:
-        if not prompt.tools or _forced_tool(prompt):
+        if _forced_tool(prompt) or "response_format" in prompt.request:
             return False
         if self.expects_summaries:
-            last = prompt.messages[-1]
-            text = text_of(last.get("content"))
-            holds_our_summary = _SUMMARY in text
-            return last.get("role") != "user" or holds_our_summary or not _ASKS_FOR_SUMMARY.search(text)
+            return bool(prompt.tools) and not self._asks_for_summary(prompt)
+        if not prompt.tools:
+            # A harness may take the tools away, to get an answer from an agent that has given none.
+            has_history = any(message.get("role") == "tool" for message in prompt.messages)
+            return has_history and bool(self._agent and not self._agent.has_finished)
         if conversation.turn.number > self._turn:
             return conversation.is_at_users_message
         return conversation is self._agent
+
+    def _asks_for_summary(self, prompt: Prompt) -> bool:
+        """Tell a request for a summary from the agent's next one, which may speak of the summary that it holds."""
+        if self._has_just_summarised and _SUMMARY in prompt.text:
+            return False
+        last = prompt.messages[-1]
+        return last.get("role") == "user" and bool(_ASKS_FOR_SUMMARY.search(text_of(last.get("content"))))
 
     def _reply(self, said: Say, prompt: Prompt) -> Reply:
         calls: list[Json] = []
@@ -170,7 +181,9 @@ class ScriptedModel:
             output_tokens=output_tokens,
             is_cut_off=said.is_cut_off,
         )
-        return free_reply(step, said.text, calls)
+        reply = free_reply(step, said.text, calls)
+        reply.completion["id"] = f"probe-{uuid.uuid4().hex}"  # A harness may tell replies apart by it.
+        return reply
 
 
 def _side_reply(prompt: Prompt) -> Say:

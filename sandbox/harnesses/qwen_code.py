@@ -1,6 +1,7 @@
 """Qwen Code, by Alibaba."""
 
 from pawbench_mcp.sandbox.harnesses.base import (
+    ASKS_THE_USER,
     MCP_START_SECONDS,
     REQUEST_TIMEOUT_MS,
     SKILLS_VARIANT,
@@ -73,4 +74,8 @@ QWEN_CODE = Harness(
     logs=(".qwen/projects",),
     memory_mb=500,
     resumes=True,
+    switched_off={
+        "catches_outside_writes": ASKS_THE_USER,
+        "continues_cut_off_reply": "It goes on only if it chose the limit on a reply itself, and a cell sets that.",
+    },
 )
