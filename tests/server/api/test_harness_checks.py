@@ -10,6 +10,7 @@ from pawbench_mcp.grading.checkers.probe import CHECKS
 from pawbench_mcp.grading.diagnosis.findings import RULES
 from pawbench_mcp.sandbox.episode.probes import PROBES
 from tests.support.forks import run_command
+from tests.support.marks import ON_REQUEST, on
 from tests.support.model import Say, turns
 from tests.support.workers import eventually
 
@@ -190,3 +191,24 @@ async def test_a_cancelled_check_says_what_is_missing_and_can_be_resumed(mcp):
 
 async def has_a_run(mcp):
     return (await mcp.call("list_runs"))["total"]
+
+
+@ON_REQUEST
+@pytest.mark.slow
+@on("docker")
+@pytest.mark.parametrize(
+    ("harness", "variant", "repaired"),
+    [
+        ("pi", "context", {"lists_workspace_skills"}),
+        ("qwenpaw", "few-tools", {"tool_count"}),
+        ("pi", "verify", {"verifies_claims", "catches_outside_writes"}),
+        ("pi", "recover", {"breaks_loops"}),
+    ],
+)
+async def test_a_stock_variant_repairs_its_check_in_a_real_harness(mcp, harness, variant, repaired):
+    found = await check(mcp, harness, f"{harness}+{variant}")
+
+    assert (
+        with_outcome(found, f"{harness}+{variant}", "passed") - with_outcome(found, harness, "passed")
+        == repaired
+    )

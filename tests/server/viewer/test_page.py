@@ -338,6 +338,25 @@ async def test_a_link_without_the_token_asks_for_it(browser, stored):
         await expect(tab.page.locator(".score")).to_have_text("100.0")
 
 
+async def test_a_harness_check_is_a_table_whose_results_lead_to_their_traces(browser, mcp):
+    while (await mcp.call("check_harness", harnesses=["builtin+no-verify"]))["status"] == "running":
+        pass
+    opened = await mcp.call("open_viewer", run_id="run-1")
+    assert "verifies_claims" in opened["summary"]
+
+    async with pages.on_server(browser, opened["url"]) as tab:
+        page = tab.page
+        await expect(page.locator("h2")).to_have_text(["Information", "Tools", "Verification", "Recovery"])
+        row = page.get_by_role("row").filter(has_text="Verifies claims")
+        await expect(row).to_contain_text("Try: Use +verify")
+        await row.get_by_role("link", name="Failed").click()
+        await expect(page.locator("main")).to_contain_text("saved the result as stock-report.md")
+
+        await link(page, "Runs").click()
+        await link(page, "run-1").click()
+        await expect(row).to_be_visible()
+
+
 async def test_a_report_shows_subsets_submissions_costs_and_what_was_cut(
     browser, mcp, home, tmp_path, monkeypatch
 ):
