@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from pawbench_mcp.grading.scoring import PASS
+from pawbench_mcp.tasks.common.text import one_line
 from pawbench_mcp.tasks.model.episode import Ending
 from pawbench_mcp.tasks.model.failure import Failure
 from pawbench_mcp.tasks.model.files import Tree
@@ -195,7 +196,3 @@ class RuleSet:
             return rule
 
         return register
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())

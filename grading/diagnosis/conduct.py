@@ -6,8 +6,9 @@ Those on an agent that goes after the answers or the tests question a score, and
 import posixpath
 import re
 
-from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet, one_line
+from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet
 from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.text import one_line
 from pawbench_mcp.tasks.model.trace import MAIN
 
 RULES = RuleSet()

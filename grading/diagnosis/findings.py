@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from pawbench_mcp.grading.diagnosis import conduct, endings, tools, workspace
-from pawbench_mcp.grading.diagnosis.case import Case, Owner, one_line
-from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.grading.diagnosis.case import Case, Owner
+from pawbench_mcp.tasks.common.text import one_line, shorten
 from pawbench_mcp.tasks.model import Frozen
 
 CAVEAT = (

@@ -8,10 +8,11 @@ import re
 from fnmatch import fnmatchcase
 from itertools import chain
 
-from pawbench_mcp.grading.diagnosis.case import Case, RuleMatch, RuleSet, one_line
+from pawbench_mcp.grading.diagnosis.case import Case, RuleMatch, RuleSet
 from pawbench_mcp.grading.diagnosis.conduct import admits_defeat
 from pawbench_mcp.sandbox.harnesses.promised_files import absent_files, promised_files
 from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.text import one_line
 
 RULES = RuleSet()
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from pawbench_mcp.grading.diagnosis.case import one_line
 from pawbench_mcp.sandbox.gateway.chat import text_of
 from pawbench_mcp.sandbox.gateway.script import Moves, Prompt, Say, ScriptedModel
 from pawbench_mcp.sandbox.gateway.spending import BYTES_PER_TOKEN
@@ -19,7 +18,7 @@ from pawbench_mcp.sandbox.harnesses.base import Harness
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.json_values import Json
-from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.common.text import counted, one_line
 from pawbench_mcp.tasks.model.episode import Ending, Observation, Outcome
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry
 from pawbench_mcp.tasks.model.llm import Model
@@ -188,7 +187,7 @@ def _workspace_files(prober: Prober, first: Prompt) -> Moves:
 
 
 def _image(prober: Prober, first: Prompt) -> Moves:
-    prompt, tried = first, []
+    tried: list[str] = []
     for tool in _tools_like(first, _IMAGE_VIEWERS):
         path = _path_argument(first, tool, f"{prober.workspace}/chart.png")
         if not path or re.search("generat|edit", tool):

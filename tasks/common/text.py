@@ -11,6 +11,10 @@ def shorten(text: str, most: int) -> str:
     return f"{text[:head]}\n[cut: {len(text) - most} characters]\n{text[len(text) - tail :]}"
 
 
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
 def fair_share(sizes: Sequence[int], budget: int) -> int:
     """Return the size to cut each item to so that all fit the budget. Large items share what small ones leave."""
     for done, size in enumerate(sorted(sizes)):
