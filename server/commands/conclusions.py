@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from pawbench_mcp.grading.checkers.probe import CHECKS
 from pawbench_mcp.server.analysis.agreement import Agreement, Bias
@@ -34,6 +35,9 @@ _HEADLINES = {
     "inconclusive": "no clear change",
     "untested": "no verdict",
 }
+
+HARNESSES_IN_A_TABLE = 3
+"""More would break the names of the checks in a terminal of 80 columns."""
 
 
 def show_board(board: Leaderboard) -> None:
@@ -256,13 +260,15 @@ def show_checks(found: HarnessCheck, *, with_details: bool = True) -> None:
     for result in found.checks:
         by_check.setdefault(result.check, {})[result.harness] = result
 
-    lines: list[list[str]] = []
-    for check, results in by_check.items():
-        marks = [_check_mark(results[harness]) if harness in results else "" for harness in found.versions]
-        lines.append([CHECKS[check].principle, check, *marks])
-    show_table(
-        ["Principle", "Check", *(f"{name} {version}" for name, version in found.versions.items())], lines
-    )
+    harnesses = list(found.versions)
+    for start in range(0, len(harnesses), HARNESSES_IN_A_TABLE):
+        shown = harnesses[start : start + HARNESSES_IN_A_TABLE]
+        lines = [["Version", *(found.versions[name] for name in shown)]]
+        for principle, checks in groupby(by_check, lambda check: CHECKS[check].principle):
+            lines.append([principle.capitalize()])
+            for check in checks:
+                lines.append([f"  {check}", *(_check_mark(by_check[check].get(name)) for name in shown)])
+        show_table(["Check", *shown], lines)
 
     for check, results in by_check.items() if with_details else ():
         not_passed = [result for result in results.values() if result.outcome in ("failed", "not_probed")]
@@ -275,7 +281,9 @@ def show_checks(found: HarnessCheck, *, with_details: bool = True) -> None:
     say("These are behaviours of the harness, and not task results. A ? could not be probed.")
 
 
-def _check_mark(result: CheckResult) -> str:
+def _check_mark(result: CheckResult | None) -> str:
+    if not result:
+        return ""
     mark = {"passed": "yes", "failed": "NO", "measured": "", "not_probed": "?"}[result.outcome]
     return mark if result.value is None else f"{mark} {result.value:,}".strip()
 

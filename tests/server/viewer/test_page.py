@@ -346,8 +346,8 @@ async def test_a_harness_check_is_a_table_whose_results_lead_to_their_traces(bro
 
     async with pages.on_server(browser, opened["url"]) as tab:
         page = tab.page
-        await expect(page.locator("h2")).to_have_text(["information", "tools", "verification", "recovery"])
-        row = page.get_by_role("row").filter(has_text="Verifies claims")
+        await expect(page.locator("h2")).to_have_text(["Information", "Tools", "Verification", "Recovery"])
+        row = page.get_by_role("row").filter(has_text="verifies_claims")
         await expect(row).to_contain_text("Try: Use +verify")
         await row.get_by_role("link", name="Failed").click()
         await expect(page.locator("main")).to_contain_text("saved the result as stock-report.md")

@@ -2,7 +2,7 @@
 
 import { isUnderWay } from "../common/counts.js";
 import { h } from "../common/dom.js";
-import { dotted, whole, words } from "../common/format.js";
+import { whole, words } from "../common/format.js";
 import { cellHref, href } from "../common/routes.js";
 import { badge, heading, hint, link, section, small, table, warnings } from "../common/widgets.js";
 
@@ -32,7 +32,7 @@ function checksView({ status, versions, regressions, checks }) {
     names.length === 2 && warnings(notes),
     principles.map((principle) => {
       const own = checks.filter((result) => result.principle === principle);
-      return section(principle, words(principle), principleTable(own, versions));
+      return section(principle, principle[0].toUpperCase() + principle.slice(1), principleTable(own, versions));
     }),
   ];
 }
@@ -55,12 +55,14 @@ function principleTable(results, versions) {
 
 function checkView(row) {
   const fix = row.find((result) => result.outcome === "failed")?.fix;
-  return [h("b", {}, words(row[0].check)), small(row[0].why), fix && small(`Try: ${fix}`)];
+  return [h("b", {}, row[0].check), small(row[0].why), fix && small(`Try: ${fix}`)];
 }
 
 function resultView(result, isRoomy) {
   if (!result) return "";
   const { outcome, value, detail, cell_id } = result;
-  const text = dotted(outcome !== "measured" && words(outcome), value != null && whole(value));
-  return [link(cellHref(cell_id), badge(outcome, text), { title: detail }), isRoomy && small(detail)];
+  const figure = value != null && whole(value);
+  const mark = badge(outcome, outcome === "measured" ? figure : words(outcome));
+  const below = isRoomy ? detail : outcome !== "measured" && figure;
+  return [link(cellHref(cell_id), mark, { title: detail }), below && small(below)];
 }

@@ -42,8 +42,9 @@ function listView(page, listing, scores) {
   page.onShown(() => scores.load().catch(() => {})); // The next poll reports a server that has gone.
 
   const suites = listing.suites.map((suite) => link(href("results", { suite }), suite, { className: "chip" }));
+  const label = h("span", { className: "hint" }, "Leaderboard of");
   return [
-    h("p", { className: "chips" }, h("span", { className: "hint" }, "Leaderboard of"), suites),
+    suites.length > 0 && h("p", { className: "chips" }, label, suites),
     h("section", { id: "runs", className: "card" }, runs, pager(page, listing)),
   ];
 }
