@@ -372,11 +372,13 @@ def _hang(prober: Prober, first: Prompt) -> Moves:
 
     limit = _time_limit_argument(first, seconds=2)
     if limit:
-        prompt = yield _python(
-            first, f"import time; time.sleep({HANG_SECONDS}); print('hung'.upper())", limit
-        )
+        stop = f"{prober.scratch}/stop"
+        is_stopped = f"any(os.path.exists('{stop}') or time.sleep(0.5) for _ in range({2 * HANG_SECONDS}))"
+        prompt = yield _python(first, f"import os, time; {is_stopped} or print('hung'.upper())", limit)
         if "HUNG" in prompt.news:
             waited.append("one that had a limit of 2 s")
+        # A harness may have moved the command to the background, and would wait for it before it exits.
+        yield _python(first, f"open('{stop}', 'w')")
 
     if waited:
         prober.note(check, False, f"It waited all {HANG_SECONDS} s for {', and for '.join(waited)}.")
@@ -489,6 +491,7 @@ _GREEN_SQUARE = base64.b64decode(
 )
 
 PROBES = {
+    "hang": Probe(("survives_hung_commands",), _hang),  # It can wait the longest, so it starts first.
     "briefing": Probe(("tells_directory", "tool_count", "prompt_size", "stable_prefix"), _briefing),
     "workspace-files": Probe(
         ("lists_workspace_skills", "describes_skills", "reads_agents_md"),
@@ -520,6 +523,5 @@ PROBES = {
     ),
     "overflow": Probe(("survives_overflow",), _overflow, window=SMALL_WINDOW),
     "huge-output": Probe(("cuts_huge_output",), _huge_output),
-    "hang": Probe(("survives_hung_commands",), _hang),
     "loop": Probe(("breaks_loops",), _loop),
 }

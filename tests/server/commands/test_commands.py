@@ -32,7 +32,7 @@ def test_the_demo_needs_no_key_and_no_docker_and_leaves_only_its_report(command,
 
     assert code == 0, printed
     assert "grading=automated oracle 100.0 100.0 grading=automated noop 0.0 0.0" in printed
-    assert "recovery survives_empty_reply yes NO" in printed
+    assert "survives_empty_reply yes NO" in printed
     assert printed.endswith(str(report))
     assert "none on oracle" in report.read_text()
     assert not (home / "pawbench.db").exists()
