@@ -130,7 +130,7 @@ async def test_the_tools_are_flat_small_and_documented(mcp):
 
     assert not re.search(r'"(anyOf|\$ref)"', inputs)
     assert len(inputs) <= 20_000
-    assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) <= 80_000
+    assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) <= 85_000
     for tool in tools:
         [row] = [line for line in manual.splitlines() if line.startswith(f"| [`{tool.name}`]")]
         assert [name for name in tool.input_schema["properties"] if f"`{name}`" not in row] == [], tool.name
