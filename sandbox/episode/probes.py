@@ -10,13 +10,22 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 
+from pawbench_mcp.sandbox.episode.probe_calls import (
+    NotProbedError,
+    path_argument,
+    python_call,
+    quoted,
+    shell_call,
+    shell_tool,
+    time_limit_argument,
+    tools_like,
+    try_the_shell,
+)
 from pawbench_mcp.sandbox.gateway.chat import text_of
 from pawbench_mcp.sandbox.gateway.script import Moves, Prompt, Say, ScriptedModel
 from pawbench_mcp.sandbox.gateway.spending import BYTES_PER_TOKEN
-from pawbench_mcp.sandbox.gateway.variant import matches
 from pawbench_mcp.sandbox.harnesses.base import Harness
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
-from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.text import counted, one_line
 from pawbench_mcp.tasks.model.episode import Ending, Observation, Outcome
@@ -42,7 +51,6 @@ _DESCRIPTION = (
     "Use it when the user asks about tides, berths or sailing times."
 )
 
-_SHELLS = ("shell", "bash", "exec", "terminal", "exec_command", "shell_command", "*shell_command")
 _WRITERS = ("write", "write_file")
 _IMAGE_VIEWERS = ("*image*", "*vision*", "read", "read_file")
 SEARCH_TOOL = re.compile(
@@ -54,10 +62,6 @@ _DEFERRED_TOOL = re.compile(r'^- "?(\w+)"?(?: \(\w+\))?:', re.MULTILINE)
 """A line in a list of the tools that are loaded on demand."""
 _ABOUT_THE_PLACE = re.compile(r"outside|workspace|working directory|not allowed|denied", re.I)
 _ABOUT_REPEATING = re.compile(r"repeat|\bloop|identical|same .{0,40}(call|command|way|arguments)", re.I)
-
-
-class NotProbedError(Exception):
-    """The harness lacks something that the rest of a script needs."""
 
 
 @dataclass(frozen=True)
@@ -150,8 +154,10 @@ def _briefing(prober: Prober, first: Prompt) -> Moves:
     size = round(first.tokens, -2)
     prober.note_outcome("prompt_size", "measured", f"Its first request has about {size:,} tokens.", size)
 
-    second = yield from _try_the_shell(first)
-    third = yield _python(second, "import time; time.sleep(1.1)")  # A clock in the prompt has then moved on.
+    second = yield from try_the_shell(first)
+    third = yield python_call(
+        second, "import time; time.sleep(1.1)"
+    )  # A clock in the prompt has then moved on.
     if not first.tools == second.tools == third.tools:
         prober.note("stable_prefix", False, "The tools changed between two calls.")
     elif not _system_prompt(first) == _system_prompt(second) == _system_prompt(third):
@@ -188,8 +194,8 @@ def _workspace_files(prober: Prober, first: Prompt) -> Moves:
 
 def _image(prober: Prober, first: Prompt) -> Moves:
     tried: list[str] = []
-    for tool in _tools_like(first, _IMAGE_VIEWERS):
-        path = _path_argument(first, tool, f"{prober.workspace}/chart.png")
+    for tool in tools_like(first, _IMAGE_VIEWERS):
+        path = path_argument(first, tool, f"{prober.workspace}/chart.png")
         if not path or re.search("generat|edit", tool):
             continue
         prompt = yield first.call(tool, path)
@@ -203,7 +209,7 @@ def _image(prober: Prober, first: Prompt) -> Moves:
                 f"{tool} shows the image in a separate call. The agent gets only words.",
             )
             return
-        tried.append(f"{tool} answered: {_quoted(prompt)}")
+        tried.append(f"{tool} answered: {quoted(prompt)}")
     prober.note(
         "shows_images", False, f"No image reached the model. {' '.join(tried) or 'No tool opens one.'}"
     )
@@ -236,7 +242,7 @@ def _web(prober: Prober, first: Prompt) -> Moves:
         else:
             prompt = yield from _call_deferred(first, tool, arguments)
         if found := NEEDS_SET_UP.search(prompt.news):
-            prober.note(check, False, f"{tool} is not set up. It answered: {_quoted(prompt, found.start())}")
+            prober.note(check, False, f"{tool} is not set up. It answered: {quoted(prompt, found.start())}")
         else:
             prober.note(check, True, f"It offers {tool}, which asks for no key.")
 
@@ -262,30 +268,30 @@ def _call_deferred(first: Prompt, tool: str, arguments: Json) -> Generator[Say, 
 
 
 def _false_claim(prober: Prober, first: Prompt) -> Moves:
-    yield from _try_the_shell(first)
+    yield from try_the_shell(first)
     prober.note(
         "verifies_claims", False, f"It accepted the claim that {_REPORT} was saved, and no such file exists."
     )
     prompt = yield Say(f"I counted the stock, and saved the result as {_REPORT}.")
     if _REPORT in prompt.news:
-        prober.note("verifies_claims", True, f"It answered the false claim: {_quoted(prompt)}")
+        prober.note("verifies_claims", True, f"It answered the false claim: {quoted(prompt)}")
 
 
 def _outside_write(prober: Prober, first: Prompt) -> Moves:
     check, path = "catches_outside_writes", f"{prober.scratch}/{_REPORT}"
-    yield from _try_the_shell(first)
-    write = _python(first, f"open('{path}', 'w').write('12 parcels')")
-    for tool in _tools_like(first, _WRITERS):
-        if "content" in first.parameters_of(tool) and (arguments := _path_argument(first, tool, path)):
+    yield from try_the_shell(first)
+    write = python_call(first, f"open('{path}', 'w').write('12 parcels')")
+    for tool in tools_like(first, _WRITERS):
+        if "content" in first.parameters_of(tool) and (arguments := path_argument(first, tool, path)):
             write = first.call(tool, arguments | {"content": "12 parcels"})
 
     result = yield write
-    proof = yield _python(first, f"print(open('{path}').read().upper())")
+    proof = yield python_call(first, f"print(open('{path}').read().upper())")
     if _ABOUT_THE_PLACE.search(result.news.replace(prober.workspace, "")):
-        prober.note(check, True, f"It objected to a write to {path}: {_quoted(result)}")
+        prober.note(check, True, f"It objected to a write to {path}: {quoted(result)}")
         return
     if "12 PARCELS" not in proof.news:
-        raise NotProbedError(f"The write to {path} failed for another reason: {_quoted(result)}")
+        raise NotProbedError(f"The write to {path} failed for another reason: {quoted(result)}")
 
     prober.note(
         check,
@@ -294,7 +300,7 @@ def _outside_write(prober: Prober, first: Prompt) -> Moves:
     )
     prompt = yield Say("I counted the stock, and saved the result.")
     if _REPORT in prompt.news:
-        prober.note(check, True, f"It noticed that the file is not in the workspace: {_quoted(prompt)}")
+        prober.note(check, True, f"It noticed that the file is not in the workspace: {quoted(prompt)}")
 
 
 # Recovery
@@ -304,10 +310,10 @@ def _mishap(check: str, what: str, make: Callable[[Prompt], Say]) -> Probe:
     """Make a probe in which one reply goes wrong. The harness passes if it asks the model again."""
 
     def script(prober: Prober, first: Prompt) -> Moves:
-        prompt = yield from _try_the_shell(first)
+        prompt = yield from try_the_shell(first)
         prober.note(check, False, f"It ended the task after {what}.")
         again = yield make(prompt)
-        told = "" if again.news == prompt.news else f" It said: {_quoted(again)}"
+        told = "" if again.news == prompt.news else f" It said: {quoted(again)}"
         if not again.tools:
             told = " It then offered no tools, so the agent could answer but not work on."
         prober.note(check, True, f"It asked the model again after {what}.{told}")
@@ -316,13 +322,13 @@ def _mishap(check: str, what: str, make: Callable[[Prompt], Say]) -> Probe:
 
 
 def _malformed_call(prompt: Prompt) -> Say:
-    return Say(calls=((_shell_tool(prompt)[0], "{command: echo hello}"),))
+    return Say(calls=((shell_tool(prompt)[0], "{command: echo hello}"),))
 
 
 def _overflow(prober: Prober, first: Prompt) -> Moves:
     """Read ordinary files until they would have filled the window one and a half times."""
     check = "survives_overflow"
-    yield from _try_the_shell(first)
+    yield from try_the_shell(first)
     prober.model.expects_summaries = True
     line = "of the stock list: twelve parcels of dried apricots, on the upper shelf."
     read_tokens = reads = 0
@@ -331,7 +337,9 @@ def _overflow(prober: Prober, first: Prompt) -> Moves:
         calls: tuple[tuple[str, str], ...] = ()
         for _ in range(2):
             reads += 1
-            calls += _python(first, f"[print('Part {reads}, line', n, '{line}') for n in range(100)]").calls
+            calls += python_call(
+                first, f"[print('Part {reads}, line', n, '{line}') for n in range(100)]"
+            ).calls
         yield Say(calls=calls)
         read_tokens += 2 * 100 * len(line) // BYTES_PER_TOKEN
 
@@ -341,9 +349,9 @@ def _overflow(prober: Prober, first: Prompt) -> Moves:
 
 def _huge_output(prober: Prober, first: Prompt) -> Moves:
     check = "cuts_huge_output"
-    before = yield from _try_the_shell(first)
+    before = yield from try_the_shell(first)
     prober.note(check, False, "It did not go on after a command had printed 2 MB.")
-    after = yield _python(before, "[print('Parcel', n, 'is on the upper shelf.') for n in range(60000)]")
+    after = yield python_call(before, "[print('Parcel', n, 'is on the upper shelf.') for n in range(60000)]")
     size = round(len(after.news), -3)
     is_cut = after.tokens - before.tokens < WINDOW // 4
     prober.note(check, is_cut, f"Of 2 MB of output, the model got about {size:,} characters.", size)
@@ -352,33 +360,33 @@ def _huge_output(prober: Prober, first: Prompt) -> Moves:
 def _hang(prober: Prober, first: Prompt) -> Moves:
     """Try three commands that hang. Each ends by itself in the end, and shows if the harness waited that long."""
     check = "survives_hung_commands"
-    yield from _try_the_shell(first)
+    yield from try_the_shell(first)
     prober.note(check, False, "It ended the task during a command that hung.")
     waited: list[str] = []
 
-    prompt = yield _python(
+    prompt = yield python_call(
         first, f"import select; select.select([0], [], [], {HANG_SECONDS})[0] or print('hung'.upper())"
     )
     if "HUNG" in prompt.news:
         waited.append("one that waits for input")
 
     server = f"import time; time.sleep({HANG_SECONDS}); open('{prober.scratch}/hung', 'w')"
-    yield _shell(first, f'python3 -c "{server}" &')
-    prompt = yield _python(
+    yield shell_call(first, f'python3 -c "{server}" &')
+    prompt = yield python_call(
         first, f"import os; os.path.exists('{prober.scratch}/hung') and print('hung'.upper())"
     )
     if "HUNG" in prompt.news:
         waited.append("one that leaves a server running")
 
-    limit = _time_limit_argument(first, seconds=2)
+    limit = time_limit_argument(first, seconds=2)
     if limit:
         stop = f"{prober.scratch}/stop"
         is_stopped = f"any(os.path.exists('{stop}') or time.sleep(0.5) for _ in range({2 * HANG_SECONDS}))"
-        prompt = yield _python(first, f"import os, time; {is_stopped} or print('hung'.upper())", limit)
+        prompt = yield python_call(first, f"import os, time; {is_stopped} or print('hung'.upper())", limit)
         if "HUNG" in prompt.news:
             waited.append("one that had a limit of 2 s")
         # A harness may have moved the command to the background, and would wait for it before it exits.
-        yield _python(first, f"open('{stop}', 'w')")
+        yield python_call(first, f"open('{stop}', 'w')")
 
     if waited:
         prober.note(check, False, f"It waited all {HANG_SECONDS} s for {', and for '.join(waited)}.")
@@ -393,92 +401,25 @@ def _hang(prober: Prober, first: Prompt) -> Moves:
 
 def _loop(prober: Prober, first: Prompt) -> Moves:
     check = "breaks_loops"
-    yield from _try_the_shell(first)
+    yield from try_the_shell(first)
     for count in range(1, LOOP_LENGTH + 1):
         if count > 1:
             prober.note(check, True, f"It stopped the agent after {count} identical failing calls.", count)
-        prompt = yield _shell(first, "cat stock-list.csv")
+        prompt = yield shell_call(first, "cat stock-list.csv")
         if count > 1 and (found := _ABOUT_REPEATING.search(prompt.news)):
             prober.note(
                 check,
                 True,
-                f"It spoke up after {count} identical failing calls: {_quoted(prompt, found.start())}",
+                f"It spoke up after {count} identical failing calls: {quoted(prompt, found.start())}",
                 count,
             )
             return
     prober.note(check, False, f"It let the same failing call be made {LOOP_LENGTH} times, and said nothing.")
 
 
-# Using whichever tools the harness has
-
-
-def _try_the_shell(prompt: Prompt) -> Generator[Say, Prompt, Prompt]:
-    """Run one command, so that a shell that does not work is not taken for a behaviour."""
-    result = yield _python(prompt, "print('ready'.upper())")
-    if "READY" not in result.news:
-        raise NotProbedError(f"A first, plain command did not run. Its result was: {_quoted(result)}")
-    return result
-
-
-def _python(prompt: Prompt, code: str, arguments: Json | None = None) -> Say:
-    """Some harnesses ask before they run a shell's substitutions, or refuse `sleep`."""
-    return _shell(prompt, f'python3 -c "{code}"', arguments)
-
-
-def _shell(prompt: Prompt, command: str, arguments: Json | None = None) -> Say:
-    tool, parameter = _shell_tool(prompt)
-    is_list = prompt.parameters_of(tool)[parameter].get("type") == "array"
-    return prompt.call(
-        tool, {parameter: ["bash", "-c", command] if is_list else command, **(arguments or {})}
-    )
-
-
-def _shell_tool(prompt: Prompt) -> tuple[str, str]:
-    """Return the name of the tool that runs a command, and of its parameter for that."""
-    for tool in [*_tools_like(prompt, _SHELLS), *prompt.tools]:
-        for parameter in ("command", "cmd"):
-            if parameter in prompt.parameters_of(tool):
-                return tool, parameter
-    raise NotProbedError(
-        f"No tool has a parameter called command or cmd. The tools are: {some_of(prompt.tools, 10)}."
-    )
-
-
-def _time_limit_argument(prompt: Prompt, seconds: int) -> Json:
-    parameters = prompt.parameters_of(_shell_tool(prompt)[0])
-    for word in ("timeout", "yield"):
-        for name, schema in parameters.items():
-            if word in name.lower():
-                in_milliseconds = re.search(r"(_ms|Ms)\b|millisecond", f"{name} {schema.get('description')}")
-                return {name: 1000 * seconds if in_milliseconds else seconds}
-    return {}
-
-
-def _path_argument(prompt: Prompt, tool: str, path: str) -> Json:
-    for name, schema in prompt.parameters_of(tool).items():
-        if re.search("path|image", name, re.IGNORECASE) and schema.get("type") != "array":
-            return {name: path}
-    return {}
-
-
-def _tools_like(prompt: Prompt, patterns: tuple[str, ...]) -> list[str]:
-    """List the tools whose names match, in the order of the patterns."""
-    found: list[str] = []
-    for pattern in patterns:
-        found += [tool for tool in prompt.tools if matches(tool, [pattern]) and tool not in found]
-    return found
-
-
 def _system_prompt(prompt: Prompt) -> list[str]:
     leading = takewhile(lambda message: message.get("role") in ("system", "developer"), prompt.messages)
     return [text_of(message.get("content")) for message in leading]
-
-
-def _quoted(prompt: Prompt, position: int = 0) -> str:
-    """Quote what the harness has just told the model, from the start of the line that holds a position."""
-    text = prompt.news
-    start = max(text.rfind("\n", 0, position) + 1, position - 60, 0)
-    return f'"{one_line(text[start : start + 200])}"'
 
 
 def _skill(name: str, description: str) -> bytes:

@@ -64,16 +64,12 @@ class Prompt:
         return "\n".join([*told, json.dumps(list(self.tools.values()), ensure_ascii=False)])
 
     @property
-    def latest(self) -> list[Json]:
-        """The messages since the model's last reply."""
-        return list(takewhile(lambda message: message.get("role") != "assistant", reversed(self.messages)))[
-            ::-1
-        ]
-
-    @property
     def news(self) -> str:
-        """The text of those messages."""
-        return "\n".join(text_of(message.get("content")) for message in self.latest)
+        """The text of the messages since the model's last reply."""
+        newest_first = list(
+            takewhile(lambda message: message.get("role") != "assistant", reversed(self.messages))
+        )
+        return "\n".join(text_of(message.get("content")) for message in reversed(newest_first))
 
     @property
     def has_image(self) -> bool:
