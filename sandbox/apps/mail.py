@@ -14,6 +14,7 @@ from pawbench_mcp.sandbox.apps.people import distinct, format_person, recipients
 from pawbench_mcp.sandbox.apps.query import Term, Test, contains, fold, fold_name, read_query
 from pawbench_mcp.tasks.common.errors import InputError, unknown
 from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.text import one_line
 
 SENT_PREFIX = "sent-"
 FOLDERS = {"INBOX": "Inbox", "SENT": "Sent", "SPAM": "Spam", "TRASH": "Trash"}
@@ -222,7 +223,7 @@ def _summary(office: Office, thread: list[Json]) -> Json:
         "is_unread": _is_unread(thread),
         "is_starred": _is_starred(thread),
         "labels": _labels_of(thread),
-        "snippet": " ".join(latest["body"].split())[:SNIPPET_CHARACTERS],
+        "snippet": one_line(latest["body"])[:SNIPPET_CHARACTERS],
     }
 
 

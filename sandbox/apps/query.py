@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.text import one_line
 
 MAX_DEPTH = 20
 
@@ -70,7 +71,7 @@ def contains(value: str, text_of: Callable[[Json], str]) -> Test:
 def fold(text: str) -> str:
     """Normalise text, so that it compares without regard to case, accents, curly quotes or line wrapping."""
     unaccented = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
-    return " ".join(unicodedata.normalize("NFC", unaccented).translate(_PLAIN).split())
+    return one_line(unicodedata.normalize("NFC", unaccented).translate(_PLAIN))
 
 
 def fold_name(name: str) -> str:

@@ -7,6 +7,7 @@ from pawbench_mcp.sandbox.apps.office import Line, Names, Office, Operation, Tex
 from pawbench_mcp.sandbox.apps.people import addresses, distinct, find_people, format_person
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.tasks.common.text import one_line
 
 MAX_MESSAGES_SENT = 500
 
@@ -125,7 +126,7 @@ def _send(office: Office, draft: Draft, bcc: list[Json], body: str) -> Json:
         "bcc": bcc,
         "subject": draft.subject,
         "body": body,
-        "snippet": " ".join(body.split())[:100],
+        "snippet": one_line(body)[:100],
         "timestamp": office.clock.stamp,
         "labels": ["SENT"],
         "isRead": True,

@@ -10,6 +10,7 @@ from pawbench_mcp.sandbox.episode.cell import ProgressBoard
 from pawbench_mcp.sandbox.episode.clock import Clock
 from pawbench_mcp.sandbox.episode.variants import VariantFiles
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
+from pawbench_mcp.tasks.common.text import one_line
 from pawbench_mcp.tasks.model.episode import Progress
 from pawbench_mcp.tasks.model.failure import SandboxError
 from pawbench_mcp.tasks.model.files import save_tree
@@ -76,7 +77,7 @@ def _activity(last: Step, context: HarnessContext) -> str:
     if last.tool_calls:
         call = last.tool_calls[-1]
         arguments = " ".join(str(value) for value in call.arguments.values())
-        return " ".join(f"running {call.name}: {arguments}".split())[:MAX_ACTIVITY_LENGTH]
+        return one_line(f"running {call.name}: {arguments}")[:MAX_ACTIVITY_LENGTH]
     if not context.connection:
         return "working"
     if not context.gateway.calls:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.json_values import mapping, objects
+from pawbench_mcp.tasks.common.text import one_line
 
 _SKILL_BYTES = 16_000
 _START_LENGTH = 20
@@ -27,7 +28,7 @@ def skill_name(path: str) -> str:
 async def read_description(sandbox: Sandbox, path: str) -> str:
     text = (await sandbox.run(["head", "-c", str(_SKILL_BYTES), "--", path])).text
     description = re.search(r"^description:[ >|-]*(.*(?:\n[ \t]+.*)*)", text, re.MULTILINE)
-    return " ".join(description[1].split()) if description else ""
+    return one_line(description[1]) if description else ""
 
 
 async def read_descriptions(sandbox: Sandbox, folder: str) -> dict[str, str]:

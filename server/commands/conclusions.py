@@ -19,7 +19,7 @@ from pawbench_mcp.server.analysis.search import TraceSearch
 from pawbench_mcp.server.api.harness_checks import HarnessCheck
 from pawbench_mcp.server.commands.terminal import percent, say, show_table
 from pawbench_mcp.tasks.common.json_values import Json
-from pawbench_mcp.tasks.common.text import counted, points
+from pawbench_mcp.tasks.common.text import counted, one_line, points
 
 MAX_SLICES_SHOWN = 10
 _CHANGE_COLUMNS = ("Slice", "Tasks", "Change", "Interval", "p", "Verdict")
@@ -352,5 +352,5 @@ def _markdown_list(items: Iterable[str]) -> str:
 
 def _escaped(text: str) -> str:
     """Keep names and labels as text. A code host finds mentions and references even after a backslash."""
-    escaped = re.sub(r"[\\`*_\[\]<>|~&$]", r"\\\g<0>", " ".join(text.split()))
+    escaped = re.sub(r"[\\`*_\[\]<>|~&$]", r"\\\g<0>", one_line(text))
     return re.sub(r"[@#]", "\\g<0>&#8288;", escaped)

@@ -11,6 +11,7 @@ from anyio import to_thread
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.store.records import Cell
 from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.text import one_line
 from pawbench_mcp.tasks.model.files import Blobs, read_bytes
 from pawbench_mcp.tasks.model.masking import Secrets
 from pawbench_mcp.tasks.model.trace import Step, Trace
@@ -76,6 +77,6 @@ def _draw_frame(screenshot: bytes, caption: list[str], file: Path) -> None:
         frame.paste(screen)
         corner = (12, screen.height + 7)
 
-    lines = "\n".join(" ".join(line.split()) for line in caption)
+    lines = "\n".join(one_line(line) for line in caption)
     ImageDraw.Draw(frame).multiline_text(corner, lines, fill="white", font=ImageFont.load_default(17))
     frame.save(file, compress_level=1)

@@ -33,6 +33,7 @@ from pawbench_mcp.server.mcp.tools import TOOLS
 from pawbench_mcp.server.mcp.viewer_app import PAGE_URI, open_viewer, viewer_app, viewer_data
 from pawbench_mcp.server.viewer.live import LiveViewer
 from pawbench_mcp.tasks.common.errors import describe_invalid, unknown
+from pawbench_mcp.tasks.common.text import one_line
 
 INSTRUCTIONS = """\
 Runs and analyses agent benchmarks. A cell is one task, run once by one model in one harness, in its own sandbox, \
@@ -162,7 +163,7 @@ def create_server(
     )
     server.viewer = viewer or LiveViewer()
     for function, hints in TOOLS:
-        description = " ".join(str(function.__doc__).split())
+        description = one_line(str(function.__doc__))
         # This tells a host with MCP Apps that the tool shows the page.
         meta = {"ui": {"resourceUri": PAGE_URI}} if function is open_viewer else None
         server.add_tool(function, description=description, annotations=hints, meta=meta)
