@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import subprocess
 import tempfile
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -14,6 +12,7 @@ from pawbench_mcp.tasks.archives import download, is_archive_url, unpack
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.folders import is_task_document
+from pawbench_mcp.tasks.git import GitError, is_git_url, run_git, without_password
 
 _WORKBUDDY = "https://huggingface.co/datasets/tencent/workbuddy-bench"
 
@@ -40,18 +39,8 @@ MALWARE_WARNING = (
 _BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 BUNDLED = {path.name: path for path in sorted(_BUNDLED_FOLDER.iterdir()) if path.is_dir()}
 
-CLONE_SECONDS = 1800
-
 _HASH = re.compile(r"[0-9a-f]{4,64}", re.IGNORECASE)
 _FOLDER_TASK_FILES = ("task.toml", "instruction.md", "task.json", "task.yaml")
-
-
-def is_git_url(source: str) -> bool:
-    return re.match(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:", source) is not None
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(https?://)[^/@\s]+@", r"\1", text)
 
 
 def is_task_file(source: str) -> bool:
@@ -135,19 +124,9 @@ def _refuse_links_out(clone: Path) -> None:
 
 def _clone(source: str, folder: Path) -> str:
     """Fetch the one commit that `URL` or `URL#revision` names, and return its hash."""
-    if not shutil.which("git"):
-        raise InputError("git is not installed. Install it, or download the suite and add its folder.")
 
     def git(*arguments: str) -> str:
-        return subprocess.run(
-            ["git", "-C", str(folder), "-c", "core.autocrlf=false", *arguments],
-            env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=CLONE_SECONDS,
-            check=True,
-        ).stdout
+        return run_git(folder, *arguments).decode(errors="replace")
 
     url, _, revision = source.partition("#")
     try:
@@ -155,7 +134,7 @@ def _clone(source: str, folder: Path) -> str:
         try:
             git("fetch", "--depth=1", "--", url, revision or "HEAD")
             commit = "FETCH_HEAD"
-        except subprocess.CalledProcessError:
+        except GitError:
             if not _HASH.fullmatch(revision):
                 raise
             # No server looks up a short hash, and some refuse a whole one. The history has either.
@@ -163,10 +142,9 @@ def _clone(source: str, folder: Path) -> str:
             commit = _commit_of(revision, git("rev-list", "--all").split())
         git("checkout", commit)
         return git("rev-parse", "HEAD").strip()
-    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-        cause = str(error.stderr or "it took too long").strip()[-500:]
+    except GitError as error:
         message = (
-            f"git could not fetch {source}: {cause}\nCheck the URL, or clone it yourself and add the folder."
+            f"git could not fetch {source}: {error}\nCheck the URL, or clone it yourself and add the folder."
         )
         raise InputError(without_password(message)) from None
 

@@ -71,7 +71,7 @@ def _task_defects(task: Task) -> Iterator[AuditFinding]:
     if task.answer_keys:
         detail = f"Withheld from the agent, and put back for grading: {some_of(task.answer_keys, 5)}."
         yield AuditFinding(task=task.id, kind="answer_key_staged", detail=detail)
-    if task.checker == "grade" and (call := _how_checks_import_the_work(task.checks)):
+    if task.checker in ("grade", "tests") and (call := _how_checks_import_the_work(task.checks)):
         detail = f"Its checks use {call}. If that loads the agent's code, the code can change their result."
         yield AuditFinding(task=task.id, kind="imports_the_work", detail=f"{detail} Run it in a subprocess.")
     if detail := _why_checks_need_network(task):

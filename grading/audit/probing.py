@@ -21,7 +21,8 @@ from pawbench_mcp.grading.transcript import trace_of_replies
 from pawbench_mcp.sandbox.episode.cell import CellResources
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox, SandboxPaths
-from pawbench_mcp.sandbox.runtime.sandboxes import Environment, Installed, Sandboxes
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.runtime.toolkit import Environment, Installed, Toolkit
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES
 from pawbench_mcp.tasks.common.text import shorten
@@ -74,7 +75,7 @@ async def probe_workspace_task(
     `idle_episode` is that of an agent that did nothing, and `idle` is its grade.
     """
     sandboxes = resources.sandboxes
-    environment = await sandboxes.environment(task.runtime)
+    environment = await sandboxes.environment_for(task)
     async with sandboxes.open(environment, seconds=_SANDBOX_SECONDS) as sandbox:
         reusing = replace(resources, sandboxes=_ReusedSandbox(sandboxes, sandbox))
         prober = _Prober(task, idle_episode, idle, reusing)
@@ -236,6 +237,9 @@ class _ReusedSandbox(Sandboxes):
 
     async def environment(self, runtime: Runtime) -> Environment:
         return await self._sandboxes.environment(runtime)
+
+    async def installed(self, toolkit: Toolkit) -> Installed:
+        return await self._sandboxes.installed(toolkit)
 
     @asynccontextmanager
     async def open(

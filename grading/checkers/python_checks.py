@@ -25,6 +25,7 @@ from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.runtime.sandbox import Completed, Sandbox, SandboxPaths
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.runtime.task_setup import with_setup
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, well_formed
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.episode import Episode
@@ -68,17 +69,22 @@ async def check(
     """Score the agent's work. Raises GraderError if the checks fail on the untouched workspace too."""
     logger.info("Running the checks on the agent's workspace")
     snapshot = await to_thread.run_sync(load_tree, sandboxes.blobs, episode.workspace)
+    staged = (
+        await to_thread.run_sync(load_tree, sandboxes.blobs, episode.staged) if task.setup else task.files
+    )
     trace = await to_thread.run_sync(Trace.load, sandboxes.blobs, episode.trace)
 
-    async def run(workspace: Tree, steps: Trace, logs: Tree) -> Checked:
+    async def run(start: Tree, workspace: Tree, steps: Trace, logs: Tree) -> Checked:
         events = transcript(steps, with_turns=task.is_conversation)
-        runner = await _run(task, workspace, events, sandboxes, judge)
+        runner = await _run(task, start, workspace, events, sandboxes, judge)
         return _read(await outcome_of(runner, sandboxes.blobs, logs), task)
 
     try:
-        return await run(snapshot, trace, records)
+        return await run(staged, snapshot, trace, records)
     except GraderError as failure:
-        return await zero_unless_broken(failure, lambda: run(task.files, trace_of_replies(task, "Done."), {}))
+        return await zero_unless_broken(
+            failure, lambda: run(task.files, task.files, trace_of_replies(task, "Done."), {})
+        )
 
 
 def for_checks(snapshot: Tree, task: Task) -> Tree:
@@ -119,16 +125,16 @@ async def outcome_of(runner: Completed, blobs: Blobs, records: Tree) -> Json:
 
 
 async def _run(
-    task: Task, workspace: Tree, events: list[Json], sandboxes: Sandboxes, judge: Gateway | None
+    task: Task, staged: Tree, workspace: Tree, events: list[Json], sandboxes: Sandboxes, judge: Gateway | None
 ) -> Completed:
     """Run the checks in a new sandbox. Checks that call a model reach `judge` through the gateway."""
     seconds = sandboxes.settings.limits.check_seconds
     tree = await to_thread.run_sync(for_checks, workspace, task)
-    environment = await sandboxes.environment(task.runtime)
+    environment = await sandboxes.environment_for(task)
 
     async with sandboxes.open(environment, seconds=seconds + 600) as sandbox:
         guard = f"{sandbox.scratch}/guard"
-        await sandbox.put(tree)
+        await sandbox.put(await with_setup(task, environment, sandbox, staged, tree))
         await sandbox.write(f"{guard}/sitecustomize.py", _IMPORT_GUARD)
         if task.answer_keys:
             await sandbox.write(f"{guard}/pawbench_answer_keys.py", _KEY_GUARD)

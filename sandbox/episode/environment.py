@@ -20,7 +20,9 @@ from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.containers import OpenContainer, open_container
 from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
-from pawbench_mcp.sandbox.runtime.sandboxes import Installed, Sandboxes
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.runtime.task_setup import starting_files
+from pawbench_mcp.sandbox.runtime.toolkit import Installed
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model.container import Container, TaskStep, Tests
 from pawbench_mcp.tasks.model.episode import Ending, Verification
@@ -152,14 +154,15 @@ def withheld_variables(task: Task, settings: SandboxSettings) -> dict[str, bool]
 async def _in_task_environment(
     task: Task, sandboxes: Sandboxes, lifetime: float, toolkits: Sequence[Installed]
 ) -> AsyncGenerator[AgentSandbox]:
-    environment = await sandboxes.environment(task.runtime)
+    environment = await sandboxes.environment_for(task)
     is_open = task.labels.environment == "open"
     async with (
         sandboxes.open(environment, seconds=lifetime, network=is_open, toolkits=toolkits) as sandbox,
         connect_network(sandbox, ANY_HOST, sandboxes.settings) as network,
     ):
-        await sandbox.put(task.files)
-        yield AgentSandbox(sandbox, str(environment), task.files, network, user="")
+        staged = await starting_files(task, environment, sandbox)
+        await sandbox.put(staged)
+        yield AgentSandbox(sandbox, str(environment), staged, network, user="")
 
 
 @asynccontextmanager

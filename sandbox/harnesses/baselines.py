@@ -11,6 +11,7 @@ from pawbench_mcp.tasks.model.variables import fill_all
 
 _WHERE_TO_ADD: dict[Checker, str] = {
     "grade": "a '## Reference Solution' section",
+    "tests": "a '## Reference Solution' section",
     "verifier": "a solution.sh to its folder",
     "reward": "solution/solve.sh",
 }

@@ -12,9 +12,9 @@ import anyio
 from pawbench_mcp.sandbox.runtime.backends.base import Launch, OwnImage, task_limits
 from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
 from pawbench_mcp.sandbox.runtime.sandbox import Account, Completed, Sandbox, SandboxPaths
-from pawbench_mcp.sandbox.runtime.sandboxes import Installed, Sandboxes
+from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.services import HEALTH_POLL_SECONDS, Services, open_services, split_at_main
-from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.sandbox.runtime.toolkit import Installed, Toolkit
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.container import MAIN_SERVICE, Container, Healthcheck, Service

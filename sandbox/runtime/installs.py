@@ -15,7 +15,8 @@ from pawbench_mcp.sandbox.runtime.sandbox import Sandbox, exit_code
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.paths import guest_source
-from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.failure import BuildError, SandboxError
+from pawbench_mcp.tasks.model.masking import Secrets
 
 LOG_BYTES = 2000
 
@@ -37,12 +38,13 @@ async def install(
     downloads: Mapping[str, str],
     progress: Progress,
 ) -> None:
-    """Unpack the toolkit's runtime at `prefix`, and run its steps. Raises SandboxError."""
-    logger.info("Fetching the runtime of %s from conda-forge", toolkit)
-    progress(f"Installing {toolkit}: fetching {', '.join(toolkit.conda)}")
-    with tempfile.TemporaryFile(dir=settings.cache) as runtime:
-        await _fetch_runtime(toolkit, prefix, platform, settings.cache, runtime)
-        await sandbox.unpack(runtime, prefix)
+    """Unpack the toolkit's runtime at `prefix`, and run its steps. Raises SandboxError, or BuildError for a setup."""
+    if toolkit.conda:
+        logger.info("Fetching the runtime of %s from conda-forge", toolkit)
+        progress(f"Installing {toolkit}: fetching {', '.join(toolkit.conda)}")
+        with tempfile.TemporaryFile(dir=settings.cache) as runtime:
+            await _fetch_runtime(toolkit, prefix, platform, settings.cache, runtime)
+            await sandbox.unpack(runtime, prefix)
 
     await sandbox.put(toolkit.files)
     for name, text in toolkit.texts.items():
@@ -52,11 +54,11 @@ async def install(
     if settings.ca_bundle:
         bundle = f"{sandbox.scratch}/ca-bundle.crt"
         await sandbox.write(bundle, settings.ca_bundle.read_bytes())
-        env |= {"SSL_CERT_FILE": bundle, "NODE_EXTRA_CA_CERTS": bundle}
+        env |= {"SSL_CERT_FILE": bundle, "NODE_EXTRA_CA_CERTS": bundle, "PIP_CERT": bundle}
 
     for number, step in enumerate(toolkit.steps, start=1):
         logger.info("Installing %s: step %d of %d", toolkit, number, len(toolkit.steps))
-        progress(f"Installing {toolkit}: {step}")
+        progress(f"Installing {toolkit}" if toolkit.setup_in else f"Installing {toolkit}: {step}")
         log = b""
         async with sandbox.spawn(f'PATH="$PREFIX/bin:$PATH"; {step}', env=env, merge=True) as process:
             await process.send_eof()
@@ -65,11 +67,13 @@ async def install(
                 last_line = log.strip().rpartition(b"\n")[-1]
                 progress(f"Installing {toolkit}: {last_line.decode(errors='replace')}")
 
-        if exit_code(process):
+        if code := exit_code(process):
             advice = download_advice(settings.downloads)
+            text = Secrets(settings.secrets).mask(log).decode(errors="replace")
+            if toolkit.setup_in:
+                raise BuildError(f"The task's setup exited with {code}. {advice} Its log ends:\n{text}", text)
             raise SandboxError(
-                f"{toolkit} could not be installed. Check the version. {advice} The log ends:\n"
-                + log.decode(errors="replace")
+                f"{toolkit} could not be installed. Check the version. {advice} The log ends:\n{text}"
             )
 
 

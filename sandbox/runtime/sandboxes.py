@@ -8,8 +8,8 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,40 +27,24 @@ from pawbench_mcp.sandbox.runtime.backends.base import (
 )
 from pawbench_mcp.sandbox.runtime.cache.uses import CachePins
 from pawbench_mcp.sandbox.runtime.installs import install, list_packages
+from pawbench_mcp.sandbox.runtime.network.connecting import SET_UP_SECONDS, connect_network
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.sandbox.runtime.spares import Spares
-from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
+from pawbench_mcp.sandbox.runtime.task_setup import setup_toolkit, with_mirrors_opened
+from pawbench_mcp.sandbox.runtime.toolkit import Environment, Installed, Toolkit
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.locks import async_file_lock
 from pawbench_mcp.tasks.model.container import Container
-from pawbench_mcp.tasks.model.failure import BuildError, SandboxError
+from pawbench_mcp.tasks.model.failure import BuildError, SandboxError, TaskError
 from pawbench_mcp.tasks.model.files import Blobs
-from pawbench_mcp.tasks.model.task import Runtime
+from pawbench_mcp.tasks.model.hosts import ANY_HOST
+from pawbench_mcp.tasks.model.task import Runtime, Task
 
 INSTALL_SECONDS = 3600
 
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Installed:
-    """A toolkit's installation: its cache key, and the folder at which a sandbox has it."""
-
-    key: str
-    prefix: str
-
-
-@dataclass(frozen=True)
-class Environment:
-    """The image that a task's sandboxes start from, and the toolkit that supplies what the image lacks."""
-
-    image: str
-    toolkit: Installed | None = None
-
-    def __str__(self) -> str:
-        return f"{self.image} + {self.toolkit.key}" if self.toolkit else self.image
 
 
 class Sandboxes:
@@ -101,6 +85,24 @@ class Sandboxes:
             raise SandboxError(str(error), stops_run=True, fix=fix) from error
         return machine
 
+    async def describe_network(self) -> str:
+        """Say what an open task reaches, and by which path. This starts a sandbox, and connects to nothing."""
+        kind = self.backend.network_for(has_allow_list=False)
+        if kind == "none":
+            return "Nothing, as PAWBENCH_TASK_NETWORK is none."
+        if kind == "direct":
+            return f"All of the network {self.settings.task_network or 'host'}, unfiltered."
+        if not await self.backend.has_image("stock"):
+            return "The public internet. The path is tried once the base image has been pulled."
+
+        async with (
+            self.open(await self.environment("stock"), seconds=SET_UP_SECONDS, network=True) as sandbox,
+            connect_network(sandbox, ANY_HOST, self.settings) as network,
+        ):
+            if network.why_not_redirected:
+                return f"The public internet, for programs that follow proxy variables. {network.why_not_redirected}"
+            return "The public internet, through the worker."
+
     async def environment(self, runtime: Runtime) -> Environment:
         """Return the environment for a runtime. It is pulled or built on first use."""
         provide = partial(self.backend.image, runtime, self._progress)
@@ -109,6 +111,23 @@ class Sandboxes:
         if not toolkit:
             return Environment(image)
         return Environment(image, await self.installed(toolkit))
+
+    async def environment_for(self, task: Task) -> Environment:
+        """Return a task's environment. Its setup runs on first use. If that failed, every call raises BuildError."""
+        environment = await self.environment(task.runtime)
+        if not task.setup:
+            return environment
+        if self.name == "local":
+            raise TaskError(
+                "A task with a setup needs a sandbox. Set PAWBENCH_SANDBOX to docker or bubblewrap."
+            )
+        return replace(environment, setup=await self.installed(setup_toolkit(task, environment)))
+
+    async def has_setup(self, task: Task) -> bool:
+        """Whether the task's setup has run, and is still in the cache."""
+        if not await self.has_environment(task.runtime):
+            return False
+        return await self.has_installed(setup_toolkit(task, await self.environment(task.runtime)))
 
     async def has_environment(self, runtime: Runtime) -> bool:
         if not await self.backend.has_image(runtime):
@@ -157,19 +176,18 @@ class Sandboxes:
 
         One with the `network` must be passed to `connect_network`.
         """
-        mounted = [*toolkits, environment.toolkit] if environment.toolkit else toolkits
-        mounts = {toolkit.key: toolkit.prefix for toolkit in mounted}
+        mounts = {toolkit.key: toolkit.prefix for toolkit in [*toolkits, *environment.on_path]}
         kind = self.backend.network_for(has_allow_list=False) if network else "none"
         launch = Launch(environment.image, kind, self.settings.limits, mounts)
 
-        async with self.start(launch, seconds, environment.toolkit) as sandbox:
+        async with self.start(launch, seconds, environment.on_path) as sandbox:
             yield sandbox
 
     @asynccontextmanager
     async def start(
-        self, launch: Launch, seconds: float, on_path: Installed | None = None
+        self, launch: Launch, seconds: float, on_path: Sequence[Installed] = ()
     ) -> AsyncGenerator[Sandbox]:
-        """Start a sandbox of any kind, and set its limits. The toolkit `on_path` goes first on its PATH."""
+        """Start a sandbox of any kind, and set its limits. The toolkits `on_path` go first on its PATH."""
         async with self.spares.supervisor(launch) as (launched, link):
             limits, paths = launch.limits, launched.paths
             sandbox = Sandbox(
@@ -191,7 +209,7 @@ class Sandboxes:
                     "SHELL": "/bin/bash",
                     **launch.env,
                 },
-                path=f"{on_path.prefix}/bin:" if on_path else "",
+                path="".join(f"{toolkit.prefix}/bin:" for toolkit in on_path),
                 watch=[limits.memory_mb * MEGABYTE, limits.processes] if launched.must_watch else [],
                 disk_bytes=limits.disk_mb * MEGABYTE if launched.container_id else 0,
                 private_folders=launch.private_folders,
@@ -244,16 +262,39 @@ class Sandboxes:
         await self.backend.clean_up(_is_always_live)
         await self.backend.discard_toolkit(target.key)
 
-        image = (await self.environment("stock")).image
         platform = (await self.machine()).platform
-        mounts = {target.key: target.prefix}
-        launch = Launch(image, network="direct", limits=FOR_INSTALLS, toolkits=mounts, installing=True)
-        async with self.backend.downloads() as downloads, self.start(launch, INSTALL_SECONDS) as sandbox:
+        async with self._installing(toolkit, target) as (sandbox, downloads):
             await install(toolkit, sandbox, target.prefix, platform, self.settings, downloads, self._progress)
             packages = await list_packages(sandbox, target.prefix)
 
         self._write_receipt(target.key, packages)
         logger.info("Installed %s in %.1f s", toolkit, time.monotonic() - started)
+
+    @asynccontextmanager
+    async def _installing(
+        self, toolkit: Toolkit, target: Installed
+    ) -> AsyncGenerator[tuple[Sandbox, dict[str, str]]]:
+        """Start the sandbox for an installation, and yield it with the variables that it needs for downloads."""
+        environment = await self.environment(toolkit.setup_in or "stock")
+        mounts = {mounted.key: mounted.prefix for mounted in [target, *environment.on_path]}
+        is_filtered = bool(toolkit.setup_in) and not self.settings.build_network
+        network = "filtered" if is_filtered else "direct"
+        launch = Launch(environment.image, network, FOR_INSTALLS, mounts, installing=target.key)
+
+        async with AsyncExitStack() as stack:
+            sandbox = await stack.enter_async_context(
+                self.start(launch, INSTALL_SECONDS, environment.on_path)
+            )
+            if not is_filtered:
+                yield sandbox, await stack.enter_async_context(self.backend.downloads())
+                return
+
+            settings, mirrors = with_mirrors_opened(self.settings)
+            connected = await stack.enter_async_context(connect_network(sandbox, ANY_HOST, settings))
+            try:
+                yield sandbox, mirrors
+            except BuildError as error:
+                raise BuildError(" ".join([*connected.take_warnings(), str(error)]), error.log) from None
 
     async def _key(self, toolkit: Toolkit) -> str:
         machine = await self.machine()
@@ -271,7 +312,7 @@ class Sandboxes:
     async def _once(self, key: str, what: str, prepare: Callable[[], Awaitable[T]]) -> T:
         """Call `prepare` once for each key, and give every caller the same result or error. `what` is for the log.
 
-        A BuildError concerns one task's image, and a damaged blob one task's files. Any other failure would hit
+        A BuildError concerns one task's image or setup, and a damaged blob one task's files. Any other failure would hit
         every cell, so it stops the run.
         """
         if key not in self._ready and self._preparing[key].locked():

@@ -7,7 +7,6 @@ from anyio import to_thread
 from pawbench_mcp.sandbox.harnesses import HARNESSES
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness, described, toolkit_of
 from pawbench_mcp.sandbox.runtime.backends import BACKENDS
-from pawbench_mcp.sandbox.runtime.network.connecting import describe_network
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.api.variants import variant_names
 from pawbench_mcp.server.core.context import ServerContext
@@ -121,7 +120,7 @@ async def install_harness(context: ServerContext, name: str, report: Callable[[s
 async def _sandbox_info(sandboxes: Sandboxes) -> SandboxInfo:
     try:
         machine = await sandboxes.probe()
-        network = await describe_network(sandboxes)
+        network = await sandboxes.describe_network()
     except SandboxError as error:
         return SandboxInfo(name=sandboxes.name, available=False, problem=str(error))
 

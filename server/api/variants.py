@@ -14,10 +14,10 @@ from pawbench_mcp.store.variants import load_variant, load_variant_versions, sav
 from pawbench_mcp.tasks.common.errors import InputError, unknown
 from pawbench_mcp.tasks.common.text import unquoted
 from pawbench_mcp.tasks.folders import note_on_secret_files
+from pawbench_mcp.tasks.git import is_git_url
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.harness import HarnessChoice, Variant, plain_variant_name
 from pawbench_mcp.tasks.model.options import Unset
-from pawbench_mcp.tasks.sources import is_git_url
 
 File = Annotated[VariantFile, text_fields("path", "content")]
 Server = Annotated[ServerSettings, text_fields("name", "command")]

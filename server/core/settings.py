@@ -30,13 +30,14 @@ from pawbench_mcp.store.redaction import keys_in
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid, unknown
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.common.text import unquoted
+from pawbench_mcp.tasks.git import is_git_url
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Limits
 from pawbench_mcp.tasks.model.harness import HarnessSettings
 from pawbench_mcp.tasks.model.hosts import as_exception
 from pawbench_mcp.tasks.model.llm import Model
 from pawbench_mcp.tasks.model.masking import could_be_secret, is_random_token
-from pawbench_mcp.tasks.sources import BUNDLED, is_git_url
+from pawbench_mcp.tasks.sources import BUNDLED
 
 # Variables, other than PAWBENCH_<SETTING>, that give a setting.
 _OTHER_VARIABLES = {

@@ -12,6 +12,7 @@ from pawbench_mcp.store import suites as stored
 from pawbench_mcp.store.suites import BUNDLE_SOURCE, SUITE_NAME, SuiteHeader
 from pawbench_mcp.tasks.common.errors import InputError, unknown
 from pawbench_mcp.tasks.common.text import unquoted
+from pawbench_mcp.tasks.git import without_password
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.task import Problem, Suite, Task, find_task
 from pawbench_mcp.tasks.slices import Slice, count_slices, labels_of, read_slice
@@ -20,7 +21,6 @@ from pawbench_mcp.tasks.sources import (
     KNOWN_SOURCES,
     MALWARE_WARNING,
     fetched,
-    without_password,
 )
 
 STARTER_NOTE = "This is the bundled starter suite. add_suite(source='pawbench') adds PawBench's 150 tasks."

@@ -15,6 +15,7 @@ from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.folders import SKILL_FILE, SkillCopier, reach_of, read_checkout
+from pawbench_mcp.tasks.git import is_git_url, without_password
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.files import (
     Blobs,
@@ -27,7 +28,7 @@ from pawbench_mcp.tasks.model.files import (
     subtree,
 )
 from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS, Variant, VariantServer, plain_variant_name
-from pawbench_mcp.tasks.sources import fetched, is_git_url, without_password
+from pawbench_mcp.tasks.sources import fetched
 
 MAX_VARIANT_BYTES = 64 * MEGABYTE
 MAX_INSTRUCTIONS_LENGTH = 100_000

@@ -35,7 +35,8 @@ _PASTED_LAYOUT = re.compile(rf"^ *(?:- +)?(?:-|\w+:)?{_NO_BREAK_SPACE}", re.MULT
 _FILE_TEXT_KEYS = ("content", "old", "new")
 _FILE_KEYS = ("workspace_files", "path", "source", "dest")
 _LABEL_KEYS = ("category", "subcategory", "scenario", "capabilities", "channels", "complexity", "tags")
-_TEXT_KEYS = ("id", "name", "sessions", "prompt", *_FILE_KEYS, *_FILE_TEXT_KEYS, *_LABEL_KEYS)
+_TEST_KEYS = ("test_command", "test_files", "fail_to_pass", "pass_to_pass")
+_TEXT_KEYS = ("id", "name", "sessions", "prompt", *_TEST_KEYS, *_FILE_KEYS, *_FILE_TEXT_KEYS, *_LABEL_KEYS)
 """The keys that hold text or a list of texts, at any depth."""
 _YAML_TAG = "tag:yaml.org,2002:"
 _GUESSED_TYPES = ("int", "float", "bool", "timestamp", "value", "merge")
@@ -45,6 +46,15 @@ def _split_at_commas(tags: object) -> object:
     if not isinstance(tags, str):
         return tags
     return [tag.strip() for tag in tags.split(",") if tag.strip()]
+
+
+def _joined_lines(script: object) -> object:
+    """Take a list of commands as a script, and `false` or `none` as no script."""
+    if not script or str(script).strip().lower() == "none":
+        return ""
+    if isinstance(script, list) and all(isinstance(line, str) for line in cast(list[object], script)):
+        return "\n".join(cast(list[str], script))
+    return cast(object, script)
 
 
 Tags = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)]
@@ -159,9 +169,20 @@ class FrontMatter(OpenBlock):
     timeout_seconds: Seconds = 300
     runtime: Annotated[Runtime, AnyCase] = "full"
     workspace_files: tuple[FileOrPath, ...] = ()
+    setup: Annotated[str, BeforeValidator(_joined_lines)] = ""
+    test_command: str = ""
+    test_files: tuple[FileOrPath, ...] = ()
+    fail_to_pass: Annotated[tuple[str, ...], OneOrMore] = ()
+    pass_to_pass: Annotated[tuple[str, ...], OneOrMore] = ()
     labels: DeclaredLabels = Field(default_factory=DeclaredLabels)
     sessions: tuple[SessionOrPrompt, ...] = ()
     max_turns: int | None = Field(default=None, ge=1, le=MAX_DECLARED_TURNS)
+
+    @model_validator(mode="after")
+    def _tests_have_a_command(self) -> Self:
+        if (self.test_files or self.fail_to_pass or self.pass_to_pass) and not self.test_command.strip():
+            raise ValueError("tests are named, but nothing runs them; add test_command")
+        return self
 
     @property
     def misplaced_labels(self) -> tuple[str, ...]:

@@ -2,18 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
-from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.limits import ARCHIVE_MEMBERS, TASK_FILE_BYTES, check_size
 from pawbench_mcp.tasks.common.paths import exists
 from pawbench_mcp.tasks.folders import LITTER, link_target, read_file
-from pawbench_mcp.tasks.formats.front_matter import FrontMatter, read_front_matter
+from pawbench_mcp.tasks.formats.front_matter import FrontMatter, WorkspaceFile, read_front_matter
 from pawbench_mcp.tasks.formats.reading import (
     FRONT_MATTER,
     BrokenTaskError,
@@ -31,6 +31,7 @@ from pawbench_mcp.tasks.model.task import (
     GradingType,
     Labels,
     Persona,
+    RepositoryTests,
     Task,
     Turn,
     Weights,
@@ -74,7 +75,7 @@ _NUMBERED_STEM = re.compile(r"(T\d+)_(?:([^_]+)_)?")
 # What other benchmarks' Markdown tasks ask of their runners, and we do not do. A task with one of these keys would run
 # differently than its author meant. A key that only describes a task is ignored.
 _KEYS_BY_NEED = {
-    "commands before the agent starts": "setup setup_commands setup_script pre_command pre_run warmup",
+    "commands before the agent starts": "setup_commands setup_script pre_command pre_run warmup",
     "commands after the agent ends": "teardown post_command post_run",
     "installed programs": "prerequisites packages pip_packages apt_packages",
     "environment variables": "env env_vars environment_variables secrets",
@@ -138,7 +139,9 @@ def read(path: Path, blobs: Blobs) -> Task:
 
     checks = sections["automated checks"].code("python", "py", "python3", "")
     grading = _grading_type(front, sections, checks)
-    staged, missing = _stage(front, path, blobs)
+    staged, missing = _stage(front.workspace_files, front.id, path, blobs)
+    staged = overlay(EMPTY_WORKSPACE, staged)
+    tests = None if grading == "llm_judge" else _repository_tests(front, path, blobs)
     messages = "\n".join([prompt, *(turn.message for turn in turns[1:])])
     answer_keys = {name: entry for name, entry in staged.items() if _is_answer_key(name, messages)}
     stem = as_typed(path.stem)
@@ -172,7 +175,10 @@ def read(path: Path, blobs: Blobs) -> Task:
         runtime=front.runtime,
         files={name: entry for name, entry in staged.items() if name not in answer_keys},
         missing_files=tuple(missing),
+        setup=front.setup.strip(),
         answer_keys=answer_keys,
+        checker="tests" if tests else "grade",
+        repository_tests=tests,
         expected_behavior=sections["expected behavior"].text.strip(),
         criteria=sections["grading criteria"].text.strip(),
         rubric=sections["llm judge rubric"].text.strip(),
@@ -241,10 +247,10 @@ def _grading_type(front: FrontMatter, sections: dict[str, Section], checks: Sect
     rubric = sections["llm judge rubric"].text.strip()
     implied = "automated"
     if rubric:
-        implied = "hybrid" if checks.text else "llm_judge"
+        implied = "hybrid" if checks.text or front.test_command else "llm_judge"
     grading = front.grading_type or implied
 
-    if grading != "llm_judge":
+    if grading != "llm_judge" and (checks.text or not front.test_command):
         if not re.search(r"\bgrade\b", checks.text):
             message = "There are no checks. Define grade() in a python block under '## Automated Checks'."
             raise BrokenTaskError(message, checks.line)
@@ -307,7 +313,7 @@ def _unsupported_needs(front: FrontMatter, sections: Mapping[str, Section]) -> t
     needs = _needs_of(front, _KEYS_BY_NEED)
     for session in front.sessions:
         needs += _needs_of(session, _KEYS_BY_NEED)
-    for file in front.workspace_files:
+    for file in (*front.workspace_files, *front.test_files):
         needs += _needs_of(file, _FILE_KEYS_BY_NEED)
 
     if front.max_turns and "user persona" not in sections:
@@ -342,23 +348,42 @@ def _has_content(section: Section) -> bool:
     return any(line and not line.startswith(("```", "#", "---")) for line in lines)
 
 
-def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str]]:
-    """Return the starting workspace, and the declared files that are missing from the suite."""
+def _repository_tests(front: FrontMatter, path: Path, blobs: Blobs) -> RepositoryTests | None:
+    if not front.test_command:
+        return None
+    files, missing = _stage(front.test_files, front.id, path, blobs)
+    if missing:
+        raise InputError(f"These test_files are not in assets/: {some_of(missing, 5)}. Correct their source.")
+    return RepositoryTests(
+        command=front.test_command.strip(),
+        files=files,
+        fail_to_pass=front.fail_to_pass,
+        pass_to_pass=front.pass_to_pass,
+    )
+
+
+def _stage(
+    declared_files: Sequence[WorkspaceFile], task_id: str, path: Path, blobs: Blobs
+) -> tuple[Tree, list[str]]:
+    """Read the declared files, and list those that are missing from the suite."""
     suite_root = _folder_with_assets(path)
     assets = as_saved(suite_root, "assets").resolve()
     files: Tree = {}
     missing: list[str] = []
 
-    for declared in front.workspace_files:
-        destination = relative_path(declared.dest or declared.path)
+    for declared in declared_files:
+        is_at_top = bool(declared.source) and declared.dest in (".", "./")
+        destination = "." if is_at_top else relative_path(declared.dest or declared.path)
         if not declared.source:
             files[destination] = file_entry(blobs, declared.content.encode(errors="replace"))
             continue
 
-        asset = _find_asset(assets, declared.source, [front.id, "", path.stem])
+        asset = _find_asset(assets, declared.source, [task_id, "", path.stem])
         if not asset:
-            missing.append(destination)
+            missing.append(declared.source if is_at_top else destination)
             continue
+        if is_at_top and asset.is_file():
+            destination = asset.name
         for file in _files_in(asset, suite_root.resolve()):
             name = as_text(Path(destination, file.relative_to(asset)).as_posix())
             if exists(file):
@@ -372,7 +397,7 @@ def _stage(front: FrontMatter, path: Path, blobs: Blobs) -> tuple[Tree, list[str
                 raise InputError(
                     f"workspace_files makes {parent!r} both a file and a folder. Rename one of them."
                 )
-    return overlay(EMPTY_WORKSPACE, files), missing
+    return files, missing
 
 
 def _folder_with_assets(path: Path) -> Path:

@@ -51,7 +51,7 @@ class TaskError(CellError):
 
 
 class BuildError(TaskError):
-    """A task's own image could not be pulled or built. Other tasks are not affected."""
+    """A task's own image could not be pulled or built, or its setup failed. Other tasks are not affected."""
 
     def __init__(self, message: str, log: str = "") -> None:
         super().__init__(message)

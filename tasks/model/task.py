@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,9 +24,15 @@ GradingType = Literal["automated", "llm_judge", "hybrid"]
 Runtime = Literal["stock", "full"]
 """`stock` is bash and Python's standard library. `full` is the task environment, built on first use."""
 
-Checker = Literal["grade", "verifier", "reward", "probe"]
-"""`grade` reads the workspace and the transcript, `verifier` the apps' final state, `reward` what `tests` wrote, and
-`probe` what the script that played the model saw."""
+Checker = Literal["grade", "tests", "verifier", "reward", "probe"]
+"""`grade` reads the workspace and the transcript, `tests` runs a repository's own, `verifier` reads the apps' final
+state, `reward` what Harbor's tests wrote, and `probe` what the script that played the model saw."""
+
+_TEST_FILE = re.compile(
+    r"""(^|/) ( (tests?|__tests__|specs?|testdata|__snapshots__) (/|$)
+              | (test_[^/]* | [^/]*_test\.\w+ | [^/]*\.(test|spec)\.[cm]?[jt]sx? | tests?\.(py|[cm]?js) | conftest\.py) $ )""",
+    re.VERBOSE,
+)
 
 _INSTRUMENTS = {"automated": "checks", "llm_judge": "judge", "hybrid": "checks and judge"}
 
@@ -116,6 +123,20 @@ class Apps(Frozen):
     resolution: tuple[int, int]
 
 
+class RepositoryTests(Frozen):
+    """A command that runs a project's tests, and the names of those that count. With no names, all count."""
+
+    command: str
+    files: Tree = {}
+    """These take the place of all test files in the agent's workspace. If there are none, the starting ones do."""
+    fail_to_pass: tuple[str, ...] = ()
+    pass_to_pass: tuple[str, ...] = ()
+
+
+def is_test_file(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
+
+
 class WrongSolution(Frozen):
     """A plausible mistake that the task's checks must not give full marks. Only an audit runs it."""
 
@@ -136,6 +157,8 @@ class Task(Frozen):
     runtime: Runtime = "full"
     files: Tree = {}
     missing_files: tuple[str, ...] = ()
+    setup: str = ""
+    """Bash that installs what the task needs. It runs once, among the task's files and with the network."""
     apps: Apps | None = None
     container: Container | None = None
     """The task's own container. If it has one, `runtime` is not used."""
@@ -156,6 +179,7 @@ class Task(Frozen):
     checker: Checker = "grade"
     checks: str = ""
     tests: Tests | None = None
+    repository_tests: RepositoryTests | None = None
     solution: str = ""
     solution_folder: Solution | None = None
     weights: Weights = Weights()
@@ -192,7 +216,16 @@ class Task(Frozen):
         if self.tests:
             carried_over = (self.has_shared_verifier, self.tests.artifacts, self.tests.hooks)
         conversation = (self.turns, self.persona, self.steps)
-        return self.prompt, self.files, self.apps, self.container, self.user, carried_over, conversation
+        return (
+            self.prompt,
+            self.files,
+            self.setup,
+            self.apps,
+            self.container,
+            self.user,
+            carried_over,
+            conversation,
+        )
 
     @property
     def judge_inputs(self) -> tuple[object, ...]:
@@ -246,7 +279,7 @@ class Task(Frozen):
 
     @property
     def has_checks(self) -> bool:
-        return bool(self.checks or self.tests or self.is_probe)
+        return bool(self.checks or self.tests or self.repository_tests or self.is_probe)
 
     @property
     def is_probe(self) -> bool:
@@ -324,7 +357,7 @@ class Task(Frozen):
             warnings.append(f"The suite lacks files that this task declares: {missing}.")
         if self.ignored_keys:
             warnings.append(self.what_is_ignored)
-        if not self.kind.has_own_image:
+        if not (self.kind.has_own_image or self.setup):
             warnings += unmet_needs(self.written_messages, self.files)
         return warnings
 

@@ -202,7 +202,7 @@ def test_a_task_in_a_category_finds_what_lies_beside_the_tasks_folder(read, tmp_
 
 def test_a_key_or_section_that_changes_the_run_makes_the_task_unsupported(read):
     by_name = {
-        "the key setup": task_text(setup="pip install x"),
+        "the key pre_run": task_text(pre_run="pip install x"),
         "the key docker-image": task_text(**{"Docker-Image": "node:22"}),
         "the key timeout": task_text(timeout=60),
         "the key max_turns": task_text(max_turns=5),

@@ -94,8 +94,8 @@ class Launch:
     limits: Limits
     toolkits: Mapping[str, str] = field(default_factory=dict[str, str])
     """Mount points by toolkit key."""
-    installing: bool = False
-    """Whether this sandbox installs a toolkit. If so, the toolkits are writable and it uses the build network."""
+    installing: str = ""
+    """The key of the toolkit that this sandbox installs. That one is writable, and `direct` means the build network."""
     own_paths: SandboxPaths | None = None
     """The paths inside the sandbox. Set only if the image is a task's own."""
     env: Mapping[str, str] = field(default_factory=dict[str, str])

@@ -117,7 +117,7 @@ class Bubblewrap(OnHost):
 
         for key, mount_point in launch.toolkits.items():
             folder = self.toolkit_folder(key)
-            if launch.installing:
+            if key == launch.installing:
                 folder.mkdir(parents=True, exist_ok=True)
                 yield from ["--bind", str(folder), mount_point]
             else:

@@ -17,10 +17,9 @@ from pawbench_mcp.sandbox.runtime.link import Channel
 from pawbench_mcp.sandbox.runtime.network.relay import LOOPBACK_NAMES, Relay
 from pawbench_mcp.sandbox.runtime.network.router import Router, UnreachableError
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
-from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.common.paths import guest_source
-from pawbench_mcp.tasks.model.hosts import ANY_HOST, Hosts, is_name
+from pawbench_mcp.tasks.model.hosts import Hosts, is_name
 
 REDIRECT = guest_source(__file__, "redirect.py")
 SET_UP_SECONDS = 60
@@ -93,27 +92,6 @@ async def connect_network(
             network.env["NODE_USE_ENV_PROXY"] = "1"
         await sandbox.seal_network(network.env)
         yield network
-
-
-async def describe_network(sandboxes: Sandboxes) -> str:
-    """Say what an open task reaches, and by which path. This starts a sandbox, and connects to nothing."""
-    kind = sandboxes.backend.network_for(has_allow_list=False)
-    if kind == "none":
-        return "Nothing, as PAWBENCH_TASK_NETWORK is none."
-    if kind == "direct":
-        return f"All of the network {sandboxes.settings.task_network or 'host'}, unfiltered."
-    if not await sandboxes.backend.has_image("stock"):
-        return "The public internet. The path is tried once the base image has been pulled."
-
-    async with (
-        sandboxes.open(await sandboxes.environment("stock"), seconds=SET_UP_SECONDS, network=True) as sandbox,
-        connect_network(sandbox, ANY_HOST, sandboxes.settings) as network,
-    ):
-        if network.why_not_redirected:
-            return (
-                f"The public internet, for programs that follow proxy variables. {network.why_not_redirected}"
-            )
-        return "The public internet, through the worker."
 
 
 async def _redirect(sandbox: Sandbox, ports: Sequence[str]) -> str:

@@ -161,6 +161,8 @@ async def _to_install(context: ServerContext, draft: Draft) -> list[str]:
             missing.append("the stock image" if runtime == "stock" else "the task environment")
 
     missing += await _own_images(draft.tasks, sandboxes)
+    if unprepared := [task.id for task in draft.tasks if task.setup and not await sandboxes.has_setup(task)]:
+        missing.append(f"the setup of {some_of(unprepared, 5)}")
 
     for choice in draft.plan.harnesses.values():
         toolkit = toolkit_of(choice, context.store.blobs)

@@ -13,7 +13,8 @@ from pawbench_mcp.server.core.context import Admission, ServerContext
 from pawbench_mcp.server.core.settings import Settings
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import unquoted
-from pawbench_mcp.tasks.sources import KNOWN_SOURCES, is_git_url, is_task_file, without_password
+from pawbench_mcp.tasks.git import is_git_url, without_password
+from pawbench_mcp.tasks.sources import KNOWN_SOURCES, is_task_file
 
 
 class OnlyAllowed(Admission):

@@ -168,7 +168,7 @@ class Docker:
     def _start(self, launch: Launch) -> tuple[str, "_AttachWire"]:
         labels = made_for(self._settings.cache)
         mounts = [
-            Mount(path, VOLUME_PREFIX + key, read_only=not launch.installing, no_copy=True, labels=labels)
+            Mount(path, VOLUME_PREFIX + key, read_only=key != launch.installing, no_copy=True, labels=labels)
             for key, path in launch.toolkits.items()
         ]
         host_config = self._host_config(
@@ -182,7 +182,8 @@ class Docker:
             user="0",
             hostname=None if launch.network_of else "localhost",
             stdin_open=True,
-            use_config_proxy=launch.installing,  # Docker's proxy settings may hold a password.
+            # Docker's proxy settings may hold a password.
+            use_config_proxy=bool(launch.installing) and launch.network == "direct",
             labels=self._labels,
             host_config=host_config,
         )["Id"]

@@ -80,7 +80,7 @@ async def test_builds_and_installs_on_the_bridge_reach_the_proxy(sandboxes, monk
         Images(api, settings).build("It", context, print, tag="proxied")
 
         own = Sandboxes("docker", settings, sandboxes.blobs)
-        launch = Launch(base, "direct", FOR_INSTALLS, installing=True)
+        launch = Launch(base, "direct", FOR_INSTALLS, installing="a-toolkit")
         async with own.start(launch, 60) as sandbox:
             async with own.backend.downloads() as variables:
                 during = await sandbox.run(["python3", "-c", FETCH], env=variables)

@@ -146,7 +146,7 @@ async def test_private_hosts_opens_just_what_it_names(open_sandbox, internet):
 async def test_where_traffic_cannot_be_redirected_proxy_variables_lead_to_the_same_rules(
     open_sandbox, sandboxes, internet, monkeypatch
 ):
-    assert await connecting.describe_network(sandboxes) == "The public internet, through the worker."
+    assert await sandboxes.describe_network() == "The public internet, through the worker."
     monkeypatch.setattr(connecting, "REDIRECT", "raise SystemExit('This kernel has no nftables.')")
     async with open_sandbox() as (sandbox, network):
         reached = await fetched(sandbox, "http://site.example/", "--proxytunnel http://site.example/")
@@ -156,7 +156,7 @@ async def test_where_traffic_cannot_be_redirected_proxy_variables_lead_to_the_sa
 
     assert (reached, refused, internet.lan.visits) == (["reached"] * 2, ["failed"] * 3, [])
     assert "no nftables" in network.take_warnings()[-1]
-    assert "proxy variables" in await connecting.describe_network(sandboxes)
+    assert "proxy variables" in await sandboxes.describe_network()
 
 
 @on("bubblewrap")
