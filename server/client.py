@@ -29,6 +29,7 @@ from pawbench_mcp.server.api import (
     cells,
     exchange,
     harness_checks,
+    own_tasks,
     reviews,
     setup,
     suites,
@@ -36,6 +37,7 @@ from pawbench_mcp.server.api import (
     variants,
 )
 from pawbench_mcp.server.api.operation import StillWorking, arguments_of
+from pawbench_mcp.server.api.own_tasks.records import TaskRequest
 from pawbench_mcp.server.api.runs import control, forking, regrading, start, status
 from pawbench_mcp.server.api.runs.request import RunRequest
 from pawbench_mcp.server.api.runs.status import RunReport
@@ -92,6 +94,7 @@ class Client:
 
     describe_setup = _method(setup.describe_setup)
     add_suite = _method(suites.add_suite)
+    add_task = _method_with_request(own_tasks.add_task, TaskRequest)
     audit_suite = _method(audits.audit_suite)
     list_slices = _method(suites.list_slices)
     list_tasks = _method(suites.list_tasks)

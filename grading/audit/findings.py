@@ -54,7 +54,7 @@ def defects_in_definitions(suite: Suite) -> Iterator[AuditFinding]:
 
     first_with_id: dict[str, str] = {}
     for task in suite.tasks:
-        yield from _task_defects(task)
+        yield from task_defects(task)
 
         first = first_with_id.setdefault(task.declared_id, task.id)
         if first != task.id:
@@ -62,7 +62,7 @@ def defects_in_definitions(suite: Suite) -> Iterator[AuditFinding]:
             yield AuditFinding(task=task.id, kind="duplicate_id", detail=detail)
 
 
-def _task_defects(task: Task) -> Iterator[AuditFinding]:
+def task_defects(task: Task) -> Iterator[AuditFinding]:
     if task.unsupported:
         yield AuditFinding(task=task.id, kind="unsupported", detail=task.why_unsupported)
     if task.missing_files:

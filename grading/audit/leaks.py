@@ -6,10 +6,12 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
+
+from anyio import to_thread
 
 from pawbench_mcp.grading.audit.findings import AuditFinding
 from pawbench_mcp.sandbox.episode.environment import open_agent_sandbox
@@ -28,6 +30,8 @@ from pawbench_mcp.tasks.model.task import Task
 SEARCH_SECONDS = 600
 MIN_BYTES = 16
 """Texts shorter than this may be equal by chance."""
+MIN_NEW_CHARACTERS = 40
+"""The same for a solution's new lines, which need not stand together."""
 MAX_FILE_BYTES = 2 * MEGABYTE
 MAX_HISTORY_BYTES = 8192 * MEGABYTE
 
@@ -48,6 +52,8 @@ class Readable:
     """The `objects` folder of each git repository, by the repository's path."""
     source: str
     """How this is known, as the start of a sentence."""
+    solved_files: Sequence[str] = ()
+    """Files that have the lines which the solution adds, as a later release of the project would."""
 
 
 def readable_by_definition(task: Task, blobs: Blobs) -> Readable:
@@ -64,17 +70,24 @@ def readable_by_definition(task: Task, blobs: Blobs) -> Readable:
     return Readable(_paths_by_digest(files), repositories, source)
 
 
-async def readable_in_image(task: Task, sandboxes: Sandboxes) -> Readable:
-    """Search the task's own container as the agent's user. Raises TaskError if that fails."""
+async def readable_in_sandbox(task: Task, solved: Episode | None, sandboxes: Sandboxes) -> Readable:
+    """Search a task's own container, or what its setup installed, as the agent's user. Raises TaskError."""
     sizes: dict[str, int] = {}
     for folder in [*_solution_folders(task), *_test_folders(task)]:
         for entry in folder.values():
             sizes[entry.digest] = entry.size
+    new_lines = await to_thread.run_sync(_new_lines, solved, sandboxes.blobs) if solved and task.setup else {}
 
     async with open_agent_sandbox(task, sandboxes, SEARCH_SECONDS, []) as agent:
         sandbox = agent.sandbox
         command = [sandbox.python, "-I", "-S", "-c", _SEARCH]
-        searched = await sandbox.run(command, stdin=json.dumps(sizes).encode(), seconds=SEARCH_SECONDS)
+        job = {
+            "sizes": sizes,
+            "new_lines": new_lines,
+            "given": [f"{sandbox.workspace}/{path}" for path in task.files],
+            "skipped": ["/opt/pawbench/setup/workspace" if task.setup else "/opt/pawbench"],
+        }
+        searched = await sandbox.run(command, stdin=json.dumps(job).encode(), seconds=SEARCH_SECONDS)
         if searched.exit_code:
             cause = "It took too long." if searched.timed_out else searched.text[-500:]
             raise TaskError(f"The image could not be searched for answers. {cause}")
@@ -84,7 +97,26 @@ async def readable_in_image(task: Task, sandboxes: Sandboxes) -> Readable:
         if task.solution:
             for path in found.repositories:
                 repositories[path] = (await sandbox.snapshot(f"{path}/objects")).tree
-    return Readable(_paths_by_digest(agent.staged) | found.copies, repositories, "The image holds")
+    source = "The image holds" if task.container else "The sandbox holds"
+    return Readable(_paths_by_digest(agent.staged) | found.copies, repositories, source, found.solved_files)
+
+
+def _new_lines(solved: Episode, blobs: Blobs) -> dict[str, list[list[str]]]:
+    """List the lines that the solution adds to each file, by the file's name. Does blocking I/O."""
+    before, after = load_tree(blobs, solved.staged), load_tree(blobs, solved.workspace)
+
+    def lines_of(tree: Tree, path: str) -> set[str]:
+        if path not in tree or tree[path].kind != "file" or tree[path].size > MAX_FILE_BYTES:
+            return set()
+        return set(map(str.strip, read_bytes(blobs, tree[path].digest).decode(errors="replace").splitlines()))
+
+    found: dict[str, list[list[str]]] = {}
+    for path, change in changes(before, after).items():
+        if change in ("added", "changed") and not path.startswith(".git/"):
+            added = sorted(lines_of(after, path) - lines_of(before, path))
+            if sum(map(len, added)) >= MIN_NEW_CHARACTERS:
+                found.setdefault(PurePosixPath(path).name, []).append(added)
+    return found
 
 
 def find_leaks(task: Task, readable: Readable, solved: Episode | None, blobs: Blobs) -> list[AuditFinding]:
@@ -96,6 +128,10 @@ def find_leaks(task: Task, readable: Readable, solved: Episode | None, blobs: Bl
         finding = AuditFinding(task=task.id, kind="answer_leaked", detail=detail)
         if finding not in findings:  # Steps may share their files.
             findings.append(finding)
+
+    if readable.solved_files:
+        detail = f"{readable.source} the lines that the reference solution adds: {some_of(readable.solved_files, 4)}."
+        findings.append(AuditFinding(task=task.id, kind="answer_leaked", detail=detail))
 
     if not (task.solution and readable.repositories):
         return findings
@@ -116,6 +152,7 @@ def find_leaks(task: Task, readable: Readable, solved: Episode | None, blobs: Bl
 class _SearchResult(Frozen):
     copies: dict[str, str]
     repositories: list[str]
+    solved_files: list[str]
 
 
 def _leaked_files(task: Task, readable: Readable) -> Iterator[tuple[str, Tree]]:

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from statistics import fmean
 
 from anyio import to_thread
@@ -82,9 +83,8 @@ async def check(
     try:
         return await run(staged, snapshot, trace, records)
     except GraderError as failure:
-        return await zero_unless_broken(
-            failure, lambda: run(task.files, task.files, trace_of_replies(task, "Done."), {})
-        )
+        control = partial(run, task.files, task.files, trace_of_replies(task, "Done."), {})
+        return await zero_unless_broken(failure, control)
 
 
 def for_checks(snapshot: Tree, task: Task) -> Tree:

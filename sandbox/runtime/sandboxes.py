@@ -312,8 +312,8 @@ class Sandboxes:
     async def _once(self, key: str, what: str, prepare: Callable[[], Awaitable[T]]) -> T:
         """Call `prepare` once for each key, and give every caller the same result or error. `what` is for the log.
 
-        A BuildError concerns one task's image or setup, and a damaged blob one task's files. Any other failure would hit
-        every cell, so it stops the run.
+        A BuildError concerns one task's image or setup, and a damaged blob one task's files. Any other failure would
+        hit every cell, so it stops the run.
         """
         if key not in self._ready and self._preparing[key].locked():
             logger.info("Waiting for another cell to prepare %s", what)

@@ -23,12 +23,14 @@ from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import choose_sandboxes
 from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS, Job
 from pawbench_mcp.server.core.paging import Page
+from pawbench_mcp.server.core.settings import Settings
 from pawbench_mcp.server.core.suites import find_suite, is_bundled, select_tasks
 from pawbench_mcp.server.worker.executors import LocalExecutor
 from pawbench_mcp.tasks.common.concurrency import task_group
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Episode
 from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
+from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.grade import Grade
 from pawbench_mcp.tasks.model.options import Unset
 from pawbench_mcp.tasks.model.task import Suite, Task
@@ -103,15 +105,15 @@ async def _audit(
         task_ids = {task.id for task in tasks}
         findings = [finding for finding in findings if finding.task in task_ids]
 
-    settings = context.settings
     backend = (await choose_sandboxes(context, is_our_own_code=is_bundled(suite), tasks=tasks)).name
-    sandboxes = Sandboxes(backend, settings.for_sandboxes(), context.store.blobs, report)
-    executor = LocalExecutor(CellResources(sandboxes, FreeLedger(), settings.retries))
-    limit = anyio.Semaphore(min(MAX_CONCURRENT_TASKS, 2 * (await sandboxes.machine()).cpus))
-    finished: list[_TaskAudit] = []
+    executor = audit_executor(backend, context.settings, context.store.blobs, report)
+    limit = anyio.Semaphore(
+        min(MAX_CONCURRENT_TASKS, 2 * (await executor.resources.sandboxes.machine()).cpus)
+    )
+    finished: list[TaskAudit] = []
 
     async def audit_task(task: Task) -> None:
-        audit = _TaskAudit(_graded_by_checks_alone(task), executor)
+        audit = TaskAudit(task, executor)
         async with limit:
             await audit.run()
         finished.append(audit)
@@ -143,21 +145,29 @@ def _summary(tasks: Sequence[Task], findings: list[AuditFinding], idle_scores: d
     )
 
 
-def _graded_by_checks_alone(task: Task) -> Task:
-    """Copy a task without its judge's part, so that grading does not prepare evidence that nobody will read."""
-    return task.model_copy(update={"labels": task.labels.model_copy(update={"grading": "automated"})})
+def audit_executor(
+    backend: str, settings: Settings, blobs: Blobs, report: Callable[[str], None]
+) -> LocalExecutor:
+    sandboxes = Sandboxes(backend, settings.for_sandboxes(), blobs, report)
+    return LocalExecutor(CellResources(sandboxes, FreeLedger(), settings.retries))
 
 
 @dataclass
-class _TaskAudit:
+class TaskAudit:
     """The parts of an audit that need more than a task's definition."""
 
     task: Task
     executor: LocalExecutor
+    solution_runs: int = 1
     findings: list[AuditFinding] = field(default_factory=list[AuditFinding])
     idle_score: float | None = None
-    _solved: Episode | None = None
-    _readable_in_image: leaks.Readable | None = None
+    solved: Episode | None = None
+    _readable: leaks.Readable | None = None
+
+    def __post_init__(self) -> None:
+        """Drop the judge's part, so that grading does not prepare evidence that nobody will read."""
+        labels = self.task.labels.model_copy(update={"grading": "automated"})
+        self.task = self.task.model_copy(update={"labels": labels})
 
     async def run(self) -> None:
         task, blobs = self.task, self.executor.resources.blobs
@@ -171,28 +181,28 @@ class _TaskAudit:
                 raise
             self.findings.append(AuditFinding(task=task.id, kind="unsupported", detail=str(error)))
 
-        readable = self._readable_in_image
+        readable = self._readable
         if not readable:
             readable = await to_thread.run_sync(leaks.readable_by_definition, task, blobs)
-        self.findings += await to_thread.run_sync(leaks.find_leaks, task, readable, self._solved, blobs)
+        self.findings += await to_thread.run_sync(leaks.find_leaks, task, readable, self.solved, blobs)
 
     async def _run_in_sandboxes(self) -> None:
         task = self.task
         if task.has_checks:
             await self._try_without_work()
-        if task.kind.has_own_image:
-            self._readable_in_image = await leaks.readable_in_image(task, self.executor.resources.sandboxes)
         if task.solution:
-            self._solved = await self._run_agent("oracle")
-            has_crashed = self._solved.ended_by != "finished"
-            self.findings += solutions.reference_solution(task, has_crashed, await self._grade(self._solved))
+            await self._try_solution()
+        if task.kind.has_own_image or task.setup:
+            self._readable = await leaks.readable_in_sandbox(
+                task, self.solved, self.executor.resources.sandboxes
+            )
         if task.has_checks:
             await self._try_wrong_solutions()
 
     async def _try_without_work(self) -> None:
         """Grade doing nothing and then, unless even that crashes the checks, the probes."""
         task, resources = self.task, self.executor.resources
-        episode = await self._run_agent("noop")
+        episode = await self.run_agent("noop")
         idle = await self._grade(episode)
         self.idle_score = idle.automated or 0
         self.findings += solutions.doing_nothing(task, idle)
@@ -202,17 +212,27 @@ class _TaskAudit:
         if task.checker == "grade":
             self.findings += await probing.probe_workspace_task(task, episode, idle, resources)
         elif probe := await to_thread.run_sync(probing.container_probe, task, episode, resources.blobs):
-            probed = await self._run_agent("noop", probing.harness_for(probe))
+            probed = await self.run_agent("noop", probing.harness_for(probe))
             self.findings += probing.container_findings(task, probe, await self._grade(probed), idle)
+
+    async def _try_solution(self) -> None:
+        for _ in range(self.solution_runs):
+            self.solved = await self.run_agent("oracle")
+            has_crashed = self.solved.ended_by != "finished"
+            if found := list(
+                solutions.reference_solution(self.task, has_crashed, await self._grade(self.solved))
+            ):
+                self.findings += found
+                return
 
     async def _try_wrong_solutions(self) -> None:
         for wrong in self.task.wrong_solutions:
-            episode = await self._run_agent("oracle", solutions.harness_for(wrong))
+            episode = await self.run_agent("oracle", solutions.harness_for(wrong))
             has_crashed = episode.ended_by != "finished"
             grade = await self._grade(episode)
             self.findings += solutions.wrong_solution(self.task, wrong.name, has_crashed, grade)
 
-    async def _run_agent(self, name: str, stand_in: Harness | None = None) -> Episode:
+    async def run_agent(self, name: str, stand_in: Harness | None = None) -> Episode:
         """Run the named harness, or `stand_in` in its place. Raises TaskError if the task cannot be run."""
         resources = self.executor.resources
         choice = choose_harness(name, {}, resources.blobs)

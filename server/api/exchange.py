@@ -30,7 +30,7 @@ async def import_results(
     suite: Annotated[str, Field(description="Default: the results' own")] = "",
     harness: Annotated[Label, Field(description="For run files")] = "",
 ) -> Imported:
-    """Import PawBench submissions or run files, Harbor job folders, or a bundle."""
+    """Import PawBench submissions or run files, Harbor jobs, a bundle, or an agent's log."""
     admitted = await context.admission.path(context, path)
     work = partial(importing.import_results, context, admitted, suite, harness)
     try:

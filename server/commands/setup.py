@@ -1,14 +1,14 @@
-"""Commands for setting up: `doctor`, `suite` and `harness`."""
+"""Commands for setting up: `doctor` and `harness`."""
 
 import math
-import sys
 from typing import Annotated
 
 import typer
 
-from pawbench_mcp.server.api import audits, harness_checks, setup, suites
+from pawbench_mcp.server.api import harness_checks, setup
 from pawbench_mcp.server.api.model_check import ModelCheck, check_model
 from pawbench_mcp.server.commands.conclusions import show_checks
+from pawbench_mcp.server.commands.suites import suite_commands
 from pawbench_mcp.server.commands.terminal import (
     AsJson,
     call,
@@ -20,14 +20,11 @@ from pawbench_mcp.server.commands.terminal import (
     with_context,
 )
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.suites import source_warning
-from pawbench_mcp.tasks.common.errors import InputError, some_of
-from pawbench_mcp.tasks.common.text import counted, points
+from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model.llm import Model
-from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 
 commands = typer.Typer()
-suite_commands = typer.Typer(help="Add and audit suites of tasks.", no_args_is_help=True)
 harness_commands = typer.Typer(help="Install and check harnesses.", no_args_is_help=True)
 commands.add_typer(suite_commands, name="suite")
 commands.add_typer(harness_commands, name="harness")
@@ -114,53 +111,6 @@ def _price_of(model: Model) -> str:
     if model.is_priced:
         return "the provider reports it with each call"
     return "unknown, so max_cost_usd is refused. Set input_price and output_price in an alias, or use max_tokens."
-
-
-@suite_commands.command("add")
-def add_suite(
-    source: Annotated[
-        str, typer.Argument(help=f"{', '.join(KNOWN_SOURCES)}, a folder, an archive or a URL.")
-    ],
-    name: str = "",
-) -> None:
-    """Copy a suite into the store."""
-    if warning := source_warning(source):
-        say(warning)
-        if sys.stdin.isatty():
-            typer.confirm("Add it?", abort=True)
-    added = call(suites.add_suite, source, name, math.inf)
-    say(f"Added {added.suite}: {counted(added.task_count or 0, 'task')}.")
-    loaded: dict[str, list[str]] = {}
-    for problem in added.problems:
-        if problem.kind in ("unsupported", "ignored_key"):
-            loaded.setdefault(problem.message, []).append(problem.file)
-        else:
-            say(f"Left out {problem}")
-    for message, files in loaded.items():
-        say(f"{some_of(files, 3)}: {message}")
-    if added.licence:
-        say(added.licence)
-
-
-@suite_commands.command("audit")
-def audit_suite(
-    suite: Annotated[str, typer.Argument(help="A suite that has been added.")] = "",
-    task: Annotated[list[str] | None, typer.Option(help="Audit only this task. Repeat it for more.")] = None,
-) -> None:
-    """Find a suite's defects. Exits with 1 if there are any."""
-
-    async def run(context: ServerContext) -> audits.AuditPage:
-        with showing_progress(context) as watching:
-            return await audits.audit_suite(watching, suite, math.inf, tasks=task)
-
-    audit = with_context(run)
-    if audit.findings:
-        rows = ([finding.task, finding.kind, finding.detail] for finding in audit.findings)
-        show_table(["Task", "Kind", "Detail"], rows)
-    by_subset = ", ".join(f"{points(floor)} ({subset})" for subset, floor in audit.idle_floors.items())
-    idle = by_subset or points(audit.idle_floor)
-    say(f"{len(audit.findings)} findings. Doing nothing gets {idle} automated points.")
-    raise typer.Exit(1 if audit.findings else 0)
 
 
 @harness_commands.command("install")

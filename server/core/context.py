@@ -24,12 +24,19 @@ T = TypeVar("T")
 class Admission:
     """Which paths and URLs a caller may name. On stdio the caller is the user, and may name any."""
 
+    may_write = True
+    """Whether tasks may be added to a suite whose folder is outside the home folder."""
+
     async def source(self, context: "ServerContext", given: str) -> str:
         """The source to add as a suite. Raises InputError."""
         return given
 
     async def path(self, context: "ServerContext", given: str) -> str:
-        """The path to import. Raises InputError."""
+        """The file or folder to read. Raises InputError."""
+        return given
+
+    async def repository(self, context: "ServerContext", given: str) -> str:
+        """The git repository to read, as a folder or a URL. Raises InputError."""
         return given
 
 

@@ -86,7 +86,7 @@ def read_suite(name: str, source: str, blobs: Blobs) -> Suite:
         if task.ignored_keys and not task.unsupported:
             problems.append(Problem(file=task.id, kind="ignored_key", message=task.what_is_ignored))
 
-    exact = commit or hashlib.sha256("".join(task.hash for task in tasks).encode()).hexdigest()[:12]
+    exact = commit or version_of(tasks)
     return Suite(
         name=name,
         source=without_password(source),
@@ -94,6 +94,10 @@ def read_suite(name: str, source: str, blobs: Blobs) -> Suite:
         tasks=tuple(tasks),
         problems=tuple(problems),
     )
+
+
+def version_of(tasks: Sequence[Task]) -> str:
+    return hashlib.sha256("".join(task.hash for task in tasks).encode()).hexdigest()[:12]
 
 
 def source_warning(source: str) -> str:

@@ -10,6 +10,8 @@ from anyio import to_thread
 
 from pawbench_mcp.server.analysis.selection import run_number
 from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import find_header, name_for_import, suite_names
+from pawbench_mcp.server.exchange import logs
 from pawbench_mcp.server.exchange.bundle.archive import is_bundle
 from pawbench_mcp.server.exchange.bundle.reading import (
     choose_destination,
@@ -25,6 +27,7 @@ from pawbench_mcp.server.exchange.pawbench import read_files
 from pawbench_mcp.store.imports.bundle import save_bundle
 from pawbench_mcp.store.imports.records import Changes
 from pawbench_mcp.store.imports.writer import open_writer
+from pawbench_mcp.store.suites import JOBS_SOURCE
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.common.text import counted, unquoted
@@ -50,11 +53,13 @@ class Imported(Frozen):
 async def import_results(
     context: ServerContext, path: str, suite_name: str = "", harness: str = ""
 ) -> Imported:
-    """Import a bundle, Harbor's trials or PawBench's result files, whichever the path holds. Raises InputError."""
+    """Import the bundle, Harbor trials, PawBench results or agent's log that the path holds. Raises InputError."""
     if not unquoted(path):
         raise InputError("Give the path of a file of results, or of a folder of them.")
     location = await to_thread.run_sync(user_path, path)
 
+    if await to_thread.run_sync(logs.is_log, location):
+        return await _import_log(context, location, suite_name.strip())
     trials = await to_thread.run_sync(find_trials, location)
     if not (trials.is_harbors or await to_thread.run_sync(is_bundle, location)):
         return await _import_files(context, location, suite_name, harness)
@@ -83,6 +88,23 @@ async def _import_trials(context: ServerContext, found: FoundTrials, suite_name:
         runs, notes = await read_jobs(context, found, suite, await writer.known_trials(suite.name))
         await writer.save(runs)
     return _summary([suite.name], writer.changes, first_notes + notes, "trial")
+
+
+async def _import_log(context: ServerContext, path: Path, suite_name: str) -> Imported:
+    """Import a log as a cell with a trace and no score, in a suite that has no tasks of its own."""
+    suite, notes = await name_for_import(context, logs.SUITE, suite_name)
+    if suite in await suite_names(context) and (await find_header(context, suite)).source != JOBS_SOURCE:
+        raise InputError(
+            f"The suite {suite} has tasks of its own, and a log is of none. Give a new name as suite."
+        )
+
+    session = await to_thread.run_sync(logs.read_log, path, context.settings.secrets)
+    run = await to_thread.run_sync(logs.run_of, path, suite, session, context.store.blobs)
+    async with open_writer(context.store, identify_trial) as writer:
+        await writer.save([run])
+    imported = _summary([suite], writer.changes, notes + session.builder.warnings, "log")
+    cell_id = f"{imported.run_ids[0]}.{run.cells[0].cell['task']}.1"
+    return imported.model_copy(update={"next": f"get_trace(cell_id='{cell_id}') shows it. {logs.NO_GRADE}"})
 
 
 async def _import_bundle(context: ServerContext, path: Path, suite_name: str) -> Imported:

@@ -13,6 +13,7 @@ from pawbench_mcp.server.api import (
     cells,
     exchange,
     harness_checks,
+    own_tasks,
     reviews,
     setup,
     suites,
@@ -55,6 +56,7 @@ TOOLS: list[tuple[Operation, ToolAnnotations]] = [
     (as_tool(setup.describe_setup), _READS),
     # It replaces a suite of the same name.
     (as_tool(suites.add_suite), _hints("destroys", repeatable=True, reaches_out=True)),
+    (as_tool(own_tasks.add_task), _hints("destroys", reaches_out=True)),  # It can replace a task.
     # Hosts run a read-only tool without asking, and this one builds images and runs the suite's code.
     (as_tool(audits.audit_suite), _hints("adds", repeatable=True, reaches_out=True)),
     (as_tool(suites.list_slices), _READS),

@@ -63,7 +63,7 @@ _RUNNER_SECTIONS = {
 }
 """WildClawBench's sections, by their lower-case titles."""
 
-_TASK_TITLES = ("prompt", "automated checks", "llm judge rubric")
+_TASK_TITLES = ("prompt", "automated checks", "llm judge rubric", "reference solution")
 _RUNNER_TITLES = ("workspace path", "warmup")
 _DOCUMENTATION = re.compile(
     r"readme([._-].*)?|agents|claude|gemini|skill|contributing|changelog|licen[cs]e|notice|security|code_of_conduct",

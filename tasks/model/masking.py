@@ -22,6 +22,16 @@ _NAMED_IN_COMMAND = re.compile(
 )
 _PASSWORD_IN_URL = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 _KNOWN_TOKEN = re.compile(r"\b(?:sk|ghp|github_pat|xox[bp]|tvly|hf)[-_](?=[\w-]*\d)[\w-]{16,}")
+_OTHER_TOKEN = re.compile(
+    r"\b(?:(?:AKIA|ASIA)[A-Z\d]{16}|AIza[\w-]{35}|(?:gh[ousr]|glpat|npm|pypi|[rs]k_live)[-_](?=[\w-]*\d)[\w-]{20,}"
+    r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})"
+)
+_PRIVATE_KEY = re.compile(r"-BEGIN [A-Z ]*PRIVATE KEY-+(.{0,20000}?)-+END", re.DOTALL)
+_NAMED_IN_TEXT = re.compile(
+    r"""(key|token|secret|passw(?:or)?d|bearer|basic)["']?(?: is | ?[=:] ?| )["']?"""
+    r"""([\w+/=@!%^*.~#-]{8,200})(?![\w(\[])""",
+    re.I,
+)
 _NOT_A_VALUE = re.compile(r"[$~./-].*|[A-Z][A-Z\d]*(_[A-Z\d]+)+|.*\.[a-z]{2,4}")
 """An option, a path, or the name of a variable or a file."""
 
@@ -43,6 +53,23 @@ def secrets_in_command(command: str) -> list[str]:
     found = _PASSWORD_IN_URL.findall(command) + _KNOWN_TOKEN.findall(command)
     for name, value in _NAMED_IN_COMMAND.findall(command):
         if name.lower().startswith("passw") or re.search(r"\d", value):
+            found.append(value)
+    values = [value for value in dict.fromkeys(found) if not _NOT_A_VALUE.fullmatch(value)]
+    return [value for value in values if could_be_secret(value, is_password=True)]
+
+
+def secrets_in_text(text: str) -> list[str]:
+    """Find the likely tokens, passwords and private keys in prose or code.
+
+    Code is full of words after `key =`, so a value that is known only by its name must mix letters and digits.
+    """
+    found = _PASSWORD_IN_URL.findall(text) + _KNOWN_TOKEN.findall(text) + _OTHER_TOKEN.findall(text)
+    for body in _PRIVATE_KEY.findall(text):
+        found += re.findall(r"[A-Za-z\d+/=]{16,}", body)
+    for name, written in _NAMED_IN_TEXT.findall(text):
+        value = written.rstrip(".")
+        is_long_enough = len(value) >= 16 or name.lower().startswith(("passw", "secret"))
+        if is_long_enough and re.search(r"\d", value) and re.search(r"[A-Za-z]", value):
             found.append(value)
     values = [value for value in dict.fromkeys(found) if not _NOT_A_VALUE.fullmatch(value)]
     return [value for value in values if could_be_secret(value, is_password=True)]

@@ -30,7 +30,8 @@ state, `reward` what Harbor's tests wrote, and `probe` what the script that play
 
 _TEST_FILE = re.compile(
     r"""(^|/) ( (tests?|__tests__|specs?|testdata|__snapshots__) (/|$)
-              | (test_[^/]* | [^/]*_test\.\w+ | [^/]*\.(test|spec)\.[cm]?[jt]sx? | tests?\.(py|[cm]?js) | conftest\.py) $ )""",
+              | (test_[^/]*\.py | [^/]*_test\.\w+ | [^/]*\.(test|spec)\.[cm]?[jt]sx?) $
+              | (tests?\.(py|[cm]?js) | conftest\.py) $ )""",
     re.VERBOSE,
 )
 

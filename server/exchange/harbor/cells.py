@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from pawbench_mcp.grading.checkers import harbor_reward
 from pawbench_mcp.server.exchange.atif import AtifReader, TraceBuilder, find_trajectory
-from pawbench_mcp.server.exchange.codex import read_codex_session
 from pawbench_mcp.server.exchange.external import TrialFolder
 from pawbench_mcp.server.exchange.harbor.result import AGENTS_FAULTS, TrialResult
 from pawbench_mcp.server.exchange.harbor.trials import Trial
+from pawbench_mcp.server.exchange.logs.codex import read_codex
+from pawbench_mcp.server.exchange.logs.session import Session
 from pawbench_mcp.store.imports.records import CellRows, finished_cell
 from pawbench_mcp.store.runs import PlannedCell
 from pawbench_mcp.tasks.common.errors import InputError
@@ -146,7 +147,7 @@ def _read_codex_sessions(folder: TrialFolder, place: str, builder: TraceBuilder)
     for name in folder.files_in(f"{place}agent/sessions"):
         if name.rpartition("/")[2].startswith("rollout-") and name.endswith(".jsonl"):
             try:
-                read_codex_session(name, folder.read(name), builder)
+                read_codex(name, folder.read(name), Session("codex", builder))
             except InputError as error:
                 builder.warnings.append(f"A session's log was left out: {error}")
 

@@ -13,7 +13,7 @@ from pawbench_mcp.server.core.context import Admission, ServerContext
 from pawbench_mcp.server.core.settings import Settings
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import unquoted
-from pawbench_mcp.tasks.git import is_git_url, without_password
+from pawbench_mcp.tasks.git import data_folders, is_git_url, without_password
 from pawbench_mcp.tasks.sources import KNOWN_SOURCES, is_task_file
 
 
@@ -22,6 +22,8 @@ class OnlyAllowed(Admission):
 
     Paths are returned with their links resolved, so that the path that is read is the path that was checked.
     """
+
+    may_write = False
 
     async def source(self, context: ServerContext, given: str) -> str:
         source, settings = _bare(given), context.settings
@@ -34,6 +36,13 @@ class OnlyAllowed(Admission):
 
     async def path(self, context: ServerContext, given: str) -> str:
         return str(await to_thread.run_sync(_allowed_folders(context.settings).admit, _bare(given)))
+
+    async def repository(self, context: ServerContext, given: str) -> str:
+        location, settings = _bare(given), context.settings
+        if "://" in location or is_git_url(location):
+            _check_url(location.replace("#", "%23"), settings)
+            return location
+        return str(await to_thread.run_sync(_allowed_folders(settings).admit_repository, location))
 
 
 def _allowed_folders(settings: Settings) -> "_AllowedFolders":
@@ -111,6 +120,22 @@ class _AllowedFolders:
                 raise InputError(
                     f"This suite is read together with {other}, which is outside PAWBENCH_ALLOWED_FOLDERS "
                     f"({self._listed}). Move the whole suite inside."
+                )
+            self._check_links(target, set())
+        return path
+
+    def admit_repository(self, given: str) -> Path:
+        """Check a repository like `admit`, and also the folders elsewhere from which git would read its commits."""
+        path = self.admit(given)
+        folders = data_folders(path)
+        if folders[0] != path and not (path / ".git").exists():  # git would look above it, and beside it.
+            raise InputError(f"{path} is not the top folder of a git repository. Give that folder.")
+        for folder in folders:
+            target = self._resolve_if_allowed(folder)
+            if not target:
+                raise InputError(
+                    f"This repository keeps its history outside PAWBENCH_ALLOWED_FOLDERS ({self._listed}). "
+                    "Put a full clone there."
                 )
             self._check_links(target, set())
         return path

@@ -1,0 +1,184 @@
+"""The `suite` commands: adding a suite or a task, and auditing."""
+
+import math
+import sys
+from typing import Annotated
+
+import typer
+
+from pawbench_mcp.server.api import audits, own_tasks, suites
+from pawbench_mcp.server.api.own_tasks.records import DEFAULT_SUITE, Draft, NewFile, TaskAdded, TaskRequest
+from pawbench_mcp.server.commands.terminal import (
+    AsJson,
+    call,
+    print_json,
+    say,
+    show_table,
+    showing_progress,
+    with_context,
+)
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.suites import source_warning
+from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES, check_size
+from pawbench_mcp.tasks.common.paths import user_path
+from pawbench_mcp.tasks.common.text import counted, points
+from pawbench_mcp.tasks.sources import KNOWN_SOURCES
+
+suite_commands = typer.Typer(help="Add and audit suites of tasks.", no_args_is_help=True)
+
+_OR_FILE = "Or @FILE."
+
+
+@suite_commands.command("add")
+def add_suite(
+    source: Annotated[
+        str, typer.Argument(help=f"{', '.join(KNOWN_SOURCES)}, a folder, an archive or a URL.")
+    ],
+    name: str = "",
+) -> None:
+    """Copy a suite into the store."""
+    if warning := source_warning(source):
+        say(warning)
+        if sys.stdin.isatty():
+            typer.confirm("Add it?", abort=True)
+    added = call(suites.add_suite, source, name, math.inf)
+    say(f"Added {added.suite}: {counted(added.task_count or 0, 'task')}.")
+    loaded: dict[str, list[str]] = {}
+    for problem in added.problems:
+        if problem.kind in ("unsupported", "ignored_key"):
+            loaded.setdefault(problem.message, []).append(problem.file)
+        else:
+            say(f"Left out {problem}")
+    for message, files in loaded.items():
+        say(f"{some_of(files, 3)}: {message}")
+    if added.licence:
+        say(added.licence)
+
+
+@suite_commands.command("audit")
+def audit_suite(
+    suite: Annotated[str, typer.Argument(help="A suite that has been added.")] = "",
+    task: Annotated[list[str] | None, typer.Option(help="Audit only this task. Repeat it for more.")] = None,
+) -> None:
+    """Find a suite's defects. Exits with 1 if there are any."""
+
+    async def run(context: ServerContext) -> audits.AuditPage:
+        with showing_progress(context) as watching:
+            return await audits.audit_suite(watching, suite, math.inf, tasks=task)
+
+    audit = with_context(run)
+    if audit.findings:
+        rows = ([finding.task, finding.kind, finding.detail] for finding in audit.findings)
+        show_table(["Task", "Kind", "Detail"], rows)
+    by_subset = ", ".join(f"{points(floor)} ({subset})" for subset, floor in audit.idle_floors.items())
+    idle = by_subset or points(audit.idle_floor)
+    say(f"{len(audit.findings)} findings. Doing nothing gets {idle} automated points.")
+    raise typer.Exit(1 if audit.findings else 0)
+
+
+@suite_commands.command("add-task")
+def add_task(
+    suite: Annotated[str, typer.Argument(help="It is made if it is new.")] = DEFAULT_SUITE,
+    task: Annotated[str, typer.Argument(help="The task's id.")] = "",
+    source: Annotated[
+        str, typer.Option(help="A folder, REPOSITORY#COMMIT, REPOSITORY#A..B or an agent's log.")
+    ] = "",
+    prompt: Annotated[str, typer.Option(help=f"The request. {_OR_FILE}")] = "",
+    file: Annotated[
+        list[str] | None, typer.Option(help="A starting file, as PATH=TEXT or PATH=@FILE.")
+    ] = None,
+    setup: Annotated[str, typer.Option(help=f"Bash that installs dependencies. {_OR_FILE}")] = "",
+    checks: Annotated[str, typer.Option(help=f"Python that defines grade. {_OR_FILE}")] = "",
+    test_command: Annotated[str, typer.Option(help=f"Bash that runs the project's tests. {_OR_FILE}")] = "",
+    rubric: Annotated[str, typer.Option(help=f"The judge's instructions. {_OR_FILE}")] = "",
+    solution: Annotated[str, typer.Option(help=f"Bash that does the task. {_OR_FILE}")] = "",
+    wrong_solution: Annotated[list[str] | None, typer.Option(help=f"Bash that must fail. {_OR_FILE}")] = None,
+    label: Annotated[list[str] | None, typer.Option(help="Such as complexity=L2.")] = None,
+    workspace: Annotated[
+        str, typer.Option(help="What a log began with: a folder, or REPOSITORY#COMMIT.")
+    ] = "",
+    replace: Annotated[bool, typer.Option("--replace", help="Replace a task with this id.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a task, and keep it if it is sound. Exits with 1 if it is rejected."""
+
+    async def run(context: ServerContext) -> TaskAdded:
+        request = TaskRequest(
+            suite=suite,
+            task=task,
+            prompt=_text(prompt),
+            files=[NewFile(path=path, content=_text(text)) for path, text in _pairs("--file", file).items()],
+            source=source,
+            setup=_text(setup),
+            checks=_text(checks),
+            test_command=_text(test_command),
+            rubric=_text(rubric),
+            solution=_text(solution),
+            labels=_pairs("--label", label),
+            wrong_solutions=list(map(_text, wrong_solution or [])),
+            workspace=workspace,
+            replace=replace,
+            wait_seconds=math.inf,
+        )
+        with showing_progress(context) as watching:
+            return await own_tasks.add_task(watching, request)
+
+    added = with_context(run)
+    if as_json:
+        print_json(added)
+    else:
+        _show_added(added)
+    raise typer.Exit(1 if added.status == "rejected" else 0)
+
+
+def _text(given: str) -> str:
+    if not given.startswith("@"):
+        return given
+    file = user_path(given[1:])
+    try:
+        check_size(file, TASK_FILE_BYTES)
+        return file.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{file} cannot be read as UTF-8 text: {error}") from None
+
+
+def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for pair in given or []:
+        name, mark, value = pair.partition("=")
+        if not mark or name in pairs:
+            raise InputError(f"Give {flag} as NAME=VALUE, with each name once. It was {pair[:100]!r}.")
+        pairs[name] = value
+    return pairs
+
+
+def _show_added(added: TaskAdded) -> None:
+    for validation in added.validation:
+        say(f"{'passed' if validation.passed else 'FAILED'}  {validation.check}  {validation.detail}".strip())
+    for note in added.notes:
+        say(note)
+    if added.draft:
+        _show_draft(added.draft)
+    elif added.path:
+        say(f"Added {added.task} to {added.suite}: {added.path}")
+    else:
+        say("Rejected, so nothing was saved.")
+
+
+def _show_draft(draft: Draft) -> None:
+    if draft.change:
+        say(f"\n{draft.message}\n\n{draft.change}")
+        say(f"Setup: {draft.setup or 'none'}\nTest command: {draft.test_command or 'none'}")
+        say(f"Tests that the fix makes pass: {some_of(draft.fail_to_pass, 10) or 'none'}")
+        needed = f", and name {', '.join(draft.needed_names)}" if draft.needed_names else ""
+        say(f"Repeat this with --prompt. Say what is wrong or wanted, as a colleague would{needed}.")
+    elif draft.turns:
+        for number, turn in enumerate(draft.turns, start=1):
+            say(f"Turn {number}: {turn}")
+        say("Repeat this with --solution, and --checks or --test-command.")
+    elif draft.commits:
+        rows = ([each.commit, each.files, each.lines, each.subject] for each in draft.commits)
+        show_table(["Commit", "Files", "Lines", "Subject"], rows)
+    else:
+        say("There is nothing here to make a task of.")
