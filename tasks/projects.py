@@ -15,6 +15,10 @@ _TEST_GROUPS = ("test", "tests", "testing", "dev")
 """The names under which a project lists what its tests need. The first that it has is installed."""
 _REQUIREMENTS = re.compile(r"(tests?/|tests?[-_]|dev[-_])?requirements([-_/](tests?|dev))?\.txt")
 
+_USE_THE_WORKSPACE = """
+# A dependency may need a later release of this project, which would have the fix.
+find . -type d -path {} -prune -exec sh -c 'rm -rf "$0" && ln -s "$PWD" "$0"' {{}} ';'"""
+
 _NODE_RUNNERS = {
     "tape": "npx tape {}",
     "mocha": "npx mocha {} --reporter tap",
@@ -68,11 +72,14 @@ def _for_python(files: Tree, pyproject: str) -> Commands:
 
 
 def _for_node(package: str) -> Commands:
-    scripts: Json = {}
+    settings: Json = {}
     with suppress(ValueError):  # As above, for npm.
-        scripts = mapping(mapping(json.loads(package)).get("scripts"))
+        settings = mapping(json.loads(package))
+    scripts = mapping(settings.get("scripts"))
 
     setup = "npm install --no-audit --no-fund"
+    if "name" in settings:
+        setup += _USE_THE_WORKSPACE.format(shlex.quote(f"*/node_modules/{settings['name']}"))
     for name in sorted(scripts, key=len):
         if name.startswith("test") and (found := _NODE_RUNNER.search(str(scripts[name]))):
             return Commands(setup, _NODE_RUNNERS[found[1]].format(found[2].strip()).strip())

@@ -16,6 +16,7 @@ from anyio import to_thread
 from pawbench_mcp.grading.audit.findings import AuditFinding
 from pawbench_mcp.sandbox.episode.environment import open_agent_sandbox
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.commits import is_code
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.limits import MEGABYTE, TASK_FILE_BYTES
 from pawbench_mcp.tasks.common.paths import guest_source
@@ -112,7 +113,7 @@ def _new_lines(solved: Episode, blobs: Blobs) -> dict[str, list[list[str]]]:
 
     found: dict[str, list[list[str]]] = {}
     for path, change in changes(before, after).items():
-        if change in ("added", "changed") and not path.startswith(".git/"):
+        if change in ("added", "changed") and is_code(path) and not path.startswith(".git/"):
             added = sorted(lines_of(after, path) - lines_of(before, path))
             if sum(map(len, added)) >= MIN_NEW_CHARACTERS:
                 found.setdefault(PurePosixPath(path).name, []).append(added)

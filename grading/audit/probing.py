@@ -22,7 +22,7 @@ from pawbench_mcp.sandbox.episode.cell import CellResources
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox, SandboxPaths
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
-from pawbench_mcp.sandbox.runtime.toolkit import Environment, Installed, Toolkit
+from pawbench_mcp.sandbox.runtime.toolkit import Environment, Installed
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES
 from pawbench_mcp.tasks.common.text import shorten
@@ -30,7 +30,7 @@ from pawbench_mcp.tasks.model.episode import Ending, Episode
 from pawbench_mcp.tasks.model.failure import SandboxError
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, load_tree, overlay, read_bytes, save_tree
 from pawbench_mcp.tasks.model.grade import Grade
-from pawbench_mcp.tasks.model.task import Runtime, Task
+from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Step
 
 MAX_OUTPUT_FILES = 30
@@ -235,11 +235,8 @@ class _ReusedSandbox(Sandboxes):
         self._sandboxes = sandboxes
         self._sandbox = sandbox
 
-    async def environment(self, runtime: Runtime) -> Environment:
-        return await self._sandboxes.environment(runtime)
-
-    async def installed(self, toolkit: Toolkit) -> Installed:
-        return await self._sandboxes.installed(toolkit)
+    async def environment_for(self, task: Task) -> Environment:
+        return await self._sandboxes.environment_for(task)
 
     @asynccontextmanager
     async def open(

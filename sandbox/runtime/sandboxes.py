@@ -121,7 +121,10 @@ class Sandboxes:
             raise TaskError(
                 "A task with a setup needs a sandbox. Set PAWBENCH_SANDBOX to docker or bubblewrap."
             )
-        return replace(environment, setup=await self.installed(setup_toolkit(task, environment)))
+        setup = await self.installed(setup_toolkit(task, environment))
+        find_copies = partial(self.backend.copies_of, task.files, self.blobs)
+        hidden = await self._once(f"copies for {setup.key}", "the list of files to hide", find_copies)
+        return replace(environment, setup=setup, hidden=hidden)
 
     async def has_setup(self, task: Task) -> bool:
         """Whether the task's setup has run, and is still in the cache."""
@@ -178,7 +181,7 @@ class Sandboxes:
         """
         mounts = {toolkit.key: toolkit.prefix for toolkit in [*toolkits, *environment.on_path]}
         kind = self.backend.network_for(has_allow_list=False) if network else "none"
-        launch = Launch(environment.image, kind, self.settings.limits, mounts)
+        launch = Launch(environment.image, kind, self.settings.limits, mounts, hidden=environment.hidden)
 
         async with self.start(launch, seconds, environment.on_path) as sandbox:
             yield sandbox

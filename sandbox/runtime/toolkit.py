@@ -56,6 +56,8 @@ class Environment:
     toolkit: Installed | None = None
     setup: Installed | None = None
     """What the task's own setup has installed."""
+    hidden: tuple[str, ...] = ()
+    """This machine's other versions of the task's project."""
 
     @property
     def on_path(self) -> list[Installed]:

@@ -18,7 +18,7 @@ from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.container import Container, Healthcheck, Service
 from pawbench_mcp.tasks.model.episode import Limits
-from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.files import Blobs, Tree
 from pawbench_mcp.tasks.model.task import Runtime
 
 USABLE_MEMORY = 0.75
@@ -96,6 +96,8 @@ class Launch:
     """Mount points by toolkit key."""
     installing: str = ""
     """The key of the toolkit that this sandbox installs. That one is writable, and `direct` means the build network."""
+    hidden: tuple[str, ...] = ()
+    """Files and folders of the system that the sandbox must not see."""
     own_paths: SandboxPaths | None = None
     """The paths inside the sandbox. Set only if the image is a task's own."""
     env: Mapping[str, str] = field(default_factory=dict[str, str])
@@ -171,6 +173,10 @@ class Backend(Protocol):
 
     def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
         """Return the toolkit that supplies what this runtime's image lacks. It goes first on PATH."""
+        ...
+
+    async def copies_of(self, files: Tree, blobs: Blobs) -> tuple[str, ...]:
+        """List the other versions of a project's files that a sandbox would see on this machine."""
         ...
 
     def network_for(self, has_allow_list: bool) -> NetworkKind:

@@ -13,12 +13,14 @@ from anyio import to_thread
 
 from pawbench_mcp.sandbox.runtime.backends.base import Launch, Launched, Machine, this_machine
 from pawbench_mcp.sandbox.runtime.backends.local import SYSTEM_PATH, OnHost, start_supervisor
+from pawbench_mcp.sandbox.runtime.backends.system_copies import find_copies
 from pawbench_mcp.sandbox.runtime.environment import TASK_TOOLKIT
 from pawbench_mcp.sandbox.runtime.link import PYTHON_ARGUMENTS
 from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.files import Blobs, Tree
 from pawbench_mcp.tasks.model.task import Runtime
 
 FIX = (
@@ -69,6 +71,9 @@ class Bubblewrap(OnHost):
     def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
         return TASK_TOOLKIT if runtime == "full" else None
 
+    async def copies_of(self, files: Tree, blobs: Blobs) -> tuple[str, ...]:
+        return await to_thread.run_sync(find_copies, files, blobs, [*_SYSTEM, *_PYTHON_FOLDERS])
+
     def network_for(self, has_allow_list: bool) -> NetworkKind:
         if self.settings.task_network == "none":
             return "none"
@@ -114,6 +119,8 @@ class Bubblewrap(OnHost):
         for secret in self.settings.hidden:
             if _is_mounted(secret) and secret.is_dir():
                 yield from ["--tmpfs", str(secret), "--remount-ro", str(secret)]
+        for path in launch.hidden:
+            yield from ["--tmpfs", path] if Path(path).is_dir() else ["--ro-bind", os.devnull, path]
 
         for key, mount_point in launch.toolkits.items():
             folder = self.toolkit_folder(key)

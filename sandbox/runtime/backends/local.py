@@ -32,7 +32,7 @@ from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind, SandboxPaths
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.model.container import Container
 from pawbench_mcp.tasks.model.failure import SandboxError
-from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.files import Blobs, Tree
 from pawbench_mcp.tasks.model.task import Runtime
 
 FIX = "It needs bash and a writable temporary folder."
@@ -91,6 +91,9 @@ class Local(OnHost):
 
     def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
         return None
+
+    async def copies_of(self, files: Tree, blobs: Blobs) -> tuple[str, ...]:
+        return ()
 
     def network_for(self, has_allow_list: bool) -> NetworkKind:
         return "direct"

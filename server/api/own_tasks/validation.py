@@ -151,6 +151,8 @@ async def audit(task: Task, executor: LocalExecutor) -> tuple[list[Validation], 
 
     validations: list[Validation] = []
     for check, (kinds, fix) in _AUDITED.items():
+        if check == "wrong_solutions_fail" and task.repository_tests and not task.wrong_solutions:
+            continue  # Made-up outputs are tried only on Python checks.
         details = [finding.detail for finding in findings if finding.kind in kinds]
         findings = [finding for finding in findings if finding.kind not in kinds]
         if details and "oracle_fails" in kinds and done.solved:

@@ -43,7 +43,7 @@ from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.model.container import Container, Service
 from pawbench_mcp.tasks.model.episode import Limits
 from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
-from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.files import Blobs, Tree
 from pawbench_mcp.tasks.model.task import Runtime
 
 FIX = "Start Docker, or point DOCKER_HOST or your Docker context at a running engine."
@@ -114,6 +114,9 @@ class Docker:
 
     def toolkit_for(self, runtime: Runtime) -> Toolkit | None:
         return None
+
+    async def copies_of(self, files: Tree, blobs: Blobs) -> tuple[str, ...]:
+        return ()
 
     def network_for(self, has_allow_list: bool) -> NetworkKind:
         if self._settings.task_network == "none":
