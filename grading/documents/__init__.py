@@ -21,7 +21,7 @@ from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
-from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.tasks.model.failure import GraderError, SandboxError
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, read_bytes
 from pawbench_mcp.tasks.model.task import Runtime
 
@@ -141,7 +141,8 @@ async def make_previews(
 ) -> dict[str, Preview]:
     """Return a preview for each document among `paths`, which are in order of importance.
 
-    A failure is reported in the preview, never raised. If nothing needs converting, nothing is installed or started.
+    What is wrong with a file is reported in its preview. Raises GraderError if the converter cannot be run, since the
+    judge would hold that against the agent. If nothing needs converting, nothing is installed or started.
     """
     previews: dict[str, Preview] = {}
     to_convert: dict[str, Format] = {}
@@ -166,13 +167,11 @@ async def make_previews(
 
     logger.info("Making previews of %s for the judge", counted(len(to_convert), "document"))
     try:
-        await _convert_all(to_convert, snapshot, runtime, sandboxes, previews)
+        return previews | await _convert_all(to_convert, snapshot, runtime, sandboxes)
     except SandboxError as error:
-        logger.warning("Documents could not be converted for the judge: %s", error)
-        advice = f"{error} Once that is fixed, regrade_run converts it."
-        for path in to_convert:
-            previews.setdefault(path, Preview(failure="the converter could not be run", advice=advice))
-    return previews
+        raise GraderError(
+            f"The agent's documents could not be converted for the judge. {error} Once that is fixed, call regrade_run."
+        ) from error
 
 
 def preview_records(previews: dict[str, Preview], blobs: Blobs) -> Tree:
@@ -193,9 +192,8 @@ async def _convert_all(
     snapshot: Tree,
     runtime: Runtime,
     sandboxes: Sandboxes,
-    previews: dict[str, Preview],
-) -> None:
-    """Add each preview as soon as it is made, so that a sandbox that breaks loses only the later ones."""
+) -> dict[str, Preview]:
+    previews: dict[str, Preview] = {}
     toolkit = await sandboxes.installed(DOCUMENT_TOOLKIT)
     environment = await sandboxes.environment(runtime)
     fonts = [f"{toolkit.prefix}/fonts"]
@@ -220,6 +218,7 @@ async def _convert_all(
             job = {"path": f"{sandbox.workspace}/{path}", "reader": form.reader, **settings}
             previews[path] = await _convert(sandbox, toolkit.prefix, job)
             await sandbox.stop_processes()
+    return previews
 
 
 def _guest_files(blobs: Blobs) -> Tree:

@@ -24,6 +24,7 @@ from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.task_setup import starting_files
 from pawbench_mcp.sandbox.runtime.toolkit import Installed
 from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.model.container import Container, TaskStep, Tests
 from pawbench_mcp.tasks.model.episode import Ending, Verification
 from pawbench_mcp.tasks.model.failure import TaskError
@@ -123,6 +124,14 @@ def obstacles(task: Task, settings: SandboxSettings) -> list[str]:
         found.append(
             f"It needs the variables {some_of(required)}. To give them to the task's code and its agent, set them, "
             "and list them in PAWBENCH_TASK_VARIABLES."
+        )
+    limits, size = settings.limits, sum(entry.size for entry in task.files.values())
+    if not task.container and (
+        len(task.files) >= limits.snapshot_files or size >= limits.snapshot_mb * MEGABYTE
+    ):
+        found.append(
+            f"Its starting files fill a snapshot ({limits.snapshot_files} files, {limits.snapshot_mb} MB), so the "
+            "agent's work would not be graded whole. Raise snapshot_files and snapshot_mb under [limits]."
         )
     if task.plugin:
         found += plugin_obstacles([task.plugin], settings)

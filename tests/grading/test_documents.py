@@ -77,17 +77,15 @@ async def test_files_that_are_plainly_unreadable_are_marked_and_nothing_is_insta
 
 
 @pytest.mark.slow
-async def test_a_toolkit_that_cannot_be_installed_costs_the_preview_and_not_the_grade(
-    cell_runner, monkeypatch
-):
+async def test_a_toolkit_that_cannot_be_installed_is_an_error_and_not_a_low_score(cell_runner, monkeypatch):
     broken = Toolkit(name="broken-readers", version="1", conda=("tzdata",), steps=("echo No route; false",))
     monkeypatch.setattr(documents, "DOCUMENT_TOOLKIT", broken)
-    grade, _, shown = await grade_files(cell_runner, {"logo.svg": DRAWING.encode()})
+    task = cell_runner.task(rubric="Is it tidy?")
+    grade = await cell_runner.grade(task, await cell_runner.do(task, "echo '<svg/>' > logo.svg"), judged=True)
 
-    assert grade.score == 0.9
-    assert f"because the converter could not be run]\n{DRAWING}" in shown
-    assert "No route" in grade.warnings[0]
-    assert "No route" not in shown
+    assert (grade.status, grade.score, grade.error.kind) == ("error", None, "grader")
+    assert "No route" in grade.error.message
+    assert grade.verdict is None
 
 
 @pytest.mark.slow

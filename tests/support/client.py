@@ -47,6 +47,11 @@ class Caller:
         """Add a suite of these tasks; see `write_suite`."""
         return await self.call("add_suite", source=str(write_suite(self.home.parent / name, **tasks)))
 
+    async def add_task(self, **arguments):
+        while (added := await self.call("add_task", **arguments))["status"] == "running":
+            pass
+        return added
+
     async def run(self, **arguments):
         """Start a run, and return it when it has ended."""
         return await self.ended((await self.call("start_run", **arguments))["run_id"])

@@ -41,7 +41,7 @@ def find_copies(files: Tree, blobs: Blobs, folders: Sequence[str]) -> tuple[str,
 
 @cache
 def _by_name(folder: Path) -> defaultdict[str, list[str]]:
-    """List a folder's source files by their names. Python's standard library is left out, since the sandbox needs it."""
+    """List a folder's source files by their names. Python's own are left out, since the sandbox needs them."""
     library = os.path.realpath(sysconfig.get_path("stdlib"))
     paths = defaultdict[str, list[str]](list)
     for parent, _, names in os.walk(folder):
