@@ -49,6 +49,7 @@ For its causes: diagnose and search_traces.
 - To prove a cause: run a finding's `experiment`, try a change with add_variant, or redo a cell from a step with \
 fork_cell. To watch or browse: open_viewer.
 - To find a harness's known weaknesses, with no key: check_harness.
+- To make a task from a description, a commit or an agent's log: add_task.
 - To test yourself: list_tasks, start_attempt, run_in_attempt, submit_attempt. Do not ask for include_grading first.
 - To judge cells yourself, with no key: get_judge_request, then review_cell, which also corrects a wrong score.
 

@@ -155,6 +155,10 @@ class SourceReader:
         notes = source.notes
         if source.messages != session.messages:
             notes.append(f"In the messages, {top} became /workspace.")
+        if top != session.folder:
+            notes.append(
+                f"The agent began in {session.folder}, and the task begins at the top of the repository."
+            )
         notes += [f"Left out: {count} of the {what}." for what, count in session.left_out.items() if count]
         notes += session.builder.warnings
         if source.lacks_start:

@@ -108,7 +108,11 @@ async def test_unsuitable_commits_are_rejected_for_their_reason_and_left_out_of_
     breaks = commit(project, "Go back", {"wordy.py": BROKEN, "tests/test_wordy.py": NEW_TESTS})
 
     listed = await mcp.add_task(source=f"{project}#{first}..")
-    reasons = {only_code: "changes no tests", only_tests: "only tests and documents", breaks: "breaks 1 test"}
+    reasons = {
+        only_code: "No test goes from failing",
+        only_tests: "only tests and documents",
+        breaks: "breaks 1 test",
+    }
 
     assert [each["commit"] for each in listed["draft"]["commits"]] == [breaks[:12], fix[:12]]
     for revision, reason in reasons.items():

@@ -139,7 +139,9 @@ async def test_an_imported_log_is_one_cell_with_a_trace_and_no_score_that_follow
 async def test_a_log_starts_from_its_commit_with_what_it_holds_of_uncommitted_changes(mcp, tmp_path):
     project = tmp_path / "project"
     first, _ = wordy(project)
-    status = f"Status:\n M wordy.py\n?? lost.txt\n\nRecent commits:\n{first[:7]} Start"
+    status = (
+        f"Current branch: main\n\nStatus:\n M wordy.py\n?? lost.txt\n\nRecent commits:\n{first[:7]} Start"
+    )
     entries = [
         f"See {project}/wordy.py, with {TOKEN}.",
         claude_edit(project / "wordy.py", BROKEN + "# Mine\n"),
