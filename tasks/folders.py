@@ -74,7 +74,9 @@ def read_folder(
     return tree
 
 
-def read_checkout(path: Path, blobs: Blobs, secret_files: list[str]) -> Tree:
+def read_checkout(
+    path: Path, blobs: Blobs, secret_files: list[str], ignored: Set[Path] = frozenset()
+) -> Tree:
     """Read one file, or a project's folder without its git history and installed packages.
 
     Files that hold secrets are left out too, and added to `secret_files`.
@@ -84,7 +86,7 @@ def read_checkout(path: Path, blobs: Blobs, secret_files: list[str]) -> Tree:
         if _holds_secrets(file):
             secret_files.append(f"{path.name}/{file.relative_to(path)}")
             return True
-        return False
+        return file in ignored
 
     if path.is_file():
         return {path.name: read_file(path, blobs)}

@@ -70,6 +70,18 @@ def data_folders(folder: Path) -> list[Path]:
     return [folder / os.fsdecode(name) for name in [*own.splitlines(), *borrowed]]
 
 
+def ignored_paths(folder: Path) -> list[str]:
+    """List what a folder's .gitignore files name. An empty repository is asked, so that its own is not read."""
+    with tempfile.TemporaryDirectory(prefix="pawbench-git-") as empty:
+        run_git(Path(empty), "init", "--quiet", "--bare", "--template=")
+        places = [f"--git-dir={empty}", f"--work-tree={folder}"]
+        listed = run_git(
+            folder, *places, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+        )
+    paths = os.fsdecode(listed).split("\0")[:-1]
+    return [path.removesuffix("/") for path in paths]
+
+
 @dataclass(frozen=True)
 class Checkout:
     files: Tree

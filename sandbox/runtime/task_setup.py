@@ -14,7 +14,7 @@ from pawbench_mcp.tasks.model.files import FOLDER, Tree, overlay, without
 from pawbench_mcp.tasks.model.hosts import WORKER_NAME
 from pawbench_mcp.tasks.model.task import Task
 
-DEPENDENCY_FOLDERS = ("node_modules", ".venv", "venv")
+DEPENDENCY_FOLDERS = ("node_modules", ".venv")
 
 _KEEP_WORKSPACE = guest_source(__file__, "keep_workspace.py")
 _INTO_THE_PREFIX = 'VIRTUAL_ENV="$PREFIX" UV_PROJECT_ENVIRONMENT="$PREFIX" NPM_CONFIG_PREFIX="$PREFIX"'

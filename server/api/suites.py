@@ -118,6 +118,7 @@ class TaskDetail(TaskSummary):
     criteria: str | None = None
     rubric: str | None = None
     checks: str | None = None
+    tests: str | None = None
     solution: str | None = None
     weights: Weights | None = None
     answer_keys: list[str] | None = None
@@ -271,6 +272,8 @@ def task_detail(
     texts: dict[str, str] = {name: getattr(task, name) for name in names}
     if include_grading:
         texts |= _conversation_texts(task)
+        if tests := task.repository_tests:
+            texts["tests"] = "\n".join([tests.command, "", *tests.fail_to_pass])
     longest = max(map(len, texts.values()))
 
     def page() -> dict[str, str]:

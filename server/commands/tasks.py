@@ -10,7 +10,17 @@ from pawbench_mcp.tasks.common.text import counted
 
 commands = typer.Typer()
 
-_TEXTS = ("prompt", "later_turns", "persona", "expected_behavior", "criteria", "rubric", "checks", "solution")
+_TEXTS = (
+    "prompt",
+    "later_turns",
+    "persona",
+    "expected_behavior",
+    "criteria",
+    "rubric",
+    "checks",
+    "tests",
+    "solution",
+)
 
 
 @commands.command()

@@ -45,8 +45,8 @@ def git(folder, *arguments):
 
 def commit(folder, message, files):
     """Commit these files, and return the hash. None deletes a file."""
-    if not folder.exists():
-        folder.mkdir(parents=True)
+    if not (folder / ".git").exists():
+        folder.mkdir(parents=True, exist_ok=True)
         git(folder, "init")
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
-"""Putting a new task together from a request and its source. It is tried in a temporary folder, and kept if sound."""
+"""The steps of `add_task`. A new task is tried in a temporary folder, and kept if sound."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -12,9 +11,16 @@ from anyio import to_thread
 
 from pawbench_mcp.server.api.audits import audit_executor
 from pawbench_mcp.server.api.own_tasks import saving, validation
-from pawbench_mcp.server.api.own_tasks.records import Draft, Status, TaskAdded, TaskRequest, Validation
-from pawbench_mcp.server.api.own_tasks.sources import Source, SourceReader, hidden_tests
-from pawbench_mcp.server.api.own_tasks.validation import RejectedError
+from pawbench_mcp.server.api.own_tasks.assembling import assemble
+from pawbench_mcp.server.api.own_tasks.records import (
+    Draft,
+    RejectedError,
+    Status,
+    TaskAdded,
+    TaskRequest,
+    Validation,
+)
+from pawbench_mcp.server.api.own_tasks.sources import Source, SourceReader
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import choose_sandboxes
 from pawbench_mcp.server.core.suites import new_suite_name
@@ -24,16 +30,11 @@ from pawbench_mcp.store.blobs import BlobFolder
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.text import counted, fair_share, shorten
 from pawbench_mcp.tasks.formats.writing import NewTask, write_task
-from pawbench_mcp.tasks.model.files import Blobs, file_entry, overlay, relative_path
-from pawbench_mcp.tasks.model.task import Task, is_test_file
-from pawbench_mcp.tasks.projects import Commands, usual_commands
+from pawbench_mcp.tasks.model.files import Blobs
+from pawbench_mcp.tasks.model.task import Task
 
-PROJECT_SECONDS = 1800
-"""The agent's time for a task in a project, and in a conversation for each three turns."""
 DRAFT_CHARACTERS = 6000
 MAX_NAMES_SHOWN = 20
-
-_TASK_ID = re.compile(r"[^\W_][\w.-]{0,63}")
 
 
 async def make_task(context: ServerContext, request: TaskRequest, report: Callable[[str], None]) -> TaskAdded:
@@ -81,7 +82,7 @@ class _Maker:
         if commit:
             validation.require_fix_and_tests(commit, bool(request.checks or request.test_command))
 
-        new = await to_thread.run_sync(self._put_together)
+        new = await to_thread.run_sync(assemble, request, source, self.blobs)
         is_draft = not new.messages
         self.task_id = new.id
         if not is_draft:
@@ -93,11 +94,8 @@ class _Maker:
             self.report("Running the tests, without the solution and with it")
             _, task = await self._write(replace(new, messages=new.messages or ["A draft."]))
             tests = await validation.count_tests(task, executor)
-            new.fail_to_pass, new.pass_to_pass, failures = (
-                tests.fail_to_pass,
-                tests.pass_to_pass,
-                tests.failures_before,
-            )
+            new.fail_to_pass, new.pass_to_pass = tests.fail_to_pass, tests.pass_to_pass
+            failures = tests.failures_before
             detail = f"{len(new.fail_to_pass)} go from failing to passing, and {len(new.pass_to_pass)} keep passing."
             self.validations.append(Validation(check="tests", passed=True, detail=detail))
             self.notes += tests.notes
@@ -135,66 +133,6 @@ class _Maker:
             f"After editing its files, call add_suite(source='{self.folder}', name='{self.suite}')."
         )
         return self._reply("accepted", advice, path=str(path))
-
-    def _put_together(self) -> NewTask:
-        """Join the request and its source. Raises RejectedError if a part is missing. Does blocking I/O."""
-        request, source, commit = self.request, self.source, self.source.commit
-        given = {
-            relative_path(file.path): file_entry(self.blobs, file.content.encode()) for file in request.files
-        }
-        messages = [request.prompt.strip()] if request.prompt.strip() else source.messages
-        new = NewTask(
-            id=request.task.strip() or self._default_id(messages),
-            messages=messages,
-            files=overlay(source.files, given),
-            is_repository=source.is_repository,
-            labels=request.labels,
-            checks=request.checks,
-            rubric=request.rubric,
-            solution=_in_last_turn(request.solution, len(messages)) or (commit.solution() if commit else ""),
-            wrong_solutions=[_in_last_turn(script, len(messages)) for script in request.wrong_solutions],
-            origin=source.origin,
-        )
-        if not _TASK_ID.fullmatch(new.id):
-            raise InputError(
-                f"{new.id[:100]!r} cannot be a task's id. Use up to 64 letters, digits, dots and dashes."
-            )
-        if source.files or source.session:
-            new.timeout_seconds = (
-                PROJECT_SECONDS * max(1, len(messages) // 3) if len(messages) < 144 else 86_400
-            )
-
-        uses_tests = request.test_command or (commit and not request.checks)
-        usual = (
-            usual_commands(new.files | hidden_tests(source), self.blobs)
-            if source.files and uses_tests
-            else Commands()
-        )
-        new.setup, new.test_command = request.setup or usual.setup, request.test_command or usual.test_command
-        if new.test_command and commit:
-            own_tests = {path: entry for path, entry in given.items() if is_test_file(path)}
-            new.test_files = overlay(hidden_tests(source), own_tests)
-
-        missing = {
-            "Give a prompt: the request, as a colleague would write it.": not (messages or commit),
-            "Give workspace or files, as the log's starting files were not found.": source.lacks_start
-            and not given,
-            "Give checks or a test_command. A rubric alone cannot be shown to be sound, as no model is called.": not (
-                new.checks or new.test_command
-            ),
-            "Give a solution: bash that does the task, to show that the checks can be passed.": not new.solution,
-        }
-        if any(missing.values()):
-            raise RejectedError(
-                "complete", " ".join(advice for advice, is_missing in missing.items() if is_missing)
-            )
-        return new
-
-    def _default_id(self, messages: list[str]) -> str:
-        if self.source.commit:
-            return f"commit-{self.source.commit.hash[:8]}"
-        words = re.findall(r"[^\W_]+", "".join(messages[:1]).lower())
-        return "-".join(words[:5])[:64] or "task"
 
     async def _executor(self, new: NewTask) -> LocalExecutor:
         backend = (await choose_sandboxes(self.context)).name
@@ -259,10 +197,3 @@ class _Maker:
             notes=self.notes,
             next=advice,
         )
-
-
-def _in_last_turn(script: str, turns: int) -> str:
-    """A solution runs in every turn. One that does not ask which it is was written to run once."""
-    if turns < 2 or not script.strip() or re.search(r"\$\{?TURN\b", script):
-        return script
-    return f'[ "$TURN" = {turns} ] || exit 0\n{script}'

@@ -43,6 +43,14 @@ class Validation(Frozen):
     detail: str = ""
 
 
+class RejectedError(Exception):
+    """The task failed a check that the later ones depend on."""
+
+    def __init__(self, check: str, detail: str) -> None:
+        super().__init__(detail)
+        self.validation = Validation(check=check, passed=False, detail=detail)
+
+
 class Draft(Frozen):
     """What the caller needs in order to write the rest. Each kind of source fills in its own fields."""
 

@@ -14,9 +14,8 @@ from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.paths import exists, user_path
 from pawbench_mcp.tasks.common.text import unquoted
 from pawbench_mcp.tasks.folders import is_secret_name, note_on_secret_files, read_checkout
-from pawbench_mcp.tasks.git import Checkout, is_git_url, open_repository, without_password
+from pawbench_mcp.tasks.git import Checkout, ignored_paths, is_git_url, open_repository, without_password
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, without
-from pawbench_mcp.tasks.model.task import is_test_file
 
 MAX_CANDIDATES_SHOWN = 40
 
@@ -108,10 +107,13 @@ class SourceReader:
                 f"{folder} contains the server's home folder, with its keys. Give a project's folder."
             )
 
+        is_repository = exists(folder / ".git")
+        ignored = ignored_paths(folder) if is_repository else []
         secret_files: list[str] = []
-        source = Source(
-            read_checkout(folder, self.blobs, secret_files), is_repository=exists(folder / ".git")
-        )
+        files = read_checkout(folder, self.blobs, secret_files, {folder / path for path in ignored})
+        source = Source(files, is_repository=is_repository)
+        if ignored:  # They are often private, or large.
+            source.notes.append(f"These were left out, as .gitignore names them: {some_of(ignored, 8)}.")
         if secret_files:
             source.notes.append(note_on_secret_files(secret_files))
         if self.suite_folder.resolve().is_relative_to(folder.resolve()):
@@ -193,12 +195,6 @@ class SourceReader:
         if not is_at_commit:
             notes.append("Not recovered: what shell commands changed in the folder.")
         notes.append("Not recovered: installed packages, and files that git ignores or that lay elsewhere.")
-
-
-def hidden_tests(source: Source) -> Tree:
-    """Return all test files as the commit leaves them."""
-    after = source.commit.after if source.commit else {}
-    return {path: entry for path, entry in after.items() if is_test_file(path) and not is_secret_name(path)}
 
 
 def _split(source: str) -> tuple[str, str | None]:

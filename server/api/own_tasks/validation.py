@@ -9,7 +9,7 @@ from anyio import to_thread
 from pawbench_mcp.grading.audit.findings import AuditKind, task_defects
 from pawbench_mcp.grading.checkers.repository_tests import EXIT_CODE, Report, run_tests
 from pawbench_mcp.server.api.audits import TaskAudit
-from pawbench_mcp.server.api.own_tasks.records import Validation
+from pawbench_mcp.server.api.own_tasks.records import RejectedError, Validation
 from pawbench_mcp.server.worker.executors import LocalExecutor
 from pawbench_mcp.tasks.commits import Commit, is_code
 from pawbench_mcp.tasks.common.errors import some_of
@@ -38,14 +38,6 @@ _AUDITED: dict[str, tuple[tuple[AuditKind, ...], str]] = {
     "checks_are_isolated": (("imports_the_work",), ""),
 }
 """The audit's findings that reject a task, and the fix where a finding does not give one. The others become notes."""
-
-
-class RejectedError(Exception):
-    """The task failed a check that the later ones depend on."""
-
-    def __init__(self, check: str, detail: str) -> None:
-        super().__init__(detail)
-        self.validation = Validation(check=check, passed=False, detail=detail)
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def _add_event(event: Json, session: Session) -> None:
             event.get("images") or event.get("local_images") or any("text" not in part for part in parts)
         )
         session.left_out["messages' images and attachments"] += bool(has_pictures)
-        if steps and steps[-1].role == "user":
+        if steps and steps[-1].role == "user" and text in steps[-1].text:
             if steps[-1].is_users_message:  # Some releases write both kinds of event.
                 return
             steps[-1] = steps[-1].model_copy(update={"is_users_message": True})

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.client import connect
 from tests.support.marks import isolated
+from tests.support.projects import commit
 from tests.support.suites import returning, write_suite
 
 pytestmark = pytest.mark.slow
@@ -101,6 +102,7 @@ async def test_bad_arguments_are_refused_with_the_fix(mcp, tmp_path):
     refusals = {
         "cannot be a task's id": {"task": "../up"},
         "leaves its folder": {"files": [{"path": "../up", "content": ""}]},
+        "each path once": {"files": [{"path": "a", "content": ""}, {"path": "./a/b", "content": ""}]},
         "Give a new name": {"suite": "starter"},
         "is not a folder": {"source": str(tmp_path / "absent")},
         "with its keys": {"source": str(tmp_path)},
@@ -124,7 +126,11 @@ async def test_a_folder_is_copied_with_its_links_and_without_secrets_or_the_suit
     project = tmp_path / "project"
     write_suite(project / "evals", first={})
     (project / ".env").write_text("KEY=1")
-    (project / "orders.csv").write_text("19\n23\n")
+    commit(
+        project,
+        "Start",
+        {"orders.csv": "19\n23\n", ".gitignore": "*.local", "conf/a.local": "Private", "conf/b": "1"},
+    )
     (project / "latest.csv").symlink_to("orders.csv")
 
     async with connect(environment) as mcp:
@@ -133,5 +139,5 @@ async def test_a_folder_is_copied_with_its_links_and_without_secrets_or_the_suit
         added = await mcp.add_task(**TOTAL | {"source": str(project), "files": [], "solution": solution})
         task = await mcp.call("get_task", suite="mine", task="total")
 
-    assert (added["status"], task["files"]) == ("accepted", ["orders.csv"])
+    assert (added["status"], task["files"]) == ("accepted", [".gitignore", "conf/b", "orders.csv"])
     assert ".env" in json.dumps(added["notes"])
