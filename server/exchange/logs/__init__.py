@@ -92,6 +92,7 @@ def run_of(file: Path, suite: str, session: Session, blobs: Blobs) -> ImportedRu
             harness_version=session.version,
             model=model,
             workspace=session.folder,
+            shared_verifier=True,  # So it is not regraded.
         ),
         seconds=steps[-1].seconds,
         steps=sum(len(step.tool_calls) for step in steps),

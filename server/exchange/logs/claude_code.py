@@ -41,14 +41,17 @@ class _Reader:
         self._seen: set[str] = set()
         self._replies: dict[str, int] = {}
         """The index of each reply's step, by its id. Every block of a reply has a record of its own."""
-        self._parents: list[object] = []
-        """For each of the session's messages, the record that it follows."""
+        self._message_counts: dict[str, int] = {}
+        """For each record's id, how many of the user's messages lead up to it. Records form a tree."""
 
     def add(self, record: Json) -> None:
         session, kind = self.session, record.get("type")
         session.folder = session.folder or str(record.get("cwd") or "")
         session.id = str(record.get("sessionId") or session.id)
         session.version = str(record.get("version") or session.version)
+        parent = record.get("parentUuid") or record.get("logicalParentUuid")
+        before = self._message_counts.get(str(parent), len(session.messages))
+        self._message_counts.setdefault(str(record.get("uuid", "")), before)
 
         if kind == "attachment" and session.uncommitted is None:
             self._read_git_status(mapping(mapping(record.get("attachment")).get("context")).get("gitStatus"))
@@ -96,7 +99,7 @@ class _Reader:
         is_harnesss = record.get("isMeta") or record.get("isCompactSummary") or step.thread != MAIN
         typed = "" if is_harnesss else self._typed(content)
         if typed:
-            self._add_message(typed, record.get("parentUuid"))
+            self._add_message(typed, str(record["uuid"]))
         marks = {"is_users_message": bool(typed), "follows_compaction": bool(record.get("isCompactSummary"))}
         self._steps.append(step.model_copy(update={"text": text_of(content), **marks}))
 
@@ -122,14 +125,12 @@ class _Reader:
             return ""
         return "" if _NOT_TYPED.match(text) else text
 
-    def _add_message(self, text: str, parent: object) -> None:
-        """A message that follows the same record as an earlier one replaces that, and all after it."""
-        if parent in self._parents:
-            position = self._parents.index(parent)
-            self.session.left_out["messages that were taken back"] += len(self._parents) - position
-            del self._parents[position:], self.session.messages[position:]
-        self._parents.append(parent or object())
-        self.session.messages.append(text)
+    def _add_message(self, text: str, record_id: str) -> None:
+        """A message that branches off from an earlier point replaces those that came after that point."""
+        messages, before = self.session.messages, self._message_counts[record_id]
+        self.session.left_out["messages that were taken back"] += len(messages[before:])
+        messages[before:] = [text]
+        self._message_counts[record_id] = len(messages)
 
     def _note_edit(self, result: Json) -> None:
         path, original = result.get("filePath"), result.get("originalFile")
