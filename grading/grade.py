@@ -7,7 +7,7 @@ from typing import Protocol
 
 from anyio import to_thread
 
-from pawbench_mcp.grading.checkers import app_state, harbor_reward, probe, python_checks
+from pawbench_mcp.grading.checkers import app_state, harbor_reward, probe, python_checks, skill_case
 from pawbench_mcp.grading.checkers.checked import Checked
 from pawbench_mcp.grading.documents import make_previews, preview_records
 from pawbench_mcp.grading.evidence import MAX_FILES, Evidence, Rank, gather, ranked_changes, task_description
@@ -47,6 +47,8 @@ CHECKERS: dict[Checker, Checking] = {
     "verifier": app_state,
     "reward": harbor_reward,
     "probe": probe,
+    "graders": skill_case,
+    "trigger": skill_case,
 }
 
 

@@ -22,6 +22,7 @@ from pawbench_mcp.sandbox.gateway.script import StuckError
 from pawbench_mcp.sandbox.gateway.spending import BudgetSpentError
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, ModelConnection
 from pawbench_mcp.sandbox.harnesses.choice import lacks_room
+from pawbench_mcp.sandbox.harnesses.skills import OutcomeKnownError, SkillWatch
 from pawbench_mcp.sandbox.runtime.sandbox import SandboxPaths
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.model.episode import Ending, Progress
@@ -45,6 +46,7 @@ class AgentRun:
     context: HarnessContext
     agent_sandbox: AgentSandbox
     variants: AppliedVariants
+    skills: SkillWatch
     replay: Replay | None
     prober: Prober | None
     judge: Gateway | None
@@ -109,6 +111,8 @@ async def run_harness(run: AgentRun) -> AgentOutcome:
         outcome.is_cut_by_run_budget = spent.whose == "run"
     except StepLimitError:
         outcome.ended_by = "step_limit"
+    except OutcomeKnownError:
+        outcome.ended_by = "outcome_known"
     except _DiskLimitError:
         outcome.ended_by = "disk_limit"
     except StuckError:
@@ -171,6 +175,7 @@ def _agents_gateway(run: AgentRun, model: Model, clock: Clock) -> Gateway:
         replay=run.prober.model if run.prober else run.replay,
         stall_seconds=min(STALL_SECONDS, spec.time_limit / 2),
         on_call=clock.start,
+        on_request=run.skills.see,
         on_delay=clock.give_back,
     )
 

@@ -12,6 +12,7 @@ from pawbench_mcp.sandbox.episode.environment import VerifierInputs, open_agent_
 from pawbench_mcp.sandbox.episode.forks import report_fork
 from pawbench_mcp.sandbox.episode.outcome import AgentOutcome, AgentRun, run_harness
 from pawbench_mcp.sandbox.episode.probes import Prober
+from pawbench_mcp.sandbox.episode.skills import run_scaffold, unknown_outcome, watch_skills
 from pawbench_mcp.sandbox.episode.variants import AppliedVariants
 from pawbench_mcp.sandbox.gateway import provider
 from pawbench_mcp.sandbox.gateway.replay import Replay
@@ -66,6 +67,7 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
         open_agent_sandbox(task, sandboxes, spec.seconds, installed, spec.agent_seconds) as agent_sandbox,
         run_apps(task.apps, spec.harness.variants, agent_sandbox.sandbox, blobs) as apps,
     ):
+        await run_scaffold(task, agent_sandbox)
         context = HarnessContext(
             task,
             agent_sandbox.sandbox,
@@ -80,12 +82,15 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
         variants = AppliedVariants(spec.harness.definitions, context, blobs)
         prober = Prober(task, harness, agent_sandbox.sandbox) if task.is_probe else None
         await variants.apply(await to_thread.run_sync(prober.skills, blobs) if prober else {})
+        skills = await watch_skills(context, variants.skills, blobs)
 
         # 4. Let the agent work.
         if spec.model and spec.calls_a_provider:
             await provider.warm_up()  # Otherwise the import would count against the agent's time.
         judge = resources.gateway(spec.judge) if spec.judge else None
-        run = AgentRun(spec, resources, harness, context, agent_sandbox, variants, replay, prober, judge)
+        run = AgentRun(
+            spec, resources, harness, context, agent_sandbox, variants, skills, replay, prober, judge
+        )
         outcome = await run_harness(run)
 
         # 5. Store what it did and left, before the sandbox is removed.
@@ -120,6 +125,8 @@ async def _record_episode(run: AgentRun, outcome: AgentOutcome, packages: bytes)
     if failure := _failure_to_start(run, outcome, workspace):
         logger.info("The harness failed to start")
         outcome.fail(failure)
+    if not outcome.failure and not outcome.is_cut_by_run_budget:
+        outcome.failure = unknown_outcome(context.task, run.skills.uses, outcome.ended_by)
 
     verifier_inputs = VerifierInputs()
     if not outcome.failure and not outcome.is_cut_by_run_budget:
@@ -158,6 +165,7 @@ async def _record_episode(run: AgentRun, outcome: AgentOutcome, packages: bytes)
         user_messages=outcome.user_messages,
         fork=fork_report,
         observations=run.prober.observations(outcome.ended_by) if run.prober else (),
+        skills=run.skills.uses if context.connection and not outcome.never_called_model else None,
         saw_grading=harness.uses_solution,
         warnings=tuple(warnings),
         failure=outcome.failure,

@@ -17,7 +17,7 @@ from pawbench_mcp.sandbox.gateway.variant import (
 )
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext, try_mcp_servers
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import describe_workspace
-from pawbench_mcp.sandbox.harnesses.skills import description_warnings, read_descriptions
+from pawbench_mcp.sandbox.harnesses.skills import description_warnings, read_skills
 from pawbench_mcp.tasks.common.json_values import without_keys
 from pawbench_mcp.tasks.model.container import McpServer
 from pawbench_mcp.tasks.model.failure import TaskError
@@ -33,6 +33,7 @@ from pawbench_mcp.tasks.model.files import (
 )
 from pawbench_mcp.tasks.model.harness import Variant
 from pawbench_mcp.tasks.model.llm import Model
+from pawbench_mcp.tasks.skills import SkillText
 
 HOME = "~"
 MAX_EXCERPT_LENGTH = 80
@@ -44,11 +45,11 @@ class AppliedVariants:
     def __init__(self, variants: Sequence[Variant], context: HarnessContext, blobs: Blobs) -> None:
         self.changes = RequestChanges()
         self.files = VariantFiles(context, blobs)
+        self.skills: dict[str, SkillText] = {}
+        """Those that the harness is told of."""
         self._variants = variants
         self._context = context
         self._blobs = blobs
-        self._descriptions: dict[str, str] = {}
-        """Of the skills that the harness is told of."""
         self._expected: list[tuple[Variant, str, list[str]]] = []
         """Each part that the model should be sent, with texts of which any one shows that it was."""
 
@@ -81,7 +82,7 @@ class AppliedVariants:
         if skills:
             await self.files.add_skills(skills)
 
-        self._descriptions = await read_descriptions(context.sandbox, context.skills)
+        self.skills = await read_skills(context.sandbox, context.skills)
 
         if any(variant.mcp_servers or variant.keeps_core_tools for variant in self._variants):
             logger.info("Trying the MCP servers")
@@ -95,7 +96,8 @@ class AppliedVariants:
         changes = self.changes
         found: list[str] = []
         if changes.first_request:
-            found += description_warnings(self._descriptions, changes.first_request)
+            descriptions = {name: skill.description for name, skill in self.skills.items()}
+            found += description_warnings(descriptions, changes.first_request)
         for variant, part, texts in self._expected:
             if changes.seen.isdisjoint(texts):
                 found.append(f"The variant {variant.name} never reached the model: {part}.")
@@ -132,7 +134,8 @@ class AppliedVariants:
         if variant.instructions:
             self._expect(variant, "no request held its instructions", [variant.instructions])
         for name in variant.skill_names:
-            self._expect(variant, f"no request named its skill {name}", [name])
+            title = self.skills[name].name if name in self.skills else ""
+            self._expect(variant, f"no request named its skill {name}", [name, title or name])
 
         for server in variant.mcp_servers:
             tools = self._context.mcp_tools[server.name]

@@ -34,6 +34,8 @@ class Gateway(RetryingClient):
     stall_seconds: float = STALL_SECONDS
     """If a call is given up after a silence this long, that is the provider's failure."""
     on_call: Callable[[], None] = lambda: None
+    on_request: Callable[[Json], None] = lambda _: None
+    """Is shown each request once it is recorded. It may end the cell before the request is paid for."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,6 +62,7 @@ class Gateway(RetryingClient):
             request = self.changes.apply(request)
 
         thread = self.recorder.request(request, agent) if self.recorder else None
+        self.on_request(request)
         if is_agents_own and self.max_steps and self._steps >= self.max_steps:
             raise StepLimitError
 

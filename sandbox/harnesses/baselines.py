@@ -22,7 +22,8 @@ async def solve(context: HarnessContext) -> Ending:
     task = context.task
     has_folders = bool(task.solution_folder) or any(turn.solution_folder for turn in task.turns)
     if not (task.solution or has_folders):
-        raise TaskError(f"The task has no reference solution. Add {_WHERE_TO_ADD[task.checker]}.")
+        fix = f" Add {_WHERE_TO_ADD[task.checker]}." if task.checker in _WHERE_TO_ADD else ""
+        raise TaskError(f"The task has no reference solution.{fix}")
 
     reply = ""
     ending: Ending = "finished"

@@ -77,6 +77,8 @@ class CellReport(Cell):
     environment: EpisodeEnvironment | None
     startup_seconds: float | None = None
     """How long the harness took to make its first model call. That is not part of `seconds`."""
+    skills_used: list[str] | None = None
+    """The skills that the agent opened. Null if its calls to a model were not watched, as in an import."""
     saw_grading: bool
     can_regrade: bool
     """False without a whole episode, or if the tests needed the agent's own container."""
@@ -190,6 +192,10 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
         warnings += _grade_warnings(cell, task, counting, history)
     warnings += examination.damage.values()
 
+    skills_used = None
+    if episode and episode.skills is not None:
+        skills_used = [skill.name for skill in episode.skills if skill.opened]
+
     progress = await load_progress(context.store, cell.cell_id)
     if progress:
         cell = with_progress(cell, progress)
@@ -215,6 +221,7 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
         configuration=await _configuration(context, run, cell),
         environment=episode.setting if episode else None,
         startup_seconds=episode.startup_seconds if episode else None,
+        skills_used=skills_used,
         saw_grading=bool(episode and episode.saw_grading),
         can_regrade=bool(episode and episode.can_be_regraded),
         findings=list(examination.cells[cell.cell_id].findings),

@@ -85,6 +85,8 @@ def show_cell(cell: CellReport, as_json: bool) -> None:
         steps = counted(cell.steps or 0, "step")
         took = f"{steps}, {cell.seconds or 0:.1f} s, {cell.input_tokens + cell.output_tokens} tokens"
         say(f"Ended by: {cell.ended_by}. {took}, cost {dollars(cell.cost_usd)}.")
+    if cell.skills_used:
+        say(f"Skills opened: {', '.join(cell.skills_used)}.")
     if cell.cached_tokens:
         say(f"Of those tokens, {cell.cached_tokens} were cached.")
     if cell.reasoning_tokens:

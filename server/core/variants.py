@@ -27,6 +27,7 @@ from pawbench_mcp.tasks.model.files import (
     subtree,
 )
 from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS, Variant, VariantServer, plain_variant_name
+from pawbench_mcp.tasks.skills import is_fixture, without_evals
 from pawbench_mcp.tasks.sources import fetched, is_git_url, without_password
 
 MAX_VARIANT_BYTES = 64 * MEGABYTE
@@ -92,7 +93,7 @@ class VariantSettings(Frozen):
 def read_variant(name: str, settings: VariantSettings, blobs: Blobs, secret_files: list[str]) -> Variant:
     """Check a variant, and store its files and skills. Raises InputError. Does blocking I/O, and may run git.
 
-    The files of its skills that hold secrets are left out, and added to `secret_files`.
+    Its skills' evals are left out. So are their files that hold secrets, which are added to `secret_files`.
     """
     name = _checked_name(name)
     _check_parameters(settings.parameters)
@@ -102,7 +103,7 @@ def read_variant(name: str, settings: VariantSettings, blobs: Blobs, secret_file
         )
 
     files = _read_files(settings.files, blobs)
-    skills = _take_skills(files)
+    skills = {skill: without_evals(tree, blobs) for skill, tree in _take_skills(files).items()}
     for source in settings.skills:
         for skill, tree in _read_skills(source, blobs, secret_files).items():
             if skill in skills:
@@ -223,12 +224,12 @@ def _read_skills(source: str, blobs: Blobs, secret_files: list[str]) -> dict[str
         copier = SkillCopier(root, blobs, reach_of(root), secret_files)
         tree = copier.copy_into(read_checkout(root, blobs, secret_files), root)
     if SKILL_FILE in tree:
-        return {root.name: tree}
+        return {root.name: without_evals(tree, blobs)}
 
     skills: dict[str, Tree] = {}
     for path in map(PurePosixPath, tree):
-        if path.name == SKILL_FILE:
-            skill = subtree(tree, str(path.parent))
+        if path.name == SKILL_FILE and not is_fixture(path):
+            skill = without_evals(subtree(tree, str(path.parent)), blobs)
             # A repository often links one skill into the folders of several harnesses.
             if skills.setdefault(path.parent.name, skill) != skill:
                 raise InputError(

@@ -2,6 +2,7 @@
 
 A new format is a module with the two functions of `TaskFormat`, and a line in `FORMATS`. Its `find` knows only its
 usual layouts. To be found in category folders and anywhere else, it must also be known to `_search_folder`.
+A skill's evals are many to a file, so `skills` reads them all at once.
 """
 
 import os
@@ -14,8 +15,8 @@ from pathlib import Path
 from typing import Protocol
 
 from pawbench_mcp.tasks.common.errors import InputError, some_of
-from pawbench_mcp.tasks.folders import TASK_DOCUMENT, is_task_document
-from pawbench_mcp.tasks.formats import harbor, pa_bench, pawbench
+from pawbench_mcp.tasks.folders import SKILL_FILE, TASK_DOCUMENT, is_task_document
+from pawbench_mcp.tasks.formats import harbor, pa_bench, pawbench, skills
 from pawbench_mcp.tasks.formats.reading import BrokenTaskError, as_saved, as_typed
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.task import Problem, Task
@@ -47,6 +48,14 @@ FORMATS: dict[str, TaskFormat] = {"harbor": harbor, "pa-bench": pa_bench, "pawbe
 def read_tasks(root: Path, blobs: Blobs) -> tuple[list[Task], list[Problem]]:
     """Read the tasks under `root`, and report a problem for each that is left out. This is thread-safe."""
     found = _search_for_tasks(root)
+    if root.name == SKILL_FILE and root.is_file():
+        raise InputError(f"A skill is the whole folder that holds its {SKILL_FILE}. Give {root.parent}.")
+    if root.is_dir() and not _has_tasks_besides_skills(found) and (evals := skills.read_evals(root, blobs)):
+        cases, faults = evals
+        if cases or (faults and not found.tasks):
+            return cases, faults
+        if not found.tasks and not found.other_markdown:
+            raise InputError(skills.NO_EVALS)
     format_name, usual = _choose_format(root, found)
     paths = _paths_to_read(format_name, usual, found)
 
@@ -62,6 +71,10 @@ def read_tasks(root: Path, blobs: Blobs) -> tuple[list[Task], list[Problem]]:
             "Move it out, or add it as a suite of its own."
         )
         problems.append(Problem(file=_relative(path, root), message=message))
+    for folder in found.skills:
+        if (folder / "evals").is_dir() and not any(path.is_relative_to(folder) for path in paths):
+            message = "This skill's evals are no part of this suite. To run them, add its folder as a suite."
+            problems.append(Problem(file=_relative(folder, root), message=message))
     for folder, cause in found.unsearched.items():
         message = f"This folder was not searched for tasks. {cause}"
         problems.append(Problem(file=_relative(folder, root), message=message))
@@ -78,6 +91,7 @@ class _Search:
     """The tasks that lie in another task's folder, each with that folder."""
     other_markdown: list[Path] = field(default_factory=list[Path])
     """Markdown files that do not look like tasks, but lie among some. They may be broken ones."""
+    skills: list[Path] = field(default_factory=list[Path])
     unsearched: dict[Path, str] = field(default_factory=dict[Path, str])
     """The folders that could not be searched, each with the cause and the fix."""
 
@@ -106,6 +120,12 @@ def _search_for_tasks(root: Path) -> _Search:
         )
     _set_nested_apart(found)
     return found
+
+
+def _has_tasks_besides_skills(found: _Search) -> bool:
+    """A skill's own documents and fixtures may resemble tasks."""
+    folders = set(found.skills)
+    return any(folders.isdisjoint(path.parents) for path in chain(*found.tasks.values()))
 
 
 def _set_nested_apart(found: _Search) -> None:
@@ -137,6 +157,8 @@ def _search_folder(folder: Path, found: _Search) -> list[Path]:
         else:
             files.append(path)
 
+    if folder / SKILL_FILE in files:
+        found.skills.append(folder)
     if task_format := _format_of_folder(files, subfolders):
         found.tasks.setdefault(task_format, []).append(folder)
         return [subfolder for subfolder in subfolders if subfolder.name.lower() not in _TASK_PARTS]
@@ -195,9 +217,12 @@ def _choose_format(root: Path, found: _Search) -> tuple[str, list[Path]]:
         return max(found.tasks, key=lambda name: len(found.tasks[name])), []
     if found.other_markdown:
         return "pawbench", []
+    if root.name == "evals":
+        raise InputError("These may be a skill's evals. Give the folder that holds both them and the skill.")
     raise InputError(
         "No tasks were found there. Give a task's file, or a folder that holds Markdown tasks, folders with a "
-        "task.toml or a task.md, or PA-bench scenarios. They may be in subfolders, but not in hidden ones."
+        "task.toml or a task.md, PA-bench scenarios, or a skill with its evals. They may be in subfolders, but not "
+        "in hidden ones."
     )
 
 

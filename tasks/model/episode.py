@@ -8,6 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.failure import Failure
 from pawbench_mcp.tasks.model.files import FileRef, TraceRef, Tree, TreeRef
+from pawbench_mcp.tasks.model.skills import SkillUse
 from pawbench_mcp.tasks.model.trace import Thread
 from pawbench_mcp.tasks.model.usage import Budget, Usage
 
@@ -23,6 +24,7 @@ Ending = Literal[
     "context_limit",
     "prompt_too_long",
     "harness_crash",
+    "outcome_known",
 ]
 
 WayIn = Literal["tools", "browser"]
@@ -190,6 +192,8 @@ class Episode(Frozen):
     """The names of the secrets that were masked in its files. Grading puts those back."""
     observations: tuple[Observation, ...] = ()
     """Only a probe has them."""
+    skills: tuple[SkillUse, ...] | None = None
+    """Each skill that the agent could have opened. It is None if its calls to a model were not watched."""
 
     @property
     def is_gradable(self) -> bool:

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from pydantic import Field
+
 from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.container import Container, Plugin, Solution, TaskStep, Tests
 from pawbench_mcp.tasks.model.files import Entry, Tree
+from pawbench_mcp.tasks.model.skills import SkillCase
 from pawbench_mcp.tasks.model.unmet_needs import unmet_needs
 
 MAX_SIMULATED_TURNS = 16
@@ -23,9 +26,9 @@ GradingType = Literal["automated", "llm_judge", "hybrid"]
 Runtime = Literal["stock", "full"]
 """`stock` is bash and Python's standard library. `full` is the task environment, built on first use."""
 
-Checker = Literal["grade", "verifier", "reward", "probe"]
+Checker = Literal["grade", "verifier", "reward", "probe", "graders", "trigger"]
 """`grade` reads the workspace and the transcript, `verifier` the apps' final state, `reward` what `tests` wrote, and
-`probe` what the script that played the model saw."""
+`probe` what the script that played the model saw. `graders` and `trigger` are for a skill's evals."""
 
 _INSTRUMENTS = {"automated": "checks", "llm_judge": "judge", "hybrid": "checks and judge"}
 
@@ -47,6 +50,7 @@ class TaskKind:
 WORKSPACE = TaskKind("on its workspace", grades_submitted_files=True)
 CONVERSATION = TaskKind("on a conversation of several turns")
 APPS = TaskKind("on its mail and calendar", has_apps=True)
+TRIGGER = TaskKind("on whether its agent opens a skill")
 CONTAINER = TaskKind("in its own container", has_own_image=True)
 
 
@@ -104,6 +108,8 @@ class Labels(Frozen):
 class Weights(Frozen):
     automated: float = 0.5
     llm_judge: float = 0.5
+    is_gated: bool = Field(default=True, exclude_if=bool)
+    """Whether the judge's part counts only if the checks went well."""
 
 
 class Apps(Frozen):
@@ -163,6 +169,7 @@ class Task(Frozen):
     steps: tuple[TaskStep, ...] = ()
     """One for each turn, in a task whose tests run after every turn. `tests` is then the last step's."""
     step_scoring: Literal["mean", "final"] = "mean"
+    skill_case: SkillCase | None = None
     ignored_keys: tuple[str, ...] = ()
     """Settings of the task that have no effect here. It is run without them."""
 
@@ -183,6 +190,8 @@ class Task(Frozen):
             return CONTAINER
         if self.apps:
             return APPS
+        if self.is_trigger:
+            return TRIGGER
         return CONVERSATION if self.is_conversation else WORKSPACE
 
     @property
@@ -192,7 +201,10 @@ class Task(Frozen):
         if self.tests:
             carried_over = (self.has_shared_verifier, self.tests.artifacts, self.tests.hooks)
         conversation = (self.turns, self.persona, self.steps)
-        return self.prompt, self.files, self.apps, self.container, self.user, carried_over, conversation
+        start = (self.prompt, self.files, self.apps, self.container, self.user)
+        if case := self.skill_case:
+            start += (case.scaffold, case.scaffold_files, self.is_trigger and case.skills)
+        return *start, carried_over, conversation
 
     @property
     def judge_inputs(self) -> tuple[object, ...]:
@@ -246,7 +258,13 @@ class Task(Frozen):
 
     @property
     def has_checks(self) -> bool:
-        return bool(self.checks or self.tests or self.is_probe)
+        has_graders = self.skill_case and self.skill_case.graders
+        return bool(self.checks or self.tests or self.is_probe or self.is_trigger or has_graders)
+
+    @property
+    def is_trigger(self) -> bool:
+        """Whether it only asks if the agent opens a skill, and so stops as soon as that is known."""
+        return self.checker == "trigger"
 
     @property
     def is_probe(self) -> bool:

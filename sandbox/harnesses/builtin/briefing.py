@@ -1,7 +1,7 @@
 """The system prompt: where the model is, what lies there, and which skills it has."""
 
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
-from pawbench_mcp.sandbox.harnesses.skills import read_description, skill_files, skill_name
+from pawbench_mcp.sandbox.harnesses.skills import read_skill, skill_files, skill_name
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model.task import Task
 
@@ -44,7 +44,7 @@ async def describe_workspace(context: HarnessContext) -> str:
     # A weak model reads the start of a prompt best, so the skills come before a list of files that may be long.
     skills = ""
     for path in await _skill_files(context, files):
-        description = await read_description(context.sandbox, path)
+        description = (await read_skill(context.sandbox, path)).description
         skills += f"\n- {path}: {description}" if description else f"\n- {path}"
     if skills:
         paragraphs.append(f"Skills hold instructions for this work. Read any that applies first:{skills}")
