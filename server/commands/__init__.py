@@ -16,6 +16,7 @@ from pawbench_mcp.server.commands import (
     runs,
     serve,
     setup,
+    skills,
     tasks,
 )
 
@@ -32,6 +33,7 @@ for module in (
     tasks,
     runs,
     experiments,
+    skills,
     cells,
     attempts,
     analysis,

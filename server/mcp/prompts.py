@@ -92,4 +92,32 @@ it strictly with get_judge_request and review_cell, and tell me that you judged 
 4. Tell me your score with its interval, and what went wrong, without excuses."""
 
 
-PROMPTS = (improve_harness, rerun_slice, explain_gap, choose_pair, evaluate_yourself)
+def test_skill(
+    path: Annotated[str, Field(description="A skill's folder, a plug-in or a repository, or a git URL")],
+    harnesses: Annotated[str, Field(description="Such as 'claude-code, codex'")] = "builtin",
+    model: Annotated[str, Field(description="Default: PAWBENCH_MODEL")] = "",
+) -> str:
+    """Find out whether a skill is opened when it should be, and whether it helps."""
+    names = harnesses.replace(",", " ").split() or ["builtin"]
+    sides = [side for name in names for side in (name, f"{name}+NAME")]
+    models = f", models={[model]!r}" if model else ""
+    return f"""\
+Test the skill at {path}, with and without it.
+
+1. Call add_suite(source={path!r}), and tell me which cases it left out. If there are no evals, offer to write \
+them with me: 10 or more queries that should open the skill, 10 near misses that should not, and 10 or more jobs \
+with assertions. Word them as a user would, without the skill's name.
+2. Call add_variant(name=NAME, skills={[path]!r}), with a short NAME of your choice.
+3. Call start_run(suite=<that suite>, harnesses={sides!r}{models}, dry_run=true). Show me the cell count, the \
+estimate and the warnings, and ask before you spend money. Start it, and call get_run with wait_seconds=45 until \
+it has finished.
+4. From get_run's `skills`, tell me for each harness whether the skill was listed and described, and its hit rate \
+and false alarm rate with their intervals. A null rate is not 0%: give its `notes`. Quote the prompts in \
+`missed` and `false_alarms`, which get_task has.
+5. For each harness, call compare(baseline='harness=HARNESS, <run>', candidate='harness=HARNESS+NAME, <run>', \
+slice='subset=outputs'). Give me the change in score with its interval and verdict, and the change in cost. If \
+the cases are too few for a verdict, say that first. Repeats are no substitute for more cases.
+6. Suggest one change: to the description for misses and false alarms, or to the instructions for lost points."""
+
+
+PROMPTS = (improve_harness, rerun_slice, explain_gap, choose_pair, evaluate_yourself, test_skill)
