@@ -84,6 +84,8 @@ def fetched(source: str) -> Generator[tuple[Path, str]]:
             commit = _clone(source, folder)
             _refuse_links_out(folder)
             yield folder, commit
+        elif user_path(source).is_file() and user_path(source).suffix.lower() == ".json":
+            raise InputError("For a skill's evals, give the folder that holds both them and the skill.")
         elif user_path(source).is_file():
             unpack(user_path(source), folder)
             yield _below_wrapper(folder), ""

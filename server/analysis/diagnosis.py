@@ -278,7 +278,7 @@ def _is_baseline(record: CellRecord) -> bool:
 def _case(record: CellRecord, blobs: Blobs) -> Case:
     cell, task, episode, _ = record
     score = cell.score
-    if not episode or not episode.is_gradable or _is_baseline(record):
+    if not episode or not episode.is_gradable or _is_baseline(record) or task.is_trigger:
         return Case(task, score, cell.ended_by, cell.error)
 
     staged = load_tree(blobs, episode.staged) if task.kind.has_own_image else task.files

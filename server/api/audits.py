@@ -172,7 +172,9 @@ class TaskAudit:
     async def run(self) -> None:
         task, blobs = self.task, self.executor.resources.blobs
         # `defects_in_definitions` reports why such a task cannot be run here.
-        cannot_run = bool(task.unsupported) or (task.needs_judge and not task.can_wait_for_judge)
+        cannot_run = (
+            bool(task.unsupported) or task.is_trigger or (task.needs_judge and not task.can_wait_for_judge)
+        )
         try:
             if not cannot_run:
                 await self._run_in_sandboxes()

@@ -18,6 +18,7 @@ from pawbench_mcp.server.api.runs.request import RunRequest
 from pawbench_mcp.server.api.runs.start import RunStarted, start_run
 from pawbench_mcp.server.api.runs.status import RunReport, RunSummary, get_run, list_runs
 from pawbench_mcp.server.commands.conclusions import REPEATED_FLAGS, show_agreement
+from pawbench_mcp.server.commands.skill_results import show_skills
 from pawbench_mcp.server.commands.terminal import (
     REPEATABLE,
     AsJson,
@@ -271,3 +272,4 @@ def _show_run(report: RunReport) -> None:
         )
         show_table(["Pair", "Subset" if report.subsets else "", "Score", "Tasks scored"], lines)
         say(f"Cost {cost}.")
+    show_skills(report.skills)

@@ -8,6 +8,7 @@ import typer
 
 from pawbench_mcp.server.api import audits, own_tasks, suites
 from pawbench_mcp.server.api.own_tasks.records import DEFAULT_SUITE, Draft, NewFile, TaskAdded, TaskRequest
+from pawbench_mcp.server.commands.skill_results import show_problems
 from pawbench_mcp.server.commands.terminal import (
     AsJson,
     call,
@@ -44,14 +45,7 @@ def add_suite(
             typer.confirm("Add it?", abort=True)
     added = call(suites.add_suite, source, name, math.inf)
     say(f"Added {added.suite}: {counted(added.task_count or 0, 'task')}.")
-    loaded: dict[str, list[str]] = {}
-    for problem in added.problems:
-        if problem.kind in ("unsupported", "ignored_key"):
-            loaded.setdefault(problem.message, []).append(problem.file)
-        else:
-            say(f"Left out {problem}")
-    for message, files in loaded.items():
-        say(f"{some_of(files, 3)}: {message}")
+    show_problems(added.problems)
     if added.licence:
         say(added.licence)
 

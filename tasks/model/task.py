@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from pydantic import Field
+
 from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.container import Container, Plugin, Solution, TaskStep, Tests
 from pawbench_mcp.tasks.model.files import Entry, Tree
+from pawbench_mcp.tasks.model.skills import SkillCase
 from pawbench_mcp.tasks.model.unmet_needs import unmet_needs
 
 MAX_SIMULATED_TURNS = 16
@@ -24,9 +27,10 @@ GradingType = Literal["automated", "llm_judge", "hybrid"]
 Runtime = Literal["stock", "full"]
 """`stock` is bash and Python's standard library. `full` is the task environment, built on first use."""
 
-Checker = Literal["grade", "tests", "verifier", "reward", "probe"]
+Checker = Literal["grade", "tests", "verifier", "reward", "probe", "graders", "trigger"]
 """`grade` reads the workspace and the transcript, `tests` runs a repository's own, `verifier` reads the apps' final
-state, `reward` what Harbor's tests wrote, and `probe` what the script that played the model saw."""
+state, `reward` what Harbor's tests wrote, and `probe` what the script that played the model saw. `graders` and
+`trigger` are for a skill's evals."""
 
 _TEST_FILE = re.compile(
     r"""(^|/) ( (tests?|__tests__|specs?|testdata|__snapshots__) (/|$)
@@ -55,6 +59,7 @@ class TaskKind:
 WORKSPACE = TaskKind("on its workspace", grades_submitted_files=True)
 CONVERSATION = TaskKind("on a conversation of several turns")
 APPS = TaskKind("on its mail and calendar", has_apps=True)
+TRIGGER = TaskKind("on whether its agent opens a skill")
 CONTAINER = TaskKind("in its own container", has_own_image=True)
 
 
@@ -112,6 +117,8 @@ class Labels(Frozen):
 class Weights(Frozen):
     automated: float = 0.5
     llm_judge: float = 0.5
+    is_gated: bool = Field(default=True, exclude_if=bool)
+    """Whether the judge's part counts only if the checks went well."""
 
 
 class Apps(Frozen):
@@ -188,6 +195,7 @@ class Task(Frozen):
     steps: tuple[TaskStep, ...] = ()
     """One for each turn, in a task whose tests run after every turn. `tests` is then the last step's."""
     step_scoring: Literal["mean", "final"] = "mean"
+    skill_case: SkillCase | None = None
     ignored_keys: tuple[str, ...] = ()
     """Settings of the task that have no effect here. It is run without them."""
 
@@ -208,6 +216,8 @@ class Task(Frozen):
             return CONTAINER
         if self.apps:
             return APPS
+        if self.is_trigger:
+            return TRIGGER
         return CONVERSATION if self.is_conversation else WORKSPACE
 
     @property
@@ -217,16 +227,10 @@ class Task(Frozen):
         if self.tests:
             carried_over = (self.has_shared_verifier, self.tests.artifacts, self.tests.hooks)
         conversation = (self.turns, self.persona, self.steps)
-        return (
-            self.prompt,
-            self.files,
-            self.setup,
-            self.apps,
-            self.container,
-            self.user,
-            carried_over,
-            conversation,
-        )
+        start = (self.prompt, self.files, self.setup, self.apps, self.container, self.user)
+        if case := self.skill_case:
+            start += (case.scaffold, case.scaffold_files, self.is_trigger and case.skills)
+        return *start, carried_over, conversation
 
     @property
     def judge_inputs(self) -> tuple[object, ...]:
@@ -280,7 +284,14 @@ class Task(Frozen):
 
     @property
     def has_checks(self) -> bool:
-        return bool(self.checks or self.tests or self.repository_tests or self.is_probe)
+        has_graders = self.skill_case and self.skill_case.graders
+        has_tests = self.tests or self.repository_tests
+        return bool(self.checks or has_tests or self.is_probe or self.is_trigger or has_graders)
+
+    @property
+    def is_trigger(self) -> bool:
+        """Whether it only asks if the agent opens a skill, and so stops as soon as that is known."""
+        return self.checker == "trigger"
 
     @property
     def is_probe(self) -> bool:

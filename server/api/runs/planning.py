@@ -16,6 +16,7 @@ from pawbench_mcp.server.api.runs.preflight import (
     require_two_sides,
 )
 from pawbench_mcp.server.api.runs.request import Draft, Only, RunRequest
+from pawbench_mcp.server.api.runs.skill_cases import without_trigger_controls
 from pawbench_mcp.server.api.variants import resolve_harness
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.error_messages import naming_default_suite
@@ -101,6 +102,7 @@ async def draft_cells(
         harnesses[name] = await _pin(context, name, None if request.harnesses else earlier)
     repeats = request.repeats or inherited.repeats
     cells = await _cells(context, request, outlines, harnesses, repeats)
+    cells = without_trigger_controls(cells, harnesses.values())
 
     tasks = list({cell.task.id: cell.task for cell in cells}.values())
     judge = request.judge or inherited.judge or settings.judge_model

@@ -12,6 +12,7 @@ from pawbench_mcp.sandbox.harnesses.base import Harness
 from pawbench_mcp.sandbox.harnesses.choice import adapter_of, lacks_room
 from pawbench_mcp.sandbox.runtime.environment import MODULES
 from pawbench_mcp.server.api.runs.request import Draft
+from pawbench_mcp.server.api.runs.skill_cases import skill_warnings
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import services_memory_mb
 from pawbench_mcp.server.core.models import describe_model, find_judge, find_model, require_served_window
@@ -260,7 +261,7 @@ def _by_obstacle(tasks: Iterable[Task], settings: Settings) -> list[str]:
 
 
 def _task_warnings(draft: Draft, blobs: Blobs) -> list[str]:
-    found: list[str] = []
+    found = skill_warnings(draft)
     judged = [task.id for task in draft.tasks if task.can_wait_for_judge]
     if judged and not draft.plan.judge:
         found.append(

@@ -26,6 +26,7 @@ from pawbench_mcp.server.analysis.scores import (
     mean_of_known,
 )
 from pawbench_mcp.server.analysis.selection import Side
+from pawbench_mcp.server.analysis.skills import SkillResult, skill_results
 from pawbench_mcp.server.api.cells import RANK_OWN_WORK
 from pawbench_mcp.server.api.operation import Limit, Wait
 from pawbench_mcp.server.api.runs.progress import RunningCell, RunProgress, load_run_progress
@@ -130,6 +131,8 @@ class RunReport(RunSummary, Summarised):
     """How the run's latest trial compares with the grades that count."""
     reviewer_agreement: Annotated[Agreement | None, AS_OBJECT] = None
     """How reviewers' scores compare with the judge's."""
+    skills: Annotated[list[SkillResult], AS_OBJECTS] = []
+    """For each skill that a variant installs, whether each pair listed it and opened it when it should."""
     running_cells: Annotated[list[RunningCell], AS_OBJECTS]
     seconds_left: float | None
     """An estimate, while the run is under way."""
@@ -219,6 +222,7 @@ async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunRepo
     if context.caller.is_assistant:
         report = report.with_fewer_pairs(MAX_PAIRS_SHOWN)
     details: dict[str, object] = {"comparison": await _compare_sides(context, run)}
+    details["skills"] = await skill_results(context, run)
     if run.status not in UNDER_WAY:
         details["agreement"] = await trial_agreement(context, run)
         details["reviewer_agreement"] = await reviewer_agreement(context, run)
