@@ -16,7 +16,7 @@ from pawbench_mcp.sandbox.gateway.chat import Notes
 from pawbench_mcp.sandbox.gateway.endpoint import Endpoint
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
-from pawbench_mcp.sandbox.harnesses.mcp_servers import connect_to_server
+from pawbench_mcp.sandbox.harnesses.mcp_servers import McpClient, connect_to_server
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.sandbox.runtime.link import Channel
 from pawbench_mcp.sandbox.runtime.sandbox import Command, Completed, Sandbox, exit_code
@@ -95,8 +95,6 @@ class HarnessContext:
     """Whether `prompt` continues the latest conversation. If not, it starts a new one."""
     session: int = 0
     """The number of the current session, from 1. It is 0 until `Harness.open_session` is called."""
-    withheld_mcp_servers: tuple[McpServer, ...] = ()
-    """The servers whose programs exited when they were tried. A harness would only wait for them."""
     mcp_tools: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
     """The names of the tools of each server that has been tried."""
     warnings: Notes = field(default_factory=Notes)
@@ -151,8 +149,16 @@ class HarnessContext:
     @property
     def mcp_servers_besides_apps(self) -> list[McpServer]:
         own = self.task.container.mcp_servers if self.task.container else ()
-        servers = [*own, *self.added_mcp_servers]
-        return [server for server in servers if server not in self.withheld_mcp_servers]
+        return [*own, *self.added_mcp_servers]
+
+    @asynccontextmanager
+    async def connect_to(self, server: McpServer) -> AsyncGenerator[McpClient]:
+        """Connect to an MCP server. Raises TaskError if it fails to start before the agent can have broken it."""
+        async with connect_to_server(server, self.sandbox, self.env, self.warn) as client:
+            if client.has_started or self.session > 1:
+                yield client
+                return
+        raise TaskError(f"{client.problem} Correct it in the task or the variant.")
 
     def warn(self, sentence: str) -> None:
         """Put a sentence in the harness's log and among the cell's warnings."""
@@ -312,7 +318,7 @@ class Harness:
     resumes: bool = False
     """Whether `run_turn` continues the latest conversation when `context.is_continuing` is set."""
     reports_mcp_failures: bool = False
-    """Whether it calls `context.warn` about an MCP server that fails. If not, each is tried before it starts."""
+    """Whether it reaches MCP servers through `context.connect_to`. If not, each is tried before it starts."""
     switched_off: Mapping[str, str] = field(default_factory=dict[str, str])
     """What the adapter turns off, by the check of `check_harness` that would see it. That check then cannot fail."""
 
@@ -346,14 +352,12 @@ class Harness:
 
 
 async def try_mcp_servers(context: HarnessContext) -> None:
-    """Start each server once, to list its tools and to warn if it fails. Most harnesses would say nothing."""
+    """Start each server once, to list its tools. Raises TaskError if one fails, since most harnesses would go on."""
     for server in context.mcp_servers_besides_apps:
         if server.name in context.mcp_tools:
             continue
-        async with connect_to_server(server, context.sandbox, context.env, context.warn) as client:
+        async with context.connect_to(server) as client:
             context.mcp_tools[server.name] = [str(tool.get("name")) for tool in client.tools]
-            if client.exited_at_start and server.transport == "stdio":
-                context.withheld_mcp_servers += (server,)
 
 
 def with_bashrc(command: str) -> str:

@@ -40,7 +40,8 @@ class McpClient:
         self.server = server
         self.instructions = ""
         self.tools: list[Json] = []
-        self.exited_at_start = False
+        self.has_started = False
+        self.problem = ""
         self._process = process
         self._peer = JsonRpcPeer(process)
         self._warn = warn
@@ -50,10 +51,10 @@ class McpClient:
         try:
             with anyio.fail_after(START_SECONDS):
                 await self._initialize()
+            self.has_started = True
         except TimeoutError:
             self._report(f"failed to start. It did not answer within {START_SECONDS} s.")
         except PeerError as error:
-            self.exited_at_start = isinstance(error, PeerExitedError)
             self._report(f"failed to start. {error}")
 
     async def call_tool(self, name: str, arguments: Json) -> Json:
@@ -94,6 +95,7 @@ class McpClient:
         sentence = f"The MCP server {self.server.name} {what}"
         if output := self._process.stderr[-_QUOTED_BYTES:].decode(errors="replace").strip():
             sentence += f" Its output ends: {output}"
+        self.problem = sentence
         self._warn(sentence)
 
 

@@ -126,7 +126,8 @@ async def test_a_variants_token_and_a_skills_secret_files_stay_out_of_a_bundle(m
         "certificates/own.pem": "-----BEGIN PRIVATE KEY----- made-up-in-a-file",
         "certificates/ca.pem": "-----BEGIN CERTIFICATE-----",
     }
-    server = {"name": "search", "command": "true", "args": ["--api-key", "made-up-token-1"]}
+    greets = """read -r; echo '{"jsonrpc": "2.0", "id": 1, "result": {}}'; cat > /dev/null; true"""
+    server = {"name": "search", "command": greets, "args": ["--api-key", "made-up-token-1"]}
     skill = str(write_files(tmp_path / "search", files))
     added = await mcp.call("add_variant", name="web", skills=[skill], mcp_servers=[server])
     is_intact = f"(here / 'saved').read_text()[::-1] == {'made-up-token-1'[::-1]!r}"

@@ -104,7 +104,7 @@ async def run_sessions(cell_runner, harness, command=SOLVE, look_up=look_up_ever
     )
     sessions = [{"prompt": message, "new_session": message == MESSAGES[2]} for message in MESSAGES]
     task = cell_runner.task(sessions=sessions, timeout_seconds=900, **task_arguments)
-    with equipped(BROKEN):
+    with equipped():
         return await cell_runner.play(task, harness)
 
 
@@ -133,12 +133,8 @@ def assert_sessions_work(cell_runner, episode):
 
 
 def assert_mcp_servers_work(cell_runner, episode, transports=tuple(SERVER_NAMES)):
-    """A tool was called over each transport, and the cell says that the broken server failed."""
+    """A tool was called over each transport."""
     results = " ".join(results_in_turn(cell_runner, episode, 2))
     answered = [transport for transport, name in SERVER_NAMES.items() if f"{name} knows heron" in results]
-    [warning] = [warning for warning in episode.warnings if warning.startswith("The MCP server")]
 
     assert answered == list(transports), results or cell_runner.log(episode)
-    assert warning.startswith("The MCP server broken failed to start.")
-    assert warning.endswith("no such database")
-    assert warning in cell_runner.log(episode)

@@ -20,7 +20,7 @@ from pawbench_mcp.sandbox.gateway.unparsed import find_written_call
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import is_a_conversation
 from pawbench_mcp.sandbox.harnesses.builtin.tools import BadCallError, Result, Tool, mcp_tools
-from pawbench_mcp.sandbox.harnesses.mcp_servers import McpClient, connect_to_server
+from pawbench_mcp.sandbox.harnesses.mcp_servers import McpClient
 from pawbench_mcp.sandbox.harnesses.promised_files import find_absent_files, promised_files, reminder_of
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.text import shorten
@@ -217,8 +217,7 @@ async def connect_to_servers(context: HarnessContext) -> AsyncGenerator[list[Mcp
     async with AsyncExitStack() as connections:
         clients: list[McpClient] = []
         for server in context.mcp_servers_besides_apps:
-            connection = connect_to_server(server, context.sandbox, context.env, context.warn)
-            clients.append(await connections.enter_async_context(connection))
+            clients.append(await connections.enter_async_context(context.connect_to(server)))
         yield clients
 
 

@@ -97,6 +97,17 @@ async def test_builtin_reads_every_page_of_tools_and_gives_each_a_name_that_prov
     assert tool_names(model.requests[0])[5:] == [prefix[:64], f"{prefix[:62]}_2"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("harness", [("builtin", None), ("mine", {"command": "echo 42 > answer.txt"})])
+async def test_a_server_that_fails_to_start_is_an_error_and_not_the_agents_score(cell_runner, model, harness):
+    with equipped(BROKEN, transports=()):
+        episode = await cell_runner.play(cell_runner.task(), *harness)
+
+    assert (episode.failure.kind, model.requests) == ("task", [])
+    assert episode.failure.message.startswith("The MCP server broken failed to start.")
+    assert "no such database" in episode.failure.message
+
+
 async def test_two_servers_with_one_name_are_the_tasks_error(cell_runner):
     server = McpServer(name="twin", command="cat")
     with equipped(server, server, transports=()):
@@ -112,7 +123,7 @@ async def test_a_command_harness_gets_its_servers_in_a_file_and_the_gemini_varia
         cp "$MCP_CONFIG" .
         [ "$GOOGLE_GEMINI_BASE_URL/v1 $GEMINI_API_KEY" = "$OPENAI_BASE_URL $OPENAI_API_KEY" ]
     """
-    with equipped(BROKEN):
+    with equipped():
         episode = await cell_runner.play(cell_runner.task(), "mine", {"command": command})
     servers = json.loads(cell_runner.files(episode.workspace)["mcp.json"])["mcpServers"]
 
