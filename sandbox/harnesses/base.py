@@ -139,17 +139,17 @@ class HarnessContext:
         servers = self.mcp_servers_besides_apps
         if self.apps and self.apps.url:
             servers.insert(0, McpServer(name="apps", transport="streamable-http", url=self.apps.url))
-
-        names = [server.name for server in servers]
-        for name in names:
-            if names.count(name) > 1:
-                raise TaskError(f"The task and its variants have two MCP servers named {name}. Rename one.")
         return servers
 
     @property
     def mcp_servers_besides_apps(self) -> list[McpServer]:
         own = self.task.container.mcp_servers if self.task.container else ()
-        return [*own, *self.added_mcp_servers]
+        servers = [*own, *self.added_mcp_servers]
+        names = [server.name for server in servers]
+        for name in names:
+            if names.count(name) > 1:
+                raise TaskError(f"The task and its variants have two MCP servers named {name}. Rename one.")
+        return servers
 
     @asynccontextmanager
     async def connect_to(self, server: McpServer) -> AsyncGenerator[McpClient]:
