@@ -31,6 +31,7 @@ from pawbench_mcp.server.api import (
     harness_checks,
     reviews,
     setup,
+    studies,
     suites,
     traces,
     variants,
@@ -125,6 +126,8 @@ class Client:
     compare = _method(analysis.compare)
     diagnose = _method(analysis.diagnose)
     search_traces = _method(analysis.search_traces)
+    get_study = _method(studies.get_study)
+    add_note = _method(studies.add_note)
     import_results = _method(exchange.import_results)
     export_results = _method(exchange.export_results)
     open_viewer = _method(viewer_app.open_viewer)

@@ -1,9 +1,10 @@
-"""A caller's requests to the worker that holds its sandbox, and what the caller has been shown of each task."""
+"""A caller's requests to the worker that holds its sandbox, and the marks on work that followed feedback."""
 
 import time
 from typing import Literal
 
 from pawbench_mcp.store.database import Store
+from pawbench_mcp.store.seen import first_seen, note_seen
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Episode
 from pawbench_mcp.tasks.model.files import TreeRef
@@ -129,21 +130,20 @@ async def mark_read(store: Store, number: int, read_to: int) -> None:
 
 
 async def note_reveal(store: Store, suite: str, task: str) -> None:
-    await store.execute("INSERT OR IGNORE INTO reveals VALUES (?, ?)", [suite, task])
+    await note_seen(store, suite, task, "grading")
 
 
 async def note_feedback(store: Store, suite: str, task: str) -> None:
-    await store.execute("INSERT OR IGNORE INTO feedback VALUES (?, ?)", [suite, task])
+    await note_seen(store, suite, task, "feedback")
 
 
 async def has_feedback(store: Store, suite: str, task: str) -> bool:
     """Tell whether a caller's own work on the task has a grade, or had one that was shown before it was deleted."""
-    found = await store.rows(
-        f"""SELECT 1 FROM feedback WHERE suite = :suite AND task = :task
-            UNION ALL SELECT 1 FROM cells WHERE {_CALLERS_CELLS} AND coalesce(score, automated) IS NOT NULL LIMIT 1""",
+    graded = await store.rows(
+        f"SELECT 1 FROM cells WHERE {_CALLERS_CELLS} AND coalesce(score, automated) IS NOT NULL LIMIT 1",
         {"suite": suite, "task": task},
     )
-    return bool(found)
+    return bool(graded or await first_seen(store, suite, [task], ["feedback"]))
 
 
 async def mark_retry(store: Store, cell_id: str) -> None:
@@ -162,7 +162,7 @@ async def with_caveats(store: Store, suite: str, task: str, episode: Episode) ->
             {"suite": suite, "task": task},
         )
         episode = episode.model_copy(update={"warnings": (*episode.warnings, RETRY)})
-    if await store.rows("SELECT 1 FROM reveals WHERE suite = ? AND task = ?", [suite, task]):
+    if await first_seen(store, suite, [task], ["grading"]):
         episode = episode.model_copy(
             update={"saw_grading": True, "warnings": (*episode.warnings, SAW_GRADING)}
         )

@@ -41,13 +41,14 @@ BUNDLED_ROWS = {
     "configurations": f"id IN (SELECT configuration_id FROM cells WHERE run_id IN ({_RUNS}))",
     "runs": f"id IN ({_RUNS})",
     "imports": f"run_id IN ({_RUNS})",
+    "notes": f"run_id IN ({_RUNS})",
     "cells": f"run_id IN ({_RUNS})",
     **dict.fromkeys(CELLS_TABLES, f"cell_id IN ({_CELLS})"),
 }
 """Which rows of each table belong to some runs. A table comes after those that it refers to."""
 
-LOCAL_TABLES = ("requests", "reveals", "feedback", "variants")
-"""These describe one home folder and its callers. The variants that a run used are in its plan."""
+LOCAL_TABLES = ("requests", "seen", "variants", "deleted_runs")
+"""These describe one home folder and its callers. A run's variants and its looks are in its plan."""
 
 WORKERS_COLUMNS = ("lease", "leased_until", "worker_pid", "machine", "ended_at")
 
@@ -66,8 +67,9 @@ _DOCUMENTS: dict[tuple[str, str], type[BaseModel]] = {
 """The model that each column of JSON holds."""
 
 HISTORY_LENGTH = """SELECT (SELECT count(*) FROM grades JOIN cells ON cells.id = cell_id WHERE run_id = ?1)
-    + (SELECT count(*) FROM reviews JOIN cells ON cells.id = cell_id WHERE run_id = ?1)"""
-"""Counts a run's grades and reviews."""
+    + (SELECT count(*) FROM reviews JOIN cells ON cells.id = cell_id WHERE run_id = ?1)
+    + (SELECT count(*) FROM notes WHERE run_id = ?1)"""
+"""Counts a run's grades, reviews and notes."""
 
 _TYPES: dict[str, tuple[type, ...]] = {"TEXT": (str,), "INTEGER": (int,), "REAL": (int, float)}
 _MAX_NUMBER = 10**15
@@ -127,7 +129,7 @@ class BundledRecords:
         return [row[0] for row in found]
 
     def size_of(self, run_id: str) -> tuple[int, int]:
-        """Count a run's cells, and its grades and reviews."""
+        """Count a run's cells, and its grades, reviews and notes."""
         [[cells]] = self._database.execute("SELECT count(*) FROM cells WHERE run_id = ?", [run_id])
         [[history]] = self._database.execute(HISTORY_LENGTH, [run_id])
         return cells, history

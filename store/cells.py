@@ -67,6 +67,7 @@ class CellScore(NamedTuple):
     estimated_calls: int
     overridden: bool
     is_retry: bool
+    agent_cost_usd: float | None
 
 
 class CellRecord(NamedTuple):
@@ -177,7 +178,7 @@ async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
                    agent_cost_usd + judge_cost_usd + user_cost_usd,
                    id IN (SELECT cell_id FROM episodes WHERE json_extract(episode, '$.saw_grading')),
                    configuration_id, input_tokens, cached_tokens, reasoning_tokens, estimated_calls,
-                   override IS NOT NULL, is_retry
+                   override IS NOT NULL, is_retry, agent_cost_usd
             FROM cells WHERE run_id {_AMONG} ORDER BY number""",
         [json_list(run_ids)],
     )

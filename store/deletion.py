@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Sequence
 
 from anyio import to_thread
 
@@ -14,6 +15,7 @@ from pawbench_mcp.store.hidden_runs import (
 )
 from pawbench_mcp.store.records import Plan
 from pawbench_mcp.store.references import Document, referenced_blobs
+from pawbench_mcp.store.studies import StudyRun, write_deleted_runs
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Episode, Progress
@@ -50,16 +52,17 @@ _DOCUMENTS: dict[type[Frozen], tuple[str, str, str]] = {
 }
 
 
-async def delete_run(store: Store, run_id: str) -> int:
+async def delete_run(store: Store, run_id: str, kept: Sequence[StudyRun] = ()) -> int:
     """Delete a run, and return the bytes freed. Raises InputError while a worker has the run.
 
-    It works on a full disk. The reserve gives the room to hide the run, and its files go before its rows do.
+    `kept` is what its studies keep of it. It works on a full disk: the reserve gives the room to hide the run, and its
+    files go before its rows do.
     """
     await to_thread.run_sync(store.reserve.release)
     try:
         async with one_at_a_time(store):
             await store.checkpoint()
-            await _hide(store, run_id)
+            await _hide(store, run_id, kept)
             freed = await to_thread.run_sync(_remove_log, store, run_id)
             freed += await _sweep_blobs(store)
             await remove_hidden_runs(store)
@@ -77,13 +80,15 @@ async def delete_run(store: Store, run_id: str) -> int:
         await to_thread.run_sync(store.reserve.fill)
 
 
-async def _hide(store: Store, run_id: str) -> None:
+async def _hide(store: Store, run_id: str, kept: Sequence[StudyRun]) -> None:
     async with store.transaction() as transaction:
         has_worker = "SELECT 1 FROM runs WHERE id = ? AND leased_until > ?"
         if await rows(transaction, has_worker, [run_id, time.time()]):
             raise InputError(f"{run_id} is under way. Stop it with cancel_run first.")
         # A worker that was presumed dead must not write to it either.
-        await transaction.execute("UPDATE runs SET is_hidden = 1, lease = NULL WHERE id = ?", [run_id])
+        hiding = "UPDATE runs SET is_hidden = 1, lease = NULL WHERE id = ? AND NOT is_hidden RETURNING id"
+        if await rows(transaction, hiding, [run_id]):
+            await write_deleted_runs(transaction, kept)
 
 
 def _remove_log(store: Store, run_id: str) -> int:

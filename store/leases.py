@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ from pawbench_mcp.store.database import Store, Transaction, json_list, rows
 from pawbench_mcp.store.history import append_grade, write_episode, write_failure
 from pawbench_mcp.store.lifecycle import end_run
 from pawbench_mcp.store.progress import delete_progress, load_cells_wanting_files, write_progress
-from pawbench_mcp.store.records import Cell, RunStatus
+from pawbench_mcp.store.records import Cell, Round, RunStatus
 from pawbench_mcp.tasks.model.episode import Episode, Progress
 from pawbench_mcp.tasks.model.failure import Failure
 from pawbench_mcp.tasks.model.files import read_bytes
@@ -102,11 +102,12 @@ class Lease:
             )
         )
 
-    async def first_unfinished_task(self) -> str | None:
+    async def first_task(self, *statuses: str) -> str | None:
+        """Return the task of the run's first cell that has one of these statuses."""
         found = await self.store.rows(
             """SELECT task FROM cells WHERE number = (
-                   SELECT min(number) FROM cells WHERE run_id = ? AND status IN ('queued', 'running'))""",
-            [self.run_id],
+                   SELECT min(number) FROM cells WHERE run_id = ? AND status IN (SELECT value FROM json_each(?)))""",
+            [self.run_id, json_list(statuses)],
         )
         return found[0][0] if found else None
 
@@ -121,6 +122,19 @@ class Lease:
             )
             await transaction.execute(
                 "UPDATE runs SET plan = json_set(plan, '$.settled', ?) WHERE id = ?", [note, self.run_id]
+            )
+
+    async def end_round(self, rounds: Sequence[Round]) -> None:
+        """Record a race's rounds so far, and take out the waiting cells of the sides that the last one dropped."""
+        async with self._held() as transaction:
+            await transaction.executemany(
+                """DELETE FROM cells WHERE run_id = ? AND model = ? AND harness = ? AND status = 'queued'
+                   AND claimed_at IS NULL""",
+                [(self.run_id, *pair) for pair in rounds[-1].dropped],
+            )
+            await transaction.execute(
+                "UPDATE runs SET plan = json_set(plan, '$.rounds', json(?)) WHERE id = ?",
+                [json_list(decided.model_dump() for decided in rounds), self.run_id],
             )
 
     async def save_configurations(self, configure: Callable[[str, str], Configuration]) -> None:

@@ -12,6 +12,7 @@ from pawbench_mcp.tasks.model.files import FileVersion
 from pawbench_mcp.tasks.model.harness import HarnessChoice
 from pawbench_mcp.tasks.model.options import CellOptions
 from pawbench_mcp.tasks.model.usage import Budget, Usage
+from pawbench_mcp.tasks.slices import split_of
 
 RunStatus = Literal["queued", "running", "finished", "cancelled", "interrupted", "over_budget"]
 CellStatus = Literal["queued", "running", "scored", "needs_judge", "error", "cancelled"]
@@ -52,10 +53,44 @@ _TRAITS: dict[RunKind, RunTraits] = {
 
 
 class Sides(Frozen):
-    """The two pairs of a model and a harness that a run compares."""
+    """The pairs of a model and a harness that a run compares. With more than two, it is a race."""
 
     baseline: tuple[str, str]
     candidate: tuple[str, str]
+    rivals: tuple[tuple[str, str], ...] = ()
+    """A race's other candidates."""
+
+    @property
+    def candidates(self) -> list[tuple[str, str]]:
+        return [self.candidate, *self.rivals]
+
+
+class Round(Frozen):
+    """A round of a race that has been decided."""
+
+    task_count: int
+    dropped: tuple[tuple[str, str], ...]
+
+
+class Look(Frozen):
+    """A change that is run on a study's test tasks. All of this is settled before the run starts."""
+
+    pair: tuple[str, str]
+    number: int
+    """How many looks the study has had, with all of this run's."""
+    weight: int = 1
+    """What it adds to that number: one for each subset, or 0 if it only gives more cells to what was tried before."""
+    not_held_out: tuple[str, ...] = ()
+    """The test tasks that were read before the change was written, or whose answers it holds."""
+    follows_search: bool = False
+    """The study had tried changes before, so the dev tasks may have chosen this one."""
+
+    def is_held_out(self, task: str) -> bool:
+        return split_of(task) == "test" and task not in self.not_held_out
+
+    def is_fair(self, task: str) -> bool:
+        """Tell whether a gain on this task is evidence for the change."""
+        return self.is_held_out(task) or (split_of(task) == "dev" and not self.follows_search)
 
 
 class EarlierJudge(Frozen):
@@ -92,6 +127,13 @@ class Plan(CellOptions):
     """For a run that stops once its comparison is settled."""
     settled: str = ""
     """Why such a run stopped early, if it did."""
+    rounds: tuple[Round, ...] = ()
+    looks: tuple[Look, ...] | None = None
+    """None in a run that was made before looks were counted, or by another program."""
+    fills_gaps_of: str = ""
+    """The run whose errors it reruns with the same settings. That is no new look."""
+    answers: dict[str, tuple[str, ...]] = {}
+    """By a harness's label, the tasks whose answers its variants hold."""
     chosen_from: str = ""
     """The run whose results chose this one's tasks. Such tasks were picked for failing, so they improve by chance."""
     from_bundle: bool = False
@@ -110,6 +152,19 @@ class Plan(CellOptions):
     @property
     def is_imported(self) -> bool:
         return self.from_bundle or self.kind in ("import", "job")
+
+    @property
+    def is_race(self) -> bool:
+        return bool(self.sides and self.sides.rivals)
+
+    @property
+    def finalists(self) -> list[tuple[str, str]]:
+        """The candidates that no round has dropped."""
+        dropped = {pair for decided in self.rounds for pair in decided.dropped}
+        return [pair for pair in self.sides.candidates if pair not in dropped] if self.sides else []
+
+    def look_of(self, pair: tuple[str, str]) -> Look | None:
+        return next((look for look in self.looks or () if look.pair == pair), None)
 
     def settings_as_arguments(self) -> dict[str, Any]:
         """Return the judge and the limits as arguments for `start_run`. Those that were not set are left out."""

@@ -1,5 +1,7 @@
 """The variants that users have added. A run's plan holds its own copy of each one that it uses."""
 
+import time
+
 from pawbench_mcp.store.database import Store, Transaction
 from pawbench_mcp.tasks.model.harness import Variant
 
@@ -12,8 +14,9 @@ async def save_variant(store: Store, variant: Variant) -> None:
 async def write_variant(transaction: Transaction, variant: Variant) -> None:
     """Make this the version that the variant's name stands for. Earlier versions are kept."""
     await transaction.execute(
-        "INSERT OR REPLACE INTO variants (name, version, definition) VALUES (?, ?, ?)",
-        [variant.name, variant.version, variant.model_dump_json(exclude_defaults=True)],
+        """INSERT OR REPLACE INTO variants (name, version, definition, added_at)
+           VALUES (?1, ?2, ?3, coalesce((SELECT min(added_at) FROM variants WHERE version = ?2), ?4))""",
+        [variant.name, variant.version, variant.model_dump_json(exclude_defaults=True), time.time()],
     )
 
 
@@ -24,6 +27,12 @@ async def load_variant(store: Store, name: str, version: str = "") -> Variant | 
         [name, version],
     )
     return Variant.model_validate_json(found[0][0]) if found else None
+
+
+async def load_variant_times(store: Store) -> dict[str, float]:
+    """When each version was first added, where that is known."""
+    found = await store.rows("SELECT version, added_at FROM variants WHERE added_at IS NOT NULL")
+    return {row[0]: row[1] for row in found}
 
 
 async def load_variant_versions(store: Store) -> dict[str, list[str]]:

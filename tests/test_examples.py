@@ -105,5 +105,7 @@ async def test_a_harness_is_diagnosed_changed_and_the_change_confirmed_on_other_
 
     assert code == 0, printed
     assert printed.count("claimed_file_absent: 6 cells before, 0 after") == 2
+    assert "builtin is confirmed against builtin+no-verify by run-3" in printed
+    assert "led on the dev tasks" in (await mcp.call("get_study", suite="small"))["notes"][0]["text"]
     assert {cell["task"] for cell in await mcp.cells(on_dev)} == set(splits[0])
     assert {cell["task"] for cell in await mcp.cells(on_test)} == set(splits[1])

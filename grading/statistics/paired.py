@@ -110,12 +110,14 @@ class PairedTest:
     """What `p_value` would be if the gaps were ignored."""
 
 
-def paired_test(tasks: Sequence[Paired], alpha: float = ALPHA) -> PairedTest:
+def paired_test(tasks: Sequence[Paired], alpha: float = ALPHA, strictness: int = 1) -> PairedTest:
     """Test the mean difference, which needs a task with a score on both sides. One such task gives no test.
 
     The p-value is the larger of that of the scores, and that with every gap filled against the difference seen. An
-    `alpha` below ALPHA is for a test that is one of several looks. It widens the interval.
+    `alpha` below ALPHA is for a run that may stop early, and widens the interval. A `strictness` above 1 is for one
+    of several tries. It multiplies the p-value, and widens the interval to match.
     """
+    alpha = min(alpha, ALPHA / strictness)
     scored = [task for task in tasks if task.scored]
     estimate = difference_interval([task.difference for task in scored], alpha)
     if estimate.low is None or estimate.high is None:
@@ -132,6 +134,7 @@ def paired_test(tasks: Sequence[Paired], alpha: float = ALPHA) -> PairedTest:
             assert extreme.low is not None and extreme.high is not None
             low, high = min(low, extreme.low), max(high, extreme.high)
 
+    p_value = min(1, p_value * strictness)
     if p_value >= ALPHA:
         low, high = min(low, 0), max(high, 0)
     elif direction > 0:
@@ -153,7 +156,11 @@ def p_value_of_change(tasks: Sequence[Paired], direction: int, alpha: float = AL
     by_t_test = difference_interval(gains).p_value
     if by_t_test is None or total < NEGLIGIBLE:
         return 1
-    p_value = max(by_t_test, permutation_p_value([(task.task, task.scored) for task in tasks], total))
+    scores = [(task.task, task.scored) for task in tasks]
+    by_swaps = permutation_p_value(scores, total)
+    if alpha < 10 / DRAWS:  # The draws are too few to show so small a p-value.
+        by_swaps = min(by_swaps, _permutation_bound(scores, total))
+    p_value = max(by_t_test, by_swaps)
 
     # Both tests miss that many small gains could be cancelled by total losses too rare to have shown up yet. This is
     # the chance of so few of those, by Poisson's distribution. A loss of a half counts as a quarter of one.
@@ -190,6 +197,15 @@ def permutation_p_value(tasks: Sequence[TaskScores], total: float) -> float:
     for task in varying:
         sums += _draws(task)
     return (1 + int(np.count_nonzero(np.abs(sums) >= threshold))) / (1 + DRAWS)
+
+
+def _permutation_bound(tasks: Sequence[TaskScores], total: float) -> float:
+    """Return an upper bound on the permutation test's exact p-value, by Hoeffding's inequality."""
+    squared_ranges = 0.0
+    for _, matches in tasks:
+        for differences in _outcomes(matches):
+            squared_ranges += float(differences.max() - differences.min()) ** 2
+    return 2 * math.exp(-2 * total**2 / squared_ranges)
 
 
 def outcome_of(difference: float, p_value: float | None) -> Outcome:

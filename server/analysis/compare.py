@@ -363,6 +363,9 @@ def _doubt(comparison: Comparison, *, needs_test: bool) -> str:
     if comparison.why_incomplete:
         return f"{comparison.why_incomplete} {comparison.next}"
 
+    if needs_test and comparison.unadjusted_verdict == "worse":
+        return "The score fell by more than chance explains, unless the baseline was the luckiest of its study's tries."
+
     compared = comparison.task_count or 0
     wanted = compared + comparison.tasks_not_run
     if wanted and not is_covered(compared / wanted):

@@ -16,8 +16,16 @@ from pawbench_mcp.grading.statistics.paired import (
     tasks_needed,
 )
 from pawbench_mcp.server.analysis.conditions import Difference, differences_between, with_variation
+from pawbench_mcp.server.analysis.confirmation import (
+    Confirmation,
+    confirm,
+    describe_allowances,
+    describe_certainty,
+    warnings_on_answers,
+    with_confirmation,
+)
 from pawbench_mcp.server.analysis.diagnosis import Examination, damage_note
-from pawbench_mcp.server.analysis.pairing import Change, Match, Pairing
+from pawbench_mcp.server.analysis.pairing import Change, Pairing
 from pawbench_mcp.server.analysis.pairs import PairResults, name_of
 from pawbench_mcp.server.analysis.results import how_to_fill, slice_of, start_run_call
 from pawbench_mcp.server.analysis.scores import (
@@ -27,6 +35,7 @@ from pawbench_mcp.server.analysis.scores import (
     is_covered,
     summarise,
 )
+from pawbench_mcp.server.analysis.tries import Match
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.records import NO_MODEL
 from pawbench_mcp.tasks.common.errors import InputError, some_of
@@ -63,7 +72,7 @@ class FindingCount(Frozen):
 
 
 class SpendingChange(Frozen):
-    """The mean for a cell on each side, over the tasks that both completed, and a 95% interval of the difference."""
+    """The agent's mean for a cell on each side, over the tasks that both completed, and the difference's interval."""
 
     baseline: Figure
     candidate: Figure
@@ -102,6 +111,8 @@ class Comparison(Change, Summarised):  # The fields of the last base come first.
     """The settings that differ between the sides."""
     provisional: bool
     """A run on either side is unfinished, so the figures may change."""
+    confirmation: OmitNone[Confirmation] = None
+    """Given if the candidate is a change to the baseline, and ran test tasks."""
     needed: Needs | None
     is_complete: bool
     """False if what is missing could hide a regression."""
@@ -154,6 +165,9 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
         summary, advice = _without_a_figure(pairing)
     else:
         summary, advice = _with_a_figure(pairing, overall.difference, needed)
+    confirmation = confirm(pairing)
+    if confirmation and overall.difference is not None:
+        summary = with_confirmation(pairing, summary, confirmation)
 
     scored = {paired.task for paired in pairing.scored_tasks}
     examined: dict[str, list[CellScore]] = {}
@@ -161,6 +175,7 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
         examined[name] = [cell for cell in cells if cell.task in scored and cell.cell_id in examination.cells]
     all_examined = examined["baseline"] + examined["candidate"]
     findings = _finding_counts(examined["baseline"], examined["candidate"], examination)
+    on_findings = _warnings_on_findings(pairing, all_examined, examination, bool(findings))
 
     return Comparison(
         **dict(overall),
@@ -171,13 +186,14 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
         candidate=_name_side(pairing.candidate_pairs),
         differences=_differences(pairing.matches)[:MAX_DIFFERENCES_SHOWN],
         provisional=bool(pairing.unfinished_runs),
+        confirmation=confirmation,
         needed=needed,
         is_complete=not why_incomplete,
         why_incomplete=why_incomplete or None,
         tasks_higher=sum(paired.difference > 0 for paired in pairing.scored_tasks),
         tasks_lower=sum(paired.difference < 0 for paired in pairing.scored_tasks),
         tasks_not_run=len(pairing.tasks_not_run),
-        cost_usd=_spending_change(pairing, "cost_usd"),
+        cost_usd=_spending_change(pairing, "agent_cost_usd"),
         tokens=_spending_change(pairing, "tokens"),
         seconds=_spending_change(pairing, "seconds"),
         slices_tested=sum(change.p_value is not None for change in slices),
@@ -187,7 +203,7 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
         findings=findings,
         examined_cells={name: len(cells) for name, cells in examined.items()} if all_examined else {},
         retries=retries,
-        warnings=pairing.warnings + _warnings_on_findings(pairing, all_examined, examination, bool(findings)),
+        warnings=warnings_on_answers(pairing) + pairing.warnings + on_findings,
         next=advice,
         shared_slice=slice_of(pairing.candidate, pairing.tasks) if pairing.tasks_not_run else "",
     )
@@ -416,21 +432,24 @@ def _with_a_figure(pairing: Pairing, difference: float, needs: Needs | None) -> 
         return f"{summary}; run {MIN_TASKS} or more.", advice
 
     interval = f"95% interval {_signed(change.ci_low)} to {_signed(change.ci_high)}"
-    if pairing.has_stopped_early:
-        interval += ", allowing for the early stop, which tends to overstate a difference"
+    interval += describe_allowances(pairing, difference)
     seen = f"{seen} over {counted(change.task_count, 'task')} ({interval})."
     gaps = pairing.describe_gaps()
     if gaps:
         advice = _how_to_fill_gaps(pairing)
 
     if not needs:
-        certainty = f"The change is real: chance alone seldom gives one like it (p = {change.p_value:.2g})."
+        certainty = describe_certainty(pairing)
         if pairing.unfinished_runs:
             certainty = f"The change holds however the rest turn out (p = {change.p_value:.2g})."
         elif gaps:
             certainty += f" That holds although {gaps}."
+    elif change.unadjusted_verdict:
+        certainty = "That could be the luck of many tries, or come from tasks that shaped the change."
     elif gaps and (paired_test(pairing.scored_tasks).p_value_of_scored or 1) < ALPHA:
         return f"There is no verdict: {gaps}, and that could account for the change. {seen}", advice
+    elif pairing.tries.look_for(pairing.scored_tasks, difference):
+        certainty = "That could be chance. Running these tasks again would be another, stricter look."
     elif difference:
         certainty = f"That could be chance. {_what_would_tell(needs)}"
     else:

@@ -34,6 +34,7 @@ from pawbench_mcp.server.analysis.scores import (
     summarise_group,
 )
 from pawbench_mcp.server.analysis.selection import Selection, read_pair_filter
+from pawbench_mcp.server.analysis.tries import caution_on_ranks
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.store.records import NO_MODEL
 from pawbench_mcp.tasks.common.errors import InputError, some_of
@@ -229,7 +230,7 @@ def rank(
     published = [(pair, score) for pair, score in final if pair.submission]
     matrix = _matrix(final)
     return Leaderboard(
-        summary=_summary(rows, task_count, is_split),
+        summary=caution_on_ranks(views) + _summary(rows, task_count, is_split),
         suite=", ".join(suites),
         slice=str(chosen),
         task_count=task_count,

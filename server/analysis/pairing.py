@@ -34,15 +34,13 @@ from pawbench_mcp.server.analysis.scores import (
     summarise,
 )
 from pawbench_mcp.server.analysis.selection import run_number
+from pawbench_mcp.server.analysis.tries import Match, tries_of
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.records import UNDER_WAY, Run
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.slices import Slice
-
-Match = tuple[PairResults, PairResults]
-"""A pair of the baseline, and the pair of the candidate that it is compared with."""
 
 
 class Change(Frozen):
@@ -58,8 +56,10 @@ class Change(Frozen):
     ci_low: ShortFigure | None = None
     ci_high: ShortFigure | None = None
     p_value: float | None = None
-    """When several slices are tested, this is adjusted for their number. The interval is not adjusted."""
+    """It and the interval allow for a race and for earlier looks. It also allows for the number of slices tested."""
     verdict: Outcome = "untested"
+    unadjusted_verdict: OmitNone[Outcome] = None
+    """What it would be with no race and no looks, if that differs. A gate goes by this too."""
     coverage: OmitNone[ShortFigure] = None
     """The share of the cells that have a score. This and the next two are given only if there are gaps."""
     difference_bounds: OmitNone[tuple[Figure, Figure]] = None
@@ -92,6 +92,7 @@ class Pairing:
         self.baseline_pairs = [pair for pair, _ in self.matches]
         self.candidate_pairs = [pair for _, pair in self.matches]
         self.matched = [pair for match in self.matches for pair in match]
+        self.tries = tries_of(self.matches, self.runs)
         self.has_submission = any(pair.submission for pair in self.matched)
         matched_pairs = {pair.pair for pair in self.matched}
         self.unmatched = [pair for pair in [*before, *after] if pair.pair not in matched_pairs]
@@ -184,6 +185,10 @@ class Pairing:
     def has_stopped_early(self) -> bool:
         return any(run.plan.settled for run in self.paired_runs)
 
+    @property
+    def alpha(self) -> float:
+        return STRICTEST_ALPHA if self.has_stopped_early else ALPHA
+
     @cached_property
     def overall(self) -> Change:
         if self.has_submission:
@@ -199,11 +204,15 @@ class Pairing:
             lowest = fmean([paired.at_worst.difference for paired in tasks])
             bounds = lowest, fmean([paired.at_best.difference for paired in tasks])
 
-        tested = paired_test(tasks, STRICTEST_ALPHA if self.has_stopped_early else ALPHA) if scored else None
+        tested = paired_test(tasks, self.alpha) if scored else None
         difference_of_scored = tested.difference if tested and (bounds or self.chosen_run) else None
         if tested and any(paired.task in self.informed_tasks for paired in tasks):
             tested = PairedTest(tested.difference)
-        verdict = outcome_of(tested.difference, tested.p_value) if tested else "untested"
+        verdict = unadjusted_verdict = "untested"
+        if tested and tested.p_value is not None:
+            unadjusted_verdict = outcome_of(tested.difference, tested.p_value)
+            tested = self.tries.allow_for(tested, tasks, self.alpha)
+            verdict = outcome_of(tested.difference, tested.p_value)
 
         # With many gaps, a figure stands only if the verdict holds however they are filled.
         if self.chosen_run or not (is_covered(coverage) or verdict in ("better", "worse")):
@@ -218,6 +227,7 @@ class Pairing:
             ci_high=tested.high if tested else None,
             p_value=rounded_p_value(tested.p_value) if tested else None,
             verdict=verdict,
+            unadjusted_verdict=unadjusted_verdict if tested and unadjusted_verdict != verdict else None,
             coverage=coverage if bounds else None,
             difference_bounds=bounds,
             difference_of_scored=difference_of_scored,

@@ -16,12 +16,12 @@ from pydantic import AfterValidator, Field
 
 from pawbench_mcp.grading.scoring import PASS
 from pawbench_mcp.grading.statistics.intervals import Estimate, pass_at, pass_hat, score_interval
-from pawbench_mcp.grading.statistics.paired import NEGLIGIBLE
-from pawbench_mcp.server.analysis.pairs import PairResults
+from pawbench_mcp.grading.statistics.paired import NEGLIGIBLE, Scores
+from pawbench_mcp.server.analysis.pairs import Pair, PairResults
 from pawbench_mcp.server.analysis.selection import run_number
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.history import SELF_PREFIX, is_reviewer
-from pawbench_mcp.store.records import UNDER_WAY
+from pawbench_mcp.store.records import UNDER_WAY, Cell
 from pawbench_mcp.store.submissions import Submission
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.slices import Slice
@@ -115,6 +115,19 @@ def mean_if_all_known(values: Sequence[float | None]) -> float | None:
 def lower_bound(repeats: Sequence[CellScore]) -> float:
     """Score one task by PawBench's convention, in which a gap counts as 0."""
     return fmean([cell.score or 0 for cell in repeats]) if repeats else 0
+
+
+def scores_by_pair(cells: Iterable[Cell], tasks: Sequence[str]) -> dict[Pair, list[Scores]]:
+    """List each pair's repeats of each of these tasks."""
+    positions = {task: position for position, task in enumerate(tasks)}
+    scores: dict[Pair, list[Scores]] = {}
+    for cell in cells:
+        pair = cell.model, cell.harness
+        if pair not in scores:
+            scores[pair] = [()] * len(tasks)
+        if cell.task in positions:
+            scores[pair][positions[cell.task]] += (cell.score,)
+    return scores
 
 
 def summarise(pair: PairResults, tasks: Sequence[str], chosen: Slice) -> Summary:

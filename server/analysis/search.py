@@ -18,9 +18,9 @@ from pawbench_mcp.server.analysis.selection import Selection, labels_in_slice, s
 from pawbench_mcp.server.analysis.trace_scanner import Scan, Scanned
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.paging import Page, paginate
-from pawbench_mcp.store.attempts import note_reveal
 from pawbench_mcp.store.cells import CellScore, load_scores, load_trace_digests
 from pawbench_mcp.store.records import NO_MODEL, Run
+from pawbench_mcp.store.seen import note_seen
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
@@ -145,8 +145,9 @@ async def search_traces(
     # The caller has seen a task's grading, if it is shown part of a trace whose agent had seen it.
     shown = {match.cell_id for match in matches}
     for cell in cells:
-        if cell.saw_grading and cell.cell_id in shown:
-            await note_reveal(context.store, runs[cell.run_id].suite, cell.task)
+        if cell.cell_id in shown:
+            part = "grading" if cell.saw_grading else "work"
+            await note_seen(context.store, runs[cell.run_id].suite, cell.task, part)
 
     total = sum(count or 0 for count in scanned["counts"])
     end = first + len(matches)

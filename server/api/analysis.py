@@ -18,6 +18,7 @@ from pawbench_mcp.server.api.operation import JobStatus, Limit, SliceText, finis
 from pawbench_mcp.server.api.traces import UNTRUSTED
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.paging import Page
+from pawbench_mcp.store.seen import note_work_seen
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.options import Unset
 from pawbench_mcp.tasks.model.trace import Role
@@ -157,11 +158,16 @@ async def diagnose(
     whole, cells = await finish_job(context, ("diagnose", runs, slice, kind, label), work)
     if kind:
         flagged, position = context.caller.paginate(_flagged(cells, kind), limit, cursor)
-        return DiagnosisPage(**dict(whole), flagged=flagged, **position)
+        page = DiagnosisPage(**dict(whole), flagged=flagged, **position)
+    else:
+        findings, position = context.caller.paginate(whole.findings, limit, cursor)
+        shown = whole.model_copy(update={"findings": findings})
+        page = DiagnosisPage(**dict(shown), flagged=[], **position)
 
-    findings, position = context.caller.paginate(whole.findings, limit, cursor)
-    shown = whole.model_copy(update={"findings": findings})
-    return DiagnosisPage(**dict(shown), flagged=[], **position)
+    # The reply quotes the cells that it gives as evidence.
+    written = page.model_dump_json(exclude={"unexplained_cells"})
+    await note_work_seen(context.store, (cell.cell_id for cell in cells if f'{cell.cell_id}"' in written))
+    return page
 
 
 def _flagged(cells: list[DiagnosedCell], kind: str) -> list[Flagged]:

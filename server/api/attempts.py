@@ -24,6 +24,7 @@ from pawbench_mcp.store.attempts import NextTurn, Request, mark_retry, with_cave
 from pawbench_mcp.store.cells import load_cell, load_cells
 from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, Plan, RunKind
 from pawbench_mcp.store.runs import PlannedCell, load_run
+from pawbench_mcp.store.seen import note_seen
 from pawbench_mcp.store.suites import load_task
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.limits import MEGABYTE
@@ -96,6 +97,7 @@ async def start_attempt(
     run_id = await launch(context, found.name, label, plan, [PlannedCell(chosen, label or SELF, SELF)])
     [cell] = await load_cells(context.store, run_id)
 
+    await note_seen(context.store, found.name, chosen.id, "prompt")
     detail = task_detail(found.name, chosen, context.caller)
     warnings = list(chosen.warnings)
     if chosen.persona and not user_model:

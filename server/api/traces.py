@@ -10,11 +10,11 @@ from pawbench_mcp.server.api.operation import Limit
 from pawbench_mcp.server.api.runs.progress import is_starting, open_progress
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.paging import Page, fitted, paginate
-from pawbench_mcp.store.attempts import note_reveal
 from pawbench_mcp.store.cells import load_cell, load_episode
 from pawbench_mcp.store.progress import load_partial_trace
 from pawbench_mcp.store.records import Cell
 from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.seen import note_seen
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
@@ -95,7 +95,7 @@ async def get_trace(
 
 
 async def open_episode(context: ServerContext, cell: Cell) -> Episode:
-    """Load an episode for a caller. If its agent saw the grading, the caller now counts as having seen it too."""
+    """Load an episode for a caller. The caller has now seen this work, and the grading too if the agent did."""
     episode = await load_episode(context.store, cell.cell_id)
     run = await load_run(context.store, cell.run_id)
     if not run.plan.traits.has_traces:
@@ -104,8 +104,7 @@ async def open_episode(context: ServerContext, cell: Cell) -> Episode:
         cause = cell.error.message if cell.error else f"It is {cell.status}."
         raise InputError(f"{cell.cell_id} has no trace or files, since no agent has finished in it. {cause}")
 
-    if episode.saw_grading:
-        await note_reveal(context.store, run.suite, cell.task)
+    await note_seen(context.store, run.suite, cell.task, "grading" if episode.saw_grading else "work")
     return episode
 
 

@@ -162,7 +162,8 @@ def _spending_lines(found: Comparison) -> list[list[object]]:
             "-" if change.ci_low is None else f"{change.ci_low:+.{digits}f}, {change.ci_high:+.{digits}f}"
         )
         means = [f"{change.baseline:.{digits}f}", f"{change.candidate:.{digits}f}"]
-        lines.append([name, *means, f"{change.difference:+.{digits}f}", interval])
+        share = f" ({change.difference / change.baseline:+.0%})" if change.baseline else ""
+        lines.append([name, *means, f"{change.difference:+.{digits}f}{share}", interval])
     return lines
 
 
@@ -319,8 +320,11 @@ def _markdown_blocks(found: Comparison, name: str) -> list[str]:
     sides += [
         f"{one.setting}: {_setting(one.baseline)} to {_setting(one.candidate)}" for one in found.differences
     ]
+    headline = _HEADLINES[found.verdict]
+    if found.confirmation and found.verdict == "better":
+        headline += f", {'and' if found.confirmation.confirmed else 'but not'} confirmed on held-out tasks"
     blocks = [
-        f"### {_escaped(name)}: {_HEADLINES[found.verdict]}",
+        f"### {_escaped(name)}: {headline}",
         _escaped(found.summary),
         _markdown_list(sides),
     ]

@@ -1,4 +1,4 @@
-"""Commands that change one thing, to test a cause: `variant add` and `fork`."""
+"""Commands for experiments: `variant add` and `fork`, and `study` and `note`, which remember."""
 
 import json
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pawbench_mcp.server.api.runs.forking import fork_cell
+from pawbench_mcp.server.api.studies import Study, add_note, get_study
 from pawbench_mcp.server.api.variants import add_variant
 from pawbench_mcp.server.commands.runs import FailUnder, show_start, watch
 from pawbench_mcp.server.commands.terminal import (
@@ -13,14 +14,17 @@ from pawbench_mcp.server.commands.terminal import (
     AsJson,
     call,
     checked,
+    dollars,
     print_json,
     read_text_file,
     say,
+    show_table,
     with_context,
 )
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.variants import ServerSettings, VariantFile
 from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.text import points
 
 commands = typer.Typer()
 variant_commands = typer.Typer(help="Define changes to try on any harness.", no_args_is_help=True)
@@ -108,3 +112,41 @@ def fork(
         return await watch(context, started.run_id, fail_under)
 
     raise typer.Exit(0 if with_context(start) else 1)
+
+
+@commands.command()
+def study(suite: str = "", harness: str = "", model: str = "", as_json: AsJson = False) -> None:
+    """Show what was tried for a suite, a model and a harness, and what to do next. Or list the studies."""
+    found = call(get_study, suite, harness, model)
+    if as_json:
+        print_json(found)
+        return
+
+    say(found.summary)
+    if isinstance(found, Study):
+        _show_study(found)
+    elif found.studies:
+        lines = [
+            [one.suite, one.model, one.harness, one.variant_count, one.looks, one.confirmed or "-"]
+            for one in found.studies
+        ]
+        show_table(["Suite", "Model", "Harness", "Changes", "Looks", "Confirmed"], lines)
+
+
+def _show_study(found: Study) -> None:
+    lines: list[list[object]] = []
+    for run in reversed(found.runs):
+        for result in run.results:
+            lines.append([run.run_id, run.slice, result.variant, points(result.difference), result.outcome])
+    show_table(["Run", "Slice", "Change", "Points", "Outcome"], lines)
+    for variant in found.variants:
+        say(f"{variant.name}: {json.dumps(variant.content, ensure_ascii=False)}")
+    for noted in found.notes:
+        say(f"Note on {noted.run_id}: {noted.text}")
+    say(f"Cost {dollars(found.cost_usd)}. Next: {found.next}")
+
+
+@commands.command()
+def note(run_id: str, text: str) -> None:
+    """Keep a conclusion with a run, for whoever takes up its study."""
+    say(f"Added a note to {call(add_note, run_id, text).run_id}.")

@@ -252,6 +252,8 @@ def _show_run(report: RunReport) -> None:
         say(f"{tokens}.")
     if report.note:
         say(report.note)
+    if report.race:
+        say(report.race.summary)
     if report.comparison:
         say(report.comparison.summary)
     if report.agreement:

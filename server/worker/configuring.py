@@ -12,10 +12,10 @@ from pawbench_mcp.tasks.model.llm import Model
 
 async def record_configurations(lease: Lease, plan: Plan, settings: Settings) -> None:
     """The server calls this when it queues cells. The worker calls it again, since its settings are the ones used."""
-    await lease.save_configurations(partial(_configuration, plan, settings))
+    await lease.save_configurations(partial(current_configuration, plan, settings))
 
 
-def _configuration(plan: Plan, settings: Settings, model_name: str, harness: str) -> Configuration:
+def current_configuration(plan: Plan, settings: Settings, model_name: str, harness: str) -> Configuration:
     model = None
     if plan.traits.runs_harnesses and model_name != NO_MODEL:
         model = describe_model(model_name, settings)

@@ -1,4 +1,4 @@
-"""Ending a run early: when a model's cells keep failing in the same way, or when its comparison is settled."""
+"""Ending a run early: when a model's cells keep failing alike, when its result is settled, or for a race's losers."""
 
 import logging
 import re
@@ -8,11 +8,18 @@ from itertools import groupby
 
 from anyio import to_thread
 
-from pawbench_mcp.grading.statistics.paired import Paired
-from pawbench_mcp.grading.statistics.sequential import StopReason, plan_checkpoints
+from pawbench_mcp.grading.statistics.paired import Paired, Scores
+from pawbench_mcp.grading.statistics.sequential import (
+    Checkpoint,
+    StopReason,
+    plan_checkpoints,
+    strictness_of_look,
+)
+from pawbench_mcp.server.analysis.pairs import Pair
+from pawbench_mcp.server.analysis.scores import scores_by_pair
 from pawbench_mcp.store.cells import load_cells
 from pawbench_mcp.store.leases import Lease
-from pawbench_mcp.store.records import Cell, Sides
+from pawbench_mcp.store.records import UNDER_WAY, Cell, Plan, Round
 from pawbench_mcp.tasks.model.failure import Failure
 
 FIRST_FAILURES_TO_STOP = 3
@@ -74,29 +81,61 @@ def _without_ids(message: str) -> str:
 
 
 class SequentialTest:
-    """Ends a run with `until="settled"` at the first checkpoint that settles its comparison.
+    """Decides each checkpoint of a run with `until="settled"`: whether it stops, or which sides its race drops.
 
-    A checkpoint tests the first tasks of the run's order, once all of them are done. It never tests whatever has
+    A checkpoint takes the first tasks of the run's order, once all of them are done. It never takes whatever has
     finished, since quick cells are not a fair sample.
     """
 
-    def __init__(self, lease: Lease, sides: Sides, cells: Sequence[Cell]) -> None:
+    def __init__(self, lease: Lease, plan: Plan, cells: Sequence[Cell]) -> None:
+        assert plan.sides
         self._lease = lease
-        self._sides = sides
+        self._plan = plan
+        self._sides = plan.sides
+        self._look = plan.look_of(plan.sides.candidate)
         self._tasks = list(dict.fromkeys(cell.task for cell in cells))
-        self._checkpoints = deque(plan_checkpoints(len(self._tasks)))
+        strictness = strictness_of_look(self._look.number if self._look else 0)
+        checkpoints = plan_checkpoints(len(self._tasks), len(plan.sides.candidates), strictness)
+        self._checkpoints = deque(checkpoints[len(plan.rounds) :])
 
-    async def stop_if_settled(self) -> None:
-        while self._checkpoints and self._checkpoints[0].task_count <= await self._count_done_tasks():
+    async def decide(self) -> None:
+        """Decide the checkpoints whose tasks are all done."""
+        while await self._has_reached_checkpoint(*UNDER_WAY):
             checkpoint = self._checkpoints.popleft()
-            cells = await load_cells(self._lease.store, self._lease.run_id)
-            tasks = _paired(cells, self._tasks[: checkpoint.task_count], self._sides)
-            if reason := await to_thread.run_sync(checkpoint.reason_to_stop, tasks):
+            tasks = self._tasks[: checkpoint.task_count]
+            scores = scores_by_pair(await load_cells(self._lease.store, self._lease.run_id), tasks)
+            if checkpoint.keeps:
+                await self._end_round(checkpoint, scores)
+            elif reason := await to_thread.run_sync(checkpoint.reason_to_stop, self._paired(tasks, scores)):
                 await self._stop(checkpoint.task_count, reason)
 
-    async def _count_done_tasks(self) -> int:
-        task = await self._lease.first_unfinished_task()
-        return self._tasks.index(task) if task else len(self._tasks)
+    async def must_wait(self) -> bool:
+        """A race starts no round until the one before is decided, so that a loser runs no cell in vain."""
+        return self._plan.is_race and await self._has_reached_checkpoint("queued")
+
+    async def _has_reached_checkpoint(self, *statuses: str) -> bool:
+        """Tell whether no cell before the next checkpoint has one of these statuses."""
+        if not self._checkpoints:
+            return False
+        task = await self._lease.first_task(*statuses)
+        return not task or self._tasks.index(task) >= self._checkpoints[0].task_count
+
+    def _paired(self, tasks: Sequence[str], scores: Mapping[Pair, Sequence[Scores]]) -> list[Paired]:
+        """Pair the tasks on which the verdict will rest."""
+        paired: list[Paired] = []
+        for task, baseline, candidate in zip(
+            tasks, scores[self._sides.baseline], scores[self._sides.candidate], strict=True
+        ):
+            if baseline and candidate and (not self._look or self._look.is_fair(task)):
+                paired.append(Paired(task, ((baseline, candidate),)))
+        return paired
+
+    async def _end_round(self, checkpoint: Checkpoint, scores: Mapping[Pair, Sequence[Scores]]) -> None:
+        losers = checkpoint.losers({pair: scores[pair] for pair in self._plan.finalists})
+        rounds = (*self._plan.rounds, Round(task_count=checkpoint.task_count, dropped=tuple(losers)))
+        self._plan = self._plan.model_copy(update={"rounds": rounds})
+        logger.info("%s: dropped after %s tasks: %s", self._lease.run_id, checkpoint.task_count, losers)
+        await self._lease.end_round(rounds)
 
     async def _stop(self, task_count: int, reason: StopReason) -> None:
         self._checkpoints.clear()
@@ -106,16 +145,3 @@ class SequentialTest:
         )
         logger.info("%s: %s", self._lease.run_id, note)
         await self._lease.settle(note)
-
-
-def _paired(cells: Sequence[Cell], tasks: Sequence[str], sides: Sides) -> list[Paired]:
-    scores = defaultdict[tuple[str, tuple[str, str]], list[float | None]](list)
-    for cell in cells:
-        scores[cell.task, (cell.model, cell.harness)].append(cell.score)
-
-    paired: list[Paired] = []
-    for task in tasks:
-        baseline, candidate = tuple(scores[task, sides.baseline]), tuple(scores[task, sides.candidate])
-        if baseline and candidate:
-            paired.append(Paired(task, ((baseline, candidate),)))
-    return paired

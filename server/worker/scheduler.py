@@ -77,7 +77,7 @@ class Scheduler:
         plan = self._run.plan
         if plan.sides and not plan.settled and not self._is_regrading_scores:
             cells = await load_cells(self._lease.store, self._run.id)
-            self._sequential_test = SequentialTest(self._lease, plan.sides, cells)
+            self._sequential_test = SequentialTest(self._lease, plan, cells)
 
     @asynccontextmanager
     async def _executor(self) -> AsyncGenerator[Executor]:
@@ -142,12 +142,15 @@ class Scheduler:
         """Wait until the limits allow another cell, and claim it. None means that no more will be run."""
         async with self._claiming:
             has_waited = False
-            if self._sequential_test and await self._lease.has_queued_cells():
-                await self._sequential_test.stop_if_settled()
-            while await self._lease.has_queued_cells():
+            while await self._has_cells_left():
                 if self._ledger.is_spent:
                     self._is_over_budget = True
                     return None
+                if self._sequential_test and await self._sequential_test.must_wait():
+                    if self._is_over_budget:  # The cell that the round waits for has been given up.
+                        return None
+                    await sleep(CLAIM_POLL_SECONDS)
+                    continue
                 if cell := await self._lease.claim(limits):
                     if not await self._lease.has_queued_cells():
                         self._resources.sandboxes.spares.stop_replacing()
@@ -157,6 +160,11 @@ class Scheduler:
                     has_waited = True
                 await sleep(CLAIM_POLL_SECONDS)
         return None
+
+    async def _has_cells_left(self) -> bool:
+        if self._sequential_test and await self._lease.has_queued_cells():
+            await self._sequential_test.decide()
+        return await self._lease.has_queued_cells()
 
     async def _run_cell(self, executor: Executor, cell: Cell) -> Failure | None:
         """Run the agent and grade its work.

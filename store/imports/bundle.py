@@ -231,8 +231,9 @@ class _Copier:
         for old_id, bundled in plans.items():
             sandbox = "docker" if old_id in need_docker else self._destination.sandbox
             plan = portable(bundled).model_copy(update={"from_bundle": True, "sandbox": sandbox})
-            if plan.chosen_from:
-                plan = plan.model_copy(update={"chosen_from": self._new_id(plan.chosen_from)})
+            for name in ("chosen_from", "fills_gaps_of"):
+                if other_run := getattr(plan, name):
+                    plan = plan.model_copy(update={name: self._new_id(other_run)})
             if plan.fork:
                 old, new = plan.fork.cell_id, self._new_id(plan.fork.cell_id)
                 self._origins[old_id] = old, new
@@ -246,6 +247,10 @@ class _Copier:
 
         imports = [record | {"run_id": self._new_id(record["run_id"])} for record in self._tables["imports"]]
         await self._staging.add_rows("imports", imports)
+        notes = [
+            note | {"number": None, "run_id": self._new_id(note["run_id"])} for note in self._tables["notes"]
+        ]
+        await self._staging.add_rows("notes", notes)
 
     async def _write_cells(self) -> None:
         cells, configurations = await to_thread.run_sync(self._new_cells)

@@ -9,6 +9,7 @@ import pytest
 from pawbench_mcp.store.database import MIGRATIONS, open_store
 from pawbench_mcp.store.suites import load_suite, save_suite
 from pawbench_mcp.tasks.model.task import Task
+from tests.support.client import connect
 from tests.support.marks import on
 from tests.support.model import in_order, shell, turns, verdict
 from tests.support.stores import KEPT_STORES, restore_store
@@ -286,3 +287,15 @@ async def test_its_variant_still_runs_and_its_override_outlasts_a_regrade(mcp, m
     assert "Check the sum." in request["messages"][0]["content"]
     assert "Be brief." in request["messages"][-1]["content"]
     assert "view_image" not in json.dumps(request["tools"])
+
+
+async def test_what_had_been_seen_still_counts_and_its_runs_form_studies(release, home, environment):
+    parts = {"reveals": "grading"} | ({} if release == "0.1.0" else {"feedback": "feedback"})
+    before = {(*row, part) for table, part in parts.items() for row in query(home, f"SELECT * FROM {table}")}
+    async with connect(environment) as mcp:
+        after = set(query(home, "SELECT suite, task, part FROM seen"))
+        study = await mcp.call("get_study", suite="small", model="priced")
+
+    assert after == before != set()
+    assert "run-1" in [run["run_id"] for run in study["runs"]]
+    assert [variant["name"] for variant in study["variants"]] == ([] if release == "0.1.0" else ["careful"])

@@ -68,8 +68,8 @@ async def test_a_run_and_unused_tasks_are_deleted_a_few_at_a_time(home, monkeypa
 
 async def test_the_database_shrinks_by_many_pages_at_a_time(home, monkeypatch):
     async with open_store(home) as store:
-        await store.execute("INSERT INTO reveals VALUES ('large', zeroblob(1000000))")
-        await store.execute("DELETE FROM reveals")
+        await store.execute("INSERT INTO deleted_runs VALUES (1, zeroblob(1010000))")
+        await store.execute("DELETE FROM deleted_runs")
         transactions = watch_transactions(monkeypatch)
 
         assert await hidden_runs.shrink_database(store) > 1_000_000

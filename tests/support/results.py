@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from dataclasses import dataclass
+from unittest import mock
 
 import anyio
 
@@ -21,6 +22,7 @@ from pawbench_mcp.tasks.model.grade import Grade, Verdict
 from pawbench_mcp.tasks.model.harness import HarnessChoice, HarnessSettings
 from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, Trace
 from pawbench_mcp.tasks.model.usage import Usage
+from pawbench_mcp.tasks.slices import split_of
 from tests.support.forks import run_command
 
 PAIR = ("a", "builtin")
@@ -83,6 +85,25 @@ async def record(
             if status != "queued":
                 await end_run(transaction, run_id, status, "")
     return run_id
+
+
+async def play(mcp, outcome_of, status="finished", **arguments):
+    """Start a run through the tool, with no worker, and store `outcome_of(harness, task)` for each of its cells."""
+    with mock.patch("pawbench_mcp.server.api.runs.control.spawn_worker"):
+        started = await mcp.call("start_run", **{"suite": "small", "models": ["openai/a"]} | arguments)
+    async with open_store(mcp.home) as store:
+        cells, stored = await load_cells(store, started["run_id"]), {}
+        async with store.transaction() as transaction:
+            for cell in cells:
+                await _write(transaction, store.blobs, stored, cell, outcome_of(cell.harness, cell.task))
+            await end_run(transaction, started["run_id"], status, "")
+    return started
+
+
+def split_tasks(count):
+    """This many names of dev tasks, and as many of test tasks."""
+    names = [f"t{number}" for number in range(4 * count + 20)]
+    return [[name for name in names if split_of(name) == split][:count] for split in ("dev", "test")]
 
 
 async def _write(transaction, blobs, stored, cell, outcome, judge=None, sandbox="docker", saw_grading=False):

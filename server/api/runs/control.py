@@ -12,7 +12,9 @@ from typing import Annotated
 import anyio
 from pydantic import Field
 
+from pawbench_mcp.server.analysis.study_runs import describe_runs
 from pawbench_mcp.server.api.operation import Dollars, Wait
+from pawbench_mcp.server.api.runs.looks import counting_looks, renumbered
 from pawbench_mcp.server.api.runs.preflight import require_prices
 from pawbench_mcp.server.api.runs.status import MAX_PAIRS_SHOWN, RunReport, follow, report_on
 from pawbench_mcp.server.core.context import ServerContext
@@ -24,6 +26,7 @@ from pawbench_mcp.store import deletion, lifecycle
 from pawbench_mcp.store.leases import Lease, LeaseLostError
 from pawbench_mcp.store.records import UNDER_WAY, EarlierJudge, Plan, Run
 from pawbench_mcp.store.runs import PlannedCell, create_run, load_run, load_task_hashes
+from pawbench_mcp.store.studies import StudyRun
 from pawbench_mcp.store.suites import load_task
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Frozen
@@ -64,7 +67,11 @@ async def resume_run(
 async def delete_run(context: ServerContext, run_id: str) -> RunDeleted:
     """Delete a run and its results for good, and free the files that nothing else uses."""
     run = await load_run(context.store, run_id)
-    return RunDeleted(run_id=run.id, freed_bytes=await deletion.delete_run(context.store, run.id))
+    kept: list[StudyRun] = []
+    for study_run in await describe_runs(context.store, [run]):
+        if study_run.test_task_count or any(side.variants for side in study_run.sides):
+            kept.append(study_run.model_copy(update={"is_deleted": True}))
+    return RunDeleted(run_id=run.id, freed_bytes=await deletion.delete_run(context.store, run.id, kept))
 
 
 async def launch(
@@ -138,7 +145,10 @@ async def restart(
     elif not (context.settings.ray_address and plan.traits.runs_harnesses):
         why = f"{run.id} was made in the {plan.sandbox} sandbox, and needs it again."
         await require_sandboxes(context, plan.sandbox, why)
-    await _start_worker(context, run.id, plan, regrade, plan.trial if is_trial else None)
+    async with counting_looks(context):
+        looks = await renumbered(context, run, {} if is_trial else regrade)
+        plan = plan.model_copy(update={"looks": looks})
+        await _start_worker(context, run.id, plan, regrade, plan.trial if is_trial else None)
 
 
 def _require_models(context: ServerContext, plan: Plan, tasks: list[Task]) -> None:

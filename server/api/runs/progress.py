@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.jobs import Poller
-from pawbench_mcp.store.attempts import note_reveal
 from pawbench_mcp.store.cells import load_episode
 from pawbench_mcp.store.progress import (
     ClaimedCell,
@@ -18,6 +17,7 @@ from pawbench_mcp.store.progress import (
 )
 from pawbench_mcp.store.records import Cell, Run
 from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.seen import note_seen
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Progress
 
@@ -107,8 +107,9 @@ async def progress_with_files(context: ServerContext, cell: Cell) -> Progress | 
 async def open_progress(context: ServerContext, cell: Cell) -> Progress | None:
     """Load a cell's progress for a caller. If its agent saw the grading, so has the caller now."""
     progress = await load_progress(context.store, cell.cell_id)
-    if progress and progress.saw_grading:
-        await note_reveal(context.store, (await load_run(context.store, cell.run_id)).suite, cell.task)
+    if progress:
+        suite = (await load_run(context.store, cell.run_id)).suite
+        await note_seen(context.store, suite, cell.task, "grading" if progress.saw_grading else "work")
     return progress
 
 

@@ -55,9 +55,9 @@ class RunRequest(CellOptions):
     user_model: Annotated[str, Field(description="Plays a task's user. Default: the judge")] = ""
     sample: Annotated[Count | Unset, Field(description="Run this many tasks, stratified")] = None
     seed: int = 0
-    until: Annotated[
-        Until | Unset, Field(description="Stop comparing two sides once the result is clear")
-    ] = None
+    until: Annotated[Until | Unset, Field(description="Stop once two sides are clear, or race up to 12")] = (
+        None
+    )
     chosen_from: Annotated[str, Field(description="The run whose results chose these tasks")] = ""
 
     @property

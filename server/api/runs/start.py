@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from statistics import fmean
 
 from anyio import to_thread
@@ -13,7 +14,9 @@ from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.api.operation import refuse_empty
 from pawbench_mcp.server.api.runs import preflight
 from pawbench_mcp.server.api.runs.control import launch
-from pawbench_mcp.server.api.runs.planning import draft_run
+from pawbench_mcp.server.api.runs.looks import counting_looks, warnings_on_looks, with_answers, with_looks
+from pawbench_mcp.server.api.runs.planning import draft_run, in_paired_order
+from pawbench_mcp.server.api.runs.races import with_sides
 from pawbench_mcp.server.api.runs.request import Draft, RunRequest
 from pawbench_mcp.server.api.runs.status import follow
 from pawbench_mcp.server.core.context import ServerContext
@@ -68,15 +71,29 @@ async def start_run(context: ServerContext, request: RunRequest) -> RunStarted:
     'Rerun skill tasks on QwenPaw' is slice='skill', harnesses=['qwenpaw']."""
     poller = context.caller.poller(request.wait_seconds)
     refuse_empty(request.tasks, request.models, request.harnesses)
-    draft = await draft_run(context, request)
-    started = await start_draft(context, draft, request.label, poller, dry_run=request.dry_run)
+    draft = await with_answers(context, await draft_run(context, request.model_copy(update={"until": None})))
+    if request.until:
+        draft = replace(with_sides(draft), cells=in_paired_order(draft.cells, request.seed))
+    errors_of = request.like if request.only == "errored" else ""
+    started = await start_draft(
+        context, draft, request.label, poller, dry_run=request.dry_run, errors_of=errors_of
+    )
     return started.model_copy(update={"note": default_note(request.suite or request.like, draft.suite.name)})
 
 
 async def start_draft(
-    context: ServerContext, draft: Draft, label: str, poller: Poller, *, dry_run: bool = False
+    context: ServerContext,
+    draft: Draft,
+    label: str,
+    poller: Poller,
+    *,
+    dry_run: bool = False,
+    errors_of: str = "",
 ) -> RunStarted:
-    """Check a draft, launch it and wait for it. Raises InputError before anything is spent."""
+    """Check a draft, launch it and wait for it. Raises InputError before anything is spent.
+
+    `errors_of` is the run whose errors the draft reruns, if it does only that.
+    """
     preflight.require_prices(draft.plan, draft.tasks, context.settings)
     await preflight.require_browser(context, draft)
     described = RunStarted(
@@ -96,14 +113,17 @@ async def start_draft(
         note="",
         next="Make the same call without dry_run to start it.",
     )
-    if dry_run:
-        return described
+    async with counting_looks(context):
+        draft = await with_looks(context, draft, errors_of)
+        described = described.model_copy(update={"warnings": described.warnings + warnings_on_looks(draft)})
+        if dry_run:
+            return described
 
-    plan = draft.plan
-    if seconds := described.estimate.seconds:
-        at_a_time = min(plan.concurrency, len(draft.cells))
-        plan = plan.model_copy(update={"expected_cell_seconds": seconds * at_a_time / len(draft.cells)})
-    run_id = await launch(context, draft.suite.name, label, plan, draft.cells)
+        plan = draft.plan
+        if seconds := described.estimate.seconds:
+            at_a_time = min(plan.concurrency, len(draft.cells))
+            plan = plan.model_copy(update={"expected_cell_seconds": seconds * at_a_time / len(draft.cells)})
+        run_id = await launch(context, draft.suite.name, label, plan, draft.cells)
 
     report = await follow(context, run_id, poller)
     score = report.score if report.status == "finished" else None

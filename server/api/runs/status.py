@@ -11,7 +11,6 @@ from anyio import to_thread
 from pydantic import AfterValidator, Field, WithJsonSchema
 
 from pawbench_mcp.server.analysis.agreement import Agreement, reviewer_agreement, trial_agreement
-from pawbench_mcp.server.analysis.compare import compare
 from pawbench_mcp.server.analysis.comparison import Comparison, Summarised
 from pawbench_mcp.server.analysis.conditions import Conditions, describe_changed_packages
 from pawbench_mcp.server.analysis.pairs import name_of
@@ -29,12 +28,13 @@ from pawbench_mcp.server.analysis.selection import Side
 from pawbench_mcp.server.api.cells import RANK_OWN_WORK
 from pawbench_mcp.server.api.operation import Limit, Wait
 from pawbench_mcp.server.api.runs.progress import RunningCell, RunProgress, load_run_progress
+from pawbench_mcp.server.api.runs.races import Race, compare_sides, next_after_comparing
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, read_cursor
 from pawbench_mcp.store.records import UNDER_WAY, Run, RunStatus
 from pawbench_mcp.store.runs import count_cells, load_run, load_runs
-from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.slices import Slice
@@ -134,7 +134,8 @@ class RunReport(RunSummary, Summarised):
     seconds_left: float | None
     """An estimate, while the run is under way."""
     comparison: Annotated[Comparison | None, AS_OBJECT] = None
-    """For a run with `until`: its two sides so far, as `compare` gives them."""
+    """For a run with `until`: its candidate or its leader against its baseline so far, as `compare` gives it."""
+    race: Annotated[Race | None, AS_OBJECT] = None
     next: str
 
     def with_fewer_pairs(self, most: int) -> "RunReport":
@@ -218,7 +219,12 @@ async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunRepo
     report = await report_on(context, run)
     if context.caller.is_assistant:
         report = report.with_fewer_pairs(MAX_PAIRS_SHOWN)
-    details: dict[str, object] = {"comparison": await _compare_sides(context, run)}
+    comparison, race = await compare_sides(context, run)
+    details: dict[str, object] = {"comparison": comparison, "race": race}
+    if race:
+        details["summary"] = race.summary
+    if comparison and run.status == "finished" and report.counts["scored"] == report.cell_count:
+        details["next"] = await next_after_comparing(context, run, comparison, race) or report.next
     if run.status not in UNDER_WAY:
         details["agreement"] = await trial_agreement(context, run)
         details["reviewer_agreement"] = await reviewer_agreement(context, run)
@@ -242,21 +248,6 @@ def _cells_done(counts: Mapping[str, int]) -> str:
     return (
         f"{counts['scored'] + counts['needs_judge'] + counts['error']} of {sum(counts.values())} cells done"
     )
-
-
-async def _compare_sides(context: ServerContext, run: Run) -> Comparison | None:
-    """None if the run compares no sides, or if no task has a score on both yet."""
-    if not run.plan.sides:
-        return None
-    baseline, candidate = (
-        Side(run_ids=(run.id,), model=model, harness=harness)
-        for model, harness in (run.plan.sides.baseline, run.plan.sides.candidate)
-    )
-    try:
-        comparison = await compare(context, baseline, candidate, count_findings=run.status not in UNDER_WAY)
-    except InputError:
-        return None
-    return comparison if isinstance(comparison, Comparison) and comparison.task_count else None
 
 
 async def report_on(context: ServerContext, run: Run) -> RunReport:

@@ -28,8 +28,14 @@ CONTENT_NOTE = (
     "those. import_results reads it."
 )
 
-_MESSAGES = (("runs", "message"), ("cells", "error"), ("episodes", "episode"), ("grades", "grade"))
-"""The columns in which our own messages may name the home folder."""
+_MESSAGES = (
+    ("runs", "message"),
+    ("cells", "error"),
+    ("episodes", "episode"),
+    ("grades", "grade"),
+    ("notes", "text"),
+)
+"""The columns in which messages may name the home folder."""
 
 
 class _KeyFoundError(Exception):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from pawbench_mcp.store.database import open_store
 from tests.support.model import shell, turns
 from tests.support.results import Work, command, follow_advice, labelled_tasks, record, write_json
 from tests.support.suites import SOLVE
@@ -328,3 +329,12 @@ async def test_named_runs_that_cannot_be_compared_get_the_call_that_makes_them_c
 
     assert apart["next"].startswith("start_run(suite='small', slice='task=t0'")
     assert "slice='task=t1', models=['m1'], harnesses=['qwenpaw']" in beside_a_submission["next"]
+
+
+async def test_the_change_in_cost_leaves_out_what_grading_cost(mcp, home):
+    for _ in range(2):
+        await record(home, every(1))
+    async with open_store(home) as store:  # As after several regrades with a judge.
+        await store.execute("UPDATE cells SET judge_cost_usd = 2 WHERE run_id = 'run-1'")
+
+    assert (await mcp.call("compare", baseline="run-1", candidate="run-2"))["cost_usd"]["difference"] == 0

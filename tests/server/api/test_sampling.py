@@ -5,7 +5,14 @@ from collections import Counter
 import pytest
 
 from pawbench_mcp.server.api.runs.planning import stratified_sample
+from pawbench_mcp.server.worker.early_stop import SequentialTest
+from pawbench_mcp.store.cells import load_cells
+from pawbench_mcp.store.database import open_store
+from pawbench_mcp.store.leases import Lease
+from pawbench_mcp.store.lifecycle import queue_for_worker
+from pawbench_mcp.store.runs import load_run
 from pawbench_mcp.tasks.model.task import Labels, Task
+from tests.support.results import play
 
 
 def tasks_of(**counts):
@@ -67,6 +74,44 @@ async def test_a_clear_comparison_stops_early_and_agrees_with_compare(mcp):
 @pytest.mark.slow
 async def test_a_run_that_could_not_settle_is_refused(mcp):
     assert "this run has 1" in await mcp.error("start_run", harnesses=["noop"], until="settled")
+    models = [f"openai/m{number}" for number in range(13)]
+    assert "this run has 13" in await mcp.error(
+        "start_run", slice="automated", models=models, until="settled"
+    )
     assert "some tasks need a judge" in await mcp.error(
         "start_run", harnesses=["noop", "oracle"], until="settled"
     )
+
+
+@pytest.mark.slow
+async def test_a_race_keeps_its_rounds_when_it_is_resumed_and_an_outage_drops_nobody(mcp):
+    await mcp.add(**{f"sum-{number}": {} for number in range(25)})
+    scores = {
+        "builtin": 0,
+        "builtin+verify": "error",
+        "builtin+recover": 0.5,
+        "builtin+context": 1,
+        "noop": 0,
+    }
+    planned = await mcp.call(
+        "start_run", suite="small", models=["openai/a"], harnesses=list(scores), until="settled", dry_run=True
+    )
+    first_tasks = {cell["task"] for cell in planned["cells"][: 20 * len(scores)]}
+    await play(
+        mcp,
+        lambda harness, task: scores[harness] if task in first_tasks else "queued",
+        status="interrupted",
+        harnesses=list(scores),
+        until="settled",
+    )
+    async with open_store(mcp.home) as store:
+        for _ in range(2):  # As each of two workers would.
+            run = await load_run(store, "run-1")
+            lease = Lease(store, run.id, await queue_for_worker(store, run.id, run.plan), 30)
+            await SequentialTest(lease, run.plan, await load_cells(store, run.id)).decide()
+            await lease.release("interrupted")
+    run = await mcp.call("get_run", run_id="run-1")
+
+    assert [entry["dropped_after"] for entry in run["race"]["candidates"]] == [None, 20, None, 10]
+    assert (run["race"]["leader"]["harness"], run["counts"]["queued"]) == ("builtin+context", 15)
+    assert "every side on every task" in await mcp.error("start_run", like="run-1", until="settled")
