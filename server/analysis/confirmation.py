@@ -2,7 +2,10 @@
 
 from pawbench_mcp.grading.statistics.intervals import ALPHA
 from pawbench_mcp.grading.statistics.paired import MIN_TASKS, Paired, PairedTest, paired_test
+from pawbench_mcp.grading.statistics.sequential import strictness_of_look
 from pawbench_mcp.server.analysis.pairing import Pairing, rounded_p_value
+from pawbench_mcp.server.analysis.pairs import PairResults
+from pawbench_mcp.server.analysis.results import View
 from pawbench_mcp.server.analysis.scores import Figure, ShortFigure, is_covered
 from pawbench_mcp.server.analysis.tries import is_one_study
 from pawbench_mcp.store.cells import CellScore
@@ -38,7 +41,9 @@ def confirm(pairing: Pairing) -> Confirmation | None:
 
     held_out = [_without_overrides(pairing, task) for task in on_test if look.is_held_out(task)]
     scored = [paired for paired in held_out if paired.scored]
-    tested = paired_test(held_out, pairing.alpha, pairing.tries.strictness(look)) if scored else PairedTest(0)
+    tested = (
+        paired_test(held_out, pairing.alpha, strictness_of_look(look.number)) if scored else PairedTest(0)
+    )
     has_passed = tested.difference > 0 and tested.p_value is not None and tested.p_value < ALPHA
     has_few_gaps = bool(scored) and is_covered(sum(paired.coverage for paired in held_out) / len(held_out))
 
@@ -81,7 +86,9 @@ def with_confirmation(pairing: Pairing, summary: str, confirmation: Confirmation
     """Put the held-out result first, unless the summary has a fair figure for more tasks. It may say all there is."""
     look = pairing.tries.for_candidate
     assert look
-    if confirmation.task_count == len(pairing.tasks) and confirmation.confirmed:
+    is_plain = pairing.overall.coverage is None and pairing.overall.verdict == "inconclusive"
+    says_it_all = confirmation.confirmed or (is_plain and not _obstacle(pairing, look))
+    if says_it_all and confirmation.task_count == len(pairing.tasks):
         return confirmation.summary
     has_dev_tasks = any(split_of(task) == "dev" for task in pairing.tasks)
     if has_dev_tasks and all(map(look.is_fair, pairing.tasks)):
@@ -107,10 +114,10 @@ def describe_certainty(pairing: Pairing) -> str:
     chance = f"seldom gives one like it (p = {pairing.overall.p_value:.2g})"
     is_gain = pairing.overall.verdict == "better"
     is_only_dev = all(split_of(task) == "dev" for task in pairing.tasks)
-    if pairing.tries.race_size > 1 or (is_gain and is_only_dev and is_a_change(pairing)):
-        return f"The change is not proven until it is tested on held-out tasks, though chance {chance}."
-    if is_gain and pairing.tries.for_candidate:
+    if is_gain and pairing.tries.for_candidate and not is_only_dev:
         return f"Chance {chance}."
+    if is_gain and (pairing.tries.race_size > 1 or (is_only_dev and is_a_change(pairing))):
+        return f"The change is not proven until it is tested on held-out tasks, though chance {chance}."
     return f"The change is real: chance alone {chance}."
 
 
@@ -127,23 +134,36 @@ def warnings_on_answers(pairing: Pairing) -> list[str]:
 
 def _obstacle(pairing: Pairing, look: Look) -> str:
     """Say why no result could confirm the change, or return ""."""
-    if pairing.runs_under_way:
-        return f"{some_of(pairing.runs_under_way, 3)} is under way"
-    if pairing.tries.race_size > 1:
+    run_ids = {cell.run_id for cell in pairing.all_cells if split_of(cell.task) == "test"}
+    plans = [pairing.runs[run_id].plan for run_id in run_ids]
+    if under_way := sorted(run_ids.intersection(pairing.runs_under_way)):
+        return f"{some_of(under_way, 3)} is under way"
+    if any(plan.is_race and plan.look_of(pairing.candidate_pairs[0].pair) for plan in plans):
         return "these cells come from a race, which proves nothing about its leader"
-    if any(run.plan.chosen_from for run in pairing.paired_runs):
+    if any(plan.chosen_from for plan in plans):
         return "the tasks were chosen by an earlier result"
 
-    view, candidate = pairing.candidate, pairing.candidate_pairs[0]
-    in_slice, labels = set(view.slice_tasks), view.results.catalogue.labels
-    subset = labels[next(iter(pairing.tasks))].subset
-    for pair in view.results.pairs:
-        if (pair.pair, pair.configuration_id) != (candidate.pair, candidate.configuration_id):
-            continue
-        for task in pair.cells.keys() & labels.keys():
-            if look.is_held_out(task) and labels[task].subset == subset and task not in in_slice:
-                return "this slice has only some of the test tasks that the change was run on"
+    baseline, candidate = pairing.matches[0]
+    if not _held_out_tasks(pairing, pairing.candidate, candidate, look) <= set(pairing.candidate.slice_tasks):
+        return "this slice has only some of the test tasks that the change was run on"
+    # Tasks that are picked because the control failed them improve by chance, unless the control is run again.
+    shares_a_run = run_ids.intersection(baseline.run_ids, candidate.run_ids)
+    if not (
+        shares_a_run or _held_out_tasks(pairing, pairing.baseline, baseline, look) <= pairing.tasks.keys()
+    ):
+        return "the change ran only some of the test tasks of its control's run, so run the two together"
     return ""
+
+
+def _held_out_tasks(pairing: Pairing, view: View, side: PairResults, look: Look) -> set[str]:
+    """Return the held-out tasks that a side ran in the pairing's subset, whatever the slice."""
+    labels = view.results.catalogue.labels
+    subset = labels[next(iter(pairing.tasks))].subset
+    tasks: set[str] = set()
+    for pair in view.results.pairs:
+        if (pair.pair, pair.configuration_id) == (side.pair, side.configuration_id):
+            tasks.update(pair.cells.keys() & labels.keys())
+    return {task for task in tasks if look.is_held_out(task) and labels[task].subset == subset}
 
 
 def _without_overrides(pairing: Pairing, task: str) -> Paired:

@@ -198,7 +198,8 @@ def rank(
     suites = list(dict.fromkeys(view.results.suite for view in views))
     is_split = bool(dimension) or len(views) > 1
     rows: list[Row] = []
-    notes: list[str] = []
+    caution = caution_on_ranks(views)
+    notes = [caution] if caution else []
     for view in views:
         notes_on_view = [*view.results.notes, *_notes_on(view)]
         slices = [view.slice]
@@ -230,7 +231,7 @@ def rank(
     published = [(pair, score) for pair, score in final if pair.submission]
     matrix = _matrix(final)
     return Leaderboard(
-        summary=caution_on_ranks(views) + _summary(rows, task_count, is_split),
+        summary=f"{caution} {_summary(rows, task_count, is_split)}".strip(),
         suite=", ".join(suites),
         slice=str(chosen),
         task_count=task_count,

@@ -274,6 +274,8 @@ def how_to_fill(cells: Iterable[CellScore], runs: Mapping[str, Run]) -> str:
 def how_to_complete(pair: PairResults, view: View) -> str:
     """Say how to get a score for a pair that covers too few of the tasks in view."""
     runs = view.results.runs
+    if any(pair.pair in decided.dropped for decided in runs[pair.run_ids[-1]].plan.rounds):
+        return f"The race in {pair.run_ids[-1]} dropped it, so it needs no more cells. get_study gives the next step."
     missing = [task for task in view.tasks if task not in pair.cells or task in pair.outdated]
     gaps = [cell for cell in pair.all_cells if cell.task not in pair.scored_tasks]
     if len(gaps) >= len(missing) or pair.is_unfinished:

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from pawbench_mcp.grading.statistics.intervals import ALPHA
@@ -179,9 +179,14 @@ async def review_study(
             tries += await _tries_in(context, run, runs, stored)
 
     changes: dict[str, StudySide] = {}
-    for one in tries:
+    established = {run.sides[0].content for run in runs[:1]}
+    for position, one in enumerate(tries):
         if one.control and one.control.has_added_variants:
             changes.setdefault(one.control.content, one.control)
+            if one.outcome == "confirmed" and one.control.content not in established:
+                tries[position] = replace(one, outcome="better than a control that is not confirmed")
+        if tries[position].outcome == "confirmed":
+            established.add(one.side.content)
         changes.setdefault(one.side.content, one.side)
     plain_names = {content: "+".join(side.variants) or side.harness for content, side in changes.items()}
     uses = Counter(plain_names.values())

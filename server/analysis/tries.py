@@ -31,15 +31,12 @@ class Tries:
         look = self.for_candidate if difference > 0 else self.for_baseline
         return look if look and any(split_of(paired.task) == "test" for paired in tasks) else None
 
-    def strictness(self, look: Look | None) -> int:
-        return max(self.race_size, strictness_of_look(look.number if look else 0))
-
     def allow_for(self, tested: PairedTest, tasks: Sequence[Paired], alpha: float) -> PairedTest:
         """Test the tasks again, more strictly. A gain must also hold without the tasks that could have shaped it."""
         look = self.look_for(tasks, tested.difference)
-        strictness = self.strictness(look)
-        if strictness > 1:
-            tested = paired_test(tasks, alpha, strictness)
+        strictness = strictness_of_look(look.number if look else 0)
+        if max(strictness, self.race_size) > 1:
+            tested = paired_test(tasks, alpha, max(strictness, self.race_size))
         fair = [paired for paired in tasks if not look or look.is_fair(paired.task)]
         if len(fair) == len(tasks) or tested.p_value is None:
             return tested
@@ -79,7 +76,7 @@ def tries_of(matches: Sequence[Match], runs: Mapping[str, Run]) -> Tries:
 
 
 def caution_on_ranks(views: Sequence[View]) -> str:
-    """Return a sentence to go before a ranking, if its best row is the best of several changes in one study."""
+    """Return a sentence that goes before a ranking, if its best row is the best of several changes in one study."""
     for view in views:
         final = [(summary.score or 0, pair) for pair, summary in view.summaries if summary.is_final]
         if not final:
@@ -90,7 +87,7 @@ def caution_on_ranks(views: Sequence[View]) -> str:
         looks = [look for plan in plans if (look := plan.look_of(best.pair))]
         has_variants = any(best.conditions.configuration.variants.values())
         if rivals and (_latest(looks, counted=True) > 1 or (has_variants and rivals > 1)):
-            return "A rank confirms no change, as the best of several is partly lucky. get_study has the verdicts. "
+            return "A rank confirms no change, as the best of several is partly lucky. get_study has the verdicts."
     return ""
 
 

@@ -262,3 +262,32 @@ async def test_an_edit_to_your_own_harness_is_a_look_under_any_name(mcp):
 
     assert (found["confirmation"]["look"], found["verdict"]) == (2, "inconclusive")
     assert (await mcp.call("get_study", harness="mine2"))["harness"] == "mine"
+
+
+async def test_tasks_that_the_control_failed_confirm_nothing_unless_it_is_run_again(mcp):
+    await play(mcp, lambda harness, task: float(task not in TEST[:8]))
+    await try_change(mcp, "one", full_gain, slice="", tasks=TEST[:8], harnesses=["builtin+one"])
+    found = await mcp.call("compare", baseline="run-1", candidate="run-2")
+
+    assert found["summary"].startswith("Not confirmed: the change ran only some")
+    assert (await study(mcp))["confirmed"] is None
+
+
+async def test_beating_a_variant_that_was_never_confirmed_confirms_nothing(mcp):
+    await try_change(mcp, "one", no_gain, slice="split=dev")
+    await try_change(
+        mcp, "two", lambda harness, task: float("two" in harness), harnesses=["builtin+one", "builtin+two"]
+    )
+    found = await study(mcp)
+
+    assert (found["confirmed"], found["looks"], found["runs"][0]["verdict"]) == (None, 2, "better")
+
+
+async def test_adding_a_suite_again_hides_neither_a_sight_of_the_grading_nor_a_retry(mcp):
+    await mcp.add("copy", **TASKS)
+    await mcp.call("get_task", suite="small", task=DEV[0], include_grading=True)
+    cells = [
+        await mcp.call("grade_output", suite=name, task=DEV[0], answer="42") for name in ("copy", "small")
+    ]
+
+    assert [(cell["saw_grading"], cell["is_retry"]) for cell in cells] == [(True, False), (True, True)]

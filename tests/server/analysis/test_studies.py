@@ -69,7 +69,7 @@ async def test_a_race_drops_its_losers_and_its_study_leads_a_new_client_to_a_con
     assert "not proven" in run["comparison"]["summary"]
     assert "split=test" in run["next"]
 
-    async with connect(environment, stdio=True) as newcomer:
+    async with connect(environment) as newcomer:
         before = await newcomer.call("get_study", suite="small")
         await newcomer.ended((await follow_advice(newcomer, before["next"], "start_run"))["run_id"])
     assert (await command(environment, "note", "run-2", "Ship [it]."))[0] == 0
@@ -83,6 +83,10 @@ async def test_a_race_drops_its_losers_and_its_study_leads_a_new_client_to_a_con
         "dropped after 10 tasks",
     ]
     assert (before["confirmed"], after["confirmed"], after["looks"]) == (None, "good", 1)
+    pooled = await mcp.call("compare", baseline="builtin", candidate="builtin+good", suite="small")
+    assert pooled["summary"].startswith("Confirmed: +100.0 points on 7 held-out tasks")
+    assert "not proven" not in pooled["summary"]
+    assert "dropped it" in (await mcp.call("get_leaderboard", run_ids=["run-1"]))["next"]
     assert after["next"].startswith("Use builtin+good.")
     assert printed.startswith("good is confirmed against builtin by run-2: +100.0 points on 7 held-out tasks")
     assert "Note on run-2: Ship [it]." in printed
