@@ -162,7 +162,9 @@ def _spending_lines(found: Comparison) -> list[list[object]]:
             "-" if change.ci_low is None else f"{change.ci_low:+.{digits}f}, {change.ci_high:+.{digits}f}"
         )
         means = [f"{change.baseline:.{digits}f}", f"{change.candidate:.{digits}f}"]
-        share = f" ({change.difference / change.baseline:+.0%})" if change.baseline else ""
+        share = (
+            f" ({change.difference / change.baseline:+.0%})" if change.baseline and change.difference else ""
+        )
         lines.append([name, *means, f"{change.difference:+.{digits}f}{share}", interval])
     return lines
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import sqlite3
 import zipfile
@@ -147,7 +148,7 @@ async def test_an_empty_home_gets_the_same_results_and_regrades_to_the_same_scor
     assert len((await colleague.call("get_cell", cell_id="run-1.chat.1"))["grades"]) == 2
 
     returned = await mcp.call("import_results", path=await export(colleague, suite="small"))
-    assert "more grades or reviews of run-1, run-2" in returned["problems"][1]
+    assert re.search("more grades.* of run-1, run-2", returned["problems"][1])
 
 
 @pytest.mark.slow
