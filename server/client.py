@@ -32,6 +32,7 @@ from pawbench_mcp.server.api import (
     own_tasks,
     reviews,
     setup,
+    studies,
     suites,
     traces,
     variants,
@@ -128,6 +129,8 @@ class Client:
     compare = _method(analysis.compare)
     diagnose = _method(analysis.diagnose)
     search_traces = _method(analysis.search_traces)
+    get_study = _method(studies.get_study)
+    add_note = _method(studies.add_note)
     import_results = _method(exchange.import_results)
     export_results = _method(exchange.export_results)
     open_viewer = _method(viewer_app.open_viewer)

@@ -34,6 +34,7 @@ from pawbench_mcp.server.analysis.scores import (
     summarise_group,
 )
 from pawbench_mcp.server.analysis.selection import Selection, read_pair_filter
+from pawbench_mcp.server.analysis.tries import caution_on_ranks
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.store.records import NO_MODEL
 from pawbench_mcp.tasks.common.errors import InputError, some_of
@@ -197,7 +198,8 @@ def rank(
     suites = list(dict.fromkeys(view.results.suite for view in views))
     is_split = bool(dimension) or len(views) > 1
     rows: list[Row] = []
-    notes: list[str] = []
+    caution = caution_on_ranks(views)
+    notes = [caution] if caution else []
     for view in views:
         notes_on_view = [*view.results.notes, *_notes_on(view)]
         slices = [view.slice]
@@ -229,7 +231,7 @@ def rank(
     published = [(pair, score) for pair, score in final if pair.submission]
     matrix = _matrix(final)
     return Leaderboard(
-        summary=_summary(rows, task_count, is_split),
+        summary=f"{caution} {_summary(rows, task_count, is_split)}".strip(),
         suite=", ".join(suites),
         slice=str(chosen),
         task_count=task_count,

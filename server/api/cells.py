@@ -26,6 +26,7 @@ from pawbench_mcp.store.progress import load_progress
 from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, CellStatus, Run
 from pawbench_mcp.store.reviews import Review, load_reviews
 from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.seen import note_seen
 from pawbench_mcp.store.suites import load_labels
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.model import Frozen
@@ -186,6 +187,8 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
 
     if run.plan.traits.is_callers_work and grade and not grade.error:
         await note_feedback(context.store, run.suite, cell.task)
+    if grade:
+        await note_seen(context.store, run.suite, cell.task, "work")
 
     warnings = list(episode.warnings) if episode else []
     if counting:

@@ -22,7 +22,7 @@ from pawbench_mcp.server.core.suites import (
     source_warning,
     with_settings,
 )
-from pawbench_mcp.store.attempts import note_reveal
+from pawbench_mcp.store.seen import note_seen
 from pawbench_mcp.store.suites import count_tasks, load_task_range, save_suite
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.text import unquoted
@@ -258,8 +258,7 @@ async def get_task(
     """One task's prompt, files and labels."""
     name, chosen = await find_suite_task(context, suite, task)
 
-    if include_grading:
-        await note_reveal(context.store, name, chosen.id)
+    await note_seen(context.store, name, chosen.id, "grading" if include_grading else "prompt")
     detail = task_detail(name, chosen, context.caller, include_grading, offset)
     return detail.model_copy(update={"note": _note(suite, name, [] if include_grading else [detail])})
 

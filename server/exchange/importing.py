@@ -171,7 +171,7 @@ def _notes_on_what_stays(changes: Changes, noun: str) -> list[str]:
         notes.append(f"Skipped {counted(count, noun)}, as {were} imported before: {runs}.")
     if changes.more_history:
         notes.append(
-            f"The bundle has more grades or reviews of {some_of(dict.fromkeys(changes.more_history), 10)}. "
+            f"The bundle has more grades, reviews or notes of {some_of(dict.fromkeys(changes.more_history), 10)}. "
             "To take its copy of a run, remove yours with delete_run and import it again."
         )
     if changes.newer_here:

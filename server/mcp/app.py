@@ -47,7 +47,8 @@ dry_run before a large one. To rerun: find the run with list_runs, and pass it a
 - To choose a model or a harness: list_slices, then get_leaderboard. To tell whether a gap is real: compare. \
 For its causes: diagnose and search_traces.
 - To prove a cause: run a finding's `experiment`, try a change with add_variant, or redo a cell from a step with \
-fork_cell. To watch or browse: open_viewer.
+fork_cell. Try changes on split=dev. get_study shows what was tried, and what split=test confirmed. \
+To watch or browse: open_viewer.
 - To find a harness's known weaknesses, with no key: check_harness.
 - To make a task from a description, a commit or an agent's log: add_task.
 - To test yourself: list_tasks, start_attempt, run_in_attempt, submit_attempt. Do not ask for include_grading first.

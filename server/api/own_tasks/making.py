@@ -25,8 +25,8 @@ from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import choose_sandboxes
 from pawbench_mcp.server.core.suites import new_suite_name
 from pawbench_mcp.server.worker.executors import LocalExecutor
-from pawbench_mcp.store.attempts import note_reveal
 from pawbench_mcp.store.blobs import BlobFolder
+from pawbench_mcp.store.seen import note_seen
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.text import counted, fair_share, shorten
 from pawbench_mcp.tasks.formats.writing import NewTask, write_task
@@ -126,8 +126,8 @@ class _Maker:
             return self.rejected()
 
         path = await saving.save(self.context, self.suite, self.folder, written, self.request.replace)
-        if self.context.caller.is_assistant:  # It knows the answer, which matters if it attempts the task.
-            await note_reveal(self.context.store, self.suite, new.id)
+        if self.context.caller.is_assistant:  # It knows the answer, so the task is not held out from it.
+            await note_seen(self.context.store, self.suite, new.id, "grading")
         advice = (
             f"start_run(suite='{self.suite}', tasks=['{new.id}']) runs it. "
             f"After editing its files, call add_suite(source='{self.folder}', name='{self.suite}')."

@@ -13,7 +13,6 @@ from pawbench_mcp.server.api.runs.preflight import (
     require_models,
     require_ray,
     require_ready,
-    require_two_sides,
 )
 from pawbench_mcp.server.api.runs.request import Draft, Only, RunRequest
 from pawbench_mcp.server.api.runs.skill_cases import without_trigger_controls
@@ -76,11 +75,7 @@ async def draft_run(context: ServerContext, request: RunRequest) -> Draft:
     draft = await draft_cells(context, request, suite, outlines, earlier, selection)
     is_hand_picked = bool(request.tasks) or any(name == "task" for name, _ in chosen.terms)
     chosen_from = await _run_that_chose(context, request, earlier, draft, is_hand_picked=is_hand_picked)
-    draft = replace(draft, plan=draft.plan.model_copy(update={"chosen_from": chosen_from}))
-    if request.until:
-        plan = draft.plan.model_copy(update={"sides": require_two_sides(draft)})
-        return replace(draft, plan=plan, cells=in_paired_order(draft.cells, request.seed))
-    return draft
+    return replace(draft, plan=draft.plan.model_copy(update={"chosen_from": chosen_from}))
 
 
 async def draft_cells(

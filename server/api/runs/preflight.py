@@ -17,7 +17,7 @@ from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import services_memory_mb
 from pawbench_mcp.server.core.models import describe_model, find_judge, find_model, require_served_window
 from pawbench_mcp.server.core.settings import Settings
-from pawbench_mcp.store.records import NO_MODEL, Plan, Sides
+from pawbench_mcp.store.records import NO_MODEL, Plan
 from pawbench_mcp.store.runs import PlannedCell
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted
@@ -27,7 +27,6 @@ from pawbench_mcp.tasks.model.harness import HarnessChoice
 from pawbench_mcp.tasks.model.llm import Model, likely_provider
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.unmet_needs import absent_imports, unmet_needs
-from pawbench_mcp.tasks.slices import by_subset
 
 MAX_OBSTACLES_SHOWN = 10
 
@@ -117,25 +116,6 @@ def _require_transports(choice: HarnessChoice, harness: Harness, tasks: Iterable
                 f"{choice.label} cannot be given an MCP server over {transport}, which {owner} needs. "
                 "Choose another harness, or leave that out."
             )
-
-
-def require_two_sides(draft: Draft) -> Sides:
-    """Return the pairs that a run compares, in the order of their naming. Raises InputError if it cannot settle."""
-    pairs = list(dict.fromkeys((cell.model, cell.harness) for cell in draft.cells))
-    if len(pairs) != 2:
-        raise InputError(
-            f"until='settled' compares two sides, and this run has {len(pairs)}. "
-            "Name one model and two harnesses, or two models and one harness. The first is the baseline."
-        )
-    if len(by_subset({task.id: task.labels for task in draft.tasks})) > 1:
-        raise InputError(
-            "until='settled' tests one difference, and subsets are never averaged. Add subset=NAME to slice."
-        )
-    if not draft.plan.judge and any(task.needs_judge for task in draft.tasks):
-        raise InputError(
-            "until='settled' needs scores as it goes, and some tasks need a judge. Give judge, or slice='automated'."
-        )
-    return Sides(baseline=pairs[0], candidate=pairs[1])
 
 
 async def _plugin_fixes(tasks: Sequence[Task], judge: str, settings: Settings) -> list[str]:

@@ -124,7 +124,7 @@ async def test_only_a_host_with_apps_is_offered_the_tool_of_the_page(mcp, enviro
     async with connect(environment, extensions=[WITH_APPS]) as host:
         tools = {tool.name: tool for tool in (await host.client.list_tools()).tools}
     assert tools["viewer_data"].meta["ui"]["visibility"] == ["app"]
-    assert len(tools) <= 34
+    assert len(tools) <= 36
 
 
 @pytest.mark.slow
@@ -151,7 +151,7 @@ async def test_open_viewer_says_in_words_what_the_page_shows(mcp, home):
 async def test_reading_reveals_the_grading_in_the_same_cases_as_the_tools(mcp, home):
     def revealed():
         with closing(sqlite3.connect(home / "pawbench.db")) as store:
-            return {task for (task,) in store.execute("SELECT task FROM reveals")}
+            return {task for (task,) in store.execute("SELECT task FROM seen WHERE part = 'grading'")}
 
     await mcp.add(a={"rubric": "It is 42."}, b={})
     idle = await mcp.only_cell(await mcp.run(suite="small", tasks=["a"], harnesses=["noop"]))
