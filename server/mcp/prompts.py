@@ -31,7 +31,7 @@ rules, and never a task's answer. Race them: start_run(suite={suite!r}, slice='s
 harnesses=[{harness!r}, '{harness}+ONE', '{harness}+TWO', ...]{models}, until='settled'). When get_run says finished, \
 read its `race` and `comparison`. A leader is not proven. If a cell warns that a variant never reached the model, fix \
 the variant. Keep what you learnt with add_note. If nothing gained, go back to step 3.
-5. Confirm the leader once, with the call in that run's `next`. get_study then says whether it is `confirmed`.
+5. Confirm the leader once, as that run's `next` says. get_study then says whether it is `confirmed`.
 6. Keep the conclusion with add_note. Tell me the change, its effect on the held-out tasks with the interval, its \
 change in cost, and how many changes and looks the study has had. If it is not confirmed, say so first."""
 

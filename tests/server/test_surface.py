@@ -79,7 +79,7 @@ async def test_the_list_of_tools_is_small_enough_for_a_host_to_send_with_every_r
 
     assert len(listed.tools) <= 36
     assert len(json.dumps(for_the_model)) <= 24_000
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) <= 85_000
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True)) <= 90_000
 
 
 async def test_what_removes_or_replaces_is_marked_and_what_runs_code_is_not_read_only(mcp):

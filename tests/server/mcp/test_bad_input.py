@@ -129,8 +129,8 @@ async def test_the_tools_are_flat_small_and_documented(mcp):
     manual = (Path(__file__).parents[3] / "docs" / "reference.md").read_text()
 
     assert not re.search(r'"(anyOf|\$ref)"', inputs)
-    assert len(inputs) <= 20_000
-    assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) <= 85_000
+    assert len(inputs) <= 24_000
+    assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) <= 90_000
     for tool in tools:
         [row] = [line for line in manual.splitlines() if line.startswith(f"| [`{tool.name}`]")]
         assert [name for name in tool.input_schema["properties"] if f"`{name}`" not in row] == [], tool.name

@@ -124,7 +124,7 @@ async def test_only_a_host_with_apps_is_offered_the_tool_of_the_page(mcp, enviro
     async with connect(environment, extensions=[WITH_APPS]) as host:
         tools = {tool.name: tool for tool in (await host.client.list_tools()).tools}
     assert tools["viewer_data"].meta["ui"]["visibility"] == ["app"]
-    assert len(tools) <= 36
+    assert len(tools) <= 40  # Cursor's limit.
 
 
 @pytest.mark.slow
