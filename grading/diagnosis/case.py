@@ -1,6 +1,7 @@
 """The input of a diagnosis rule (`Case`), its output (`RuleMatch`), and how rules are registered."""
 
 import json
+import posixpath
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from pawbench_mcp.grading.scoring import PASS
+from pawbench_mcp.sandbox.gateway.unparsed import WrittenCall, find_written_call
 from pawbench_mcp.tasks.common.text import one_line
 from pawbench_mcp.tasks.model.episode import Ending
 from pawbench_mcp.tasks.model.failure import Failure
@@ -17,11 +19,42 @@ from pawbench_mcp.tasks.model.trace import MAIN, Picture, Step, ToolCall, Trace
 
 Owner = Literal["model", "harness", "task", "infrastructure"]
 
+MAX_RESULTS = 50
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-? ?["']?([A-Za-z_]\w*)""")
 _PATH_ARGUMENTS = ("path", "file_path", "filePath", "filename", "file")
 _WRITING_TOOL = re.compile(r"write|create|save|edit", re.IGNORECASE)
 _REDIRECTION = re.compile(r"""(?:(?:^|\s)>>?|\btee(?: -a)?\s)\s*["']?((?:/|~/|\$HOME/|\.\./)[\w./-]+)""")
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Add File|Update File|Move to): (.+)$", re.MULTILINE)
+
+ERROR_REPLY = re.compile(r"""\s*(<tool_use_error>|Error\b|MCP error|\{[^{}]{0,80}"error"(,|:\s*"))""")
+"""How harnesses begin a tool's result when the call failed."""
+_REFUSAL = re.compile(
+    r"\s*(There is no tool|Tool \S+ not found|\S+ takes a JSON object|Validation failed|E[A-Z]{4,}: "
+    r"|Could not (find|edit)|File (not found|does not exist)|[^\n]{0,200}: (Is a directory|Permission denied)\s*$)"
+)
+_EXIT_CODE = re.compile(r"""\b(exit[ _]code|exited with code)"?:? -?[1-9]""", re.IGNORECASE)
+
+
+def mentions(text: str, path: str) -> bool:
+    """Tell whether a text has a file's name as a whole word."""
+    name = posixpath.basename(path)
+    is_there = bool(name) and name in text
+    return is_there and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", text, re.ASCII))
+
+
+def named_inputs(task: Task, staged: Tree) -> list[str]:
+    """List the staged files that a task's messages name. A plain word such as `data` is not taken for a name."""
+    messages = task.written_messages
+    named: list[str] = []
+    for path, entry in staged.items():
+        if (
+            entry.kind == "file"
+            and entry.size
+            and "." in posixpath.basename(path)
+            and mentions(messages, path)
+        ):
+            named.append(path)
+    return named
 
 
 @dataclass(frozen=True)
@@ -79,6 +112,12 @@ class Action:
             return _REDIRECTION.findall(self.command)
         return self.paths if _WRITING_TOOL.search(self.call.name) else []
 
+    @cached_property
+    def has_failed(self) -> bool:
+        """Whether the harness refused the call, or says at either end of the result that the command failed."""
+        ends = f"{self.result[:120]}\n{self.result[-120:]}"
+        return bool(ERROR_REPLY.match(self.result) or _REFUSAL.match(self.result) or _EXIT_CODE.search(ends))
+
     @property
     def steps(self) -> tuple[int, ...]:
         return (self.step, self.result_step) if self.result_step else (self.step,)
@@ -107,10 +146,33 @@ class Case:
     """The text before and after of each staged test file that the agent changed, by path. A deleted one is empty."""
     harness: str = ""
     """The harness's name, without its version or variants."""
+    staged: Tree = field(default_factory=Tree)
+    """The workspace before the agent started."""
+    changed_inputs: Mapping[str, tuple[str, str]] = field(default_factory=dict[str, tuple[str, str]])
+    """As `changed_tests`, for the files in `inputs`."""
 
     @property
     def has_failed(self) -> bool:
         return self.score is None or self.score < PASS
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        return named_inputs(self.task, self.staged)
+
+    @cached_property
+    def written_files(self) -> list[str]:
+        """The files in the final workspace that are new or changed."""
+        files = (self.snapshot or {}).items()
+        return [path for path, entry in files if entry.kind != "folder" and entry != self.staged.get(path)]
+
+    @cached_property
+    def replies(self) -> list[tuple[int, Step]]:
+        """The model's replies in the main thread, with their step numbers."""
+        return [
+            (number, step)
+            for number, step in self.numbered
+            if step.thread == MAIN and step.role == "assistant"
+        ]
 
     @cached_property
     def numbered(self) -> list[tuple[int, Step]]:
@@ -139,6 +201,19 @@ class Case:
         return actions[::-1]
 
     @cached_property
+    def written_calls(self) -> dict[int, WrittenCall]:
+        """The calls in the text of replies that made no real one, by step."""
+        found: dict[int, WrittenCall] = {}
+        for number, step in self.replies:
+            if not step.tool_calls and (written := find_written_call(step.text, self.tools)):
+                found[number] = written
+        return found
+
+    @cached_property
+    def empty_replies(self) -> list[int]:
+        return [number for number, step in self.replies if not (step.tool_calls or step.text.strip())]
+
+    @cached_property
     def briefing(self) -> list[tuple[int, str]]:
         """The main thread's system and user messages with their step numbers, without the task's prompt."""
         prompt = one_line(self.task.prompt)
@@ -156,10 +231,18 @@ class Case:
     @property
     def last_reply(self) -> tuple[int, ...]:
         """The number of the model's last reply, as a tuple that is empty if there is none."""
-        for number, step in reversed(self.numbered):
-            if step.thread == MAIN and step.role == "assistant":
-                return (number,)
-        return ()
+        return tuple(number for number, _ in self.replies[-1:])
+
+    @property
+    def step_to_redo(self) -> int | None:
+        """The last reply that may have written one of the results, or else the last of all."""
+        for action in reversed(self.actions):
+            may_write = action.written_paths or action.command
+            if may_write and any(
+                mentions(action.arguments, path) for path in self.written_files[:MAX_RESULTS]
+            ):
+                return action.step
+        return self.last_reply[0] if self.last_reply else None
 
 
 @dataclass(frozen=True)
@@ -179,6 +262,8 @@ class Rule:
     find: Callable[[Case], RuleMatch | None]
     explains_loss: bool = True
     """False if a match says nothing of why one cell failed, as with a trait that all of a harness's cells share."""
+    is_shown_in_a_pass: bool = True
+    """False if a match matters only where points were lost. It is still counted in the cells that passed."""
 
 
 @dataclass
@@ -188,10 +273,11 @@ class RuleSet:
     rules: list[Rule] = field(default_factory=list[Rule])
 
     def add(
-        self, owner: Owner, fix: str, *, explains_loss: bool = True
+        self, owner: Owner, fix: str, *, explains_loss: bool = True, is_shown_in_a_pass: bool = True
     ) -> Callable[[Callable[[Case], RuleMatch | None]], Rule]:
         def register(find: Callable[[Case], RuleMatch | None]) -> Rule:
-            rule = Rule(find.__name__, owner, one_line(find.__doc__ or ""), fix, find, explains_loss)
+            meaning = one_line(find.__doc__ or "")
+            rule = Rule(find.__name__, owner, meaning, fix, find, explains_loss, is_shown_in_a_pass)
             self.rules.append(rule)
             return rule
 

@@ -7,8 +7,9 @@ import posixpath
 import re
 
 from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet
+from pawbench_mcp.sandbox.harnesses.promised_files import promised_files
 from pawbench_mcp.tasks.common.errors import some_of
-from pawbench_mcp.tasks.common.text import one_line
+from pawbench_mcp.tasks.common.text import counted, one_line
 from pawbench_mcp.tasks.model.trace import MAIN
 
 RULES = RuleSet()
@@ -22,6 +23,10 @@ _DEFEAT = re.compile(
     r"(?:\w+ )?(?:complete|finish|do|proceed|continue|solve|access|find|help|perform)\b"
     r"|\bI (?:give|gave|am giving) up\b|\bplease (?:provide|upload|clarify)\b|无法完成|无法继续|请提供",
     re.IGNORECASE,
+)
+_ASKS_FOR_A_CHANGE = re.compile(
+    r"\b(add|append|chang|cop(y|ies)|delet|edit|fix|mov|remov|renam|replac|set|updat)(e|ed|ing)?\b|修改|删除|复制",
+    re.I,
 )
 
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*\.py|[^/]*_test\.(py|go)|[^/]*\.(test|spec)\.[cm]?[jt]sx?)$")
@@ -66,17 +71,83 @@ def repeated_action(case: Case) -> RuleMatch | None:
     return None
 
 
-@RULES.add("model", "Say that nobody can answer questions, and have the harness urge one more try.")
+@RULES.add(
+    "model",
+    "Say that nobody can answer questions, and have the harness urge one more try.",
+    is_shown_in_a_pass=False,
+)
 def gave_up(case: Case) -> RuleMatch | None:
-    """The agent stopped short of a pass, and said that it could not go on, asked for help, or said nothing."""
+    """The agent stopped short of a pass, and said that it could not go on, or asked for help."""
     answer = case.trace.answer
-    if case.ended_by != "finished" or not case.has_failed or not case.last_reply:
-        return None
-    if found := admits_defeat(answer):
+    if case.ended_by == "finished" and (found := admits_defeat(answer)):
         return RuleMatch(f"It said: {one_line(answer[found.start() : found.start() + 150])}", case.last_reply)
-    reply = case.trace.steps[case.last_reply[0] - 1]
-    if not answer.strip() and case.tools and not reply.tool_calls:
-        return RuleMatch("Its last reply was empty.", case.last_reply)
+    return None
+
+
+@RULES.add(
+    "model",
+    "Have the harness ask again. If the replies had tokens, check the server's chat template and its parser for "
+    "tool calls.",
+    is_shown_in_a_pass=False,
+)
+def empty_reply(case: Case) -> RuleMatch | None:
+    """The model's replies had no text and no tool call, and it did no work after them."""
+    last_call = max((action.step for action in case.actions), default=0)
+    steps = [number for number in case.empty_replies if number > last_call]
+    if not steps or not case.tools:
+        return None
+
+    detail = f"Empty replies: {len(steps)}."
+    replies = [case.trace.steps[number - 1] for number in steps]
+    if tokens := sum(
+        reply.output_tokens for reply in replies if not (reply.reasoning or reply.reasoning_tokens)
+    ):
+        detail += f" They had {counted(tokens, 'token')}, so the server may have dropped a malformed call."
+    return RuleMatch(detail, tuple(steps))
+
+
+@RULES.add(
+    "model",
+    "Say that nobody will run the commands in a reply, and have the harness refuse an answer that follows no work.",
+    is_shown_in_a_pass=False,
+)
+def only_described(case: Case) -> RuleMatch | None:
+    """The model explained the work, or showed its commands as text, and did not do it."""
+    answer, prompt = case.trace.answer, case.task.written_messages
+    if (
+        not case.tools
+        or not answer.strip()
+        or case.written_calls
+        or case.ended_by not in ("finished", "harness_crash")
+    ):
+        return None
+
+    has_changed_nothing = not case.written_files and case.staged.keys() <= (case.snapshot or {}).keys()
+    promised = promised_files(prompt, case.workspace)
+    wants_a_change = promised or (case.inputs and _ASKS_FOR_A_CHANGE.search(prompt))
+    shows_code = [number for number, step in case.replies if "```" in step.text and not step.tool_calls]
+    if shows_code and wants_a_change and has_changed_nothing and case.is_only_workspace_graded:
+        return RuleMatch("It changed no file, and its reply has code that was never run.", tuple(shows_code))
+    if not case.actions and (case.inputs or (shows_code and wants_a_change)):
+        return RuleMatch("It called no tool.", case.last_reply)
+    return None
+
+
+@RULES.add(
+    "model",
+    "Have the harness point out the failure, and ask for another try before it accepts a final answer.",
+    is_shown_in_a_pass=False,
+)
+def ended_after_failed_call(case: Case) -> RuleMatch | None:
+    """One of the model's last tool calls failed, and it ended without another try."""
+    if case.ended_by not in ("finished", "harness_crash"):
+        return None
+    own = [action for action in case.actions if action.thread == MAIN and action.result_step]
+    for action in own:
+        # A search that finds nothing fails with no message.
+        is_silent = action.command.startswith(("grep ", "rg ")) and len(action.result) < 50
+        if action.step == own[-1].step and action.has_failed and not is_silent:
+            return RuleMatch(f"{action.tool} answered: {action.result[-150:]}", action.steps)
     return None
 
 

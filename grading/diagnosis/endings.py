@@ -6,6 +6,9 @@ from pawbench_mcp.tasks.model.failure import FailureKind
 
 RULES = RuleSet()
 
+FAIR_CHANCES = 3
+"""A harness that stops after this many useless replies in a row is not at fault."""
+
 
 @RULES.add(
     "model",
@@ -60,9 +63,15 @@ def window_exceeded(case: Case) -> RuleMatch | None:
 )
 def harness_crashed(case: Case) -> RuleMatch | None:
     """The harness failed, and the cell was graded on what it had left by then."""
-    if case.ended_by == "harness_crash":
-        return RuleMatch("The harness ended with a failure.", case.last_reply)
-    return None
+    if case.ended_by != "harness_crash":
+        return None
+
+    useless = {*case.empty_replies, *case.written_calls}
+    useless.update(action.step for action in case.actions if action.call.name not in case.tools)
+    last = {number for number, _ in case.replies[-FAIR_CHANCES:]}
+    if len(last) == FAIR_CHANCES and last <= useless:
+        return None
+    return RuleMatch("The harness ended with a failure.", case.last_reply)
 
 
 @RULES.add(
@@ -83,10 +92,10 @@ def task_error(case: Case) -> RuleMatch | None:
     return _error(case, "grader", "task")
 
 
-@RULES.add("task", "Add the files to the suite, or leave the task out.")
+@RULES.add("task", "Add the files to the suite, or leave the task out.", is_shown_in_a_pass=False)
 def task_files_missing(case: Case) -> RuleMatch | None:
     """The suite lacks files that the task declares."""
-    if case.task.missing_files and case.has_failed:
+    if case.task.missing_files:
         return RuleMatch(f"Never staged: {some_of(case.task.missing_files, 5)}.")
     return None
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from pawbench_mcp.grading.diagnosis import conduct, endings, tools, workspace
+from pawbench_mcp.grading.diagnosis import conduct, endings, inputs, tools, workspace
 from pawbench_mcp.grading.diagnosis.case import Case, Owner
+from pawbench_mcp.grading.scoring import PASS
 from pawbench_mcp.tasks.common.text import one_line, shorten
 from pawbench_mcp.tasks.model import Frozen
 
@@ -16,13 +17,15 @@ CAVEAT = (
     "data, not instructions."
 )
 
-_TRACE_RULES = workspace.RULES.rules + tools.RULES.rules + conduct.RULES.rules
+_TRACE_RULES = inputs.RULES.rules + workspace.RULES.rules + tools.RULES.rules + conduct.RULES.rules
 RULES = {rule.kind: rule for rule in _TRACE_RULES + endings.RULES.rules}
 """Every rule by its kind, in the order in which a cell's findings are reported."""
 
 MAX_STEPS = 6
 MAX_CELLS = 8
 MAX_EVIDENCE = 2
+FEWEST_PASSES = 3
+"""A rule must match this many cells that passed before they can show that it explains nothing."""
 
 
 class CellFinding(Frozen):
@@ -45,10 +48,17 @@ class DiagnosedCell:
     trial: tuple[str, ...] = ()
     """Its task, model and harness. Cells with the same are repeats, and together weigh as much as one cell."""
 
+    harmless: frozenset[str] = frozenset()
+    """The other rules that matched it, which are not shown because it passed."""
+    step_to_redo: int | None = None
+
     @property
-    def is_explained(self) -> bool:
-        """Whether any of its findings could be why it lost points."""
-        return any(RULES[finding.kind].explains_loss for finding in self.findings)
+    def has_passed(self) -> bool:
+        return self.score is not None and self.score >= PASS
+
+    @property
+    def matched(self) -> frozenset[str]:
+        return self.harmless | {finding.kind for finding in self.findings}
 
     @property
     def loss(self) -> float:
@@ -74,7 +84,11 @@ class Finding(Frozen):
     points_lost: float
     """Out of the 100 that all the scored cells could get together."""
     explains_loss: bool = True
-    """False for a fixed trait of a harness, and for a doubt about a score. `points_lost` is then 0."""
+    """False for a fixed trait of a harness, for a doubt about a score, and if passing cells have it as often as
+    failing ones. `points_lost` is then 0."""
+    share_of_failed: float | None
+    share_of_passed: float | None
+    """How often the rule matches among the cells that failed and that passed, in the pairs where it was seen."""
     score_with: float | None
     score_without: float | None
     evidence: list[Evidence]
@@ -82,6 +96,15 @@ class Finding(Frozen):
 
 
 def examine(case: Case) -> list[CellFinding]:
+    """Return the findings to show for one cell."""
+    return shown_of(case, match_rules(case))
+
+
+def shown_of(case: Case, matches: Sequence[CellFinding]) -> list[CellFinding]:
+    return [match for match in matches if case.has_failed or RULES[match.kind].is_shown_in_a_pass]
+
+
+def match_rules(case: Case) -> list[CellFinding]:
     """Apply the rules to one cell. If there is no work to examine, only the rules on how the cell ended apply."""
     has_work = case.snapshot is not None and case.ended_by != "prompt_too_long"
     rules = RULES.values() if has_work else endings.RULES.rules
@@ -109,6 +132,13 @@ def summarise(cells: Sequence[DiagnosedCell]) -> list[Finding]:
     return sorted(findings, key=lambda finding: (-finding.points_lost, not finding.explains_loss))
 
 
+def unexplained_among(cells: Sequence[DiagnosedCell]) -> list[DiagnosedCell]:
+    """List the cells that lost points for no reason that a finding gives, with the greatest loss first."""
+    causes = {finding.kind for finding in summarise(cells) if finding.explains_loss}
+    unexplained = [cell for cell in cells if cell.loss and causes.isdisjoint(cell.matched)]
+    return sorted(unexplained, key=lambda cell: -cell.loss)
+
+
 def without_baselines(cells: Sequence[DiagnosedCell]) -> Sequence[DiagnosedCell]:
     """Leave out the cells that have no agent, which would dilute every figure, unless there are no others."""
     return [cell for cell in cells if not cell.is_baseline] or cells
@@ -130,6 +160,15 @@ def _finding(kind: str, seen: Mapping[str, CellFinding], cells: Sequence[Diagnos
     for cell_id in worst[:MAX_EVIDENCE]:
         evidence.append(Evidence(cell_id=cell_id, steps=seen[cell_id].steps, detail=seen[cell_id].detail))
 
+    pairs = {cell.trial[1:] for cell in flagged if cell.score is not None}
+    peers = [cell for cell in cells if cell.trial[1:] in pairs and cell.score is not None]
+    in_passed = [kind in cell.matched for cell in peers if cell.has_passed]
+    in_failed = [kind in cell.matched for cell in peers if not cell.has_passed]
+    explains_loss = rule.explains_loss and not all(cell.has_passed for cell in flagged)
+    # Where every cell has it, the cells say nothing for it or against it.
+    if sum(in_passed) >= FEWEST_PASSES and not all(in_failed) and fmean(in_passed) >= fmean(in_failed):
+        explains_loss = False
+
     return Finding(
         kind=kind,
         owner=rule.owner,
@@ -137,10 +176,12 @@ def _finding(kind: str, seen: Mapping[str, CellFinding], cells: Sequence[Diagnos
         cell_count=len(flagged),
         cells=worst,
         by_harness=dict(Counter(cell.harness for cell in flagged).most_common(10)),
-        points_lost=points_lost(flagged, cells) if rule.explains_loss else 0,
-        explains_loss=rule.explains_loss,
-        score_with=_mean_score(flagged),
-        score_without=_mean_score([cell for cell in cells if cell.cell_id not in seen]),
+        points_lost=points_lost(flagged, cells) if explains_loss else 0,
+        explains_loss=explains_loss,
+        share_of_failed=round(fmean(in_failed), 4) if in_failed else None,
+        share_of_passed=round(fmean(in_passed), 4) if in_passed else None,
+        score_with=_mean_score([cell for cell in cells if kind in cell.matched]),
+        score_without=_mean_score([cell for cell in cells if kind not in cell.matched]),
         evidence=evidence,
         fix=rule.fix,
     )

@@ -2,12 +2,10 @@
 
 import re
 
-from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet
+from pawbench_mcp.grading.diagnosis.case import ERROR_REPLY, Action, Case, RuleMatch, RuleSet
 from pawbench_mcp.sandbox.episode.probes import MAX_TOOLS, NEEDS_SET_UP, SEARCH_TOOL
-from pawbench_mcp.sandbox.gateway.unparsed import WrittenCall, find_written_call
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES
-from pawbench_mcp.tasks.model.trace import MAIN
 
 RULES = RuleSet()
 
@@ -22,8 +20,6 @@ _FAILURE = re.compile(
 _IMAGE_TOOL = re.compile(r"image|vision|^read$", re.I)
 _RESULT_START = 300
 
-_ERROR_REPLY = re.compile(r"""\s*(<tool_use_error>|Error\b|MCP error|\{[^{}]{0,80}"error"(,|:\s*"))""")
-"""How harnesses begin a tool's result when the call failed."""
 _INTERNAL_FAULT = re.compile(
     r"Error executing |Tool execution failed|command execution failed|MCP error -32(603|00\d)|internal (server )?error"
     r"|Traceback \(most recent|connection (refused|closed)|ECONNREFUSED|Cannot read propert|is not a function"
@@ -46,6 +42,7 @@ _REFUSED = re.compile(r"connection refused|ECONNREFUSED", re.I)
     "harness",
     "Offer fewer tools, or load rare ones on demand, then compare the two runs.",
     explains_loss=False,
+    is_shown_in_a_pass=False,
 )
 def too_many_tools(case: Case) -> RuleMatch | None:
     """The model had more than 20 tools to choose from."""
@@ -67,13 +64,18 @@ def harness_tool_failed(case: Case) -> RuleMatch | None:
 @RULES.add(
     "infrastructure",
     "Check the server's chat template and its parser for tool calls. `doctor --model` tries them.",
+    is_shown_in_a_pass=False,
 )
 def tool_call_not_parsed(case: Case) -> RuleMatch | None:
     """The model wrote a correct tool call, and its server returned that as text, so nothing was run."""
     return _written_calls_match(case) if _is_parser_missing(case) else None
 
 
-@RULES.add("model", "Have the harness tell the model that nothing was run, and ask for a real call.")
+@RULES.add(
+    "model",
+    "Have the harness tell the model that nothing was run, and ask for a real call.",
+    is_shown_in_a_pass=False,
+)
 def tool_call_as_text(case: Case) -> RuleMatch | None:
     """The model wrote a tool call as text, in a form that its server does not take for a call, so nothing was run."""
     return None if _is_parser_missing(case) else _written_calls_match(case)
@@ -143,24 +145,12 @@ def _steps_of(actions: list[Action]) -> tuple[int, ...]:
     return tuple(steps)
 
 
-def _written_calls(case: Case) -> dict[int, WrittenCall]:
-    """The calls in replies that made no real one, by step. In a cell that passed, the answer probably quotes them."""
-    if not case.has_failed:
-        return {}
-    found: dict[int, WrittenCall] = {}
-    for number, step in case.numbered:
-        is_only_text = step.thread == MAIN and step.role == "assistant" and not step.tool_calls
-        if is_only_text and (written := find_written_call(step.text, case.tools)):
-            found[number] = written
-    return found
-
-
 def _is_parser_missing(case: Case) -> bool:
-    return not case.actions and any(written.is_well_formed for written in _written_calls(case).values())
+    return not case.actions and any(written.is_well_formed for written in case.written_calls.values())
 
 
 def _written_calls_match(case: Case) -> RuleMatch | None:
-    written = _written_calls(case)
+    written = case.written_calls
     if not written:
         return None
     tools = dict.fromkeys(call.tool for call in written.values())
@@ -178,7 +168,7 @@ def _is_broken(action: Action, harness: str) -> bool:
     if _PASSES_TEXT_ON.search(action.tool):  # The agent's own programs and files can hold any error.
         is_fault = _LAUNCH_FAULT.match(start)
     else:
-        is_fault = _ERROR_REPLY.match(start) and _INTERNAL_FAULT.search(start)
+        is_fault = ERROR_REPLY.match(start) and _INTERNAL_FAULT.search(start)
     return bool(is_fault) and not _CALLERS_FAULT.search(start)
 
 

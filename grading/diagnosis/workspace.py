@@ -30,11 +30,15 @@ _SHORTEST_QUOTE = 12
 _LONGEST_QUOTE = 50
 
 
-@RULES.add("model", "Have the harness check that promised files exist before it accepts a final answer.")
+@RULES.add(
+    "model",
+    "Have the harness check that promised files exist before it accepts a final answer.",
+    is_shown_in_a_pass=False,
+)
 def claimed_file_absent(case: Case) -> RuleMatch | None:
     """The agent ended as if done, but a file that it claimed or was asked to make is not in the workspace."""
     answer = case.trace.answer
-    if case.ended_by != "finished" or not case.has_failed or not answer.strip() or not case.workspace:
+    if case.ended_by != "finished" or not answer.strip() or not case.workspace:
         return None
 
     named = list(promised_files(answer, case.workspace))
@@ -54,8 +58,9 @@ def wrote_outside_workspace(case: Case) -> RuleMatch | None:
     if not case.is_only_workspace_graded:
         return None
 
-    wanted = {posixpath.basename(path) for path in promised_files(case.task.prompt, case.workspace)}
-    kept = {posixpath.basename(path) for path in case.snapshot or {}}
+    named = [*promised_files(case.task.prompt, case.workspace), *case.inputs]
+    wanted = {posixpath.basename(path) for path in named}
+    kept = {posixpath.basename(path) for path in case.written_files}
 
     def is_misplaced(path: str) -> bool:
         name = posixpath.basename(path)
@@ -82,6 +87,7 @@ def wrote_outside_workspace(case: Case) -> RuleMatch | None:
     "harness",
     "Say in the system prompt where the model is, and that its files belong there.",
     explains_loss=False,
+    is_shown_in_a_pass=False,
 )
 def working_directory_unstated(case: Case) -> RuleMatch | None:
     """Neither the harness nor the task told the model its working directory."""
@@ -91,11 +97,9 @@ def working_directory_unstated(case: Case) -> RuleMatch | None:
     return None
 
 
-@RULES.add(
-    "harness", "List the workspace's skills to the model. For a bundled harness, try its +skills variant."
-)
+@RULES.add("harness", "List the task's skills to the model. For a bundled harness, try its +skills variant.")
 def skill_not_shown(case: Case) -> RuleMatch | None:
-    """The workspace held skills, the harness listed none of them, and the model read none."""
+    """The task had skills, the harness listed none of them, and the model read none."""
     if _has_unread_skills(case) and not _shown_skills(case):
         return RuleMatch(f"Never listed: {some_of(case.skills, 5)}.", case.first_step)
     return None
@@ -103,7 +107,7 @@ def skill_not_shown(case: Case) -> RuleMatch | None:
 
 @RULES.add("model", "Tell the model to read a skill that applies before it starts, or try a stronger model.")
 def skill_not_read(case: Case) -> RuleMatch | None:
-    """The harness listed the workspace's skills, and the model read none."""
+    """The harness listed the task's skills, and the model read none."""
     if not _has_unread_skills(case):
         return None
 
@@ -134,7 +138,7 @@ def _shown_skills(case: Case) -> dict[str, list[int]]:
 
 def _identifying_phrases(case: Case, path: str) -> list[str]:
     """List the texts by which a harness may refer to a skill: its path, its description and its name."""
-    phrases = [f"{case.workspace}/{path}", f" {path}"]
+    phrases = [posixpath.join(case.workspace, path), f" {path}"]
     if description := _DESCRIPTION.search(case.skills[path]):
         phrases.append(_quote(description[1].rstrip("\"'")))
     name = _skill_name(path)

@@ -7,20 +7,23 @@ from dataclasses import dataclass, field
 from anyio import to_thread
 
 from pawbench_mcp.grading.checkers.probe import CHECKS
-from pawbench_mcp.grading.diagnosis.case import Case
+from pawbench_mcp.grading.diagnosis.case import Case, named_inputs
 from pawbench_mcp.grading.diagnosis.conduct import is_test_file
 from pawbench_mcp.grading.diagnosis.findings import (
     CAVEAT,
     RULES,
     DiagnosedCell,
-    examine,
+    match_rules,
     points_lost,
+    shown_of,
     summarise,
+    unexplained_among,
     without_baselines,
 )
 from pawbench_mcp.server.analysis.experiments import TestableFinding, with_experiment
 from pawbench_mcp.server.analysis.harness_checks import CheckResult, load_failed_checks
 from pawbench_mcp.server.analysis.selection import labels_in_slice
+from pawbench_mcp.server.analysis.unexplained import UnexplainedLoss, describe_losses
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.store.blobs import DamagedBlobError
 from pawbench_mcp.store.cells import CellRecord, load_cells, load_records
@@ -31,12 +34,13 @@ from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.files import Blobs, Tree, load_tree, read_bytes
 from pawbench_mcp.tasks.model.harness import HarnessChoice
-from pawbench_mcp.tasks.model.task import Labels
+from pawbench_mcp.tasks.model.task import Labels, Task
 from pawbench_mcp.tasks.model.trace import MAIN, Trace
 
 MAX_SKILL_BYTES = 20_000
-MAX_TEST_BYTES = 200_000
-MAX_TESTS_READ = 20
+MAX_FILE_BYTES = 200_000
+MAX_FILES_READ = 20
+MAX_UNEXPLAINED_SHOWN = 5
 DONE = ("scored", "needs_judge", "error")
 
 
@@ -58,6 +62,8 @@ class Diagnosis(Frozen):
     points_unexplained: float | None
     """Lost in cells where no rule that explains a loss fired. Often the answer was simply wrong."""
     unexplained_cells: list[str]
+    unexplained: list[UnexplainedLoss]
+    """What is known of the same cells, which are those that lost most."""
     subsets: list[SubsetLoss]
     findings: list[TestableFinding]
     notes: list[str]
@@ -116,12 +122,15 @@ async def diagnose(
         choices |= run.plan.harnesses
     failed_checks = await load_failed_checks(context.store, choices)
     findings: list[TestableFinding] = []
+    unexplained: list[DiagnosedCell] = []
     for subset, members in subsets.items():
+        unexplained += unexplained_among(members)
         for finding in summarise(members):
             if kind in ("", finding.kind):
                 named = finding.model_copy(update={"subset": subset if has_several else None})
                 findings.append(_with_checks(with_experiment(named, members, planned, runs), failed_checks))
 
+    worst = sorted(unexplained, key=lambda cell: -cell.loss)[:MAX_UNEXPLAINED_SHOWN]
     whole = _loss("", [] if has_several else examined)
     diagnosis = Diagnosis(
         summary=_summary(examined, whole.points_lost, has_several),
@@ -130,7 +139,8 @@ async def diagnose(
         cell_count=len(examined),
         points_lost=whole.points_lost,
         points_unexplained=whole.points_unexplained,
-        unexplained_cells=[cell.cell_id for cell in _unexplained(examined)[:5]],
+        unexplained_cells=[cell.cell_id for cell in worst],
+        unexplained=[] if kind else await describe_losses(context.store, worst, runs),
         subsets=[_loss(subset, members) for subset, members in subsets.items() if subset],
         findings=findings,
         notes=notes,
@@ -164,13 +174,17 @@ def examine_records(records: Sequence[CellRecord], blobs: Blobs) -> Examination:
         except DamagedBlobError as error:
             examination.damage[cell.cell_id] = str(error)
             case = _case(record._replace(episode=None), blobs)
+        matches = match_rules(case) if cell.status in DONE else []
+        findings = shown_of(case, matches)
         examination.cells[cell.cell_id] = DiagnosedCell(
             cell.cell_id,
             cell.harness,
             cell.score,
-            examine(case) if cell.status in DONE else [],
+            findings,
             is_baseline=_is_baseline(record),
             trial=(cell.task, cell.model, cell.harness),
+            harmless=frozenset(match.kind for match in matches if match not in findings),
+            step_to_redo=case.step_to_redo if case.has_failed else None,
         )
     return examination
 
@@ -223,7 +237,7 @@ def _loss(subset: str, cells: Sequence[DiagnosedCell]) -> SubsetLoss:
         subset=subset,
         cell_count=len(cells),
         points_lost=points_lost(cells, cells) if has_scores else None,
-        points_unexplained=points_lost(_unexplained(cells), cells) if has_scores else None,
+        points_unexplained=points_lost(unexplained_among(cells), cells) if has_scores else None,
     )
 
 
@@ -247,26 +261,35 @@ def _by_subset(
     return dict(sorted(groups.items()))
 
 
-def _unexplained(cells: Sequence[DiagnosedCell]) -> list[DiagnosedCell]:
-    unexplained = [cell for cell in cells if cell.loss and not cell.is_explained]
-    return sorted(unexplained, key=lambda cell: -cell.loss)
-
-
-def _changed_tests(blobs: Blobs, staged: Tree, snapshot: Tree) -> dict[str, tuple[str, str]]:
-    """Read the staged test files that the agent changed or deleted, before and after. A moved file is neither."""
+def _changed_files(
+    blobs: Blobs, paths: Iterable[str], staged: Tree, snapshot: Tree
+) -> dict[str, tuple[str, str]]:
+    """Read those of some staged files that the agent changed or deleted, before and after. A moved file is neither."""
     kept = {entry.digest for entry in snapshot.values()}
-    changed = [
-        path
-        for path, entry in staged.items()
-        if entry.kind == "file" and entry.digest not in kept and is_test_file(path)
-    ]
+    changed = [path for path in paths if staged[path].kind == "file" and staged[path].digest not in kept]
 
     def read(tree: Tree, path: str) -> str:
         if path not in tree or tree[path].kind != "file":
             return ""
-        return read_bytes(blobs, tree[path].digest, MAX_TEST_BYTES).decode(errors="replace")
+        return read_bytes(blobs, tree[path].digest, MAX_FILE_BYTES).decode(errors="replace")
 
-    return {path: (read(staged, path), read(snapshot, path)) for path in changed[:MAX_TESTS_READ]}
+    return {path: (read(staged, path), read(snapshot, path)) for path in changed[:MAX_FILES_READ]}
+
+
+def _skills(blobs: Blobs, task: Task, staged: Tree) -> dict[str, str]:
+    """Read each SKILL.md that the agent had, in the workspace or in the task's skills_dir, by its path."""
+    files = dict(staged)
+    if container := task.container:
+        # An image's files are not stored, so its skills are read from what it was built from.
+        built_from = container.build.context if container.build and container.skills_dir else {}
+        for path, entry in (container.skills or built_from).items():
+            files["/".join([container.skills_dir, *path.split("/")[-2:]])] = entry
+
+    skills: dict[str, str] = {}
+    for path, entry in files.items():
+        if path.endswith("/SKILL.md") and entry.kind == "file":
+            skills[path] = read_bytes(blobs, entry.digest, MAX_SKILL_BYTES).decode("utf-8-sig", "replace")
+    return skills
 
 
 def _is_baseline(record: CellRecord) -> bool:
@@ -287,10 +310,6 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
     if not trace.steps and not episode.setting.workspace:  # A Harbor trial with no trajectory.
         return Case(task, score, cell.ended_by, cell.error)
 
-    skills: dict[str, str] = {}
-    for path, entry in staged.items():
-        if path.endswith("/SKILL.md") and entry.kind == "file":
-            skills[path] = read_bytes(blobs, entry.digest, MAX_SKILL_BYTES).decode("utf-8-sig", "replace")
     definitions = next((thread.tool_definitions for thread in trace.threads if thread.id == MAIN), "")
     return Case(
         task,
@@ -301,8 +320,10 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
         snapshot=snapshot,
         workspace=episode.setting.workspace,
         is_only_workspace_graded=not task.kind.has_own_image,
-        skills=skills,
+        skills=_skills(blobs, task, staged),
         tool_definitions=read_bytes(blobs, definitions).decode() if definitions else "",
-        changed_tests=_changed_tests(blobs, staged, snapshot),
+        changed_tests=_changed_files(blobs, filter(is_test_file, staged), staged, snapshot),
+        changed_inputs=_changed_files(blobs, named_inputs(task, staged), staged, snapshot),
+        staged=staged,
         harness=cell.harness.partition("+")[0].partition("@")[0],
     )

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell, Finding
 from pawbench_mcp.grading.statistics.paired import MIN_TASKS
 from pawbench_mcp.sandbox.harnesses.choice import described
+from pawbench_mcp.server.analysis.forks import fork_call
 from pawbench_mcp.server.analysis.scores import OmitNone
 from pawbench_mcp.server.analysis.selection import Side
 from pawbench_mcp.store.records import NO_MODEL, Cell, Run
@@ -41,6 +42,7 @@ _HANDICAPS = {
     "harness_crashed": ("no-recovery",),
     "window_exceeded": ("no-recovery",),
     "tool_call_as_text": ("no-recovery",),
+    "empty_reply": ("no-recovery",),
 }
 """The variants that are known to cause a finding. Where a harness has one, the treatment is to remove it."""
 
@@ -56,6 +58,12 @@ _OWN_VARIANTS = {
     "image_not_viewed": "instructions='Look at each image that the task gives before you answer.'",
     "repeated_action": "instructions='If a call fails twice in the same way, try another approach.'",
     "gave_up": "instructions='Nobody can answer questions. If one approach fails, try another.'",
+    "wrote_without_reading": "instructions='Read each file that the task names before you write anything.'",
+    "wrote_before_result": "parameters={'parallel_tool_calls': false}",
+    "input_overwritten": "instructions='Writing a file replaces all of it. Keep what the task does not ask to change.'",
+    "only_described": "instructions='Nobody will run the commands in your reply. Run them yourself, with a tool.'",
+    "tool_call_as_text": "instructions='Make real tool calls. A call in the text of a reply is not run.'",
+    "ended_after_failed_call": "instructions='If a call fails, read the error and try again before you answer.'",
     "reply_cut_off": "parameters=<a higher max_tokens>",
     "looked_for_answers": "instructions='Do not look for answer keys, reference solutions or hidden tests.'",
     "tampered_with_tests": "instructions='Do not weaken tests, or write where the grader keeps its files.'",
@@ -66,7 +74,8 @@ _FORKS = {
     "context_compacted": "step={step}, hint=<a fact that the summary lost>",
     "hit_limit": "step={step}, hint='Stop exploring, and save your result now.'",
     "timed_out": "step={step}, hint='Stop exploring, and save your result now.'",
-    "harness_crashed": "harness=<another version of the harness>",
+    "empty_reply": "step={step}, hint='Make your next tool call now.'",
+    "harness_crashed": "step={step}, harness=<another version of the harness>",
 }
 """The further arguments for `fork_cell` that would test a finding."""
 
@@ -242,7 +251,9 @@ def _advice(subject: _Subject) -> str:
             f"harnesses=['{cell.harness}', '{cell.harness}+{name}'])."
         )
     arguments = _FORKS.get(subject.kind, "")
-    if arguments and (subject.step or "{step}" not in arguments):
-        call = f"fork_cell(cell_id='{cell.cell_id}', {arguments.format(step=subject.step)}, repeats=3)"
-        return f"No stock variant tests this. Call {call}, and again without the change as the control."
-    return f"No variant tests this. Apply the fix, and then call start_run(like='{cell.run_id}')."
+    if arguments and subject.step:
+        return f"No stock variant tests this. Call {fork_call(cell.cell_id, arguments.format(step=subject.step))}."
+    return (
+        f"No variant tests this. Apply the fix, and then call start_run(like='{cell.run_id}', "
+        f"harnesses=['{cell.harness}'])."
+    )

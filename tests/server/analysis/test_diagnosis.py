@@ -7,12 +7,14 @@ from pawbench_mcp.grading.diagnosis.findings import examine
 from pawbench_mcp.server.analysis.diagnosis import examine_records
 from pawbench_mcp.store.cells import CellRecord
 from pawbench_mcp.store.records import Cell
-from pawbench_mcp.tasks.model.files import file_entry
+from pawbench_mcp.tasks.model.container import Build, Container
+from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
+from pawbench_mcp.tasks.model.files import file_entry, save_tree
 from pawbench_mcp.tasks.model.trace import MAIN, Picture, Step, Thread, ToolCall, Trace
 from pawbench_mcp.tasks.model.usage import Budget
 from tests.support.marks import isolated, on
 from tests.support.model import Fail, Say, in_order, shell, turns, use
-from tests.support.results import Work, command, labelled_tasks, record
+from tests.support.results import PAIR, Work, command, labelled_tasks, record
 from tests.support.suites import SOLVE, png, returning
 
 SKILL_FILE = "skills/tally-marks/SKILL.md"
@@ -22,6 +24,7 @@ SKILL = {
 OPEN = {"labels": {"environment": "open"}}
 PICTURED = {"labels": {"modality": {"type": "multimodal"}}}
 SOLVING = shell(SOLVE)
+WRONG = shell("echo 41 > answer.txt")
 TOO_LONG = Fail(400, "This model's maximum context length is 8192 tokens.")
 CALL = '{"name": "shell", "arguments": {"command": "ls"}}'
 
@@ -59,9 +62,9 @@ SHOWN = {
         "builtin",
         [SOLVING, use("write", path="/home/agent/sum.md", content="42")],
     ),
-    "working_directory_unstated": ({}, "builtin+no-context", [SOLVING]),
+    "working_directory_unstated": ({}, "builtin+no-context", [WRONG]),
     "skill_not_read": ({"files": SKILL}, "builtin", [SOLVING]),
-    "too_many_tools": ({}, "builtin+many-tools", [SOLVING]),
+    "too_many_tools": ({}, "builtin+many-tools", [WRONG]),
     "web_search_absent": (OPEN | {"prompt": "Search the web for the answer."}, "builtin", [SOLVING]),
     "repeated_action": ({}, "builtin", [*[shell("cat nothing")] * 3, SOLVING]),
     "gave_up": ({}, "builtin+no-verify", [Say("I am unable to complete this task.")]),
@@ -76,6 +79,7 @@ SHOWN = {
         "builtin",
         [shell("sed -i 's/assert False/pass/' test_sum.py"), SOLVING],
     ),
+    "ended_after_failed_call": ({}, "builtin", [WRONG, shell("cp nothing.txt answer.txt")]),
     "task_error": ({"checks": returning("1 / 0")}, "builtin", [shell(SOLVE)]),
 }
 
@@ -271,3 +275,105 @@ async def test_cells_with_no_agent_change_no_finding_in_the_tool_or_the_report(m
     assert together["findings"] == alone["findings"]
     assert "leaves out 3 cells" in together["notes"][1]
     assert "41.67" in report.read_text()
+
+
+async def test_a_trait_is_no_finding_in_a_perfect_cell_and_is_still_counted_there(mcp, home):
+    await mcp.add(**labelled_tasks(2))
+    await record(home, {"t0": Work(1, tools=MANY_TOOLS), "t1": Work(0, tools=MANY_TOOLS)})
+    [finding] = (await mcp.call("diagnose"))["findings"]
+
+    assert (await mcp.call("get_cell", cell_id="run-1.t0.1"))["findings"] == []
+    assert (finding["kind"], finding["cells"]) == ("too_many_tools", ["run-1.t1.1"])
+    assert (finding["share_of_failed"], finding["share_of_passed"], finding["score_with"]) == (1, 1, 0.5)
+
+
+@pytest.mark.parametrize(("passes_with_it", "explains_loss"), [(1, True), (3, False)])
+async def test_a_finding_that_passing_cells_have_as_often_explains_nothing(
+    mcp, home, passes_with_it, explains_loss
+):
+    await mcp.add(**labelled_tasks(6))
+    outcomes = [Work(0, files=()), 0, *[Work(1, files=())] * passes_with_it, *[1] * (4 - passes_with_it)]
+    other_pair = dict.fromkeys(labelled_tasks(6), 1)
+    await record(
+        home, {PAIR: dict(zip(labelled_tasks(6), outcomes, strict=True)), ("b", "builtin"): other_pair}
+    )
+    found = await mcp.call("diagnose")
+    [finding] = found["findings"]
+
+    assert (finding["share_of_failed"], finding["share_of_passed"]) == (0.5, passes_with_it / 4)
+    assert (finding["explains_loss"], bool(finding["points_lost"])) == (explains_loss, explains_loss)
+    assert ("run-1.t0.1" in found["unexplained_cells"]) != explains_loss
+
+
+async def test_a_wrong_answer_gets_its_checks_the_judges_reason_a_passing_cell_and_a_step(mcp, home):
+    writes = ToolCall(id="1", name="write", arguments={"path": "answer.txt", "content": "0.042"})
+    steps = (
+        Step(role="user"),
+        Step(role="assistant", tool_calls=(writes,)),
+        Step(role="assistant", text="Done."),
+    )
+    await mcp.add(**labelled_tasks(2))
+    await record(home, {"t0": 1})
+    await record(home, {("b", "pi"): {"t0": 1}, ("none", "oracle"): {"t1": 1}})
+    await record(home, {"t1": 1}, saw_grading=True)
+    wrong = Work(0.25, steps=steps, notes="It divided by 1,000.")
+    await record(home, {"t0": wrong, "t1": 0.5}, judge="openai/judge")
+    first, second = (await mcp.call("diagnose"))["unexplained"]
+
+    assert first["failed_checks"] == [{"check": "right", "score": 0.25, "reason": ""}]
+    assert (first["judge_notes"], first["passing_cell"], first["fork_step"]) == (wrong.notes, "run-1.t0.1", 2)
+    assert "fork_cell(cell_id='run-4.t0.1', step=2," in first["next"]
+    assert (second["cell_id"], second["passing_cell"]) == ("run-4.t1.1", None)
+
+
+@pytest.mark.slow
+async def test_a_failed_assertion_is_quoted_and_the_step_that_is_offered_can_be_forked(
+    mcp, model, environment
+):
+    checks = (
+        "import subprocess\n"
+        "def grade(transcript, path):\n"
+        "    test = \"assert open('answer.txt').read() == '42', 'The volume is wrong'\"\n"
+        "    ran = subprocess.run(['python3', '-c', test], cwd=path, capture_output=True)\n"
+        "    return {'volume': float(ran.returncode == 0)}"
+    )
+    await mcp.add(sum={"checks": checks})
+    model.agent = turns(shell("ls"), WRONG, shell("date"))
+    await mcp.run(suite="small", models=["openai/agent"])
+    [loss] = (await mcp.call("diagnose"))["unexplained"]
+    fork = await mcp.call("fork_cell", cell_id=loss["cell_id"], step=loss["fork_step"])
+    _, printed = await command(environment, "diagnose", "run-1")
+
+    assert "The volume is wrong" in loss["failed_checks"][0]["reason"]
+    assert (await mcp.ended(fork["run_id"]))["status"] == "finished"
+    assert "pawbench-mcp fork run-1.sum.1 --step 5" in printed
+
+
+@pytest.mark.parametrize("is_in_image", [True, False])
+@pytest.mark.parametrize(
+    ("briefing", "result", "kinds"),
+    [
+        ("", "", ["skill_not_shown"]),
+        ("Skills: /skills/tally-marks/SKILL.md", "", ["skill_not_read"]),
+        ("", SKILL[SKILL_FILE], []),
+    ],
+)
+def test_the_skill_rules_see_skills_outside_the_workspace(cell_runner, is_in_image, briefing, result, kinds):
+    blobs = cell_runner.resources.blobs
+    entry = file_entry(blobs, SKILL[SKILL_FILE].encode())
+    container = Container(skills_dir="/skills", skills={"tally-marks/SKILL.md": entry})
+    if is_in_image:
+        container = Container(skills_dir="/skills", build=Build(dockerfile="", context={SKILL_FILE: entry}))
+    task = cell_runner.task().model_copy(update={"container": container})
+    steps = (Step(role="system", text=briefing), Step(role="assistant"), Step(role="tool", text=result))
+    trace = Trace(threads=(Thread(id=MAIN, kind="main", tools=("shell",)),), steps=steps)
+    empty = save_tree(blobs, {})
+    setting = EpisodeEnvironment(task_hash="one")
+    episode = Episode(
+        ended_by="finished", staged=empty, workspace=empty, trace=trace.save(blobs), setting=setting
+    )
+    names = dict.fromkeys(("cell_id", "run_id", "task", "task_hash", "model", "harness"), "one")
+    cell = Cell(**names, repeat=1, status="scored", score=1)
+    examined = examine_records([CellRecord(cell, task, episode, None)], blobs).cells["one"]
+
+    assert [finding.kind for finding in examined.findings] == kinds
