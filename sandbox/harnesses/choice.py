@@ -24,7 +24,9 @@ from pawbench_mcp.tasks.model.harness import (
     require_compatible,
 )
 from pawbench_mcp.tasks.model.llm import DEFAULT_OUTPUT_TOKENS, Model
+from pawbench_mcp.tasks.revisions import read_revision, repository_of
 
+_EXACT_VERSION = re.compile(r"\d+\.\d+[\w.-]*", re.ASCII)
 _WITHOUT_A_COMMAND = {"base", "version", "source", "pass_env", "startup_seconds"}
 _RESERVED_NAMES = ("builtin", "qwenpaw", "openclaw", "hermes", "claude-code", "codebuddy", "oracle", "noop")
 """The names that `config.toml` cannot give to a harness of the user's.
@@ -73,6 +75,7 @@ def choose_harness(
 ) -> HarnessChoice:
     """Resolve `name@version+variant`. Raises InputError. Does blocking I/O, to store the user's own files.
 
+    For a harness with a folder of the user's, the version may be a git revision.
     `user_variants` holds the user's variants, each under the name that `variants_named_in` gives for it.
     """
     named = text.partition("+")[0].strip()
@@ -89,12 +92,14 @@ def choose_harness(
     definitions = _definitions(name, harness, variants, STOCK_VARIANTS | dict(user_variants or {}))
 
     left_out: list[str] = []
-    source = save_tree(blobs, read_checkout(settings.source, blobs, left_out)) if settings.source else ""
-    files = save_tree(blobs, read_checkout(settings.files, blobs, left_out)) if settings.files else ""
-    version = _version(name, harness, asked_version or settings.version, source)
+    revision = asked_version if _is_revision(asked_version, settings, harness) else ""
+    source, files, commit = _store_code(settings, revision, blobs, left_out)
+    version = _version(name, harness, ("" if revision else asked_version) or settings.version, source)
     if settings.command:
         recipe = hashlib.sha256(settings.recipe(files).encode()).hexdigest()[:12]
         version = f"{version} own-{recipe}" if harness.package else f"own-{recipe}"
+    if commit:
+        version += f" git-{commit[:12]}"
 
     label = "+".join([f"{name}@{asked_version}" if asked_version else name, *variants])
     return HarnessChoice(
@@ -105,9 +110,38 @@ def choose_harness(
         settings=settings,
         source=source,
         files=files,
+        commit=commit,
         definitions=definitions,
         secret_files=tuple(left_out),
     )
+
+
+def _is_revision(asked: str, settings: HarnessSettings, harness: Harness) -> bool:
+    """Beside a package from a registry, a number such as 1.2.3 is that package's version."""
+    if settings.source:
+        return True
+    return bool(settings.files) and not (harness.package and _EXACT_VERSION.fullmatch(asked))
+
+
+def _store_code(
+    settings: HarnessSettings, revision: str, blobs: Blobs, left_out: list[str]
+) -> tuple[str, str, str]:
+    """Store the harness's source and its files, and return both with the commit that they are from, if any.
+
+    The revision is one of the source's repository. Files that lie outside that are taken as they are now.
+    """
+    main = settings.source or settings.files
+    stored: list[str] = []
+    commit = ""
+    for path in (settings.source, settings.files):
+        if not (path and main):
+            stored.append("")
+        elif revision and repository_of(path) == repository_of(main):
+            tree, commit = read_revision(path, commit or revision, blobs, left_out)
+            stored.append(save_tree(blobs, tree))
+        else:
+            stored.append(save_tree(blobs, read_checkout(path, blobs, left_out)))
+    return stored[0], stored[1], commit
 
 
 def variants_named_in(text: str) -> list[str]:
@@ -148,8 +182,18 @@ def window_needed(name: str, prompt: str = "") -> int:
 
 def lacks_room(choice: HarnessChoice, model: Model, prompt: str = "") -> bool:
     """Whether the model's context window is too small for the harness's first request."""
-    name = "" if choice.settings.command else choice.settings.base or choice.name
-    return window_needed(name, prompt) > model.context_window
+    return window_needed(_bundled_name(choice), prompt) > model.context_window
+
+
+def first_request_tokens(choice: HarnessChoice) -> tuple[int, int]:
+    """The least and the most that a harness's instructions and tools may take. They are equal if it was measured."""
+    if size := FIRST_REQUEST_TOKENS.get(_bundled_name(choice)):
+        return size, size
+    return min(FIRST_REQUEST_TOKENS.values()), max(FIRST_REQUEST_TOKENS.values())
+
+
+def _bundled_name(choice: HarnessChoice) -> str:
+    return "" if choice.settings.command else choice.settings.base or choice.name
 
 
 def _definitions(
@@ -183,7 +227,7 @@ def _version(name: str, harness: Harness, asked: str, source: str) -> str:
         return f"local-{source[:12]}"
 
     version = asked or harness.package.version
-    if not re.fullmatch(r"\d+\.\d+[\w.-]*", version, re.ASCII):
+    if not _EXACT_VERSION.fullmatch(version):
         raise InputError(f"{name} needs an exact version, as in {name}@{harness.package.version or '1.2.3'}.")
     return version
 

@@ -138,6 +138,8 @@ class HarnessChoice(Frozen):
     """The tree of `settings.source`."""
     files: TreeRef = ""
     """The tree of `settings.files`."""
+    commit: str = ""
+    """The git commit that those trees were read from, if it was named with a revision."""
     definitions: tuple[Variant, ...] = ()
     """Those of its variants that are not switches of the harness itself."""
     senders_variables: tuple[str, ...] = ()

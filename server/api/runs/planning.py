@@ -9,6 +9,7 @@ from pawbench_mcp.sandbox.harnesses.choice import adapter_of, toolkit_of
 from pawbench_mcp.sandbox.runtime.backends.base import USABLE_MEMORY, Machine
 from pawbench_mcp.server.analysis.selection import run_number
 from pawbench_mcp.server.api.runs.preflight import (
+    harness_changes,
     require_able_harnesses,
     require_models,
     require_ray,
@@ -26,13 +27,14 @@ from pawbench_mcp.store.records import NO_MODEL, Cell, Plan, Run
 from pawbench_mcp.store.runs import PlannedCell, load_run, load_runs
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.model.episode import Fork
-from pawbench_mcp.tasks.model.files import Blobs
-from pawbench_mcp.tasks.model.harness import HarnessChoice
+from pawbench_mcp.tasks.model.harness import HarnessChoice, HarnessSettings
 from pawbench_mcp.tasks.model.task import Suite, Task
 from pawbench_mcp.tasks.model.usage import Budget
 from pawbench_mcp.tasks.slices import Slice
 
 MAX_CELLS = 100_000
+_HOW_IT_IS_RUN = {"pass_env", "logs", "memory_mb", "startup_seconds"}
+"""The settings of a harness that are no part of its code."""
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,13 @@ async def draft_cells(
     inherited = _settings_to_inherit(earlier)
 
     harnesses: dict[str, HarnessChoice] = {}
+    notes: list[str] = []
     for name in request.harnesses or dict.fromkeys(outline.harness for outline in outlines):
-        harnesses[name] = await _pin(context, name, None if request.harnesses else earlier)
+        harnesses[name] = await _pin(
+            context, name, None if request.harnesses else earlier, notes, is_fork=bool(fork)
+        )
+    if earlier and not fork:
+        notes += harness_changes(earlier, harnesses.values())
     repeats = request.repeats or inherited.repeats
     cells = await _cells(context, request, outlines, harnesses, repeats)
 
@@ -132,7 +139,7 @@ async def draft_cells(
         fork=fork,
         **(inherited.given_options() | request.given_options()),
     )
-    return Draft(suite, plan, tasks, cells, sandboxes)
+    return Draft(suite, plan, tasks, cells, sandboxes, tuple(notes))
 
 
 async def _run_that_chose(
@@ -231,22 +238,43 @@ def _is_wanted(cell: Cell, only: Only | None) -> bool:
     return only == "failed" and result is not None and result < PASS
 
 
-async def _pin(context: ServerContext, name: str, earlier: Run | None) -> HarnessChoice:
-    """Resolve a harness. One copied from `earlier` keeps its published version.
+async def _pin(
+    context: ServerContext, name: str, earlier: Run | None, notes: list[str], *, is_fork: bool
+) -> HarnessChoice:
+    """Resolve a harness. One copied from `earlier` keeps its code, and `notes` is told if that is now out of date.
 
-    The user's own files and variants are read again, so that a rerun tests a change to them.
+    Variants are read again. So is a working folder for a fork, since a replay is there to test a change to it.
     """
     pinned = earlier.plan.harnesses.get(name) if earlier else None
-    if not pinned or not _is_published_package(pinned, context.store.blobs):
+    if not earlier or not pinned:
         return await resolve_harness(context, name)
-    if not pinned.definitions:
+    is_users_own = bool(pinned.source or pinned.settings.command)
+    is_built_in = not (is_users_own or toolkit_of(pinned, context.store.blobs))
+    if is_built_in or (is_fork and is_users_own and not pinned.commit):
+        return await resolve_harness(context, name)
+
+    if pinned.definitions:
+        # They mean the same in any harness, and this one's table or branch may be gone.
+        defined = {variant.name for variant in pinned.definitions}
+        named = [written for written in name.split("+")[1:] if written.partition("@")[0] in defined]
+        varied = await resolve_harness(context, "+".join(["builtin", *named]))
+        pinned = pinned.model_copy(update={"definitions": varied.definitions})
+    if not is_users_own:
         return pinned
-    return pinned.model_copy(update={"definitions": (await resolve_harness(context, name)).definitions})
 
-
-def _is_published_package(choice: HarnessChoice, blobs: Blobs) -> bool:
-    is_users_own = choice.source or choice.settings.command
-    return not is_users_own and toolkit_of(choice, blobs) is not None
+    try:
+        current = await resolve_harness(context, name)
+    except InputError as error:
+        notes.append(f"{name} runs the code that {earlier.id} stored, and cannot be read anew. {error}")
+    else:
+        if current.version != pinned.version:
+            notes.append(
+                f"{name} has changed since {earlier.id}, and this runs the code that it had then ({pinned.version}). "
+                f"To run what it has now, name it in {'harness' if is_fork else 'harnesses'}."
+            )
+    table = context.settings.harnesses.get(pinned.name, HarnessSettings())
+    settings = pinned.settings.model_copy(update=table.model_dump(include=_HOW_IT_IS_RUN))
+    return pinned.model_copy(update={"settings": settings})
 
 
 async def _cells(

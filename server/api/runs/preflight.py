@@ -16,7 +16,7 @@ from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import services_memory_mb
 from pawbench_mcp.server.core.models import describe_model, find_judge, find_model, require_served_window
 from pawbench_mcp.server.core.settings import Settings
-from pawbench_mcp.store.records import NO_MODEL, Plan, Sides
+from pawbench_mcp.store.records import NO_MODEL, Plan, Run, Sides
 from pawbench_mcp.store.runs import PlannedCell
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted
@@ -172,6 +172,7 @@ def warnings(context: ServerContext, draft: Draft) -> list[str]:
     for choice in draft.plan.harnesses.values():
         secret_files += choice.secret_files
     return [
+        *draft.notes,
         *_spelling_warnings(draft, settings),
         *([note_on_secret_files(secret_files)] if secret_files else []),
         *_choice_warnings(draft),
@@ -181,6 +182,30 @@ def warnings(context: ServerContext, draft: Draft) -> list[str]:
         *_environment_warnings(draft, settings, context.store.blobs),
         *_machine_warnings(draft, settings),
     ]
+
+
+def harness_changes(earlier: Run, choices: Iterable[HarnessChoice]) -> list[str]:
+    """Name each harness and variant that has the name that it had in an earlier run, and other content."""
+    versions: dict[str, str] = {}
+    variants: dict[str, set[str]] = {}
+    for before in earlier.plan.harnesses.values() if earlier.plan.traits.runs_harnesses else ():
+        versions[before.label.partition("+")[0]] = before.version
+        for variant in before.definitions:
+            variants.setdefault(variant.name, set()).add(variant.version)
+
+    found: list[str] = []
+    for choice in choices:
+        name = choice.label.partition("+")[0]
+        if versions.get(name, choice.version) != choice.version:
+            found.append(f"{earlier.id} ran {name} {versions[name]}, and this runs {choice.version}.")
+        for variant in choice.definitions:
+            had = variants.get(variant.name)
+            if had and variant.version not in had:
+                found.append(
+                    f"The variant {variant.name} has changed since {earlier.id}, which had "
+                    f"+{variant.name}@{min(had)}. This runs its version {variant.version}."
+                )
+    return list(dict.fromkeys(found))
 
 
 def _choice_warnings(draft: Draft) -> list[str]:
