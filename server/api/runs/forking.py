@@ -1,16 +1,21 @@
 """Forking a cell: running it again from its recorded replies, up to a step or to the end."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
 from anyio import to_thread
 from pydantic import Field
 
+from pawbench_mcp.grading.statistics.repeats import MIN_REPEATS
 from pawbench_mcp.server.api.operation import Label, Wait
 from pawbench_mcp.server.api.runs.planning import CellOutline, draft_cells
+from pawbench_mcp.server.api.runs.preflight import harness_changes, require_browser, require_prices
 from pawbench_mcp.server.api.runs.request import Draft, RunRequest
 from pawbench_mcp.server.api.runs.start import RunStarted, start_draft
+from pawbench_mcp.server.api.runs.status import follow
 from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.server.core.suites import find_suite
 from pawbench_mcp.store.cells import load_cell, load_episode
 from pawbench_mcp.store.records import NO_MODEL, Cell, Run
@@ -26,6 +31,10 @@ from pawbench_mcp.tasks.model.usage import Usage
 MAX_HINT_LENGTH = 20_000
 
 
+class ForkStarted(RunStarted):
+    control_run_id: str | None = None
+
+
 async def fork_cell(
     context: ServerContext,
     cell_id: str,
@@ -36,7 +45,8 @@ async def fork_cell(
     repeats: Count = 1,
     label: Label = "",
     wait_seconds: Wait = 0,
-) -> RunStarted:
+    control: Annotated[bool, Field(description="Also fork it unchanged, for a verdict")] = False,
+) -> ForkStarted:
     """Rerun a cell from a step, with the same or another model, or a hint. Earlier replies come from its record.
     With no step it is a free replay, which tests a changed harness or task."""
     poller = context.caller.poller(wait_seconds)
@@ -48,6 +58,12 @@ async def fork_cell(
     if len(hint) > MAX_HINT_LENGTH:
         raise InputError(
             f"A hint may have {MAX_HINT_LENGTH} characters. For more, add a variant with a file."
+        )
+
+    if control and (step is None or not (model or harness or hint.strip()) or repeats < MIN_REPEATS):
+        raise InputError(
+            f"A control tests a change. Give step, a hint, a model or a harness, and at least {MIN_REPEATS} repeats, "
+            "since fewer cannot give a verdict."
         )
 
     cell = await load_cell(context.store, cell_id)
@@ -68,8 +84,33 @@ async def fork_cell(
     if not draft.plan.models:
         raise InputError(f"{harness} calls no model, so it cannot be served recorded replies.")
 
+    draft = replace(draft, notes=(*_changes(cell, origin, draft), *draft.notes))
+    if not control:
+        return ForkStarted(**dict(await start_draft(context, draft, label, poller)))
+
+    unchanged = fork.model_copy(update={"hint": ""})
+    request = RunRequest(tasks=[cell.task], repeats=repeats)
+    control_draft = await draft_cells(
+        context, request, suite, [outline], origin, unchanged.summary, unchanged
+    )
+    return await _start_with_control(context, draft, control_draft, label, poller)
+
+
+async def _start_with_control(
+    context: ServerContext, draft: Draft, control: Draft, label: str, poller: Poller
+) -> ForkStarted:
+    """The control starts first, so the fork is checked before that: if either is refused, nothing is spent."""
+    require_prices(draft.plan, draft.tasks, context.settings)
+    await require_browser(context, draft)
+    control_label = f"{label} (control)" if label else ""
+    control_id = (await start_draft(context, control, control_label, Poller(0))).run_id
+    assert control_id
+
+    draft = replace(draft, plan=draft.plan.model_copy(update={"control": control_id}))
     started = await start_draft(context, draft, label, poller)
-    return started.model_copy(update={"warnings": [*_changes(cell, origin, draft), *started.warnings]})
+    await follow(context, control_id, poller)
+    note = f"Its control is {control_id}, which has as many cells and a budget of its own."
+    return ForkStarted(**dict(started.model_copy(update={"note": note})), control_run_id=control_id)
 
 
 async def _recorded_episode(context: ServerContext, origin: Run, cell: Cell) -> Episode:
@@ -153,17 +194,14 @@ def _changes(cell: Cell, origin: Run, draft: Draft) -> list[str]:
         found.append(
             f"The recorded replies call the tools of {before.name}, which {harness.name} may not have."
         )
-    elif harness.version != before.version:
+    elif (
+        harness.version != before.version
+        and harness.label.partition("+")[0] != before.label.partition("+")[0]
+    ):
         found.append(
             f"{cell.cell_id} ran {before.name} {before.version}, and the fork runs {harness.version}."
         )
-    versions = {variant.name: variant.version for variant in harness.definitions}
-    for variant in before.definitions:
-        if versions.get(variant.name, variant.version) != variant.version:
-            found.append(
-                f"The variant {variant.name} has changed since {cell.cell_id}, which had "
-                f"+{variant.name}@{variant.version}. The fork runs its version {versions[variant.name]}."
-            )
+    found += harness_changes(origin, [harness])
     if origin.plan.fork and origin.plan.fork.hint:
         found.append(
             f"{cell.cell_id} was given a hint, which is not given again. Repeat it in this fork's hint."

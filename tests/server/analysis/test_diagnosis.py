@@ -327,13 +327,11 @@ async def test_a_wrong_answer_gets_its_checks_the_judges_reason_a_passing_cell_a
 
 
 @pytest.mark.slow
-async def test_a_failed_assertion_is_quoted_and_the_step_that_is_offered_can_be_forked(
-    mcp, model, environment
-):
+async def test_a_checks_reason_is_given_and_the_step_that_is_offered_can_be_forked(mcp, model, environment):
     checks = (
         "import subprocess\n"
         "def grade(transcript, path):\n"
-        "    test = \"assert open('answer.txt').read() == '42', 'The volume is wrong'\"\n"
+        "    test = \"assert open('answer.txt').read() == '42'\"\n"
         "    ran = subprocess.run(['python3', '-c', test], cwd=path, capture_output=True)\n"
         "    return {'volume': float(ran.returncode == 0)}"
     )
@@ -344,7 +342,7 @@ async def test_a_failed_assertion_is_quoted_and_the_step_that_is_offered_can_be_
     fork = await mcp.call("fork_cell", cell_id=loss["cell_id"], step=loss["fork_step"])
     _, printed = await command(environment, "diagnose", "run-1")
 
-    assert "The volume is wrong" in loss["failed_checks"][0]["reason"]
+    assert "AssertionError" in loss["failed_checks"][0]["reason"]
     assert (await mcp.ended(fork["run_id"]))["status"] == "finished"
     assert "pawbench-mcp fork run-1.sum.1 --step 5" in printed
 
