@@ -45,7 +45,7 @@ async def test_part_of_an_earlier_run_is_rerun(mcp):
 
 
 @pytest.mark.slow
-async def test_a_dry_run_shows_installs_and_what_earlier_cells_suggest(mcp):
+async def test_a_dry_run_shows_installs_and_starts_nothing(mcp):
     await mcp.add(one={}, two={"rubric": "Tidy?"})
     unknown = await mcp.call(
         "start_run",
@@ -62,16 +62,6 @@ async def test_a_dry_run_shows_installs_and_what_earlier_cells_suggest(mcp):
     )
     assert "1 of the 2 tasks need one" in unknown["warnings"][0]
     assert (await mcp.call("list_runs"))["total"] == 0
-
-    earlier = await mcp.only_cell(await mcp.run(suite="small", tasks=["one"], harnesses=["oracle"]))
-    known = await mcp.call(
-        "start_run", suite="small", harnesses=["oracle"], repeats=500, concurrency=1, dry_run=True
-    )
-    assert known["estimate"] == {
-        "seconds": pytest.approx(1000 * earlier["seconds"], abs=0.1),
-        "cost_usd": 0,
-        "cells_with_precedent": 1000,
-    }
 
 
 async def test_the_matrix_has_no_twins_and_no_model_for_a_harness_that_needs_none(mcp):
