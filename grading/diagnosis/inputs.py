@@ -63,6 +63,8 @@ def input_overwritten(case: Case) -> RuleMatch | None:
         return None
 
     for path, (before, after) in case.changed_inputs.items():
+        if "\0" in before or "\N{REPLACEMENT CHARACTER}" in before:
+            continue  # Any edit changes most bytes of a file that is not text.
         words = set(re.findall(r"\w+", before))
         is_lost = 2 * len(words & set(re.findall(r"\w+", after))) < len(words)
         steps = [action.step for action in case.actions if mentions(action.arguments, path)]

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell
 from pawbench_mcp.grading.scoring import PASS
 from pawbench_mcp.server.analysis.forks import fork_call
+from pawbench_mcp.server.core.paging import fitted
 from pawbench_mcp.store.attempts import note_feedback
 from pawbench_mcp.store.cells import load_records
 from pawbench_mcp.store.database import Store
 from pawbench_mcp.store.earlier_cells import load_passing_cell
 from pawbench_mcp.store.records import NO_MODEL, Run
-from pawbench_mcp.tasks.common.text import shorten
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.grade import Grade
 
@@ -62,7 +62,7 @@ async def describe_losses(
                 score=cell.score,
                 failed_checks=failed[:MAX_CHECKS_SHOWN],
                 failed_check_count=len(failed),
-                judge_notes=shorten(grade.verdict.notes, 400) if grade and grade.verdict else "",
+                judge_notes=fitted(grade.verdict.notes, 400) if grade and grade.verdict else "",
                 passing_cell=passing,
                 fork_step=step,
                 next=advice,
@@ -76,6 +76,6 @@ def _failed_checks(grade: Grade) -> list[FailedCheck]:
     failed: list[FailedCheck] = []
     for name, score in grade.checks.items():
         if score < PASS:
-            reason = shorten(grade.reasons.get(name, ""), 300)
-            failed.append(FailedCheck(check=shorten(name, 80), score=score, reason=reason))
+            reason = fitted(grade.reasons.get(name, ""), 300)
+            failed.append(FailedCheck(check=fitted(name, 80), score=score, reason=reason))
     return sorted(failed, key=lambda check: (not check.reason, check.score))

@@ -95,6 +95,13 @@ def test_an_input_is_overwritten_only_if_its_content_was_to_stay(steps, prompt, 
     assert kinds_in([*steps, DONE], prompt, ["birds.txt"], changed_inputs=changed) == kinds
 
 
+def test_an_edited_spreadsheet_is_not_said_to_be_overwritten():
+    changed = {"birds.txt": ("PK\0one two three", "PK\0four five six")}
+    steps = [*reply(sh("python3 edit.py birds.txt")), DONE]
+
+    assert kinds_in(steps, APPEND, ["birds.txt"], changed_inputs=changed) == []
+
+
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
