@@ -1,7 +1,6 @@
 """Reading cells with their episodes and grades: one at a time, or many at once for analysis."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
@@ -26,17 +25,6 @@ CELL_COLUMNS = f"""id AS cell_id, run_id, task, task_hash, model, harness, repea
         'queued', status) AS status"""
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
-
-
-@dataclass(frozen=True)
-class PastCells:
-    """What earlier cells of one task, model and harness took on average."""
-
-    task: str
-    model: str
-    harness: str
-    seconds: float
-    cost_usd: float | None
 
 
 class CellScore(NamedTuple):
@@ -117,18 +105,6 @@ async def load_grades(store: Store, cell_id: str) -> list[tuple[datetime, Grade]
     """Load all of a cell's grades, oldest first, whether or not they count."""
     histories = await load_histories(store, [cell_id])
     return [(entry.graded_at, entry.grade) for entry in histories[cell_id]]
-
-
-async def load_past_cells(store: Store, suite: str) -> list[PastCells]:
-    rows = await store.rows(
-        """SELECT task, model, harness, avg(seconds), avg(agent_cost_usd + judge_cost_usd + user_cost_usd)
-           FROM cells JOIN runs ON runs.id = run_id
-           WHERE suite = ? AND seconds IS NOT NULL AND cells.status IN ('scored', 'needs_judge')
-               AND json_extract(plan, '$.fork') IS NULL
-           GROUP BY task, model, harness""",
-        [suite],
-    )
-    return [PastCells(*row) for row in rows]
 
 
 async def load_scores_of_pair(

@@ -121,6 +121,8 @@ class Plan(CellOptions):
     user_model: str = ""
     """Plays the user in tasks that have a persona. It is empty if the suite has none."""
     fork: Fork | None = None
+    control: str = ""
+    """The run that forks the same cell with no change, if one was started with this one."""
     expected_cell_seconds: float | None = None
     """From earlier runs, for an estimate of the time left."""
     sides: Sides | None = None

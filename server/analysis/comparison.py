@@ -25,6 +25,7 @@ from pawbench_mcp.server.analysis.confirmation import (
     with_confirmation,
 )
 from pawbench_mcp.server.analysis.diagnosis import Examination, damage_note
+from pawbench_mcp.server.analysis.forks import describe_forks
 from pawbench_mcp.server.analysis.pairing import Change, Pairing
 from pawbench_mcp.server.analysis.pairs import PairResults, name_of
 from pawbench_mcp.server.analysis.results import how_to_fill, slice_of, start_run_call
@@ -159,7 +160,8 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
     slices = pairing.changes_by_slice()
     by_pair = _by_pair(pairing)
     retries = _retries(pairing)
-    needed = _needs(pairing.scored_tasks) if overall.verdict == "inconclusive" else None
+    needs_tasks = overall.verdict == "inconclusive" and not pairing.fork_origin
+    needed = _needs(pairing.scored_tasks) if needs_tasks else None
     why_incomplete = pairing.why_incomplete()
     if overall.difference is None:
         summary, advice = _without_a_figure(pairing)
@@ -427,6 +429,17 @@ def _with_a_figure(pairing: Pairing, difference: float, needs: Needs | None) -> 
             f"There is no verdict: on {share}, the work followed feedback or a sight of the grading. {seen}.",
             "For a verdict, attempt tasks that you have not tried, and compare with a harness's run of them.",
         )
+    if pairing.fork_origin:
+        [(before, after)] = pairing.scored_tasks[0].scored
+        interval = (
+            None if change.ci_low is None or change.ci_high is None else (change.ci_low, change.ci_high)
+        )
+        summary = describe_forks(
+            seen, pairing.fork_origin, (len(before), len(after)), interval, change.p_value
+        )
+        if gaps := pairing.describe_gaps():
+            return f"{summary} That allows for the gaps: {gaps}.", _how_to_fill_gaps(pairing)
+        return summary, advice
     if change.ci_low is None or change.ci_high is None:
         summary = f"{seen} on the one task that both ran. One task cannot tell a real change from luck"
         return f"{summary}; run {MIN_TASKS} or more.", advice

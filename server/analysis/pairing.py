@@ -18,8 +18,10 @@ from pawbench_mcp.grading.statistics.paired import (
     p_value_of_change,
     paired_test,
 )
+from pawbench_mcp.grading.statistics.repeats import repeats_test
 from pawbench_mcp.grading.statistics.sequential import STRICTEST_ALPHA
 from pawbench_mcp.server.analysis.conditions import describe_changed_packages
+from pawbench_mcp.server.analysis.forks import shared_origin
 from pawbench_mcp.server.analysis.pairs import Pair, PairResults, followed_feedback, name_of
 from pawbench_mcp.server.analysis.results import Results, View
 from pawbench_mcp.server.analysis.scores import (
@@ -166,6 +168,12 @@ class Pairing:
         return None
 
     @cached_property
+    def fork_origin(self) -> str:
+        """The cell that both sides were forked from, or "". Their repeats are then what is tested."""
+        is_one_match = len(self.matches) == 1 and set(self.baseline_cells).isdisjoint(self.candidate_cells)
+        return shared_origin(self.paired_runs) if is_one_match else ""
+
+    @cached_property
     def informed_tasks(self) -> set[str]:
         """The tasks on which an agent had seen feedback or the grading. They get no verdict."""
         return {cell.task for cell in self.all_cells if followed_feedback(cell, self.runs[cell.run_id])}
@@ -205,6 +213,8 @@ class Pairing:
             bounds = lowest, fmean([paired.at_best.difference for paired in tasks])
 
         tested = paired_test(tasks, self.alpha) if scored else None
+        if scored and self.fork_origin:
+            tested = repeats_test(scored[0])
         difference_of_scored = tested.difference if tested and (bounds or self.chosen_run) else None
         if tested and any(paired.task in self.informed_tasks for paired in tasks):
             tested = PairedTest(tested.difference)
@@ -410,7 +420,7 @@ class Pairing:
         if fork_origins([self.candidate.results]) & {cell.cell_id for cell in self.baseline_cells}:
             warnings.append(
                 "A fork is compared with its origin cell alone. A cell that was chosen for failing can improve by "
-                "chance, so also fork it at the same step with no change."
+                "chance, so for a verdict give fork_cell control=true."
             )
         return warnings + describe_reviews(count_reviews(self.all_cells))
 

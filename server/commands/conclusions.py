@@ -12,10 +12,12 @@ from pawbench_mcp.server.analysis.compare import SideBySide
 from pawbench_mcp.server.analysis.comparison import Comparison
 from pawbench_mcp.server.analysis.diagnosis import Diagnosis
 from pawbench_mcp.server.analysis.experiments import TestableFinding
+from pawbench_mcp.server.analysis.forks import REPEATS
 from pawbench_mcp.server.analysis.harness_checks import CheckResult
 from pawbench_mcp.server.analysis.leaderboard import Leaderboard, Row
 from pawbench_mcp.server.analysis.pairing import Change
 from pawbench_mcp.server.analysis.search import TraceSearch
+from pawbench_mcp.server.analysis.unexplained import UnexplainedLoss
 from pawbench_mcp.server.api.harness_checks import HarnessCheck
 from pawbench_mcp.server.commands.terminal import percent, say, show_table
 from pawbench_mcp.tasks.common.json_values import Json
@@ -215,6 +217,8 @@ def show_diagnosis(found: Diagnosis) -> None:
             say(f"\n{loss.subset}: {counted(loss.cell_count, 'cell')} {lost}.")
             _show_findings([finding for finding in found.findings if finding.subset == loss.subset])
             _show_unexplained(loss.points_unexplained)
+    for unexplained in found.unexplained:
+        _show_leads(unexplained)
 
     for note in found.notes:
         say(note)
@@ -225,16 +229,32 @@ def _show_unexplained(lost: float | None) -> None:
         say(f"\n{lost:.1f} points were lost that no finding explains.")
 
 
+def _show_leads(loss: UnexplainedLoss) -> None:
+    say(f"  {loss.cell_id} scored {points(loss.score)}.")
+    for failed in loss.failed_checks:
+        say(f"    {failed.check}: {points(failed.score)}. {failed.reason}".rstrip())
+    if loss.judge_notes:
+        say(f"    The judge: {loss.judge_notes}")
+    if loss.passing_cell:
+        say(f"    {loss.passing_cell} passed this task.")
+    if loss.fork_step:
+        options = f"--step {loss.fork_step} --repeats {REPEATS} --control --hint ..."
+        say(f"    pawbench-mcp fork {shlex.quote(loss.cell_id)} {options}")
+
+
 def _show_findings(findings: list[TestableFinding]) -> None:
     for finding in findings:
         lost = f", which lost {finding.points_lost:.1f}" if finding.explains_loss else ""
         say(f"\n{finding.kind} ({finding.owner}): {counted(finding.cell_count, 'cell')}{lost}")
         say(f"  {finding.meaning}")
+        if finding.share_of_failed is not None and finding.share_of_passed is not None:
+            failed, passed = percent(finding.share_of_failed), percent(finding.share_of_passed)
+            say(f"  Seen in {failed} of the cells that failed, and {passed} of those that passed.")
         for evidence in finding.evidence:
             steps = "".join(f", step {step}" for step in evidence.steps)
             say(f"  {evidence.cell_id}{steps}: {evidence.detail}")
-        for failed in finding.failed_checks or ():
-            say(f"  {failed}")
+        for check in finding.failed_checks or ():
+            say(f"  {check}")
         say(f"  Try: {finding.fix}")
 
         say(f"  Experiment: {finding.experiment_note}")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from pawbench_mcp.server.api.analysis import compare
 from pawbench_mcp.server.api.runs.forking import fork_cell
 from pawbench_mcp.server.api.studies import Study, add_note, get_study
 from pawbench_mcp.server.api.variants import add_variant
@@ -102,14 +103,23 @@ def fork(
     repeats: int = 1,
     label: str = "",
     fail_under: FailUnder = None,
+    control: Annotated[
+        bool, typer.Option("--control", help="Also fork it unchanged, and give a verdict.")
+    ] = False,
 ) -> None:
     """Rerun a cell from a step, and wait. Earlier replies come from its record."""
 
     async def start(context: ServerContext) -> bool:
-        started = await checked(fork_cell, context, cell_id, step, model, harness, hint, repeats, label)
+        started = await checked(
+            fork_cell, context, cell_id, step, model, harness, hint, repeats, label, control=control
+        )
         show_start(started)
         assert started.run_id
-        return await watch(context, started.run_id, fail_under)
+        is_complete = await watch(context, started.run_id, fail_under)
+        if started.control_run_id:
+            is_complete &= await watch(context, started.control_run_id, None)
+            say((await compare(context, started.control_run_id, started.run_id)).summary)
+        return is_complete
 
     raise typer.Exit(0 if with_context(start) else 1)
 

@@ -205,9 +205,10 @@ def show_start(started: RunStarted) -> None:
     if started.to_install:
         say(f"To be installed first: {', '.join(started.to_install)}.")
     if not started.run_id:
-        seconds = started.estimate.seconds
-        time = "unknown" if seconds is None else f"{seconds:.0f} s"
-        say(f"Earlier cells suggest: time {time}, cost {dollars(started.estimate.cost_usd)}.")
+        estimate = started.estimate
+        time = "unknown" if estimate.seconds is None else f"{estimate.seconds:.0f} s"
+        cost = " to ".join(map(dollars, estimate.cost_range_usd or [estimate.cost_usd]))
+        say(f"Forecast: time {time}, cost {cost}. {estimate.basis}")
 
 
 async def watch(context: ServerContext, run_id: str, fail_under: float | None) -> bool:

@@ -231,7 +231,7 @@ class _Copier:
         for old_id, bundled in plans.items():
             sandbox = "docker" if old_id in need_docker else self._destination.sandbox
             plan = portable(bundled).model_copy(update={"from_bundle": True, "sandbox": sandbox})
-            for name in ("chosen_from", "fills_gaps_of"):
+            for name in ("chosen_from", "fills_gaps_of", "control"):
                 if other_run := getattr(plan, name):
                     plan = plan.model_copy(update={name: self._new_id(other_run)})
             if plan.fork:

@@ -78,3 +78,5 @@ class Draft:
     tasks: list[Task]
     cells: list[PlannedCell]
     sandboxes: Sandboxes
+    notes: tuple[str, ...] = ()
+    """What has changed since the run that it copies."""

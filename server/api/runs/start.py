@@ -1,9 +1,7 @@
-"""Starting a run: plan it, check it, forecast its installs, time and cost, and launch it."""
+"""Starting a run: plan it, check it, list what it installs, and launch it."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from statistics import fmean
 
 from anyio import to_thread
 
@@ -14,6 +12,7 @@ from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.api.operation import refuse_empty
 from pawbench_mcp.server.api.runs import preflight
 from pawbench_mcp.server.api.runs.control import launch
+from pawbench_mcp.server.api.runs.forecast import Estimate, forecast
 from pawbench_mcp.server.api.runs.looks import counting_looks, warnings_on_looks, with_answers, with_looks
 from pawbench_mcp.server.api.runs.planning import draft_run, in_paired_order
 from pawbench_mcp.server.api.runs.races import with_sides
@@ -22,20 +21,11 @@ from pawbench_mcp.server.api.runs.status import follow
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.server.core.suites import default_note
-from pawbench_mcp.store.cells import PastCells, load_past_cells
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.task import Runtime, Task
 
 MAX_CELLS_PREVIEWED = 100
-
-
-class Estimate(Frozen):
-    """From earlier cells of the same model and harness. Null unless every pair in the run has some."""
-
-    seconds: float | None
-    cost_usd: float | None
-    cells_with_precedent: int
 
 
 class CellPreview(Frozen):
@@ -107,7 +97,7 @@ async def start_draft(
         sandbox=draft.plan.sandbox,
         concurrency=draft.plan.concurrency,
         to_install=await _to_install(context, draft),
-        estimate=await _estimate(context, draft),
+        estimate=await forecast(context, draft),
         cells=_previews(draft) if dry_run else [],
         warnings=await to_thread.run_sync(preflight.warnings, context, draft),
         note="",
@@ -119,10 +109,7 @@ async def start_draft(
         if dry_run:
             return described
 
-        plan = draft.plan
-        if seconds := described.estimate.seconds:
-            at_a_time = min(plan.concurrency, len(draft.cells))
-            plan = plan.model_copy(update={"expected_cell_seconds": seconds * at_a_time / len(draft.cells)})
+        plan = draft.plan.model_copy(update={"expected_cell_seconds": described.estimate.cell_seconds})
         run_id = await launch(context, draft.suite.name, label, plan, draft.cells)
 
     report = await follow(context, run_id, poller)
@@ -137,38 +124,6 @@ def _previews(draft: Draft) -> list[CellPreview]:
         CellPreview(task=cell.task.id, model=cell.model, harness=cell.harness, repeat=cell.repeat)
         for cell in draft.cells[:MAX_CELLS_PREVIEWED]
     ]
-
-
-async def _estimate(context: ServerContext, draft: Draft) -> Estimate:
-    """Expect each cell to go as its task did before with the same model and harness, or else as their average."""
-    earlier = defaultdict[tuple[str, ...], list[PastCells]](list)
-    for cells in await load_past_cells(context.store, draft.suite.name):
-        earlier[cells.model, cells.harness].append(cells)
-        earlier[cells.model, cells.harness, cells.task].append(cells)
-    averages = {key: _average(group) for key, group in earlier.items()}
-
-    expected: list[tuple[float, float | None]] = []
-    for cell in draft.cells:
-        pair = (cell.model, cell.harness)
-        if average := averages.get((*pair, cell.task.id)) or averages.get(pair):
-            expected.append(average)
-    if len(expected) < len(draft.cells):
-        return Estimate(seconds=None, cost_usd=None, cells_with_precedent=len(expected))
-
-    at_a_time = min(draft.plan.concurrency, len(expected))
-    costs = [cost for _, cost in expected if cost is not None]
-    return Estimate(
-        seconds=round(sum(seconds for seconds, _ in expected) / at_a_time, 1),
-        cost_usd=round(sum(costs), 6) if len(costs) == len(expected) else None,
-        cells_with_precedent=len(expected),
-    )
-
-
-def _average(past: list[PastCells]) -> tuple[float, float | None]:
-    """The mean seconds and the mean cost. One unknown cost makes the mean unknown."""
-    seconds = fmean(cells.seconds for cells in past)
-    costs = [cells.cost_usd for cells in past if cells.cost_usd is not None]
-    return seconds, fmean(costs) if len(costs) == len(past) else None
 
 
 async def _to_install(context: ServerContext, draft: Draft) -> list[str]:

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 from pawbench_mcp.server.analysis.agreement import Agreement, reviewer_agreement, trial_agreement
 from pawbench_mcp.server.analysis.comparison import Comparison, Summarised
 from pawbench_mcp.server.analysis.conditions import Conditions, describe_changed_packages
+from pawbench_mcp.server.analysis.forks import how_to_test
 from pawbench_mcp.server.analysis.pairs import name_of
 from pawbench_mcp.server.analysis.results import Results, View, how_to_fill, load_run_results
 from pawbench_mcp.server.analysis.scores import (
@@ -465,11 +466,7 @@ def _next_step(run: Run, counts: Mapping[str, int], results: Results) -> str:
 def _how_to_read_results(run: Run) -> str:
     plan = run.plan
     if plan.fork:
-        origin = plan.fork.cell_id
-        return (
-            f"compare(baseline='{origin}', candidate='{run.id}') sets the fork against its origin. "
-            "list_cells and get_trace show what it did."
-        )
+        return f"{how_to_test(run)} list_cells and get_trace show what it did."
     if plan.traits.is_callers_work:
         return RANK_OWN_WORK
     if len(plan.models) < 2 and len(plan.harnesses) == 2:
