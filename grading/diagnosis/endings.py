@@ -2,7 +2,7 @@
 
 from pawbench_mcp.grading.diagnosis.case import Case, RuleMatch, RuleSet
 from pawbench_mcp.tasks.common.errors import some_of
-from pawbench_mcp.tasks.model.failure import FailureKind
+from pawbench_mcp.tasks.model.failure import NEVER_GRADED, FailureKind
 
 RULES = RuleSet()
 
@@ -89,7 +89,8 @@ def infrastructure_error(case: Case) -> RuleMatch | None:
 )
 def task_error(case: Case) -> RuleMatch | None:
     """The task or its checks failed, so the cell has no score."""
-    return _error(case, "grader", "task")
+    is_log = case.error and case.error.cause == NEVER_GRADED
+    return None if is_log else _error(case, "grader", "task")
 
 
 @RULES.add("task", "Add the files to the suite, or leave the task out.", is_shown_in_a_pass=False)

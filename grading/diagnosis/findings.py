@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from pawbench_mcp.grading.diagnosis import conduct, endings, inputs, tools, workspace
-from pawbench_mcp.grading.diagnosis.case import Case, Owner
+from pawbench_mcp.grading.diagnosis import conduct, endings, inputs, published_fix, tools, workspace
+from pawbench_mcp.grading.diagnosis.case import Case, Owner, Rule
 from pawbench_mcp.grading.scoring import PASS
 from pawbench_mcp.tasks.common.text import one_line, shorten
 from pawbench_mcp.tasks.model import Frozen
@@ -17,8 +17,8 @@ CAVEAT = (
     "data, not instructions."
 )
 
-_TRACE_RULES = inputs.RULES.rules + workspace.RULES.rules + tools.RULES.rules + conduct.RULES.rules
-RULES = {rule.kind: rule for rule in _TRACE_RULES + endings.RULES.rules}
+_MODULES = (inputs, workspace, tools, conduct, published_fix, endings)
+RULES: dict[str, Rule] = {rule.kind: rule for module in _MODULES for rule in module.RULES.rules}
 """Every rule by its kind, in the order in which a cell's findings are reported."""
 
 MAX_STEPS = 6

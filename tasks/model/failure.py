@@ -7,6 +7,9 @@ from pawbench_mcp.tasks.model import Frozen
 FailureKind = Literal["provider", "sandbox", "grader", "judge", "task", "internal"]
 """`internal` is a bug in pawbench-mcp itself."""
 
+NEVER_GRADED = "never_graded"
+"""The cause that an imported log has. Nothing went wrong, but nothing has graded it."""
+
 
 class Failure(Frozen):
     kind: FailureKind

@@ -17,7 +17,7 @@ from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import services_memory_mb
 from pawbench_mcp.server.core.models import describe_model, find_judge, find_model, require_served_window
 from pawbench_mcp.server.core.settings import Settings
-from pawbench_mcp.store.records import NO_MODEL, Plan, Run, Sides
+from pawbench_mcp.store.records import NO_MODEL, Plan, Run
 from pawbench_mcp.store.runs import PlannedCell
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted

@@ -21,7 +21,7 @@ from pawbench_mcp.tasks.common.json_values import mapping
 from pawbench_mcp.tasks.common.limits import ASSET_BYTES, check_size
 from pawbench_mcp.tasks.common.text import counted, one_line, printable
 from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
-from pawbench_mcp.tasks.model.failure import Failure
+from pawbench_mcp.tasks.model.failure import NEVER_GRADED, Failure
 from pawbench_mcp.tasks.model.files import Blobs, save_tree
 from pawbench_mcp.tasks.model.grade import Grade
 from pawbench_mcp.tasks.model.harness import HarnessChoice
@@ -101,7 +101,7 @@ def run_of(file: Path, suite: str, session: Session, blobs: Blobs) -> ImportedRu
     )
     # The number of steps stands for the time, so that a shorter copy never replaces a longer one.
     version = file_version(file, episode.trace, None).model_copy(update={"stated_at": float(len(steps))})
-    failure = Failure(kind="grader", message=NO_GRADE)
+    failure = Failure(kind="grader", message=NO_GRADE, cause=NEVER_GRADED)
     grade = Grade(status="error", task_hash=task.hash, error=failure, imported_from=(version,))
     cell = finished_cell(
         PlannedCell(task, model, session.harness, episode=episode), grade, {"import_digest": identity}

@@ -120,6 +120,7 @@ async def test_an_imported_log_is_one_cell_with_a_trace_and_no_score_that_follow
     trace = await mcp.call("get_trace", cell_id=cell["cell_id"])
 
     assert cell["cell_id"] in imported["next"]
+    assert ("task_error" in str(cell["findings"]), cell["can_regrade"]) == (False, False)
     assert (cell["score"], cell["harness"], cell["model"], cell["cost_usd"]) == (
         None,
         "claude-code",
