@@ -36,7 +36,7 @@ from pawbench_mcp.store.variants import load_variant_times
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.locks import async_file_lock
 from pawbench_mcp.tasks.common.text import counted
-from pawbench_mcp.tasks.model.task import Task
+from pawbench_mcp.tasks.model.task import Labels, Task
 from pawbench_mcp.tasks.slices import by_subset, split_of
 
 
@@ -85,7 +85,7 @@ async def with_looks(context: ServerContext, draft: Draft, errors_of: str = "") 
             return replace(draft, plan=draft.plan.model_copy(update=changes))
 
     looks: list[Look] = []
-    if by_subject and any(split_of(task.id) == "test" for task in draft.tasks):
+    if by_subject and _test_tasks(draft):
         runs = await load_study_runs(context.store)
         for subject, sides in by_subject.items():
             history = await runs_of_study(context.store, runs, draft.suite.name, subject)
@@ -93,20 +93,26 @@ async def with_looks(context: ServerContext, draft: Draft, errors_of: str = "") 
     return replace(draft, plan=draft.plan.model_copy(update={"looks": tuple(looks)}))
 
 
+def _test_tasks(draft: Draft) -> dict[str, Labels]:
+    """A skill's trigger cases run with no control, so they can confirm nothing, and take no look."""
+    return {
+        task.id: task.labels for task in draft.tasks if split_of(task.id) == "test" and not task.is_trigger
+    }
+
+
 async def _looks_in_study(
     context: ServerContext, draft: Draft, sides: Sequence[StudySide], history: Sequence[StudyRun]
 ) -> list[Look]:
     """`sides` begins with the control. Each subset has a test of its own, so it takes a look of its own."""
-    on_test = {task.id: task.labels for task in draft.tasks if split_of(task.id) == "test"}
+    on_test = _test_tasks(draft)
     subset_count = len(by_subset(on_test)) or 1
     weights = [subset_count] * len(sides)
     if not _is_a_change(sides, history):
         weights[0] = 0
 
     number = count_looks(history) + sum(weights)
-    if number and not any(
-        weights
-    ):  # More cells for an earlier look give it another chance, but try nothing new.
+    # More cells for an earlier look give it another chance, but try nothing new.
+    if number and not any(weights):
         number = 1 + max([number, *(look.number for run in history for look in run.looks)])
 
     seen = await first_seen(context.store, draft.suite.name, on_test)

@@ -56,6 +56,7 @@ async def test_repeats_give_the_same_rates_and_no_narrower_intervals(mcp, model,
     assert (once["hit_prompts"], len(once["missed"]), len(once["false_alarms"])) == (3, 1, 1)
     assert "Too few prompts" in once["notes"][0]
     assert twice == once
+    assert (await mcp.call("get_study"))["studies"][0]["looks"] == 0
 
 
 async def test_a_cell_with_no_fair_chance_is_a_gap_and_not_a_miss(mcp, model, tmp_path):
