@@ -1,6 +1,7 @@
 """Planning a run: from a request to its tasks, its pinned harnesses and its cells."""
 
 import random
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -145,6 +146,7 @@ async def _run_that_chose(
     """Return the id of the run whose results chose a draft's tasks, or "" if none did.
 
     Tasks that are picked by name count as chosen if one of the draft's pairs has failed them all, and passed another.
+    So they do if that was the same harness before some of its variants were added, or before its version was named.
     """
     if request.chosen_from:
         return (await load_run(context.store, request.chosen_from)).id
@@ -156,7 +158,12 @@ async def _run_that_chose(
         return ""
 
     picked = {cell.task.id for cell in draft.cells}
-    for model, harness in dict.fromkeys((cell.model, cell.harness) for cell in draft.cells):
+    pairs: dict[tuple[str, str], None] = {}
+    for model, label in dict.fromkeys((cell.model, cell.harness) for cell in draft.cells):
+        for end in re.finditer(r"[+@]|$", label):
+            pairs[model, label[: end.start()]] = None
+
+    for model, harness in pairs:
         failed: dict[str, str] = {}
         passed: set[str] = set()
         for run_id, task, score in await load_scores_of_pair(context.store, draft.suite.name, model, harness):

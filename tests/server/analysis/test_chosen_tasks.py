@@ -82,6 +82,7 @@ async def test_chosen_runs_get_a_verdict_only_against_runs_that_did_not_choose_t
     [
         ({"tasks": FAILED[:2]}, True),
         ({"slice": "task=t0|t2"}, True),
+        ({"tasks": FAILED[:2], "harnesses": ["builtin+no-verify"]}, True),
         ({"like": "run-1", "only": "failed"}, True),
         ({"tasks": ["t1"], "chosen_from": "run-1"}, True),
         ({"tasks": ["t0", "t1"]}, False),
