@@ -52,6 +52,7 @@ def how_to_test(run: Run) -> str:
     if run.plan.control:
         return f"compare(baseline='{run.plan.control}', candidate='{run.id}') tests the fork against its control."
     return (
-        f"compare tests it against another fork of {fork.cell_id}. fork_cell(cell_id='{fork.cell_id}', "
-        f"step={fork.step}, repeats={max(run.plan.repeats, MIN_REPEATS)}) makes the one with no change."
+        f"compare(baseline='{fork.cell_id}', candidate='{run.id}') sets the fork against its origin. For a verdict, "
+        f"compare it with a fork that has no change: fork_cell(cell_id='{fork.cell_id}', step={fork.step}, "
+        f"repeats={max(run.plan.repeats, MIN_REPEATS)})."
     )

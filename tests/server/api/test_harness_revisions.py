@@ -120,7 +120,7 @@ async def test_two_commits_share_a_run_and_like_reruns_the_same_code(mcp, reposi
     (mcp.home / "config.toml").write_text(
         f"[harnesses.mine]\nfiles = '{repository}/agent'\ncommand = '{COMMAND}'"
     )
-    await mcp.add(sum={})
+    await mcp.add(product={})  # A dev task, which takes no look.
     first, _ = await scores(
         suite="small", models=["openai/agent"], harnesses=["mine@main", "mine@fix/sum", "mine"]
     )
@@ -146,7 +146,7 @@ async def test_two_commits_share_a_run_and_like_reruns_the_same_code(mcp, reposi
 
 @pytest.mark.slow
 async def test_like_names_a_variant_that_has_changed(mcp):
-    await mcp.add(sum={})
+    await mcp.add(product={})  # A dev task, which takes no look.
     first = await mcp.call("add_variant", name="tone", instructions="Be brief.")
     started = await mcp.call("start_run", suite="small", models=["openai/agent"], harnesses=["builtin+tone"])
     await mcp.call("add_variant", name="tone", instructions="Be thorough.")
