@@ -264,12 +264,15 @@ async def test_an_edit_to_your_own_harness_is_a_look_under_any_name(mcp):
     assert (await mcp.call("get_study", harness="mine2"))["harness"] == "mine"
 
 
-async def test_tasks_that_the_control_failed_confirm_nothing_unless_it_is_run_again(mcp):
+@pytest.mark.parametrize(
+    ("count", "summary"), [(8, "There is no verdict"), (9, "Not confirmed: the change ran only some")]
+)
+async def test_tasks_that_the_control_failed_confirm_nothing_unless_it_is_run_again(mcp, count, summary):
     await play(mcp, lambda harness, task: float(task not in TEST[:8]))
-    await try_change(mcp, "one", full_gain, slice="", tasks=TEST[:8], harnesses=["builtin+one"])
+    await try_change(mcp, "one", full_gain, slice="", tasks=TEST[:count], harnesses=["builtin+one"])
     found = await mcp.call("compare", baseline="run-1", candidate="run-2")
 
-    assert found["summary"].startswith("Not confirmed: the change ran only some")
+    assert found["summary"].startswith(summary)
     assert (await study(mcp))["confirmed"] is None
 
 
