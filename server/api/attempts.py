@@ -30,7 +30,7 @@ from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
-from pawbench_mcp.tasks.model.files import Blobs, file_entry, overlay, relative_path, save_tree
+from pawbench_mcp.tasks.model.files import Blobs, TextFile, file_entry, overlay, relative_path, save_tree
 from pawbench_mcp.tasks.model.harness import HarnessChoice
 from pawbench_mcp.tasks.model.options import Count, Unset
 from pawbench_mcp.tasks.model.task import Suite, Task, find_task
@@ -40,11 +40,6 @@ from pawbench_mcp.tasks.model.usage import Budget
 SELF = "self"
 MAX_STDIN_BYTES = 8 * MEGABYTE
 MAX_OUTPUT_BYTES = 32 * MEGABYTE
-
-
-class OutputFile(Frozen):
-    path: str
-    content: str
 
 
 class AttemptStarted(Frozen):
@@ -317,7 +312,7 @@ async def grade_output(
     task: str,
     suite: SuiteName = "",
     answer: str = "",
-    files: list[Annotated[OutputFile, text_fields("path", "content")]] | Unset = None,
+    files: list[Annotated[TextFile, text_fields("path", "content")]] | Unset = None,
     wait_seconds: Wait = MAX_WAIT_SECONDS,
 ) -> CellReport:
     """Grade work done elsewhere: a final answer, and text files to add to the task's workspace."""

@@ -9,17 +9,18 @@ from pawbench_mcp.sandbox.harnesses.choice import choose_harness, variants_named
 from pawbench_mcp.server.api.operation import text_fields
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.settings import Settings
-from pawbench_mcp.server.core.variants import ServerSettings, VariantFile, VariantSettings, read_variant
+from pawbench_mcp.server.core.variants import ServerSettings, VariantSettings, read_variant
 from pawbench_mcp.store.variants import load_variant, load_variant_versions, save_variant
 from pawbench_mcp.tasks.common.errors import InputError, unknown
 from pawbench_mcp.tasks.common.text import unquoted
 from pawbench_mcp.tasks.folders import note_on_secret_files
 from pawbench_mcp.tasks.git import is_git_url
 from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.files import TextFile
 from pawbench_mcp.tasks.model.harness import HarnessChoice, Variant, plain_variant_name
 from pawbench_mcp.tasks.model.options import Unset
 
-File = Annotated[VariantFile, text_fields("path", "content")]
+File = Annotated[TextFile, text_fields("path", "content")]
 Server = Annotated[ServerSettings, text_fields("name", "command")]
 
 

@@ -97,8 +97,8 @@ def grade(
     as_json: AsJson = False,
 ) -> None:
     """Grade work that was done elsewhere: an answer, and files to put in the task's workspace."""
-    outputs: list[attempts.OutputFile] = []
+    outputs: list[attempts.TextFile] = []
     for given in files or ():
         path, content = read_text_file(given)
-        outputs.append(attempts.OutputFile(path=path, content=content))
+        outputs.append(attempts.TextFile(path=path, content=content))
     show_cell(call(attempts.grade_output, task, suite, answer, outputs, math.inf), as_json)

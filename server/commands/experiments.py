@@ -23,9 +23,10 @@ from pawbench_mcp.server.commands.terminal import (
     with_context,
 )
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.variants import ServerSettings, VariantFile
+from pawbench_mcp.server.core.variants import ServerSettings
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.text import points
+from pawbench_mcp.tasks.model.files import TextFile
 
 commands = typer.Typer()
 variant_commands = typer.Typer(help="Define changes to try on any harness.", no_args_is_help=True)
@@ -65,9 +66,9 @@ def add(
     say(f"Next: pawbench-mcp run --harness HARNESS --harness HARNESS+{added.variant}")
 
 
-def _file(given: str) -> VariantFile:
+def _file(given: str) -> TextFile:
     path, content = read_text_file(given)
-    return VariantFile(path=path, content=content)
+    return TextFile(path=path, content=content)
 
 
 def _server(given: str) -> ServerSettings:

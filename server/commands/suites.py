@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pawbench_mcp.server.api import audits, own_tasks, suites
-from pawbench_mcp.server.api.own_tasks.records import DEFAULT_SUITE, Draft, NewFile, TaskAdded, TaskRequest
+from pawbench_mcp.server.api.own_tasks.records import DEFAULT_SUITE, Draft, TaskAdded, TaskRequest
 from pawbench_mcp.server.commands.skill_results import show_problems
 from pawbench_mcp.server.commands.terminal import (
     AsJson,
@@ -24,6 +24,7 @@ from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES, check_size
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.common.text import counted, points
+from pawbench_mcp.tasks.model.files import TextFile
 from pawbench_mcp.tasks.sources import KNOWN_SOURCES
 
 suite_commands = typer.Typer(help="Add and audit suites of tasks.", no_args_is_help=True)
@@ -102,7 +103,7 @@ def add_task(
             suite=suite,
             task=task,
             prompt=_text(prompt),
-            files=[NewFile(path=path, content=_text(text)) for path, text in _pairs("--file", file).items()],
+            files=[TextFile(path=path, content=_text(text)) for path, text in _pairs("--file", file).items()],
             source=source,
             setup=_text(setup),
             checks=_text(checks),

@@ -20,6 +20,7 @@ from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.files import (
     Blobs,
     Entry,
+    TextFile,
     Tree,
     file_entry,
     parents,
@@ -69,11 +70,6 @@ class Parameters(Frozen):
     parallel_tool_calls: bool | None = None
 
 
-class VariantFile(Frozen):
-    path: str
-    content: str
-
-
 class ServerSettings(Frozen):
     name: str
     command: str
@@ -84,7 +80,7 @@ class VariantSettings(Frozen):
     """The arguments of `add_variant`, or a `[variants.NAME]` table."""
 
     instructions: str = ""
-    files: tuple[VariantFile, ...] = ()
+    files: tuple[TextFile, ...] = ()
     skills: tuple[str, ...] = ()
     mcp_servers: tuple[ServerSettings, ...] = ()
     hide_tools: tuple[str, ...] = ()
@@ -189,7 +185,7 @@ def _checked_servers(servers: tuple[ServerSettings, ...]) -> tuple[VariantServer
     return tuple(checked.values())
 
 
-def _read_files(files: tuple[VariantFile, ...], blobs: Blobs) -> Tree:
+def _read_files(files: tuple[TextFile, ...], blobs: Blobs) -> Tree:
     tree: Tree = {}
     for file in files:
         path = relative_path(file.path)

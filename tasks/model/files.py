@@ -49,6 +49,13 @@ class Blobs(Protocol):
     def open(self, digest: str) -> IO[bytes]: ...
 
 
+class TextFile(Frozen):
+    """A file as a caller gives it."""
+
+    path: str
+    content: str
+
+
 class Entry(Frozen):
     kind: Literal["file", "folder", "link"] = "file"
     mode: int = 0o644

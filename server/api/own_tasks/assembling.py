@@ -2,12 +2,20 @@
 
 import re
 
-from pawbench_mcp.server.api.own_tasks.records import NewFile, RejectedError, TaskRequest
+from pawbench_mcp.server.api.own_tasks.records import RejectedError, TaskRequest
 from pawbench_mcp.server.api.own_tasks.sources import Source
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.folders import is_secret_name
 from pawbench_mcp.tasks.formats.writing import NewTask
-from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, folders_above, overlay, relative_path
+from pawbench_mcp.tasks.model.files import (
+    Blobs,
+    TextFile,
+    Tree,
+    file_entry,
+    folders_above,
+    overlay,
+    relative_path,
+)
 from pawbench_mcp.tasks.model.task import is_test_file
 from pawbench_mcp.tasks.projects import usual_commands
 
@@ -67,7 +75,7 @@ def assemble(request: TaskRequest, source: Source, blobs: Blobs) -> NewTask:
     return new
 
 
-def _given_files(files: list[NewFile], blobs: Blobs) -> Tree:
+def _given_files(files: list[TextFile], blobs: Blobs) -> Tree:
     paths = [relative_path(file.path) for file in files]
     folders = folders_above(paths)
     tree: Tree = {}

@@ -8,22 +8,18 @@ from pawbench_mcp.server.api.operation import Wait, text_fields
 from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS
 from pawbench_mcp.tasks.commits import Candidate
 from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.files import TextFile
 
 DEFAULT_SUITE = "my-tasks"
 
 Status = Literal["running", "draft", "accepted", "rejected"]
 
 
-class NewFile(Frozen):
-    path: str
-    content: str
-
-
 class TaskRequest(Frozen):
     suite: Annotated[str, Field(description="Made if new")] = DEFAULT_SUITE
     task: Annotated[str, Field(description="Its id")] = ""
     prompt: str = ""
-    files: list[Annotated[NewFile, text_fields("path", "content")]] = []
+    files: list[Annotated[TextFile, text_fields("path", "content")]] = []
     source: str = ""
     setup: str = ""
     checks: str = ""
