@@ -33,7 +33,7 @@ _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 _PASTED_LAYOUT = re.compile(rf"^ *(?:- +)?(?:-|\w+:)?{_NO_BREAK_SPACE}", re.MULTILINE)
 
 _FILE_TEXT_KEYS = ("content", "old", "new")
-_FILE_KEYS = ("workspace_files", "path", "source", "dest")
+_FILE_KEYS = ("workspace_files", "path", "source", "dest", "apps", "web", "folder")
 _LABEL_KEYS = ("category", "subcategory", "scenario", "capabilities", "channels", "complexity", "tags")
 _TEST_KEYS = ("test_command", "test_files", "fail_to_pass", "pass_to_pass")
 _TEXT_KEYS = ("id", "name", "sessions", "prompt", *_TEST_KEYS, *_FILE_KEYS, *_FILE_TEXT_KEYS, *_LABEL_KEYS)
@@ -144,6 +144,11 @@ class Session(OpenBlock):
         return self
 
 
+class DeclaredWeb(Block):
+    folder: str = Field(min_length=1)
+    fails_once: Annotated[tuple[str, ...], OneOrMore] = ()
+
+
 SessionOrPrompt = Annotated[Session, short_for("prompt")]
 FileOrPath = Annotated[WorkspaceFile, short_for("source", "dest")]
 
@@ -170,6 +175,8 @@ class FrontMatter(OpenBlock):
     runtime: Annotated[Runtime, AnyCase] = "full"
     workspace_files: tuple[FileOrPath, ...] = ()
     setup: Annotated[str, BeforeValidator(_joined_lines)] = ""
+    apps: str = ""
+    web: Annotated[DeclaredWeb | None, short_for("folder")] = None
     test_command: str = ""
     test_files: tuple[FileOrPath, ...] = ()
     fail_to_pass: Annotated[tuple[str, ...], OneOrMore] = ()
@@ -182,6 +189,16 @@ class FrontMatter(OpenBlock):
     def _tests_have_a_command(self) -> Self:
         if (self.test_files or self.fail_to_pass or self.pass_to_pass) and not self.test_command.strip():
             raise ValueError("tests are named, but nothing runs them; add test_command")
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_web(self) -> Self:
+        if self.web and self.labels.environment == "open":
+            raise ValueError(
+                "a task with a simulated web reaches nothing else; remove web, or the label open"
+            )
+        if self.apps and self.test_command:
+            raise ValueError("a task with apps is graded on their state; remove apps or test_command")
         return self
 
     @property

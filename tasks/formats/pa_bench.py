@@ -24,7 +24,7 @@ from pawbench_mcp.tasks.formats.reading import (
     read_wrong_solutions,
 )
 from pawbench_mcp.tasks.model.files import Blobs, file_entry
-from pawbench_mcp.tasks.model.task import APPS_COMMAND, Apps, Labels, Task
+from pawbench_mcp.tasks.model.task import APPS_COMMAND, RESOLUTION, STEP_LIMIT, Apps, Labels, Task
 
 FILES = ("task.json", "data.json", "verifier.py")
 STATE_BYTES = 32 * MEGABYTE
@@ -55,8 +55,8 @@ class Card(Block):
     name: str = ""
     labels: DeclaredLabels = Field(default_factory=DeclaredLabels)
     timeout_seconds: float = Field(default=1200, gt=0, le=86_400)
-    step_limit: PositiveInt = 100
-    resolution: tuple[Pixels, Pixels] = (1280, 800)
+    step_limit: PositiveInt = STEP_LIMIT
+    resolution: tuple[Pixels, Pixels] = RESOLUTION
 
 
 class AppRecord(BaseModel):
@@ -162,13 +162,9 @@ def read(path: Path, blobs: Blobs) -> Task:
             f"{verifier_file.name} has nothing to call. Define validation_function(state) in it."
         )
 
-    # The text is kept, not the bytes, so that a checkout with other line ends has the same hash.
     state = _text(state_file, STATE_BYTES)
-    _parse(state_file.name, state, AppState)
-
     folder_name = as_typed(path.name)
-    request = card.description.strip()
-    return Task(
+    task = Task(
         id=folder_name,
         name=card.name or card.type.replace("_", " ").capitalize(),
         stem=folder_name,
@@ -182,20 +178,34 @@ def read(path: Path, blobs: Blobs) -> Task:
             source=card.labels.source or "pa-bench",
             category=card.type,
         ),
-        prompt=f"{request}\n\n{HOW_TO_REACH_THE_APPS}",
+        prompt=card.description.strip(),
         timeout_seconds=card.timeout_seconds,
         runtime="stock",
-        apps=Apps(
-            state=file_entry(blobs, state.encode()),
-            request=request,
-            step_limit=card.step_limit,
-            resolution=card.resolution,
-        ),
-        checker="verifier",
         checks=verifier,
         solution=_text(solution_file) if solution_file.exists() else "",
         wrong_solutions=read_wrong_solutions(path),
     )
+    return with_apps(task, state, state_file.name, blobs, card.step_limit, card.resolution)
+
+
+def with_apps(
+    task: Task,
+    state: str,
+    file_name: str,
+    blobs: Blobs,
+    step_limit: int = STEP_LIMIT,
+    resolution: tuple[int, int] = RESOLUTION,
+) -> Task:
+    """Give a task apps that start in `state`, the text of a `data.json`. Its checks become their verifier."""
+    _parse(file_name, state, AppState)
+
+    # The text is kept, not the bytes, so that a checkout with other line ends has the same hash.
+    start = file_entry(blobs, state.encode())
+    apps = Apps(state=start, request=task.prompt, step_limit=step_limit, resolution=resolution)
+    prompt = f"{task.prompt}\n\n{HOW_TO_REACH_THE_APPS}"
+    turns = [turn.model_copy(update={"message": prompt}) for turn in task.turns[:1]]
+    changes = {"apps": apps, "prompt": prompt, "turns": (*turns, *task.turns[1:]), "checker": "verifier"}
+    return task.model_copy(update=changes)
 
 
 def _is_scenario(folder: Path) -> bool:

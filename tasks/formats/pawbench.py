@@ -2,29 +2,26 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 from pawbench_mcp.tasks.common.errors import InputError, some_of
-from pawbench_mcp.tasks.common.limits import ARCHIVE_MEMBERS, TASK_FILE_BYTES, check_size
-from pawbench_mcp.tasks.common.paths import exists
-from pawbench_mcp.tasks.folders import LITTER, link_target, read_file
-from pawbench_mcp.tasks.formats.front_matter import FrontMatter, WorkspaceFile, read_front_matter
+from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES, check_size
+from pawbench_mcp.tasks.formats.assets import Assets
+from pawbench_mcp.tasks.formats.front_matter import FrontMatter, read_front_matter
+from pawbench_mcp.tasks.formats.pa_bench import STATE_BYTES, with_apps
 from pawbench_mcp.tasks.formats.reading import (
     FRONT_MATTER,
     BrokenTaskError,
     as_saved,
-    as_text,
     as_typed,
     check_syntax,
-    folder_above_tasks,
 )
 from pawbench_mcp.tasks.formats.sections import Section, near_misses, read_sections, section_title
-from pawbench_mcp.tasks.model.files import FOLDER, Blobs, Tree, file_entry, overlay, parents, relative_path
+from pawbench_mcp.tasks.model.files import FOLDER, Blobs, overlay
 from pawbench_mcp.tasks.model.task import (
     MAX_SIMULATED_TURNS,
     FileEdit,
@@ -139,9 +136,10 @@ def read(path: Path, blobs: Blobs) -> Task:
 
     checks = sections["automated checks"].code("python", "py", "python3", "")
     grading = _grading_type(front, sections, checks)
-    staged, missing = _stage(front.workspace_files, front.id, path, blobs)
+    assets = Assets(path, front.id, blobs)
+    staged, missing = assets.stage(front.workspace_files)
     staged = overlay(EMPTY_WORKSPACE, staged)
-    tests = None if grading == "llm_judge" else _repository_tests(front, path, blobs)
+    tests = None if grading == "llm_judge" else _repository_tests(front, assets)
     messages = "\n".join([prompt, *(turn.message for turn in turns[1:])])
     answer_keys = {name: entry for name, entry in staged.items() if _is_answer_key(name, messages)}
     stem = as_typed(path.stem)
@@ -149,7 +147,7 @@ def read(path: Path, blobs: Blobs) -> Task:
     if numbered := _NUMBERED_STEM.match(stem):
         task_id, source_in_stem = numbered[1], numbered[2] or ""
 
-    return Task(
+    task = Task(
         id=task_id,
         name=front.name or stem,
         stem=stem,
@@ -176,6 +174,7 @@ def read(path: Path, blobs: Blobs) -> Task:
         files={name: entry for name, entry in staged.items() if name not in answer_keys},
         missing_files=tuple(missing),
         setup=front.setup.strip(),
+        web=assets.web(front.web) if front.web else None,
         answer_keys=answer_keys,
         checker="tests" if tests else "grade",
         repository_tests=tests,
@@ -188,6 +187,9 @@ def read(path: Path, blobs: Blobs) -> Task:
         wrong_solutions=_wrong_solutions(sections["wrong solutions"]),
         ignored_keys=front.misplaced_labels,
     )
+    if front.apps:
+        return with_apps(task, assets.text_of(front.apps, STATE_BYTES), front.apps, blobs)
+    return task
 
 
 def _is_task_file(file: Path) -> bool:
@@ -251,8 +253,11 @@ def _grading_type(front: FrontMatter, sections: dict[str, Section], checks: Sect
     grading = front.grading_type or implied
 
     if grading != "llm_judge" and (checks.text or not front.test_command):
-        if not re.search(r"\bgrade\b", checks.text):
-            message = "There are no checks. Define grade() in a python block under '## Automated Checks'."
+        function = "validation_function" if front.apps else "grade"
+        if not re.search(rf"\b{function}\b", checks.text):
+            message = (
+                f"There are no checks. Define {function}() in a python block under '## Automated Checks'."
+            )
             raise BrokenTaskError(message, checks.line)
         check_syntax(checks.text, "The checks are not valid Python", checks.line)
     if grading != "automated" and not (rubric or sections["grading criteria"].text.strip()):
@@ -348,10 +353,10 @@ def _has_content(section: Section) -> bool:
     return any(line and not line.startswith(("```", "#", "---")) for line in lines)
 
 
-def _repository_tests(front: FrontMatter, path: Path, blobs: Blobs) -> RepositoryTests | None:
+def _repository_tests(front: FrontMatter, assets: Assets) -> RepositoryTests | None:
     if not front.test_command:
         return None
-    files, missing = _stage(front.test_files, front.id, path, blobs)
+    files, missing = assets.stage(front.test_files)
     if missing:
         raise InputError(f"These test_files are not in assets/: {some_of(missing, 5)}. Correct their source.")
     return RepositoryTests(
@@ -359,89 +364,6 @@ def _repository_tests(front: FrontMatter, path: Path, blobs: Blobs) -> Repositor
         files=files,
         fail_to_pass=front.fail_to_pass,
         pass_to_pass=front.pass_to_pass,
-    )
-
-
-def _stage(
-    declared_files: Sequence[WorkspaceFile], task_id: str, path: Path, blobs: Blobs
-) -> tuple[Tree, list[str]]:
-    """Read the declared files, and list those that are missing from the suite."""
-    suite_root = _folder_with_assets(path)
-    assets = as_saved(suite_root, "assets").resolve()
-    files: Tree = {}
-    missing: list[str] = []
-
-    for declared in declared_files:
-        is_at_top = bool(declared.source) and declared.dest in (".", "./")
-        destination = "." if is_at_top else relative_path(declared.dest or declared.path)
-        if not declared.source:
-            files[destination] = file_entry(blobs, declared.content.encode(errors="replace"))
-            continue
-
-        asset = _find_asset(assets, declared.source, [task_id, "", path.stem])
-        if not asset:
-            missing.append(declared.source if is_at_top else destination)
-            continue
-        if is_at_top and asset.is_file():
-            destination = asset.name
-        for file in _files_in(asset, suite_root.resolve()):
-            name = as_text(Path(destination, file.relative_to(asset)).as_posix())
-            if exists(file):
-                files[name] = read_file(file, blobs)
-            else:
-                missing.append(name)
-
-    for name in files:
-        for parent in parents(name):
-            if parent in files:
-                raise InputError(
-                    f"workspace_files makes {parent!r} both a file and a folder. Rename one of them."
-                )
-    return files, missing
-
-
-def _folder_with_assets(path: Path) -> Path:
-    """Return the folder above `tasks/`. A task that is elsewhere, or in a category with assets, uses its own."""
-    folder = path.parent
-    if folder.name.lower() != "tasks" and exists(as_saved(folder, "assets")):
-        return folder
-    return folder_above_tasks(path) or folder
-
-
-def _find_asset(assets: Path, declared: str, folders: list[str]) -> Path | None:
-    """Look for an asset in each of `folders`, first by its exact name and then ignoring case."""
-    source = re.sub(r"(?i)^assets/", "", relative_path(declared))
-    exact = (assets / folder / source for folder in folders)
-    alike = (as_saved(assets, f"{folder}/{source}") for folder in folders)
-    return next(filter(exists, chain(exact, alike)), None)
-
-
-def _files_in(asset: Path, suite: Path) -> list[Path]:
-    """List an asset's files and dead links, also those behind links. Raises InputError for a link out of the suite."""
-    assets = as_saved(suite, "assets")
-    files: list[Path] = []
-    waiting: list[tuple[Path, tuple[Path, ...]]] = [(asset, ())]
-    for _ in range(ARCHIVE_MEMBERS):
-        if not waiting:
-            return sorted(files)
-        path, above = waiting.pop()
-        if not exists(path):
-            files.append(path)
-            continue
-
-        target = path.resolve()
-        if not target.is_relative_to(suite):
-            raise InputError(
-                f"The asset {path.name} leads out of the suite's folder. Copy the file into assets/."
-            )
-        if not target.is_relative_to(assets):  # Among the assets, a secret is a made-up one.
-            link_target(path, suite)
-        if path.is_file():
-            files.append(path)
-        elif path.is_dir() and not any(folder.is_relative_to(target) for folder in above):
-            waiting += [(child, (*above, target)) for child in path.iterdir() if child.name not in LITTER]
-    raise InputError(
-        f"The asset {asset.name} holds more than {ARCHIVE_MEMBERS} files. Pack some into an archive."
     )
 
 

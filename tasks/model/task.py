@@ -3,10 +3,12 @@
 import hashlib
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
+from urllib.parse import unquote
 
 from pydantic import Field
 
@@ -19,8 +21,16 @@ from pawbench_mcp.tasks.model.unmet_needs import unmet_needs
 
 MAX_SIMULATED_TURNS = 16
 
+SEARCH_HOST = "search.example"
+TAVILY_HOST = "api.tavily.com"
+"""The search engine of a simulated web answers at both names: as a page, and in the protocol that harnesses use."""
+
 APPS_COMMAND = "~/bin/apps"
 """Where an agent in a sandbox finds the apps' operations."""
+
+STEP_LIMIT = 100
+RESOLUTION = (1280, 800)
+"""The actions and the screen of an agent with a browser, unless its task sets others."""
 
 GradingType = Literal["automated", "llm_judge", "hybrid"]
 
@@ -57,6 +67,7 @@ class TaskKind:
 
 
 WORKSPACE = TaskKind("on its workspace", grades_submitted_files=True)
+WEB = TaskKind("on its workspace and its requests to a simulated web")
 CONVERSATION = TaskKind("on a conversation of several turns")
 APPS = TaskKind("on its mail and calendar", has_apps=True)
 TRIGGER = TaskKind("on whether its agent opens a skill")
@@ -131,6 +142,25 @@ class Apps(Frozen):
     resolution: tuple[int, int]
 
 
+class Web(Frozen):
+    """The sites that a task's agent can reach. No other name resolves."""
+
+    files: Tree
+    """Each path starts with its site's host."""
+    fails_once: tuple[str, ...] = ()
+    """The paths of the files whose first request gets a server's error."""
+
+    @property
+    def sites(self) -> list[str]:
+        return sorted({path.partition("/")[0] for path in self.files})
+
+    def file_at(self, host: str, url_path: str) -> str:
+        """Return the path of the file that a URL leads to, or an empty string. No file system is asked."""
+        path = unicodedata.normalize("NFC", f"{host}{unquote(url_path) or '/'}")
+        endings = ("index.html",) if path.endswith("/") else ("", ".html", "/index.html")
+        return next((path + ending for ending in endings if path + ending in self.files), "")
+
+
 class RepositoryTests(Frozen):
     """A command that runs a project's tests, and the names of those that count. With no names, all count."""
 
@@ -139,6 +169,11 @@ class RepositoryTests(Frozen):
     """These take the place of all test files in the agent's workspace. If there are none, the starting ones do."""
     fail_to_pass: tuple[str, ...] = ()
     pass_to_pass: tuple[str, ...] = ()
+
+
+def is_page(path: str) -> bool:
+    """Whether a site's file is text, which the search engine reads."""
+    return path.lower().endswith((".html", ".htm", ".txt", ".md", ".csv", ".json", ".xml"))
 
 
 def is_test_file(path: str) -> bool:
@@ -168,6 +203,7 @@ class Task(Frozen):
     setup: str = ""
     """Bash that installs what the task needs. It runs once, among the task's files and with the network."""
     apps: Apps | None = None
+    web: Web | None = None
     container: Container | None = None
     """The task's own container. If it has one, `runtime` is not used."""
     user: str = ""
@@ -218,6 +254,8 @@ class Task(Frozen):
             return APPS
         if self.is_trigger:
             return TRIGGER
+        if self.web:
+            return WEB
         return CONVERSATION if self.is_conversation else WORKSPACE
 
     @property
@@ -227,7 +265,7 @@ class Task(Frozen):
         if self.tests:
             carried_over = (self.has_shared_verifier, self.tests.artifacts, self.tests.hooks)
         conversation = (self.turns, self.persona, self.steps)
-        start = (self.prompt, self.files, self.setup, self.apps, self.container, self.user)
+        start = (self.prompt, self.files, self.setup, self.apps, self.web, self.container, self.user)
         if case := self.skill_case:
             start += (case.scaffold, case.scaffold_files, self.is_trigger and case.skills)
         return *start, carried_over, conversation
@@ -241,6 +279,11 @@ class Task(Frozen):
     def scripted_turns(self) -> tuple[Turn, ...]:
         """The turns as they are written. There is at least one."""
         return self.turns or (Turn(message=self.prompt),)
+
+    @property
+    def can_use_web(self) -> bool:
+        """Whether its agent can reach the internet, or a simulated web."""
+        return self.labels.environment == "open" or bool(self.web)
 
     @property
     def is_conversation(self) -> bool:
