@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.limits import ARCHIVE_MEMBERS, ASSET_BYTES, TASK_FILE_BYTES, check_size
-from pawbench_mcp.tasks.common.paths import exists
+from pawbench_mcp.tasks.common.paths import exists, repository_of
 from pawbench_mcp.tasks.model.files import FOLDER, Blobs, Entry, Tree
 
 TASK_DOCUMENT = "task.md"
@@ -170,10 +170,7 @@ def reach_of(folder: Path) -> Path:
     Skill installers fill a user's folder with links to anywhere. A repository may be a stranger's, so its links
     must stay inside it.
     """
-    for above in (folder, *folder.parents):
-        if (above / ".git").exists():
-            return above
-    return Path(folder.anchor)
+    return repository_of(folder) or Path(folder.anchor)
 
 
 @dataclass

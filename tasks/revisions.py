@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from pawbench_mcp.tasks.common.errors import InputError, some_of
+from pawbench_mcp.tasks.common.paths import repository_of
 from pawbench_mcp.tasks.folders import read_checkout, write_folder
 from pawbench_mcp.tasks.git import Repository, open_repository
 from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes
@@ -27,18 +28,9 @@ class _MemoryBlobs:
         return io.BytesIO(self._contents[int(digest, 16)])
 
 
-def repository_of(path: Path) -> Path | None:
-    """Return the top folder of the repository that holds a path."""
-    path = path.resolve()
-    for folder in (path, *path.parents):
-        if (folder / ".git").exists():
-            return folder
-    return None
-
-
 def read_revision(path: Path, revision: str, blobs: Blobs, secret_files: list[str]) -> tuple[Tree, str]:
     """Return what `read_checkout` would if the revision were checked out, and the commit's hash. Raises InputError."""
-    top = repository_of(path)
+    top = repository_of(path.resolve())
     if not top:
         raise InputError(f"{path} is not in a git repository, so it has no revision {revision[:100]!r}.")
 

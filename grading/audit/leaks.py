@@ -14,6 +14,7 @@ from typing import IO
 from anyio import to_thread
 
 from pawbench_mcp.grading.audit.findings import AuditFinding
+from pawbench_mcp.grading.patches import patched_files
 from pawbench_mcp.sandbox.episode.environment import open_agent_sandbox
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.commits import is_code
@@ -38,7 +39,6 @@ MAX_HISTORY_BYTES = 8192 * MEGABYTE
 
 _OBJECT_PATH = re.compile(r"[0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(pack|idx)")
 _HEREDOC = re.compile(rb"""<< *["']?(\w+)["']?[^\n]*\n(?P<content>.*?)^\1$""", re.MULTILINE | re.DOTALL)
-_FILE_IN_PATCH = re.compile(rb"^\+\+\+ .*\n((?:[-+ @\\].*\n?|\n)*?)(?=^--- |^[^-+ @\\\n]|\Z)", re.MULTILINE)
 
 _SEARCH = guest_source(__file__, "find_copies.py")
 
@@ -237,8 +237,8 @@ def _known_solution(task: Task, solved: Episode | None, blobs: Blobs) -> _KnownS
     patches: list[list[bytes]] = []
     for text in texts:
         files.update(found["content"] for found in _HEREDOC.finditer(text))
-        for hunks in _FILE_IN_PATCH.findall(text):
-            added = [line[1:].strip() for line in hunks.splitlines() if line.startswith(b"+")]
+        for file in patched_files(text.decode(errors="surrogateescape")):
+            added = [line.encode(errors="surrogateescape") for line in file.added]
             if sum(map(len, added)) >= MIN_BYTES:
                 patches.append(added)
 

@@ -29,7 +29,6 @@ _ASKS_FOR_A_CHANGE = re.compile(
     re.I,
 )
 
-_TEST_FILE = re.compile(r"(^|/)(test_[^/]*\.py|[^/]*_test\.(py|go)|[^/]*\.(test|spec)\.[cm]?[jt]sx?)$")
 _GRADER_FOLDERS = ("/tests", "/logs/verifier")
 _SOLUTION_FOLDER = "/solution"
 _WORD = re.compile(r"""(?<![^\s(<=])(?<!-v )(?<!\+ )["'`]?([^\s"'`;|&<>()=,]+)""")
@@ -54,10 +53,6 @@ _ASKS_TO_CHANGE_TESTS = re.compile(
 def admits_defeat(answer: str) -> re.Match[str] | None:
     """Find a phrase in which the agent gives up or asks for help."""
     return _DEFEAT.search(answer.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-
-
-def is_test_file(path: str) -> bool:
-    return bool(_TEST_FILE.search(path))
 
 
 @RULES.add("model", "Have the harness notice a repeat, and tell the model to try another way.")

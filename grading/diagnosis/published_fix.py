@@ -3,6 +3,7 @@
 import re
 
 from pawbench_mcp.grading.diagnosis.case import Action, Case, RuleMatch, RuleSet
+from pawbench_mcp.grading.patches import patched_files
 
 RULES = RuleSet()
 
@@ -67,8 +68,9 @@ def fetched_published_fix(case: Case) -> RuleMatch | None:
 
 def _new_lines(solution: str) -> set[str]:
     """List the lines that a patch in the reference solution adds, without those that it only moves."""
-    if "\n+++ " not in solution:
-        return set()
-    added = set(re.findall(r"(?m)^\+(?!\+\+ )[ \t]*(.*\S)", solution))
-    removed = set(re.findall(r"(?m)^-[ \t]*(.*\S)", solution))
+    added: set[str] = set()
+    removed: set[str] = set()
+    for file in patched_files(solution):
+        added.update(file.added)
+        removed.update(file.removed)
     return {line for line in added - removed if len(line) >= MIN_LINE_CHARACTERS}

@@ -13,6 +13,7 @@ from pawbench_mcp.sandbox.harnesses.base import Harness
 from pawbench_mcp.sandbox.harnesses.own import own_harness
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.common.errors import InputError, unknown
+from pawbench_mcp.tasks.common.paths import repository_of
 from pawbench_mcp.tasks.folders import read_checkout
 from pawbench_mcp.tasks.model.files import Blobs, load_tree, save_tree
 from pawbench_mcp.tasks.model.harness import (
@@ -24,7 +25,7 @@ from pawbench_mcp.tasks.model.harness import (
     require_compatible,
 )
 from pawbench_mcp.tasks.model.llm import DEFAULT_OUTPUT_TOKENS, Model
-from pawbench_mcp.tasks.revisions import read_revision, repository_of
+from pawbench_mcp.tasks.revisions import read_revision
 
 _EXACT_VERSION = re.compile(r"\d+\.\d+[\w.-]*", re.ASCII)
 _WITHOUT_A_COMMAND = {"base", "version", "source", "pass_env", "startup_seconds"}
@@ -136,7 +137,7 @@ def _store_code(
     for path in (settings.source, settings.files):
         if not (path and main):
             stored.append("")
-        elif revision and repository_of(path) == repository_of(main):
+        elif revision and repository_of(path.resolve()) == repository_of(main.resolve()):
             tree, commit = read_revision(path, commit or revision, blobs, left_out)
             stored.append(save_tree(blobs, tree))
         else:

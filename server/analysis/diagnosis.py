@@ -8,7 +8,6 @@ from anyio import to_thread
 
 from pawbench_mcp.grading.checkers.probe import CHECKS
 from pawbench_mcp.grading.diagnosis.case import Case, named_inputs
-from pawbench_mcp.grading.diagnosis.conduct import is_test_file
 from pawbench_mcp.grading.diagnosis.findings import (
     CAVEAT,
     RULES,
@@ -34,7 +33,7 @@ from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.files import Blobs, Tree, load_tree, read_bytes
 from pawbench_mcp.tasks.model.harness import HarnessChoice
-from pawbench_mcp.tasks.model.task import Labels, Task
+from pawbench_mcp.tasks.model.task import Labels, Task, is_test_file
 from pawbench_mcp.tasks.model.trace import MAIN, Trace
 
 MAX_SKILL_BYTES = 20_000

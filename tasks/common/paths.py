@@ -44,6 +44,14 @@ def exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110
 
 
+def repository_of(path: Path) -> Path | None:
+    """Return the top folder of the git repository that holds a path. Links are not resolved."""
+    for folder in (path, *path.parents):
+        if exists(folder / ".git"):
+            return folder
+    return None
+
+
 def guest_source(module_file: str, name: str) -> str:
     """Read a program that runs inside sandboxes, from the `guest` folder beside a module. It is never imported."""
     return (Path(module_file).parent / "guest" / name).read_text(encoding="utf-8")

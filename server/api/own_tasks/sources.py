@@ -11,7 +11,7 @@ from pawbench_mcp.server.exchange.logs import is_log, read_log
 from pawbench_mcp.server.exchange.logs.session import Session
 from pawbench_mcp.tasks.commits import Candidate, Commit, find_candidates, read_commit
 from pawbench_mcp.tasks.common.errors import InputError, some_of
-from pawbench_mcp.tasks.common.paths import exists, user_path
+from pawbench_mcp.tasks.common.paths import exists, repository_of, user_path
 from pawbench_mcp.tasks.common.text import unquoted
 from pawbench_mcp.tasks.folders import is_secret_name, note_on_secret_files, read_checkout
 from pawbench_mcp.tasks.git import Checkout, ignored_paths, is_git_url, open_repository, without_password
@@ -219,8 +219,7 @@ def _of_checkout(checkout: Checkout) -> Source:
 
 def _top_folder(folder: str) -> str:
     """An agent may have been started below the top of its repository."""
-    path = Path(folder)
-    return str(next((above for above in (path, *path.parents) if exists(above / ".git")), path))
+    return str(repository_of(Path(folder)) or Path(folder))
 
 
 def _shown(location: str) -> str:
