@@ -39,7 +39,7 @@ from pawbench_mcp.server.api import (
 )
 from pawbench_mcp.server.api.operation import StillWorking, arguments_of
 from pawbench_mcp.server.api.own_tasks.records import TaskRequest
-from pawbench_mcp.server.api.runs import control, forking, regrading, start, status
+from pawbench_mcp.server.api.runs import control, forking, start, status
 from pawbench_mcp.server.api.runs.request import RunRequest
 from pawbench_mcp.server.api.runs.status import RunReport
 from pawbench_mcp.server.core.jobs import MAX_WAIT_SECONDS
@@ -106,7 +106,7 @@ class Client:
     list_runs = _method(status.list_runs)
     cancel_run = _method(control.cancel_run)
     resume_run = _method(control.resume_run)
-    regrade_run = _method(regrading.regrade_run)
+    regrade_run = _method(control.regrade_run)
     delete_run = _method(control.delete_run)
     add_variant = _method(variants.add_variant)
     fork_cell = _method(forking.fork_cell)

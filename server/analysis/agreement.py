@@ -14,7 +14,7 @@ from pawbench_mcp.grading.statistics.paired import NEGLIGIBLE
 from pawbench_mcp.server.analysis.leaderboard import Row, rank
 from pawbench_mcp.server.analysis.pairs import PairResults
 from pawbench_mcp.server.analysis.results import Results, load_run_results
-from pawbench_mcp.server.analysis.scores import OmitNone, ShortFigure
+from pawbench_mcp.server.analysis.scores import OmitNone, ShortFigure, signed_points
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.history import counting_entry, is_reviewer, load_histories, load_trial_cells
@@ -182,7 +182,7 @@ def _measure(opinions: Sequence[_Opinions], for_ranking: Sequence[_Opinions], re
 
     summary = (
         f"They agree within {TOLERANCE} on {agreed} of {len(compared)} cells. "
-        f"The mean difference is {100 * fmean(differences):+.1f} points."
+        f"The mean difference is {signed_points(fmean(differences))} points."
         f"{_on_bias(by_model)}{_on_bias(by_harness)}"
     )
     ranked = [row for row in ranking if row.baseline_rank]

@@ -17,8 +17,8 @@ from pawbench_mcp.server.analysis.diagnosis import DONE, Examination, examine_ce
 from pawbench_mcp.server.analysis.pairing import Change, Pairing, fork_origins, rounded_p_value
 from pawbench_mcp.server.analysis.pairs import Pair, PairResults, name_of
 from pawbench_mcp.server.analysis.results import Results, View, load_results, read_slice_of
-from pawbench_mcp.server.analysis.scores import is_covered, reaches
-from pawbench_mcp.server.analysis.selection import Side, read_side, selection_of
+from pawbench_mcp.server.analysis.scores import is_covered, reaches, signed_points
+from pawbench_mcp.server.analysis.selection import Side, selection_of
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.records import NO_MODEL
@@ -69,15 +69,6 @@ class PairChange(Frozen):
     """This allows for the number of pairs that are compared."""
     provisional: bool
     warnings: list[str]
-
-
-async def compare_named(
-    context: ServerContext, baseline: str, candidate: str, slice_text: str = "", suite: str = ""
-) -> Comparison | SideBySide:
-    """Compare two sides as a user names them. Raises InputError."""
-    return await compare(
-        context, await read_side(context, baseline), await read_side(context, candidate), slice_text, suite
-    )
 
 
 async def compare(
@@ -300,7 +291,7 @@ def _summary(compared: dict[str, Comparison], is_provisional: bool) -> str:
         if change.difference is None:
             changes.append(f"{name} has no verdict")
         else:
-            changes.append(f"{name} {100 * change.difference:+.1f} ({change.verdict})")
+            changes.append(f"{name} {signed_points(change.difference)} ({change.verdict})")
     summary = f"Subsets are never averaged together. The candidate's change in points: {some_of(changes)}."
     if is_provisional:
         return f"These verdicts are provisional, as a run is unfinished. {summary}"
@@ -354,11 +345,11 @@ def _objections_in_subset(comparison: Comparison, on_regression: bool, max_drop:
                     f"a regression of {drop:.1f} points on {change.slice} (p = {change.p_value:.2g})."
                 )
 
-    doubt = _doubt(comparison, needs_test=max_drop is None)
+    doubt = _why_it_cannot_tell(comparison, needs_test=max_drop is None)
     return [*found, f"it cannot tell. {doubt}"] if doubt and not found else found
 
 
-def _doubt(comparison: Comparison, *, needs_test: bool) -> str:
+def _why_it_cannot_tell(comparison: Comparison, *, needs_test: bool) -> str:
     """Say why a regression cannot be ruled out, and what is needed. Returns "" if it can be."""
     if comparison.why_incomplete:
         return f"{comparison.why_incomplete} {comparison.next}"

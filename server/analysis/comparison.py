@@ -32,8 +32,10 @@ from pawbench_mcp.server.analysis.results import how_to_fill, slice_of, start_ru
 from pawbench_mcp.server.analysis.scores import (
     Figure,
     OmitNone,
+    describe_interval,
     is_complete,
     is_covered,
+    signed_points,
     summarise,
 )
 from pawbench_mcp.server.analysis.tries import Match
@@ -49,7 +51,7 @@ MAX_DIFFERENCES_SHOWN = 20
 MAX_TASKS_WORTH_NAMING = 10_000
 
 
-class Moved(Frozen):
+class MovedTask(Frozen):
     task: str
     baseline_score: Figure
     candidate_score: Figure
@@ -58,7 +60,7 @@ class Moved(Frozen):
     candidate_cell: str
 
 
-class Matched(Frozen):
+class MatchedPair(Frozen):
     baseline: str
     candidate: str
     difference: Figure
@@ -82,7 +84,7 @@ class SpendingChange(Frozen):
     ci_high: Figure | None
 
 
-class Needs(Frozen):
+class ExtraWorkNeeded(Frozen):
     """The extra tasks, or the repeats, that give an 80% chance of detecting a true difference of the size seen."""
 
     more_tasks: int | None
@@ -110,27 +112,27 @@ class Comparison(Change, Summarised):  # The fields of the last base come first.
     candidate: str
     differences: list[Difference]
     """The settings that differ between the sides."""
-    provisional: bool
+    provisional: bool = False
     """A run on either side is unfinished, so the figures may change."""
     confirmation: OmitNone[Confirmation] = None
     """Given if the candidate is a change to the baseline, and ran test tasks."""
-    needed: Needs | None
+    needed: ExtraWorkNeeded | None
     is_complete: bool
     """False if what is missing could hide a regression."""
     why_incomplete: OmitNone[str] = None
     tasks_higher: int
     tasks_lower: int
-    tasks_not_run: int
+    tasks_not_run: int = 0
     """The tasks that the baseline has a score for, and that the candidate was not asked to run."""
     cost_usd: OmitNone[SpendingChange] = None
     tokens: OmitNone[SpendingChange] = None
     seconds: OmitNone[SpendingChange] = None
-    slices_tested: int
+    slices_tested: int = 0
     by_slice: list[Change]
     """The clearest changes first."""
-    by_pair: list[Matched]
+    by_pair: list[MatchedPair]
     """Where each side has several pairs."""
-    moved_most: list[Moved]
+    moved_most: list[MovedTask]
     findings: list[FindingCount]
     """Counted over the paired tasks, with the greatest change first."""
     examined_cells: dict[str, int]
@@ -161,7 +163,7 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
     by_pair = _by_pair(pairing)
     retries = _retries(pairing)
     needs_tasks = overall.verdict == "inconclusive" and not pairing.fork_origin
-    needed = _needs(pairing.scored_tasks) if needs_tasks else None
+    needed = _extra_work_needed(pairing.scored_tasks) if needs_tasks else None
     why_incomplete = pairing.why_incomplete()
     if overall.difference is None:
         summary, advice = _without_a_figure(pairing)
@@ -211,21 +213,21 @@ def describe_pairing(pairing: Pairing, examination: Examination) -> Comparison:
     )
 
 
-def _needs(tasks: Sequence[Paired]) -> Needs:
+def _extra_work_needed(tasks: Sequence[Paired]) -> ExtraWorkNeeded:
     total = tasks_needed(tasks)
-    return Needs(
+    return ExtraWorkNeeded(
         more_tasks=None if total is None else total - len(tasks),
         repeats=repeats_needed(tasks),
         has_repeats=repeat_noise(tasks) is not None,
     )
 
 
-def _by_pair(pairing: Pairing) -> list[Matched]:
+def _by_pair(pairing: Pairing) -> list[MatchedPair]:
     """Return each match's difference, largest first. A single match needs no breakdown, and gets none."""
     if len(pairing.matches) < 2 or pairing.chosen_run:
         return []
 
-    found: list[Matched] = []
+    found: list[MatchedPair] = []
     for baseline, candidate in pairing.matches:
         tasks, difference = pairing.tasks_of_match[baseline.pair], None
         if pairing.has_submission:
@@ -233,7 +235,7 @@ def _by_pair(pairing: Pairing) -> list[Matched]:
         elif tasks and is_covered(fmean([paired.coverage for paired in tasks])):
             difference = fmean([paired.difference for paired in tasks if paired.scored])
         if difference is not None:
-            found.append(Matched(baseline=baseline.name, candidate=candidate.name, difference=difference))
+            found.append(MatchedPair(baseline=baseline.name, candidate=candidate.name, difference=difference))
     return sorted(found, key=lambda matched: -abs(matched.difference))
 
 
@@ -281,11 +283,11 @@ def _spending_change(pairing: Pairing, measure: str) -> SpendingChange | None:
     )
 
 
-def _moved_most(pairing: Pairing) -> list[Moved]:
+def _moved_most(pairing: Pairing) -> list[MovedTask]:
     changed = [paired for paired in pairing.scored_tasks if paired.difference]
     changed.sort(key=lambda paired: -abs(paired.difference))
 
-    moved: list[Moved] = []
+    moved: list[MovedTask] = []
     for paired in changed[:MAX_TASKS_SHOWN]:
         # The two cells that lie furthest apart, in the direction of the change, show it most clearly.
         direction = 1 if paired.difference > 0 else -1
@@ -297,7 +299,7 @@ def _moved_most(pairing: Pairing) -> list[Moved]:
                 examples.append((max(after)[0] - min(before)[0], min(before)[1], max(after)[1]))
         _, baseline_cell, candidate_cell = max(examples)
         moved.append(
-            Moved(
+            MovedTask(
                 task=paired.task,
                 baseline_score=paired.baseline,
                 candidate_score=paired.candidate,
@@ -354,14 +356,14 @@ def _name_side(side: Sequence[PairResults]) -> str:
     return f"{name} ({some_of(run_ids, 5)})"
 
 
-def _details(retries: Retries | None, by_pair: Sequence[Matched], slices: Sequence[Change]) -> str:
+def _details(retries: Retries | None, by_pair: Sequence[MatchedPair], slices: Sequence[Change]) -> str:
     """Write the sentences that end a summary, each with a space in front."""
     text = ""
     if retries and retries.is_only_gain:
         text += " Its gain comes from retried tasks only, so it may not hold on new ones."
     others = retries.first_tries if retries else None
     if others and others.difference is not None:
-        change = f"{_signed(others.difference)} points ({others.verdict})"
+        change = f"{signed_points(others.difference)} points ({others.verdict})"
         text += f" On the other {others.task_count}, the change is {change}."
     if by_pair:
         higher = sum(pair.difference > 0 for pair in by_pair)
@@ -405,12 +407,12 @@ def _without_a_figure(pairing: Pairing) -> tuple[str, str]:
 
     summary = f"There is no verdict: {pairing.describe_gaps()}."
     if bounds := pairing.overall.difference_bounds:
-        lowest, highest = map(_signed, bounds)
+        lowest, highest = map(signed_points, bounds)
         summary += f" The difference could be anything from {lowest} to {highest} points."
     return summary, _how_to_fill_gaps(pairing)
 
 
-def _with_a_figure(pairing: Pairing, difference: float, needs: Needs | None) -> tuple[str, str]:
+def _with_a_figure(pairing: Pairing, difference: float, needs: ExtraWorkNeeded | None) -> tuple[str, str]:
     """Return the summary and the next step."""
     change = pairing.overall
     advice = "get_trace on a moved task's two cells shows what changed, and diagnose looks for known faults."
@@ -444,7 +446,7 @@ def _with_a_figure(pairing: Pairing, difference: float, needs: Needs | None) -> 
         summary = f"{seen} on the one task that both ran. One task cannot tell a real change from luck"
         return f"{summary}; run {MIN_TASKS} or more.", advice
 
-    interval = f"95% interval {_signed(change.ci_low)} to {_signed(change.ci_high)}"
+    interval = describe_interval(change.ci_low, change.ci_high)
     interval += describe_allowances(pairing, difference)
     seen = f"{seen} over {counted(change.task_count, 'task')} ({interval})."
     gaps = pairing.describe_gaps()
@@ -481,7 +483,7 @@ def _how_to_fill_gaps(pairing: Pairing) -> str:
     return advice or f"start_run(like='{pairing.paired_runs[-1].id}', only='errored') reruns the errors."
 
 
-def _what_would_tell(needs: Needs) -> str:
+def _what_would_tell(needs: ExtraWorkNeeded) -> str:
     if not needs.more_tasks or needs.more_tasks > MAX_TASKS_WORTH_NAMING:
         return "A change so small would take more tasks to confirm than a suite has."
 
@@ -491,7 +493,3 @@ def _what_would_tell(needs: Needs) -> str:
     if needs.has_repeats:
         return f"{tasks}. More repeats of these would not."
     return f"{tasks}. With two repeats on each side, this can say whether more repeats would."
-
-
-def _signed(difference: float) -> str:
-    return f"{100 * difference:+.1f}"

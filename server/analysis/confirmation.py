@@ -6,7 +6,13 @@ from pawbench_mcp.grading.statistics.sequential import strictness_of_look
 from pawbench_mcp.server.analysis.pairing import Pairing, rounded_p_value
 from pawbench_mcp.server.analysis.pairs import PairResults
 from pawbench_mcp.server.analysis.results import View
-from pawbench_mcp.server.analysis.scores import Figure, ShortFigure, is_covered
+from pawbench_mcp.server.analysis.scores import (
+    Figure,
+    ShortFigure,
+    describe_interval,
+    is_covered,
+    signed_points,
+)
 from pawbench_mcp.server.analysis.tries import is_one_study
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.records import Look
@@ -179,11 +185,9 @@ def _without_overrides(pairing: Pairing, task: str) -> Paired:
 
 
 def _describe(tested: PairedTest, task_count: int, look: Look, has_passed: bool) -> str:
-    result = f"{100 * tested.difference:+.1f} points on {counted(task_count, 'held-out task')}"
+    result = f"{signed_points(tested.difference)} points on {counted(task_count, 'held-out task')}"
     if tested.low is not None and tested.high is not None:
-        result += (
-            f" (95% interval {100 * tested.low:+.1f} to {100 * tested.high:+.1f}, p = {tested.p_value:.2g})"
-        )
+        result += f" ({describe_interval(tested.low, tested.high)}, p = {tested.p_value:.2g})"
     result += f", allowing for {look.number} looks at them" if look.number > 1 else ", at the first look"
     if has_passed:
         return f"Confirmed: {result}."

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from pawbench_mcp.grading.statistics.intervals import ALPHA
 from pawbench_mcp.grading.statistics.repeats import MIN_REPEATS
+from pawbench_mcp.server.analysis.scores import describe_interval
 from pawbench_mcp.store.records import Run
 from pawbench_mcp.tasks.common.text import counted
 
@@ -35,7 +36,7 @@ def describe_forks(
     """Sum up a comparison of two forks. `seen` is the start of a sentence that gives the difference."""
     seen += f" in {counted(repeats[1], 'repeat')} against {repeats[0]}, forked from {origin}"
     if interval:
-        seen += f" (95% interval {100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"
+        seen += f" ({describe_interval(*interval)})"
     if p_value is not None and p_value < ALPHA:
         return f"{seen}. The change is real for this cell (p = {p_value:.2g}). Other tasks need a run of their own."
     if min(repeats) < MIN_REPEATS:

@@ -185,7 +185,7 @@ def pairs_on_tasks(
     for pair, candidates in by_pair.items():
         candidates = _with_judges_that_took_part(candidates)
         for results in candidates:
-            reason = "" if keep_all else _why_needless(results, candidates)
+            reason = "" if keep_all else _why_superseded(results, candidates)
             if reason:
                 left_out[reason] += [f"{run_id} ({name_of(pair)})" for run_id in results.run_ids]
             else:
@@ -219,7 +219,7 @@ def _by_conditions(
     recorded = [(run_id, configurations[key]) for run_id, key in batches if key in configurations]
     for (run_id, configuration_id), batch in batches.items():
         run = runs[run_id]
-        configuration = configurations.get(configuration_id) or _unrecorded(run, pair, recorded)
+        configuration = configurations.get(configuration_id) or _infer_configuration(run, pair, recorded)
         # An imported run's plan names the sandbox for its regrades, and not the one that it ran in.
         planned = "" if run.plan.is_imported else run.plan.sandbox or latest_sandbox
         sandbox = next((cell.sandbox for cell in batch if cell.sandbox), planned)
@@ -229,7 +229,9 @@ def _by_conditions(
     return _with_unstarted_joined(list(pooled.values()))
 
 
-def _unrecorded(run: Run, pair: Pair, recorded: Sequence[tuple[str, Configuration]]) -> Configuration:
+def _infer_configuration(
+    run: Run, pair: Pair, recorded: Sequence[tuple[str, Configuration]]
+) -> Configuration:
     """Choose the configuration of cells that have none recorded.
 
     If their run was resumed, it is that of its later cells. A baseline or an attempt has the one that its plan gives
@@ -380,7 +382,7 @@ def _with_judges_that_took_part(candidates: Sequence[PairResults]) -> list[PairR
     return [*judged, *unjudged.values()]
 
 
-def _why_needless(results: PairResults, candidates: Sequence[PairResults]) -> str:
+def _why_superseded(results: PairResults, candidates: Sequence[PairResults]) -> str:
     version = results.conditions.configuration.harness_version
     for other in candidates:
         if other is results or results.is_unfinished or not any(map(_is_graded, other.all_cells)):

@@ -39,8 +39,10 @@ _MEANS = ("score", "score_of_scored", "automated", "judge", *_SPENDING)
 
 T = TypeVar("T")
 
-Figure = Annotated[float, AfterValidator(lambda value: round(value, 6))]
-ShortFigure = Annotated[float, AfterValidator(lambda value: round(value, 4))]
+Figure = Annotated[
+    float, AfterValidator(lambda value: round(value, 6) + 0.0)
+]  # Adding 0 turns -0.0 into 0.0.
+ShortFigure = Annotated[float, AfterValidator(lambda value: round(value, 4) + 0.0)]
 OmitNone = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
 """An optional field that is left out of a reply when it is None, so that more rows fit."""
 
@@ -80,6 +82,14 @@ class Summary:
     def is_final(self) -> bool:
         """Whether it can be ranked, and can count in groups, spreads and variance shares."""
         return self.score is not None and not self.is_unfinished
+
+
+def signed_points(difference: float) -> str:
+    return f"{100 * difference:+z.1f}"
+
+
+def describe_interval(low: float, high: float) -> str:
+    return f"95% interval {signed_points(low)} to {signed_points(high)}"
 
 
 def reaches(figure: float | None, least: float) -> bool:

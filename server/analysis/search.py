@@ -6,7 +6,6 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import cast
 
 from anyio import run_process, to_thread
 
@@ -17,7 +16,7 @@ from pawbench_mcp.server.analysis.scores import Figure, mean_of_known
 from pawbench_mcp.server.analysis.selection import Selection, labels_in_slice, select_runs
 from pawbench_mcp.server.analysis.trace_scanner import Scan, Scanned
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.core.paging import Page, paginate
+from pawbench_mcp.server.core.paging import Page, paginate, read_cursor
 from pawbench_mcp.store.cells import CellScore, load_scores, load_trace_digests
 from pawbench_mcp.store.records import NO_MODEL, Run
 from pawbench_mcp.store.seen import note_seen
@@ -59,17 +58,15 @@ async def search_traces(
     context: ServerContext,
     query: str,
     selection: Selection,
-    *,
-    is_regex: bool = False,
-    role: Role | None = None,
-    slice_text: str = "",
-    limit: int | None = None,
-    cursor: str = "",
+    is_regex: bool,
+    role: Role | None,
+    slice_text: str,
+    limit: int | None,
+    cursor: str,
 ) -> TraceSearch:
     """Find the steps that hold a text or match a pattern, in any letter case. Raises InputError."""
     await to_thread.run_sync(_check_query, query, is_regex)
-    paginate([], limit, cursor)  # This refuses a bad cursor.
-    first = int(cursor or 0)
+    first = read_cursor(cursor)
 
     scopes = await select_runs(context, selection)
     runs: dict[str, Run] = {}
@@ -130,15 +127,8 @@ async def search_traces(
     found: list[Match] = []
     for hit in scanned["hits"]:
         cell = cells[hit["trace"]]
-        step_role = cast(Role, hit["role"])
         found.append(
-            Match(
-                cell_id=cell.cell_id,
-                step=hit["step"],
-                role=step_role,
-                score=cell.score,
-                excerpt=hit["excerpt"],
-            )
+            Match.model_validate({"cell_id": cell.cell_id, "score": cell.score, **hit}, extra="ignore")
         )
     matches, _ = paginate(found, limit, "")
 

@@ -10,7 +10,7 @@ from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.suites import STARTER_NOTE, default_suite_name, suite_names
 from pawbench_mcp.store.cells import load_pairs
 from pawbench_mcp.store.configurations import load_configured_runs
-from pawbench_mcp.store.records import Run
+from pawbench_mcp.store.records import Plan, Run
 from pawbench_mcp.store.runs import load_run, load_runs, load_task_hashes
 from pawbench_mcp.store.suites import load_labels
 from pawbench_mcp.tasks.common.errors import InputError, some_of, unknown
@@ -116,6 +116,22 @@ async def select_runs(context: ServerContext, selection: Selection) -> list[Suit
     if others := [name for name in with_results if name not in suites]:
         selected[0].notes.append(f"Other suites have results too: {some_of(others, 5)}.")
     return selected
+
+
+async def find_baseline_run(context: ServerContext, run: Run) -> Run | None:
+    """Find the latest earlier run of the same model on these tasks, in one harness, if the two can get a verdict."""
+
+    def is_plain(plan: Plan) -> bool:
+        return (
+            plan.kind == "run" and len(plan.harnesses) == 1 and not (plan.chosen_from or plan.fills_gaps_of)
+        )
+
+    for earlier in await load_runs(context.store) if is_plain(run.plan) else ():
+        has_the_tasks = earlier.suite == run.suite and earlier.plan.slice in (run.plan.slice, str(Slice()))
+        is_over = earlier.status == "finished" and run_number(earlier.id) < run_number(run.id)
+        if has_the_tasks and is_over and is_plain(earlier.plan) and earlier.plan.models == run.plan.models:
+            return earlier
+    return None
 
 
 async def labels_in_slice(

@@ -12,7 +12,7 @@ from statistics import fmean
 from anyio import to_thread
 
 from pawbench_mcp.grading.statistics.intervals import score_interval
-from pawbench_mcp.server.analysis.pairs import PairResults
+from pawbench_mcp.server.analysis.pairs import PairResults, name_of
 from pawbench_mcp.server.analysis.results import load_run_results
 from pawbench_mcp.server.analysis.scores import MIN_COVERAGE, Figure, OmitNone, ShortFigure, is_covered
 from pawbench_mcp.server.core.context import ServerContext
@@ -26,6 +26,7 @@ from pawbench_mcp.tasks.model.skills import was_opened
 
 ENOUGH_PROMPTS = 10
 MAX_RESULTS_SHOWN = 24
+MAX_RESULTS_IN_WORDS = 3
 MAX_TASKS_SHOWN = 5
 
 Interval = tuple[ShortFigure, ShortFigure]
@@ -49,7 +50,7 @@ class SkillResult(Frozen):
     false_alarm_prompts: int
     use_rate: Figure | None
     """How often it was opened in the tasks that do not say whether it should be."""
-    gaps: int
+    gaps: int = 0
     """The cells, among those for the two rates, that do not show what the agent chose."""
     missed: list[str]
     false_alarms: list[str]
@@ -114,6 +115,24 @@ async def skill_results(context: ServerContext, run: Run) -> list[SkillResult]:
         first = results[0].model_copy(update={"notes": [*results[0].notes, rest]})
         return [first, *results[1:MAX_RESULTS_SHOWN]]
     return results
+
+
+def describe_triggers(results: Sequence[SkillResult]) -> str:
+    """Say how often the first few skills were opened, or return "" if no prompt says whether one should be."""
+    sentences: list[str] = []
+    for result in results:
+        rates: list[str] = []
+        for rate, count, should in (
+            (result.hit_rate, result.hit_prompts, "should"),
+            (result.false_alarm_rate, result.false_alarm_prompts, "should not"),
+        ):
+            if count:
+                share = "an unknown share" if rate is None else f"{rate:.0%}"
+                rates.append(f"{share} of the {counted(count, 'prompt')} that {should} open it")
+        if rates:
+            pair = name_of((result.model, result.harness))
+            sentences.append(f"{pair} opened {result.skill} for {', and '.join(rates)}.")
+    return " ".join(sentences[:MAX_RESULTS_IN_WORDS])
 
 
 def _results(run: Run, pairs: Sequence[PairResults], cells: dict[str, SkillCell]) -> list[SkillResult]:

@@ -30,7 +30,7 @@ from pawbench_mcp.tasks.slices import DIMENSIONS
 MAX_REPEATS_FACTOR = 3
 
 
-class Result(Frozen):
+class ChangeResult(Frozen):
     """How one change did against its control, in one run and one subset."""
 
     variant: str
@@ -59,7 +59,7 @@ class RunInStudy(Frozen):
     """The study's number of looks at its test tasks, if this run took any."""
     verdict: Outcome | None
     """That of its best change. Null if it tried none."""
-    results: list[Result]
+    results: list[ChangeResult]
     cost_usd: float | None
 
 
@@ -75,7 +75,7 @@ class StudySummary(Frozen):
 
 
 @dataclass(frozen=True)
-class Try:
+class TriedChange:
     """A change in one run. It has no comparison if the run was deleted, or if nothing can be compared yet."""
 
     run: StudyRun
@@ -92,14 +92,14 @@ class StudyRecord:
 
     runs: Sequence[StudyRun]
     stored: Mapping[str, Run]
-    tries: Sequence[Try]
+    tries: Sequence[TriedChange]
     names: Mapping[str, str]
     """The name of each change, by its content."""
 
     @property
-    def confirmed(self) -> Try | None:
+    def confirmed(self) -> TriedChange | None:
         """A later look that finds the same change worse takes its confirmation away."""
-        passed: list[Try] = []
+        passed: list[TriedChange] = []
         for one in self.tries:
             if one.outcome == "confirmed":
                 passed.append(one)
@@ -135,7 +135,7 @@ class StudyRecord:
 
     def show_run(self, run: StudyRun) -> RunInStudy:
         tries = [one for one in self.tries if one.run is run]
-        results = [self._result(one) for one in sorted(tries, key=_promise, reverse=True)]
+        results = [self._result(one) for one in sorted(tries, key=_how_promising, reverse=True)]
         return RunInStudy(
             run_id=run.run_id,
             label=run.label,
@@ -150,12 +150,12 @@ class StudyRecord:
             cost_usd=total_cost(side.cost_usd for side in run.sides),
         )
 
-    def _result(self, one: Try) -> Result:
+    def _result(self, one: TriedChange) -> ChangeResult:
         name, found = self.names[one.side.content], one.comparison
         if not found:
-            return Result(variant=name, outcome=one.outcome)
+            return ChangeResult(variant=name, outcome=one.outcome)
         figures = found.confirmation or found
-        return Result(
+        return ChangeResult(
             variant=name,
             outcome=one.outcome,
             verdict=found.verdict,
@@ -173,7 +173,7 @@ async def review_study(
     context: ServerContext, runs: Sequence[StudyRun], stored: Mapping[str, Run]
 ) -> StudyRecord:
     """Compare every change in a study's runs with its control."""
-    tries: list[Try] = []
+    tries: list[TriedChange] = []
     for run in runs:
         if run.is_deleted or not stored[run.run_id].plan.fills_gaps_of:
             tries += await _tries_in(context, run, runs, stored)
@@ -199,7 +199,7 @@ async def review_study(
 
 async def _tries_in(
     context: ServerContext, run: StudyRun, runs: Sequence[StudyRun], stored: Mapping[str, Run]
-) -> list[Try]:
+) -> list[TriedChange]:
     control, *changes = run.sides
     control_runs = [run.run_id]
     if not changes:
@@ -207,19 +207,19 @@ async def _tries_in(
             return []
         changes, (control, control_runs) = [control], _control_elsewhere(run, runs, stored)
     if run.is_deleted:
-        return [Try(run, side, control, "deleted") for side in changes]
+        return [TriedChange(run, side, control, "deleted") for side in changes]
 
     plan = stored[run.run_id].plan
     leader = await leader_of(context.store, stored[run.run_id]) if plan.is_race else None
     dropped = {pair: decided.task_count for decided in plan.rounds for pair in decided.dropped}
-    tries: list[Try] = []
+    tries: list[TriedChange] = []
     for side in changes:
         comparisons: list[Comparison] = []
         if control:
             baseline, candidate = _side(control, control_runs, stored), _side(side, [run.run_id], stored)
             comparisons = await _compare(context, baseline, candidate)
         if not comparisons:
-            tries.append(Try(run, side, control, "untested" if control else "no control"))
+            tries.append(TriedChange(run, side, control, "untested" if control else "no control"))
         for found in comparisons:
             outcome = found.verdict
             if side.pair in dropped:
@@ -230,7 +230,7 @@ async def _tries_in(
                 outcome = "leads the race" if side.pair == leader else "behind the leader"
             elif found.confirmation:
                 outcome = "confirmed" if found.confirmation.confirmed else "not confirmed"
-            tries.append(Try(run, side, control, outcome, found, is_leader=side.pair == leader))
+            tries.append(TriedChange(run, side, control, outcome, found, is_leader=side.pair == leader))
     return tries
 
 
@@ -239,7 +239,16 @@ def _control_elsewhere(
 ) -> tuple[StudySide | None, list[str]]:
     """Find the runs of a lone side without its variants, or else those of the study's first side."""
     [lone] = run.sides
-    wanted = lone.content_without_variants if lone.has_added_variants else runs[0].sides[0].content
+    first = runs[0].sides[0]
+    wanted = first.content
+    if lone.has_added_variants:
+        has_plain_run = any(
+            side.content == lone.content_without_variants for one in runs for side in one.sides
+        )
+        builds_on_first = first.variants.items() < lone.variants.items()
+        if has_plain_run or not builds_on_first:
+            wanted = lone.content_without_variants
+
     control: StudySide | None = None
     run_ids: list[str] = []
     for other in runs:
@@ -265,7 +274,7 @@ async def _compare(context: ServerContext, baseline: Side, candidate: Side) -> l
     return [found] if isinstance(found, Comparison) else found.subsets
 
 
-def _promise(one: Try) -> tuple[bool, bool, float]:
+def _how_promising(one: TriedChange) -> tuple[bool, bool, float]:
     found = one.comparison
     return (
         one.outcome == "confirmed",
@@ -369,10 +378,10 @@ async def next_step(store: Store, study: StudyRecord) -> str:
     )
 
 
-def _most_promising(study: StudyRecord) -> Try | None:
+def _most_promising(study: StudyRecord) -> TriedChange | None:
     """Choose among the gains since the last look, whose change has had no held-out test of its own."""
     tested: set[str] = set()
-    promising: list[Try] = []
+    promising: list[TriedChange] = []
     for one in study.tries:
         if one.outcome in ("confirmed", "not confirmed") or (one.run.is_deleted and count_looks([one.run])):
             tested.add(one.side.content)
@@ -385,4 +394,4 @@ def _most_promising(study: StudyRecord) -> Try | None:
             promising = [earlier for earlier in promising if earlier.side.content != one.side.content]
             if is_worth_confirming(one.comparison, is_leader=one.is_leader):
                 promising.append(one)
-    return max(promising, key=_promise, default=None)
+    return max(promising, key=_how_promising, default=None)

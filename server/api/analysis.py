@@ -9,16 +9,18 @@ from pydantic import Field
 from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell
 from pawbench_mcp.server.analysis import diagnosis, search
 from pawbench_mcp.server.analysis.charts import comparison_chart, leaderboard_chart
-from pawbench_mcp.server.analysis.compare import SideBySide, compare_named
+from pawbench_mcp.server.analysis.compare import SideBySide
+from pawbench_mcp.server.analysis.compare import compare as compare_sides
 from pawbench_mcp.server.analysis.comparison import Comparison
 from pawbench_mcp.server.analysis.diagnosis import Diagnosis
 from pawbench_mcp.server.analysis.leaderboard import GroupBy, Leaderboard, leaderboard
-from pawbench_mcp.server.analysis.selection import Selection, run_ids_in
+from pawbench_mcp.server.analysis.selection import Selection, read_side, run_ids_in
 from pawbench_mcp.server.api.operation import JobStatus, Limit, SliceText, finish_job
 from pawbench_mcp.server.api.traces import UNTRUSTED
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.paging import Page
 from pawbench_mcp.store.seen import note_work_seen
+from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.options import Unset
 from pawbench_mcp.tasks.model.trace import Role
@@ -52,7 +54,7 @@ class ChartedSideBySide(SideBySide, Charted):
         return self.subsets
 
 
-class Flagged(Frozen):
+class FlaggedCell(Frozen):
     cell_id: str
     score: float | None
     steps: tuple[int, ...]
@@ -61,12 +63,9 @@ class Flagged(Frozen):
 
 class DiagnosisPage(Page, Diagnosis):
     status: JobStatus = "finished"
-    flagged: list[Flagged]
+    flagged: list[FlaggedCell]
     """With a kind, these are what is paged."""
-    next: str = (
-        "To test a finding, pass its experiment to start_run, and then its compare to compare. "
-        "get_trace shows the evidence's steps, and kind lists every cell of one finding."
-    )
+    next: str = "To test a finding, pass its experiment to start_run, and also its control if it has one."
 
 
 class SearchPage(search.TraceSearch):
@@ -118,7 +117,8 @@ async def compare(
 ) -> ChartedComparison | ChartedSideBySide:
     """Test whether candidate differs from baseline, paired by task, with the slices and tasks that moved most,
     the change in cost, the settings that differ and each finding's count. Each subset has its own test."""
-    found = await compare_named(context, baseline, candidate, slice, suite)
+    sides = await read_side(context, baseline), await read_side(context, candidate)
+    found = await compare_sides(context, *sides, slice, suite)
     if context.caller.is_assistant:
         found = _abridged(found)
     image = await to_thread.run_sync(comparison_chart, found) if chart else None
@@ -156,6 +156,8 @@ async def diagnose(
     runs = run_ids_in(run_id, *run_ids or ())
     work = partial(diagnosis.diagnose, context, runs, slice, kind, label)
     whole, cells = await finish_job(context, ("diagnose", runs, slice, kind, label), work)
+    if not kind and context.caller.is_assistant:
+        whole = whole.model_copy(update={"summary": _with_costliest(whole)})
     if kind:
         flagged, position = context.caller.paginate(_flagged(cells, kind), limit, cursor)
         page = DiagnosisPage(**dict(whole), flagged=flagged, **position)
@@ -170,13 +172,24 @@ async def diagnose(
     return page
 
 
-def _flagged(cells: list[DiagnosedCell], kind: str) -> list[Flagged]:
-    flagged: list[Flagged] = []
+def _with_costliest(whole: Diagnosis) -> str:
+    """Add each owner's costliest finding to the summary, since a model may read no further."""
+    costliest: dict[str, str] = {}
+    for finding in sorted(whole.findings, key=lambda finding: -finding.points_lost):
+        if finding.points_lost:
+            cells = counted(finding.cell_count, "cell")
+            costliest.setdefault(finding.owner, f"{finding.kind} ({finding.owner}, {cells})")
+    leads = f" The costliest finding of each owner: {', '.join(costliest.values())}." if costliest else ""
+    return f"{whole.run_id}: {whole.summary}{leads}"
+
+
+def _flagged(cells: list[DiagnosedCell], kind: str) -> list[FlaggedCell]:
+    flagged: list[FlaggedCell] = []
     for cell in sorted(cells, key=lambda cell: -cell.loss):
         for finding in cell.findings:
             if finding.kind == kind:
                 flagged.append(
-                    Flagged(
+                    FlaggedCell(
                         cell_id=cell.cell_id, score=cell.score, steps=finding.steps, detail=finding.detail
                     )
                 )
@@ -196,16 +209,6 @@ async def search_traces(
 ) -> SearchPage:
     """Find text, in any case, in a run's or a suite's traces, with the mean scores of cells with and without it."""
     selection = Selection(suite, run_ids_in(run_id))
-    work = partial(
-        search.search_traces,
-        context,
-        query,
-        selection,
-        is_regex=regex,
-        role=role,
-        slice_text=slice,
-        limit=limit,
-        cursor=cursor,
-    )
+    work = partial(search.search_traces, context, query, selection, regex, role, slice, limit, cursor)
     key = ("search_traces", query, regex, role, run_id, suite, slice, limit, cursor)
     return SearchPage(**dict(await finish_job(context, key, work)))

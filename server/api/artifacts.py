@@ -34,21 +34,21 @@ _WITHOUT_GRADING_SECRETS = re.compile(r"@grading/\d+/(judge-reply|previews/)")
 """The other records of a grade quote the rubric or the checks."""
 
 
-class Listed(Frozen):
+class ListedFile(Frozen):
     path: str
     change: Change | None
     """Null for a record of ours."""
     size: int
 
 
-def _listing_order(file: Listed) -> tuple[bool, bool, int]:
+def _listing_order(file: ListedFile) -> tuple[bool, bool, int]:
     is_record = file.change is None
     depth = file.path.count("/")
     return file.change == "unchanged", is_record, depth
 
 
 class Files(Page):
-    files: list[Listed]
+    files: list[ListedFile]
     warnings: list[str] = []
     next: str = "Give a path to read one."
 
@@ -74,13 +74,13 @@ class Artifacts:
     damage: tuple[str, ...] = ()
     """Why some files are not listed: a message for each stored tree or trace that is damaged."""
 
-    def listing(self) -> list[Listed]:
+    def listing(self) -> list[ListedFile]:
         """List the files that the agent changed, then our records, then the unchanged files."""
         files = [
-            Listed(path=path, change=change, size=self.workspace.get(path, Entry()).size)
+            ListedFile(path=path, change=change, size=self.workspace.get(path, Entry()).size)
             for path, change in changes(self.staged, self.workspace).items()
         ]
-        files += [Listed(path=path, change=None, size=entry.size) for path, entry in self.records.items()]
+        files += [ListedFile(path=path, change=None, size=entry.size) for path, entry in self.records.items()]
         return sorted(files, key=_listing_order)
 
     def image(self, path: str) -> tuple[bytes, str] | None:

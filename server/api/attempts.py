@@ -132,7 +132,7 @@ async def run_in_attempt(
         number = await mailbox.ask(context.store, cell.cell_id, "command", command, stdin)
     else:
         number = (await _latest_unread_command(context, cell)).number
-    return await _read(context, await _answered(context, cell, number, poller))
+    return await _read_output(context, await _wait_for_request(context, cell, number, poller))
 
 
 async def _latest_unread_command(context: ServerContext, cell: Cell) -> Request:
@@ -162,7 +162,7 @@ async def submit_attempt(
         requests = await mailbox.load_requests(context.store, cell.cell_id)
         if not _is_repeat(requests, answer, turn):
             await mailbox.submit(context.store, cell.cell_id, _current_turn(requests), answer)
-        await _revive(context, cell)
+        await _resume_if_interrupted(context, cell)
 
     if next_turn := await _next_turn(context, cell.cell_id, poller):
         return _with_next_turn(await follow_cell(context, cell.cell_id, Poller(0)), next_turn)
@@ -232,9 +232,9 @@ async def _latest_submission(context: ServerContext, cell_id: str) -> Request | 
 
 async def save_workspace(context: ServerContext, cell: Cell) -> None:
     """Have an open attempt's worker save the workspace as it is now."""
-    await _revive(context, cell)
+    await _resume_if_interrupted(context, cell)
     number = await mailbox.ask(context.store, cell.cell_id, "look")
-    await _answered(context, cell, number, Poller(MAX_WAIT_SECONDS))
+    await _wait_for_request(context, cell, number, Poller(MAX_WAIT_SECONDS))
 
 
 async def _find_attempt(context: ServerContext, attempt_id: str) -> Cell:
@@ -250,18 +250,18 @@ async def _find_attempt(context: ServerContext, attempt_id: str) -> Cell:
 async def _open_attempt(context: ServerContext, attempt_id: str) -> Cell:
     cell = await _find_attempt(context, attempt_id)
     if cell.status not in UNDER_WAY or cell.ended_by:
-        raise _closed(cell)
+        raise _closed_error(cell)
     submission = await _latest_submission(context, cell.cell_id)
     if submission and submission.read_to is None:
         task = await load_task(context.store, cell.task_hash)
         if task.turns or task.persona:
             raise InputError("This turn has been submitted. Call submit_attempt again for the user's reply.")
-        raise _closed(cell)
-    await _revive(context, cell)
+        raise _closed_error(cell)
+    await _resume_if_interrupted(context, cell)
     return cell
 
 
-def _closed(cell: Cell) -> InputError:
+def _closed_error(cell: Cell) -> InputError:
     if cell.ended_by == "timeout":
         how = "has expired"
     elif cell.error:
@@ -273,22 +273,22 @@ def _closed(cell: Cell) -> InputError:
     )
 
 
-async def _revive(context: ServerContext, cell: Cell) -> None:
+async def _resume_if_interrupted(context: ServerContext, cell: Cell) -> None:
     if (await load_run(context.store, cell.run_id)).status == "interrupted":
         await resume(context, cell.run_id, Budget())
 
 
-async def _answered(context: ServerContext, cell: Cell, number: int, poller: Poller) -> Request:
+async def _wait_for_request(context: ServerContext, cell: Cell, number: int, poller: Poller) -> Request:
     async for _ in poller:
         if (await mailbox.load_request(context.store, number)).state == "done":
             break
         if (now := await load_cell(context.store, cell.cell_id)).status not in UNDER_WAY:
-            raise _closed(now)
+            raise _closed_error(now)
         await poller.report((await load_run(context.store, cell.run_id)).message)
     return await mailbox.load_request(context.store, number)
 
 
-async def _read(context: ServerContext, request: Request) -> CommandOutput:
+async def _read_output(context: ServerContext, request: Request) -> CommandOutput:
     """Return the next page of a command's output, and mark it as read. A page never ends inside a character."""
     start, running = request.read_to or 0, request.state != "done"
     text, used = text_page(request.output[start:], PAGE_BYTES, is_last=not running)

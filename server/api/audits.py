@@ -27,7 +27,6 @@ from pawbench_mcp.server.core.settings import Settings
 from pawbench_mcp.server.core.suites import find_suite, is_bundled, select_tasks
 from pawbench_mcp.server.worker.executors import LocalExecutor
 from pawbench_mcp.tasks.common.concurrency import task_group
-from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Episode
 from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
 from pawbench_mcp.tasks.model.files import Blobs
@@ -44,17 +43,11 @@ class AuditPage(Page):
     suite: str
     counts: dict[str, int] = {}
     idle_floor: float | None = None
+    """The mean automated score for doing nothing. Null over several subsets."""
     idle_floors: dict[str, float] = {}
+    """The same for each subset."""
     findings: list[AuditFinding] = []
     next: str
-
-
-class _Audit(Frozen):
-    findings: list[AuditFinding]
-    idle_floor: float | None
-    """The mean automated score for doing nothing. Null over several subsets."""
-    idle_floors: dict[str, float]
-    """The same for each subset."""
 
 
 async def audit_suite(
@@ -71,7 +64,7 @@ async def audit_suite(
     refuse_empty(tasks)
     task_names = tuple(tasks or ())
 
-    async def audit(job: Job[_Audit]) -> _Audit:
+    async def audit(job: Job[AuditPage]) -> AuditPage:
         return await _audit(context, found, job.report, task_names)
 
     wrong_solutions = tuple(task.wrong_solutions for task in found.tasks)  # The version does not cover these.
@@ -83,21 +76,12 @@ async def audit_suite(
         )
 
     findings, position = context.caller.paginate(job.result.findings, limit, cursor)
-    return AuditPage(
-        status="finished",
-        suite=found.name,
-        counts=Counter(finding.kind for finding in job.result.findings),
-        idle_floor=job.result.idle_floor,
-        idle_floors=job.result.idle_floors,
-        findings=findings,
-        next="After fixing a task, call add_suite again; regrade_run then applies it to stored results.",
-        **position,
-    )
+    return job.result.model_copy(update={"findings": findings, **position})
 
 
 async def _audit(
     context: ServerContext, suite: Suite, report: Callable[[str], None], task_names: Sequence[str]
-) -> _Audit:
+) -> AuditPage:
     """Audit the named tasks, or else the whole suite. Raises InputError for an unknown name."""
     _, tasks = select_tasks(suite, "", task_names)
     findings = list(defects_in_definitions(suite))
@@ -128,20 +112,29 @@ async def _audit(
         findings += audit.findings
         if audit.idle_score is not None:
             idle_scores[audit.task.id] = audit.idle_score
-    return _summary(tasks, findings, idle_scores)
+    return _summary(suite.name, tasks, findings, idle_scores)
 
 
-def _summary(tasks: Sequence[Task], findings: list[AuditFinding], idle_scores: dict[str, float]) -> _Audit:
+def _summary(
+    suite: str, tasks: Sequence[Task], findings: list[AuditFinding], idle_scores: dict[str, float]
+) -> AuditPage:
     subsets = by_subset({task.id: task.labels for task in tasks if task.id in idle_scores})
     idle_floors: dict[str, float] = {}
     for subset, task_ids in subsets.items():
         idle_floors[subset] = fmean(idle_scores[task_id] for task_id in task_ids)
 
     has_one_floor = bool(idle_scores) and len(subsets) < 2
-    return _Audit(
-        findings=sorted(findings, key=lambda finding: (finding.task, finding.kind)),
+    findings.sort(key=lambda finding: (finding.task, finding.kind))
+    return AuditPage(
+        status="finished",
+        suite=suite,
+        counts=Counter(finding.kind for finding in findings),
         idle_floor=fmean(idle_scores.values()) if has_one_floor else None,
         idle_floors=idle_floors,
+        findings=findings,
+        next="After fixing a task, call add_suite again; regrade_run then applies it to stored results.",
+        total=len(findings),
+        next_cursor=None,
     )
 
 

@@ -13,6 +13,7 @@ from pawbench_mcp.server.analysis.scores import OmitNone
 from pawbench_mcp.server.analysis.selection import find_name
 from pawbench_mcp.server.api.operation import Limit, SliceText, Wait
 from pawbench_mcp.server.api.runs.progress import active_at, with_progress
+from pawbench_mcp.server.api.traces import Detail
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.error_messages import naming_default_suite
 from pawbench_mcp.server.core.jobs import Poller
@@ -80,7 +81,7 @@ class CellReport(Cell):
     """How long the harness took to make its first model call. That is not part of `seconds`."""
     skills_used: list[str] | None = None
     """The skills that the agent opened. Null if its calls to a model were not watched, as in an import."""
-    saw_grading: bool
+    saw_grading: bool = False
     can_regrade: bool
     """False without a whole episode, or if the tests needed the agent's own container."""
     fork: ForkReport | None = None
@@ -156,8 +157,10 @@ async def _find_cells(
     return chosen, matching
 
 
-async def get_cell(context: ServerContext, cell_id: str, wait_seconds: Wait = 0) -> CellReport:
-    """One cell in full: each check, the judge's notes, its grades and reviews, and its configuration."""
+async def get_cell(
+    context: ServerContext, cell_id: str, wait_seconds: Wait = 0, detail: Detail = "brief"
+) -> CellReport:
+    """One cell's checks, judge's notes, findings and reviews. detail='full' adds its configuration to the text."""
     return await follow_cell(context, cell_id, context.caller.poller(wait_seconds))
 
 
@@ -212,12 +215,12 @@ async def report_on_cell(context: ServerContext, cell: Cell) -> CellReport:
         active_at=active_at(progress),
         suite=run.suite,
         suite_version=run.plan.suite_version,
-        checks=_some(grade.checks if grade else {}),
+        checks=_lowest_values(grade.checks if grade else {}),
         reasons=_reasons(grade) if grade else {},
         scoring=rule_in_words(task, grade.rule if grade else ""),
         harbor_score=grade.harbor_score if grade else None,
         ungated_score=grade.ungated_score if grade else None,
-        judge_scores=_some(verdict.scores if verdict else {}),
+        judge_scores=_lowest_values(verdict.scores if verdict else {}),
         judge_notes=fitted(verdict.notes, 4000) if verdict else "",
         grades=[_summary(entry, counts=entry is counting) for entry in history[-MAX_GRADES_SHOWN:]],
         reviews=[_shortened(review) for review in reviews[-MAX_REVIEWS_SHOWN:]],
@@ -266,12 +269,10 @@ def _next_step(run: Run, cell: Cell, task: Task) -> str:
 
 
 def _how_to_look_into(run: Run, cell: Cell) -> str:
-    advice = [
-        "get_trace shows what the agent did, and get_artifact its files, its logs and the grader's records."
-    ]
+    advice = ["get_trace shows what the agent did, and get_artifact its files and logs."]
     has_lost_points = cell.score is not None and cell.score < 1
     if has_lost_points and run.plan.traits.runs_harnesses and cell.model != NO_MODEL:
-        advice.append("fork_cell redoes it from a step, with another model or a hint.")
+        advice.append("fork_cell redoes it from a step.")
     if run.plan.traits.is_callers_work:
         advice.append(RANK_OWN_WORK)
     elif cell.score is not None:
@@ -289,7 +290,7 @@ async def _configuration(context: ServerContext, run: Run, cell: Cell) -> dict[s
     return configuration.known_settings()
 
 
-def _some(values: dict[str, float]) -> dict[str, float]:
+def _lowest_values(values: dict[str, float]) -> dict[str, float]:
     """Return all the values, or only the lowest if there are very many."""
     shown = set(sorted(values, key=values.__getitem__)[:MAX_CHECKS_SHOWN])
     return {fitted(name, 80): value for name, value in values.items() if name in shown}

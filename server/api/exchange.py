@@ -5,14 +5,21 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pawbench_mcp.server.analysis.selection import run_ids_in
+from pawbench_mcp.server.analysis.selection import Selection, run_ids_in, select_runs
 from pawbench_mcp.server.api.operation import ASK_AGAIN, JobStatus, Label, StillWorkingError, finish_job
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.exchange import importing
-from pawbench_mcp.server.exchange.exporting import Format, export
+from pawbench_mcp.server.exchange.exporting import Export, Format, export
 from pawbench_mcp.server.exchange.importing import Imported
 from pawbench_mcp.server.viewer.report import write_report
+from pawbench_mcp.store.cells import load_scores, load_trace_digests
+from pawbench_mcp.store.seen import first_seen, note_seen
+from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.slices import split_of
+
+_FORMATS_WITH_TRACES = ("html", "atif", "webm")
+"""A bundle has them too, but it is read by importing it, and the home folder that does so keeps its own record."""
 
 
 class Exported(Frozen):
@@ -51,7 +58,14 @@ async def export_results(
 ) -> Exported:
     """Write results to files in the server's home folder: PawBench submissions, ATIF traces, CSV, an offline HTML
     report, browser videos, or a bundle of whole runs to import elsewhere."""
-    work = partial(export, context, format, run_ids_in(run_id), suite, output, write_report)
+    selection = Selection(suite, run_ids_in(run_id))
+
+    async def work() -> Export:
+        written = await export(context, format, selection.run_ids, suite, output, write_report)
+        if format in _FORMATS_WITH_TRACES:
+            written.notes.extend(await _note_traces_seen(context, selection))
+        return written
+
     try:
         written = await finish_job(context, ("export", format, run_id, suite, output), work)
     except StillWorkingError:
@@ -65,3 +79,20 @@ async def export_results(
         notes=written.notes,
         next=f"Tell the user that the files are in {written.paths[0].parent}, on the server's machine.",
     )
+
+
+async def _note_traces_seen(context: ServerContext, selection: Selection) -> list[str]:
+    """Count the exported traces as read, since nothing tells when they are. Returns a note if that costs anything."""
+    newly_read = 0
+    for selected in await select_runs(context, selection):
+        traces = await load_trace_digests(context.store, selected.runs)
+        cells = [cell for cell in await load_scores(context.store, selected.runs) if cell.cell_id in traces]
+        on_test = {cell.task for cell in cells if split_of(cell.task) == "test"}
+        newly_read += len(on_test) - len(await first_seen(context.store, selected.suite, on_test))
+        for task, saw_grading in {(cell.task, cell.saw_grading) for cell in cells}:
+            await note_seen(context.store, selected.suite, task, "grading" if saw_grading else "work")
+
+    if not newly_read:
+        return []
+    tasks = counted(newly_read, "test task")
+    return [f"This shows the traces of {tasks}, so they are not held out for changes written from now on."]

@@ -23,6 +23,7 @@ from pawbench_mcp.tasks.model.failure import InternalError, ProviderError
 from pawbench_mcp.tasks.model.llm import Model
 
 ANSWER_SECONDS = 180
+SLOW_SECONDS = 30
 _COLOUR = "green"
 _TOOL_NAME = "report_colour"
 _TOOL = {
@@ -60,12 +61,14 @@ async def check_model(context: ServerContext, name: str) -> ModelCheck:
     await require_served_window(model, settings.environment)
     await provider.warm_up()
     gateway = Gateway(model, Retries(count=0), FreeLedger())
+    started = anyio.current_time()
     try:
         with anyio.fail_after(ANSWER_SECONDS):
             reply = await gateway.complete(_request(model))
     except TimeoutError:
         raise InputError(
-            f"{model.model} did not answer within {ANSWER_SECONDS} s. Check its address."
+            f"{model.model} gave no answer within {ANSWER_SECONDS} s, and no error either. Its server may be busy, "
+            "or still loading the model, so try again. If it is always this slow, most tasks will run out of time."
         ) from None
     except (ProviderError, CallError) as error:
         raise InputError(f"{error} {_advice(model)}") from None
@@ -83,8 +86,17 @@ async def check_model(context: ServerContext, name: str) -> ModelCheck:
         written_call=find_written_call(text, [_TOOL_NAME]),
         sees_images=_COLOUR in said.lower() if model.sees_images else None,
         windows_needed={harness: size for harness, size in windows.items() if size > model.context_window},
-        notes=gateway.notes,
+        notes=[*gateway.notes, *_notes_on_speed(anyio.current_time() - started)],
     )
+
+
+def _notes_on_speed(seconds: float) -> list[str]:
+    if seconds < SLOW_SECONDS:
+        return []
+    return [
+        f"This small call took {seconds:.0f} s. Unless the model was only being loaded, give its runs "
+        "--timeout-multiplier, and its alias max_concurrency = 1."
+    ]
 
 
 def _request(model: Model) -> Json:

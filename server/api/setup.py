@@ -66,10 +66,7 @@ class SetupDescribed(Frozen):
     fixes: list[str]
     variants: dict[str, str] = {}
     """Those that work with any harness that calls a model."""
-    next: str = (
-        "Tell the user of the fixes that bear on their request. list_runs shows earlier results, list_slices what "
-        "a suite covers, and start_run runs it."
-    )
+    next: str = "Tell the user of the fixes that bear on their request. list_runs shows earlier results."
 
 
 async def describe_setup(context: ServerContext) -> SetupDescribed:
@@ -167,9 +164,7 @@ def _fixes(setup: SetupDescribed, settings: Settings) -> list[str]:
     if not setup.sandbox:
         fixes += [f"{info.name}: {info.problem}" for info in setup.sandboxes if info.problem]
     if setup.default_suite != "pawbench":
-        fixes.append(
-            "PawBench has not been added. Call add_suite(source='pawbench'), or: pawbench-mcp suite add pawbench"
-        )
+        fixes.append("PawBench has not been added. add_suite(source='pawbench') adds it.")
     if not setup.models:
         fixes.append(
             f"No default model is set. Put PAWBENCH_MODEL and its provider's key in {settings.env_file}."

@@ -1,6 +1,6 @@
 """Reading a study, and adding a note to one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Annotated, Any
 
@@ -54,7 +54,7 @@ class Study(Page, StudySummary, Summarised):  # The fields of the last base come
 
 class Studies(Page, Summarised):
     studies: list[StudySummary]
-    next: str = "get_study with one's suite, model and harness shows it."
+    next: str
 
 
 class NoteAdded(Frozen):
@@ -66,7 +66,7 @@ async def get_study(
     context: ServerContext, suite: str = "", harness: str = "", model: str = "", cursor: str = ""
 ) -> Study | Studies:
     """All that was tried for a suite, model and base harness: variants, verdicts, notes, what held-out tasks
-    confirmed, and the next step. No arguments lists the studies."""
+    confirmed, and the next step. No arguments: the latest, and a list."""
     key = ("get_study", suite, harness, model, cursor)
     return await finish_job(context, key, partial(_read_study, context, suite, harness, model, cursor))
 
@@ -90,11 +90,22 @@ async def _read_study(
         return await _show(context, await _review(context, studies[0]), cursor)
 
     page, position = context.caller.paginate(range(len(studies)), MAX_RUNS_SHOWN, cursor)
-    listed = [(await _review(context, studies[index])).overview() for index in page]
-    if not studies:
-        advice = "start_run with slice='split=dev' and a model begins one."
+    if not page:
+        advice = "list_runs shows other runs. start_run with slice='split=dev' and a model begins a study."
         return Studies(summary="There is no such study yet.", studies=[], next=advice, **position)
-    return Studies(summary=f"Studies: {len(studies)}, the latest first.", studies=listed, **position)
+
+    reviewed = [await _review(context, studies[index]) for index in page]
+    latest = reviewed[0]
+    summary = f"The latest of these studies ends at {latest.runs[-1].run_id}. {latest.describe()}"
+    if notes := _newest_notes(latest.runs):
+        summary += f" Its last note: {fitted(notes[0].text, 500)}"
+    advice = f"{await next_step(context.store, latest)} get_study with a suite and a harness shows all that was tried."
+    return Studies(summary=summary, studies=[study.overview() for study in reviewed], next=advice, **position)
+
+
+def _newest_notes(runs: Iterable[StudyRun]) -> list[Note]:
+    notes = [note for run in runs for note in run.notes]
+    return sorted(notes, key=lambda note: note.noted_at)[::-1]
 
 
 async def _find_studies(context: ServerContext, suite: str, harness: str, model: str) -> list[list[StudyRun]]:
@@ -147,8 +158,7 @@ async def _show(context: ServerContext, study: StudyRecord, cursor: str) -> Stud
     room = PAGE_BYTES // max(1, len(sides)) if context.caller.is_assistant else MAX_TEXT_BYTES
     variants = [await _show_variant(context, study, run, side, room) for run, side in sides.values()]
 
-    notes = [note for run in study.runs if not cursor or run.run_id in on_page for note in run.notes]
-    notes = sorted(notes, key=lambda note: note.noted_at)[::-1]
+    notes = _newest_notes(run for run in study.runs if not cursor or run.run_id in on_page)
     summary = study.describe()
     if context.caller.is_assistant and _size(notes) > PAGE_BYTES // 2:
         summary += f" Of its {len(notes)} notes, only the latest fit here. The command `study` shows all."

@@ -44,7 +44,7 @@ class StepView(Frozen):
     """What a browser step did. Its screenshot is in `images`."""
     url: str
     seconds: float
-    retries: int
+    retries: int = 0
     turn: int = 1
     is_users_message: bool = False
     starts_session: bool = False

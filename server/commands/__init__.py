@@ -7,7 +7,6 @@ import typer
 
 from pawbench_mcp.server.commands import (
     analysis,
-    attempts,
     cache,
     cells,
     demo,
@@ -17,7 +16,7 @@ from pawbench_mcp.server.commands import (
     serve,
     setup,
     skills,
-    tasks,
+    suites,
 )
 
 app = typer.Typer(
@@ -26,20 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for module in (
-    demo,
-    serve,
-    setup,
-    tasks,
-    runs,
-    experiments,
-    skills,
-    cells,
-    attempts,
-    analysis,
-    exchange,
-    cache,
-):
+for module in (demo, serve, setup, suites, runs, experiments, skills, cells, analysis, exchange, cache):
     app.add_typer(module.commands)
 
 

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.filesize import decimal
 
-from pawbench_mcp.server.commands.terminal import print_json, say, show_table
+from pawbench_mcp.server.commands.terminal import AsJson, print_json, say, show, show_table
 from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.text import counted
 
 if TYPE_CHECKING:
     from pawbench_mcp.sandbox.runtime.cache.space import Contents, Freed, Item
@@ -27,7 +28,7 @@ def cache(
         typer.Option("--untracked", help="Include what release 0.1.0 made, whose uses were not recorded."),
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show the disk space that installed harnesses and built images take, or free it.
 
@@ -59,7 +60,7 @@ def cache(
         if not yes:
             _ask(contents.unused)
         freed = space.free(settings, policy, contents.unused)
-    _report(freed, as_json=as_json)
+    show(freed, as_json, _show_freed)
     raise typer.Exit(1 if freed.problems else 0)
 
 
@@ -88,8 +89,7 @@ def _row(item: "Item") -> list[str]:
 
 
 def _total(items: Sequence["Item"]) -> str:
-    size = decimal(sum(item.size_bytes or 0 for item in items))
-    return f"{size} in 1 item" if len(items) == 1 else f"{size} in {len(items)} items"
+    return f"{decimal(sum(item.size_bytes or 0 for item in items))} in {counted(len(items), 'item')}"
 
 
 def _ask(unused: Sequence["Item"]) -> None:
@@ -98,10 +98,7 @@ def _ask(unused: Sequence["Item"]) -> None:
     typer.confirm(f"Remove what is marked unused, {_total(unused)}?", abort=True)
 
 
-def _report(freed: "Freed", *, as_json: bool) -> None:
-    if as_json:
-        print_json(freed)
-        return
+def _show_freed(freed: "Freed") -> None:
     for problem in freed.problems:
         say(problem)
     say(f"Freed {_total(freed.removed)}.")

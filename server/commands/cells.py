@@ -1,52 +1,49 @@
-"""Commands that look into cells and review them: `cells`, `cell`, `trace`, `artifact`, `judge-request`, `review`."""
+"""Commands that look into cells and review them, and those that make a cell of your own work: `attempt`, `grade`."""
 
 import json
+import math
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from pawbench_mcp.server.api import attempts
 from pawbench_mcp.server.api.artifacts import Files, get_artifact, read_artifact
 from pawbench_mcp.server.api.cells import CellReport, get_cell, list_cells
 from pawbench_mcp.server.api.operation import Image
 from pawbench_mcp.server.api.reviews import JudgeRequest, get_judge_request, review_cell
 from pawbench_mcp.server.api.traces import StepView, get_trace
+from pawbench_mcp.server.commands.spelling import with_flags_of
 from pawbench_mcp.server.commands.terminal import (
     AsJson,
+    TextFiles,
+    advise,
     call,
+    describe_failure,
     dollars,
     pass_on,
     print_json,
+    read_text_file,
     say,
     show_table,
     with_context,
 )
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.store.records import Cell, CellStatus
+from pawbench_mcp.store.records import Cell
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.common.text import counted, points
 
 commands = typer.Typer()
+attempt_commands = typer.Typer(help="Attempt a task yourself, in a live sandbox.", no_args_is_help=True)
+commands.add_typer(attempt_commands, name="attempt")
 
 
 @commands.command()
-def cells(
-    run_id: Annotated[
-        str, typer.Argument(help="With --task, leave it out for that task's cells in every run.")
-    ] = "",
-    slice: str = "",
-    status: CellStatus | None = None,
-    max_score: Annotated[float | None, typer.Option(min=0, max=1, help="From 0 to 1.")] = None,
-    task: str = "",
-    suite: str = "",
-    model: str = "",
-    harness: str = "",
-    as_json: AsJson = False,
-) -> None:
+@with_flags_of(list_cells)
+def cells(as_json: AsJson = False, **arguments: Any) -> None:
     """List a run's cells, or a task's."""
-    found = call(
-        list_cells, run_id, slice, status, max_score, task, suite, model=model, harness=harness
-    ).cells
+    found = call(list_cells, **arguments).cells
     if as_json:
         print_json(found)
     elif found:
@@ -58,7 +55,7 @@ def cells(
 
 
 def _cell_line(cell: Cell) -> list[object]:
-    status = f"{cell.error.kind} error" if cell.error else cell.status
+    status = cell.error.title if cell.error else cell.status
     steps = "-" if cell.steps is None else cell.steps
     return [cell.cell_id, cell.model, cell.harness, status, points(cell.score), steps, cell.ended_by or "-"]
 
@@ -76,7 +73,8 @@ def show_cell(cell: CellReport, as_json: bool) -> None:
 
     say(f"{cell.cell_id}: {cell.model} on {cell.harness}, {cell.status}.")
     if cell.error:
-        say(f"{cell.error.kind.capitalize()} error. {cell.error.message}")
+        described = describe_failure(cell.error)
+        say(described[0].upper() + described[1:])
     say(
         f"Score {points(cell.score)}, automated part {points(cell.automated)}, judge's part {points(cell.judge)}."
     )
@@ -106,7 +104,7 @@ def show_cell(cell: CellReport, as_json: bool) -> None:
     for finding in cell.findings:
         say(f"Finding {finding.kind}: {finding.detail}")
     for warning in cell.warnings:
-        say(f"Warning: {warning}")
+        advise(f"Warning: {warning}")
 
 
 @commands.command()
@@ -176,13 +174,11 @@ def judge_request(
 
     pages = with_context(read)
     if not pages[0].cell_id:
-        say(pages[0].next)
+        advise(pages[0].next)
         return
 
     say("".join(page.text for page in pages) + "\n")
-    pictures: list[Image] = []
-    for page in pages:
-        pictures += page.images
+    pictures = [picture for page in pages for picture in page.images]
     if images:
         _save_images(pictures, user_path(images))
     elif pictures:
@@ -199,16 +195,72 @@ def _save_images(pictures: list[Image], folder: Path) -> None:
 
 
 @commands.command()
+@with_flags_of(review_cell)
 def review(
-    cell_id: str,
-    judge: Annotated[float | None, typer.Option(help="The judge's part, from 0 to 1.")] = None,
-    score: Annotated[float | None, typer.Option(help="Override the whole score, from 0 to 1.")] = None,
-    note: str = "",
     reviewer: Annotated[str, typer.Option(help="Your name.")] = "user",
-    withdraw: Annotated[
-        bool, typer.Option("--withdraw", help="End the override, or else the verdict.")
-    ] = False,
+    as_json: AsJson = False,
+    **arguments: Any,
+) -> None:
+    """Judge a cell, override its score, or add a note. Scores run from 0 to 1."""
+    show_cell(call(review_cell, reviewer=reviewer, **arguments), as_json)
+
+
+@attempt_commands.command("start")
+@with_flags_of(attempts.start_attempt)
+def start_attempt(as_json: AsJson = False, **arguments: Any) -> None:
+    """Open a sandbox for a task, and print the attempt's id and the prompt."""
+    started = call(attempts.start_attempt, **arguments)
+    if as_json:
+        print_json(started)
+        return
+    say(
+        f"Attempt {started.attempt_id} is open until {started.expires_at:%Y-%m-%d %H:%M %Z}.\n\n{started.prompt}\n"
+    )
+    say(f"Files: {', '.join(started.files) or 'none'}")
+    say(f"Next: pawbench-mcp attempt run {started.attempt_id} 'COMMAND'")
+
+
+@attempt_commands.command("run")
+def run_in_attempt(
+    attempt_id: str,
+    command: Annotated[str, typer.Argument(help="A line for bash.")],
+    stdin: Annotated[bool, typer.Option("--stdin", help="Pass standard input on to the command.")] = False,
+) -> None:
+    """Run a command in an attempt's sandbox, print its output, and exit with its code."""
+    text = sys.stdin.read() if stdin else ""
+
+    async def run(context: ServerContext) -> int | None:
+        result = await attempts.run_in_attempt(context, attempt_id, command, text)
+        pass_on(result.output.encode())
+        while result.running or result.more_output:
+            result = await attempts.run_in_attempt(context, attempt_id)
+            pass_on(result.output.encode())
+        return result.exit_code
+
+    raise typer.Exit(with_context(run) or 0)
+
+
+@attempt_commands.command("submit")
+@with_flags_of(attempts.submit_attempt)
+def submit_attempt(as_json: AsJson = False, **arguments: Any) -> None:
+    """End an attempt, and show its grade. In a conversation, end a turn, and show the user's next message."""
+    result = call(attempts.submit_attempt, wait_seconds=math.inf, **arguments)
+    if as_json or result.next_message is None:
+        show_cell(result, as_json)
+        return
+    session = ", in a new conversation" if result.new_session else ""
+    say(f"Turn {result.turn}{session}:\n\n{result.next_message}\n")
+    say(f"Next: pawbench-mcp attempt submit {result.cell_id} --turn {result.turn} --answer 'REPLY'")
+
+
+@commands.command()
+def grade(
+    task: str,
+    suite: str = "",
+    answer: Annotated[str, typer.Option(help="Your final reply to the prompt.")] = "",
+    files: TextFiles = None,
     as_json: AsJson = False,
 ) -> None:
-    """Judge a cell, override its score, or add a note."""
-    show_cell(call(review_cell, cell_id, judge, score, note, reviewer, withdraw), as_json)
+    """Grade work that was done elsewhere: an answer, and files to put in the task's workspace."""
+    outputs = list(map(read_text_file, files or ()))
+    show_cell(call(attempts.grade_output, task, suite, answer, outputs, math.inf), as_json)

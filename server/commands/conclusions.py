@@ -9,7 +9,7 @@ from itertools import groupby
 from pawbench_mcp.grading.checkers.probe import CHECKS
 from pawbench_mcp.server.analysis.agreement import Agreement, Bias
 from pawbench_mcp.server.analysis.compare import SideBySide
-from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.analysis.comparison import Comparison, SpendingChange
 from pawbench_mcp.server.analysis.diagnosis import Diagnosis
 from pawbench_mcp.server.analysis.experiments import TestableFinding
 from pawbench_mcp.server.analysis.forks import REPEATS
@@ -19,18 +19,11 @@ from pawbench_mcp.server.analysis.pairing import Change
 from pawbench_mcp.server.analysis.search import TraceSearch
 from pawbench_mcp.server.analysis.unexplained import UnexplainedLoss
 from pawbench_mcp.server.api.harness_checks import HarnessCheck
-from pawbench_mcp.server.commands.terminal import percent, say, show_table
-from pawbench_mcp.tasks.common.json_values import Json
+from pawbench_mcp.server.commands.spelling import as_commands, command_for
+from pawbench_mcp.server.commands.terminal import advise, percent, say, show_table
 from pawbench_mcp.tasks.common.text import counted, one_line, points
 
 MAX_SLICES_SHOWN = 10
-_CHANGE_COLUMNS = ("Slice", "Tasks", "Change", "Interval", "p", "Verdict")
-_SPENDING_COLUMNS = ("For a cell", "Baseline", "Candidate", "Change", "Interval")
-_MOVED_COLUMNS = ("Moved most", "Baseline", "Candidate")
-
-REPEATED_FLAGS = {"tasks": "--task", "models": "--model", "harnesses": "--harness"}
-
-
 _HEADLINES = {
     "better": "better",
     "worse": "worse",
@@ -73,8 +66,7 @@ def show_board(board: Leaderboard) -> None:
         )
 
     row_notes = [f"{row.name}: {row.note} {row.next or ''}".strip() for row in board.rows if row.note]
-    for note in dict.fromkeys(board.notes + row_notes):
-        say(note)
+    advise(*dict.fromkeys(board.notes + row_notes))
 
 
 def _show_subsets(board: Leaderboard) -> None:
@@ -110,8 +102,7 @@ def show_side_by_side(found: SideBySide) -> None:
     for comparison in found.subsets:
         say(f"== {found.name_of(comparison)}")
         show_comparison(comparison)
-    for line in [*found.warnings, found.summary]:
-        say(line)
+    advise(*found.warnings, found.summary)
 
 
 def show_comparison(found: Comparison) -> None:
@@ -126,49 +117,60 @@ def show_comparison(found: Comparison) -> None:
         )
     say(found.summary)
 
-    changes = [found, *found.by_slice[:MAX_SLICES_SHOWN]]
-    show_table(_CHANGE_COLUMNS, map(_change_line, changes))
-    if lines := _spending_lines(found):
-        show_table(_SPENDING_COLUMNS, lines)
-    if found.moved_most:
-        show_table(_MOVED_COLUMNS, _moved_lines(found))
+    for columns, lines in _tables(found, [found, *found.by_slice[:MAX_SLICES_SHOWN]]):
+        show_table(columns, lines)
     if found.findings:
         columns = [f"{side.capitalize()} (of {count} cells)" for side, count in found.examined_cells.items()]
         show_table(
             ["Finding", *columns], ([count.kind, count.baseline, count.candidate] for count in found.findings)
         )
-    for warning in found.warnings:
-        say(warning)
+    advise(*found.warnings)
     if found.difference is None:
-        say(found.next)
+        advise(found.next)
 
 
 def _setting(value: object) -> object:
     return "unset" if value is None else value
 
 
-def _moved_lines(found: Comparison) -> list[list[str]]:
-    return [[one.task, points(one.baseline_score), points(one.candidate_score)] for one in found.moved_most]
+def _tables(found: Comparison, changes: Sequence[Change]) -> list[tuple[Sequence[str], list[list[object]]]]:
+    """Return the columns and the lines of the changes, the spending and the tasks that moved, where there are any."""
+    spending: list[list[object]] = []
+    for name, change, digits in spending_of(found):
+        if change and (change.baseline or change.candidate):
+            interval = (
+                "-"
+                if change.ci_low is None
+                else f"{change.ci_low:+z.{digits}f}, {change.ci_high:+z.{digits}f}"
+            )
+            means = [f"{change.baseline:.{digits}f}", f"{change.candidate:.{digits}f}"]
+            spending.append([name, *means, describe_spending(change, digits), interval])
+
+    moved: list[list[object]] = []
+    for one in found.moved_most:
+        moved.append([one.task, points(one.baseline_score), points(one.candidate_score)])
+    tables = [
+        (("Slice", "Tasks", "Change", "Interval", "p", "Verdict"), list(map(_change_line, changes))),
+        (("For a cell", "Baseline", "Candidate", "Change", "Interval"), spending),
+        (("Moved most", "Baseline", "Candidate"), moved),
+    ]
+    return [(columns, lines) for columns, lines in tables if lines]
 
 
-def _spending_lines(found: Comparison) -> list[list[object]]:
-    lines: list[list[object]] = []
-    for name, change, digits in (
+def spending_of(found: Comparison) -> list[tuple[str, SpendingChange | None, int]]:
+    """Each measure's name, its change, and the digits to show."""
+    return [
         ("Cost in dollars", found.cost_usd, 4),
         ("Tokens", found.tokens, 0),
         ("Seconds", found.seconds, 1),
-    ):
-        if not change or not (change.baseline or change.candidate):
-            continue
-        interval = (
-            "-" if change.ci_low is None else f"{change.ci_low:+.{digits}f}, {change.ci_high:+.{digits}f}"
-        )
-        means = [f"{change.baseline:.{digits}f}", f"{change.candidate:.{digits}f}"]
-        share = (
-            f" ({change.difference / change.baseline:+.0%})" if change.baseline and change.difference else ""
-        )
-        lines.append([name, *means, f"{change.difference:+.{digits}f}{share}", interval])
-    return lines
+    ]
+
+
+def describe_spending(change: SpendingChange | None, digits: int) -> str:
+    if not change:
+        return "unknown"
+    share = f" ({change.difference / change.baseline:+z.0%})" if change.baseline and change.difference else ""
+    return f"{change.difference:+z.{digits}f}{share}"
 
 
 def _change_line(change: Change) -> list[object]:
@@ -220,8 +222,7 @@ def show_diagnosis(found: Diagnosis) -> None:
     for unexplained in found.unexplained:
         _show_leads(unexplained)
 
-    for note in found.notes:
-        say(note)
+    advise(*found.notes)
 
 
 def _show_unexplained(lost: float | None) -> None:
@@ -255,26 +256,12 @@ def _show_findings(findings: list[TestableFinding]) -> None:
             say(f"  {evidence.cell_id}{steps}: {evidence.detail}")
         for check in finding.failed_checks or ():
             say(f"  {check}")
-        say(f"  Try: {finding.fix}")
-
-        say(f"  Experiment: {finding.experiment_note}")
+        advise(f"  Try: {finding.fix}", f"  Experiment: {finding.experiment_note}")
         for arguments in (finding.control, finding.experiment):
             if arguments:
-                say(f"    {_run_command(arguments)}")
+                say(f"    {command_for('start_run', arguments)}")
         if finding.compare:
-            say(f"    {shlex.join(['pawbench-mcp', 'compare', *finding.compare.values()])}")
-
-
-def _run_command(arguments: Json) -> str:
-    """Write the arguments of `start_run` as a `run` command."""
-    words = ["pawbench-mcp", "run"]
-    for name, value in arguments.items():
-        if name in REPEATED_FLAGS:
-            for item in value:
-                words += [REPEATED_FLAGS[name], item]
-        else:
-            words += [f"--{name.replace('_', '-')}", str(value)]
-    return shlex.join(words)
+            say(f"    {command_for('compare', finding.compare)}")
 
 
 def show_checks(found: HarnessCheck, *, with_details: bool = True) -> None:
@@ -319,15 +306,14 @@ def show_search(found: TraceSearch) -> None:
         say(
             f"Mean score: {points(found.score_with)} with a match, and {points(found.score_without)} without."
         )
-    for note in found.notes:
-        say(note)
+    advise(*found.notes)
     if found.next_cursor:
         say(f"For more, add --cursor {found.next_cursor}.")
 
 
 def comparison_as_markdown(found: Comparison | SideBySide, failures: Sequence[str]) -> str:
     """Write the comment. `failures` are the reasons for which a gate failed."""
-    blocks = [f"**Failed:** {_escaped(failure)}" for failure in failures]
+    blocks = [f"**Failed:** {_escaped(as_commands(failure))}" for failure in failures]
     if isinstance(found, Comparison):
         blocks += _markdown_blocks(found, found.suite)
     else:
@@ -351,17 +337,13 @@ def _markdown_blocks(found: Comparison, name: str) -> list[str]:
         _markdown_list(sides),
     ]
 
+    changes = [found, *(change for change in found.by_slice if change.is_significant)]
     if found.difference is None:
-        blocks.append(_escaped(found.next))
-    else:
-        changes = [found, *(change for change in found.by_slice if change.is_significant)]
-        blocks.append(_markdown_table(_CHANGE_COLUMNS, map(_change_line, changes)))
-    if lines := _spending_lines(found):
-        blocks.append(_markdown_table(_SPENDING_COLUMNS, lines))
-    if found.moved_most:
-        blocks.append(_markdown_table(_MOVED_COLUMNS, _moved_lines(found)))
+        changes = []
+        blocks.append(_escaped(as_commands(found.next)))
+    blocks += [_markdown_table(columns, lines) for columns, lines in _tables(found, changes)]
     if found.warnings:
-        blocks.append(_markdown_list(found.warnings))
+        blocks.append(_markdown_list(map(as_commands, found.warnings)))
     return blocks
 
 

@@ -1,11 +1,17 @@
 """Commands that bring results in and write them out: `import`, `export` and `report`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pawbench_mcp.server.api import exchange
-from pawbench_mcp.server.commands.terminal import Runs, call, say
+from pawbench_mcp.server.commands.spelling import as_commands, with_flags_of
+from pawbench_mcp.server.commands.terminal import (
+    Runs,
+    advise,
+    call,
+    say,
+)
 from pawbench_mcp.tasks.common.errors import some_of
 
 commands = typer.Typer()
@@ -14,20 +20,14 @@ MAX_PATHS_SHOWN = 30
 
 
 @commands.command("import")
-def import_results(
-    path: Annotated[
-        str, typer.Argument(help="A JSON file, a folder of them, a Harbor job folder, or a bundle.")
-    ],
-    suite: Annotated[str, typer.Option(help="Default: the one that the results name.")] = "",
-    harness: Annotated[str, typer.Option(help="For run files. Default: the name of the file's folder.")] = "",
-) -> None:
-    """Import PawBench's submissions or run files, Harbor's jobs, or a bundle."""
-    imported = call(exchange.import_results, path, suite, harness)
+@with_flags_of(exchange.import_results)
+def import_results(**arguments: Any) -> None:
+    """Import PawBench's submissions or run files, Harbor's jobs, a bundle, or an agent's log."""
+    imported = call(exchange.import_results, **arguments)
     say(f"Imported into {imported.suite}: {some_of(imported.run_ids)}. New cells: {imported.cell_count}.")
     if submissions := imported.added_count - imported.cell_count:
         say(f"New submissions, which hold means and no cells: {submissions}.")
-    for problem in imported.problems:
-        say(problem)
+    advise(*imported.problems)
 
 
 @commands.command()
@@ -51,7 +51,7 @@ def export(
     if len(written.paths) > MAX_PATHS_SHOWN:
         say(f"and {len(written.paths) - MAX_PATHS_SHOWN} more in that folder")
     for note in written.notes:
-        typer.echo(note, err=True)
+        typer.echo(as_commands(note), err=True)
 
 
 @commands.command()

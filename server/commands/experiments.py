@@ -1,7 +1,7 @@
 """Commands for experiments: `variant add` and `fork`, and `study` and `note`, which remember."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,13 +10,17 @@ from pawbench_mcp.server.api.runs.forking import fork_cell
 from pawbench_mcp.server.api.studies import Study, add_note, get_study
 from pawbench_mcp.server.api.variants import add_variant
 from pawbench_mcp.server.commands.runs import FailUnder, show_start, watch
+from pawbench_mcp.server.commands.spelling import REPEATABLE, with_flags_of
 from pawbench_mcp.server.commands.terminal import (
-    REPEATABLE,
     AsJson,
+    TextFiles,
+    Texts,
+    advise,
     call,
     checked,
     dollars,
     print_json,
+    read_pairs,
     read_text_file,
     say,
     show_table,
@@ -24,24 +28,18 @@ from pawbench_mcp.server.commands.terminal import (
 )
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.variants import ServerSettings
-from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.text import points
-from pawbench_mcp.tasks.model.files import TextFile
 
 commands = typer.Typer()
 variant_commands = typer.Typer(help="Define changes to try on any harness.", no_args_is_help=True)
 commands.add_typer(variant_commands, name="variant")
-
-Texts = list[str] | None
 
 
 @variant_commands.command("add")
 def add(
     name: str,
     instructions: Annotated[str, typer.Option(help="Added to the system prompt.")] = "",
-    files: Annotated[
-        Texts, typer.Option("--file", help=f"A text file, as PATH or as PATH_IN_WORKSPACE=PATH. {REPEATABLE}")
-    ] = None,
+    files: TextFiles = None,
     skills: Annotated[Texts, typer.Option("--skill", help=f"A folder or a git URL. {REPEATABLE}")] = None,
     servers: Annotated[Texts, typer.Option("--mcp-server", help=f"As NAME=COMMAND. {REPEATABLE}")] = None,
     hide_tools: Annotated[Texts, typer.Option("--hide-tool", help=REPEATABLE)] = None,
@@ -49,15 +47,18 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Store a variant, to be used as in --harness qwenpaw+NAME."""
+    commands_by_name = read_pairs("--mcp-server", servers)
     added = call(
         add_variant,
         name,
         instructions=instructions,
-        files=[_file(given) for given in files or ()],
+        files=list(map(read_text_file, files or ())),
         skills=skills,
-        mcp_servers=[_server(given) for given in servers or ()],
+        mcp_servers=[ServerSettings(name=key, command=command) for key, command in commands_by_name.items()],
         hide_tools=hide_tools,
-        parameters=dict(map(_parameter, parameters or ())),
+        parameters={
+            key: _json_or_text(value) for key, value in read_pairs("--parameter", parameters).items()
+        },
     )
     if as_json:
         print_json(added)
@@ -66,54 +67,20 @@ def add(
     say(f"Next: pawbench-mcp run --harness HARNESS --harness HARNESS+{added.variant}")
 
 
-def _file(given: str) -> TextFile:
-    path, content = read_text_file(given)
-    return TextFile(path=path, content=content)
-
-
-def _server(given: str) -> ServerSettings:
-    name, command = _split(given, "--mcp-server 'notes=python3 server.py'")
-    return ServerSettings(name=name, command=command)
-
-
-def _parameter(given: str) -> tuple[str, object]:
-    """A value is JSON, or else plain text."""
-    name, value = _split(given, "--parameter temperature=0.2")
+def _json_or_text(value: str) -> object:
     try:
-        return name, json.loads(value)
+        return json.loads(value)
     except ValueError:
-        return name, value
-
-
-def _split(given: str, example: str) -> tuple[str, str]:
-    name, equals, value = given.partition("=")
-    if not equals:
-        raise InputError(f"{given!r} has no '='. Write it as in {example}.")
-    return name.strip(), value.strip()
+        return value.strip()
 
 
 @commands.command()
-def fork(
-    cell_id: str,
-    step: Annotated[
-        int | None, typer.Option(help="The first assistant step to redo. Without it, the cell is replayed.")
-    ] = None,
-    model: str = "",
-    harness: str = "",
-    hint: Annotated[str, typer.Option(help="Told to the model at that step.")] = "",
-    repeats: int = 1,
-    label: str = "",
-    fail_under: FailUnder = None,
-    control: Annotated[
-        bool, typer.Option("--control", help="Also fork it unchanged, and give a verdict.")
-    ] = False,
-) -> None:
-    """Rerun a cell from a step, and wait. Earlier replies come from its record."""
+@with_flags_of(fork_cell)
+def fork(fail_under: FailUnder = None, **arguments: Any) -> None:
+    """Rerun a cell from a step, and wait. Earlier replies come from its record. With no step, it is replayed."""
 
     async def start(context: ServerContext) -> bool:
-        started = await checked(
-            fork_cell, context, cell_id, step, model, harness, hint, repeats, label, control=control
-        )
+        started = await checked(fork_cell, context, **arguments)
         show_start(started)
         assert started.run_id
         is_complete = await watch(context, started.run_id, fail_under)
@@ -142,6 +109,7 @@ def study(suite: str = "", harness: str = "", model: str = "", as_json: AsJson =
             for one in found.studies
         ]
         show_table(["Suite", "Model", "Harness", "Changes", "Looks", "Confirmed"], lines)
+        advise(f"Next: {found.next}")
 
 
 def _show_study(found: Study) -> None:
@@ -154,7 +122,7 @@ def _show_study(found: Study) -> None:
         say(f"{variant.name}: {json.dumps(variant.content, ensure_ascii=False)}")
     for noted in found.notes:
         say(f"Note on {noted.run_id}: {noted.text}")
-    say(f"Cost {dollars(found.cost_usd)}. Next: {found.next}")
+    advise(f"Cost {dollars(found.cost_usd)}. Next: {found.next}")
 
 
 @commands.command()

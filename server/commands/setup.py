@@ -8,25 +8,24 @@ import typer
 from pawbench_mcp.server.api import harness_checks, setup
 from pawbench_mcp.server.api.model_check import ModelCheck, check_model
 from pawbench_mcp.server.commands.conclusions import show_checks
-from pawbench_mcp.server.commands.suites import suite_commands
 from pawbench_mcp.server.commands.terminal import (
     AsJson,
+    advise,
     call,
-    print_json,
+    call_with_progress,
+    exit_with,
     progress_line,
     say,
+    show,
     show_table,
-    showing_progress,
     with_context,
 )
-from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model.llm import Model
 
 commands = typer.Typer()
 harness_commands = typer.Typer(help="Install and check harnesses.", no_args_is_help=True)
-commands.add_typer(suite_commands, name="suite")
 commands.add_typer(harness_commands, name="harness")
 
 
@@ -60,7 +59,7 @@ def doctor(
         ([info.name, info.version, states[info.installed], info.summary] for info in found.harnesses),
     )
     for fix in found.fixes:
-        say(f"- {fix}")
+        advise(f"- {fix}")
     raise typer.Exit(0 if found.sandbox else 1)
 
 
@@ -141,16 +140,6 @@ def check_harness(
             "--fail-on-regression compares versions. Name the earlier harness, and then the later."
         )
 
-    async def check(context: ServerContext) -> harness_checks.HarnessCheck:
-        with showing_progress(context) as watching:
-            return await harness_checks.check_harness(watching, harnesses or None, run_id, math.inf)
-
-    found = with_context(check)
-    if as_json:
-        print_json(found)
-    else:
-        show_checks(found)
-    failures = found.objections(on_regression=fail_on_regression)
-    for failure in failures:
-        typer.echo(f"Failed: {failure}", err=True)
-    raise typer.Exit(1 if failures else 0)
+    found = call_with_progress(harness_checks.check_harness, harnesses or None, run_id, math.inf)
+    show(found, as_json, show_checks)
+    exit_with(found.objections(on_regression=fail_on_regression))

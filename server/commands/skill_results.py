@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from pawbench_mcp.grading.statistics.paired import MIN_TASKS
-from pawbench_mcp.server.analysis.comparison import Comparison, SpendingChange
+from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.analysis.conditions import with_variation
+from pawbench_mcp.server.analysis.scores import signed_points
 from pawbench_mcp.server.analysis.skills import Interval, SkillResult
-from pawbench_mcp.server.api.runs.skill_cases import too_few_cases
+from pawbench_mcp.server.api.runs.preflight import too_few_cases
+from pawbench_mcp.server.commands.conclusions import describe_spending, spending_of
 from pawbench_mcp.server.commands.terminal import percent, say, show_table
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.text import one_line, points
@@ -62,15 +65,16 @@ def show_effects(comparisons: Mapping[str, Comparison], case_count: int) -> None
     scores: list[list[str]] = []
     spending: list[list[str]] = []
     for name, found in comparisons.items():
-        change = "-" if found.difference is None else f"{100 * found.difference:+.1f}"
+        change = "-" if found.difference is None else signed_points(found.difference)
         if found.ci_low is not None:
             change += f" ({points(found.ci_low)} to {points(found.ci_high)})"
         scores.append(
             [name, points(found.baseline_score), points(found.candidate_score), change, found.verdict]
         )
         spending.append(
-            [name, _change(found.cost_usd, 4), _change(found.tokens, 0), _change(found.seconds, 1)]
+            [name, *(describe_spending(spent, digits) for _, spent, digits in spending_of(found))]
         )
+
     if comparisons:
         show_table(["Harness", "Without", "With", "Change", "Verdict"], scores, "Points on the output cases")
         show_table(["Harness", "Dollars", "Tokens", "Seconds"], spending, "What the skill adds to each case")
@@ -85,20 +89,10 @@ def show_effects(comparisons: Mapping[str, Comparison], case_count: int) -> None
 
 
 def _name_of(result: SkillResult, among: Sequence[SkillResult]) -> str:
-    name = (
-        result.harness
-        if len({other.model for other in among}) == 1
-        else f"{result.model} on {result.harness}"
-    )
-    return f"{name} [{result.variation}]" if result.variation else name
+    has_one_model = len({other.model for other in among}) == 1
+    name = result.harness if has_one_model else f"{result.model} on {result.harness}"
+    return with_variation(name, result.variation or "")
 
 
 def _rate(rate: float | None, interval: Interval | None) -> str:
     return f"{percent(rate)} ({100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else "-"
-
-
-def _change(change: SpendingChange | None, digits: int) -> str:
-    if not change:
-        return "unknown"
-    share = f" ({change.difference / change.baseline:+.0%})" if change.baseline else ""
-    return f"{change.difference:+.{digits}f}{share}"

@@ -11,27 +11,26 @@ import typer
 from pawbench_mcp.server.analysis.comparison import Comparison
 from pawbench_mcp.server.analysis.selection import Side
 from pawbench_mcp.server.api.analysis import compare
-from pawbench_mcp.server.api.cells import list_cells
 from pawbench_mcp.server.api.runs.request import RunRequest
 from pawbench_mcp.server.api.runs.start import start_run
-from pawbench_mcp.server.api.runs.status import RunReport, get_run
+from pawbench_mcp.server.api.runs.status import RunReport
 from pawbench_mcp.server.api.suites import add_suite
 from pawbench_mcp.server.api.variants import add_variant, resolve_harness
-from pawbench_mcp.server.commands.runs import MAX_ERRORS_SHOWN, show_start
+from pawbench_mcp.server.commands.runs import DryRun, show_start, show_status, wait_for
 from pawbench_mcp.server.commands.skill_results import (
     show_effects,
     show_problems,
     show_skills,
     show_wrong_choices,
 )
+from pawbench_mcp.server.commands.spelling import REPEATABLE
 from pawbench_mcp.server.commands.terminal import (
-    REPEATABLE,
     AsJson,
+    Texts,
     checking_limits,
     dollars,
     print_json,
     say,
-    showing_progress,
     with_context,
 )
 from pawbench_mcp.server.core.context import ServerContext
@@ -46,8 +45,6 @@ commands = typer.Typer()
 skill_commands = typer.Typer(help="Test skills.", no_args_is_help=True)
 commands.add_typer(skill_commands, name="skill")
 
-Texts = list[str] | None
-
 
 @skill_commands.command("test")
 def try_skill(
@@ -59,9 +56,7 @@ def try_skill(
     repeats: int = 1,
     max_cost_usd: float | None = None,
     max_tokens: int | None = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would run, and start nothing.")
-    ] = False,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a skill's evals with and without it. Exits with 1 if a cell has no score, or if the skill does harm."""
@@ -107,7 +102,9 @@ async def _test(context: ServerContext, path: str, request: RunRequest) -> tuple
     if not started.run_id:
         return True, started
 
-    report = await _wait_for(context, started.run_id)
+    report = await wait_for(context, started.run_id)
+    show_status(report)
+    say(f"Tokens: {report.input_tokens + report.output_tokens:,}. Cost: {dollars(report.cost_usd)}.")
     plain_names = {with_skill: without for without, with_skill in sides.items()}
     results = [result.model_copy(update={"harness": plain_names[result.harness]}) for result in report.skills]
     show_skills(results)
@@ -151,29 +148,6 @@ async def _add_cases(
         )
     named = [task.id for task in tasks] if 0 < len(tasks) < len(chosen) else None
     return request.model_copy(update={"suite": name, "tasks": named}), tasks
-
-
-async def _wait_for(context: ServerContext, run_id: str) -> RunReport:
-    """Show a run's progress until it ends, and then its cost and its errors."""
-    say(f"{run_id} goes on if you press Ctrl-C. To stop it: pawbench-mcp cancel {run_id}")
-    with showing_progress(context) as watching:
-        report = await get_run(watching, run_id, math.inf)
-
-    tokens = report.input_tokens + report.output_tokens
-    say(
-        f"{run_id} is {report.status}. Tokens: {tokens:,}. Cost: {dollars(report.cost_usd)}. {report.message}".strip()
-    )
-    if report.status in ("over_budget", "interrupted"):
-        say(f"To run the rest: pawbench-mcp resume {run_id}")
-    errors: dict[str, list[str]] = {}
-    for cell in (await list_cells(context, run_id, status="error")).cells:
-        if cell.error:
-            errors.setdefault(cell.error.message, []).append(cell.harness)
-    for message, harnesses in list(errors.items())[:MAX_ERRORS_SHOWN]:
-        say(
-            f"No result for {counted(len(harnesses), 'cell')} in {some_of(dict.fromkeys(harnesses), 3)}. {message}"
-        )
-    return report
 
 
 async def _compare(context: ServerContext, report: RunReport, sides: dict[str, str]) -> dict[str, Comparison]:

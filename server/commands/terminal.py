@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
+from typing import Annotated, Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 import anyio
 import typer
@@ -18,16 +18,23 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from pawbench_mcp.server.commands.spelling import REPEATABLE, as_commands
 from pawbench_mcp.server.core.context import Caller, ServerContext, open_context
+from pawbench_mcp.server.core.error_messages import explain
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
 from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.failure import Failure
+from pawbench_mcp.tasks.model.files import TextFile
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-REPEATABLE = "May be given several times."
+Texts = list[str] | None
 
+TextFiles = Annotated[
+    Texts, typer.Option("--file", help=f"A text file, as PATH or as PATH_IN_WORKSPACE=PATH. {REPEATABLE}")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
 Runs = Annotated[list[str] | None, typer.Argument(help="Run ids. Default: all of the suite's runs.")]
 
@@ -40,6 +47,16 @@ def call(
 ) -> T:
     """Call one operation, with its arguments checked as they are for a tool."""
     return with_context(lambda context: checked(operation, context, *arguments, **keywords))
+
+
+def call_with_progress(
+    operation: Callable[Concatenate[ServerContext, P], Awaitable[T]], *arguments: P.args, **keywords: P.kwargs
+) -> T:
+    async def watch(context: ServerContext) -> T:
+        with showing_progress(context) as watching:
+            return await operation(watching, *arguments, **keywords)
+
+    return with_context(watch)
 
 
 def checked(
@@ -71,7 +88,12 @@ def with_context(work: Callable[[ServerContext], Awaitable[T]]) -> T:
         async with open_context() as context:
             return await work(context)
 
-    return anyio.run(opened)
+    try:
+        return anyio.run(opened)
+    except Exception as error:
+        if not (message := explain(error)):
+            raise
+        raise InputError(as_commands(message)) from None
 
 
 @contextmanager
@@ -101,6 +123,33 @@ def print_json(value: object, fields_of: type[Frozen] | None = None) -> None:
 
 def say(text: object, end: str = "\n") -> None:
     console.print(_inert(text), soft_wrap=True, end=end)
+
+
+def advise(*texts: str) -> None:
+    """Print each of our own notes on a line, with commands in place of the tools that it names."""
+    for text in filter(None, texts):
+        say(as_commands(text))
+
+
+def show(
+    found: T, as_json: bool, print_text: Callable[[T], None], fields_of: type[Frozen] | None = None
+) -> None:
+    if as_json:
+        print_json(found, fields_of)
+    else:
+        print_text(found)
+
+
+def exit_with(failures: Sequence[str]) -> NoReturn:
+    """End a gate, with its reasons for failing, if it has any."""
+    for failure in failures:
+        typer.echo(f"Failed: {as_commands(failure)}", err=True)
+    raise typer.Exit(1 if failures else 0)
+
+
+def describe_failure(failure: Failure) -> str:
+    """Only a judge's failure names tools. The others may quote what a program printed."""
+    return f"{failure.title}. {as_commands(failure.message) if failure.kind == 'judge' else failure.message}"
 
 
 def pass_on(content: bytes) -> None:
@@ -138,11 +187,21 @@ def _inert(text: object) -> Text:
     return Text(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", str(text)))
 
 
-def read_text_file(given: str) -> tuple[str, str]:
-    """Read a file that is given as PATH or as PATH_IN_WORKSPACE=PATH. Return its path there, and its text."""
+def read_text_file(given: str) -> TextFile:
+    """Read a file that is given as PATH or as PATH_IN_WORKSPACE=PATH."""
     in_workspace, _, here = given.partition("=")
     file = user_path(here or in_workspace)
     try:
-        return in_workspace, file.read_bytes().decode()
+        return TextFile(path=in_workspace, content=file.read_bytes().decode())
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text, and --file takes only that. Save it as UTF-8.") from None
+
+
+def read_pairs(flag: str, given: Texts) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for pair in given or []:
+        name, mark, value = pair.partition("=")
+        if not mark or name.strip() in pairs:
+            raise InputError(f"Give {flag} as NAME=VALUE, with each name once. It was {pair[:100]!r}.")
+        pairs[name.strip()] = value
+    return pairs

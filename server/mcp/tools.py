@@ -22,7 +22,7 @@ from pawbench_mcp.server.api import (
     variants,
 )
 from pawbench_mcp.server.api.operation import Label, Operation
-from pawbench_mcp.server.api.runs import control, forking, regrading, start, status
+from pawbench_mcp.server.api.runs import control, forking, start, status
 from pawbench_mcp.server.mcp.adapter import as_tool
 from pawbench_mcp.server.mcp.viewer_app import open_viewer
 from pawbench_mcp.tasks.model.options import Unset
@@ -71,7 +71,7 @@ TOOLS: list[tuple[Operation, ToolAnnotations]] = [
         as_tool(control.resume_run, lower_limits=_LOWER_LIMITS),
         _hints("adds", repeatable=True, reaches_out=True),
     ),
-    (as_tool(regrading.regrade_run, lower_limits=_LOWER_LIMITS), _SPENDS),
+    (as_tool(control.regrade_run, lower_limits=_LOWER_LIMITS), _SPENDS),
     (as_tool(control.delete_run), _hints("destroys")),
     (as_tool(variants.add_variant), _hints("adds", repeatable=True, reaches_out=True)),
     (as_tool(forking.fork_cell), _SPENDS),

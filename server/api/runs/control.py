@@ -1,4 +1,4 @@
-"""Cancelling, resuming and deleting runs, and starting their workers."""
+"""Cancelling, resuming, regrading and deleting runs, and starting their workers."""
 
 import subprocess
 import sys
@@ -14,25 +14,32 @@ from pydantic import Field
 
 from pawbench_mcp.server.analysis.study_runs import describe_runs
 from pawbench_mcp.server.api.operation import Dollars, Wait
-from pawbench_mcp.server.api.runs.looks import counting_looks, renumbered
+from pawbench_mcp.server.api.runs.looks import counting_looks, renumber_looks
 from pawbench_mcp.server.api.runs.preflight import require_prices
 from pawbench_mcp.server.api.runs.status import MAX_PAIRS_SHOWN, RunReport, follow, report_on
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import choose_sandboxes, require_sandboxes
 from pawbench_mcp.server.core.models import find_judge, find_model
 from pawbench_mcp.server.core.settings import Settings
+from pawbench_mcp.server.core.suites import find_suite
 from pawbench_mcp.server.worker.configuring import record_configurations
 from pawbench_mcp.store import deletion, lifecycle
+from pawbench_mcp.store.cells import load_cells, load_episode
+from pawbench_mcp.store.history import REVIEWER_PREFIX, is_reviewer
 from pawbench_mcp.store.leases import Lease, LeaseLostError
-from pawbench_mcp.store.records import UNDER_WAY, EarlierJudge, Plan, Run
+from pawbench_mcp.store.records import UNDER_WAY, Cell, EarlierJudge, Plan, Run
 from pawbench_mcp.store.runs import PlannedCell, create_run, load_run, load_task_hashes
 from pawbench_mcp.store.studies import StudyRun
 from pawbench_mcp.store.suites import load_task
-from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.options import Count, Unset
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.usage import Budget
+
+SHARED_VERIFIER = (
+    "These keep their grades, since their tests inspected the agent's own container, which is gone: {tasks}."
+)
 
 
 class RunDeleted(Frozen):
@@ -146,7 +153,7 @@ async def restart(
         why = f"{run.id} was made in the {plan.sandbox} sandbox, and needs it again."
         await require_sandboxes(context, plan.sandbox, why)
     async with counting_looks(context):
-        looks = await renumbered(context, run, {} if is_trial else regrade)
+        looks = await renumber_looks(context, run, {} if is_trial else regrade)
         plan = plan.model_copy(update={"looks": looks})
         await _start_worker(context, run.id, plan, regrade, plan.trial if is_trial else None)
 
@@ -205,3 +212,108 @@ def spawn_worker(settings: Settings, run_id: str, lease: str, connection: socket
             start_new_session=True,
         )
     threading.Thread(target=worker.wait, daemon=True).start()  # Otherwise it would stay a zombie.
+
+
+async def regrade_run(
+    context: ServerContext,
+    run_id: str,
+    judge: Annotated[str, Field(description="Default: JUDGE_MODEL, else the run's")] = "",
+    only_ungraded: Annotated[
+        bool, Field(description="Just the needs_judge cells and grading errors")
+    ] = False,
+    max_cost_usd: Dollars = None,
+    max_tokens: Count | Unset = None,
+    wait_seconds: Wait = 0,
+    trial: Annotated[
+        bool, Field(description="Test a judge: change no score, and report agreement once finished")
+    ] = False,
+) -> RunReport:
+    """Grade a run again, with another judge or corrected tasks, without running its agents.
+    Earlier grades are kept, and a failure never replaces a score."""
+    poller = context.caller.poller(wait_seconds)
+    run = await load_run(context.store, run_id)
+    if run.status in (*UNDER_WAY, "interrupted"):
+        raise InputError(
+            f"{run.id} is {run.status}. Let it finish, with resume_run if need be, or cancel it first."
+        )
+
+    if trial and only_ungraded:
+        raise InputError("A trial is compared with the scores that cells have. Leave out only_ungraded.")
+
+    current = {task.id: task for task in (await find_suite(context, run.suite)).tasks}
+    chosen: dict[str, Task] = {}
+    outdated: set[str] = set()
+    shared: set[str] = set()
+    reviewed: list[str] = []
+    need_their_judge: set[str] = set()
+    judge = judge or context.settings.judge_model or run.plan.judge
+
+    for cell in await load_cells(context.store, run.id):
+        episode = await load_episode(context.store, cell.cell_id)
+        if not (episode and episode.is_gradable) or (only_ungraded and cell.status == "scored"):
+            continue
+        if trial and cell.status != "scored":
+            continue  # There is no score to compare the trial's with.
+        if not episode.can_be_regraded:
+            shared.add(cell.task)
+            continue
+
+        task = current.get(cell.task)
+        if task and task.hash == cell.task_hash:
+            seen = task
+        else:
+            seen = await load_task(context.store, cell.task_hash)
+        if not task or task.episode_inputs != seen.episode_inputs:
+            outdated.add(cell.task)
+            task = seen
+        if not (judge or trial) and _would_lose_its_score(cell, seen, task):
+            need_their_judge.add(cell.task)
+            continue
+        chosen[cell.cell_id] = task
+        if judge and not trial and (cell.judge_model or "").startswith(REVIEWER_PREFIX):
+            reviewed.append(cell.cell_id)
+
+    warnings = [SHARED_VERIFIER.format(tasks=some_of(sorted(shared), 5))] if shared else []
+    if need_their_judge:
+        warnings.append(
+            "These keep their grades, since grading them again needs a judge, and none is set: "
+            f"{some_of(sorted(need_their_judge), 5)}. Set JUDGE_MODEL or give judge."
+        )
+    if not chosen:
+        problem = "no scored cell for a trial to grade" if trial else "no cell to grade again"
+        advice = f"start_run(like='{run.id}') runs its agents again."
+        raise InputError(" ".join([f"{run.id} has {problem}.", *warnings, advice]))
+
+    lacks_judge = not judge and any(task.needs_judge for task in chosen.values())
+    if trial and lacks_judge:
+        raise InputError("A trial needs a judge. Give judge, or set JUDGE_MODEL.")
+    await restart(context, run, Budget(usd=max_cost_usd, tokens=max_tokens), judge, chosen, is_trial=trial)
+
+    if outdated:
+        changed = some_of(sorted(outdated))
+        warnings.append(
+            f"Graded by the version that the agent saw, since the prompt or files have changed: {changed}."
+        )
+    if reviewed:
+        warnings.append(
+            f"A reviewer's verdict still counts in {some_of(reviewed, 5)}, unless the rubric has changed. "
+            "review_cell with withdraw=true makes the judge's count."
+        )
+    if lacks_judge:
+        warnings.append(
+            "No judge is set, so earlier verdicts are kept, and cells that have none stay needs_judge. "
+            "Set JUDGE_MODEL or give judge, or judge them yourself with get_judge_request."
+        )
+    report = await follow(context, run.id, poller)
+    return report.model_copy(update={"warnings": warnings})
+
+
+def _would_lose_its_score(cell: Cell, graded_by: Task, task: Task) -> bool:
+    """Tell whether a cell's score could not be given again with no judge. A reviewer needs none to judge anew."""
+    if cell.score is None or not task.takes_judge:
+        return False
+    if is_reviewer(cell.judge_model):
+        return False
+    if task.labels.grading == "automated":
+        return task.needs_judge or bool(cell.judge_model)
+    return cell.judge is None or task.checks_call_a_model or graded_by.judge_inputs != task.judge_inputs

@@ -27,8 +27,8 @@ _LIMIT_BY_ENDING = {"step_limit": "max_steps", "budget": "cell_budget", "timeout
 
 
 @dataclass(frozen=True)
-class _Assumption:
-    """How a cell that has no precedent might go. Sizes are in tokens."""
+class _AssumedCell:
+    """How a cell might go if none like it has run. Sizes are in tokens."""
 
     calls: int
     """For each of the user's messages."""
@@ -40,8 +40,8 @@ class _Assumption:
     judge_input: int
 
 
-_SHORT = _Assumption(calls=2, reply=50, growth=100, history_share=0.1, judge_input=1_000)
-_LONG = _Assumption(calls=30, reply=600, growth=1_500, history_share=1, judge_input=30_000)
+_SHORT = _AssumedCell(calls=2, reply=50, growth=100, history_share=0.1, judge_input=1_000)
+_LONG = _AssumedCell(calls=30, reply=600, growth=1_500, history_share=1, judge_input=30_000)
 
 
 class Estimate(Frozen):
@@ -70,7 +70,7 @@ class _Forecast:
         """Expect each cell to go as its task did before with the same model and harness, or else as their mean."""
         groups = defaultdict[tuple[str, ...], list[PastCell]](list)
         for cell in past:
-            if self._is_precedent(cell, configurations.get(cell.configuration_id or "")):
+            if self._is_comparable(cell, configurations.get(cell.configuration_id or "")):
                 groups[cell.model, cell.harness].append(cell)
                 groups[cell.model, cell.harness, cell.task].append(cell)
         means = {key: _means(group) for key, group in groups.items()}
@@ -116,7 +116,7 @@ class _Forecast:
             cell_seconds=sum(map(sum, seconds.values())) / known if is_timed else None,
         )
 
-    def _is_precedent(self, cell: PastCell, earlier: Configuration | None) -> bool:
+    def _is_comparable(self, cell: PastCell, earlier: Configuration | None) -> bool:
         """It is not if its alias stood for another model, or if it was stopped by a limit that this run lacks."""
         if not earlier or earlier.is_partial or cell.model == NO_MODEL:
             return True
@@ -139,7 +139,7 @@ class _Forecast:
             ]
         return max(bounds)
 
-    def _assumed_usd(self, cells: Sequence[PlannedCell], to_judge: int, case: _Assumption) -> float:
+    def _assumed_usd(self, cells: Sequence[PlannedCell], to_judge: int, case: _AssumedCell) -> float:
         total = 0.0
         if to_judge:
             total += to_judge * self._usd(
@@ -152,7 +152,7 @@ class _Forecast:
                 total += count * self._cell_usd(cell, case)
         return total
 
-    def _cell_usd(self, cell: PlannedCell, case: _Assumption) -> float:
+    def _cell_usd(self, cell: PlannedCell, case: _AssumedCell) -> float:
         plan, task = self.plan, cell.task
         model, harness = describe_model(cell.model, self.settings), plan.harnesses[cell.harness]
         texts = [task.prompt, *(variant.instructions for variant in harness.definitions)]
@@ -222,6 +222,6 @@ def _means(cells: Sequence[PastCell]) -> tuple[float, float | None]:
     return fmean(cell.seconds for cell in cells), fmean(costs) if costs else None
 
 
-def _most_calls(plan: Plan, turns: int, case: _Assumption) -> int:
+def _most_calls(plan: Plan, turns: int, case: _AssumedCell) -> int:
     calls = turns * case.calls
     return min(calls, plan.max_steps + turns) if plan.max_steps else calls

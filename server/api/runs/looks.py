@@ -107,7 +107,7 @@ async def _looks_in_study(
     on_test = _test_tasks(draft)
     subset_count = len(by_subset(on_test)) or 1
     weights = [subset_count] * len(sides)
-    if not _is_a_change(sides, history):
+    if not _is_first_side_a_change(sides, history):
         weights[0] = 0
 
     number = count_looks(history) + sum(weights)
@@ -140,7 +140,7 @@ async def _looks_in_study(
     return looks
 
 
-def _is_a_change(sides: Sequence[StudySide], history: Sequence[StudyRun]) -> bool:
+def _is_first_side_a_change(sides: Sequence[StudySide], history: Sequence[StudyRun]) -> bool:
     """Tell whether a run's first side is itself being tried, and is not only a control or a plain measurement."""
     first = sides[0]
     tested = {side.content for run in history if run.test_task_count or run.looks for side in run.sides}
@@ -172,7 +172,7 @@ def _written_at(
     return min(times)
 
 
-async def renumbered(
+async def renumber_looks(
     context: ServerContext, run: Run, regrade: Mapping[str, Task]
 ) -> tuple[Look, ...] | None:
     """Return the looks of a run that is about to go on.

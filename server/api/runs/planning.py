@@ -15,9 +15,9 @@ from pawbench_mcp.server.api.runs.preflight import (
     require_models,
     require_ray,
     require_ready,
+    without_trigger_controls,
 )
 from pawbench_mcp.server.api.runs.request import Draft, Only, RunRequest
-from pawbench_mcp.server.api.runs.skill_cases import without_trigger_controls
 from pawbench_mcp.server.api.variants import resolve_harness
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.error_messages import naming_default_suite

@@ -1,7 +1,7 @@
 """What a run's cells are doing now, and how long the run is likely to go on."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from pawbench_mcp.server.core.context import ServerContext
@@ -16,11 +16,13 @@ from pawbench_mcp.store.progress import (
     mean_cell_seconds,
 )
 from pawbench_mcp.store.records import Cell, Run
-from pawbench_mcp.store.runs import load_run
+from pawbench_mcp.store.runs import count_cells, load_run
 from pawbench_mcp.store.seen import note_seen
+from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import Progress
 
+CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
 MAX_RUNNING_CELLS_SHOWN = 16
 FRESH_SECONDS = 1
 """Files that were saved this recently are not asked for again."""
@@ -54,6 +56,34 @@ async def load_run_progress(context: ServerContext, run: Run, queued_count: int)
     if cell_seconds and not run.plan.traits.is_interactive:
         seconds_left = estimate_seconds_left([cell.seconds for cell in running], queued_count, cell_seconds)
     return RunProgress(running_cells=running[:MAX_RUNNING_CELLS_SHOWN], seconds_left=seconds_left)
+
+
+async def describe_progress(context: ServerContext, run: Run) -> str:
+    """It names the cell that was active last, and gives the time in minutes, so that it changes only with news."""
+    counts = counts_of(run, (await count_cells(context.store, [run]))[run.id])
+    progress = await load_run_progress(context, run, counts["queued"])
+    line = cells_done(counts)
+    if progress.seconds_left is not None and counts["queued"] + counts["running"]:
+        line += f", about {max(1, round(progress.seconds_left / 60))} min left"
+
+    active = [cell for cell in progress.running_cells if cell.active_at]
+    if active and not run.message:
+        latest = max(active, key=lambda cell: cell.active_at or run.created_at)
+        return f"{line}. {latest.cell_id}, after {counted(latest.steps, 'tool call')}: {latest.activity}"
+    return f"{line}. {run.message}".strip()
+
+
+def cells_done(counts: Mapping[str, int]) -> str:
+    return (
+        f"{counts['scored'] + counts['needs_judge'] + counts['error']} of {sum(counts.values())} cells done"
+    )
+
+
+def counts_of(run: Run, by_status: Mapping[str, int]) -> dict[str, int]:
+    counts = dict.fromkeys(CELL_STATUSES, 0) | dict(by_status)
+    if run.status == "interrupted":
+        counts |= {"queued": counts["queued"] + counts["running"], "running": 0}
+    return counts
 
 
 def estimate_seconds_left(running_seconds: Sequence[float], queued_count: int, cell_seconds: float) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pawbench_mcp.server.analysis.compare import compare
 from pawbench_mcp.server.analysis.comparison import Comparison
 from pawbench_mcp.server.analysis.pairs import Pair
+from pawbench_mcp.server.analysis.scores import signed_points
 from pawbench_mcp.server.analysis.selection import Side
 from pawbench_mcp.server.analysis.study import confirming_call, is_worth_confirming, leader_of
 from pawbench_mcp.server.api.runs.request import Draft
@@ -18,7 +19,7 @@ from pawbench_mcp.tasks.slices import by_subset
 MAX_SIDES = 12
 
 
-class Entry(Frozen):
+class Candidate(Frozen):
     model: str
     harness: str
     dropped_after: int | None
@@ -27,9 +28,9 @@ class Entry(Frozen):
 
 class Race(Frozen):
     summary: str
-    leader: Entry | None
+    leader: Candidate | None
     """The best of the candidates that are left. Null until one has scores on nearly all the tasks so far."""
-    candidates: list[Entry]
+    candidates: list[Candidate]
 
 
 def with_sides(draft: Draft) -> Draft:
@@ -55,7 +56,7 @@ def with_sides(draft: Draft) -> Draft:
     return replace(draft, plan=draft.plan.model_copy(update={"sides": sides}))
 
 
-async def compare_sides(context: ServerContext, run: Run) -> tuple[Comparison | None, Race | None]:
+async def compare_so_far(context: ServerContext, run: Run) -> tuple[Comparison | None, Race | None]:
     """Compare the candidate, or a race's leader, with the baseline. That needs a task with a score on both."""
     sides = run.plan.sides
     if not sides:
@@ -100,7 +101,9 @@ def _describe_race(run: Run, sides: Sides, leader: Pair | None, comparison: Comp
     def name(pair: Pair) -> str:
         return pair[1] if has_one_model else f"{pair[0]} on {pair[1]}"
 
-    entries = {pair: Entry(model=pair[0], harness=pair[1], dropped_after=None) for pair in sides.candidates}
+    entries = {
+        pair: Candidate(model=pair[0], harness=pair[1], dropped_after=None) for pair in sides.candidates
+    }
     drops = ""
     for decided in run.plan.rounds:
         for pair in decided.dropped:
@@ -113,7 +116,7 @@ def _describe_race(run: Run, sides: Sides, leader: Pair | None, comparison: Comp
         so_far = "" if run.status == "finished" else " so far"
         summary = f"{name(leader)} leads the {len(entries)} candidates{so_far}"
         if comparison and comparison.difference is not None:
-            summary += f", at {100 * comparison.difference:+.1f} points against {name(sides.baseline)}"
+            summary += f", at {signed_points(comparison.difference)} points against {name(sides.baseline)}"
         summary += ". That is not proven, since the best of several is partly lucky."
     return Race(
         summary=summary + drops, leader=entries[leader] if leader else None, candidates=list(entries.values())

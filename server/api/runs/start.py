@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Annotated
 
 from anyio import to_thread
 
@@ -9,6 +10,7 @@ from pawbench_mcp.sandbox.episode.environment import obstacles
 from pawbench_mcp.sandbox.harnesses.choice import toolkit_of
 from pawbench_mcp.sandbox.runtime.containers import RUNTIME
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.server.analysis.skills import SkillResult
 from pawbench_mcp.server.api.operation import refuse_empty
 from pawbench_mcp.server.api.runs import preflight
 from pawbench_mcp.server.api.runs.control import launch
@@ -17,11 +19,12 @@ from pawbench_mcp.server.api.runs.looks import counting_looks, warnings_on_looks
 from pawbench_mcp.server.api.runs.planning import draft_run, in_paired_order
 from pawbench_mcp.server.api.runs.races import with_sides
 from pawbench_mcp.server.api.runs.request import Draft, RunRequest
-from pawbench_mcp.server.api.runs.status import follow
+from pawbench_mcp.server.api.runs.status import AS_OBJECTS, follow
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.server.core.suites import default_note
 from pawbench_mcp.tasks.common.errors import some_of
+from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.task import Runtime, Task
 
@@ -36,6 +39,7 @@ class CellPreview(Frozen):
 
 
 class RunStarted(Frozen):
+    summary: str = ""
     run_id: str | None
     status: str
     suite: str
@@ -52,7 +56,8 @@ class RunStarted(Frozen):
     warnings: list[str]
     note: str
     score: float | None = None
-    """As in `get_run`, if the run finished within the call's wait."""
+    """This and `skills` are as in `get_run`, if the run finished within the call's wait."""
+    skills: Annotated[list[SkillResult], AS_OBJECTS] = []
     next: str
 
 
@@ -87,6 +92,7 @@ async def start_draft(
     preflight.require_prices(draft.plan, draft.tasks, context.settings)
     await preflight.require_browser(context, draft)
     described = RunStarted(
+        summary=f"Nothing was started. It would run {counted(len(draft.cells), 'cell')}.",
         run_id=None,
         status="dry_run",
         suite=draft.suite.name,
@@ -113,10 +119,10 @@ async def start_draft(
         run_id = await launch(context, draft.suite.name, label, plan, draft.cells)
 
     report = await follow(context, run_id, poller)
-    score = report.score if report.status == "finished" else None
-    return described.model_copy(
-        update={"run_id": run_id, "status": report.status, "score": score, "next": report.next}
-    )
+    shown = {"summary", "run_id", "status", "next"}
+    if report.status == "finished":
+        shown |= {"score", "skills"}
+    return described.model_copy(update={name: getattr(report, name) for name in shown})
 
 
 def _previews(draft: Draft) -> list[CellPreview]:

@@ -25,27 +25,33 @@ from pawbench_mcp.server.analysis.scores import (
     is_complete,
     mean_of_known,
 )
-from pawbench_mcp.server.analysis.selection import Side
-from pawbench_mcp.server.analysis.skills import SkillResult, skill_results
+from pawbench_mcp.server.analysis.selection import Side, find_baseline_run
+from pawbench_mcp.server.analysis.skills import SkillResult, describe_triggers, skill_results
 from pawbench_mcp.server.api.cells import RANK_OWN_WORK
 from pawbench_mcp.server.api.operation import Limit, Wait
-from pawbench_mcp.server.api.runs.progress import RunningCell, RunProgress, load_run_progress
-from pawbench_mcp.server.api.runs.races import Race, compare_sides, next_after_comparing
+from pawbench_mcp.server.api.runs.progress import (
+    RunningCell,
+    cells_done,
+    counts_of,
+    describe_progress,
+    load_run_progress,
+)
+from pawbench_mcp.server.api.runs.races import Race, compare_so_far, next_after_comparing
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, PAGE_BYTES, Page, fill_page, read_cursor
 from pawbench_mcp.store.records import UNDER_WAY, Run, RunStatus
-from pawbench_mcp.store.runs import count_cells, load_run, load_runs
+from pawbench_mcp.store.runs import load_run, load_runs
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.skills import TRIGGERS
 from pawbench_mcp.tasks.slices import Slice
 
 MAX_PAIRS_SHOWN = 100
 MAX_PAIRS_LISTED = 8
 MIN_SUMMARY_BYTES = 400
 
-CELL_STATUSES = ("queued", "running", "scored", "needs_judge", "error", "cancelled")
 
 Score = Annotated[float, AfterValidator(lambda value: round(value, 9))]
 
@@ -122,7 +128,7 @@ class RunReport(RunSummary, Summarised):
     cached_tokens: int | None
     """Null if the providers do not count them. So is `reasoning_tokens`."""
     reasoning_tokens: int | None
-    estimated_calls: int
+    estimated_calls: int = 0
     cache_hit_rate: float | None
     """The share of the agents' input tokens that were read from the prompt cache. The judge's are left out."""
     worker_pid: int | None
@@ -186,6 +192,8 @@ async def list_runs(
     start = read_cursor(cursor)
     most = min(limit, MAX_PAGE_BYTES // MIN_SUMMARY_BYTES) if limit else PAGE_BYTES // MIN_SUMMARY_BYTES
     page, position = fill_page(await _summaries(context, runs[start : start + most]), limit, start, len(runs))
+    if not runs:
+        return Runs(runs=[], next="start_run makes one, and import_results brings some in.", **position)
     return Runs(runs=page, **position)
 
 
@@ -215,44 +223,57 @@ async def follow(context: ServerContext, run_id: str, poller: Poller) -> RunRepo
         if run.status not in UNDER_WAY:
             break
         if poller.listener:
-            counts = await _load_counts(context, run)
-            await poller.report(
-                _progress_line(run, counts, await load_run_progress(context, run, counts["queued"]))
-            )
+            await poller.report(await describe_progress(context, run))
 
     report = await report_on(context, run)
     if context.caller.is_assistant:
         report = report.with_fewer_pairs(MAX_PAIRS_SHOWN)
-    comparison, race = await compare_sides(context, run)
-    details: dict[str, object] = {"comparison": comparison, "race": race}
-    details["skills"] = await skill_results(context, run)
-    if race:
-        details["summary"] = race.summary
-    if comparison and run.status == "finished" and report.counts["scored"] == report.cell_count:
-        details["next"] = await next_after_comparing(context, run, comparison, race) or report.next
+    comparison, race = await compare_so_far(context, run)
+    skills = await skill_results(context, run)
+    report = report.model_copy(update={"comparison": comparison, "race": race, "skills": skills})
+
+    details: dict[str, object] = {"summary": _headline(report)}
+    if run.status == "finished" and report.counts["scored"] == report.cell_count:
+        details["next"] = await _next_after_finishing(context, run, report) or report.next
     if run.status not in UNDER_WAY:
         details["agreement"] = await trial_agreement(context, run)
         details["reviewer_agreement"] = await reviewer_agreement(context, run)
     return report.model_copy(update=details)
 
 
-def _progress_line(run: Run, counts: Mapping[str, int], progress: RunProgress) -> str:
-    """It names the cell that was active last, and gives the time in minutes, so that it changes only with news."""
-    line = _cells_done(counts)
-    if progress.seconds_left is not None and counts["queued"] + counts["running"]:
-        line += f", about {max(1, round(progress.seconds_left / 60))} min left"
+def _headline(report: RunReport) -> str:
+    """Answer what the run was started to find out, which is not always its score."""
+    if report.race:
+        return report.race.summary
+    if report.status in UNDER_WAY:
+        so_far = "" if report.score is None else f" {report.summary}"
+        return f"{report.run_id} is {report.status}: {report.progress}.{so_far}"
+    if report.comparison:
+        return report.comparison.summary
 
-    active = [cell for cell in progress.running_cells if cell.active_at]
-    if active and not run.message:
-        latest = max(active, key=lambda cell: cell.active_at or run.created_at)
-        return f"{line}. {latest.cell_id}, after {counted(latest.steps, 'tool call')}: {latest.activity}"
-    return f"{line}. {run.message}".strip()
+    on_triggers = describe_triggers(report.skills)
+    if on_triggers and _has_only_triggers(report):
+        return on_triggers
+    return f"{on_triggers} {report.summary}".strip()
 
 
-def _cells_done(counts: Mapping[str, int]) -> str:
-    return (
-        f"{counts['scored'] + counts['needs_judge'] + counts['error']} of {sum(counts.values())} cells done"
-    )
+def _has_only_triggers(report: RunReport) -> bool:
+    return bool(report.skills) and all(pair.subset == TRIGGERS for pair in report.pairs)
+
+
+async def _next_after_finishing(context: ServerContext, run: Run, report: RunReport) -> str:
+    """Say what follows a run in which every cell has a score, or return "" to leave the usual advice."""
+    if report.comparison:
+        return await next_after_comparing(context, run, report.comparison, report.race)
+    if _has_only_triggers(report):
+        return (
+            "get_task shows the prompts in missed and false_alarms. After editing the skill, call add_variant again, "
+            f"and then start_run(like='{run.id}')."
+        )
+    if len(report.pairs) == 1 and (earlier := await find_baseline_run(context, run)):
+        call = f"compare(baseline='{earlier.id}', candidate='{run.id}')"
+        return f"{call} tests the change since that run. {_how_to_diagnose(run)}"
+    return ""
 
 
 async def report_on(context: ServerContext, run: Run) -> RunReport:
@@ -262,7 +283,7 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         scores = await to_thread.run_sync(_scores_of, results)
     whole, cells = scores.whole, results.cells
     is_submission = any(pair.submission for pair in results.pairs)
-    counts = _counts(run, Counter(cell.status for cell in cells))
+    counts = counts_of(run, Counter(cell.status for cell in cells))
     progress = await load_run_progress(context, run, counts["queued"])
     complete = list(filter(is_complete, cells))
 
@@ -276,7 +297,7 @@ async def report_on(context: ServerContext, run: Run) -> RunReport:
         harnesses=list(run.plan.harnesses),
         created_at=run.created_at,
         status=run.status,
-        progress="Imported means" if is_submission else _cells_done(counts),
+        progress="Imported means" if is_submission else cells_done(counts),
         cell_count=sum(counts.values()),
         counts=counts,
         score=whole.score,
@@ -352,7 +373,7 @@ def _subset_score(run: Run, view: View) -> SubsetScore:
     return SubsetScore(
         subset=view.subset,
         cell_count=len(statuses),
-        counts=_counts(run, Counter(statuses.values())),
+        counts=counts_of(run, Counter(statuses.values())),
         score=summary.score,
         coverage=fmean(summary.coverage for _, summary in view.summaries),
         score_of_scored=summary.score_of_scored,
@@ -369,7 +390,7 @@ def _summary(run: Run, scores: _Scores) -> str:
         for pair in scores.pairs:
             name = f"{pair.name} in {pair.subset}" if len(scores.views) > 1 else pair.name
             figures.append(f"{name} has no score" if pair.score is None else f"{name} {100 * pair.score:.1f}")
-        return f"There is no one score, but one for each pair and subset. In points: {some_of(figures, 4)}."
+        return f"Points for each pair: {some_of(figures, 4)}."
 
     whole = scores.whole
     if whole.score is None:
@@ -423,21 +444,10 @@ def _notes_on_installations(views: Sequence[View]) -> list[str]:
     return []
 
 
-async def _load_counts(context: ServerContext, run: Run) -> dict[str, int]:
-    return _counts(run, (await count_cells(context.store, [run]))[run.id])
-
-
-def _counts(run: Run, by_status: Mapping[str, int]) -> dict[str, int]:
-    counts = dict.fromkeys(CELL_STATUSES, 0) | dict(by_status)
-    if run.status == "interrupted":
-        counts |= {"queued": counts["queued"] + counts["running"], "running": 0}
-    return counts
-
-
 def _next_step(run: Run, counts: Mapping[str, int], results: Results) -> str:
     status = run.status
     if status in UNDER_WAY:
-        return "Call get_run with wait_seconds=45 until it has finished. It continues if you disconnect."
+        return f"get_run(run_id='{run.id}', wait_seconds=45) waits for it. It continues if you disconnect."
     if status == "over_budget":
         return f"resume_run(run_id='{run.id}') with a higher max_cost_usd or max_tokens runs the rest."
     if status == "interrupted":
@@ -474,11 +484,12 @@ def _how_to_read_results(run: Run) -> str:
     elif len(plan.models) == 2 and len(plan.harnesses) == 1:
         baseline, candidate = (Side(run_ids=(run.id,), model=model) for model in plan.models)
     else:
-        return (
-            "get_leaderboard ranks the results, compare sets them against an earlier run, and "
-            "list_cells(max_score=0.5) finds the weak ones."
-        )
+        return f"{_how_to_diagnose(run)} get_leaderboard ranks it among other results."
     return (
-        f"compare(baseline={str(baseline)!r}, candidate={str(candidate)!r}) tests whether the two differ, "
-        "and list_cells(max_score=0.5) finds the weak cells."
+        f"compare(baseline={str(baseline)!r}, candidate={str(candidate)!r}) tests whether the two differ. "
+        f"{_how_to_diagnose(run)}"
     )
+
+
+def _how_to_diagnose(run: Run) -> str:
+    return f"diagnose(run_id='{run.id}') says where it lost points."

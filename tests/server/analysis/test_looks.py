@@ -294,3 +294,16 @@ async def test_adding_a_suite_again_hides_neither_a_sight_of_the_grading_nor_a_r
     ]
 
     assert [(cell["saw_grading"], cell["is_retry"]) for cell in cells] == [(True, False), (True, True)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("form", "is_read"), [("html", True), ("atif", True), ("bundle", False), ("csv", False)]
+)
+async def test_an_export_that_shows_traces_has_been_read_and_says_so(mcp, form, is_read):
+    await play(mcp, no_gain, slice="split=test")
+    exported = await mcp.call("export_results", format=form, run_id="run-1")
+    found = await compared(mcp, await try_change(mcp, "one", full_gain))
+
+    assert found["confirmation"]["tasks_not_held_out"] == (len(TEST) if is_read else 0)
+    assert any("not held out" in note for note in exported["notes"]) == is_read

@@ -163,3 +163,23 @@ async def test_a_wrong_name_or_an_empty_note_is_explained(mcp):
     assert "Did you mean 'builtin'" in await mcp.error("get_study", harness="biltin")
     assert "The note is empty" in await mcp.error("add_note", run_id="run-1", text=" ")
     assert "add_variant" in (await mcp.call("get_study", harness="builtin+verify"))["next"]
+
+
+async def test_a_change_on_top_of_a_first_run_with_a_switch_has_that_run_as_its_control(mcp):
+    await add_variants(mcp, "good")
+    await play(mcp, gain_of("nothing"), harnesses=["builtin+no-verify"])
+    changed = await play(mcp, lambda harness, task: 1, harnesses=["builtin+no-verify+good"])
+    found = await follow_advice(mcp, (await mcp.ended(changed["run_id"]))["next"], "compare")
+
+    assert found["confirmation"]["confirmed"]
+    assert (await mcp.call("get_study", suite="small"))["confirmed"] == "good+no-verify"
+
+
+async def test_with_no_arguments_it_says_where_the_latest_study_stands(mcp):
+    await play(mcp, gain_of("good"), slice="split=dev", harnesses=await add_variants(mcp, "good"))
+    await mcp.call("add_note", run_id="run-1", text="The good rule helps.")
+    listed, study = await mcp.call("get_study"), await mcp.call("get_study", suite="small")
+
+    assert study["summary"] in listed["summary"]
+    assert listed["summary"].endswith("The good rule helps.")
+    assert listed["next"].startswith(study["next"])

@@ -212,3 +212,13 @@ async def test_a_stock_variant_repairs_its_check_in_a_real_harness(mcp, harness,
         with_outcome(found, f"{harness}+{variant}", "passed") - with_outcome(found, harness, "passed")
         == repaired
     )
+
+
+@pytest.mark.slow
+async def test_a_probe_that_decided_nothing_is_not_shown_as_a_graders_error(mcp, environment):
+    await mcp.call("add_variant", name="bare", hide_tools=["*"])
+    found = await check(mcp, "builtin+bare")
+    _, printed = run_command(environment | {"COLUMNS": "200"}, "cells", found["run_id"])
+
+    assert "not probed" in printed
+    assert "grader error" not in printed

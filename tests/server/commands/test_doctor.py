@@ -1,9 +1,13 @@
 """`doctor --model` finds a wrong key or a missing ability with one call."""
 
+import os
 import re
 
 import pytest
 
+from pawbench_mcp.server.api import model_check
+from pawbench_mcp.server.core.context import open_context
+from pawbench_mcp.tasks.common.errors import InputError
 from tests.support.forks import run_command
 from tests.support.model import KEY, Say, in_order, use
 from tests.support.providers import DashScope
@@ -74,3 +78,17 @@ def test_it_and_a_dry_run_name_the_harnesses_for_which_the_window_is_too_small(e
     pair = ("--model", "small", "--harness", "pi", "--harness", "qwen-code")
     _, printed = run_command(environment, "run", "--suite", "starter", *pair, "--dry-run")
     assert re.findall(r"first\srequest\sof\s(\S+)", printed) == ["qwen-code"]
+
+
+@pytest.mark.slow
+async def test_a_slow_server_is_called_slow_and_its_address_is_not_blamed(environment, model, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(model_check, "SLOW_SECONDS", 0)
+    model.agent = in_order(use("report_colour", colour="green"), Say("Late.", after_seconds=60))
+    async with open_context(environment) as context:
+        assert "--timeout-multiplier" in (await model_check.check_model(context, "openai/local")).notes[-1]
+
+        monkeypatch.setattr(model_check, "ANSWER_SECONDS", 0.2)
+        with pytest.raises(InputError, match="still loading the model") as raised:
+            await model_check.check_model(context, "openai/local")
+    assert "address" not in str(raised.value)

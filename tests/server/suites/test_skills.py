@@ -12,6 +12,7 @@ from tests.support.client import Caller, connect
 from tests.support.forks import run_command
 from tests.support.marks import on
 from tests.support.model import Fail, Say, shell, turns, verdict
+from tests.support.results import follow_advice
 from tests.support.skills import NAME, open_skill, opening_on_request, said_to, write_files, write_skill
 
 pytestmark = pytest.mark.slow
@@ -241,3 +242,15 @@ def test_the_command_reports_rates_and_effects_and_changes_no_file(environment, 
     assert "False alarm in" in printed
     assert not any("SECRET" in said_to(request) for request in model.agent_requests)
     assert {file: file.stat().st_mtime_ns for file in folder.rglob("*")} == before
+
+
+async def test_following_the_advice_leads_to_the_rates_in_the_first_sentence(mcp, model, tmp_path):
+    model.agent = opening_on_request()
+    added = await mcp.call("add_suite", source=str(write_skill(tmp_path, SHOULD, SHOULD_NOT)))
+    await follow_advice(mcp, added["next"], "add_variant")
+    advice = added["next"].replace("HARNESS", "builtin")
+    advice = advice.replace("start_run(", "start_run(models=['openai/agent'], wait_seconds=45, ")
+    started = await follow_advice(mcp, advice, "start_run")
+
+    assert "for 67% of the 3 prompts that should open it, and 50% of the 2" in started["summary"]
+    assert started["skills"] == (await mcp.ended(started["run_id"]))["skills"]
