@@ -16,6 +16,7 @@ import anyio
 
 from benchmarks.measuring import medians, report
 from pawbench_mcp.sandbox.runtime.network.connecting import connect_network
+from pawbench_mcp.sandbox.runtime.network.router import InternetRouter
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.server.core.settings import load_settings
 from pawbench_mcp.store.blobs import BlobFolder
@@ -40,7 +41,7 @@ def curl(host):
 async def open_sandbox(stack, sandboxes, network):
     environment = await sandboxes.environment("stock")
     sandbox = await stack.enter_async_context(sandboxes.open(environment, seconds=600, network=network))
-    await stack.enter_async_context(connect_network(sandbox, ANY_HOST, sandboxes.settings))
+    await stack.enter_async_context(connect_network(sandbox, InternetRouter(ANY_HOST, sandboxes.settings)))
     return sandbox
 
 

@@ -1,7 +1,9 @@
 """Collect what the judge is shown of the agent's work. It fits a budget, and every cut is marked."""
 
 import codecs
+import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -19,6 +21,8 @@ from pawbench_mcp.grading.transcript import starts_session
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.episode import WebRequest
 from pawbench_mcp.tasks.model.files import Blobs, Change, Entry, Tree, changes, read_bytes
 from pawbench_mcp.tasks.model.task import Task, Turn
 from pawbench_mcp.tasks.model.trace import Trace
@@ -26,6 +30,7 @@ from pawbench_mcp.tasks.model.trace import Trace
 FILE_CHARACTERS = 80_000
 MAX_FILES = 40
 MAX_STARTING_FILES = 100
+MAX_REQUESTS = 100
 MAX_IMAGES = 10
 MAX_INPUT_IMAGES = 4
 LARGEST_FILE_BYTES = 16 * MEGABYTE
@@ -101,6 +106,7 @@ def gather(
     model: str = "",
     previews: Mapping[str, Preview] | None = None,
     turns: Sequence[Turn] = (),
+    web_requests: Sequence[WebRequest] | None = None,
 ) -> Evidence:
     """Collect the task's file names, the transcript, the changed files and the input images. Does blocking I/O.
 
@@ -121,6 +127,11 @@ def gather(
 
     sections = ["# Files that the task came with", _starting_files(staged, description)] if staged else []
     sections += ["# What the agent did", redact(steps)]
+    if web_requests is not None:
+        sections += [
+            "# The requests that the task's web sites got, in order",
+            redact(_requests(web_requests)),
+        ]
     sections += ["# Files that it added, changed or deleted, the most important first", file_texts or "None."]
     if left_out:
         names = some_of((file.path for file in left_out), 20)
@@ -192,6 +203,23 @@ def _starting_files(staged: Tree, description: str) -> str:
     if len(paths) > len(lines):
         lines.append(f"[cut: {len(paths) - len(lines)} more files]")
     return "\n".join(lines)
+
+
+def _requests(requests: Sequence[WebRequest]) -> str:
+    """List each different request once. If they are too many, those that send something are the last to be cut."""
+    lines: list[tuple[bool, str]] = []
+    for request, count in Counter(requests).items():
+        line = f"{request.method} {shorten(request.url, 300)} -> {request.status}"
+        if request.body:
+            line += f", with the body {json.dumps(shorten(request.body, 500), ensure_ascii=False)}"
+        sends = bool(request.body) or "?" in request.url
+        lines.append((sends, line + (f" ({count} times)" if count > 1 else "")))
+
+    kept = set(sorted(lines, key=lambda line: not line[0])[:MAX_REQUESTS])
+    shown = [line[1] for line in lines if line in kept]
+    if len(lines) > len(shown):
+        shown.append(f"[cut: {len(lines) - len(shown)} more requests]")
+    return "\n".join(shown) or "None."
 
 
 def _warnings(files: list[_FileView], left_out: list[ChangedFile], redact: Redactor) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ from pawbench_mcp.grading.scoring import combine
 from pawbench_mcp.sandbox.episode.cell import CellResources
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
-from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.episode import Episode, read_web_requests
 from pawbench_mcp.tasks.model.failure import Failure, GraderError, InternalError, JudgeError, ProviderError
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, load_tree, save_tree
 from pawbench_mcp.tasks.model.grade import Grade, Verdict
@@ -114,6 +114,7 @@ async def _collect_evidence(
     trace = await to_thread.run_sync(Trace.load, blobs, episode.trace)
     staged = await to_thread.run_sync(load_tree, blobs, episode.staged)
     snapshot = await to_thread.run_sync(load_tree, blobs, episode.workspace)
+    requests = await to_thread.run_sync(read_web_requests, blobs, episode.web_requests)
     description = task_description(task)
 
     changed = await to_thread.run_sync(ranked_changes, staged, snapshot, description, trace.answer)
@@ -132,6 +133,7 @@ async def _collect_evidence(
             model=episode.setting.model,
             previews=previews,
             turns=task.turns,
+            web_requests=requests if task.web else None,
         )
     )
 

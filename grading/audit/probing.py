@@ -20,7 +20,7 @@ from pawbench_mcp.grading.grade import grade
 from pawbench_mcp.grading.transcript import trace_of_replies
 from pawbench_mcp.sandbox.episode.cell import CellResources
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
-from pawbench_mcp.sandbox.runtime.sandbox import Sandbox, SandboxPaths
+from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind, Sandbox, SandboxPaths
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.toolkit import Environment, Installed
 from pawbench_mcp.tasks.common.errors import some_of
@@ -244,7 +244,7 @@ class _ReusedSandbox(Sandboxes):
         environment: Environment,
         *,
         seconds: float,
-        network: bool = False,
+        network: NetworkKind = "none",
         toolkits: Sequence[Installed] = (),
     ) -> AsyncGenerator[Sandbox]:
         sandbox = self._sandbox

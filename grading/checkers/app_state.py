@@ -2,6 +2,8 @@
 
 import logging
 
+from anyio import to_thread
+
 from pawbench_mcp.grading.checkers.checked import MAX_CHECKS, Checked, fraction, zero_unless_broken
 from pawbench_mcp.grading.checkers.python_checks import outcome_of
 from pawbench_mcp.sandbox.apps.running import STATE_FILE
@@ -9,7 +11,7 @@ from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.common.text import shorten
-from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.episode import Episode, save_web_requests
 from pawbench_mcp.tasks.model.failure import GraderError
 from pawbench_mcp.tasks.model.files import Entry, Tree
 from pawbench_mcp.tasks.model.task import Task
@@ -30,22 +32,26 @@ async def check(
 
     logger.info("Running the verifier on the apps' final state")
     start = task.apps.state
+    none = await to_thread.run_sync(save_web_requests, sandboxes.blobs, ()) if task.web else None
     try:
-        return await _verify(task, episode.apps[STATE_FILE], sandboxes, records)
+        return await _verify(task, episode.apps[STATE_FILE], episode.web_requests, sandboxes, records)
     except GraderError as failure:
-        return await zero_unless_broken(failure, lambda: _verify(task, start, sandboxes, {}))
+        return await zero_unless_broken(failure, lambda: _verify(task, start, none, sandboxes, {}))
 
 
-async def _verify(task: Task, state: Entry, sandboxes: Sandboxes, records: Tree) -> Checked:
+async def _verify(
+    task: Task, state: Entry, requests: Entry | None, sandboxes: Sandboxes, records: Tree
+) -> Checked:
     """Run the verifier on one state. Nothing from the agent's workspace enters the sandbox.
 
     Its verdicts become checks. The score is its own reward, which need not be their mean.
     """
     seconds = sandboxes.settings.limits.check_seconds
     async with sandboxes.open(await sandboxes.environment(task.runtime), seconds=seconds + 600) as sandbox:
-        await sandbox.put({STATE_FILE: state})
+        files = {STATE_FILE: state} | ({"web_requests.json": requests} if requests else {})
+        await sandbox.put(files)
         await sandbox.write("verifier.py", task.checks)
-        runner = await sandbox.run(["python3", "-c", _RUNNER, "verifier.py", STATE_FILE], seconds=seconds)
+        runner = await sandbox.run(["python3", "-c", _RUNNER, "verifier.py", *files], seconds=seconds)
 
     outcome = await outcome_of(runner, sandboxes.blobs, records)
     verdicts: list[tuple[str, float, str]] = outcome.get("verdicts", [])

@@ -29,7 +29,7 @@ from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.task_setup import with_setup
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects, well_formed
 from pawbench_mcp.tasks.common.paths import guest_source
-from pawbench_mcp.tasks.model.episode import Episode
+from pawbench_mcp.tasks.model.episode import Episode, WebRequest, read_web_requests
 from pawbench_mcp.tasks.model.failure import GraderError
 from pawbench_mcp.tasks.model.files import (
     Blobs,
@@ -74,16 +74,19 @@ async def check(
         await to_thread.run_sync(load_tree, sandboxes.blobs, episode.staged) if task.setup else task.files
     )
     trace = await to_thread.run_sync(Trace.load, sandboxes.blobs, episode.trace)
+    requests = await to_thread.run_sync(read_web_requests, sandboxes.blobs, episode.web_requests)
 
-    async def run(start: Tree, workspace: Tree, steps: Trace, logs: Tree) -> Checked:
-        events = transcript(steps, with_turns=task.is_conversation)
-        runner = await _run(task, start, workspace, events, sandboxes, judge)
+    async def run(start: Tree, workspace: Tree, steps: Trace, asked: list[WebRequest], logs: Tree) -> Checked:
+        deeds = {"transcript": transcript(steps, with_turns=task.is_conversation)}
+        if task.web:
+            deeds["web_requests"] = [request.model_dump() for request in asked]
+        runner = await _run(task, start, workspace, deeds, sandboxes, judge)
         return _read(await outcome_of(runner, sandboxes.blobs, logs), task)
 
     try:
-        return await run(staged, snapshot, trace, records)
+        return await run(staged, snapshot, trace, requests, records)
     except GraderError as failure:
-        control = partial(run, task.files, task.files, trace_of_replies(task, "Done."), {})
+        control = partial(run, task.files, task.files, trace_of_replies(task, "Done."), [], {})
         return await zero_unless_broken(failure, control)
 
 
@@ -125,9 +128,12 @@ async def outcome_of(runner: Completed, blobs: Blobs, records: Tree) -> Json:
 
 
 async def _run(
-    task: Task, staged: Tree, workspace: Tree, events: list[Json], sandboxes: Sandboxes, judge: Gateway | None
+    task: Task, staged: Tree, workspace: Tree, deeds: Json, sandboxes: Sandboxes, judge: Gateway | None
 ) -> Completed:
-    """Run the checks in a new sandbox. Checks that call a model reach `judge` through the gateway."""
+    """Run the checks in a new sandbox. `deeds` has the transcript, and any web requests.
+
+    Checks that call a model reach `judge` through the gateway.
+    """
     seconds = sandboxes.settings.limits.check_seconds
     tree = await to_thread.run_sync(for_checks, workspace, task)
     environment = await sandboxes.environment_for(task)
@@ -153,7 +159,7 @@ async def _run(
         job = {
             "code": task.checks,
             "packages": [name for name in PACKAGES if name in imported],
-            "transcript": events,
+            **deeds,
             "workspace": sandbox.workspace,
             "test_report": test_report,
         }

@@ -51,6 +51,7 @@ class DiagnosedCell:
     harmless: frozenset[str] = frozenset()
     """The other rules that matched it, which are not shown because it passed."""
     step_to_redo: int | None = None
+    has_simulated_web: bool = False
 
     @property
     def has_passed(self) -> bool:

@@ -6,6 +6,7 @@ from pawbench_mcp.grading.diagnosis.case import ERROR_REPLY, Action, Case, RuleM
 from pawbench_mcp.sandbox.episode.probes import MAX_TOOLS, NEEDS_SET_UP, SEARCH_TOOL
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES
+from pawbench_mcp.tasks.model.task import SEARCH_HOST
 
 RULES = RuleSet()
 
@@ -84,7 +85,7 @@ def tool_call_as_text(case: Case) -> RuleMatch | None:
 @RULES.add("harness", "Give the harness a web search tool that works without further set-up.")
 def web_search_absent(case: Case) -> RuleMatch | None:
     """The task calls for a search of the web, and the model had no search tool, or one that is not set up."""
-    if case.task.labels.environment != "open" or not case.tools:
+    if not case.task.can_use_web or not case.tools:
         return None
 
     searches = [action for action in _web_actions(case) if SEARCH_TOOL.search(action.tool)]
@@ -94,7 +95,7 @@ def web_search_absent(case: Case) -> RuleMatch | None:
     # Some harnesses name their tools in the prompt, and load them on demand.
     instructions = [text for _, text in case.briefing]
     is_offered = any(SEARCH_TOOL.search(text) for text in [*case.tools, *instructions])
-    if not is_offered and _ASKS_TO_SEARCH.search(case.task.prompt):
+    if not is_offered and _needs_search(case):
         return RuleMatch(f"No search among: {some_of(case.tools, 10)}.", case.first_step)
     return None
 
@@ -103,10 +104,12 @@ def web_search_absent(case: Case) -> RuleMatch | None:
     "infrastructure", "Check the sandbox's network and the search provider's quota, then rerun the task."
 )
 def web_failing(case: Case) -> RuleMatch | None:
-    """In a task that needs the network, most calls to web tools failed."""
+    """In a task that needs the network, most calls to web tools failed. In a simulated web, only searches count."""
     calls = [action for action in _web_actions(case) if not _is_unconfigured(action)]
+    if case.task.web:  # There, a page fails because the model guessed its address, or by the task's design.
+        calls = [action for action in calls if SEARCH_TOOL.search(action.tool)]
     failed = [action for action in calls if _FAILURE.search(action.result[:_RESULT_START])]
-    if case.task.labels.environment == "open" and 2 * len(failed) > len(calls):
+    if case.task.can_use_web and 2 * len(failed) > len(calls):
         detail = f"{len(failed)} of {len(calls)} failed. The first: {failed[0].result[:150]}"
         return RuleMatch(detail, _steps_of(failed))
     return None
@@ -170,6 +173,15 @@ def _is_broken(action: Action, harness: str) -> bool:
     else:
         is_fault = ERROR_REPLY.match(start) and _INTERNAL_FAULT.search(start)
     return bool(is_fault) and not _CALLERS_FAULT.search(start)
+
+
+def _needs_search(case: Case) -> bool:
+    """A simulated web needs it if the agent was told of no site, and found none."""
+    task = case.task
+    if not task.web:
+        return bool(_ASKS_TO_SEARCH.search(task.prompt))
+    known = " ".join([task.written_messages, *(action.arguments + action.result for action in case.actions)])
+    return not task.apps and not any(site in known for site in [*task.web.sites, SEARCH_HOST])
 
 
 def _web_actions(case: Case) -> list[Action]:

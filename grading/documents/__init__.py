@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from anyio import to_thread
 from pydantic import Base64Bytes, ValidationError
 
-from pawbench_mcp.sandbox.apps.chromium import PROGRAMS
+from pawbench_mcp.sandbox.browser import PROGRAMS
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.toolkit import COMPILE_STANDARD_LIBRARY, Toolkit

@@ -8,7 +8,9 @@ import re
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from anyio import to_thread
 
 from pawbench_mcp.sandbox.episode.verification.artifacts import collect_artifacts, run_hooks
 from pawbench_mcp.sandbox.episode.verification.composite import plugin_obstacles
@@ -19,10 +21,12 @@ from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.containers import OpenContainer, open_container
 from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
+from pawbench_mcp.sandbox.runtime.network.router import InternetRouter
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.task_setup import starting_files
 from pawbench_mcp.sandbox.runtime.toolkit import Installed
+from pawbench_mcp.sandbox.sites.serving import Sites
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.model.container import Container, TaskStep, Tests
@@ -59,11 +63,12 @@ class AgentSandbox:
     """The workspace as the agent finds it."""
     network: Network
     user: str
+    sites: Sites | None = field(default=None, kw_only=True)
 
     async def stop_the_agent(self) -> list[str]:
         """Stop the agent's processes, and return any warnings."""
         await self.sandbox.stop_processes()
-        return self.network.take_warnings()
+        return self.network.take_warnings() + (self.sites.warnings() if self.sites else [])
 
     async def begin_turn(self, number: int) -> None:
         """Prepare the sandbox for a turn. Turns count from 1, and the agent's clock does not run meanwhile."""
@@ -164,14 +169,24 @@ async def _in_task_environment(
     task: Task, sandboxes: Sandboxes, lifetime: float, toolkits: Sequence[Installed]
 ) -> AsyncGenerator[AgentSandbox]:
     environment = await sandboxes.environment_for(task)
-    is_open = task.labels.environment == "open"
+    sites = None
+    if task.web:
+        # Its router needs the library for certificates, which is slow to import.
+        from pawbench_mcp.sandbox.runtime.network.simulated import SimulatedRouter
+
+        sites = Sites(task.web, sandboxes.blobs)
+        kind, router = "filtered", await to_thread.run_sync(SimulatedRouter, sites.hosts, sites.answer)
+    else:
+        kind = sandboxes.open_network if task.labels.environment == "open" else "none"
+        router = InternetRouter(ANY_HOST, sandboxes.settings)
+
     async with (
-        sandboxes.open(environment, seconds=lifetime, network=is_open, toolkits=toolkits) as sandbox,
-        connect_network(sandbox, ANY_HOST, sandboxes.settings) as network,
+        sandboxes.open(environment, seconds=lifetime, network=kind, toolkits=toolkits) as sandbox,
+        connect_network(sandbox, router) as network,
     ):
         staged = await starting_files(task, environment, sandbox)
         await sandbox.put(staged)
-        yield AgentSandbox(sandbox, str(environment), staged, network, user="")
+        yield AgentSandbox(sandbox, str(environment), staged, network, user="", sites=sites)
 
 
 @asynccontextmanager

@@ -5,13 +5,13 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from pawbench_mcp.sandbox.apps.running import BROWSER
 from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
 from pawbench_mcp.sandbox.episode.clock import Clock, until_time_is_up
 from pawbench_mcp.sandbox.episode.environment import AgentSandbox
 from pawbench_mcp.sandbox.episode.forks import OriginTimekeeper
 from pawbench_mcp.sandbox.episode.probes import Prober
 from pawbench_mcp.sandbox.episode.publishing import keep_publishing
+from pawbench_mcp.sandbox.episode.toolsets import Browsing
 from pawbench_mcp.sandbox.episode.turns import TurnLoop
 from pawbench_mcp.sandbox.episode.user import SimulatedUser, User
 from pawbench_mcp.sandbox.episode.variants import AppliedVariants
@@ -27,8 +27,8 @@ from pawbench_mcp.sandbox.runtime.sandbox import SandboxPaths
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.model.episode import Ending, Progress
 from pawbench_mcp.tasks.model.failure import CellError, Failure
+from pawbench_mcp.tasks.model.harness import BROWSER
 from pawbench_mcp.tasks.model.llm import Model
-from pawbench_mcp.tasks.model.task import Turn
 from pawbench_mcp.tasks.model.usage import Usage
 
 PAUSE_WORTH_NOTING_SECONDS = 5
@@ -47,6 +47,7 @@ class AgentRun:
     agent_sandbox: AgentSandbox
     variants: AppliedVariants
     skills: SkillWatch
+    browsing: Browsing
     replay: Replay | None
     prober: Prober | None
     judge: Gateway | None
@@ -185,7 +186,7 @@ def _choose_user(spec: CellSpec, gateway: Gateway | None) -> User:
     task = spec.task
     turns = [*task.scripted_turns, *spec.later_turns]
     if task.apps and BROWSER in spec.harness.variants:
-        turns[0] = Turn(message=task.apps.request)
+        turns[0] = turns[0].model_copy(update={"message": task.apps.request})
 
     if task.persona and (gateway or spec.fork):
         return SimulatedUser(task.persona, turns, gateway, spec.user_messages)
@@ -205,14 +206,19 @@ async def _serving(gateway: Gateway | None, context: HarnessContext) -> AsyncGen
 
 @asynccontextmanager
 async def _watching(run: AgentRun, clock: Clock) -> AsyncGenerator[None]:
-    """Publish the agent's progress, and stop it if it writes too much."""
+    """Publish the agent's progress, and stop it if it writes too much or has used all its browser's actions."""
     context, board = run.context, run.resources.board
 
     async def stop_at_disk_limit() -> None:
         await context.sandbox.wait_for_disk_limit()
         raise _DiskLimitError
 
+    async def stop_at_limit_of_actions() -> None:
+        await run.browsing.has_run_out.wait()
+        raise StepLimitError
+
     async with background() as tasks:
+        tasks.start_soon(stop_at_limit_of_actions)
         if context.sandbox.container_id:
             tasks.start_soon(stop_at_disk_limit)
         if board:

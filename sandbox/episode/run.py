@@ -3,16 +3,18 @@
 import logging
 import os
 import re
+from contextlib import AsyncExitStack
 
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.apps.running import run_apps
+from pawbench_mcp.sandbox.apps.running import RunningApps
 from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
 from pawbench_mcp.sandbox.episode.environment import VerifierInputs, open_agent_sandbox
 from pawbench_mcp.sandbox.episode.forks import report_fork
 from pawbench_mcp.sandbox.episode.outcome import AgentOutcome, AgentRun, run_harness
 from pawbench_mcp.sandbox.episode.probes import Prober
 from pawbench_mcp.sandbox.episode.skills import run_scaffold, unknown_outcome, watch_skills
+from pawbench_mcp.sandbox.episode.toolsets import offer_toolsets
 from pawbench_mcp.sandbox.episode.variants import AppliedVariants
 from pawbench_mcp.sandbox.gateway import provider
 from pawbench_mcp.sandbox.gateway.replay import Replay
@@ -63,10 +65,11 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
         replay = Replay(record, spec.fork.step, spec.fork.hint)
 
     # 3. Open the sandbox, with the task's files and apps, and apply the variants.
-    async with (
-        open_agent_sandbox(task, sandboxes, spec.seconds, installed, spec.agent_seconds) as agent_sandbox,
-        run_apps(task.apps, spec.harness.variants, agent_sandbox.sandbox, blobs) as apps,
-    ):
+    apps = await to_thread.run_sync(RunningApps, task.apps, blobs) if task.apps else None
+    async with AsyncExitStack() as stack:
+        agent_sandbox = await stack.enter_async_context(
+            open_agent_sandbox(task, sandboxes, spec.seconds, installed, spec.agent_seconds)
+        )
         await run_scaffold(task, agent_sandbox)
         context = HarnessContext(
             task,
@@ -78,7 +81,9 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
             prefix=installed[0].prefix if installed else "",
             env={name: os.environ[name] for name in spec.harness.settings.pass_env if name in os.environ},
             apps=apps,
+            sites=agent_sandbox.sites,
         )
+        browsing = await stack.enter_async_context(offer_toolsets(spec, context, blobs))
         variants = AppliedVariants(spec.harness.definitions, context, blobs)
         prober = Prober(task, harness, agent_sandbox.sandbox) if task.is_probe else None
         await variants.apply(await to_thread.run_sync(prober.skills, blobs) if prober else {})
@@ -89,16 +94,27 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
             await provider.warm_up()  # Otherwise the import would count against the agent's time.
         judge = resources.gateway(spec.judge) if spec.judge else None
         run = AgentRun(
-            spec, resources, harness, context, agent_sandbox, variants, skills, replay, prober, judge
+            spec,
+            resources,
+            harness,
+            context,
+            agent_sandbox,
+            variants,
+            skills,
+            browsing,
+            replay,
+            prober,
+            judge,
         )
         outcome = await run_harness(run)
 
         # 5. Store what it did and left, before the sandbox is removed.
         episode = await _record_episode(run, outcome, packages)
 
-    # 6. Store the apps' state, now that nothing can change it.
+    # 6. Store the apps' state and the web requests, now that nothing can change them.
     app_files = await apps.record() if apps else {}
-    return episode.model_copy(update={"apps": app_files})
+    web_requests = await context.sites.save() if context.sites else None
+    return episode.model_copy(update={"apps": app_files, "web_requests": web_requests})
 
 
 async def _record_episode(run: AgentRun, outcome: AgentOutcome, packages: bytes) -> Episode:
@@ -205,7 +221,8 @@ def _failure_to_start(run: AgentRun, outcome: AgentOutcome, workspace: Tree) -> 
 
 def _environment(run: AgentRun, harness_packages: str) -> EpisodeEnvironment:
     spec, agent_sandbox = run.spec, run.agent_sandbox
-    task, sandbox, apps = spec.task, agent_sandbox.sandbox, run.context.apps
+    task, sandbox, browser = spec.task, agent_sandbox.sandbox, run.browsing.version
+    way_in = "browser" if browser else "tools"
     return EpisodeEnvironment(
         task_hash=task.hash,
         sandbox=run.resources.sandboxes.name,
@@ -217,8 +234,8 @@ def _environment(run: AgentRun, harness_packages: str) -> EpisodeEnvironment:
         timeout_seconds=spec.time_limit,
         task_seconds=spec.seconds if spec.agent_seconds else None,
         limits=sandbox.limits,
-        way_in=apps.way_in if apps else None,
-        browser=apps.browser if apps else "",
+        way_in=way_in if task.apps else None,
+        browser=browser,
         workspace=run.workspace_path,
         user=agent_sandbox.user,
         shared_verifier=task.has_shared_verifier,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from anyio import to_thread
 
+from pawbench_mcp.sandbox.episode.toolsets import describe_browser
 from pawbench_mcp.sandbox.gateway.fitting import OUTPUT_LIMITS
 from pawbench_mcp.sandbox.gateway.variant import (
     CORE_TOOLS,
@@ -18,6 +19,7 @@ from pawbench_mcp.sandbox.gateway.variant import (
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext, try_mcp_servers
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import describe_workspace
 from pawbench_mcp.sandbox.harnesses.skills import description_warnings, read_skills
+from pawbench_mcp.sandbox.sites.search import SEARCH_SERVER, SEARCH_TOOL
 from pawbench_mcp.tasks.common.json_values import without_keys
 from pawbench_mcp.tasks.model.container import McpServer
 from pawbench_mcp.tasks.model.failure import TaskError
@@ -31,7 +33,7 @@ from pawbench_mcp.tasks.model.files import (
     read_bytes,
     subtree,
 )
-from pawbench_mcp.tasks.model.harness import Variant
+from pawbench_mcp.tasks.model.harness import BROWSER, Variant
 from pawbench_mcp.tasks.model.llm import Model
 from pawbench_mcp.tasks.skills import SkillText
 
@@ -87,6 +89,8 @@ class AppliedVariants:
         if any(variant.mcp_servers or variant.keeps_core_tools for variant in self._variants):
             logger.info("Trying the MCP servers")
             await try_mcp_servers(context)
+        if BROWSER in context.variants and "no-context" not in context.variants:
+            self.changes.instructions.append(describe_browser(context.task))
         for variant in self._variants:
             await self._change_requests(variant)
             await self._expect_parts(variant)
@@ -122,7 +126,7 @@ class AppliedVariants:
             changes.instructions.append(variant.instructions)
         if variant.keeps_core_tools:
             changes.kept_tools += CORE_TOOLS
-            mcp_tools = [tool["name"] for tool in context.apps.tools] if context.apps else []
+            mcp_tools = [tool["name"] for toolset in context.toolsets.values() for tool in toolset.tools]
             for names in context.mcp_tools.values():
                 mcp_tools += names
             if mcp_tools:
@@ -133,6 +137,8 @@ class AppliedVariants:
     async def _expect_parts(self, variant: Variant) -> None:
         if variant.instructions:
             self._expect(variant, "no request held its instructions", [variant.instructions])
+        if variant.adds_search:
+            self._expect(variant, "no request named its tool", [SEARCH_SERVER, SEARCH_TOOL["description"]])
         for name in variant.skill_names:
             title = self.skills[name].name if name in self.skills else ""
             self._expect(variant, f"no request named its skill {name}", [name, title or name])

@@ -20,15 +20,19 @@ from pawbench_mcp.sandbox.harnesses.mcp_servers import McpClient, connect_to_ser
 from pawbench_mcp.sandbox.harnesses.packages import Package
 from pawbench_mcp.sandbox.runtime.link import Channel
 from pawbench_mcp.sandbox.runtime.sandbox import Command, Completed, Sandbox, exit_code
+from pawbench_mcp.sandbox.runtime.toolset import Toolset
+from pawbench_mcp.sandbox.sites.serving import Sites
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.model.container import McpServer
 from pawbench_mcp.tasks.model.episode import Ending
 from pawbench_mcp.tasks.model.failure import SandboxError, TaskError
 from pawbench_mcp.tasks.model.files import Tree
+from pawbench_mcp.tasks.model.harness import BROWSER
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Screen
 
 STOP_SECONDS = 30
+BROWSER_MEMORY_MB = 500
 
 RUNS_AT_PROVIDER = "Its tool for this runs on its maker's servers, which the gateway does not allow."
 ASKS_THE_USER = "It would ask its user for approval, and in a cell everything is approved."
@@ -43,6 +47,7 @@ WORD_JOINER = "\u2060"
 """An invisible character. It goes before a message that a harness would otherwise take for one of its commands."""
 
 SKILLS_VARIANT = {"skills": "Finds the workspace's skills/ folder."}
+BROWSER_VARIANT = {BROWSER: "Uses a task's apps and sites in Chromium."}
 
 # Most .bashrc files return at once unless the shell is interactive, so an interactive shell reads the file and reports
 # its variables and functions. The command then runs in a plain shell, without aliases or what the file prints.
@@ -82,6 +87,9 @@ class HarnessContext:
     """The variables that the user has chosen to pass on."""
     log: bytearray = field(default_factory=bytearray)
     apps: RunningApps | None = None
+    sites: Sites | None = None
+    toolsets: dict[str, Toolset] = field(default_factory=dict[str, Toolset])
+    """The tools that run in the worker, by the URL of their MCP server in the sandbox."""
     screens: list[Screen] = field(default_factory=list[Screen])
     message: str | None = None
     """What the user says in the current turn. None stands for the task's prompt."""
@@ -135,21 +143,22 @@ class HarnessContext:
 
     @property
     def mcp_servers(self) -> list[McpServer]:
-        """Every MCP server that the harness is to be given: the apps, the task's own and the variants'."""
-        servers = self.mcp_servers_besides_apps
-        if self.apps and self.apps.url:
-            servers.insert(0, McpServer(name="apps", transport="streamable-http", url=self.apps.url))
-        return servers
+        """Every MCP server that the harness is to be given: the toolsets, the task's own and the variants'."""
+        servers: list[McpServer] = []
+        for url, toolset in self.toolsets.items():
+            servers.append(McpServer(name=toolset.name, transport="streamable-http", url=url))
+        servers += self.task.container.mcp_servers if self.task.container else ()
+        servers += self.added_mcp_servers
 
-    @property
-    def mcp_servers_besides_apps(self) -> list[McpServer]:
-        own = self.task.container.mcp_servers if self.task.container else ()
-        servers = [*own, *self.added_mcp_servers]
         names = [server.name for server in servers]
         for name in names:
             if names.count(name) > 1:
                 raise TaskError(f"The task and its variants have two MCP servers named {name}. Rename one.")
         return servers
+
+    @property
+    def mcp_servers_besides_toolsets(self) -> list[McpServer]:
+        return self.mcp_servers[len(self.toolsets) :]
 
     @asynccontextmanager
     async def connect_to(self, server: McpServer) -> AsyncGenerator[McpClient]:
@@ -309,8 +318,6 @@ class Harness:
     """Its own logs: files and folders under the sandbox's home."""
     memory_mb: int = 300
     """What a cell typically needs, which sets the default concurrency."""
-    variant_memory_mb: Mapping[str, int] = field(default_factory=dict[str, int])
-    """What a variant needs on top of that."""
     sessions: OpenSession | None = None
     """For a harness that keeps a process or its own state between turns."""
     version: str = "0.1.0"
@@ -326,6 +333,11 @@ class Harness:
     def mcp_transports(self) -> tuple[str, ...]:
         """The kinds of MCP server that it can be given. An adapter bridges any that its program lacks."""
         return ("stdio", "streamable-http", "sse") if self.needs_model else ()
+
+    @property
+    def switches(self) -> dict[str, str]:
+        """Its own variants, and the browser if it has a model to use that."""
+        return dict(self.variants) | (BROWSER_VARIANT if self.needs_model else {})
 
     @property
     def can_continue(self) -> bool:
@@ -348,12 +360,12 @@ class Harness:
             yield OneTurnSession(self.run_turn, context, self.resumes)
 
     def memory_with(self, variants: tuple[str, ...]) -> int:
-        return self.memory_mb + sum(self.variant_memory_mb.get(variant, 0) for variant in variants)
+        return self.memory_mb + (BROWSER_MEMORY_MB if BROWSER in variants else 0)
 
 
 async def try_mcp_servers(context: HarnessContext) -> None:
     """Start each server once, to list its tools. Raises TaskError if one fails, since most harnesses would go on."""
-    for server in context.mcp_servers_besides_apps:
+    for server in context.mcp_servers_besides_toolsets:
         if server.name in context.mcp_tools:
             continue
         async with context.connect_to(server) as client:

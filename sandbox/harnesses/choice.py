@@ -201,10 +201,10 @@ def _definitions(
 ) -> tuple[Variant, ...]:
     definitions: dict[str, Variant] = {}
     for written in variants:
-        if written in harness.variants:
+        if written in harness.switches:
             continue
         if written not in known:
-            raise unknown(f"variant of {name}", written, [*harness.variants, *known])
+            raise unknown(f"variant of {name}", written, [*harness.switches, *known])
         if not harness.needs_model:
             raise InputError(f"{name} calls no model, so +{written} would change nothing. Leave it out.")
         variant = known[written]

@@ -33,6 +33,8 @@ async def run_claude_code(context: HarnessContext) -> Ending:
     command += ["--output-format", "stream-json", "--verbose", "--permission-mode", "bypassPermissions"]
     # WebSearch runs on Anthropic's servers, which the gateway does not allow.
     command.append("--disallowedTools=WebSearch")
+    if context.task.web:  # Else WebFetch first asks Anthropic's servers about each site.
+        command.append('--settings={"skipWebFetchPreflight": true}')
     if context.is_continuing:
         command.append("--continue")
     if context.mcp_servers:

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from pawbench_mcp.sandbox.apps.running import PROTOCOL_VERSIONS
 from pawbench_mcp.sandbox.harnesses.json_rpc import MAX_STREAM_BYTES, JsonRpcPeer, PeerError, PeerExitedError
 from pawbench_mcp.sandbox.runtime.link import Channel
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.toolset import PROTOCOL_VERSIONS
 from pawbench_mcp.tasks.common.json_values import Json, objects, well_formed
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.container import McpServer

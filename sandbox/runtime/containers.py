@@ -11,6 +11,7 @@ import anyio
 
 from pawbench_mcp.sandbox.runtime.backends.base import Launch, OwnImage, task_limits
 from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
+from pawbench_mcp.sandbox.runtime.network.router import InternetRouter
 from pawbench_mcp.sandbox.runtime.sandbox import Account, Completed, Sandbox, SandboxPaths
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.services import HEALTH_POLL_SECONDS, Services, open_services, split_at_main
@@ -175,7 +176,9 @@ async def open_container(
             else:
                 root = await stack.enter_async_context(sandboxes.start(launch, seconds))
                 allowed = container.hosts.setup if container.hosts else ANY_HOST
-                network = await stack.enter_async_context(connect_network(root, allowed, sandboxes.settings))
+                network = await stack.enter_async_context(
+                    connect_network(root, InternetRouter(allowed, sandboxes.settings))
+                )
         except SandboxError as error:
             if re.search(r"no such file|GLIBC|exec format", str(error)):
                 raise TaskError(f"{UNFIT_IMAGE} {error}") from error

@@ -4,11 +4,11 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from typing import Protocol
 
 import anyio
 import h11
 
-from pawbench_mcp.sandbox.runtime.link import Channel
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 
@@ -16,10 +16,18 @@ MAX_BODY_BYTES = 64 * MEGABYTE
 EVENTS = "text/event-stream"
 
 
+class Client(Protocol):
+    async def send(self, data: bytes) -> None: ...
+
+    async def receive(self) -> bytes:
+        """Return the next bytes, or empty bytes once the client has gone."""
+        ...
+
+
 class EventStream:
     """Lets a handler send server-sent events while it works. The first fixes the status at 200."""
 
-    def __init__(self, connection: h11.Connection, channel: Channel) -> None:
+    def __init__(self, connection: h11.Connection, channel: Client) -> None:
         self._connection = connection
         self._channel = channel
         self._sending = anyio.Lock()
@@ -54,13 +62,15 @@ class Response:
 
 
 Handler = Callable[[Request], Awaitable[Response]]
+Answer = Callable[[str, Request], Awaitable[Response]]
+"""A handler for several sites. It is also given the origin, such as `https://shop.example`."""
 
 
 def json_response(content: object, status: int = 200) -> Response:
     return Response(json.dumps(content).encode(), status)
 
 
-async def serve_http(handler: Handler, channel: Channel) -> None:
+async def serve_http(handler: Handler, channel: Client) -> None:
     """Answer requests until the client disconnects or breaks the protocol."""
     connection = h11.Connection(h11.SERVER)
     try:
@@ -74,13 +84,13 @@ async def serve_http(handler: Handler, channel: Channel) -> None:
     except h11.RemoteProtocolError as error:
         if connection.our_state in (h11.IDLE, h11.SEND_RESPONSE):
             refusal = json_response({"error": {"message": str(error)}}, error.error_status_hint)
-            await _write_response(
-                connection, channel, refusal, head_only=connection.our_state is not h11.IDLE
-            )
+            if connection.our_state is not h11.IDLE:  # The request may have been a HEAD.
+                refusal = Response(b"", refusal.status)
+            await _write_response(connection, channel, refusal, head_only=False)
 
 
 async def _cancel_on_disconnect(
-    answer: Awaitable[Response], connection: h11.Connection, channel: Channel
+    answer: Awaitable[Response], connection: h11.Connection, channel: Client
 ) -> Response | None:
     """Wait for the response, or cancel the handler and return None if the client disconnects first.
 
@@ -98,7 +108,7 @@ async def _cancel_on_disconnect(
     return None
 
 
-async def _read_request(connection: h11.Connection, channel: Channel) -> Request | None:
+async def _read_request(connection: h11.Connection, channel: Client) -> Request | None:
     head: h11.Request | None = None
     body = bytearray()
 
@@ -125,12 +135,12 @@ async def _read_request(connection: h11.Connection, channel: Channel) -> Request
 
 
 async def _write_response(
-    connection: h11.Connection, channel: Channel, response: Response, head_only: bool
+    connection: h11.Connection, channel: Client, response: Response, head_only: bool
 ) -> None:
     body = b"" if head_only else response.body
     data = b""
     if connection.our_state is not h11.SEND_BODY:
-        data = _head(connection, response, [("content-length", str(len(body)))])
+        data = _head(connection, response, [("content-length", str(len(response.body)))])
     if body:
         data += connection.send(h11.Data(body))
     await channel.send(data + connection.send(h11.EndOfMessage()))

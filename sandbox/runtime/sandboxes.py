@@ -28,7 +28,8 @@ from pawbench_mcp.sandbox.runtime.backends.base import (
 from pawbench_mcp.sandbox.runtime.cache.uses import CachePins
 from pawbench_mcp.sandbox.runtime.installs import install, list_packages
 from pawbench_mcp.sandbox.runtime.network.connecting import SET_UP_SECONDS, connect_network
-from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
+from pawbench_mcp.sandbox.runtime.network.router import InternetRouter
+from pawbench_mcp.sandbox.runtime.sandbox import NetworkKind, Sandbox
 from pawbench_mcp.sandbox.runtime.spares import Spares
 from pawbench_mcp.sandbox.runtime.task_setup import setup_toolkit, with_mirrors_opened
 from pawbench_mcp.sandbox.runtime.toolkit import Environment, Installed, Toolkit
@@ -41,6 +42,9 @@ from pawbench_mcp.tasks.model.hosts import ANY_HOST
 from pawbench_mcp.tasks.model.task import Runtime, Task
 
 INSTALL_SECONDS = 3600
+NEEDS_ISOLATION = (
+    "A task with a setup or a simulated web needs a sandbox. Set PAWBENCH_SANDBOX to docker or bubblewrap."
+)
 
 T = TypeVar("T")
 
@@ -69,6 +73,11 @@ class Sandboxes:
         view.blobs = blobs
         return view
 
+    @property
+    def open_network(self) -> NetworkKind:
+        """The kind of network that an open task gets."""
+        return self.backend.network_for(has_allow_list=False)
+
     async def machine(self) -> Machine:
         return await self._once("machine", "the backend", self.backend.machine)
 
@@ -87,7 +96,7 @@ class Sandboxes:
 
     async def describe_network(self) -> str:
         """Say what an open task reaches, and by which path. This starts a sandbox, and connects to nothing."""
-        kind = self.backend.network_for(has_allow_list=False)
+        kind = self.open_network
         if kind == "none":
             return "Nothing, as PAWBENCH_TASK_NETWORK is none."
         if kind == "direct":
@@ -96,8 +105,10 @@ class Sandboxes:
             return "The public internet. The path is tried once the base image has been pulled."
 
         async with (
-            self.open(await self.environment("stock"), seconds=SET_UP_SECONDS, network=True) as sandbox,
-            connect_network(sandbox, ANY_HOST, self.settings) as network,
+            self.open(
+                await self.environment("stock"), seconds=SET_UP_SECONDS, network=self.open_network
+            ) as sandbox,
+            connect_network(sandbox, InternetRouter(ANY_HOST, self.settings)) as network,
         ):
             if network.why_not_redirected:
                 return f"The public internet, for programs that follow proxy variables. {network.why_not_redirected}"
@@ -114,13 +125,11 @@ class Sandboxes:
 
     async def environment_for(self, task: Task) -> Environment:
         """Return a task's environment. Its setup runs on first use. If that failed, every call raises BuildError."""
+        if self.name == "local" and task.needs_isolation:
+            raise TaskError(NEEDS_ISOLATION)
         environment = await self.environment(task.runtime)
         if not task.setup:
             return environment
-        if self.name == "local":
-            raise TaskError(
-                "A task with a setup needs a sandbox. Set PAWBENCH_SANDBOX to docker or bubblewrap."
-            )
         setup = await self.installed(setup_toolkit(task, environment))
         find_copies = partial(self.backend.copies_of, task.files, self.blobs)
         hidden = await self._once(f"copies for {setup.key}", "the list of files to hide", find_copies)
@@ -172,16 +181,15 @@ class Sandboxes:
         environment: Environment,
         *,
         seconds: float,
-        network: bool = False,
+        network: NetworkKind = "none",
         toolkits: Sequence[Installed] = (),
     ) -> AsyncGenerator[Sandbox]:
         """Start a sandbox. It stops when the block ends, when this process dies, or after `seconds`.
 
-        One with the `network` must be passed to `connect_network`.
+        One whose `network` is `filtered` must be passed to `connect_network`.
         """
         mounts = {toolkit.key: toolkit.prefix for toolkit in [*toolkits, *environment.on_path]}
-        kind = self.backend.network_for(has_allow_list=False) if network else "none"
-        launch = Launch(environment.image, kind, self.settings.limits, mounts, hidden=environment.hidden)
+        launch = Launch(environment.image, network, self.settings.limits, mounts, hidden=environment.hidden)
 
         async with self.start(launch, seconds, environment.on_path) as sandbox:
             yield sandbox
@@ -293,7 +301,9 @@ class Sandboxes:
                 return
 
             settings, mirrors = with_mirrors_opened(self.settings)
-            connected = await stack.enter_async_context(connect_network(sandbox, ANY_HOST, settings))
+            connected = await stack.enter_async_context(
+                connect_network(sandbox, InternetRouter(ANY_HOST, settings))
+            )
             try:
                 yield sandbox, mirrors
             except BuildError as error:

@@ -24,6 +24,7 @@ from pawbench_mcp.sandbox.runtime.backends.base import (
     task_limits,
 )
 from pawbench_mcp.sandbox.runtime.network.connecting import Network, connect_network
+from pawbench_mcp.sandbox.runtime.network.router import InternetRouter
 from pawbench_mcp.sandbox.runtime.sandbox import KILLED, Completed, Sandbox, Snapshot
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.sandbox.runtime.tarballs import read_tarball
@@ -233,7 +234,7 @@ async def open_services(
     names = list(dict.fromkeys(names))
     allowed = container.hosts.setup if container.hosts else ANY_HOST
     network = await stack.enter_async_context(
-        connect_network(network_owner, allowed, sandboxes.settings, names)
+        connect_network(network_owner, InternetRouter(allowed, sandboxes.settings), names)
     )
 
     lines = "".join(f"127.0.0.1 {name}\n" for name in names)

@@ -185,6 +185,7 @@ def examine_records(records: Sequence[CellRecord], blobs: Blobs) -> Examination:
             trial=(cell.task, cell.model, cell.harness),
             harmless=frozenset(match.kind for match in matches if match not in findings),
             step_to_redo=case.step_to_redo if case.has_failed else None,
+            has_simulated_web=bool(case.task.web),
         )
     return examination
 

@@ -31,6 +31,9 @@ _REMEDIES = {
 }
 """The variants to add, best first. Only some harnesses have `skills`."""
 
+_ON_SEARCH = ("web_search_absent", "web_failing")
+"""`+search` tests these, on the tasks that have a simulated web."""
+
 _HANDICAPS = {
     "claimed_file_absent": ("no-verify",),
     "wrote_outside_workspace": ("no-context",),
@@ -106,6 +109,8 @@ class _Subject:
     losses: dict[str, float]
     """What each affected task lost, greatest first."""
     pair_count: int
+    is_searchable: bool
+    """Whether `+search` tests the finding on these tasks."""
 
     @property
     def label(self) -> str:
@@ -139,12 +144,15 @@ def _choose_subject(
     flagged = max(
         by_pair.values(), key=lambda results: (sum(result.loss for result in results), len(results))
     )
+    searchable = [result for result in flagged if kind in _ON_SEARCH and result.has_simulated_web]
+    flagged = searchable or flagged
     losses: dict[str, float] = {}
     for result in flagged:
         losses.setdefault(cells[result.cell_id].task, result.loss)
     worst = cells[flagged[0].cell_id]
     steps = next(finding.steps for finding in flagged[0].findings if finding.kind == kind)
-    return _Subject(kind, runs[worst.run_id], worst, steps[0] if steps else None, losses, len(by_pair))
+    step = steps[0] if steps else None
+    return _Subject(kind, runs[worst.run_id], worst, step, losses, len(by_pair), bool(searchable))
 
 
 def _design(subject: _Subject) -> Json:
@@ -190,7 +198,7 @@ def _treated_harness(subject: _Subject) -> str:
     offered = {*STOCK_VARIANTS, *described(choice.name, choice.settings).variants}
     if any(switch.startswith("no-") and switch in offered for switch in handicaps):
         return ""  # A harness that can switch the remedy off has it already, so adding it would test nothing.
-    for variant in _REMEDIES.get(subject.kind, ()):
+    for variant in ("search",) if subject.is_searchable else _REMEDIES.get(subject.kind, ()):
         if variant in offered and variant not in choice.variants:
             return "+".join([name, *sorted([*variants, variant])])
     return ""

@@ -12,7 +12,6 @@ from anyio import to_thread
 from pydantic import BeforeValidator
 
 from pawbench_mcp.grading.statistics.variance import VarianceShares, largest_full_block, variance_shares
-from pawbench_mcp.sandbox.apps.running import BROWSER
 from pawbench_mcp.server.analysis.conditions import joined, with_variation
 from pawbench_mcp.server.analysis.pairs import PairResults, changed_tasks, is_chosen
 from pawbench_mcp.server.analysis.results import (
@@ -40,6 +39,7 @@ from pawbench_mcp.store.records import NO_MODEL
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model import Frozen
+from pawbench_mcp.tasks.model.harness import BROWSER
 from pawbench_mcp.tasks.model.llm import Model
 from pawbench_mcp.tasks.slices import Slice, read_dimension
 

@@ -7,7 +7,6 @@ from typing import Annotated
 from anyio import to_thread
 from pydantic import Field
 
-from pawbench_mcp.sandbox.apps.running import LIVE_STATE
 from pawbench_mcp.server.api.attempts import save_workspace
 from pawbench_mcp.server.api.operation import Image, Limit, Offset
 from pawbench_mcp.server.api.runs.progress import is_starting, progress_with_files
@@ -24,7 +23,7 @@ from pawbench_mcp.tasks.common.errors import InputError, unknown
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES, for_a_model
 from pawbench_mcp.tasks.model import Frozen
-from pawbench_mcp.tasks.model.episode import Episode, Progress
+from pawbench_mcp.tasks.model.episode import LIVE_APPS, LIVE_WEB, Episode, Progress
 from pawbench_mcp.tasks.model.files import Change, Entry, Tree, changes, load_tree, read_bytes
 from pawbench_mcp.tasks.model.trace import Trace
 
@@ -183,7 +182,8 @@ async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -
         staged = (await load_task(context.store, cell.task_hash)).files
         latest = await latest_workspace(context.store, cell.cell_id)
         workspace = await to_thread.run_sync(load_tree, blobs, latest) if latest else dict(staged)
-        workspace.pop(LIVE_STATE, None)
+        workspace.pop(LIVE_APPS, None)
+        workspace.pop(LIVE_WEB, None)
         return Artifacts(blobs, staged, workspace, {}, {})
 
     episode = await open_episode(context, cell)
@@ -208,6 +208,8 @@ def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Ar
     for number, digest in enumerate(grade_records, start=1):
         folders[f"@grading/{number}"] = readable_tree(digest)
     folders |= {"@apps": episode.apps, "@artifacts": episode.artifacts}
+    if episode.web_requests:
+        folders["@web"] = {"requests.json": episode.web_requests}
 
     records: Tree = {}
     for folder, tree in folders.items():

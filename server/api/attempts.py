@@ -106,7 +106,7 @@ async def start_attempt(
         task=chosen.id,
         prompt=detail.prompt,
         files=detail.files,
-        network=chosen.labels.environment == "open",
+        network=chosen.can_use_web,
         expires_at=(datetime.now(UTC) + timedelta(minutes=minutes)).replace(microsecond=0),
         warnings=warnings,
         note=default_note(suite, found.name),

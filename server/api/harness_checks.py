@@ -7,7 +7,6 @@ from typing import Annotated
 from anyio import to_thread
 from pydantic import Field
 
-from pawbench_mcp.sandbox.apps.running import BROWSER
 from pawbench_mcp.sandbox.episode.probes import MODEL_NAME, probe_tasks
 from pawbench_mcp.sandbox.harnesses.choice import adapter_of
 from pawbench_mcp.server.analysis.harness_checks import CheckResult, load_checks, regressions_in
@@ -24,7 +23,7 @@ from pawbench_mcp.store.records import UNDER_WAY, Plan, Run, RunStatus
 from pawbench_mcp.store.runs import PlannedCell, load_run
 from pawbench_mcp.store.suites import PROBE_SUITE, save_suite
 from pawbench_mcp.tasks.common.errors import InputError, some_of
-from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS, HarnessChoice
+from pawbench_mcp.tasks.model.harness import BROWSER, HarnessChoice
 from pawbench_mcp.tasks.model.options import Unset
 from pawbench_mcp.tasks.model.task import Suite
 
@@ -135,7 +134,7 @@ async def _start(context: ServerContext, names: Sequence[str]) -> str:
 
 
 def _is_stock(choice: HarnessChoice) -> bool:
-    return all(variant.name in STOCK_VARIANTS for variant in choice.definitions)
+    return all(variant.is_stock for variant in choice.definitions)
 
 
 async def read_check(

@@ -150,7 +150,7 @@ async def _harness_info(context: ServerContext, name: str, sandboxes: Sandboxes 
         summary=harness.summary,
         version=choice.version if choice else "",
         installed=installed if harness.package else True,
-        variants=dict(harness.variants),
+        variants=harness.switches,
     )
 
 

@@ -178,7 +178,7 @@ async def _show_variant(
     content: dict[str, Any] = {}
     for name, version in side.variants.items():
         variant = definitions.get(name) or await load_variant(context.store, name, version)
-        if name in STOCK_SUMMARIES or not version:
+        if variant.is_stock if variant else name in STOCK_SUMMARIES or not version:
             content[name] = STOCK_SUMMARIES.get(name, "A switch of the harness.")
         elif variant:
             share = room // len(side.variants)

@@ -111,6 +111,8 @@ class TaskDetail(TaskSummary):
     has_simulated_user: bool = False
     files: list[str]
     file_count: int
+    sites: list[str] = []
+    """The hosts of its simulated web."""
     warnings: list[str]
     later_turns: str | None = None
     persona: str | None = None
@@ -302,6 +304,7 @@ def task_detail(
         has_simulated_user=bool(task.persona),
         files=paginate(files, None, "")[0],
         file_count=len(files),
+        sites=task.web.sites if task.web else [],
         weights=task.weights if include_grading else None,
         answer_keys=list(task.answer_keys)[:50] if include_grading else None,
         next_offset=offset + window if offset + window < longest else None,

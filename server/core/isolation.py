@@ -5,7 +5,7 @@ Only the user's own setting can turn isolation off for a model.
 
 from collections.abc import Sequence
 
-from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.sandbox.runtime.sandboxes import NEEDS_ISOLATION, Sandboxes
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.model.failure import SandboxError
@@ -23,7 +23,7 @@ async def choose_sandboxes(
     """Find a backend that works, by starting a sandbox in it. Raises InputError with the fix for each one tried.
 
     `is_our_own_code` is for a bundled suite's reference solutions and no-op. Those may run without isolation, so
-    they never need a download, unless one of the `tasks` has an image of its own.
+    they never need a download, unless one of the `tasks` has an image of its own or a simulated web.
     """
     with_images = [task.id for task in tasks if task.kind.has_own_image]
     if with_images:
@@ -32,7 +32,10 @@ async def choose_sandboxes(
 
     settings = context.settings
     is_auto = settings.sandbox == "auto"
-    avoids_downloads = is_auto and is_our_own_code
+    isolated = [task.id for task in tasks if task.needs_isolation]
+    if isolated and settings.sandbox == "local":
+        raise InputError(f"{some_of(isolated, 5)}: {NEEDS_ISOLATION}")
+    avoids_downloads = is_auto and is_our_own_code and not isolated
     names: list[str] = list(ISOLATING) if is_auto else [settings.sandbox]
     if avoids_downloads:
         names.append("local")

@@ -162,8 +162,8 @@ def _checked_name(written: str) -> str:
         raise InputError(
             f"{written[:60]!r} cannot name a variant. Use up to 40 letters, digits, dots and hyphens, as in 'terse'."
         )
-    is_a_switch = any(name in harness.variants for harness in HARNESSES.values())
-    if name in STOCK_VARIANTS or is_a_switch:
+    is_a_switch = any(name in harness.switches for harness in HARNESSES.values())
+    if is_a_switch or (name in STOCK_VARIANTS and name != "search"):
         raise InputError(f"+{name} is a variant that comes with pawbench-mcp. Choose another name.")
     return name
 

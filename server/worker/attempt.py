@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import anyio
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.apps.running import LIVE_STATE
 from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
 from pawbench_mcp.sandbox.episode.run import run_agent
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
@@ -21,7 +20,7 @@ from pawbench_mcp.store.cells import load_cells
 from pawbench_mcp.store.database import Store
 from pawbench_mcp.store.records import Cell, Run
 from pawbench_mcp.tasks.common.concurrency import background
-from pawbench_mcp.tasks.model.episode import Ending, Episode
+from pawbench_mcp.tasks.model.episode import LIVE_APPS, LIVE_WEB, Ending, Episode
 from pawbench_mcp.tasks.model.failure import SandboxError
 from pawbench_mcp.tasks.model.files import Tree, load_tree, put_bytes, save_tree
 from pawbench_mcp.tasks.model.masking import Secrets
@@ -98,7 +97,8 @@ class AttemptSession:
         self._store, self._cell_id = store, cell_id
         self._notices = "".join(f"[{notice}]\n" for notice in notices)
         self._sandbox, self._recorder = context.sandbox, context.recorder
-        self._apps = context.apps
+        states = {LIVE_APPS: context.apps, LIVE_WEB: context.sites}
+        self._states = {key: state for key, state in states.items() if state}
         self._context = context
         self._workspace: Tree = context.staged
         self._saving = anyio.Lock()
@@ -152,7 +152,7 @@ class AttemptSession:
     async def _take_over(self) -> bool:
         """Bring back what an earlier worker had of this turn, and return whether the turn was submitted to it.
 
-        The workspace, the apps and the trace come back. The processes are gone.
+        The workspace, the apps, the web requests and the trace come back. The processes are gone.
         """
         requests: list[Request] = []
         while self._earlier and not (requests and requests[-1].kind == "submit"):
@@ -175,8 +175,8 @@ class AttemptSession:
 
     async def _restore(self, workspace: str) -> None:
         self._workspace = await to_thread.run_sync(load_tree, self._store.blobs, workspace)
-        if self._apps:
-            await self._apps.restore(self._workspace.pop(LIVE_STATE))
+        for key, state in self._states.items():
+            await state.restore(self._workspace.pop(key))
         if self._sandbox.workspace != "/":
             await self._sandbox.run("find . -mindepth 1 -delete")
             await self._sandbox.put(self._workspace)
@@ -210,7 +210,7 @@ class AttemptSession:
             with suppress(SandboxError):  # A snapshot fails at the limit on processes.
                 self._workspace = (await self._sandbox.snapshot()).tree
 
-            state = {LIVE_STATE: await self._apps.save()} if self._apps else {}
+            state = {key: await state.save() for key, state in self._states.items()}
             workspace = await to_thread.run_sync(save_tree, self._store.blobs, self._workspace | state)
             await attempts.conclude(self._store, request.number, self._secrets.mask(output), code, workspace)
 

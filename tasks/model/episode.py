@@ -1,19 +1,33 @@
 """An episode: what an agent did in one cell, what it left, and the conditions under which it worked."""
 
 import hashlib
+import json
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.failure import Failure
-from pawbench_mcp.tasks.model.files import FileRef, TraceRef, Tree, TreeRef
+from pawbench_mcp.tasks.model.files import (
+    Blobs,
+    Entry,
+    FileRef,
+    TraceRef,
+    Tree,
+    TreeRef,
+    file_entry,
+    read_bytes,
+)
 from pawbench_mcp.tasks.model.skills import SkillUse
 from pawbench_mcp.tasks.model.trace import Thread
 from pawbench_mcp.tasks.model.usage import Budget, Usage
 
 RESULTS_FOLDER = "/logs/verifier"
 OUTPUT_FILE = "test-stdout.txt"
+
+LIVE_APPS, LIVE_WEB = "/apps", "/web"
+"""The keys of the apps' state and the web requests in an open attempt's saved workspace. Files' paths are relative."""
 
 Ending = Literal[
     "finished",
@@ -156,6 +170,25 @@ class ForkReport(Frozen):
     """Among the results of recorded calls. If there is none, the harness most likely rebuilt the same state."""
 
 
+class WebRequest(Frozen):
+    """A request to a task's simulated web."""
+
+    method: str
+    url: str
+    status: int = 0
+    """It is 0 if the client left before the answer."""
+    body: str = ""
+
+
+def save_web_requests(blobs: Blobs, requests: Sequence[WebRequest]) -> Entry:
+    fields = [request.model_dump() for request in requests]
+    return file_entry(blobs, json.dumps(fields, indent=1, ensure_ascii=False).encode(errors="replace"))
+
+
+def read_web_requests(blobs: Blobs, saved: Entry | None) -> list[WebRequest]:
+    return list(map(WebRequest.model_validate, json.loads(read_bytes(blobs, saved.digest)))) if saved else []
+
+
 class Episode(Frozen):
     """All that grading needs, so that a cell can be graded again without its agent. Files are named by blob."""
 
@@ -166,6 +199,8 @@ class Episode(Frozen):
     logs: TreeRef = ""
     apps: Tree = {}
     """The apps' final state, and how it differs from the task's."""
+    web_requests: Entry | None = None
+    """In a task with a simulated web. `read_web_requests` reads them."""
     verification: Verification | None = None
     """What a shared verifier left."""
     artifacts: Tree = {}

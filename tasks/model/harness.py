@@ -41,12 +41,17 @@ class Variant(Frozen):
     keeps_core_tools: bool = False
     checks_promised_files: bool = False
     points_out_repeats: bool = False
+    adds_search: bool = False
 
     @property
     def version(self) -> str:
         """A hash of everything but the name. Defaults are left out, so that a field added later changes no version."""
         fields = self.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
         return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:12]
+
+    @property
+    def is_stock(self) -> bool:
+        return self == STOCK_VARIANTS.get(self.name)
 
     @property
     def skill_names(self) -> list[str]:
@@ -58,14 +63,19 @@ STOCK_VARIANTS = {
     "few-tools": Variant(name="few-tools", keeps_core_tools=True),
     "verify": Variant(name="verify", checks_promised_files=True),
     "recover": Variant(name="recover", points_out_repeats=True),
+    "search": Variant(name="search", adds_search=True),
 }
-"""PawBench's four principles."""
+"""PawBench's four principles, and a search tool. A user's own variant called `search` replaces that one."""
+
+BROWSER = "browser"
+"""A switch that every harness with a model has."""
 
 STOCK_SUMMARIES = {
     "context": "Says where the agent is, and which files and skills are there.",
     "few-tools": "Hides every tool but those for the shell, files, skills and MCP servers.",
     "verify": "Sends one more message if promised files are absent.",
     "recover": "Points out a failing call that is repeated.",
+    "search": "Adds a tool that searches a task's simulated web.",
 }
 
 
@@ -156,6 +166,10 @@ class HarnessChoice(Frozen):
             for server in variant.mcp_servers:
                 names |= dict.fromkeys(secrets_in_command(server.command), f"the token of {server.name}")
         return names
+
+    @property
+    def adds_search(self) -> bool:
+        return any(variant.adds_search for variant in self.definitions)
 
     @property
     def passed_variables(self) -> tuple[str, ...]:

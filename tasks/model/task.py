@@ -28,6 +28,9 @@ TAVILY_HOST = "api.tavily.com"
 APPS_COMMAND = "~/bin/apps"
 """Where an agent in a sandbox finds the apps' operations."""
 
+APPS_ORIGIN = "http://apps.test"
+"""Where a browser finds the apps' pages."""
+
 STEP_LIMIT = 100
 RESOLUTION = (1280, 800)
 """The actions and the screen of an agent with a browser, unless its task sets others."""
@@ -60,8 +63,6 @@ class TaskKind:
     """What grading examines, in words that complete "This task is graded"."""
     grades_submitted_files: bool = False
     """An answer and some files are enough to grade it, so `grade_output` can."""
-    has_apps: bool = False
-    """The agent works in the mail and calendar apps, through tools or a browser."""
     has_own_image: bool = False
     """It needs Docker. Its image decides the workspace's path and first contents, and all of the container counts."""
 
@@ -69,7 +70,7 @@ class TaskKind:
 WORKSPACE = TaskKind("on its workspace", grades_submitted_files=True)
 WEB = TaskKind("on its workspace and its requests to a simulated web")
 CONVERSATION = TaskKind("on a conversation of several turns")
-APPS = TaskKind("on its mail and calendar", has_apps=True)
+APPS = TaskKind("on its mail and calendar")
 TRIGGER = TaskKind("on whether its agent opens a skill")
 CONTAINER = TaskKind("in its own container", has_own_image=True)
 
@@ -279,6 +280,10 @@ class Task(Frozen):
     def scripted_turns(self) -> tuple[Turn, ...]:
         """The turns as they are written. There is at least one."""
         return self.turns or (Turn(message=self.prompt),)
+
+    @property
+    def needs_isolation(self) -> bool:
+        return bool(self.setup or self.web)
 
     @property
     def can_use_web(self) -> bool:

@@ -8,9 +8,9 @@ import traceback
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.tools import call_tool
+from pawbench_mcp.sandbox.browser import find_chromium
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.sources import BUNDLED

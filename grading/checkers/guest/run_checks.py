@@ -117,13 +117,16 @@ def outcome_of(job: dict[str, Any]) -> dict[str, Any]:
         exec(compile(job["code"], FILENAME, "exec"), namespace)
         grade = namespace["grade"]
         by_keyword = takes_keywords(grade)
+        more = (
+            {"web_requests": job["web_requests"]} if "web_requests" in job and takes_requests(grade) else {}
+        )
         # The checks may import the agent's code, which could replace what reports their result.
         scopes: list[Any] = [globals(), vars(builtins)]
         before = [(scope, dict(scope)) for scope in scopes]
         if by_keyword:
-            returned: Any = grade(transcript=job["transcript"], workspace_path=job["workspace"])
+            returned: Any = grade(transcript=job["transcript"], workspace_path=job["workspace"], **more)
         else:
-            returned = grade(job["transcript"], job["workspace"])
+            returned = grade(job["transcript"], job["workspace"], **more)
     except BaseException as error:  # noqa: BLE001 - even sys.exit() is a crash of the checks
         import traceback
 
@@ -164,6 +167,13 @@ def takes_keywords(grade: Any) -> bool:
     if first.kind in (first.VAR_KEYWORD, first.KEYWORD_ONLY):
         return True
     return parameters[-1].kind == first.VAR_KEYWORD and isinstance(first.default, (int, float))
+
+
+def takes_requests(grade: Any) -> bool:
+    import inspect
+
+    parameters = inspect.signature(grade).parameters
+    return "web_requests" in parameters or any(one.kind == one.VAR_KEYWORD for one in parameters.values())
 
 
 def numbers_in(returned: Any) -> dict[str, float]:

@@ -1,4 +1,7 @@
-"""Run `VERIFIER` on the state in `STATE`, both given as arguments. The outcome goes to standard output as JSON."""
+"""Run a verifier on the apps' state. The outcome goes to standard output as JSON.
+
+run_verifier.py VERIFIER STATE [WEB_REQUESTS]
+"""
 
 from __future__ import annotations
 
@@ -18,13 +21,17 @@ class TaskVerifier:
     reason: str = ""
 
 
-def verify(verifier: str, state: str) -> dict[str, Any]:
+def verify(verifier: str, state_file: str, requests_file: str = "") -> dict[str, Any]:
     # Verifiers import this class from a package that their runner is expected to supply.
     sys.modules["gordon"] = ModuleType("gordon")
     vars(sys.modules["gordon"])["TaskVerifier"] = TaskVerifier
 
-    with open(state, encoding="utf-8") as file:
-        returned: Any = runpy.run_path(verifier)["validation_function"](json.load(file))
+    with open(state_file, encoding="utf-8") as file:
+        state = json.load(file)
+    if requests_file:
+        with open(requests_file, encoding="utf-8") as file:
+            state["web_requests"] = json.load(file)
+    returned: Any = runpy.run_path(verifier)["validation_function"](state)
 
     try:
         reward, verdicts = returned
@@ -34,11 +41,11 @@ def verify(verifier: str, state: str) -> dict[str, Any]:
         raise TypeError("validation_function must return a reward and a list of TaskVerifier") from None
 
 
-def main(verifier: str, state: str) -> None:
+def main(verifier: str, state_file: str, requests_file: str = "") -> None:
     # What the verifier prints belongs in the log, and must not pass for the outcome.
     outcome_stream, sys.stdout = sys.stdout, sys.stderr
     try:
-        outcome = verify(verifier, state)
+        outcome = verify(verifier, state_file, requests_file)
     except BaseException as fault:  # noqa: BLE001 - a verifier that exits has crashed too
         traceback.print_exc()
         outcome = {"raised": traceback.format_exception_only(type(fault), fault)[-1].strip()[:1000]}

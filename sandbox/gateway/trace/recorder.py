@@ -10,7 +10,7 @@ from pawbench_mcp.sandbox.gateway.trace.conversation import Conversation, Turn, 
 from pawbench_mcp.sandbox.gateway.trace.threads import StepGroup, are_alike, sort_into_threads
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.files import Blobs, put_bytes
-from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, Trace
+from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, ToolCall, Trace
 
 
 class Recorder:
@@ -66,6 +66,10 @@ class Recorder:
             conversation.turn = turn
             conversation.add(Step(role="user", text=turn.message, is_users_message=True))
         conversation.add(step)
+
+    def latest_calls(self) -> Sequence[ToolCall]:
+        """The tool calls of the latest reply that made any."""
+        return next((step.tool_calls for _, step in reversed(self._steps) if step.tool_calls), ())
 
     def last_reply(self) -> str:
         """The main agent's answer in the current turn so far. It is empty if there is none yet."""

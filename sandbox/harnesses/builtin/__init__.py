@@ -1,45 +1,36 @@
 """A small tool-calling agent that follows PawBench's four principles. Four variants each switch one of them off."""
 
-import importlib
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 
-from anyio import to_thread
-
-from pawbench_mcp.sandbox.apps.chromium import find_chromium
-from pawbench_mcp.sandbox.apps.running import BROWSER
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext, Session
 from pawbench_mcp.sandbox.harnesses.builtin.agent import Agent, connect_to_servers
-from pawbench_mcp.sandbox.harnesses.builtin.briefing import briefing
-from pawbench_mcp.sandbox.harnesses.builtin.tools import SPARE_TOOLS, TOOLS, app_tools
-from pawbench_mcp.tasks.common.errors import InputError
-from pawbench_mcp.tasks.model.failure import SandboxError
+from pawbench_mcp.sandbox.harnesses.builtin.briefing import added_skills_in_full, briefing, role
+from pawbench_mcp.sandbox.harnesses.builtin.tools import SPARE_TOOLS, TOOLS, toolset_tools
+from pawbench_mcp.tasks.model.harness import BROWSER
 
 
 @asynccontextmanager
 async def open_builtin(context: HarnessContext) -> AsyncGenerator[Session]:
-    if BROWSER in context.variants:
-        try:
-            chromium = await find_chromium()
-        except InputError as error:
-            raise SandboxError(str(error), stops_run=True) from error
-
-        # Playwright is an extra, and slow to import.
-        await to_thread.run_sync(importlib.import_module, f"{__name__}.browsing")
-        from pawbench_mcp.sandbox.harnesses.builtin.browsing import open_browser_agent
-
-        async with open_browser_agent(context, chromium) as agent:
-            yield agent
-        return
-
-    tools = list(TOOLS)
-    if "many-tools" in context.variants:
-        tools += SPARE_TOOLS
-    if context.apps:
-        tools += app_tools(context.apps)
-
-    must_verify = "no-verify" not in context.variants
+    apps = context.task.apps
     async with connect_to_servers(context) as servers:
+        if apps and BROWSER in context.variants:
+            # As in PA-bench, it has no shell, and its task's limit on actions covers all its sessions.
+            paragraphs = [role(context.task)]
+            if "no-context" not in context.variants:
+                paragraphs += await added_skills_in_full(context)
+            actions = max(1, apps.step_limit - len(context.screens))
+            tools = toolset_tools(context)
+            yield Agent(
+                context, "\n\n".join(paragraphs), tools, servers, must_verify=False, most_calls=actions
+            )
+            return
+
+        tools = list(TOOLS)
+        if "many-tools" in context.variants:
+            tools += SPARE_TOOLS
+        tools += toolset_tools(context)
+        must_verify = "no-verify" not in context.variants
         yield Agent(context, await briefing(context), tools, servers, must_verify=must_verify)
 
 
@@ -54,9 +45,7 @@ BUILTIN = Harness(
             "Stops at the first malformed call, empty reply or overlong conversation. "
             "Does not point out a repeated failing call, or continue a reply that was cut off."
         ),
-        BROWSER: "For mail and calendar tasks: uses the apps in Chromium, and has no other tool.",
     },
-    variant_memory_mb={BROWSER: 500},
     sessions=open_builtin,
     version="0.3.0",
     reports_mcp_failures=True,

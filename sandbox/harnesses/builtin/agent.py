@@ -19,9 +19,10 @@ from pawbench_mcp.sandbox.gateway.failures import CallError
 from pawbench_mcp.sandbox.gateway.unparsed import find_written_call
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
 from pawbench_mcp.sandbox.harnesses.builtin.briefing import is_a_conversation
-from pawbench_mcp.sandbox.harnesses.builtin.tools import BadCallError, Result, Tool, mcp_tools
+from pawbench_mcp.sandbox.harnesses.builtin.tools import Tool, mcp_tools
 from pawbench_mcp.sandbox.harnesses.mcp_servers import McpClient
 from pawbench_mcp.sandbox.harnesses.promised_files import find_absent_files, promised_files, reminder_of
+from pawbench_mcp.sandbox.runtime.toolset import BadCallError, Result
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.text import shorten
 from pawbench_mcp.tasks.model.episode import Ending
@@ -166,8 +167,6 @@ class Agent:
             if self._repeats:
                 reminder = self._repeats.reminder(call, result) or reminder
             self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": result.text})
-            if result.screen:
-                self.context.screens.append(result.screen.model_copy(update={"call_id": call["id"]}))
             if result.image:
                 images.append(image_part(result.image))
 
@@ -213,10 +212,10 @@ class Agent:
 
 @asynccontextmanager
 async def connect_to_servers(context: HarnessContext) -> AsyncGenerator[list[McpClient]]:
-    """Connect to every server but the apps, whose operations the agent calls directly."""
+    """Connect to every server but the toolsets, which the agent calls directly."""
     async with AsyncExitStack() as connections:
         clients: list[McpClient] = []
-        for server in context.mcp_servers_besides_apps:
+        for server in context.mcp_servers_besides_toolsets:
             clients.append(await connections.enter_async_context(context.connect_to(server)))
         yield clients
 

@@ -36,7 +36,7 @@ async def describe_workspace(context: HarnessContext) -> str:
     tree = context.staged if context.session <= 1 else (await context.sandbox.snapshot()).tree
     files = [path for path, entry in tree.items() if entry.kind != "folder"]
     kept = "" if task.kind.has_own_image else ", and only what you save there is kept"
-    network = "You have the network." if task.labels.environment == "open" else "There is no network."
+    network = "You have the network." if task.can_use_web else "There is no network."
     paragraphs = [
         f"Your working directory is {context.sandbox.workspace}. Relative paths start there{kept}. {network}",
     ]

@@ -1,4 +1,4 @@
-"""The agent's tools: its own five, which act inside the sandbox, and those of the apps and of MCP servers."""
+"""The agent's tools: its own five, which act inside the sandbox, and those of toolsets and MCP servers."""
 
 import base64
 import json
@@ -11,35 +11,23 @@ from functools import partial
 import anyio
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.apps.running import RunningApps
 from pawbench_mcp.sandbox.gateway.repairs import MAX_NAME_LENGTH
 from pawbench_mcp.sandbox.harnesses.base import HarnessContext
 from pawbench_mcp.sandbox.harnesses.json_rpc import PeerError
 from pawbench_mcp.sandbox.harnesses.mcp_servers import McpClient
 from pawbench_mcp.sandbox.runtime.sandbox import Command
+from pawbench_mcp.sandbox.runtime.toolset import BadCallError, Result, Toolset, object_schema
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json, mapping, objects
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.common.pictures import data_url, for_a_model
 from pawbench_mcp.tasks.common.text import shorten
-from pawbench_mcp.tasks.model.trace import Screen
 
 COMMAND_SECONDS = 300
 RESULT_CHARACTERS = 30_000
 
 _FETCH = guest_source(__file__, "fetch.py")
-
-
-class BadCallError(Exception):
-    """The model called a tool in a way that cannot be carried out."""
-
-
-@dataclass(frozen=True)
-class Result:
-    text: str
-    image: str = ""
-    screen: Screen | None = None
 
 
 @dataclass(frozen=True)
@@ -51,23 +39,20 @@ class Tool:
     use: Callable[[HarnessContext, Json], Awaitable[Result]]
 
 
-def object_schema(properties: Json, required: list[str]) -> Json:
-    return {"type": "object", "properties": properties, "required": required}
+def toolset_tools(context: HarnessContext) -> list[Tool]:
+    """The tools that run in the worker, as this agent does. It calls them directly, and by their own names."""
 
-
-def app_tools(apps: RunningApps) -> list[Tool]:
-    """The mail and calendar operations."""
-
-    async def use(name: str, context: HarnessContext, arguments: Json) -> Result:
+    async def use(toolset: Toolset, name: str, context: HarnessContext, arguments: Json) -> Result:
         try:
-            return Result(await apps.call(name, arguments))
+            return await toolset.call(name, arguments)
         except InputError as error:
             return Result(str(error))
 
     tools: list[Tool] = []
-    for tool in apps.tools:
-        schema = object_schema(tool["inputSchema"]["properties"], tool["inputSchema"]["required"])
-        tools.append(Tool(tool["name"], tool["description"], schema, partial(use, tool["name"])))
+    for toolset in context.toolsets.values():
+        for tool in toolset.tools:
+            name = tool["name"]
+            tools.append(Tool(name, tool["description"], tool["inputSchema"], partial(use, toolset, name)))
     return tools
 
 

@@ -31,7 +31,7 @@ FIX = (
 _SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"]
 _SYSTEM_SETTINGS = [
     "/etc/alternatives",
-    "/etc/chromium",
+    "/etc/chromium/master_preferences",
     "/etc/chromium.d",
     "/etc/fonts",
     "/etc/ld.so.cache",

@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.link import Channel
 from pawbench_mcp.sandbox.runtime.network.relay import LOOPBACK_NAMES, Relay
-from pawbench_mcp.sandbox.runtime.network.router import Router, UnreachableError
+from pawbench_mcp.sandbox.runtime.network.router import InternetRouter, Router, UnreachableError
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.common.paths import guest_source
@@ -45,7 +44,7 @@ class Network:
     """The variables that send programs to the proxy, if the traffic could not be redirected."""
 
     def allow(self, hosts: Hosts) -> None:
-        if self.router:
+        if isinstance(self.router, InternetRouter):
             self.router.allow(hosts)
 
     def take_warnings(self) -> list[str]:
@@ -60,7 +59,7 @@ class Network:
 
 @asynccontextmanager
 async def connect_network(
-    sandbox: Sandbox, allowed: Hosts, settings: SandboxSettings, own_names: Collection[str] = ()
+    sandbox: Sandbox, router: Router, own_names: Collection[str] = ()
 ) -> AsyncGenerator[Network]:
     """Give a sandbox whose network is `filtered` its way out. Call this before anything else runs in it.
 
@@ -70,7 +69,6 @@ async def connect_network(
         yield Network()
         return
 
-    router = Router(allowed, settings)
     relay = Relay(sandbox, router, own_names)
     async with AsyncExitStack() as stack:
         redirect_url = await stack.enter_async_context(
@@ -90,7 +88,7 @@ async def connect_network(
             }
             network.env = variables | {name.upper(): value for name, value in variables.items()}
             network.env["NODE_USE_ENV_PROXY"] = "1"
-        await sandbox.seal_network(network.env)
+        await sandbox.seal_network(network.env | await router.prepare(sandbox))
         yield network
 
 

@@ -3,9 +3,10 @@
 import base64
 import logging
 import socket
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -13,10 +14,11 @@ from urllib.request import proxy_bypass_environment  # pyright: ignore
 
 import anyio
 from anyio import to_thread
-from anyio.abc import ByteStream
+from anyio.abc import AnyByteStream
 from anyio.streams.buffered import BufferedByteStream
 
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
+from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model.hosts import (
     WORKER_NAME,
@@ -53,7 +55,7 @@ class RefusedError(UnreachableError):
 class Connection:
     """A connection to a server outside the sandbox, with the methods of a Channel."""
 
-    stream: ByteStream
+    stream: AnyByteStream
     host: str
     address: str
     http_proxy_headers: list[tuple[str, str]] | None = None
@@ -74,30 +76,24 @@ class Connection:
             return b""
 
 
-class Router:
-    """A connection needs a host on the task's list, at a public address or at one that the user has opened."""
+class Router(ABC):
+    """Decides where a sandbox's names and connections lead, and notes those that it refuses."""
 
-    def __init__(self, allowed: Hosts, settings: SandboxSettings) -> None:
-        self._allowed, self._private = allowed, settings.private_hosts
-        self._proxies: dict[str, str] = {}
-        for name, value in sorted(settings.downloads.items()):
-            if name.lower().endswith("_proxy"):
-                self._proxies[name.lower().removesuffix("_proxy")] = value
-        self._names_of = defaultdict[str, dict[str, None]](dict)
-        """The names for which the sandbox has been given each address."""
-        self._stand_ins: dict[str, str] = {}
-        self._left_to_proxy: set[str] = set()
-        self._open: list[Connection] = []
+    def __init__(self) -> None:
         self._refused: dict[str, bool] = {}
         """For each host, whether it was refused for being private."""
-        self._lookups = anyio.CapacityLimiter(8)
 
-    def allow(self, hosts: Hosts) -> None:
-        """Replace the allow-list, and close the connections that the new one does not allow."""
-        self._allowed = hosts
-        for connection in self._open:
-            if not is_listed(connection.host, connection.address, hosts):
-                connection.scope.cancel()
+    @abstractmethod
+    async def look_up(self, name: str) -> list[str]:
+        """Return the IPv4 addresses that the sandbox should use for a name. Raises UnreachableError."""
+
+    @abstractmethod
+    def connect(self, host: str, port: int) -> AbstractAsyncContextManager[Connection]:
+        """Connect to a name, or to an address that the sandbox has. Raises UnreachableError."""
+
+    async def prepare(self, sandbox: Sandbox) -> dict[str, str]:
+        """Add what the sandbox needs to use this router, and return the variables for its commands."""
+        return {}
 
     def take_warnings(self) -> list[str]:
         """Name the hosts that were refused since this was last called."""
@@ -112,8 +108,38 @@ class Router:
             )
         return warnings
 
+    def _refusal(self, host: str, *, is_private: bool) -> RefusedError:
+        logger.info("A connection to %.200r was refused", host)
+        if len(self._refused) < MAX_REFUSALS_KEPT:
+            self._refused[host] = is_private
+        return RefusedError(f"The task's network rules do not allow {host}.")
+
+
+class InternetRouter(Router):
+    """A connection needs a host on the task's list, at a public address or at one that the user has opened."""
+
+    def __init__(self, allowed: Hosts, settings: SandboxSettings) -> None:
+        super().__init__()
+        self._allowed, self._private = allowed, settings.private_hosts
+        self._proxies: dict[str, str] = {}
+        for name, value in sorted(settings.downloads.items()):
+            if name.lower().endswith("_proxy"):
+                self._proxies[name.lower().removesuffix("_proxy")] = value
+        self._names_of = defaultdict[str, dict[str, None]](dict)
+        """The names for which the sandbox has been given each address."""
+        self._stand_ins: dict[str, str] = {}
+        self._left_to_proxy: set[str] = set()
+        self._open: list[Connection] = []
+        self._lookups = anyio.CapacityLimiter(8)
+
+    def allow(self, hosts: Hosts) -> None:
+        """Replace the allow-list, and close the connections that the new one does not allow."""
+        self._allowed = hosts
+        for connection in self._open:
+            if not is_listed(connection.host, connection.address, hosts):
+                connection.scope.cancel()
+
     async def look_up(self, name: str) -> list[str]:
-        """Return the IPv4 addresses that the sandbox should use for a name. Raises UnreachableError."""
         if len(self._names_of) >= MAX_NAMES:
             raise UnreachableError("Too many names have been looked up.")
         addresses = await self._allowed_addresses(name, port=None)
@@ -126,7 +152,6 @@ class Router:
 
     @asynccontextmanager
     async def connect(self, host: str, port: int) -> AsyncGenerator[Connection]:
-        """Connect to a name, or to an address that the sandbox has. Raises UnreachableError."""
         names = list(self._names_of.get(host, ()))
         if names and ip_address(host) in STAND_INS:
             host, names = names[0], []
@@ -188,12 +213,6 @@ class Router:
         if not permitted:
             raise self._refusal(host, is_private=bool(listed))
         return permitted
-
-    def _refusal(self, host: str, *, is_private: bool) -> RefusedError:
-        logger.info("A connection to %.200r was refused", host)
-        if len(self._refused) < MAX_REFUSALS_KEPT:
-            self._refused[host] = is_private
-        return RefusedError(f"The task's network rules do not allow {host}.")
 
     def _proxy_for(self, host: str, port: int) -> SplitResult | None:
         """Return the user's proxy for a host. One that the user has opened as private is reached directly."""

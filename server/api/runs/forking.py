@@ -10,7 +10,7 @@ from pydantic import Field
 from pawbench_mcp.grading.statistics.repeats import MIN_REPEATS
 from pawbench_mcp.server.api.operation import Label, Wait
 from pawbench_mcp.server.api.runs.planning import CellOutline, draft_cells
-from pawbench_mcp.server.api.runs.preflight import harness_changes, require_browser, require_prices
+from pawbench_mcp.server.api.runs.preflight import harness_changes, require_prices, require_toolsets
 from pawbench_mcp.server.api.runs.request import Draft, RunRequest
 from pawbench_mcp.server.api.runs.start import RunStarted, start_draft
 from pawbench_mcp.server.api.runs.status import follow
@@ -101,7 +101,7 @@ async def _start_with_control(
 ) -> ForkStarted:
     """The control starts first, so the fork is checked before that: if either is refused, nothing is spent."""
     require_prices(draft.plan, draft.tasks, context.settings)
-    await require_browser(context, draft)
+    await require_toolsets(context, draft)
     control_label = f"{label} (control)" if label else ""
     control_id = (await start_draft(context, control, control_label, Poller(0))).run_id
     assert control_id

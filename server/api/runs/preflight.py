@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from importlib.util import find_spec
 
-from pawbench_mcp.sandbox.apps.chromium import find_chromium
-from pawbench_mcp.sandbox.apps.running import BROWSER
+from pawbench_mcp.sandbox.browser import find_chromium
 from pawbench_mcp.sandbox.episode.environment import obstacles, obstacles_without_judge, withheld_variables
 from pawbench_mcp.sandbox.episode.verification.composite import plugin_obstacles, why_package_fails
 from pawbench_mcp.sandbox.harnesses.base import Harness
@@ -23,7 +22,7 @@ from pawbench_mcp.tasks.common.errors import InputError, some_of
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.folders import note_on_secret_files
 from pawbench_mcp.tasks.model.files import Blobs
-from pawbench_mcp.tasks.model.harness import HarnessChoice
+from pawbench_mcp.tasks.model.harness import BROWSER, HarnessChoice
 from pawbench_mcp.tasks.model.llm import Model, likely_provider
 from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.unmet_needs import absent_imports, unmet_needs
@@ -133,14 +132,21 @@ async def _plugin_fixes(tasks: Sequence[Task], judge: str, settings: Settings) -
     return fixes
 
 
-async def require_browser(context: ServerContext, draft: Draft) -> None:
-    """Raise InputError if a harness that uses the browser has no apps to open, or no Chromium."""
-    browsing = [cell for cell in draft.cells if BROWSER in draft.plan.harnesses[cell.harness].variants]
-    without_apps = dict.fromkeys(cell.task.id for cell in browsing if not cell.task.kind.has_apps)
-    if without_apps:
+async def require_toolsets(context: ServerContext, draft: Draft) -> None:
+    """Raise InputError if a browser has nothing to open or no Chromium, or a search tool cannot search a task's web."""
+    choices = draft.plan.harnesses
+    searching = [cell for cell in draft.cells if choices[cell.harness].adds_search]
+    if live := dict.fromkeys(cell.task.id for cell in searching if cell.task.labels.environment == "open"):
         raise InputError(
-            f"{browsing[0].harness} needs mail and calendar apps to open, and these tasks have none: "
-            f"{some_of(without_apps, 5)}. Leave out +{BROWSER}, or choose a suite such as assistant."
+            f"{searching[0].harness} searches only a simulated web, and these tasks use the real one: "
+            f"{some_of(live, 5)}. Leave them out, or use add_variant with an MCP server that searches the internet."
+        )
+
+    browsing = [cell for cell in draft.cells if BROWSER in choices[cell.harness].variants]
+    if plain := dict.fromkeys(cell.task.id for cell in browsing if not (cell.task.apps or cell.task.web)):
+        raise InputError(
+            f"{browsing[0].harness} needs apps or a simulated web to open, and these tasks have none: "
+            f"{some_of(plain, 5)}. Leave out +{BROWSER}, or choose a suite such as assistant or web."
         )
     if browsing and not context.settings.ray_address:  # With Ray, other machines run the browser.
         await find_chromium()

@@ -85,7 +85,7 @@ async def start_draft(
     `errors_of` is the run whose errors the draft reruns, if it does only that.
     """
     preflight.require_prices(draft.plan, draft.tasks, context.settings)
-    await preflight.require_browser(context, draft)
+    await preflight.require_toolsets(context, draft)
     described = RunStarted(
         run_id=None,
         status="dry_run",

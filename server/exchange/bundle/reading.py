@@ -133,7 +133,7 @@ async def _suite_notes(context: ServerContext, saved: Saved, destination: Destin
 async def _variant_notes(context: ServerContext, saved: Saved) -> list[str]:
     kept: set[str] = set()
     for variant in saved.variants:
-        if variant.name in STOCK_VARIANTS or variant.name in saved.added_variants:
+        if variant.is_stock or variant.name in saved.added_variants:
             continue
         own = await load_variant(context.store, variant.name)
         if own != variant:

@@ -10,10 +10,12 @@ import anyio
 import pytest
 from PIL import Image
 
-from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.running import RunningApps
 from pawbench_mcp.sandbox.apps.web.site import Site
+from pawbench_mcp.sandbox.browser import find_chromium
+from pawbench_mcp.sandbox.sites.serving import error_page
 from pawbench_mcp.tasks.common.errors import InputError
+from pawbench_mcp.tasks.model.task import APPS_ORIGIN
 from tests.support.apps import (
     click,
     copy_scenario,
@@ -52,10 +54,10 @@ class User:
 
 @asynccontextmanager
 async def user_of(name, blobs, start="/"):
-    from pawbench_mcp.sandbox.apps.browser import open_browser
+    from pawbench_mcp.sandbox.browser.tools import open_browser
 
-    apps = RunningApps(scenario(name, blobs).apps, "browser", blobs)
-    async with open_browser(await find_chromium(), apps, (1280, 600)) as browser:
+    apps = RunningApps(scenario(name, blobs).apps, blobs)
+    async with open_browser(await find_chromium(), apps, None, (1280, 600)) as (browser, _):
         await browser.navigate(start)
         yield User(browser, apps)
 
@@ -139,12 +141,12 @@ async def test_an_invalid_action_is_explained_and_leaves_the_state_and_the_form_
 
 
 async def test_a_double_click_on_send_sends_one_message():
-    from pawbench_mcp.sandbox.apps.browser import ORIGIN, open_page
+    from pawbench_mcp.sandbox.browser.chromium import open_page
 
     office, site, posts = office_of("move-budget-review"), Site(), []
     clicked_twice = anyio.Event()
 
-    async def serve(request):
+    async def serve(origin, request):
         """Hold back the answer to the first click until the second has come."""
         response = site.respond(request, office)
         if request.method == "POST":
@@ -156,7 +158,7 @@ async def test_a_double_click_on_send_sends_one_message():
         return response
 
     async with open_page(await find_chromium(), serve, (1280, 800)) as (page, _):
-        await page.goto(f"{ORIGIN}/mail/compose?kind=forward&message=budget&to=a@x.example")
+        await page.goto(f"{APPS_ORIGIN}/mail/compose?kind=forward&message=budget&to=a@x.example")
         box = await page.get_by_role("button", name="Send").bounding_box()
         await page.mouse.click(box["x"] + 5, box["y"] + 10)
         with anyio.fail_after(60):
@@ -200,7 +202,7 @@ async def test_the_mouse_and_the_keyboard_work_on_a_scrolled_screen(blobs):
 async def test_the_browser_reaches_nothing_but_the_apps(blobs, model, tmp_path):
     from playwright.async_api import Error
 
-    from pawbench_mcp.sandbox.apps.browser import open_page
+    from pawbench_mcp.sandbox.browser.chromium import open_page
 
     connections = []
     model.verify_request = lambda *_: connections.append(1)
@@ -217,10 +219,13 @@ async def test_the_browser_reaches_nothing_but_the_apps(blobs, model, tmp_path):
             with pytest.raises(InputError, match="reaches only"):
                 await user.browser.navigate(url)
 
-    async with open_page(await find_chromium(), None, (640, 480)) as (page, _):
-        for tab in (page, await page.context.new_page()):
-            with pytest.raises(Error, match="net::ERR_"):
-                await tab.goto(model.url)
+    async def answer(origin, request):
+        return error_page(502, "Answered here.")
+
+    async with open_page(await find_chromium(), answer, (640, 480)) as (page, _):
+        assert (await page.goto(model.url)).status == 502
+        with pytest.raises(Error, match="net::ERR_"):
+            await (await page.context.new_page()).goto(model.url)
     assert not connections
 
 

@@ -7,8 +7,9 @@ import sys
 import pytest
 from mcp import Client, StdioServerParameters
 
-from pawbench_mcp.sandbox.apps.running import run_apps
+from pawbench_mcp.sandbox.apps.running import RunningApps, install_command
 from pawbench_mcp.sandbox.apps.tools import OPERATIONS
+from pawbench_mcp.sandbox.runtime.toolset import serve_toolset
 from pawbench_mcp.tasks.model.files import read_bytes
 from tests.support.apps import scenario
 from tests.support.marks import isolated, on, on_every_backend, on_request
@@ -99,10 +100,11 @@ def test_operations_are_built_on_import_so_that_cells_which_start_together_canno
 async def test_a_real_mcp_client_can_use_the_tools(sandboxes, task, transport):
     async with (
         sandboxes.open(await sandboxes.environment("stock"), seconds=120) as sandbox,
-        run_apps(task.apps, (), sandbox, sandboxes.blobs) as apps,
+        serve_toolset(RunningApps(task.apps, sandboxes.blobs).toolset, sandbox) as url,
     ):
+        await install_command(sandbox, url, sandboxes.blobs)
         program = StdioServerParameters(command=f"{sandbox.home}/bin/apps", args=["mcp"])
-        async with Client(apps.url if transport == "http" else program) as client:
+        async with Client(url if transport == "http" else program) as client:
             tools = (await client.list_tools()).tools
             refused = await client.call_tool("update_event", CHANGE | {"add_guests": ["Nobody"]})
             done = await client.call_tool("update_event", CHANGE)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pawbench_mcp.sandbox.apps import chromium
+from pawbench_mcp.sandbox import browser
 from pawbench_mcp.server.exchange.video import STEP_SECONDS
 from tests.support.apps import click, controls_in, fill, first_free_time, needs_chromium, reading
 from tests.support.marks import isolated
@@ -62,7 +62,7 @@ async def test_what_cannot_work_is_refused_before_anything_starts(mcp, monkeypat
     assert "start_attempt" in await mcp.error("grade_output", suite="assistant", task="report-clash")
     assert "Leave out +browser" in await mcp.error("start_run", **BROWSING | {"suite": "starter"})
 
-    monkeypatch.setattr(chromium, "PROGRAMS", ())
+    monkeypatch.setattr(browser, "PROGRAMS", ())
     monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(mcp.home))
     assert "The browser needs" in await mcp.error("start_run", **BROWSING)
     assert (await mcp.call("list_runs"))["runs"] == []

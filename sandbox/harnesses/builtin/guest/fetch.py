@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import sys
 import urllib.request
+from contextlib import suppress
 from html.parser import HTMLParser
+from urllib.parse import urljoin
 
 MAX_BYTES = 5_000_000
 
 
 class PageText(HTMLParser):
-    def __init__(self) -> None:
+    def __init__(self, url: str) -> None:
         super().__init__()
+        self.url = url
         self.pieces: list[str] = []
         self.is_code = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.is_code = tag in ("script", "style")
         link = dict(attrs).get("href") or ""
-        if tag == "a" and link.startswith("http"):
-            self.pieces.append(f"<{link}>")
+        if tag == "a" and link and not link.startswith("#"):
+            with suppress(ValueError):
+                self.pieces.append(f"<{urljoin(self.url, link)}>")
 
     def handle_endtag(self, tag: str) -> None:
         self.is_code = False
@@ -38,7 +42,7 @@ def fetch(url: str) -> str:
         if response.headers.get_content_type() != "text/html":
             return text
 
-    page = PageText()
+    page = PageText(response.url)
     page.feed(text)
     return "\n".join(page.pieces)
 

@@ -16,6 +16,7 @@ import pytest
 from pawbench_mcp.sandbox.harnesses.choice import choose_harness, toolkit_of
 from pawbench_mcp.sandbox.runtime.containers import RUNTIME
 from pawbench_mcp.sandbox.runtime.network import connecting
+from pawbench_mcp.sandbox.runtime.network.router import InternetRouter
 from pawbench_mcp.sandbox.runtime.toolkit import Toolkit
 from pawbench_mcp.tasks.model.hosts import ANY_HOST
 from tests.support.harbor import load_harbor_task, reward_if
@@ -41,7 +42,7 @@ def open_sandbox(sandboxes, internet):
             sandboxes.open(
                 await sandboxes.environment("stock"), seconds=300, network=True, toolkits=toolkits
             ) as sandbox,
-            connecting.connect_network(sandbox, ANY_HOST, settings) as network,
+            connecting.connect_network(sandbox, InternetRouter(ANY_HOST, settings)) as network,
         ):
             yield sandbox, network
 
@@ -258,8 +259,8 @@ from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 async def main():
     sandboxes = Sandboxes("bubblewrap", SandboxSettings(cache=pathlib.Path("/nonexistent")), None)
     async with (
-        sandboxes.open(await sandboxes.environment("stock"), seconds=60, network=True) as sandbox,
-        connect_network(sandbox, ("*",), sandboxes.settings) as network,
+        sandboxes.open(await sandboxes.environment("stock"), seconds=60, network=sandboxes.open_network) as sandbox,
+        connect_network(sandbox, InternetRouter(("*",), sandboxes.settings)) as network,
     ):
         print(os.getuid(), (await sandbox.run(sys.argv[1])).text, network.why_not_redirected)
 

@@ -1,4 +1,7 @@
-"""Finding Playwright and a Chromium for it to drive. Importing this imports neither."""
+"""The browser of the variant `+browser`. It runs in the worker, and reaches a task's apps and sites.
+
+This module finds Playwright and a Chromium for it to drive. Only the package's other modules import Playwright.
+"""
 
 import importlib
 import importlib.util

@@ -1,36 +1,21 @@
-"""The browser in which an agent uses the apps: its actions, the outline of a page, and the Chromium behind it.
+"""What an agent can do in the browser, and the outline in which it reads a page."""
 
-Chromium is offline and can resolve no name or address. Each request is paused before it would reach the network,
-and answered from this process, so no port is opened either.
-"""
-
-import base64
-import logging
-import os
 import re
-from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Collection
 from datetime import datetime
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import anyio
-from playwright.async_api import Error, Locator, Page, async_playwright
+from playwright.async_api import Frame, Locator, Page
 
-from pawbench_mcp.sandbox.apps.running import RunningApps
-from pawbench_mcp.sandbox.apps.web.site import Site
-from pawbench_mcp.sandbox.runtime.http import Handler, Request, Response
 from pawbench_mcp.tasks.common.errors import InputError, unknown
-from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.text import shorten
-from pawbench_mcp.tasks.model.failure import SandboxError
 
-ORIGIN = "http://apps.test"
 ACTION_SECONDS = 30
-CLOSE_SECONDS = 20
 MAX_WAIT_SECONDS = 10
-SNAPSHOT_CHARACTERS = 60_000
+PART_CHARACTERS = 30_000
+"""A longer outline is read in parts, since harnesses cut a tool's result at about 40,000."""
 KEYS = (
     "Enter",
     "Tab",
@@ -45,15 +30,11 @@ KEYS = (
     "ArrowLeft",
     "ArrowRight",
 )
-CONTROLS = ("link", "button", "textbox", "searchbox", "checkbox")
-
-_SWITCHES = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--disable-quic", "--disable-gpu"]
-
-# The worker's other variables include the providers' keys.
-_VARIABLES = ("PATH", "HOME", "TMPDIR", "LANG", "LD_LIBRARY_PATH", "FONTCONFIG_PATH")
+CONTROLS = ("link", "button", "textbox", "searchbox", "spinbutton", "checkbox", "radio", "combobox")
 
 _FORMATS = {"date": ("%Y-%m-%d", "2026-01-31"), "time": ("%H:%M", "14:30, on the 24-hour clock")}
-_FOCUSED = "input:focus, textarea:focus"
+_TEXT_FIELDS = ("text", "search", "textarea", "email", "tel", "url", "password", "number")
+_FOCUSED = "input:focus, textarea:focus, select:focus"
 
 # A name is a JSON string, so that a mail's subject cannot pass for the marks that follow it.
 _NODE = re.compile(
@@ -65,8 +46,6 @@ _NOISE = re.compile(r" \[(ref=\w+|cursor=pointer|active|level=\d)\]")
 _NAMED_BY_CONTENT = ("link", "button", "img")
 _WRAPPERS = ("generic", "listitem", "paragraph", "text")
 
-logger = logging.getLogger(__name__)
-
 
 class Browser:
     """The agent's browser actions. Each returns the text for the agent, which includes any newly loaded page.
@@ -74,11 +53,14 @@ class Browser:
     An action that cannot be carried out raises InputError and does nothing.
     """
 
-    def __init__(self, page: Page, resolution: tuple[int, int]) -> None:
+    def __init__(self, page: Page, resolution: tuple[int, int], hosts: Collection[str], refusal: str) -> None:
+        """`refusal` is what the agent is told of an address that is on none of the hosts."""
         self._page, self._resolution = page, resolution
+        self._hosts, self._refusal = hosts, refusal
+        self._next_part = 0
         self._outline = _Outline()
         self._is_new_page = False
-        page.on("framenavigated", lambda _: self._on_navigation())
+        page.on("framenavigated", self._on_navigation)
         page.set_default_timeout(ACTION_SECONDS * 1000)
 
     @property
@@ -89,16 +71,18 @@ class Browser:
         return self._outline.names.get(reference, reference)
 
     async def navigate(self, url: str) -> str:
+        """An address without a scheme is a site's name, or a path on the open site."""
+        address = url.strip()
+        if re.split("[/?]", address)[0].lower() in self._hosts:
+            address = f"https://{address}"
         try:
-            address = urljoin(f"{ORIGIN}/", url.strip())
+            parts = urlsplit(urljoin(self.url, address))
         except ValueError:
-            address = ""
-        if not f"{address}/".startswith(f"{ORIGIN}/"):
-            raise InputError(
-                f"This browser reaches only {ORIGIN}/mail and {ORIGIN}/calendar. Open one of those."
-            )
+            raise InputError(self._refusal) from None
+        if parts.scheme not in ("http", "https") or parts.netloc.lower() not in self._hosts:
+            raise InputError(self._refusal)
 
-        await self._page.goto(address)
+        await self._page.goto(parts.geturl())
         return await self.snapshot()
 
     async def click(self, reference: str) -> str:
@@ -120,7 +104,9 @@ class Browser:
         """Replace the text in a field. Without a reference, it is the field that has the focus."""
         field = await self._element(reference) if reference else self._page.locator(_FOCUSED)
         kind = await field.evaluate("element => element.type") if await field.count() else ""
-        if kind not in ("text", "search", "textarea", *_FORMATS):
+        if kind == "select-one":
+            return await _choose_option(field, text)
+        if kind not in (*_TEXT_FIELDS, *_FORMATS):
             raise InputError("That is not a field to type in. Give the ref of a textbox or a searchbox.")
 
         if kind in _FORMATS:
@@ -149,9 +135,16 @@ class Browser:
         return await self._outcome("The page has not changed.")
 
     async def snapshot(self) -> str:
-        tree = await self._page.aria_snapshot(mode="ai")
+        """Return the page's outline. If that is long, each call returns its next part."""
+        parts = _in_parts(self._outline.write(await self._page.aria_snapshot(mode="ai")))
         self._is_new_page = False
-        outline = shorten(self._outline.write(tree), SNAPSHOT_CHARACTERS)
+        number = self._next_part % len(parts) + 1
+        self._next_part = number
+
+        outline = parts[number - 1]
+        if len(parts) > 1:
+            following = "the next" if number < len(parts) else "the first"
+            outline += f"\n\n[This is part {number} of {len(parts)}. Take a snapshot to read {following}.]"
         return f"URL: {self.url}\nTitle: {await self._page.title()}\n\n{outline}"
 
     async def screenshot(self) -> bytes:
@@ -161,104 +154,41 @@ class Browser:
         element = self._page.locator(self._outline.selector(reference))
         if not await element.is_visible():
             raise InputError(f"{reference} is no longer shown. Take a snapshot, and use a ref from it.")
+        if not await element.is_enabled():
+            raise InputError(f"{reference} is disabled.")
         return element
 
     async def _outcome(self, if_unchanged: str) -> str:
         await self._page.wait_for_load_state()
         return await self.snapshot() if self._is_new_page else if_unchanged
 
-    def _on_navigation(self) -> None:
+    def _on_navigation(self, _frame: Frame) -> None:
         self._is_new_page = True
+        self._next_part = 0
         self._outline.forget_references()
 
 
-@asynccontextmanager
-async def open_browser(
-    program: str, apps: RunningApps, resolution: tuple[int, int]
-) -> AsyncGenerator[Browser]:
-    """Open a browser on the apps' pages.
-
-    A Playwright error becomes a SandboxError. It is not the agent's fault, since its actions are validated first.
-    """
-    logger.info("Starting Chromium")
-    site = Site()
-
-    async def serve(request: Request) -> Response:
-        return await apps.use(partial(site.respond, request))
-
-    async with open_page(program, serve, resolution) as (page, version):
-        apps.browser = f"Chromium {version}, {resolution[0]}x{resolution[1]}"
-        try:
-            yield Browser(page, resolution)
-        except Error as error:
-            raise SandboxError(f"The browser failed: {error.message[:500]}") from error
+async def _choose_option(field: Locator, text: str) -> str:
+    labels: list[str] = await field.evaluate(
+        "list => [...list.options].filter(option => !option.disabled).map(option => option.label)"
+    )
+    for label in labels:
+        if label.casefold() == text.strip().casefold():
+            await field.select_option(label=label)
+            return f"The field now holds: {label}"
+    raise unknown("option", text, labels)
 
 
-@asynccontextmanager
-async def open_page(
-    program: str, handler: Handler, resolution: tuple[int, int]
-) -> AsyncGenerator[tuple[Page, str]]:
-    """Yield a blank page whose requests to ORIGIN go to `handler`, and Chromium's version. Raises SandboxError."""
-    closing = AsyncExitStack()
-    opened = None
-    try:
-        with anyio.CancelScope(shield=True):  # A start that was cut off half way could not be closed.
-            opened = await _start(closing, program, handler, resolution)
-        assert opened
-        yield opened
-    finally:
-        with anyio.move_on_after(CLOSE_SECONDS, shield=True), suppress(Error):
-            await closing.aclose()
-
-
-async def _start(
-    closing: AsyncExitStack, program: str, handler: Handler, resolution: tuple[int, int]
-) -> tuple[Page, str]:
-    try:
-        playwright = await closing.enter_async_context(async_playwright())
-        chromium = await playwright.chromium.launch(
-            executable_path=program,
-            args=_SWITCHES,
-            env={name: os.environ[name] for name in _VARIABLES if name in os.environ},
-        )
-        closing.push_async_callback(chromium.close)
-
-        context = await chromium.new_context(
-            viewport={"width": resolution[0], "height": resolution[1]},
-            locale="en-US",
-            offline=True,
-            accept_downloads=False,
-        )
-        page = await context.new_page()
-        await _answer_requests(await context.new_cdp_session(page), handler)
-    except Error as error:
-        raise SandboxError(f"Chromium did not start: {error.message[:1000]}") from error
-    return page, chromium.version
-
-
-async def _answer_requests(session: Any, handler: Handler) -> None:
-    """Intercept requests through DevTools, since Playwright's routes miss the request that follows a redirect."""
-
-    async def answer(paused: Json) -> None:
-        asked: Json = paused["request"]
-        reply: Json = {"requestId": paused["requestId"]}
-        if asked["url"].startswith(f"{ORIGIN}/") and paused["resourceType"] == "Document":
-            url = urlsplit(str(asked["url"]))
-            parts = [base64.b64decode(part.get("bytes", "")) for part in asked.get("postDataEntries", [])]
-            response = await handler(Request(asked["method"], url.path, url.query, {}, b"".join(parts)))
-            headers = {"content-type": response.content_type, **response.headers}
-            method = "Fetch.fulfillRequest"
-            reply["responseCode"] = response.status
-            reply["responseHeaders"] = [{"name": name, "value": value} for name, value in headers.items()]
-            reply["body"] = base64.b64encode(response.body).decode()
-        else:
-            method = "Fetch.failRequest"
-            reply["errorReason"] = "BlockedByClient"
-        with suppress(Error):  # The page has moved on, or has closed.
-            await session.send(method, reply)
-
-    session.on("Fetch.requestPaused", answer)
-    await session.send("Fetch.enable")
+def _in_parts(outline: str) -> list[str]:
+    """Split an outline between lines. Only a line that is longer than a part is split itself."""
+    parts = [""]
+    for line in outline.splitlines(keepends=True):
+        for start in range(0, len(line), PART_CHARACTERS):
+            piece = line[start : start + PART_CHARACTERS]
+            if len(parts[-1]) + len(piece) > PART_CHARACTERS:
+                parts.append("")
+            parts[-1] += piece
+    return parts
 
 
 def _in_format(kind: str, text: str) -> str:
