@@ -26,6 +26,19 @@ def look_at(harness, path):
     }[harness]
 
 
+def fetch(harness, url):
+    """A turn that reads a page with the harness's own tool. It is None for a harness that has none."""
+    return {
+        "builtin": use("fetch", url=url),
+        "claude-code": use("WebFetch", url=url, prompt="What does it say?"),
+        "gemini-cli": use("web_fetch", url=url),
+        "openclaw": use("tool_call", id="web_fetch", args={"url": url}),
+        "opencode": use("webfetch", url=url, format="text"),
+        "qwen-code": use("web_fetch", url=url, prompt="What does it say?"),
+        "qwenpaw": use("web_fetch", url=url),
+    }.get(harness)
+
+
 def call_mcp_tool(harness, request, server, tool, **arguments):
     """pi calls a server's tools from a script, and Qwen Code through `tool_call`. The others offer them directly."""
     name = f"mcp__{server}__{tool}"

@@ -36,6 +36,7 @@ from pawbench_mcp.store.variants import load_variant_times
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.locks import async_file_lock
 from pawbench_mcp.tasks.common.text import counted
+from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS
 from pawbench_mcp.tasks.model.task import Labels, Task
 from pawbench_mcp.tasks.slices import by_subset, split_of
 
@@ -116,7 +117,9 @@ async def _looks_in_study(
         number = 1 + max([number, *(look.number for run in history for look in run.looks)])
 
     seen = await first_seen(context.store, draft.suite.name, on_test)
-    added = await load_variant_times(context.store)
+    # No reading can have shaped a stock variant, or a harness's switch, whose version is empty.
+    shipped = dict.fromkeys(["", *(variant.version for variant in STOCK_VARIANTS.values())], 0.0)
+    added = await load_variant_times(context.store) | shipped
     earlier_sides = [side for run in history for side in run.sides]
     follows_search = any(
         side.has_added_variants or side.content != sides[0].content for side in earlier_sides
