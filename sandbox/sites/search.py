@@ -171,6 +171,7 @@ class _PageText(HTMLParser):
         self.is_listed = True
         self._pieces: list[str] = []
         self._open_tag = ""
+        self._is_in_menu = False
         if path.lower().endswith((".html", ".htm")):
             self.feed(content)
             self.close()
@@ -184,17 +185,19 @@ class _PageText(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.handle_endtag(tag)
         self._open_tag = tag
+        self._is_in_menu |= tag == "nav"
         values = {name: (value or "").lower() for name, value in attrs}
         if tag == "meta" and values.get("name") == "robots" and "noindex" in values.get("content", ""):
             self.is_listed = False
 
     def handle_endtag(self, tag: str) -> None:
         self._open_tag = ""
+        self._is_in_menu &= tag != "nav"
         if tag not in _INLINE:
             self._pieces.append(" ")
 
     def handle_data(self, data: str) -> None:
         if self._open_tag == "title":
             self.title = self.title or data
-        elif self._open_tag not in ("script", "style"):
+        elif self._open_tag not in ("script", "style") and not self._is_in_menu:
             self._pieces.append(data)

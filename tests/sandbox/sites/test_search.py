@@ -16,7 +16,7 @@ from tests.support.sites import page
 FILES = {
     "boats.example/index.html": page("Ferry times", "<p>The ferries leave at <b>no</b>on.</p><p>Daily</p>"),
     "boats.example/old news.html": page(
-        "News", "<p>A ferry was late. Café closed.</p><script>kayak</script>"
+        "News", "<p>A ferry was late. Café closed.</p><script>kayak</script><nav><a>kayak</a></nav>"
     ),
     "blog.boats.example/notes.txt": "Times of the bus, and of one ferry.",
     "hidden.example/index.html": page("Ferry", head='<meta name="ROBOTS" content="NoIndex, follow">'),
