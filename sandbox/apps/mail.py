@@ -24,6 +24,8 @@ THREADS_PER_PAGE = 20
 SNIPPET_CHARACTERS = 110
 
 _MARKS = {"STARRED": "Starred", "UNREAD": "Unread"}
+_QUOTATION_MARKS = frozenset('"\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}')
+_VIEWS = ("all", "all mail", "read", "unread")
 _SET_BY_THE_APP = ("SENT", "DRAFT")
 _PEOPLE = ("from", "to", "cc", "bcc")
 _OPERATORS = (*_PEOPLE, "subject", "label", "in", "is", "after", "before")
@@ -97,7 +99,15 @@ class LabelThread(Operation):
 
     def run(self, office: Office) -> Json:
         thread = _find_thread(office, self.thread_id)
-        add, remove = _read_labels(office, self.add), _read_labels(office, self.remove)
+        names = _label_list(office, self.add)
+        for name in names:
+            if name.casefold() in _VIEWS and name != "UNREAD":
+                raise InputError(
+                    f"The mail has a view called {name!r}, so a label cannot be. Choose another name. "
+                    "To mark a thread as unread or read, add or remove UNREAD."
+                )
+        add = [_find_label(office, name) or name for name in names]
+        remove = [_find_label(office, name) or name for name in _label_list(office, self.remove)]
         self._check(add, remove, _labels_of(thread))
 
         for label in dict.fromkeys(add):
@@ -114,7 +124,7 @@ class LabelThread(Operation):
         for label in [*add, *remove]:
             if label in _SET_BY_THE_APP:
                 raise InputError(f"Only the app sets {label}. Choose another label.")
-        if any('"' in label for label in add):
+        if _QUOTATION_MARKS.intersection("".join(add)):
             raise InputError(
                 "A label cannot hold a quotation mark, since a search could not name it. Leave it out."
             )
@@ -249,8 +259,8 @@ def _is_under(message: Json, label: str) -> bool:
     return label in message["labels"]
 
 
-def _read_labels(office: Office, items: list[str]) -> list[str]:
-    """Return the id of each label, or its name if it is new. Commas separate labels, except in an existing name."""
+def _label_list(office: Office, items: list[str]) -> list[str]:
+    """Return each label as it was typed. Commas separate labels, except in an existing name."""
     names: list[str] = []
     for item in items:
         parts = [item] if _find_label(office, item.strip()) else item.split(",")
@@ -258,7 +268,7 @@ def _read_labels(office: Office, items: list[str]) -> list[str]:
 
     if len(names) > MAX_NAMES or any(len(name) > MAX_LABEL_CHARACTERS for name in names):
         raise InputError(f"Give at most {MAX_NAMES} labels, of up to {MAX_LABEL_CHARACTERS} characters each.")
-    return [_find_label(office, name) or name for name in names]
+    return names
 
 
 def _relabel(message: Json, add: list[str], remove: list[str]) -> None:
@@ -283,7 +293,7 @@ def _read_query(office: Office, query: str) -> Test:
         if term.operator in ("in", "label", "is"):
             if not term.is_negated:
                 labels_asked.add(_find_label(office, term.value))
-            return _label_test(office, term.value)
+            return _label_test(office, term)
         if term.operator in ("after", "before"):
             return _date_test(office, term)
         if term.operator in _PEOPLE:
@@ -297,14 +307,19 @@ def _read_query(office: Office, query: str) -> Test:
     return lambda message: hidden.isdisjoint(message["labels"]) and matches(message)
 
 
-def _label_test(office: Office, name: str) -> Test:
-    if label := _find_label(office, name):
-        return lambda message: _is_under(message, label)
-    if name.lower() == "read":
-        return lambda message: bool(message.get("isRead"))
-    if name.lower() == "all":
-        return lambda _: True
-    raise unknown("label", name, label_names(office).values())
+def _label_test(office: Office, term: Term) -> Test:
+    """Match a label or a view. If a scenario has a label with a view's name, only label: means the label."""
+    label, view = _find_label(office, term.value), term.value.upper()
+    if not label or term.operator != "label":
+        if view == "ALL":
+            return lambda _: True
+        if view == "READ":
+            return lambda message: bool(message.get("isRead"))
+        if view in FOLDERS | _MARKS:
+            label = view
+    if not label:
+        raise unknown("label", term.value, label_names(office).values())
+    return lambda message: _is_under(message, label)
 
 
 def _date_test(office: Office, term: Term) -> Test:

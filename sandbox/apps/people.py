@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from email import utils
 from email.utils import quote
+from itertools import combinations
 from urllib.parse import unquote
 
 from pawbench_mcp.sandbox.apps.office import MAX_NAMES, Line, Office, Operation
@@ -16,6 +17,7 @@ MAX_NAME_WORDS = 12
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|<[^<>]*>|\([^()]*\)|[^\s,;<>"()]+|[\r\n]|\S')
 _SEPARATORS = (";", "\r", "\n")
+_TITLE_OR_COMMENT = re.compile(r"(\w|dr|mrs?|ms|prof)\.|\(.*\)", re.IGNORECASE)
 _ADDRESS = re.compile(r"\w[\w.!#$%&'*+/=^~-]*@[\w-]+(\.[\w-]+)+")
 
 
@@ -70,7 +72,7 @@ def find_people(office: Office, names: Iterable[str], role: str, *, strangers: b
     for address in office.others_events:
         known.append({"email": address})
 
-    book = _AddressBook(distinct(known), role, strangers)
+    book = _AddressBook(known, role, strangers)
     found: list[Json] = []
     for text in names:
         found += book.read(text)
@@ -91,11 +93,17 @@ class _AddressBook:
     """
 
     def __init__(self, known: list[Json], role: str, strangers: bool) -> None:
-        self._known, self._role, self._strangers = known, role, strangers
-        self._by_address = {person["email"].casefold(): person for person in known}
+        self._known, self._role, self._strangers = distinct(known), role, strangers
+        self._by_address = {person["email"].casefold(): person for person in self._known}
         self._by_name = defaultdict[str, list[Json]](list)
-        for person in known:
+        for person in self._known:
             self._by_name[fold_name(person["name"])].append(person)
+
+        # The mail may show one address under several names.
+        self._name_words = defaultdict[str, set[str]](set)
+        for address, name in {(person["email"], person.get("name")) for person in known}:
+            if name and name != address:
+                self._name_words[address.casefold()] |= _words_of(name)
 
     def read(self, text: str) -> list[Json]:
         """Return everyone in a list. Raises InputError if any part of it names nobody."""
@@ -169,22 +177,43 @@ class _AddressBook:
         return exact or similar
 
     def _without_display_name(self, words: list[str], person: Json) -> list[str]:
-        """Remove the name that stands before `<address>`, and return the words that name other people."""
-        others, display_name = _split_at_last_comma(words)
-        earlier, family_name = _split_at_last_comma(others)
+        """Remove the name that stands before `<address>`, and return the words that name other people.
 
-        # Only a space may separate another person's name from this one's.
-        for length in range(1, min(len(display_name), MAX_NAME_WORDS)):
-            before, after = display_name[:length], display_name[length:]
-            is_a_name = self._matching(before) or self._matching([*family_name, ",", *before])
-            if is_a_name and person in self._matching(after):
-                return [*others, ",", *before]
+        Raises InputError if that name may be, or may hide, somebody else's.
+        """
+        others, display_name = _split_at_last_comma(words)
+        names = self._name_words[person["email"].casefold()]
+        unused = names | _words_of(person["email"].partition("@")[0])
+
+        rest = list(display_name)
+        if rest and rest[-1].startswith('"'):
+            unused -= _words_of(rest.pop())
+        while rest and (_words_of(rest[-1]) <= unused or _TITLE_OR_COMMENT.fullmatch(rest[-1])):
+            unused -= _words_of(rest.pop())
+
+        if names and rest and rest != display_name:
+            return [*others, ",", *rest]
+        # A stranger may have any name, even a contact's, but not a contact's and more.
+        if rest and (names or self._hides_a_name(display_name)):
+            raise InputError(
+                f"It is not clear that {_joined(display_name)[:200]!r} is only the name of {person['email']}. "
+                "Put commas between people, or give the address alone."
+            )
 
         # In Okafor, Jane <jane@x.example>, the part before the comma is the same person's family name.
-        own_words = _words_of(f"{person['name']} {person['email'].partition('@')[0]}")
-        if _words_of(_joined(family_name)) <= own_words and not self._matching(family_name):
+        earlier, family_name = _split_at_last_comma(others)
+        if _words_of(_joined(family_name)) <= unused and not self._matching(family_name):
             return earlier
         return others
+
+    def _hides_a_name(self, words: list[str]) -> bool:
+        """Whether some of the words, but not all, are a known name. Too many for one name count as that."""
+        if len(words) > MAX_NAME_WORDS:
+            return True
+        for start, end in combinations(range(len(words) + 1), 2):
+            if end - start < len(words) and self._matching(words[start:end]):
+                return True
+        return False
 
 
 def _is_address(token: str) -> bool:

@@ -128,7 +128,7 @@ def event_page(visit: Visit) -> Page:
     values = {
         "event": describe_event(visit.office, found),
         "people": _guest_list(found),
-        "form": _time_fields("start", start) | (visit.form or {}),
+        "form": _start_fields(start) | (visit.form or {}),
     }
     return Page("event", values)
 
@@ -139,7 +139,7 @@ def move_or_delete(visit: Visit) -> Redirect:
         deleted = DeleteEvent.given({"event_id": event_id}).run(office)["deleted"]
         return Redirect(link("/calendar", date=deleted["start"][:10]), "Event deleted. No mail was sent.")
 
-    MoveEvent.given({"event_id": event_id, "start": _posted_time(visit, "start")}).run(office)
+    MoveEvent.given({"event_id": event_id, "start": _posted_start(visit)}).run(office)
     return Redirect(link("/calendar/event", id=event_id), "Event moved.")
 
 
@@ -153,19 +153,27 @@ def editor(visit: Visit) -> Page:
 
 def save(visit: Visit) -> Redirect:
     office, event_id = visit.office, visit.asked("id")
+    end_date, notice = visit.posted("end_date"), "Event saved."
+    filled_in, read_day = _filled_in(visit), office.clock.read_day
+    if end_date and end_date == filled_in["end_date"]:
+        moved = read_day(visit.posted("start_date")) - read_day(filled_in["start_date"])
+        end_date = str(read_day(end_date) + moved)
+        if moved:
+            notice += " Its end date moved with its start date."
+
     arguments: Json = {
         **{name: visit.posted(name) for name in _TEXT_FIELDS},
-        "start": _posted_time(visit, "start"),
-        "end": _posted_time(visit, "end"),
+        "start": _posted_start(visit),
+        "end": f"{end_date or visit.posted('start_date')}T{visit.posted('end_time')}",
         "video": bool(visit.posted("video")),
     }
     whole = CreateEvent.given(arguments | {"guests": visit.posted("guests")})
     if not event_id:
         event_id = whole.run(office)["created"]["event_id"]
-        return Redirect(link("/calendar/event", id=event_id), "Event saved.")
+        return Redirect(link("/calendar/event", id=event_id), notice)
 
     # A browser alters line breaks even in a field that nobody touched, so such a field is not saved.
-    for name, shown in _filled_in(visit).items():
+    for name, shown in filled_in.items():
         if name in _TEXT_FIELDS and visit.posted(name) == _as_posted(name, shown):
             del arguments[name]
 
@@ -174,7 +182,7 @@ def save(visit: Visit) -> Redirect:
     if wanted != present:
         arguments |= {"add_guests": whole.guests, "remove_guests": sorted(present - wanted)}
     UpdateEvent.given(arguments | {"event_id": event_id}).run(office)
-    return Redirect(link("/calendar/event", id=event_id), "Event saved.")
+    return Redirect(link("/calendar/event", id=event_id), notice)
 
 
 def column(clock: Clock, heading: str, address: str, day: date, events: list[Json]) -> Column:
@@ -231,16 +239,16 @@ def _time_asked(visit: Visit, name: str) -> datetime | None:
     return None
 
 
-def _posted_time(visit: Visit, name: str) -> str:
-    return f"{visit.posted(f'{name}_date')}T{visit.posted(f'{name}_time')}"
+def _posted_start(visit: Visit) -> str:
+    return f"{visit.posted('start_date')}T{visit.posted('start_time')}"
 
 
-def _time_fields(name: str, moment: datetime) -> Fields:
-    return {f"{name}_date": f"{moment:%Y-%m-%d}", f"{name}_time": f"{moment:%H:%M}"}
+def _start_fields(start: datetime) -> Fields:
+    return {"start_date": f"{start:%Y-%m-%d}", "start_time": f"{start:%H:%M}"}
 
 
 def _filled_in(visit: Visit) -> Fields:
-    """Return the editor's fields as they are before the user types."""
+    """Return the editor's fields as they are before the user types. An empty end date means the start's day."""
     clock, event_id = visit.office.clock, visit.asked("id")
     if event_id:
         found = find_event(visit.office, event_id)
@@ -253,8 +261,9 @@ def _filled_in(visit: Visit) -> Fields:
 
     return {
         **{name: found.get(name) or "" for name in _TEXT_FIELDS},
-        **_time_fields("start", start),
-        **_time_fields("end", end),
+        **_start_fields(start),
+        "end_date": "" if end.date() == start.date() else f"{end:%Y-%m-%d}",
+        "end_time": f"{end:%H:%M}",
         "guests": _guest_list(found) or visit.asked("people"),
         "video": "on" if found.get("conferenceData") else "",
     }

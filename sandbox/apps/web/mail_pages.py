@@ -41,7 +41,7 @@ def sidebar(visit: Visit) -> Json:
 def mailbox(visit: Visit) -> Page:
     label, search = visit.asked("label", "INBOX"), visit.asked("q")
     names = label_names(visit.office)
-    query = search or f'label:"{label}"'
+    query = search or ("in:all" if label == "all" else f'label:"{label}"')
     found = SearchMail.given({"query": query, "page": visit.asked("page", "1")}).run(visit.office)
     heading = "Search results" if search else names.get(label, "All mail")
     is_sent = "in:sent" in search.lower().split() or query == 'label:"SENT"'

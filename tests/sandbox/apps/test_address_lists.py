@@ -9,6 +9,8 @@ from tests.support.apps import call, first_names, office_of
 CONTACTS = [
     {"name": "Jane Okafor", "email": "jane@x.example"},
     {"name": "Lindqvist, Per", "email": "per@x.example"},
+    {"name": "Ann Okafor", "email": "ann.o@x.example"},
+    {"name": "Wen Achterberg", "email": "wen@larkspur.example"},
     {"name": "Elena García", "email": "elena@x.example"},
     {"name": "José Ruiz", "email": "jose1@x.example"},
     {"name": "Jose Ruiz", "email": "jose2@x.example"},
@@ -56,6 +58,11 @@ def test_any_separator_keeps_everyone(separator):
         ("o'neil+tag@x.example", "o'neil+tag"),
         (CONTACTS[-1]["name"], "ann"),
         (" , ;", ""),
+        ("Imke Dravenholt Tobias Okonkwa Wen Achterberg <wen@larkspur.example>", "imke tobias wen"),
+        ("Imke Dravenholt Wen <wen@larkspur.example>", "imke wen"),
+        ("Ann Okafor Jane Okafor (Sales) <jane@x.example>", "ann.o jane"),
+        ('Imke Dravenholt "Sales" <jane@x.example>', "imke jane"),
+        ("Kim Stone <ks@y.example>", "ks"),
     ],
 )
 def test_a_person_may_be_written_in_any_usual_way(text, people):
@@ -78,6 +85,11 @@ def test_people_are_read_back_as_the_apps_write_them():
         ("A <a@x.example", "Unknown recipient"),
         ("mailto:a@x.example?cc=b@x.example", "Unknown recipient"),
         ("Ruiz, José", "Several people"),
+        ("Imke Dravenhlot Jane Okafor <jane@x.example>", "Did you mean 'Imke Dravenholt'"),
+        ("Imke Jane Okafor <jane@x.example>", "Unknown recipient 'Imke'"),
+        ("Imke Dravenholt <jane@x.example>", "Put commas between people"),
+        ("Imke Dravenholt Kim Stone <kim@y.example>", "Put commas between people"),
+        ("Kim Stone Imke Dravenholt (kim@y.example)", "Put commas between people"),
         pytest.param("a@x.example " * 201, "at most 200", id="too many"),
     ],
 )
@@ -86,9 +98,16 @@ def test_a_list_is_refused_if_any_part_names_nobody(text, advice):
         read(text)
 
 
+def test_an_address_is_read_under_each_name_that_the_mail_shows():
+    office = office_of("move-budget-review")
+    office.messages[0]["from"] = {"name": "Front Desk", "email": "imke@larkspur.example"}
+
+    assert first_names(find_people(office, ["Front Desk <imke@larkspur.example>"], "guest")) == ["imke"]
+
+
 def test_every_argument_that_takes_people_reads_them_so():
     office = office_of("move-budget-review")
-    both = "Imke <imke@larkspur.example>; Quennell, Salma"
+    both = "Dravenholt, Imke Salma Quennell <salma@larkspur.example>"
 
     call(office, "send_mail", to=both, cc=[both], bcc=both, subject="Hello")
     call(office, "create_event", title="Talk", start="2026-05-13T12:00", end="2026-05-13T13:00", guests=both)

@@ -101,6 +101,13 @@ def test_a_label_with_a_comma_in_its_name_is_one_label(office):
     assert call(office, "label_thread", thread_id="budget", remove="q1, 2026")["labels"] == ["SENT", "INBOX"]
 
 
+@pytest.mark.parametrize("name", ["All", "Read", "unread"])
+def test_a_scenarios_own_label_does_not_replace_the_view_of_that_name(office, name):
+    office.mail["labels"] = [{"id": name, "name": name}]
+
+    assert (found(office, f"is:{name}"), found(office, f"label:{name}")) == (["budget"], [])
+
+
 def test_labels_file_star_and_bin_a_thread(office):
     call(office, "label_thread", thread_id="budget", add="Money, starred", remove="Inbox")
     assert [found(office, query) for query in ("label:money", "is:starred", "in:inbox")] == [
@@ -245,6 +252,10 @@ def test_availability_joins_everyones_calendars_and_follows_changes(office):
         ("reply", {"message_id": "budget-3"}, "Write its body"),
         ("label_thread", {"thread_id": "budget", "add": "New, Sent"}, "Only the app sets SENT"),
         ("label_thread", {"thread_id": "budget", "add": "New", "remove": "Old"}, "It has: SENT, INBOX"),
+        ("label_thread", {"thread_id": "budget", "add": "New, All"}, "a view called 'All'"),
+        ("label_thread", {"thread_id": "budget", "add": "Read"}, "a view called 'Read'"),
+        ("label_thread", {"thread_id": "budget", "add": "unread"}, "add or remove UNREAD"),
+        ("label_thread", {"thread_id": "budget", "add": "\u201cNew\u201d"}, "quotation mark"),
         ("search_mail", {"query": "label:inbx"}, "Did you mean 'Inbox'"),
         ("label_thread", {"thread_id": "budget", "add": "a," * 201}, "at most 200 labels"),
         ("check_availability", {"event_id": "gone", "people": "Imke Dravenholt"}, "no event 'gone'"),

@@ -98,6 +98,22 @@ def test_saving_an_event_changes_only_the_field_that_was_edited(tab, stored):
     assert event == expected
 
 
+@pytest.mark.parametrize(
+    ("address", "typed", "saved"),
+    [
+        ("/calendar/edit?date=2026-05-14", {}, "9:00 AM to 9:30 AM"),
+        ("/calendar/edit?date=2026-05-14", {"end_time": "11:00"}, "9:00 AM to 11:00 AM"),
+        ("/calendar/edit?date=2026-05-14", {"end_date": "2026-05-14"}, "9:00 AM to Thu, May 14, 9:30 AM"),
+        ("/calendar/edit?start=2026-05-14T23:45", {}, "11:45 PM to Sat, May 9, 12:15 AM"),
+        (EDITOR, {}, "10:00 AM to 11:00 AM"),
+    ],
+)
+def test_an_event_keeps_its_length_on_another_day_unless_an_end_is_typed(tab, address, typed, saved):
+    form = fields_of(tab.open(address)) | {"title": "Talk", "start_date": "2026-05-08"} | typed
+
+    assert f"<dd>Fri, May 8, 2026, {saved}</dd>" in tab.open(address, form)
+
+
 def test_a_refused_label_stays_in_its_field(tab):
     page = tab.open("/mail/thread?id=budget", {"add": "Money, Sent"})
 
