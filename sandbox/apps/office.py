@@ -1,4 +1,4 @@
-"""One user's mail and calendar, their clock, and the base of the operations that change them.
+"""One user's mail, calendar and travel, their clock, and the base of the operations that change them.
 
 The state stays the plain JSON that the scenario gave, and is changed in place, so that fields which the apps
 do not know reach the verifier unchanged.
@@ -105,7 +105,10 @@ class Office:
         self.events: list[Json] = self.calendar["events"]
         self.clock = Clock(state["today"], ZoneInfo(self.calendar["user"]["timezone"]))
         self.user: Json = {"name": self.mail["user"]["name"], "email": self.mail["user"]["email"]}
-        self._used_ids = {item["id"] for item in [*self.messages, *self.events]}
+        self.travel: Json | None = state.get("travel")
+        """The travel site's data, if the scenario has one."""
+        self.bookings: list[Json] = [] if self.travel is None else self.travel.setdefault("bookings", [])
+        self._used_ids = {item["id"] for item in [*self.messages, *self.events, *self.bookings]}
         self._used_ids |= {message["threadId"] for message in self.messages}
 
     @staticmethod
@@ -131,10 +134,13 @@ class Office:
         return f"{prefix}{number}"
 
     def changes_since(self, earlier: "Office") -> Json:
-        return {
+        changes = {
             "emails": _differences(earlier.messages, self.messages),
             "events": _differences(earlier.events, self.events),
         }
+        if self.travel is not None:
+            changes["bookings"] = _differences(earlier.bookings, self.bookings)
+        return changes
 
 
 class Operation(Frozen):

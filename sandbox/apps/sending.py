@@ -117,13 +117,20 @@ def _send(office: Office, draft: Draft, bcc: list[Json], body: str) -> Json:
     if sum(message["id"].startswith(SENT_PREFIX) for message in office.messages) >= MAX_MESSAGES_SENT:
         raise InputError(f"The account has sent its limit of {MAX_MESSAGES_SENT} messages. Send no more.")
 
+    message = file_message(office, SENT_PREFIX, draft, body)
+    message["bcc"] = bcc
+    return message
+
+
+def file_message(office: Office, id_prefix: str, draft: Draft, body: str) -> Json:
+    """Add a message to the mail, as one that the user has sent, and return it."""
     message: Json = {
-        "id": office.new_id(SENT_PREFIX),
+        "id": office.new_id(id_prefix),
         "threadId": draft.thread_id or office.new_id("thread-"),
         "from": dict(office.user),
         "to": draft.to,
         "cc": draft.cc,
-        "bcc": bcc,
+        "bcc": [],
         "subject": draft.subject,
         "body": body,
         "snippet": one_line(body)[:100],

@@ -25,6 +25,7 @@ from pawbench_mcp.tasks.formats.reading import (
 )
 from pawbench_mcp.tasks.model.files import Blobs, file_entry
 from pawbench_mcp.tasks.model.task import APPS_COMMAND, RESOLUTION, STEP_LIMIT, Apps, Labels, Task
+from pawbench_mcp.tasks.model.travel import Travel
 
 FILES = ("task.json", "data.json", "verifier.py")
 STATE_BYTES = 32 * MEGABYTE
@@ -34,6 +35,7 @@ HOW_TO_REACH_THE_APPS = (
     f"use those. Otherwise use the shell command `{APPS_COMMAND}`: run alone, it lists the same operations. "
     "Take today's date and my time zone from get_today, not from the computer."
 )
+HOW_TO_BOOK_TRAVEL = "My travel site is reached in the same way, with search_flights, search_hotels and book."
 
 
 def _has_an_offset(text: str) -> str:
@@ -138,6 +140,7 @@ class AppState(AppRecord):
     today: Stamp
     gomail: Mail
     gocalendar: Calendar
+    travel: Travel | None = None
 
 
 def find(root: Path) -> list[Path]:
@@ -197,12 +200,14 @@ def with_apps(
     resolution: tuple[int, int] = RESOLUTION,
 ) -> Task:
     """Give a task apps that start in `state`, the text of a `data.json`. Its checks become their verifier."""
-    _parse(file_name, state, AppState)
+    has_travel = _parse(file_name, state, AppState).travel is not None
 
     # The text is kept, not the bytes, so that a checkout with other line ends has the same hash.
     start = file_entry(blobs, state.encode())
     apps = Apps(state=start, request=task.prompt, step_limit=step_limit, resolution=resolution)
     prompt = f"{task.prompt}\n\n{HOW_TO_REACH_THE_APPS}"
+    if has_travel:
+        prompt += f" {HOW_TO_BOOK_TRAVEL}"
     turns = [turn.model_copy(update={"message": prompt}) for turn in task.turns[:1]]
     changes = {"apps": apps, "prompt": prompt, "turns": (*turns, *task.turns[1:]), "checker": "verifier"}
     return task.model_copy(update=changes)

@@ -1,9 +1,11 @@
 """Mail and calendar scenarios for tests, and turns for a scripted model that works a browser."""
 
+import html
 import json
 import re
 import shutil
 import traceback
+from urllib.parse import urlencode
 
 import anyio
 import pytest
@@ -11,12 +13,15 @@ import pytest
 from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.tools import call_tool
+from pawbench_mcp.sandbox.apps.web.site import Site
+from pawbench_mcp.sandbox.runtime.http import Request
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.model import Say, use
 
 ASSISTANT = BUNDLED["assistant"]
+WEB = BUNDLED["web"]
 
 
 def _why_no_browser():
@@ -40,6 +45,28 @@ def first_names(people):
 
 def office_of(name):
     return Office.load((ASSISTANT / name / "data.json").read_bytes())
+
+
+def trip_office(name):
+    return Office.load((WEB / "assets" / f"trip-{name}" / "data.json").read_bytes())
+
+
+class Tab:
+    """The pages' requests and responses, with no browser."""
+
+    def __init__(self, office):
+        self.office, self._site = office, Site()
+
+    def open(self, address, form=None):
+        """Get a page, or post a form to it, and follow any redirect."""
+        path, _, query = address.partition("?")
+        method = "GET" if form is None else "POST"
+        response = self._site.respond(
+            Request(method, path, query, {}, urlencode(form or {}).encode()), self.office
+        )
+        if response.status == 303:
+            return self.open(response.headers["location"])
+        return html.unescape(response.body.decode().partition("<main>")[2])
 
 
 def copy_scenario(folder, name="move-budget-review", **card):

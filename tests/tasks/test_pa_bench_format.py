@@ -7,7 +7,7 @@ import pytest
 from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.model.task import APPS_COMMAND
 from pawbench_mcp.tasks.slices import count_slices, read_slice
-from tests.support.apps import ASSISTANT, copy_scenario, edit_json, scenario
+from tests.support.apps import ASSISTANT, copy_scenario, edit_json, scenario, trip_office
 
 
 def test_a_scenario_as_published_gets_labels_and_is_sliced_by_its_type(tmp_path, blobs):
@@ -61,6 +61,41 @@ def test_a_broken_scenario_is_reported_and_the_others_load(tmp_path, blobs, file
 
     assert ([task.id for task in tasks], problem.file) == (["report-clash"], "move-budget-review")
     assert message in str(problem)
+
+
+def test_only_a_scenario_with_travel_is_told_of_it(tmp_path, blobs):
+    folder = copy_scenario(tmp_path)
+    plain = scenario(folder, blobs)
+    edit_json(folder / "data.json", lambda state: state.update(travel=trip_office("rebook").travel))
+
+    assert plain.prompt.endswith("not from the computer.")
+    assert "search_flights" in scenario(folder, blobs).prompt.removeprefix(plain.prompt)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"Europe/Vienna"', '"Vienna"', "travel.airports.1.timezone"),
+        ('"code": "VIE"', '"code": "WIE"', "the airport 'VIE'; add it to airports"),
+        ("2026-05-26T18:25", "2026-05-26T17:00", "TS 118 lands before it leaves"),
+        ("2026-05-26T18:25", "2026-05-26T18:25Z", "flights.0.arrives: Input should not have timezone"),
+        ('"change_fee"', '"changeFee"', "fares.1.changeFee: Extra inputs"),
+        ('"price": 129', '"price": -1', "fares.0.price"),
+        ('"sarnitz-double"', '"sarnitz-suite"', "2 fares or rooms are called 'sarnitz-suite'"),
+        ('"offer_id": "sarnitz-single"', '"offer_id": "gone"', "booking-3 is for 'gone'"),
+        ('"check_out": "2026-05-27"', '"check_out": "2026-05-26"', "a later check_out"),
+        ('"paid": 180', '"paid": 180, "add_ons": ["bag"]', "an add-on that is not sold"),
+        ('"currency"', '"fails_once": ["pay"], "currency"', "'search', 'book', 'change' or 'cancel'"),
+    ],
+)
+def test_a_mistake_in_the_travel_data_is_named(tmp_path, blobs, old, new, message):
+    (copy_scenario(tmp_path) / "data.json").write_text(
+        trip_office("rebook").dump().decode().replace(old, new, 1)
+    )
+    tasks, [problem] = read_tasks(tmp_path, blobs)
+
+    assert tasks == []
+    assert message in problem.message
 
 
 def test_a_file_that_is_absent_or_leads_out_of_the_suite_is_refused(tmp_path, blobs):

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pawbench_mcp.sandbox.apps.office import Office
-from pawbench_mcp.sandbox.apps.web import calendar_pages, mail_pages, page
+from pawbench_mcp.sandbox.apps.web import calendar_pages, mail_pages, page, travel_pages
 from pawbench_mcp.sandbox.apps.web.page import Fields, Page, Redirect, Visit, link
 from pawbench_mcp.sandbox.runtime.http import Request, Response
 from pawbench_mcp.tasks.common.errors import InputError
@@ -26,6 +26,12 @@ PAGES: dict[str, Callable[[Visit], Page | Redirect]] = {
     "/calendar/availability": calendar_pages.availability,
     "/calendar/event": calendar_pages.event_page,
     "/calendar/edit": calendar_pages.editor,
+    "/travel": travel_pages.flights,
+    "/travel/hotels": travel_pages.hotels,
+    "/travel/add-ons": travel_pages.add_ons,
+    "/travel/payment": travel_pages.payment,
+    "/travel/bookings": travel_pages.bookings,
+    "/travel/cancel": travel_pages.cancellation,
 }
 
 FORMS: dict[str, Callable[[Visit], Redirect]] = {
@@ -34,7 +40,12 @@ FORMS: dict[str, Callable[[Visit], Redirect]] = {
     "/mail/compose": mail_pages.send,
     "/calendar/event": calendar_pages.move_or_delete,
     "/calendar/edit": calendar_pages.save,
+    "/travel/add-ons": travel_pages.follow_advert,
+    "/travel/payment": travel_pages.pay,
+    "/travel/cancel": travel_pages.cancel,
 }
+
+_SIDEBARS = {"mail": mail_pages.sidebar, "calendar": calendar_pages.sidebar, "travel": travel_pages.sidebar}
 
 # Templates escape everything. Should a mail's markup get through even so, it can run and load nothing.
 _HEADERS = {
@@ -63,7 +74,7 @@ class Site:
         if request.method == "POST":
             routes, form = FORMS, _fields(request.body.decode(errors="replace"))
         visit = Visit(office, _fields(request.query), form)
-        if request.path not in routes:
+        if request.path not in routes or (office.travel is None and request.path.startswith("/travel")):
             return self._render(request, visit, Page("empty"), "There is no such page.", 404)
 
         refusal = ""
@@ -106,11 +117,13 @@ class Site:
 
     def _render(self, request: Request, visit: Visit, page: Page, refusal: str, status: int) -> Response:
         office = visit.office
-        is_calendar = request.path.startswith("/calendar")
-        sidebar = calendar_pages.sidebar if is_calendar else mail_pages.sidebar
+        apps = ["mail", "calendar"] if office.travel is None else ["mail", "calendar", "travel"]
+        app = next((name for name in apps if request.path.startswith(f"/{name}")), "mail")
         frame = {
-            "is_calendar": is_calendar,
-            "side": sidebar(visit),
+            "app": app,
+            "apps": apps,
+            "path": request.path,
+            "side": _SIDEBARS[app](visit),
             "search": visit.asked("q"),
             "user": office.user,
             "now": office.clock.now,

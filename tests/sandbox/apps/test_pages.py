@@ -1,15 +1,11 @@
 """The apps' pages and forms, through their requests and responses, with no browser."""
 
 import copy
-import html
 import re
-from urllib.parse import urlencode
 
 import pytest
 
-from pawbench_mcp.sandbox.apps.web.site import Site
-from pawbench_mcp.sandbox.runtime.http import Request
-from tests.support.apps import call, first_names, office_of
+from tests.support.apps import Tab, call, first_names, office_of
 
 EDITOR = "/calendar/edit?id=budget-review"
 LETTER = {"to": "A <a@x.example>; B <b@x.example>", "subject": "Hello"}
@@ -22,25 +18,9 @@ TALK = {
 }
 
 
-class Tab:
-    def __init__(self):
-        self.office, self._site = office_of("move-budget-review"), Site()
-
-    def open(self, address, form=None):
-        """Get a page, or post a form to it, and follow any redirect."""
-        path, _, query = address.partition("?")
-        method = "GET" if form is None else "POST"
-        response = self._site.respond(
-            Request(method, path, query, {}, urlencode(form or {}).encode()), self.office
-        )
-        if response.status == 303:
-            return self.open(response.headers["location"])
-        return html.unescape(response.body.decode().partition("<main>")[2])
-
-
 @pytest.fixture
 def tab():
-    return Tab()
+    return Tab(office_of("move-budget-review"))
 
 
 def fields_of(page):

@@ -6,7 +6,7 @@ import pytest
 
 from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.web.site import Site
-from tests.support.apps import needs_chromium, office_of
+from tests.support.apps import needs_chromium, office_of, trip_office
 
 pytestmark = [pytest.mark.slow, needs_chromium]
 
@@ -52,10 +52,12 @@ async def test_enter_in_a_field_sends_saves_and_moves_nothing():
 
 
 async def test_the_narrowest_screen_shows_subjects_and_needs_no_scrolling_sideways():
-    async with screen(office_of("move-budget-review"), 480) as visit:
+    async with screen(trip_office("rebook"), 480) as visit:
         for address in (
-            *("/mail/thread?id=budget", "/mail/compose", "/mail/contacts", "/calendar", "/calendar/edit"),
-            *("/calendar/event?id=budget-review", "/calendar/availability", "/calendar/search?q=a", "/mail"),
+            *("/travel?origin=BER&destination=VIE&date=2026-05-27", "/travel/bookings", "/travel/hotels"),
+            *("/travel/add-ons?booking=booking-3", "/travel/payment?offer=ts118-0527-flex"),
+            *("/mail/thread?id=meeting", "/mail/compose", "/mail/contacts", "/calendar", "/calendar/edit"),
+            *("/calendar/event?id=contract", "/calendar/availability", "/calendar/search?q=a", "/mail"),
         ):
             page = await visit(address)
             assert await page.evaluate("document.documentElement.scrollWidth") == 480, address
