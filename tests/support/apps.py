@@ -10,10 +10,10 @@ from urllib.parse import urlencode
 import anyio
 import pytest
 
-from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.tools import call_tool
 from pawbench_mcp.sandbox.apps.web.site import Site
+from pawbench_mcp.sandbox.browser import find_chromium
 from pawbench_mcp.sandbox.runtime.http import Request
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats import read_tasks
