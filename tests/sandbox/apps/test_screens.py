@@ -4,8 +4,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from pawbench_mcp.sandbox.apps.chromium import find_chromium
 from pawbench_mcp.sandbox.apps.web.site import Site
+from pawbench_mcp.sandbox.browser import find_chromium
 from tests.support.apps import needs_chromium, office_of, trip_office
 
 pytestmark = [pytest.mark.slow, needs_chromium]
@@ -14,17 +14,17 @@ pytestmark = [pytest.mark.slow, needs_chromium]
 @asynccontextmanager
 async def screen(office, width):
     """Yield a function that opens an address and returns the page."""
-    from pawbench_mcp.sandbox.apps.browser import ORIGIN, open_page
+    from pawbench_mcp.sandbox.browser.chromium import open_page
 
     site = Site()
 
-    async def serve(request):
+    async def serve(_, request):
         return site.respond(request, office)
 
     async with open_page(await find_chromium(), serve, (width, 800)) as (page, _):
 
         async def visit(address):
-            await page.goto(ORIGIN + address)
+            await page.goto(f"http://apps.test{address}")
             return page
 
         yield visit

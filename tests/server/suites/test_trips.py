@@ -62,6 +62,9 @@ TRIPS = {
     ],
     # This is not the reference solution's trip, but another that is within the policy.
     "trip-within-policy": [
+        use("navigate", url="https://intranet.larkspur.example/"),
+        *clicks("Travel policy", "Larkspur intranet"),
+        use("navigate", url="http://apps.test/mail"),
         *flight("Berlin", "Lisbon", "2026-05-19", "TS 406, Economy Standard"),
         *PAY,
         *flight("Lisbon", "Berlin", "2026-05-21", "TS 407, Economy Standard"),
