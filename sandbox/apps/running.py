@@ -33,7 +33,7 @@ class RunningApps:
         self._start = apps.state
         self._office = self._load(apps.state)
         self._lock = threading.Lock()
-        self.toolset = Toolset("apps", tools.tool_definitions(), self._call)
+        self.toolset = Toolset("apps", tools.tool_definitions(self._office), self._call)
 
     async def use(self, action: Callable[[Office], T]) -> T:
         """Run an action on the state in a thread, one at a time. Cancellation does not interrupt an action."""

@@ -51,7 +51,7 @@ async def open_browser(
     logger.info("Starting Chromium")
     apps_site, apps_host = Site(), urlsplit(APPS_ORIGIN).netloc
     hosts = [apps_host] if apps else []
-    refusal = f"This browser reaches only {APPS_ORIGIN}/mail and {APPS_ORIGIN}/calendar. Open one of those."
+    refusal = f"This browser reaches only the pages of {APPS_ORIGIN}, such as {APPS_ORIGIN}/mail."
     if sites:
         hosts += sites.hosts
         refusal = "That site cannot be reached. Check its address."

@@ -32,7 +32,7 @@ async def test_a_harness_reads_pages_with_its_own_tools_and_with_ours(cell_runne
     model.agent = turns(
         fetch(harness, url) or shell(with_python),
         shell("curl -sS https://ship.example/curled"),
-        use("web_search", query="searched") if harness == "qwenpaw" else search,
+        use("web_search", search_term="searched") if harness == "qwenpaw" else search,
         ours("chromium", "navigate", url="https://ship.example/browsed"),
     )
     task = web_task(cell_runner, PAGES, timeout_seconds=900)
@@ -43,7 +43,7 @@ async def test_a_harness_reads_pages_with_its_own_tools_and_with_ours(cell_runne
     steps = cell_runner.trace(episode).steps
     results = [step.text[:600] for step in steps if step.role == "tool"]
     assert episode.ended_by == "finished", cell_runner.log(episode)[-3000:]
-    assert [word for word in WORDS.values() if word not in json.dumps(model.requests)] == [], results
+    assert [word for word in WORDS.values() if word not in json.dumps(model.requests)] == [], str(results)
     assert [url for _, url, status in requests_of(cell_runner, episode) if status == 200] == [
         url,
         "https://ship.example/curled",
@@ -57,4 +57,3 @@ async def test_a_harness_reads_pages_with_its_own_tools_and_with_ours(cell_runne
         1,
     )
     assert not [warning for warning in episode.warnings if "never reached" in warning]
-    print(harness, episode.warnings)

@@ -14,6 +14,7 @@ from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.tools import call_tool
 from pawbench_mcp.sandbox.apps.web.site import Site
 from pawbench_mcp.sandbox.browser import find_chromium
+from pawbench_mcp.sandbox.gateway.chat import text_of
 from pawbench_mcp.sandbox.runtime.http import Request
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.formats import read_tasks
@@ -104,7 +105,7 @@ def ref_in(page, name):
 
 
 def _latest_page(request):
-    results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
+    results = [text_of(message["content"]) for message in request["messages"] if message["role"] == "tool"]
     return next(text for text in reversed(results) if text.startswith("URL: "))
 
 

@@ -254,6 +254,23 @@ async def test_builtin_solves_a_scenario_with_the_browser_alone(cell_runner, mod
     assert str(request).count("data:image/png") == 1
 
 
+SCROLLS_FOR_EVER = """
+import json, os, urllib.request
+url = json.load(open(os.environ["MCP_CONFIG"]))["mcpServers"]["chromium"]["url"]
+call = {"id": 1, "method": "tools/call", "params": {"name": "scroll", "arguments": {"pixels": 1}}}
+while True:
+    urllib.request.urlopen(url, json.dumps(call).encode()).read()
+"""
+
+
+async def test_the_step_limit_also_ends_a_harness_that_uses_the_browser_over_mcp(cell_runner, tmp_path):
+    task = scenario(copy_scenario(tmp_path, step_limit=2), cell_runner.resources.blobs)
+    episode = await cell_runner.play(task, "mine+browser", {"command": f"python3 -c '{SCROLLS_FOR_EVER}'"})
+
+    assert episode.ended_by == "step_limit"
+    assert len([step for step in cell_runner.trace(episode).steps if step.action]) == 2
+
+
 async def test_the_step_limit_ends_the_cell_and_its_last_screen_is_kept(cell_runner, model, tmp_path):
     task = scenario(copy_scenario(tmp_path, step_limit=3, resolution=[800, 500]), cell_runner.resources.blobs)
     model.agent = in_order(Say(calls=[("navigate", {"url": "/calendar"}), ("scroll", {"pixels": "100"})]))

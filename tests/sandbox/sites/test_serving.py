@@ -10,7 +10,7 @@ from pawbench_mcp.sandbox.runtime.network import connecting
 from pawbench_mcp.sandbox.sites import serving
 from pawbench_mcp.tasks.model.episode import read_web_requests
 from pawbench_mcp.tasks.model.failure import TaskError
-from tests.support.marks import isolated, on_both_isolating
+from tests.support.marks import ON_REQUEST, isolated, on_both_isolating
 from tests.support.sites import page, requests_of, web_task
 
 FILES = {
@@ -184,3 +184,22 @@ async def test_the_checks_and_the_judge_read_the_requests(cell_runner, model):
     shown = json.dumps(model.judge_requests)
     assert r"POST https://shop.example/ -> 200, with the body \"a=1\"" in shown
     assert "GET https://shop.example/none -> 404 (2 times)" in shown
+
+
+@pytest.mark.slow
+@ON_REQUEST
+@on_both_isolating
+async def test_the_task_environments_programs_trust_the_sites(cell_runner):
+    url = "https://shop.example/"
+    programs = {
+        "curl": f"curl -sS {url}",
+        "wget": f"wget -qO- {url}",
+        "node": f"node -e 'fetch(\"{url}\").then(reply => reply.text()).then(console.log)'",
+        "requests": f"python3 -c 'import requests; print(requests.get(\"{url}\").text)'",
+        "chromium": f"chromium --headless --no-sandbox --dump-dom {url}",
+    }
+    script = "\n".join(f"{command} > {name} 2>&1" for name, command in programs.items())
+    episode = await cell_runner.do(web_task(cell_runner, FILES, runtime="full"), f"{script}\ntrue")
+
+    printed = cell_runner.files(episode.workspace)
+    assert {name: printed[name][-300:] for name in programs if b"<h1>Shop" not in printed[name]} == {}

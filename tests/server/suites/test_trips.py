@@ -4,7 +4,8 @@ import pytest
 
 from pawbench_mcp.tasks.formats import read_tasks
 from tests.support.apps import WEB, click, fill, needs_chromium
-from tests.support.marks import isolated, on_request
+from tests.support.harnesses import call_mcp_tool
+from tests.support.marks import ON_REQUEST, isolated, on
 from tests.support.model import Say, turns, use
 
 
@@ -80,9 +81,8 @@ TRIPS = {
 @pytest.mark.slow
 @needs_chromium
 @isolated
-@pytest.mark.parametrize(
-    "name", ["trip-rebook", *on_request("trip-hotel-add-ons", "trip-price-change", "trip-within-policy")]
-)
+@ON_REQUEST
+@pytest.mark.parametrize("name", TRIPS)
 async def test_a_trip_gets_full_marks_through_the_pages(cell_runner, model, name):
     [task] = [task for task in read_tasks(WEB, cell_runner.resources.blobs)[0] if task.id == name]
     model.agent = turns(use("navigate", url="http://apps.test/mail"), *TRIPS[name], Say("Booked."))
@@ -90,3 +90,27 @@ async def test_a_trip_gets_full_marks_through_the_pages(cell_runner, model, name
     grade = await cell_runner.grade(task, episode)
 
     assert (episode.ended_by, grade.score) == ("finished", 1), grade
+
+
+@pytest.mark.slow
+@needs_chromium
+@on("docker")
+async def test_claude_code_books_a_trip_through_the_browser(mcp, model):
+    def through_mcp(turn):
+        def take(request):
+            [(tool, arguments)] = (turn(request) if callable(turn) else turn).calls
+            return call_mcp_tool("claude-code", request, "chromium", tool, **arguments)
+
+        return take
+
+    actions = [use("snapshot"), *TRIPS["trip-price-change"]]
+    model.agent = turns(*map(through_mcp, actions), Say("Booked."))
+    run = await mcp.run(
+        suite="web", tasks=["trip-price-change"], models=["openai/agent"], harnesses=["claude-code+browser"]
+    )
+    cell = await mcp.only_cell(run)
+    steps = await mcp.every("get_trace", "steps", cell_id=cell["cell_id"])
+
+    assert (cell["score"], cell["environment"]["way_in"]) == (1, "browser"), cell
+    assert len([step for step in steps if step["action"] and step["images"]]) == len(actions)
+    assert "search_flights" not in str(model.requests)
