@@ -1,15 +1,11 @@
 """The apps' pages and forms, through their requests and responses, with no browser."""
 
 import copy
-import html
 import re
-from urllib.parse import urlencode
 
 import pytest
 
-from pawbench_mcp.sandbox.apps.web.site import Site
-from pawbench_mcp.sandbox.runtime.http import Request
-from tests.support.apps import call, first_names, office_of
+from tests.support.apps import Tab, call, first_names, office_of
 
 EDITOR = "/calendar/edit?id=budget-review"
 LETTER = {"to": "A <a@x.example>; B <b@x.example>", "subject": "Hello"}
@@ -22,25 +18,9 @@ TALK = {
 }
 
 
-class Tab:
-    def __init__(self):
-        self.office, self._site = office_of("move-budget-review"), Site()
-
-    def open(self, address, form=None):
-        """Get a page, or post a form to it, and follow any redirect."""
-        path, _, query = address.partition("?")
-        method = "GET" if form is None else "POST"
-        response = self._site.respond(
-            Request(method, path, query, {}, urlencode(form or {}).encode()), self.office
-        )
-        if response.status == 303:
-            return self.open(response.headers["location"])
-        return html.unescape(response.body.decode().partition("<main>")[2])
-
-
 @pytest.fixture
 def tab():
-    return Tab()
+    return Tab(office_of("move-budget-review"))
 
 
 def fields_of(page):
@@ -96,6 +76,22 @@ def test_saving_an_event_changes_only_the_field_that_was_edited(tab, stored):
     shown = call(tab.office, "get_event", event_id="budget-review")
     call(tab.office, "update_event", event_id="budget-review", start=shown["start"], end=shown["end"])
     assert event == expected
+
+
+@pytest.mark.parametrize(
+    ("address", "typed", "saved"),
+    [
+        ("/calendar/edit?date=2026-05-14", {}, "9:00 AM to 9:30 AM"),
+        ("/calendar/edit?date=2026-05-14", {"end_time": "11:00"}, "9:00 AM to 11:00 AM"),
+        ("/calendar/edit?date=2026-05-14", {"end_date": "2026-05-14"}, "9:00 AM to Thu, May 14, 9:30 AM"),
+        ("/calendar/edit?start=2026-05-14T23:45", {}, "11:45 PM to Sat, May 9, 12:15 AM"),
+        (EDITOR, {}, "10:00 AM to 11:00 AM"),
+    ],
+)
+def test_an_event_keeps_its_length_on_another_day_unless_an_end_is_typed(tab, address, typed, saved):
+    form = fields_of(tab.open(address)) | {"title": "Talk", "start_date": "2026-05-08"} | typed
+
+    assert f"<dd>Fri, May 8, 2026, {saved}</dd>" in tab.open(address, form)
 
 
 def test_a_refused_label_stays_in_its_field(tab):
