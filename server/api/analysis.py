@@ -180,7 +180,7 @@ def _with_costliest(whole: Diagnosis) -> str:
             cells = counted(finding.cell_count, "cell")
             costliest.setdefault(finding.owner, f"{finding.kind} ({finding.owner}, {cells})")
     leads = f" The costliest finding of each owner: {', '.join(costliest.values())}." if costliest else ""
-    return f"{whole.run_id}: {whole.summary}{leads}"
+    return whole.summary + leads
 
 
 def _flagged(cells: list[DiagnosedCell], kind: str) -> list[FlaggedCell]:

@@ -70,7 +70,7 @@ _FOR_TOOLS_ONLY = ("wait_seconds", "limit", "cursor", "offset")
 _STRING = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _ARGUMENT = rf"(\w+)=({_STRING}|\[.*?\]|\{{.*?\}}|<.*?>|[\w.]+)"
 _ADVICE = re.compile(
-    rf"""(?<![\w'"/.=-])(?:(?P<tool>{"|".join(COMMANDS)})(?:\((?P<arguments>(?:{_ARGUMENT}(?:, )?)*)\)|(?![\w(/]))"""
+    rf"""(?<![\w'"/.=-])(?:(?P<tool>{"|".join(COMMANDS)})(?:\((?P<arguments>(?>{_ARGUMENT}(?:, )?)*)\)|(?![\w(/]))"""
     rf"|(?P<lone>(?:slice|group_by|harnesses|until|control|withdraw|regex)=(?:{_STRING}|\[.*?\]|true)))"
 )
 

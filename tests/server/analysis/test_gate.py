@@ -35,7 +35,7 @@ CASES = {
         every([1, *["error"] * 3]),
         REGRESSION,
         1,
-        "only='errored'",
+        "--only errored",
     ),
     "an outage on everything": (every(1), every("error"), REGRESSION, 1, "lacks scores"),
     "an outage in the baseline": (every(1) | every("error", 30), every(1), REGRESSION, 1, "could hide"),

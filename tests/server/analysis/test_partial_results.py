@@ -122,7 +122,12 @@ async def test_a_run_with_nothing_scored_has_no_score(mcp, home, outcome, status
     [row] = board["rows"]
 
     assert (run["score"], run["success_rate"], row["score"], row["rank"], row["ci_low"]) == (None,) * 5
-    assert run["summary"].startswith("No score: 0 of 20 tasks scored")
+    lead = (
+        "run-1 is queued: 0 of 20 cells done"
+        if run["status"] == "queued"
+        else "No score: 0 of 20 tasks scored"
+    )
+    assert run["summary"].startswith(lead)
     assert board["summary"].startswith("Nothing can be ranked.")
     assert "nothing to submit" in await mcp.error("export_results", run_id="run-1", format="pawbench")
 

@@ -62,7 +62,8 @@ def test_a_bare_name_and_a_lone_argument_are_rewritten_and_other_words_are_not()
     untouched = (
         "Unknown task 'get_task'. /srv/add_task/x is no folder, nor is get_tasks. diagnose counts all."
     )
-    assert as_commands(untouched) == untouched
+    unclosed = "start_run(" + "a=[]aa=aaa" * 200
+    assert (as_commands(untouched), as_commands(unclosed)) == (untouched, unclosed)
 
 
 @pytest.mark.slow
