@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.apps import needs_chromium
 from tests.support.harnesses import INSTALLABLE, call_mcp_tool, fetch
-from tests.support.marks import in_docker_and_on_request_in_bubblewrap, on_request
+from tests.support.marks import ON_REQUEST, in_docker_and_on_request_in_bubblewrap, on, on_request
 from tests.support.model import shell, turns, use
 from tests.support.sites import page, requests_of, web_task
 
@@ -57,3 +57,25 @@ async def test_a_harness_reads_pages_with_its_own_tools_and_with_ours(cell_runne
         1,
     )
     assert not [warning for warning in episode.warnings if "never reached" in warning]
+
+
+@ON_REQUEST
+@on("docker")
+@pytest.mark.parametrize("harness", ["qwenpaw", "openclaw"])
+async def test_a_harnesss_own_browser_opens_a_site_and_runs_its_scripts(cell_runner, model, harness):
+    url = "https://ship.example/"
+    opening = f"browser = await Browser.connect()\npage = await browser.open({url!r})"
+    scripts = {
+        "qwenpaw": [use("browser", code=f"{opening}\nprint(await page.snapshot())")],
+        "openclaw": [
+            use("tool_call", id="browser", args={"action": "open", "targetUrl": url}),
+            use("tool_call", id="browser", args={"action": "snapshot"}),
+        ],
+    }
+    model.agent = turns(*scripts[harness])
+    written = page("Ship", "<script>document.write('marlin' + 'spike')</script>")
+    task = web_task(cell_runner, {"ship.example/index.html": written}, runtime="full", timeout_seconds=900)
+    episode = await cell_runner.play(task, harness)
+
+    results = [step.text for step in cell_runner.trace(episode).steps if step.role == "tool"]
+    assert "marlinspike" in str(results), cell_runner.log(episode)[-1500:] + str(results)

@@ -40,11 +40,14 @@ def fetch(harness, url):
 
 
 def call_mcp_tool(harness, request, server, tool, **arguments):
-    """pi calls a server's tools from a script, and Qwen Code through `tool_call`. The others offer them directly."""
+    """pi calls a server's tools from a script, and Qwen Code and OpenClaw through `tool_call`."""
     name = f"mcp__{server}__{tool}"
     if harness == "pi":
         return use("codemode", code=f"return await tools.{name}({json.dumps(arguments)})")
     if harness == "qwen-code":
         return use("tool_call", name=name, arguments=arguments)
-    [offered] = [offered for offered in tool_names(request) if offered.endswith(tool)]
-    return use(offered, **arguments)
+    offered = [offered for offered in tool_names(request) if offered.endswith(tool)]
+    if harness == "openclaw" and not offered:
+        return use("tool_call", id=f"{server}__{tool}", args=arguments)
+    [only] = offered
+    return use(only, **arguments)
