@@ -12,7 +12,7 @@ from pawbench_mcp.tasks.model.task import Task
 from tests.support.client import connect
 from tests.support.marks import on
 from tests.support.model import in_order, shell, turns, verdict
-from tests.support.stores import KEPT_STORES, restore_store
+from tests.support.stores import BUNDLE, KEPT_STORES, restore_store
 from tests.support.suites import PROMPT
 from tests.support.workers import query
 
@@ -254,6 +254,18 @@ async def test_its_harbor_cell_with_a_separate_verifier_is_regraded_even_after_a
     cells = [await mcp.call("get_cell", cell_id=f"run-9.{task}.1") for task in ("apart", "together")]
 
     assert [[grade["score"] for grade in cell["grades"]] for cell in cells] == [[1, 1], [1]]
+
+
+@pytest.mark.slow
+@after_the_first_release
+async def test_its_bundle_gives_another_home_the_same_cells_and_files(
+    mcp, environment, release, cells, tmp_path
+):
+    async with connect(environment | {"PAWBENCH_HOME": str(tmp_path / "other")}) as other:
+        await other.call("import_results", path=str(KEPT_STORES / release / BUNDLE))
+        assert await every_cell(other) == cells
+        with_files = cells.keys() - {"run-6.sum.1"}
+        assert await every_artifact(other, with_files) == await every_artifact(mcp, with_files)
 
 
 @after_the_first_release

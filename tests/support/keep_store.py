@@ -1,4 +1,4 @@
-"""Write a store with one of everything through the real server, and keep it for later releases to open.
+"""Write a store with one of everything through the real server, and keep it and its bundle for later releases.
 
 python -m tests.support.keep_store NAME
 """
@@ -17,8 +17,11 @@ from tests.support.apps import copy_scenario
 from tests.support.client import connect
 from tests.support.harbor import write_dataset
 from tests.support.model import KEY, Fail, Say, ScriptedModel, in_order, shell, turns, use, verdict
-from tests.support.results import write_json
-from tests.support.stores import KEPT_STORES, dump_store
+from tests.support.projects import claude_code_log, claude_reply, write_log
+from tests.support.results import labelled_tasks, write_json
+from tests.support.sites import write_web
+from tests.support.skills import opening_on_request, write_skill
+from tests.support.stores import BUNDLE, KEPT_STORES, dump_store
 from tests.support.suites import SOLVE, png, returning, write_suite
 
 CONFIG = """
@@ -40,6 +43,15 @@ CONVERSATIONS = {
     "scripted": {"sessions": ["Save 42 to answer.txt.", {"prompt": "Is it saved?", "new_session": True}]},
     "simulated": {"persona": "You like even numbers."},
 }
+OWN_TASKS = {
+    "tested": {"checks": "", "setup": "echo built > built.txt", "test_command": "grep 42 answer.txt"},
+    "fetched": {
+        "web": "sites",
+        "solution": "curl -sS https://sums.example/ > answer.txt",
+        "checks": "def grade(transcript, path, web_requests): return {'asked': len(web_requests) == 1}",
+    },
+}
+STUDY = {"suite": "many", "models": ["openai/studied"]}
 SEPARATE_VERIFIER = 'artifacts = ["/app/answer.txt"]\n[verifier]\nenvironment_mode = "separate"\n'
 DRAW = f"python3 -c \"open('chart.png', 'wb').write(bytes.fromhex('{png().hex()}'))\""
 
@@ -116,7 +128,41 @@ async def run_experiments(mcp, model):
     await mcp.run(suite="talks", models=["priced"], user_model="openai/judge-user")
 
 
+async def run_a_study(mcp, model):
+    """run-13 is a race with a note."""
+    await mcp.call("add_suite", source=str(write_suite(Path("many"), **labelled_tasks(8))))
+    await mcp.call("add_variant", name="bold", instructions="Be bold.")
+    model.agent = lambda request: turns(shell(SOLVE if "Be bold." in str(request) else "true"))(request)
+    await mcp.run(**STUDY, harnesses=["builtin", "builtin+bold", "builtin+verify"], until="settled")
+    await mcp.call("add_note", run_id="run-13", text="Boldness helps.")
+
+
+async def run_own_work(mcp, model):
+    """run-14 tests a skill. run-15 has a setup, a project's tests and a simulated web. run-16 is an agent's log."""
+    skill = str(write_skill(Path("skills"), should=["Price it at once."], should_not=["Say hello."]))
+    await mcp.call("add_variant", name="parcels", skills=[skill])
+    await mcp.call("add_suite", source=skill, name="evals")
+    model.agent = opening_on_request()
+    await mcp.run(suite="evals", models=["openai/skilled"], harnesses=["builtin+parcels"], repeats=1)
+
+    write_web(Path("own"), {"sums.example/index.html": "42"})
+    await mcp.call("add_suite", source=str(write_suite(Path("own"), **OWN_TASKS)))
+    await mcp.run(suite="own", harnesses=["oracle"])
+
+    log = claude_code_log("/project", "Say hello.", claude_reply("m1", {"type": "text", "text": "Hello."}))
+    await mcp.call("import_results", path=str(write_log(Path("session.jsonl"), log)))
+
+
+async def add_what_no_bundle_holds(mcp):
+    """run-17 is deleted, and run-18 is a harness check."""
+    await mcp.run(**STUDY, harnesses=["builtin", "builtin+recover"], sample=2)
+    await mcp.call("delete_run", run_id="run-17")
+    while (await mcp.call("check_harness", harnesses=["builtin"]))["status"] == "running":
+        pass
+
+
 async def write_store(home):
+    """Returns the bundle of its runs."""
     home.mkdir()
     (home / "config.toml").write_text(CONFIG)
 
@@ -127,9 +173,16 @@ async def write_store(home):
             await bring_work(mcp)
             await run_other_formats(mcp)
             await run_experiments(mcp, model)
+            await run_a_study(mcp, model)
+            await run_own_work(mcp, model)
+
+            run_ids = [f"run-{number}" for number in range(1, 17)]
+            [bundle] = (await mcp.call("export_results", format="bundle", run_id=",".join(run_ids)))["paths"]
+            await add_what_no_bundle_holds(mcp)
 
     with contextlib.closing(sqlite3.connect(home / "pawbench.db")) as store, store:
         store.execute("UPDATE runs SET machine = 'elsewhere' WHERE machine IS NOT NULL")
+    return Path(bundle).read_bytes()
 
 
 def main(name):
@@ -139,7 +192,7 @@ def main(name):
 
     # Suites are added by relative paths, since the store keeps each one's source.
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        anyio.run(write_store, Path(scratch, "home"))
+        bundle = anyio.run(write_store, Path(scratch, "home"))
         texts = dump_store(Path(scratch, "home"))
 
     for private in (scratch, str(Path.cwd()), sys.prefix, f"'{platform.node()}'", KEY):
@@ -149,6 +202,7 @@ def main(name):
     folder.mkdir(parents=True)
     for file, text in texts.items():
         (folder / file).write_text(text, encoding="utf-8")
+    (folder / BUNDLE).write_bytes(bundle)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 KEPT_STORES = Path(__file__).parents[1] / "store" / "kept"
+BUNDLE = "runs.bundle"
+"""The bundle of a kept store's runs, which its release wrote. The first release had no bundles."""
 
 
 def dump_store(home):
