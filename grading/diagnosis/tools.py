@@ -6,7 +6,7 @@ from pawbench_mcp.grading.diagnosis.case import ERROR_REPLY, Action, Case, RuleM
 from pawbench_mcp.sandbox.episode.probes import MAX_TOOLS, NEEDS_SET_UP, SEARCH_TOOL
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES
-from pawbench_mcp.tasks.model.task import SEARCH_HOST
+from pawbench_mcp.tasks.model.web import SEARCH_HOST
 
 RULES = RuleSet()
 

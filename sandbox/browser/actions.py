@@ -13,6 +13,7 @@ from pawbench_mcp.tasks.common.errors import InputError, unknown
 from pawbench_mcp.tasks.common.text import shorten
 
 ACTION_SECONDS = 30
+SNAPSHOT_SECONDS = 180
 MAX_WAIT_SECONDS = 10
 PART_CHARACTERS = 30_000
 """A longer outline is read in parts, since harnesses cut a tool's result at about 40,000."""
@@ -136,7 +137,8 @@ class Browser:
 
     async def snapshot(self) -> str:
         """Return the page's outline. If that is long, each call returns its next part."""
-        parts = _in_parts(self._outline.write(await self._page.aria_snapshot(mode="ai")))
+        tree = await self._page.aria_snapshot(mode="ai", timeout=SNAPSHOT_SECONDS * 1000)
+        parts = _in_parts(self._outline.write(tree))
         self._is_new_page = False
         number = self._next_part % len(parts) + 1
         self._next_part = number

@@ -9,6 +9,7 @@ import os
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,21 +23,20 @@ from pawbench_mcp.tasks.model.failure import SandboxError
 
 CLOSE_SECONDS = 20
 
-_SWITCHES = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--disable-quic", "--disable-gpu"]
+_SWITCHES = [
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--no-proxy-server",
+    "--disable-quic",
+    "--disable-gpu",
+    "--disable-site-isolation-trials",  # Else the requests of a frame from another site are not paused.
+]
 
 # The worker's other variables include the providers' keys.
 _VARIABLES = ("PATH", "HOME", "TMPDIR", "LANG", "LD_LIBRARY_PATH", "FONTCONFIG_PATH")
 
 # This Chromium runs outside every sandbox, so a task's pages get no scripts, plug-ins, fonts or media.
-_POLICY = "default-src 'none'; img-src * data:; style-src * 'unsafe-inline'; frame-src 'self'"
+_POLICY = "default-src 'none'; img-src * data:; style-src * 'unsafe-inline'; frame-src *"
 
-# The agent has one window, and its outline shows only what is unfolded.
-_ONE_WINDOW = """addEventListener("DOMContentLoaded", () => {
-    for (const element of document.querySelectorAll("[target], [formtarget], [download]")) {
-        for (const name of ["target", "formtarget", "download"]) element.removeAttribute(name);
-    }
-    for (const element of document.querySelectorAll("details")) element.open = true;
-})"""
 _SHOWN_AS_IT_IS = ("text/html", "image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml")
 
 
@@ -85,7 +85,7 @@ async def _start(closing: AsyncExitStack, program: str, resolution: tuple[int, i
         offline=True,
         accept_downloads=False,
     )
-    await context.add_init_script(_ONE_WINDOW)
+    await context.add_init_script(path=Path(__file__).with_name("prepare_page.js"))
     page = await context.new_page()
     return page, chromium.version
 

@@ -21,8 +21,9 @@ from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.failure import SandboxError
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.harness import BROWSER
-from pawbench_mcp.tasks.model.task import APPS_ORIGIN, RESOLUTION, Task, Web
+from pawbench_mcp.tasks.model.task import APPS_ORIGIN, RESOLUTION, Task
 from pawbench_mcp.tasks.model.trace import Screen, ToolCall
+from pawbench_mcp.tasks.model.web import Web
 
 
 @dataclass

@@ -1,10 +1,13 @@
 """HTTP/1.1 on a connection that a sandbox's supervisor has relayed. The host opens no port for it."""
 
 import json
+import re
+import string
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Protocol
+from urllib.parse import quote_from_bytes
 
 import anyio
 import h11
@@ -14,6 +17,8 @@ from pawbench_mcp.tasks.common.limits import MEGABYTE
 
 MAX_BODY_BYTES = 64 * MEGABYTE
 EVENTS = "text/event-stream"
+
+_REQUEST_LINE = re.compile(rb"\A[A-Z]+ [^ \r\n]+")
 
 
 class Client(Protocol):
@@ -125,13 +130,19 @@ async def _read_request(connection: h11.Connection, channel: Client) -> Request 
         else:
             if connection.they_are_waiting_for_100_continue:
                 await channel.send(connection.send(h11.InformationalResponse(status_code=100, headers=[])))
-            connection.receive_data(await channel.receive())
+            data = await channel.receive()
+            connection.receive_data(data if head else with_ascii_url(data))
 
     if head is None:
         return None
     path, _, query = head.target.decode("latin-1").partition("?")
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in head.headers}
     return Request(head.method.decode(), path, query, headers, bytes(body), EventStream(connection, channel))
+
+
+def with_ascii_url(start: bytes) -> bytes:
+    """Escape the URL at the start of a request. curl sends a query's other characters as they are, and h11 refuses."""
+    return _REQUEST_LINE.sub(lambda line: quote_from_bytes(line[0], string.printable).encode(), start)
 
 
 async def _write_response(

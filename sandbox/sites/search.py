@@ -17,15 +17,15 @@ from pawbench_mcp.sandbox.runtime.http import Answer, Request, Response, json_re
 from pawbench_mcp.sandbox.runtime.toolset import BadCallError, Result, Toolset, object_schema
 from pawbench_mcp.tasks.common.json_values import Json, read_object, well_formed
 from pawbench_mcp.tasks.model.files import Blobs, read_bytes
-from pawbench_mcp.tasks.model.task import TAVILY_HOST, Web, is_page
+from pawbench_mcp.tasks.model.web import INDEX, TAVILY_HOST, Web, is_page, media_type
 
 USUAL_RESULTS = 5
 MAX_RESULTS = 20
 MAX_TERMS = 64
 SNIPPET_WORDS = 40
 
-# FTS5 splits words at spaces, and Chinese and Japanese have none. So each of their characters is made a word.
-_UNSPACED = "[\u3040-\u30ff\u3400-\u9fff]"
+# FTS5 splits words at spaces, which Chinese, Japanese, Korean and Thai lack. So each character is made a word.
+_UNSPACED = "[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e01-\u0e4e]"
 _GAP = "\N{ZERO WIDTH SPACE}"
 _SITE = re.compile(r"(?<!\S)site:(\S+)", re.IGNORECASE)
 _TERM = re.compile(r'"[^"]+"|\w+(?:[-./]\w+)*')
@@ -64,9 +64,7 @@ class SearchEngine:
             return json_response({"query": query, "results": list(map(asdict, hits))})
 
         if host != TAVILY_HOST and request.path in ("/", "/search"):
-            # A client may send the query's characters as they are, and the request was read as Latin-1.
-            fields = parse_qs(request.query.encode("latin-1", "replace").decode(errors="replace"))
-            query = fields.get("q", [""])[0]
+            query = parse_qs(request.query).get("q", [""])[0]
             return Response(await to_thread.run_sync(self._page, query), 200, "text/html; charset=utf-8")
         return None
 
@@ -76,7 +74,7 @@ class SearchEngine:
         `site:HOST` keeps to that site, and words in quotes count only together. FTS5's own syntax has no effect.
         """
         sites = [re.sub(r"^https?://|/.*", "", site.lower()) for site in _SITE.findall(query)]
-        terms = _terms(_SITE.sub("", query))
+        terms = _terms(_SITE.sub("", query)) or _terms(" ".join(sites))  # A URL's words count too.
         if not terms:
             return []
 
@@ -112,7 +110,7 @@ class SearchEngine:
                     continue
                 page = _PageText(path, read_bytes(self._blobs, entry.digest).decode())
                 if page.is_listed:
-                    url = "https://" + quote(re.sub(r"(?<=/)index\.html$", "", path))
+                    url = "https://" + quote(INDEX.sub("", path), safe="/?=&")
                     row = (_spaced(page.title or path), url, _spaced(page.text))
                     index.execute("INSERT INTO pages VALUES (?, ?, ?)", row)
             index.commit()
@@ -172,7 +170,7 @@ class _PageText(HTMLParser):
         self._pieces: list[str] = []
         self._open_tag = ""
         self._is_in_menu = False
-        if path.lower().endswith((".html", ".htm")):
+        if media_type(path) == "text/html":
             self.feed(content)
             self.close()
         else:

@@ -1,18 +1,16 @@
 """Answers the requests to a task's sites, and records each one."""
 
-import mimetypes
-from functools import cache
-from pathlib import PurePosixPath
-from urllib.parse import urlsplit
+from urllib.parse import quote_plus, urlsplit
 
 from anyio import to_thread
 
 from pawbench_mcp.sandbox.runtime.http import Request, Response
 from pawbench_mcp.sandbox.sites.search import SearchEngine
+from pawbench_mcp.tasks.common.json_values import read_object
 from pawbench_mcp.tasks.model.episode import WebRequest, read_web_requests, save_web_requests
 from pawbench_mcp.tasks.model.failure import TaskError
 from pawbench_mcp.tasks.model.files import Blobs, Entry, read_bytes
-from pawbench_mcp.tasks.model.task import SEARCH_HOST, TAVILY_HOST, Web, is_page
+from pawbench_mcp.tasks.model.web import INDEX, SEARCH_HOST, TAVILY_HOST, Web, is_page, media_type
 
 MAX_REQUESTS = 5000
 MAX_REQUEST_BYTES = 16_384
@@ -41,6 +39,12 @@ class Sites:
         body = request.body[:MAX_REQUEST_BYTES].decode(errors="replace")
         # It is recorded first, since a client that does not wait for the answer has still sent it.
         asked = WebRequest(method=request.method, url=url[:MAX_REQUEST_BYTES], body=body)
+        if origin.endswith(f"//{TAVILY_HOST}") and isinstance(
+            query := read_object(request.body).get("query"), str
+        ):
+            # Every search is recorded alike, so that no check depends on which tool made it.
+            search = f"https://{SEARCH_HOST}/search?q={quote_plus(query, errors='replace')}"
+            asked = WebRequest(method="GET", url=search[: 3 * MAX_REQUEST_BYTES])
         position = len(self._requests)
         self._requests.append(asked)
 
@@ -70,24 +74,23 @@ class Sites:
             answer = await self._engine.answer(host, request)
             return answer or error_page(404, "There is no such page.")
 
-        path = self._web.file_at(host, request.path)
+        path = self._web.file_at(host, request.path, request.query)
         if not path:
             return error_page(404, "There is no such page.")
-        if path.endswith("/index.html") and not request.path.endswith(("/", "/index", "/index.html")):
+        if INDEX.search(path) and path.count("/") > request.path.count("/"):
             location = f"{request.path}/?{request.query}".removesuffix("?")
             return Response(b"", 308, HTML, {"location": location})  # Else its relative links would break.
         if path in self._web.fails_once and not self._has_failed(path):
             return error_page(503, "The service is busy. Try again.")
 
-        media_type = _media_types().get(PurePosixPath(path).suffix.lower(), "application/octet-stream")
         content = await to_thread.run_sync(read_bytes, self._blobs, self._web.files[path].digest)
-        return Response(content, 200, f"{media_type}; charset=utf-8" if is_page(path) else media_type)
+        return Response(content, 200, media_type(path) + ("; charset=utf-8" if is_page(path) else ""))
 
     def _has_failed(self, path: str) -> bool:
         for earlier in self._requests:
             if earlier.status == 503:
                 url = urlsplit(earlier.url)
-                if self._web.file_at(url.netloc, url.path) == path:
+                if self._web.file_at(url.netloc, url.path, url.query) == path:
                     return True
         return False
 
@@ -96,9 +99,3 @@ def error_page(status: int, sentence: str) -> Response:
     """`sentence` is our own, and so needs no escaping."""
     page = f"<!doctype html><title>Error {status}</title><h1>Error {status}</h1><p>{sentence}</p>\n"
     return Response(page.encode(), status, HTML)
-
-
-@cache
-def _media_types() -> dict[str, str]:
-    """Python's table and not the machine's, so that a task is the same everywhere."""
-    return mimetypes.MimeTypes().types_map[True] | {".md": "text/markdown", ".webp": "image/webp"}

@@ -14,7 +14,7 @@ from pawbench_mcp.tasks.formats.front_matter import DeclaredWeb, WorkspaceFile
 from pawbench_mcp.tasks.formats.reading import as_saved, as_text, as_typed, folder_above_tasks, read_text
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, parents, relative_path
 from pawbench_mcp.tasks.model.hosts import is_public_name
-from pawbench_mcp.tasks.model.task import SEARCH_HOST, TAVILY_HOST, Web, is_page
+from pawbench_mcp.tasks.model.web import SEARCH_HOST, TAVILY_HOST, Web, is_page
 
 MAX_SITES = 200
 MAX_WEB_FILE_BYTES = 16 * MEGABYTE
@@ -135,7 +135,7 @@ def _path_on_the_web(file: Path, folder: Path, folder_name: str) -> str:
 def _file_at(url: str, web: Web) -> str:
     try:
         parts = urlsplit(url if "://" in url else f"https://{url}")
-        if path := web.file_at(parts.hostname or "", parts.path):
+        if path := web.file_at(parts.hostname or "", parts.path, parts.query):
             return path
     except ValueError:
         pass

@@ -3,12 +3,10 @@
 import hashlib
 import json
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
-from urllib.parse import unquote
 
 from pydantic import Field
 
@@ -18,12 +16,9 @@ from pawbench_mcp.tasks.model.container import Container, Plugin, Solution, Task
 from pawbench_mcp.tasks.model.files import Entry, Tree
 from pawbench_mcp.tasks.model.skills import SkillCase
 from pawbench_mcp.tasks.model.unmet_needs import unmet_needs
+from pawbench_mcp.tasks.model.web import Web
 
 MAX_SIMULATED_TURNS = 16
-
-SEARCH_HOST = "search.example"
-TAVILY_HOST = "api.tavily.com"
-"""The search engine of a simulated web answers at both names: as a page, and in the protocol that harnesses use."""
 
 APPS_COMMAND = "~/bin/apps"
 """Where an agent in a sandbox finds the apps' operations."""
@@ -143,25 +138,6 @@ class Apps(Frozen):
     resolution: tuple[int, int]
 
 
-class Web(Frozen):
-    """The sites that a task's agent can reach. No other name resolves."""
-
-    files: Tree
-    """Each path starts with its site's host."""
-    fails_once: tuple[str, ...] = ()
-    """The paths of the files whose first request gets a server's error."""
-
-    @property
-    def sites(self) -> list[str]:
-        return sorted({path.partition("/")[0] for path in self.files})
-
-    def file_at(self, host: str, url_path: str) -> str:
-        """Return the path of the file that a URL leads to, or an empty string. No file system is asked."""
-        path = unicodedata.normalize("NFC", f"{host}{unquote(url_path) or '/'}")
-        endings = ("index.html",) if path.endswith("/") else ("", ".html", "/index.html")
-        return next((path + ending for ending in endings if path + ending in self.files), "")
-
-
 class RepositoryTests(Frozen):
     """A command that runs a project's tests, and the names of those that count. With no names, all count."""
 
@@ -170,11 +146,6 @@ class RepositoryTests(Frozen):
     """These take the place of all test files in the agent's workspace. If there are none, the starting ones do."""
     fail_to_pass: tuple[str, ...] = ()
     pass_to_pass: tuple[str, ...] = ()
-
-
-def is_page(path: str) -> bool:
-    """Whether a site's file is text, which the search engine reads."""
-    return path.lower().endswith((".html", ".htm", ".txt", ".md", ".csv", ".json", ".xml"))
 
 
 def is_test_file(path: str) -> bool:

@@ -47,7 +47,7 @@ async def test_a_harness_reads_pages_with_its_own_tools_and_with_ours(cell_runne
     assert [url for _, url, status in requests_of(cell_runner, episode) if status == 200] == [
         url,
         "https://ship.example/curled",
-        "https://api.tavily.com/search",
+        "https://search.example/search?q=searched",
         "https://ship.example/browsed",
     ]
     [shown] = [step for step in steps if step.action]

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import anyio
 import h11
 
+from pawbench_mcp.sandbox.runtime.http import with_ascii_url
 from pawbench_mcp.sandbox.runtime.link import Channel
 from pawbench_mcp.sandbox.runtime.network.router import Connection, RefusedError, Router, UnreachableError
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
@@ -92,7 +93,7 @@ async def _read_request(client: Channel, first_bytes: bytes = b"") -> _Request:
     if first_bytes:
         reader.receive_data(first_bytes)
     while (head := reader.next_event()) is h11.NEED_DATA:
-        reader.receive_data(await client.receive())
+        reader.receive_data(with_ascii_url(await client.receive()))
     if not isinstance(head, h11.Request):
         raise ConnectionResetError
     return _Request(reader, head)

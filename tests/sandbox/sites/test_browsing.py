@@ -16,7 +16,9 @@ FORM = """<form method=post action=/done target=_blank>
 <label><input type=radio name=post value=fast checked> Fast</label>
 <label><input type=radio name=post value=slow> Slow</label>
 <button>Order</button> <button disabled>Later</button></form>
-<details><summary>Terms</summary>No refunds.</details>"""
+<details><summary>Terms</summary>No refunds.</details>
+<noscript><p>Call us.</p></noscript> <p>Was <s>90</s> now 80</p> <iframe src=https://news.example/box></iframe>"""
+LONG_CELL = f"<table><tr><td>{'word ' * 200}The fee is 40.<td>b</table>"
 LINKS = """<a href=/list.csv download>List</a> <a href=/tool.zip>Tool</a> <a href=https://gone.example/>Gone</a>
 <a href="https://news.example/long" target=_blank>News</a>"""
 
@@ -27,7 +29,8 @@ async def act(cell_runner, model, blobs):
 
     script = f"<script>document.title = 'ran'; fetch('{model.url}')</script><img src='{model.url}/a.png'>"
     files = {
-        "shop.example/index.html": page("Shop", FORM + LINKS + script),
+        "shop.example/index.html": page("Shop", FORM + LONG_CELL + LINKS + script),
+        "news.example/box.html": page("In a frame"),
         "shop.example/done.html": page("Done"),
         "shop.example/list.csv": "item,price\nrope,4",
         "shop.example/tool.zip": b"PK\x03\x04",
@@ -51,7 +54,8 @@ async def act(cell_runner, model, blobs):
 async def test_every_kind_of_field_can_be_filled_and_a_pages_scripts_never_run(act, blobs, model):
     home = await act("navigate", url="shop.example")
     assert "Title: Shop" in home
-    assert "No refunds." in home
+    shown = ("No refunds.", "Call us.", 'deletion: "90"', "In a frame", "The fee is 40.")
+    assert [text for text in shown if text not in home] == [], home
 
     await act("type", "Email", text="a@b.example")
     assert "did not work" in await act("type", "Count", text="three")
@@ -63,7 +67,7 @@ async def test_every_kind_of_field_can_be_filled_and_a_pages_scripts_never_run(a
     assert "Title: Done" in await act("click", "Order")
 
     requests = read_web_requests(blobs, await act.sites.save())
-    assert [request.body for request in requests] == ["", "email=a%40b.example&count=3&size=l&post=slow"]
+    assert [request.body for request in requests] == ["", "", "email=a%40b.example&count=3&size=l&post=slow"]
     assert model.requests == []
 
 

@@ -10,7 +10,7 @@ from pawbench_mcp.sandbox.runtime.http import Request
 from pawbench_mcp.sandbox.sites.search import SearchEngine
 from pawbench_mcp.store.blobs import BlobFolder
 from pawbench_mcp.tasks.model.files import file_entry
-from pawbench_mcp.tasks.model.task import SEARCH_HOST, TAVILY_HOST, Web
+from pawbench_mcp.tasks.model.web import SEARCH_HOST, TAVILY_HOST, Web
 from tests.support.sites import page
 
 FILES = {
@@ -21,6 +21,7 @@ FILES = {
     "blog.boats.example/notes.txt": "Times of the bus, and of one ferry.",
     "hidden.example/index.html": page("Ferry", head='<meta name="ROBOTS" content="NoIndex, follow">'),
     "tea.example/index.html": page("茶叶价格", "<p>今天的龙井茶叶很贵。</p>"),
+    "other.example/ko": "가격은 ประเทศไทย",
     "markup.example/index.html": page("&lt;script&gt;alert(1)&lt;/script&gt; trick"),
     "markup.example/ferry.png": "ferry",
 }
@@ -50,6 +51,9 @@ HOME, NEWS, NOTES = "boats.example/", "boats.example/old%20news.html", "blog.boa
         ("bus site:boats.example", [NOTES]),
         ("bus site:oats.example", []),
         ("龙井多少钱", ["tea.example/"]),
+        ("가격", ["other.example/ko"]),
+        ("ประเทศ", ["other.example/ko"]),
+        ("site:tea.example", ["tea.example/"]),
         ("kayak", []),
         ("noon NOT daily", [HOME]),
         ("* ( ) ^", []),
@@ -64,7 +68,7 @@ def test_an_excerpt_is_the_pages_own_text(engine):
     assert (hit.title, hit.content) == ("茶叶价格", "茶叶价格 今天的龙井茶叶很贵。")
 
 
-@given(st.text(st.sampled_from("ab\"*:()^-+ {},茶\0\\'") | st.characters(codec="utf-8"), max_size=30))
+@given(st.text(st.sampled_from("ab\"*:()^-+ {},茶ั\0\\'") | st.characters(codec="utf-8"), max_size=30))
 def test_no_query_is_an_error(engine, query):
     assert len(engine.search(query, 2)) <= 2
 

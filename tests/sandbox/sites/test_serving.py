@@ -18,6 +18,10 @@ FILES = {
     "shop.example/prices.html": page("Prices"),
     "shop.example/café menu.txt": "Crêpes",
     "shop.example/help/index.html": page("Help"),
+    "shop.example/Saved/Index.HTM": page("Saved"),
+    "shop.example/item.php?id=2": page("Item"),
+    "shop.example/item.php?id=3.html": page("Item"),
+    "shop.example/about": page("About"),
     "shop.example/logo.png": b"\x89PNG",
     "bank.example/secret.html": page("Bank"),
 }
@@ -54,6 +58,9 @@ async def test_a_url_finds_its_file_as_on_a_static_host(sites):
 
     html = (200, "text/html; charset=utf-8")
     assert [await seen(path) for path in ("/", "/index.html?a=1", "/help/", "/help/index.html")] == [html] * 4
+    for path in ("/saved/", "/Saved/index.htm", "/item.php?id=2", "/item.php?id=3", "/about"):
+        assert await seen(path) == html
+    assert (await get(sites, "/item.php?id=4")).status == 404
     assert await seen("/help?topic=a") == (308, "/help/?topic=a")
     assert await seen("/caf%C3%A9%20menu.txt") == await seen("/cafe%CC%81%20menu.txt")
     assert await seen("/caf%C3%A9%20menu.txt") == (200, "text/plain; charset=utf-8")
@@ -159,6 +166,18 @@ async def test_no_private_key_is_in_the_sandbox_or_the_store(cell_runner, home, 
     assert seen.count(b"BEGIN CERTIFICATE") == 1
     kept = [file.read_bytes() for folder in (home, temporary) for file in folder.rglob("*") if file.is_file()]
     assert not [content for content in (seen, *kept) if b"PRIVATE KEY" in content]
+
+
+@pytest.mark.slow
+@isolated
+async def test_a_search_with_curl_may_have_any_characters(cell_runner):
+    task = web_task(cell_runner, {"rope.example/index.html": page("绳子")})
+    episode = await cell_runner.do(task, "curl -sS 'https://search.example/search?q=绳子' > found")
+
+    assert b"https://rope.example/" in cell_runner.files(episode.workspace)["found"]
+    assert requests_of(cell_runner, episode) == [
+        ("GET", "https://search.example/search?q=%E7%BB%B3%E5%AD%90", 200)
+    ]
 
 
 @pytest.mark.slow
