@@ -22,7 +22,7 @@ from pawbench_mcp.server.exchange.bundle.writing import CONTENT_NOTE, choose_run
 from pawbench_mcp.server.exchange.csv_table import write_csv
 from pawbench_mcp.server.exchange.output import make_staging_folder, mask_files, move_into_place
 from pawbench_mcp.server.exchange.pawbench import submissions_of
-from pawbench_mcp.server.exchange.video import export_video
+from pawbench_mcp.server.exchange.video import browser_steps, write_video
 from pawbench_mcp.store.blobs import DamagedBlobError
 from pawbench_mcp.store.cells import CellRecord, CellScore, load_records, load_scores
 from pawbench_mcp.store.configurations import Configuration, load_configurations
@@ -33,7 +33,6 @@ from pawbench_mcp.tasks.common.paths import user_path
 from pawbench_mcp.tasks.common.text import counted
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.masking import Secrets
-from pawbench_mcp.tasks.model.trace import Trace
 
 Format = Literal["pawbench", "atif", "csv", "html", "webm", "bundle"]
 
@@ -139,10 +138,11 @@ async def _write(
     configurations = await load_configurations(
         context.store, (record.cell.configuration_id for record in records)
     )
+    blobs = context.store.blobs
     if form == "atif":
-        return await to_thread.run_sync(_traces, records, runs, configurations, context.store.blobs, target)
+        return await to_thread.run_sync(_traces, records, runs, configurations, blobs, target)
     if form == "webm":
-        return await _videos(context, records, runs, configurations, target)
+        return await to_thread.run_sync(_videos, records, runs, configurations, blobs, secrets, target)
     if form == "csv" and not records:
         raise InputError("Submissions have no cells to list. Export them as pawbench or html.")
 
@@ -217,42 +217,35 @@ def _without_damaged(paths: list[Path], notes: list[str], damage: dict[str, str]
     return Export(paths, [*notes, note])
 
 
-async def _videos(
-    context: ServerContext,
+def _videos(
     records: Sequence[CellRecord],
     runs: Mapping[str, Run],
     configurations: Mapping[str, Configuration],
+    blobs: Blobs,
+    secrets: Secrets,
     folder: Path,
 ) -> Export:
-    browsed = [record for record in records if _has_browser_steps(record)]
-    if not browsed:
-        raise InputError(
-            "These results have no browser steps. Run their tasks with the harness builtin+browser."
-        )
-
+    filmed: list[CellRecord] = []
     paths: list[Path] = []
     damage: dict[str, str] = {}
-    for record in browsed:
+    for record in records:
         file = folder / f"{_file_name(record.cell.cell_id)}.webm"
         try:
-            assert record.episode
-            trace = await to_thread.run_sync(Trace.load, context.store.blobs, record.episode.trace)
-            paths.append(await export_video(context, record.cell, trace, file))
+            if steps := browser_steps(record, blobs):
+                write_video(steps, blobs, secrets, file)
+                filmed.append(record)
+                paths.append(file)
         except DamagedBlobError as error:
             damage[record.cell.cell_id] = str(error)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    # A video carries no metadata, so a table beside it says which version of which task it shows.
-    await to_thread.run_sync(write_csv, browsed, runs, folder / "cells.csv", configurations)
+    if not (filmed or damage):
+        raise InputError("These results have no browser steps. Run their tasks with the variant +browser.")
+    if filmed:  # A video carries no metadata, so a table beside it says which version of which task it shows.
+        write_csv(filmed, runs, folder / "cells.csv", configurations)
 
-    others = len(records) - len(browsed)
+    others = len(records) - len(filmed) - len(damage)
     notes = [f"There are no browser steps in {counted(others, 'cell')}."] if others else []
     return _without_damaged(paths, notes, damage)
-
-
-def _has_browser_steps(record: CellRecord) -> bool:
-    episode = record.episode
-    return bool(episode and episode.setting.browser and episode.steps)
 
 
 def _file_name(text: str) -> str:

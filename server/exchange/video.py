@@ -1,4 +1,7 @@
-"""A browser cell as a webm video: each step's screenshot, above a caption with its action and URL."""
+"""A browser cell as a webm video: each step's screenshot, above a caption with its action and URL.
+
+Everything here does blocking I/O.
+"""
 
 import io
 import shutil
@@ -6,10 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from anyio import to_thread
-
-from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.store.records import Cell
+from pawbench_mcp.store.cells import CellRecord
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.text import one_line
 from pawbench_mcp.tasks.model.files import Blobs, read_bytes
@@ -21,27 +21,22 @@ CAPTION_PIXELS = 56
 ENCODING_SECONDS = 600
 
 
-async def export_video(context: ServerContext, cell: Cell, trace: Trace, destination: Path) -> Path:
-    """Write a cell's browser steps as a video, and return its path.
+def browser_steps(record: CellRecord, blobs: Blobs) -> list[Step]:
+    """Return the steps in which a cell used its browser. An agent may have had one, and used only its shell."""
+    episode = record.episode
+    if not (episode and episode.setting.browser):
+        return []
+    return [step for step in Trace.load(blobs, episode.trace).steps if step.action]
 
-    Raises InputError if the cell has no browser steps, or if ffmpeg is missing or fails.
-    """
-    secrets = Secrets(context.settings.secrets)  # No search finds text once it has been drawn.
-    steps = [secrets.mask_model(step) for step in trace.steps if step.action]
-    if not steps:
-        raise InputError(
-            f"{cell.cell_id} has no browser steps to show. Run its task with the harness builtin+browser."
-        )
+
+def write_video(steps: list[Step], blobs: Blobs, secrets: Secrets, destination: Path) -> None:
+    """Raises InputError if ffmpeg is missing or fails."""
     if not shutil.which("ffmpeg"):
         raise InputError("A video needs ffmpeg, which is not on PATH. Install it (apt install ffmpeg).")
 
-    await to_thread.run_sync(_encode, steps, context.store.blobs, destination)
-    return destination
-
-
-def _encode(steps: list[Step], blobs: Blobs, destination: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="pawbench-video-") as folder:
         for number, step in enumerate(steps, start=1):
+            step = secrets.mask_model(step)  # No search finds text once it has been drawn.
             caption = f"{number} of {len(steps)}: {step.action}"
             screenshot = read_bytes(blobs, step.images[0].digest)
             _draw_frame(screenshot, [caption, step.url], Path(folder, f"{number}.png"))
