@@ -72,3 +72,8 @@ def write_document_task(folder, front="", body=PROMPT, files=None):
     }
     written = {path: content for path, content in (standard | (files or {})).items() if content is not None}
     return write_files(folder, written)
+
+
+def compose(main, others=""):
+    """The files of a task whose compose file has these settings for `main`, and then these lines."""
+    return {"environment/docker-compose.yaml": f"services:\n  main: {main}\n{others}"}
