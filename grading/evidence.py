@@ -13,7 +13,7 @@ from pawbench_mcp.grading.documents import Preview, format_of
 from pawbench_mcp.grading.judged_transcript import (
     Redactor,
     redactor_for,
-    shortened_together,
+    shorten_to_budget,
     transcript_text,
     without_boilerplate,
 )
@@ -410,7 +410,7 @@ def _fit_texts(files: list[_FileView]) -> None:
         later_need -= need
 
         allowance = min(need, budget - min(later_need, budget // 4))
-        for file, text in zip(peers, shortened_together(texts, allowance), strict=True):
+        for file, text in zip(peers, shorten_to_budget(texts, allowance), strict=True):
             file.text = text
         budget -= allowance
 

@@ -61,7 +61,7 @@ CHECKERS: dict[Checker, Checking] = {
 
 
 @dataclass
-class _Findings:
+class _PartialGrade:
     """What grading has found so far. It is filled in step by step, so that a failure keeps what came before it."""
 
     checked: Checked | None = None
@@ -81,7 +81,7 @@ async def grade(task: Task, episode: Episode, judge: Model | None, resources: Ce
         gateway = resources.gateway(judge)
         session = JudgeSession(gateway)
 
-    found = _Findings()
+    found = _PartialGrade()
     try:
         if task.labels.grading != "automated":
             with_images = gateway.model.sees_images if gateway else True
@@ -139,7 +139,7 @@ async def _collect_evidence(
 
 
 def _build_grade(
-    task: Task, episode: Episode, found: _Findings, session: JudgeSession | None, blobs: Blobs
+    task: Task, episode: Episode, found: _PartialGrade, session: JudgeSession | None, blobs: Blobs
 ) -> Grade:
     checked = found.checked or Checked(score=0, values={})
     warnings = list(checked.warnings)
@@ -148,11 +148,9 @@ def _build_grade(
 
     judge_model, prompt_version, usage = None, None, Usage()
     if session:
-        judge_model, prompt_version, usage = (
-            session.gateway.model.model,
-            PROMPT_VERSION,
-            session.gateway.usage,
-        )
+        judge_model = session.gateway.model.model
+        prompt_version = PROMPT_VERSION
+        usage = session.gateway.usage
         warnings += [f"In the judge's call: {note}" for note in session.gateway.notes]
     if shared := episode.verification:
         # The tests have called the judge already. Since then only a control run can have.
@@ -188,7 +186,7 @@ def _build_grade(
     )
 
 
-def _records(task: Task, found: _Findings, session: JudgeSession | None, blobs: Blobs) -> Tree:
+def _records(task: Task, found: _PartialGrade, session: JudgeSession | None, blobs: Blobs) -> Tree:
     records = dict(found.records)
     if not found.evidence:
         return records

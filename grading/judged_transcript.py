@@ -48,15 +48,15 @@ def transcript_text(trace: Trace, headings: Mapping[int, str]) -> str:
         said += [turn.message, turn.reply]
 
     # First each line is shortened, and then each turn's lines as a whole.
-    lines = iter(shortened_together(all_lines, TRANSCRIPT_CHARACTERS // 2))
+    lines = iter(shorten_to_budget(all_lines, TRANSCRIPT_CHARACTERS // 2))
     works = ["\n".join(islice(lines, len(turn.work))) for turn in turns]
-    works = shortened_together(works, TRANSCRIPT_CHARACTERS * 5 // 8)
+    works = shorten_to_budget(works, TRANSCRIPT_CHARACTERS * 5 // 8)
 
     # What was said may be all that there is to judge, so it has a share of its own.
     budget = TRANSCRIPT_CHARACTERS * 3 // 8
     if headings:
         budget = max(budget, TRANSCRIPT_CHARACTERS - sum(map(len, works)))
-    said = shortened_together(said, budget)
+    said = shorten_to_budget(said, budget)
 
     parts: list[str] = []
     for turn, message, work, reply in zip(turns, said[0::2], works, said[1::2], strict=True):
@@ -64,7 +64,7 @@ def transcript_text(trace: Trace, headings: Mapping[int, str]) -> str:
     return "\n".join(filter(None, parts))
 
 
-def shortened_together(texts: list[str], budget: int) -> list[str]:
+def shorten_to_budget(texts: list[str], budget: int) -> list[str]:
     """Shorten texts to a common budget. Short ones stay whole, and the long ones share what is left."""
     most = max(fair_share([len(text) for text in texts], budget), 100)
     return [shorten(text, most) for text in texts]

@@ -31,7 +31,7 @@ _HISTORIES = """SELECT cell_id, number, graded_at, grade, trial FROM grades
 NO_RESULT = "score = NULL, automated = NULL, judge = NULL, judge_model = NULL, error = NULL"
 
 # An override takes the place of the grade's score, status and error.
-_SHOW_GRADE = """UPDATE cells SET grade_number = :number, trial = NULL, task_hash = :task_hash,
+_UPDATE_SCORES = """UPDATE cells SET grade_number = :number, trial = NULL, task_hash = :task_hash,
     automated = :automated, judge = :judge, judge_model = :judge_model, score = coalesce(override, :score),
     status = iif(override IS NULL, :status, 'scored'), error = iif(override IS NULL, :error, NULL) WHERE id = :id"""
 
@@ -200,7 +200,7 @@ async def update_scores(transaction: Transaction, *cell_ids: str) -> None:
     for cell_id, history in (await read_histories(transaction, cell_ids)).items():
         if entry := counting_entry(history):
             changes.append(grade_columns(entry.grade) | {"number": entry.number, "id": cell_id})
-    await transaction.executemany(_SHOW_GRADE, changes)
+    await transaction.executemany(_UPDATE_SCORES, changes)
 
 
 async def write_failure(transaction: Transaction, cell_id: str, failure: Failure) -> None:

@@ -69,7 +69,7 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
         ["queued" if status == "interrupted" else "cancelled", run_id],
     )
     if status != "interrupted":
-        await _settle_judge(transaction, run_id, is_given_up=status == "cancelled")
+        await _end_change_of_judge(transaction, run_id, is_given_up=status == "cancelled")
         if restored := await _restore_grades(transaction, run_id):
             cells = counted(restored, "cell")
             message += f" The regrade was stopped ({status}), so the earlier grade stands for {cells}."
@@ -90,8 +90,8 @@ async def end_run(transaction: Transaction, run_id: str, status: RunStatus, mess
     )
 
 
-async def _settle_judge(transaction: Transaction, run_id: str, *, is_given_up: bool) -> None:
-    """End a regrade's change of judge. A judge that gave no verdict, such as a mistyped one, is not kept."""
+async def _end_change_of_judge(transaction: Transaction, run_id: str, *, is_given_up: bool) -> None:
+    """A regrade's judge becomes the run's, unless it gave no verdict, as with a mistyped one."""
     regrading = "id = :run AND iif(json_valid(plan), json_type(plan, '$.earlier_judge'), '') = 'object'"
     if is_given_up:
         await transaction.execute(

@@ -177,11 +177,8 @@ def find_candidates(repository: Repository, first: str, last: str) -> tuple[list
             size = sum(int(added) + int(removed) for added, removed in code if added.isdigit())
             found.append(Candidate(commit=hashes[:12], subject=subject[:100], files=len(code), lines=size))
 
-    if (
-        older := int(repository.text("rev-list", "--no-merges", "--count", *span))
-        - len(found)
-        - others.total()
-    ):
+    commit_count = int(repository.text("rev-list", "--no-merges", "--count", *span))
+    if older := commit_count - len(found) - others.total():
         others[f"come before the latest {MAX_COMMITS_SEARCHED}"] = older
     return found, others
 

@@ -1,13 +1,12 @@
 """The usual commands that install a Python or Node project and run its tests, worked out from its files."""
 
-import json
 import re
 import shlex
 import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pawbench_mcp.tasks.common.json_values import Json, mapping
+from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
 from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes
 from pawbench_mcp.tasks.model.task import is_test_file
 
@@ -72,9 +71,7 @@ def _for_python(files: Tree, pyproject: str) -> Commands:
 
 
 def _for_node(package: str) -> Commands:
-    settings: Json = {}
-    with suppress(ValueError):  # As above, for npm.
-        settings = mapping(json.loads(package))
+    settings = read_object(package)  # If it is not valid, npm says why.
     scripts = mapping(settings.get("scripts"))
 
     setup = "npm install --no-audit --no-fund"

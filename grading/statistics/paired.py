@@ -135,13 +135,19 @@ def paired_test(tasks: Sequence[Paired], alpha: float = ALPHA, strictness: int =
             low, high = min(low, extreme.low), max(high, extreme.high)
 
     p_value = min(1, p_value * strictness)
-    if p_value >= ALPHA:
-        low, high = min(low, 0), max(high, 0)
-    elif direction > 0:
-        low = max(low, NEGLIGIBLE)
-    else:
-        high = min(high, -NEGLIGIBLE)
+    low, high = match_interval_to_verdict(low, high, estimate.mean, p_value)
     return PairedTest(estimate.mean, low, high, p_value, p_value_of_scored)
+
+
+def match_interval_to_verdict(
+    low: float, high: float, difference: float, p_value: float
+) -> tuple[float, float]:
+    """Move an interval's ends, so that it excludes 0 exactly when the p-value is below ALPHA."""
+    if p_value >= ALPHA:
+        return min(low, 0), max(high, 0)
+    if difference > 0:
+        return max(low, NEGLIGIBLE), high
+    return low, min(high, -NEGLIGIBLE)
 
 
 def p_value_of_change(tasks: Sequence[Paired], direction: int, alpha: float = ALPHA) -> float:

@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from statistics import fmean, variance
 
 from pawbench_mcp.grading.statistics.intervals import ALPHA
-from pawbench_mcp.grading.statistics.paired import NEGLIGIBLE, Paired, PairedTest, permutation_p_value
+from pawbench_mcp.grading.statistics.paired import (
+    Paired,
+    PairedTest,
+    match_interval_to_verdict,
+    permutation_p_value,
+)
 
 MIN_REPEATS = 4
 """With fewer on each side, even all failures against all passes happen by chance more often than ALPHA."""
@@ -27,12 +32,7 @@ def repeats_test(task: Paired) -> PairedTest:
     low = min(task.difference, *(low for low, _, _ in tests))
     high = max(task.difference, *(high for _, high, _ in tests))
 
-    if p_value >= ALPHA:
-        low, high = min(low, 0), max(high, 0)
-    elif task.difference > 0:
-        low = max(low, NEGLIGIBLE)
-    else:
-        high = min(high, -NEGLIGIBLE)
+    low, high = match_interval_to_verdict(low, high, task.difference, p_value)
     return PairedTest(task.difference, max(low, -1), min(high, 1), p_value, p_value_of_scored)
 
 

@@ -33,7 +33,7 @@ class _Source(ExternalModel):
     path: str
 
 
-class _Part(ExternalModel):
+class _ContentPart(ExternalModel):
     type: str
     text: str | None = None
     source: _Source | None = None
@@ -61,7 +61,7 @@ class _Reference(ExternalModel):
 
 class _Result(ExternalModel):
     source_call_id: str | None = None
-    content: str | list[_Part] | None = None
+    content: str | list[_ContentPart] | None = None
     subagent_trajectory_ref: list[_Reference] | None = None
 
 
@@ -78,7 +78,7 @@ class _Metrics(ExternalModel):
 class _Step(ExternalModel):
     source: Literal["system", "user", "agent"]
     timestamp: datetime | None = None
-    message: str | list[_Part] | None = None
+    message: str | list[_ContentPart] | None = None
     reasoning_content: str | None = None
     tool_calls: list[_Call] | None = None
     observation: _Observation | None = None
@@ -140,14 +140,14 @@ class TrajectoryFile:
         )
 
 
-def find_trajectory(folder: TrialFolder, place: str) -> TrajectoryFile | None:
+def find_trajectory(folder: TrialFolder, prefix: str) -> TrajectoryFile | None:
     """Find the agent's trajectory in a trial or in one of its steps. Does blocking I/O.
 
     An agent that writes it elsewhere has it collected as an artifact. A task's output may have that name too.
     """
-    if folder.has(f"{place}agent/{TRAJECTORY_FILE}"):
-        return TrajectoryFile(folder, f"{place}agent/{TRAJECTORY_FILE}")
-    for path in folder.files_in(f"{place}artifacts"):
+    if folder.has(f"{prefix}agent/{TRAJECTORY_FILE}"):
+        return TrajectoryFile(folder, f"{prefix}agent/{TRAJECTORY_FILE}")
+    for path in folder.files_in(f"{prefix}artifacts"):
         if posixpath.basename(path) == TRAJECTORY_FILE:
             file = TrajectoryFile(folder, path)
             if str(file.document.get("schema_version")).startswith("ATIF"):
@@ -314,7 +314,9 @@ class AtifReader:
             )
         )
 
-    def _content(self, content: str | list[_Part] | None, file: str) -> tuple[str, tuple[Picture, ...]]:
+    def _content(
+        self, content: str | list[_ContentPart] | None, file: str
+    ) -> tuple[str, tuple[Picture, ...]]:
         """Return a message's text and images. Other media, and images that cannot be read, are named in the text."""
         if not isinstance(content, list):
             return content or "", ()

@@ -65,8 +65,11 @@ def write_task(new: NewTask, suite: Path, blobs: Blobs) -> tuple[Path, Task]:
         )
 
     kept = task.files | task.answer_keys
-    lost = [path for path, entry in new.files.items() if entry.kind == "file" and path not in kept]
-    if lost := [path for path in lost if LITTER.isdisjoint(path.split("/"))]:
+    lost: list[str] = []
+    for path, entry in new.files.items():
+        if entry.kind == "file" and path not in kept and LITTER.isdisjoint(path.split("/")):
+            lost.append(path)
+    if lost:
         raise InputError(f"A task's folder cannot hold these files: {some_of(lost, 5)}. Rename them.")
     return file, task
 

@@ -46,14 +46,14 @@ def store_trace(trial: Trial, blobs: Blobs) -> StoredTrace:
     """Store the agent's trajectories as one trace, in which each is a turn. Does blocking I/O."""
     builder = TraceBuilder()
     turn, model, usage = 0, "", Usage()
-    for place in trial.result.places:
+    for prefix in trial.result.prefixes:
         start = len(builder.steps)
-        if file := find_trajectory(trial.folder, place):
+        if file := find_trajectory(trial.folder, prefix):
             AtifReader(trial.folder, builder, blobs).read(file)
             model = model or file.model
             usage += file.usage
         else:
-            _read_codex_sessions(trial.folder, place, builder)
+            _read_codex_sessions(trial.folder, prefix, builder)
         if len(builder.steps) > start:
             turn += 1
             _mark_turn(builder, start, turn)
@@ -75,11 +75,11 @@ def cell_of(
 
     `reward_key` says which of several rewards is the score, as it does for a task that runs here.
     """
-    folder, result, places = trial.folder, trial.result, trial.result.places
-    results = _store_folders(folder, places, "verifier", blobs)
-    logs = folder.store(_log_files(folder, places), blobs)
+    folder, result, prefixes = trial.folder, trial.result, trial.result.prefixes
+    results = _store_folders(folder, prefixes, "verifier", blobs)
+    logs = folder.store(_log_files(folder, prefixes), blobs)
     logs["result.json"] = file_entry(blobs, result.model_dump_json(indent=1, exclude_none=True).encode())
-    artifacts = _store_folders(folder, places, "artifacts", blobs)
+    artifacts = _store_folders(folder, prefixes, "artifacts", blobs)
 
     failure = _failure(result)
     warnings = [] if failure else [str(raised) for raised in result.exceptions]
@@ -143,8 +143,8 @@ def _first_few(warnings: list[str]) -> list[str]:
     ]
 
 
-def _read_codex_sessions(folder: TrialFolder, place: str, builder: TraceBuilder) -> None:
-    for name in folder.files_in(f"{place}agent/sessions"):
+def _read_codex_sessions(folder: TrialFolder, prefix: str, builder: TraceBuilder) -> None:
+    for name in folder.files_in(f"{prefix}agent/sessions"):
         if name.rpartition("/")[2].startswith("rollout-") and name.endswith(".jsonl"):
             try:
                 read_codex(name, folder.read(name), Session("codex", builder))
@@ -170,21 +170,21 @@ def _mark_turn(builder: TraceBuilder, start: int, turn: int) -> None:
         builder.steps[index] = step.model_copy(update=marks)
 
 
-def _store_folders(folder: TrialFolder, places: list[str], name: str, blobs: Blobs) -> Tree:
-    """Store the folder `name` of each place. A step's files go under `steps/STEP/`."""
+def _store_folders(folder: TrialFolder, prefixes: list[str], name: str, blobs: Blobs) -> Tree:
+    """Store the folder `name` of the trial and of each step. A step's files go under `steps/STEP/`."""
     tree: Tree = {}
-    for place in places:
-        for path, entry in folder.store(folder.files_in(place + name), blobs).items():
-            tree[place + path.removeprefix(f"{place}{name}/")] = entry
+    for prefix in prefixes:
+        for path, entry in folder.store(folder.files_in(prefix + name), blobs).items():
+            tree[prefix + path.removeprefix(f"{prefix}{name}/")] = entry
     return tree
 
 
-def _log_files(folder: TrialFolder, places: list[str]) -> list[str]:
+def _log_files(folder: TrialFolder, prefixes: list[str]) -> list[str]:
     """List the plain logs. An agent's folder is also its home, where it may keep its login, so the rest is not read."""
     names = [name for name in ("trial.log", "exception.txt") if folder.has(name)]
-    for place in places:
-        for name in folder.files_in(f"{place}agent"):
-            is_at_top = "/" not in name.removeprefix(f"{place}agent/")
+    for prefix in prefixes:
+        for name in folder.files_in(f"{prefix}agent"):
+            is_at_top = "/" not in name.removeprefix(f"{prefix}agent/")
             if is_at_top and name.endswith((".txt", ".log")):
                 names.append(name)
     return names

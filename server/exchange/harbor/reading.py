@@ -199,8 +199,8 @@ def _model_of_skipped(trial: Trial) -> str:
     """Return the model that a trial names, or "", without storing its trace."""
     if trial.result.model:
         return trial.result.model
-    for place in trial.result.places:
-        file = find_trajectory(trial.folder, place)
+    for prefix in trial.result.prefixes:
+        file = find_trajectory(trial.folder, prefix)
         if file and file.model:
             return file.model
     return ""

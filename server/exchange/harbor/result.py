@@ -189,13 +189,13 @@ class TrialResult(_Phases):
         return tuple(options)
 
     @property
-    def places(self) -> list[str]:
-        """Where the trial's folder has `agent/`, `verifier/` and `artifacts/`: at its top, and for each step."""
-        places = [""]
+    def prefixes(self) -> list[str]:
+        """What precedes `agent/`, `verifier/` and `artifacts/` in a path: nothing, or a step's folder."""
+        prefixes = [""]
         for step in self.step_results or []:
             if "/" not in step.step_name and "\0" not in step.step_name and step.step_name != "..":
-                places.append(f"steps/{step.step_name}/")
-        return places
+                prefixes.append(f"steps/{step.step_name}/")
+        return prefixes
 
     @property
     def rewards(self) -> Json:

@@ -2,10 +2,8 @@
 
 import hashlib
 import io
-import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from pawbench_mcp.store.imports.records import ImportedRun, finished_cell
 from pawbench_mcp.store.records import Plan
 from pawbench_mcp.store.runs import PlannedCell
 from pawbench_mcp.tasks.common.errors import InputError
-from pawbench_mcp.tasks.common.json_values import mapping
+from pawbench_mcp.tasks.common.json_values import read_object
 from pawbench_mcp.tasks.common.limits import ASSET_BYTES, check_size
 from pawbench_mcp.tasks.common.text import counted, one_line, printable
 from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
@@ -115,12 +113,11 @@ def run_of(file: Path, suite: str, session: Session, blobs: Blobs) -> ImportedRu
 
 def _harness_of(file: Path, content: bytes) -> str:
     for line in islice(io.BytesIO(content), _LINES_TO_RECOGNISE):
-        with suppress(ValueError, RecursionError):
-            record = mapping(json.loads(line))
-            if record.get("type") in ("session_meta", "response_item"):
-                return "codex"
-            if "sessionId" in record and "type" in record:
-                return "claude-code"
+        record = read_object(line)
+        if record.get("type") in ("session_meta", "response_item"):
+            return "codex"
+        if "sessionId" in record and "type" in record:
+            return "claude-code"
     raise InputError(
         f"{file.name} is not a log of Claude Code or Codex in UTF-8, with a JSON record on each line. "
         "They keep theirs in ~/.claude/projects and ~/.codex/sessions."

@@ -96,8 +96,8 @@ class _Reader:
             self._note_edit(mapping(record.get("toolUseResult")))
             return
 
-        is_harnesss = record.get("isMeta") or record.get("isCompactSummary") or step.thread != MAIN
-        typed = "" if is_harnesss else self._typed(content)
+        is_from_harness = record.get("isMeta") or record.get("isCompactSummary") or step.thread != MAIN
+        typed = "" if is_from_harness else self._typed(content)
         if typed:
             self._add_message(typed, str(record["uuid"]))
         marks = {"is_users_message": bool(typed), "follows_compaction": bool(record.get("isCompactSummary"))}
@@ -116,9 +116,7 @@ class _Reader:
         if _SLASH_COMMAND.match(text):  # The command is the user's own, so other harnesses would not know it.
             left_out["slash commands"] += 1
             arguments = _COMMAND_ARGUMENTS.search(text)
-            is_request = arguments and text.startswith(
-                "<command-message>"
-            )  # Claude Code's own start with the name.
+            is_request = text.startswith("<command-message>")  # Claude Code's own start with the name.
             return arguments[1].strip() if arguments and is_request else ""
         if text.startswith("<bash-input>"):
             left_out["shell commands of the user's"] += 1

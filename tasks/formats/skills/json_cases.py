@@ -23,10 +23,8 @@ _SHORT_STATEMENTS = {
     "expected_script": "The agent runs, or tells the user to run, this script",
     "expected_references": "The agent consults this reference",
 }
-_KNOWN_KEYS = {
-    *(*_PROMPTS, *_NAMES, *_SKILLS, *_EXPECTED, *_STATEMENTS, *_SHORT_STATEMENTS),
-    *("id", "description", "tags", "files", "should_trigger", "expected_skill"),
-}
+_OTHER_KEYS = ("id", "description", "tags", "files", "should_trigger", "expected_skill")
+_KNOWN_KEYS = {*_PROMPTS, *_NAMES, *_SKILLS, *_EXPECTED, *_STATEMENTS, *_SHORT_STATEMENTS, *_OTHER_KEYS}
 _FIXTURE = re.compile(r"(?<![\w/])evals/(?:files|fixtures)/[\w./-]*\w", re.ASCII)
 _INPUT = re.compile(r"/workspace/input/([\w./-]*\w)", re.ASCII)
 

@@ -31,6 +31,13 @@ MAX_REFERENCE_LENGTH = 20_000
 
 _GRADING_FILES = (*CASE_FILES, "graders", "rubric.md")
 _OTHER_PARTS = ("agents", "commands", "hooks", "workflows", ".mcp.json")
+_REQUIRED_KEYS = {
+    "regex": "pattern",
+    "tool_used": "tool",
+    "file_exists": "path",
+    "llm": "criteria",
+    "baseline": "baseline_file",
+}
 _GLOB_PARTS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/\\n]*", "?": "[^/\\n]"}
 
 
@@ -208,15 +215,9 @@ def _add_trigger(case: Case, grader: _Grader) -> None:
 
 
 def _add_grader(case: Case, grader: _Grader, folder: Path, place: Place) -> None:
-    needs = {
-        "regex": "pattern",
-        "tool_used": "tool",
-        "file_exists": "path",
-        "llm": "criteria",
-        "baseline": "baseline_file",
-    }
-    if grader.type in needs and not getattr(grader, needs[grader.type]):
-        raise InputError(f"The grader {grader.name} has no {needs[grader.type]}. Add one.")
+    required = _REQUIRED_KEYS.get(grader.type)
+    if required and not getattr(grader, required):
+        raise InputError(f"The grader {grader.name} has no {required}. Add one.")
     if grader.target.source == "mock_calls" or grader.focus.source == "mock_calls":
         case.unsupported.append("mocked MCP servers (mocks)")
         return
