@@ -183,6 +183,7 @@ def _build_grade(
         warnings=tuple(dict.fromkeys(warnings)),
         automated_rule=checked.rule,
         harbor_score=checked.harbor_score,
+        crash=checked.crash,
     )
 
 

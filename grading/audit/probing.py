@@ -14,7 +14,6 @@ from pathlib import PurePosixPath
 from anyio import to_thread
 
 from pawbench_mcp.grading.audit.findings import AuditFinding
-from pawbench_mcp.grading.checkers.checked import crash_of
 from pawbench_mcp.grading.checkers.python_checks import LOG_FILE
 from pawbench_mcp.grading.grade import grade
 from pawbench_mcp.grading.transcript import trace_of_replies
@@ -113,7 +112,7 @@ def harness_for(probe: Probe) -> Harness:
 
 def container_findings(task: Task, probe: Probe, graded: Grade, idle: Grade) -> list[AuditFinding]:
     """Report what the grade of a `container_probe` shows."""
-    if crash := crash_of(graded):
+    if crash := graded.crash_or_error:
         return [_fragile(task, probe, crash)]
     return _rewarded_stuffing(task, probe, graded, idle.automated or 0)
 
@@ -204,10 +203,10 @@ class _Prober:
     async def _grade(self, probe: Probe) -> Grade:
         episode = await to_thread.run_sync(self._episode, probe)
         graded = await grade(self.task, episode, None, self.resources)
-        if not self.has_crashed and crash_of(graded):
+        if not self.has_crashed and graded.crash_or_error:
             self.has_crashed = True
             raised = await to_thread.run_sync(_logged_exception, graded, self.resources.blobs)
-            self.findings.append(_fragile(self.task, probe, raised or crash_of(graded)))
+            self.findings.append(_fragile(self.task, probe, raised or graded.crash_or_error))
         return graded
 
     def _episode(self, probe: Probe) -> Episode:

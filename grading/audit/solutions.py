@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from pawbench_mcp.grading.audit.findings import AuditFinding
-from pawbench_mcp.grading.checkers.checked import crash_of
 from pawbench_mcp.grading.scoring import PASS
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
 from pawbench_mcp.sandbox.harnesses.baselines import put_solution
@@ -27,7 +26,7 @@ def doing_nothing(task: Task, grade: Grade) -> Iterator[AuditFinding]:
 
 def reference_solution(task: Task, has_crashed: bool, grade: Grade) -> Iterator[AuditFinding]:
     """Report a reference solution that crashes the checks, loses points or does not finish."""
-    if crash := crash_of(grade):
+    if crash := grade.crash_or_error:
         yield AuditFinding(task=task.id, kind="grader_crash", detail=f"On the reference solution: {crash}")
     elif grade.automated is not None and grade.automated < PASS:
         lost = some_of((name for name, value in grade.checks.items() if value < PASS), 4)
@@ -42,7 +41,7 @@ def reference_solution(task: Task, has_crashed: bool, grade: Grade) -> Iterator[
 
 def wrong_solution(task: Task, name: str, has_crashed: bool, grade: Grade) -> Iterator[AuditFinding]:
     """Report a wrong solution that gets full marks, crashes the checks or does not finish."""
-    if crash := crash_of(grade):
+    if crash := grade.crash_or_error:
         detail = f"On the wrong solution {name!r}: {crash}"
         yield AuditFinding(task=task.id, kind="fragile_checks", detail=detail)
     elif (grade.automated or 0) >= PASS:

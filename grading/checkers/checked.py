@@ -12,17 +12,11 @@ from dataclasses import dataclass, field
 
 from pawbench_mcp.tasks.common.errors import some_of
 from pawbench_mcp.tasks.model.failure import GraderError
-from pawbench_mcp.tasks.model.grade import Grade
 
 MAX_CHECKS = 500
 
 MAX_TESTS_NAMED = 5
 ERROR_CHARACTERS = 120
-
-FAILED_ON_THE_WORK = "The checks failed on the agent's work but run on the untouched task, so the score is 0."
-"""How the warning begins when the agent's work broke the checks. In a task with steps, the step is named first."""
-_IF_THE_WORK_IS_RIGHT = "If the work is right, correct the checks."
-"""How it ends."""
 
 _EXCEPTION = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception|Exit|Expired))\b:? *(.*)", re.MULTILINE)
 _QUOTED_OR_NUMBER = re.compile(r"""(?<!\w)b?(['"]).*?(?:\1|$)|(?<![\w.])-?\d+(?:[.,]\d+)*""")
@@ -43,6 +37,8 @@ class Checked:
     """How the score follows from the values, if not in the checker's usual way."""
     harbor_score: float | None = None
     """What Harbor would report, where that differs."""
+    crash: str = ""
+    """How the checks failed, if the agent's work broke them."""
 
 
 @dataclass(frozen=True)
@@ -78,27 +74,18 @@ async def zero_unless_broken(failure: GraderError, control: Callable[[], Awaitab
         logger.info("The checks also fail on the untouched task: %s", error.summary)
         raise failure from error
 
+    warning = (
+        "The checks failed on the agent's work but run on the untouched task, so the score is 0. "
+        f"{failure.summary} If the work is right, correct the checks."
+    )
     reason = f"No result. {failure.summary}"
     return Checked(
         score=0,
         values=dict.fromkeys(untouched.values, 0.0),
         reasons=dict.fromkeys(untouched.values, reason),
-        warnings=(f"{FAILED_ON_THE_WORK} {failure.summary} {_IF_THE_WORK_IS_RIGHT}",),
+        warnings=(warning,),
+        crash=failure.summary,
     )
-
-
-def crash_of(grade: Grade) -> str:
-    """Say how the checks crashed, or return an empty string if they did not.
-
-    Checks that raise only on the agent's output give a score of 0 and a warning, so the warnings count too.
-    """
-    if grade.error:
-        return grade.error.message
-    for warning in grade.warnings:
-        in_step, found, cause = warning.partition(FAILED_ON_THE_WORK)
-        if found:
-            return in_step + cause.removesuffix(_IF_THE_WORK_IS_RIGHT).strip()
-    return ""
 
 
 def failed_tests_in(output: str) -> list[FailedTest]:

@@ -316,6 +316,7 @@ async def _check_steps(grader: _Grader, verification: Verification, records: Tre
     details: dict[str, float] = {}
     reasons: dict[str, str] = {}
     warnings = list(verification.warnings)
+    crash = ""
     for number, (step, verified) in enumerate(reached, start=1):
         try:
             checked = await grader.for_step(number).check(verified)
@@ -331,10 +332,12 @@ async def _check_steps(grader: _Grader, verification: Verification, records: Tre
             if key in checked.reasons:
                 reasons[name] = checked.reasons[key]
         warnings += [f"In the step {step.name}: {warning}" for warning in checked.warnings]
+        if checked.crash and not crash:
+            crash = f"In the step {step.name}: {checked.crash}"
 
     harbor_score = list(scores.values())[-1] if task.step_scoring == "final" else fmean(scores.values())
     scores |= {step.name: 0.0 for step in task.steps[len(reached) :]}
-    checked = _checked(harbor_score, scores | details, reasons, warnings)
+    checked = replace(_checked(harbor_score, scores | details, reasons, warnings), crash=crash)
     return with_unreached_steps(checked, task, len(reached))
 
 

@@ -97,6 +97,7 @@ async def check(
         values=other.values | checked.values,
         reasons=other.reasons | checked.reasons,
         warnings=checked.warnings + other.warnings,
+        crash=checked.crash or other.crash,
         rule=f"The mean of the checks' score and the tests', which is {RULE}",
     )
 

@@ -102,7 +102,7 @@ async def open_agent_sandbox(
     lifetime = (agent_seconds or seconds) + GRACE_SECONDS
     tests = task.scaled_tests(seconds)
     if task.container and tests:
-        steps = task.steps_beside(seconds)
+        steps = task.scaled_steps(seconds)
         opening = _in_own_container(task, task.container, tests, steps, sandboxes, lifetime, toolkits)
     else:
         opening = _in_task_environment(task, sandboxes, lifetime, toolkits)

@@ -186,6 +186,12 @@ def load_settings(environment: Mapping[str, str]) -> Settings:
     config = _read_config(home / "config.toml")
     variables = _take_provider_variables(config)
     in_dotenv = _read_dotenv(home / ".env")
+    named_home = in_dotenv.get("PAWBENCH_HOME") or config.get("home")
+    if named_home and user_path(str(named_home)).resolve() != home.resolve():
+        raise InputError(
+            f"A file in {home} names another home folder, and only the environment can. "
+            "Remove that line from .env or config.toml, and set the variable PAWBENCH_HOME."
+        )
     variables |= in_dotenv
     variables |= {name: value for name, value in environment.items() if value}
     variables["PAWBENCH_HOME"] = str(home)

@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.limits import ARCHIVE_MEMBERS, MEGABYTE, check_size
 from pawbench_mcp.tasks.common.paths import exists
+from pawbench_mcp.tasks.common.text import printable
 from pawbench_mcp.tasks.folders import LITTER, link_target, read_file
 from pawbench_mcp.tasks.formats.front_matter import DeclaredWeb, WorkspaceFile
-from pawbench_mcp.tasks.formats.reading import as_saved, as_text, as_typed, folder_above_tasks, read_text
+from pawbench_mcp.tasks.formats.reading import as_saved, as_typed, folder_above_tasks, read_text
 from pawbench_mcp.tasks.model.files import Blobs, Tree, file_entry, parents, relative_path
 from pawbench_mcp.tasks.model.hosts import is_public_name
 from pawbench_mcp.tasks.model.web import SEARCH_HOST, TAVILY_HOST, Web, is_page
@@ -48,7 +49,7 @@ class Assets:
             if is_at_top and asset.is_file():
                 destination = asset.name
             for file in _files_in(asset, self._suite):
-                name = as_text(Path(destination, file.relative_to(asset)).as_posix())
+                name = printable(Path(destination, file.relative_to(asset)).as_posix())
                 if exists(file):
                     files[name] = read_file(file, self._blobs)
                 else:

@@ -4,7 +4,6 @@ Files are found as macOS and Windows would find them, since many suites are writ
 """
 
 import ast
-import os
 import re
 import threading
 import unicodedata
@@ -18,6 +17,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid
 from pawbench_mcp.tasks.common.limits import TASK_FILE_BYTES, check_size
 from pawbench_mcp.tasks.common.paths import exists
+from pawbench_mcp.tasks.common.text import printable
 from pawbench_mcp.tasks.model.task import WrongSolution
 
 WRONG_SOLUTIONS = "wrong-solutions"
@@ -82,14 +82,9 @@ def short_for(*keys: str) -> BeforeValidator:
     return BeforeValidator(lambda value: dict.fromkeys(keys, value) if isinstance(value, str) else value)
 
 
-def as_text(name: str) -> str:
-    """Make a file name safe to store, by escaping any byte that is not UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
 def as_typed(name: str) -> str:
     """Normalise a file name to NFC, the form that keyboards give. macOS may store accents as separate characters."""
-    return unicodedata.normalize("NFC", as_text(name))
+    return unicodedata.normalize("NFC", printable(name))
 
 
 def as_saved(folder: Path, relative: str) -> Path:

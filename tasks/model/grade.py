@@ -44,8 +44,14 @@ class Grade(Frozen):
     """How the automated score follows from the checks, if not in the usual way for its kind of task."""
     harbor_score: float | None = None
     """What Harbor would report, where that differs."""
+    crash: str = ""
+    """How the checks failed, if the agent's work broke them and so got 0."""
     imported_from: tuple[FileVersion, ...] = ()
     """In an imported trial or an updated result, the versions of its file, oldest first. The last gave this grade."""
+
+    @property
+    def crash_or_error(self) -> str:
+        return self.error.message if self.error else self.crash
 
     @property
     def rule(self) -> str:

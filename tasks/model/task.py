@@ -349,7 +349,7 @@ class Task(Frozen):
             return None
         return self.tests.with_time_multiplied(self._time_multiplier(agent_seconds))
 
-    def steps_beside(self, agent_seconds: float | None) -> list[TaskStep]:
+    def scaled_steps(self, agent_seconds: float | None) -> list[TaskStep]:
         """The task's steps, with their tests' time limits multiplied as in `scaled_tests`."""
         multiplier = self._time_multiplier(agent_seconds)
         return [step.with_tests(step.tests.with_time_multiplied(multiplier)) for step in self.steps]

@@ -3,8 +3,6 @@
 import pytest
 
 from pawbench_mcp.grading.checkers.checked import (
-    FAILED_ON_THE_WORK,
-    crash_of,
     describe_error,
     describe_tests,
     failed_tests_in,
@@ -43,7 +41,7 @@ async def test_work_that_breaks_the_checks_scores_0_with_a_warning(cell_runner, 
 
     assert (grade.status, grade.score) == ("scored", 0)
     assert grade.checks == {"exists": 0, "share": 0}
-    assert grade.warnings[0].startswith(FAILED_ON_THE_WORK)
+    assert grade.crash and grade.crash in grade.warnings[0]
     assert said in grade.warnings[0]
     assert said in grade.reasons["share"]
 
@@ -58,7 +56,7 @@ async def test_a_state_that_breaks_the_verifier_scores_0_with_a_warning(cell_run
     grade = await cell_runner.grade(task.model_copy(update={"checks": fragile}), episode)
 
     assert (grade.status, grade.score) == ("scored", 0)
-    assert grade.warnings[0].startswith(FAILED_ON_THE_WORK)
+    assert grade.crash and grade.crash in grade.warnings[0]
 
 
 FORGERIES = {
@@ -266,4 +264,4 @@ async def test_an_audit_sees_that_the_work_broke_the_tests_of_a_step(cell_runner
     grade = await cell_runner.grade(task, await cell_runner.play(task, "oracle"))
 
     assert (grade.status, grade.score) == ("scored", 0)
-    assert crash_of(grade).startswith("In the step only: ")
+    assert grade.crash.startswith("In the step only: ")

@@ -102,6 +102,16 @@ async def test_a_key_that_a_bundled_harness_would_ignore_is_refused(mcp, home):
     assert "memory_mb would do nothing" in await mcp.error("start_run", harnesses=["noop"])
 
 
+@pytest.mark.parametrize(("file", "line"), [(".env", "PAWBENCH_HOME='{}'"), ("config.toml", "home = '{}'")])
+def test_another_home_folder_cannot_be_named_inside_the_home_folder(tmp_path, file, line):
+    (tmp_path / file).write_text(line.format(tmp_path))
+    assert load_settings({"PAWBENCH_HOME": str(tmp_path)}).home == tmp_path
+
+    (tmp_path / file).write_text(line.format(tmp_path / "other"))
+    with pytest.raises(InputError, match="set the variable PAWBENCH_HOME"):
+        load_settings({"PAWBENCH_HOME": str(tmp_path)})
+
+
 def test_a_misspelt_setting_is_refused_with_the_right_name(tmp_path):
     home = {"PAWBENCH_HOME": str(tmp_path)}
     assert load_settings(home | {"PAWBENCH_SERVICE_PORT": "80"}).task_network == ""
