@@ -165,6 +165,7 @@ async def test_a_wrong_name_or_an_empty_note_is_explained(mcp):
     assert "add_variant" in (await mcp.call("get_study", harness="builtin+verify"))["next"]
 
 
+@pytest.mark.slow
 async def test_a_change_on_top_of_a_first_run_with_a_switch_has_that_run_as_its_control(mcp):
     await add_variants(mcp, "good")
     await play(mcp, gain_of("nothing"), harnesses=["builtin+no-verify"])

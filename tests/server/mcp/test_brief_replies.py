@@ -16,15 +16,15 @@ from tests.support.suites import write_suite
 TASKS = [f"task-{number}" for number in range(20)]
 
 BUDGETS = [
-    ("start_run", {"suite": "small", "harnesses": ["oracle"], "dry_run": True}, 1100),
-    ("get_run", {"run_id": "run-2"}, 600),
-    ("list_runs", {}, 600),
-    ("list_cells", {"run_id": "run-2"}, 1700),
-    ("get_cell", {"cell_id": "run-1.task-0.1"}, 800),
-    ("get_leaderboard", {"suite": "small"}, 800),
+    ("start_run", {"suite": "small", "harnesses": ["oracle"], "dry_run": True}, 950),
+    ("get_run", {"run_id": "run-2"}, 550),
+    ("list_runs", {}, 450),
+    ("list_cells", {"run_id": "run-2"}, 1150),
+    ("get_cell", {"cell_id": "run-1.task-0.1"}, 550),
+    ("get_leaderboard", {"suite": "small"}, 650),
     ("compare", {"baseline": "run-1", "candidate": "run-2"}, 1900),
-    ("diagnose", {"run_id": "run-1"}, 3000),
-    ("get_study", {}, 900),
+    ("diagnose", {"run_id": "run-1"}, 2100),
+    ("get_study", {}, 750),
 ]
 
 
