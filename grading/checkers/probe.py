@@ -9,7 +9,7 @@ from pawbench_mcp.sandbox.episode.probes import MAX_TOOLS
 from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 from pawbench_mcp.tasks.model.episode import Episode
-from pawbench_mcp.tasks.model.failure import GraderError
+from pawbench_mcp.tasks.model.failure import NOT_PROBED, GraderError
 from pawbench_mcp.tasks.model.files import Tree
 from pawbench_mcp.tasks.model.task import Task
 
@@ -157,5 +157,5 @@ async def check(
             values[seen.check] = float(seen.outcome == "passed")
             reasons[seen.check] = seen.detail
     if not values:
-        raise GraderError(f"This could not be probed. {episode.observations[0].detail}")
+        raise GraderError(f"This could not be probed. {episode.observations[0].detail}", cause=NOT_PROBED)
     return Checked(fmean(values.values()), values, reasons, rule=RULE)

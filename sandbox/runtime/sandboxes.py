@@ -99,6 +99,8 @@ class Sandboxes:
         kind = self.open_network
         if kind == "none":
             return "Nothing, as PAWBENCH_TASK_NETWORK is none."
+        if self.name == "local":
+            return "All that this machine reaches."
         if kind == "direct":
             return f"All of the network {self.settings.task_network or 'host'}, unfiltered."
         if not await self.backend.has_image("stock"):

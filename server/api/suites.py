@@ -162,7 +162,16 @@ async def add_suite(
         problem_count=len(suite.problems),
         licence=_licence_note(suite),
         warning=source_warning(source),
-        next="list_slices shows what it covers, audit_suite checks it, and start_run runs it.",
+        next=_how_to_use(suite, source),
+    )
+
+
+def _how_to_use(suite: Suite, source: str) -> str:
+    if not any(task.skill_case for task in suite.tasks):
+        return "list_slices shows what it covers, audit_suite checks it, and start_run runs it."
+    return (
+        f"add_variant(name='with-skill', skills={[source]}) installs the skill. Then "
+        f"start_run(suite='{suite.name}', harnesses=['HARNESS', 'HARNESS+with-skill']) tests it."
     )
 
 

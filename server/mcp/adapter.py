@@ -22,9 +22,13 @@ from pawbench_mcp.server.api.operation import (
 from pawbench_mcp.server.api.reviews import JudgeRequest
 from pawbench_mcp.server.api.traces import UNTRUSTED
 from pawbench_mcp.server.core.context import Caller, ServerContext
+from pawbench_mcp.server.mcp.brief import brief_text
 from pawbench_mcp.tasks.model import Frozen
 
 Call = Context[ServerContext, Any]
+
+_FIRST_PROTOCOL_WITH_STRUCTURE = "2025-06-18"
+"""A program on an earlier one can read only the text, so that has every field."""
 
 
 def context_of(call: Call) -> ServerContext:
@@ -52,7 +56,7 @@ def as_tool(
             reply = await invoke(operation, context_of(call), arguments)
         except StillWorkingError:
             reply = StillWorking()
-        return reply if has_schema else _as_content(reply, arguments)
+        return _as_content(reply, arguments, call.protocol_version)
 
     parameters = [inspect.Parameter("call", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Call)]
     for argument in arguments_of(operation):
@@ -66,7 +70,7 @@ def as_tool(
     return tool
 
 
-def _as_content(reply: Frozen, arguments: Mapping[str, Any]) -> CallToolResult:
+def _as_content(reply: Frozen, arguments: Mapping[str, Any], protocol: str | None) -> CallToolResult:
     if isinstance(reply, Image):
         return _with_images(f"{arguments['path']}. {UNTRUSTED}", [reply])
 
@@ -76,6 +80,8 @@ def _as_content(reply: Frozen, arguments: Mapping[str, Any]) -> CallToolResult:
         return _with_images(text, reply.images)
     if isinstance(reply, Charted) and reply.image:
         return _with_images(text, [Image(image=reply.image, media_type="image/png")])
+    if (protocol or "") >= _FIRST_PROTOCOL_WITH_STRUCTURE:
+        text = brief_text(reply, with_details=arguments.get("detail") == "full")
     return CallToolResult(
         content=[TextContent(type="text", text=text)],
         structured_content=reply.model_dump(mode="json", exclude=pictures),

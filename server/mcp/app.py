@@ -27,6 +27,7 @@ from pawbench_mcp.server.api.operation import arguments_of
 from pawbench_mcp.server.core.context import Admission, ServerContext, open_context
 from pawbench_mcp.server.core.error_messages import explain
 from pawbench_mcp.server.core.paging import MAX_PAGE_BYTES, MAX_REPLY_BYTES, PAGE_BYTES, fitted
+from pawbench_mcp.server.mcp.brief import wants_text_only
 from pawbench_mcp.server.mcp.prompts import PROMPTS
 from pawbench_mcp.server.mcp.resources import add_resources, complete, with_media_type
 from pawbench_mcp.server.mcp.tools import TOOLS
@@ -40,16 +41,17 @@ Runs and analyses agent benchmarks. A cell is one task, run once by one model in
 then graded. A run is a matrix of cells. A slice selects a suite's tasks by label, as in 'skill' or \
 'modality=text, complexity=L2|L3'. Scores run from 0 to 1.
 
-Start with describe_setup. A reply's `next` says what to do next, and an error says how to fix the call.
-- To run: start_run, then get_run with wait_seconds=45 until it has finished. Runs spend money on model calls, so use \
-dry_run before a large one. To rerun: find the run with list_runs, and pass it as `like`.
+describe_setup says what is ready. A reply's `next` says what to do next, and an error how to fix the call. A reply's \
+text omits null, empty and false fields, and gives what all rows of a list share once, before it.
+- To take up earlier work: get_study, and list_runs.
+- To run: start_run, then get_run with wait_seconds=45 until it has finished. Runs spend money, so use dry_run before \
+a large one. To rerun: pass a run from list_runs as `like`.
 - To see why a task lost points: list_cells with `task`, then get_cell, get_trace and get_artifact.
-- To choose a model or a harness: list_slices, then get_leaderboard. To tell whether a gap is real: compare. \
-For its causes: diagnose and search_traces.
+- To choose a model or a harness: get_leaderboard. To tell whether a gap or a change is real: compare.
+- To find what is wrong with a harness: check_harness, which needs no key, and diagnose or search_traces on a run.
 - To prove a cause: run a finding's `experiment`, try a change with add_variant, or redo a cell from a step with \
-fork_cell. Try changes on split=dev. get_study shows what was tried, and what split=test confirmed. \
-To watch or browse: open_viewer.
-- To find a harness's known weaknesses, with no key: check_harness.
+fork_cell. Try changes on split=dev, and confirm one on split=test. To watch or browse: open_viewer.
+- To test a skill: add_suite with its folder, and follow `next`.
 - To make a task from a description, a commit or an agent's log: add_task.
 - To test yourself: list_tasks, start_attempt, run_in_attempt, submit_attempt. Do not ask for include_grading first.
 - To judge cells yourself, with no key: get_judge_request, then review_cell, which also corrects a wrong score.
@@ -81,6 +83,8 @@ class PawbenchServer(MCPServer[ServerContext]):
         listed = await super()._handle_list_tools(ctx, params)
         if client_supports_apps(ctx):
             listed.tools += [tool for tool in await super().list_tools() if tool.name == viewer_data.__name__]
+        if wants_text_only(ctx.session):
+            listed.tools = [tool.model_copy(update={"output_schema": None}) for tool in listed.tools]
         return listed
 
     async def call_tool(
@@ -104,7 +108,11 @@ class PawbenchServer(MCPServer[ServerContext]):
             elif not (message := explain(cause)):
                 raise
             raise ToolError(fitted(message, PAGE_BYTES)) from None
-        return _bounded(result) if isinstance(result, CallToolResult) else result
+        if not isinstance(result, CallToolResult):
+            return result
+        if context and wants_text_only(context.session) and name != viewer_data.__name__:
+            result.structured_content = None
+        return _bounded(result)
 
     async def read_resource(
         self, uri: AnyUrl | str, context: Context[ServerContext, Any] | None = None
@@ -120,7 +128,7 @@ class PawbenchServer(MCPServer[ServerContext]):
 
 
 def _without_padding(schema: object) -> object:
-    """Leave out of a result's schema what tells a caller nothing, since every reply has all its fields."""
+    """Leave out of a result's schema what tells a caller nothing, since a structured reply has all its fields."""
     if isinstance(schema, list):
         return [_without_padding(item) for item in cast(list[object], schema)]
     if not isinstance(schema, dict):

@@ -32,7 +32,7 @@ def counted(count: int, noun: str) -> str:
 
 def points(score: float | None) -> str:
     """Format a score from 0 to 1 as points out of 100, or as a dash if there is no score."""
-    return "-" if score is None else f"{100 * score:.1f}"
+    return "-" if score is None else f"{100 * score:z.1f}"
 
 
 def printable(name: str) -> str:

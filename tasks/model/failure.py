@@ -9,6 +9,8 @@ FailureKind = Literal["provider", "sandbox", "grader", "judge", "task", "interna
 
 NEVER_GRADED = "never_graded"
 """The cause that an imported log has. Nothing went wrong, but nothing has graded it."""
+NOT_PROBED = "not_probed"
+"""The cause that a harness check's cell has if its probe could decide nothing. No grader failed."""
 
 
 class Failure(Frozen):
@@ -18,6 +20,13 @@ class Failure(Frozen):
     """Whether the run should stop because every other cell would fail in the same way, as with a bad API key."""
     cause: str = ""
     """For a failed model call, its class, such as `no_credit` or `content_filter`."""
+
+    @property
+    def title(self) -> str:
+        """What to call it in a table, such as `provider error`."""
+        return (
+            self.cause.replace("_", " ") if self.cause in (NEVER_GRADED, NOT_PROBED) else f"{self.kind} error"
+        )
 
 
 class CellError(Exception):

@@ -179,8 +179,9 @@ async def test_claude_code_starts_a_run_and_reads_its_result_over_stdio_and_http
             last = [request for request in model.requests if request.get("tools")][-1]
             result = [message["content"] for message in last["messages"] if message["role"] == "tool"][-1]
             assert {f"mcp__pawbench__{tool.__name__}" for tool, _ in TOOLS} <= set(tool_names(last))
-            assert "Start with describe_setup" in json.dumps(last["messages"])
+            assert "describe_setup says what is ready" in json.dumps(last["messages"])
             assert re.search(r'"status":"finished".*"score":1\b', result), result
+            assert "worker_pid" not in result, "It was shown the structured form."
 
     async with served.connect() as mcp:
         assert (await mcp.call("list_runs"))["total"] == 1
