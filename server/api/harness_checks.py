@@ -110,10 +110,10 @@ async def _start(context: ServerContext, names: Sequence[str]) -> str:
     for name in names:
         choice = await resolve_harness(context, name)
         harness = await to_thread.run_sync(adapter_of, choice, blobs)
-        if not harness.needs_model or BROWSER in choice.variants:
-            raise InputError(
-                f"{choice.label} gives no model a shell to work in, so there is nothing to check."
-            )
+        if not harness.needs_model:
+            raise InputError(f"{choice.label} calls no model, so there is nothing to check.")
+        if BROWSER in choice.variants:
+            raise InputError(f"The probes have no pages to open. Leave out +{BROWSER}.")
         if choice.label not in choices:
             choices[choice.label] = choice
             memory_mb = harness.memory_with(choice.variants)

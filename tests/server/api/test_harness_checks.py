@@ -76,7 +76,7 @@ def test_each_check_has_one_probe_a_line_in_the_manual_and_supports_real_finding
     ("arguments", "message"),
     [
         ({"harnesses": ["oracle"]}, "there is nothing to check"),
-        ({"harnesses": ["builtin+browser"]}, "there is nothing to check"),
+        ({"harnesses": ["builtin+browser"]}, "Leave out +browser"),
         ({"harnesses": ["hermez"]}, "Did you mean 'hermes'"),
         ({"harnesses": []}, "An empty list"),
         ({"harnesses": ["builtin"], "run_id": "run-1"}, "Give either"),
