@@ -1,14 +1,14 @@
 """A lease gives one worker the right to run a run. It expires unless the worker renews it.
 
 Every write of a result first checks the lease. So a worker that was presumed dead, or whose run was cancelled, can
-neither duplicate a result nor undo one.
+neither duplicate a result nor undo one. A worker's places at models are renewed with its lease, and expire with it.
 """
 
 import os
 import sys
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -28,6 +28,9 @@ from pawbench_mcp.tasks.model.grade import Grade
 from pawbench_mcp.tasks.model.trace import Step
 from pawbench_mcp.tasks.model.usage import Usage
 
+CELLS_AHEAD = 2
+"""For each place at a model, this many more cells may start. One would not do if a start takes longer than an agent."""
+
 
 class LeaseLostError(Exception):
     pass
@@ -41,6 +44,13 @@ class ConcurrencyLimits:
     cells: int
     memory_mb: int
     cells_by_model: Mapping[str, int]
+
+    def full_models(self, models: Iterable[str], cells_for_a_place: int = 1) -> list[str]:
+        """The models that have all the cells that they may have, given the model of each cell."""
+        counts = Counter(models)
+        return [
+            name for name, most in self.cells_by_model.items() if counts[name] >= most * cells_for_a_place
+        ]
 
     def free_memory_mb(self, running_mb: list[int]) -> int:
         """The memory that one more cell may use, given what each running cell uses."""
@@ -60,33 +70,45 @@ class Lease:
 
     async def renew(self, message: str = "") -> None:
         async with self._held() as transaction:
+            until = time.time() + self.seconds
             await transaction.execute(
                 "UPDATE runs SET status = 'running', leased_until = ?, worker_pid = ?, message = ? WHERE id = ?",
-                [time.time() + self.seconds, os.getpid(), message, self.run_id],
+                [until, os.getpid(), message, self.run_id],
+            )
+            await transaction.execute(
+                "UPDATE places SET leased_until = ? WHERE lease = ?", [until, self.token]
             )
 
-    async def claim(self, limits: ConcurrencyLimits) -> Cell | None:
-        """Mark the next queued cell as running, and return it. None if the limits allow none now."""
+    async def claim(self, limits: ConcurrencyLimits, tasks_ahead: Sequence[str] | None = None) -> Cell | None:
+        """Mark the next queued cell as running, and return it. None if the limits allow none now.
+
+        While a model is busy, cells may start ahead of their turn: first those of other models, and then its own.
+        They must be of `tasks_ahead`, if that is given.
+        """
         async with self._held() as transaction:
             running = await rows(
                 transaction,
-                """SELECT model, memory_mb, machine FROM cells INDEXED BY running_cells JOIN runs ON runs.id = run_id
+                """SELECT model, memory_mb, machine, ended_by
+                   FROM cells INDEXED BY running_cells JOIN runs ON runs.id = run_id
                    WHERE cells.status = 'running' AND leased_until > ?""",
                 [time.time()],
             )
-            models = Counter(row["model"] for row in running)
-            full_models = [model for model, most in limits.cells_by_model.items() if models[model] >= most]
+            busy = limits.full_models(row["model"] for row in running)
+            number = await self._first_queued(transaction, busy, tasks_ahead if busy else None)
+            if busy and number is None:
+                agents = [row["model"] for row in running if not row["ended_by"]]
+                full = limits.full_models(agents, 1 + CELLS_AHEAD)
+                number = await self._first_queued(transaction, full, tasks_ahead)
+
             # An attempt or a submitted output is planned with no memory. It takes no slot, and never waits.
             here = [
                 row["memory_mb"] for row in running if row["machine"] == limits.machine and row["memory_mb"]
             ]
             claimed = await rows(
                 transaction,
-                f"""UPDATE cells SET status = 'running', claimed_at = ? WHERE number = (
-                        SELECT number FROM cells WHERE run_id = ? AND status = 'queued'
-                        AND model NOT IN (SELECT value FROM json_each(?)) ORDER BY number LIMIT 1
-                    ) AND memory_mb <= ? RETURNING {CELL_COLUMNS}""",
-                [time.time(), self.run_id, json_list(full_models), limits.free_memory_mb(here)],
+                f"""UPDATE cells SET status = 'running', claimed_at = ?, waited_seconds = 0
+                    WHERE number = ? AND memory_mb <= ? RETURNING {CELL_COLUMNS}""",
+                [time.time(), number, limits.free_memory_mb(here)],
             )
             if claimed:  # Whatever an earlier worker left of this cell is about to be done again.
                 await delete_progress(transaction, claimed[0]["cell_id"])
@@ -94,6 +116,61 @@ class Lease:
                 "UPDATE runs SET machine = ? WHERE id = ?", [limits.machine, self.run_id]
             )
         return cell_from(claimed[0]) if claimed else None
+
+    async def _first_queued(
+        self, transaction: Transaction, full_models: Sequence[str], tasks: Sequence[str] | None
+    ) -> int | None:
+        found = await rows(
+            transaction,
+            """SELECT number FROM cells WHERE run_id = ?1 AND status = 'queued'
+               AND model NOT IN (SELECT value FROM json_each(?2))
+               AND (?3 IS NULL OR task IN (SELECT value FROM json_each(?3))) ORDER BY number LIMIT 1""",
+            [self.run_id, json_list(full_models), None if tasks is None else json_list(tasks)],
+        )
+        return found[0][0] if found else None
+
+    async def take_places(self, cell_id: str, limits: Mapping[str, int]) -> bool:
+        """Queue the cell at each of these models, and return whether it now has a place at them all.
+
+        Of the cells that wait, over all runs, the one that was claimed first goes first.
+        """
+        async with self._held() as transaction:
+            now = time.time()
+            known = {"lease": self.token, "cell": cell_id, "now": now, "until": now + self.seconds}
+            await transaction.execute(
+                """INSERT INTO places (lease, cell_id, model, claimed_at, asked_at, leased_until)
+                   SELECT :lease, cells.id, value, claimed_at, :now, :until FROM cells, json_each(:models)
+                   WHERE cells.id = :cell ON CONFLICT DO NOTHING""",
+                known | {"models": json_list(limits)},
+            )
+            before_it = await rows(
+                transaction,
+                """SELECT model, count(*) FROM places AS own JOIN places AS other USING (model)
+                   WHERE own.lease = :lease AND own.cell_id = :cell AND other.rowid != own.rowid
+                   AND (other.leased_until > :now OR other.lease = :lease)
+                   AND (other.is_held OR other.claimed_at < own.claimed_at) GROUP BY model""",
+                known,
+            )
+            if any(count >= limits[model] for model, count in before_it):
+                return False
+
+            [[asked_at], *_] = await rows(
+                transaction,
+                "UPDATE places SET is_held = 1 WHERE lease = :lease AND cell_id = :cell RETURNING asked_at",
+                known,
+            )
+            await transaction.execute(
+                "UPDATE cells SET waited_seconds = waited_seconds + ? WHERE id = ?", [now - asked_at, cell_id]
+            )
+        return True
+
+    async def leave_places(self, cell_id: str) -> None:
+        """Free the cell's places, even if the lease has been lost. Those of dead workers are cleared away too."""
+        await self.store.execute(
+            """DELETE FROM places WHERE (lease = ? AND cell_id = ?)
+               OR (leased_until < ? AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.lease = places.lease))""",
+            [self.token, cell_id, time.time()],
+        )
 
     async def has_queued_cells(self) -> bool:
         return bool(

@@ -18,6 +18,8 @@ class ClaimedCell:
     steps: int | None
     is_being_graded: bool
     progress: Progress | None
+    waits_for: str | None
+    """The models at which it waits for a place."""
 
 
 async def write_progress(
@@ -85,7 +87,9 @@ async def load_cells_wanting_files(store: Store, run_id: str) -> set[str]:
 
 async def load_claimed_cells(store: Store, run_id: str) -> list[ClaimedCell]:
     found = await store.rows(
-        """SELECT id, coalesce(claimed_at, ?), steps, ended_by IS NOT NULL, progress
+        """SELECT id, coalesce(claimed_at, ?), steps, ended_by IS NOT NULL, progress,
+                  (SELECT group_concat(model, ' and ') FROM places WHERE cell_id = cells.id AND NOT is_held
+                   AND lease = (SELECT lease FROM runs WHERE runs.id = run_id))
            FROM cells LEFT JOIN progress ON cell_id = id WHERE run_id = ? AND status = 'running' ORDER BY number""",
         [time.time(), run_id],
     )
@@ -96,8 +100,9 @@ async def load_claimed_cells(store: Store, run_id: str) -> list[ClaimedCell]:
             steps,
             is_being_graded=bool(has_ended and not progress),
             progress=Progress.model_validate_json(progress) if progress else None,
+            waits_for=waits_for,
         )
-        for cell_id, claimed_at, steps, has_ended, progress in found
+        for cell_id, claimed_at, steps, has_ended, progress, waits_for in found
     ]
 
 
@@ -109,5 +114,18 @@ async def mean_cell_seconds(store: Store, run_id: str) -> float | None:
                WHERE run_id = ? AND status IN ('scored', 'needs_judge') AND graded_at >= claimed_at
                ORDER BY cells.number DESC LIMIT 100)""",
         [run_id],
+    )
+    return seconds
+
+
+async def agent_seconds_left(store: Store, run_id: str, model: str, expected_seconds: float) -> float:
+    """The time that the run's agents will still hold places at a model, going by those that have ended."""
+    [[seconds]] = await store.rows(
+        """SELECT total(max(0, mean - coalesce(json_extract(progress, '$.seconds'), 0)))
+           FROM cells LEFT JOIN progress ON cell_id = id AND status = 'running', (
+               SELECT coalesce(avg(seconds), ?3) AS mean FROM cells
+               WHERE run_id = ?1 AND model = ?2 AND status IN ('scored', 'needs_judge'))
+           WHERE run_id = ?1 AND model = ?2 AND status IN ('queued', 'running') AND ended_by IS NULL""",
+        [run_id, model, expected_seconds],
     )
     return seconds

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from pawbench_mcp.sandbox.gateway.failures import Throttle
@@ -9,6 +10,7 @@ from pawbench_mcp.sandbox.gateway.gateway import Gateway
 from pawbench_mcp.sandbox.gateway.spending import Ledger
 from pawbench_mcp.sandbox.runtime.retries import Retries
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
+from pawbench_mcp.tasks.common.concurrency import background
 from pawbench_mcp.tasks.model.episode import Fork, Progress
 from pawbench_mcp.tasks.model.files import Blobs
 from pawbench_mcp.tasks.model.harness import HarnessChoice
@@ -64,6 +66,18 @@ class ProgressBoard(Protocol):
     async def are_files_wanted(self, cell_id: str) -> bool: ...
 
 
+class Places(Protocol):
+    """One cell's places at the models that take only so many cells at once. Other models need none."""
+
+    def has(self, *models: Model | None) -> bool: ...
+
+    async def take(self, *models: Model | None) -> None:
+        """Wait for a place at all of them, and keep those in place of any others. Raises BudgetSpentError."""
+        ...
+
+    async def leave(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class CellResources:
     """What the machine that runs a cell provides."""
@@ -73,10 +87,25 @@ class CellResources:
     retries: Retries
     throttles: dict[tuple[str, str], Throttle] = field(default_factory=dict[tuple[str, str], Throttle])
     board: ProgressBoard | None = None
+    places: Places | None = None
 
     def gateway(self, model: Model) -> Gateway:
         """Make a gateway with no limits of its own, as a judge or a simulated user needs."""
-        return Gateway(model, self.retries, self.ledger, throttle=self.throttle_for(model))
+        take_place = partial(self.take_places, model)
+        return Gateway(
+            model, self.retries, self.ledger, throttle=self.throttle_for(model), take_place=take_place
+        )
+
+    async def take_places(self, *models: Model | None) -> None:
+        """Wait for the places that the cell lacks. Meanwhile its sandboxes do not use up their lifetimes."""
+        if self.places and not self.places.has(*models):
+            async with background() as tasks:
+                tasks.start_soon(self.sandboxes.keep_prolonging)
+                await self.places.take(*models)
+
+    async def leave_places(self) -> None:
+        if self.places:
+            await self.places.leave()
 
     def throttle_for(self, model: Model) -> Throttle:
         """All gateways to a model share one throttle."""

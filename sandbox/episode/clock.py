@@ -32,6 +32,8 @@ class Clock:
         self._skipped = 0.0
         self._used_before_turn = 0.0
         self._is_stopped = False
+        self._waiting_calls = 0
+        self._waited = 0.0
         self._starting_since: float | None = 0
         self._last_tick = anyio.current_time()
         self._logged_limit: float | None = None
@@ -67,6 +69,21 @@ class Clock:
             self._read()
             self._is_stopped = False
 
+    @contextmanager
+    def waiting(self) -> Generator[None]:
+        """Count no time while a call waits for the cell's place at the model. Several may wait at once."""
+        self._read()
+        self._waiting_calls += 1
+        try:
+            yield
+        finally:
+            self._read()
+            self._waiting_calls -= 1
+
+    def waited_seconds(self) -> float:
+        self._read()
+        return self._waited
+
     @property
     def seconds(self) -> float:
         """The time that the agent has used. A start-up counts for as long as no model call has ended it."""
@@ -91,7 +108,9 @@ class Clock:
     def _read(self) -> float:
         now = anyio.current_time()
         interval, self._last_tick = now - self._last_tick, now
-        if self._is_stopped:
+        if self._waiting_calls:
+            self._waited += interval
+        if self._is_stopped or self._waiting_calls:
             return self._elapsed
 
         if interval > PAUSE_SECONDS:

@@ -102,7 +102,7 @@ async def run_harness(run: AgentRun) -> AgentOutcome:
     # 2. Take turns. The time limit cancels the block, and every other limit raises an error of its own.
     outcome = AgentOutcome(ended_by="timeout")
     try:
-        async with until_time_is_up(clock), _serving(gateway, context), _watching(run, clock):
+        async with until_time_is_up(clock), _serving(run, gateway), _watching(run, clock):
             outcome.ended_by = await turns.run(user)
         if gateway:
             gateway.check_provider()
@@ -132,6 +132,8 @@ async def run_harness(run: AgentRun) -> AgentOutcome:
         if error.kind == "sandbox":
             raise
         outcome.fail(error.failure)
+    finally:
+        await run.resources.leave_places()
 
     # 3. Add up what was used, and gather the warnings.
     outcome.seconds, outcome.startup_seconds = clock.seconds, clock.startup_seconds
@@ -160,8 +162,17 @@ def _agents_gateway(run: AgentRun, model: Model, clock: Clock) -> Gateway:
     """Make the gateway that records the agent's calls, enforces its limits and keeps its clock."""
     spec, resources, recorder = run.spec, run.resources, run.context.recorder
     recorder.used_seconds = lambda: round(clock.seconds, 2)
+    recorder.waited_seconds = clock.waited_seconds
     if spec.fork and run.replay:
         run.replay.timekeeper = OriginTimekeeper(spec.fork, run.replay.record, clock)
+
+    # Between two turns, the cell must not have to give up its place in order to wait for another model.
+    models = (model, spec.user_model, spec.judge if spec.task.steps else None)
+
+    async def take_place() -> None:
+        if model.max_concurrency:
+            with clock.waiting():
+                await resources.take_places(*models)
 
     return Gateway(
         run.variants.model_for(model),
@@ -174,6 +185,7 @@ def _agents_gateway(run: AgentRun, model: Model, clock: Clock) -> Gateway:
         changes=run.variants.changes,
         replay=run.prober.model if run.prober else run.replay,
         stall_seconds=min(STALL_SECONDS, spec.time_limit / 2),
+        take_place=take_place,
         on_call=clock.start,
         on_request=run.skills.see,
         on_delay=clock.give_back,
@@ -193,12 +205,15 @@ def _choose_user(spec: CellSpec, gateway: Gateway | None) -> User:
 
 
 @asynccontextmanager
-async def _serving(gateway: Gateway | None, context: HarnessContext) -> AsyncGenerator[None]:
+async def _serving(run: AgentRun, gateway: Gateway | None) -> AsyncGenerator[None]:
     """Serve the gateway inside the sandbox, and tell the harness where it is."""
     if not gateway:
         yield
         return
-    async with serve_gateway(gateway, context.sandbox) as endpoint:
+    context = run.context
+    async with serve_gateway(
+        gateway, context.sandbox, calls_can_wait=not run.harness.has_own_timers
+    ) as endpoint:
         context.connection = ModelConnection(gateway, endpoint)
         yield
 

@@ -53,8 +53,15 @@ class Endpoint:
 
 
 @asynccontextmanager
-async def serve_gateway(gateway: Gateway, sandbox: Sandbox) -> AsyncGenerator[Endpoint]:
-    """Serve the gateway inside the sandbox. A ProviderError or BudgetSpentError in any call ends the block."""
+async def serve_gateway(
+    gateway: Gateway, sandbox: Sandbox, *, calls_can_wait: bool = False
+) -> AsyncGenerator[Endpoint]:
+    """Serve the gateway inside the sandbox. A ProviderError or BudgetSpentError in any call ends the block.
+
+    Unless `calls_can_wait`, the caller has timers of its own, so the wait for a place at the model comes first.
+    """
+    if not calls_can_wait:
+        await gateway.take_place()
     token = f"sk-cell-{secrets.token_hex(16)}"
     async with sandbox.listen(partial(serve_http, partial(_answer, gateway, token))) as origin:
         yield Endpoint(origin, token, model=gateway.model.model.rpartition("/")[2])

@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import KW_ONLY, dataclass, field
 
@@ -106,6 +106,10 @@ class Call:
         return not self.sent.text or "tools" in self.request
 
 
+async def _need_no_place() -> None:
+    pass
+
+
 @dataclass
 class RetryingClient:
     """The half of a `Gateway` that deals with the provider. It keeps the cell's usage and failures."""
@@ -118,6 +122,8 @@ class RetryingClient:
     throttle: Throttle = field(default_factory=Throttle)
     on_delay: Callable[[float], None] = lambda _: None
     """Called with each stretch of time that is lost to the provider's failures."""
+    take_place: Callable[[], Awaitable[None]] = _need_no_place
+    """Returns when the cell may use the model, which may take only so many cells at once."""
 
     def __post_init__(self) -> None:
         self.usage = Usage()
@@ -168,7 +174,13 @@ class RetryingClient:
             call.sent.start_again()
 
     async def _wait_for_turn(self, call: Call) -> None:
-        """Wait out a rate limit. Then reserve the most that the call can cost, in the cell's budget and the run's."""
+        """Wait for a place and any rate limit. Then reserve the most that the call can cost, in both budgets."""
+        try:
+            await self.take_place()
+        except anyio.get_cancelled_exc_class():  # If the harness ends now, its model is not to blame.
+            self._note_failure(call, CallError("rate_limit", "The call waited for a place at the model."))
+            raise
+
         while seconds := self.throttle.seconds_to_wait():
             await self._hold(call, seconds, "the provider's rate limit")
 

@@ -113,6 +113,11 @@ class SequentialTest:
         """A race starts no round until the one before is decided, so that a loser runs no cell in vain."""
         return self._plan.is_race and await self._has_reached_checkpoint("queued")
 
+    @property
+    def certain_tasks(self) -> list[str] | None:
+        """The tasks that run whatever the next checkpoint decides. None means all."""
+        return self._tasks[: self._checkpoints[0].task_count] if self._checkpoints else None
+
     async def _has_reached_checkpoint(self, *statuses: str) -> bool:
         """Tell whether no cell before the next checkpoint has one of these statuses."""
         if not self._checkpoints:

@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 import anyio
 
 from pawbench_mcp.grading.grade import grade
-from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec, ProgressBoard
+from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec, Places, ProgressBoard
 from pawbench_mcp.sandbox.episode.run import run_agent
 from pawbench_mcp.sandbox.gateway import provider
 from pawbench_mcp.sandbox.gateway.spending import Admission, CallsUnderWay
@@ -48,10 +48,10 @@ class Executor(Protocol):
         """Get ready to call a model. This runs beside a cell, so that its first call need not wait."""
         ...
 
-    async def run_agent(self, spec: CellSpec) -> Episode: ...
+    async def run_agent(self, spec: CellSpec, places: Places) -> Episode: ...
 
     async def grade(
-        self, task: Task, episode: Episode, judge: Model | None, tokens: Mapping[str, str]
+        self, task: Task, episode: Episode, judge: Model | None, tokens: Mapping[str, str], places: Places
     ) -> Grade:
         """`tokens` are the secrets of the harness that made the episode."""
         ...
@@ -86,14 +86,13 @@ class LocalExecutor:
     async def warm_up(self) -> None:
         await provider.warm_up()
 
-    async def run_agent(self, spec: CellSpec) -> Episode:
+    async def run_agent(self, spec: CellSpec, places: Places | None = None) -> Episode:
         settings = self.resources.sandboxes.settings
         secrets = Secrets(spec.harness.secrets | settings.secrets)
         # A fork or a resumed attempt starts from stored work, in which these may have been masked.
         passed = [*spec.harness.settings.pass_env, *(settings.task_variables if spec.task.container else ())]
-        resources, blobs = self._masking(
-            secrets, spec.task, [name for name in passed if name in settings.secrets.values()]
-        )
+        had = [name for name in passed if name in settings.secrets.values()]
+        resources, blobs = self._for_cell(secrets, spec.task, had, places)
         episode = await self._in_a_working_sandbox(lambda: self._run_agent(spec, resources), secrets)
 
         if blobs.masked:
@@ -103,22 +102,30 @@ class LocalExecutor:
         return secrets.mask_model(episode)
 
     async def grade(
-        self, task: Task, episode: Episode, judge: Model | None, tokens: Mapping[str, str]
+        self,
+        task: Task,
+        episode: Episode,
+        judge: Model | None,
+        tokens: Mapping[str, str],
+        places: Places | None = None,
     ) -> Grade:
         secrets = Secrets({**tokens, **self.resources.sandboxes.settings.secrets})
-        resources, _ = self._masking(secrets, task, episode.masked)
+        resources, _ = self._for_cell(secrets, task, episode.masked, places)
         result = await self._in_a_working_sandbox(lambda: grade(task, episode, judge, resources), secrets)
         return secrets.mask_model(result)
 
     async def _run_agent(self, spec: CellSpec, resources: CellResources) -> Episode:
         return await run_agent(spec, resources)
 
-    def _masking(self, secrets: Secrets, task: Task, had: Sequence[str]) -> tuple[CellResources, MaskedBlobs]:
+    def _for_cell(
+        self, secrets: Secrets, task: Task, had: Sequence[str], places: Places | None
+    ) -> tuple[CellResources, MaskedBlobs]:
         """Return resources through which one cell can store and publish no secret."""
         resources = self.resources
         blobs = MaskedBlobs(resources.blobs, secrets, had, {entry.digest for entry in task.files.values()})
         board = _MaskedBoard(resources.board, secrets) if resources.board else None
-        return replace(resources, sandboxes=resources.sandboxes.with_blobs(blobs), board=board), blobs
+        sandboxes = resources.sandboxes.with_blobs(blobs)
+        return replace(resources, sandboxes=sandboxes, board=board, places=places), blobs
 
     async def _in_a_working_sandbox(self, step: Callable[[], Awaitable[T]], secrets: Secrets) -> T:
         """Run `step`, and retry it after a sandbox failure. There are few retries, since each may cost money."""

@@ -12,7 +12,7 @@ import anyio
 from anyio import to_thread
 from ray.exceptions import RayError
 
-from pawbench_mcp.sandbox.episode.cell import CellSpec
+from pawbench_mcp.sandbox.episode.cell import CellSpec, Places
 from pawbench_mcp.sandbox.harnesses.choice import adapter_of
 from pawbench_mcp.server.core.isolation import services_memory_mb
 from pawbench_mcp.server.core.settings import Settings
@@ -77,13 +77,16 @@ class RayExecutor:
     async def warm_up(self) -> None:
         """Do nothing, because the nodes make the calls."""
 
-    async def run_agent(self, spec: CellSpec) -> Episode:
+    async def run_agent(self, spec: CellSpec, places: Places) -> Episode:
+        """A cell waits for its places here, since a task that waits on a node would keep others from running there."""
+        await places.take(spec.model, spec.user_model, spec.judge)
         memory_mb = adapter_of(spec.harness, self._blobs).memory_with(spec.harness.variants)
         return await self._send("run_agent", (spec,), memory_mb + services_memory_mb(spec.task))
 
     async def grade(
-        self, task: Task, episode: Episode, judge: Model | None, tokens: Mapping[str, str]
+        self, task: Task, episode: Episode, judge: Model | None, tokens: Mapping[str, str], places: Places
     ) -> Grade:
+        await places.take(judge)
         return await self._send("grade", (task, episode, judge, tokens), memory_mb=0)
 
     async def collect_charges(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from importlib import import_module
 
-from anyio import Lock, sleep, to_thread
+from anyio import Condition, Lock, sleep, to_thread
 
 from pawbench_mcp.sandbox.episode.cell import CellResources, CellSpec
 from pawbench_mcp.sandbox.episode.probes import probe_model
@@ -19,6 +19,7 @@ from pawbench_mcp.server.worker.configuring import record_configurations
 from pawbench_mcp.server.worker.early_stop import FailureStreaks, SequentialTest
 from pawbench_mcp.server.worker.executors import Executor, LocalExecutor, RunLedger
 from pawbench_mcp.server.worker.log import logging_for_cell
+from pawbench_mcp.server.worker.places import CellPlaces
 from pawbench_mcp.store.cells import (
     count_earlier_failures,
     is_queued_for_trial,
@@ -56,6 +57,7 @@ class Scheduler:
         self._ledger = RunLedger(run, lease)
         self._resources = CellResources(sandboxes, self._ledger, settings.retries, board=lease)
         self._claiming = Lock()
+        self._place_freed = Condition()
         self._is_over_budget = False
         self._is_regrading_scores = False
         self._sequential_test: SequentialTest | None = None
@@ -151,7 +153,9 @@ class Scheduler:
                         return None
                     await sleep(CLAIM_POLL_SECONDS)
                     continue
-                if cell := await self._lease.claim(limits):
+                # A cell that has begun keeps its task in the run, so none starts ahead past a checkpoint.
+                tasks_ahead = self._sequential_test.certain_tasks if self._sequential_test else None
+                if cell := await self._lease.claim(limits, tasks_ahead):
                     if not await self._lease.has_queued_cells():
                         self._resources.sandboxes.spares.stop_replacing()
                     return cell
@@ -183,13 +187,36 @@ class Scheduler:
                 spec = self._spec(cell, task)
                 if spec.calls_a_provider:
                     tasks.start_soon(executor.warm_up)
-                episode = await executor.run_agent(spec)
+                async with self._places_of(cell, is_trial=is_trial) as places:
+                    episode = await executor.run_agent(spec, places)
                 await self._lease.save_episode(cell.cell_id, episode)
                 _log_episode(episode)
-            return await self._grade(executor, cell, task, episode, judge)
+            async with self._places_of(cell, is_trial=is_trial) as places:
+                return await self._grade(executor, cell, task, episode, judge, places)
+
+    @asynccontextmanager
+    async def _places_of(self, cell: Cell, *, is_trial: bool) -> AsyncGenerator[CellPlaces]:
+        """Let the cell take places at the models that it calls, until the block ends."""
+        plan = self._run.plan
+        names = [plan.trial_judge if is_trial else plan.judge]
+        if not plan.is_replay:
+            names += [cell.model, plan.user_model]
+        aliases = {name: model for name, model in self._settings.models.items() if name in names}
+
+        places = CellPlaces(self._lease, self._ledger, self._place_freed, cell.cell_id, aliases)
+        try:
+            yield places
+        finally:
+            await places.leave()
 
     async def _grade(
-        self, executor: Executor, cell: Cell, task: Task, episode: Episode, judge: Model | None
+        self,
+        executor: Executor,
+        cell: Cell,
+        task: Task,
+        episode: Episode,
+        judge: Model | None,
+        places: CellPlaces,
     ) -> Failure | None:
         if episode.is_cut_by_run_budget:
             raise BudgetSpentError("run")
@@ -201,7 +228,7 @@ class Scheduler:
             # Its sender must not choose which of this user's secrets the checks get.
             episode = episode.model_copy(update={"masked": ()})
         harness = self._run.plan.harnesses.get(cell.harness)
-        grade = await executor.grade(task, episode, judge, harness.secrets if harness else {})
+        grade = await executor.grade(task, episode, judge, harness.secrets if harness else {}, places)
         await self._lease.save_grade(cell.cell_id, grade)
         logger.info("%s, score %s, automated %s", grade.status, grade.score, grade.automated)
         return grade.error

@@ -16,6 +16,8 @@ from pawbench_mcp.tasks.model.trace import MAIN, Step, Thread, Trace
 class Recorder:
     def __init__(self, prompt: str) -> None:
         self.used_seconds: Callable[[], float | None] = lambda: None
+        self.waited_seconds: Callable[[], float] = lambda: 0
+        """How long the cell has waited for its place at the model. The steps' times leave that out."""
         """Reads the agent's clock."""
         self._turns = [Turn(1, prompt)]
         self._has_announced_a_turn = False
@@ -142,7 +144,7 @@ class Recorder:
 
     def _keep(self, conversation: Conversation, step: Step) -> None:
         """A reply that arrives after the next turn has begun belongs to the turn that asked for it."""
-        seconds = round(time.monotonic() - self._started, 2)
+        seconds = round(time.monotonic() - self._started - self.waited_seconds(), 2)
         when = {"seconds": seconds, "used_seconds": self.used_seconds(), "turn": conversation.turn.number}
         self._steps.append((conversation, step.model_copy(update=when)))
 

@@ -17,6 +17,7 @@ import pytest
 from tests.support.client import connect
 from tests.support.marks import isolated
 from tests.support.model import Say, in_order, shell, turns
+from tests.support.places import Watcher, jobs
 from tests.support.suites import SOLVE
 from tests.support.workers import eventually, query
 
@@ -102,6 +103,7 @@ async def test_a_cluster_gives_the_local_results_also_when_a_node_is_killed(
         assert thrifty["input_tokens"] <= 900
 
         agent, judge = model.agent, model.judge
+        await try_a_limited_model(mcp, model, home)
         await try_the_experiments(mcp, model)
         model.agent, model.judge = agent, judge
 
@@ -114,6 +116,15 @@ async def test_a_cluster_gives_the_local_results_also_when_a_node_is_killed(
 
     assert (results(cells), answer["text"]) == (expected, "40")
     assert query(home, f"SELECT count(*) FROM grades WHERE cell_id LIKE '{run_id}.%'") == [(12,)]
+
+
+async def try_a_limited_model(mcp, model, home):
+    (home / "config.toml").write_text('[models.one]\nmodel = "openai/agent"\nmax_concurrency = 1\n')
+    model.agent = watcher = Watcher()
+    await mcp.add("limited", **jobs(*"abc", rubric="Tidy?"))
+    run = await mcp.run(suite="limited", models=["one"], judge="one", concurrency=4)
+
+    assert (run["score"], watcher.overlaps, watcher.visits()) == (1, [], list("abc"))
 
 
 async def try_the_experiments(mcp, model):
