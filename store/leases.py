@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from anyio import to_thread
 
 from pawbench_mcp.store.cells import CELL_COLUMNS, cell_from
 from pawbench_mcp.store.configurations import Configuration, write_configurations, write_packages
-from pawbench_mcp.store.database import Store, Transaction, json_list, rows
+from pawbench_mcp.store.database import Row, Store, Transaction, json_list, rows
 from pawbench_mcp.store.history import append_grade, write_episode, write_failure
 from pawbench_mcp.store.lifecycle import end_run
 from pawbench_mcp.store.progress import delete_progress, load_cells_wanting_files, write_progress
@@ -41,16 +41,37 @@ class ConcurrencyLimits:
     """Limits that hold across all the runs of a home."""
 
     machine: str
+    cpus: int
     cells: int
     memory_mb: int
     cells_by_model: Mapping[str, int]
 
-    def full_models(self, models: Iterable[str], cells_for_a_place: int = 1) -> list[str]:
-        """The models that have all the cells that they may have, given the model of each cell."""
-        counts = Counter(models)
-        return [
-            name for name, most in self.cells_by_model.items() if counts[name] >= most * cells_for_a_place
-        ]
+    def busy_models(self, running: Sequence[Row]) -> list[str]:
+        """The models that have as many running cells as places."""
+        counts = Counter(cell["model"] for cell in running)
+        return [model for model, places in self.cells_by_model.items() if counts[model] >= places]
+
+    def full_models(self, running: Sequence[Row]) -> list[str]:
+        """The models for which no further cell may start ahead.
+
+        None does while a cell is starting on each core, since it would only delay those.
+        """
+        counts = Counter[str]()
+        starting = 0
+        for cell in running:
+            if cell["model"] not in self.cells_by_model or cell["ended_by"]:
+                continue
+            if cell["is_in_queue"] or not cell["has_had_place"]:
+                counts[cell["model"]] += 1
+            if cell["machine"] == self.machine and not cell["is_in_queue"] and not cell["has_had_place"]:
+                starting += 1
+
+        full: list[str] = []
+        for model, places in self.cells_by_model.items():
+            has_enough = counts[model] >= places
+            if counts[model] >= places * (1 + CELLS_AHEAD) or (has_enough and starting >= self.cpus):
+                full.append(model)
+        return full
 
     def free_memory_mb(self, running_mb: list[int]) -> int:
         """The memory that one more cell may use, given what each running cell uses."""
@@ -88,17 +109,16 @@ class Lease:
         async with self._held() as transaction:
             running = await rows(
                 transaction,
-                """SELECT model, memory_mb, machine, ended_by
+                """SELECT model, memory_mb, machine, ended_by, waited_seconds IS NOT NULL AS has_had_place,
+                          (lease, cells.id) IN (SELECT lease, cell_id FROM places) AS is_in_queue
                    FROM cells INDEXED BY running_cells JOIN runs ON runs.id = run_id
                    WHERE cells.status = 'running' AND leased_until > ?""",
                 [time.time()],
             )
-            busy = limits.full_models(row["model"] for row in running)
+            busy = limits.busy_models(running)
             number = await self._first_queued(transaction, busy, tasks_ahead if busy else None)
             if busy and number is None:
-                agents = [row["model"] for row in running if not row["ended_by"]]
-                full = limits.full_models(agents, 1 + CELLS_AHEAD)
-                number = await self._first_queued(transaction, full, tasks_ahead)
+                number = await self._first_queued(transaction, limits.full_models(running), tasks_ahead)
 
             # An attempt or a submitted output is planned with no memory. It takes no slot, and never waits.
             here = [
@@ -106,7 +126,7 @@ class Lease:
             ]
             claimed = await rows(
                 transaction,
-                f"""UPDATE cells SET status = 'running', claimed_at = ?, waited_seconds = 0
+                f"""UPDATE cells SET status = 'running', claimed_at = ?, waited_seconds = NULL
                     WHERE number = ? AND memory_mb <= ? RETURNING {CELL_COLUMNS}""",
                 [time.time(), number, limits.free_memory_mb(here)],
             )
@@ -160,7 +180,8 @@ class Lease:
                 known,
             )
             await transaction.execute(
-                "UPDATE cells SET waited_seconds = waited_seconds + ? WHERE id = ?", [now - asked_at, cell_id]
+                "UPDATE cells SET waited_seconds = coalesce(waited_seconds, 0) + ? WHERE id = ?",
+                [now - asked_at, cell_id],
             )
         return True
 

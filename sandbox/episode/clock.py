@@ -71,7 +71,7 @@ class Clock:
 
     @contextmanager
     def waiting(self) -> Generator[None]:
-        """Count no time while a call waits for the cell's place at the model. Several may wait at once."""
+        """Count no time while any call waits for a place at the model, or for LiteLLM's import."""
         self._read()
         self._waiting_calls += 1
         try:

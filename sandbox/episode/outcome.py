@@ -15,6 +15,7 @@ from pawbench_mcp.sandbox.episode.toolsets import Browsing
 from pawbench_mcp.sandbox.episode.turns import TurnLoop
 from pawbench_mcp.sandbox.episode.user import SimulatedUser, User
 from pawbench_mcp.sandbox.episode.variants import AppliedVariants
+from pawbench_mcp.sandbox.gateway import provider
 from pawbench_mcp.sandbox.gateway.endpoint import serve_gateway
 from pawbench_mcp.sandbox.gateway.gateway import STALL_SECONDS, Gateway, StepLimitError
 from pawbench_mcp.sandbox.gateway.replay import RecordEndedError, Replay
@@ -171,8 +172,10 @@ def _agents_gateway(run: AgentRun, model: Model, clock: Clock) -> Gateway:
     models = (model, spec.user_model, spec.judge if spec.task.steps else None)
 
     async def take_place() -> None:
-        if model.max_concurrency:
-            with clock.waiting():
+        with clock.waiting():
+            if spec.calls_a_provider:
+                await provider.warm_up()  # Otherwise the import would count against the agent's time.
+            if model.max_concurrency:
                 await resources.take_places(*models)
 
     return Gateway(

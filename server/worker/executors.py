@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Capacity:
     machine: str
+    cpus: int
     cells: int
     memory_mb: int
 
@@ -81,7 +82,7 @@ class LocalExecutor:
 
     async def capacity(self) -> Capacity:
         machine = await self.resources.sandboxes.machine()
-        return Capacity("here", self.most_cells, int(machine.memory_mb * USABLE_MEMORY))
+        return Capacity("here", machine.cpus, self.most_cells, int(machine.memory_mb * USABLE_MEMORY))
 
     async def warm_up(self) -> None:
         await provider.warm_up()

@@ -72,7 +72,7 @@ class RayExecutor:
 
     async def capacity(self) -> Capacity:
         """Ray itself queues what its nodes have no room for."""
-        return Capacity("ray", cells=1 << 20, memory_mb=1 << 40)
+        return Capacity("ray", cpus=1 << 20, cells=1 << 20, memory_mb=1 << 40)
 
     async def warm_up(self) -> None:
         """Do nothing, because the nodes make the calls."""

@@ -100,7 +100,9 @@ class Scheduler:
         capacity = await executor.capacity()
         models = self._settings.models
         by_model = {name: model.max_concurrency for name, model in models.items() if model.max_concurrency}
-        return ConcurrencyLimits(capacity.machine, capacity.cells, capacity.memory_mb, by_model)
+        return ConcurrencyLimits(
+            capacity.machine, capacity.cpus, capacity.cells, capacity.memory_mb, by_model
+        )
 
     async def _run_cells(
         self, executor: Executor, limits: ConcurrencyLimits, streaks: FailureStreaks

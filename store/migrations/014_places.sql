@@ -11,5 +11,5 @@ CREATE TABLE places (
     PRIMARY KEY (lease, cell_id, model)
 );
 
--- The part of the time since claimed_at that the cell has waited for places.
-ALTER TABLE cells ADD COLUMN waited_seconds REAL NOT NULL DEFAULT 0;
+-- The part of the time since claimed_at that the cell has waited for places. It is null until the cell has had one.
+ALTER TABLE cells ADD COLUMN waited_seconds REAL;

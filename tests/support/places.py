@@ -31,7 +31,7 @@ class Watcher:
         self.overlaps += [(call, other) for other in self._under_way if other[0] == call[0]]
         self.calls.append(call)
         if call[2].startswith("hold") and role == "agent":
-            self.release.wait(60)
+            self.release.wait(500)
         else:
             self._under_way.append(call)
             threading.Event().wait(self.seconds)

@@ -1,5 +1,6 @@
 """A model with a `max_concurrency` has that many places. Cells start ahead, and hold one only while they use it."""
 
+import json
 import re
 from dataclasses import replace
 from itertools import groupby
@@ -8,6 +9,9 @@ import anyio
 import pytest
 
 from pawbench_mcp.sandbox.gateway import provider
+from pawbench_mcp.sandbox.gateway.endpoint import FIRST_EVENT_SECONDS
+from tests.support.harnesses import INSTALLABLE
+from tests.support.marks import on, on_request
 from tests.support.model import shell, turns, verdict
 from tests.support.places import Watcher, jobs
 from tests.support.suites import SOLVE
@@ -78,6 +82,17 @@ async def test_two_cells_start_ahead_and_their_wait_is_no_part_of_any_time(mcp, 
     assert max(first["startup_seconds"], steps[-1]["seconds"], forecast["estimate"]["seconds"]) < 4
 
 
+async def test_the_time_left_allows_for_cells_that_take_turns(mcp, watcher):
+    await mcp.add(**jobs(*"abcdefghijkl"))
+    watcher.seconds = 0.5
+    run_id = await start(mcp, *"abcdefghijkl")
+    run = await mcp.until(run_id, lambda run: run["counts"]["scored"])
+    await mcp.call("cancel_run", run_id=run_id)
+
+    # Each agent takes the model a second, and one is under way.
+    assert run["seconds_left"] >= run["cell_count"] - run["counts"]["scored"] - 2
+
+
 async def test_grading_holds_no_place(mcp, watcher, model):
     def judge_once_all_have_run(_request):
         watcher.release.wait(60)
@@ -146,8 +161,13 @@ async def test_a_run_that_stops_leaves_no_place_taken(mcp, watcher, home, how):
     last = await start(mcp, "b")
     await until_waiting(mcp, last)
 
-    for run_id in (waiter, holder):
-        await (kill_worker(mcp, run_id) if how == "killed" else mcp.call("cancel_run", run_id=run_id))
+    if how == "killed":
+        async with anyio.create_task_group() as kills:
+            kills.start_soon(kill_worker, mcp, waiter)
+            kills.start_soon(kill_worker, mcp, holder)
+    else:
+        await mcp.call("cancel_run", run_id=waiter)
+        await mcp.call("cancel_run", run_id=holder)
     assert (await mcp.ended(last))["score"] == 1
     assert watcher.visits() == ["hold", "b"]
 
@@ -221,3 +241,21 @@ def ask(url, key):
     watcher.release.set()
 
     assert [(await mcp.ended(run_id))["score"] for run_id in runs] == [1, 1]
+
+
+@on("docker")
+@pytest.mark.parametrize("harness", on_request(*INSTALLABLE))
+async def test_a_real_harness_gives_up_no_call_while_it_waits(mcp, watcher, model, home, harness):
+    solve = turns(shell(SOLVE))
+    model.agent = lambda request: watcher(request) if "Job hold" in json.dumps(request) else solve(request)
+    await mcp.add(**jobs("hold", timeout_seconds=900), sum={"timeout_seconds": 60})
+    await start_holding(mcp, watcher)
+    run_id = await start(mcp, "sum", harnesses=[harness])
+    await until_waiting(mcp, run_id)
+    await anyio.sleep(FIRST_EVENT_SECONDS + 20)
+    watcher.release.set()
+    cell = await mcp.only_cell(await mcp.ended(run_id))
+
+    assert (cell["score"], cell["ended_by"]) == (1, "finished")
+    # Each call that is given up makes the next one wait anew.
+    assert (home / f"logs/{run_id}.log").read_text().count("Waiting for a place") == 1
