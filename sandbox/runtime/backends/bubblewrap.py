@@ -54,7 +54,8 @@ _KERNEL_SETTINGS = [f"/proc/{name}" for name in ("sys", "sysrq-trigger", "irq", 
 _PYTHON = Path(sys.executable).resolve()
 _PYTHON_FOLDERS = [str(_PYTHON.parent), str(Path(sys.base_prefix, sys.platlibdir).resolve())]
 
-_MOUNTED = [*_SYSTEM, *_SYSTEM_SETTINGS, *_PYTHON_FOLDERS]
+# Each mount slows a start, so none is made twice.
+_MOUNTED = [*_SYSTEM, *_SYSTEM_SETTINGS, *(path for path in _PYTHON_FOLDERS if not path.startswith("/usr/"))]
 
 
 class Bubblewrap(OnHost):

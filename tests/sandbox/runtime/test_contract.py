@@ -171,6 +171,12 @@ class TestIsolation:
         assert "ConnectionRefusedError" in reach.text
         assert "eth" not in interfaces.text
 
+    async def test_a_closed_one_reaches_its_own_servers_as_localhost(self, sandbox):
+        serve = "import socket; server = socket.create_server(('127.0.0.1', 8000))"
+        reach = await sandbox.run(python(f"{serve}; socket.create_connection(('localhost', 8000))"))
+
+        assert (reach.exit_code, reach.text) == (0, "")
+
     async def test_the_store_the_suites_and_the_project_are_out_of_sight(self, sandbox, home):
         for path in (home, BUNDLED["starter"] / "tasks", Path(__file__)):
             assert (await sandbox.run(["ls", str(path)])).exit_code

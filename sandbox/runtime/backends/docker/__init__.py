@@ -185,6 +185,9 @@ class Docker:
             user="0",
             hostname=None if launch.network_of else "localhost",
             stdin_open=True,
+            # It still gets a namespace with only loopback, but the engine skips the slowest part of a start.
+            # A task's own container cannot do without that part, since others may join its network.
+            network_disabled=launch.network == "none" and not launch.own_paths,
             # Docker's proxy settings may hold a password.
             use_config_proxy=bool(launch.installing) and launch.network == "direct",
             labels=self._labels,

@@ -9,6 +9,7 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 from .capabilities import libc
 from .channels import HEADER, OPEN, WINDOW, Channel, channels, in_thread
@@ -55,7 +56,13 @@ def configure(channel: Channel, request: dict[str, Any]) -> None:
     return channel.finish()
 
 
-IN_MAIN_THREAD = (configure, seal_network, stop, limits, wait_for_disk_limit, find_fakes)
+def prolong(channel: Channel, request: dict[str, Any]) -> None:
+    seconds_left = signal.getitimer(signal.ITIMER_REAL)[0]
+    signal.setitimer(signal.ITIMER_REAL, seconds_left + request["seconds"])
+    channel.finish()
+
+
+IN_MAIN_THREAD = (configure, prolong, seal_network, stop, limits, wait_for_disk_limit, find_fakes)
 """These change what later threads inherit, or must work when no thread can start."""
 IN_OWN_THREAD = (run, unpack, pack, listen, connect, datagrams)
 OPERATIONS = {operation.__name__: operation for operation in (*IN_MAIN_THREAD, *IN_OWN_THREAD)}
@@ -110,6 +117,14 @@ def begin(number: int, request: dict[str, Any]) -> None:
         channel.finish(exit_code=126, error="the sandbox has reached its limit of processes")
 
 
+def name_localhost() -> None:
+    """Docker leaves /etc/hosts empty in a container whose network is disabled."""
+    with suppress(OSError):
+        if os.getpid() == 1 and not os.path.getsize("/etc/hosts"):
+            with open("/etc/hosts", "w") as hosts:
+                hosts.write("127.0.0.1 localhost\n::1 localhost\n")
+
+
 def main() -> None:
     if sys.platform == "linux":
         libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # Keeps the agent from our memory and streams.
@@ -119,6 +134,7 @@ def main() -> None:
     for name in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(name, signal.SIG_DFL)
     signal.signal(signal.SIGALRM, on_alarm)
+    name_localhost()
     try:
         serve()
     finally:
