@@ -11,10 +11,11 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import anyio
 
-from benchmarks.measuring import medians, report, scratch_environment
+from benchmarks.measuring import report, scratch_environment, time_rounds
 from pawbench_mcp.server.core.settings import load_settings
 from tests.support.client import connect
 from tests.support.suites import SOLVE
@@ -22,7 +23,7 @@ from tests.support.suites import SOLVE
 CELLS = 20
 ROUNDS = 3
 TARGETS = {
-    1: {"docker": "at most 1.7", "bubblewrap": "at most 0.45"},
+    1: {"docker": "at most 1.5 in every round", "bubblewrap": "at most 0.45"},
     4: {"docker": "at most 3", "bubblewrap": "none"},
 }
 IMAGE = load_settings(os.environ).base_image
@@ -93,13 +94,14 @@ async def main(harbor_command=None):
                     "docker": partial(ours, in_docker, concurrency),
                     "bubblewrap": partial(ours, in_bubblewrap, concurrency),
                 } | ({"harbor": partial(harbor, harbor_command, concurrency)} if harbor_command else {})
-                cell = {
-                    name: seconds / CELLS for name, seconds in (await medians(ROUNDS, **contenders)).items()
-                }
+                rounds = await time_rounds(ROUNDS, **contenders)
+                cell = {name: median(seconds) / CELLS for name, seconds in rounds.items()}
 
                 unit = f"s a cell at concurrency {concurrency}"
                 for backend, target in TARGETS[concurrency].items():
                     report(f"{backend} cell / floor", cell[backend], cell["floor"], unit, target)
+                    each = zip(rounds[backend], rounds["floor"], strict=True)
+                    print("  In each round:", *(f"{own / bare:.2f}" for own, bare in each), flush=True)
                 if harbor_command:
                     report("Harbor / Docker cell", cell["harbor"], cell["docker"], unit, "at least 3")
 

@@ -19,14 +19,19 @@ def scratch_environment(sandbox="auto", model=None):
         yield environment | ({"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": KEY} if model else {})
 
 
-async def medians(rounds, **contenders):
-    """Each contender's median seconds. They take turns, so that the machine's moods fall on all alike."""
+async def time_rounds(rounds, **contenders):
+    """Each contender's seconds in each round. They take turns, so that the machine's moods fall on all alike."""
     seconds = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, contender in contenders.items():
             started = time.perf_counter()
             await contender()
             seconds[name].append(time.perf_counter() - started)
+    return seconds
+
+
+async def medians(rounds, **contenders):
+    seconds = await time_rounds(rounds, **contenders)
     return {name: median(times) for name, times in seconds.items()}
 
 

@@ -41,7 +41,7 @@ async def main():
         for _ in range(ROUNDS):
             ours.append(await seconds_to_list(environment, "-m", "pawbench_mcp.server"))
             minimal.append(await seconds_to_list(environment, "-c", MINIMAL))
-    report("Spawn to tools/list, ours / minimal", median(ours), median(minimal), "s", "at most 1.3")
+    report("Spawn to tools/list, ours / minimal", median(ours), median(minimal), "s", "at most 1.25")
 
 
 if __name__ == "__main__":
