@@ -178,6 +178,7 @@ class RetryingClient:
         try:
             await self.take_place()
         except anyio.get_cancelled_exc_class():  # If the harness ends now, its model is not to blame.
+            logger.info("A call to %s was given up while it waited for a place", self.model.model)
             self._note_failure(call, CallError("rate_limit", "The call waited for a place at the model."))
             raise
 

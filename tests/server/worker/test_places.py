@@ -257,5 +257,4 @@ async def test_a_real_harness_gives_up_no_call_while_it_waits(mcp, watcher, mode
     cell = await mcp.only_cell(await mcp.ended(run_id))
 
     assert (cell["score"], cell["ended_by"]) == (1, "finished")
-    # Each call that is given up makes the next one wait anew.
-    assert (home / f"logs/{run_id}.log").read_text().count("Waiting for a place") == 1
+    assert "given up while it waited" not in (home / f"logs/{run_id}.log").read_text()
