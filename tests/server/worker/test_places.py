@@ -28,6 +28,13 @@ model = "openai/other"
 max_concurrency = 1
 """
 WAITING = "waiting for a place at one"
+ASK = """
+import json, os, urllib.request
+def ask(url, key):
+    body = json.dumps({"messages": [{"role": "user", "content": "Job timed"}]}).encode()
+    request = urllib.request.Request(url + "/chat/completions", body, {"Authorization": "Bearer " + key})
+    return urllib.request.urlopen(request, timeout=2).status == 200
+"""
 
 
 @pytest.fixture
@@ -42,6 +49,17 @@ def watcher(model, home):
     yield watching
     watching.release.set()
     assert not watching.overlaps
+
+
+@pytest.fixture
+def own_harness(watcher, home):
+    """The harness `mine` gives up a call after two seconds."""
+    (home / "mine").mkdir()
+    (home / "mine/agent.py").write_text(
+        f"{ASK}\nask(os.environ['OPENAI_BASE_URL'], os.environ['OPENAI_API_KEY'])\nos.system('{SOLVE}')"
+    )
+    harness = '[harnesses.mine]\nfiles = "mine"\ncommand = "python3 $HARNESS_FILES/agent.py"\n'
+    (home / "config.toml").write_text(ALIASES + harness)
 
 
 async def start(mcp, *tasks, **arguments):
@@ -213,21 +231,10 @@ async def test_a_replay_needs_no_place_and_a_fork_waits_only_when_it_calls_the_m
     assert (await mcp.ended(fork))["score"] == 1
 
 
-async def test_a_harness_and_checks_with_timers_of_their_own_start_only_with_a_place(mcp, watcher, home):
-    call = """
-import json, os, urllib.request
-def ask(url, key):
-    body = json.dumps({"messages": [{"role": "user", "content": "Job timed"}]}).encode()
-    request = urllib.request.Request(url + "/chat/completions", body, {"Authorization": "Bearer " + key})
-    return urllib.request.urlopen(request, timeout=2).status == 200
-"""
-    (home / "mine").mkdir()
-    (home / "mine/agent.py").write_text(
-        f"{call}\nask(os.environ['OPENAI_BASE_URL'], os.environ['OPENAI_API_KEY'])\nos.system('{SOLVE}')"
-    )
-    harness = '[harnesses.mine]\nfiles = "mine"\ncommand = "python3 $HARNESS_FILES/agent.py"\n'
-    (home / "config.toml").write_text(ALIASES + harness)
-    checks = f"{call}\ndef grade(transcript, path):\n"
+async def test_a_harness_and_checks_with_timers_of_their_own_start_only_with_a_place(
+    mcp, watcher, own_harness
+):
+    checks = f"{ASK}\ndef grade(transcript, path):\n"
     checks += "    return {'asked': ask(os.environ['JUDGE_BASE_URL'], os.environ['JUDGE_API_KEY'])}"
     await mcp.add(**jobs("hold", "a"), **jobs("b", checks=checks))
 
@@ -258,3 +265,11 @@ async def test_a_real_harness_gives_up_no_call_while_it_waits(mcp, watcher, mode
 
     assert (cell["score"], cell["ended_by"]) == (1, "finished")
     assert "given up while it waited" not in (home / f"logs/{run_id}.log").read_text()
+
+
+async def test_the_log_names_the_cell_that_calls_also_in_a_spare_sandbox(mcp, own_harness, home):
+    await mcp.add(**jobs(*"abc"))
+    run_id = (await mcp.ended(await start(mcp, *"abc", harnesses=["mine"], concurrency=1)))["run_id"]
+
+    log = (home / f"logs/{run_id}.log").read_text()
+    assert re.findall(rf"{run_id}\.(\w)\.1: A call to \S+ starts", log) == list("abc")
