@@ -47,7 +47,7 @@ BUNDLED_ROWS = {
 }
 """Which rows of each table belong to some runs. A table comes after those that it refers to."""
 
-LOCAL_TABLES = ("requests", "seen", "variants", "deleted_runs")
+LOCAL_TABLES = ("requests", "seen", "variants", "deleted_runs", "places")
 """These describe one home folder and its callers. A run's variants and its looks are in its plan."""
 
 WORKERS_COLUMNS = ("lease", "leased_until", "worker_pid", "machine", "ended_at")

@@ -17,7 +17,8 @@ class PastCell(NamedTuple):
     configuration_id: str | None
     ended_by: Ending
     seconds: float
-    """From its claim to its grade. For a regraded cell, only its harness's time is still known."""
+    """From its claim to its grade, without waits for a place. For a regraded cell, only its harness's time is known."""
+    agent_seconds: float
     cost_usd: float | None
     """The agent's and the simulated user's."""
     judge: str | None
@@ -30,7 +31,8 @@ async def load_past_cells(store: Store, suite: str, harnesses: Iterable[str]) ->
     rows = await store.rows(
         """SELECT task, model, harness, configuration_id, ended_by,
                   max(seconds + coalesce(json_extract(episode, '$.startup_seconds'), 0),
-                      coalesce(min(graded_at) - claimed_at, 0)),
+                      coalesce(min(graded_at) - claimed_at - coalesce(waited_seconds, 0), 0)),
+                  seconds,
                   agent_cost_usd + user_cost_usd,
                   iif(count(*) = 1 AND judge_model IS NOT NULL, json_extract(plan, '$.judge'), NULL), judge_cost_usd
            FROM runs JOIN cells ON runs.id = run_id

@@ -3,17 +3,19 @@
 import json
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.runtime.sandbox import Sandbox
 from pawbench_mcp.sandbox.runtime.toolset import Result, Toolset
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.paths import guest_source
 from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, file_entry, read_bytes
 from pawbench_mcp.tasks.model.task import APPS_COMMAND, Apps
+
+if TYPE_CHECKING:
+    from pawbench_mcp.sandbox.apps.office import Office
 
 STATE_FILE = "state.json"
 
@@ -35,7 +37,7 @@ class RunningApps:
         self._lock = threading.Lock()
         self.toolset = Toolset("apps", tools.tool_definitions(self._office), self._call)
 
-    async def use(self, action: Callable[[Office], T]) -> T:
+    async def use(self, action: Callable[["Office"], T]) -> T:
         """Run an action on the state in a thread, one at a time. Cancellation does not interrupt an action."""
 
         def run_locked() -> T:
@@ -53,7 +55,7 @@ class RunningApps:
     async def record(self) -> Tree:
         """Store the final state for the verifier, and its differences from the starting state for people to read."""
 
-        def differences(office: Office) -> Entry:
+        def differences(office: "Office") -> Entry:
             changes = office.changes_since(self._load(self._start))
             content = json.dumps(changes, indent=1, ensure_ascii=False).encode(errors="replace")
             return file_entry(self._blobs, content)
@@ -63,7 +65,9 @@ class RunningApps:
     async def _call(self, name: str, arguments: Json) -> Result:
         return Result(await self.use(lambda office: self._call_tool(office, name, arguments)))
 
-    def _load(self, state: Entry) -> Office:
+    def _load(self, state: Entry) -> "Office":
+        from pawbench_mcp.sandbox.apps.office import Office
+
         return Office.load(read_bytes(self._blobs, state.digest))
 
 

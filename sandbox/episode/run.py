@@ -16,7 +16,6 @@ from pawbench_mcp.sandbox.episode.probes import Prober
 from pawbench_mcp.sandbox.episode.skills import run_scaffold, unknown_outcome, watch_skills
 from pawbench_mcp.sandbox.episode.toolsets import offer_toolsets
 from pawbench_mcp.sandbox.episode.variants import AppliedVariants
-from pawbench_mcp.sandbox.gateway import provider
 from pawbench_mcp.sandbox.gateway.replay import Replay
 from pawbench_mcp.sandbox.gateway.trace.recorder import Recorder
 from pawbench_mcp.sandbox.harnesses.base import Harness, HarnessContext
@@ -90,8 +89,6 @@ async def _run_in_sandbox(spec: CellSpec, resources: CellResources, harness: Har
         skills = await watch_skills(context, variants.skills, blobs)
 
         # 4. Let the agent work.
-        if spec.model and spec.calls_a_provider:
-            await provider.warm_up()  # Otherwise the import would count against the agent's time.
         judge = resources.gateway(spec.judge) if spec.judge else None
         run = AgentRun(
             spec,

@@ -326,6 +326,8 @@ class Harness:
     """Whether `run_turn` continues the latest conversation when `context.is_continuing` is set."""
     reports_mcp_failures: bool = False
     """Whether it reaches MCP servers through `context.connect_to`. If not, each is tried before it starts."""
+    has_own_timers: bool = False
+    """Whether it may give up a model call that waits. It then starts only when its cell has a place at the model."""
     switched_off: Mapping[str, str] = field(default_factory=dict[str, str])
     """What the adapter turns off, by the check of `check_harness` that would see it. That check then cannot fail."""
 

@@ -49,4 +49,5 @@ CODEBUDDY = Harness(
     logs=(".codebuddy/projects", ".codebuddy/logs"),
     memory_mb=600,
     resumes=True,
+    has_own_timers=True,
 )

@@ -31,6 +31,7 @@ def own_harness(settings: HarnessSettings, files: Tree) -> Harness:
         memory_mb=settings.memory_mb,
         sessions=partial(_open_acp_agent, settings, files) if is_acp else None,
         resumes=bool(settings.continue_command),
+        has_own_timers=True,
     )
 
 

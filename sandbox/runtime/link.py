@@ -8,6 +8,7 @@ import struct
 import sys
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 from typing import Any, Protocol
 
 import anyio
@@ -30,18 +31,12 @@ FRAMES_AHEAD = 16
 
 # Each of the supervisor's modules imports only those before it.
 _MODULES = ("channels", "capabilities", "commands", "folders", "connections", "limits", "verifier", "main")
-_SOURCES = {name: guest_source(__file__, f"supervisor/{name}.py") for name in _MODULES}
-_SOURCE = marshal.dumps(_SOURCES, 2)  # Every Python reads this version of the format.
-_COMPILED = marshal.dumps(
-    {name: compile(text, name, "exec", dont_inherit=True) for name, text in _SOURCES.items()}
-)
-SUPERVISOR = _SOURCE + _COMPILED
 
 # The supervisor is sent as source and as bytecode. A Python that is the same as ours need not compile it.
 _LOADER = f"""import marshal, sys
-source, compiled = sys.stdin.buffer.read({len(_SOURCE)}), sys.stdin.buffer.read({len(_COMPILED)})
+sources, compiled = marshal.load(sys.stdin.buffer)
 package = sys.modules["supervisor"] = type(sys)("supervisor")
-for name, code in marshal.loads(compiled if sys.version == {sys.version!r} else source).items():
+for name, code in (marshal.loads(compiled) if sys.version == {sys.version!r} else sources).items():
     module = vars(package)[name] = sys.modules["supervisor." + name] = type(sys)("supervisor." + name)
     exec(code, vars(module))
 module.main()"""
@@ -232,6 +227,15 @@ class Link:
         return self.channels[number]
 
 
+@cache
+def _supervisor() -> bytes:
+    sources = {name: guest_source(__file__, f"supervisor/{name}.py") for name in _MODULES}
+    compiled = {name: compile(text, name, "exec", dont_inherit=True) for name, text in sources.items()}
+    return marshal.dumps(
+        (sources, marshal.dumps(compiled)), 2
+    )  # Every Python reads this version of the format.
+
+
 async def _write_frames(wire: Wire, frames: MemoryObjectReceiveStream[bytes]) -> None:
     async for first in frames:
         burst = [first]
@@ -247,7 +251,7 @@ async def connect(wire: Wire) -> AsyncGenerator[Link]:
     with outgoing, frames:
         async with background() as tasks:
             link = Link(outgoing, post=lambda frame: tasks.start_soon(outgoing.send, frame))
-            outgoing.send_nowait(SUPERVISOR)
+            outgoing.send_nowait(_supervisor())
             tasks.start_soon(_write_frames, wire, frames)
             tasks.start_soon(link.read_frames, wire)
             yield link

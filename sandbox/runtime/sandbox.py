@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import IO, Any, Literal
 
@@ -212,6 +213,10 @@ class Sandbox:
             tree, [f"The snapshot, limited to {size}, leaves out {result['left_out_count']}: {names}"]
         )
 
+    async def prolong(self, seconds: float) -> None:
+        """Put off the time at which the sandbox ends by itself."""
+        await self._ask("prolong", seconds=seconds)
+
     async def stop_processes(self) -> None:
         await self._ask("stop")
 
@@ -278,7 +283,11 @@ class Sandbox:
             background() as connections,
             self._link.request("listen", is_redirected=is_redirected) as listener,
         ):
-            listener.on_connection = lambda connection: connections.start_soon(serve_and_close, connection)
+            # The log names a cell by its context, and a spare's link has that of the cell that started it.
+            context = copy_context()
+            listener.on_connection = lambda connection: context.run(
+                connections.start_soon, serve_and_close, connection
+            )
             yield f"http://127.0.0.1:{await _port_of(listener)}"
 
     @asynccontextmanager

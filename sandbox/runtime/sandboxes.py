@@ -8,7 +8,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -45,6 +45,7 @@ INSTALL_SECONDS = 3600
 NEEDS_ISOLATION = (
     "A task with a setup or a simulated web needs a sandbox. Set PAWBENCH_SANDBOX to docker or bubblewrap."
 )
+PROLONG_SECONDS = 10
 
 T = TypeVar("T")
 
@@ -66,17 +67,26 @@ class Sandboxes:
         self._pins = CachePins(settings.cache)
         self._ready: dict[str, Any] = {}
         self._preparing = defaultdict[str, anyio.Lock](anyio.Lock)
+        self._running: list[Sandbox] = []
 
     def with_blobs(self, blobs: Blobs) -> "Sandboxes":
-        """Return a view that shares the images, toolkits and spares, and stores its files through `blobs`."""
+        """Return one cell's view. It shares the images, toolkits and spares, and stores its files through `blobs`."""
         view = copy.copy(self)
-        view.blobs = blobs
+        view.blobs, view._running = blobs, []
         return view
 
     @property
     def open_network(self) -> NetworkKind:
         """The kind of network that an open task gets."""
         return self.backend.network_for(has_allow_list=False)
+
+    async def keep_prolonging(self) -> None:
+        """Until cancelled, give the sandboxes that this view has started their time back."""
+        while True:
+            await anyio.sleep(PROLONG_SECONDS)
+            for sandbox in list(self._running):
+                with suppress(SandboxError):  # Whatever uses a dead sandbox reports that.
+                    await sandbox.prolong(PROLONG_SECONDS)
 
     async def machine(self) -> Machine:
         return await self._once("machine", "the backend", self.backend.machine)
@@ -229,7 +239,11 @@ class Sandboxes:
                 remove_at_exit=launched.remove_at_exit,
                 lifetime=math.ceil(seconds),
             )
-            yield sandbox
+            self._running.append(sandbox)
+            try:
+                yield sandbox
+            finally:
+                self._running.remove(sandbox)
 
     async def _install(self, toolkit: Toolkit, key: str) -> Installed:
         """Pin the toolkit in the cache, and install it unless that has been done."""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from anyio import to_thread
 from pydantic import Field
@@ -61,6 +62,13 @@ async def forecast(context: ServerContext, draft: Draft) -> Estimate:
     return await to_thread.run_sync(_Forecast(draft, context.settings).make, past, configurations)
 
 
+class _Means(NamedTuple):
+    seconds: float
+    agent_seconds: float
+    cost_usd: float | None
+    """Of the costs that are known."""
+
+
 class _Forecast:
     def __init__(self, draft: Draft, settings: Settings) -> None:
         self.draft, self.plan, self.settings = draft, draft.plan, settings
@@ -75,7 +83,8 @@ class _Forecast:
                 groups[cell.model, cell.harness, cell.task].append(cell)
         means = {key: _means(group) for key, group in groups.items()}
 
-        seconds = defaultdict[str, list[float]](list)
+        seconds: list[float] = []
+        at_models = defaultdict[str, list[_Means]](list)
         measured_usd = 0.0
         unmeasured: list[PlannedCell] = []
         for cell in self.draft.cells:
@@ -83,11 +92,12 @@ class _Forecast:
                 (cell.model, cell.harness)
             )
             if mean:
-                seconds[cell.model].append(mean[0])
+                seconds.append(mean.seconds)
+                at_models[cell.model].append(mean)
             if self.plan.is_replay or cell.model == NO_MODEL:
                 continue
-            if mean and mean[1] is not None:
-                measured_usd += mean[1]
+            if mean and mean.cost_usd is not None:
+                measured_usd += mean.cost_usd
             else:
                 unmeasured.append(cell)
 
@@ -105,15 +115,15 @@ class _Forecast:
         if limit := self.plan.budget.usd:
             low, high = min(low, limit), min(high, limit)
         is_measured = not (unmeasured or to_judge)
-        known = sum(map(len, seconds.values()))
+        known = len(seconds)
         is_timed = known == len(self.draft.cells)
         return Estimate(
-            seconds=round(self._duration(seconds), 1) if is_timed else None,
+            seconds=round(self._duration(seconds, at_models), 1) if is_timed else None,
             cost_usd=round(low, 6) if is_measured else None,
             cost_range_usd=None if is_measured or self.unpriced else (round(low, 6), round(high, 6)),
             cells_with_precedent=known,
             basis=self._basis(known, unmeasured, to_judge, is_capped=high == limit),
-            cell_seconds=sum(map(sum, seconds.values())) / known if is_timed else None,
+            cell_seconds=fmean(seconds) if is_timed else None,
         )
 
     def _is_comparable(self, cell: PastCell, earlier: Configuration | None) -> bool:
@@ -125,18 +135,18 @@ class _Forecast:
             return False
         return earlier.model == describe_model(cell.model, self.settings).model
 
-    def _duration(self, seconds: dict[str, list[float]]) -> float:
-        """A run takes as long as the tightest of its limits on concurrency allows. `seconds` is keyed by model."""
+    def _duration(self, seconds: list[float], at_models: dict[str, list[_Means]]) -> float:
+        """A run takes as long as the tightest of its limits on concurrency allows."""
         at_a_time = self.plan.concurrency
         if not self.settings.ray_address:
             at_a_time = min(at_a_time, self.settings.max_concurrency)
 
-        bounds = [sum(map(sum, seconds.values())) / at_a_time]
-        for name, own in seconds.items():
-            bounds += [
-                max(own),
-                sum(own) / (describe_model(name, self.settings).max_concurrency or at_a_time),
-            ]
+        bounds = [max(seconds), sum(seconds) / at_a_time]
+        for name, cells in at_models.items():
+            if places := describe_model(name, self.settings).max_concurrency:
+                # Only one cell's start and grading leave the model idle. On Ray, every start does.
+                held = [cell.seconds if self.settings.ray_address else cell.agent_seconds for cell in cells]
+                bounds.append(sum(held) / places + cells[0].seconds - held[0])
         return max(bounds)
 
     def _assumed_usd(self, cells: Sequence[PlannedCell], to_judge: int, case: _AssumedCell) -> float:
@@ -216,10 +226,13 @@ class _Forecast:
         return " ".join(sentences)
 
 
-def _means(cells: Sequence[PastCell]) -> tuple[float, float | None]:
-    """The mean seconds, and the mean of the costs that are known."""
+def _means(cells: Sequence[PastCell]) -> _Means:
     costs = [cell.cost_usd for cell in cells if cell.cost_usd is not None]
-    return fmean(cell.seconds for cell in cells), fmean(costs) if costs else None
+    return _Means(
+        seconds=fmean(cell.seconds for cell in cells),
+        agent_seconds=fmean(cell.agent_seconds for cell in cells),
+        cost_usd=fmean(costs) if costs else None,
+    )
 
 
 def _most_calls(plan: Plan, turns: int, case: _AssumedCell) -> int:

@@ -9,6 +9,7 @@ from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.store.cells import load_episode
 from pawbench_mcp.store.progress import (
     ClaimedCell,
+    agent_seconds_left,
     ask_for_files,
     load_cells_wanting_files,
     load_claimed_cells,
@@ -55,6 +56,10 @@ async def load_run_progress(context: ServerContext, run: Run, queued_count: int)
     seconds_left = None
     if cell_seconds and not run.plan.traits.is_interactive:
         seconds_left = estimate_seconds_left([cell.seconds for cell in running], queued_count, cell_seconds)
+        for name, model in context.settings.models.items():
+            if model.max_concurrency and name in run.plan.models and not run.plan.is_replay:
+                at_model = await agent_seconds_left(context.store, run.id, name, cell_seconds)
+                seconds_left = max(seconds_left, round(at_model / model.max_concurrency))
     return RunProgress(running_cells=running[:MAX_RUNNING_CELLS_SHOWN], seconds_left=seconds_left)
 
 
@@ -102,6 +107,8 @@ def _running_cell(cell: ClaimedCell) -> RunningCell:
         activity, steps = "being graded", cell.steps or 0
     else:
         activity, steps = "starting", 0
+    if cell.waits_for:
+        activity = f"waiting for a place at {cell.waits_for}"
 
     return RunningCell(
         cell_id=cell.cell_id,

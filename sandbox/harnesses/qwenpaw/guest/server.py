@@ -43,6 +43,10 @@ def configure_agent(workspace: str, mcp_servers: dict[str, dict[str, Any]]) -> N
     path = WORKING / "workspaces/default/agent.json"
     agent = load(path)
     agent["project_dir"] = workspace
+    title = agent.setdefault("running", {}).setdefault("auto_title_config", {})
+    title["timeout_seconds"] = float(
+        os.environ["QWENPAW_LLM_ACQUIRE_TIMEOUT"]
+    )  # No variable sets this timer.
     for name, server in mcp_servers.items():
         agent["mcp"]["clients"][name] = {"name": name, **server}
     save(path, agent)
