@@ -43,6 +43,7 @@ async def keep_publishing(
         if not progress.staged:
             staged = await to_thread.run_sync(save_tree, blobs, context.staged)
             progress = progress.model_copy(update={"staged": staged, "workspace": staged})
+        has_files = False
         if wants_files:
             # A snapshot fails at the limit on processes, and the agent may still recover.
             with suppress(SandboxError):
@@ -51,6 +52,7 @@ async def keep_publishing(
                     save_tree, blobs, variant_files.left_out_of(snapshot.tree)
                 )
                 progress = progress.model_copy(update={"workspace": workspace})
+                has_files = True
         if has_grown:
             progress = progress.model_copy(update={"active_at": time.time()})
         elif not wants_files:
@@ -58,6 +60,8 @@ async def keep_publishing(
 
         trace = await to_thread.run_sync(context.recorder.finish, blobs)
         trace = trace.with_screens(context.screens)
+        if has_files:
+            progress = progress.model_copy(update={"workspace_step": len(trace.steps)})
         steps = dict(enumerate(trace.steps, start=1))
         changed = {number: step for number, step in steps.items() if published.get(number) != step}
         published = steps

@@ -1,125 +1,92 @@
-"""How the page shows one cell: its summary, its trace's steps, its tools and its files.
+"""How the page shows one cell's summary and files.
 
 Only raster images become pictures, so HTML and SVG are shown as source.
 """
 
-import hashlib
 import io
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pawbench_mcp.grading.diagnosis.findings import CellFinding
+from pawbench_mcp.grading.documents import Preview
 from pawbench_mcp.grading.evidence import ranked_changes, task_description
 from pawbench_mcp.grading.scoring import rule_in_words
-from pawbench_mcp.server.api.traces import image_paths
+from pawbench_mcp.server.api.runs.progress import with_progress
+from pawbench_mcp.server.viewer.documents import document_name
+from pawbench_mcp.server.viewer.runs import fork_of, shown_status, why_stopped
+from pawbench_mcp.server.viewer.wording import for_people, shown
 from pawbench_mcp.store.blobs import DamagedBlobError
 from pawbench_mcp.store.cells import CellRecord
+from pawbench_mcp.store.records import Run
 from pawbench_mcp.store.reviews import Review
-from pawbench_mcp.tasks.common.json_values import Json, mapping
+from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES, data_url, for_a_model
-from pawbench_mcp.tasks.common.text import fair_share, shorten
+from pawbench_mcp.tasks.common.text import shorten
+from pawbench_mcp.tasks.model.episode import Progress
 from pawbench_mcp.tasks.model.files import Blobs, Entry, Tree, read_bytes
 from pawbench_mcp.tasks.model.task import Task
-from pawbench_mcp.tasks.model.trace import MAIN, Step, ToolCall, Trace
 
-SHORTEST_TEXT = 200
-MAX_CALLS = 50
 LARGEST_IMAGE_BYTES = 8 * MEGABYTE
 SCREEN_PIXELS = 900
-APP_CHANGES = "changes.json"
+PREVIEW_BYTES = 300_000
+"""About what a document's text and pages take."""
+MAX_USER_FILES = 20
+USER_FILE_BYTES = 20_000
 
 _SHOWN_AS_SOURCE = (".svg", ".html", ".htm")
-_COPIED_FIELDS = {
-    "role",
-    "thread",
-    "call_id",
-    "turn",
-    "retries",
-    "is_cut_off",
-    "is_users_message",
-    "starts_session",
-    "follows_compaction",
-}
 
 
-def summary_of(record: CellRecord, findings: Sequence[CellFinding], reviews: Sequence[Review]) -> Json:
+def summary_of(
+    record: CellRecord,
+    run: Run,
+    progress: Progress | None,
+    findings: Sequence[CellFinding],
+    reviews: Sequence[Review],
+) -> Json:
     """Describe a cell without its trace and files: its scores, the reasons for them, and its conditions."""
     cell, task, episode, grade = record
+    status = shown_status(cell.status, run)
     summary: Json = {
-        "cell": cell.model_dump(mode="json"),
+        "cell": shown(with_progress(cell, progress) if progress else cell) | {"status": status},
+        "suite": run.suite,
         "name": task.name,
-        "scoring": rule_in_words(task, grade.rule if grade else ""),
+        "is_probe": task.is_probe,
+        "has_apps": bool(task.apps),
+        "fork": fork_of(run),
+        "why_stopped": why_stopped(run) if status in ("stopped", "cancelled") else "",
+        "why_empty": "",
+        "last_activity": progress.activity if progress else "",
+        "scoring": for_people(rule_in_words(task, grade.rule if grade else "")),
         "checks": {},
         "reasons": {},
         "criteria": {},
         "notes": "",
-        "findings": [finding.model_dump() for finding in findings],
-        "warnings": [],
+        "findings": [shown(finding) for finding in findings],
         "reviews": [
             review.model_dump(mode="json") | {"note": shorten(review.note, 4000)} for review in reviews
         ],
     }
+    if not run.plan.traits.has_traces:
+        summary["why_empty"] = "This cell was imported, so it has a score but no trace or files."
+    elif not (episode or progress or status == "running"):
+        summary["why_empty"] = "No agent's work is stored for this cell."
+
+    warnings: list[str] = []
     if episode:
-        summary["warnings"] += episode.warnings
+        warnings += episode.warnings
         summary["environment"] = episode.setting.model_dump(mode="json", exclude_defaults=True)
-        summary["fork"] = episode.fork.model_dump(mode="json") if episode.fork else None
+    if episode and episode.skills:
+        summary["skills_used"] = [skill.name for skill in episode.skills if skill.opened]
     if grade:
-        summary["warnings"] += grade.warnings
+        warnings += grade.warnings
         summary["checks"] = grade.checks
         summary["reasons"] = {name: shorten(reason, 400) for name, reason in grade.reasons.items()}
+        summary["ungated_score"] = None if grade.ungated_score == grade.score else grade.ungated_score
     if grade and grade.verdict:
         summary["criteria"] = grade.verdict.scores
         summary["notes"] = shorten(grade.verdict.notes, 4000)
-    return summary
-
-
-def text_size(step: Step) -> int:
-    return sum(map(len, _texts(step)))
-
-
-def shown_step(trace: Trace, number: int, limit: int) -> Json:
-    """Describe a step in about `limit` characters. Fields that are empty or have their default are left out."""
-    step = trace.steps[number - 1]
-    sizes = [len(text) for text in _texts(step)]
-    share = max(fair_share(sizes, limit), SHORTEST_TEXT // 2)
-    fields: Json = {
-        "text": shorten(step.text, share),
-        "reasoning": shorten(step.reasoning, share),
-        "calls": [_shown_call(call, share) for call in step.tool_calls[:MAX_CALLS]],
-        "action": shorten(step.action, 400),
-        "url": shorten(step.url, 400),
-        "images": image_paths(number, step),
-        "seconds": round(step.seconds, 1),
-        "is_from_harness": _is_from_harness(step, trace),
-        "is_shortened": len(step.tool_calls) > MAX_CALLS or max(sizes) > share,
-    }
-    return {
-        "step": number,
-        "key": _key(step),
-        **step.model_dump(include=_COPIED_FIELDS, exclude_defaults=True),
-        **{name: value for name, value in fields.items() if value},
-    }
-
-
-def main_tools(trace: Trace) -> Json:
-    """Name the tools of the agent's own conversation, and the blob with their definitions."""
-    for thread in trace.threads:
-        if thread.id == MAIN:
-            return {"names": list(thread.tools), "digest": thread.tool_definitions}
-    return {"names": [], "digest": ""}
-
-
-def tool_definitions(blobs: Blobs, digest: str) -> list[list[str]]:
-    """List each tool's name with its definition as readable text. Does blocking I/O."""
-    tools: list[Json] = json.loads(read_bytes(blobs, digest)) if digest else []
-    definitions: list[list[str]] = []
-    for tool in tools:
-        function = mapping(tool.get("function")) or tool
-        text = f"{function.get('description', '')}\n\n{_as_text(function.get('parameters', {}))}"
-        definitions.append([str(function.get("name", "")), text.strip()])
-    return definitions
+    return summary | {"warnings": list(map(for_people, warnings))}
 
 
 @dataclass(frozen=True)
@@ -128,9 +95,12 @@ class CellFiles:
 
     blobs: Blobs
     staged: Tree = field(default_factory=Tree)
+    """The task's files, with the user's edits."""
     workspace: Tree = field(default_factory=Tree)
     grade_records: Tree = field(default_factory=Tree)
     """These include the previews of documents that were made for the judge."""
+    previews: Mapping[str, Preview] = field(default_factory=dict[str, Preview])
+    """Those that were made for the page, by `document_name`."""
 
     def changed(self, task: Task) -> list[Json]:
         """List the files that the agent changed, starting with those that the task asked for."""
@@ -148,22 +118,46 @@ class CellFiles:
             )
         return listed
 
+    def changed_by_user(self, task: Task, before_edits: Tree) -> list[Json]:
+        """List the files that the user of a conversation changed, with their content."""
+        edits = CellFiles(self.blobs, before_edits, self.staged)
+        listed = edits.changed(task)[:MAX_USER_FILES]
+        return [file | edits.content(file["path"], USER_FILE_BYTES) for file in listed]
+
+    def to_convert(self, path: str) -> Tree:
+        """Return a file under its `document_name`, if it is a document that has no preview yet."""
+        name = document_name(path, self.workspace.get(path))
+        if not name or name in self.previews or self._preview_entries(path):
+            return {}
+        return {name: self.workspace[path]}
+
     def shown_size(self, path: str) -> int:
-        """Return the number of bytes that it takes to show a file in full."""
+        """Return about the number of bytes that it takes to show a file in full."""
         own = self.workspace.get(path, Entry()).size + self.staged.get(path, Entry()).size
-        return max(own, sum(entry.size for entry in self._preview_entries(path)))
+        previewed = sum(entry.size for entry in self._preview_entries(path))
+        if document_name(path, self.workspace.get(path)):
+            return own + (previewed or PREVIEW_BYTES)
+        return max(own, previewed)
 
     def content(self, path: str, limit: int) -> Json:
-        """Show a changed file within about `limit` bytes. `before` is the text that the task gave the agent."""
+        """Show a changed file within about `limit` bytes. `before` is the text that the agent was given."""
         try:
             content = entry_content(self.blobs, path, self.workspace.get(path), limit)
             before = entry_content(self.blobs, path, self.staged.get(path), limit)
-            preview = self._preview(path, limit)
-            if "text" in before and "text" not in preview:
-                content["before"] = before["text"]
-            return content | preview
+            preview = self.preview(path)
         except DamagedBlobError:
             return {"note": "The stored copy of this file is damaged."}
+
+        converted = _preview_content(path, preview, limit) if preview else {}
+        if "text" in before and "text" not in converted:
+            content["before"] = before["text"]
+        return content | converted
+
+    def preview(self, path: str) -> Preview | None:
+        if entries := self._preview_entries(path):
+            text, *pages = [read_bytes(self.blobs, entry.digest) for entry in entries]
+            return Preview.model_construct(text=text.decode(errors="replace"), pages=tuple(pages))
+        return self.previews.get(document_name(path, self.workspace.get(path)))
 
     def _preview_entries(self, path: str) -> list[Entry]:
         """Find a document's text and then its pages, as they were converted for the judge."""
@@ -176,28 +170,27 @@ class CellFiles:
             pages.append(page)
         return [text, *pages]
 
-    def _preview(self, path: str, limit: int) -> Json:
-        """Return a document's converted text, its first page as `image`, and the later `pages` that fit."""
-        entries = self._preview_entries(path)
-        if not entries:
-            return {}
 
-        preview: Json = {"note": "This is the preview that was made for the judge."}
-        converted = entry_content(self.blobs, "preview.txt", entries[0], limit)
-        if converted.get("text", "").strip() and not path.lower().endswith(_SHOWN_AS_SOURCE):
-            preview |= converted
+def _preview_content(path: str, preview: Preview, limit: int) -> Json:
+    """Return a document's converted text, its first page as `image`, and the later `pages` that fit."""
+    if preview.failure:
+        return {"note": f"There is no preview, because {preview.failure}. {preview.advice}".strip()}
 
-        pages: list[str] = []
-        for entry in entries[1:]:
-            page = entry_content(self.blobs, "page.png", entry, limit)
-            if "image" not in page:
-                preview["note"] += f" [cut: {len(entries) - 1 - len(pages)} pages]"
-                break
-            pages.append(page["image"])
-            limit -= entry.size
-        if pages:
-            preview |= {"image": pages[0], "pages": pages[1:]}
-        return preview
+    content: Json = {"note": " ".join(["This is a preview, as a judge is shown it.", *preview.notes])}
+    if preview.text.strip() and not path.lower().endswith(_SHOWN_AS_SOURCE):
+        content["text"] = shorten(preview.text, limit)
+
+    pages: list[str] = []
+    for page in preview.pages:
+        picture = _picture(page, limit)
+        if "image" not in picture:
+            content["note"] += f" [cut: {len(preview.pages) - len(pages)} pages]"
+            break
+        pages.append(picture["image"])
+        limit -= len(page)
+    if pages:
+        content |= {"image": pages[0], "pages": pages[1:]}
+    return content
 
 
 def entry_content(blobs: Blobs, path: str, entry: Entry | None, limit: int) -> Json:
@@ -207,14 +200,9 @@ def entry_content(blobs: Blobs, path: str, entry: Entry | None, limit: int) -> J
     if entry.kind == "link":
         return {"note": f"A link to {entry.target}"}
 
-    if path.lower().endswith(IMAGE_SUFFIXES):
-        image = for_a_model(read_bytes(blobs, entry.digest, LARGEST_IMAGE_BYTES))
-        if image and len(image[0]) <= limit:
-            return {"image": data_url(*image)}
-        if image and len(small := thumbnail(image[0])) <= limit:
-            return {"image": small}
-        if image:
-            return {"note": "[cut: an image]"}
+    is_image = path.lower().endswith(IMAGE_SUFFIXES)
+    if is_image and (picture := _picture(read_bytes(blobs, entry.digest, LARGEST_IMAGE_BYTES), limit)):
+        return picture
 
     start = read_bytes(blobs, entry.digest, limit)
     if b"\0" in start:
@@ -223,6 +211,16 @@ def entry_content(blobs: Blobs, path: str, entry: Entry | None, limit: int) -> J
     if len(start) < entry.size:
         text += f"\n[cut: {entry.size - len(start)} bytes]"
     return {"text": text}
+
+
+def _picture(content: bytes, limit: int) -> Json:
+    image = for_a_model(content)
+    if not image:
+        return {}
+    if len(image[0]) <= limit:
+        return {"image": data_url(*image)}
+    small = thumbnail(image[0])
+    return {"image": small} if len(small) <= limit else {"note": "[cut: an image]"}
 
 
 def thumbnail(content: bytes) -> str:
@@ -237,45 +235,3 @@ def thumbnail(content: bytes) -> str:
         image.thumbnail((SCREEN_PIXELS, SCREEN_PIXELS))
         image.convert("RGBA").save(small, "WEBP", quality=60)
     return data_url(small.getvalue(), "image/webp")
-
-
-def app_changes(blobs: Blobs, entry: Entry | None) -> Json | None:
-    """Load the mails and events that the agent added, changed or deleted, if its task has apps."""
-    return json.loads(read_bytes(blobs, entry.digest)) if entry else None
-
-
-def _is_from_harness(step: Step, trace: Trace) -> bool:
-    """Tell whether the harness wrote a step in the user's role. Older traces do not mark the user's own messages."""
-    if step.role != "user" or step.is_users_message:
-        return False
-    return any(other.is_users_message for other in trace.steps)
-
-
-def _texts(step: Step) -> list[str]:
-    texts = [step.text, step.reasoning]
-    for call in step.tool_calls:
-        texts += map(_as_text, call.arguments.values())
-    return texts
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def _shown_call(call: ToolCall, limit: int) -> Json:
-    arguments = [[name, shorten(_as_text(value), limit)] for name, value in call.arguments.items()]
-    return {"id": call.id, "name": call.name, "arguments": arguments}
-
-
-def _key(step: Step) -> str:
-    """Hash what a step does or says. Two traces are aligned by these keys, which no cut affects."""
-    content = [_action(call) for call in step.tool_calls] or step.text.strip()
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]
-
-
-def _action(call: ToolCall) -> list[str]:
-    """Reduce a shell command to its text, since each harness has its own name and options for that tool."""
-    command = call.arguments.get("command") or call.arguments.get("cmd")
-    if isinstance(command, str) and "path" not in call.arguments:  # An editor tool has a command and a path.
-        return [command.strip()]
-    return [call.name, json.dumps(call.arguments, sort_keys=True)]

@@ -27,6 +27,7 @@ from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.error_messages import explain
 from pawbench_mcp.server.viewer.page import empty_page
 from pawbench_mcp.server.viewer.queries import Queries
+from pawbench_mcp.server.viewer.wording import for_people
 from pawbench_mcp.store.cells import load_cell
 from pawbench_mcp.store.records import UNDER_WAY, Cell
 from pawbench_mcp.store.runs import load_run, load_runs
@@ -119,7 +120,10 @@ def routes(viewer: LiveViewer) -> list[Route]:
         return await viewer.queries().answer(body.query, body.arguments)
 
     async def review(body: _Review) -> Json:
-        report = await review_cell(viewer.queries().context, **dict(body))
+        try:
+            report = await review_cell(viewer.queries().context, **dict(body))
+        except InputError as error:
+            raise InputError(for_people(str(error))) from None
         return {"score": report.score}
 
     query_path, review_path = DATA_PATHS

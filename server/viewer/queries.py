@@ -1,9 +1,10 @@
 """The queries that the live page can make. The viewer's endpoint and the MCP App's tool both end here.
 
-Traces and files are opened as the tools open them, so reading them here marks later attempts with `saw_grading` in the
-same cases.
+Traces, files and findings are opened as the tools open them, so they are recorded as seen in the same cases.
 """
 
+import base64
+import json
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
@@ -12,8 +13,9 @@ from anyio import Lock, to_thread
 from pydantic import NonNegativeInt, ValidationError, validate_call
 
 from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell
+from pawbench_mcp.grading.documents import Preview
 from pawbench_mcp.server.analysis.compare import compare
-from pawbench_mcp.server.analysis.diagnosis import DONE, examine_cells
+from pawbench_mcp.server.analysis.diagnosis import DONE, Examination, examine_cells, examine_records
 from pawbench_mcp.server.analysis.pairs import name_of
 from pawbench_mcp.server.analysis.results import View, load_results, whole_views
 from pawbench_mcp.server.analysis.selection import Selection, Side, read_side, run_ids_in
@@ -23,18 +25,11 @@ from pawbench_mcp.server.api.harness_checks import read_check
 from pawbench_mcp.server.api.runs.status import find_runs, report_on
 from pawbench_mcp.server.api.traces import full_text, image_paths, open_trace
 from pawbench_mcp.server.core.context import ServerContext
-from pawbench_mcp.server.viewer.cells import (
-    APP_CHANGES,
-    LARGEST_IMAGE_BYTES,
-    CellFiles,
-    app_changes,
-    entry_content,
-    main_tools,
-    shown_step,
-    summary_of,
-    text_size,
-    tool_definitions,
-)
+from pawbench_mcp.server.core.jobs import Poller
+from pawbench_mcp.server.exchange.exporting import secrets_of
+from pawbench_mcp.server.viewer.apps import app_changes
+from pawbench_mcp.server.viewer.cells import LARGEST_IMAGE_BYTES, CellFiles, entry_content, summary_of
+from pawbench_mcp.server.viewer.documents import convert
 from pawbench_mcp.server.viewer.results import (
     Scope,
     cell_table,
@@ -47,21 +42,31 @@ from pawbench_mcp.server.viewer.results import (
     subset_boards,
     task_cells,
 )
-from pawbench_mcp.store.cells import CellScore, load_cell, load_cells_of_task, load_records
-from pawbench_mcp.store.records import UNDER_WAY, Cell, Run
+from pawbench_mcp.server.viewer.runs import activity_in, list_studies, read_study, run_line
+from pawbench_mcp.server.viewer.steps import (
+    main_tools,
+    shown_step,
+    text_size,
+    tool_definitions,
+    user_messages,
+)
+from pawbench_mcp.server.viewer.wording import for_people, shown
+from pawbench_mcp.store.cells import CellScore, load_cell, load_cells, load_cells_of_task, load_records
+from pawbench_mcp.store.progress import load_progress
+from pawbench_mcp.store.records import Cell
 from pawbench_mcp.store.reviews import load_reviews
 from pawbench_mcp.store.runs import count_cells, is_busy, load_run, load_runs, revision
+from pawbench_mcp.store.seen import note_work_seen
 from pawbench_mcp.store.suites import load_task
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid, unknown
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.common.limits import MEGABYTE
 from pawbench_mcp.tasks.common.pictures import data_url, for_a_model
 from pawbench_mcp.tasks.common.text import shorten
-from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes
+from pawbench_mcp.tasks.model.files import Blobs, Tree, read_bytes, subtree
 from pawbench_mcp.tasks.model.trace import Trace
 
 PAGE_RUNS = 20
-MAX_RUNS_FOLLOWED = 5
 MAX_SELECTIONS_KEPT = 4
 MAX_CELLS_EXAMINED_AT_ONCE = 400
 """Examining a cell reads its trace. A query that needs more says how many are left, and the page asks again."""
@@ -70,8 +75,11 @@ PAGE_CHARACTERS = 400_000
 FILE_BYTES = MEGABYTE
 MAX_FILES_LISTED = 1000
 MAX_OTHER_CELLS = 200
+MAX_FLAGGED_LISTED = 1000
+MAX_DOWNLOAD_MB = 32
+MAX_PREVIEWS_KEPT = 32
+PREVIEW_WAIT_SECONDS = 10
 
-_FROM_GET_CELL = {"suite", "warnings", "configuration", "grades", "last_activity"}
 _STEP_FILES = "@trace/step-"
 _NOT_FOUND: Json = {"note": "There is no such file in this cell."}
 _GRADE_RECORD = re.compile(r"@grading/\d+/(previews/.+)", re.DOTALL)
@@ -86,13 +94,15 @@ class Queries:
         self._revision = ""
         self._scopes: dict[Selection, dict[str, Scope]] = {}
         self._examined: dict[CellScore, DiagnosedCell] = {}
+        self._damage: dict[str, str] = {}
+        self._previews: dict[str, Preview] = {}
         self._task_names: dict[str, str] = {}
         self._last_table: tuple[Scope, str, Json] | None = None
 
-        about_runs = [self.pulse, self.runs, self.reports, self.activity, self.checks]
-        about_results = [self.scope, self.subsets, self.overview, self.compare, self.findings]
-        about_cells = [self.cells, self.kinds, self.task_cells]
-        about_a_cell = [self.cell, self.trace, self.tools, self.files, self.file]
+        about_runs = [self.pulse, self.runs, self.reports, self.checks, self.studies, self.study]
+        about_results = [self.scope, self.activity, self.subsets, self.overview, self.compare, self.findings]
+        about_cells = [self.cells, self.kinds, self.flagged, self.task_cells]
+        about_a_cell = [self.cell, self.trace, self.tools, self.files, self.file, self.download]
         self._queries: dict[str, Callable[..., Awaitable[Json]]] = {}
         for query in (*about_runs, *about_results, *about_cells, *about_a_cell):
             self._queries[query.__name__] = validate_call(query)
@@ -105,6 +115,8 @@ class Queries:
             return await self._queries[name](**arguments)
         except ValidationError as error:
             raise InputError(f"An argument of the query {name} is wrong. {describe_invalid(error)}") from None
+        except InputError as error:
+            raise InputError(for_people(str(error))) from None
 
     # Runs
 
@@ -118,7 +130,7 @@ class Queries:
         page = matching[offset : offset + PAGE_RUNS]
         counts = await count_cells(self.context.store, page)
         return {
-            "runs": [_run_line(run, counts[run.id]) for run in page],
+            "runs": [run_line(run, counts[run.id]) for run in page],
             "total": len(matching),
             "page_size": PAGE_RUNS,
             "suites": sorted({run.suite for run in stored if run.plan.traits.is_ranked}),
@@ -127,24 +139,17 @@ class Queries:
     async def reports(self, runs: str) -> Json:
         """Give what `get_run` gives, for run ids with commas between them."""
         named = [await load_run(self.context.store, run_id) for run_id in run_ids_in(runs)[:PAGE_RUNS]]
-        return await self._report_on(named)
-
-    async def activity(self, suite: str = "", runs: str = "") -> Json:
-        """Report on the runs that a results screen follows: the one that it shows, or else those under way."""
-        run_ids = run_ids_in(runs)
-        if len(run_ids) == 1:
-            return await self.reports(runs)
-
-        followed: list[Run] = []
-        for run in await load_runs(self.context.store):
-            is_shown = run.id in run_ids if run_ids else run.suite == suite
-            if is_shown and run.status in UNDER_WAY:
-                followed.append(run)
-        return await self._report_on(followed[:MAX_RUNS_FOLLOWED])
+        return {"runs": [shown(await report_on(self.context, run)) for run in named]}
 
     async def checks(self, run_id: str) -> Json:
         """Give what `check_harness` gives."""
-        return (await read_check(self.context, run_id)).model_dump(mode="json")
+        return shown(await read_check(self.context, run_id))
+
+    async def studies(self) -> Json:
+        return {"studies": await list_studies(self.context)}
+
+    async def study(self, suite: str, model: str, harness: str) -> Json:
+        return await read_study(self.context, suite, model, harness)
 
     # A set of results: some runs, or all the runs of a suite
 
@@ -152,6 +157,9 @@ class Queries:
         scope = await self._scope(suite, runs)
         stored = [run for run in await load_runs(self.context.store) if run.suite == scope.results.suite]
         return await to_thread.run_sync(choices, scope, stored)
+
+    async def activity(self, suite: str = "", runs: str = "") -> Json:
+        return await activity_in(self.context, (await self._scope(suite, runs)).results)
 
     async def subsets(self, suite: str = "", runs: str = "") -> Json:
         return await to_thread.run_sync(subset_boards, (await self._scope(suite, runs)).views)
@@ -179,8 +187,24 @@ class Queries:
     async def findings(self, suite: str = "", runs: str = "", slice: str = "") -> Json:
         """Diagnose a slice's cells. `cells_left` is above 0 until all have been examined."""
         _, view = await self._view(suite, runs, slice)
-        examined, left = await self._examine(await to_thread.run_sync(_cells_of, view))
-        return await to_thread.run_sync(findings_in, [] if left else examined) | {"cells_left": left}
+        in_view = await to_thread.run_sync(_cells_of, view)
+        examined, left = await self._examine(in_view)
+        if left:
+            return {"cells_left": left}
+
+        stored: dict[str, Cell] = {}
+        for run_id in {cell.run_id for cell in in_view}:
+            stored |= {cell.cell_id: cell for cell in await load_cells(self.context.store, run_id)}
+        cells = {cell.cell_id: stored[cell.cell_id] for cell in in_view if cell.cell_id in stored}
+        examination = Examination(
+            {cell.cell_id: cell for cell in examined},
+            {cell_id: message for cell_id, message in self._damage.items() if cell_id in cells},
+        )
+        answer = await findings_in(self.context, view, cells, examination)
+
+        written = json.dumps([answer["findings"], answer["unexplained"]], ensure_ascii=False)
+        await note_work_seen(self.context.store, (cell_id for cell_id in cells if f'{cell_id}"' in written))
+        return answer | {"cells_left": 0}
 
     async def cells(self, suite: str = "", runs: str = "", slice: str = "") -> Json:
         """Each page and each filter of a list asks for the same table, so the last one is kept."""
@@ -203,7 +227,21 @@ class Queries:
         """Name the findings of a slice's cells, or of only some of them. `cells_left` is as for `findings`."""
         _, view = await self._view(suite, runs, slice)
         examined, left = await self._examine(await to_thread.run_sync(_cells_of, view, cell_ids))
-        return kinds_in([] if left else examined) | {"cells_left": left}
+        answer = kinds_in([] if left else examined)
+        if cell_ids:  # These are on screen. Without them, the page only filters by the answer.
+            await note_work_seen(self.context.store, answer["kinds"])
+        return answer | {"cells_left": left}
+
+    async def flagged(self, cell_ids: list[str]) -> Json:
+        """Describe some cells of any runs, with their findings."""
+        records = await load_records(self.context.store, cell_ids[:MAX_FLAGGED_LISTED])
+        examination = await to_thread.run_sync(examine_records, records, self.context.store.blobs)
+        await note_work_seen(self.context.store, examination.cells)
+        cells: list[Json] = []
+        for cell, task, _, _ in records:
+            findings = [shown(finding) for finding in examination.cells[cell.cell_id].findings]
+            cells.append({"cell": shown(cell), "name": task.name, "findings": findings})
+        return {"cells": cells}
 
     # One cell
 
@@ -216,22 +254,25 @@ class Queries:
         [record] = await load_records(store, [cell.cell_id])
         reviews = (await load_reviews(store, [run.id])).get(cell.cell_id, [])
 
-        summary = summary_of(record, report.findings, reviews)
-        summary |= report.model_dump(mode="json", include=_FROM_GET_CELL)
-        summary["cell"] = report.model_dump(mode="json", include=set(Cell.model_fields))
-        if run.plan.fork and not summary.get("fork"):
-            summary["fork"] = {"origin": run.plan.fork.cell_id, "step": run.plan.fork.step}
-        return summary | {"run_status": run.status, "is_probe": record.task.is_probe}
+        progress = await load_progress(store, cell.cell_id)
+        return summary_of(record, run, progress, report.findings, reviews) | {
+            "warnings": list(map(for_people, report.warnings)),
+            "configuration": report.configuration,
+            "grades": [grade.model_dump(mode="json") for grade in report.grades],
+        }
 
     async def task_cells(self, suite: str, task: str) -> Json:
         """List a task's newest cells. One of them is on screen, and the page offers the others."""
         cells = (await load_cells_of_task(self.context.store, suite, task))[: MAX_OTHER_CELLS + 1]
-        return task_cells((cell, name_of((cell.model, cell.harness))) for cell in cells)
+        runs = {run.id: run for run in await load_runs(self.context.store)}
+        return task_cells(((cell, name_of((cell.model, cell.harness))) for cell in cells), runs)
 
     async def trace(self, cell_id: str, after: NonNegativeInt = 0) -> Json:
         """Give a page of the steps that come after this many."""
         trace = await self._trace(cell_id)
-        steps = await to_thread.run_sync(_page_of_steps, trace, after)
+        [record] = await load_records(self.context.store, [cell_id.strip()])
+        messages = user_messages(record.task, record.episode)
+        steps = await to_thread.run_sync(_page_of_steps, trace, after, messages)
         return {"steps": steps, "has_more": after + len(steps) < len(trace.steps)}
 
     async def tools(self, cell_id: str) -> Json:
@@ -240,13 +281,15 @@ class Queries:
         return {"names": tools["names"], "definitions": definitions}
 
     async def files(self, cell_id: str) -> Json:
-        """List the files that the agent changed, its changes to the apps, and the names of our own records."""
+        """List the files that the agent and the user changed, the changes to the apps, and our own records."""
         cell = await load_cell(self.context.store, cell_id)
         task = await load_task(self.context.store, cell.task_hash)
         artifacts = await open_artifacts(self.context, cell)
 
         def describe() -> Json:
-            changed = _cell_files(artifacts).changed(task)
+            files = _cell_files(artifacts)
+            changed = files.changed(task)
+            before_edits = artifacts.staged if artifacts.before_edits is None else artifacts.before_edits
             records = [
                 {"path": path, "size": entry.size}
                 for path, entry in artifacts.records.items()
@@ -255,27 +298,66 @@ class Queries:
             return {
                 "files": changed[:MAX_FILES_LISTED],
                 "file_count": len(changed),
-                "apps": app_changes(artifacts.blobs, artifacts.records.get(f"@apps/{APP_CHANGES}")),
+                "missing_changes": artifacts.missing_changes,
+                "user_files": files.changed_by_user(task, before_edits),
+                "apps": app_changes(artifacts.blobs, subtree(artifacts.records, "@apps")),
                 "records": records[:MAX_FILES_LISTED],
-                "warnings": list(artifacts.damage),
+                "warnings": list(map(for_people, artifacts.damage)),
             }
 
         return await to_thread.run_sync(describe)
 
     async def file(self, cell_id: str, path: str) -> Json:
-        """Give the content of a file, under the path that `get_artifact` takes."""
+        """Give the content of a file, under the path that `get_artifact` takes.
+
+        A document's preview can take long to make. Until it is there, `is_converting` tells the page to ask again.
+        """
         if path.startswith(_STEP_FILES):
             # Opening all of a running cell's artifacts would make its worker save the workspace, for each picture.
             trace = await self._trace(cell_id)
             return await to_thread.run_sync(_step_content, trace, path, self.context.store.blobs)
+        cell = await load_cell(self.context.store, cell_id)
+        artifacts = await open_artifacts(self.context, cell, path)
+        if path in artifacts.records:
+            entry = artifacts.records[path]
+            return await to_thread.run_sync(entry_content, artifacts.blobs, path, entry, FILE_BYTES)
+
+        files = replace(_cell_files(artifacts), previews=dict(self._previews))
+        if document := files.to_convert(path):
+            previews = await self._convert(document, cell)
+            if previews is None:
+                return {"is_converting": True}
+            files = replace(files, previews=previews)
+        return await to_thread.run_sync(files.content, path, FILE_BYTES) or _NOT_FOUND
+
+    async def download(self, cell_id: str, path: str) -> Json:
+        """Give all of a file, in base64."""
         artifacts = await open_artifacts(self.context, await load_cell(self.context.store, cell_id), path)
-        return await to_thread.run_sync(_content, artifacts, path)
+        entry = artifacts.records.get(path) or artifacts.workspace.get(path)
+        if entry and entry.size > MAX_DOWNLOAD_MB * MEGABYTE:
+            raise InputError(
+                f"The page saves files of up to {MAX_DOWNLOAD_MB} MB. `pawbench-mcp artifact --output` saves any."
+            )
+        return {"data": base64.b64encode(await to_thread.run_sync(artifacts.content, path)).decode()}
+
+    async def _convert(self, document: Tree, cell: Cell) -> dict[str, Preview] | None:
+        """Returns None if that takes longer than a query may. It then goes on."""
+        context = self.context
+        secrets = secrets_of(context, [await load_run(context.store, cell.run_id)])
+        job = await context.jobs.join(
+            ("preview", *document),
+            lambda _: convert(context, document, secrets),
+            Poller(PREVIEW_WAIT_SECONDS),
+        )
+        for name, preview in (job.result or {}).items():
+            if not preview.failure:
+                self._previews[name] = preview
+        if len(self._previews) > MAX_PREVIEWS_KEPT:
+            del self._previews[next(iter(self._previews))]
+        return job.result
 
     async def _trace(self, cell_id: str) -> Trace:
         return await open_trace(self.context, await load_cell(self.context.store, cell_id))
-
-    async def _report_on(self, runs: list[Run]) -> Json:
-        return {"runs": [(await report_on(self.context, run)).model_dump(mode="json") for run in runs]}
 
     async def _scope(self, suite: str, runs: str) -> Scope:
         """Load the named runs, or else all of a suite's, and keep them until the store changes.
@@ -303,25 +385,11 @@ class Queries:
         waiting = [cell for cell in done if cell not in self._examined]
         batch = {cell.cell_id: cell for cell in waiting[:MAX_CELLS_EXAMINED_AT_ONCE]}
         if batch:
-            for cell_id, examined in (await examine_cells(self.context, batch)).cells.items():
+            examination = await examine_cells(self.context, batch)
+            self._damage |= examination.damage
+            for cell_id, examined in examination.cells.items():
                 self._examined[batch[cell_id]] = examined
         return [self._examined[cell] for cell in done if cell in self._examined], len(waiting) - len(batch)
-
-
-def _run_line(run: Run, counts: dict[str, int]) -> Json:
-    return {
-        "run_id": run.id,
-        "label": run.label,
-        "suite": run.suite,
-        "kind": run.plan.kind,
-        "has_scores": run.plan.traits.has_scores,
-        "models": list(run.plan.models),
-        "harnesses": list(run.plan.harnesses),
-        "created_at": run.created_at.isoformat(),
-        "status": run.status,
-        "counts": counts,
-        "cost_usd": run.usage.cost_usd,
-    }
 
 
 def _cells_of(view: View, cell_ids: set[str] | None = None) -> list[CellScore]:
@@ -330,13 +398,13 @@ def _cells_of(view: View, cell_ids: set[str] | None = None) -> list[CellScore]:
     return [cell for cell_id, cell in cells.items() if cell_ids is None or cell_id in cell_ids]
 
 
-def _page_of_steps(trace: Trace, after: int) -> list[Json]:
+def _page_of_steps(trace: Trace, after: int, messages: list[str]) -> list[Json]:
     steps: list[Json] = []
     room = PAGE_CHARACTERS
     for number, step in enumerate(trace.steps[after:], start=after + 1):
         if room <= 0:
             break
-        steps.append(shown_step(trace, number, STEP_CHARACTERS))
+        steps.append(shown_step(trace, number, STEP_CHARACTERS, messages))
         room -= min(text_size(step), STEP_CHARACTERS)
     return steps
 
@@ -361,9 +429,3 @@ def _step_content(trace: Trace, path: str, blobs: Blobs) -> Json:
                     {"image": data_url(*readable)} if readable else {"note": "This picture cannot be read."}
                 )
     return _NOT_FOUND
-
-
-def _content(artifacts: Artifacts, path: str) -> Json:
-    if path in artifacts.records:
-        return entry_content(artifacts.blobs, path, artifacts.records[path], FILE_BYTES)
-    return _cell_files(artifacts).content(path, FILE_BYTES) or _NOT_FOUND

@@ -1,21 +1,34 @@
 """The answers to the page's queries about a set of results. The live viewer gives them, and a report records them.
 
-Each is a plain function of loaded results. Computing them is CPU-bound.
+Each but `findings_in` is a plain function of loaded results, and is CPU-bound.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from pawbench_mcp.grading.diagnosis.findings import DiagnosedCell, summarise
-from pawbench_mcp.server.analysis.compare import SideBySide, compare_related_pairs, sides_of_pairs
+from pawbench_mcp.grading.diagnosis.findings import CAVEAT, DiagnosedCell
+from pawbench_mcp.server.analysis.compare import (
+    SideBySide,
+    compare_named,
+    compare_related_pairs,
+    sides_of_pairs,
+)
 from pawbench_mcp.server.analysis.comparison import Comparison
+from pawbench_mcp.server.analysis.conditions import with_variation
+from pawbench_mcp.server.analysis.diagnosis import Examination, sum_up
+from pawbench_mcp.server.analysis.experiments import TestableFinding
 from pawbench_mcp.server.analysis.leaderboard import rank
+from pawbench_mcp.server.analysis.pairs import name_of
 from pawbench_mcp.server.analysis.results import Results, View, read_slice_of
 from pawbench_mcp.server.analysis.selection import Side, run_number
+from pawbench_mcp.server.core.context import ServerContext
+from pawbench_mcp.server.viewer.runs import shown_status
+from pawbench_mcp.server.viewer.wording import command_for, for_people, shown
 from pawbench_mcp.store.cells import CellScore
-from pawbench_mcp.store.records import NO_MODEL, Cell, Run
+from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, Run
+from pawbench_mcp.store.runs import load_runs
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.slices import Slice
@@ -75,6 +88,7 @@ def choices(scope: Scope, runs: Iterable[Run]) -> Json:
     return {
         "suite": scope.results.suite,
         "runs": sorted(scope.results.runs, key=run_number),
+        "selection": _selection_of(scope.results),
         "slices": slices,
         "sides": sides,
         "has_cells": any(pair.cells for pair in scope.results.pairs),
@@ -92,7 +106,7 @@ def overview_of(view: View) -> Json:
     """Rank a slice, compare its related pairs, and list its tasks with their hashes."""
     return {
         "board": _board(view),
-        "contests": [change.model_dump(mode="json") for change in compare_related_pairs(view)],
+        "contests": [shown(change) for change in compare_related_pairs(view)],
         "version": view.results.suite_version,
         "tasks": [[task, view.results.catalogue.versions[task]] for task in view.tasks],
     }
@@ -103,11 +117,51 @@ def shown_comparison(found: Comparison | SideBySide) -> Json:
     if isinstance(found, SideBySide):
         first = found.subsets[0]
         found = first.model_copy(update={"warnings": [*first.warnings, *found.warnings]})
-    return {"comparison": found.model_dump(mode="json")}
+    return {"comparison": shown(found), "flagged": {count.kind: count.cells for count in found.findings}}
 
 
-def findings_in(examined: Sequence[DiagnosedCell]) -> Json:
-    return {"findings": [finding.model_dump(mode="json") for finding in summarise(examined)]}
+async def findings_in(
+    context: ServerContext, view: View, cells: Mapping[str, Cell], examination: Examination
+) -> Json:
+    """Give what `diagnose` gives for a view's cells, and the experiments that have been run.
+
+    `cells` holds all of them by id, and `examination` those that are done.
+    """
+    runs = {cell.run_id: view.results.runs[cell.run_id] for cell in cells.values()}
+    labels = {cell.task_hash: view.results.catalogue.labels[cell.task] for cell in cells.values()}
+    diagnosis, _ = await sum_up(context, examination, cells, labels, runs, str(view.slice))
+    stored = await load_runs(context.store) if diagnosis.findings else []
+
+    answer = shown(diagnosis)
+    answer["notes"] = [for_people(note) for note in diagnosis.notes if note != CAVEAT]
+    for finding, fields in zip(diagnosis.findings, answer["findings"], strict=True):
+        calls = filter(None, [finding.experiment, finding.control])
+        fields["commands"] = [command_for("start_run", arguments) for arguments in calls]
+        fields["tried"] = await _experiment_so_far(context, finding, stored)
+    return answer
+
+
+async def _experiment_so_far(
+    context: ServerContext, finding: TestableFinding, stored: Sequence[Run]
+) -> Json | None:
+    """Find the runs of a finding's experiment, and compare its sides."""
+    experiment, control = finding.experiment or {}, finding.control or {}
+    run_ids: list[str] = []
+    for run in reversed(stored):
+        has_label = run.label in (experiment.get("label"), control.get("label"))
+        if has_label or run.plan.fills_gaps_of == experiment.get("like"):
+            run_ids.append(run.id)
+    if not run_ids:
+        return None
+
+    tried: Json = {"runs": run_ids}
+    if finding.compare:
+        try:
+            found = await compare_named(context, finding.compare["baseline"], finding.compare["candidate"])
+        except InputError:  # One of its two runs has yet to be started.
+            return tried
+        tried |= {"sides": finding.compare, "verdict": found.verdict, "summary": for_people(found.summary)}
+    return tried
 
 
 def kinds_in(examined: Iterable[DiagnosedCell]) -> Json:
@@ -129,16 +183,17 @@ def cell_table(scope: Scope, view: View, task_names: Mapping[str, str]) -> Json:
         # The page's menu has the names that the rows have on all tasks.
         all_rows = (*own_rows, *scope.rows_on_all_tasks.get(cell, ()))
         name = names.setdefault(task_names[cell.task_hash], len(names))
-        cells.append([cell.cell_id, name, rows.setdefault(all_rows, len(rows)), cell.status, cell.score])
+        status = shown_status(cell.status, view.results.runs[cell.run_id])
+        cells.append([cell.cell_id, name, rows.setdefault(all_rows, len(rows)), status, cell.score])
     return {"names": list(names), "rows": [list(dict.fromkeys(own)) for own in rows], "cells": cells}
 
 
-def task_cells(cells: Iterable[tuple[Cell, str]]) -> Json:
+def task_cells(cells: Iterable[tuple[Cell, str]], runs: Mapping[str, Run]) -> Json:
     """List cells of one task, each given with the name of its pair."""
-    lines = [
-        {"cell_id": cell.cell_id, "status": cell.status, "score": cell.score, "pair": pair}
-        for cell, pair in cells
-    ]
+    lines: list[Json] = []
+    for cell, pair in cells:
+        status = shown_status(cell.status, runs[cell.run_id])
+        lines.append({"cell_id": cell.cell_id, "status": status, "score": cell.score, "pair": pair})
     return {"cells": lines}
 
 
@@ -190,4 +245,24 @@ def cells_in(views: Iterable[View]) -> dict[CellScore, list[str]]:
 
 
 def _board(view: View) -> Json:
-    return rank([view], view.slice).model_dump(mode="json")
+    board = shown(rank([view], view.slice))
+    if not view.slice.terms:
+        board["notes"] = [note.replace("the slice's", "the suite's") for note in board["notes"]]
+
+    # A row's counts say whether it is still filling in, so those of a run that has stopped must not seem to wait.
+    unfinished = {pair.name: pair for pair in view.pairs if pair.is_unfinished}
+    for row in board["rows"]:
+        name = with_variation(name_of((row["model"], row["harness"])), row.get("variation", ""))
+        if pair := unfinished.get(name):
+            runs = view.results.runs
+            counts = Counter(shown_status(cell.status, runs[cell.run_id]) for cell in pair.all_cells)
+            row["counts"] |= dict.fromkeys(UNDER_WAY, 0) | counts
+    return board
+
+
+def _selection_of(results: Results) -> str:
+    """Say which tasks the named runs were asked to run, unless any of them ran all."""
+    selections = dict.fromkeys(run.plan.slice for run in results.runs.values())
+    if not results.are_runs_named or selections.keys() & {"", str(Slice())}:
+        return ""
+    return "; ".join(selections) if len(selections) <= 2 else "the tasks of these runs"

@@ -2,7 +2,7 @@
 
 import { byId, fill, h, keepingFocus } from "./common/dom.js";
 import { href, parseRoute } from "./common/routes.js";
-import { errorView, link } from "./common/widgets.js";
+import { errorView, link, sentence } from "./common/widgets.js";
 import { Page } from "./page.js";
 import { cellScreen } from "./screens/cell.js";
 import { cellsScreen } from "./screens/cells.js";
@@ -13,6 +13,7 @@ import { overviewScreen } from "./screens/overview.js";
 import { runsScreen } from "./screens/runs.js";
 import { sideBySideScreen } from "./screens/side-by-side.js";
 import { signInView } from "./screens/sign-in.js";
+import { studiesScreen, studyScreen } from "./screens/studies.js";
 
 const SCREENS = new Map([
   ["runs", runsScreen],
@@ -21,6 +22,8 @@ const SCREENS = new Map([
   ["findings", findingsScreen],
   ["cells", cellsScreen],
   ["checks", checksScreen],
+  ["studies", studiesScreen],
+  ["study", studyScreen],
   ["cell", cellScreen],
   ["side-by-side", sideBySideScreen],
 ]);
@@ -38,8 +41,10 @@ export class App {
   }
 
   start() {
-    const { history, home, controls, polling } = this.#source;
-    fill(byId("bar"), link(href(home), "pawbench-mcp", { className: "brand" }), h("div", {}, controls));
+    const { history, home, sections, controls, polling } = this.#source;
+    const brand = link(href(home), "pawbench-mcp", { className: "brand" });
+    const links = Object.entries(sections).map(([screen, text]) => link(href(screen), text));
+    fill(byId("bar"), h("nav", { ariaLabel: "Sections" }, brand, links), h("div", {}, controls));
     document.addEventListener("click", (event) => this.#followLink(event));
     history.onchange = ({ isReturn }) => this.#show(isReturn);
     this.#show(false);
@@ -86,7 +91,7 @@ export class App {
       if (!screen) throw new Error(`There is no screen called “${page.screen}”.`);
       return await screen(page);
     } catch (error) {
-      if (error.needsToken) return signInView(this.#source, () => this.#show(false));
+      if (error.needsToken) return signInView(this.#source, error.message, () => this.#show(false));
       return errorView(error, link(href(this.#source.home), "Go to the first screen"));
     }
   }
@@ -106,7 +111,7 @@ export class App {
       await this.#page.refresh();
       byId("status").textContent = "";
     } catch (error) {
-      byId("status").textContent = `This screen is no longer being updated. ${error.message}`;
+      fill(byId("status"), sentence(`This screen is no longer being updated. ${error.message}`));
     }
   }
 }

@@ -3,6 +3,9 @@
 // A source has:
 //   ask(query, parameters)  Answers one of the queries in server/viewer/queries.py.
 //   review(fields)          Stores a review. The report file lacks this.
+//   save(name, base64)      Hands a file to the user.
+//   hasCell(id)             Only the report file has this, as it does not have every cell.
+//   sections                The screens that the bar at the top leads to.
 //   history                 Keeps the route. See common/history.js.
 //   home                    The first screen.
 //   polling                 How often to look for changes. The report file lacks this.

@@ -23,6 +23,11 @@ export class Page {
     return this.source.ask(query, Object.fromEntries(given));
   }
 
+  // A report file has only the cells of its own runs.
+  canShow(cellId) {
+    return this.source.hasCell?.(cellId) ?? true;
+  }
+
   // The link to this screen, with some parameters changed.
   href(changes = {}) {
     return href(this.screen, { ...this.parameters, ...changes });

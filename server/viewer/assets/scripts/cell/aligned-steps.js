@@ -1,7 +1,7 @@
 // The steps of two cells, lined up, with the first divergence marked.
 //
 // What is lined up are moves. A move is a reply of the agent with the results of its calls, or a message of the user.
-// Two replies match if they do the same. A shell command matches whatever each harness calls its shell tool.
+// Two moves match if they do or say the same. The server's keys leave out what a harness adds, such as its tool's name.
 
 import { align } from "../common/align.js";
 import { h } from "../common/dom.js";
@@ -47,8 +47,10 @@ function movesOf(steps) {
     const opensTurn = isMain(step) && step.role === "user" && (step.turn ?? 1) !== moves.at(-1)?.turn;
     if (isReply || opensTurn) {
       const turn = step.turn ?? 1;
-      moves.push({ key: isReply ? step.key : `turn ${turn}`, turn, steps: [] });
+      moves.push({ key: step.key, isReply, turn, steps: [] });
     }
+    // A harness may open a turn with a message of its own, before the user's.
+    if (isMain(step) && step.is_users_message && !moves.at(-1).isReply) moves.at(-1).key = step.key;
     moves.at(-1)?.steps.push({ step, previous: steps[index - 1] });
   });
   return moves;
@@ -84,7 +86,7 @@ function inWords(rows, divergence, sides) {
 
   const place = (move, name) => (move ? `step ${move.steps[0].step.step} of ${name}` : null);
   const places = [place(divergence.left, "A"), place(divergence.right, "B")].filter(Boolean).join(" and ");
-  const alike = rows.slice(0, rows.indexOf(divergence)).filter((row) => !row.left.key.startsWith("turn"));
+  const alike = rows.slice(0, rows.indexOf(divergence)).filter((row) => row.left.isReply);
   const start = alike.length > 0 ? `After ${plural(alike.length, "matching action")}, they` : "They";
   return `${start} diverge at ${places}.${caveat}`;
 }

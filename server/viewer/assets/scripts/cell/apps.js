@@ -1,48 +1,33 @@
-// What a cell's agent changed in the mail and calendar apps.
+// What a cell's agent changed in the apps.
 
 import { h } from "../common/dom.js";
-import { valueText, words } from "../common/format.js";
 import { badge, facts, hint, section } from "../common/widgets.js";
+import { isRunning } from "./summary.js";
 
-const APP_NAMES = { emails: "Mail", events: "Calendar" };
-
-export async function appsView(page, cellId) {
-  const { apps } = await page.ask("files", { cell_id: cellId });
-  return changesView(apps);
+// `latest` returns the cell's summary as it is now.
+export async function appsView(page, latest) {
+  async function load() {
+    if (isRunning(latest())) return { reason: "The changes are shown when the agent has ended." };
+    if (latest().why_empty) return { reason: latest().why_empty };
+    return { apps: (await page.ask("files", { cell_id: latest().cell.cell_id })).apps };
+  }
+  const region = await page.region(load, ({ reason, apps }) => (reason ? hint(reason) : changesView(apps)));
+  return region.element;
 }
 
-export function changesView(apps) {
-  const sections = Object.entries(apps ?? {}).flatMap(([app, { added, changed, deleted }]) => {
-    const items = [
-      ...added.map((item) => itemView("added", item)),
-      ...Object.entries(changed).map(([id, fields]) => changeView(id, fields)),
-      ...deleted.map((item) => itemView("deleted", item)),
-    ];
-    return items.length > 0 ? [section("", APP_NAMES[app] ?? app, h("ul", { className: "entries" }, items))] : [];
+export function changesView(changes) {
+  if (!changes) return hint("The state of the apps was not stored for this cell, so its changes are unknown.");
+  const sections = changes.apps.map(({ name, entries }) =>
+    section("", name, h("ul", { className: "entries" }, entries.map(entryView))),
+  );
+  const about = sections.length > 0 ? `Times are in the user's zone, ${changes.zone}.` : "Nothing changed in the apps.";
+  return h("div", { className: "apps" }, hint(about), sections);
+}
+
+function entryView({ change, title, fields }) {
+  const lines = fields.map(([label, text, newText]) => {
+    if (newText == null) return [label, text];
+    return [label, [text && h("del", {}, text), text && newText && " → ", newText && h("ins", {}, newText)]];
   });
-  return h("div", { className: "apps" }, sections.length > 0 ? sections : hint("Nothing changed in the apps."));
-}
-
-function itemView(change, item) {
-  const { id, subject, title, snippet, ...fields } = item;
-  const present = Object.entries(fields).filter(([, value]) => value != null && value !== false);
-  const lines = present.map(([name, value]) => [words(name), readable(value)]);
-  return h("li", {}, h("b", {}, badge(change), " ", subject ?? title ?? id), facts(lines, "pairs"));
-}
-
-function changeView(id, fields) {
-  const lines = Object.entries(fields).map(([name, { from, to }]) => [
-    words(name),
-    [h("del", {}, readable(from) || "nothing"), " ", h("ins", {}, readable(to) || "nothing")],
-  ]);
-  return h("li", {}, h("b", {}, badge("changed"), " ", id), facts(lines, "pairs"));
-}
-
-// Write lists and people as a person would, and not as JSON.
-function readable(value) {
-  if (value == null) return "";
-  if (Array.isArray(value)) return value.map(readable).join(", ");
-  if (value.email) return value.name ? `${value.name} <${value.email}>` : value.email;
-  if (typeof value === "object") return Object.values(value).map(readable).filter(Boolean).join(" ");
-  return valueText(value);
+  return h("li", {}, h("b", {}, badge(change), " ", title), facts(lines, "pairs"));
 }

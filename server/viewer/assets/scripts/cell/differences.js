@@ -4,7 +4,7 @@ import { diffView } from "../common/diff.js";
 import { h } from "../common/dom.js";
 import { dotted, NOTHING, plural, whole } from "../common/format.js";
 import { code, facts, fold, hint, scoreBadge, section, shortTable, small } from "../common/widgets.js";
-import { contentView } from "./content.js";
+import { contentView, loadContent } from "./content.js";
 import { isMain } from "./steps.js";
 
 const union = (one, other) => [...new Set([...one, ...other])];
@@ -94,11 +94,15 @@ export function filesDifference(page, left, right) {
   different.sort((one, other) => isDeliverable(other) - isDeliverable(one));
   const unlisted = [left, right].reduce((sum, { files }) => sum + files.file_count - files.files.length, 0);
 
+  const isKnown = [left, right].every(({ summary, files }) => !summary.why_empty && !files.missing_changes);
+
   function fileView(path, index) {
     const files = [leftFiles.get(path), rightFiles.get(path)];
-    const remark = dotted(files.map((file, side) => `${file?.change ?? "not touched"} in ${"AB"[side]}`));
+    const remark = dotted(
+      files.map((file, side) => `${file?.change ?? (isKnown ? "not touched" : "no change seen")} in ${"AB"[side]}`),
+    );
     async function content() {
-      const load = ({ cellId }, side) => files[side] && page.ask("file", { cell_id: cellId, path });
+      const load = ({ cellId }, side) => files[side] && loadContent(page, cellId, path);
       return bothContents(path, await Promise.all([left, right].map(load)));
     }
     const title = [h("code", { className: "path" }, path), small(remark)];
@@ -108,7 +112,7 @@ export function filesDifference(page, left, right) {
   const remark = dotted(`${different.length} different`, `${paths.length - different.length} the same`);
   const content = () => [
     different.map(fileView),
-    different.length === 0 && hint("The agents' changes are the same."),
+    different.length === 0 && hint(isKnown ? "The agents' changes are the same." : "Not all changes are known."),
     unlisted > 0 && hint(`[cut: ${plural(unlisted, "more changed file")}]`),
   ];
   return fold(titled("Files", remark), content, { id: "both-files", open: different.length > 0 });

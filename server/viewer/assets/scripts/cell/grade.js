@@ -1,7 +1,8 @@
 // Why a cell got its score: its checks, the judge's reasons, the findings and the reviews.
 
 import { h } from "../common/dom.js";
-import { dotted, moment, points, words } from "../common/format.js";
+import { capitalised, dotted, moment, points, words } from "../common/format.js";
+import { href } from "../common/routes.js";
 import { badge, hint, link, scoreBadge, section, small } from "../common/widgets.js";
 
 export function gradeView(page, summary) {
@@ -24,9 +25,11 @@ function scoreList(scores, reasons = {}) {
   return items.length > 0 && h("ul", { className: "scores" }, items);
 }
 
-function checksView({ checks, reasons, scoring }) {
+function checksView({ checks, reasons, scoring, ungated_score }) {
   const list = scoreList(checks, reasons);
-  return list && section("checks", "Checks", list, hint(scoring));
+  const ungated =
+    ungated_score != null && ` With the judge's part counted, the score would be ${points(ungated_score)}.`;
+  return list && section("checks", "Checks", list, hint(scoring, ungated));
 }
 
 function judgeView({ cell, criteria, notes }) {
@@ -35,16 +38,18 @@ function judgeView({ cell, criteria, notes }) {
   return section("judge", "Judge", hint(cell.judge_model), scoreList(criteria), reasons);
 }
 
-function findingsView(page, { findings }) {
+function findingsView(page, { cell, suite, findings }) {
+  const scope = page.isLive ? { runs: cell.run_id } : { suite };
+  const experimentLink = (kind) => link(href("findings", { ...scope, kind }), "How to test it", { className: "chip" });
   const stepLink = (step) => link(page.href({ tab: null, step }), `step ${step}`, { className: "chip" });
   const items = findings.map(({ kind, owner, detail, steps, fix }) =>
     h(
       "li",
       {},
-      h("b", {}, words(kind), " ", badge("owner", owner)),
+      h("b", {}, capitalised(words(kind)), " ", badge("owner", owner)),
       h("p", {}, detail),
       hint(fix),
-      h("div", { className: "chips" }, steps.map(stepLink)),
+      h("div", { className: "chips" }, steps.map(stepLink), experimentLink(kind)),
     ),
   );
   return items.length > 0 && section("cell-findings", "Findings", h("ul", { className: "entries" }, items));

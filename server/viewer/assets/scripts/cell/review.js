@@ -10,18 +10,18 @@ const ACTIONS = [
   { value: "withdraw", text: "Withdraw the override" },
 ];
 
-// The name that the reader last used on this page.
+// What the reader has typed and not saved, by cell. It outlasts a change of tab or screen.
+const drafts = new Map();
+const NO_DRAFT = { note: "", amount: "", action: "note" };
 let lastReviewer = "";
 
 // This is not a <form>, because a host's frame may forbid submitting one.
 export function reviewForm(page, { cell }, onsaved) {
   const note = h("textarea", { id: "review-note", rows: 3, maxLength: 10000 });
   const amount = h("input", { id: "review-points", type: "number", min: 0, max: 100, step: "any", required: true });
-  const amountField = Object.assign(field("Points out of 100", amount), { hidden: true });
+  const amountField = field("Points out of 100", amount);
   const reviewer = h("input", { id: "reviewer", value: lastReviewer, placeholder: "viewer" });
-  const action = menu("review-action", ACTIONS, "note", (chosen) => {
-    amountField.hidden = chosen !== "score" && chosen !== "judge";
-  });
+  const action = menu("review-action", ACTIONS, "note", keepDraft);
   const outcome = h("div", { role: "status" });
   const saveButton = button("Save", save, { className: "primary" });
   let isSaving = false;
@@ -35,11 +35,15 @@ export function reviewForm(page, { cell }, onsaved) {
     return { ...review, [action.value]: amount.valueAsNumber / 100 };
   }
 
-  function clear() {
-    note.value = "";
-    amount.value = "";
-    action.value = "note";
-    amountField.hidden = true;
+  function keepDraft() {
+    drafts.set(cell.cell_id, { note: note.value, amount: amount.value, action: action.value });
+    lastReviewer = reviewer.value;
+    amountField.hidden = action.value !== "score" && action.value !== "judge";
+  }
+
+  function restore(draft) {
+    [note.value, amount.value, action.value] = [draft.note, draft.amount, draft.action];
+    keepDraft();
   }
 
   async function save() {
@@ -47,8 +51,7 @@ export function reviewForm(page, { cell }, onsaved) {
     isSaving = true;
     try {
       await page.source.review(fields());
-      lastReviewer = reviewer.value;
-      clear();
+      restore(NO_DRAFT);
       fill(outcome, hint("Saved."));
       await onsaved();
     } catch (error) {
@@ -59,8 +62,9 @@ export function reviewForm(page, { cell }, onsaved) {
   }
 
   const controls = [field("Note", note), field("Grade", action), amountField, field("Your name", reviewer), saveButton];
-  const form = () => [h("div", { className: "form" }, controls), outcome];
+  const form = () => [h("div", { className: "form", oninput: keepDraft }, controls), outcome];
+  restore(drafts.get(cell.cell_id) ?? NO_DRAFT);
   // On a narrow screen the form stands above the trace, so it starts folded.
-  const open = window.matchMedia("(min-width: 901px)").matches;
+  const open = Boolean(note.value || amount.value) || window.matchMedia("(min-width: 901px)").matches;
   return fold(h("h2", {}, "Add a note or correct the grade"), form, { id: "review", open });
 }

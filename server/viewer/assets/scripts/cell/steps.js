@@ -2,7 +2,8 @@
 
 import { fill, h } from "../common/dom.js";
 import { dotted, duration, plural } from "../common/format.js";
-import { button, code, fold, hint, later, small } from "../common/widgets.js";
+import { cellHref } from "../common/routes.js";
+import { button, code, fold, hint, later, link, linkInPlace, small } from "../common/widgets.js";
 import { contentView } from "./content.js";
 
 // A longer text starts folded, unless the model or the user wrote it.
@@ -23,9 +24,13 @@ export async function loadSteps(page, cellId, after = 0) {
   return steps;
 }
 
-export function stepView(page, cellId, step, { open = opensByItself(step), id = "" } = {}) {
+export function stepView(page, cellId, step, { open = opensByItself(step), id = "", reveal } = {}) {
+  // The number links to the step. On the cell's own screen, `reveal` goes there.
+  const properties = { className: "number", title: `Link to step ${step.step}` };
   const summary = [
-    h("span", { className: "number" }, step.step),
+    reveal
+      ? linkInPlace(page, { step: step.step }, step.step, reveal, properties)
+      : link(cellHref(cellId, step.step), step.step, properties),
     h("b", {}, speakerOf(step)),
     h("span", { className: "clip preview" }, previewOf(step)),
     small(dotted(step.thread, step.seconds && duration(step.seconds))),
@@ -79,7 +84,7 @@ function bodyOf(page, cellId, step) {
 
   return [
     reasoning && h("p", { className: "prose reasoning" }, reasoning),
-    action && h("p", {}, action, small(url)),
+    action && h("p", {}, action, h("small", {}, url)),
     action && text ? fold("What the model was told", () => shownText) : shownText,
     calls.map(callView),
     images.map((path) => later(fileOf(path))),

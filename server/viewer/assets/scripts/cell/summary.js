@@ -2,13 +2,25 @@
 
 import { isUnderWay } from "../common/counts.js";
 import { h } from "../common/dom.js";
-import { dollars, dotted, duration, pairName, plural, points, valueText, whole, words } from "../common/format.js";
-import { code, facts, fold, section, small, warnings } from "../common/widgets.js";
+import {
+  capitalised,
+  dollars,
+  dotted,
+  duration,
+  pairName,
+  plural,
+  points,
+  valueText,
+  whole,
+  words,
+} from "../common/format.js";
+import { cellHref } from "../common/routes.js";
+import { code, facts, fold, link, section, small, warnings } from "../common/widgets.js";
 
 export const pairOf = (summary) => summary.pair ?? pairName(summary.cell);
-export const isRunning = ({ cell, run_status }) => isUnderWay(cell.status) && isUnderWay(run_status);
+export const isRunning = ({ cell }) => isUnderWay(cell.status);
 
-export function cellFacts({ cell }) {
+export function cellFacts({ cell, skills_used }) {
   const tokens = cell.input_tokens + cell.output_tokens;
   const tokenParts = dotted(
     cell.cached_tokens > 0 && `${whole(cell.cached_tokens)} cached`,
@@ -16,42 +28,53 @@ export function cellFacts({ cell }) {
   );
   const cost = cell.cost_usd ?? cell.agent_cost_usd;
   return facts([
-    cell.automated != null && ["Automated", points(cell.automated)],
+    cell.automated != null && ["Checks", points(cell.automated)],
     cell.judge != null && ["Judge", points(cell.judge)],
     cell.ended_by && ["Ended by", words(cell.ended_by)],
     ["Tool calls", cell.steps],
     cell.seconds != null && ["Time", duration(cell.seconds)],
     tokens > 0 && ["Tokens", [whole(tokens), small(tokenParts)]],
-    cost > 0 && ["Cost", dollars(cost)],
+    cost != null && (cost > 0 || tokens > 0) && ["Cost", dollars(cost)],
+    skills_used && ["Skills opened", skills_used.join(", ") || "none"],
   ]);
 }
 
-export function cellWarnings({ cell, warnings: texts }) {
-  return warnings([cell.error && `Error (${cell.error.kind}): ${cell.error.message}`, ...texts]);
+export function cellWarnings({ cell, why_stopped, warnings: texts }) {
+  return warnings([
+    why_stopped,
+    cell.error && `${capitalised(cell.error.kind)} error: ${cell.error.message}`,
+    ...texts,
+  ]);
 }
 
-export function forkInWords({ origin, step }) {
-  return step == null ? `A replay of ${origin}` : `A fork of ${origin}, generated anew from step ${step}`;
+export function forkView(page, fork) {
+  if (!fork) return null;
+  const { origin, step, hint } = fork;
+  const name = page.canShow(origin) ? link(cellHref(origin, step), origin, { className: "id" }) : origin;
+  const change = [`, generated anew from step ${step}`, hint && ` with the hint “${hint}”`];
+  return h("p", { className: "fork" }, step == null ? ["A replay of ", name] : ["A fork of ", name, change]);
 }
 
-export async function settingsView(page, { cell, configuration, environment, fork }) {
+export async function settingsView(page, { cell, configuration, environment }) {
   const { names, definitions } = await page.ask("tools", { cell_id: cell.cell_id }).catch(() => ({ names: [] }));
   const texts = new Map(definitions);
   const tools = names.map((name) => fold(name, () => code(texts.get(name) ?? "Its definition was not stored.")));
-  const list = (settings) => facts(flatten(settings), "pairs");
   return [
-    fork && section("fork", "Fork", h("p", {}, forkInWords(fork))),
-    configuration && section("configuration", "Configuration", list(configuration)),
-    environment && section("environment", "Environment", list(environment)),
+    configuration && section("configuration", "Configuration", settingsList(configuration)),
+    environment && section("environment", "Environment", settingsList(environment)),
     names.length > 0 && section("offered-tools", `${plural(names.length, "tool")} offered`, tools),
   ];
 }
 
-// List nested settings under dotted names, such as "limits.memory_mb".
+export const settingsList = (settings) => facts(flatten(settings), "pairs");
+
+// List nested settings under joined names, such as "limits · memory mb". A file is listed under its path.
 function flatten(settings, prefix = "") {
   return Object.entries(settings).flatMap(([name, value]) => {
     if (value == null) return [];
+    if (name === "files" && Array.isArray(value)) return value.map((file) => [file.path, code(file.content)]);
+    const label = dotted(prefix, words(name));
     const isNested = typeof value === "object" && !Array.isArray(value);
-    return isNested ? flatten(value, `${prefix}${name}.`) : [[prefix + name, valueText(value)]];
+    return isNested ? flatten(value, label) : [[label, valueText(value)]];
   });
 }

@@ -2,7 +2,7 @@
 
 import { fill, h } from "../common/dom.js";
 import { plural } from "../common/format.js";
-import { button, hint } from "../common/widgets.js";
+import { button, hint, warnings } from "../common/widgets.js";
 import { boundaryBefore, loadSteps, stepView } from "./steps.js";
 import { isRunning } from "./summary.js";
 
@@ -15,12 +15,13 @@ export async function traceView(page, latest) {
   const list = h("div", { id: "trace" });
   const count = h("span", { className: "hint" });
   const footer = h("div", {});
+  const notice = h("div", { className: "region" });
   const shown = [];
   let wasRunning = true;
 
   function place(step, position) {
     const isCited = latest().findings.some((finding) => finding.steps.includes(step.step));
-    const options = { id: `step-${step.step}` };
+    const options = { id: `step-${step.step}`, reveal: revealLinked };
     if (isCited && step.role !== "system") options.open = true;
     const view = stepView(page, cellId, step, options);
     view.classList.toggle("is-cited", isCited);
@@ -29,6 +30,17 @@ export async function traceView(page, latest) {
     if (shown[position]) shown[position].element.replaceWith(element);
     else list.append(element);
     shown[position] = { step, element };
+  }
+
+  function revealLinked() {
+    const number = Number.parseInt(page.parameters.step, 10);
+    const step = list.querySelector(`#step-${number}`);
+    list.querySelector(".is-linked")?.classList.remove("is-linked");
+    fill(
+      notice,
+      number > 0 && !step && warnings([`Step ${number} is not in this ${page.isLive ? "trace" : "report"}.`]),
+    );
+    if (step) reveal(page, step);
   }
 
   // A running cell's last step may still change. Once the cell has ended, any step may have gained a screenshot.
@@ -46,10 +58,10 @@ export async function traceView(page, latest) {
         fill(footer, working());
       } else {
         for (const { element } of shown.splice(steps.length)) element.remove();
-        fill(footer, shown.length === 0 && hint("This cell has no steps."));
+        fill(footer, shown.length === 0 && hint(latest().why_empty || "This cell has no steps."));
       }
     } catch (error) {
-      fill(footer, willRun ? working() : hint(error.message));
+      fill(footer, willRun ? working() : hint(latest().why_empty || error.message));
     }
     count.textContent = plural(shown.at(-1)?.step.step ?? 0, "step");
     wasRunning = willRun;
@@ -58,7 +70,7 @@ export async function traceView(page, latest) {
 
   await update();
   page.watch(update, () => wasRunning);
-  page.onShown(() => reveal(list.querySelector(`#step-${Number.parseInt(page.parameters.step, 10)}`)));
+  page.onShown(revealLinked);
 
   const setAll = (open) => () => {
     for (const step of list.querySelectorAll(".step")) step.open = open;
@@ -70,7 +82,7 @@ export async function traceView(page, latest) {
     button("Open all", setAll(true)),
     button("Close all", setAll(false)),
   );
-  return [tools, list, footer];
+  return [tools, notice, list, footer];
 }
 
 const working = () => h("p", { className: "hint working" }, "New steps appear here as they happen.");
@@ -79,9 +91,16 @@ function isAtEnd(footer) {
   return window.scrollY > 0 && footer.getBoundingClientRect().top < window.innerHeight + FOLLOWING_PIXELS;
 }
 
-function reveal(step) {
-  if (!step) return;
+// Pictures load later and push the step down, so it is held in view until the reader does something.
+function reveal(page, step) {
+  const scroll = () => step.scrollIntoView({ block: "start" });
+  const observer = new ResizeObserver(() => (page.isClosed ? observer.disconnect() : scroll()));
+  for (const event of ["wheel", "pointerdown", "keydown"]) {
+    window.addEventListener(event, () => observer.disconnect(), { once: true, capture: true, passive: true });
+  }
   step.open = true;
-  step.scrollIntoView({ block: "center" });
+  step.classList.add("is-linked");
+  scroll();
+  observer.observe(document.body);
   step.querySelector("summary").focus({ preventScroll: true });
 }

@@ -7,7 +7,11 @@ export const isUnderWay = (status) => status === "queued" || status === "running
 export function progressOf(counts) {
   const sum = (statuses) => statuses.reduce((total, status) => total + (counts[status] ?? 0), 0);
   const done = sum(["scored", "needs_judge", "error"]);
-  return { done, waiting: sum(["queued", "running"]), total: done + sum(["queued", "running", "cancelled"]) };
+  return {
+    done,
+    waiting: sum(["queued", "running"]),
+    total: done + sum(["queued", "running", "cancelled", "stopped"]),
+  };
 }
 
 // Name the cells that ended without a score, as in "2 errors, 1 missing".

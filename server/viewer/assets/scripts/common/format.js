@@ -16,11 +16,14 @@ export const whole = (number) => (number == null ? NOTHING : Math.round(number).
 export const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const words = (name) =>
   name.replaceAll("_", " ").replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const dotted = (...parts) => parts.flat().filter(Boolean).join(" · ");
 
 export function interval({ ci_low, ci_high }, write = points) {
-  return ci_low == null ? "" : `${write(ci_low)} to ${write(ci_high)}`;
+  return ci_low == null ? "" : range([ci_low, ci_high], write);
 }
+
+export const range = ([lowest, highest], write = points) => `${write(lowest)} to ${write(highest)}`;
 
 export function pValue(value) {
   if (value == null) return NOTHING;
@@ -61,5 +64,7 @@ export function pairName({ model, harness, variation }) {
 
 export function valueText(value) {
   if (value == null) return "not set";
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  if (Array.isArray(value)) return value.map(valueText).join(", ") || "none";
   return typeof value === "string" ? value : JSON.stringify(value);
 }

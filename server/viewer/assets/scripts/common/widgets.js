@@ -7,18 +7,37 @@ import { points, whole, words } from "./format.js";
 export const link = (href, content, properties = {}) => h("a", { href, ...properties }, content);
 export const button = (text, onclick, properties = {}) => h("button", { type: "button", onclick, ...properties }, text);
 export const heading = (...content) => h("h1", { tabIndex: -1 }, content);
-export const hint = (...content) => h("p", { className: "hint" }, content);
-export const small = (...content) => h("small", {}, content);
+export const hint = (...content) => h("p", { className: "hint" }, content.map(sentence));
+export const small = (...content) => h("small", {}, content.map(sentence));
 export const code = (text) => h("pre", {}, text);
 export const badge = (kind, text = words(kind)) => h("span", { className: `badge is-${kind}` }, text);
 export const field = (label, control) => h("label", { className: "field" }, h("span", {}, label), control);
+
+// One of our own sentences, in which a command stands between backticks. Any other content stays as it is.
+export function sentence(text) {
+  if (typeof text !== "string") return text;
+  const pieces = text.split(/`((?:pawbench-mcp|doctor|--)[^`]*)`/);
+  return pieces.map((piece, index) => (index % 2 ? h("code", { className: "command" }, piece) : piece));
+}
+
+// A link to this screen with other parameters, which calls `show` in place of drawing the screen again.
+export function linkInPlace(page, changes, content, show, properties = {}) {
+  function onclick(event) {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    event.stopPropagation();
+    page.note(changes);
+    show();
+  }
+  return link(page.href(changes), content, { onclick, ...properties });
+}
 
 export function section(id, title, ...content) {
   return h("section", { id, className: "card" }, h("h2", {}, title), content);
 }
 
 export function warnings(texts) {
-  const items = texts.filter(Boolean).map((text) => h("li", {}, text));
+  const items = texts.filter(Boolean).map((text) => h("li", {}, sentence(text)));
   return items.length > 0 && h("ul", { className: "warnings" }, items);
 }
 
@@ -26,13 +45,19 @@ export function errorView(error, ...more) {
   return h("section", { className: "card" }, heading("This cannot be shown"), warnings([error.message]), more);
 }
 
-// Each column has a `title` and `show(item)`. An `optional` one is hidden on a narrow screen.
+// Each column has a `title` and `show(item)`. On a narrow screen a row becomes a block of labelled values, under its
+// `wide` column or else its first. A column with no title is left out there.
 export function table(columns, items) {
-  const classOf = ({ numeric, optional, wide }) =>
-    [numeric && "numeric", optional && "optional", wide && "wide"].filter(Boolean).join(" ");
+  const lead = columns.find((column) => column.wide) ?? columns[0];
+  const classOf = (column) =>
+    [column.numeric && "numeric", column.wide && "wide", column === lead && "lead"].filter(Boolean).join(" ");
   const head = columns.map((column) => h("th", { scope: "col", className: classOf(column) }, column.title));
   const rows = items.map((item) => {
-    const cells = columns.map((column) => h("td", { className: classOf(column) }, column.show(item)));
+    const cells = columns.map((column, index) => {
+      const cell = h("td", { className: classOf(column) }, column.show(item));
+      cell.dataset.label = head[index].firstChild?.textContent ?? "";
+      return cell;
+    });
     return h("tr", {}, cells);
   });
   const element = h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows));
@@ -84,6 +109,8 @@ export function tabs(label, entries) {
   });
   return h("nav", { className: "tabs", ariaLabel: label }, links);
 }
+
+export const crumbs = (...links) => h("nav", { className: "crumbs", ariaLabel: "Trail" }, links);
 
 export function pager(page, { total, page_size }) {
   const offset = Number(page.parameters.offset ?? 0);

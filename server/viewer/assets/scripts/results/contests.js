@@ -12,18 +12,17 @@ export function changeColumns(items, changeOf) {
   const place = (value) => 0.5 + value / reach / 2;
   const bar = (change) => intervalBar(change.difference, change, `${change.verdict} has-zero`, place);
 
+  const has = (figure) => changes.some((change) => change[figure] != null);
   const columns = [
     { title: "Difference", numeric: true, show: (change) => signed(change.difference) },
-    { title: "", optional: true, show: bar },
+    has("difference") && { title: "", show: bar },
+    has("ci_low") && { title: "95% interval", numeric: true, show: (change) => interval(change, signed) },
+    has("task_count") && { title: "Tasks", numeric: true, show: (change) => change.task_count ?? NOTHING },
   ];
-  if (changes.some((change) => change.task_count != null)) {
-    columns.push(
-      { title: "95% interval", numeric: true, optional: true, show: (change) => interval(change, signed) },
-      { title: "Tasks", numeric: true, optional: true, show: (change) => change.task_count ?? NOTHING },
-    );
-  }
-  return columns.map((column) => ({ ...column, show: (item) => column.show(changeOf(item)) }));
+  return columns.filter(Boolean).map((column) => ({ ...column, show: (item) => column.show(changeOf(item)) }));
 }
+
+export const verdictBadges = (verdict, isProvisional) => [badge(verdict), " ", isProvisional && badge("provisional")];
 
 export function contestsView(page, contests) {
   if (contests.length === 0) return null;
@@ -37,17 +36,13 @@ export function contestsView(page, contests) {
   const columns = [
     { title: "Candidate", wide: true, show: nameOf },
     ...changeColumns(contests, (contest) => contest.change),
-    isTested && {
-      title: "Verdict",
-      show: ({ change, provisional }) => [badge(change.verdict), provisional && small("provisional")],
-    },
+    { title: "Verdict", show: ({ change, provisional }) => verdictBadges(change.verdict, provisional) },
     isTested && { title: "p", numeric: true, show: ({ change }) => pValue(change.p_value) },
     isTested && { title: "Adjusted p", numeric: true, show: (contest) => pValue(contest.adjusted_p_value) },
   ];
   const explanation = isTested
-    ? "Paired by task, with the verdict that compare gives. Among many comparisons some differ by chance, " +
-      "and the adjusted p (Holm's method) allows for that."
-    : "These are differences of means, with no test.";
+    ? "Paired by task. Among many comparisons some differ by chance, and the adjusted p (Holm's method) allows for that."
+    : "None of these can be tested. Open one to see why.";
   return section(
     "contests",
     "Comparisons",

@@ -3,7 +3,7 @@
 import { h } from "../common/dom.js";
 import { dotted, plural, someOf, words } from "../common/format.js";
 import { href, resultsHref } from "../common/routes.js";
-import { button, field, heading, hint, link, menu, tabs } from "../common/widgets.js";
+import { button, crumbs, field, heading, hint, link, menu, tabs } from "../common/widgets.js";
 
 const SHORTCUTS = { "all tasks": "Overall", "modality=text": "Text", "modality=multimodal": "Multimodal" };
 
@@ -12,26 +12,31 @@ export function selection({ parameters: { suite, runs, slice } }) {
   return { suite, runs, slice };
 }
 
+// In runs of only some of a suite's tasks, "all tasks" would be false.
+export function sliceName({ selection: tasks }, slice) {
+  return slice === "all tasks" && tasks ? tasks : slice;
+}
+
 export async function resultsFrame(page) {
   const { suite, runs } = page.parameters;
   const scope = await page.ask("scope", { suite, runs });
   const element = h(
     "div",
     { className: "frame" },
-    page.isLive && h("nav", { className: "crumbs", ariaLabel: "Trail" }, crumbs(page, scope)),
+    page.isLive && trail(page, scope),
     h("div", { className: "title" }, titleOf(page, scope), sliceControls(page, scope)),
     tabsOf(page, scope),
   );
   return { scope, element };
 }
 
-function crumbs(page, { suite }) {
-  return [link(href("runs"), "Runs"), page.parameters.runs && link(href("results", { suite }), suite)];
+function trail(page, { suite }) {
+  return crumbs(link(href("runs"), "Runs"), page.parameters.runs && link(href("results", { suite }), suite));
 }
 
-function titleOf(page, { suite, runs }) {
+function titleOf(page, { suite, runs, selection: tasks }) {
   const isOfRuns = page.isLive && page.parameters.runs;
-  const about = dotted(isOfRuns ? suite : plural(runs.length, "run"), "Scores are points out of 100");
+  const about = dotted(isOfRuns ? suite : plural(runs.length, "run"), tasks, "Scores are points out of 100");
   return h("div", {}, heading(isOfRuns ? someOf(runs) : suite), hint(about));
 }
 
@@ -43,7 +48,7 @@ function sliceControls(page, scope) {
 
   const options = scope.slices.map((choice, index) => ({
     value: String(index),
-    text: hasSeveralSuites ? `${choice.suite}: ${choice.slice}` : choice.slice,
+    text: hasSeveralSuites ? `${choice.suite}: ${choice.slice}` : sliceName(scope, choice.slice),
     group: words(choice.dimension),
   }));
   const position = scope.slices.findIndex((choice) => own.includes(choice) && choice.slice === current);

@@ -12,7 +12,7 @@ const distinct = (values) => [...new Set(values)];
 // Only a submission's row lacks this count, and a submission has no cells to go to.
 export const hasCells = (row) => "scored" in row.counts;
 
-export function matrixView(page, board) {
+export function matrixView(page, board, sliceName) {
   const rowAt = new Map(board.rows.map((row) => [JSON.stringify(axesOf(row)), row]));
   const models = distinct(board.rows.map((row) => axesOf(row)[0]));
   const harnesses = distinct(board.rows.map((row) => axesOf(row)[1])).sort();
@@ -30,7 +30,7 @@ export function matrixView(page, board) {
       title: harness,
       show: (model) => tile(page, rowAt.get(JSON.stringify([model, harness])), shadeOf),
     })),
-    board.spreads.length > 0 && { title: "Spread", numeric: true, optional: true, show: spreadOf },
+    board.spreads.length > 0 && { title: "Spread", numeric: true, show: spreadOf },
   ];
   const size = board.task_count != null && plural(board.task_count, "task");
   const hasIntervals = board.rows.some((row) => row.ci_low != null);
@@ -40,7 +40,7 @@ export function matrixView(page, board) {
   return section(
     "matrix",
     "Model × harness",
-    hint(dotted(board.slice, size, hasIntervals && "95% intervals", hasGaps && "Cells with no score are left out")),
+    hint(dotted(sliceName, size, hasIntervals && "95% intervals", hasGaps && "Cells with no score are left out")),
     matrix,
     warnings(board.notes),
   );
@@ -48,7 +48,7 @@ export function matrixView(page, board) {
 
 // A score's interval, or how little there is where there is no score.
 function certaintyOf(row) {
-  return row.score == null && hasCells(row) ? `${percent(row.coverage)} scored` : interval(row);
+  return row.score == null && hasCells(row) ? `${percent(row.coverage)} of tasks scored` : interval(row);
 }
 
 function tile(page, row, shadeOf) {

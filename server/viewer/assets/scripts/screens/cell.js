@@ -4,12 +4,12 @@ import { appsView } from "../cell/apps.js";
 import { filesView } from "../cell/files.js";
 import { gradeView } from "../cell/grade.js";
 import { reviewForm } from "../cell/review.js";
-import { cellFacts, cellWarnings, isRunning, pairOf, settingsView } from "../cell/summary.js";
+import { cellFacts, cellWarnings, forkView, isRunning, pairOf, settingsView } from "../cell/summary.js";
 import { traceView } from "../cell/trace.js";
 import { h } from "../common/dom.js";
-import { dotted, points } from "../common/format.js";
+import { dotted, points, words } from "../common/format.js";
 import { href, sideBySideHref } from "../common/routes.js";
-import { field, heading, hint, link, menu, scoreBadge, tabs } from "../common/widgets.js";
+import { crumbs, field, heading, hint, link, menu, scoreBadge, tabs } from "../common/widgets.js";
 
 export async function cellScreen(page) {
   const cellId = page.parameters.id;
@@ -20,7 +20,7 @@ export async function cellScreen(page) {
     summary = await page.ask("cell", { cell_id: cellId });
     return summary;
   }
-  const state = await page.region(load, stateView, isRunning);
+  const state = await page.region(load, () => stateView(page, summary), isRunning);
   const grade = await page.region(
     async () => summary,
     () => gradeView(page, summary),
@@ -36,7 +36,7 @@ export async function cellScreen(page) {
 
   const side = [grade.element, page.source.review && reviewForm(page, summary, showReview)];
   return [
-    h("nav", { className: "crumbs", ariaLabel: "Trail" }, crumbs(page, summary)),
+    crumbs(trail(page, summary)),
     h(
       "div",
       { className: "title" },
@@ -48,7 +48,7 @@ export async function cellScreen(page) {
   ];
 }
 
-function crumbs(page, { cell, suite, is_probe }) {
+function trail(page, { cell, suite, is_probe }) {
   if (is_probe) return [link(href("runs"), "Runs"), link(href("checks", { run: cell.run_id }), cell.run_id)];
   const scope = page.isLive ? { runs: cell.run_id } : { suite };
   return [
@@ -58,18 +58,25 @@ function crumbs(page, { cell, suite, is_probe }) {
   ];
 }
 
-function stateView(summary) {
+function stateView(page, summary) {
   const score = h("div", { className: "score" }, scoreBadge(summary.cell));
-  const activity = isRunning(summary) && summary.last_activity && hint("Now: ", summary.last_activity);
+  const activity = isRunning(summary) && summary.last_activity && hint(h("span", {}, "Now: ", summary.last_activity));
   const figures = h("div", { className: "state" }, score, cellFacts(summary));
-  return h("section", { id: "state", className: "card" }, figures, activity, cellWarnings(summary));
+  return h(
+    "section",
+    { id: "state", className: "card" },
+    figures,
+    forkView(page, summary.fork),
+    activity,
+    cellWarnings(summary),
+  );
 }
 
 function besideControls({ cell, fork }, others) {
   if (others.length === 0) return null;
   const options = others.map((other) => ({
     value: other.cell_id,
-    text: dotted(other.pair, other.score == null ? other.status : points(other.score), other.cell_id),
+    text: dotted(other.pair, other.score == null ? words(other.status) : points(other.score), other.cell_id),
   }));
   const hasOrigin = others.some((other) => other.cell_id === fork?.origin);
   const first = hasOrigin ? fork.origin : options[0].value;
@@ -85,13 +92,13 @@ function besideControls({ cell, fork }, others) {
   );
 }
 
-function tabsOf(page, { environment }) {
+function tabsOf(page, { has_apps }) {
   const current = page.parameters.tab ?? "trace";
   const tab = (name, text) => ({ href: page.href({ tab: name, step: null }), text, isCurrent: name === current });
   return tabs("Cell", [
     tab("trace", "Trace"),
     tab("files", "Files"),
-    environment?.way_in && tab("apps", "Apps"),
+    has_apps && tab("apps", "Apps"),
     tab("settings", "Settings"),
   ]);
 }
@@ -102,7 +109,7 @@ function tabContent(page, latest) {
     case "files":
       return filesView(page, latest);
     case "apps":
-      return appsView(page, latest().cell.cell_id);
+      return appsView(page, latest);
     case "settings":
       return settingsView(page, latest());
     default:

@@ -7,7 +7,7 @@ import { field, hint, link, menu, pager, scoreBadge, small, table } from "../com
 import { askUntilExamined } from "../results/examining.js";
 import { resultsFrame, selection } from "../results/frame.js";
 
-const STATUSES = ["scored", "needs_judge", "error", "running", "queued", "cancelled"];
+const STATUSES = ["scored", "needs_judge", "error", "running", "queued", "stopped", "cancelled"];
 const ANY = { value: "", text: "Any" };
 const PAGE_CELLS = 50;
 const AFTER_EVERY_SCORE = 2;
@@ -93,7 +93,7 @@ function listView(page, listing) {
     { title: "Cell", show: (cell) => [link(cellHref(cell.cell_id), cell.name), small(cell.cell_id)] },
     { title: "Pair", show: (cell) => cell.rows[0] },
     { title: "Score", numeric: true, show: scoreBadge },
-    { title: "Findings", optional: true, show: (cell) => h("div", { className: "chips" }, findingsOf(cell)) },
+    { title: "Findings", show: (cell) => cell.kinds.length > 0 && h("div", { className: "chips" }, findingsOf(cell)) },
   ];
   return h(
     "section",

@@ -2,9 +2,9 @@
 
 import { isUnderWay } from "../common/counts.js";
 import { h } from "../common/dom.js";
-import { whole, words } from "../common/format.js";
+import { capitalised, whole, words } from "../common/format.js";
 import { cellHref, href } from "../common/routes.js";
-import { badge, heading, hint, link, section, small, table, warnings } from "../common/widgets.js";
+import { badge, crumbs, heading, hint, link, section, small, table, warnings } from "../common/widgets.js";
 
 export async function checksScreen(page) {
   const runId = page.parameters.run;
@@ -17,7 +17,7 @@ export async function checksScreen(page) {
   );
   const about = "A script played the model. These are behaviours of the harness, and not task results.";
   return [
-    h("nav", { className: "crumbs", ariaLabel: "Trail" }, link(href("runs"), "Runs")),
+    crumbs(link(href("runs"), "Runs")),
     h("div", { className: "title" }, h("div", {}, heading(runId), hint(about))),
     results.element,
   ];
@@ -32,7 +32,7 @@ function checksView({ status, versions, regressions, checks }) {
     names.length === 2 && warnings(notes),
     principles.map((principle) => {
       const own = checks.filter((result) => result.principle === principle);
-      return section(principle, principle[0].toUpperCase() + principle.slice(1), principleTable(own, versions));
+      return section(principle, capitalised(principle), principleTable(own, versions));
     }),
   ];
 }

@@ -21,8 +21,8 @@ export async function compareScreen(page) {
       .catch((error) => ({ refusal: error.message }));
   }
 
-  function draw({ comparison, refusal, nearest }) {
-    if (comparison) return comparisonView(page, comparison);
+  function draw({ comparison, flagged, refusal, nearest }) {
+    if (comparison) return comparisonView(page, comparison, flagged);
     if (refusal) return section("comparison", "These sides cannot be compared", warnings([refusal]));
     return notStoredView(page, scope, [baseline, candidate], nearest);
   }
@@ -71,7 +71,9 @@ function typedSides(page, baseline, candidate) {
   const [first, second] = [baseline, candidate].map((value) => h("input", { value, size: 36 }));
   const compare = button("Compare", () => page.go({ baseline: first.value, candidate: second.value }));
   return fold("Other sides", () => [
-    hint("Name each side as compare takes it, such as “run-3, harness=qwenpaw” or “label=nightly”."),
+    hint(
+      "Name a run, a model, a harness, a label or several of them, such as “run-3, harness=qwenpaw” or “label=nightly”.",
+    ),
     h("div", { className: "controls" }, field("Baseline", first), field("Candidate", second), compare),
   ]);
 }

@@ -6,7 +6,7 @@ import { fold, hint, table, warnings } from "../common/widgets.js";
 import { activityView } from "../results/activity.js";
 import { contestsView } from "../results/contests.js";
 import { costPlot } from "../results/cost-plot.js";
-import { resultsFrame, selection } from "../results/frame.js";
+import { resultsFrame, selection, sliceName } from "../results/frame.js";
 import { leaderboardView } from "../results/leaderboard.js";
 import { matrixView, sharesView, subsetsView } from "../results/matrix.js";
 
@@ -16,28 +16,27 @@ export async function overviewScreen(page) {
   const plot = costPlot(page);
 
   const [activity, overview] = await Promise.all([
-    page.isLive &&
-      page.region(
-        () => page.ask("activity", { suite: scope.suite, runs }),
-        (answer) => answer.runs.map(activityView),
-        (answer) => answer.runs.some((run) => isUnderWay(run.status)),
-      ),
+    page.region(
+      () => page.ask("activity", { suite: scope.suite, runs }),
+      (answer) => answer.runs.map((run) => activityView(page, run)),
+      (answer) => answer.runs.some((run) => isUnderWay(run.status)),
+    ),
     page.region(
       () => Promise.all([page.ask("overview", selection(page)), page.ask("subsets", { suite, runs })]),
-      ([view, { subsets }]) => overviewOf(page, view, subsets, plot),
+      ([view, { subsets }]) => overviewOf(page, scope, view, subsets, plot),
     ),
   ]);
-  return [element, activity?.element, overview.element];
+  return [element, activity.element, overview.element];
 }
 
-function overviewOf(page, view, subsets, plot) {
+function overviewOf(page, scope, view, subsets, plot) {
   const { board } = view;
   if (board.rows.length === 0) {
     return h("section", { className: "card" }, hint("There are no results here yet."), warnings(board.notes));
   }
   return [
     subsetsView(page, subsets),
-    h("div", { className: "beside" }, matrixView(page, board), sharesView(board)),
+    h("div", { className: "beside" }, matrixView(page, board, sliceName(scope, board.slice)), sharesView(board)),
     plot(board),
     contestsView(page, view.contests),
     leaderboardView(page, board),

@@ -2,9 +2,12 @@
 
 import { gaps, isUnderWay, progressOf } from "../common/counts.js";
 import { h } from "../common/dom.js";
-import { dollars, dotted, moment, NOTHING, plural, points, someOf, whole } from "../common/format.js";
+import { dollars, dotted, moment, NOTHING, plural, points, range, someOf, whole } from "../common/format.js";
 import { href } from "../common/routes.js";
 import { badge, field, heading, hint, link, pager, progressBar, small, table } from "../common/widgets.js";
+
+const KINDS = { attempt: "an attempt", output: "submitted work", import: "imported", job: "imported" };
+const MAX_SCORES_LISTED = 3;
 
 export async function runsScreen(page) {
   const scores = new Scores(page);
@@ -15,7 +18,7 @@ export async function runsScreen(page) {
   page.watch(() => scores.load());
 
   const search = h("input", { id: "search", type: "search", value: page.parameters.search ?? "" });
-  search.placeholder = "Label, suite, model, harness";
+  search.placeholder = "Label, suite, slice, model";
   search.oninput = () => {
     page.note({ search: search.value, offset: null });
     list.update();
@@ -30,12 +33,12 @@ function listView(page, listing, scores) {
   }
 
   const columns = [
-    { title: "Run", show: nameOf },
-    { title: "Models and harnesses", optional: true, show: modelsAndHarnesses },
+    { title: "Run", wide: true, show: nameOf },
+    { title: "Models and harnesses", show: modelsAndHarnesses },
     { title: "Progress", show: progressView },
     { title: "Score", numeric: true, show: (run) => scores.elementFor(run) },
-    { title: "Cost", numeric: true, optional: true, show: (run) => dollars(run.cost_usd || null) },
-    { title: "Started", numeric: true, optional: true, show: (run) => moment(run.created_at) },
+    { title: "Cost", numeric: true, show: (run) => dollars(run.cost_usd) },
+    { title: "Started", numeric: true, show: (run) => moment(run.created_at) },
   ];
   scores.forgetElements();
   const runs = table(columns, listing.runs);
@@ -50,7 +53,8 @@ function listView(page, listing, scores) {
 }
 
 function nameOf(run) {
-  const about = dotted(run.label, run.suite, run.kind !== "run" && run.kind);
+  const tasks = run.kind === "fork" ? `a fork of ${run.slice}` : run.slice !== "all tasks" && run.slice;
+  const about = dotted(run.label, run.suite, tasks, KINDS[run.kind]);
   const target = run.has_scores ? href("results", { runs: run.run_id }) : href("checks", { run: run.run_id });
   return [link(target, run.run_id, { className: "id" }), small(about)];
 }
@@ -66,6 +70,14 @@ function progressView({ status, counts }) {
     h("div", { className: "progress" }, badge(status), isUnderWay(status) && progressBar(counts)),
     small(dotted(`${whole(done)} of ${plural(total, "cell")}`, gaps(counts))),
   ];
+}
+
+// A run has a score for each of its pairs.
+function scoresText(scores) {
+  const known = scores.filter((score) => score != null);
+  if (known.length === 0) return NOTHING;
+  if (scores.length <= MAX_SCORES_LISTED) return scores.map(points).join(", ");
+  return `${known.length} scores, ${range([Math.min(...known), Math.max(...known)])}`;
 }
 
 // A run's score takes a pass over its cells, so the scores are filled in after the list is on screen.
@@ -93,7 +105,7 @@ class Scores {
     if (this.#elements.size === 0) return;
     const { runs } = await this.#page.ask("reports", { runs: [...this.#elements.keys()].join(",") });
     for (const { run_id, pairs } of runs) {
-      const text = someOf(pairs.map((pair) => points(pair.score)));
+      const text = scoresText(pairs.map((pair) => pair.score));
       this.#texts.set(run_id, text);
       this.#elements.get(run_id)?.replaceChildren(text);
     }

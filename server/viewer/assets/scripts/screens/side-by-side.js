@@ -4,10 +4,10 @@ import { alignedSteps } from "../cell/aligned-steps.js";
 import { changesView } from "../cell/apps.js";
 import { checksDifference, filesDifference, promptDifference, toolsDifference } from "../cell/differences.js";
 import { loadSteps } from "../cell/steps.js";
-import { cellFacts, cellWarnings, forkInWords, isRunning, pairOf } from "../cell/summary.js";
+import { cellFacts, cellWarnings, forkView, isRunning, pairOf } from "../cell/summary.js";
 import { h } from "../common/dom.js";
 import { cellHref, href } from "../common/routes.js";
-import { button, heading, hint, link, scoreBadge, section, warnings } from "../common/widgets.js";
+import { button, crumbs, heading, hint, link, scoreBadge, section, warnings } from "../common/widgets.js";
 
 export async function sideBySideScreen(page) {
   const { left: leftId, right: rightId } = page.parameters;
@@ -26,19 +26,14 @@ export async function sideBySideScreen(page) {
   ];
 
   return [
-    h(
-      "nav",
-      { className: "crumbs", ariaLabel: "Trail" },
-      page.isLive && link(href("runs"), "Runs"),
-      link(href("results", { suite }), suite),
-    ),
+    crumbs(page.isLive && link(href("runs"), "Runs"), link(href("results", { suite }), suite)),
     h(
       "div",
       { className: "title" },
       h("div", {}, heading(isSameTask ? left.summary.name : "Two different tasks"), hint("Two cells side by side")),
       h("div", { className: "controls" }, actions),
     ),
-    h("div", { className: "halves" }, sideCard(left, "left"), sideCard(right, "right")),
+    h("div", { className: "halves" }, sideCard(page, left, "left"), sideCard(page, right, "right")),
     checksDifference(left.summary, right.summary),
     section(
       "differences",
@@ -71,16 +66,18 @@ async function loadSide(page, cellId) {
     page.ask("tools", parameters).catch(orElse({ names: [], definitions: [] })),
     page.ask("files", parameters).catch(orElse({ files: [], file_count: 0 })),
   ]);
+  if (side.summary.why_empty) side.problems = new Set([side.summary.why_empty]);
+  side.problems.add(side.files.missing_changes);
   return side;
 }
 
-function sideCard({ cellId, summary, problems }, position) {
+function sideCard(page, { cellId, summary, problems }, position) {
   return h(
     "section",
     { className: `card side is-${position}` },
     h("div", { className: "title" }, h("h2", {}, pairOf(summary)), scoreBadge(summary.cell)),
     h("p", {}, link(cellHref(cellId), cellId, { className: "id" })),
-    summary.fork && hint(forkInWords(summary.fork)),
+    forkView(page, summary.fork),
     cellFacts(summary),
     cellWarnings(summary),
     warnings([...problems]),

@@ -1,9 +1,9 @@
 // Asks for the token, when the address had none or the server no longer accepts it.
 
 import { h } from "../common/dom.js";
-import { button, field, heading, hint } from "../common/widgets.js";
+import { button, field, heading, hint, warnings } from "../common/widgets.js";
 
-export function signInView(source, retry) {
+export function signInView(source, refusal, retry) {
   const input = h("input", { id: "token", type: "password", autocomplete: "off" });
   input.onkeydown = (event) => {
     if (event.key === "Enter") signIn();
@@ -18,7 +18,8 @@ export function signInView(source, retry) {
     "section",
     { className: "card" },
     heading("This viewer needs its token"),
-    hint("Open the link that `pawbench-mcp view` or open_viewer gave you, or enter a shared server's token."),
+    warnings([refusal]),
+    hint("Open the link that `pawbench-mcp view` or your assistant gave you, or enter a shared server's token."),
     h("div", { className: "controls" }, field("Token", input), button("Open", signIn)),
   );
 }

@@ -2,6 +2,7 @@
 
 import { byId, h } from "../common/dom.js";
 import { UrlHistory } from "../common/history.js";
+import { bytesOf, saveInBrowser } from "../common/saving.js";
 
 export function fileSource() {
   const { written, answers, cell_ids } = JSON.parse(byId("data").textContent);
@@ -17,6 +18,7 @@ export function fileSource() {
     const found = answers[query].find((one) => Object.entries(one.arguments).every(agrees));
     if (found) return typeof found.answer === "string" ? unpack(found.answer) : found.answer;
     if (query === "scope") throw new Error(`This report has no suite “${given.suite}”.`);
+    if (query === "study") throw new Error("This report does not have that study.");
     throw new Error(`This report does not have the slice “${given.slice}”.`);
   }
 
@@ -30,12 +32,16 @@ export function fileSource() {
   async function ask(query, parameters) {
     const given = { suite: firstSuite, ...parameters };
     if (query === "compare") return comparison(recorded("scope", given), recorded("overview", given), given);
+    if (query === "flagged") return { cells: await Promise.all(given.cell_ids.map(detail)) };
     if (Object.hasOwn(ABOUT_A_CELL, query)) return ABOUT_A_CELL[query](await detail(given.cell_id), given);
     return recorded(query, given);
   }
 
   return {
     ask,
+    hasCell: (cellId) => cell_ids.includes(cellId),
+    save: saveInBrowser,
+    sections: answers.studies[0].answer.studies.length > 0 ? { results: "Results", studies: "Studies" } : {},
     history: new UrlHistory(),
     home: "results",
     controls: h("span", { className: "hint" }, `Report written ${written}`),
@@ -46,7 +52,8 @@ export function fileSource() {
 const ABOUT_A_CELL = {
   cell: (detail) => detail,
   trace: ({ steps }) => ({ steps }),
-  files: ({ files, file_count, apps }) => ({ files, file_count, apps, records: [], warnings: [] }),
+  files: ({ files, listing }) => ({ ...listing, files, records: [], warnings: [] }),
+  download: ({ files }, { path }) => files.find((file) => file.path === path),
 
   async tools({ tools: { names, digest } }) {
     return { names, definitions: (await unpack(byId("tools").textContent))[digest] ?? [] };
@@ -84,8 +91,8 @@ const unpacked = new Map();
 // Unpack gzipped JSON in base64, once for each text.
 function unpack(text) {
   if (!unpacked.has(text)) {
-    const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-    unpacked.set(text, new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json());
+    const stream = new Blob([bytesOf(text)]).stream().pipeThrough(new DecompressionStream("gzip"));
+    unpacked.set(text, new Response(stream).json());
   }
   return unpacked.get(text);
 }

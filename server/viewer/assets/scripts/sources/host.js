@@ -44,10 +44,19 @@ export async function hostSource() {
     bridge.request("ui/open-link", { url: url.href });
   }
 
+  async function save(name, blob) {
+    if (!hostCapabilities.downloadFile) throw new Error("This chat cannot save files. Open the viewer in a browser.");
+    const resource = { uri: `file:///${encodeURIComponent(name)}`, mimeType: "application/octet-stream", blob };
+    const { isError } = await bridge.request("ui/download-file", { contents: [{ type: "resource", resource }] });
+    if (isError) throw new Error("The file was not saved.");
+  }
+
   const callTool = async (name, fields) => contentOf(await bridge.request("tools/call", { name, arguments: fields }));
   return {
     ask: (query, fields) => callTool("viewer_data", { query, arguments: fields }),
     review: (fields) => callTool("review_cell", fields),
+    save,
+    sections: { runs: "Runs", studies: "Studies" },
     history,
     home: HOME,
     polling: { milliseconds: 2000, whenIdle: false },

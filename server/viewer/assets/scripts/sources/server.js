@@ -2,6 +2,7 @@
 
 import { UrlHistory } from "../common/history.js";
 import { href, parseRoute } from "../common/routes.js";
+import { saveInBrowser } from "../common/saving.js";
 
 const HOME = "runs";
 const TOKEN_KEY = "pawbench-viewer-token";
@@ -50,12 +51,15 @@ export function serverSource() {
     });
     if (response.ok) return response.json();
     if (response.status !== 401) throw new Error(await response.text());
-    throw Object.assign(new Error("The server does not accept this page's token."), { needsToken: true });
+    const refusal = history.token ? "The token is wrong, or is that of an earlier viewer." : "";
+    throw Object.assign(new Error(refusal), { needsToken: true });
   }
 
   return {
     ask: (query, parameters) => post("query", { query, arguments: parameters }),
     review: (fields) => post("review", fields),
+    save: saveInBrowser,
+    sections: { runs: "Runs", studies: "Studies" },
     useToken: (token) => {
       history.token = token;
     },
