@@ -1,17 +1,25 @@
-"""What an agent changed in the apps, as their user would read it: by subject, and in the user's time zone."""
+"""What an agent did outside its workspace: its changes in the apps, and its requests to a simulated web.
+
+The changes are given as the apps' user would read them: by subject, and in the user's time zone.
+"""
 
 import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import cast
+from urllib.parse import parse_qs
 
 from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.running import STATE_FILE
-from pawbench_mcp.tasks.common.json_values import Json, mapping
+from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
+from pawbench_mcp.tasks.common.text import fair_share, shorten
+from pawbench_mcp.tasks.model.episode import WebRequest, read_web_requests
 from pawbench_mcp.tasks.model.files import Blobs, Entry, read_bytes
+from pawbench_mcp.tasks.model.task import SEARCH_HOST, TAVILY_HOST
 
 CHANGES_FILE = "changes.json"
+SHORTEST_REQUEST = 200
 
 _APP_NAMES = {"emails": "Mail", "events": "Calendar", "bookings": "Travel"}
 _LABELS = {
@@ -47,6 +55,28 @@ def app_changes(blobs: Blobs, files: Mapping[str, Entry]) -> Json | None:
     return {"zone": str(office.clock.zone), "apps": apps}
 
 
+def web_requests(blobs: Blobs, saved: Entry | None, budget: int) -> Json | None:
+    """List a cell's first requests in about `budget` characters. None if none were recorded. Does blocking I/O."""
+    if not saved:
+        return None
+    requests = read_web_requests(blobs, saved)
+    kept = requests[: budget // SHORTEST_REQUEST]
+    limit = max(fair_share([len(request.url + request.body) for request in kept], budget), SHORTEST_REQUEST)
+
+    listed: list[Json] = []
+    for request in kept:
+        texts = {"url": request.url, "body": request.body, "query": _search_query(request)}
+        listed.append(request.model_dump() | {name: shorten(text, limit) for name, text in texts.items()})
+    return {"requests": listed, "count": len(requests)}
+
+
+def _search_query(request: WebRequest) -> str:
+    address, _, parameters = request.url.partition("://")[2].partition("?")
+    if address.partition("/")[0] not in (SEARCH_HOST, TAVILY_HOST):
+        return ""
+    return str(read_object(request.body).get("query") or parse_qs(parameters).get("q", [""])[0])
+
+
 def _whole_item(change: str, item: Json, office: Office) -> Json:
     """Each of its fields is a label and a text."""
     fields: list[list[str]] = []
@@ -64,7 +94,8 @@ def _changed_item(item: Json, changes: Json, office: Office) -> Json:
         if isinstance(before, bool) or isinstance(after, bool):
             before, after = bool(before), bool(after)
         texts = [_readable(name, before, office), _readable(name, after, office)]
-        if (before or after) and name not in _BOOKKEEPING and texts[0] != texts[1]:
+        is_news = before or (after and name not in _TITLES)
+        if is_news and name not in _BOOKKEEPING and texts[0] != texts[1]:
             fields.append([_label(name), *texts])
     return {"change": "changed", "title": _title(item), "fields": fields}
 
@@ -84,7 +115,9 @@ def _readable(name: str, value: object, office: Office) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list):
-        return ", ".join(_readable(name, item, office) for item in cast(list[object], value))
+        items = cast(list[object], value)
+        separator = "\n" if any(isinstance(item, dict) for item in items) else ", "
+        return separator.join(_readable(name, item, office) for item in items)
     if isinstance(value, dict):
         return _readable_record(cast(Json, value), office)
     if name in _AMOUNTS and isinstance(value, int | float):

@@ -53,6 +53,7 @@ def summary_of(
         "name": task.name,
         "is_probe": task.is_probe,
         "has_apps": bool(task.apps),
+        "has_web": bool(task.web),
         "fork": fork_of(run),
         "why_stopped": why_stopped(run) if status in ("stopped", "cancelled") else "",
         "why_empty": "",

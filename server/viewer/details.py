@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pawbench_mcp.grading.documents import Preview
 from pawbench_mcp.server.api.traces import image_paths
-from pawbench_mcp.server.viewer.apps import app_changes
+from pawbench_mcp.server.viewer.apps import app_changes, web_requests
 from pawbench_mcp.server.viewer.cells import LARGEST_IMAGE_BYTES, CellFiles, thumbnail
 from pawbench_mcp.server.viewer.documents import document_name, may_hold_secret
 from pawbench_mcp.server.viewer.steps import SHORTEST_TEXT, main_tools, shown_step, text_size, user_messages
@@ -39,7 +39,7 @@ class StoredWork:
         self.warnings: list[str] = []
         self._files = CellFiles(blobs)
         self._changed: list[Json] = []
-        self._listing: Json = {"apps": None, "user_files": [], "missing_changes": ""}
+        self._listing: Json = {"apps": None, "web": None, "user_files": [], "missing_changes": ""}
 
         _, task, episode, grade = self._record = record
         if so_far:
@@ -57,6 +57,7 @@ class StoredWork:
             with _noting_damage(self.warnings):
                 self._listing["apps"] = app_changes(blobs, episode.apps)
 
+        self._web_requests = episode.web_requests if episode and not so_far else None
         self._messages = user_messages(task, episode)
         self._trace_size = sum(max(text_size(step), SHORTEST_TEXT) for step in self.trace.steps)
         listed = self._changed[:MAX_FILES]
@@ -66,7 +67,8 @@ class StoredWork:
     def full_size(self) -> int:
         """The budget with which `details` would cut nothing."""
         pictures = THUMBNAIL_BYTES * sum(len(step.images) for step in self.trace.steps)
-        return max(self._trace_size + sum(self._file_sizes), pictures)
+        requests = 2 * self._web_requests.size if self._web_requests else 0
+        return max(self._trace_size + sum(self._file_sizes), pictures, requests)
 
     @property
     def to_convert(self) -> Tree:
@@ -82,7 +84,7 @@ class StoredWork:
         """Gather the answers about the trace and the files. `cited` are the steps that findings name.
 
         The trace and the files share about `budget` characters. If both need more, the trace gets two thirds. The
-        trace's pictures get as much again.
+        trace's pictures get as much again, and so do the web requests.
         """
         for_files = max(budget // 3, budget - self._trace_size)
         for_trace = budget - min(for_files, sum(self._file_sizes))
@@ -99,6 +101,8 @@ class StoredWork:
         }
         with _noting_damage(self.warnings):
             details["screens"] = _screens(self.trace, files.blobs, budget)
+        with _noting_damage(self.warnings):
+            details["listing"]["web"] = web_requests(files.blobs, self._web_requests, budget)
         return details
 
     def _load_files(self, staged: str, workspace: str, folder: str, trace: Trace, grade_records: str) -> None:

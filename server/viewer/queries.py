@@ -27,7 +27,7 @@ from pawbench_mcp.server.api.traces import full_text, image_paths, open_trace
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.jobs import Poller
 from pawbench_mcp.server.exchange.exporting import secrets_of
-from pawbench_mcp.server.viewer.apps import app_changes
+from pawbench_mcp.server.viewer.apps import app_changes, web_requests
 from pawbench_mcp.server.viewer.cells import LARGEST_IMAGE_BYTES, CellFiles, entry_content, summary_of
 from pawbench_mcp.server.viewer.documents import convert
 from pawbench_mcp.server.viewer.results import (
@@ -81,6 +81,7 @@ MAX_PREVIEWS_KEPT = 32
 PREVIEW_WAIT_SECONDS = 10
 
 _STEP_FILES = "@trace/step-"
+_WEB_REQUESTS = "@web/requests.json"
 _NOT_FOUND: Json = {"note": "There is no such file in this cell."}
 _GRADE_RECORD = re.compile(r"@grading/\d+/(previews/.+)", re.DOTALL)
 
@@ -281,7 +282,7 @@ class Queries:
         return {"names": tools["names"], "definitions": definitions}
 
     async def files(self, cell_id: str) -> Json:
-        """List the files that the agent and the user changed, the changes to the apps, and our own records."""
+        """List the changed files, the changes to the apps, the web requests, and our own records."""
         cell = await load_cell(self.context.store, cell_id)
         task = await load_task(self.context.store, cell.task_hash)
         artifacts = await open_artifacts(self.context, cell)
@@ -301,6 +302,7 @@ class Queries:
                 "missing_changes": artifacts.missing_changes,
                 "user_files": files.changed_by_user(task, before_edits),
                 "apps": app_changes(artifacts.blobs, subtree(artifacts.records, "@apps")),
+                "web": web_requests(artifacts.blobs, artifacts.records.get(_WEB_REQUESTS), PAGE_CHARACTERS),
                 "records": records[:MAX_FILES_LISTED],
                 "warnings": list(map(for_people, artifacts.damage)),
             }

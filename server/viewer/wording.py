@@ -60,6 +60,8 @@ _PHRASES = {
     "the cell's can_regrade is false": "the cell cannot be graded again",
     "timeout_multiplier": "`--timeout-multiplier`",
     "get_study has the verdicts": "The study has the verdicts",
+    "Name those runs": "Open those runs",
+    "start_run(like=..., only='errored')": "rerun the errors",
     "A row's variation says": "The brackets after a name say",
 }
 _SENTENCE_FIELDS = {
@@ -91,7 +93,7 @@ def for_people(text: str) -> str:
 
 def shown(result: BaseModel) -> Json:
     """Return a tool's result as JSON, with the fields that hold sentences reworded."""
-    return _reworded(result.model_dump(mode="json"), is_sentence=False)
+    return _reworded(result.model_dump(mode="json"), _SENTENCE_FIELDS)
 
 
 def command_for(tool: str, arguments: Mapping[str, object]) -> str:
@@ -103,13 +105,15 @@ def command_for(tool: str, arguments: Mapping[str, object]) -> str:
     return _command(tool, values)
 
 
-def _reworded(value: Any, *, is_sentence: bool) -> Any:
+def _reworded(value: Any, sentence_fields: set[str], name: str = "") -> Any:
     if isinstance(value, list):
-        return [_reworded(item, is_sentence=is_sentence) for item in cast(list[object], value)]
+        return [_reworded(item, sentence_fields, name) for item in cast(list[object], value)]
     if isinstance(value, dict):
         fields = cast(Json, value)
-        return {name: _reworded(item, is_sentence=name in _SENTENCE_FIELDS) for name, item in fields.items()}
-    return for_people(value) if is_sentence and isinstance(value, str) else value
+        if fields.get("owner") in ("infrastructure", "task"):  # Other findings' details quote the agent.
+            sentence_fields = sentence_fields | {"detail"}
+        return {key: _reworded(item, sentence_fields, key) for key, item in fields.items()}
+    return for_people(value) if name in sentence_fields and isinstance(value, str) else value
 
 
 def _as_command(call: re.Match[str]) -> str:

@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+import zlib
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -20,6 +21,10 @@ HOST_PACKAGES = ("@modelcontextprotocol/ext-apps@2.2.0", "esbuild@0.25.12")
 
 WITH_APPS = advertise(EXTENSION_ID, {"mimeTypes": [APP_MIME_TYPE]})
 """The extension by which a client says that it shows MCP Apps."""
+
+CUT_OFF = """page => [page, ...page.querySelectorAll(".scroll")]
+    .filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText.slice(0, 80))"""
+"""A script that lists the parts of a page that are wider than their room."""
 
 expect.set_options(timeout=30_000)
 
@@ -104,7 +109,7 @@ class Framed:
 @asynccontextmanager
 async def in_file(browser, file):
     address = Path(file).as_uri()
-    async with watched_page(browser, address, offline=True) as page:
+    async with watched_page(browser, Path(file).parent.as_uri(), offline=True) as page:
         await page.goto(address)
         yield Tab(page, address)
 
@@ -159,3 +164,19 @@ def embedded(file, name):
     if name == "data":
         return json.loads(text)
     return [json.loads(gzip.decompress(base64.b64decode(line))) for line in text.split()]
+
+
+def pdf(text, is_compressed=False):
+    """A PDF of one line. Its readers rebuild the table of objects that it lacks."""
+    drawing = f"BT /F1 12 Tf 20 50 Td ({text}) Tj ET".encode()
+    stream = zlib.compress(drawing) if is_compressed else drawing
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 100]/Contents 4 0 R/Resources<</Font<</F1 5 0 R>>>>>>",
+        b"<</Length %d%s>>stream\n%s\nendstream"
+        % (len(stream), b"/Filter/FlateDecode" * is_compressed, stream),
+        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+    ]
+    body = b"".join(b"%d 0 obj%s\nendobj\n" % numbered for numbered in enumerate(objects, start=1))
+    return b"%PDF-1.4\n%\0\n" + body + b"trailer<</Root 1 0 R>>\n%%EOF"

@@ -4,11 +4,12 @@ import { AppBridge, PostMessageTransport } from "@modelcontextprotocol/ext-apps/
 
 // What a host allows an app that declares no domains.
 const POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
-const CAPABILITIES = { serverTools: {}, openLinks: {}, viewState: { maxBytes: 4096 } };
+const CAPABILITIES = { serverTools: {}, openLinks: {}, downloadFile: {}, viewState: { maxBytes: 4096 } };
 
 class Host {
   viewState = null;
   openedLinks = [];
+  downloads = [];
   #bridge;
 
   // Show the page for a tool's result. Doing so again stands for reloading the conversation.
@@ -32,6 +33,10 @@ class Host {
     bridge.onrequestdisplaymode = async ({ mode }) => ({ mode });
     bridge.onopenlink = async ({ url }) => {
       this.openedLinks.push(url);
+      return {};
+    };
+    bridge.ondownloadfile = async ({ contents }) => {
+      this.downloads.push(contents[0].resource);
       return {};
     };
     bridge.onsetviewstate = async ({ state }) => {

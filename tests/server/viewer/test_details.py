@@ -1,13 +1,18 @@
-"""What a report holds of one cell."""
+"""What the page is given of one cell's documents, apps and web requests."""
 
-from pawbench_mcp.server.viewer.report import detail_of
+import json
+
+from pawbench_mcp.server.viewer.apps import app_changes, web_requests
+from pawbench_mcp.server.viewer.details import StoredWork
 from pawbench_mcp.store.cells import CellRecord
 from pawbench_mcp.store.records import Cell
 from pawbench_mcp.tasks.common.pictures import data_url
-from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment
+from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment, WebRequest, save_web_requests
 from pawbench_mcp.tasks.model.files import file_entry, save_tree
 from pawbench_mcp.tasks.model.grade import Grade
+from pawbench_mcp.tasks.model.masking import Secrets
 from pawbench_mcp.tasks.model.trace import Trace
+from tests.support.apps import call, office_of, trip_office
 from tests.support.suites import load_task, png
 
 
@@ -26,6 +31,59 @@ def test_a_report_shows_a_document_as_the_text_and_page_that_the_judge_got(blobs
     )
     previews = tree({"previews/sums.xlsx.txt": b"A1: 42", "previews/sums.xlsx.page-1.png": png()})
     grade = Grade(status="needs_judge", task_hash=task.hash, records=previews)
-    [file] = detail_of(CellRecord(cell, task, episode, grade), [], blobs, 3000)["files"]
+    [file] = StoredWork(CellRecord(cell, task, episode, grade), blobs, None).details(
+        3000, set(), {}, Secrets({})
+    )["files"]
 
     assert (file["text"], file["image"]) == ("A1: 42", data_url(png(), "image/png"))
+
+
+def changes_in(office, earlier, blobs):
+    files = {"state.json": office.dump(), "changes.json": json.dumps(office.changes_since(earlier)).encode()}
+    return app_changes(blobs, {name: file_entry(blobs, content) for name, content in files.items()})
+
+
+def test_a_change_in_the_apps_has_its_subject_the_users_time_and_only_what_differs(blobs):
+    office = office_of("move-budget-review")
+    call(office, "move_event", event_id="budget-review", start="2026-05-15T11:30")
+    office.messages[0] |= {"isStarred": True, "isImportant": False}
+    shown = changes_in(office, office_of("move-budget-review"), blobs)
+
+    assert shown["zone"] == "Europe/Berlin"
+    assert {app["name"]: app["entries"] for app in shown["apps"]} == {
+        "Mail": [{"change": "changed", "title": "Budget review", "fields": [["Starred", "no", "yes"]]}],
+        "Calendar": [
+            {
+                "change": "changed",
+                "title": "Budget review",
+                "fields": [
+                    ["Start", "Wed 13 May 2026, 10:00", "Fri 15 May 2026, 11:30"],
+                    ["End", "Wed 13 May 2026, 11:00", "Fri 15 May 2026, 12:30"],
+                ],
+            }
+        ],
+    }
+
+
+def test_a_booking_has_its_title_and_its_price_in_the_sites_currency(blobs):
+    office, earlier = trip_office("rebook"), trip_office("rebook")
+    call(office, "cancel_booking", booking_id=office.bookings[0]["id"], confirm=True)
+    office.bookings[0]["paid"] = 40.5
+    [entry] = changes_in(office, earlier, blobs)["apps"][-1]["entries"]
+
+    assert entry["title"] == office.bookings[0]["title"]
+    assert entry["fields"] == [["Status", "confirmed", "cancelled"], ["Paid", "180.00 EUR", "40.50 EUR"]]
+
+
+def test_searches_are_named_by_their_words_and_requests_beyond_the_budget_are_counted(blobs):
+    requests = [
+        WebRequest(method="GET", url="https://search.example/search?q=ferry+times", status=200),
+        WebRequest(method="POST", url="https://api.tavily.com/search", body='{"query": "dues"}', status=200),
+        WebRequest(method="POST", url="https://shop.example/search?q=kettle", body="x" * 5000, status=500),
+        WebRequest(method="GET", url="https://shop.example/"),
+    ]
+    shown = web_requests(blobs, save_web_requests(blobs, requests), budget=600)
+
+    assert [request["query"] for request in shown["requests"]] == ["ferry times", "dues", ""]
+    assert len(shown["requests"][2]["body"]) < 600
+    assert shown["count"] == 4

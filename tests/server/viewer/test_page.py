@@ -6,7 +6,6 @@ import threading
 from types import SimpleNamespace
 
 import pytest
-from filelock import FileLock
 from playwright.async_api import expect
 
 from pawbench_mcp.store.blobs import BlobFolder
@@ -30,22 +29,6 @@ GOOD, BAD = "run-1.t4.1", "run-1.t4.2"
 def backend():
     """Probing for a sandbox needs an event loop of its own, and the shared browser keeps this one running."""
     return "local"
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    async with pages.chromium() as launched:
-        yield launched
-
-
-@pytest.fixture(scope="module")
-def host_script(pytestconfig, tmp_path_factory):
-    """It is built once for each version of its packages, unless pytest's cache is turned off."""
-    versions = "-".join(re.findall(r"\d+", " ".join(pages.HOST_PACKAGES)))
-    cache = getattr(pytestconfig, "cache", None)
-    folder = cache.mkdir(versions) if cache else tmp_path_factory.mktemp("host")
-    with FileLock(folder / "lock"):
-        return pages.build_host(folder)
 
 
 def work(score, prompt, tool, commands, files, picture):
@@ -244,7 +227,7 @@ async def test_it_works_by_keyboard_in_the_dark_and_at_390_pixels(viewer):
     ]:
         await viewer.open(route)
         await expect(ui.locator(part).first).to_be_visible()
-        assert await ui.locator("html").evaluate("page => page.scrollWidth") <= 390, route
+        assert await ui.locator("html").evaluate(pages.CUT_OFF) == [], route
     assert (await ui.locator("#judge .prose").bounding_box())["width"] > 300
 
     await viewer.darken()
@@ -276,6 +259,9 @@ async def test_a_run_is_followed_to_its_end_and_then_reviewed_and_forked(browser
         await page.locator(".running a").click()
         await expect(page.locator("#trace .call pre")).to_have_text(["echo first-step"])
         await page.locator("#review-note").fill("Off by one.")
+        for name in ("Settings", "Trace"):
+            await link(page, name).click()
+            await expect(link(page, name)).to_have_attribute("aria-current", "page")
 
         async with pages.in_host(browser, host_script, mcp, run_id="run-1") as app:
             await expect(app.ui.locator(".activity")).to_contain_text("1 of 2 cells done")
@@ -292,8 +278,8 @@ async def test_a_run_is_followed_to_its_end_and_then_reviewed_and_forked(browser
             await expect(page.locator(".score")).to_have_text(points(0.0625))
             await expect(page.locator("#reviews")).to_contain_text("Off by one.")
 
-            cell_id = (await tab.route()).removeprefix("#/cell?id=")
-            await app.open(f"/cell?id={cell_id}")
+            cell_id = re.search(r"id=([^&]+)", await tab.route())[1]
+            await app.open(f"/cell?id={cell_id}&tab=trace")
             await app.ui.locator("#review-action").select_option("withdraw")
             await app.ui.get_by_role("button", name="Save").click()
             await expect(app.ui.locator(".score")).to_have_text("50.0")
@@ -311,6 +297,8 @@ async def test_a_run_is_followed_to_its_end_and_then_reviewed_and_forked(browser
         await expect(page.locator(".card.side")).to_contain_text([cell_id, "generated anew from step 5"])
         await expect(page.locator("#aligned > .hint")).to_contain_text("diverge at step 5 of A")
         await expect(page.locator("#both-files :is(del, ins)")).to_have_text(["41", "42"])
+        await link(page, forked["cell_id"]).click()
+        await expect(page.locator("#state .fork")).to_contain_text(f"A fork of {cell_id}")
 
 
 async def test_a_report_shows_changes_to_the_apps_and_readable_reasons_on_a_phone(browser, mcp):
@@ -326,13 +314,17 @@ async def test_a_report_shows_changes_to_the_apps_and_readable_reasons_on_a_phon
         assert (await tab.page.locator(".reason").first.bounding_box())["width"] > 300
 
 
-async def test_a_link_without_the_token_asks_for_it(browser, stored):
+async def test_a_link_without_the_token_asks_for_it_and_a_wrong_one_is_named(browser, stored):
     address, token = re.fullmatch(
         r"(.+)#.*token=(\w+)", (await stored.mcp.call("open_viewer"))["url"]
     ).groups()
 
     async with pages.on_server(browser, f"{address}#/cell?id={GOOD}") as tab:
         await expect(tab.page.locator("h1")).to_have_text("This viewer needs its token")
+        await expect(tab.page.locator(".warnings")).to_have_count(0)
+        await tab.page.get_by_label("Token").fill(token[::-1])
+        await tab.page.keyboard.press("Enter")
+        await expect(tab.page.locator(".warnings")).to_contain_text("The token is wrong")
         await tab.page.get_by_label("Token").fill(token)
         await tab.page.keyboard.press("Enter")
         await expect(tab.page.locator(".score")).to_have_text("100.0")
@@ -352,7 +344,7 @@ async def test_a_harness_check_is_a_table_whose_results_lead_to_their_traces(bro
         await row.get_by_role("link", name="Failed").click()
         await expect(page.locator("main")).to_contain_text("saved the result as stock-report.md")
 
-        await link(page, "Runs").click()
+        await link(page.locator("#bar"), "Runs").click()
         await link(page, "run-1").click()
         await expect(row).to_be_visible()
 

@@ -37,7 +37,8 @@ async def test_every_stored_comparison_and_contest_is_what_compare_gives(mcp, ho
     for one in checked:
         sides = {name: one[name] for name in ("baseline", "candidate", "slice", "suite")}
         expected = await mcp.call("compare", **sides)
-        assert one["comparison"] | {"by_slice": one["comparison"]["by_slice"][:12]} == expected
+        reworded = {"by_slice": one["comparison"]["by_slice"][:12], "next": expected["next"]}
+        assert one["comparison"] | reworded == expected
 
     overall = {
         (one["baseline"], one["candidate"]): one["comparison"] for one in stored if "=" not in one["slice"]
@@ -80,7 +81,7 @@ async def test_the_graded_file_comes_before_scratch_files_and_the_rest_are_count
     [detail] = embedded(await report_on(mcp, "run-1"), "details")
 
     assert (detail["files"][0]["path"], detail["files"][0]["text"]) == ("output/tags.csv", "a,b")
-    assert (len(detail["files"]), detail["file_count"]) == (100, 121)
+    assert (len(detail["files"]), detail["listing"]["file_count"]) == (100, 121)
 
 
 def test_each_module_is_defined_once_and_after_those_that_it_imports(tmp_path):

@@ -1,18 +1,38 @@
-// What a cell's agent changed in the apps.
+// What a cell's agent changed in the apps, and what it asked of a simulated web.
 
 import { h } from "../common/dom.js";
-import { badge, facts, hint, section } from "../common/widgets.js";
+import { plural } from "../common/format.js";
+import { badge, code, facts, hint, section } from "../common/widgets.js";
 import { isRunning } from "./summary.js";
 
 // `latest` returns the cell's summary as it is now.
-export async function appsView(page, latest) {
+export const appsView = (page, latest) => whenEnded(page, latest, ({ apps }) => changesView(apps));
+export const webView = (page, latest) => whenEnded(page, latest, ({ web }) => requestsView(web));
+
+async function whenEnded(page, latest, draw) {
   async function load() {
-    if (isRunning(latest())) return { reason: "The changes are shown when the agent has ended." };
+    if (isRunning(latest())) return { reason: "This is shown when the cell has ended." };
     if (latest().why_empty) return { reason: latest().why_empty };
-    return { apps: (await page.ask("files", { cell_id: latest().cell.cell_id })).apps };
+    return page.ask("files", { cell_id: latest().cell.cell_id });
   }
-  const region = await page.region(load, ({ reason, apps }) => (reason ? hint(reason) : changesView(apps)));
+  const region = await page.region(load, (listing) => (listing.reason ? hint(listing.reason) : draw(listing)));
   return region.element;
+}
+
+// An address is never a link. It names a site of the task, and on the real web it could be anyone's.
+export function requestsView(web) {
+  if (!web) return hint("The web requests were not stored for this cell, so they are unknown.");
+  const items = web.requests.map(({ method, url, status, body, query }) => {
+    const outcome = status ? badge(status < 400 ? "answered" : "failed", status) : badge("partial", "no answer");
+    const action = query ? ["Searched for ", h("b", {}, query)] : [h("b", {}, method), " ", h("code", {}, url)];
+    return h("li", {}, h("span", {}, action), outcome, body && !query && code(body));
+  });
+  return section(
+    "",
+    plural(web.count, "web request"),
+    items.length > 0 && h("ul", { className: "scores requests" }, items),
+    web.count > items.length && hint(`[cut: ${plural(web.count - items.length, "more request")}]`),
+  );
 }
 
 export function changesView(changes) {

@@ -49,7 +49,7 @@ function findingsView(page, { cell, suite, findings }) {
       h("b", {}, capitalised(words(kind)), " ", badge("owner", owner)),
       h("p", {}, detail),
       hint(fix),
-      h("div", { className: "chips" }, steps.map(stepLink), experimentLink(kind)),
+      h("div", { className: "chips" }, steps.map(stepLink), cell.score != null && experimentLink(kind)),
     ),
   );
   return items.length > 0 && section("cell-findings", "Findings", h("ul", { className: "entries" }, items));

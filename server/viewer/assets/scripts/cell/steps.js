@@ -24,14 +24,19 @@ export async function loadSteps(page, cellId, after = 0) {
   return steps;
 }
 
-export function stepView(page, cellId, step, { open = opensByItself(step), id = "", reveal } = {}) {
+export function stepView(
+  page,
+  cellId,
+  step,
+  { open = opensByItself(step), id = "", reveal, speaker = speakerOf(step) } = {},
+) {
   // The number links to the step. On the cell's own screen, `reveal` goes there.
   const properties = { className: "number", title: `Link to step ${step.step}` };
   const summary = [
     reveal
       ? linkInPlace(page, { step: step.step }, step.step, reveal, properties)
       : link(cellHref(cellId, step.step), step.step, properties),
-    h("b", {}, speakerOf(step)),
+    h("b", {}, speaker),
     h("span", { className: "clip preview" }, previewOf(step)),
     small(dotted(step.thread, step.seconds && duration(step.seconds))),
   ];

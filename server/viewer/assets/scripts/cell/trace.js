@@ -22,6 +22,7 @@ export async function traceView(page, latest) {
   function place(step, position) {
     const isCited = latest().findings.some((finding) => finding.steps.includes(step.step));
     const options = { id: `step-${step.step}`, reveal: revealLinked };
+    if (step.role === "user" && step.text && step.text === latest().fork?.hint) options.speaker = "Hint";
     if (isCited && step.role !== "system") options.open = true;
     const view = stepView(page, cellId, step, options);
     view.classList.toggle("is-cited", isCited);

@@ -156,7 +156,7 @@ function slicesView(page, { by_slice, slices_tested }) {
     slices_tested > 0 && { title: "Adjusted p", numeric: true, show: (change) => pValue(change.p_value) },
     slices_tested > 0 && { title: "Adjusted verdict", show: (change) => badge(change.verdict) },
   ];
-  const explanation = `Here p and the verdict allow for testing ${slices_tested} slices. The intervals do not.`;
+  const explanation = `Here p and the verdict allow for testing ${plural(slices_tested, "slice")}. The intervals do not.`;
   return (
     by_slice.length > 0 &&
     section(

@@ -1,6 +1,6 @@
 // One cell: its grade beside its trace, its files and its settings.
 
-import { appsView } from "../cell/apps.js";
+import { appsView, webView } from "../cell/apps.js";
 import { filesView } from "../cell/files.js";
 import { gradeView } from "../cell/grade.js";
 import { reviewForm } from "../cell/review.js";
@@ -92,13 +92,14 @@ function besideControls({ cell, fork }, others) {
   );
 }
 
-function tabsOf(page, { has_apps }) {
+function tabsOf(page, { has_apps, has_web }) {
   const current = page.parameters.tab ?? "trace";
   const tab = (name, text) => ({ href: page.href({ tab: name, step: null }), text, isCurrent: name === current });
   return tabs("Cell", [
     tab("trace", "Trace"),
     tab("files", "Files"),
     has_apps && tab("apps", "Apps"),
+    has_web && tab("web", "Web"),
     tab("settings", "Settings"),
   ]);
 }
@@ -110,6 +111,8 @@ function tabContent(page, latest) {
       return filesView(page, latest);
     case "apps":
       return appsView(page, latest);
+    case "web":
+      return webView(page, latest);
     case "settings":
       return settingsView(page, latest());
     default:

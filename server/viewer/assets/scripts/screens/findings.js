@@ -52,7 +52,10 @@ function findingView(page, finding) {
         ["Seen in", seen],
         ["Examples", examples],
         ["Fix", sentence(finding.fix)],
-        ["Experiment", [h("p", {}, sentence(finding.experiment_note)), finding.commands.map(code)]],
+        [
+          finding.score_with == null ? "Next" : "Experiment",
+          [h("p", {}, sentence(finding.experiment_note)), finding.commands.map(code)],
+        ],
         finding.tried && ["Its result", triedView(page, finding.tried)],
       ],
       "pairs",

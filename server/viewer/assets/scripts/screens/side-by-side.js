@@ -1,7 +1,7 @@
 // Two cells side by side, to show why one passed and the other failed.
 
 import { alignedSteps } from "../cell/aligned-steps.js";
-import { changesView } from "../cell/apps.js";
+import { changesView, requestsView } from "../cell/apps.js";
 import { checksDifference, filesDifference, promptDifference, toolsDifference } from "../cell/differences.js";
 import { loadSteps } from "../cell/steps.js";
 import { cellFacts, cellWarnings, forkView, isRunning, pairOf } from "../cell/summary.js";
@@ -43,14 +43,16 @@ export async function sideBySideScreen(page) {
       toolsDifference(left.tools, right.tools),
       filesDifference(page, left, right),
     ),
-    sides.some(({ files }) => files.apps) &&
-      h(
-        "div",
-        { className: "halves" },
-        sides.map(({ files }) => changesView(files.apps)),
-      ),
+    halves(sides, "apps", changesView),
+    halves(sides, "web", requestsView),
     steps.element,
   ];
+}
+
+// Draw one part of each side's listing of files, if either side has it.
+function halves(sides, part, draw) {
+  const parts = sides.map(({ files }) => files[part]);
+  return parts.some(Boolean) && h("div", { className: "halves" }, parts.map(draw));
 }
 
 // A cell may have no trace or files, as when it was imported. Its grade is still worth comparing.
