@@ -26,6 +26,8 @@ MAX_FILES = 100
 THUMBNAIL_BYTES = 40_000
 """About what a screenshot takes in a report."""
 
+_STILL_WORKING = "The agent was still working when this report was written, so changes may be missing."
+
 
 class StoredWork:
     """What the blobs hold of a cell. A damaged blob gives a warning, and the rest is still shown.
@@ -57,6 +59,8 @@ class StoredWork:
             with _noting_damage(self.warnings):
                 self._listing["apps"] = app_changes(blobs, episode.apps)
 
+        if record.cell.status == "running" and (so_far or not episode):
+            self._listing["missing_changes"] = _STILL_WORKING
         self._web_requests = episode.web_requests if episode and not so_far else None
         self._messages = user_messages(task, episode)
         self._trace_size = sum(max(text_size(step), SHORTEST_TEXT) for step in self.trace.steps)

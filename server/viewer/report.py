@@ -199,7 +199,7 @@ class _Report:
         cited = {step for finding in findings for step in finding.steps}
         details = work.details(budget, cited, previews, self.secrets)
         summary["warnings"] += work.warnings
-        return summary | details | {"pair": self._pair_names[cell_id]}
+        return summary | details | {"pair": self._pair_names[cell_id], "is_recorded": True}
 
     async def _record_studies(self) -> None:
         """Record the studies that tried or noted something, if all of their runs are among the report's."""

@@ -42,6 +42,7 @@ async def start_waiting_cell(mcp, model):
     return await mcp.until("run-1", lambda run: [cell["steps"] for cell in run["running_cells"]] == [2])
 
 
+@pytest.mark.slow
 async def test_findings_are_those_of_diagnose_and_are_recorded_as_seen(mcp, home):
     def seen():
         with closing(sqlite3.connect(home / "pawbench.db")) as store:
@@ -68,6 +69,8 @@ async def test_findings_are_those_of_diagnose_and_are_recorded_as_seen(mcp, home
 @pytest.mark.slow
 async def test_a_cancelled_cell_keeps_the_files_that_it_had_written(mcp, model):
     await start_waiting_cell(mcp, model)
+    [running] = embedded(await report_on(mcp, "run-1"), "details")
+    assert "still working" in running["listing"]["missing_changes"]
     await mcp.call("cancel_run", run_id="run-1")
 
     files, warnings = await changed_files(mcp, "run-1.sum.1")

@@ -1,4 +1,4 @@
-"""The page in Chromium, on runs that are stopped, partial or part of a study. Most tests have all three sources."""
+"""The page in Chromium, on runs that are stopped, partial or part of a study."""
 
 import base64
 import re
@@ -38,6 +38,11 @@ REPORTS = {
 def backend():
     """Probing for a sandbox needs an event loop of its own, and the shared browser keeps this one running."""
     return "local"
+
+
+def from_sources(*sources):
+    """The server and the MCP App answer with the same code, so most tests need only one of the two."""
+    return pytest.mark.parametrize("viewer", sources, indirect=True)
 
 
 def talk(message):
@@ -86,7 +91,7 @@ async def stored(tmp_path_factory):
         yield SimpleNamespace(mcp=mcp, files=files)
 
 
-@pytest.fixture(params=["file", "server", "app"])
+@pytest.fixture
 async def viewer(request, browser, stored):
     """`show` opens a route. For a report file, it also needs the name of the report that has those runs."""
     if request.param == "file":
@@ -111,6 +116,7 @@ def link(ui, name):
     return ui.get_by_role("link", name=name, exact=True)
 
 
+@from_sources("file", "server")
 async def test_a_stopped_run_says_so_everywhere_and_a_queued_one_has_no_findings_yet(viewer):
     ui = viewer.ui
     await viewer.show("stopped", "/results?runs=run-4")
@@ -129,6 +135,7 @@ async def test_a_stopped_run_says_so_everywhere_and_a_queued_one_has_no_findings
     await expect(ui.locator("#diagnosis")).not_to_contain_text("No rule found")
 
 
+@from_sources("file", "app")
 async def test_a_finding_leads_to_its_experiment_and_a_study_to_its_conclusion(viewer, stored):
     ui, finding = viewer.ui, viewer.ui.locator("#finding-claimed_file_absent")
     await viewer.show("small", "/findings?runs=run-1")
@@ -155,6 +162,7 @@ async def test_a_finding_leads_to_its_experiment_and_a_study_to_its_conclusion(v
     assert await ui.locator("html").evaluate(pages.CUT_OFF) == []
 
 
+@from_sources("file", "server", "app")
 async def test_a_step_has_a_link_a_document_a_download_and_a_free_model_wins_a_budget(viewer):
     ui, page = viewer.ui, viewer.page
     cell = f"/cell?id=run-6.{DEV[0]}.1"
@@ -183,6 +191,7 @@ async def test_a_step_has_a_link_a_document_a_download_and_a_free_model_wins_a_b
     await expect(ui.locator(".frontier .is-best")).to_contain_text("free on x100.0 points for $0.00")
 
 
+@from_sources("file", "server")
 async def test_a_findings_count_in_a_comparison_of_two_runs_lists_that_sides_cells(viewer):
     ui = viewer.ui
     await viewer.show("two", "/compare?runs=run-7&baseline=run-1&candidate=run-7")

@@ -18,7 +18,8 @@ import { cellHref } from "../common/routes.js";
 import { code, facts, fold, link, section, small, warnings } from "../common/widgets.js";
 
 export const pairOf = (summary) => summary.pair ?? pairName(summary.cell);
-export const isRunning = ({ cell }) => isUnderWay(cell.status);
+// Whether there is more to come. In a report file there never is.
+export const isRunning = ({ cell, is_recorded }) => isUnderWay(cell.status) && !is_recorded;
 
 export function cellFacts({ cell, skills_used }) {
   const tokens = cell.input_tokens + cell.output_tokens;
