@@ -11,7 +11,7 @@ from functools import cached_property
 from pawbench_mcp.grading.diagnosis.findings import CAVEAT, DiagnosedCell
 from pawbench_mcp.server.analysis.compare import (
     SideBySide,
-    compare_named,
+    compare,
     compare_related_pairs,
     sides_of_pairs,
 )
@@ -22,7 +22,7 @@ from pawbench_mcp.server.analysis.experiments import TestableFinding
 from pawbench_mcp.server.analysis.leaderboard import rank
 from pawbench_mcp.server.analysis.pairs import name_of
 from pawbench_mcp.server.analysis.results import Results, View, read_slice_of
-from pawbench_mcp.server.analysis.selection import Side, run_number
+from pawbench_mcp.server.analysis.selection import Side, read_side, run_number
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.viewer.runs import shown_status
 from pawbench_mcp.server.viewer.wording import command_for, for_people, shown
@@ -157,7 +157,9 @@ async def _experiment_so_far(
     tried: Json = {"runs": run_ids}
     if finding.compare:
         try:
-            found = await compare_named(context, finding.compare["baseline"], finding.compare["candidate"])
+            baseline = await read_side(context, finding.compare["baseline"])
+            candidate = await read_side(context, finding.compare["candidate"])
+            found = await compare(context, baseline, candidate, count_findings=False)
         except InputError:  # One of its two runs has yet to be started.
             return tried
         tried |= {"sides": finding.compare, "verdict": found.verdict, "summary": for_people(found.summary)}
