@@ -132,7 +132,7 @@ class _Report:
                 if damage := self._examination.damage.get(cell.cell_id):
                     examination.damage[cell.cell_id] = damage
             findings = await findings_in(context, view, cells, examination)
-            self._record("findings", pack(findings), suite=view.results.suite, slice=str(view.slice))
+            self._record("findings", findings, suite=view.results.suite, slice=str(view.slice))
         await self._record_studies()
 
     def record_results(self) -> None:

@@ -16,18 +16,16 @@ from pawbench_mcp.server.analysis.compare import (
     sides_of_pairs,
 )
 from pawbench_mcp.server.analysis.comparison import Comparison
-from pawbench_mcp.server.analysis.conditions import with_variation
 from pawbench_mcp.server.analysis.diagnosis import Examination, sum_up
 from pawbench_mcp.server.analysis.experiments import TestableFinding
 from pawbench_mcp.server.analysis.leaderboard import rank
-from pawbench_mcp.server.analysis.pairs import name_of
 from pawbench_mcp.server.analysis.results import Results, View, read_slice_of
 from pawbench_mcp.server.analysis.selection import Side, read_side, run_number
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.viewer.runs import shown_status
 from pawbench_mcp.server.viewer.wording import command_for, for_people, shown
 from pawbench_mcp.store.cells import CellScore
-from pawbench_mcp.store.records import NO_MODEL, UNDER_WAY, Cell, Run
+from pawbench_mcp.store.records import NO_MODEL, Cell, Run
 from pawbench_mcp.store.runs import load_runs
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
@@ -247,19 +245,18 @@ def cells_in(views: Iterable[View]) -> dict[CellScore, list[str]]:
 
 
 def _board(view: View) -> Json:
-    board = shown(rank([view], view.slice))
+    """The rows are just those of `get_leaderboard`. `stopped` counts each pair's queued cells in stopped runs."""
+    ranked = rank([view], view.slice)
+    board = shown(ranked) | ranked.model_dump(mode="json", include={"rows"})
     if not view.slice.terms:
         board["notes"] = [note.replace("the slice's", "the suite's") for note in board["notes"]]
 
-    # A row's counts say whether it is still filling in, so those of a run that has stopped must not seem to wait.
-    unfinished = {pair.name: pair for pair in view.pairs if pair.is_unfinished}
-    for row in board["rows"]:
-        name = with_variation(name_of((row["model"], row["harness"])), row.get("variation", ""))
-        if pair := unfinished.get(name):
-            runs = view.results.runs
-            counts = Counter(shown_status(cell.status, runs[cell.run_id]) for cell in pair.all_cells)
-            row["counts"] |= dict.fromkeys(UNDER_WAY, 0) | counts
-    return board
+    stopped = Counter[str]()
+    for pair in view.pairs:
+        for cell in pair.all_cells:
+            if shown_status(cell.status, view.results.runs[cell.run_id]) == "stopped":
+                stopped[pair.name] += 1
+    return board | {"stopped": dict(stopped)}
 
 
 def _selection_of(results: Results) -> str:

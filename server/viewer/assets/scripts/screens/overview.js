@@ -2,6 +2,7 @@
 
 import { isUnderWay } from "../common/counts.js";
 import { h } from "../common/dom.js";
+import { pairName } from "../common/format.js";
 import { fold, hint, table, warnings } from "../common/widgets.js";
 import { activityView } from "../results/activity.js";
 import { contestsView } from "../results/contests.js";
@@ -30,18 +31,30 @@ export async function overviewScreen(page) {
 }
 
 function overviewOf(page, scope, view, subsets, plot) {
-  const { board } = view;
+  const board = withStopped(view.board);
   if (board.rows.length === 0) {
     return h("section", { className: "card" }, hint("There are no results here yet."), warnings(board.notes));
   }
   return [
-    subsetsView(page, subsets),
+    subsetsView(
+      page,
+      subsets.map((one) => ({ ...one, board: withStopped(one.board) })),
+    ),
     h("div", { className: "beside" }, matrixView(page, board, sliceName(scope, board.slice)), sharesView(board)),
     plot(board),
     contestsView(page, view.contests),
     leaderboardView(page, board),
     versionsView(view),
   ];
+}
+
+// A row's counts say whether it is still filling in, so the cells of a run that has stopped must not seem to wait.
+function withStopped(board) {
+  const rows = board.rows.map((row) => {
+    const stopped = board.stopped[pairName(row)];
+    return stopped ? { ...row, counts: { ...row.counts, queued: row.counts.queued - stopped, stopped } } : row;
+  });
+  return { ...board, rows };
 }
 
 function versionsView({ board, tasks, version }) {
