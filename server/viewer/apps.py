@@ -16,7 +16,7 @@ from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
 from pawbench_mcp.tasks.common.text import fair_share, shorten
 from pawbench_mcp.tasks.model.episode import WebRequest, read_web_requests
 from pawbench_mcp.tasks.model.files import Blobs, Entry, read_bytes
-from pawbench_mcp.tasks.model.task import SEARCH_HOST, TAVILY_HOST
+from pawbench_mcp.tasks.model.web import SEARCH_HOST, TAVILY_HOST
 
 CHANGES_FILE = "changes.json"
 SHORTEST_REQUEST = 200
