@@ -12,6 +12,7 @@ from urllib.parse import parse_qs
 
 from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.running import STATE_FILE
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
 from pawbench_mcp.tasks.common.text import fair_share, shorten
 from pawbench_mcp.tasks.model.episode import WebRequest, read_web_requests
@@ -40,8 +41,7 @@ def app_changes(blobs: Blobs, files: Mapping[str, Entry]) -> Json | None:
     if CHANGES_FILE not in files or STATE_FILE not in files:
         return None
     office = Office.load(read_bytes(blobs, files[STATE_FILE].digest))
-    bookings = mapping(office.state.get("travel")).get("bookings", [])
-    items: dict[str, list[Json]] = {"emails": office.messages, "events": office.events, "bookings": bookings}
+    items = {"emails": office.messages, "events": office.events, "bookings": office.bookings}
 
     apps: list[Json] = []
     for kind, changes in json.loads(read_bytes(blobs, files[CHANGES_FILE].digest)).items():
@@ -121,11 +121,29 @@ def _readable(name: str, value: object, office: Office) -> str:
     if isinstance(value, dict):
         return _readable_record(cast(Json, value), office)
     if name in _AMOUNTS and isinstance(value, int | float):
-        return f"{value:.2f} {mapping(office.state.get('travel')).get('currency', 'EUR')}"
+        return f"{value:.2f} {mapping(office.travel).get('currency', 'EUR')}"
+    if name == "offer_id":
+        with suppress(
+            ValueError, InputError
+        ):  # A state from a bundle may not be one that this version reads.
+            return _offer(str(value), office)
     if name in _TIMES and "T" in str(value):
         with suppress(ValueError):
             return f"{office.clock.local(str(value)):%a %d %b %Y, %H:%M}"
     return str(value)
+
+
+def _offer(offer_id: str, office: Office) -> str:
+    """Name a room, or a fare with its flight's times."""
+    from pawbench_mcp.sandbox.apps.offers import Shop  # Its models are slow to import.
+
+    shop = Shop(office)
+    for hotel in shop.travel.hotels:
+        for room in hotel.rooms:
+            if room.id == offer_id:
+                return f"{hotel.name}, {room.name}"
+    offer = shop.offer(offer_id, None, None)
+    return f"{offer.title}\n{offer.when}".strip()
 
 
 def _readable_record(record: Json, office: Office) -> str:

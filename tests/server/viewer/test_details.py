@@ -65,14 +65,17 @@ def test_a_change_in_the_apps_has_its_subject_the_users_time_and_only_what_diffe
     }
 
 
-def test_a_booking_has_its_title_and_its_price_in_the_sites_currency(blobs):
+def test_a_booking_has_its_offers_name_and_its_price_in_the_sites_currency(blobs):
     office, earlier = trip_office("rebook"), trip_office("rebook")
     call(office, "cancel_booking", booking_id=office.bookings[0]["id"], confirm=True)
-    office.bookings[0]["paid"] = 40.5
+    office.bookings[0] |= {"paid": 40.5, "offer_id": "ts118-0527-standard"}
     [entry] = changes_in(office, earlier, blobs)["apps"][-1]["entries"]
 
     assert entry["title"] == office.bookings[0]["title"]
-    assert entry["fields"] == [["Status", "confirmed", "cancelled"], ["Paid", "180.00 EUR", "40.50 EUR"]]
+    offer, *others = entry["fields"]
+    assert "Economy Standard\nLeaves BER Tue 26 May" in offer[1]
+    assert "Economy Standard\nLeaves BER Wed 27 May" in offer[2]
+    assert others == [["Status", "confirmed", "cancelled"], ["Paid", "180.00 EUR", "40.50 EUR"]]
 
 
 def test_searches_are_named_by_their_words_and_requests_beyond_the_budget_are_counted(blobs):
