@@ -21,9 +21,10 @@ from pawbench_mcp.server.analysis.experiments import TestableFinding
 from pawbench_mcp.server.analysis.leaderboard import rank
 from pawbench_mcp.server.analysis.results import Results, View, read_slice_of
 from pawbench_mcp.server.analysis.selection import Side, read_side, run_number
+from pawbench_mcp.server.api.spelling import command_for
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.viewer.runs import shown_status
-from pawbench_mcp.server.viewer.wording import command_for, for_people, shown
+from pawbench_mcp.server.viewer.wording import for_people, shown
 from pawbench_mcp.store.cells import CellScore
 from pawbench_mcp.store.records import NO_MODEL, Cell, Run
 from pawbench_mcp.store.runs import load_runs

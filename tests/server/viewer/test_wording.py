@@ -7,9 +7,10 @@ import pytest
 import typer
 
 from pawbench_mcp.grading.diagnosis.findings import RULES
+from pawbench_mcp.server.api.spelling import command_for
 from pawbench_mcp.server.commands import app
 from pawbench_mcp.server.mcp.tools import TOOLS
-from pawbench_mcp.server.viewer.wording import command_for, for_people
+from pawbench_mcp.server.viewer.wording import for_people
 
 TOOL_LANGUAGE = re.compile("|".join(tool.__name__ for tool, _ in TOOLS if "_" in tool.__name__))
 
