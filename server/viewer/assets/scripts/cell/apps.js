@@ -1,48 +1,53 @@
-// What a cell's agent changed in the mail and calendar apps.
+// What a cell's agent changed in the apps, and what it asked of a simulated web.
 
 import { h } from "../common/dom.js";
-import { valueText, words } from "../common/format.js";
-import { badge, facts, hint, section } from "../common/widgets.js";
+import { plural } from "../common/format.js";
+import { badge, code, facts, hint, section } from "../common/widgets.js";
+import { isRunning } from "./summary.js";
 
-const APP_NAMES = { emails: "Mail", events: "Calendar" };
+// `latest` returns the cell's summary as it is now.
+export const appsView = (page, latest) => whenEnded(page, latest, ({ apps }) => changesView(apps));
+export const webView = (page, latest) => whenEnded(page, latest, ({ web }) => requestsView(web));
 
-export async function appsView(page, cellId) {
-  const { apps } = await page.ask("files", { cell_id: cellId });
-  return changesView(apps);
+async function whenEnded(page, latest, draw) {
+  async function load() {
+    if (isRunning(latest())) return { reason: "This is shown when the cell has ended." };
+    if (latest().why_empty) return { reason: latest().why_empty };
+    return page.ask("files", { cell_id: latest().cell.cell_id });
+  }
+  const region = await page.region(load, (listing) => (listing.reason ? hint(listing.reason) : draw(listing)));
+  return region.element;
 }
 
-export function changesView(apps) {
-  const sections = Object.entries(apps ?? {}).flatMap(([app, { added, changed, deleted }]) => {
-    const items = [
-      ...added.map((item) => itemView("added", item)),
-      ...Object.entries(changed).map(([id, fields]) => changeView(id, fields)),
-      ...deleted.map((item) => itemView("deleted", item)),
-    ];
-    return items.length > 0 ? [section("", APP_NAMES[app] ?? app, h("ul", { className: "entries" }, items))] : [];
+// An address is never a link. It names a site of the task, and on the real web it could be anyone's.
+export function requestsView(web) {
+  if (!web) return hint("The web requests were not stored for this cell, so they are unknown.");
+  const items = web.requests.map(({ method, url, status, body, query }) => {
+    const outcome = status ? badge(status < 400 ? "answered" : "failed", status) : badge("partial", "no answer");
+    const action = query ? ["Searched for ", h("b", {}, query)] : [h("b", {}, method), " ", h("code", {}, url)];
+    return h("li", {}, h("span", {}, action), outcome, body && !query && code(body));
   });
-  return h("div", { className: "apps" }, sections.length > 0 ? sections : hint("Nothing changed in the apps."));
+  return section(
+    "",
+    plural(web.count, "web request"),
+    items.length > 0 && h("ul", { className: "scores requests" }, items),
+    web.count > items.length && hint(`[cut: ${plural(web.count - items.length, "more request")}]`),
+  );
 }
 
-function itemView(change, item) {
-  const { id, subject, title, snippet, ...fields } = item;
-  const present = Object.entries(fields).filter(([, value]) => value != null && value !== false);
-  const lines = present.map(([name, value]) => [words(name), readable(value)]);
-  return h("li", {}, h("b", {}, badge(change), " ", subject ?? title ?? id), facts(lines, "pairs"));
+export function changesView(changes) {
+  if (!changes) return hint("The state of the apps was not stored for this cell, so its changes are unknown.");
+  const sections = changes.apps.map(({ name, entries }) =>
+    section("", name, h("ul", { className: "entries" }, entries.map(entryView))),
+  );
+  const about = sections.length > 0 ? `Times are in the user's zone, ${changes.zone}.` : "Nothing changed in the apps.";
+  return h("div", { className: "apps" }, hint(about), sections);
 }
 
-function changeView(id, fields) {
-  const lines = Object.entries(fields).map(([name, { from, to }]) => [
-    words(name),
-    [h("del", {}, readable(from) || "nothing"), " ", h("ins", {}, readable(to) || "nothing")],
-  ]);
-  return h("li", {}, h("b", {}, badge("changed"), " ", id), facts(lines, "pairs"));
-}
-
-// Write lists and people as a person would, and not as JSON.
-function readable(value) {
-  if (value == null) return "";
-  if (Array.isArray(value)) return value.map(readable).join(", ");
-  if (value.email) return value.name ? `${value.name} <${value.email}>` : value.email;
-  if (typeof value === "object") return Object.values(value).map(readable).filter(Boolean).join(" ");
-  return valueText(value);
+function entryView({ change, title, fields }) {
+  const lines = fields.map(([label, text, newText]) => {
+    if (newText == null) return [label, text];
+    return [label, [text && h("del", {}, text), text && newText && " → ", newText && h("ins", {}, newText)]];
+  });
+  return h("li", {}, h("b", {}, badge(change), " ", title), facts(lines, "pairs"));
 }
