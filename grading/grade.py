@@ -31,6 +31,7 @@ from pawbench_mcp.tasks.model.llm import Model
 from pawbench_mcp.tasks.model.task import Checker, Task
 from pawbench_mcp.tasks.model.trace import Trace
 from pawbench_mcp.tasks.model.usage import Usage
+from pawbench_mcp.tasks.model.user_edits import with_user_edits
 
 JUDGE_INPUT = "judge-input.json"
 """The record with the chat messages for the judge. It is stored even when no judge is set."""
@@ -113,6 +114,7 @@ async def _collect_evidence(
     blobs = resources.blobs
     trace = await to_thread.run_sync(Trace.load, blobs, episode.trace)
     staged = await to_thread.run_sync(load_tree, blobs, episode.staged)
+    staged = await to_thread.run_sync(with_user_edits, staged, task, trace, episode.setting.workspace, blobs)
     snapshot = await to_thread.run_sync(load_tree, blobs, episode.workspace)
     requests = await to_thread.run_sync(read_web_requests, blobs, episode.web_requests)
     description = task_description(task)

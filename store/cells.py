@@ -15,14 +15,17 @@ from pawbench_mcp.tasks.model.failure import Failure
 from pawbench_mcp.tasks.model.grade import Grade
 from pawbench_mcp.tasks.model.task import Task
 
+_STATUS = """iif(
+    status = 'running' AND (SELECT leased_until FROM runs WHERE runs.id = run_id) < strftime('%s') + 1,
+    'queued', status)"""
+"""A cell whose worker has died is running no longer."""
+
 CELL_COLUMNS = f"""id AS cell_id, run_id, task, task_hash, model, harness, repeat, ended_by, score, automated,
     judge, judge_model, error, sandbox, seconds, steps, input_tokens, output_tokens, agent_cost_usd,
     user_cost_usd, agent_cost_usd + judge_cost_usd + user_cost_usd AS cost_usd,
     cached_tokens, reasoning_tokens, estimated_calls, configuration_id,
     is_retry, override IS NOT NULL AS overridden, coalesce(judge_model, '') GLOB '{SELF_PREFIX}*' AS self_judged,
-    -- A cell whose worker has died is running no longer.
-    iif(status = 'running' AND (SELECT leased_until FROM runs WHERE runs.id = run_id) < strftime('%s') + 1,
-        'queued', status) AS status"""
+    {_STATUS} AS status"""
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
@@ -147,8 +150,8 @@ async def is_regrading_scores(store: Store, run_id: str) -> bool:
 async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
     """Load the scores of these runs' cells, oldest first."""
     rows = await store.rows(
-        f"""SELECT id, run_id, task, task_hash, model, harness, status, score, automated, judge, judge_model, sandbox,
-                   seconds, steps,
+        f"""SELECT id, run_id, task, task_hash, model, harness, {_STATUS}, score, automated, judge, judge_model,
+                   sandbox, seconds, steps,
                    CASE WHEN input_tokens + output_tokens > 0 OR agent_cost_usd IS NOT NULL
                         THEN input_tokens + output_tokens END,
                    agent_cost_usd + judge_cost_usd + user_cost_usd,

@@ -1,6 +1,5 @@
 """A comparison within one subset: the change, where it comes from, what it cost, and the conclusion in words."""
 
-from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -72,6 +71,8 @@ class FindingCount(Frozen):
     kind: str
     baseline: int
     candidate: int
+    cells: dict[str, list[str]] = Field(default={}, exclude=True)
+    """The ids of the baseline's and the candidate's, for the viewer."""
 
 
 class SpendingChange(Frozen):
@@ -314,12 +315,16 @@ def _moved_most(pairing: Pairing) -> list[MovedTask]:
 def _finding_counts(
     baseline: Sequence[CellScore], candidate: Sequence[CellScore], examination: Examination
 ) -> list[FindingCount]:
-    before, after = Counter[str](), Counter[str]()
-    for counts, cells in ((before, baseline), (after, candidate)):
+    flagged: dict[str, dict[str, list[str]]] = {}
+    for side, cells in (("baseline", baseline), ("candidate", candidate)):
         for cell in cells:
-            counts.update(finding.kind for finding in examination.cells[cell.cell_id].findings)
-    kinds = sorted(before | after, key=lambda kind: (-abs(after[kind] - before[kind]), kind))
-    return [FindingCount(kind=kind, baseline=before[kind], candidate=after[kind]) for kind in kinds]
+            for finding in examination.cells[cell.cell_id].findings:
+                flagged.setdefault(finding.kind, {"baseline": [], "candidate": []})[side].append(cell.cell_id)
+    counts = [
+        FindingCount(kind=kind, baseline=len(ids["baseline"]), candidate=len(ids["candidate"]), cells=ids)
+        for kind, ids in flagged.items()
+    ]
+    return sorted(counts, key=lambda count: (-abs(count.candidate - count.baseline), count.kind))
 
 
 def _warnings_on_findings(

@@ -35,6 +35,7 @@ from pawbench_mcp.tasks.model.files import Blobs, Tree, load_tree, read_bytes
 from pawbench_mcp.tasks.model.harness import HarnessChoice
 from pawbench_mcp.tasks.model.task import Labels, Task, is_test_file
 from pawbench_mcp.tasks.model.trace import MAIN, Trace
+from pawbench_mcp.tasks.model.user_edits import with_user_edits
 
 MAX_SKILL_BYTES = 20_000
 MAX_FILE_BYTES = 200_000
@@ -100,6 +101,19 @@ async def diagnose(
     examination = await examine_cells(
         context, [cell.cell_id for cell in planned.values() if cell.status in DONE]
     )
+    return await sum_up(context, examination, planned, labels, runs, str(chosen), kind)
+
+
+async def sum_up(
+    context: ServerContext,
+    examination: Examination,
+    planned: Mapping[str, Cell],
+    labels: Mapping[str, Labels],
+    runs: Mapping[str, Run],
+    slice_name: str,
+    kind: str = "",
+) -> tuple[Diagnosis, list[DiagnosedCell]]:
+    """Do the rest of `diagnose`, once the done cells among `planned` are examined. `labels` is keyed by hash."""
     examined = list(without_baselines(list(examination.cells.values())))
 
     notes = [CAVEAT]
@@ -134,7 +148,7 @@ async def diagnose(
     diagnosis = Diagnosis(
         summary=_summary(examined, whole.points_lost, has_several),
         run_id=some_of(runs),
-        slice=str(chosen),
+        slice=slice_name,
         cell_count=len(examined),
         points_lost=whole.points_lost,
         points_unexplained=whole.points_unexplained,
@@ -310,6 +324,7 @@ def _case(record: CellRecord, blobs: Blobs) -> Case:
     if not trace.steps and not episode.setting.workspace:  # A Harbor trial with no trajectory.
         return Case(task, score, cell.ended_by, cell.error)
 
+    staged = with_user_edits(staged, task, trace, episode.setting.workspace, blobs)
     definitions = next((thread.tool_definitions for thread in trace.threads if thread.id == MAIN), "")
     return Case(
         task,

@@ -15,6 +15,7 @@ from pawbench_mcp.server.analysis.forks import fork_call
 from pawbench_mcp.server.analysis.scores import OmitNone
 from pawbench_mcp.server.analysis.selection import Side
 from pawbench_mcp.store.records import NO_MODEL, Cell, Run
+from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json
 from pawbench_mcp.tasks.model.harness import STOCK_VARIANTS
 
@@ -195,7 +196,10 @@ def _treated_harness(subject: _Subject) -> str:
         if handicap in variants:
             return "+".join([name, *(variant for variant in variants if variant != handicap)])
 
-    offered = {*STOCK_VARIANTS, *described(choice.name, choice.settings).variants}
+    try:
+        offered = {*STOCK_VARIANTS, *described(choice.name, choice.settings).variants}
+    except InputError:  # A stored run may name a harness that this version lacks.
+        return ""
     if any(switch.startswith("no-") and switch in offered for switch in handicaps):
         return ""  # A harness that can switch the remedy off has it already, so adding it would test nothing.
     for variant in ("search",) if subject.is_searchable else _REMEDIES.get(subject.kind, ()):

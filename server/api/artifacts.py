@@ -1,12 +1,13 @@
 """A cell's files: its workspace, and under names that start with `@`, its logs, trace, apps and grading records."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from anyio import to_thread
 from pydantic import Field
 
+from pawbench_mcp.server.analysis.scores import OmitNone
 from pawbench_mcp.server.api.attempts import save_workspace
 from pawbench_mcp.server.api.operation import Image, Limit, Offset
 from pawbench_mcp.server.api.runs.progress import is_starting, progress_with_files
@@ -25,7 +26,9 @@ from pawbench_mcp.tasks.common.pictures import IMAGE_SUFFIXES, for_a_model
 from pawbench_mcp.tasks.model import Frozen
 from pawbench_mcp.tasks.model.episode import LIVE_APPS, LIVE_WEB, Episode, Progress
 from pawbench_mcp.tasks.model.files import Change, Entry, Tree, changes, load_tree, read_bytes
+from pawbench_mcp.tasks.model.task import Task
 from pawbench_mcp.tasks.model.trace import Trace
+from pawbench_mcp.tasks.model.user_edits import with_user_edits
 
 LARGEST_IMAGE_BYTES = 32 * MEGABYTE
 
@@ -36,7 +39,9 @@ _WITHOUT_GRADING_SECRETS = re.compile(r"@grading/\d+/(judge-reply|previews/)")
 class ListedFile(Frozen):
     path: str
     change: Change | None
-    """Null for a record of ours."""
+    """What the agent did to it. Null for a record of ours."""
+    user_change: OmitNone[Change] = None
+    """What the user of a conversation did to it, if anything."""
     size: int
 
 
@@ -65,6 +70,7 @@ class Excerpt(Frozen):
 class Artifacts:
     blobs: BlobFolder
     staged: Tree
+    """The task's files, with the user's edits."""
     workspace: Tree
     records: Tree
     steps: dict[str, bytes]
@@ -72,13 +78,19 @@ class Artifacts:
     folder: str = "/workspace"
     damage: tuple[str, ...] = ()
     """Why some files are not listed: a message for each stored tree or trace that is damaged."""
+    before_edits: Tree | None = field(default=None, kw_only=True)
+    missing_changes: str = field(default="", kw_only=True)
+    """Why the workspace may lack the agent's latest changes."""
 
     def listing(self) -> list[ListedFile]:
         """List the files that the agent changed, then our records, then the unchanged files."""
-        files = [
-            ListedFile(path=path, change=change, size=self.workspace.get(path, Entry()).size)
-            for path, change in changes(self.staged, self.workspace).items()
-        ]
+        by_user = {} if self.before_edits is None else changes(self.before_edits, self.staged)
+        by_agent = changes(self.staged, self.workspace)
+        files: list[ListedFile] = []
+        for path in sorted(by_user | by_agent):
+            change, size = by_agent.get(path, "unchanged"), self.workspace.get(path, Entry()).size
+            user_change = None if by_user.get(path) == "unchanged" else by_user.get(path)
+            files.append(ListedFile(path=path, change=change, user_change=user_change, size=size))
         files += [ListedFile(path=path, change=None, size=entry.size) for path, entry in self.records.items()]
         return sorted(files, key=_listing_order)
 
@@ -140,7 +152,8 @@ async def get_artifact(
     artifacts = await current_artifacts(context, cell_id, path)
     if not path:
         files, position = context.caller.paginate(await to_thread.run_sync(artifacts.listing), limit, cursor)
-        return Files(files=files, warnings=list(artifacts.damage[:5]), **position)
+        warnings = [artifacts.missing_changes] if artifacts.missing_changes else []
+        return Files(files=files, warnings=[*warnings, *artifacts.damage[:5]], **position)
 
     image = await to_thread.run_sync(artifacts.image, path)
     if not image:
@@ -172,14 +185,15 @@ async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -
     """For an open attempt, the workspace is the one that its worker saved last. A running cell saves its own first."""
     blobs = context.store.blobs
     run = await load_run(context.store, cell.run_id)
+    task = await load_task(context.store, cell.task_hash)
 
     is_open_attempt = run.is_open_attempt(cell)
     if not is_open_attempt and (progress := await progress_with_files(context, cell)):
         trace = await open_trace(context, cell)
-        return await to_thread.run_sync(_so_far, blobs, progress, trace)
+        return await to_thread.run_sync(_so_far, blobs, task, progress, trace, cell.status == "running")
 
     if is_open_attempt or await is_starting(context, cell):
-        staged = (await load_task(context.store, cell.task_hash)).files
+        staged = task.files
         latest = await latest_workspace(context.store, cell.cell_id)
         workspace = await to_thread.run_sync(load_tree, blobs, latest) if latest else dict(staged)
         workspace.pop(LIVE_APPS, None)
@@ -190,10 +204,10 @@ async def open_artifacts(context: ServerContext, cell: Cell, wanted: str = "") -
     if wanted.startswith("@grading") and not _WITHOUT_GRADING_SECRETS.match(wanted):
         await note_reveal(context.store, run.suite, cell.task)
     grades = [grade.records for _, grade in await load_grades(context.store, cell.cell_id)]
-    return await to_thread.run_sync(_stored, blobs, episode, grades)
+    return await to_thread.run_sync(_stored, blobs, task, episode, grades)
 
 
-def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Artifacts:
+def _stored(blobs: BlobFolder, task: Task, episode: Episode, grade_records: list[str]) -> Artifacts:
     """Load a finished cell's files. A damaged tree or trace hides only its own files."""
     damage: list[str] = []
 
@@ -226,17 +240,25 @@ def _stored(blobs: BlobFolder, episode: Episode, grade_records: list[str]) -> Ar
     steps = _step_files(trace)
 
     staged, workspace = readable_tree(episode.staged), readable_tree(episode.workspace)
-    if workspace is None:
-        staged = {}  # Otherwise every staged file would be listed as deleted.
-    return Artifacts(
-        blobs, staged or {}, workspace or {}, records, steps, episode.setting.workspace, tuple(damage)
-    )
+    folder = episode.setting.workspace
+    if workspace is None:  # With the staged files, every one would be listed as deleted.
+        return Artifacts(blobs, {}, {}, records, steps, folder, tuple(damage))
+    given = with_user_edits(staged or {}, task, trace, folder, blobs)
+    return Artifacts(blobs, given, workspace, records, steps, folder, tuple(damage), before_edits=staged)
 
 
-def _so_far(blobs: BlobFolder, progress: Progress, trace: Trace) -> Artifacts:
+def _so_far(blobs: BlobFolder, task: Task, progress: Progress, trace: Trace, is_running: bool) -> Artifacts:
     staged, workspace = load_tree(blobs, progress.staged), load_tree(blobs, progress.workspace)
+    when_saved = Trace(steps=trace.steps[: progress.workspace_step])
     return Artifacts(
-        blobs, staged, workspace, _trace_files(blobs, trace), _step_files(trace), progress.workspace_path
+        blobs,
+        with_user_edits(staged, task, when_saved, progress.workspace_path, blobs),
+        workspace,
+        _trace_files(blobs, trace),
+        _step_files(trace),
+        progress.workspace_path,
+        before_edits=staged,
+        missing_changes="" if is_running else progress.missing_changes,
     )
 
 

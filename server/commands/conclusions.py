@@ -19,7 +19,7 @@ from pawbench_mcp.server.analysis.pairing import Change
 from pawbench_mcp.server.analysis.search import TraceSearch
 from pawbench_mcp.server.analysis.unexplained import UnexplainedLoss
 from pawbench_mcp.server.api.harness_checks import HarnessCheck
-from pawbench_mcp.server.commands.spelling import as_commands, command_for
+from pawbench_mcp.server.api.spelling import as_commands, command_for
 from pawbench_mcp.server.commands.terminal import advise, percent, say, show_table
 from pawbench_mcp.tasks.common.text import counted, one_line, points
 

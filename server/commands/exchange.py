@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from pawbench_mcp.server.api import exchange
-from pawbench_mcp.server.commands.spelling import as_commands, with_flags_of
+from pawbench_mcp.server.api.spelling import as_commands
+from pawbench_mcp.server.commands.spelling import with_flags_of
 from pawbench_mcp.server.commands.terminal import (
     Runs,
     advise,

@@ -18,7 +18,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pawbench_mcp.server.commands.spelling import REPEATABLE, as_commands
+from pawbench_mcp.server.api.spelling import as_commands
+from pawbench_mcp.server.commands.spelling import REPEATABLE
 from pawbench_mcp.server.core.context import Caller, ServerContext, open_context
 from pawbench_mcp.server.core.error_messages import explain
 from pawbench_mcp.tasks.common.errors import InputError, describe_invalid

@@ -80,7 +80,7 @@ async def export(
         notes = describe_reviews(count_reviews(cells))
 
     name = _file_name("+".join(runs if run_ids else suites))
-    home, secrets = context.settings.home, _secrets(context, runs.values())
+    home, secrets = context.settings.home, secrets_of(context, runs.values())
     target = await to_thread.run_sync(_destination, output, home, name, form)
     folder = await to_thread.run_sync(make_staging_folder, target)
     staged = folder / "export"
@@ -98,7 +98,7 @@ async def export(
     return Export([target / path.relative_to(staged) for path in written.paths], written.notes + notes)
 
 
-def _secrets(context: ServerContext, runs: Iterable[Run]) -> Secrets:
+def secrets_of(context: ServerContext, runs: Iterable[Run]) -> Secrets:
     names = context.settings.secrets
     for run in runs:
         for choice in run.plan.harnesses.values():

@@ -254,5 +254,16 @@ class Progress(Frozen):
     staged: TreeRef = ""
     workspace: TreeRef = ""
     """The files as they were when a reader last asked for them."""
+    workspace_step: int = 0
+    """How long the trace was then. It is 0 if they have not been saved."""
     workspace_path: str = "/workspace"
     saw_grading: bool = False
+
+    @property
+    def missing_changes(self) -> str:
+        """Say why a stopped agent's latest changes to the files are unknown, or return "" if they are known."""
+        if self.workspace_step >= self.trace_length:
+            return ""
+        if not self.workspace_step:
+            return "The agent was stopped before its files were saved, so its changes are unknown."
+        return f"The files were last saved at step {self.workspace_step}, so any later changes are missing."

@@ -16,6 +16,7 @@ from pawbench_mcp.server.analysis.study_runs import describe_runs
 from pawbench_mcp.server.api.operation import Dollars, Wait
 from pawbench_mcp.server.api.runs.looks import counting_looks, renumber_looks
 from pawbench_mcp.server.api.runs.preflight import require_prices
+from pawbench_mcp.server.api.runs.progress import save_running_files
 from pawbench_mcp.server.api.runs.status import MAX_PAIRS_SHOWN, RunReport, follow, report_on
 from pawbench_mcp.server.core.context import ServerContext
 from pawbench_mcp.server.core.isolation import choose_sandboxes, require_sandboxes
@@ -51,6 +52,7 @@ class RunDeleted(Frozen):
 async def cancel_run(context: ServerContext, run_id: str) -> RunReport:
     """Stop a run. Finished cells stay, and resume_run can run the rest."""
     run = await load_run(context.store, run_id)
+    await save_running_files(context, run)
     await lifecycle.cancel(context.store, run.id)
     report = await report_on(context, await load_run(context.store, run.id))
     return report.with_fewer_pairs(MAX_PAIRS_SHOWN)

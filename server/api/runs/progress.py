@@ -28,6 +28,7 @@ MAX_RUNNING_CELLS_SHOWN = 16
 FRESH_SECONDS = 1
 """Files that were saved this recently are not asked for again."""
 FILES_WAIT_SECONDS = 20
+LAST_FILES_WAIT_SECONDS = 5
 
 
 class RunningCell(Frozen):
@@ -139,6 +140,18 @@ async def progress_with_files(context: ServerContext, cell: Cell) -> Progress | 
             if cell.cell_id not in await load_cells_wanting_files(context.store, cell.run_id):
                 break
     return await open_progress(context, cell)
+
+
+async def save_running_files(context: ServerContext, run: Run) -> None:
+    """Have the worker save the files of a run's running cells. It can store nothing once the run is cancelled."""
+    if run.status != "running":
+        return
+    started = time.time()
+    async for _ in Poller(LAST_FILES_WAIT_SECONDS):
+        for cell in await load_claimed_cells(context.store, run.id):
+            await ask_for_files(context.store, cell.cell_id, saved_since=started)
+        if not await load_cells_wanting_files(context.store, run.id):
+            break
 
 
 async def open_progress(context: ServerContext, cell: Cell) -> Progress | None:

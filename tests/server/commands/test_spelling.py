@@ -6,8 +6,8 @@ import shlex
 import pytest
 from typer.main import get_command
 
+from pawbench_mcp.server.api.spelling import COMMANDS, as_commands
 from pawbench_mcp.server.commands import app
-from pawbench_mcp.server.commands.spelling import COMMANDS, as_commands
 from pawbench_mcp.tasks.model.trace import Step
 from tests.support.results import Work, command, record
 
