@@ -89,7 +89,8 @@ def signed_points(difference: float) -> str:
 
 
 def describe_interval(low: float, high: float) -> str:
-    return f"95% interval {signed_points(low)} to {signed_points(high)}"
+    """Its ends are first rounded as a ShortFigure is, so that a sentence agrees with the fields beside it."""
+    return f"95% interval {signed_points(round(low, 4))} to {signed_points(round(high, 4))}"
 
 
 def reaches(figure: float | None, least: float) -> bool:

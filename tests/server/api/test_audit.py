@@ -244,7 +244,13 @@ def loose_git_object(repository, content):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("suite", "backend"),
-    [("starter", "any"), ("assistant", "any"), ("conversation", "any"), ("workday", "docker")],
+    [
+        ("starter", "any"),
+        ("assistant", "any"),
+        ("conversation", "any"),
+        ("web", "isolated"),
+        ("workday", "docker"),
+    ],
     indirect=["backend"],
 )
 async def test_a_bundled_suite_has_no_defects(mcp, suite):

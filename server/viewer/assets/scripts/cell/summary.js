@@ -41,11 +41,9 @@ export function cellFacts({ cell, skills_used }) {
 }
 
 export function cellWarnings({ cell, why_stopped, warnings: texts }) {
-  return warnings([
-    why_stopped,
-    cell.error && `${capitalised(cell.error.kind)} error: ${cell.error.message}`,
-    ...texts,
-  ]);
+  const { error } = cell;
+  const heading = error && (error.cause === "not_probed" ? "Not probed" : `${capitalised(error.kind)} error`);
+  return warnings([why_stopped, error && `${heading}: ${error.message}`, ...texts]);
 }
 
 export function forkView(page, fork) {
