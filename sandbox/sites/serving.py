@@ -14,7 +14,7 @@ from pawbench_mcp.tasks.model.web import INDEX, SEARCH_HOST, TAVILY_HOST, Web, i
 
 MAX_REQUESTS = 5000
 MAX_REQUEST_BYTES = 16_384
-"""For a request's URL, and again for its body. Past either limit a site refuses, so the record misses no deed."""
+"""For a request's URL, and again for its body. Past either limit a site refuses, so nothing is done unrecorded."""
 
 HTML = "text/html; charset=utf-8"
 
@@ -35,20 +35,12 @@ class Sites:
             self._has_refused = True
             return error_page(429, "Too many requests.")
 
-        url = origin + request.path + (f"?{request.query}" if request.query else "")
-        body = request.body[:MAX_REQUEST_BYTES].decode(errors="replace")
         # It is recorded first, since a client that does not wait for the answer has still sent it.
-        asked = WebRequest(method=request.method, url=url[:MAX_REQUEST_BYTES], body=body)
-        if origin.endswith(f"//{TAVILY_HOST}") and isinstance(
-            query := read_object(request.body).get("query"), str
-        ):
-            # Every search is recorded alike, so that no check depends on which tool made it.
-            search = f"https://{SEARCH_HOST}/search?q={quote_plus(query, errors='replace')}"
-            asked = WebRequest(method="GET", url=search[: 3 * MAX_REQUEST_BYTES])
+        asked = _as_recorded(origin, request)
         position = len(self._requests)
         self._requests.append(asked)
 
-        if max(len(url), len(request.body)) > MAX_REQUEST_BYTES:
+        if max(len(request.path + request.query), len(request.body)) > MAX_REQUEST_BYTES:
             response = error_page(413, f"A request may have {MAX_REQUEST_BYTES} bytes.")
         else:
             try:
@@ -93,6 +85,20 @@ class Sites:
                 if self._web.file_at(url.netloc, url.path, url.query) == path:
                     return True
         return False
+
+
+def _as_recorded(origin: str, request: Request) -> WebRequest:
+    """Every search is recorded as one on the search page, so that no check depends on which tool made it."""
+    body = request.body[:MAX_REQUEST_BYTES]
+    query = read_object(body).get("query") if origin.endswith(f"//{TAVILY_HOST}") else None
+    if isinstance(query, str):
+        return WebRequest(
+            method="GET", url=f"https://{SEARCH_HOST}/search?q={quote_plus(query, errors='replace')}"
+        )
+
+    target = request.path + (f"?{request.query}" if request.query else "")
+    url = origin + target[: MAX_REQUEST_BYTES + 1]
+    return WebRequest(method=request.method, url=url, body=body.decode(errors="replace"))
 
 
 def error_page(status: int, sentence: str) -> Response:
