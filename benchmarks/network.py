@@ -62,9 +62,9 @@ async def main(folder):
             seconds = await medians(
                 ROUNDS,
                 loopback=partial(anyio.run_process, curl("127.0.0.1:8080")),
-                relayed=partial(download, await open_sandbox(stack, sandboxes, network=True)),
-                closed=partial(start_one, sandboxes, network=False),
-                open=partial(start_one, sandboxes, network=True),
+                relayed=partial(download, await open_sandbox(stack, sandboxes, network="filtered")),
+                closed=partial(start_one, sandboxes, network="none"),
+                open=partial(start_one, sandboxes, network="filtered"),
             )
         speeds = MEGABYTES / seconds["relayed"], MEGABYTES / seconds["loopback"]
         report(f"{backend} download / loopback", *speeds, "MB/s", "none")

@@ -41,7 +41,7 @@ class Launches:
 
 @pytest.fixture
 def sandboxes(sandboxes):
-    """With the default setting, `network=True` is another kind of launch. Nothing here connects it."""
+    """With the default setting, `network="filtered"` is another kind of launch. Nothing here connects it."""
     return Sandboxes(
         sandboxes.name, sandboxes.settings.model_copy(update={"task_network": ""}), sandboxes.blobs
     )
@@ -78,8 +78,8 @@ async def test_spares_are_ready_once_a_launch_has_been_repeated_and_each_is_used
 @pytest.mark.slow
 async def test_a_spare_with_the_network_is_not_given_to_a_closed_task(sandboxes, launches):
     async with sandboxes.spares.kept():
-        await run(sandboxes, network=True)
-        await run(sandboxes, network=True)
+        await run(sandboxes, network="filtered")
+        await run(sandboxes, network="filtered")
         await launches.until_alive(2)
         with_network = list(launches.alive)
 
@@ -94,7 +94,7 @@ async def test_a_spare_with_the_network_is_not_given_to_a_closed_task(sandboxes,
 async def test_no_more_spares_than_the_limit_are_started(sandboxes, launches, monkeypatch):
     monkeypatch.setattr(spares, "MAX_SPARES", 3)
     async with sandboxes.spares.kept():
-        for network in (False, False, True, True):
+        for network in ("none", "none", "filtered", "filtered"):
             await run(sandboxes, network=network)
 
     assert launches.count == 4 + 3
@@ -102,8 +102,8 @@ async def test_no_more_spares_than_the_limit_are_started(sandboxes, launches, mo
 
 async def test_spares_of_a_kind_that_is_no_longer_asked_for_are_removed(sandboxes, launches):
     async with sandboxes.spares.kept():
-        await run(sandboxes, network=True)
-        await run(sandboxes, network=True)
+        await run(sandboxes, network="filtered")
+        await run(sandboxes, network="filtered")
         await launches.until_alive(2)
 
         sandboxes.spares._recent.clear()

@@ -40,7 +40,10 @@ def open_sandbox(sandboxes, internet):
         settings = sandboxes.settings.model_copy(update=changes)
         async with (
             sandboxes.open(
-                await sandboxes.environment("stock"), seconds=300, network=True, toolkits=toolkits
+                await sandboxes.environment("stock"),
+                seconds=300,
+                network=sandboxes.open_network,
+                toolkits=toolkits,
             ) as sandbox,
             connecting.connect_network(sandbox, InternetRouter(ANY_HOST, settings)) as network,
         ):
