@@ -63,7 +63,7 @@ def describe_browser(task: Task) -> str:
     return (
         f"You work in a web browser, with the user's mail at {APPS_ORIGIN}/mail and calendar at "
         f"{APPS_ORIGIN}/calendar. The inbox is open. The top of each page gives the date and time. "
-        f"You have {task.apps.step_limit} actions. Use the tools navigate, click, type and snapshot."
+        f"You have {task.apps.step_limit} actions in all. Use the tools navigate, click, type and snapshot."
     )
 
 
@@ -86,14 +86,17 @@ async def _browser(
         browsing.version = version
         toolset = browser_toolset(browser, blobs, sees_images=bool(spec.model and spec.model.sees_images))
         screens = _ScreenKeeper(context)
-        actions = 0
+        actions, session = 0, 1
 
         async def call(name: str, arguments: Json) -> Result:
-            nonlocal actions
+            nonlocal actions, session
             actions += 1
             if apps and actions > apps.step_limit:
                 browsing.has_run_out.set()
                 raise InputError("You have no actions left.")
+            if apps and context.session > session:  # Each session is told that the inbox is open.
+                session = context.session
+                await browser.navigate(f"{APPS_ORIGIN}/mail")
             result = await toolset.call(name, arguments)
             if result.screen:
                 screens.keep(name, result.screen)

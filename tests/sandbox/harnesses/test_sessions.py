@@ -80,7 +80,7 @@ async def test_the_browser_agent_keeps_its_page_in_a_session_and_has_added_skill
     assert results[2].text == "piped knows heron"
     assert history[0]["content"] == "Three."
     assert "Use a bowline." in system["content"]
-    assert f"You have {task.apps.step_limit - 2} actions." in system["content"]
+    assert f"You have {task.apps.step_limit} actions in all." in system["content"]
 
 
 async def test_builtin_is_told_that_nobody_answers_in_a_task_of_one_turn(cell_runner, model):

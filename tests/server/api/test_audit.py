@@ -13,7 +13,7 @@ from pawbench_mcp.tasks.formats import read_tasks
 from pawbench_mcp.tasks.sources import BUNDLED
 from tests.support.client import connect
 from tests.support.harbor import STOCK, reward_if, write_dataset
-from tests.support.marks import isolated, on
+from tests.support.marks import ON_REQUEST, isolated, on
 from tests.support.suites import returning, task_text, write_suite
 from tests.support.workers import query
 
@@ -249,7 +249,7 @@ def loose_git_object(repository, content):
         ("assistant", "any"),
         ("conversation", "any"),
         ("web", "isolated"),
-        ("workday", "docker"),
+        pytest.param("workday", "docker", marks=ON_REQUEST),
     ],
     indirect=["backend"],
 )

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.marks import ON_REQUEST, on
+from tests.support.marks import ON_REQUEST, on, on_request
 from tests.support.model import Say, shell, tool_names, turns, use
 from tests.support.suites import SOLVE, returning
 
 pytestmark = pytest.mark.slow
 
-each_harness = pytest.mark.parametrize("harness", ["qwenpaw", "claude-code"])
+each_harness = pytest.mark.parametrize("harness", [*on_request("qwenpaw"), "claude-code"])
 
 TOLD = {
     "context": "Files in the working directory: notes.txt",

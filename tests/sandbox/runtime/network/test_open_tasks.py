@@ -257,6 +257,7 @@ import anyio._backends._asyncio, anyio.from_thread, encodings.idna
 from pawbench_mcp.sandbox.runtime.backends import bubblewrap
 from pawbench_mcp.sandbox.runtime.backends.base import SandboxSettings
 from pawbench_mcp.sandbox.runtime.network.connecting import connect_network
+from pawbench_mcp.sandbox.runtime.network.router import InternetRouter
 from pawbench_mcp.sandbox.runtime.sandboxes import Sandboxes
 
 async def main():
