@@ -136,7 +136,10 @@ async def test_a_browser_cell_has_a_visual_trace_and_a_video(mcp, model):
     [report] = (await mcp.call("export_results", run_id=run["run_id"], format="html"))["paths"]
     details = embedded(report, "details")
     assert sorted(len(detail["screens"]) for detail in details) == [0, 5]
-    assert sorted([app["name"] for app in detail["apps"]["apps"]] for detail in details) == [[], ["Mail"]]
+    assert sorted([app["name"] for app in detail["listing"]["apps"]["apps"]] for detail in details) == [
+        [],
+        ["Mail"],
+    ]
 
     [video] = (await mcp.call("export_results", run_id=run["run_id"], format="webm"))["paths"]
     probe = ["ffprobe", "-loglevel", "error", "-of", "json", "-show_format", "-show_streams", video]
