@@ -32,11 +32,11 @@ async def check(
 
     logger.info("Running the verifier on the apps' final state")
     start = task.apps.state
-    none = await to_thread.run_sync(save_web_requests, sandboxes.blobs, ()) if task.web else None
     try:
         return await _verify(task, episode.apps[STATE_FILE], episode.web_requests, sandboxes, records)
     except GraderError as failure:
-        return await zero_unless_broken(failure, lambda: _verify(task, start, none, sandboxes, {}))
+        no_requests = await to_thread.run_sync(save_web_requests, sandboxes.blobs, ()) if task.web else None
+        return await zero_unless_broken(failure, lambda: _verify(task, start, no_requests, sandboxes, {}))
 
 
 async def _verify(

@@ -7,10 +7,9 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import cast
+from typing import TYPE_CHECKING, cast
 from urllib.parse import parse_qs
 
-from pawbench_mcp.sandbox.apps.office import Office
 from pawbench_mcp.sandbox.apps.running import STATE_FILE
 from pawbench_mcp.tasks.common.errors import InputError
 from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
@@ -18,6 +17,9 @@ from pawbench_mcp.tasks.common.text import fair_share, shorten
 from pawbench_mcp.tasks.model.episode import WebRequest, read_web_requests
 from pawbench_mcp.tasks.model.files import Blobs, Entry, read_bytes
 from pawbench_mcp.tasks.model.web import SEARCH_HOST, TAVILY_HOST
+
+if TYPE_CHECKING:
+    from pawbench_mcp.sandbox.apps.office import Office
 
 CHANGES_FILE = "changes.json"
 SHORTEST_REQUEST = 200
@@ -40,6 +42,8 @@ def app_changes(blobs: Blobs, files: Mapping[str, Entry]) -> Json | None:
     """Describe the changes in an episode's `apps` files, or return None if it has none. Does blocking I/O."""
     if CHANGES_FILE not in files or STATE_FILE not in files:
         return None
+    from pawbench_mcp.sandbox.apps.office import Office  # Its models are slow to import.
+
     office = Office.load(read_bytes(blobs, files[STATE_FILE].digest))
     items = {"emails": office.messages, "events": office.events, "bookings": office.bookings}
 
@@ -77,7 +81,7 @@ def _search_query(request: WebRequest) -> str:
     return str(read_object(request.body).get("query") or parse_qs(parameters).get("q", [""])[0])
 
 
-def _whole_item(change: str, item: Json, office: Office) -> Json:
+def _whole_item(change: str, item: Json, office: "Office") -> Json:
     """Each of its fields is a label and a text."""
     fields: list[list[str]] = []
     for name, value in item.items():
@@ -86,7 +90,7 @@ def _whole_item(change: str, item: Json, office: Office) -> Json:
     return {"change": change, "title": _title(item), "fields": fields}
 
 
-def _changed_item(item: Json, changes: Json, office: Office) -> Json:
+def _changed_item(item: Json, changes: Json, office: "Office") -> Json:
     """Each of its fields is a label, the old text and the new. A field that only went from absent to off is none."""
     fields: list[list[str]] = []
     for name, change in changes.items():
@@ -109,7 +113,7 @@ def _label(name: str) -> str:
     return _LABELS.get(name, words.capitalize())
 
 
-def _readable(name: str, value: object, office: Office) -> str:
+def _readable(name: str, value: object, office: "Office") -> str:
     if value is None:
         return ""
     if isinstance(value, bool):
@@ -133,7 +137,7 @@ def _readable(name: str, value: object, office: Office) -> str:
     return str(value)
 
 
-def _offer(offer_id: str, office: Office) -> str:
+def _offer(offer_id: str, office: "Office") -> str:
     """Name a room, or a fare with its flight's times."""
     from pawbench_mcp.sandbox.apps.offers import Shop  # Its models are slow to import.
 
@@ -146,7 +150,7 @@ def _offer(offer_id: str, office: Office) -> str:
     return f"{offer.title}\n{offer.when}".strip()
 
 
-def _readable_record(record: Json, office: Office) -> str:
+def _readable_record(record: Json, office: "Office") -> str:
     if "email" not in record:
         parts = [_readable(name, value, office) for name, value in record.items() if name not in _BOOKKEEPING]
         return " ".join(filter(None, parts))
