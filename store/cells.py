@@ -27,6 +27,9 @@ CELL_COLUMNS = f"""id AS cell_id, run_id, task, task_hash, model, harness, repea
     is_retry, override IS NOT NULL AS overridden, coalesce(judge_model, '') GLOB '{SELF_PREFIX}*' AS self_judged,
     {_STATUS} AS status"""
 
+_JUDGE_PROMPT_VERSION = """SELECT json_extract(grade, '$.judge_prompt_version') FROM grades
+    WHERE cell_id = cells.id AND number = coalesce(grade_number, number) ORDER BY number DESC"""
+
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -44,6 +47,7 @@ class CellScore(NamedTuple):
     automated: float | None
     judge: float | None
     judge_model: str | None
+    judge_prompt_version: str | None
     sandbox: str | None
     seconds: float | None
     steps: int | None
@@ -151,7 +155,7 @@ async def load_scores(store: Store, run_ids: Iterable[str]) -> list[CellScore]:
     """Load the scores of these runs' cells, oldest first."""
     rows = await store.rows(
         f"""SELECT id, run_id, task, task_hash, model, harness, {_STATUS}, score, automated, judge, judge_model,
-                   sandbox, seconds, steps,
+                   iif(judge_model IS NULL, NULL, ({_JUDGE_PROMPT_VERSION})), sandbox, seconds, steps,
                    CASE WHEN input_tokens + output_tokens > 0 OR agent_cost_usd IS NOT NULL
                         THEN input_tokens + output_tokens END,
                    agent_cost_usd + judge_cost_usd + user_cost_usd,

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from pawbench_mcp.grading.judge import PROMPT_VERSION
 from pawbench_mcp.server.analysis.conditions import Conditions, Variation, joined, variations, with_variation
 from pawbench_mcp.server.analysis.selection import Side, run_number
 from pawbench_mcp.store.cells import CellScore
@@ -303,10 +304,10 @@ def _by_judge(cells: list[CellScore], planned_judges: Mapping[str, str]) -> dict
     if not judged:
         return {"": cells} if cells else {}
 
-    judges_of_runs = {cell.run_id: cell.judge_model for cell in judged if not is_reviewer(cell.judge_model)}
+    judges_of_runs = {cell.run_id: _judge_of(cell) for cell in judged if not is_reviewer(cell.judge_model)}
     judge_of: dict[str, str] = {}
     for cell in judged:
-        judge = cell.judge_model or ""
+        judge = _judge_of(cell)
         if is_reviewer(judge):
             judge = judges_of_runs.get(cell.run_id) or planned_judges[cell.run_id] or "a reviewer"
         judge_of[cell.cell_id] = judge
@@ -315,6 +316,13 @@ def _by_judge(cells: list[CellScore], planned_judges: Mapping[str, str]) -> dict
     for judge in dict.fromkeys(judge_of.values()):
         by_judge[judge] = [cell for cell in cells if judge_of.get(cell.cell_id, judge) == judge]
     return by_judge
+
+
+def _judge_of(cell: CellScore) -> str:
+    """A model that had another prompt is another judge."""
+    if cell.judge_prompt_version in (None, PROMPT_VERSION):
+        return cell.judge_model or ""
+    return f"{cell.judge_model} with prompt {cell.judge_prompt_version}"
 
 
 def _by_task(conditions: Conditions, cells: Sequence[CellScore], versions: Mapping[str, str]) -> PairResults:

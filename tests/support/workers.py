@@ -12,7 +12,7 @@ from pawbench_mcp.server.core.settings import load_settings
 
 
 def query(home, sql):
-    with closing(sqlite3.connect(home / "pawbench.db")) as store:
+    with closing(sqlite3.connect(home / "pawbench.db")) as store, store:
         return store.execute(sql).fetchall()
 
 

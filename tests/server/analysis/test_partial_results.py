@@ -9,6 +9,7 @@ from pawbench_mcp.store.database import open_store
 from tests.support.model import shell, turns
 from tests.support.results import Work, command, follow_advice, labelled_tasks, record, write_json
 from tests.support.suites import SOLVE
+from tests.support.workers import query
 
 TASKS = labelled_tasks(20)
 HARNESS_MEANS = {"qwenpaw": 0.74, "openclaw": 0.72, "hermes": 0.68}
@@ -220,6 +221,25 @@ async def test_a_run_that_is_resumed_with_another_judge_has_a_row_for_each(mcp, 
         ("judge=openai/judge-2", None),
     ]
     assert (await mcp.ended("run-1"))["score"] is not None
+
+
+@pytest.mark.slow
+async def test_results_that_were_judged_with_an_earlier_prompt_have_a_row_of_their_own_until_a_regrade(
+    mcp, home
+):
+    await mcp.add("essays", a={"rubric": "Tidy?"})
+    for _ in range(2):
+        await mcp.run(suite="essays", harnesses=["oracle"], judge="openai/judge")
+    query(
+        home,
+        "UPDATE grades SET grade = json_set(grade, '$.judge_prompt_version', '2') WHERE cell_id = 'run-1.a.1'",
+    )
+    apart = await mcp.every("get_leaderboard", "rows", suite="essays")
+    await mcp.call("regrade_run", run_id="run-1")
+    await mcp.ended("run-1")
+
+    assert {row["variation"] for row in apart} == {"judge=openai/judge", "judge=openai/judge with prompt 2"}
+    assert len(await mcp.every("get_leaderboard", "rows", suite="essays")) == 1
 
 
 async def test_errors_that_hit_one_sides_failures_give_no_verdict(mcp, home):
