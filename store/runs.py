@@ -159,10 +159,11 @@ async def is_busy(store: Store) -> bool:
 
 
 async def revision(store: Store) -> str:
-    """Return a value that changes whenever a result or a run's state does. Finished runs' cells are not read."""
+    """Return a value that changes with a result, a run's state or a study. Finished runs' cells are not read."""
     [marks] = await store.rows(
         """SELECT (SELECT max(number) FROM grades), (SELECT max(number) FROM reviews),
-                  (SELECT max(ended_at) FROM runs),
+                  (SELECT max(ended_at) FROM runs), (SELECT max(noted_at) FROM notes),
+                  (SELECT max(number) FROM variants),
                   (SELECT group_concat(name || version) FROM suites),
                   (SELECT group_concat(id || status || coalesce(leased_until < strftime('%s'), '')) FROM runs)"""
     )

@@ -162,6 +162,14 @@ async def test_a_finding_leads_to_its_experiment_and_a_study_to_its_conclusion(v
     assert await ui.locator("html").evaluate(pages.CUT_OFF) == []
 
 
+@from_sources("server")
+async def test_a_new_note_appears_on_an_open_study(viewer, stored):
+    await viewer.show("small", "/study?suite=other&model=dear&harness=x")
+    await expect(viewer.ui.locator("#conclusion")).to_be_visible()
+    await stored.mcp.call("add_note", run_id="run-6", text="Too dear.")
+    await expect(viewer.ui.locator("#notes .prose")).to_have_text("Too dear.", timeout=20_000)
+
+
 @from_sources("file", "server", "app")
 async def test_a_step_has_a_link_a_document_a_download_and_a_free_model_wins_a_budget(viewer):
     ui, page = viewer.ui, viewer.page
