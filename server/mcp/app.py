@@ -69,6 +69,13 @@ class PawbenchServer(MCPServer[ServerContext]):
         """The SDK's own decorator hides the request's context, and with it the store."""
         self._lowlevel_server.add_request_handler("completion/complete", CompleteRequestParams, complete)
 
+    async def run_stdio_async(self) -> None:
+        """A host that ends in the middle of a call is no fault. Its runs go on."""
+        try:
+            await super().run_stdio_async()
+        except* BrokenPipeError:
+            pass
+
     async def list_tools(self) -> list[Tool]:
         """List the model's tools, with short schemas for their results."""
         tools = [tool for tool in await super().list_tools() if tool.name != viewer_data.__name__]

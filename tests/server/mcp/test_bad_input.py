@@ -3,6 +3,7 @@
 import json
 import re
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from pawbench_mcp.store.database import open_store
 from pawbench_mcp.tasks.common.errors import InputError
 from tests.support.client import connect
+from tests.support.http import COMMAND
 
 NOOP = {"harnesses": ["noop"]}
 REFUSALS = [
@@ -84,6 +86,16 @@ async def test_the_largest_numbers_work_and_a_huge_cursor_is_refused(mcp):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_a_host_that_stops_reading_ends_the_server_quietly(environment):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(COMMAND, env=environment, **pipes) as server:
+        server.stdout.close()
+        _, errors = server.communicate(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n', timeout=60)
+
+    assert (server.returncode, errors) == (0, b"")
+
+
 async def test_without_an_engine_only_our_own_solutions_run_unisolated(environment, tmp_path):
     bare = environment | {
         "DOCKER_HOST": f"unix://{tmp_path}/no.sock",
