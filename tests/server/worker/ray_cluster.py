@@ -16,9 +16,12 @@ import pytest
 
 from tests.support.client import connect
 from tests.support.marks import isolated
-from tests.support.model import Say, in_order, shell, turns
+from tests.support.model import Say, in_order, shell, turns, use
 from tests.support.places import Watcher, jobs
-from tests.support.suites import SOLVE
+from tests.support.results import labelled_tasks
+from tests.support.sites import page, write_web
+from tests.support.skills import opening_on_request, write_skill
+from tests.support.suites import SOLVE, write_suite
 from tests.support.workers import eventually, query
 
 RAY_SETTINGS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"}
@@ -73,7 +76,7 @@ def cluster(environment, tmp_path):
 
 @isolated
 async def test_a_cluster_gives_the_local_results_also_when_a_node_is_killed(
-    environment, cluster, model, home
+    environment, cluster, model, home, tmp_path
 ):
     model.agent = turns(shell("sleep 1; cp input.txt answer.txt"))
     request = {
@@ -105,6 +108,9 @@ async def test_a_cluster_gives_the_local_results_also_when_a_node_is_killed(
         agent, judge = model.agent, model.judge
         await try_a_limited_model(mcp, model, home)
         await try_the_experiments(mcp, model)
+        await try_a_web_and_a_setup(mcp, model, tmp_path)
+        await try_a_skill_and_a_race(mcp, model, tmp_path)
+        await try_a_check_and_a_cancellation(mcp, model)
         model.agent, model.judge = agent, judge
 
         model.keys.clear()
@@ -164,3 +170,55 @@ async def try_the_experiments(mcp, model):
     assert [run["score"] for run in (origin, fork, replay, talk)] == [0.5, 1, 0.5, 1]
     assert [step["text"] for step in steps if step["role"] == "user"][1:] == ["Is it even?"]
     assert "It is 41." in model.agent_requests[-1]["messages"][0]["content"]
+
+
+async def try_a_web_and_a_setup(mcp, model, folder):
+    write_web(folder / "own", {"sums.example/index.html": page("Sums", "<p>Six sevens are 42.</p>")})
+    tasks = {
+        "found": {"web": "sites"},
+        "built": {"checks": "", "setup": "echo 42 > built.txt", "test_command": "grep 42 built.txt"},
+    }
+    await mcp.call("add_suite", source=str(write_suite(folder / "own", **tasks)))
+    model.agent = turns(use("web_search", query="sevens"), use("navigate", url="sums.example"), shell(SOLVE))
+    web = await mcp.run(
+        suite="own", tasks=["found"], models=["openai/a"], harnesses=["builtin+browser+search"]
+    )
+    steps = await mcp.every("get_trace", "steps", cell_id=f"{web['run_id']}.found.1")
+    requests = await mcp.call("get_artifact", cell_id=f"{web['run_id']}.found.1", path="@web/requests.json")
+    built = await mcp.run(suite="own", tasks=["built"], harnesses=["noop"])
+    trip = await mcp.run(suite="web", tasks=["trip-price-change"], harnesses=["oracle"])
+
+    assert ["are 42" in step["text"] for step in steps if step["role"] == "tool"] == [True, True, False]
+    assert "search?q=sevens" in requests["text"]
+    assert [run["score"] for run in (web, built, trip)] == [1, 1, 1]
+
+
+async def try_a_skill_and_a_race(mcp, model, folder):
+    skill = str(write_skill(folder / "skills", should=["Price it [at once]."], should_not=["Say hello."]))
+    await mcp.call("add_variant", name="parcels", skills=[skill])
+    await mcp.call("add_suite", source=skill, name="evals")
+    model.agent = opening_on_request()
+    triggers = await mcp.run(suite="evals", models=["openai/a"], harnesses=["builtin+parcels"], repeats=1)
+
+    await mcp.add("many", **labelled_tasks(4))
+    model.agent = lambda request: turns(shell(SOLVE if "It is 41." in str(request) else "true"))(request)
+    sides = ["builtin", "builtin+told", "builtin+verify"]
+    race = await mcp.run(suite="many", models=["openai/a"], harnesses=sides, until="settled", concurrency=4)
+
+    assert (triggers["score"], triggers["counts"]["scored"]) == (1, 2)
+    assert race["race"]["leader"]["harness"] == "builtin+told"
+
+
+async def try_a_check_and_a_cancellation(mcp, model):
+    while (check := await mcp.call("check_harness", harnesses=["builtin"]))["status"] == "running":
+        pass
+    assert check["summary"] == "builtin fails reads_agents_md, offers_search."
+
+    model.agent = turns(shell(SOLVE), shell("sleep 100"))
+    model.requests.clear()
+    run_id = (await mcp.call("start_run", suite="trial", tasks=["sum"], models=["openai/a"]))["run_id"]
+    await mcp.until(run_id, lambda _: len(model.agent_requests) == 2)
+    cancelled = await mcp.call("cancel_run", run_id=run_id)
+    kept = await mcp.call("get_artifact", cell_id=f"{run_id}.sum.1", path="answer.txt")
+
+    assert (cancelled["counts"]["cancelled"], kept["text"]) == (1, "42\n")
