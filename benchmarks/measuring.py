@@ -14,7 +14,8 @@ from tests.support.model import KEY
 def scratch_environment(sandbox="auto", model=None):
     """A server's environment, with a home that is thrown away."""
     with tempfile.TemporaryDirectory(prefix="pawbench-benchmark-") as folder:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("JUDGE_")}
+        left_out = ("JUDGE_", "PYTHONDONTWRITEBYTECODE")  # An installed package has its bytecode.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(left_out)}
         environment |= {"PAWBENCH_HOME": str(Path(folder, "home")), "PAWBENCH_SANDBOX": sandbox}
         yield environment | ({"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": KEY} if model else {})
 
