@@ -332,11 +332,6 @@ class Harness:
     """What the adapter turns off, by the check of `check_harness` that would see it. That check then cannot fail."""
 
     @property
-    def mcp_transports(self) -> tuple[str, ...]:
-        """The kinds of MCP server that it can be given. An adapter bridges any that its program lacks."""
-        return ("stdio", "streamable-http", "sse") if self.needs_model else ()
-
-    @property
     def switches(self) -> dict[str, str]:
         """Its own variants, and the browser if it has a model to use that."""
         return dict(self.variants) | (BROWSER_VARIANT if self.needs_model else {})

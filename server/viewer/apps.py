@@ -12,11 +12,11 @@ from urllib.parse import parse_qs
 
 from pawbench_mcp.sandbox.apps.running import STATE_FILE
 from pawbench_mcp.tasks.common.errors import InputError
-from pawbench_mcp.tasks.common.json_values import Json, mapping, read_object
+from pawbench_mcp.tasks.common.json_values import Json, mapping
 from pawbench_mcp.tasks.common.text import fair_share, shorten
 from pawbench_mcp.tasks.model.episode import WebRequest, read_web_requests
 from pawbench_mcp.tasks.model.files import Blobs, Entry, read_bytes
-from pawbench_mcp.tasks.model.web import SEARCH_HOST, TAVILY_HOST
+from pawbench_mcp.tasks.model.web import SEARCH_HOST
 
 if TYPE_CHECKING:
     from pawbench_mcp.sandbox.apps.office import Office
@@ -76,9 +76,9 @@ def web_requests(blobs: Blobs, saved: Entry | None, budget: int) -> Json | None:
 
 def _search_query(request: WebRequest) -> str:
     address, _, parameters = request.url.partition("://")[2].partition("?")
-    if address.partition("/")[0] not in (SEARCH_HOST, TAVILY_HOST):
+    if address.partition("/")[0] != SEARCH_HOST:
         return ""
-    return str(read_object(request.body).get("query") or parse_qs(parameters).get("q", [""])[0])
+    return parse_qs(parameters).get("q", [""])[0]
 
 
 def _whole_item(change: str, item: Json, office: "Office") -> Json:

@@ -42,8 +42,8 @@ async def start_server(sandbox, transport):
 
 
 @contextmanager
-def equipped(*servers, transports=None):
-    """Give the harness in each cell a skill, these servers, and a working one for each of its transports.
+def equipped(*servers, transports=("stdio", "streamable-http", "sse")):
+    """Give the harness in each cell a skill, these servers, and a working one for each transport.
 
     A variant could add only servers on standard streams.
     """
@@ -53,7 +53,7 @@ def equipped(*servers, transports=None):
     async def equip_and_open(harness, context):
         if not context.session:
             sandbox = context.sandbox
-            for transport in harness.mcp_transports if transports is None else transports:
+            for transport in transports:
                 context.added_mcp_servers += (await start_server(sandbox, transport),)
             context.added_mcp_servers += servers
             context.added_skills = f"{sandbox.scratch}/added-skills"

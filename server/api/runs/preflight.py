@@ -8,7 +8,6 @@ from pawbench_mcp.grading.statistics.paired import MIN_TASKS
 from pawbench_mcp.sandbox.browser import find_chromium
 from pawbench_mcp.sandbox.episode.environment import obstacles, obstacles_without_judge, withheld_variables
 from pawbench_mcp.sandbox.episode.verification.composite import plugin_obstacles, why_package_fails
-from pawbench_mcp.sandbox.harnesses.base import Harness
 from pawbench_mcp.sandbox.harnesses.choice import adapter_of, lacks_room
 from pawbench_mcp.sandbox.runtime.environment import MODULES
 from pawbench_mcp.server.analysis.skills import skills_of
@@ -89,7 +88,7 @@ async def _require_window(model: Model, settings: Settings) -> None:
 def require_able_harnesses(
     cells: Sequence[PlannedCell], choices: Iterable[HarnessChoice], blobs: Blobs
 ) -> None:
-    """Raise InputError if a harness cannot take a task's further turns, or the MCP servers that it would be given."""
+    """Raise InputError if a harness cannot take a task's further turns."""
     for choice in choices:
         harness = adapter_of(choice, blobs)
         tasks = {cell.task.id: cell.task for cell in cells if cell.harness == choice.label}
@@ -100,22 +99,6 @@ def require_able_harnesses(
                 f"{choice.label} cannot take a further message, and these tasks have one: "
                 f"{some_of(conversations, 5)}. Add a continue_command to [harnesses.{choice.name}] in config.toml, "
                 "or leave them out."
-            )
-        if harness.needs_model:
-            _require_transports(choice, harness, tasks.values())
-
-
-def _require_transports(choice: HarnessChoice, harness: Harness, tasks: Iterable[Task]) -> None:
-    needs = {f"the variant {variant.name}": "stdio" for variant in choice.definitions if variant.mcp_servers}
-    for task in tasks:
-        for server in task.container.mcp_servers if task.container else ():
-            needs[f"{server.name} in the task {task.id}"] = server.transport
-
-    for owner, transport in needs.items():
-        if transport not in harness.mcp_transports:
-            raise InputError(
-                f"{choice.label} cannot be given an MCP server over {transport}, which {owner} needs. "
-                "Choose another harness, or leave that out."
             )
 
 

@@ -81,12 +81,12 @@ def test_a_booking_has_its_offers_name_and_its_price_in_the_sites_currency(blobs
 def test_searches_are_named_by_their_words_and_requests_beyond_the_budget_are_counted(blobs):
     requests = [
         WebRequest(method="GET", url="https://search.example/search?q=ferry+times", status=200),
-        WebRequest(method="POST", url="https://api.tavily.com/search", body='{"query": "dues"}', status=200),
+        WebRequest(method="GET", url="https://search.example/", status=200),
         WebRequest(method="POST", url="https://shop.example/search?q=kettle", body="x" * 5000, status=500),
         WebRequest(method="GET", url="https://shop.example/"),
     ]
     shown = web_requests(blobs, save_web_requests(blobs, requests), budget=600)
 
-    assert [request["query"] for request in shown["requests"]] == ["ferry times", "dues", ""]
+    assert [request["query"] for request in shown["requests"]] == ["ferry times", "", ""]
     assert len(shown["requests"][2]["body"]) < 600
     assert shown["count"] == 4
