@@ -154,11 +154,16 @@ class StudyRecord:
         name, found = self.names[one.side.content], one.comparison
         if not found:
             return ChangeResult(variant=name, outcome=one.outcome)
-        figures = found.confirmation or found
+        figures, verdict = found, found.verdict
+        # A race confirms nothing, and a loss needs no confirming. Otherwise only the held-out tasks count.
+        if found.confirmation and not self.stored[one.run.run_id].plan.is_race and verdict != "worse":
+            figures = found.confirmation
+            if figures.confirmed or verdict == "better":
+                verdict = "better" if figures.confirmed else "inconclusive"
         return ChangeResult(
             variant=name,
             outcome=one.outcome,
-            verdict=found.verdict,
+            verdict=verdict,
             baseline=one.control.harness if one.control else None,
             subset=found.subset,
             task_count=figures.task_count,

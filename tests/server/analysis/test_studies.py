@@ -27,6 +27,15 @@ async def add_variants(mcp, *names):
     return ["builtin", *(f"builtin+{name}" for name in names)]
 
 
+async def test_a_results_verdict_is_about_the_same_tasks_as_its_figures(mcp):
+    sides = await add_variants(mcp, "tuned")
+    await play(mcp, lambda harness, task: float("tuned" in harness and task in DEV), harnesses=sides)
+    [result] = (await mcp.call("get_study", harness="builtin"))["runs"][0]["results"]
+
+    assert (await mcp.call("get_run", run_id="run-1"))["comparison"]["verdict"] == "better"
+    assert (result["verdict"], result["task_count"], result["difference"]) == ("inconclusive", 7, 0)
+
+
 async def test_a_new_client_can_say_what_was_tried_what_was_concluded_and_what_to_do_next(mcp, environment):
     await play(mcp, gain_of("good"), slice="split=dev", harnesses=await add_variants(mcp, "good", "idle"))
     await mcp.call("add_note", run_id="run-1", text="Only the good rule helps.")
