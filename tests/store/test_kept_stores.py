@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections import ChainMap
 from pathlib import Path
 
 import pytest
@@ -37,9 +38,22 @@ LATER_CELLS = {
     "run-12.scripted.1": ("priced", "builtin", "scored", 1, 1, None, None),
     "run-12.simulated.1": ("priced", "builtin", "scored", 1, 1, None, None),
 }
+# Release 0.2.0 had no races, skills' evals, simulated webs, setups or agents' logs.
+CELLS_OF_OWN_WORK = {
+    "run-14.parcel-rates-trigger-243b1d.1": ("openai/skilled", "builtin+parcels", "scored", 1, 1, None, None),
+    "run-14.parcel-rates-trigger-c8e2c1.1": ("openai/skilled", "builtin+parcels", "scored", 1, 1, None, None),
+    "run-15.fetched.1": ("none", "oracle", "scored", 1, 1, None, None),
+    "run-15.tested.1": ("none", "oracle", "scored", 1, 1, None, None),
+    "run-16.log-2205b1c9.1": ("a-model", "claude-code", "error", None, None, None, "grader"),
+}
+CELLS_ADDED_BY = {"0.1.0": CELLS, "0.2.0": LATER_CELLS, "0.3.0": CELLS_OF_OWN_WORK}
 RELEASES = sorted(folder.name for folder in KEPT_STORES.glob("*/"))
+LARGE_RUNS = ("run-13", "run-18")
+"""The race and the harness check, which are read as wholes."""
 
-after_the_first_release = pytest.mark.parametrize("release", RELEASES[1:])
+
+def since(first):
+    return pytest.mark.parametrize("release", RELEASES[RELEASES.index(first) :])
 
 
 @pytest.fixture(params=RELEASES)
@@ -55,7 +69,8 @@ def home(home, release):
 
 @pytest.fixture
 def cells(release):
-    return CELLS if release == "0.1.0" else CELLS | LATER_CELLS
+    added = [CELLS_ADDED_BY[earlier] for earlier in RELEASES[: RELEASES.index(release) + 1]]
+    return dict(ChainMap(*added))
 
 
 def outcome_of(cell):
@@ -65,6 +80,7 @@ def outcome_of(cell):
 
 async def every_cell(mcp):
     runs = [run for run in await mcp.every("list_runs", "runs") if run["cell_count"]]
+    runs = [run for run in runs if run["run_id"] not in LARGE_RUNS]
     return {cell["cell_id"]: outcome_of(cell) for run in runs for cell in await mcp.cells(run)}
 
 
@@ -88,7 +104,7 @@ async def test_it_is_migrated_with_all_its_cells_and_its_tasks_keep_their_hashes
         assert Task.model_validate_json(definition).hash == stored_hash
 
 
-@after_the_first_release
+@pytest.mark.parametrize("release", ["0.2.0"])  # It kept them in the tasks' definitions.
 async def test_its_wrong_solutions_outlast_another_suite_with_the_same_tasks(home):
     [(name,)] = query(
         home,
@@ -257,7 +273,7 @@ async def test_its_harbor_cell_with_a_separate_verifier_is_regraded_even_after_a
 
 
 @pytest.mark.slow
-@after_the_first_release
+@since("0.2.0")
 async def test_its_bundle_gives_another_home_the_same_cells_and_files(
     mcp, environment, release, cells, tmp_path
 ):
@@ -268,7 +284,7 @@ async def test_its_bundle_gives_another_home_the_same_cells_and_files(
         assert await every_artifact(other, with_files) == await every_artifact(mcp, with_files)
 
 
-@after_the_first_release
+@since("0.2.0")
 async def test_its_review_fork_and_conversations_read_back(mcp):
     reviewed = await mcp.call("get_cell", cell_id="run-10.sum.1")
     fork = await mcp.call("get_cell", cell_id="run-11.sum.1")
@@ -286,7 +302,7 @@ async def test_its_review_fork_and_conversations_read_back(mcp):
 
 
 @on("docker")
-@after_the_first_release
+@since("0.2.0")
 async def test_its_variant_still_runs_and_its_override_outlasts_a_regrade(mcp, model):
     await mcp.call("delete_run", run_id="run-3")
     model.agent = turns(shell("cat AGENTS.md"))
@@ -301,6 +317,7 @@ async def test_its_variant_still_runs_and_its_override_outlasts_a_regrade(mcp, m
     assert "view_image" not in json.dumps(request["tools"])
 
 
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 async def test_what_had_been_seen_still_counts_and_its_runs_form_studies(release, home, environment):
     parts = {"reveals": "grading"} | ({} if release == "0.1.0" else {"feedback": "feedback"})
     before = {(*row, part) for table, part in parts.items() for row in query(home, f"SELECT * FROM {table}")}
@@ -311,3 +328,27 @@ async def test_what_had_been_seen_still_counts_and_its_runs_form_studies(release
     assert after == before != set()
     assert "run-1" in [run["run_id"] for run in study["runs"]]
     assert [variant["name"] for variant in study["variants"]] == ([] if release == "0.1.0" else ["careful"])
+
+
+@since("0.3.0")
+async def test_its_study_skill_web_and_harness_check_read_back(mcp, home):
+    race = await mcp.call("get_run", run_id="run-13")
+    study = await mcp.call("get_study", suite="many", model="openai/studied")
+    [skill] = (await mcp.call("get_run", run_id="run-14"))["skills"]
+    requests = await mcp.call("get_artifact", cell_id="run-15.fetched.1", path="@web/requests.json")
+    log = await mcp.every("get_trace", "steps", cell_id="run-16.log-2205b1c9.1")
+    check = await mcp.call("check_harness", run_id="run-18")
+    async with open_store(home) as store:
+        [scenario] = (await load_suite(store, "office")).tasks
+
+    assert (race["race"]["leader"]["harness"], race["counts"]["scored"]) == ("builtin+bold", 24)
+    assert [note["text"] for note in study["notes"]] == ["Boldness helps."]
+    assert [(run["status"], run["results"][0].get("task_count")) for run in study["runs"]] == [
+        ("deleted", None),
+        ("finished", 8),
+    ]
+    assert (skill["hit_rate"], skill["false_alarm_rate"]) == (1, 0)
+    assert [request["url"] for request in json.loads(requests["text"])] == ["https://sums.example/"]
+    assert [step["text"] for step in log] == ["Say hello.", "Hello."]
+    assert check["summary"] == "builtin fails reads_agents_md, offers_search."
+    assert scenario.wrong_solutions

@@ -139,7 +139,7 @@ async def run_a_study(mcp, model):
 
 async def run_own_work(mcp, model):
     """run-14 tests a skill. run-15 has a setup, a project's tests and a simulated web. run-16 is an agent's log."""
-    skill = str(write_skill(Path("skills"), should=["Price it at once."], should_not=["Say hello."]))
+    skill = str(write_skill(Path("skills"), should=["Price it [at once]."], should_not=["Say hello."]))
     await mcp.call("add_variant", name="parcels", skills=[skill])
     await mcp.call("add_suite", source=skill, name="evals")
     model.agent = opening_on_request()

@@ -276,7 +276,7 @@ async def test_submissions_that_share_only_a_file_name_stay_apart(mcp, tmp_path)
     assert await counts(mcp, write_json(tmp_path / "a/one.json", unnamed | {"overall": 0.2})) == (0, 1, 0)
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])  # They did not store a file's path.
 async def test_files_that_an_earlier_release_imported_are_recognised(environment, tmp_path, release):
     home = tmp_path / "kept"
     home.mkdir()
