@@ -32,7 +32,9 @@ async def test_a_results_verdict_is_about_the_same_tasks_as_its_figures(mcp):
     await play(mcp, lambda harness, task: float("tuned" in harness and task in DEV), harnesses=sides)
     [result] = (await mcp.call("get_study", harness="builtin"))["runs"][0]["results"]
 
-    assert (await mcp.call("get_run", run_id="run-1"))["comparison"]["verdict"] == "better"
+    assert (await mcp.call("compare", baseline="builtin", candidate="builtin+tuned", suite="small"))[
+        "verdict"
+    ] == "better"
     assert (result["verdict"], result["task_count"], result["difference"]) == ("inconclusive", 7, 0)
 
 
