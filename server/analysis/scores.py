@@ -29,7 +29,8 @@ from pawbench_mcp.tasks.slices import Slice
 MIN_COVERAGE = 0.9
 PASS_RULE = "A pass is a score of exactly 1, so it needs full marks from the judge too."
 PUBLISHED_NOTE = (
-    "Submissions hold only means, so they have no intervals, and their counts are for the whole suite."
+    "A submission's score is its published mean, which counts gaps as 0 and has no interval. "
+    "Its counts are for the whole suite."
 )
 
 _USUAL_TRIES = (1, 2, 3, 4, 5, 10)

@@ -81,9 +81,11 @@ async def activity_in(context: ServerContext, results: Results) -> Json:
 async def _activity_of(context: ServerContext, run_id: str) -> Json:
     run = await load_run(context.store, run_id)  # What it has spent changes more often than its results.
     report = await report_on(context, run)
+    has_open_errors = run.status == "finished" and report.counts["error"] and report.coverage < 1
+    advice = report.next if has_open_errors else ""
     return run_line(run, report.counts) | {
         "progress": report.progress,
-        "message": why_stopped(run) or for_people(run.message),
+        "message": why_stopped(run) or for_people(f"{run.message} {advice}".strip()),
         "note": for_people(report.note),
         "fork": fork_of(run),
         "running_cells": [cell.model_dump(mode="json") for cell in report.running_cells],

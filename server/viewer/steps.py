@@ -73,7 +73,7 @@ def shown_step(trace: Trace, number: int, limit: int, messages: Sequence[str]) -
         "action": shorten(step.action, 400),
         "url": shorten(step.url, 400),
         "images": image_paths(number, step),
-        "seconds": round(step.seconds, 1),
+        "seconds": round(step.seconds if step.used_seconds is None else step.used_seconds, 1),
         "is_from_harness": _is_from_harness(step, trace),
         "is_shortened": len(step.tool_calls) > MAX_CALLS or max(sizes) > share,
     }

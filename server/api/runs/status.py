@@ -389,7 +389,10 @@ def _summary(run: Run, scores: _Scores) -> str:
         figures: list[str] = []
         for pair in scores.pairs:
             name = f"{pair.name} in {pair.subset}" if len(scores.views) > 1 else pair.name
-            figures.append(f"{name} has no score" if pair.score is None else f"{name} {100 * pair.score:.1f}")
+            if pair.score is None:
+                figures.append(f"{name} has no score ({pair.coverage:.0%} of tasks scored)")
+            else:
+                figures.append(f"{name} {100 * pair.score:.1f}")
         return f"Points for each pair: {some_of(figures, 4)}."
 
     whole = scores.whole
@@ -466,7 +469,7 @@ def _next_step(run: Run, counts: Mapping[str, int], results: Results) -> str:
                 f" With no key, judge them yourself: get_judge_request(run_id='{run.id}'), then review_cell."
             )
         if counts["error"]:
-            advice += " list_cells(status='error') gives the errors' causes."
+            advice += f" list_cells(run_id='{run.id}', status='error') gives the errors' causes."
         return advice
     if len(judges) > 1:
         return f"regrade_run(run_id='{run.id}') applies one judge to all of its cells."

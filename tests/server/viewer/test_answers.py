@@ -82,6 +82,19 @@ async def test_a_cancelled_cell_keeps_the_files_that_it_had_written(mcp, model):
     assert len(detail["steps"]) == 5
 
 
+async def test_a_run_with_an_outage_says_why_it_has_no_score_and_how_to_get_one(mcp, home):
+    await mcp.add(first={}, second={})
+    whole, half = {"first": 1, "second": 0}, {"first": 1, "second": "error"}
+    await record(home, {("a", "x"): whole, ("a", "y"): half})
+    await record(home, whole)
+
+    summary = (await mcp.call("get_run", run_id="run-1"))["summary"]
+    assert summary == "Points for each pair: a on x 50.0, a on y has no score (50% of tasks scored)."
+    complete, with_errors = (await ask(mcp, "activity", runs="run-1,run-2"))["runs"]
+    assert "`pawbench-mcp run --like run-1 --only errored` reruns the errors." in with_errors["message"]
+    assert complete["message"] == ""
+
+
 @pytest.mark.slow
 async def test_a_dead_workers_cell_is_stopped_and_its_changes_are_unknown(mcp, model, environment):
     environment["PAWBENCH_LEASE_SECONDS"] = "3"

@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
 from pawbench_mcp.server.viewer.apps import app_changes, web_requests
 from pawbench_mcp.server.viewer.details import StoredWork
+from pawbench_mcp.server.viewer.steps import shown_step
 from pawbench_mcp.store.cells import CellRecord
 from pawbench_mcp.store.records import Cell
 from pawbench_mcp.tasks.common.pictures import data_url
@@ -11,7 +14,7 @@ from pawbench_mcp.tasks.model.episode import Episode, EpisodeEnvironment, WebReq
 from pawbench_mcp.tasks.model.files import file_entry, save_tree
 from pawbench_mcp.tasks.model.grade import Grade
 from pawbench_mcp.tasks.model.masking import Secrets
-from pawbench_mcp.tasks.model.trace import Trace
+from pawbench_mcp.tasks.model.trace import Step, Trace
 from tests.support.apps import call, office_of, trip_office
 from tests.support.suites import load_task, png
 
@@ -41,6 +44,12 @@ def test_a_report_shows_a_document_as_the_text_and_page_that_the_judge_got(blobs
 def changes_in(office, earlier, blobs):
     files = {"state.json": office.dump(), "changes.json": json.dumps(office.changes_since(earlier)).encode()}
     return app_changes(blobs, {name: file_entry(blobs, content) for name, content in files.items()})
+
+
+@pytest.mark.parametrize(("used_seconds", "expected"), [(0.7, 0.7), (None, 12.4)])
+def test_a_steps_time_leaves_out_start_up_and_waiting_as_the_cells_does(used_seconds, expected):
+    step = Step(role="assistant", text="Done.", seconds=12.4, used_seconds=used_seconds)
+    assert shown_step(Trace(steps=(step,)), 1, 1000, [])["seconds"] == expected
 
 
 def test_a_change_in_the_apps_has_its_subject_the_users_time_and_only_what_differs(blobs):
