@@ -56,6 +56,7 @@ async def install(
         await sandbox.write(bundle, settings.ca_bundle.read_bytes())
         env |= {"SSL_CERT_FILE": bundle, "NODE_EXTRA_CA_CERTS": bundle, "PIP_CERT": bundle}
 
+    secrets = Secrets(settings.secrets)
     for number, step in enumerate(toolkit.steps, start=1):
         logger.info("Installing %s: step %d of %d", toolkit, number, len(toolkit.steps))
         progress(f"Installing {toolkit}" if toolkit.setup_in else f"Installing {toolkit}: {step}")
@@ -64,12 +65,13 @@ async def install(
             await process.send_eof()
             while chunk := await process.receive():
                 log = (log + chunk)[-LOG_BYTES:]
-                last_line = log.strip().rpartition(b"\n")[-1]
-                progress(f"Installing {toolkit}: {last_line.decode(errors='replace')}")
+                whole_lines = log.rpartition(b"\n")[0].strip()
+                if last_line := secrets.mask(whole_lines.rpartition(b"\n")[-1]):
+                    progress(f"Installing {toolkit}: {last_line.decode(errors='replace')}")
 
         if code := exit_code(process):
             advice = download_advice(settings.downloads)
-            text = Secrets(settings.secrets).mask(log).decode(errors="replace")
+            text = secrets.mask(log).decode(errors="replace")
             if toolkit.setup_in:
                 raise BuildError(f"The task's setup exited with {code}. {advice} Its log ends:\n{text}", text)
             raise SandboxError(
