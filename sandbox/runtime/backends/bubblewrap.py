@@ -3,15 +3,16 @@
 import json
 import os
 import shutil
+import signal
 import sys
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from anyio import to_thread
 
-from pawbench_mcp.sandbox.runtime.backends.base import Launch, Launched, Machine, this_machine
+from pawbench_mcp.sandbox.runtime.backends.base import IsLive, Launch, Launched, Machine, this_machine
 from pawbench_mcp.sandbox.runtime.backends.local import SYSTEM_PATH, OnHost, start_supervisor
 from pawbench_mcp.sandbox.runtime.backends.system_copies import find_copies
 from pawbench_mcp.sandbox.runtime.environment import TASK_TOOLKIT
@@ -89,15 +90,18 @@ class Bubblewrap(OnHost):
         with open(reading, "rb") as info, open(writing, "wb") as info_for_bwrap:  # noqa: PTH123
             options = ["--info-fd", str(writing), *self._options(launch)]
             command = [shutil.which("bwrap") or "bwrap", *options, str(_PYTHON), *PYTHON_ARGUMENTS]
-            async with start_supervisor(
-                command, {"PATH": f"{_PYTHON.parent}:{SYSTEM_PATH}"}, [writing]
-            ) as wire:
+            env = {"PATH": f"{_PYTHON.parent}:{SYSTEM_PATH}"}
+            # bwrap gets both ends, so that SIGPIPE cannot end it halfway if this process dies.
+            async with start_supervisor(command, env, [reading, writing]) as wire:
                 info_for_bwrap.close()
                 host_pid = 0
                 if launch.network == "filtered":  # If bwrap fails, it writes nothing, and the wire says why.
                     host_pid = json.loads(await to_thread.run_sync(info.read) or b"{}").get("child-pid", 0)
                 rlimits = {"RLIMIT_NPROC": launch.limits.processes}
                 yield Launched(wire, rlimits=rlimits, must_watch=True, host_pid=host_pid)
+
+    async def clean_up(self, is_live: IsLive) -> None:
+        await to_thread.run_sync(_kill_unstarted_sandboxes)
 
     def _options(self, launch: Launch) -> Iterator[str]:
         yield from ["--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"]
@@ -130,6 +134,23 @@ class Bubblewrap(OnHost):
                 yield from ["--bind", str(folder), mount_point]
             else:
                 yield from ["--ro-bind", str(folder), mount_point]
+
+
+def _kill_unstarted_sandboxes() -> None:
+    """bwrap forks a sandbox's first process, and then releases it. If bwrap dies in between, it waits forever."""
+    our_arguments = "\0".join([*PYTHON_ARGUMENTS, ""]).encode()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # It has ended, or is another user's.
+            if not (_is_bwrap(process) and (process / "cmdline").read_bytes().endswith(our_arguments)):
+                continue
+            status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
+            is_first_process = status["NSpid"].endswith("\t1")
+            if is_first_process and not _is_bwrap(Path("/proc", status["PPid"].strip())):
+                os.kill(int(process.name), signal.SIGKILL)
+
+
+def _is_bwrap(process: Path) -> bool:
+    return (process / "comm").read_bytes() == b"bwrap\n"
 
 
 @cache
