@@ -49,5 +49,6 @@ def call_mcp_tool(harness, request, server, tool, **arguments):
     offered = [offered for offered in tool_names(request) if offered.endswith(tool)]
     if harness == "openclaw" and not offered:
         return use("tool_call", id=f"{server}__{tool}", args=arguments)
-    [only] = offered
+    # A harness's own tool can end in the same way, as Hermes's `browser_navigate` does.
+    [only] = [candidate for candidate in offered if server in candidate] or offered
     return use(only, **arguments)
